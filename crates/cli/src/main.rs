@@ -1,0 +1,3 @@
+//! Multisite classification of brain scans, without leaks.
+
+fn main() {}

@@ -1,0 +1,1 @@
+//! Scheduler, coordinator, worker, identities and the Slurm launcher.

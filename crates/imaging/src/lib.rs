@@ -1,0 +1,1 @@
+//! NIfTI files, masks, atlases, BOLD cleaning and per-subject measures.

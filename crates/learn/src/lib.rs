@@ -1,0 +1,1 @@
+//! Steps, kernels, learners, fusion, splits, metrics and statistics.

@@ -1,0 +1,1 @@
+//! A fitted pipeline, its file and its weights.

@@ -1,0 +1,1 @@
+//! Artifacts, the cache index, the journal and eviction.

@@ -1,0 +1,1 @@
+//! Content-addressed tasks, and the traits that plan and execute them.

@@ -1,0 +1,1 @@
+//! The workflow schema, the cohort and their checks.
