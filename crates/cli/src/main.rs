@@ -1,3 +1,55 @@
-//! Multisite classification of brain scans, without leaks.
+//! The `orchestrator` command.
 
-fn main() {}
+mod authoring;
+mod demo;
+mod predict;
+mod running;
+
+use std::io::ErrorKind;
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+use orchestrator_task::{Failure, Fault};
+
+/// Multisite classification of brain scans, without leaks.
+#[derive(Parser)]
+#[command(name = "orchestrator", version)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    logging: running::Logging,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    Demo(demo::Demo),
+    #[command(flatten)]
+    Authoring(authoring::Command),
+    Predict(predict::Predict),
+    #[command(flatten)]
+    Running(running::Command),
+}
+
+fn main() -> ExitCode {
+    let cli = Cli::parse();
+    cli.logging.start();
+    let outcome = match cli.command {
+        Command::Demo(demo) => demo.run(),
+        Command::Authoring(command) => command.run(),
+        Command::Predict(predict) => predict.run(),
+        Command::Running(command) => command.run(),
+    };
+    let Err(error) = outcome else { return ExitCode::SUCCESS };
+    // A reader such as `head` has seen enough.
+    if error
+        .downcast_ref::<std::io::Error>()
+        .is_some_and(|cause| cause.kind() == ErrorKind::BrokenPipe)
+    {
+        return ExitCode::SUCCESS;
+    }
+    eprintln!("error: {error:#}");
+    let input_is_at_fault =
+        error.downcast_ref::<Failure>().is_some_and(|failure| failure.fault == Fault::Input);
+    ExitCode::from(if input_is_at_fault { 2 } else { 1 })
+}

@@ -1,1 +1,14 @@
 //! The driver of a study, what each task computes, and what may leave a site.
+
+pub mod deploy;
+mod driver;
+mod evaluate;
+mod executor;
+pub mod gather;
+mod images;
+mod kind;
+mod outcome;
+mod statistics;
+
+pub use driver::{Goal, StudyDriver};
+pub use executor::StudyExecutor;

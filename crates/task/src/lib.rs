@@ -1,1 +1,18 @@
 //! Content-addressed tasks, and the traits that plan and execute them.
+//!
+//! This crate is all that the cluster knows of a study: a [`Driver`] asks a [`Runner`] for
+//! [`Task`]s, and an [`Executor`] computes them. None of them looks inside another's bytes.
+
+mod artifact;
+mod driver;
+mod envelope;
+mod executor;
+mod failure;
+mod site;
+
+pub use artifact::{Artifact, Digest, Level, Outputs, Provenance};
+pub use driver::{Driver, Runner, Submission};
+pub use envelope::{Placement, Task, TaskKey};
+pub use executor::{Executor, Products};
+pub use failure::{Failure, Fault};
+pub use site::{Share, SiteName, SiteOffer};

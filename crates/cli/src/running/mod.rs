@@ -1,0 +1,17 @@
+//! Commands.
+
+#[derive(clap::Subcommand)]
+pub enum Command {}
+
+impl Command {
+    pub fn run(self) -> anyhow::Result<()> {
+        match self {}
+    }
+}
+
+#[derive(clap::Args)]
+pub struct Logging {}
+
+impl Logging {
+    pub fn start(&self) {}
+}

@@ -1,0 +1,38 @@
+//! Features that are read a tile of columns at a time, so that they need not fit in memory.
+
+use std::ops::Range;
+
+use ndarray::{Array2, ArrayViewMut2, s};
+
+/// Subjects × features. A missing cell is NaN.
+pub trait Source {
+    fn width(&self) -> usize;
+
+    /// Whether any cell is missing.
+    fn has_gaps(&self) -> bool;
+
+    /// Columns that hold one covariance matrix per subject, as its lower triangle with the
+    /// diagonal, by rows. A pipeline first maps each to the tangent space at the training mean.
+    fn covariances(&self) -> Vec<Range<usize>> {
+        Vec::new()
+    }
+
+    /// Fills `tile`, which is `rows` × `columns` with contiguous rows.
+    fn read(&self, rows: &[usize], columns: Range<usize>, tile: ArrayViewMut2<f64>);
+}
+
+impl Source for Array2<f64> {
+    fn width(&self) -> usize {
+        self.ncols()
+    }
+
+    fn has_gaps(&self) -> bool {
+        self.iter().any(|value| value.is_nan())
+    }
+
+    fn read(&self, rows: &[usize], columns: Range<usize>, mut tile: ArrayViewMut2<f64>) {
+        for (&row, mut out) in rows.iter().zip(tile.rows_mut()) {
+            out.assign(&self.slice(s![row, columns.clone()]));
+        }
+    }
+}

@@ -1,0 +1,67 @@
+//! What is known of subjects besides their features and labels.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+/// One entry per subject in every column. Labels are never here, so no step can reach a held-out one.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Subjects {
+    pub sites: Categories,
+    /// By column name, with no missing values. The name `site` means [`Subjects::sites`].
+    pub covariates: BTreeMap<String, Covariate>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Covariate {
+    Numeric(Vec<f64>),
+    Categorical(Categories),
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Categories {
+    /// Sorted.
+    pub names: Vec<String>,
+    /// For each subject, an index into `names`.
+    pub codes: Vec<usize>,
+}
+
+impl Categories {
+    pub fn of<S: AsRef<str>>(values: impl IntoIterator<Item = S>) -> Self {
+        let values: Vec<S> = values.into_iter().collect();
+        let mut names: Vec<&str> = values.iter().map(AsRef::as_ref).collect();
+        names.sort_unstable();
+        names.dedup();
+        let codes = values
+            .iter()
+            .map(|value| names.partition_point(|&name| name < value.as_ref()))
+            .collect();
+        Self { names: names.into_iter().map(str::to_owned).collect(), codes }
+    }
+}
+
+/// The subjects of one fit. Matrices made for it have the rows `train`, then the rows `held`.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Rows {
+    pub train: Vec<usize>,
+    pub held: Vec<usize>,
+    /// Sites among `held` that `train` lacks. One that is not listed is left as it is.
+    pub arrivals: Vec<Arrival>,
+}
+
+impl Rows {
+    pub fn all(&self) -> Vec<usize> {
+        [&self.train[..], &self.held].concat()
+    }
+}
+
+/// How a site that training never saw is adapted.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Arrival {
+    pub site: usize,
+    /// The subjects, all among [`Rows::held`], from whom the site's effect is estimated.
+    pub from: Vec<usize>,
+    /// The share of cases among them: declared, or 0 for calibration controls. Their mean is moved
+    /// to the training subjects' mean at this share, or without it to the plain training mean.
+    pub case_share: Option<f64>,
+}

@@ -1,0 +1,26 @@
+//! Hands each task to the module that computes its kind.
+
+use bytes::Bytes;
+use orchestrator_task::{Executor, Failure, Products, Task};
+
+use crate::gather::{self, DataFolder};
+use crate::{deploy, evaluate};
+
+pub struct StudyExecutor {
+    /// `None` on a worker that only computes.
+    pub data: Option<DataFolder>,
+}
+
+impl Executor for StudyExecutor {
+    fn execute(&self, task: &Task, inputs: &[Bytes]) -> Result<Products, Failure> {
+        gather::execute(task, inputs, self.data.as_ref())
+            .or_else(|| evaluate::execute(task, inputs))
+            .or_else(|| deploy::execute(task, inputs))
+            .unwrap_or_else(|| {
+                Err(Failure::system(format!(
+                    "this worker knows no `{}` tasks; install the coordinator's release",
+                    task.kind
+                )))
+            })
+    }
+}

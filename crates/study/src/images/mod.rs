@@ -1,0 +1,1 @@
+//! Per-subject extraction from images, time series and matrices.

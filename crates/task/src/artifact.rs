@@ -1,0 +1,70 @@
+//! Immutable bytes, named by their hash.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use crate::SiteName;
+
+/// A reference to stored bytes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct Artifact {
+    pub digest: Digest,
+    /// In bytes.
+    pub size: u64,
+}
+
+impl Artifact {
+    pub fn of(bytes: &[u8]) -> Self {
+        Self { digest: Digest::of(bytes), size: bytes.len() as u64 }
+    }
+}
+
+/// The named outputs of a task, or the files of a run by their path in the results folder.
+pub type Outputs = BTreeMap<String, Artifact>;
+
+/// A BLAKE3 hash.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct Digest(pub [u8; 32]);
+
+impl Digest {
+    pub fn of(bytes: &[u8]) -> Self {
+        Self(blake3::hash(bytes).into())
+    }
+}
+
+impl fmt::Display for Digest {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&blake3::Hash::from(self.0).to_hex())
+    }
+}
+
+impl fmt::Debug for Digest {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+/// Whose data an artifact derives from, and how closely. A hash alone is not a permission.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Provenance {
+    /// Empty for what came with the workflow, such as a mask.
+    pub sites: BTreeSet<SiteName>,
+    pub level: Level,
+}
+
+impl Provenance {
+    /// What derives from no subject: the workflow, masks and atlases.
+    pub fn public() -> Self {
+        Self { sites: BTreeSet::new(), level: Level::Aggregate }
+    }
+}
+
+/// From least to most revealing.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Level {
+    Aggregate,
+    Subject,
+    Image,
+}

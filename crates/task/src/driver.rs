@@ -1,0 +1,55 @@
+//! The coordinator's side of a study.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use serde::{Deserialize, Serialize};
+
+use crate::{Artifact, Failure, Outputs, Provenance, SiteOffer, Task};
+
+/// Turns a submission into tasks, and their outputs into result files.
+///
+/// A driver is deterministic: a restarted coordinator calls it again, and the cache answers every
+/// task that had finished. It keeps a bounded number of calls to [`Runner::run`] open, so a plan
+/// of any size unfolds only as fast as it is worked off. Dropping the future cancels the run.
+#[async_trait]
+pub trait Driver: Send + Sync {
+    async fn drive(
+        &self,
+        submission: Submission,
+        runner: Arc<dyn Runner>,
+    ) -> Result<Outputs, Failure>;
+}
+
+/// What a user hands to the coordinator.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Submission {
+    /// For listings.
+    pub name: String,
+    /// Read by the driver alone.
+    pub request: Bytes,
+    /// The files that came with the workflow, by the path that it gives them.
+    pub assets: Outputs,
+}
+
+/// What the coordinator does for one run. Whatever it returns stays stored until the run ends.
+#[async_trait]
+pub trait Runner: Send + Sync {
+    /// The task's outputs, from the cache or from a worker. Equal keys are executed once.
+    async fn run(&self, task: Task) -> Result<Outputs, Failure>;
+
+    async fn read(&self, artifact: Artifact) -> Result<Bytes, Failure>;
+
+    async fn write(&self, bytes: Bytes, provenance: Provenance) -> Result<Artifact, Failure>;
+
+    /// Announces `tasks` coming calls to [`Runner::run`] of one kind, whose costs sum to `cost`,
+    /// so that progress has a total.
+    fn expect(&self, kind: &str, tasks: u64, cost: f64);
+
+    /// How many distinct cacheable tasks of this run were `(executed, found in the cache)` so far.
+    fn counts(&self) -> (u64, u64);
+
+    /// The consortium's sites, or `None` when embedded, where one worker holds every site.
+    fn sites(&self) -> Option<Vec<SiteOffer>>;
+}

@@ -1,0 +1,17 @@
+//! The worker's side of a study.
+
+use std::collections::BTreeMap;
+
+use bytes::Bytes;
+
+use crate::{Failure, Task};
+
+/// Computes tasks, each on the calling thread alone.
+pub trait Executor: Send + Sync {
+    /// `inputs` holds the contents of `task.inputs`, in order. Large ones are memory maps, which
+    /// start on a page boundary; small ones may have any alignment.
+    fn execute(&self, task: &Task, inputs: &[Bytes]) -> Result<Products, Failure>;
+}
+
+/// The contents of a task's named outputs.
+pub type Products = BTreeMap<String, Bytes>;

@@ -1,0 +1,1 @@
+//! The `[bold.*]` blocks and the modalities that come from images, time series and matrices.

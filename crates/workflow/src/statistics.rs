@@ -1,0 +1,15 @@
+//! The `[statistics]` block.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Statistics {}
+
+impl Statistics {
+    /// The cohort columns that this block reads.
+    pub fn columns(&self) -> Vec<&str> {
+        Vec::new()
+    }
+}

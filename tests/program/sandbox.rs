@@ -1,0 +1,99 @@
+//! A scratch folder in which to run the binary and read what it wrote.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+pub struct Sandbox(tempfile::TempDir);
+
+/// What a finished command printed, and its exit status.
+pub struct Ran {
+    pub status: Option<i32>,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+/// A row of a result table, by column name.
+pub type Row = BTreeMap<String, String>;
+
+impl Sandbox {
+    pub fn new() -> Self {
+        Self(tempfile::tempdir().unwrap())
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.0.path().join(name)
+    }
+
+    pub fn write(&self, name: &str, contents: impl AsRef<[u8]>) {
+        let path = self.path(name);
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(path, contents).unwrap();
+    }
+
+    pub fn read(&self, name: &str) -> String {
+        fs::read_to_string(self.path(name)).unwrap_or_else(|cause| panic!("{name}: {cause}"))
+    }
+
+    pub fn command(&self, args: &[&str]) -> Command {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_orchestrator"));
+        command.args(args).current_dir(self.0.path());
+        command
+    }
+
+    pub fn run(&self, args: &[&str]) -> Ran {
+        let output = self.command(args).output().unwrap();
+        let text = |bytes| String::from_utf8(bytes).unwrap();
+        Ran {
+            status: output.status.code(),
+            stdout: text(output.stdout),
+            stderr: text(output.stderr),
+        }
+    }
+
+    #[track_caller]
+    pub fn succeeds(&self, args: &[&str]) -> Ran {
+        let ran = self.run(args);
+        assert_eq!(ran.status, Some(0), "{args:?}\n{}", ran.stderr);
+        ran
+    }
+
+    /// Asserts exit status 2, with each of `phrases` in the message.
+    #[track_caller]
+    pub fn refuses(&self, args: &[&str], phrases: &[&str]) {
+        let ran = self.run(args);
+        assert_eq!(ran.status, Some(2), "{args:?}\n{}", ran.stderr);
+        for phrase in phrases {
+            assert!(ran.stderr.contains(phrase), "no {phrase:?} in:\n{}", ran.stderr);
+        }
+    }
+
+    pub fn table(&self, name: &str) -> Vec<Row> {
+        let text = self.read(name);
+        let mut lines = text.lines().map(|line| line.split('\t').map(str::to_owned));
+        let header: Vec<String> = lines.next().unwrap().collect();
+        lines.map(|cells| header.iter().cloned().zip(cells).collect()).collect()
+    }
+
+    pub fn json(&self, name: &str) -> serde_json::Value {
+        serde_json::from_str(&self.read(name)).unwrap()
+    }
+}
+
+#[track_caller]
+pub fn number(row: &Row, column: &str) -> f64 {
+    row[column].parse().unwrap_or_else(|_| panic!("no number under {column} in {row:?}"))
+}
+
+/// A path in the checkout.
+pub fn repository(path: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("../..").join(path)
+}
+
+/// A path in the real data. Tests that call this are ignored unless `cfg(real_data)` is set.
+pub fn real_data(path: &str) -> PathBuf {
+    let folder = std::env::var_os("ORCHESTRATOR_TEST_DATA")
+        .expect("ORCHESTRATOR_TEST_DATA names the real data");
+    repository("").join(folder).join(path)
+}
