@@ -1,15 +1,35 @@
 //! The `[statistics]` block.
 
+use itertools::Itertools;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::analysis::List;
+
+/// The cohort columns that scores are compared with. None of them changes a model.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct Statistics {}
+#[serde(default, deny_unknown_fields)]
+pub struct Statistics {
+    /// What scores should not depend on, such as age, sex and motion. The covariates-only baseline
+    /// is trained on them. By default, the covariates that the models' steps name.
+    confounds: List<String>,
+    /// More columns to describe by site and class, beside the confounds.
+    pub demographics: List<String>,
+    /// Numeric columns, such as symptom scores, to correlate with the scores within each group.
+    pub clinical: List<String>,
+    /// Columns, such as medication, whose categories' scores are compared within each group.
+    pub subgroups: List<String>,
+}
 
 impl Statistics {
+    /// The declared confounds.
+    pub fn confounds(&self) -> &[String] {
+        &self.confounds
+    }
+
     /// The cohort columns that this block reads.
     pub fn columns(&self) -> Vec<&str> {
-        Vec::new()
+        let lists = [&self.confounds, &self.demographics, &self.clinical, &self.subgroups];
+        lists.into_iter().flat_map(|list| list.iter().map(String::as_str)).unique().collect()
     }
 }
