@@ -1,1 +1,25 @@
 //! The one reader and writer of tables.
+//!
+//! A [`Table`] has a header and a [`Matrix`] holds only numbers. Both come from text with any usual
+//! separator, gzipped or not, or from a spreadsheet, and both know the line of every row.
+
+mod error;
+mod matrix;
+mod names;
+mod number;
+mod records;
+mod spreadsheet;
+mod table;
+mod text;
+mod writer;
+
+pub use error::{Error, Problem};
+pub use matrix::Matrix;
+pub use names::{file_name, fold, nearest, quote_some};
+pub use number::is_missing;
+pub use records::MAX_BYTES;
+pub use table::{Row, Table};
+pub use writer::{Field, Writer, format_number};
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,158 @@
+//! The rows of a file, before any of them is taken for a header.
+
+use std::fs::File;
+use std::io::Read;
+use std::path::Path;
+
+use crate::number::Reading;
+use crate::{Error, Problem, is_missing, spreadsheet, text};
+
+/// The most bytes that a table may take, on disk or inflated.
+pub const MAX_BYTES: u64 = 2 << 30;
+
+/// How many rows are looked at to find the separator and the header.
+pub(crate) const SAMPLE: usize = 60;
+
+/// Rows of cells, without the empty rows. All text is in one buffer, as tables can be wide.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Records {
+    text: String,
+    cell_ends: Vec<usize>,
+    /// The line of each row, and the index of the cell after its last.
+    rows: Vec<(usize, usize)>,
+    pub semicolons: bool,
+}
+
+pub(crate) fn read_file(path: &Path) -> Result<(String, Vec<u8>), Error> {
+    let name = path.display().to_string();
+    let unreadable = |cause| Problem::Unreadable(cause).at(&name, None);
+    let file = File::open(path).map_err(unreadable)?;
+    if file.metadata().map_err(unreadable)?.len() > MAX_BYTES {
+        return Err(Problem::TooLarge.at(&name, None));
+    }
+    let bytes = read_bounded(&name, file)?;
+    Ok((name, bytes))
+}
+
+fn read_bounded(name: &str, reader: impl Read) -> Result<Vec<u8>, Error> {
+    let mut bytes = Vec::new();
+    match reader.take(MAX_BYTES + 1).read_to_end(&mut bytes) {
+        Ok(size) if size as u64 > MAX_BYTES => Err(Problem::TooLarge.at(name, None)),
+        Ok(_) => Ok(bytes),
+        Err(cause) => Err(Problem::Unreadable(cause).at(name, None)),
+    }
+}
+
+impl Records {
+    /// The format is told from the contents, since extensions often lie.
+    pub fn parse(name: &str, bytes: &[u8], sheet: Option<&str>) -> Result<Self, Error> {
+        let inflated;
+        let bytes = if bytes.starts_with(b"\x1f\x8b") {
+            inflated = read_bounded(name, flate2::read::MultiGzDecoder::new(bytes))?;
+            &inflated
+        } else {
+            bytes
+        };
+        let records = if bytes.starts_with(b"PK\x03\x04") || bytes.starts_with(b"\xd0\xcf\x11\xe0")
+        {
+            spreadsheet::records(bytes, sheet).map_err(|problem| problem.at(name, None))?
+        } else {
+            text::records(name, &text::decode(name, bytes)?)?
+        };
+        if records.len() == 0 { Err(Problem::Empty.at(name, None)) } else { Ok(records) }
+    }
+
+    /// Adds a row, unless all its cells are empty.
+    pub fn push<S: AsRef<str>>(&mut self, line: usize, cells: impl IntoIterator<Item = S>) {
+        let (text_before, cells_before) = (self.text.len(), self.cell_ends.len());
+        for cell in cells {
+            self.text.push_str(cell.as_ref());
+            self.cell_ends.push(self.text.len());
+        }
+        if self.text.len() == text_before {
+            self.cell_ends.truncate(cells_before);
+        } else {
+            self.rows.push((line, self.cell_ends.len()));
+        }
+    }
+
+    pub fn len(&self) -> usize {
+        self.rows.len()
+    }
+
+    pub fn line(&self, row: usize) -> usize {
+        self.rows[row].0
+    }
+
+    fn first_cell(&self, row: usize) -> usize {
+        row.checked_sub(1).map_or(0, |above| self.rows[above].1)
+    }
+
+    pub fn width(&self, row: usize) -> usize {
+        self.rows[row].1 - self.first_cell(row)
+    }
+
+    /// The width without the empty cells at the end.
+    pub fn extent(&self, row: usize) -> usize {
+        (1..=self.width(row)).rfind(|&end| !self.cell(row, end - 1).is_empty()).unwrap_or(0)
+    }
+
+    /// Empty beyond the end of the row.
+    pub fn cell(&self, row: usize, column: usize) -> &str {
+        let index = self.first_cell(row) + column;
+        if index >= self.rows[row].1 {
+            return "";
+        }
+        let start = index.checked_sub(1).map_or(0, |before| self.cell_ends[before]);
+        &self.text[start..self.cell_ends[index]]
+    }
+
+    pub fn cells(&self, row: usize) -> impl Iterator<Item = &str> {
+        (0..self.width(row)).map(move |column| self.cell(row, column))
+    }
+
+    pub fn filled(&self, row: usize) -> usize {
+        self.cells(row).filter(|cell| !cell.is_empty()).count()
+    }
+
+    pub fn is_comment(&self, row: usize) -> bool {
+        let first = self.cell(row, 0);
+        first.starts_with('#') && !is_missing(first)
+    }
+
+    pub fn has_number(&self, row: usize) -> bool {
+        self.cells(row).any(|cell| Reading::of(cell) != Reading::Text)
+    }
+
+    pub fn has_commas(&self) -> bool {
+        self.text.contains(',')
+    }
+
+    /// The commonest width among the first rows (the later one of a tie), and how many have it.
+    pub fn usual_width(&self) -> (usize, usize) {
+        let widths: Vec<usize> = (0..self.len().min(SAMPLE)).map(|row| self.width(row)).collect();
+        let count = |width| widths.iter().filter(|&&other| other == width).count();
+        widths
+            .iter()
+            .map(|&width| (width, count(width)))
+            .max_by_key(|pair| pair.1)
+            .unwrap_or((0, 0))
+    }
+
+    /// Refuses a row that is cut short or has something beyond `expected` cells. Padding a short
+    /// row would turn a truncated file or a lost separator into wrong values.
+    pub fn check_width(
+        &self,
+        name: &str,
+        row: usize,
+        expected: usize,
+        reference: usize,
+    ) -> Result<(), Error> {
+        let found = self.width(row);
+        if found >= expected && self.extent(row) <= expected {
+            return Ok(());
+        }
+        let reference = self.line(reference);
+        Err(Problem::Ragged { found, expected, reference }.at(name, self.line(row)))
+    }
+}

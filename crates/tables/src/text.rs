@@ -1,0 +1,107 @@
+//! Splits text into rows and cells.
+
+use std::borrow::Cow;
+
+use crate::records::{Records, SAMPLE};
+use crate::{Error, Problem};
+
+/// In order of preference where several split the file equally well. A space means any run of blanks.
+const SEPARATORS: [u8; 5] = *b"\t;,| ";
+
+pub(crate) fn decode<'a>(name: &str, bytes: &'a [u8]) -> Result<Cow<'a, str>, Error> {
+    let (text, _, malformed) = encoding_rs::UTF_8.decode(bytes);
+    let fault = if malformed { text.find('\u{fffd}') } else { text.find('\0') };
+    match fault {
+        Some(at) => Err(Problem::Encoding.at(name, 1 + line_breaks(&text.as_bytes()[..at]))),
+        None => Ok(text),
+    }
+}
+
+pub(crate) fn records(name: &str, text: &str) -> Result<Records, Error> {
+    // Excel's own hint, which stands alone on the first line.
+    let declared = match text.lines().next().map(|line| line.trim_matches('"').as_bytes()) {
+        Some(&[b's', b'e', b'p', b'=', separator]) => Some(separator),
+        _ => None,
+    };
+    let separator = declared.unwrap_or_else(|| likeliest_separator(text));
+    let mut records = split(text, separator, usize::MAX, tidy)
+        .map_err(|line| Problem::OpenQuote.at(name, line))?;
+    records.semicolons = separator == b';';
+    Ok(records)
+}
+
+/// The separator under which most rows have the same number of cells, two or more.
+fn likeliest_separator(text: &str) -> u8 {
+    let mut best = (0, SEPARATORS[0]);
+    for separator in SEPARATORS {
+        if separator != b' ' && !text.contains(char::from(separator)) {
+            continue;
+        }
+        let sample = match split(text, separator, SAMPLE, tidy) {
+            Ok(sample) => sample,
+            // Judge by the lines above the open quote, which the full reading then reports.
+            Err(line) => {
+                let above: String = text.split_inclusive('\n').take(line - 1).collect();
+                split(&above, separator, SAMPLE, tidy).unwrap_or_default()
+            }
+        };
+        let (width, agreeing) = sample.usual_width();
+        if width > 1 && agreeing > best.0 {
+            best = (agreeing, separator);
+        }
+        if best.0 == SAMPLE {
+            break;
+        }
+    }
+    best.1
+}
+
+/// Without surrounding blanks, and without the quotes that a blank before them hid from the parser.
+pub(crate) fn tidy(cell: &str) -> &str {
+    let is_blank = |c: char| c.is_whitespace() || c == '\u{feff}' || c == '\u{200b}';
+    let trimmed = cell.trim_matches(is_blank);
+    let unquoted = trimmed.strip_prefix('"').and_then(|rest| rest.strip_suffix('"'));
+    unquoted.filter(|_| cell.starts_with(is_blank)).map_or(trimmed, str::trim)
+}
+
+/// The first `limit` rows, or the line of a quote that is never closed.
+pub(crate) fn split(
+    text: &str,
+    separator: u8,
+    limit: usize,
+    clean: fn(&str) -> &str,
+) -> Result<Records, usize> {
+    let bytes = text.as_bytes();
+    let mut reader = csv::ReaderBuilder::new()
+        .has_headers(false)
+        .flexible(true)
+        .delimiter(separator)
+        .from_reader(bytes);
+    let (mut records, mut record) = (Records::default(), csv::StringRecord::new());
+    let (mut line, mut counted, mut end) = (1, 0, 0);
+    // Reading valid text from memory with rows of any length cannot fail.
+    while records.len() < limit && reader.read_record(&mut record).unwrap_or(false) {
+        // The parser's own line count is off after empty lines and carriage returns.
+        let start = end + bytes[end..].iter().take_while(|byte| b"\r\n".contains(byte)).count();
+        end = reader.position().byte() as usize;
+        line += line_breaks(&bytes[counted..start]);
+        counted = start;
+        let raw = text[start..end].trim_end_matches(['\r', '\n']);
+        if (raw.contains('\n') || raw.contains('\r')) && raw.matches('"').count() % 2 == 1 {
+            return Err(line);
+        }
+        if separator != b' ' {
+            records.push(line, record.iter().map(clean));
+        } else if raw.contains('"') {
+            records.push(line, record.iter().filter(|cell| !cell.is_empty()).map(clean));
+        } else {
+            records.push(line, raw.split_ascii_whitespace());
+        }
+    }
+    Ok(records)
+}
+
+fn line_breaks(bytes: &[u8]) -> usize {
+    let count = |wanted: u8| bytes.iter().filter(|&&byte| byte == wanted).count();
+    count(b'\n').max(count(b'\r'))
+}
