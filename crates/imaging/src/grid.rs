@@ -1,0 +1,89 @@
+//! Where voxels lie in the world.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+/// Positions closer than this, in mm, are the same: headers hold affines in single precision.
+const TOLERANCE: f64 = 1e-2;
+
+/// A block of voxels and its place in the world (RAS+, mm).
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Grid {
+    pub shape: [usize; 3],
+    /// The first three rows of the matrix that takes `(i, j, k, 1)` to `(x, y, z, 1)`.
+    pub affine: [[f64; 4]; 3],
+}
+
+impl Grid {
+    /// A grid along the world's axes. A negative step flips an axis.
+    pub fn upright(shape: [usize; 3], step: [f64; 3], origin: [f64; 3]) -> Self {
+        let mut affine = [[0.0; 4]; 3];
+        for axis in 0..3 {
+            affine[axis][axis] = step[axis];
+            affine[axis][3] = origin[axis];
+        }
+        Self { shape, affine }
+    }
+
+    pub fn voxels(&self) -> usize {
+        self.shape.iter().product()
+    }
+
+    /// Where a voxel lies in memory.
+    pub fn offset(&self, [i, j, k]: [usize; 3]) -> usize {
+        i + self.shape[0] * (j + self.shape[1] * k)
+    }
+
+    /// The inverse of [`Self::offset`].
+    pub fn voxel(&self, offset: usize) -> [usize; 3] {
+        let [nx, ny, _] = self.shape;
+        [offset % nx, offset / nx % ny, offset / (nx * ny)]
+    }
+
+    /// The world position of a voxel's centre.
+    pub fn world(&self, voxel: [usize; 3]) -> [f64; 3] {
+        transform(&self.affine, voxel.map(|index| index as f64))
+    }
+
+    /// The distance between voxels along each axis, in mm.
+    pub fn spacing(&self) -> [f64; 3] {
+        [0, 1, 2].map(|axis| self.affine.iter().map(|row| row[axis].powi(2)).sum::<f64>().sqrt())
+    }
+
+    /// In mm³.
+    pub fn voxel_volume(&self) -> f64 {
+        determinant(&self.affine).abs()
+    }
+
+    /// Whether both have the same voxels in the same order, up to rounding.
+    pub fn matches(&self, other: &Self) -> bool {
+        self.shape == other.shape
+            && (0..8).all(|corner| {
+                let voxel = [0, 1, 2].map(|axis| (corner >> axis & 1) * self.shape[axis]);
+                let (here, there) = (self.world(voxel), other.world(voxel));
+                (0..3).all(|axis| (here[axis] - there[axis]).abs() < TOLERANCE)
+            })
+    }
+}
+
+impl fmt::Display for Grid {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let [nx, ny, nz] = self.shape;
+        let rows = self.affine.map(|row| row.map(|value| (value * 1e3).round() / 1e3 + 0.0));
+        write!(f, "{nx} × {ny} × {nz} voxels with affine {rows:?}")
+    }
+}
+
+pub(crate) fn transform(affine: &[[f64; 4]; 3], point: [f64; 3]) -> [f64; 3] {
+    affine.map(|row| row[0] * point[0] + row[1] * point[1] + row[2] * point[2] + row[3])
+}
+
+fn cofactor(m: &[[f64; 4]; 3], row: usize, column: usize) -> f64 {
+    let (r1, r2, c1, c2) = ((row + 1) % 3, (row + 2) % 3, (column + 1) % 3, (column + 2) % 3);
+    m[r1][c1] * m[r2][c2] - m[r1][c2] * m[r2][c1]
+}
+
+pub(crate) fn determinant(affine: &[[f64; 4]; 3]) -> f64 {
+    (0..3).map(|column| affine[0][column] * cofactor(affine, 0, column)).sum()
+}

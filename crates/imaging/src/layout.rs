@@ -1,0 +1,192 @@
+//! What each of a modality's features stands for.
+
+use serde::{Deserialize, Serialize};
+
+use crate::Grid;
+use crate::atlas::Region;
+
+/// The meaning of a feature vector.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Layout {
+    Voxels(VoxelSet),
+    Regions(Vec<Region>),
+    /// The strict lower triangle by rows: (1, 0), (2, 0), (2, 1) and so on.
+    Edges(Vec<Region>),
+    /// The lower triangle with its diagonal, by rows: (0, 0), (1, 0), (1, 1) and so on.
+    Covariances(Vec<Region>),
+    /// One map of voxels or regions for each seed, side by side.
+    Seeds {
+        seeds: usize,
+        each: Box<Layout>,
+    },
+}
+
+impl Layout {
+    /// The number of features.
+    pub fn width(&self) -> usize {
+        match self {
+            Self::Voxels(voxels) => voxels.count(),
+            Self::Regions(regions) => regions.len(),
+            Self::Edges(regions) => regions.len() * regions.len().saturating_sub(1) / 2,
+            Self::Covariances(regions) => regions.len() * (regions.len() + 1) / 2,
+            Self::Seeds { seeds, each } => seeds * each.width(),
+        }
+    }
+
+    /// `None` for voxels.
+    pub fn regions(&self) -> Option<&[Region]> {
+        match self {
+            Self::Voxels(_) => None,
+            Self::Regions(regions) | Self::Edges(regions) | Self::Covariances(regions) => {
+                Some(regions)
+            }
+            Self::Seeds { each, .. } => each.regions(),
+        }
+    }
+
+    /// `None` for regions and edges.
+    pub fn voxels(&self) -> Option<&VoxelSet> {
+        match self {
+            Self::Voxels(voxels) => Some(voxels),
+            Self::Seeds { each, .. } => each.voxels(),
+            _ => None,
+        }
+    }
+
+    /// For each feature of a network, its two regions' places in [`Self::regions`].
+    pub fn edges(&self) -> Option<Vec<(usize, usize)>> {
+        let (regions, diagonal) = match self {
+            Self::Edges(regions) => (regions.len(), 0),
+            Self::Covariances(regions) => (regions.len(), 1),
+            _ => return None,
+        };
+        Some((0..regions).flat_map(|i| (0..i + diagonal).map(move |j| (i, j))).collect())
+    }
+
+    /// A name for each feature: `12_40_31`, `Insula_L` or `Insula_R--Insula_L`.
+    pub fn names(&self) -> Vec<String> {
+        match self {
+            Self::Voxels(voxels) => voxels.iter().map(|[i, j, k]| format!("{i}_{j}_{k}")).collect(),
+            Self::Regions(regions) => regions.iter().map(|region| region.name.clone()).collect(),
+            Self::Edges(regions) | Self::Covariances(regions) => {
+                let name =
+                    |(i, j): (usize, usize)| [&*regions[i].name, &regions[j].name].join("--");
+                self.edges().into_iter().flatten().map(name).collect()
+            }
+            Self::Seeds { seeds, each } => {
+                let names = each.names();
+                let of_seed = |seed| names.iter().map(move |name| format!("seed{seed}:{name}"));
+                (1..=*seeds).flat_map(of_seed).collect()
+            }
+        }
+    }
+
+    /// The columns of [`Self::rows`].
+    pub fn header(&self) -> Vec<&'static str> {
+        match self {
+            Self::Voxels(_) => vec!["i", "j", "k", "x", "y", "z"],
+            Self::Regions(_) => vec!["label", "region"],
+            Self::Edges(_) | Self::Covariances(_) => {
+                vec!["label_1", "region_1", "label_2", "region_2"]
+            }
+            Self::Seeds { each, .. } => [vec!["seed"], each.header()].concat(),
+        }
+    }
+
+    /// A table that describes each feature.
+    pub fn rows(&self) -> Box<dyn Iterator<Item = Vec<String>> + '_> {
+        let cells = |region: &Region| vec![region.label.to_string(), region.name.clone()];
+        match self {
+            Self::Voxels(voxels) => Box::new(voxels.iter().map(|voxel| {
+                let world = voxels.grid.world(voxel).map(|mm| (mm * 1e3).round() / 1e3 + 0.0);
+                voxel.iter().map(usize::to_string).chain(world.iter().map(f64::to_string)).collect()
+            })),
+            Self::Regions(regions) => Box::new(regions.iter().map(cells)),
+            Self::Edges(regions) | Self::Covariances(regions) => {
+                let edges = self.edges().into_iter().flatten();
+                Box::new(edges.map(move |(i, j)| [cells(&regions[i]), cells(&regions[j])].concat()))
+            }
+            Self::Seeds { seeds, each } => Box::new((1..=*seeds).flat_map(|seed| {
+                each.rows().map(move |row| [vec![seed.to_string()], row].concat())
+            })),
+        }
+    }
+
+    /// Why features in the two layouts cannot stand in one matrix, if they cannot.
+    pub fn disagreement(&self, other: &Self) -> Option<String> {
+        if std::mem::discriminant(self) != std::mem::discriminant(other) {
+            return Some("they are different kinds of measure".to_owned());
+        }
+        if let (Some(ours), Some(theirs)) = (self.voxels(), other.voxels()) {
+            if !ours.grid.matches(&theirs.grid) {
+                return Some(format!(
+                    "one has {} and the other {}; give all sites one `mask`, whose grid they then \
+                     share",
+                    ours.grid, theirs.grid
+                ));
+            }
+            if ours.runs != theirs.runs {
+                return Some("their masks differ; give all sites one `mask`".to_owned());
+            }
+        }
+        if let (Some(ours), Some(theirs)) = (self.regions(), other.regions()) {
+            if ours.len() != theirs.len() {
+                return Some(format!(
+                    "one has {} regions and the other {}; use one atlas, or choose the `regions` \
+                     that all have",
+                    ours.len(),
+                    theirs.len()
+                ));
+            }
+            let mut pairs = ours.iter().zip(theirs);
+            if let Some((a, b)) = pairs.find(|(a, b)| a.label != b.label || a.name != b.name) {
+                return Some(format!(
+                    "one has region {} ({}) where the other has {} ({}); use one atlas",
+                    a.label, a.name, b.label, b.name
+                ));
+            }
+        }
+        let (ours, theirs) = (self.width(), other.width());
+        (ours != theirs).then(|| format!("one has {ours} features and the other {theirs}"))
+    }
+}
+
+/// Some voxels of a grid, in the order of NumPy's `image[mask]`: the last axis fastest.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct VoxelSet {
+    pub grid: Grid,
+    /// The start and length of each stretch of members, counted in that order.
+    runs: Vec<(u32, u32)>,
+}
+
+impl VoxelSet {
+    /// `inside` has a flag for each voxel, the first axis fastest.
+    pub fn new(grid: Grid, inside: &[bool]) -> Self {
+        let [nx, ny, nz] = grid.shape;
+        let mut runs: Vec<(u32, u32)> = Vec::new();
+        for (i, j) in (0..nx).flat_map(|i| (0..ny).map(move |j| (i, j))) {
+            for k in (0..nz).filter(|&k| inside[grid.offset([i, j, k])]) {
+                let place = ((i * ny + j) * nz + k) as u32;
+                match runs.last_mut() {
+                    Some((start, length)) if k > 0 && *start + *length == place => *length += 1,
+                    _ => runs.push((place, 1)),
+                }
+            }
+        }
+        Self { grid, runs }
+    }
+
+    pub fn count(&self) -> usize {
+        self.runs.iter().map(|&(_, length)| length as usize).sum()
+    }
+
+    /// Each member's `[i, j, k]`.
+    pub fn iter(&self) -> impl Iterator<Item = [usize; 3]> + '_ {
+        let [_, ny, nz] = self.grid.shape;
+        self.runs.iter().flat_map(move |&(start, length)| {
+            let (line, k) = (start as usize / nz, start as usize % nz);
+            let (i, j) = (line / ny, line % ny);
+            (k..k + length as usize).map(move |k| [i, j, k])
+        })
+    }
+}

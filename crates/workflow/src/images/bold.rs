@@ -1,0 +1,187 @@
+//! `[bold.NAME]`: where a subject's BOLD runs are, and how they are cleaned.
+
+use std::collections::BTreeMap;
+
+use orchestrator_imaging::bold::{FilterKind, MotionFormat};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{Problem, Problems, Runs, is_template};
+
+/// One cleaned run, shared by the measures that name it. An operation whose key is left out is
+/// not done.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Bold {
+    /// The 4D image.
+    pub path: Option<Runs>,
+    /// An fMRIPrep output folder, in place of `path` and `confounds`.
+    pub fmriprep: Option<String>,
+    /// The subject's label in that folder, with or without `sub-`. Default: the subject's id.
+    pub subject: Option<String>,
+    pub task: Option<String>,
+    pub space: Option<String>,
+    pub session: Option<String>,
+    /// Further BIDS entities, such as `{ res = "2", run = "1" }`.
+    pub entities: BTreeMap<String, String>,
+    /// The brain mask. Voxel features lie on its grid.
+    pub mask: Option<String>,
+    /// An fMRIPrep confounds table, an SPM `rp_*.txt` or an FSL `.par`, for each run.
+    pub confounds: Option<Runs>,
+    /// The column order of a motion file without a header, where its name does not tell.
+    pub motion_format: Option<MotionFormat>,
+    /// Gives the `white_matter` signal. With a column in braces it is the subject's own file.
+    pub white_matter_mask: Option<String>,
+    /// Gives the `csf` signal. With a column in braces it is the subject's own file.
+    pub csf_mask: Option<String>,
+    /// Tissue masks keep the voxels above this value. Default: 0.5.
+    pub tissue_threshold: Option<f64>,
+    /// `motion6`, `motion12`, `motion24`, `white_matter`, `csf`, `global`, or columns of the
+    /// confounds table, in which a final `*` matches any ending.
+    pub regress: Vec<String>,
+    /// The repetition time in seconds. Default: the sidecar's, else the header's.
+    pub tr: Option<f64>,
+    /// How many volumes to drop from the start.
+    pub drop: usize,
+    /// Remove each series' linear trend.
+    pub detrend: bool,
+    /// The pass band in Hz.
+    pub band: Option<[f64; 2]>,
+    /// A high-pass cut-off in Hz, in place of `band`.
+    pub high_pass: Option<f64>,
+    pub filter: FilterKind,
+    /// Censor volumes whose framewise displacement is above this, in mm.
+    pub scrub_fd: Option<f64>,
+    /// Also censor this many volumes before each.
+    pub scrub_before: usize,
+    /// Also censor this many volumes after each.
+    pub scrub_after: usize,
+    /// Exclude a run that moves further from its first volume along an axis, in mm.
+    pub max_translation: Option<f64>,
+    /// Exclude a run that turns further from its first volume about an axis, in degrees.
+    pub max_rotation: Option<f64>,
+    /// As `max_translation`, from one volume to the next.
+    pub max_translation_step: Option<f64>,
+    /// As `max_rotation`, from one volume to the next.
+    pub max_rotation_step: Option<f64>,
+    /// Exclude a run whose mean framewise displacement is above this, in mm.
+    pub max_mean_fd: Option<f64>,
+    /// Exclude a run with fewer volumes left after dropping and censoring.
+    pub min_volumes: Option<usize>,
+}
+
+impl Bold {
+    /// Every string in which cohort columns may stand.
+    pub fn templates(&self) -> Vec<&str> {
+        let runs = [&self.path, &self.confounds].into_iter().flatten().flat_map(Runs::templates);
+        let bids = [&self.fmriprep, &self.subject, &self.task, &self.space, &self.session];
+        runs.chain(bids.into_iter().flatten())
+            .chain(self.entities.values())
+            .map(String::as_str)
+            .chain(self.tissue_masks().filter(|path| is_template(path)))
+            .collect()
+    }
+
+    /// The files beside the workflow, both halves of a `.hdr`/`.img` pair included.
+    pub fn assets(&self) -> Vec<String> {
+        let shared = self.tissue_masks().filter(|path| !is_template(path));
+        let named = self.mask.as_deref().into_iter().chain(shared);
+        named.flat_map(orchestrator_imaging::nifti::files_of).collect()
+    }
+
+    fn tissue_masks(&self) -> impl Iterator<Item = &str> {
+        [&self.white_matter_mask, &self.csf_mask].into_iter().flatten().map(String::as_str)
+    }
+
+    pub fn check(&self) -> Vec<Problem> {
+        let mut problems = Problems::default();
+        self.check_files(&mut problems);
+        self.check_motion(&mut problems);
+        problems.band(self.band);
+        problems.positive("high_pass", self.high_pass);
+        problems.unless(
+            self.band.is_none() || self.high_pass.is_none(),
+            "high_pass",
+            "give either `band` or `high_pass`",
+        );
+        problems.unless(
+            self.tr.is_none_or(|tr| orchestrator_imaging::bold::PLAUSIBLE_TR.contains(&tr)),
+            "tr",
+            "`tr` is in seconds, between 0.05 and 20",
+        );
+        problems.unless(
+            self.tissue_threshold.is_none_or(f64::is_finite),
+            "tissue_threshold",
+            "`tissue_threshold` must be a number",
+        );
+        for name in &self.regress {
+            let (key, mask) = match name.as_str() {
+                "white_matter" => ("`white_matter_mask` or ", &self.white_matter_mask),
+                "csf" => ("`csf_mask` or ", &self.csf_mask),
+                "global" => ("`mask` or ", &self.mask),
+                _ => ("", &None),
+            };
+            problems.unless(
+                self.has_confounds() || mask.is_some(),
+                "regress",
+                format!("regressing `{name}` needs {key}`confounds`"),
+            );
+        }
+        problems.0
+    }
+
+    fn has_confounds(&self) -> bool {
+        self.confounds.is_some() || self.fmriprep.is_some()
+    }
+
+    fn check_files(&self, problems: &mut Problems) {
+        problems.unless(
+            self.path.is_some() != self.fmriprep.is_some(),
+            "path",
+            "give either `path` or `fmriprep`",
+        );
+        problems.runs("path", self.path.as_ref());
+        problems.runs("confounds", self.confounds.as_ref());
+        problems.asset("mask", self.mask.as_ref());
+        if let (Some(path), Some(confounds)) = (&self.path, &self.confounds) {
+            let (images, tables) = (path.templates().len(), confounds.templates().len());
+            let message = format!("`path` names {images} runs but `confounds` names {tables}");
+            problems.unless(images == tables, "confounds", message);
+        }
+        let in_bids = self.fmriprep.is_some();
+        problems.unless(
+            !in_bids || self.confounds.is_none(),
+            "confounds",
+            "`fmriprep` finds each run's confounds; remove `confounds`",
+        );
+        for (key, given) in [
+            ("subject", self.subject.is_some()),
+            ("task", self.task.is_some()),
+            ("space", self.space.is_some()),
+            ("session", self.session.is_some()),
+            ("entities", !self.entities.is_empty()),
+        ] {
+            problems.unless(in_bids || !given, key, format!("`{key}` needs `fmriprep`"));
+        }
+    }
+
+    fn check_motion(&self, problems: &mut Problems) {
+        for (key, limit) in [
+            ("scrub_fd", self.scrub_fd),
+            ("max_translation", self.max_translation),
+            ("max_rotation", self.max_rotation),
+            ("max_translation_step", self.max_translation_step),
+            ("max_rotation_step", self.max_rotation_step),
+            ("max_mean_fd", self.max_mean_fd),
+        ] {
+            problems.positive(key, limit);
+            let message = format!("`{key}` needs the motion parameters; add `confounds`");
+            problems.unless(limit.is_none() || self.has_confounds(), key, message);
+        }
+        for (key, count) in [("scrub_before", self.scrub_before), ("scrub_after", self.scrub_after)]
+        {
+            let message = format!("`{key}` needs `scrub_fd`");
+            problems.unless(count == 0 || self.scrub_fd.is_some(), key, message);
+        }
+    }
+}

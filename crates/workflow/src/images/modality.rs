@@ -1,0 +1,411 @@
+//! `[modality.NAME]` for every kind but `table` and `array`.
+
+use indexmap::IndexMap;
+use orchestrator_imaging::atlas::RegionChoice;
+use orchestrator_imaging::measure::{Association, Normalization};
+use orchestrator_imaging::nifti;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{Bold, Problem, Problems, Runs};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(tag = "kind", rename_all = "kebab-case")]
+pub enum ImageModality {
+    /// The masked voxels of a 3D map.
+    Voxels(Voxels),
+    /// The mean of a 3D map in each region of an atlas.
+    Regions(RegionMeans),
+    /// How alike the distributions of a 3D map's values are between regions.
+    KlSimilarity(KlSimilarity),
+    /// A ready-made region × region matrix.
+    Matrix(Matrix),
+    /// The amplitude of low-frequency fluctuations.
+    Alff(BoldMap),
+    /// The band's share of the amplitude at all frequencies.
+    Falff(BoldMap),
+    /// Regional homogeneity.
+    Reho(BoldMap),
+    /// Each voxel's regression on a seed's first eigenvariate.
+    Seed(SeedConnectivity),
+    /// Region-to-region connectivity.
+    Connectivity(Connectivity),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Voxels {
+    pub path: Runs,
+    /// Features lie on its grid. Default: every voxel of the images, which must share a grid.
+    pub mask: Option<String>,
+    /// The width of a Gaussian kernel, in mm.
+    pub smooth_fwhm: Option<f64>,
+    /// Average the voxels within cubes of this edge, in mm.
+    pub voxel_size: Option<f64>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct RegionMeans {
+    pub path: Runs,
+    pub atlas: String,
+    /// A file that names the atlas's regions.
+    pub labels: Option<String>,
+    pub regions: Option<RegionChoice>,
+    pub mask: Option<String>,
+    /// The width of a Gaussian kernel, in mm.
+    pub smooth_fwhm: Option<f64>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct KlSimilarity {
+    pub path: Runs,
+    pub atlas: String,
+    /// A file that names the atlas's regions.
+    pub labels: Option<String>,
+    pub regions: Option<RegionChoice>,
+    pub mask: Option<String>,
+    /// The width of a Gaussian kernel, in mm.
+    pub smooth_fwhm: Option<f64>,
+    /// At how many points each density is evaluated. Default: 256.
+    pub points: Option<usize>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Matrix {
+    /// A text, `.npy` or `.mat` file.
+    pub path: Runs,
+    /// Which variable of a `.mat` file, if it holds several matrices.
+    pub variable: Option<String>,
+    /// The atlas whose regions, in label order, are the rows. It gives them names and places.
+    pub atlas: Option<String>,
+    /// A file that names the regions.
+    pub labels: Option<String>,
+    pub regions: Option<RegionChoice>,
+    /// Apply Fisher's z to the entries.
+    #[serde(default)]
+    pub fisher: bool,
+    /// Average the two directions of an asymmetric matrix, which is otherwise refused.
+    #[serde(default)]
+    pub symmetrize: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct BoldMap {
+    /// The name of a `[bold.*]` block.
+    pub bold: String,
+    /// ALFF and fALFF: the band in Hz. Default: the block's.
+    pub band: Option<[f64; 2]>,
+    /// ReHo: 7, 19 or 27 (the default).
+    pub neighbours: Option<usize>,
+    /// Default: `mean` for ALFF and ReHo, `none` for fALFF.
+    pub normalize: Option<Normalization>,
+    /// In mm. ALFF and fALFF smooth the volumes; ReHo smooths its map.
+    pub smooth_fwhm: Option<f64>,
+    /// Average the voxels within cubes of this edge, in mm.
+    pub voxel_size: Option<f64>,
+    /// Reduce the map to its mean in each region.
+    pub atlas: Option<String>,
+    /// A file that names the atlas's regions.
+    pub labels: Option<String>,
+    pub regions: Option<RegionChoice>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct SeedConnectivity {
+    /// The name of a `[bold.*]` block.
+    pub bold: String,
+    pub seeds: Vec<Seed>,
+    /// Average the seeds' maps, which otherwise stand side by side.
+    #[serde(default)]
+    pub average: bool,
+    /// Smooth the volumes, in mm.
+    pub smooth_fwhm: Option<f64>,
+    /// Average the voxels within cubes of this edge, in mm.
+    pub voxel_size: Option<f64>,
+    /// Reduce each map to its mean in each region.
+    pub atlas: Option<String>,
+    /// A file that names the atlas's regions.
+    pub labels: Option<String>,
+    pub regions: Option<RegionChoice>,
+}
+
+/// The voxels of `image` that have one of the labels `regions`, or reach `threshold`, or else are
+/// above 0.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Seed {
+    pub image: String,
+    pub regions: Option<RegionChoice>,
+    pub threshold: Option<f64>,
+    /// Which volume of a 4D probabilistic atlas, counted from 0.
+    pub volume: Option<usize>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Connectivity {
+    /// The name of a `[bold.*]` block.
+    pub bold: Option<String>,
+    /// In place of `bold`: a table with a row for each volume and a column for each region.
+    pub timeseries: Option<Runs>,
+    /// With `timeseries` it only gives the regions their places.
+    pub atlas: Option<String>,
+    /// A file that names the regions.
+    pub labels: Option<String>,
+    pub regions: Option<RegionChoice>,
+    #[serde(default)]
+    pub measure: Association,
+    /// Fisher's z of correlations and partial correlations. Default: true.
+    pub fisher: Option<bool>,
+    /// Scale each series to unit variance first. It matters for `partial` and `tangent`.
+    #[serde(default)]
+    pub standardize: bool,
+    /// Shrink the covariance by this share. Default: 0 for `correlation`, else Ledoit and Wolf's.
+    pub shrinkage: Option<f64>,
+    /// Smooth the volumes, in mm.
+    pub smooth_fwhm: Option<f64>,
+}
+
+/// The keys that mean the same in every kind that has them.
+#[derive(Default)]
+struct SharedKeys<'a> {
+    runs: Option<&'a Runs>,
+    bold: Option<&'a String>,
+    mask: Option<&'a String>,
+    atlas: Option<&'a String>,
+    labels: Option<&'a String>,
+    regions: Option<&'a RegionChoice>,
+    smooth_fwhm: Option<f64>,
+    voxel_size: Option<f64>,
+}
+
+macro_rules! shared_keys {
+    ($keys:ident: $($borrowed:ident),*; $($copied:ident),*; $($named:ident: $value:expr),*) => {
+        SharedKeys {
+            $($borrowed: $keys.$borrowed.as_ref(),)*
+            $($copied: $keys.$copied,)*
+            $($named: $value,)*
+            ..SharedKeys::default()
+        }
+    };
+}
+
+impl ImageModality {
+    pub const KINDS: [&str; 9] = [
+        "voxels",
+        "regions",
+        "kl-similarity",
+        "matrix",
+        "alff",
+        "falff",
+        "reho",
+        "seed",
+        "connectivity",
+    ];
+
+    pub fn kind(&self) -> &'static str {
+        match self {
+            Self::Voxels(_) => "voxels",
+            Self::Regions(_) => "regions",
+            Self::KlSimilarity(_) => "kl-similarity",
+            Self::Matrix(_) => "matrix",
+            Self::Alff(_) => "alff",
+            Self::Falff(_) => "falff",
+            Self::Reho(_) => "reho",
+            Self::Seed(_) => "seed",
+            Self::Connectivity(_) => "connectivity",
+        }
+    }
+
+    /// Whether its features are covariances, which become tangent vectors within each fold.
+    pub fn is_tangent(&self) -> bool {
+        matches!(self, Self::Connectivity(keys) if keys.measure == Association::Tangent)
+    }
+
+    /// The `[bold.*]` block that it names.
+    pub fn bold(&self) -> Option<&str> {
+        self.shared().bold.map(String::as_str)
+    }
+
+    /// The subject's files, unless they are those of a `[bold.*]` block.
+    pub fn runs(&self) -> Option<&Runs> {
+        self.shared().runs
+    }
+
+    /// Every string in which cohort columns may stand, apart from those of its `[bold.*]` block.
+    pub fn templates(&self) -> Vec<&str> {
+        self.runs().into_iter().flat_map(Runs::templates).map(String::as_str).collect()
+    }
+
+    /// The files beside the workflow, apart from those of its `[bold.*]` block. Both halves of a
+    /// `.hdr`/`.img` pair are included.
+    pub fn assets(&self) -> Vec<String> {
+        let SharedKeys { mask, atlas, labels, .. } = self.shared();
+        let seeds = match self {
+            Self::Seed(keys) => keys.seeds.as_slice(),
+            _ => &[],
+        };
+        let images = mask.into_iter().chain(atlas).chain(seeds.iter().map(|seed| &seed.image));
+        images.flat_map(|path| nifti::files_of(path)).chain(labels.cloned()).collect()
+    }
+
+    fn shared(&self) -> SharedKeys<'_> {
+        match self {
+            Self::Voxels(keys) => {
+                shared_keys!(keys: mask; smooth_fwhm, voxel_size; runs: Some(&keys.path))
+            }
+            Self::Regions(keys) => shared_keys!(keys: mask, labels, regions; smooth_fwhm;
+                runs: Some(&keys.path), atlas: Some(&keys.atlas)),
+            Self::KlSimilarity(keys) => shared_keys!(keys: mask, labels, regions; smooth_fwhm;
+                runs: Some(&keys.path), atlas: Some(&keys.atlas)),
+            Self::Matrix(keys) => {
+                shared_keys!(keys: atlas, labels, regions;; runs: Some(&keys.path))
+            }
+            Self::Alff(keys) | Self::Falff(keys) | Self::Reho(keys) => {
+                shared_keys!(keys: atlas, labels, regions; smooth_fwhm, voxel_size;
+                    bold: Some(&keys.bold))
+            }
+            Self::Seed(keys) => shared_keys!(keys: atlas, labels, regions; smooth_fwhm, voxel_size;
+                bold: Some(&keys.bold)),
+            Self::Connectivity(keys) => shared_keys!(keys: bold, atlas, labels, regions;
+                smooth_fwhm; runs: keys.timeseries.as_ref()),
+        }
+    }
+
+    /// `bolds` holds the workflow's `[bold.*]` blocks, as the same site sees them.
+    pub fn check(&self, bolds: &IndexMap<String, Bold>) -> Vec<Problem> {
+        let mut problems = Problems::default();
+        let shared = self.shared();
+        let is_connectivity = matches!(self, Self::Connectivity(_));
+        problems.runs(if is_connectivity { "timeseries" } else { "path" }, shared.runs);
+        problems.asset("mask", shared.mask);
+        problems.asset("atlas", shared.atlas);
+        problems.asset("labels", shared.labels);
+        problems.length("smooth_fwhm", shared.smooth_fwhm);
+        problems.length("voxel_size", shared.voxel_size);
+        let bold = shared.bold.and_then(|name| bolds.get(name));
+        if let (Some(name), None) = (shared.bold, bold) {
+            let known: Vec<&str> = bolds.keys().map(String::as_str).collect();
+            let remedy = match known.as_slice() {
+                [] => "add one".to_owned(),
+                known => format!("the workflow has {}", known.join(", ")),
+            };
+            problems.unless(false, "bold", format!("there is no [bold.{name}]; {remedy}"));
+        }
+        match self {
+            Self::Voxels(_) | Self::Regions(_) | Self::Matrix(_) => {}
+            Self::KlSimilarity(keys) => problems.unless(
+                keys.points.is_none_or(|points| (8..=4096).contains(&points)),
+                "points",
+                "`points` must be between 8 and 4096",
+            ),
+            Self::Alff(keys) | Self::Falff(keys) => keys.check_amplitude(bold, &mut problems),
+            Self::Reho(keys) => keys.check_homogeneity(&mut problems),
+            Self::Seed(keys) => keys.check(&mut problems),
+            Self::Connectivity(keys) => keys.check(&mut problems),
+        }
+        if shared.bold.is_some() && !is_connectivity {
+            shared.check_map(self.kind(), bold, &mut problems);
+        }
+        problems.0
+    }
+}
+
+impl SharedKeys<'_> {
+    fn check_map(&self, kind: &str, bold: Option<&Bold>, problems: &mut Problems) {
+        problems.unless(
+            bold.is_none_or(|bold| bold.mask.is_some()),
+            "bold",
+            format!("`{kind}` needs a brain mask; add `mask` to the [bold.*] block"),
+        );
+        problems.unless(
+            self.atlas.is_none() || self.voxel_size.is_none(),
+            "voxel_size",
+            "give either `atlas` or `voxel_size`",
+        );
+        for (key, given) in [("labels", self.labels.is_some()), ("regions", self.regions.is_some())]
+        {
+            problems.unless(!given || self.atlas.is_some(), key, format!("`{key}` needs `atlas`"));
+        }
+    }
+}
+
+impl BoldMap {
+    fn check_amplitude(&self, bold: Option<&Bold>, problems: &mut Problems) {
+        problems.band(self.band);
+        problems.unless(
+            self.band.is_some() || bold.is_none_or(|bold| bold.band.is_some()),
+            "band",
+            "ALFF and fALFF need a band; add `band = [0.01, 0.08]` here or to the [bold.*] block",
+        );
+        problems.unless(self.neighbours.is_none(), "neighbours", "`neighbours` is for `reho`");
+    }
+
+    fn check_homogeneity(&self, problems: &mut Problems) {
+        problems.unless(
+            self.band.is_none(),
+            "band",
+            "ReHo takes the filtered series; set `band` in the [bold.*] block",
+        );
+        problems.unless(
+            self.neighbours.is_none_or(|count| [7, 19, 27].contains(&count)),
+            "neighbours",
+            "`neighbours` must be 7, 19 or 27",
+        );
+    }
+}
+
+impl SeedConnectivity {
+    fn check(&self, problems: &mut Problems) {
+        problems.unless(
+            !self.seeds.is_empty(),
+            "seeds",
+            "name at least one seed, such as { image = \"aal.nii.gz\", regions = 71 }",
+        );
+        for seed in &self.seeds {
+            problems.asset("seeds", Some(&seed.image));
+            problems.unless(
+                seed.regions.is_none() || seed.threshold.is_none(),
+                "seeds",
+                "a seed takes either `regions` or `threshold`",
+            );
+            problems.unless(
+                seed.threshold.is_none_or(f64::is_finite),
+                "seeds",
+                "a seed's `threshold` must be a number",
+            );
+        }
+    }
+}
+
+impl Connectivity {
+    fn check(&self, problems: &mut Problems) {
+        let from_bold = self.bold.is_some();
+        problems.unless(
+            from_bold != self.timeseries.is_some(),
+            "timeseries",
+            "give either `timeseries`, or `bold` and `atlas`",
+        );
+        problems.unless(!from_bold || self.atlas.is_some(), "atlas", "`bold` needs `atlas` here");
+        problems.unless(
+            from_bold || self.smooth_fwhm.is_none(),
+            "smooth_fwhm",
+            "region time series cannot be smoothed; remove `smooth_fwhm`",
+        );
+        problems.unless(
+            self.measure != Association::Tangent || self.fisher != Some(true),
+            "fisher",
+            "tangent vectors are not correlations; remove `fisher`",
+        );
+        problems.unless(
+            self.shrinkage.is_none_or(|share| share > 0.0 && share < 1.0),
+            "shrinkage",
+            "`shrinkage` must be above 0 and below 1",
+        );
+    }
+}
