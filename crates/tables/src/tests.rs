@@ -7,12 +7,12 @@ use proptest::prelude::*;
 use crate::{Matrix, Table};
 
 fn ages(bytes: &[u8]) -> Result<Vec<(String, Option<f64>)>, String> {
-    let read = || {
+    let read = || -> Result<_, crate::Error> {
         let table = Table::parse("t", bytes)?.with_missing(["-9999"]);
         let (id, age) = (table.column("id")?, table.column("age")?);
         table.rows().map(|row| Ok((row.text(id).to_owned(), row.number(age)?))).collect()
     };
-    read().map_err(|error: crate::Error| error.to_string())
+    read().map_err(|error| error.to_string())
 }
 
 #[test]
