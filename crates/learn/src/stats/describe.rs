@@ -1,0 +1,42 @@
+//! Location and spread.
+
+pub fn mean(values: &[f64]) -> Option<f64> {
+    crate::metrics::mean(values.iter().copied().map(Some))
+}
+
+/// With the divisor `n − 1`.
+pub fn variance(values: &[f64]) -> Option<f64> {
+    let centre = mean(values).filter(|_| values.len() > 1)?;
+    let squares: f64 = values.iter().map(|value| (value - centre).powi(2)).sum();
+    Some(squares / (values.len() - 1) as f64)
+}
+
+pub fn standard_deviation(values: &[f64]) -> Option<f64> {
+    variance(values).map(f64::sqrt)
+}
+
+/// Interpolated linearly between order statistics, as NumPy does by default.
+pub fn quantiles<const N: usize>(values: &[f64], shares: [f64; N]) -> [Option<f64>; N] {
+    let mut sorted = values.to_vec();
+    sorted.sort_unstable_by(f64::total_cmp);
+    shares.map(|share| {
+        let position = share * sorted.len().checked_sub(1)? as f64;
+        let (below, above) = (sorted[position as usize], sorted[position.ceil() as usize]);
+        Some(below + position.fract() * (above - below))
+    })
+}
+
+/// Ranks from 1, where ties share their mean rank.
+pub fn mid_ranks(values: &[f64]) -> Vec<f64> {
+    let mut order: Vec<usize> = (0..values.len()).collect();
+    order.sort_unstable_by(|&a, &b| values[a].total_cmp(&values[b]));
+    let mut ranks = vec![0.0; values.len()];
+    let mut below = 0;
+    for tied in order.chunk_by(|&a, &b| values[a] == values[b]) {
+        for &index in tied {
+            ranks[index] = below as f64 + (tied.len() + 1) as f64 / 2.0;
+        }
+        below += tied.len();
+    }
+    ranks
+}

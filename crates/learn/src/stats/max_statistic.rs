@@ -1,0 +1,24 @@
+//! Family-wise p-values from the largest score of each shared permutation (Nichols and Holmes 2002).
+
+use crate::metrics::p_value;
+
+/// The null distribution of the best of several models.
+#[derive(Clone, Debug, Default)]
+pub struct Maxima(Vec<Option<f64>>);
+
+impl Maxima {
+    /// Adds one model's null scores, by permutation.
+    pub fn include(&mut self, null: impl IntoIterator<Item = Option<f64>>) {
+        for (permutation, score) in null.into_iter().enumerate() {
+            match self.0.get_mut(permutation) {
+                Some(best) if score > *best => *best = score,
+                Some(_) => {}
+                None => self.0.push(score),
+            }
+        }
+    }
+
+    pub fn p_value(&self, observed: f64) -> Option<f64> {
+        p_value(observed, self.0.iter().flatten().copied())
+    }
+}

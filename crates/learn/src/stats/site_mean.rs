@@ -1,0 +1,114 @@
+//! The sampling error of a score that is a mean over sites, and of a difference between two.
+//!
+//! Balanced accuracy and AUC are both means of one value per person: the share of their predictions
+//! that were right, or their placement. So the variance is a sum of squared, weighted deviations
+//! from the mean of each class at each site; for AUC at one site that is DeLong's. Deviations are
+//! summed within a cluster (a person's scans, a family) before they are squared.
+
+use super::describe::variance;
+use super::{Interval, Test, Z_95};
+use crate::metrics::Metric;
+
+/// How many times cross-validation multiplies the variance of independent test subjects.
+///
+/// When each of two people helps to train the model that tests the other, their likeness moves both
+/// results. With many features such pairs make up nearly all of the noise, and each counts twice.
+pub const CROSS_VALIDATION_DESIGN_EFFECT: f64 = 2.0;
+
+/// One person's part in a score, or in the difference between two scores.
+#[derive(Clone, Copy, Debug)]
+pub struct Contribution {
+    pub site: usize,
+    pub case: bool,
+    pub cluster: usize,
+    pub value: f64,
+}
+
+#[derive(Clone, Debug)]
+pub struct SiteMean {
+    pub mean: f64,
+    pub variance: f64,
+    /// How many equally weighted people would carry as much information.
+    effective_people: f64,
+    df: f64,
+    site_scores: Vec<f64>,
+}
+
+impl SiteMean {
+    /// Over the sites that have both classes. `people` are in order of site.
+    pub fn of(people: &[Contribution], metric: Metric, design_effect: f64) -> Option<Self> {
+        // Each class carries half of balanced accuracy, but the whole of AUC.
+        let class_weight = if metric == Metric::Auc { 1.0 } else { 0.5 };
+        let mut site_scores = Vec::new();
+        let mut deviations = Vec::with_capacity(people.len());
+        let mut reciprocals = 0.0;
+        for site in people.chunk_by(|a, b| a.site == b.site) {
+            let mut classes = [(0.0, 0.0); 2];
+            for person in site {
+                let (sum, n) = &mut classes[usize::from(person.case)];
+                *sum += person.value;
+                *n += 1.0;
+            }
+            if classes.iter().any(|&(_, n)| n == 0.0) {
+                continue;
+            }
+            site_scores.push(classes.iter().map(|(sum, n)| sum / n / 2.0).sum());
+            reciprocals += classes.iter().map(|(_, n)| 0.25 / n).sum::<f64>();
+            deviations.extend(site.iter().map(|person| {
+                let (sum, n): (f64, f64) = classes[usize::from(person.case)];
+                // One person shows no spread, so they are given a coin toss's.
+                let deviation =
+                    if n > 1.0 { (person.value - sum / n) / (n * (n - 1.0)).sqrt() } else { 0.5 };
+                (person.cluster, class_weight * deviation)
+            }));
+        }
+        deviations.sort_by_key(|&(cluster, _)| cluster);
+        let clusters: Vec<f64> = deviations
+            .chunk_by(|a, b| a.0 == b.0)
+            .map(|cluster| cluster.iter().map(|(_, deviation)| deviation).sum::<f64>().powi(2))
+            .collect();
+        let sites = site_scores.len() as f64;
+        Some(Self {
+            mean: super::describe::mean(&site_scores)?,
+            variance: design_effect * clusters.iter().sum::<f64>() / (sites * sites),
+            effective_people: sites * sites / reciprocals / design_effect,
+            df: (clusters.len() as f64 - 2.0 * sites).max(1.0),
+            site_scores,
+        })
+    }
+
+    /// Wilson's interval around `score` at the effective sample size (Korn and Graubard 1998),
+    /// which stays inside 0 to 1 and keeps its width at a perfect score.
+    pub fn interval(&self, score: f64) -> Interval {
+        let spread = score * (1.0 - score);
+        let n = match spread > 0.0 {
+            true => (spread / self.variance).min(self.effective_people),
+            false => self.effective_people,
+        };
+        let prior = Z_95 * Z_95;
+        let half = Z_95 * (n * spread + prior / 4.0).sqrt();
+        let bound =
+            |offset: f64| ((n * score + prior / 2.0 + offset) / (n + prior)).clamp(0.0, 1.0);
+        Interval { low: bound(-half), high: bound(half) }
+    }
+
+    /// Where the true score of one more such site would lie: the mean's variance plus what the
+    /// sites differ by beyond chance (Higgins, Thompson and Spiegelhalter 2009). Needs three sites.
+    pub fn new_site_interval(&self, score: f64, design_effect: f64) -> Option<Interval> {
+        let sites = self.site_scores.len() as f64;
+        let observed = variance(&self.site_scores).filter(|_| sites > 2.0)?;
+        let between = (observed - self.variance * sites / design_effect).max(0.0);
+        let of_mean = self.variance + between / sites;
+        let Interval { low, high } = Interval::student(score, between + of_mean, sites - 1.0)?;
+        Some(Interval { low: low.max(0.0), high: high.min(1.0) })
+    }
+
+    /// For a mean of paired differences: its interval, and the test that it is 0.
+    pub fn difference(&self) -> Option<(Interval, Test)> {
+        // Values are proportions, so a smaller variance than this is rounding.
+        let variance = Some(self.variance).filter(|&variance| variance > 1e-24)?;
+        let Interval { low, high } = Interval::student(self.mean, variance, self.df)?;
+        let test = Test::student(self.mean / variance.sqrt(), self.df)?;
+        Some((Interval { low: low.max(-1.0), high: high.min(1.0) }, test))
+    }
+}

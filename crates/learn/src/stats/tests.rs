@@ -1,0 +1,227 @@
+//! Every statistic against `tests/reference/statistics_reference.py`, and the intervals by simulation.
+
+use rand::RngExt;
+use rand_distr::StandardNormal;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+use super::anova::Anova;
+use super::classification::Counts;
+use super::ranking::Ranking;
+use super::site_mean::{CROSS_VALIDATION_DESIGN_EFFECT, Contribution, SiteMean};
+use super::*;
+use crate::metrics::Metric;
+use crate::random::Seed;
+
+fn reference<T: DeserializeOwned>(key: &str) -> T {
+    let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../../tests/reference/statistics.json");
+    let all: Value = serde_json::from_slice(&std::fs::read(path).unwrap()).unwrap();
+    T::deserialize(&all[key]).unwrap()
+}
+
+#[track_caller]
+fn agrees(key: &str, ours: &[f64], tolerance: f64) {
+    let theirs: Vec<f64> = reference(key);
+    assert_eq!(ours.len(), theirs.len(), "{key}");
+    for (a, b) in ours.iter().zip(&theirs) {
+        assert!((a - b).abs() <= tolerance * b.abs() + 1e-40, "{key}: {ours:?} but {theirs:?}");
+    }
+}
+
+fn scored(key: &str) -> Vec<(bool, f64)> {
+    reference::<Vec<bool>>("case").into_iter().zip(reference::<Vec<f64>>(key)).collect()
+}
+
+/// The reference sample's blocks: all in one, then by site.
+fn blockings() -> [(&'static str, Vec<usize>); 2] {
+    let sites: Vec<usize> = reference("site");
+    [("plain", vec![0; sites.len()]), ("by_site", sites)]
+}
+
+#[test]
+fn anova_and_t_tests_match_scipy_and_statsmodels() {
+    let (values, groups): (Vec<f64>, Vec<usize>) = (reference("score"), reference("group"));
+    let classes: Vec<usize> = scored("score").iter().map(|s| usize::from(!s.0)).collect();
+    for (name, blocks) in blockings() {
+        let found = Anova::of(&values, &groups, &blocks).unwrap();
+        let ours = [found.f, found.df, found.error_df, found.p_value(1.0).unwrap()];
+        agrees(&format!("anova_{name}"), &ours, 1e-8);
+        let t = Anova::of(&values, &classes, &blocks).unwrap().t_test(1.0).unwrap();
+        agrees(&format!("t_{name}"), &[t.statistic, t.p_value], 1e-8);
+    }
+}
+
+#[test]
+fn correlations_match_scipy_and_statsmodels() {
+    let (x, y): (Vec<f64>, Vec<f64>) = (reference("score"), reference("other"));
+    for (name, blocks) in blockings() {
+        let r = correlation::pearson(&x, &y, &blocks).unwrap();
+        agrees(&format!("pearson_{name}"), &[r.statistic, r.p_value], 1e-8);
+    }
+    let rho = correlation::spearman(&x, &y, &vec![0; x.len()]).unwrap();
+    agrees("spearman", &[rho.statistic, rho.p_value], 1e-8);
+    assert!(correlation::pearson(&x, &x, &vec![0; x.len()]).unwrap().p_value < 1e-100);
+}
+
+#[test]
+fn chi_squared_matches_scipy_and_statsmodels() {
+    let (groups, sites): (Vec<usize>, Vec<usize>) = (reference("group"), reference("site"));
+    let called: Vec<usize> = scored("score").iter().map(|s| usize::from(s.1 > 0.0)).collect();
+    let plain = chi_squared::association(&groups, &called, &vec![0; groups.len()]).unwrap();
+    agrees("chi_squared", &[plain.test.statistic, plain.test.df, plain.test.p_value], 1e-8);
+    let residuals: Vec<f64> = plain.residuals.iter().flatten().copied().collect();
+    agrees("adjusted_residuals", &residuals, 1e-8);
+
+    let classes: Vec<usize> = scored("score").iter().map(|s| usize::from(s.0)).collect();
+    let blocked = chi_squared::association(&classes, &called, &sites).unwrap().test.statistic;
+    let n = sites.len() as f64;
+    agrees("mantel_haenszel", &[blocked * (n - 1.0) / n], 1e-8);
+}
+
+#[test]
+fn classification_matches_scikit_learn() {
+    let (first, second) = (scored("score"), scored("other"));
+    let right = |&(case, value): &(bool, f64)| case == (value > 0.0);
+    let counts = Counts::of(first.iter().map(|s| (s.0, f64::from(right(s)))));
+    let rows =
+        [counts.of_controls(), counts.of_cases(), counts.macro_mean(), counts.weighted_mean()];
+    agrees("retrieval", &rows.into_iter().flatten().flatten().collect::<Vec<_>>(), 1e-12);
+
+    let pairs = || first.iter().zip(&second);
+    let found = kappa::agreement(pairs().map(|(a, b)| (a.1 > 0.0, b.1 > 0.0))).unwrap();
+    agrees("kappa", &[found.kappa.unwrap()], 1e-12);
+    let only =
+        |a_right| pairs().filter(|(a, b)| right(a) == a_right && right(b) != a_right).count();
+    let test = mcnemar::mcnemar(only(true), only(false)).unwrap();
+    agrees("mcnemar", &[test.statistic, test.p_value], 1e-8);
+}
+
+#[test]
+fn curves_match_scikit_learn() {
+    let ranking = Ranking::of(&scored("score")).unwrap();
+    agrees("average_precision", &[ranking.average_precision()], 1e-12);
+    let grid: Vec<f64> = reference("grid");
+    agrees("roc", &grid.iter().map(|&x| ranking.sensitivity_at(x)).collect::<Vec<_>>(), 1e-12);
+    agrees("precision", &grid.iter().map(|&x| ranking.precision_at(x)).collect::<Vec<_>>(), 1e-12);
+}
+
+#[test]
+fn summaries_match_numpy() {
+    let values: Vec<f64> = reference("score");
+    agrees("quantiles", &describe::quantiles(&values, [0.05, 0.5, 1.0]).map(Option::unwrap), 1e-12);
+    let t = corrected_t::corrected_t(&values[..10], 1.0 / 9.0).unwrap();
+    agrees("corrected_t", &[t.statistic, t.p_value], 1e-8);
+}
+
+fn contributions(values: impl IntoIterator<Item = (usize, bool, f64)>) -> Vec<Contribution> {
+    let person = |(cluster, (site, case, value))| Contribution { site, case, cluster, value };
+    values.into_iter().enumerate().map(person).collect()
+}
+
+#[test]
+fn one_site_gives_delong_and_wilson() {
+    let (first, second) = (scored("score"), scored("other"));
+    let [a, b] = [&first, &second].map(|scored| Ranking::of(scored).unwrap().placements);
+    let auc = |value: &dyn Fn(usize) -> f64| {
+        let people = contributions((0..a.len()).map(|i| (0, first[i].0, value(i))));
+        SiteMean::of(&people, Metric::Auc, 1.0).unwrap()
+    };
+    let (alone, paired) = (auc(&|i| a[i]), auc(&|i| a[i] - b[i]));
+    agrees("delong", &[alone.mean, alone.variance, paired.mean, paired.variance], 1e-10);
+
+    let perfect = contributions((0..40).map(|i| (0, i % 2 == 0, 1.0)));
+    let interval = SiteMean::of(&perfect, Metric::BalancedAccuracy, 1.0).unwrap().interval(1.0);
+    agrees("wilson", &[interval.low, interval.high], 1e-10);
+}
+
+#[test]
+fn a_second_scan_of_everyone_adds_no_information() {
+    let once = contributions((0..200).map(|i| (0, i % 2 == 0, f64::from(i % 7 < 5))));
+    let twice = [&once[..], &once].concat();
+    let [once, twice] =
+        [once, twice].map(|people| SiteMean::of(&people, Metric::BalancedAccuracy, 1.0).unwrap());
+    assert!((twice.variance / once.variance - 1.0).abs() < 0.01);
+}
+
+#[test]
+fn the_posterior_matches_quadrature_and_sampling() {
+    let counts = |[true_positives, false_negatives, true_negatives, false_positives]: [f64; 4]| {
+        Counts { true_positives, false_negatives, true_negatives, false_positives }
+    };
+    let tables: Vec<[f64; 4]> = reference("confusions");
+    for (index, &table) in tables.iter().enumerate() {
+        let found = posterior::posterior(&[counts(table)]).unwrap();
+        agrees(&format!("posterior_{index}"), &[found.interval.low, found.interval.high], 1e-3);
+        agrees(&format!("posterior_tail_{index}"), &[found.at_most_chance], 0.05);
+    }
+    let found = posterior::posterior(&tables.into_iter().map(counts).collect::<Vec<_>>()).unwrap();
+    agrees("posterior_sites", &[found.mean, found.interval.low, found.interval.high], 1e-3);
+}
+
+#[test]
+fn the_max_statistic_counts_the_best_model_of_each_permutation() {
+    let mut maxima = max_statistic::Maxima::default();
+    maxima.include([Some(0.7), Some(0.4), None, Some(0.5)]);
+    maxima.include([Some(0.5), Some(0.6), Some(0.3), None]);
+    assert_eq!(maxima.p_value(0.6), Some(3.0 / 5.0));
+}
+
+#[test]
+fn what_is_undefined_is_none() {
+    let (groups, one_block) = ([0, 0, 1, 1], [0; 4]);
+    assert!(Anova::of(&[0.1; 4], &groups, &one_block).is_none());
+    assert!(Anova::of(&[1.0, 2.0, 3.0, 5.0], &groups, &groups).is_none());
+    assert!(Anova::of(&[], &[], &[]).is_none());
+    assert!(correlation::pearson(&[0.1; 3], &[1.0, 2.0, 4.0], &[0; 3]).is_none());
+    assert!(correlation::pearson(&[1.0, 2.0], &[1.0, 3.0], &[0; 2]).is_none());
+    assert!(chi_squared::association(&groups, &one_block, &one_block).is_none());
+    assert!(chi_squared::association(&groups, &groups, &groups).is_none());
+    assert!(kappa::agreement([(true, true)]).unwrap().kappa.is_none());
+    assert!(mcnemar::mcnemar(0, 0).is_none());
+    assert!(posterior::posterior(&[Counts::of([(true, 1.0)])]).is_none());
+    assert_eq!(Counts::of([(true, 0.0), (false, 1.0)]).of_cases(), [None, Some(0.0), Some(0.0)]);
+}
+
+/// A nearest-mean classifier under leave-one-site-out, whose true scores on noise are a half.
+#[test]
+fn intervals_cover_the_truth_under_cross_validation_only_with_the_design_effect() {
+    const SIZES: [usize; 6] = [10, 14, 20, 20, 30, 46];
+    const COHORTS: u64 = 1000;
+    let sites: Vec<usize> = (0..6).flat_map(|site| vec![site; SIZES[site]]).collect();
+    let mut covered = [[0; 2]; 2];
+    for cohort in 0..COHORTS {
+        let mut rng = Seed(1).at(cohort).rng();
+        let x = Array2::from_shape_fn((sites.len(), 40), |_| rng.sample::<f64, _>(StandardNormal));
+        let (mut rights, mut placements) = (Vec::new(), Vec::new());
+        for site in 0..SIZES.len() {
+            let (held, train): (Vec<usize>, Vec<usize>) =
+                (0..sites.len()).partition(|&i| sites[i] == site);
+            let mut weights = Array1::zeros(x.ncols());
+            for i in train {
+                weights.scaled_add(if i % 2 == 0 { 1.0 } else { -1.0 }, &x.row(i));
+            }
+            let scored: Vec<_> =
+                held.iter().map(|&i| (i % 2 == 0, weights.dot(&x.row(i)))).collect();
+            for (&(case, value), place) in
+                scored.iter().zip(Ranking::of(&scored).unwrap().placements)
+            {
+                rights.push((site, case, f64::from(case == (value > 0.0))));
+                placements.push((site, case, place));
+            }
+        }
+        let scores = [(Metric::BalancedAccuracy, rights), (Metric::Auc, placements)];
+        for ((metric, values), covered) in scores.into_iter().zip(&mut covered) {
+            let people = contributions(values);
+            for (effect, covered) in [1.0, CROSS_VALIDATION_DESIGN_EFFECT].into_iter().zip(covered)
+            {
+                let found = SiteMean::of(&people, metric, effect).unwrap();
+                let interval = found.interval(found.mean);
+                *covered += u64::from(interval.low <= 0.5 && 0.5 <= interval.high);
+            }
+        }
+    }
+    println!("of {COHORTS}, plain and corrected, for balanced accuracy and AUC: {covered:?}");
+    for [plain, corrected] in covered {
+        assert!(plain < 920 && (935..990).contains(&corrected), "{covered:?}");
+    }
+}

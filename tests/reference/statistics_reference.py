@@ -1,0 +1,145 @@
+"""Writes statistics.json: a synthetic sample, and what other libraries make of it."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import statsmodels.api as sm
+from numpy.typing import NDArray
+from scipy import integrate, optimize, stats
+from sklearn import metrics
+from statsmodels.formula.api import ols
+from statsmodels.stats import contingency_tables, proportion
+
+CONFUSIONS = [[51, 42, 46, 38], [92, 27, 79, 18], [8, 0, 9, 3], [1, 2, 300, 80]]
+
+
+def sample() -> pd.DataFrame:
+    """Three sites with offsets and unequal groups; scores are rounded so that they tie."""
+    rng = np.random.default_rng(1)
+    site = np.repeat([0, 1, 2], [14, 20, 26])
+    group = rng.binomial(2, 0.3 + 0.15 * site)
+    score = 0.6 * group + 0.4 * site - 1 + rng.normal(size=site.size)
+    other = 0.5 * score + rng.normal(size=site.size)
+    columns = {"site": site, "group": group, "case": group > 0}
+    return pd.DataFrame(columns | {"score": score.round(1), "other": other.round(1)})
+
+
+def linear_tests(data: pd.DataFrame) -> dict[str, Any]:
+    groups = [rows.score for _, rows in data.groupby("group")]
+    plain = stats.f_oneway(*groups)
+    table = sm.stats.anova_lm(ols("score ~ C(group) + C(site)", data).fit(), typ=2)
+    row = table.loc["C(group)"]
+    t = stats.ttest_ind(data.score[data.case], data.score[~data.case])
+    by_class = ols("score ~ case + C(site)", data).fit()
+    by_other = ols("score ~ other + C(site)", data).fit()
+    slope = by_other.tvalues["other"]
+    folds = stats.ttest_1samp(data.score[:10], 0).statistic / np.sqrt(1 + 10 / 9)
+    return {
+        "anova_plain": [plain.statistic, 2, len(data) - 3, plain.pvalue],
+        "anova_by_site": [row["F"], row["df"], table.df["Residual"], row["PR(>F)"]],
+        "t_plain": [t.statistic, t.pvalue],
+        "t_by_site": [by_class.tvalues.iloc[1], by_class.pvalues.iloc[1]],
+        "pearson_plain": list(stats.pearsonr(data.score, data.other)),
+        "pearson_by_site": [
+            slope / np.sqrt(slope**2 + by_other.df_resid),
+            by_other.pvalues["other"],
+        ],
+        "spearman": list(stats.spearmanr(data.score, data.other)),
+        "quantiles": np.quantile(data.score, [0.05, 0.5, 1]),
+        "corrected_t": [folds, 2 * stats.t.sf(abs(folds), 9)],
+    }
+
+
+def count_tests(data: pd.DataFrame) -> dict[str, Any]:
+    called, other = data.score > 0, data.other > 0
+    table = pd.crosstab(data.group, called).to_numpy()
+    chi = stats.chi2_contingency(table, correction=False)
+    by_site = [
+        metrics.confusion_matrix(rows.case, rows.score > 0)
+        for _, rows in data.groupby("site")
+    ]
+    stratified = contingency_tables.StratifiedTable(by_site).test_null_odds()
+    rights = pd.crosstab(called == data.case, other == data.case)
+    mcnemar = contingency_tables.mcnemar(rights, exact=False)
+    report = metrics.classification_report(data.case, called, output_dict=True)
+    return {
+        "chi_squared": [chi.statistic, chi.dof, chi.pvalue],
+        "adjusted_residuals": sm.stats.Table(table).standardized_resids.ravel(),
+        "mantel_haenszel": [stratified.statistic],
+        "mcnemar": [mcnemar.statistic, mcnemar.pvalue],
+        "kappa": [metrics.cohen_kappa_score(called, other)],
+        "retrieval": [
+            report[row][column]
+            for row in ["False", "True", "macro avg", "weighted avg"]
+            for column in ["precision", "recall", "f1-score"]
+        ],
+        "wilson": proportion.proportion_confint(40, 40, method="wilson"),
+    }
+
+
+def curves(data: pd.DataFrame) -> dict[str, Any]:
+    def pairs(column: str) -> NDArray[np.float64]:
+        values = data[column].to_numpy()
+        gaps = np.subtract.outer(values[data.case], values[~data.case])
+        return np.asarray(np.heaviside(gaps, 0.5))
+
+    def delong(ordered: NDArray[np.float64]) -> float:
+        means = [ordered.mean(axis) for axis in (0, 1)]
+        return float(sum(mean.var(ddof=1) / mean.size for mean in means))
+
+    grid = [0.013, 0.11, 0.37, 0.61, 0.93, 1]
+    false, true, _ = metrics.roc_curve(data.case, data.score)
+    precision, recall, _ = metrics.precision_recall_curve(data.case, data.score)
+    first, second = (
+        metrics.roc_auc_score(data.case, data[c]) for c in ["score", "other"]
+    )
+    return {
+        "grid": grid,
+        "roc": np.interp(grid, false, true),
+        "precision": [precision[recall >= x][-1] for x in grid],
+        "average_precision": [metrics.average_precision_score(data.case, data.score)],
+        "delong": [
+            first,
+            delong(pairs("score")),
+            first - second,
+            delong(pairs("score") - pairs("other")),
+        ],
+    }
+
+
+def posterior_cdf(x: float, counts: list[int], minus: float = 0) -> float:
+    cases = stats.beta(counts[0] + 1, counts[1] + 1)
+    controls = stats.beta(counts[2] + 1, counts[3] + 1)
+    grid = np.linspace(0, 1, 20001)
+    area = integrate.simpson(cases.pdf(grid) * controls.cdf(2 * x - grid), x=grid)
+    return float(area) - minus
+
+
+def posteriors() -> dict[str, Any]:
+    found: dict[str, Any] = {"confusions": CONFUSIONS}
+    for index, counts in enumerate(CONFUSIONS):
+        found[f"posterior_{index}"] = [
+            optimize.brentq(posterior_cdf, 0, 1, args=(counts, share))
+            for share in (0.025, 0.975)
+        ]
+        found[f"posterior_tail_{index}"] = [posterior_cdf(0.5, counts)]
+    right, wrong = np.reshape(CONFUSIONS, (-1, 2)).T + 1
+    draws = np.random.default_rng(2).beta(right, wrong, (500_000, right.size)).mean(1)
+    found["posterior_sites"] = [draws.mean(), *np.quantile(draws, [0.025, 0.975])]
+    return found
+
+
+def main() -> None:
+    data = sample()
+    found = data.to_dict("list") | linear_tests(data) | count_tests(data)
+    found |= curves(data) | posteriors()
+    lines = [f'"{key}": {json.dumps(np.asarray(found[key]).tolist())}' for key in found]
+    path = Path(__file__).with_name("statistics.json")
+    path.write_text("{\n" + ",\n".join(lines) + "\n}\n")
+
+
+if __name__ == "__main__":
+    main()
