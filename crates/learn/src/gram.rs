@@ -1,8 +1,9 @@
 //! The inner products of subjects' feature vectors: all that a kernel method needs of them.
 
-use ndarray::{Array1, Array2, ArrayView2, Axis};
+use ndarray::{Array1, Array2, ArrayView2, Axis, Zip, s};
 
 use crate::linalg;
+use crate::pipeline::TILE;
 
 /// With subject i's features written `μ + xᵢ`, for a label-free offset `μ`, the products `xᵢ·xⱼ`.
 ///
@@ -27,20 +28,9 @@ pub struct Gram {
 impl Gram {
     /// Of subjects × features, with the mean of the first `train` rows as the offset.
     pub fn of(features: ArrayView2<f64>, train: usize) -> Self {
-        let offset =
-            features.slice(ndarray::s![..train, ..]).sum_axis(Axis(0)) / train.max(1) as f64;
-        let centred = &features - &offset;
-        let mut products = Array2::zeros((features.nrows(), features.nrows()));
-        linalg::add_gram(&mut products, centred.view());
-        linalg::mirror(&mut products);
-        Self {
-            products,
-            with_offset: centred.dot(&offset),
-            sums: centred.sum_axis(Axis(1)),
-            offset_square: offset.dot(&offset),
-            offset_sum: offset.sum(),
-            width: features.ncols(),
-        }
+        let mut sum = Accumulator::new(features.nrows(), features.ncols(), train);
+        sum.add(features);
+        sum.finish()
     }
 
     pub fn rows(&self) -> usize {
@@ -92,5 +82,79 @@ impl Gram {
         self.offset_square += other.offset_square;
         self.offset_sum += other.offset_sum;
         self.width += other.width;
+    }
+}
+
+/// Builds a [`Gram`] from tiles of columns.
+pub(crate) struct Accumulator {
+    train: usize,
+    width: usize,
+    /// Centred columns that wait until there are enough for an efficient product. Below the
+    /// subjects stand the offset and a row of ones, so that one product gives every field.
+    pending: Array2<f64>,
+    filled: usize,
+    products: Array2<f64>,
+}
+
+impl Accumulator {
+    /// For about `width` columns in all, with the mean of the first `train` rows as the offset.
+    pub fn new(rows: usize, width: usize, train: usize) -> Self {
+        let mut pending = Array2::zeros((rows + 2, width.clamp(1, Self::depth(rows))));
+        pending.row_mut(rows + 1).fill(1.0);
+        Self { train, pending, filled: 0, width: 0, products: Array2::zeros((rows + 2, rows + 2)) }
+    }
+
+    /// The columns per product. Many subjects need more, to repay a pass over the sums.
+    pub fn depth(rows: usize) -> usize {
+        if rows <= 1000 { TILE } else { 4 * TILE }
+    }
+
+    pub fn add(&mut self, mut tile: ArrayView2<f64>) {
+        let rows = tile.nrows();
+        while tile.ncols() > 0 {
+            let count = tile.ncols().min(self.pending.ncols() - self.filled);
+            let (part, rest) = tile.split_at(Axis(1), count);
+            let free = self.pending.slice_mut(s![..=rows, self.filled..self.filled + count]);
+            let (mut centred, offset) = free.split_at(Axis(0), rows);
+            let mut offset = offset.remove_axis(Axis(0));
+            offset.fill(0.0);
+            for row in part.rows().into_iter().take(self.train) {
+                offset += &row;
+            }
+            offset /= self.train.max(1) as f64;
+            for (out, row) in centred.rows_mut().into_iter().zip(part.rows()) {
+                Zip::from(out).and(row).and(&offset).for_each(|out, x, mean| *out = x - mean);
+            }
+            self.filled += count;
+            if self.filled == self.pending.ncols() {
+                self.flush();
+            }
+            tile = rest;
+        }
+    }
+
+    fn flush(&mut self) {
+        linalg::add_gram(&mut self.products, self.pending.slice(s![.., ..self.filled]));
+        self.width += std::mem::take(&mut self.filled);
+    }
+
+    pub fn finish(mut self) -> Gram {
+        if self.filled > 0 {
+            self.flush();
+        }
+        let rows = self.products.nrows() - 2;
+        let with_offset = self.products.slice(s![rows, ..rows]).to_owned();
+        let sums = self.products.slice(s![rows + 1, ..rows]).to_owned();
+        let offset_square = self.products[[rows, rows]];
+        let offset_sum = self.products[[rows + 1, rows]];
+        // The two extra rows are cut in place, since a second matrix may not fit.
+        let (mut entries, _) = self.products.into_raw_vec_and_offset();
+        for row in 1..rows {
+            entries.copy_within(row * (rows + 2)..=row * (rows + 3), row * rows);
+        }
+        entries.truncate(rows * rows);
+        let mut products = Array2::from_shape_vec((rows, rows), entries).expect("square");
+        linalg::mirror(&mut products);
+        Gram { products, with_offset, sums, offset_square, offset_sum, width: self.width }
     }
 }

@@ -3,9 +3,9 @@
 
 use faer::linalg::matmul::matmul;
 use faer::linalg::matmul::triangular::{self, BlockStructure};
-use faer::linalg::solvers::Solve;
+use faer::linalg::solvers::{DenseSolveCore, Solve};
 use faer::{Accum, Mat, MatMut, MatRef, Par, Side};
-use ndarray::{Array1, Array2, ArrayView2};
+use ndarray::{Array1, Array2, ArrayView2, ArrayViewMut2};
 
 /// `a b`
 pub fn product(a: ArrayView2<f64>, b: ArrayView2<f64>) -> Array2<f64> {
@@ -16,33 +16,87 @@ pub fn product(a: ArrayView2<f64>, b: ArrayView2<f64>) -> Array2<f64> {
 
 /// `out += scale · a b`
 pub fn add_product(out: &mut Array2<f64>, scale: f64, a: ArrayView2<f64>, b: ArrayView2<f64>) {
+    add_product_to(out.view_mut(), scale, a, b);
+}
+
+/// [`add_product`] on part of a matrix.
+pub fn add_product_to(out: ArrayViewMut2<f64>, scale: f64, a: ArrayView2<f64>, b: ArrayView2<f64>) {
     matmul(transposed_mut(out), Accum::Add, view(b.t()), view(a.t()), scale, Par::Seq);
 }
 
 /// Adds `x xᵀ` to the lower triangle of `out`. [`mirror`] completes it.
 pub fn add_gram(out: &mut Array2<f64>, x: ArrayView2<f64>) {
-    let (x, full) = (view(x), BlockStructure::Rectangular);
-    let out = transposed_mut(out);
-    triangular::matmul(
-        out,
-        BlockStructure::TriangularUpper,
-        Accum::Add,
-        x,
-        full,
-        x.transpose(),
-        full,
-        1.0,
-        Par::Seq,
-    );
+    add_lower(out, x, x.t());
+}
+
+/// `a b`, for a product that is known to be symmetric.
+pub fn symmetric_product(a: ArrayView2<f64>, b: ArrayView2<f64>) -> Array2<f64> {
+    let mut out = Array2::zeros((a.nrows(), a.nrows()));
+    add_lower(&mut out, a, b);
+    mirror(&mut out);
+    out
+}
+
+fn add_lower(out: &mut Array2<f64>, a: ArrayView2<f64>, b: ArrayView2<f64>) {
+    let (half, full) = (BlockStructure::TriangularUpper, BlockStructure::Rectangular);
+    let (out, left, right) = (transposed_mut(out.view_mut()), view(b.t()), view(a.t()));
+    triangular::matmul(out, half, Accum::Add, left, full, right, full, 1.0, Par::Seq);
 }
 
 /// Copies the lower triangle of a square matrix over the upper.
 pub fn mirror(matrix: &mut Array2<f64>) {
-    for row in 0..matrix.nrows() {
-        for column in 0..row {
-            matrix[[column, row]] = matrix[[row, column]];
+    across_diagonal(matrix, |entries, lower, upper| entries[upper] = entries[lower]);
+}
+
+/// Transposes a square matrix in place.
+pub fn transpose(matrix: &mut Array2<f64>) {
+    across_diagonal(matrix, <[f64]>::swap);
+}
+
+/// Visits the two positions of every pair of opposite entries, in strips that stay in the cache.
+fn across_diagonal(matrix: &mut Array2<f64>, visit: impl Fn(&mut [f64], usize, usize)) {
+    const STRIP: usize = 16;
+    let size = matrix.nrows();
+    let entries = matrix.as_slice_mut().expect("outputs are in row order");
+    for first in (0..size).step_by(STRIP) {
+        let end = size.min(first + STRIP);
+        for column in 0..end {
+            for row in first.max(column + 1)..end {
+                visit(entries, row * size + column, column * size + row);
+            }
         }
     }
+}
+
+/// Inverts a small positive semidefinite matrix by the sweep operator (Goodnight 1979), and
+/// returns its log determinant. A row that adds at most `tolerance` to the rows before it is left
+/// out of both, and becomes zero.
+pub fn invert(matrix: &mut Array2<f64>, tolerance: f64) -> f64 {
+    let size = matrix.nrows();
+    let entries = matrix.as_slice_mut().expect("outputs are in row order");
+    let mut swept = vec![0.0; size];
+    let mut log_determinant = 0.0;
+    for k in 0..size {
+        let pivot = entries[k * size + k];
+        let inverse = if pivot > tolerance { pivot.recip() } else { 0.0 };
+        if pivot > tolerance {
+            log_determinant += pivot.ln();
+        }
+        entries[k * size + k] = 1.0;
+        swept.iter_mut().zip(&entries[k * size..]).for_each(|(out, x)| *out = x * inverse);
+        for row in entries.chunks_exact_mut(size) {
+            let factor = std::mem::take(&mut row[k]);
+            row.iter_mut().zip(&swept).for_each(|(x, swept)| *x -= factor * swept);
+        }
+        entries[k * size..][..size].copy_from_slice(&swept);
+    }
+    log_determinant
+}
+
+/// Runs `work` with the processor's widest vectors. Mark the closure `#[inline(always)]`.
+#[inline(always)]
+pub fn vectorised<T>(work: impl FnOnce() -> T) -> T {
+    pulp::Arch::new().dispatch(work)
 }
 
 /// The eigenvalues of a symmetric matrix, ascending, and its eigenvectors as columns. `None` if
@@ -68,6 +122,10 @@ impl Cholesky {
         owned(solution.as_ref())
     }
 
+    pub fn inverse(&self) -> Array2<f64> {
+        owned(self.0.inverse().transpose())
+    }
+
     pub fn log_determinant(&self) -> f64 {
         2.0 * self.0.L().diagonal().column_vector().iter().map(|d| d.ln()).sum::<f64>()
     }
@@ -81,10 +139,10 @@ fn view(a: ArrayView2<'_, f64>) -> MatRef<'_, f64> {
 }
 
 /// faer is fastest on columns, and the rows of an array are the columns of its transpose.
-fn transposed_mut(a: &mut Array2<f64>) -> MatMut<'_, f64> {
-    let (rows, columns) = a.dim();
-    let entries = a.as_slice_mut().expect("outputs are in row order");
-    MatMut::from_column_major_slice_mut(entries, columns, rows)
+fn transposed_mut(mut a: ArrayViewMut2<'_, f64>) -> MatMut<'_, f64> {
+    let ((rows, columns), strides) = (a.dim(), [a.strides()[0], a.strides()[1]]);
+    // SAFETY: the pointer, shape and strides come from an exclusive view that is given up for as long.
+    unsafe { MatMut::from_raw_parts_mut(a.as_mut_ptr(), columns, rows, strides[1], strides[0]) }
 }
 
 fn owned(a: MatRef<'_, f64>) -> Array2<f64> {

@@ -1,38 +1,237 @@
 //! Steps that learn from training subjects and transform everyone's features.
+//!
+//! A step is fitted on a [`Training`], which shows it training subjects only. That gives a
+//! [`Rule`] and a column of parameters for each feature. The rule is then adapted to a [`Batch`] of
+//! subjects, which has no labels, and the resulting [`Transform`] is applied to their features.
+
+/// Declares a step's settings, with the two keys that every step takes.
+macro_rules! settings {
+    ($(#[$about:meta])* $name:ident { $($fields:tt)* }) => {
+        $(#[$about])*
+        #[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize, schemars::JsonSchema)]
+        #[serde(deny_unknown_fields)]
+        pub struct $name {
+            /// Whether the step is used. `[true, false]` lets the inner loop decide.
+            #[serde(rename = "use", default = "crate::step::always")]
+            pub used: crate::hyper::Hyper<bool>,
+            /// `"site"` fits the step for each site.
+            #[serde(default)]
+            pub by: Option<crate::step::By>,
+            $($fields)*
+        }
+    };
+}
+
+mod basis;
+mod combat;
+mod downsample;
+pub(crate) mod fill;
+mod gaussian_process;
+mod normalize_kernel;
+pub(crate) mod pca;
+mod rank_sum;
+mod regression;
+mod residualize;
+mod robust_scale;
+mod rule;
+mod scaling;
+mod sorting;
+mod standardize;
+pub(crate) mod tangent;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::hyper::{Axis, Tunable};
+pub use combat::Combat;
+pub use downsample::Downsample;
+pub use gaussian_process::GaussianProcess;
+pub use normalize_kernel::{Normalization, NormalizeKernel};
+pub use pca::Pca;
+pub use rank_sum::RankSum;
+pub use residualize::Residualize;
+pub use robust_scale::RobustScale;
+pub(crate) use rule::{Fit, Parameters, Rule, Transform};
+pub use standardize::Standardize;
+
+use crate::hyper::{Axis, Hyper, Tunable};
+#[cfg(doc)]
+use crate::pipeline::Batch;
+use crate::pipeline::{StepError, Training};
+
+/// The covariate that stands for the subject's site.
+pub const SITE: &str = "site";
+
+/// A difference below this share of the numbers that gave it is taken for rounding error.
+const RESIDUE: f64 = 1e-10;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(tag = "kind", rename_all = "kebab-case")]
 pub enum Step {
-    Standardize,
+    Residualize(Residualize),
+    GaussianProcess(GaussianProcess),
+    Combat(Combat),
+    Standardize(Standardize),
+    RobustScale(RobustScale),
+    Pca(Pca),
+    RankSum(RankSum),
+    NormalizeKernel(NormalizeKernel),
+    Downsample(Downsample),
+}
+
+/// Evaluates `$body` on the settings of whichever step this is.
+macro_rules! each {
+    ($step:expr, $settings:ident => $body:expr) => {
+        match $step {
+            Step::Residualize($settings) => $body,
+            Step::GaussianProcess($settings) => $body,
+            Step::Combat($settings) => $body,
+            Step::Standardize($settings) => $body,
+            Step::RobustScale($settings) => $body,
+            Step::Pca($settings) => $body,
+            Step::RankSum($settings) => $body,
+            Step::NormalizeKernel($settings) => $body,
+            Step::Downsample($settings) => $body,
+        }
+    };
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum By {
+    Site,
+}
+
+/// The training subjects on whom a step is fitted.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum On {
+    #[default]
+    All,
+    Controls,
+}
+
+/// What is wrong with a step's settings, each as the key and the remedy.
+type Problems = Vec<(&'static str, String)>;
+
+/// What the settings of every kind of step can tell and do.
+trait Method {
+    /// As the workflow spells it.
+    fn kind(&self) -> &'static str;
+
+    /// `None` if the step leaves each feature as it is.
+    fn fit(&self, training: &Training) -> Result<Option<Fit>, StepError>;
+
+    /// Estimated seconds per feature value, or per entry of a Gram matrix.
+    fn seconds(&self) -> f64;
+
+    /// Whether it is a linear map of subjects that needs no more than their Gram matrix.
+    fn maps_subjects(&self) -> bool {
+        false
+    }
+
+    fn covariates(&self) -> &[String] {
+        &[]
+    }
+
+    fn models_sites(&self) -> bool;
+
+    fn reads_labels(&self) -> bool {
+        false
+    }
+
+    fn problems(&self) -> Problems {
+        Vec::new()
+    }
+
+    fn axes(&mut self, _visit: &mut dyn FnMut(&'static str, &mut dyn Axis)) {}
 }
 
 impl Step {
-    /// As the workflow spells it.
-    pub fn kind(&self) -> &'static str {
-        todo!()
+    fn method(&self) -> &dyn Method {
+        each!(self, settings => settings)
     }
 
-    /// The cohort columns that the step reads.
+    /// As the workflow spells it.
+    pub fn kind(&self) -> &'static str {
+        self.method().kind()
+    }
+
+    /// The cohort columns that the step reads. [`SITE`] may be among them.
     pub fn covariates(&self) -> &[String] {
-        todo!()
+        self.method().covariates()
+    }
+
+    /// False if `use` is fixed at false.
+    pub fn is_used(&self) -> bool {
+        each!(self, settings => settings.used.values().contains(&true))
     }
 
     /// Whether the step estimates anything per site, and so must adapt to an unseen one.
     pub fn models_sites(&self) -> bool {
-        todo!()
+        self.is_used() && self.method().models_sites()
+    }
+
+    /// Whether the step picks subsets of the training subjects for the learner.
+    pub fn downsamples(&self) -> bool {
+        self.is_used() && matches!(self, Self::Downsample(_))
+    }
+
+    /// The site that the settings name, which the cohort must have.
+    pub fn reference_site(&self) -> Option<&str> {
+        if let Self::Combat(combat) = self { combat.reference.as_deref() } else { None }
     }
 
     /// What is wrong with the settings, each as the key and the remedy.
     pub fn problems(&self) -> Vec<(&'static str, String)> {
-        todo!()
+        self.method().problems()
+    }
+
+    pub(crate) fn reads_labels(&self) -> bool {
+        self.is_used() && self.method().reads_labels()
+    }
+
+    pub(crate) fn maps_subjects(&self) -> bool {
+        !self.is_used() || self.method().maps_subjects()
+    }
+
+    pub(crate) fn seconds(&self) -> f64 {
+        if self.is_used() { self.method().seconds() } else { 0.0 }
+    }
+
+    /// The components that follow this step's [`Fit`], if it is a PCA.
+    pub(crate) fn pca(&self) -> Option<&Pca> {
+        if let (true, Self::Pca(pca)) = (self.is_used(), self) { Some(pca) } else { None }
+    }
+
+    pub(crate) fn fit(&self, training: &Training) -> Result<Option<Fit>, StepError> {
+        if self.is_used() { self.method().fit(training) } else { Ok(None) }
     }
 }
 
 impl Tunable for Step {
-    fn axes(&mut self, _visit: &mut dyn FnMut(&'static str, &mut dyn Axis)) {}
+    fn axes(&mut self, visit: &mut dyn FnMut(&'static str, &mut dyn Axis)) {
+        each!(self, settings => visit("use", &mut settings.used));
+        if self.is_used() {
+            each!(self, settings => settings.axes(visit));
+        }
+    }
+}
+
+fn always() -> Hyper<bool> {
+    Hyper::Fixed(true)
+}
+
+/// The problem of a hyperparameter that can take a value which is not `allowed`.
+fn outside<T: crate::hyper::Value>(
+    key: &'static str,
+    hyper: &Hyper<T>,
+    allowed: impl Fn(&T) -> bool,
+    remedy: &str,
+) -> Option<(&'static str, String)> {
+    let values = match *hyper {
+        Hyper::Range { min, max } => [min, max].into_iter().filter_map(T::from_number).collect(),
+        _ => hyper.values().to_vec(),
+    };
+    let wrong = values.iter().find(|value| !allowed(value))?;
+    Some((key, format!("`{key}` cannot be {wrong}; {remedy}")))
 }

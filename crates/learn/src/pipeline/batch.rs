@@ -1,0 +1,190 @@
+//! The two views that a step gets of subjects: with labels but for training only, or with neither.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use ndarray::{Array1, ArrayViewMut2, Axis, CowArray, Ix2, s};
+
+use super::flow::Flow;
+use crate::gram::Gram;
+use crate::step::On;
+use crate::subjects::{Arrival, Subjects};
+
+/// Receives each tile of columns in turn, and may overwrite it.
+pub(crate) type Visitor<'a> = dyn FnMut(Range<usize>, ArrayViewMut2<f64>) + 'a;
+
+/// The subjects to whom steps are applied. They have no labels.
+pub(crate) struct Batch<'a> {
+    pub subjects: &'a Subjects,
+    pub rows: Vec<usize>,
+    pub arrivals: Vec<Newcomers>,
+}
+
+/// An [`Arrival`], by positions in the batch.
+#[derive(Clone)]
+pub(crate) struct Newcomers {
+    pub members: Vec<usize>,
+    /// Not empty.
+    pub from: Vec<usize>,
+    pub case_share: Option<f64>,
+}
+
+impl<'a> Batch<'a> {
+    pub fn new(subjects: &'a Subjects, rows: Vec<usize>, arrivals: &[Arrival]) -> Self {
+        let place = |arrival: &Arrival| {
+            let at_site = |&position: &usize| subjects.sites.codes[rows[position]] == arrival.site;
+            let members: Vec<usize> = (0..rows.len()).filter(at_site).collect();
+            let mut gives = vec![false; subjects.sites.codes.len()];
+            arrival.from.iter().for_each(|&row| gives[row] = true);
+            let from: Vec<usize> = members.iter().copied().filter(|&at| gives[rows[at]]).collect();
+            (!from.is_empty()).then_some(Newcomers {
+                members,
+                from,
+                case_share: arrival.case_share,
+            })
+        };
+        let arrivals = arrivals.iter().filter_map(place).collect();
+        Self { subjects, rows, arrivals }
+    }
+
+    /// For each subject, the index of its site among `known`.
+    pub fn find_sites<'b>(&self, known: impl Iterator<Item = &'b str>) -> Vec<Option<usize>> {
+        let sites = &self.subjects.sites;
+        let mut found = vec![None; sites.names.len()];
+        for (index, name) in known.enumerate() {
+            if let Ok(site) = sites.names.binary_search_by(|site| site.as_str().cmp(name)) {
+                found[site] = Some(index);
+            }
+        }
+        self.rows.iter().map(|&row| found[sites.codes[row]]).collect()
+    }
+
+    pub fn site_count(&self) -> usize {
+        let mut present = vec![false; self.subjects.sites.names.len()];
+        self.rows.iter().for_each(|&row| present[self.subjects.sites.codes[row]] = true);
+        present.into_iter().filter(|&present| present).count()
+    }
+}
+
+/// A batch's features, as the steps so far leave them.
+#[derive(Clone, Copy)]
+pub(crate) enum Features<'a> {
+    Tiles(&'a Flow<'a>),
+    Gram(&'a Gram),
+}
+
+impl<'a> Features<'a> {
+    fn flow(self) -> &'a Flow<'a> {
+        let Self::Tiles(flow) = self else {
+            unreachable!("`split` keeps this step out of the tail")
+        };
+        flow
+    }
+
+    pub fn sweep(self, visit: &mut Visitor) {
+        self.flow().sweep(visit);
+    }
+
+    /// The squared length of each subject's feature vector.
+    pub fn squares(self) -> Array1<f64> {
+        match self {
+            Self::Gram(gram) => (0..gram.rows()).map(|i| gram.uncentred(i, i)).collect(),
+            Self::Tiles(flow) => {
+                let mut squares = Array1::zeros(flow.rows());
+                flow.sweep(&mut |_, tile| {
+                    squares
+                        .iter_mut()
+                        .zip(tile.rows())
+                        .for_each(|(sum, row)| *sum += row.dot(&row));
+                });
+                squares
+            }
+        }
+    }
+}
+
+/// All that a step may learn from. It gives no access to a held-out subject's features.
+pub(crate) struct Training<'a> {
+    pub subjects: &'a Subjects,
+    /// Not empty. Positions count along these.
+    pub rows: &'a [usize],
+    pub labels: &'a [bool],
+    features: Features<'a>,
+    /// To how many sites the fit will be applied, if that is known.
+    sites: Option<usize>,
+}
+
+impl<'a> Training<'a> {
+    /// The first subjects of `batch`, one for each of `count`. An `open` fit must serve any site.
+    pub(super) fn new(
+        batch: &'a Batch,
+        count: usize,
+        labels: &'a [bool],
+        features: Features<'a>,
+        open: bool,
+    ) -> Self {
+        let sites = (!open).then(|| batch.site_count());
+        Self { subjects: batch.subjects, rows: &batch.rows[..count], labels, features, sites }
+    }
+
+    /// The positions of the subjects that `on` names, or of everyone if there is none.
+    pub fn fitting(&self, on: On) -> Vec<usize> {
+        let everyone = 0..self.rows.len();
+        if on == On::Controls && self.labels.contains(&false) {
+            everyone.filter(|&position| !self.labels[position]).collect()
+        } else {
+            everyone.collect()
+        }
+    }
+
+    /// `positions` by the name of their site.
+    pub fn by_site(&self, positions: &[usize]) -> Vec<(&'a str, Vec<usize>)> {
+        let sites = &self.subjects.sites;
+        let named = |group: Vec<usize>| {
+            let name = sites.names[sites.codes[self.rows[positions[group[0]]]]].as_str();
+            (name, group.into_iter().map(|index| positions[index]).collect())
+        };
+        self.site_groups(positions).into_iter().map(named).collect()
+    }
+
+    /// Indices into `positions`, grouped by site.
+    pub fn site_groups(&self, positions: &[usize]) -> Vec<Vec<usize>> {
+        let mut groups: BTreeMap<usize, Vec<usize>> = BTreeMap::new();
+        for (index, &position) in positions.iter().enumerate() {
+            groups.entry(self.subjects.sites.codes[self.rows[position]]).or_default().push(index);
+        }
+        groups.into_values().collect()
+    }
+
+    /// Whether the fit may be applied to more sites than these, which are training sites.
+    pub fn serves_more_than(&self, sites: usize) -> bool {
+        self.sites.is_none_or(|served| served > sites)
+    }
+
+    pub fn batch(&self) -> Batch<'a> {
+        Batch::new(self.subjects, self.rows.to_vec(), &[])
+    }
+
+    pub fn width(&self) -> usize {
+        self.features.flow().width()
+    }
+
+    pub fn sweep(&self, visit: &mut Visitor) {
+        let count = self.rows.len();
+        self.features.sweep(&mut |columns, tile| visit(columns, tile.split_at(Axis(0), count).0));
+    }
+
+    /// The squared length of each subject's feature vector.
+    pub fn squares(&self) -> Array1<f64> {
+        self.features.squares().slice_move(s![..self.rows.len()])
+    }
+
+    /// The inner products of the subjects' features, less some common offset.
+    pub fn products(&self) -> CowArray<'a, f64, Ix2> {
+        let own = s![..self.rows.len(), ..self.rows.len()];
+        match self.features {
+            Features::Gram(gram) => gram.products.slice(own).into(),
+            Features::Tiles(flow) => flow.gram().products.slice_move(own).into(),
+        }
+    }
+}

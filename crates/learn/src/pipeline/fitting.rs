@@ -1,0 +1,106 @@
+//! Fits one step after another, each on what the earlier ones leave.
+
+use ndarray::{Array2, Axis};
+
+use super::StepError;
+use super::batch::{Batch, Features, Training};
+use super::flow::Flow;
+use super::stage::{Stage, class_means};
+use crate::gram::Gram;
+use crate::source::Source;
+use crate::step::tangent::Tangent;
+use crate::step::{Step, fill};
+use crate::subjects::{Rows, Subjects};
+
+pub(super) struct Fitting<'a> {
+    pub batch: Batch<'a>,
+    pub train: usize,
+    labels: &'a [bool],
+    /// Whether the fit will be kept for subjects who are yet to come.
+    open: bool,
+}
+
+impl<'a> Fitting<'a> {
+    pub fn new(
+        subjects: &'a Subjects,
+        rows: &Rows,
+        labels: &'a [bool],
+        open: bool,
+    ) -> Result<Self, StepError> {
+        if rows.train.is_empty() {
+            return Err(StepError("there is no training subject to fit the steps on".to_owned()));
+        }
+        let batch = Batch::new(subjects, rows.all(), &rows.arrivals);
+        Ok(Self { batch, train: rows.train.len(), labels, open })
+    }
+
+    /// The source with its covariances embedded and its gaps filled.
+    pub fn start<'s>(&self, source: &'s dyn Source) -> Result<(Flow<'s>, Vec<Tangent>), StepError> {
+        let mut flow = Flow::of_source(source, &self.batch.rows, self.train);
+        let mut tangents = Vec::new();
+        for columns in source.covariances() {
+            let mut matrices = Array2::zeros((self.batch.rows.len(), columns.len()));
+            source.read(&self.batch.rows, columns.clone(), matrices.view_mut());
+            let (train, held) = matrices.view_mut().split_at(Axis(0), self.train);
+            let tangent = Tangent::fit(train)?;
+            tangent.embed(held)?;
+            tangents.push(tangent);
+            flow.replace(columns.start, matrices);
+        }
+        if self.open || source.has_gaps() {
+            let stage = Stage::new(fill::fit(), None, &self.batch, Features::Tiles(&flow))?;
+            flow.stages.push(stage);
+        }
+        Ok((flow, tangents))
+    }
+
+    fn stage(&self, step: &Step, features: Features) -> Result<Option<Stage>, StepError> {
+        let training = Training::new(&self.batch, self.train, self.labels, features, self.open);
+        let Some(fit) = step.fit(&training)? else { return Ok(None) };
+        let aligns = step.models_sites() && (self.open || !self.batch.arrivals.is_empty());
+        let means = aligns.then(|| class_means(self.train, self.labels));
+        Stage::new(fit, means, &self.batch, features).map(Some)
+    }
+
+    /// Adds `steps` to the flow. A PCA starts a new flow, and hands `ended` the old one with the
+    /// matrix that mixes its centred training subjects into the loadings.
+    pub fn on_features<'s>(
+        &self,
+        steps: &[Step],
+        mut flow: Flow<'s>,
+        ended: &mut dyn FnMut(Flow<'s>, Array2<f64>),
+    ) -> Result<Flow<'s>, StepError> {
+        for step in steps {
+            let stage = self.stage(step, Features::Tiles(&flow))?;
+            flow.stages.extend(stage);
+            if let Some(pca) = step.pca() {
+                let [scores, mixing] = pca.scores(&flow.gram(), self.train)?;
+                ended(std::mem::replace(&mut flow, Flow::of_matrix(scores, self.train)), mixing);
+            }
+        }
+        Ok(flow)
+    }
+
+    /// Runs a tail of [`super::split`].
+    pub fn on_gram(&self, tail: &[Step], mut gram: Gram) -> Result<Gram, StepError> {
+        for (index, step) in tail.iter().enumerate() {
+            if let Some(stage) = self.stage(step, Features::Gram(&gram))? {
+                stage.map(&mut gram, self.train);
+            }
+            if let Some(pca) = step.pca() {
+                let [scores, _] = pca.scores(&gram, self.train)?;
+                return self.gram(&tail[index + 1..], Flow::of_matrix(scores, self.train));
+            }
+        }
+        Ok(gram)
+    }
+
+    pub fn gram(&self, steps: &[Step], flow: Flow) -> Result<Gram, StepError> {
+        let (head, tail) = super::split(steps);
+        let gram = self.on_features(head, flow, &mut |_, _| ())?.gram();
+        if !gram.products.diag().sum().is_finite() {
+            return Err(StepError::overflow());
+        }
+        self.on_gram(tail, gram)
+    }
+}

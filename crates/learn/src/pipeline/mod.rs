@@ -1,0 +1,126 @@
+//! A list of steps, fitted on training subjects and applied to all.
+//!
+//! `labels` always belong to `rows.train`, in order, with `true` for a case. They may be empty
+//! where [`reads_labels`] is false. The steps' hyperparameters are all fixed.
+
+mod batch;
+mod fitting;
+mod flow;
+mod stage;
+
+use ndarray::Array2;
+
+pub(crate) use batch::{Batch, Features, Training};
+use fitting::Fitting;
+
+use crate::gram::{Accumulator, Gram};
+use crate::source::Source;
+use crate::step::Step;
+use crate::subjects::{Rows, Subjects};
+
+/// Columns per tile: a few hundred subjects' worth stays in the cache. Rows whose length is a power
+/// of two would compete for the same cache lines.
+pub(crate) const TILE: usize = 248;
+
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct StepError(pub String);
+
+impl StepError {
+    pub(crate) fn overflow() -> Self {
+        Self("the features are infinite or too large to multiply; rescale them".to_owned())
+    }
+}
+
+/// The transformed features of `rows`. Gaps are filled and covariances embedded before the steps.
+pub fn features(
+    steps: &[Step],
+    source: &dyn Source,
+    subjects: &Subjects,
+    rows: &Rows,
+    labels: &[bool],
+) -> Result<Array2<f64>, StepError> {
+    let fitting = Fitting::new(subjects, rows, labels, false)?;
+    Ok(fitting.on_features(steps, fitting.start(source)?.0, &mut |_, _| ())?.collect())
+}
+
+/// The Gram matrix of [`features`], accumulated over column tiles in bounded memory.
+pub fn gram(
+    steps: &[Step],
+    source: &dyn Source,
+    subjects: &Subjects,
+    rows: &Rows,
+    labels: &[bool],
+) -> Result<Gram, StepError> {
+    let fitting = Fitting::new(subjects, rows, labels, false)?;
+    fitting.gram(steps, fitting.start(source)?.0)
+}
+
+/// Splits off the longest tail of steps that [`on_gram`] can run, with no pass over the features.
+pub fn split(steps: &[Step]) -> (&[Step], &[Step]) {
+    // A PCA turns the Gram matrix back into a few features, so that any step can follow it.
+    let reach = steps.iter().position(|step| step.pca().is_some()).unwrap_or(steps.len());
+    let head = steps[..reach].iter().rposition(|step| !step.maps_subjects());
+    steps.split_at(head.map_or(0, |last| last + 1))
+}
+
+/// Runs a tail from [`split`] on the Gram matrix of `rows`.
+pub fn on_gram(
+    tail: &[Step],
+    gram: &Gram,
+    subjects: &Subjects,
+    rows: &Rows,
+    labels: &[bool],
+) -> Result<Gram, StepError> {
+    Fitting::new(subjects, rows, labels, false)?.on_gram(tail, gram.clone())
+}
+
+/// Whether the transformed features depend on the labels; `shares` tells if any arrival has a case
+/// share. Downsampling does not count: it reads them in [`samples`] alone.
+pub fn reads_labels(steps: &[Step], shares: bool) -> bool {
+    steps.iter().any(|step| step.reads_labels() || (shares && step.models_sites()))
+}
+
+/// The subsets of the training subjects on which the learner is fitted, to be averaged, as
+/// positions in `rows.train`. `None` unless a step downsamples.
+pub fn samples(
+    steps: &[Step],
+    subjects: &Subjects,
+    rows: &Rows,
+    labels: &[bool],
+    seed: crate::random::Seed,
+) -> Option<Vec<Vec<usize>>> {
+    steps.iter().rev().find_map(|step| match step {
+        Step::Downsample(downsample) if step.is_used() => {
+            Some(downsample.draw(subjects, &rows.train, labels, seed))
+        }
+        _ => None,
+    })
+}
+
+/// Estimated seconds for [`gram`], or without a `width` for [`on_gram`], from the shape alone.
+pub fn cost(steps: &[Step], rows: usize, width: Option<usize>, covariances: bool) -> f64 {
+    let n = rows as f64;
+    let seconds = |steps: &[Step]| steps.iter().map(Step::seconds).sum::<f64>();
+    // An eigendecomposition grows faster than the matrix, which shows from a few hundred subjects.
+    let decompositions = steps.iter().filter(|step| step.pca().is_some()).count() as f64;
+    let on_gram = |tail| 5e-6 + n * n * (3e-10 + seconds(tail) + 1.5e-10 * n * decompositions);
+    let Some(width) = width.map(|width| width as f64) else { return on_gram(steps) };
+    let (head, tail) = split(steps);
+    let embedding = if covariances { 6e-7 + 3e-9 * width.sqrt() } else { 0.0 };
+    n * width * (1e-9 + 2e-11 * n + seconds(head) + embedding) + on_gram(tail)
+}
+
+/// Estimated peak bytes for [`gram`], besides the source.
+pub fn memory(steps: &[Step], rows: usize, width: usize, covariances: bool) -> u64 {
+    // ComBat keeps two parameters per site and feature; this allows for sites of 50 subjects.
+    let tables = steps.iter().map(|step| match step {
+        Step::Combat(_) => 24 + rows / 25,
+        Step::RankSum(_) => 3,
+        _ => 0,
+    });
+    let per_feature = tables.sum::<usize>() + if covariances { 2 * rows } else { 0 };
+    let squares = if steps.iter().any(|step| step.pca().is_some()) { 7 } else { 2 };
+    let tiles = 2 * TILE + Accumulator::depth(rows);
+    8 * (width * per_feature + rows * (squares * rows + tiles)) as u64
+}

@@ -1,0 +1,115 @@
+//! A fitted step at work on one batch, in the space of features or of subjects.
+
+use std::ops::{AddAssign, Range};
+
+use ndarray::{Array1, Array2, ArrayView2, ArrayViewMut2, Zip, s};
+
+use super::StepError;
+use super::batch::{Batch, Features, Newcomers};
+use crate::gram::Gram;
+use crate::linalg;
+use crate::step::{Fit, Parameters, Transform};
+
+pub(super) struct Stage {
+    pub fit: Fit,
+    /// For a step that models sites, the means that it gives the training subjects: of all, of the
+    /// controls and of the cases. Unseen sites are moved onto them.
+    pub means: Option<Parameters>,
+    transform: Box<dyn Transform>,
+    arrivals: Vec<Newcomers>,
+}
+
+impl Stage {
+    pub fn new(
+        fit: Fit,
+        means: Option<Parameters>,
+        batch: &Batch,
+        features: Features,
+    ) -> Result<Self, StepError> {
+        let transform = fit.adapt(batch, features)?;
+        Ok(Self { fit, means, transform, arrivals: batch.arrivals.clone() })
+    }
+
+    /// Transforms a tile whose first `train` rows are the training subjects, and returns how many
+    /// columns are left. `record` receives the parameters and the means.
+    pub fn run(
+        &self,
+        columns: Range<usize>,
+        mut tile: ArrayViewMut2<f64>,
+        train: usize,
+        mut record: impl FnMut(ArrayView2<f64>, Option<ArrayView2<f64>>),
+    ) -> usize {
+        let parameters = self.fit.parameters.of(columns.clone(), tile.slice(s![..train, ..]));
+        let width = self.transform.apply(parameters.view(), columns.clone(), tile.view_mut());
+        let means = self.align(columns, tile.view_mut(), train);
+        self.transform.finish(parameters.view(), tile);
+        record(parameters.view(), means.as_ref().map(|means| means.view()));
+        width
+    }
+
+    /// Moves each unseen site onto the training mean at its case share, and returns the means.
+    fn align(
+        &self,
+        columns: Range<usize>,
+        mut tile: ArrayViewMut2<f64>,
+        train: usize,
+    ) -> Option<Array2<f64>> {
+        let means = self.means.as_ref()?.of(columns, tile.slice(s![..train, ..])).into_owned();
+        for Newcomers { members, from, case_share } in &self.arrivals {
+            let mut shift = match *case_share {
+                Some(share) => &means.row(1) * (1.0 - share) + &means.row(2) * share,
+                None => means.row(0).to_owned(),
+            };
+            from.iter()
+                .for_each(|&row| shift.scaled_add(-(from.len() as f64).recip(), &tile.row(row)));
+            members.iter().for_each(|&row| tile.row_mut(row).add_assign(&shift));
+        }
+        Some(means)
+    }
+
+    /// For a step that is a linear map `A` of subjects, `K ← A K Aᵀ`.
+    pub fn map(&self, gram: &mut Gram, train: usize) {
+        let rows = gram.rows();
+        let map_rows = |matrix: &mut Array2<f64>| {
+            let parameters = self.fit.parameters.of(0..rows, matrix.slice(s![..train, ..]));
+            self.transform.apply(parameters.view(), 0..rows, matrix.view_mut());
+            self.align(0..rows, matrix.view_mut(), train);
+        };
+        map_rows(&mut gram.products);
+        linalg::transpose(&mut gram.products);
+        map_rows(&mut gram.products);
+
+        // Subject i is left with `(A 1)ᵢ` times the offset. Their mean multiple is the new offset.
+        let side = |(i, side): (usize, usize)| [1.0, gram.with_offset[i], gram.sums[i]][side];
+        let mut sides = Array2::from_shape_fn((rows, 3), side);
+        self.run(0..3, sides.view_mut(), train, |_, _| ());
+        let multiple = sides.slice(s![..train, 0]).sum() / train as f64;
+        let (excess, with_offset) = (&sides.column(0) - multiple, sides.column(1));
+        let along = &with_offset + &excess * gram.offset_square;
+        if excess.iter().any(|&excess| excess != 0.0) {
+            for (i, row) in gram.products.rows_mut().into_iter().enumerate() {
+                Zip::from(row).and(&along).and(&excess).for_each(|product, along, other| {
+                    *product += excess[i] * along + with_offset[i] * other;
+                });
+            }
+        }
+        linalg::mirror(&mut gram.products);
+        gram.with_offset = along * multiple;
+        gram.sums = &sides.column(2) + &excess * gram.offset_sum;
+        gram.offset_square *= multiple * multiple;
+        gram.offset_sum *= multiple;
+    }
+}
+
+/// Estimates [`Stage::means`]. A class that `labels` lacks gets the mean of all.
+pub(super) fn class_means(train: usize, labels: &[bool]) -> Parameters {
+    let mut weights = Array2::from_elem((3, train), (train as f64).recip());
+    for (row, class) in [(1, false), (2, true)] {
+        let count = labels.iter().filter(|&&label| label == class).count();
+        if count > 0 {
+            let weight = |&label: &bool| f64::from(label == class) / count as f64;
+            weights.row_mut(row).assign(&labels.iter().map(weight).collect::<Array1<f64>>());
+        }
+    }
+    Parameters::estimated(move |train| linalg::product(weights.view(), train))
+}

@@ -1,0 +1,138 @@
+//! Subjects' covariates as the terms of a regression.
+
+use std::f64::consts::FRAC_1_SQRT_2;
+
+use itertools::Itertools;
+use ndarray::{Array1, Array2, Axis, concatenate};
+use serde::{Deserialize, Serialize};
+
+use super::SITE;
+use super::gaussian_process::Curve;
+use crate::pipeline::StepError;
+use crate::subjects::{Categories, Covariate, Subjects};
+
+/// Every term has mean zero over the subjects of the fit, and spans about one unit among them.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Basis {
+    covariates: Vec<(String, Coding)>,
+    /// Further terms, which are smooth functions of the others.
+    pub curve: Option<Curve>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+enum Coding {
+    Number {
+        mean: f64,
+        factor: f64,
+    },
+    /// A term for each level, with its share of the subjects. Any other level gets the mean effect.
+    Levels(Vec<(String, f64)>),
+}
+
+enum Column<'a> {
+    Numbers(&'a [f64]),
+    Categories(&'a Categories),
+}
+
+impl Basis {
+    /// `rows` is not empty.
+    pub fn fit(names: &[String], subjects: &Subjects, rows: &[usize]) -> Result<Self, StepError> {
+        let count = rows.len() as f64;
+        let mut covariates = Vec::with_capacity(names.len());
+        for name in names {
+            let coding = match column(subjects, name)? {
+                Column::Numbers(values) => {
+                    let values = rows.iter().map(|&row| values[row]);
+                    let (low, high) = values.clone().minmax().into_option().unwrap_or_default();
+                    let factor = if high > low { (high - low).recip() } else { 0.0 };
+                    Coding::Number { mean: values.sum::<f64>() / count, factor }
+                }
+                Column::Categories(categories) => {
+                    let mut shares = vec![0.0; categories.names.len()];
+                    rows.iter().for_each(|&row| shares[categories.codes[row]] += 1.0);
+                    let levels = categories.names.iter().zip(shares).filter(|level| level.1 > 0.0);
+                    Coding::Levels(levels.map(|(name, n)| (name.clone(), n / count)).collect())
+                }
+            };
+            covariates.push((name.clone(), coding));
+        }
+        Ok(Self { covariates, curve: None })
+    }
+
+    /// The number of terms.
+    pub fn size(&self) -> usize {
+        self.linear_size() + self.curve.as_ref().map_or(0, Curve::size)
+    }
+
+    fn linear_size(&self) -> usize {
+        let size = |(_, coding): &(String, Coding)| match coding {
+            Coding::Number { .. } => 1,
+            Coding::Levels(levels) => levels.len(),
+        };
+        self.covariates.iter().map(size).sum()
+    }
+
+    /// Terms × `rows`.
+    pub fn terms(&self, subjects: &Subjects, rows: &[usize]) -> Result<Array2<f64>, StepError> {
+        let mut entries = Vec::with_capacity(self.linear_size() * rows.len());
+        for (name, coding) in &self.covariates {
+            match (coding, column(subjects, name)?) {
+                (Coding::Number { mean, factor }, Column::Numbers(values)) => {
+                    entries.extend(rows.iter().map(|&row| (values[row] - mean) * factor));
+                }
+                (Coding::Levels(levels), Column::Categories(categories)) => {
+                    let find = |name| levels.binary_search_by(|level| level.0.cmp(name)).ok();
+                    let found: Vec<_> = categories.names.iter().map(find).collect();
+                    for (level, (_, share)) in levels.iter().enumerate() {
+                        // Two levels stand one unit apart, as they would if coded 0 and 1.
+                        let term = |own| (f64::from(own == level) - share) * FRAC_1_SQRT_2;
+                        let own = rows.iter().map(|&row| found[categories.codes[row]]);
+                        entries.extend(own.map(|own| own.map_or(0.0, term)));
+                    }
+                }
+                (Coding::Number { .. }, _) => return Err(changed(name, "numbers", "text")),
+                (Coding::Levels(_), _) => return Err(changed(name, "categories", "numbers")),
+            }
+        }
+        let linear = Array2::from_shape_vec((self.linear_size(), rows.len()), entries)
+            .expect("one entry for each term and subject");
+        Ok(match &self.curve {
+            Some(curve) => concatenate![Axis(0), linear, curve.terms(linear.view())],
+            None => linear,
+        })
+    }
+}
+
+/// Subtracts from every term its mean over each group of columns.
+pub(super) fn centre(terms: &mut Array2<f64>, groups: &[Vec<usize>]) {
+    for mut term in terms.rows_mut() {
+        for group in groups {
+            let mean = group.iter().map(|&i| term[i]).sum::<f64>() / group.len() as f64;
+            group.iter().for_each(|&i| term[i] -= mean);
+        }
+    }
+}
+
+/// `terms` below a row that holds `value`.
+pub(super) fn with_constant(value: f64, terms: &Array2<f64>) -> Array2<f64> {
+    let constant = Array1::from_elem(terms.ncols(), value).insert_axis(Axis(0));
+    concatenate![Axis(0), constant, *terms]
+}
+
+fn column<'a>(subjects: &'a Subjects, name: &str) -> Result<Column<'a>, StepError> {
+    match subjects.covariates.get(name) {
+        _ if name == SITE => Ok(Column::Categories(&subjects.sites)),
+        Some(Covariate::Numeric(values)) => Ok(Column::Numbers(values)),
+        Some(Covariate::Categorical(categories)) => Ok(Column::Categories(categories)),
+        None => {
+            Err(StepError(format!("a step needs the covariate `{name}`; add it to the cohort")))
+        }
+    }
+}
+
+fn changed(name: &str, then: &str, now: &str) -> StepError {
+    StepError(format!(
+        "the covariate `{name}` held {then} when the model was trained, but holds {now} here; \
+         write it as the training cohort did, or translate it with `recode`"
+    ))
+}

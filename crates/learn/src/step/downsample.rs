@@ -1,0 +1,91 @@
+//! Balances the classes by drawing from the larger one, without replacement, as many subjects as
+//! the smaller has. The learner is fitted on each draw, and its decision values are averaged.
+
+use rand::seq::IndexedRandom;
+
+use super::{Fit, Method, Problems, outside};
+use crate::hyper::{Axis, Hyper};
+use crate::pipeline::{StepError, Training};
+use crate::random::Seed;
+use crate::subjects::Subjects;
+
+settings! {
+    /// Fits the learner on equally many cases and controls. Other steps see every training subject.
+    Downsample {
+        /// How many draws are averaged.
+        #[serde(default = "ten")]
+        pub repeats: Hyper<usize>,
+    }
+}
+
+fn ten() -> Hyper<usize> {
+    Hyper::Fixed(10)
+}
+
+impl Method for Downsample {
+    fn kind(&self) -> &'static str {
+        "downsample"
+    }
+
+    fn fit(&self, _: &Training) -> Result<Option<Fit>, StepError> {
+        Ok(None)
+    }
+
+    fn seconds(&self) -> f64 {
+        0.0
+    }
+
+    fn maps_subjects(&self) -> bool {
+        true
+    }
+
+    fn models_sites(&self) -> bool {
+        false
+    }
+
+    fn problems(&self) -> Problems {
+        let allowed = |repeats: &usize| (1..=100_000).contains(repeats);
+        Vec::from_iter(outside("repeats", &self.repeats, allowed, "give a number from 1 to 100000"))
+    }
+
+    fn axes(&mut self, visit: &mut dyn FnMut(&'static str, &mut dyn Axis)) {
+        visit("repeats", &mut self.repeats);
+    }
+}
+
+impl Downsample {
+    /// Ascending positions in `train`. By site, a site with one class gives no subject; if that
+    /// leaves nobody, the classes are balanced over all sites instead.
+    pub(crate) fn draw(
+        &self,
+        subjects: &Subjects,
+        train: &[usize],
+        labels: &[bool],
+        seed: Seed,
+    ) -> Vec<Vec<usize>> {
+        let strata = |by_site: bool| {
+            let mut strata = vec![[Vec::new(), Vec::new()]; subjects.sites.names.len().max(1)];
+            for (position, (&row, &case)) in train.iter().zip(labels).enumerate() {
+                let site = if by_site { subjects.sites.codes[row] } else { 0 };
+                strata[site][usize::from(case)].push(position);
+            }
+            strata.retain(|classes| classes.iter().all(|class| !class.is_empty()));
+            Some(strata).filter(|strata| !strata.is_empty())
+        };
+        let Some(strata) = strata(self.by.is_some()).or_else(|| strata(false)) else {
+            return vec![(0..train.len()).collect()];
+        };
+        let balanced = strata.iter().all(|[controls, cases]| controls.len() == cases.len());
+        let draw = |repeat: usize| {
+            let mut rng = seed.at(repeat as u64).rng();
+            let mut sample: Vec<usize> = Vec::new();
+            for classes in &strata {
+                let count = classes[0].len().min(classes[1].len());
+                classes.iter().for_each(|class| sample.extend(class.sample(&mut rng, count)));
+            }
+            sample.sort_unstable();
+            sample
+        };
+        (0..if balanced { 1 } else { *self.repeats.get() }).map(draw).collect()
+    }
+}

@@ -1,0 +1,48 @@
+//! A missing cell takes its feature's mean over the training subjects.
+
+use std::ops::Range;
+
+use ndarray::{Array1, Array2, ArrayView2, ArrayViewMut2, Axis, Zip};
+
+use super::{Fit, Parameters, Rule, Transform};
+
+pub(crate) fn fit() -> Fit {
+    Fit { rule: Rule::Fill, parameters: Parameters::estimated(means) }
+}
+
+/// NaN for a feature that no training subject has.
+pub(super) fn means(train: ArrayView2<f64>) -> Array2<f64> {
+    let mut sums = Array1::<f64>::zeros(train.ncols());
+    let mut counts = sums.clone();
+    for row in train.rows() {
+        Zip::from(&mut sums).and(&mut counts).and(row).for_each(|sum, count, &x| {
+            *sum += if x.is_nan() { 0.0 } else { x };
+            *count += if x.is_nan() { 0.0 } else { 1.0 };
+        });
+    }
+    (sums / counts).insert_axis(Axis(0))
+}
+
+/// A feature that has no mean becomes zero for everyone.
+pub(super) fn fill(means: ArrayView2<f64>, mut tile: ArrayViewMut2<f64>) {
+    for row in tile.rows_mut() {
+        Zip::from(row).and(means.row(0)).for_each(|x, &mean| {
+            let filled = if x.is_nan() { mean } else { *x };
+            *x = if mean.is_nan() { 0.0 } else { filled };
+        });
+    }
+}
+
+pub(super) struct Filling;
+
+impl Transform for Filling {
+    fn apply(
+        &self,
+        means: ArrayView2<f64>,
+        columns: Range<usize>,
+        tile: ArrayViewMut2<f64>,
+    ) -> usize {
+        fill(means, tile);
+        columns.len()
+    }
+}

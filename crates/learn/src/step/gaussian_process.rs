@@ -1,0 +1,329 @@
+//! Gaussian-process residualisation (Kostro et al. 2014), with hyperparameters that all features
+//! share. With covariates `c` scaled to their range, a feature has an unknown mean and covariance
+//!
+//! `σ² (a cᵀc′ + b exp(−‖c − c′‖² / 2ℓ²) + I)`.
+//!
+//! `a`, `b`, `ℓ` and `σ` maximise the restricted likelihood of the fitting subjects, and everyone
+//! loses the posterior mean. The squared exponential has low rank, so a pivoted Cholesky
+//! factorisation turns it into a few terms: the fit is then a ridge regression, and an evaluation
+//! of the likelihood does not touch a matrix of subjects × subjects.
+
+use ndarray::{Array1, Array2, ArrayView1, ArrayView2, Axis, concatenate, s};
+use serde::{Deserialize, Serialize};
+
+use super::regression::{self, Problem};
+use super::{Fit, Method, On, Problems, SITE, basis};
+use crate::linalg;
+use crate::pipeline::{StepError, Training};
+
+/// The share of a subject's prior variance that the factorisation may miss.
+const MISSED_VARIANCE: f64 = 1e-6;
+const MOST_KNOTS: usize = 256;
+/// `ℓ` stays within this many halvings and doublings of the typical distance between subjects.
+const OCTAVES: (i32, i32) = (-3, 2);
+/// The bounds of `a` and `b`.
+const RATIOS: (f64, f64) = (1e-8, 1e6);
+/// A gain in deviance per feature that is not worth another round.
+const NEGLIGIBLE: f64 = 1e-4;
+
+settings! {
+    /// Removes smooth effects of covariates, linear or not.
+    GaussianProcess {
+        /// Cohort columns, numeric or categorical.
+        pub covariates: Vec<String>,
+        #[serde(default)]
+        pub on: On,
+    }
+}
+
+impl Method for GaussianProcess {
+    fn kind(&self) -> &'static str {
+        "gaussian-process"
+    }
+
+    fn fit(&self, training: &Training) -> Result<Option<Fit>, StepError> {
+        let products = training.products();
+        let refine = |problem: &mut Problem| maximise_likelihood(problem, products.view());
+        regression::fit(training, &self.covariates, self.on, self.by.is_some(), &refine).map(Some)
+    }
+
+    fn seconds(&self) -> f64 {
+        1.5e-8
+    }
+
+    fn maps_subjects(&self) -> bool {
+        true
+    }
+
+    fn covariates(&self) -> &[String] {
+        &self.covariates
+    }
+
+    fn models_sites(&self) -> bool {
+        self.by.is_some() || self.covariates.iter().any(|name| name == SITE)
+    }
+
+    fn reads_labels(&self) -> bool {
+        self.on == On::Controls
+    }
+
+    fn problems(&self) -> Problems {
+        let remedy = r#"name the columns to remove, as in covariates = ["age", "sex"]"#;
+        Vec::from_iter(self.covariates.is_empty().then(|| ("covariates", remedy.to_owned())))
+    }
+}
+
+/// Terms whose products give the squared exponential kernel.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Curve {
+    length: f64,
+    knots: Vec<Knot>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+struct Knot {
+    at: Vec<f64>,
+    /// The values here of the terms so far; the last is this knot's own.
+    terms: Vec<f64>,
+    /// Of this knot's term, over the fitting subjects.
+    mean: f64,
+}
+
+impl Curve {
+    /// The curve through `points`, which is covariates × subjects, and its terms there.
+    fn fit(points: ArrayView2<f64>, length: f64) -> (Self, Array2<f64>) {
+        let mut curve = Self { length, knots: Vec::new() };
+        let mut terms = Array2::zeros((0, points.ncols()));
+        let mut missed = Array1::<f64>::ones(points.ncols());
+        while curve.size() < MOST_KNOTS {
+            // Only a clear lead displaces an earlier subject, so that rounding does not choose.
+            let lead =
+                |best: usize, i: usize| if missed[i] > 1.001 * missed[best] { i } else { best };
+            let worst = (0..missed.len()).fold(0, lead);
+            if missed[worst] <= MISSED_VARIANCE {
+                break;
+            }
+            let own = terms.column(worst).into_iter().copied().chain([missed[worst].sqrt()]);
+            let mut knot =
+                Knot { at: points.column(worst).to_vec(), terms: own.collect(), mean: 0.0 };
+            let term = knot.term(points, length, terms.view());
+            knot.mean = term.sum() / term.len() as f64;
+            missed.zip_mut_with(&term, |missed, x| *missed -= x * x);
+            terms.push_row(term.view()).expect("one value for each subject");
+            curve.knots.push(knot);
+        }
+        curve.centre(&mut terms);
+        (curve, terms)
+    }
+
+    pub(super) fn size(&self) -> usize {
+        self.knots.len()
+    }
+
+    /// Terms × subjects, from covariates × subjects.
+    pub(super) fn terms(&self, points: ArrayView2<f64>) -> Array2<f64> {
+        let mut terms = Array2::zeros((self.size(), points.ncols()));
+        for (index, knot) in self.knots.iter().enumerate() {
+            let term = knot.term(points, self.length, terms.slice(s![..index, ..]));
+            terms.row_mut(index).assign(&term);
+        }
+        self.centre(&mut terms);
+        terms
+    }
+
+    fn centre(&self, terms: &mut Array2<f64>) {
+        terms
+            .rows_mut()
+            .into_iter()
+            .zip(&self.knots)
+            .for_each(|(mut term, knot)| term -= knot.mean);
+    }
+}
+
+impl Knot {
+    /// The kernel between this knot and `points`, less what the `earlier` terms account for.
+    fn term(&self, points: ArrayView2<f64>, length: f64, earlier: ArrayView2<f64>) -> Array1<f64> {
+        let mut term = Array1::<f64>::zeros(points.ncols());
+        for (covariate, at) in points.rows().into_iter().zip(&self.at) {
+            term.zip_mut_with(&covariate, |square, x| *square += (x - at) * (x - at));
+        }
+        let decay = -0.5 / (length * length);
+        term.mapv_inplace(|square| (decay * square).exp());
+        for (other, here) in earlier.rows().into_iter().zip(&self.terms) {
+            term.scaled_add(-here, &other);
+        }
+        term * self.terms[earlier.nrows()].recip()
+    }
+}
+
+/// Gives the problem the curve and penalties that are most likely. `products` is the Gram matrix of
+/// all training subjects.
+fn maximise_likelihood(problem: &mut Problem, products: ArrayView2<f64>) {
+    let (positions, groups) = (problem.positions, problem.groups);
+    let count = positions.len();
+    let own =
+        Array2::from_shape_fn((count, count), |(i, j)| products[[positions[i], positions[j]]]);
+    let between = |group: &Vec<usize>| {
+        let sum = |row: ArrayView1<f64>| group.iter().map(|&j| row[j]).sum::<f64>();
+        group.iter().map(|&i| sum(own.row(i))).sum::<f64>() / group.len() as f64
+    };
+    let total = own.diag().sum() - groups.iter().map(between).sum::<f64>();
+    let distance = (2.0 * problem.terms.iter().map(|x| x * x).sum::<f64>() / count as f64).sqrt();
+    let linear = problem.terms.nrows();
+    if count < groups.len() + 2 || total <= super::RESIDUE * own.diag().sum() || distance == 0.0 {
+        problem.penalties.fill(RATIOS.0.recip());
+        return;
+    }
+
+    let attempt = |octave: f64, start: [f64; 2]| {
+        let (curve, bends) = Curve::fit(problem.terms.view(), distance * octave.exp2());
+        let terms = concatenate![Axis(0), problem.terms, bends];
+        let mut centred = terms.clone();
+        basis::centre(&mut centred, groups);
+        let likelihood = Likelihood {
+            overlap: linalg::product(centred.view(), centred.t()),
+            signal: linalg::product(
+                linalg::product(centred.view(), own.view()).view(),
+                centred.t(),
+            ),
+            total,
+            freedom: (count - groups.len()) as f64,
+            linear,
+        };
+        let (ratios, deviance) = likelihood.maximise(start);
+        Attempt { curve, terms, ratios, deviance }
+    };
+    let best = search_length(&attempt, [1.0 / count as f64; 2]);
+
+    problem.penalties.fill(best.ratios[0].recip());
+    if best.ratios[1] > 2.0 * RATIOS.0 {
+        problem.penalties.resize(best.terms.nrows(), best.ratios[1].recip());
+        problem.terms = best.terms;
+        problem.basis.curve = Some(best.curve);
+    }
+}
+
+/// The best fit at one length scale.
+struct Attempt {
+    curve: Curve,
+    terms: Array2<f64>,
+    ratios: [f64; 2],
+    deviance: f64,
+}
+
+/// Walks downhill by octaves, shorter lengths first, and ends at the vertex of a parabola.
+fn search_length(attempt: &dyn Fn(f64, [f64; 2]) -> Attempt, start: [f64; 2]) -> Attempt {
+    let (mut octave, mut best) = (0, attempt(0.0, start));
+    // The deviance an octave below and above the best.
+    let mut beside = [None; 2];
+    for (side, step) in [(0, -1), (1, 1)] {
+        while beside[side].is_none() && (OCTAVES.0..=OCTAVES.1).contains(&(octave + step)) {
+            let next = attempt(f64::from(octave + step), best.ratios);
+            if next.deviance < best.deviance - NEGLIGIBLE {
+                beside[1 - side] = Some(best.deviance);
+                (octave, best) = (octave + step, next);
+            } else {
+                beside[side] = Some(next.deviance);
+            }
+        }
+    }
+    let [Some(below), Some(above)] = beside else { return best };
+    let (slope, bend) = ((above - below) / 2.0, above + below - 2.0 * best.deviance);
+    if bend <= slope.abs() || slope * slope / (2.0 * bend) < 10.0 * NEGLIGIBLE {
+        return best;
+    }
+    let vertex = attempt(f64::from(octave) - slope / bend, best.ratios);
+    if vertex.deviance < best.deviance { vertex } else { best }
+}
+
+/// With centred terms `Z`, features `X` and prior variances `σ² D`, the deviance per feature is
+/// `ln det(I + D ZZᵀ) + ν ln(tr XXᵀ − tr((D⁻¹ + ZZᵀ)⁻¹ Z XXᵀ Zᵀ))` at the best `σ`.
+struct Likelihood {
+    /// `ZZᵀ`
+    overlap: Array2<f64>,
+    /// `Z XXᵀ Zᵀ`
+    signal: Array2<f64>,
+    /// `tr XXᵀ`
+    total: f64,
+    /// `ν`
+    freedom: f64,
+    /// How many terms have the variance `a`; the rest have `b`.
+    linear: usize,
+}
+
+/// Derivatives are by the relative changes of `a` and `b`.
+struct Point {
+    deviance: f64,
+    gradient: [f64; 2],
+    information: [[f64; 2]; 2],
+}
+
+impl Likelihood {
+    /// `a` and `b` by Fisher scoring within their bounds, and the deviance there.
+    fn maximise(&self, mut ratios: [f64; 2]) -> ([f64; 2], f64) {
+        let mut point = self.at(ratios);
+        for _ in 0..50 {
+            let bounds = ratios.map(|ratio| (RATIOS.0 / ratio - 1.0, RATIOS.1 / ratio - 1.0));
+            let step = point.step(bounds);
+            if point.expected_gain(step) < NEGLIGIBLE {
+                break;
+            }
+            let better = (0..12).find_map(|halvings| {
+                let share = 0.5_f64.powi(halvings);
+                let next = [0, 1].map(|k| (ratios[k] * (1.0 + share * step[k])).max(RATIOS.0));
+                Some((next, self.at(next))).filter(|next| next.1.deviance < point.deviance)
+            });
+            let Some(better) = better else { break };
+            (ratios, point) = better;
+        }
+        (ratios, point.deviance)
+    }
+
+    fn at(&self, ratios: [f64; 2]) -> Point {
+        let size = self.overlap.nrows();
+        let kind = |term: usize| usize::from(term >= self.linear);
+        let roots = Array1::from_shape_fn(size, |term| ratios[kind(term)].sqrt());
+        let scaled = |matrix: &Array2<f64>| {
+            Array2::from_shape_fn((size, size), |(i, j)| matrix[[i, j]] * roots[i] * roots[j])
+        };
+        let mut inverse = scaled(&self.overlap);
+        inverse.diag_mut().mapv_inplace(|x| x + 1.0);
+        let log_determinant = linalg::invert(&mut inverse, 0.0);
+        let explained = linalg::product(inverse.view(), scaled(&self.signal).view());
+        let residual = (self.total - explained.diag().sum()).max(super::RESIDUE * self.total);
+
+        let (mut used, mut gradient, mut information) = ([0.0; 2], [0.0; 2], [[0.0; 2]; 2]);
+        for (i, row) in inverse.rows().into_iter().enumerate() {
+            used[kind(i)] += 1.0 - row[i];
+            gradient[kind(i)] +=
+                1.0 - row[i] - self.freedom * row.dot(&explained.row(i)) / residual;
+            for (j, x) in row.iter().enumerate() {
+                information[kind(i)][kind(j)] += (f64::from(i == j) - x).powi(2);
+            }
+        }
+        for (k, l) in [(0, 0), (0, 1), (1, 0), (1, 1)] {
+            information[k][l] -= used[k] * used[l] / self.freedom;
+        }
+        Point { deviance: log_determinant + self.freedom * residual.ln(), gradient, information }
+    }
+}
+
+impl Point {
+    fn expected_gain(&self, [x, y]: [f64; 2]) -> f64 {
+        let ([g, h], [[a, b], [_, c]]) = (self.gradient, self.information);
+        -(g * x + h * y + 0.5 * (a * x * x + c * y * y) + b * x * y)
+    }
+
+    /// The step that gains most: it is free in both ratios, or has one at a bound.
+    fn step(&self, bounds: [(f64, f64); 2]) -> [f64; 2] {
+        let ([g, h], [[a, b], [_, c]]) = (self.gradient, self.information);
+        let clamp = |step: [f64; 2]| [0, 1].map(|k| step[k].clamp(bounds[k].0, bounds[k].1));
+        let free = [(b * h - c * g) / (a * c - b * b), (b * g - a * h) / (a * c - b * b)];
+        let first_held = [bounds[0].0, bounds[0].1].map(|x| [x, -(h + b * x) / c]);
+        let second_held = [bounds[1].0, bounds[1].1].map(|y| [-(g + b * y) / a, y]);
+        let steps = [free].into_iter().chain(first_held).chain(second_held).map(clamp);
+        steps.fold([0.0; 2], |best, step| {
+            if self.expected_gain(step) > self.expected_gain(best) { step } else { best }
+        })
+    }
+}

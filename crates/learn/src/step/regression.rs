@@ -1,0 +1,211 @@
+//! Removing what covariates explain: everyone gets `x − d B`, where `d` holds the subject's terms
+//! and `B = W X` is a weighted sum of training subjects' features.
+//!
+//! Both products combine rows, so the same code transforms a tile of features and a Gram matrix.
+
+use std::ops::Range;
+
+use ndarray::{Array1, Array2, ArrayView2, ArrayViewMut2, Zip, s};
+use serde::{Deserialize, Serialize};
+
+use super::basis::{self, Basis};
+use super::{Fit, On, Parameters, RESIDUE, Rule, Transform};
+use crate::linalg;
+use crate::pipeline::{Batch, StepError, Training};
+
+/// Terms span about one unit, so one whose sum of squares adds less than this is redundant.
+const COLLINEAR: f64 = 1e-9;
+
+/// The parameters are each part's intercept and slopes, in turn.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Regression {
+    parts: Vec<Part>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+struct Part {
+    /// `None` for the last part, which serves every site that has none of its own.
+    site: Option<String>,
+    basis: Basis,
+}
+
+/// The subjects of one part, before its slopes are solved.
+pub(super) struct Problem<'a> {
+    /// Positions among the training subjects.
+    pub positions: &'a [usize],
+    /// Indices into `positions`. Slopes are estimated within these groups.
+    pub groups: &'a [Vec<usize>],
+    /// Terms × `positions`.
+    pub terms: Array2<f64>,
+    pub basis: Basis,
+    /// The ridge penalty of each term.
+    pub penalties: Vec<f64>,
+}
+
+/// A sparse matrix of parameters × subjects. Subjects come in order of site, so blocks are few.
+#[derive(Default)]
+pub(super) struct Blocks {
+    blocks: Vec<Block>,
+    parameters: usize,
+}
+
+struct Block {
+    parameters: Range<usize>,
+    subjects: Range<usize>,
+    entries: Array2<f64>,
+}
+
+/// Fits one regression, or one for each site. `refine` may add terms and penalties to each.
+pub(super) fn fit(
+    training: &Training,
+    covariates: &[String],
+    on: On,
+    by_site: bool,
+    refine: &dyn Fn(&mut Problem),
+) -> Result<Fit, StepError> {
+    let fitting = training.fitting(on);
+    let (mut regression, mut weights) = (Regression::default(), Blocks::default());
+    let mut add = |site: Option<&str>, positions: &[usize], groups: &[Vec<usize>]| {
+        let mut problem = Problem::new(training, covariates, positions, groups)?;
+        refine(&mut problem);
+        regression.add(site, problem, &mut weights);
+        Ok::<_, StepError>(())
+    };
+    if by_site {
+        let sites = training.by_site(&fitting);
+        for (site, positions) in &sites {
+            add(Some(site), positions, &[(0..positions.len()).collect()])?;
+        }
+        if training.serves_more_than(sites.len()) {
+            add(None, &fitting, &training.site_groups(&fitting))?;
+        }
+    } else {
+        add(None, &fitting, &[(0..fitting.len()).collect()])?;
+    }
+    let parameters = Parameters::estimated(move |train| weights.times(train));
+    Ok(Fit { rule: Rule::Regression(regression), parameters })
+}
+
+impl<'a> Problem<'a> {
+    pub fn new(
+        training: &Training,
+        covariates: &[String],
+        positions: &'a [usize],
+        groups: &'a [Vec<usize>],
+    ) -> Result<Self, StepError> {
+        let rows: Vec<usize> = positions.iter().map(|&position| training.rows[position]).collect();
+        let basis = Basis::fit(covariates, training.subjects, &rows)?;
+        let terms = basis.terms(training.subjects, &rows)?;
+        Ok(Self { positions, groups, penalties: vec![0.0; terms.nrows()], terms, basis })
+    }
+}
+
+impl Regression {
+    /// Solves a part, and appends to `weights` what turns training features into its parameters.
+    pub(super) fn add(&mut self, site: Option<&str>, problem: Problem, weights: &mut Blocks) {
+        let Problem { positions, groups, mut terms, basis, penalties } = problem;
+        basis::centre(&mut terms, groups);
+        let mut inverse = linalg::product(terms.view(), terms.t());
+        inverse.diag_mut().iter_mut().zip(penalties).for_each(|(x, penalty)| *x += penalty);
+        linalg::invert(&mut inverse, COLLINEAR);
+        let slopes = linalg::product(inverse.view(), terms.view());
+        let solved = basis::with_constant((positions.len() as f64).recip(), &slopes);
+
+        let subjects = positions[0]..positions[positions.len() - 1] + 1;
+        let mut entries = Array2::zeros((solved.nrows(), subjects.len()));
+        for (mut out, row) in entries.rows_mut().into_iter().zip(solved.rows()) {
+            positions.iter().zip(row).for_each(|(at, &weight)| out[at - subjects.start] = weight);
+        }
+        let parameters = weights.parameters..weights.parameters + solved.nrows();
+        weights.parameters = parameters.end;
+        weights.blocks.push(Block { parameters, subjects, entries });
+        self.parts.push(Part { site: site.map(str::to_owned), basis });
+    }
+
+    /// The batch's terms.
+    pub(super) fn adapt(&self, batch: &Batch) -> Result<Blocks, StepError> {
+        let own = batch.find_sites(self.parts.iter().filter_map(|part| part.site.as_deref()));
+        let parts: Vec<usize> = own.iter().map(|own| own.unwrap_or(self.parts.len() - 1)).collect();
+        let mut starts = vec![0];
+        for part in &self.parts {
+            starts.push(starts[starts.len() - 1] + 1 + part.basis.size());
+        }
+        let mut design = Blocks { blocks: Vec::new(), parameters: starts[self.parts.len()] };
+        let mut first = 0;
+        for run in parts.chunk_by(|a, b| a == b) {
+            let (part, subjects) = (run[0], first..first + run.len());
+            let rows = &batch.rows[subjects.clone()];
+            let terms = self.parts[part].basis.terms(batch.subjects, rows)?;
+            first = subjects.end;
+            let entries = basis::with_constant(1.0, &terms);
+            design.blocks.push(Block {
+                parameters: starts[part]..starts[part + 1],
+                subjects,
+                entries,
+            });
+        }
+        Ok(design)
+    }
+}
+
+impl Blocks {
+    pub fn parameters(&self) -> usize {
+        self.parameters
+    }
+
+    /// This matrix times subjects × columns.
+    pub fn times(&self, tile: ArrayView2<f64>) -> Array2<f64> {
+        let mut out = Array2::zeros((self.parameters, tile.ncols()));
+        for Block { parameters, subjects, entries } in &self.blocks {
+            let part = out.slice_mut(s![parameters.clone(), ..]);
+            linalg::add_product_to(part, 1.0, entries.view(), tile.slice(s![subjects.clone(), ..]));
+        }
+        out
+    }
+
+    /// Adds `scale` times what these terms and `coefficients` predict.
+    pub fn add_fitted(
+        &self,
+        scale: f64,
+        coefficients: ArrayView2<f64>,
+        mut tile: ArrayViewMut2<f64>,
+    ) {
+        for Block { parameters, subjects, entries } in &self.blocks {
+            let part = tile.slice_mut(s![subjects.clone(), ..]);
+            let coefficients = coefficients.slice(s![parameters.clone(), ..]);
+            linalg::add_product_to(part, scale, entries.t(), coefficients);
+        }
+    }
+}
+
+impl Transform for Blocks {
+    fn apply(
+        &self,
+        coefficients: ArrayView2<f64>,
+        columns: Range<usize>,
+        tile: ArrayViewMut2<f64>,
+    ) -> usize {
+        self.add_fitted(-1.0, coefficients, tile);
+        columns.len()
+    }
+
+    /// A feature that the covariates explain entirely must end at zero, or a later step would scale
+    /// its rounding errors up.
+    fn finish(&self, coefficients: ArrayView2<f64>, mut tile: ArrayViewMut2<f64>) {
+        let floors = floors(coefficients);
+        for row in tile.rows_mut() {
+            Zip::from(row).and(&floors).for_each(|x, &floor| {
+                *x = if x.abs() <= floor { 0.0 } else { *x };
+            });
+        }
+    }
+}
+
+/// For each feature, the size below which a residual is rounding error.
+pub(super) fn floors(coefficients: ArrayView2<f64>) -> Array1<f64> {
+    let mut floors = Array1::<f64>::zeros(coefficients.ncols());
+    for row in coefficients.rows() {
+        floors.zip_mut_with(&row, |floor, x| *floor = floor.max(RESIDUE * x.abs()));
+    }
+    floors
+}

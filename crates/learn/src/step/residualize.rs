@@ -1,0 +1,54 @@
+//! Linear residualisation: `x − d B`, with `B` the least-squares fit of the features on an
+//! intercept and the covariates. A covariate that earlier ones determine is left out.
+
+use super::{Fit, Method, On, Problems, SITE, regression};
+use crate::pipeline::{StepError, Training};
+
+settings! {
+    /// Removes the linear effects of covariates.
+    Residualize {
+        /// Cohort columns, numeric or categorical. `site` is the subject's site.
+        #[serde(default)]
+        pub covariates: Vec<String>,
+        #[serde(default)]
+        pub on: On,
+    }
+}
+
+impl Method for Residualize {
+    fn kind(&self) -> &'static str {
+        "residualize"
+    }
+
+    fn fit(&self, training: &Training) -> Result<Option<Fit>, StepError> {
+        regression::fit(training, &self.covariates, self.on, self.by.is_some(), &|_| ()).map(Some)
+    }
+
+    fn seconds(&self) -> f64 {
+        2e-9
+    }
+
+    fn maps_subjects(&self) -> bool {
+        true
+    }
+
+    fn covariates(&self) -> &[String] {
+        &self.covariates
+    }
+
+    fn models_sites(&self) -> bool {
+        self.by.is_some() || self.covariates.iter().any(|name| name == SITE)
+    }
+
+    fn reads_labels(&self) -> bool {
+        self.on == On::Controls
+    }
+
+    fn problems(&self) -> Problems {
+        if self.covariates.is_empty() && self.by.is_none() {
+            let remedy = r#"name the columns to remove, as in covariates = ["age", "sex"]"#;
+            return vec![("covariates", remedy.to_owned())];
+        }
+        Vec::new()
+    }
+}

@@ -1,0 +1,97 @@
+//! What fitting a step gives, and how that is put to work on subjects.
+
+use std::ops::Range;
+
+use ndarray::{Array2, ArrayView2, ArrayViewMut2, CowArray, Ix2, s};
+use serde::{Deserialize, Serialize};
+
+use super::combat::Harmonisation;
+use super::fill::Filling;
+use super::normalize_kernel::Lengths;
+use super::rank_sum::Selection;
+use super::regression::Regression;
+use super::scaling::Scaling;
+use crate::pipeline::{Batch, Features, StepError};
+
+pub(crate) struct Fit {
+    pub rule: Rule,
+    pub parameters: Parameters,
+}
+
+/// The part of a fitted step that all features share.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum Rule {
+    Fill,
+    Regression(Regression),
+    Scaling(Scaling),
+    Harmonisation(Harmonisation),
+    Selection(Selection),
+    Lengths(Lengths),
+}
+
+type Estimator = Box<dyn Fn(ArrayView2<f64>) -> Array2<f64>>;
+
+/// The part of a fitted step that has a column for each feature.
+pub(crate) enum Parameters {
+    None,
+    /// Worked out from each tile of the training subjects' features as it passes.
+    Estimated(Estimator),
+    Table(Array2<f64>),
+}
+
+impl Parameters {
+    pub fn estimated(estimator: impl Fn(ArrayView2<f64>) -> Array2<f64> + 'static) -> Self {
+        Self::Estimated(Box::new(estimator))
+    }
+
+    /// Those of `columns`, in which the training subjects have the values `train`.
+    pub fn of(&self, columns: Range<usize>, train: ArrayView2<f64>) -> CowArray<'_, f64, Ix2> {
+        match self {
+            Self::None => Array2::zeros((0, columns.len())).into(),
+            Self::Estimated(estimate) => estimate(train).into(),
+            Self::Table(table) => table.slice(s![.., columns]).into(),
+        }
+    }
+}
+
+/// A rule that has been adapted to a batch. Tiles have one row for each of its subjects.
+pub(crate) trait Transform {
+    /// Returns how many columns are left, at the start of the tile.
+    fn apply(
+        &self,
+        parameters: ArrayView2<f64>,
+        columns: Range<usize>,
+        tile: ArrayViewMut2<f64>,
+    ) -> usize;
+
+    /// What remains to do once unseen sites have been moved onto the training mean.
+    fn finish(&self, _parameters: ArrayView2<f64>, _tile: ArrayViewMut2<f64>) {}
+}
+
+impl Fit {
+    /// `features` are the batch's, as the steps before this one leave them.
+    pub fn adapt(
+        &self,
+        batch: &Batch,
+        features: Features,
+    ) -> Result<Box<dyn Transform>, StepError> {
+        Ok(match &self.rule {
+            Rule::Fill => Box::new(Filling),
+            Rule::Regression(regression) => Box::new(regression.adapt(batch)?),
+            Rule::Scaling(scaling) => Box::new(scaling.adapt(batch)),
+            Rule::Harmonisation(combat) => {
+                Box::new(combat.adapt(&self.parameters, batch, features)?)
+            }
+            Rule::Selection(selection) => Box::new(selection.clone()),
+            Rule::Lengths(lengths) => Box::new(lengths.adapt(batch, features)),
+        })
+    }
+}
+
+impl Rule {
+    /// The number of features that the step makes of `width`.
+    pub fn width(&self, width: usize) -> usize {
+        if let Self::Selection(selection) = self { selection.kept.len() } else { width }
+    }
+}

@@ -1,0 +1,62 @@
+//! `(x − mean) / standard deviation` for each feature, with divisor n. A constant feature is only
+//! centred.
+
+use ndarray::{Array1, ArrayView2, Zip};
+
+use super::scaling::{self, Statistic};
+use super::{Fit, Method, On};
+use crate::pipeline::{StepError, Training};
+
+settings! {
+    /// Gives each feature mean 0 and variance 1.
+    Standardize {
+        #[serde(default)]
+        pub on: On,
+    }
+}
+
+impl Method for Standardize {
+    fn kind(&self) -> &'static str {
+        "standardize"
+    }
+
+    fn fit(&self, training: &Training) -> Result<Option<Fit>, StepError> {
+        Ok(Some(scaling::fit(training, Statistic::Moments, self.on, self.by.is_some())))
+    }
+
+    fn seconds(&self) -> f64 {
+        1e-9
+    }
+
+    fn models_sites(&self) -> bool {
+        self.by.is_some()
+    }
+
+    fn reads_labels(&self) -> bool {
+        self.on == On::Controls
+    }
+}
+
+/// Of each column over `rows`, which is not empty.
+pub(super) fn mean_and_deviation(
+    tile: ArrayView2<f64>,
+    rows: &[usize],
+) -> (Array1<f64>, Array1<f64>) {
+    // Sums of distances from one of the values lose nothing to a large mean, and need one pass.
+    let origin = tile.row(rows[0]);
+    let mut sums = Array1::<f64>::zeros(tile.ncols());
+    let mut squares = sums.clone();
+    for &row in &rows[1..] {
+        let sums = Zip::from(&mut sums).and(&mut squares);
+        sums.and(tile.row(row)).and(origin).for_each(|sum, square, x, origin| {
+            *sum += x - origin;
+            *square += (x - origin) * (x - origin);
+        });
+    }
+    let share = (rows.len() as f64).recip();
+    Zip::from(&mut sums).and(&mut squares).and(origin).for_each(|sum, square, origin| {
+        let mean = *sum * share;
+        (*sum, *square) = (origin + mean, (*square * share - mean * mean).max(0.0).sqrt());
+    });
+    (sums, squares)
+}

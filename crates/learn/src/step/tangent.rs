@@ -1,0 +1,192 @@
+//! The tangent embedding of covariance matrices (Varoquaux et al. 2010), as nilearn defines it:
+//! `logm(G^−½ Σ G^−½)`, whose lower triangle is taken by rows with the diagonal divided by √2.
+//!
+//! `G` is the geometric mean of the training subjects' matrices: the one at which their embeddings
+//! average zero. Each round of its search costs an eigendecomposition per subject, so the search
+//! starts close and takes quasi-Newton steps.
+
+use std::f64::consts::FRAC_1_SQRT_2;
+
+use ndarray::{Array1, Array2, ArrayView1, ArrayView2, ArrayViewMut1, ArrayViewMut2, Axis};
+use serde::{Deserialize, Serialize};
+
+use super::fill;
+use crate::linalg;
+use crate::pipeline::StepError;
+
+/// nilearn's limits: on the norm of the mean embedding per entry, and on the rounds.
+const TOLERANCE: f64 = 1e-7;
+const ROUNDS: usize = 30;
+/// A matrix that is not positive definite has its eigenvalues raised to this share of the largest.
+const SMALLEST: f64 = 1e-12;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Tangent {
+    /// `G^−½`
+    whitening: Array2<f64>,
+    /// The training mean of each entry, for the gaps in a matrix.
+    typical: Array2<f64>,
+}
+
+impl Tangent {
+    /// Finds the mean of the training subjects' matrices, one in each row, and embeds them.
+    pub fn fit(mut train: ArrayViewMut2<f64>) -> Result<Self, StepError> {
+        let typical = fill::means(train.view());
+        fill::fill(typical.view(), train.view_mut());
+        let matrices = train.to_owned();
+        let whitening = function(&first_guess(matrices.view())?, inverse_root)?;
+        let mut tangent = Self { whitening, typical };
+        let size = tangent.whitening.nrows();
+        let mut search = Search::default();
+        for round in 1.. {
+            train.assign(&matrices);
+            let curvature = tangent.embed(train.view_mut())?;
+            let mut mean = unpack(train.mean_axis(Axis(0)).expect("there are subjects").view());
+            mean.diag_mut().mapv_inplace(|x| x / FRAC_1_SQRT_2);
+            if inner(&mean, &mean).sqrt() < TOLERANCE * (size * size) as f64 || round == ROUNDS {
+                break;
+            }
+            let shrunk = function(&search.step(mean, curvature), |x| (-x).exp())?;
+            tangent.whitening = function(&sandwich(&tangent.whitening, &shrunk), f64::sqrt)?;
+        }
+        Ok(tangent)
+    }
+
+    /// Embeds the matrix in each row. Returns the mean curvature there of the squared distance.
+    pub fn embed(&self, mut matrices: ArrayViewMut2<f64>) -> Result<f64, StepError> {
+        fill::fill(self.typical.view(), matrices.view_mut());
+        let mut curvature = 0.0;
+        for row in matrices.rows_mut() {
+            let whitened = sandwich(&self.whitening, &unpack(row.view()));
+            let (values, vectors) =
+                linalg::eigen(whitened.view()).ok_or_else(StepError::overflow)?;
+            let logs = positive(values).mapv(f64::ln);
+            curvature += mean_curvature(&logs);
+            pack(&compose(&logs, &vectors), row);
+        }
+        Ok(curvature / matrices.nrows() as f64)
+    }
+}
+
+/// The geometric mean of the arithmetic and harmonic means, which is exact for two matrices. Each
+/// matrix first loses its determinant, so that a site in other units does not outweigh the rest.
+fn first_guess(matrices: ArrayView2<f64>) -> Result<Array2<f64>, StepError> {
+    let size = order(matrices.ncols());
+    let (mut arithmetic, mut inverses) = (Array2::zeros((size, size)), Array2::zeros((size, size)));
+    let mut log_scales = Vec::new();
+    for row in matrices.rows() {
+        let matrix = unpack(row);
+        let Some(factor) = linalg::Cholesky::of(matrix.view()) else { continue };
+        let log_scale = factor.log_determinant() / size as f64;
+        arithmetic.scaled_add((-log_scale).exp(), &matrix);
+        inverses.scaled_add(log_scale.exp(), &factor.inverse());
+        log_scales.push(log_scale);
+    }
+    if log_scales.is_empty() {
+        return Ok(Array2::eye(size));
+    }
+    let root = function(&inverses, f64::sqrt)?;
+    let middle = function(&sandwich(&root, &arithmetic), f64::sqrt)?;
+    let scale = (log_scales.iter().sum::<f64>() / log_scales.len() as f64).exp();
+    Ok(sandwich(&function(&inverses, inverse_root)?, &middle) * scale)
+}
+
+/// Limited-memory BFGS on the mean squared distance, whose gradient is minus the mean embedding.
+#[derive(Default)]
+struct Search {
+    /// The latest step, and the mean before it.
+    latest: Option<(Array2<f64>, Array2<f64>)>,
+    /// Each step, and by how much it lowered the mean.
+    history: Vec<(Array2<f64>, Array2<f64>)>,
+}
+
+impl Search {
+    fn step(&mut self, mean: Array2<f64>, curvature: f64) -> Array2<f64> {
+        if let Some((step, before)) = self.latest.take() {
+            let fall = before - &mean;
+            // The curvature is at least 1 everywhere; a pair that shows much less is noise.
+            if inner(&step, &fall) > 0.5 * inner(&step, &step) {
+                self.history.push((step, fall));
+            }
+        }
+        let mut step = mean.clone();
+        let mut shares = Vec::new();
+        for (past, fall) in self.history.iter().rev() {
+            shares.push(inner(past, &step) / inner(past, fall));
+            step.scaled_add(-shares[shares.len() - 1], fall);
+        }
+        // Along the identity, which only rescales, the curvature is exactly 1.
+        let level = step.diag().sum() / step.nrows() as f64;
+        step /= curvature;
+        step.diag_mut().mapv_inplace(|x| x + level * (1.0 - curvature.recip()));
+        for ((past, fall), share) in self.history.iter().zip(shares.iter().rev()) {
+            let correction = share - inner(fall, &step) / inner(past, fall);
+            step.scaled_add(correction, past);
+        }
+        self.latest = Some((step.clone(), mean));
+        step
+    }
+}
+
+/// The mean of `(d / 2) coth(d / 2)` over differences `d` of log eigenvalues, on a sample of pairs.
+fn mean_curvature(logs: &Array1<f64>) -> f64 {
+    let stride = logs.len().div_ceil(16);
+    let sample: Vec<f64> = logs.iter().copied().skip(stride / 2).step_by(stride).collect();
+    let halves = sample.iter().flat_map(|a| sample.iter().map(move |b| (a - b) / 2.0));
+    let sum: f64 = halves.map(|half| if half == 0.0 { 1.0 } else { half / half.tanh() }).sum();
+    sum / (sample.len() * sample.len()) as f64
+}
+
+fn inner(a: &Array2<f64>, b: &Array2<f64>) -> f64 {
+    a.iter().zip(b).map(|(a, b)| a * b).sum()
+}
+
+fn inverse_root(x: f64) -> f64 {
+    x.sqrt().recip()
+}
+
+fn positive(values: Array1<f64>) -> Array1<f64> {
+    let largest = values[values.len() - 1];
+    values.mapv_into(|x| if largest > 0.0 { x.max(SMALLEST * largest) } else { 1.0 })
+}
+
+/// `outer inner outer`, for symmetric matrices.
+fn sandwich(outer: &Array2<f64>, inner: &Array2<f64>) -> Array2<f64> {
+    linalg::symmetric_product(linalg::product(outer.view(), inner.view()).view(), outer.view())
+}
+
+fn compose(values: &Array1<f64>, vectors: &Array2<f64>) -> Array2<f64> {
+    linalg::symmetric_product((vectors * values).view(), vectors.t())
+}
+
+/// Applies `f` to the eigenvalues. A function that needs them positive gets them so.
+fn function(matrix: &Array2<f64>, f: fn(f64) -> f64) -> Result<Array2<f64>, StepError> {
+    let (values, vectors) = linalg::eigen(matrix.view()).ok_or_else(StepError::overflow)?;
+    let values = if f(-1.0).is_nan() { positive(values) } else { values };
+    Ok(compose(&values.mapv(f), &vectors))
+}
+
+/// The size of the matrix whose lower triangle has this many entries.
+fn order(entries: usize) -> usize {
+    (2 * entries).isqrt()
+}
+
+fn unpack(triangle: ArrayView1<f64>) -> Array2<f64> {
+    let size = order(triangle.len());
+    let mut matrix = Array2::zeros((size, size));
+    let mut entries = triangle.iter();
+    for (row, mut out) in matrix.rows_mut().into_iter().enumerate() {
+        out.iter_mut().take(row + 1).zip(&mut entries).for_each(|(out, x)| *out = *x);
+    }
+    linalg::mirror(&mut matrix);
+    matrix
+}
+
+fn pack(matrix: &Array2<f64>, mut triangle: ArrayViewMut1<f64>) {
+    let mut entries = triangle.iter_mut();
+    for (row, values) in matrix.rows().into_iter().enumerate() {
+        for ((column, x), out) in values.iter().take(row + 1).enumerate().zip(&mut entries) {
+            *out = if column == row { x * FRAC_1_SQRT_2 } else { *x };
+        }
+    }
+}
