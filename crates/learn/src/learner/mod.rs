@@ -1,18 +1,122 @@
 //! Learners: from training subjects and their labels to decision values for held-out subjects.
-#![allow(unused_variables)]
+
+mod fitted;
+mod kernel;
+pub mod platt;
+pub(crate) mod setting;
+pub(crate) mod simd;
+pub mod svm;
+#[cfg(test)]
+pub(crate) mod tests;
+
+use std::borrow::Cow;
 
 use ndarray::{Array3, ArrayView2};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+pub use self::fitted::{Dual, Fitted};
+pub use self::kernel::Kernel;
+pub use self::setting::{ClassWeight, Strength};
+use self::setting::{Problem, class_sizes, sign};
 use crate::gram::Gram;
 use crate::hyper::{Axis, Tunable};
 use crate::random::Seed;
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(tag = "kind", rename_all = "kebab-case")]
-pub enum Learner {
-    Svm,
+/// Declares [`Learner`], and the functions that only pass a call on to its family.
+macro_rules! learners {
+    ($($(#[$doc:meta])* $variant:ident($family:ty) = $kind:literal,)*) => {
+        #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+        #[serde(tag = "kind")]
+        pub enum Learner {
+            $($(#[$doc])* #[serde(rename = $kind)] $variant($family),)*
+        }
+
+        impl Learner {
+            /// As the workflow spells it.
+            pub fn kind(&self) -> &'static str {
+                match self { $(Self::$variant(_) => $kind,)* }
+            }
+
+            /// Whether it takes [`Input::Features`] rather than [`Input::Gram`].
+            pub fn needs_features(&self) -> bool {
+                match self { $(Self::$variant(_) => <$family>::NEEDS_FEATURES,)* }
+            }
+
+            /// Whether two points are solved together (one C path), so that parting them wastes work.
+            pub fn shares_path(&self, other: &Self) -> bool {
+                match (self, other) {
+                    $((Self::$variant(a), Self::$variant(b)) => a.shares_path(b),)*
+                    #[allow(unreachable_patterns)]
+                    _ => false,
+                }
+            }
+
+            /// The fixed hyperparameters in words, with those that follow the data (a default C, or
+            /// gamma = "scale") as the numbers that they come to on the first `train` subjects.
+            pub fn settings(&self, input: Input, train: usize) -> Vec<(&'static str, String)> {
+                match self { $(Self::$variant(point) => point.settings(input, train),)* }
+            }
+
+            /// The learner's own probability of a case, if it has one.
+            pub fn probability(&self, decision: f64) -> Option<f64> {
+                match self { $(Self::$variant(_) => <$family>::probability(decision),)* }
+            }
+
+            /// What is wrong with the settings, each as the key and the remedy.
+            pub fn problems(&self) -> Vec<Problem> {
+                match self { $(Self::$variant(open) => open.problems(),)* }
+            }
+        }
+
+        impl Tunable for Learner {
+            fn axes(&mut self, visit: &mut dyn FnMut(&'static str, &mut dyn Axis)) {
+                match self { $(Self::$variant(open) => open.axes(visit),)* }
+            }
+        }
+
+        fn decide_path(path: &[Learner], input: Input, jobs: &mut [Job], seed: Seed) {
+            match path[0] {
+                $(Learner::$variant(_) => {
+                    <$family>::decide(&learners!(@points $variant, path), input, jobs, seed)
+                })*
+            }
+        }
+
+        fn path_cost(path: &[Learner], train: usize, width: usize) -> f64 {
+            match path[0] {
+                $(Learner::$variant(_) => {
+                    <$family>::cost(&learners!(@points $variant, path), train, width)
+                })*
+            }
+        }
+
+        fn fit_both_classes(point: &Learner, input: Input, labels: &[bool], seed: Seed) -> Fitted {
+            match point { $(Learner::$variant(point) => point.fit(input, labels, seed),)* }
+        }
+    };
+    (@points $variant:ident, $path:ident) => {
+        $path
+            .iter()
+            .filter_map(|point| match point {
+                Learner::$variant(point) => Some(point),
+                #[allow(unreachable_patterns)]
+                _ => None,
+            })
+            .collect::<Vec<_>>()
+    };
+}
+
+learners! {
+    /// A support vector machine.
+    Svm(svm::Svm) = "svm",
+}
+
+impl Learner {
+    /// Whether the workflow asked for Platt probabilities, which need the inner loop.
+    pub fn wants_calibration(&self) -> bool {
+        matches!(self, Self::Svm(svm) if svm.probability)
+    }
 }
 
 /// Training subjects first, then held-out ones.
@@ -20,6 +124,29 @@ pub enum Learner {
 pub enum Input<'a> {
     Gram(&'a Gram),
     Features(ArrayView2<'a, f64>),
+}
+
+impl<'a> Input<'a> {
+    fn rows(self) -> usize {
+        match self {
+            Self::Gram(gram) => gram.rows(),
+            Self::Features(features) => features.nrows(),
+        }
+    }
+
+    fn gram(self, train: usize) -> Cow<'a, Gram> {
+        match self {
+            Self::Gram(gram) => Cow::Borrowed(gram),
+            Self::Features(features) => Cow::Owned(Gram::of(features, train)),
+        }
+    }
+
+    fn features(self) -> ArrayView2<'a, f64> {
+        match self {
+            Self::Gram(_) => panic!("a learner that needs features was given a Gram matrix"),
+            Self::Features(features) => features,
+        }
+    }
 }
 
 pub struct Decisions {
@@ -41,52 +168,110 @@ pub fn decide(
     labellings: ArrayView2<bool>,
     seed: Seed,
 ) -> Decisions {
-    todo!()
+    let (count, train) = labellings.dim();
+    let held_out = input.rows() - train;
+    let mut values = Array3::zeros((count, points.len(), held_out));
+    let mut unconverged = vec![0; count];
+    let labellings = labellings.as_standard_layout();
+    let mut jobs = Vec::with_capacity(count);
+    for (labels, mut values, unconverged) in
+        itertools::izip!(labellings.outer_iter(), values.outer_iter_mut(), &mut unconverged)
+    {
+        let labels = labels.to_slice().expect("in row order");
+        match lone_class(labels) {
+            Some(value) => values.fill(value),
+            None => {
+                let values = values.into_slice().expect("in row order");
+                jobs.push(Job { labels, values, held_out, first_point: 0, unconverged });
+            }
+        }
+    }
+    if !jobs.is_empty() && held_out > 0 {
+        for path in points.chunk_by(Learner::shares_path) {
+            decide_path(path, input, &mut jobs, seed);
+            jobs.iter_mut().for_each(|job| job.first_point += path.len());
+        }
+    }
+    Decisions { values, unconverged }
+}
+
+/// Fits one point on the first `labels.len()` subjects, to the values that [`decide`] gives for it.
+///
+/// Any learner takes [`Input::Features`], and then needs nothing else to score new subjects.
+pub fn fit(point: &Learner, input: Input, labels: &[bool], seed: Seed) -> Fitted {
+    match lone_class(labels) {
+        Some(value) => Fitted::Constant(value),
+        None => fit_both_classes(point, input, labels, seed),
+    }
 }
 
 /// Estimated seconds for [`decide`] per labelling, from the shape alone.
 pub fn cost(points: &[Learner], train: usize, width: usize) -> f64 {
-    todo!()
+    points.chunk_by(Learner::shares_path).map(|path| path_cost(path, train, width)).sum()
 }
 
-impl Learner {
-    /// As the workflow spells it.
-    pub fn kind(&self) -> &'static str {
-        todo!()
-    }
-
-    /// Whether it takes [`Input::Features`] rather than [`Input::Gram`].
-    pub fn needs_features(&self) -> bool {
-        todo!()
-    }
-
-    /// Whether two points are solved together (one C path), so that parting them wastes work.
-    pub fn shares_path(&self, other: &Self) -> bool {
-        todo!()
-    }
-
-    /// The fixed hyperparameters in words, with those that follow the data (a default C, or
-    /// gamma = "scale") as the numbers that they come to on the first `train` subjects.
-    pub fn settings(&self, input: Input, train: usize) -> Vec<(&'static str, String)> {
-        todo!()
-    }
-
-    /// The learner's own probability of a case, if it has one.
-    pub fn probability(&self, decision: f64) -> Option<f64> {
-        todo!()
-    }
-
-    /// Whether the workflow asked for Platt probabilities, which need the inner loop.
-    pub fn wants_calibration(&self) -> bool {
-        todo!()
-    }
-
-    /// What is wrong with the settings, each as the key and the remedy.
-    pub fn problems(&self) -> Vec<(&'static str, String)> {
-        todo!()
+/// The decision value for everyone, if a class is missing.
+fn lone_class(labels: &[bool]) -> Option<f64> {
+    match class_sizes(labels) {
+        [0, 0] => Some(0.0),
+        [0, _] | [_, 0] => Some(sign(labels[0])),
+        _ => None,
     }
 }
 
-impl Tunable for Learner {
-    fn axes(&mut self, _visit: &mut dyn FnMut(&'static str, &mut dyn Axis)) {}
+/// One kind of learner. A path is a run of points that differ only in their last hyperparameter.
+trait Family: Tunable {
+    const NEEDS_FEATURES: bool = false;
+
+    /// Records the values of every point for every job, of which there is at least one.
+    fn decide(path: &[&Self], input: Input, jobs: &mut [Job], seed: Seed);
+    fn fit(&self, input: Input, labels: &[bool], seed: Seed) -> Fitted;
+    fn cost(path: &[&Self], train: usize, width: usize) -> f64;
+    fn shares_path(&self, other: &Self) -> bool;
+    fn problems(&self) -> Vec<Problem>;
+
+    fn settings(&self, _input: Input, _train: usize) -> Vec<(&'static str, String)> {
+        spelled(self)
+    }
+
+    fn probability(_decision: f64) -> Option<f64> {
+        None
+    }
+}
+
+/// A labelling with both classes, and the place for its results.
+struct Job<'a> {
+    labels: &'a [bool],
+    values: &'a mut [f64],
+    held_out: usize,
+    /// Where the present path begins among all points.
+    first_point: usize,
+    unconverged: &'a mut u32,
+}
+
+impl Job<'_> {
+    /// Notes how the fit of a point of the path ended, and gives the place for its values.
+    fn record(&mut self, point: usize, converged: bool) -> &mut [f64] {
+        *self.unconverged += u32::from(!converged);
+        &mut self.values[(self.first_point + point) * self.held_out..][..self.held_out]
+    }
+}
+
+/// The positions and values of a path's points, from the smallest value up.
+fn ascending(values: impl Iterator<Item = f64>) -> Vec<(usize, f64)> {
+    let mut order: Vec<_> = values.enumerate().collect();
+    order.sort_by(|a, b| a.1.total_cmp(&b.1));
+    order
+}
+
+fn spelled(point: &impl Tunable) -> Vec<(&'static str, String)> {
+    let mut settings = Vec::new();
+    point.clone().axes(&mut |key, axis| settings.extend(axis.text().map(|text| (key, text))));
+    settings
+}
+
+fn respell(settings: &mut [(&'static str, String)], key: &str, number: f64) {
+    for setting in settings.iter_mut().filter(|setting| setting.0 == key) {
+        setting.1 = number.to_string();
+    }
 }

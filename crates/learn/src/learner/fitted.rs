@@ -1,0 +1,108 @@
+//! A learner after training: what a saved model holds, and where weights come from.
+
+use ndarray::{Array1, Array2, ArrayView1, ArrayView2, Axis, concatenate, s};
+use serde::{Deserialize, Serialize};
+
+use super::Input;
+use super::kernel::{Centred, Kernel};
+use super::simd::{Aligned, vectorised};
+use crate::gram::Gram;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Fitted {
+    /// Training saw one class only.
+    Constant(f64),
+    /// Fitted on a Gram matrix: scoring needs the products with the training subjects.
+    Dual(Dual),
+    /// `weights·x + intercept`
+    Linear { weights: Vec<f64>, intercept: f64 },
+    /// A kernel machine with its training subjects' features.
+    Kernel { dual: Dual, training: Array2<f64> },
+}
+
+/// `Σ coefficientsᵢ k(xᵢ, x) + intercept`, with `k` centred on the training subjects.
+///
+/// The coefficients sum to 0. So with a linear kernel the weights are `Σ coefficientsᵢ xᵢ`, and
+/// the intercept is the decision value at the training mean.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Dual {
+    pub kernel: Kernel,
+    /// One for each training subject.
+    pub coefficients: Vec<f64>,
+    pub intercept: f64,
+}
+
+impl Fitted {
+    /// The decision values of new subjects.
+    ///
+    /// Features are those of the new subjects alone. A Gram matrix, which only [`Self::Dual`]
+    /// takes, has the training subjects first; `train` is their number, and 0 for features.
+    ///
+    /// # Panics
+    /// If `input` is not of the kind that the learner was fitted on.
+    pub fn decide(&self, input: Input, train: usize) -> Vec<f64> {
+        let features = match (self, input) {
+            (Self::Constant(value), _) => return vec![*value; input.rows() - train],
+            (Self::Dual(dual), Input::Gram(gram)) => return dual.decide(gram),
+            _ => input.features().slice_move(s![train.., ..]),
+        };
+        match self {
+            Self::Constant(_) | Self::Dual(_) => panic!("a dual machine scores a Gram matrix"),
+            Self::Linear { weights, intercept } => {
+                let weights = ArrayView1::from(weights);
+                features.outer_iter().map(|subject| subject.dot(&weights) + intercept).collect()
+            }
+            Self::Kernel { dual, training } => {
+                // In batches, since the products among new subjects are not needed.
+                let batches = features.axis_chunks_iter(Axis(0), training.nrows().max(256));
+                let decide = |batch: ArrayView2<f64>| {
+                    let all = concatenate![Axis(0), training.view(), batch];
+                    dual.decide(&Gram::of(all.view(), training.nrows()))
+                };
+                batches.flat_map(decide).collect()
+            }
+        }
+    }
+
+    /// Makes a dual machine score features, given those of its training subjects.
+    pub fn with_features(self, training: ArrayView2<f64>) -> Self {
+        let Self::Dual(dual) = self else { return self };
+        if dual.kernel != Kernel::Linear {
+            return Self::Kernel { dual, training: training.to_owned() };
+        }
+        let mean = training.sum_axis(Axis(0)) / training.nrows() as f64;
+        let mut weights = Array1::zeros(training.ncols());
+        for (subject, &coefficient) in training.outer_iter().zip(&dual.coefficients) {
+            weights.scaled_add(coefficient, &(&subject - &mean));
+        }
+        Self::Linear { intercept: dual.intercept - weights.dot(&mean), weights: weights.to_vec() }
+    }
+}
+
+impl Dual {
+    /// From the solution on the scaled kernel, in the form that scores inputs like `input`.
+    pub(super) fn fitted(
+        kernel: Kernel,
+        centred: &Centred,
+        coefficients: &[f64],
+        intercept: f64,
+        input: Input,
+    ) -> Fitted {
+        let coefficients =
+            coefficients[..centred.train].iter().map(|c| c / centred.scale).collect();
+        let fitted = Fitted::Dual(Self { kernel, coefficients, intercept });
+        match input {
+            Input::Gram(_) => fitted,
+            Input::Features(all) => fitted.with_features(all.slice(s![..centred.train, ..])),
+        }
+    }
+
+    fn decide(&self, gram: &Gram) -> Vec<f64> {
+        let centred = Centred::new(self.kernel, gram, self.coefficients.len());
+        let scaled = Aligned::from_fn(centred.train, |i| self.coefficients[i] * centred.scale);
+        let mut values = vec![0.0; centred.rows - centred.train];
+        vectorised!(|simd| centred.score(simd, &scaled, self.intercept, &mut values));
+        values
+    }
+}

@@ -1,0 +1,121 @@
+//! The settings that several learners share, and their checks.
+
+use std::fmt;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::hyper::{Hyper, Value};
+
+/// A key of the learner, and what to do about its value.
+pub type Problem = (&'static str, String);
+
+/// How strongly a fit is regularised.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(untagged, deny_unknown_fields, expecting = "expected a number, or { relative = number }")]
+pub enum Strength {
+    /// As in scikit-learn.
+    Absolute(f64),
+    /// What the value would be if the centred training kernel had a mean diagonal of 1.
+    Relative { relative: f64 },
+}
+
+impl Strength {
+    pub(super) fn relative_grid(values: [f64; 4]) -> Hyper<Self> {
+        Hyper::Grid(values.map(|relative| Self::Relative { relative }).to_vec())
+    }
+
+    /// A fixed grid would be all hard margin on connectivity and all soft on a few thicknesses.
+    pub(super) fn default_c() -> Hyper<Self> {
+        Self::relative_grid([0.1, 1.0, 10.0, 100.0])
+    }
+
+    /// The value in scikit-learn's terms, where a relative 1 stands for `unit`.
+    pub(super) fn absolute(self, unit: f64) -> f64 {
+        match self {
+            Self::Absolute(value) => value,
+            Self::Relative { relative } => relative * unit,
+        }
+    }
+
+    pub(super) fn problem(key: &'static str, values: &Hyper<Self>) -> Option<Problem> {
+        positive(key, values.values().iter().map(|value| value.absolute(1.0)))
+    }
+}
+
+impl fmt::Display for Strength {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Absolute(value) => write!(formatter, "{value}"),
+            Self::Relative { relative } => write!(formatter, "{relative} (relative)"),
+        }
+    }
+}
+
+impl Value for Strength {
+    fn from_number(number: f64) -> Option<Self> {
+        Some(Self::Absolute(number))
+    }
+}
+
+/// How much each training subject counts.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum ClassWeight {
+    /// Each class counts as much as the other.
+    #[default]
+    Balanced,
+    /// Each subject counts as much as any other.
+    None,
+}
+
+impl ClassWeight {
+    /// The weights of a control and of a case, which average 1 over the subjects.
+    pub(super) fn of(self, labels: &[bool]) -> [f64; 2] {
+        match self {
+            Self::Balanced => {
+                class_sizes(labels).map(|size| labels.len() as f64 / (2 * size) as f64)
+            }
+            Self::None => [1.0; 2],
+        }
+    }
+}
+
+impl fmt::Display for ClassWeight {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        self.serialize(formatter)
+    }
+}
+
+impl Value for ClassWeight {}
+
+/// The numbers of controls and of cases.
+pub(crate) fn class_sizes(labels: &[bool]) -> [usize; 2] {
+    let cases = labels.iter().filter(|&&case| case).count();
+    [labels.len() - cases, cases]
+}
+
+/// +1 for a case and -1 for a control.
+#[inline(always)]
+pub(crate) fn sign(case: bool) -> f64 {
+    f64::from(u8::from(case)) * 2.0 - 1.0
+}
+
+pub(super) fn positive(
+    key: &'static str,
+    values: impl IntoIterator<Item = f64>,
+) -> Option<Problem> {
+    let wrong = values.into_iter().find(|value| !(value.is_finite() && *value > 0.0))?;
+    Some((key, format!("`{key}` is {wrong}; give a number above 0")))
+}
+
+/// Checks a count, whether it is listed or searched over a range.
+pub(super) fn count(key: &'static str, values: &Hyper<usize>, most: usize) -> Option<Problem> {
+    let wrong = match *values {
+        Hyper::Range { min, max } => {
+            [min, max].into_iter().find(|bound| !(1.0..=most as f64).contains(bound))
+        }
+        _ => values.values().iter().find(|count| !(1..=most).contains(count)).map(|&c| c as f64),
+    }?;
+    Some((key, format!("`{key}` is {wrong}; give a whole number from 1 to {most}")))
+}

@@ -1,0 +1,133 @@
+//! Vector arithmetic for the solvers' inner loops.
+//!
+//! Everything is inlined into [`vectorised!`], which picks the processor's widest instructions at
+//! run time. A function between the two that is not `#[inline(always)]` loses them.
+
+use std::marker::PhantomData;
+use std::ops::{Deref, DerefMut};
+
+use bytemuck::{Pod, Zeroable};
+use pulp::Simd;
+
+/// Evaluates an expression with `$simd` bound to the best instruction set of this processor.
+macro_rules! vectorised {
+    (|$simd:ident| $body:expr) => {
+        match pulp::Arch::new() {
+            #[cfg(target_arch = "x86_64")]
+            pulp::Arch::V4($simd) => $crate::learner::simd::vectorised!(@with $simd, $body),
+            #[cfg(target_arch = "x86_64")]
+            pulp::Arch::V3($simd) => $crate::learner::simd::vectorised!(@with $simd, $body),
+            #[cfg(target_arch = "aarch64")]
+            pulp::Arch::Neon($simd) => $crate::learner::simd::vectorised!(@with $simd, $body),
+            _ => {
+                let $simd = pulp::Scalar::new();
+                $crate::learner::simd::vectorised!(@with $simd, $body)
+            }
+        }
+    };
+    (@with $simd:ident, $body:expr) => {
+        pulp::Simd::vectorize($simd, #[inline(always)] || $body)
+    };
+}
+pub(crate) use vectorised;
+
+/// The length, in whole vectors of any instruction set, that holds `len` numbers.
+pub fn padded(len: usize) -> usize {
+    len.next_multiple_of(16)
+}
+
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C, align(64))]
+struct CacheLine([u8; 64]);
+
+/// Numbers that start on a cache line, so that no vector straddles two.
+#[derive(Clone)]
+pub struct Aligned<T>(Vec<CacheLine>, PhantomData<T>);
+
+impl<T: Pod> Aligned<T> {
+    /// [`padded`]`(len)` zeros.
+    pub fn zeros(len: usize) -> Self {
+        Self(vec![CacheLine::zeroed(); padded(len) * size_of::<T>() / 64], PhantomData)
+    }
+
+    pub fn from_fn(len: usize, mut entry: impl FnMut(usize) -> T) -> Self {
+        let mut numbers = Self::zeros(len);
+        numbers[..len].iter_mut().enumerate().for_each(|(i, number)| *number = entry(i));
+        numbers
+    }
+}
+
+impl<T: Pod> Deref for Aligned<T> {
+    type Target = [T];
+
+    #[inline(always)]
+    fn deref(&self) -> &[T] {
+        bytemuck::cast_slice(&self.0)
+    }
+}
+
+impl<T: Pod> DerefMut for Aligned<T> {
+    #[inline(always)]
+    fn deref_mut(&mut self) -> &mut [T] {
+        bytemuck::cast_slice_mut(&mut self.0)
+    }
+}
+
+/// `a·b`, for slices of the same whole number of vectors.
+#[inline(always)]
+pub fn dot<S: Simd>(simd: S, a: &[f64], b: &[f64]) -> f64 {
+    let (a, a_rest) = S::as_simd_f64s(a).0.as_chunks::<4>();
+    let (b, b_rest) = S::as_simd_f64s(b).0.as_chunks::<4>();
+    let mut sums = [simd.splat_f64s(0.0); 4];
+    for (a, b) in a.iter().zip(b) {
+        for k in 0..4 {
+            sums[k] = simd.mul_add_e_f64s(a[k], b[k], sums[k]);
+        }
+    }
+    let mut sum = simd.add_f64s(simd.add_f64s(sums[0], sums[1]), simd.add_f64s(sums[2], sums[3]));
+    for (&a, &b) in a_rest.iter().zip(b_rest) {
+        sum = simd.mul_add_e_f64s(a, b, sum);
+    }
+    simd.reduce_sum_f64s(sum)
+}
+
+/// `sum += scale · row`, for slices of the same whole number of vectors.
+#[inline(always)]
+pub fn add_scaled<S: Simd>(simd: S, sum: &mut [f64], scale: f64, row: &[f64]) {
+    let scale = simd.splat_f64s(scale);
+    for (sum, &row) in S::as_mut_simd_f64s(sum).0.iter_mut().zip(S::as_simd_f64s(row).0) {
+        *sum = simd.mul_add_e_f64s(scale, row, *sum);
+    }
+}
+
+/// `eˣ` to a few units in the last place, without branches or calls so that loops vectorise.
+/// It saturates beyond ±700.
+#[inline(always)]
+pub fn exp(x: f64) -> f64 {
+    // Adding 1.5·2⁵² rounds to an integer and leaves it in the low bits.
+    const ROUND: f64 = 6_755_399_441_055_744.0;
+    const LN_2_HIGH: f64 = 0.693_147_180_369_123_8;
+    const LN_2_LOW: f64 = 1.908_214_929_270_587_7e-10;
+    let x = x.clamp(-700.0, 700.0);
+    let shifted = x * std::f64::consts::LOG2_E + ROUND;
+    let power = shifted - ROUND;
+    let rest = x - power * LN_2_HIGH - power * LN_2_LOW;
+    let mut series = 0.0;
+    let mut factorial = 479_001_600.0;
+    for term in (1..=12).rev() {
+        series = (series + 1.0 / factorial) * rest;
+        factorial /= f64::from(term);
+    }
+    (1.0 + series) * f64::from_bits(shifted.to_bits().wrapping_add(1023) << 52)
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn exp_matches_the_standard_library() {
+        for step in -7000..=7000 {
+            let x = f64::from(step) * 0.09993;
+            assert!((super::exp(x) / x.exp() - 1.0).abs() < 1e-15, "{x}");
+        }
+    }
+}

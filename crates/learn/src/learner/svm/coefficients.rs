@@ -1,0 +1,101 @@
+//! The variables of the dual problem, which both solvers move.
+
+use crate::learner::setting::{class_sizes, sign};
+use crate::learner::simd::Aligned;
+
+/// A coefficient this near to a bound, relatively, is not free. Otherwise rounding leaves one free
+/// when all belong at their bounds, and throws the intercept to ±1.
+pub const AT_BOUND: f64 = 1e-9;
+
+/// `βᵢ = yᵢαᵢ`, between `lower` and `upper` and summing to 0.
+pub struct Coefficients {
+    pub values: Aligned<f64>,
+    /// `yᵢ`
+    pub targets: Vec<f64>,
+    pub lower: Vec<f64>,
+    pub upper: Vec<f64>,
+    /// Of a control and of a case.
+    weights: [f64; 2],
+    pub c: f64,
+}
+
+impl Coefficients {
+    pub fn new(train: usize) -> Self {
+        let zeros = vec![0.0; train];
+        Self {
+            values: Aligned::zeros(train),
+            targets: zeros.clone(),
+            lower: zeros.clone(),
+            upper: zeros,
+            weights: [1.0; 2],
+            c: 1.0,
+        }
+    }
+
+    /// Starts from the difference of the class means, as far out as C = 1 allows. Returns the
+    /// target of the class that this leaves short of its bounds, or 0 if neither is.
+    #[inline(always)]
+    pub fn start(&mut self, labels: &[bool], weights: [f64; 2]) -> f64 {
+        let sizes = class_sizes(labels);
+        let [controls, cases] = [0, 1].map(|class| sizes[class] as f64 * weights[class]);
+        let (start, heavier) = if (cases - controls).abs() <= AT_BOUND * cases {
+            ([-weights[0], weights[1]], 0.0)
+        } else if cases > controls {
+            ([-weights[0], controls / sizes[1] as f64], 1.0)
+        } else {
+            ([-cases / sizes[0] as f64, weights[1]], -1.0)
+        };
+        for ((value, target), &case) in self.values.iter_mut().zip(&mut self.targets).zip(labels) {
+            *value = if case { start[1] } else { start[0] };
+            *target = sign(case);
+        }
+        self.weights = weights;
+        self.rescale(1.0, 1.0);
+        heavier
+    }
+
+    /// Multiplies the coefficients by `factor`, and sets the bounds for `c`.
+    #[inline(always)]
+    pub fn rescale(&mut self, factor: f64, c: f64) {
+        self.c = c;
+        let (least, most) = (-c * self.weights[0], c * self.weights[1]);
+        let bounds = self.lower.iter_mut().zip(&mut self.upper);
+        for ((value, &target), (lower, upper)) in
+            self.values.iter_mut().zip(&self.targets).zip(bounds)
+        {
+            (*lower, *upper) = if target > 0.0 { (0.0, most) } else { (least, 0.0) };
+            let (scaled, limit) = (*value * factor, *lower + *upper);
+            *value = if scaled.abs() >= limit.abs() * (1.0 - AT_BOUND) { limit } else { scaled };
+        }
+    }
+
+    /// Whether no coefficient is held back by C, so that every larger C has the same solution.
+    #[inline(always)]
+    pub fn hard_margin(&self) -> bool {
+        let limits = self.lower.iter().zip(&self.upper).map(|(lower, upper)| upper - lower);
+        self.values.iter().zip(limits).all(|(value, limit)| value.abs() < limit * (1.0 - AT_BOUND))
+    }
+
+    #[inline(always)]
+    pub fn is_free(&self, i: usize) -> bool {
+        self.lower[i] < self.values[i] && self.values[i] < self.upper[i]
+    }
+
+    /// The mean of `y - Kβ` over free coefficients, or else the middle of the feasible interval.
+    #[inline(always)]
+    pub fn intercept(&self, residuals: impl Iterator<Item = f64>) -> f64 {
+        let largest = self.values.iter().fold(0.0, |most: f64, value| most.max(value.abs()));
+        let slack = AT_BOUND * largest;
+        let (mut sum, mut free) = (0.0, 0);
+        let (mut least, mut most) = (f64::NEG_INFINITY, f64::INFINITY);
+        let bounds = self.lower.iter().zip(&self.upper);
+        for ((value, (lower, upper)), residual) in self.values.iter().zip(bounds).zip(residuals) {
+            let (can_rise, can_fall) = (upper - value > slack, value - lower > slack);
+            sum += if can_rise & can_fall { residual } else { 0.0 };
+            free += u32::from(can_rise & can_fall);
+            least = if can_rise & (residual > least) { residual } else { least };
+            most = if can_fall & (residual < most) { residual } else { most };
+        }
+        if free > 0 { sum / f64::from(free) } else { (least + most) / 2.0 }
+    }
+}

@@ -1,0 +1,242 @@
+//! The C-support vector classifier (Cortes and Vapnik 1995).
+//!
+//! With `β = yα`, it minimises `½βᵀKβ - yᵀβ` subject to `Σβ = 0` and `0 ≤ α ≤ C · class weight`,
+//! and decides by `Σ βᵢ K(xᵢ, x) + b`.
+
+mod active_set;
+mod coefficients;
+mod face;
+mod path;
+mod smo;
+
+use std::fmt;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use self::path::Path;
+use super::kernel::{Centred, Kernel};
+use super::setting::{self, ClassWeight, Problem, Strength};
+use super::simd::vectorised;
+use super::{Dual, Family, Fitted, Input, Job};
+use crate::gram::Gram;
+use crate::hyper::{Axis, Hyper, Tunable, Value};
+use crate::random::Seed;
+
+/// A support vector machine.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Svm {
+    pub kernel: Hyper<KernelKind>,
+    /// The price of a margin violation. By default a grid that follows the scale of the data.
+    pub c: Hyper<Strength>,
+    /// For the RBF and polynomial kernels.
+    pub gamma: Hyper<Gamma>,
+    /// For the polynomial kernel.
+    pub degree: Hyper<usize>,
+    /// The constant term of the polynomial kernel.
+    pub coef0: Hyper<f64>,
+    pub class_weight: Hyper<ClassWeight>,
+    /// Whether to fit Platt probabilities on the inner loop's decision values.
+    pub probability: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum KernelKind {
+    #[default]
+    Linear,
+    Rbf,
+    #[serde(alias = "poly")]
+    Polynomial,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(untagged, expecting = "expected a number, \"scale\" or \"auto\"")]
+pub enum Gamma {
+    Number(f64),
+    Rule(GammaRule),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum GammaRule {
+    /// 1 ÷ (features × the variance of all training values)
+    Scale,
+    /// 1 ÷ features
+    Auto,
+}
+
+impl Default for Svm {
+    fn default() -> Self {
+        Self {
+            kernel: Hyper::default(),
+            c: Strength::default_c(),
+            gamma: Hyper::Fixed(Gamma::Rule(GammaRule::Scale)),
+            degree: Hyper::Fixed(3),
+            coef0: Hyper::Fixed(0.0),
+            class_weight: Hyper::default(),
+            probability: false,
+        }
+    }
+}
+
+impl Svm {
+    fn resolved_kernel(&self, gram: &Gram, train: usize) -> Kernel {
+        let gamma = || match *self.gamma.get() {
+            Gamma::Number(gamma) => gamma,
+            Gamma::Rule(GammaRule::Auto) => 1.0 / gram.width.max(1) as f64,
+            Gamma::Rule(GammaRule::Scale) => {
+                let total = gram.width as f64 * gram.entry_variance(train);
+                if total > 0.0 { 1.0 / total } else { 1.0 }
+            }
+        };
+        match self.kernel.get() {
+            KernelKind::Linear => Kernel::Linear,
+            KernelKind::Rbf => Kernel::Rbf { gamma: gamma() },
+            KernelKind::Polynomial => Kernel::Polynomial {
+                gamma: gamma(),
+                degree: *self.degree.get(),
+                coef0: *self.coef0.get(),
+            },
+        }
+    }
+
+    /// C for the kernel as [`Centred`] scales it.
+    fn scaled_c(&self, centred: &Centred) -> f64 {
+        self.c.get().absolute(1.0 / centred.scale) * centred.scale
+    }
+
+    fn may_use(&self, kernel: KernelKind) -> bool {
+        self.kernel.values().contains(&kernel)
+    }
+
+    fn uses_gamma(&self) -> bool {
+        self.may_use(KernelKind::Rbf) || self.may_use(KernelKind::Polynomial)
+    }
+}
+
+impl Family for Svm {
+    fn decide(path: &[&Self], input: Input, jobs: &mut [Job], _: Seed) {
+        let train = jobs[0].labels.len();
+        let gram = input.gram(train);
+        let centred = Centred::new(path[0].resolved_kernel(&gram, train), &gram, train);
+        let order = super::ascending(path.iter().map(|point| point.scaled_c(&centred)));
+        let mut solver = Path::new(&centred);
+        let mut values = vec![0.0; centred.rows - train];
+        for job in jobs {
+            solver.restart(job.labels, path[0].class_weight.get().of(job.labels));
+            for &(point, c) in &order {
+                if solver.advance(c) {
+                    let (coefficients, intercept) = (solver.coefficients(), solver.intercept);
+                    vectorised!(|simd| centred.score(simd, coefficients, intercept, &mut values));
+                }
+                job.record(point, solver.converged).copy_from_slice(&values);
+            }
+        }
+    }
+
+    fn fit(&self, input: Input, labels: &[bool], _: Seed) -> Fitted {
+        let gram = input.gram(labels.len());
+        let kernel = self.resolved_kernel(&gram, labels.len());
+        let centred = Centred::new(kernel, &gram, labels.len());
+        let mut solver = Path::new(&centred);
+        solver.restart(labels, self.class_weight.get().of(labels));
+        solver.advance(self.scaled_c(&centred));
+        Dual::fitted(kernel, &centred, solver.coefficients(), solver.intercept, input)
+    }
+
+    fn cost(path: &[&Self], train: usize, width: usize) -> f64 {
+        let n = train as f64;
+        let linear = path[0].kernel.values() == [KernelKind::Linear];
+        // Features far outnumbering subjects give a hard margin within a C or two.
+        let (solves, steps) = if linear && width > 2 * train { (2, 2.0) } else { (4, 8.0) };
+        path.len().min(solves) as f64 * steps * n * (30.0 + n / 8.0) * 1e-9
+    }
+
+    fn shares_path(&self, other: &Self) -> bool {
+        self.kernel == other.kernel
+            && self.gamma == other.gamma
+            && self.degree == other.degree
+            && self.coef0 == other.coef0
+            && self.class_weight == other.class_weight
+    }
+
+    fn settings(&self, input: Input, train: usize) -> Vec<(&'static str, String)> {
+        let mut settings = super::spelled(self);
+        let relative = matches!(self.c.get(), Strength::Relative { .. });
+        if relative || self.uses_gamma() {
+            let gram = input.gram(train);
+            let kernel = self.resolved_kernel(&gram, train);
+            if let Kernel::Rbf { gamma } | Kernel::Polynomial { gamma, .. } = kernel {
+                super::respell(&mut settings, "gamma", gamma);
+            }
+            if relative {
+                let unit = 1.0 / Centred::new(kernel, &gram, train).scale;
+                super::respell(&mut settings, "c", self.c.get().absolute(unit));
+            }
+        }
+        settings
+    }
+
+    fn problems(&self) -> Vec<Problem> {
+        let defaults = Self::default();
+        let polynomial = self.may_use(KernelKind::Polynomial);
+        let gammas = self.gamma.values().iter().filter_map(|gamma| match gamma {
+            Gamma::Number(number) => Some(*number),
+            Gamma::Rule(_) => None,
+        });
+        let negative = self.coef0.values().iter().find(|coef0| !(0.0..f64::MAX).contains(coef0));
+        let unused = |key: &'static str, is_unused: bool, kernel: &str| {
+            let remedy = format!("remove it, or set kernel = \"{kernel}\"");
+            is_unused.then(|| (key, format!("this kernel has no `{key}`; {remedy}")))
+        };
+        [
+            Strength::problem("c", &self.c),
+            setting::positive("gamma", gammas),
+            setting::count("degree", &self.degree, 10),
+            negative.map(|coef0| ("coef0", format!("`coef0` is {coef0}; give 0 or more"))),
+            unused("gamma", !self.uses_gamma() && self.gamma != defaults.gamma, "rbf"),
+            unused("degree", !polynomial && self.degree != defaults.degree, "polynomial"),
+            unused("coef0", !polynomial && self.coef0 != defaults.coef0, "polynomial"),
+        ]
+        .into_iter()
+        .flatten()
+        .collect()
+    }
+}
+
+impl Tunable for Svm {
+    fn axes(&mut self, visit: &mut dyn FnMut(&'static str, &mut dyn Axis)) {
+        visit("kernel", &mut self.kernel);
+        if self.may_use(KernelKind::Polynomial) {
+            visit("degree", &mut self.degree);
+            visit("coef0", &mut self.coef0);
+        }
+        if self.uses_gamma() {
+            visit("gamma", &mut self.gamma);
+        }
+        visit("class_weight", &mut self.class_weight);
+        visit("c", &mut self.c);
+    }
+}
+
+impl fmt::Display for KernelKind {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        self.serialize(formatter)
+    }
+}
+
+impl Value for KernelKind {}
+
+impl fmt::Display for Gamma {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        self.serialize(formatter)
+    }
+}
+
+impl Value for Gamma {
+    fn from_number(number: f64) -> Option<Self> {
+        Some(Self::Number(number))
+    }
+}

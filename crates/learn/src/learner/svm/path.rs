@@ -1,0 +1,169 @@
+//! Solves one labelling for rising values of C, each from the last, by the cheapest sure method.
+
+use pulp::Simd;
+
+use super::active_set::ActiveSet;
+use super::coefficients::Coefficients;
+use super::smo::Smo;
+use crate::learner::kernel::Centred;
+use crate::learner::simd::{dot, vectorised};
+
+/// SMO's largest gap, for C ≥ 1. Below that the decision values shrink with C, and so does this.
+const TOLERANCE: f64 = 1e-3;
+
+#[derive(Clone, Copy, PartialEq)]
+enum Stage {
+    /// The coefficients are the difference of the class means.
+    Start,
+    Smo,
+    ActiveSet,
+    /// The last solution holds for every larger C.
+    HardMargin,
+}
+
+/// The working memory for all labellings of one kernel. C is in the units of the scaled kernel.
+pub(super) struct Path<'a> {
+    kernel: &'a Centred,
+    coefficients: Coefficients,
+    smo: Smo,
+    active_set: Option<ActiveSet>,
+    stage: Stage,
+    /// The error in a residual, for each unit of `‖β‖` and of machine precision.
+    rounding: f64,
+    start: Start,
+    pub intercept: f64,
+    pub converged: bool,
+}
+
+/// What is known of the starting coefficients, at C = 1.
+#[derive(Default)]
+struct Start {
+    /// The highest `Kβ` of a case and the lowest of a control, if all are at their bounds.
+    extremes: Option<(f64, f64)>,
+    /// The C that they are scaled to at present.
+    c: f64,
+}
+
+impl<'a> Path<'a> {
+    pub fn new(kernel: &'a Centred) -> Self {
+        Self {
+            kernel,
+            coefficients: Coefficients::new(kernel.train),
+            smo: vectorised!(|_simd| Smo::new(kernel)),
+            active_set: None,
+            stage: Stage::Start,
+            rounding: kernel.diagonal.iter().fold(1.0, |most: f64, &d| most.max(d)).sqrt(),
+            start: Start::default(),
+            intercept: 0.0,
+            converged: true,
+        }
+    }
+
+    /// `yᵢαᵢ`, padded with zeros.
+    pub fn coefficients(&self) -> &[f64] {
+        &self.coefficients.values
+    }
+
+    /// Begins a labelling of both classes, with these weights for a control and a case.
+    pub fn restart(&mut self, labels: &[bool], weights: [f64; 2]) {
+        vectorised!(|simd| {
+            self.intercept = self.coefficients.start(labels, weights);
+            self.smo.multiply(simd, &self.coefficients);
+        });
+        let (mut highest, mut lowest) = (f32::MIN, f32::MAX);
+        for (&output, &case) in self.smo.outputs.iter().zip(labels) {
+            highest = highest.max(if case { output } else { f32::MIN });
+            lowest = lowest.min(if case { f32::MAX } else { output });
+        }
+        let extremes = (self.intercept == 0.0).then_some((highest.into(), lowest.into()));
+        self.start = Start { extremes, c: 1.0 };
+        (self.stage, self.converged) = (Stage::Start, self.kernel.finite);
+    }
+
+    /// Solves for `c`, which is no smaller than the last. Returns whether the solution changed.
+    pub fn advance(&mut self, c: f64) -> bool {
+        // Past these, nothing that double precision can show still changes.
+        let c = c.clamp(1e-100, 1e100);
+        let growth = c / self.coefficients.c;
+        if self.stage == Stage::Start && self.all_at_bounds(c) {
+            return true;
+        }
+        match self.stage {
+            Stage::HardMargin => return false,
+            Stage::ActiveSet => self.coefficients.rescale(growth, c),
+            Stage::Start | Stage::Smo => vectorised!(|simd| self.try_smo(simd, c)),
+        }
+        if self.stage == Stage::ActiveSet {
+            let solver = self.active_set.as_mut().expect("SMO handed over to it");
+            let (kernel, coefficients) = (self.kernel, &mut self.coefficients);
+            (self.intercept, self.converged) =
+                vectorised!(|simd| solver.solve(simd, kernel, coefficients, self.rounding));
+        }
+        if self.coefficients.hard_margin() {
+            self.stage = Stage::HardMargin;
+        }
+        true
+    }
+
+    /// With classes of equal weight and a small C, nobody reaches the margin.
+    fn all_at_bounds(&mut self, c: f64) -> bool {
+        let Some((highest, lowest)) = self.start.extremes else { return false };
+        let holds = c * (highest - lowest) <= 2.0;
+        if holds {
+            self.coefficients.rescale(c / self.start.c, c);
+            self.start.c = c;
+            self.intercept = -c * (highest + lowest) / 2.0;
+        }
+        holds
+    }
+
+    /// Runs SMO for as long as it is the better bet, and otherwise hands over to the active set.
+    #[inline(always)]
+    fn try_smo<S: Simd>(&mut self, simd: S, c: f64) {
+        let (kernel, coefficients) = (self.kernel, &mut self.coefficients);
+        let mut output_scale = self.start.c;
+        if self.stage == Stage::Smo {
+            self.smo.multiply(simd, coefficients);
+            output_scale = 1.0;
+        }
+        // Begin at the best multiple of the last solution that the new bounds allow.
+        let (mut linear, mut quadratic) = (0.0, 0.0);
+        for (value, target, &output) in
+            itertools::izip!(&*coefficients.values, &coefficients.targets, &*self.smo.outputs)
+        {
+            linear += value * target;
+            quadratic += value * f64::from(output) * output_scale;
+        }
+        let factor = (linear / quadratic.max(0.0)).min(c / coefficients.c);
+        coefficients.rescale(factor, c);
+        self.smo.begin(coefficients, factor * output_scale, self.intercept);
+
+        let tolerance = TOLERANCE * c.min(1.0);
+        let mut steps = 0;
+        loop {
+            let round = 2 * kernel.train;
+            let done = self.smo.descend(simd, coefficients, tolerance as f32, round);
+            let size = dot(simd, &coefficients.values, &coefficients.values).sqrt();
+            if f64::from(f32::EPSILON) * self.rounding * size > tolerance {
+                break;
+            } else if done {
+                (self.stage, self.intercept) = (Stage::Smo, self.smo.intercept(coefficients));
+                return;
+            }
+            steps += round;
+            let free = (0..kernel.train).filter(|&i| coefficients.is_free(i)).count();
+            if steps >= patience(kernel.train, free) {
+                break;
+            }
+        }
+        let solver = self.active_set.get_or_insert_with(|| ActiveSet::new(kernel));
+        solver.begin(simd, kernel, coefficients);
+        self.stage = Stage::ActiveSet;
+    }
+}
+
+/// The SMO steps that cost about as much as the active set would with this many free coefficients.
+fn patience(train: usize, free: usize) -> usize {
+    let cycles_per_step = 100 + train / 3;
+    4 * train + free * free * (free + 400) / 4 / cycles_per_step
+}
