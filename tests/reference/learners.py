@@ -9,6 +9,7 @@ from typing import Any
 import cvxopt
 import numpy as np
 from numpy.typing import NDArray
+from sklearn.calibration import _SigmoidCalibration
 from sklearn.svm import SVC
 
 Floats = NDArray[np.float64]
@@ -101,6 +102,26 @@ def primal_svm(cohort: Cohort, settings: Settings) -> Floats:
     return design[TRAIN:] @ np.array(found["x"], dtype=np.float64)[:size, 0]
 
 
+def easy_mkl(cohort: Cohort, columns: list[tuple[int, int]], ridge: float) -> list[float]:
+    signed = cohort.signs[:, None] * cohort.train
+    kernels = [signed[:, a:b] @ signed[:, a:b].T / (b - a) for a, b in columns]
+    quadratic = (1 - ridge) * np.sum(kernels, axis=0) + ridge * np.eye(TRAIN)
+    classes = np.array([cohort.labels, ~cohort.labels], dtype=np.float64)
+    zeros = np.zeros(TRAIN)
+    found = cvxopt.solvers.qp(
+        *map(cvxopt.matrix, (quadratic, zeros, -np.eye(TRAIN), zeros, classes, np.ones(2)))
+    )
+    hull = np.array(found["x"])[:, 0]
+    distances = [float(hull @ kernel @ hull) for kernel in kernels]
+    return [distance / sum(distances) for distance in distances]
+
+
+def platt(cohort: Cohort, column: int) -> list[float]:
+    sigmoid = _SigmoidCalibration().fit(cohort.train[:, column], cohort.labels)
+    assert sigmoid.a_ < 0, "the fit rises, so our constraint on the slope is idle"
+    return [float(p) for p in sigmoid.predict(cohort.held_out[:, column])]
+
+
 def grids() -> Iterator[tuple[str, Settings, str, list[float], Any]]:
     """A cohort, a learner, the key and values of its grid, and the oracle."""
     for weight in ("balanced", "none"):
@@ -134,6 +155,23 @@ def main() -> None:
                 ],
             }
             for name, learner, key, values, oracle in grids()
+        ],
+        "mkl": [
+            {
+                "cohort": name,
+                "columns": columns,
+                "lambda": ridge,
+                "weights": easy_mkl(data[name], columns, ridge),
+            }
+            for name, columns, ridges in [
+                ("wide", [(0, 3), (3, 30), (30, 80)], [0, 0.1, 0.9, 1]),
+                ("middling", [(0, 2), (2, 8)], [0.001, 0.1]),
+            ]
+            for ridge in ridges
+        ],
+        "platt": [
+            {"cohort": name, "column": column, "probabilities": platt(data[name], column)}
+            for name, column in [("wide", 0), ("middling", 1), ("narrow", 2)]
         ],
     }
     text = json.dumps(reference, separators=(",", ":"))

@@ -1,1 +1,4 @@
 //! Combining modalities.
+
+pub mod mkl;
+pub mod vote;

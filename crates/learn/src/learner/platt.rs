@@ -113,3 +113,42 @@ pub(super) fn logistic(logit: f64) -> f64 {
 pub(super) fn softplus(x: f64) -> f64 {
     x.max(0.0) + (-x.abs()).exp().ln_1p()
 }
+
+#[cfg(test)]
+mod tests {
+    use ndarray::s;
+
+    use super::*;
+    use crate::learner::tests::{distance, noise, reference};
+
+    #[test]
+    fn probabilities_match_scikit_learn_at_any_scale() {
+        let reference = reference();
+        for (case, scale) in itertools::iproduct!(&reference.platt, [1.0, 1e-9, 1e6]) {
+            let cohort = &reference.cohorts[&case.cohort];
+            let decisions = &cohort.features().column(case.column) * scale;
+            let (train, new) = (cohort.labels.len(), decisions.slice(s![cohort.labels.len()..]));
+            let sigmoid = Sigmoid::fit(&decisions.to_vec()[..train], &cohort.labels);
+            let found = new.mapv(|decision| sigmoid.probability(decision));
+            assert!(distance(&found, &case.probabilities) < 1e-5, "{found} for {}", case.cohort);
+        }
+    }
+
+    #[test]
+    fn probabilities_never_fall_on_noise() {
+        let labels: Vec<bool> = (0..20).map(|i| i < 7).collect();
+        let fits = noise(100, 20, 1);
+        let fits: Vec<_> = fits.outer_iter().map(|d| Sigmoid::fit(&d.to_vec(), &labels)).collect();
+        assert!(fits.iter().all(|fit| fit.probability(-1.0) <= fit.probability(1.0)));
+        assert!(fits.iter().any(|fit| fit.slope == 0.0) && fits.iter().any(|fit| fit.slope > 0.0));
+    }
+
+    #[test]
+    fn separated_constant_and_one_class_values_give_softened_shares() {
+        let labels = [false, false, true, true];
+        let separated = Sigmoid::fit(&[-1.0, -1.0, 1.0, 1.0], &labels);
+        assert!((separated.probability(1.0) - 0.75).abs() < 1e-8);
+        assert_eq!(Sigmoid::fit(&[0.3; 4], &labels).probability(9.0), 0.5);
+        assert!((Sigmoid::fit(&[1.0, 2.0], &[true; 2]).probability(0.0) - 0.75).abs() < 1e-8);
+    }
+}

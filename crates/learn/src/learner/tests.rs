@@ -15,6 +15,23 @@ use crate::hyper::grid;
 pub(crate) struct Reference {
     pub cohorts: BTreeMap<String, Cohort>,
     fits: Vec<Fit>,
+    pub mkl: Vec<Mkl>,
+    pub platt: Vec<Platt>,
+}
+
+#[derive(Deserialize)]
+pub(crate) struct Mkl {
+    pub cohort: String,
+    pub columns: Vec<[usize; 2]>,
+    pub lambda: f64,
+    pub weights: Vec<f64>,
+}
+
+#[derive(Deserialize)]
+pub(crate) struct Platt {
+    pub cohort: String,
+    pub column: usize,
+    pub probabilities: Vec<f64>,
 }
 
 #[derive(Deserialize)]

@@ -1,1 +1,3 @@
 //! Searching hyperparameters.
+
+pub mod bayes;

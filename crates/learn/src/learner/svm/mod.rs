@@ -11,6 +11,7 @@ mod smo;
 
 use std::fmt;
 
+use ndarray::{Array1, Array2};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -204,6 +205,18 @@ impl Family for Svm {
         .flatten()
         .collect()
     }
+}
+
+/// `yα` of the hard-margin machine on these inner products, up to a positive factor.
+pub(crate) fn hard_margin(products: Array2<f64>, labels: &[bool]) -> Vec<f64> {
+    let zeros = Array1::zeros(labels.len());
+    let (with_offset, sums) = (zeros.clone(), zeros);
+    let gram = Gram { products, with_offset, sums, offset_square: 0.0, offset_sum: 0.0, width: 0 };
+    let centred = Centred::new(Kernel::Linear, &gram, labels.len());
+    let mut solver = Path::new(&centred);
+    solver.restart(labels, [1.0; 2]);
+    solver.advance(f64::INFINITY);
+    solver.coefficients()[..labels.len()].to_vec()
 }
 
 impl Tunable for Svm {
