@@ -1,9 +1,9 @@
 //! The inner products of subjects' feature vectors: all that a kernel method needs of them.
 
-use ndarray::{Array1, Array2, ArrayView2, Axis, Zip, s};
+use ndarray::{Array1, Array2, ArrayView2, Axis, s};
 
 use crate::linalg;
-use crate::pipeline::TILE;
+use crate::pipeline::tile::{self, TILE};
 
 /// With subject i's features written `μ + xᵢ`, for a label-free offset `μ`, the products `xᵢ·xⱼ`.
 ///
@@ -29,7 +29,7 @@ impl Gram {
     /// Of subjects × features, with the mean of the first `train` rows as the offset.
     pub fn of(features: ArrayView2<f64>, train: usize) -> Self {
         let mut sum = Accumulator::new(features.nrows(), features.ncols(), train);
-        sum.add(features);
+        sum.add(features.as_standard_layout().view());
         sum.finish()
     }
 
@@ -119,11 +119,11 @@ impl Accumulator {
             let mut offset = offset.remove_axis(Axis(0));
             offset.fill(0.0);
             for row in part.rows().into_iter().take(self.train) {
-                offset += &row;
+                tile::update(offset.view_mut(), row, row, |sum, x, _| sum + x);
             }
             offset /= self.train.max(1) as f64;
             for (out, row) in centred.rows_mut().into_iter().zip(part.rows()) {
-                Zip::from(out).and(row).and(&offset).for_each(|out, x, mean| *out = x - mean);
+                tile::update(out, row, offset.view(), |_, x, mean| x - mean);
             }
             self.filled += count;
             if self.filled == self.pending.ncols() {

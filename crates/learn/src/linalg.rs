@@ -74,22 +74,30 @@ fn across_diagonal(matrix: &mut Array2<f64>, visit: impl Fn(&mut [f64], usize, u
 pub fn invert(matrix: &mut Array2<f64>, tolerance: f64) -> f64 {
     let size = matrix.nrows();
     let entries = matrix.as_slice_mut().expect("outputs are in row order");
-    let mut swept = vec![0.0; size];
+    let (mut swept, mut factors) = (vec![0.0; size], vec![0.0; size]);
     let mut log_determinant = 0.0;
-    for k in 0..size {
-        let pivot = entries[k * size + k];
-        let inverse = if pivot > tolerance { pivot.recip() } else { 0.0 };
-        if pivot > tolerance {
-            log_determinant += pivot.ln();
-        }
-        entries[k * size + k] = 1.0;
-        swept.iter_mut().zip(&entries[k * size..]).for_each(|(out, x)| *out = x * inverse);
-        for row in entries.chunks_exact_mut(size) {
-            let factor = std::mem::take(&mut row[k]);
-            row.iter_mut().zip(&swept).for_each(|(x, swept)| *x -= factor * swept);
-        }
-        entries[k * size..][..size].copy_from_slice(&swept);
-    }
+    vectorised(
+        #[inline(always)]
+        || {
+            for k in 0..size {
+                let (pivot, mut inverse) = (entries[k * size + k], 0.0);
+                if pivot > tolerance {
+                    inverse = pivot.recip();
+                    log_determinant += pivot.ln();
+                }
+                entries[k * size + k] = 1.0;
+                swept.iter_mut().zip(&entries[k * size..]).for_each(|(out, x)| *out = x * inverse);
+                // Clearing the column first keeps the stores apart from the vector loads below.
+                for (factor, row) in factors.iter_mut().zip(entries.chunks_exact_mut(size)) {
+                    *factor = std::mem::take(&mut row[k]);
+                }
+                for (factor, row) in factors.iter().zip(entries.chunks_exact_mut(size)) {
+                    row.iter_mut().zip(&swept).for_each(|(x, swept)| *x -= factor * swept);
+                }
+                entries[k * size..][..size].copy_from_slice(&swept);
+            }
+        },
+    );
     log_determinant
 }
 
@@ -146,5 +154,7 @@ fn transposed_mut(mut a: ArrayViewMut2<'_, f64>) -> MatMut<'_, f64> {
 }
 
 fn owned(a: MatRef<'_, f64>) -> Array2<f64> {
-    Array2::from_shape_fn((a.nrows(), a.ncols()), |(row, column)| a[(row, column)])
+    let mut out = Array2::zeros((a.nrows(), a.ncols()));
+    transposed_mut(out.view_mut()).copy_from(a.transpose());
+    out
 }

@@ -35,7 +35,10 @@ impl<'a> Fitting<'a> {
     }
 
     /// The source with its covariances embedded and its gaps filled.
-    pub fn start<'s>(&self, source: &'s dyn Source) -> Result<(Flow<'s>, Vec<Tangent>), StepError> {
+    pub fn start<'s>(
+        &self,
+        source: &'s dyn Source,
+    ) -> Result<(Course<'s>, Vec<(usize, Tangent)>), StepError> {
         let mut flow = Flow::of_source(source, &self.batch.rows, self.train);
         let mut tangents = Vec::new();
         for columns in source.covariances() {
@@ -44,14 +47,14 @@ impl<'a> Fitting<'a> {
             let (train, held) = matrices.view_mut().split_at(Axis(0), self.train);
             let tangent = Tangent::fit(train)?;
             tangent.embed(held)?;
-            tangents.push(tangent);
+            tangents.push((columns.start, tangent));
             flow.replace(columns.start, matrices);
         }
         if self.open || source.has_gaps() {
             let stage = Stage::new(fill::fit(), None, &self.batch, Features::Tiles(&flow))?;
             flow.stages.push(stage);
         }
-        Ok((flow, tangents))
+        Ok((Course::of(flow), tangents))
     }
 
     fn stage(&self, step: &Step, features: Features) -> Result<Option<Stage>, StepError> {
@@ -62,45 +65,68 @@ impl<'a> Fitting<'a> {
         Stage::new(fit, means, &self.batch, features).map(Some)
     }
 
-    /// Adds `steps` to the flow. A PCA starts a new flow, and hands `ended` the old one with the
-    /// matrix that mixes its centred training subjects into the loadings.
-    pub fn on_features<'s>(
-        &self,
-        steps: &[Step],
-        mut flow: Flow<'s>,
-        ended: &mut dyn FnMut(Flow<'s>, Array2<f64>),
-    ) -> Result<Flow<'s>, StepError> {
+    pub fn on_features(&self, steps: &[Step], course: &mut Course) -> Result<(), StepError> {
         for step in steps {
-            let stage = self.stage(step, Features::Tiles(&flow))?;
-            flow.stages.extend(stage);
+            let stage = self.stage(step, Features::Tiles(&course.flow))?;
+            course.flow.stages.extend(stage);
             if let Some(pca) = step.pca() {
-                let [scores, mixing] = pca.scores(&flow.gram(), self.train)?;
-                ended(std::mem::replace(&mut flow, Flow::of_matrix(scores, self.train)), mixing);
+                course.restart(pca.scores(&course.flow.gram(), self.train)?);
             }
         }
-        Ok(flow)
+        Ok(())
     }
 
     /// Runs a tail of [`super::split`].
-    pub fn on_gram(&self, tail: &[Step], mut gram: Gram) -> Result<Gram, StepError> {
+    pub fn on_gram(
+        &self,
+        tail: &[Step],
+        course: &mut Course,
+        mut gram: Gram,
+    ) -> Result<Gram, StepError> {
         for (index, step) in tail.iter().enumerate() {
             if let Some(stage) = self.stage(step, Features::Gram(&gram))? {
                 stage.map(&mut gram, self.train);
+                course.flow.stages.push(stage);
             }
             if let Some(pca) = step.pca() {
-                let [scores, _] = pca.scores(&gram, self.train)?;
-                return self.gram(&tail[index + 1..], Flow::of_matrix(scores, self.train));
+                course.restart(pca.scores(&gram, self.train)?);
+                return self.gram(&tail[index + 1..], course, None);
             }
         }
         Ok(gram)
     }
 
-    pub fn gram(&self, steps: &[Step], flow: Flow) -> Result<Gram, StepError> {
+    /// `known` is the Gram matrix after the head, if it is at hand.
+    pub fn gram(
+        &self,
+        steps: &[Step],
+        course: &mut Course,
+        known: Option<Gram>,
+    ) -> Result<Gram, StepError> {
         let (head, tail) = super::split(steps);
-        let gram = self.on_features(head, flow, &mut |_, _| ())?.gram();
+        self.on_features(head, course)?;
+        let gram = known.unwrap_or_else(|| course.flow.gram());
         if !gram.products.diag().sum().is_finite() {
             return Err(StepError::overflow());
         }
-        self.on_gram(tail, gram)
+        self.on_gram(tail, course, gram)
+    }
+}
+
+/// The stages that have been fitted so far. Each PCA ends a flow, and starts one on its scores.
+pub(super) struct Course<'a> {
+    /// With the matrix that mixes the flow's centred training subjects into the loadings.
+    pub ended: Vec<(Flow<'a>, Array2<f64>)>,
+    pub flow: Flow<'a>,
+}
+
+impl<'a> Course<'a> {
+    pub fn of(flow: Flow<'a>) -> Self {
+        Self { ended: Vec::new(), flow }
+    }
+
+    fn restart(&mut self, [scores, mixing]: [Array2<f64>; 2]) {
+        let flow = Flow::of_matrix(scores, mixing.nrows());
+        self.ended.push((std::mem::replace(&mut self.flow, flow), mixing));
     }
 }

@@ -4,9 +4,9 @@ use std::ops::Range;
 
 use ndarray::{Array2, ArrayView2, ArrayViewMut2, s};
 
-use super::TILE;
 use super::batch::Visitor;
 use super::stage::Stage;
+use super::tile::TILE;
 use crate::gram::{Accumulator, Gram};
 use crate::source::Source;
 
@@ -47,18 +47,32 @@ impl<'a> Flow<'a> {
 
     /// The number of features after the stages.
     pub fn width(&self) -> usize {
-        self.stages.iter().fold(self.shape.1, |width, stage| stage.fit.rule.width(width))
+        self.width_after(self.stages.len())
+    }
+
+    pub(super) fn width_after(&self, depth: usize) -> usize {
+        self.stages[..depth].iter().fold(self.shape.1, |width, stage| stage.fit.rule.width(width))
+    }
+
+    pub(super) fn input_width(&self) -> usize {
+        self.shape.1
+    }
+
+    /// Whether a weighted sum of the features can be taken before the stages instead.
+    pub(super) fn folds(&self) -> bool {
+        self.stages.iter().all(|stage| stage.fit.rule.folds())
     }
 
     pub fn sweep(&self, visit: &mut Visitor) {
-        self.sweep_recording(&mut |_, _, _| (), visit);
+        self.sweep_through(self.stages.len(), &mut |_, _, _| (), visit);
     }
 
-    pub(super) fn sweep_recording(&self, record: &mut Recorder, visit: &mut Visitor) {
+    /// Runs the first `depth` stages only.
+    pub(super) fn sweep_through(&self, depth: usize, record: &mut Recorder, visit: &mut Visitor) {
         let (rows, width) = self.shape;
         let mut buffer = Array2::zeros((rows, width.min(TILE)));
         // How many columns have entered each stage, and left the last.
-        let mut passed = vec![0; self.stages.len() + 1];
+        let mut passed = vec![0; depth + 1];
         let mut advance = |stage: usize, count: usize| {
             passed[stage] += count;
             passed[stage] - count..passed[stage]
@@ -66,7 +80,7 @@ impl<'a> Flow<'a> {
         for first in (0..width).step_by(TILE) {
             let mut count = TILE.min(width - first);
             self.read(first..first + count, buffer.slice_mut(s![.., ..count]));
-            for (index, stage) in self.stages.iter().enumerate() {
+            for (index, stage) in self.stages[..depth].iter().enumerate() {
                 if count > 0 {
                     let (columns, tile) =
                         (advance(index, count), buffer.slice_mut(s![.., ..count]));
@@ -74,7 +88,7 @@ impl<'a> Flow<'a> {
                 }
             }
             if count > 0 {
-                visit(advance(self.stages.len(), count), buffer.slice_mut(s![.., ..count]));
+                visit(advance(depth, count), buffer.slice_mut(s![.., ..count]));
             }
         }
     }

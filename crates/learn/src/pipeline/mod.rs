@@ -6,21 +6,26 @@
 mod batch;
 mod fitting;
 mod flow;
+mod frozen;
 mod stage;
+#[cfg(test)]
+mod tests;
+pub(crate) mod tile;
+mod trained;
 
 use ndarray::Array2;
 
 pub(crate) use batch::{Batch, Features, Training};
-use fitting::Fitting;
+use fitting::{Course, Fitting};
+use flow::Flow;
+pub use frozen::Frozen;
+use tile::TILE;
+pub use trained::{Needs, Trained};
 
 use crate::gram::{Accumulator, Gram};
 use crate::source::Source;
 use crate::step::Step;
 use crate::subjects::{Rows, Subjects};
-
-/// Columns per tile: a few hundred subjects' worth stays in the cache. Rows whose length is a power
-/// of two would compete for the same cache lines.
-pub(crate) const TILE: usize = 248;
 
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
@@ -41,7 +46,9 @@ pub fn features(
     labels: &[bool],
 ) -> Result<Array2<f64>, StepError> {
     let fitting = Fitting::new(subjects, rows, labels, false)?;
-    Ok(fitting.on_features(steps, fitting.start(source)?.0, &mut |_, _| ())?.collect())
+    let (mut course, _) = fitting.start(source)?;
+    fitting.on_features(steps, &mut course)?;
+    Ok(course.flow.collect())
 }
 
 /// The Gram matrix of [`features`], accumulated over column tiles in bounded memory.
@@ -53,7 +60,7 @@ pub fn gram(
     labels: &[bool],
 ) -> Result<Gram, StepError> {
     let fitting = Fitting::new(subjects, rows, labels, false)?;
-    fitting.gram(steps, fitting.start(source)?.0)
+    fitting.gram(steps, &mut fitting.start(source)?.0, None)
 }
 
 /// Splits off the longest tail of steps that [`on_gram`] can run, with no pass over the features.
@@ -72,7 +79,8 @@ pub fn on_gram(
     rows: &Rows,
     labels: &[bool],
 ) -> Result<Gram, StepError> {
-    Fitting::new(subjects, rows, labels, false)?.on_gram(tail, gram.clone())
+    let mut featureless = Course::of(Flow::of_matrix(Array2::zeros((0, 0)), 0));
+    Fitting::new(subjects, rows, labels, false)?.on_gram(tail, &mut featureless, gram.clone())
 }
 
 /// Whether the transformed features depend on the labels; `shares` tells if any arrival has a case
@@ -104,11 +112,11 @@ pub fn cost(steps: &[Step], rows: usize, width: Option<usize>, covariances: bool
     let seconds = |steps: &[Step]| steps.iter().map(Step::seconds).sum::<f64>();
     // An eigendecomposition grows faster than the matrix, which shows from a few hundred subjects.
     let decompositions = steps.iter().filter(|step| step.pca().is_some()).count() as f64;
-    let on_gram = |tail| 5e-6 + n * n * (3e-10 + seconds(tail) + 1.5e-10 * n * decompositions);
+    let on_gram = |tail| 5e-6 + n * n * (3e-10 + seconds(tail) + 6e-11 * n * decompositions);
     let Some(width) = width.map(|width| width as f64) else { return on_gram(steps) };
     let (head, tail) = split(steps);
-    let embedding = if covariances { 6e-7 + 3e-9 * width.sqrt() } else { 0.0 };
-    n * width * (1e-9 + 2e-11 * n + seconds(head) + embedding) + on_gram(tail)
+    let embedding = if covariances { 2e-7 + 2e-9 * width.sqrt() } else { 0.0 };
+    n * width * (1e-9 + 1.2e-11 * n + seconds(head) + embedding) + on_gram(tail)
 }
 
 /// Estimated peak bytes for [`gram`], besides the source.
@@ -119,7 +127,7 @@ pub fn memory(steps: &[Step], rows: usize, width: usize, covariances: bool) -> u
         Step::RankSum(_) => 3,
         _ => 0,
     });
-    let per_feature = tables.sum::<usize>() + if covariances { 2 * rows } else { 0 };
+    let per_feature = tables.sum::<usize>() + if covariances { 4 * rows } else { 0 };
     let squares = if steps.iter().any(|step| step.pca().is_some()) { 7 } else { 2 };
     let tiles = 2 * TILE + Accumulator::depth(rows);
     8 * (width * per_feature + rows * (squares * rows + tiles)) as u64

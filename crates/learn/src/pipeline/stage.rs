@@ -30,6 +30,11 @@ impl Stage {
         Ok(Self { fit, means, transform, arrivals: batch.arrivals.clone() })
     }
 
+    /// How many numbers it has for each feature.
+    pub fn size(&self) -> usize {
+        self.fit.rule.size() + if self.means.is_some() { 3 } else { 0 }
+    }
+
     /// Transforms a tile whose first `train` rows are the training subjects, and returns how many
     /// columns are left. `record` receives the parameters and the means.
     pub fn run(

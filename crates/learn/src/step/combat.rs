@@ -14,6 +14,7 @@ use serde::{Deserialize, Serialize};
 use super::regression::{self, Blocks, Problem, Regression};
 use super::standardize::mean_and_deviation;
 use super::{Fit, Method, On, Parameters, Problems, RESIDUE, Rule, SITE, Transform};
+use crate::pipeline::tile::update;
 use crate::pipeline::{Batch, Features, StepError, Training};
 
 settings! {
@@ -109,7 +110,7 @@ impl Method for Combat {
     }
 
     fn seconds(&self) -> f64 {
-        3e-9
+        2e-9
     }
 
     fn covariates(&self) -> &[String] {
@@ -137,6 +138,10 @@ impl Method for Combat {
 }
 
 impl Harmonisation {
+    pub(super) fn size(&self) -> usize {
+        self.regression.size() + 1 + 2 * self.sites.len()
+    }
+
     /// Turns the means and standard deviations of a site's `count` residuals into `σ γ` and
     /// `1 / √δ`. A feature with no `σ` loses its plain mean, and has no say in the priors.
     fn site_effects(
@@ -256,8 +261,9 @@ impl Transform for Harmoniser {
         self.design.add_fitted(-1.0, parameters, tile.view_mut());
         for (row, at) in tile.rows_mut().into_iter().zip(&self.shifts) {
             let Some(at) = *at else { continue };
-            let effects = Zip::from(row).and(parameters.row(at)).and(parameters.row(at + 1));
-            effects.for_each(|x, shift, factor| *x = (*x - shift) * factor);
+            update(row, parameters.row(at), parameters.row(at + 1), |x, shift, by| {
+                (x - shift) * by
+            });
         }
         for (members, factors) in &self.arrivals {
             let factors = factors.slice(s![columns.clone()]);

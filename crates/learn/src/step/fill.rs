@@ -2,9 +2,10 @@
 
 use std::ops::Range;
 
-use ndarray::{Array1, Array2, ArrayView2, ArrayViewMut2, Axis, Zip};
+use ndarray::{Array1, Array2, ArrayView2, ArrayViewMut2, Axis};
 
 use super::{Fit, Parameters, Rule, Transform};
+use crate::pipeline::tile::update;
 
 pub(crate) fn fit() -> Fit {
     Fit { rule: Rule::Fill, parameters: Parameters::estimated(means) }
@@ -15,9 +16,9 @@ pub(super) fn means(train: ArrayView2<f64>) -> Array2<f64> {
     let mut sums = Array1::<f64>::zeros(train.ncols());
     let mut counts = sums.clone();
     for row in train.rows() {
-        Zip::from(&mut sums).and(&mut counts).and(row).for_each(|sum, count, &x| {
-            *sum += if x.is_nan() { 0.0 } else { x };
-            *count += if x.is_nan() { 0.0 } else { 1.0 };
+        update(sums.view_mut(), row, row, |sum, x, _| sum + if x.is_nan() { 0.0 } else { x });
+        update(counts.view_mut(), row, row, |count, x, _| {
+            count + if x.is_nan() { 0.0 } else { 1.0 }
         });
     }
     (sums / counts).insert_axis(Axis(0))
@@ -26,9 +27,9 @@ pub(super) fn means(train: ArrayView2<f64>) -> Array2<f64> {
 /// A feature that has no mean becomes zero for everyone.
 pub(super) fn fill(means: ArrayView2<f64>, mut tile: ArrayViewMut2<f64>) {
     for row in tile.rows_mut() {
-        Zip::from(row).and(means.row(0)).for_each(|x, &mean| {
-            let filled = if x.is_nan() { mean } else { *x };
-            *x = if mean.is_nan() { 0.0 } else { filled };
+        update(row, means.row(0), means.row(0), |x, mean, _| {
+            let filled = if x.is_nan() { mean } else { x };
+            if mean.is_nan() { 0.0 } else { filled }
         });
     }
 }

@@ -14,13 +14,14 @@ use serde::{Deserialize, Serialize};
 use super::regression::{self, Problem};
 use super::{Fit, Method, On, Problems, SITE, basis};
 use crate::linalg;
+use crate::pipeline::tile::{entries, update};
 use crate::pipeline::{StepError, Training};
 
 /// The share of a subject's prior variance that the factorisation may miss.
-const MISSED_VARIANCE: f64 = 1e-6;
+const MISSED_VARIANCE: f64 = 1e-5;
 const MOST_KNOTS: usize = 256;
 /// `ℓ` stays within this many halvings and doublings of the typical distance between subjects.
-const OCTAVES: (i32, i32) = (-3, 2);
+const OCTAVES: (f64, f64) = (-3.0, 2.0);
 /// The bounds of `a` and `b`.
 const RATIOS: (f64, f64) = (1e-8, 1e6);
 /// A gain in deviance per feature that is not worth another round.
@@ -145,12 +146,14 @@ impl Knot {
     fn term(&self, points: ArrayView2<f64>, length: f64, earlier: ArrayView2<f64>) -> Array1<f64> {
         let mut term = Array1::<f64>::zeros(points.ncols());
         for (covariate, at) in points.rows().into_iter().zip(&self.at) {
-            term.zip_mut_with(&covariate, |square, x| *square += (x - at) * (x - at));
+            update(term.view_mut(), covariate, covariate, |square, x, _| {
+                square + (x - at) * (x - at)
+            });
         }
         let decay = -0.5 / (length * length);
         term.mapv_inplace(|square| (decay * square).exp());
         for (other, here) in earlier.rows().into_iter().zip(&self.terms) {
-            term.scaled_add(-here, &other);
+            update(term.view_mut(), other, other, |term, other, _| term - here * other);
         }
         term * self.terms[earlier.nrows()].recip()
     }
@@ -161,8 +164,11 @@ impl Knot {
 fn maximise_likelihood(problem: &mut Problem, products: ArrayView2<f64>) {
     let (positions, groups) = (problem.positions, problem.groups);
     let count = positions.len();
-    let own =
-        Array2::from_shape_fn((count, count), |(i, j)| products[[positions[i], positions[j]]]);
+    let mut own = Vec::with_capacity(count * count);
+    for row in positions.iter().map(|&i| entries(products.row(i))) {
+        own.extend(positions.iter().map(|&j| row[j]));
+    }
+    let own = Array2::from_shape_vec((count, count), own).expect("square");
     let between = |group: &Vec<usize>| {
         let sum = |row: ArrayView1<f64>| group.iter().map(|&j| row[j]).sum::<f64>();
         group.iter().map(|&i| sum(own.row(i))).sum::<f64>() / group.len() as f64
@@ -211,29 +217,36 @@ struct Attempt {
     deviance: f64,
 }
 
-/// Walks downhill by octaves, shorter lengths first, and ends at the vertex of a parabola.
+/// Walks downhill by octaves, shorter lengths first, and then to the vertices of parabolas.
 fn search_length(attempt: &dyn Fn(f64, [f64; 2]) -> Attempt, start: [f64; 2]) -> Attempt {
-    let (mut octave, mut best) = (0, attempt(0.0, start));
-    // The deviance an octave below and above the best.
+    let (mut octave, mut best) = (0.0, attempt(0.0, start));
+    // The nearest octaves tried below and above the best, with their deviances.
     let mut beside = [None; 2];
-    for (side, step) in [(0, -1), (1, 1)] {
-        while beside[side].is_none() && (OCTAVES.0..=OCTAVES.1).contains(&(octave + step)) {
-            let next = attempt(f64::from(octave + step), best.ratios);
-            if next.deviance < best.deviance - NEGLIGIBLE {
-                beside[1 - side] = Some(best.deviance);
-                (octave, best) = (octave + step, next);
-            } else {
-                beside[side] = Some(next.deviance);
+    for _ in 0..8 {
+        let next = match beside {
+            [None, _] if octave > OCTAVES.0 => octave - 1.0,
+            [_, None] if octave < OCTAVES.1 => octave + 1.0,
+            [Some(below), Some(above)] => {
+                let slope = |(x, y): (f64, f64)| (y - best.deviance) / (x - octave);
+                let bend = (slope(above) - slope(below)) / (above.0 - below.0);
+                let step = ((above.0 - octave) - slope(above) / bend) / 2.0;
+                let inside = below.0 < octave + step && octave + step < above.0;
+                if !(inside && bend * step * step > NEGLIGIBLE) {
+                    break;
+                }
+                octave + step
             }
+            _ => break,
+        };
+        let (found, side) = (attempt(next, best.ratios), usize::from(next > octave));
+        if found.deviance < best.deviance - NEGLIGIBLE {
+            beside[1 - side] = Some((octave, best.deviance));
+            (octave, best) = (next, found);
+        } else {
+            beside[side] = Some((next, found.deviance));
         }
     }
-    let [Some(below), Some(above)] = beside else { return best };
-    let (slope, bend) = ((above - below) / 2.0, above + below - 2.0 * best.deviance);
-    if bend <= slope.abs() || slope * slope / (2.0 * bend) < 10.0 * NEGLIGIBLE {
-        return best;
-    }
-    let vertex = attempt(f64::from(octave) - slope / bend, best.ratios);
-    if vertex.deviance < best.deviance { vertex } else { best }
+    best
 }
 
 /// With centred terms `Z`, features `X` and prior variances `σ² D`, the deviance per feature is
@@ -281,26 +294,28 @@ impl Likelihood {
 
     fn at(&self, ratios: [f64; 2]) -> Point {
         let size = self.overlap.nrows();
+        let kinds = [0..self.linear, self.linear..size];
         let kind = |term: usize| usize::from(term >= self.linear);
-        let roots = Array1::from_shape_fn(size, |term| ratios[kind(term)].sqrt());
-        let scaled = |matrix: &Array2<f64>| {
-            Array2::from_shape_fn((size, size), |(i, j)| matrix[[i, j]] * roots[i] * roots[j])
-        };
-        let mut inverse = scaled(&self.overlap);
-        inverse.diag_mut().mapv_inplace(|x| x + 1.0);
-        let log_determinant = linalg::invert(&mut inverse, 0.0);
-        let explained = linalg::product(inverse.view(), scaled(&self.signal).view());
+        let mut inverse = self.overlap.clone();
+        (0..size).for_each(|term| inverse[[term, term]] += ratios[kind(term)].recip());
+        let log_determinant = linalg::invert(&mut inverse, 0.0)
+            + kinds[0].len() as f64 * ratios[0].ln()
+            + kinds[1].len() as f64 * ratios[1].ln();
+        let explained = linalg::product(inverse.view(), self.signal.view());
         let residual = (self.total - explained.diag().sum()).max(super::RESIDUE * self.total);
 
         let (mut used, mut gradient, mut information) = ([0.0; 2], [0.0; 2], [[0.0; 2]; 2]);
-        for (i, row) in inverse.rows().into_iter().enumerate() {
-            used[kind(i)] += 1.0 - row[i];
-            gradient[kind(i)] +=
-                1.0 - row[i] - self.freedom * row.dot(&explained.row(i)) / residual;
-            for (j, x) in row.iter().enumerate() {
-                information[kind(i)][kind(j)] += (f64::from(i == j) - x).powi(2);
+        for (i, mut row) in inverse.rows_mut().into_iter().enumerate() {
+            let k = kind(i);
+            gradient[k] -= self.freedom * row.dot(&explained.row(i)) / (ratios[k] * residual);
+            row[i] -= ratios[k];
+            used[k] -= row[i] / ratios[k];
+            for l in 0..2 {
+                let part = ArrayView1::from(&entries(row.view())[kinds[l].clone()]);
+                information[k][l] += part.dot(&part) / (ratios[k] * ratios[l]);
             }
         }
+        gradient = [0, 1].map(|k| gradient[k] + used[k]);
         for (k, l) in [(0, 0), (0, 1), (1, 0), (1, 1)] {
             information[k][l] -= used[k] * used[l] / self.freedom;
         }

@@ -57,7 +57,7 @@ impl Method for NormalizeKernel {
     }
 
     fn seconds(&self) -> f64 {
-        2e-9
+        1e-9
     }
 
     fn maps_subjects(&self) -> bool {
@@ -93,6 +93,10 @@ impl Lengths {
             squares
         };
         Factors(squares.mapv(|square| self.factor(square)))
+    }
+
+    pub(super) fn typical_factor(&self) -> f64 {
+        self.factor(self.square)
     }
 
     /// A vector of no length has no direction, and is scaled as an average one is.

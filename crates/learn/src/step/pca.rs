@@ -34,7 +34,7 @@ impl Method for Pca {
     }
 
     fn seconds(&self) -> f64 {
-        1.5e-7
+        6e-8
     }
 
     fn maps_subjects(&self) -> bool {

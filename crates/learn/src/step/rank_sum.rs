@@ -61,7 +61,7 @@ impl Method for RankSum {
     }
 
     fn seconds(&self) -> f64 {
-        5e-9
+        2e-9
     }
 
     fn models_sites(&self) -> bool {

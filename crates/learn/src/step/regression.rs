@@ -5,12 +5,13 @@
 
 use std::ops::Range;
 
-use ndarray::{Array1, Array2, ArrayView2, ArrayViewMut2, Zip, s};
+use ndarray::{Array1, Array2, ArrayView2, ArrayViewMut2, s};
 use serde::{Deserialize, Serialize};
 
 use super::basis::{self, Basis};
 use super::{Fit, On, Parameters, RESIDUE, Rule, Transform};
 use crate::linalg;
+use crate::pipeline::tile::update;
 use crate::pipeline::{Batch, StepError, Training};
 
 /// Terms span about one unit, so one whose sum of squares adds less than this is redundant.
@@ -101,6 +102,10 @@ impl<'a> Problem<'a> {
 }
 
 impl Regression {
+    pub(super) fn size(&self) -> usize {
+        self.parts.iter().map(|part| 1 + part.basis.size()).sum()
+    }
+
     /// Solves a part, and appends to `weights` what turns training features into its parameters.
     pub(super) fn add(&mut self, site: Option<&str>, problem: Problem, weights: &mut Blocks) {
         let Problem { positions, groups, mut terms, basis, penalties } = problem;
@@ -194,9 +199,12 @@ impl Transform for Blocks {
     fn finish(&self, coefficients: ArrayView2<f64>, mut tile: ArrayViewMut2<f64>) {
         let floors = floors(coefficients);
         for row in tile.rows_mut() {
-            Zip::from(row).and(&floors).for_each(|x, &floor| {
-                *x = if x.abs() <= floor { 0.0 } else { *x };
-            });
+            update(
+                row,
+                floors.view(),
+                floors.view(),
+                |x, floor, _| if x.abs() <= floor { 0.0 } else { x },
+            );
         }
     }
 }

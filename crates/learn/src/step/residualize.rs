@@ -25,7 +25,7 @@ impl Method for Residualize {
     }
 
     fn seconds(&self) -> f64 {
-        2e-9
+        1e-9
     }
 
     fn maps_subjects(&self) -> bool {

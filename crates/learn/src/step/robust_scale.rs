@@ -35,7 +35,7 @@ impl Method for RobustScale {
     }
 
     fn seconds(&self) -> f64 {
-        4e-9
+        2.5e-9
     }
 
     fn models_sites(&self) -> bool {

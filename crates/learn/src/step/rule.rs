@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use ndarray::{Array2, ArrayView2, ArrayViewMut2, CowArray, Ix2, s};
+use ndarray::{Array1, Array2, ArrayView2, ArrayViewMut2, CowArray, Ix2, s};
 use serde::{Deserialize, Serialize};
 
 use super::combat::Harmonisation;
@@ -90,6 +90,56 @@ impl Fit {
 }
 
 impl Rule {
+    /// The rule and parameters that subtract `centre`.
+    pub fn shift(centre: Array1<f64>) -> (Self, Array2<f64>) {
+        let (scaling, parameters) = Scaling::shift(centre);
+        (Self::Scaling(scaling), parameters)
+    }
+
+    /// The number of parameters for each feature.
+    pub fn size(&self) -> usize {
+        match self {
+            Self::Fill => 1,
+            Self::Regression(regression) => regression.size(),
+            Self::Scaling(scaling) => scaling.size(),
+            Self::Harmonisation(combat) => combat.size(),
+            Self::Selection(_) | Self::Lengths(_) => 0,
+        }
+    }
+
+    /// Whether a weighted sum of the step's outputs follows from one of its inputs.
+    pub fn folds(&self) -> bool {
+        match self {
+            Self::Regression(_) | Self::Selection(_) => true,
+            Self::Scaling(scaling) => scaling.is_shared(),
+            Self::Fill | Self::Harmonisation(_) | Self::Lengths(_) => false,
+        }
+    }
+
+    /// The factor by which the step multiplies each feature; empty if it has none of its own.
+    pub fn gains(&self, parameters: ArrayView2<f64>) -> Vec<f64> {
+        if let Self::Scaling(_) = self { parameters.row(1).to_vec() } else { Vec::new() }
+    }
+
+    /// Carries a value for each output back to the inputs, `by` its gain.
+    pub fn back(
+        &self,
+        gains: &[f64],
+        mut values: Array1<f64>,
+        by: fn(f64, f64) -> f64,
+    ) -> Array1<f64> {
+        values.iter_mut().zip(gains).for_each(|(value, &gain)| *value = by(*value, gain));
+        match self {
+            Self::Selection(Selection { width, kept }) => {
+                let mut all = Array1::zeros(*width);
+                kept.iter().zip(values).for_each(|(&feature, value)| all[feature] = value);
+                all
+            }
+            Self::Lengths(lengths) => values.mapv_into(|value| by(value, lengths.typical_factor())),
+            _ => values,
+        }
+    }
+
     /// The number of features that the step makes of `width`.
     pub fn width(&self, width: usize) -> usize {
         if let Self::Selection(selection) = self { selection.kept.len() } else { width }

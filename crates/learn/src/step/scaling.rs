@@ -6,6 +6,7 @@ use ndarray::{Array1, Array2, ArrayView1, ArrayView2, ArrayViewMut2, Zip};
 use serde::{Deserialize, Serialize};
 
 use super::{Fit, On, Parameters, RESIDUE, Rule, Transform, robust_scale, standardize};
+use crate::pipeline::tile::update;
 use crate::pipeline::{Batch, Training};
 
 /// A site with fewer subjects has no spread of its own, and takes the sites' mean.
@@ -91,9 +92,24 @@ pub(super) struct Scaler {
 }
 
 impl Scaling {
+    pub(super) fn shift(centre: Array1<f64>) -> (Self, Array2<f64>) {
+        let mut parameters = Array2::ones((2, centre.len()));
+        parameters.row_mut(0).assign(&centre);
+        (Self { statistic: Statistic::Moments, sites: Vec::new() }, parameters)
+    }
+
+    pub(super) fn size(&self) -> usize {
+        2 + 2 * self.sites.len()
+    }
+
+    /// Whether all sites are scaled alike.
+    pub(super) fn is_shared(&self) -> bool {
+        self.sites.is_empty()
+    }
+
     pub(super) fn adapt(&self, batch: &Batch) -> Scaler {
         let own = batch.find_sites(self.sites.iter().map(String::as_str));
-        let arrivals = batch.arrivals.iter().filter(|_| !self.sites.is_empty());
+        let arrivals = batch.arrivals.iter().filter(|_| !self.is_shared());
         Scaler {
             statistic: self.statistic,
             centres: own.iter().map(|site| site.map_or(0, |site| 2 + 2 * site)).collect(),
@@ -110,10 +126,12 @@ impl Transform for Scaler {
         mut tile: ArrayViewMut2<f64>,
     ) -> usize {
         for (row, &at) in tile.rows_mut().into_iter().zip(&self.centres) {
-            let (centres, factors) = (parameters.row(at), parameters.row(at + 1));
-            Zip::from(row).and(centres).and(factors).for_each(|x, centre, factor| {
-                let distance = *x - centre;
-                *x = if distance.abs() > RESIDUE * centre.abs() { distance * factor } else { 0.0 };
+            update(row, parameters.row(at), parameters.row(at + 1), |x, centre, factor| {
+                if (x - centre).abs() > RESIDUE * centre.abs() {
+                    (x - centre) * factor
+                } else {
+                    0.0
+                }
             });
         }
         for (from, members) in &self.arrivals {

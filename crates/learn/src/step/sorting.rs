@@ -3,6 +3,7 @@
 use ndarray::ArrayView2;
 
 use crate::linalg::vectorised;
+use crate::pipeline::tile::entries;
 
 pub(super) const LANES: usize = 16;
 
@@ -17,10 +18,10 @@ pub(super) fn sorted_strips(
     mut visit: impl FnMut(usize, &[Lanes]),
 ) {
     let mut strip = vec![[0.0; LANES]; rows.len()];
-    let rows: Vec<_> = rows.iter().map(|&row| tile.row(row)).collect();
+    let rows: Vec<_> = rows.iter().map(|&row| entries(tile.row(row))).collect();
     for first in (0..tile.ncols()).step_by(LANES) {
         for (index, (lanes, row)) in strip.iter_mut().zip(&rows).enumerate() {
-            let values = &row.as_slice().expect("a tile has contiguous rows")[first..];
+            let values = &row[first..];
             lanes.iter_mut().zip(values).for_each(|(lane, &x)| *lane = mark(index, x));
         }
         vectorised(

@@ -5,6 +5,7 @@ use ndarray::{Array1, ArrayView2, Zip};
 
 use super::scaling::{self, Statistic};
 use super::{Fit, Method, On};
+use crate::pipeline::tile::update;
 use crate::pipeline::{StepError, Training};
 
 settings! {
@@ -25,7 +26,7 @@ impl Method for Standardize {
     }
 
     fn seconds(&self) -> f64 {
-        1e-9
+        4e-10
     }
 
     fn models_sites(&self) -> bool {
@@ -47,10 +48,9 @@ pub(super) fn mean_and_deviation(
     let mut sums = Array1::<f64>::zeros(tile.ncols());
     let mut squares = sums.clone();
     for &row in &rows[1..] {
-        let sums = Zip::from(&mut sums).and(&mut squares);
-        sums.and(tile.row(row)).and(origin).for_each(|sum, square, x, origin| {
-            *sum += x - origin;
-            *square += (x - origin) * (x - origin);
+        update(sums.view_mut(), tile.row(row), origin, |sum, x, origin| sum + (x - origin));
+        update(squares.view_mut(), tile.row(row), origin, |sum, x, origin| {
+            sum + (x - origin) * (x - origin)
         });
     }
     let share = (rows.len() as f64).recip();

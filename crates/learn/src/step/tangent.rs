@@ -3,7 +3,8 @@
 //!
 //! `G` is the geometric mean of the training subjects' matrices: the one at which their embeddings
 //! average zero. Each round of its search costs an eigendecomposition per subject, so the search
-//! starts close and takes quasi-Newton steps.
+//! starts close and takes quasi-Newton steps, and the last small steps only update the embeddings
+//! to first order.
 
 use std::f64::consts::FRAC_1_SQRT_2;
 
@@ -38,33 +39,103 @@ impl Tangent {
         let mut tangent = Self { whitening, typical };
         let size = tangent.whitening.nrows();
         let mut search = Search::default();
+        // The latest decompositions, and the inverse of the whitening that they were made under.
+        let (mut spectra, mut colouring) = (Vec::new(), Array2::zeros((size, size)));
+        let tolerance = TOLERANCE * (size * size) as f64;
         for round in 1.. {
-            train.assign(&matrices);
-            let curvature = tangent.embed(train.view_mut())?;
+            let change = linalg::product(tangent.whitening.view(), colouring.view())
+                - Array2::<f64>::eye(size);
+            let neglected = linalg::product(change.view(), change.t());
+            let change = if round > 1 && inner(&neglected, &neglected).sqrt() < tolerance {
+                Some(change)
+            } else {
+                spectra.clear();
+                for matrix in matrices.rows() {
+                    spectra.push(tangent.spectrum(matrix)?);
+                }
+                colouring = function(&tangent.whitening, f64::recip)?;
+                None
+            };
+            for (spectrum, row) in spectra.iter().zip(train.rows_mut()) {
+                pack(&spectrum.logarithm(change.as_ref()), row);
+            }
             let mut mean = unpack(train.mean_axis(Axis(0)).expect("there are subjects").view());
             mean.diag_mut().mapv_inplace(|x| x / FRAC_1_SQRT_2);
-            if inner(&mean, &mean).sqrt() < TOLERANCE * (size * size) as f64 || round == ROUNDS {
+            if inner(&mean, &mean).sqrt() < tolerance || round == ROUNDS {
                 break;
             }
+            let curvature =
+                spectra.iter().map(Spectrum::curvature).sum::<f64>() / spectra.len() as f64;
             let shrunk = function(&search.step(mean, curvature), |x| (-x).exp())?;
             tangent.whitening = function(&sandwich(&tangent.whitening, &shrunk), f64::sqrt)?;
         }
         Ok(tangent)
     }
 
-    /// Embeds the matrix in each row. Returns the mean curvature there of the squared distance.
-    pub fn embed(&self, mut matrices: ArrayViewMut2<f64>) -> Result<f64, StepError> {
+    /// The number of entries in a triangle.
+    pub fn width(&self) -> usize {
+        self.typical.len()
+    }
+
+    /// Embeds the matrix in each row.
+    pub fn embed(&self, mut matrices: ArrayViewMut2<f64>) -> Result<(), StepError> {
         fill::fill(self.typical.view(), matrices.view_mut());
-        let mut curvature = 0.0;
         for row in matrices.rows_mut() {
-            let whitened = sandwich(&self.whitening, &unpack(row.view()));
-            let (values, vectors) =
-                linalg::eigen(whitened.view()).ok_or_else(StepError::overflow)?;
-            let logs = positive(values).mapv(f64::ln);
-            curvature += mean_curvature(&logs);
-            pack(&compose(&logs, &vectors), row);
+            pack(&self.spectrum(row.view())?.logarithm(None), row);
         }
-        Ok(curvature / matrices.nrows() as f64)
+        Ok(())
+    }
+
+    fn spectrum(&self, triangle: ArrayView1<f64>) -> Result<Spectrum, StepError> {
+        let whitened = sandwich(&self.whitening, &unpack(triangle));
+        let (values, vectors) = linalg::eigen(whitened.view()).ok_or_else(StepError::overflow)?;
+        let values = positive(values);
+        Ok(Spectrum { logs: values.mapv(f64::ln), values, vectors })
+    }
+}
+
+/// The eigendecomposition of a whitened matrix `M`.
+struct Spectrum {
+    values: Array1<f64>,
+    logs: Array1<f64>,
+    vectors: Array2<f64>,
+}
+
+impl Spectrum {
+    /// `logm M`, or with a small `change` E, `logm((I + E) M (I + E)ᵀ)` to first order by the
+    /// Daleckii-Krein formula.
+    fn logarithm(&self, change: Option<&Array2<f64>>) -> Array2<f64> {
+        let Self { values, logs, vectors } = self;
+        let Some(change) = change else { return compose(logs, vectors) };
+        let mut inside =
+            linalg::product(vectors.t(), linalg::product(change.view(), vectors.view()).view());
+        for j in 0..values.len() {
+            for k in 0..j {
+                let gap = values[j] - values[k];
+                let slope = if gap > 1e-8 * values[j] {
+                    (logs[j] - logs[k]) / gap
+                } else {
+                    values[j].recip()
+                };
+                inside[[j, k]] = slope * (inside[[j, k]] * values[k] + inside[[k, j]] * values[j]);
+            }
+            inside[[j, j]] = logs[j] + 2.0 * inside[[j, j]];
+        }
+        linalg::mirror(&mut inside);
+        linalg::symmetric_product(
+            linalg::product(vectors.view(), inside.view()).view(),
+            vectors.t(),
+        )
+    }
+
+    /// Of the squared distance to `M`: the mean of `(d / 2) coth(d / 2)` over differences `d` of log
+    /// eigenvalues, on a sample of pairs.
+    fn curvature(&self) -> f64 {
+        let stride = self.logs.len().div_ceil(16);
+        let sample: Vec<f64> = self.logs.iter().copied().skip(stride / 2).step_by(stride).collect();
+        let halves = sample.iter().flat_map(|a| sample.iter().map(move |b| (a - b) / 2.0));
+        let sum: f64 = halves.map(|half| if half == 0.0 { 1.0 } else { half / half.tanh() }).sum();
+        sum / (sample.len() * sample.len()) as f64
     }
 }
 
@@ -126,15 +197,6 @@ impl Search {
         self.latest = Some((step.clone(), mean));
         step
     }
-}
-
-/// The mean of `(d / 2) coth(d / 2)` over differences `d` of log eigenvalues, on a sample of pairs.
-fn mean_curvature(logs: &Array1<f64>) -> f64 {
-    let stride = logs.len().div_ceil(16);
-    let sample: Vec<f64> = logs.iter().copied().skip(stride / 2).step_by(stride).collect();
-    let halves = sample.iter().flat_map(|a| sample.iter().map(move |b| (a - b) / 2.0));
-    let sum: f64 = halves.map(|half| if half == 0.0 { 1.0 } else { half / half.tanh() }).sum();
-    sum / (sample.len() * sample.len()) as f64
 }
 
 fn inner(a: &Array2<f64>, b: &Array2<f64>) -> f64 {

@@ -1,0 +1,200 @@
+//! Fitted steps as they are saved, and their use on new subjects.
+
+use ndarray::{Array1, Array2, ArrayView1, ArrayView2, Axis, concatenate, s};
+use serde::{Deserialize, Serialize};
+
+use super::StepError;
+use super::batch::{Batch, Features};
+use super::fitting::Course;
+use super::flow::Flow;
+use super::stage::Stage;
+use super::trained::Pass;
+use crate::linalg;
+use crate::source::Source;
+use crate::step::tangent::Tangent;
+use crate::step::{Fit, Parameters, Rule};
+use crate::subjects::{Arrival, Subjects};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Frozen {
+    width: usize,
+    /// By their first column.
+    tangents: Vec<(usize, Tangent)>,
+    operations: Vec<Operation>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+enum Operation {
+    Step(Saved),
+    /// New features × old ones.
+    Project(Array2<f64>),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+struct Saved {
+    rule: Rule,
+    parameters: Array2<f64>,
+    /// As [`Stage::means`].
+    means: Option<Array2<f64>>,
+}
+
+impl Frozen {
+    pub(super) fn new(
+        tangents: &[(usize, Tangent)],
+        course: &Course,
+        weights: Option<ArrayView1<f64>>,
+    ) -> Self {
+        // Operations are gathered from the last to the first. While they are linear and the same
+        // for all features, the weighted sum moves ahead of them, and they act on it alone.
+        let mut operations = Vec::new();
+        let mut weights = weights.map(|weights| weights.to_owned());
+        let ended = course.ended.iter().rev().map(|(flow, mixing)| (flow, Some(mixing)));
+        for (flow, mixing) in [(&course.flow, None)].into_iter().chain(ended) {
+            if let Some(mixing) = mixing {
+                let mixing = match &weights {
+                    Some(weights) => mixing.dot(weights).insert_axis(Axis(1)),
+                    None => mixing.clone(),
+                };
+                let (loadings, centre) = components(flow, &mixing);
+                operations.push(Saved::shift(centre).into());
+                match &mut weights {
+                    Some(weights) => *weights = loadings.remove_axis(Axis(0)),
+                    None => operations.push(Operation::Project(loadings)),
+                }
+            }
+            for step in record(flow).into_iter().rev() {
+                match weights.take() {
+                    Some(later) if step.rule.folds() => {
+                        let (earlier, step) = step.fold(later);
+                        operations.extend(step.map(Operation::Step));
+                        weights = Some(earlier);
+                    }
+                    later => operations.extend(later.map(sum).into_iter().chain([step.into()])),
+                }
+            }
+        }
+        operations.extend(weights.map(sum));
+        operations.reverse();
+        let width = course.ended.first().map_or(&course.flow, |(flow, _)| flow).input_width();
+        Self { width, tangents: tangents.to_vec(), operations }
+    }
+
+    /// The number of features that the steps take.
+    pub fn width(&self) -> usize {
+        self.width
+    }
+
+    /// The transformed features of `rows`. `arrivals` name sites that training never saw.
+    pub fn apply(
+        &self,
+        source: &dyn Source,
+        subjects: &Subjects,
+        rows: &[usize],
+        arrivals: &[Arrival],
+    ) -> Result<Array2<f64>, StepError> {
+        let covariances =
+            self.tangents.iter().map(|(first, tangent)| *first..first + tangent.width());
+        if source.width() != self.width || !covariances.eq(source.covariances()) {
+            return Err(StepError(format!(
+                "the model was trained on {} features, and these {} are not of the same kind",
+                self.width,
+                source.width()
+            )));
+        }
+        let batch = Batch::new(subjects, rows.to_vec(), arrivals);
+        let mut flow = Flow::of_source(source, rows, 0);
+        for (first, tangent) in &self.tangents {
+            let mut matrices = Array2::zeros((rows.len(), tangent.width()));
+            source.read(rows, *first..first + tangent.width(), matrices.view_mut());
+            tangent.embed(matrices.view_mut())?;
+            flow.replace(*first, matrices);
+        }
+        for operation in &self.operations {
+            match operation {
+                Operation::Step(Saved { rule, parameters, means }) => {
+                    let parameters = Parameters::Table(parameters.clone());
+                    let (fit, means) = (Fit { rule: rule.clone(), parameters }, means.clone());
+                    let features = Features::Tiles(&flow);
+                    let stage = Stage::new(fit, means.map(Parameters::Table), &batch, features)?;
+                    flow.stages.push(stage);
+                }
+                Operation::Project(loadings) => {
+                    let mut scores = Array2::zeros((rows.len(), loadings.nrows()));
+                    flow.sweep(&mut |columns, tile| {
+                        let loadings = loadings.slice(s![.., columns]);
+                        linalg::add_product(&mut scores, 1.0, tile.view(), loadings.t());
+                    });
+                    flow = Flow::of_matrix(scores, 0);
+                }
+            }
+        }
+        Ok(flow.collect())
+    }
+}
+
+impl From<Saved> for Operation {
+    fn from(step: Saved) -> Self {
+        Self::Step(step)
+    }
+}
+
+impl Saved {
+    /// Subtracts `centre`.
+    fn shift(centre: Array1<f64>) -> Self {
+        let (rule, parameters) = Rule::shift(centre);
+        Self { rule, parameters, means: None }
+    }
+
+    /// The weights that can come before this step in place of `later` after it, and what is then
+    /// left of the step.
+    fn fold(self, later: Array1<f64>) -> (Array1<f64>, Option<Self>) {
+        let gains = self.rule.gains(self.parameters.view());
+        let earlier = self.rule.back(&gains, later, |weight, gain| weight * gain);
+        let summed = |table: &Array2<f64>| table.dot(&earlier).insert_axis(Axis(1));
+        let left = match self.rule {
+            Rule::Regression(_) => {
+                let means = self.means.as_ref().map(summed);
+                Some(Self { rule: self.rule, parameters: summed(&self.parameters), means })
+            }
+            Rule::Scaling(_) => Some(Self::shift(summed(&self.parameters).slice_move(s![0, ..]))),
+            _ => None,
+        };
+        (earlier, left)
+    }
+}
+
+fn sum(weights: Array1<f64>) -> Operation {
+    Operation::Project(weights.insert_axis(Axis(0)))
+}
+
+/// The loadings that `mixing` makes of a flow's centred subjects, and the scores of their mean.
+fn components(flow: &Flow, mixing: &Array2<f64>) -> (Array2<f64>, Array1<f64>) {
+    let count = mixing.nrows();
+    let centred = mixing - mixing.sum_axis(Axis(0)) / count as f64;
+    let shares = Array2::from_elem((1, count), (count as f64).recip());
+    let weights = concatenate![Axis(0), centred.t(), shares];
+    let sums = Pass::over(flow, usize::MAX, weights.view()).sums;
+    let centre = sums.slice(s![..-1, ..]).dot(&sums.slice(s![-1, ..]));
+    (sums.slice_move(s![..-1, ..]), centre)
+}
+
+/// A flow's stages with their parameters.
+fn record(flow: &Flow) -> Vec<Saved> {
+    let mut tiles = vec![[Vec::new(), Vec::new()]; flow.stages.len()];
+    let mut keep = |stage: usize, parameters: ArrayView2<f64>, means: Option<ArrayView2<f64>>| {
+        tiles[stage][0].push(parameters.to_owned());
+        tiles[stage][1].extend(means.map(|means| means.to_owned()));
+    };
+    flow.sweep_through(flow.stages.len(), &mut keep, &mut |_, _| ());
+    let join = |tiles: Vec<Array2<f64>>| {
+        let views: Vec<_> = tiles.iter().map(|tile| tile.view()).collect();
+        Some(concatenate(Axis(1), &views).ok()?.as_standard_layout().into_owned())
+    };
+    let save = |(stage, [parameters, means]): (&Stage, [Vec<_>; 2])| Saved {
+        rule: stage.fit.rule.clone(),
+        parameters: join(parameters).unwrap_or_default(),
+        means: join(means),
+    };
+    flow.stages.iter().zip(tiles).map(save).collect()
+}
