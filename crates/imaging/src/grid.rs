@@ -65,6 +65,53 @@ impl Grid {
                 (0..3).all(|axis| (here[axis] - there[axis]).abs() < TOLERANCE)
             })
     }
+
+    /// The voxel nearest to a world position, if the grid reaches it.
+    pub fn nearest(&self, world: [f64; 3]) -> Option<[usize; 3]> {
+        self.round(transform(&self.inverse(), world))
+    }
+
+    /// For each of this grid's voxels, the value of the nearest voxel of `source`, or `outside`.
+    pub fn resample<T: Copy>(&self, source: &Self, values: &[T], outside: T) -> Vec<T> {
+        if self.matches(source) {
+            return values.to_vec();
+        }
+        let to_source = self.mapping_to(source);
+        let [nx, ny, nz] = self.shape;
+        let mut resampled = Vec::with_capacity(self.voxels());
+        for (j, k) in (0..nz).flat_map(|k| (0..ny).map(move |j| (j, k))) {
+            resampled.extend((0..nx).map(|i| {
+                let voxel = source.round(transform(&to_source, [i as f64, j as f64, k as f64]));
+                voxel.map_or(outside, |voxel| values[source.offset(voxel)])
+            }));
+        }
+        resampled
+    }
+
+    /// Halves round up, as in SciPy. The slack keeps a header's rounding from deciding them.
+    pub(crate) fn round(&self, position: [f64; 3]) -> Option<[usize; 3]> {
+        let shifted = position.map(|index| index + 0.5 + 1e-3);
+        let inside = (0..3).all(|axis| (0.0..self.shape[axis] as f64).contains(&shifted[axis]));
+        inside.then(|| shifted.map(|index| index as u32 as usize))
+    }
+
+    /// The affine from this grid's indices to `other`'s.
+    pub(crate) fn mapping_to(&self, other: &Self) -> [[f64; 4]; 3] {
+        other.inverse().map(|row| {
+            [0, 1, 2, 3].map(|column| {
+                let shift = if column == 3 { row[3] } else { 0.0 };
+                (0..3).map(|axis| row[axis] * self.affine[axis][column]).sum::<f64>() + shift
+            })
+        })
+    }
+
+    fn inverse(&self) -> [[f64; 4]; 3] {
+        let determinant = determinant(&self.affine);
+        [0, 1, 2].map(|row| {
+            let [a, b, c] = [0, 1, 2].map(|axis| cofactor(&self.affine, axis, row) / determinant);
+            [a, b, c, -(a * self.affine[0][3] + b * self.affine[1][3] + c * self.affine[2][3])]
+        })
+    }
 }
 
 impl fmt::Display for Grid {
@@ -84,6 +131,6 @@ fn cofactor(m: &[[f64; 4]; 3], row: usize, column: usize) -> f64 {
     m[r1][c1] * m[r2][c2] - m[r1][c2] * m[r2][c1]
 }
 
-pub(crate) fn determinant(affine: &[[f64; 4]; 3]) -> f64 {
+fn determinant(affine: &[[f64; 4]; 3]) -> f64 {
     (0..3).map(|column| affine[0][column] * cofactor(affine, 0, column)).sum()
 }

@@ -2,8 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::Grid;
 use crate::atlas::Region;
+use crate::{Grid, Image};
 
 /// The meaning of a feature vector.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -110,6 +110,20 @@ impl Layout {
                 each.rows().map(move |row| [vec![seed.to_string()], row].concat())
             })),
         }
+    }
+
+    /// Voxel features as an image, with a volume for each seed and 0 outside the mask.
+    pub fn image(&self, features: &[f32]) -> Option<Image> {
+        let voxels = self.voxels()?;
+        let mut values = Vec::new();
+        for map in features.chunks(voxels.count()) {
+            let start = values.len();
+            values.resize(start + voxels.grid.voxels(), 0.0);
+            for (voxel, &value) in voxels.iter().zip(map) {
+                values[start + voxels.grid.offset(voxel)] = value;
+            }
+        }
+        Some(Image::new(voxels.grid.clone(), values))
     }
 
     /// Why features in the two layouts cannot stand in one matrix, if they cannot.

@@ -1,10 +1,22 @@
 //! Atlases: regions, their names and their voxels.
 
 mod choice;
+mod names;
+mod parcels;
+
+use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
 pub use choice::RegionChoice;
+pub use names::RegionNames;
+pub use parcels::Parcels;
+
+use crate::grid::transform;
+use crate::{Error, Grid, Image, Mask};
+
+pub const MAX_REGIONS: usize = 5000;
+const BACKGROUND: u16 = u16::MAX;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Region {
@@ -14,4 +26,172 @@ pub struct Region {
     pub name: String,
     /// Its centre of mass in world coordinates, where an atlas is known.
     pub centre: Option<[f64; 3]>,
+}
+
+impl Region {
+    fn unnamed(label: i64) -> Self {
+        Self { label, name: label.to_string(), centre: None }
+    }
+}
+
+/// An image of labels. 0 is background.
+#[derive(Clone, Debug)]
+pub struct Atlas {
+    grid: Grid,
+    /// In ascending order of label.
+    regions: Vec<Region>,
+    /// Each voxel's place in `regions`.
+    places: Vec<u16>,
+}
+
+impl Atlas {
+    pub fn new(image: &Image) -> Result<Self, Error> {
+        if image.volumes() > 1 {
+            return Err(Error::NotOneVolume(image.volumes()));
+        }
+        let grid = image.grid.clone();
+        // For each label: the order in which it was met, its voxels, and their indices' sums.
+        let mut met: BTreeMap<i64, (u16, f64, [f64; 3])> = BTreeMap::new();
+        let mut places = vec![BACKGROUND; grid.voxels()];
+        for (line, values) in image.values.chunks_exact(grid.shape[0]).enumerate() {
+            let mut start = line * grid.shape[0];
+            for run in values.chunk_by(|a, b| a == b) {
+                if let Some(label) = label_of(run[0])? {
+                    let next = met.len() as u16;
+                    let (order, count, sums) = met.entry(label).or_insert((next, 0.0, [0.0; 3]));
+                    let length = run.len() as f64;
+                    let mut middle = grid.voxel(start).map(|index| index as f64);
+                    middle[0] += (length - 1.0) / 2.0;
+                    (0..3).for_each(|axis| sums[axis] += length * middle[axis]);
+                    *count += length;
+                    places[start..][..run.len()].fill(*order);
+                    if met.len() > MAX_REGIONS {
+                        return Err(Error::TooManyRegions);
+                    }
+                }
+                start += run.len();
+            }
+        }
+        if met.is_empty() {
+            return Err(Error::EmptyMask);
+        }
+        renumber(&mut places, met.len(), met.values().map(|&(order, ..)| order.into()));
+        let regions = met.into_iter().map(|(label, (_, count, sums))| Region {
+            centre: Some(transform(&grid.affine, sums.map(|sum| sum / count))),
+            ..Region::unnamed(label)
+        });
+        Ok(Self { regions: regions.collect(), grid, places })
+    }
+
+    pub fn named(mut self, names: &RegionNames) -> Result<Self, Error> {
+        names.name(&mut self.regions)?;
+        Ok(self)
+    }
+
+    /// Turns all other regions into background.
+    pub fn only(mut self, choice: &RegionChoice) -> Result<Self, Error> {
+        let chosen = choice.places(&self.regions)?;
+        renumber(&mut self.places, self.regions.len(), chosen.iter().copied());
+        self.regions = chosen.iter().map(|&place| self.regions[place].clone()).collect();
+        Ok(self)
+    }
+
+    pub fn grid(&self) -> &Grid {
+        &self.grid
+    }
+
+    pub fn regions(&self) -> &[Region] {
+        &self.regions
+    }
+
+    /// The place in [`Self::regions`] of the region at a world position.
+    pub fn place_at(&self, world: [f64; 3]) -> Option<usize> {
+        let place = self.places[self.grid.offset(self.grid.nearest(world)?)];
+        (place != BACKGROUND).then_some(place.into())
+    }
+
+    /// The voxels that have one of the labels.
+    pub fn mask(&self, labels: &RegionChoice) -> Result<Mask, Error> {
+        let chosen = labels.labelled(&self.regions)?;
+        let inside = self.places.iter().map(|&place| chosen.binary_search(&place.into()).is_ok());
+        Mask::new(self.grid.clone(), inside.collect())
+    }
+
+    /// Each region's voxels on `grid`, by nearest neighbour, within `mask` if there is one.
+    pub fn parcels(&self, grid: &Grid, mask: Option<&Mask>) -> Parcels {
+        let inside = mask.map(|mask| mask.on(grid));
+        let mut offsets = vec![Vec::new(); self.regions.len()];
+        for (offset, place) in
+            grid.resample(&self.grid, &self.places, BACKGROUND).iter().enumerate()
+        {
+            if *place != BACKGROUND && inside.as_ref().is_none_or(|inside| inside[offset]) {
+                offsets[usize::from(*place)].push(offset as u32);
+            }
+        }
+        Parcels::new(offsets)
+    }
+}
+
+/// `None` for background. A slope in the header can leave labels slightly off.
+fn label_of(value: f32) -> Result<Option<i64>, Error> {
+    let label = value.round();
+    if (value - label).abs() > 0.01 || label.abs() >= 16_777_216.0 {
+        return Err(Error::NotALabel(value));
+    }
+    Ok((label != 0.0 && !label.is_nan()).then_some(label as i64))
+}
+
+/// Numbers the `kept` places from 0, in their order, and makes the others background.
+fn renumber(places: &mut [u16], count: usize, kept: impl Iterator<Item = usize>) {
+    let mut new = vec![BACKGROUND; count];
+    (0..).zip(kept).for_each(|(place, old)| new[old] = place);
+    for place in places.iter_mut().filter(|place| **place != BACKGROUND) {
+        *place = new[usize::from(*place)];
+    }
+}
+
+/// The regions behind the columns of a time series or a matrix.
+///
+/// A header of whole numbers from 1 up gives their labels, and any other header their names. The
+/// columns are otherwise the regions of `atlas` or `names`, in order.
+pub fn column_regions(
+    columns: usize,
+    header: Option<&[String]>,
+    atlas: Option<&Atlas>,
+    names: Option<&RegionNames>,
+) -> Result<Vec<Region>, Error> {
+    if columns > MAX_REGIONS {
+        return Err(Error::TooManyRegions);
+    }
+    let number = |name: &String| name.parse::<f64>().ok().filter(|n| n.fract() == 0.0);
+    let numbers: Option<Vec<i64>> = header
+        .and_then(|header| header.iter().map(|name| number(name).map(|n| n as i64)).collect());
+    let header = header.filter(|_| numbers.is_none());
+    let labels = numbers.filter(|labels| labels.iter().all(|&label| label > 0));
+    let mut regions: Vec<Region> = match (&labels, atlas) {
+        (Some(labels), _) => labels.iter().copied().map(Region::unnamed).collect(),
+        (None, Some(atlas)) if atlas.regions.len() == columns => atlas.regions.clone(),
+        (None, _) => {
+            let listed = names.and_then(|names| names.labels(columns));
+            let labels = listed.unwrap_or_else(|| (1..=columns as i64).collect());
+            labels.into_iter().map(Region::unnamed).collect()
+        }
+    };
+    if let Some(Atlas { regions: known, .. }) = atlas {
+        let by_label = |label: &i64| known.binary_search_by_key(label, |region| region.label).ok();
+        let places =
+            labels.and_then(|labels| labels.iter().map(by_label).collect::<Option<Vec<_>>>());
+        let places = places.or_else(|| (known.len() == columns).then(|| (0..columns).collect()));
+        let places = places.ok_or(Error::RegionCount { columns, regions: known.len() })?;
+        regions.iter_mut().zip(places).for_each(|(region, at)| region.centre = known[at].centre);
+    }
+    // A header's own names win, so that subjects whose columns differ are told apart.
+    match (header, names) {
+        (Some(header), _) => {
+            regions.iter_mut().zip(header).for_each(|(region, name)| region.name.clone_from(name));
+        }
+        (None, Some(names)) => names.name(&mut regions)?,
+        (None, None) => {}
+    }
+    Ok(regions)
 }

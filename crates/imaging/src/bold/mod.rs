@@ -1,24 +1,18 @@
 //! Cleaning BOLD runs.
 
-use std::ops::RangeInclusive;
+mod cleaning;
+mod confounds;
+mod filter;
+mod motion;
+mod series;
+mod spline;
+mod timing;
 
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
-
-/// Repetition times, in seconds.
-pub const PLAUSIBLE_TR: RangeInclusive<f64> = 0.05..=20.0;
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "kebab-case")]
-pub enum FilterKind {
-    #[default]
-    Ideal,
-    Butterworth,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "kebab-case")]
-pub enum MotionFormat {
-    Spm,
-    Fsl,
-}
+pub use cleaning::{Cleaner, Cleaning, MIN_VOLUMES, Unfit};
+pub use confounds::{Confounds, MotionFormat};
+pub use filter::{Band, FilterKind};
+pub(crate) use filter::{Spectrum, detrend};
+pub use motion::{Motion, censor};
+pub use series::VoxelSeries;
+pub(crate) use series::{Operator, TILE};
+pub use timing::{PLAUSIBLE_TR, RepetitionTime, sidecar_tr};

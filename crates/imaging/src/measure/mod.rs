@@ -1,21 +1,16 @@
-//! Per-subject measures.
+//! Per-subject measures. Those of voxels are maps of the run's whole grid.
 
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+mod alff;
+mod connectivity;
+mod kl_similarity;
+mod normalization;
+mod ranks;
+mod reho;
+mod seed;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "kebab-case")]
-pub enum Association {
-    #[default]
-    Correlation,
-    Partial,
-    Tangent,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "kebab-case")]
-pub enum Normalization {
-    Mean,
-    Z,
-    None,
-}
+pub use alff::{alff, falff};
+pub use connectivity::{Association, Connectivity, blank_flat_series, fisher_z};
+pub use kl_similarity::kl_similarity;
+pub use normalization::Normalization;
+pub use reho::reho;
+pub use seed::seed_maps;

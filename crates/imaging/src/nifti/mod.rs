@@ -1,5 +1,49 @@
 //! Reading and writing NIfTI-1 and NIfTI-2.
 
+mod header;
+mod reader;
+mod writer;
+
+use std::fs::{self, File};
+use std::io::Read;
+use std::path::Path;
+
+pub use header::Header;
+pub use reader::Reader;
+pub use writer::{Storage, encode, encode_gzip};
+
+use crate::{Error, Image};
+
+/// The most voxels in one volume: a head at 0.35 mm.
+pub const MAX_VOXELS: usize = 1 << 28;
+/// The most volumes in one image.
+pub const MAX_VOLUMES: usize = 10_000;
+
+/// Reads a whole image. Errors name the file.
+pub fn read(path: &Path) -> Result<Image, Error> {
+    let open = |path: &Path| File::open(path).map(|file| Box::new(file) as Box<dyn Read>);
+    let read = || match path.to_str().map(files_of).as_deref() {
+        Some([header, voxels]) => {
+            let header = open(header.as_ref()).map_err(Error::Unreadable)?;
+            Reader::new(header, open(voxels.as_ref()).ok())?.into_image()
+        }
+        _ => Reader::new(open(path).map_err(Error::Unreadable)?, None)?.into_image(),
+    };
+    read().map_err(|error| error.in_file(path.display()))
+}
+
+/// Reads a whole image from the contents of a `.nii` or `.nii.gz` file.
+pub fn decode(bytes: &[u8]) -> Result<Image, Error> {
+    Reader::new(Box::new(bytes), None)?.into_image()
+}
+
+/// Writes NIfTI-1, compressed if the name ends in `.gz`. Errors name the file.
+pub fn write(path: &Path, image: &Image, storage: Storage) -> Result<(), Error> {
+    let gzip = path.extension().is_some_and(|extension| extension == "gz");
+    let bytes = if gzip { encode_gzip(image, storage) } else { encode(image, storage) };
+    fs::write(path, bytes).map_err(|cause| Error::Unwritable(cause).in_file(path.display()))
+}
+
 /// The files that make up the image at `path`: itself, or the header and then the voxels of a
 /// `.hdr`/`.img` pair.
 pub fn files_of(path: &str) -> Vec<String> {

@@ -1,0 +1,117 @@
+//! Why a file cannot be used.
+
+use std::io;
+
+use crate::Grid;
+use crate::atlas::MAX_REGIONS;
+use crate::nifti::{MAX_VOLUMES, MAX_VOXELS};
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("{file}: {cause}")]
+    InFile { file: String, cause: Box<Error> },
+    #[error(transparent)]
+    Table(#[from] orchestrator_tables::Error),
+    #[error("cannot be read: {0}")]
+    Unreadable(io::Error),
+    #[error("cannot be written: {0}")]
+    Unwritable(io::Error),
+    #[error("the compressed data are damaged ({0}); copy the file again")]
+    Damaged(io::Error),
+    #[error("is truncated: it ends inside its header; copy the file again")]
+    TruncatedHeader,
+    #[error(
+        "is truncated: its header promises {promised} bytes of voxels, which the file does not \
+         hold; copy the file again"
+    )]
+    Truncated { promised: u64 },
+    #[error("is {0}")]
+    NotNifti(&'static str),
+    #[error("is the header of a .hdr/.img pair, but the .img file with the voxels is missing")]
+    NoVoxelFile,
+    #[error("its header is damaged: {0}")]
+    Header(String),
+    #[error("holds {0} voxels; only real numbers can be used")]
+    DataType(String),
+    #[error(
+        "its header claims the shape {0:?}, past the limits of 32767 voxels an axis, \
+         {MAX_VOXELS} a volume and {MAX_VOLUMES} volumes"
+    )]
+    TooLarge(Vec<i64>),
+    #[error("has {0} volumes where one 3D image is needed")]
+    NotOneVolume(usize),
+    #[error("has {volumes} volumes, counted from 0, so there is no volume {wanted}")]
+    NoSuchVolume { wanted: usize, volumes: usize },
+    #[error(
+        "cannot be matched with {other}, which is on another grid, because one of them has \
+         neither a qform nor an sform: {ours}, against {theirs}; restore its orientation"
+    )]
+    Unoriented { other: String, ours: Box<Grid>, theirs: Box<Grid> },
+    #[error("does not fit with the subject's first run: {0}")]
+    RunsDiffer(String),
+    #[error("selects no voxel")]
+    EmptyMask,
+    #[error("`voxel_size` is {size} mm, finer than the grid's {spacing:.2} mm; it only coarsens")]
+    FinerThanGrid { size: f64, spacing: f64 },
+    #[error("cannot be smoothed by {fwhm} mm, as its voxels are {spacing} mm wide")]
+    KernelTooWide { fwhm: f64, spacing: f64 },
+    #[error(
+        "holds the value {0}, which is no label; an atlas has whole numbers below 16777216, and \
+         is resampled only by nearest neighbour"
+    )]
+    NotALabel(f32),
+    #[error("has more than {MAX_REGIONS} regions, which is the limit")]
+    TooManyRegions,
+    #[error("has fewer than two regions, so there is no pair to compare")]
+    NoPair,
+    #[error("has no region {wanted}; its labels run from {first} to {last}")]
+    NoSuchRegion { wanted: String, first: i64, last: i64 },
+    #[error("gives no name to region {0}; is it the label file of this atlas?")]
+    Unnamed(i64),
+    #[error("is no label file ({0}); give a table of labels and names")]
+    Labels(String),
+    #[error("has {columns} regions but the atlas has {regions}; is it the right atlas?")]
+    RegionCount { columns: usize, regions: usize },
+    #[error("is no usable matrix: {0}")]
+    Matrix(String),
+    #[error(
+        "is not symmetric: row {row}, column {column} differs from its mirror; set \
+         `symmetrize = true` to average the two directions"
+    )]
+    Asymmetric { row: usize, column: usize },
+    #[error("row {row}, column {column} holds {value}, which is no correlation; remove `fisher`")]
+    NotACorrelation { row: usize, column: usize, value: f64 },
+    #[error("has {rows} rows but the image has {volumes} volumes; it needs one row for each")]
+    ConfoundRows { rows: usize, volumes: usize },
+    #[error("has no column `{name}`; {hint}")]
+    NoConfound { name: String, hint: String },
+    #[error("{file}:{line}: column `{column}` is missing a value; only the first row may")]
+    ConfoundGap { file: String, line: usize, column: String },
+    #[error(
+        "has no header, and its name does not tell whether rotations or translations come first; \
+         set `motion_format` to \"spm\" or \"fsl\""
+    )]
+    MotionOrder,
+    #[error(
+        "holds a rotation of {0:.2} radians, which no head makes in a scanner; check \
+         `motion_format`, and that rotations are not in degrees"
+    )]
+    Rotation(f64),
+    #[error("is no usable sidecar: {0}")]
+    Sidecar(String),
+    #[error(
+        "has no trustworthy repetition time: its header says {0}, and no sidecar has \
+         `RepetitionTime`; set `tr`, in seconds, in the [bold.*] block"
+    )]
+    NoRepetitionTime(f64),
+}
+
+impl Error {
+    /// Puts a file's name before the message, unless it has one.
+    pub fn in_file(self, file: impl ToString) -> Self {
+        match self {
+            Self::InFile { .. } | Self::Table(_) | Self::ConfoundGap { .. } => self,
+            cause => Self::InFile { file: file.to_string(), cause: Box::new(cause) },
+        }
+    }
+}

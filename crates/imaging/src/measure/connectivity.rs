@@ -1,0 +1,133 @@
+//! Region-to-region connectivity.
+//!
+//! For centred rows xₜ, S = XᵀX/T and μ = tr S/R. Shrinkage gives Σ = (1 − ρ)S + ρμI, and Ledoit and
+//! Wolf (2004) choose ρ = min(1, (Σ‖xₜ‖⁴/T − ‖S‖²) / (T‖S − μI‖²)). Partial correlations are
+//! −Θᵢⱼ/√(ΘᵢᵢΘⱼⱼ), with Θ = Σ⁻¹.
+
+use faer::linalg::solvers::DenseSolveCore;
+use faer::{Mat, Side};
+use ndarray::Array2;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+/// Keeps a covariance positive definite after rounding to single precision.
+const MIN_SHRINKAGE: f64 = 1e-5;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum Association {
+    /// Pearson's.
+    #[default]
+    Correlation,
+    Partial,
+    /// The covariance, which is taken to the tangent space of the training subjects' mean later.
+    Tangent,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Connectivity {
+    pub association: Association,
+    /// Ignored for covariances.
+    pub fisher: bool,
+    /// Scale each series to unit variance first.
+    pub standardize: bool,
+    /// ρ. Without it, 0 for correlations, and otherwise Ledoit and Wolf's.
+    pub shrinkage: Option<f64>,
+}
+
+/// atanh r, finite even where |r| is 1.
+pub fn fisher_z(r: f64) -> f64 {
+    r.clamp(-1.0 + 1e-7, 1.0 - 1e-7).atanh()
+}
+
+/// Makes each column that is constant, or has a gap, missing throughout. Returns how many are left.
+///
+/// Do this before cleaning, which would turn a constant's rounding errors into a signal.
+pub fn blank_flat_series(series: &mut Array2<f64>) -> usize {
+    let mut left = 0;
+    for mut column in series.columns_mut() {
+        let first = column.first().copied().unwrap_or(0.0);
+        let varies = column.iter().any(|value| (value - first).abs() > 1e-12 * first.abs());
+        if varies && column.iter().all(|value| value.abs() < 1e100) {
+            left += 1;
+        } else {
+            column.fill(f64::NAN);
+        }
+    }
+    left
+}
+
+impl Connectivity {
+    /// The lower triangle by rows of a volumes × regions matrix's connectivity; with its diagonal
+    /// for covariances.
+    ///
+    /// A region that is constant or missing has missing correlations. In a covariance it is a
+    /// series of zeros, to which shrinkage gives a small variance, as in scikit-learn.
+    pub fn compute(&self, mut series: Array2<f64>) -> Vec<f32> {
+        blank_flat_series(&mut series);
+        let (volumes, regions) = series.dim();
+        let is_plain = self.association == Association::Correlation;
+        let mut present = vec![false; regions];
+        let mut centred = Mat::<f64>::zeros(volumes, regions);
+        for (region, column) in series.columns().into_iter().enumerate() {
+            let mean = column.sum() / volumes as f64;
+            present[region] = mean.is_finite();
+            if present[region] {
+                let scale =
+                    if self.standardize || is_plain { column.std(0.0).recip() } else { 1.0 };
+                (0..volumes).for_each(|t| centred[(t, region)] = (column[t] - mean) * scale);
+            }
+        }
+        let mut matrix = centred.transpose() * &centred / volumes as f64;
+        match self.shrinkage {
+            None if is_plain => {}
+            Some(share) => shrink(&mut matrix, share),
+            None => {
+                let share = ledoit_wolf(&centred, &matrix);
+                shrink(&mut matrix, share);
+            }
+        }
+        let (matrix, sign) = match self.association {
+            Association::Tangent => {
+                let triangle = (0..regions).flat_map(|i| (0..=i).map(move |j| (i, j)));
+                return triangle.map(|at| matrix[at] as f32).collect();
+            }
+            Association::Correlation => (matrix, 1.0),
+            Association::Partial => match matrix.llt(Side::Lower) {
+                Ok(factor) => (factor.inverse(), -1.0),
+                Err(_) => (Mat::full(regions, regions, f64::NAN), -1.0),
+            },
+        };
+        let scales: Vec<f64> = (0..regions)
+            .map(|i| if present[i] { matrix[(i, i)].sqrt().recip() } else { f64::NAN })
+            .collect();
+        let edge = |i: usize, j: usize| {
+            let r = (sign * matrix[(j, i)] * scales[i] * scales[j]).clamp(-1.0, 1.0);
+            (if self.fisher { fisher_z(r) } else { r }) as f32
+        };
+        (0..regions).flat_map(|i| (0..i).map(move |j| edge(i, j))).collect()
+    }
+}
+
+fn mean_variance(covariance: &Mat<f64>) -> f64 {
+    covariance.diagonal().column_vector().sum() / covariance.nrows() as f64
+}
+
+fn ledoit_wolf(centred: &Mat<f64>, covariance: &Mat<f64>) -> f64 {
+    let (volumes, regions) = (centred.nrows() as f64, centred.ncols() as f64);
+    let fourth: f64 = centred.row_iter().map(|row| row.squared_norm_l2().powi(2)).sum();
+    let squares = covariance.squared_norm_l2();
+    let distance = squares - regions * mean_variance(covariance).powi(2);
+    if distance > 0.0 {
+        ((fourth / volumes - squares) / (volumes * distance)).min(1.0)
+    } else {
+        1.0
+    }
+}
+
+fn shrink(covariance: &mut Mat<f64>, share: f64) {
+    let share = share.max(MIN_SHRINKAGE);
+    let ridge = share * mean_variance(covariance);
+    *covariance *= 1.0 - share;
+    (0..covariance.nrows()).for_each(|i| covariance[(i, i)] += ridge);
+}

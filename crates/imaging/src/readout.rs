@@ -1,0 +1,117 @@
+//! Reading a map at a mask's voxels, whatever grid the map is on.
+
+use crate::grid::transform;
+use crate::{Error, Grid, Mask, VoxelSet};
+
+/// Turns maps into features on a mask's grid, or on a coarser one.
+pub struct VoxelReadout {
+    fine: VoxelSet,
+    coarse: Option<Cells>,
+}
+
+struct Cells {
+    set: VoxelSet,
+    /// For each fine voxel, the place of the cell that holds its centre.
+    of_voxel: Vec<u32>,
+}
+
+impl VoxelReadout {
+    /// With `voxel_size`, in mm, voxels are averaged within cubes that start at the grid's corner.
+    pub fn new(mask: &Mask, voxel_size: Option<f64>) -> Result<Self, Error> {
+        let fine = VoxelSet::new(mask.grid().clone(), &mask.on(mask.grid()));
+        let coarse = voxel_size.map(|size| Cells::new(&fine, size)).transpose()?;
+        Ok(Self { fine, coarse })
+    }
+
+    /// What the features stand for.
+    pub fn voxels(&self) -> &VoxelSet {
+        self.coarse.as_ref().map_or(&self.fine, |cells| &cells.set)
+    }
+
+    /// Interpolates linearly where the grids differ. Voxels that `map` does not reach are missing.
+    pub fn read(&self, grid: &Grid, map: &[f32]) -> Vec<f32> {
+        let mut values = Vec::with_capacity(self.fine.count());
+        if grid.matches(&self.fine.grid) {
+            self.fine.iter().for_each(|voxel| {
+                let value = map[grid.offset(voxel)];
+                values.push(if value.is_finite() { value } else { f32::NAN });
+            });
+        } else {
+            let to_map = self.fine.grid.mapping_to(grid);
+            self.fine.iter().for_each(|voxel| {
+                let position = transform(&to_map, voxel.map(|index| index as f64));
+                values.push(interpolate(grid, map, position));
+            });
+        }
+        match &self.coarse {
+            Some(cells) => cells.average(&values),
+            None => values,
+        }
+    }
+}
+
+/// Trilinear, among the corners that have a value.
+fn interpolate(grid: &Grid, map: &[f32], position: [f64; 3]) -> f32 {
+    if grid.round(position).is_none() {
+        return f32::NAN;
+    }
+    let [xs, ys, zs] = [0, 1, 2].map(|axis| {
+        let at = position[axis].clamp(0.0, (grid.shape[axis] - 1) as f64);
+        // Within rounding of a voxel's centre, take that voxel alone: a flip then changes nothing.
+        let below = (at + 1e-3) as u32 as usize;
+        let above = Some(at - below as f64).filter(|&share| share > 1e-3).unwrap_or(0.0);
+        [(below, 1.0 - above), (below + 1, above)].into_iter().filter(|&(_, share)| share > 0.0)
+    });
+    let (mut sum, mut total) = (0.0, 0.0);
+    for (k, z) in zs {
+        for (j, y) in ys.clone() {
+            for (i, x) in xs.clone() {
+                let value = map[grid.offset([i, j, k])];
+                if value.is_finite() {
+                    sum += x * y * z * f64::from(value);
+                    total += x * y * z;
+                }
+            }
+        }
+    }
+    (sum / total) as f32
+}
+
+impl Cells {
+    fn new(fine: &VoxelSet, size: f64) -> Result<Self, Error> {
+        let spacing = fine.grid.spacing();
+        let widest = spacing.into_iter().fold(0.0, f64::max);
+        if size < widest - 1e-3 {
+            return Err(Error::FinerThanGrid { size, spacing: widest });
+        }
+        let ratio = spacing.map(|step| size / step);
+        let cell = |voxel: [usize; 3]| {
+            [0, 1, 2].map(|axis| ((voxel[axis] as f64 + 0.5) / ratio[axis] + 1e-4) as usize)
+        };
+        let origin = transform(&fine.grid.affine, ratio.map(|ratio| (ratio - 1.0) / 2.0));
+        let grid = Grid {
+            shape: cell(fine.grid.shape.map(|length| length - 1)).map(|last| last + 1),
+            affine: [0, 1, 2].map(|row| {
+                let [i, j, k, _] = fine.grid.affine[row];
+                [i * ratio[0], j * ratio[1], k * ratio[2], origin[row]]
+            }),
+        };
+        let offsets: Vec<usize> = fine.iter().map(|voxel| grid.offset(cell(voxel))).collect();
+        let mut inside = vec![false; grid.voxels()];
+        offsets.iter().for_each(|&offset| inside[offset] = true);
+        let set = VoxelSet::new(grid, &inside);
+        let mut places = vec![0; inside.len()];
+        (0..).zip(set.iter()).for_each(|(place, cell)| places[set.grid.offset(cell)] = place);
+        Ok(Self { of_voxel: offsets.iter().map(|&offset| places[offset]).collect(), set })
+    }
+
+    fn average(&self, values: &[f32]) -> Vec<f32> {
+        let mut sums = vec![(0.0, 0.0); self.set.count()];
+        for (&cell, &value) in self.of_voxel.iter().zip(values).filter(|(_, v)| v.is_finite()) {
+            let (sum, count) = &mut sums[cell as usize];
+            *sum += f64::from(value);
+            *count += 1.0;
+        }
+        sums.iter().map(|(sum, count)| (sum / count) as f32).collect()
+    }
+}
