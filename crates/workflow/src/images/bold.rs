@@ -115,12 +115,7 @@ impl Bold {
             "`tissue_threshold` must be a number",
         );
         for name in &self.regress {
-            let (key, mask) = match name.as_str() {
-                "white_matter" => ("`white_matter_mask` or ", &self.white_matter_mask),
-                "csf" => ("`csf_mask` or ", &self.csf_mask),
-                "global" => ("`mask` or ", &self.mask),
-                _ => ("", &None),
-            };
+            let (key, mask) = self.mask_for(name);
             problems.unless(
                 self.has_confounds() || mask.is_some(),
                 "regress",
@@ -128,6 +123,22 @@ impl Bold {
             );
         }
         problems.0
+    }
+
+    /// Whether a run without a confounds table cannot be cleaned as asked.
+    pub fn needs_confounds(&self) -> bool {
+        self.regress.iter().any(|name| self.mask_for(name).1.is_none())
+            || self.motion_limits().iter().any(|(_, limit)| limit.is_some())
+    }
+
+    /// The mask that can give a regressor, and how to suggest it.
+    fn mask_for(&self, regressor: &str) -> (&'static str, Option<&String>) {
+        match regressor {
+            "white_matter" => ("`white_matter_mask` or ", self.white_matter_mask.as_ref()),
+            "csf" => ("`csf_mask` or ", self.csf_mask.as_ref()),
+            "global" => ("`mask` or ", self.mask.as_ref()),
+            _ => ("", None),
+        }
     }
 
     fn has_confounds(&self) -> bool {
@@ -154,6 +165,11 @@ impl Bold {
             "confounds",
             "`fmriprep` finds each run's confounds; remove `confounds`",
         );
+        problems.unless(
+            !in_bids || self.task.is_some(),
+            "fmriprep",
+            "say which task's runs to take, as in `task = \"rest\"`",
+        );
         for (key, given) in [
             ("subject", self.subject.is_some()),
             ("task", self.task.is_some()),
@@ -165,15 +181,19 @@ impl Bold {
         }
     }
 
-    fn check_motion(&self, problems: &mut Problems) {
-        for (key, limit) in [
+    fn motion_limits(&self) -> [(&'static str, Option<f64>); 6] {
+        [
             ("scrub_fd", self.scrub_fd),
             ("max_translation", self.max_translation),
             ("max_rotation", self.max_rotation),
             ("max_translation_step", self.max_translation_step),
             ("max_rotation_step", self.max_rotation_step),
             ("max_mean_fd", self.max_mean_fd),
-        ] {
+        ]
+    }
+
+    fn check_motion(&self, problems: &mut Problems) {
+        for (key, limit) in self.motion_limits() {
             problems.positive(key, limit);
             let message = format!("`{key}` needs the motion parameters; add `confounds`");
             problems.unless(limit.is_none() || self.has_confounds(), key, message);

@@ -73,6 +73,19 @@ impl Problems {
     fn runs(&mut self, key: &'static str, runs: Option<&Runs>) {
         let holds = runs.is_none_or(|runs| !runs.templates().is_empty());
         self.unless(holds, key, format!("`{key}` is an empty list; name at least one file"));
+        for template in runs.into_iter().flat_map(Runs::templates) {
+            self.unless(
+                !template.contains("}*") && !template.contains("*{"),
+                key,
+                "a `*` beside a column would give subject 1 the files of subject 10 or 21; put \
+                 the character that separates them in between",
+            );
+            self.unless(
+                !template.rsplit_once('/').is_some_and(|(folder, _)| folder.contains('*')),
+                key,
+                "a `*` may stand only in a file's name; list the folders' paths instead",
+            );
+        }
     }
 
     fn asset(&mut self, key: &'static str, path: Option<&String>) {

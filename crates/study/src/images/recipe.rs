@@ -1,0 +1,194 @@
+//! What one subject's task computes.
+
+use orchestrator_imaging::Error;
+use orchestrator_imaging::atlas::RegionChoice;
+use orchestrator_imaging::bold::{Band, Cleaning};
+use orchestrator_imaging::measure::{Connectivity, Normalization};
+use orchestrator_task::Failure;
+use serde::{Deserialize, Serialize};
+
+use super::assets::Assets;
+use super::outcome::{self, RunOutcome};
+use super::{Files, ImageFile, Outcome, Roles, bold, maps, regional};
+
+/// It holds no path and no name, so it can be part of a task's key. Its files are assets.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Recipe {
+    pub(super) assets: usize,
+    /// The assets that are images.
+    pub(super) images: Vec<ImageFile>,
+    pub(super) work: Work,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(super) enum Work {
+    Maps(Vec<MapMeasure>),
+    Bold(Box<Preparation>, Vec<BoldMeasure>),
+    Series(Columns, Connectivity),
+    Matrix(Columns, MatrixEdges),
+}
+
+/// A measure of a 3D image.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(super) struct MapMeasure {
+    pub fwhm: Option<f64>,
+    pub reduction: Reduction,
+}
+
+/// From a map to features.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(super) enum Reduction {
+    Voxels { mask: Option<ImageFile>, size: Option<f64> },
+    Means(Parcellation),
+    KlSimilarity { parcellation: Parcellation, points: usize },
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(super) struct Parcellation {
+    pub atlas: ImageFile,
+    pub labels: Option<usize>,
+    pub regions: Option<RegionChoice>,
+    pub mask: Option<ImageFile>,
+}
+
+/// What is known of the regions of a time series or a matrix.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(super) struct Columns {
+    pub atlas: Option<ImageFile>,
+    pub labels: Option<usize>,
+    pub regions: Option<RegionChoice>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(super) struct MatrixEdges {
+    pub variable: Option<String>,
+    pub fisher: bool,
+    pub symmetrize: bool,
+}
+
+/// What a `[bold.*]` block does to a run.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(super) struct Preparation {
+    pub mask: Option<ImageFile>,
+    /// For each of [`TISSUES`], its mask if all subjects share one.
+    pub tissues: [Option<ImageFile>; 2],
+    pub tissue_threshold: f64,
+    pub regress: Vec<String>,
+    pub tr: Option<f64>,
+    pub drop: usize,
+    pub cleaning: Cleaning,
+    pub scrub: Option<Scrub>,
+    /// In the order of [`MOTION_LIMITS`].
+    pub motion_limits: [Option<f64>; 5],
+    pub min_volumes: usize,
+}
+
+pub(super) const TISSUES: [&str; 2] = ["white_matter", "csf"];
+pub(super) const MOTION_LIMITS: [&str; 5] =
+    ["max_translation", "max_rotation", "max_translation_step", "max_rotation_step", "max_mean_fd"];
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub(super) struct Scrub {
+    pub fd: f64,
+    pub before: usize,
+    pub after: usize,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(super) enum BoldMeasure {
+    Map {
+        statistic: Statistic,
+        /// Of the volumes.
+        fwhm: Option<f64>,
+        normalize: Normalization,
+        then: MapMeasure,
+    },
+    Network {
+        parcellation: Parcellation,
+        fwhm: Option<f64>,
+        connectivity: Connectivity,
+    },
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(super) enum Statistic {
+    Alff(Band),
+    Falff(Band),
+    Reho { neighbours: usize },
+    Seeds { seeds: Vec<Seed>, average: bool },
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(super) struct Seed {
+    pub image: ImageFile,
+    pub regions: Option<RegionChoice>,
+    pub threshold: Option<f64>,
+    pub volume: Option<usize>,
+}
+
+impl Recipe {
+    /// The modality kinds that it computes, for a site's policy.
+    pub fn kinds(&self) -> Vec<&'static str> {
+        let of_map = |measure: &MapMeasure| match measure.reduction {
+            Reduction::Voxels { .. } => "voxels",
+            Reduction::Means(_) => "regions",
+            Reduction::KlSimilarity { .. } => "kl-similarity",
+        };
+        let of_bold = |measure: &BoldMeasure| match measure {
+            BoldMeasure::Map { statistic: Statistic::Alff(_), .. } => "alff",
+            BoldMeasure::Map { statistic: Statistic::Falff(_), .. } => "falff",
+            BoldMeasure::Map { statistic: Statistic::Reho { .. }, .. } => "reho",
+            BoldMeasure::Map { statistic: Statistic::Seeds { .. }, .. } => "seed",
+            BoldMeasure::Network { .. } => "connectivity",
+        };
+        match &self.work {
+            Work::Maps(measures) => measures.iter().map(of_map).collect(),
+            Work::Bold(_, measures) => measures.iter().map(of_bold).collect(),
+            Work::Series(..) => vec!["connectivity"],
+            Work::Matrix(..) => vec!["matrix"],
+        }
+    }
+
+    /// Whether its features can rebuild a 3D input image, for a site's policy on anatomical scans.
+    /// Means count too, since an atlas may have a region for each voxel of a face.
+    pub fn reveals_images(&self) -> bool {
+        self.kinds().iter().any(|kind| ["voxels", "regions"].contains(kind))
+    }
+
+    /// One outcome for each modality, or what makes the subject's files unreadable.
+    pub fn extract(
+        &self,
+        assets: &dyn Files,
+        roles: &Roles,
+        files: &dyn Files,
+    ) -> Result<Vec<Outcome>, Failure> {
+        let extract = || {
+            let assets = Assets::read(self, assets)?;
+            let mut by_modality: Vec<Vec<RunOutcome>> = Vec::new();
+            by_modality.resize_with(self.kinds().len(), Vec::new);
+            for run in &roles.runs {
+                let file = run.file.header;
+                let outcomes = match &self.work {
+                    Work::Maps(measures) => maps::extract(measures, &assets, run.file, files)?,
+                    Work::Bold(preparation, measures) => {
+                        bold::extract(preparation, measures, &assets, roles, run, files)?
+                    }
+                    Work::Series(columns, connectivity) => {
+                        vec![regional::series(columns, connectivity, &assets, file, files)?]
+                    }
+                    Work::Matrix(columns, edges) => {
+                        vec![regional::matrix(columns, edges, &assets, file, files)?]
+                    }
+                };
+                for (earlier, outcome) in by_modality.iter_mut().zip(outcomes) {
+                    if let Some(why) = earlier.iter().find_map(|run| run.disagreement(&outcome)) {
+                        return Err(Error::RunsDiffer(why).in_file(files.name(file)));
+                    }
+                    earlier.push(outcome);
+                }
+            }
+            Ok(by_modality.into_iter().map(outcome::combine).collect())
+        };
+        extract().map_err(Failure::input)
+    }
+}
