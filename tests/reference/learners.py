@@ -9,8 +9,12 @@ from typing import Any
 import cvxopt
 import numpy as np
 from numpy.typing import NDArray
+from scipy.stats import ttest_ind
 from sklearn.calibration import _SigmoidCalibration
+from sklearn.ensemble import AdaBoostClassifier, RandomForestClassifier
+from sklearn.linear_model import LogisticRegression, RidgeClassifier
 from sklearn.svm import SVC
+from sklearn.tree import DecisionTreeClassifier
 
 Floats = NDArray[np.float64]
 Settings = dict[str, Any]
@@ -56,6 +60,8 @@ def cohorts() -> dict[str, Cohort]:
         "narrow": draw(3, 15),
         # A thickness, a small volume, a large one and an intracranial volume.
         "raw": draw(4, 21, np.array([0.1, 30, 1e3, 1e4]), np.array([2.5, 400, 8e3, 1e6])),
+        # No value lies on a midpoint of two others, where single precision would decide.
+        "untied": draw(6, 22, offset=rng.uniform(0, 0.01, (TRAIN + HELD_OUT, 6))),
     }
 
 
@@ -102,6 +108,68 @@ def primal_svm(cohort: Cohort, settings: Settings) -> Floats:
     return design[TRAIN:] @ np.array(found["x"], dtype=np.float64)[:size, 0]
 
 
+def logistic(cohort: Cohort, settings: Settings) -> Floats:
+    mean = cohort.train.mean(0)
+    model = LogisticRegression(
+        C=settings["c"], class_weight=class_weight(settings), solver="newton-cholesky", tol=1e-12
+    ).fit(cohort.train - mean, cohort.labels)
+    return np.asarray(model.decision_function(cohort.held_out - mean))
+
+
+def ridge(cohort: Cohort, settings: Settings) -> Floats:
+    model = RidgeClassifier(settings["alpha"], class_weight=class_weight(settings), solver="svd")
+    return np.asarray(model.fit(cohort.train, cohort.labels).decision_function(cohort.held_out))
+
+
+def sparse_logistic(cohort: Cohort, settings: Settings) -> Floats:
+    """SLR-VAR as Yamashita et al. (2008) state it, always among the features."""
+    centred = cohort.features - cohort.train.mean(0)
+    design = np.c_[centred / np.abs(centred[:TRAIN]).max(0), np.ones(len(centred))]
+    alpha, xi = np.ones(design.shape[1]), np.full(TRAIN, 2.0)
+    for _ in range(settings["rounds"]):
+        x = design[:TRAIN]
+        covariance = np.linalg.inv(np.diag(alpha) + x.T * (np.tanh(xi / 2) / (2 * xi)) @ x)
+        weights = covariance @ x.T @ cohort.signs / 2
+        alpha = (1 - alpha * covariance.diagonal()) / weights**2
+        xi = np.sqrt((x @ weights) ** 2 + (x @ covariance * x).sum(1))
+        design, weights, alpha = design[:, alpha < 1e8], weights[alpha < 1e8], alpha[alpha < 1e8]
+    return np.asarray(design[TRAIN:] @ weights)
+
+
+def bagging(cohort: Cohort, settings: Settings) -> Floats:
+    forest = RandomForestClassifier(
+        settings["cycles"], max_features=3, min_samples_leaf=settings["leaf_size"], random_state=0
+    ).fit(cohort.train, cohort.labels)
+    return np.asarray(2 * forest.predict_proba(cohort.held_out)[:, 1] - 1)
+
+
+def adaboost(cohort: Cohort, settings: Settings) -> Floats:
+    # Two layers are three splits only while both children split, which is asserted.
+    depth = {1: 1, 3: 2}[settings["splits"]]
+    tree = DecisionTreeClassifier(max_depth=depth, min_samples_leaf=settings["leaf_size"])
+    model = AdaBoostClassifier(
+        tree,
+        n_estimators=settings["cycles"],
+        learning_rate=settings["learning_rate"],
+        random_state=0,
+    ).fit(cohort.train, cohort.labels, cohort.weights(settings))
+    assert all(tree.get_n_leaves() == 2**depth for tree in model.estimators_)
+    votes = np.array([2.0 * tree.predict(cohort.held_out) - 1 for tree in model.estimators_])
+    return np.asarray(model.estimator_weights_ / 2 @ votes)
+
+
+def weird(cohort: Cohort, settings: Settings) -> Floats:
+    controls, cases = cohort.train[~cohort.labels], cohort.train[cohort.labels]
+    t = np.abs(ttest_ind(cases, controls).statistic)
+    difference = np.abs(cases.mean(0) - controls.mean(0))
+    weights = {"t": t, "exponential": np.exp(t), "difference": difference}[settings["weighting"]]
+    far, near = (np.abs(cohort.held_out - group.mean(0)) for group in (controls, cases))
+    if settings["votes"] == "euclidean":
+        return np.asarray((far**2 - near**2) @ weights**2)
+    votes = np.sign(far - near) / 2 if settings["votes"] == "binary" else far - near
+    return np.asarray((votes * weights).mean(1))
+
+
 def easy_mkl(cohort: Cohort, columns: list[tuple[int, int]], ridge: float) -> list[float]:
     signed = cohort.signs[:, None] * cohort.train
     kernels = [signed[:, a:b] @ signed[:, a:b].T / (b - a) for a, b in columns]
@@ -122,7 +190,7 @@ def platt(cohort: Cohort, column: int) -> list[float]:
     return [float(p) for p in sigmoid.predict(cohort.held_out[:, column])]
 
 
-def grids() -> Iterator[tuple[str, Settings, str, list[float], Any]]:
+def grids() -> Iterator[tuple[str, Settings, str, list[Any], Any]]:
     """A cohort, a learner, the key and values of its grid, and the oracle."""
     for weight in ("balanced", "none"):
         machine = {"kind": "svm", "class_weight": weight}
@@ -136,6 +204,21 @@ def grids() -> Iterator[tuple[str, Settings, str, list[float], Any]]:
             for kernel in kernels:
                 yield name, machine | kernel, "c", [1, 1e-4, 0.01, 0.1, 10, 100], svm
         yield "raw", machine | {"kernel": "linear"}, "c", [1e-6, 1e-3, 1, 100], primal_svm
+        for name in ("wide", "middling", "narrow", "raw"):
+            strengths = [1, 1e-4, 0.01, 1e4]
+            yield name, {"kind": "logistic", "class_weight": weight}, "c", strengths, logistic
+            yield name, {"kind": "ridge", "class_weight": weight}, "alpha", strengths, ridge
+        stumps = {"kind": "adaboost", "class_weight": weight, "splits": 1, "leaf_size": 1}
+        yield "untied", stumps | {"learning_rate": 0.5}, "cycles", [30, 1, 10], adaboost
+    boosted = {"kind": "adaboost", "class_weight": "none", "splits": 3, "leaf_size": 8}
+    yield "untied", boosted | {"learning_rate": 0.2}, "cycles", [1, 3], adaboost
+    bagged = {"kind": "bagging", "class_weight": "none", "cycles": 2000}
+    yield "untied", bagged, "leaf_size", [1, 6], bagging
+    for name in ("wide", "narrow", "raw"):
+        yield name, {"kind": "sparse-logistic"}, "rounds", [1, 10, 1000], sparse_logistic
+    for weighting in ("t", "exponential", "difference"):
+        rules = ["manhattan", "euclidean", "binary"]
+        yield "wide", {"kind": "weird", "weighting": weighting}, "votes", rules, weird
 
 
 def main() -> None:
@@ -150,7 +233,7 @@ def main() -> None:
                 "cohort": name,
                 "learner": learner | {key: values},
                 "decisions": [
-                    [float(f"{d:.8g}") for d in oracle(data[name], learner | {key: value})]
+                    [float(f"{d:.10g}") for d in oracle(data[name], learner | {key: value})]
                     for value in values
                 ],
             }

@@ -6,6 +6,8 @@ use serde::{Deserialize, Serialize};
 use super::Input;
 use super::kernel::{Centred, Kernel};
 use super::simd::{Aligned, vectorised};
+use super::tree::Ensemble;
+use super::weird::Prototypes;
 use crate::gram::Gram;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -16,9 +18,21 @@ pub enum Fitted {
     /// Fitted on a Gram matrix: scoring needs the products with the training subjects.
     Dual(Dual),
     /// `weights·x + intercept`
-    Linear { weights: Vec<f64>, intercept: f64 },
+    Linear {
+        weights: Vec<f64>,
+        intercept: f64,
+    },
     /// A kernel machine with its training subjects' features.
-    Kernel { dual: Dual, training: Array2<f64> },
+    Kernel {
+        dual: Dual,
+        training: Array2<f64>,
+    },
+    /// Bagged or boosted trees over `width` features.
+    Trees {
+        ensemble: Ensemble,
+        width: usize,
+    },
+    Weird(Prototypes),
 }
 
 /// `Σ coefficientsᵢ k(xᵢ, x) + intercept`, with `k` centred on the training subjects.
@@ -62,6 +76,24 @@ impl Fitted {
                 };
                 batches.flat_map(decide).collect()
             }
+            Self::Trees { ensemble, .. } => {
+                features.outer_iter().map(|subject| ensemble.decide(subject)).collect()
+            }
+            Self::Weird(prototypes) => features
+                .outer_iter()
+                .map(|subject| prototypes.decide(subject.iter().copied()))
+                .collect(),
+        }
+    }
+
+    /// A number for each feature: a linear model's weights, WeiRD's weights signed by the class
+    /// difference, or each feature's share of the trees' fall in impurity.
+    pub fn importances(&self) -> Option<Vec<f64>> {
+        match self {
+            Self::Linear { weights, .. } => Some(weights.clone()),
+            Self::Trees { ensemble, width } => Some(ensemble.importances(*width)),
+            Self::Weird(prototypes) => Some(prototypes.signed_weights()),
+            Self::Constant(_) | Self::Dual(_) | Self::Kernel { .. } => None,
         }
     }
 
@@ -94,7 +126,7 @@ impl Dual {
         let fitted = Fitted::Dual(Self { kernel, coefficients, intercept });
         match input {
             Input::Gram(_) => fitted,
-            Input::Features(all) => fitted.with_features(all.slice(s![..centred.train, ..])),
+            Input::Features(_) => fitted.with_features(input.training(centred.train)),
         }
     }
 

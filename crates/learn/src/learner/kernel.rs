@@ -99,11 +99,19 @@ impl Centred {
         &self.entries[subject * self.stride..][..self.stride]
     }
 
-    /// The decision values of the held-out subjects, from padded coefficients.
+    /// The products of padded coefficients with the rows from `first` on, as many as fill `out`.
+    #[inline(always)]
+    pub fn multiply<S: Simd>(&self, simd: S, coefficients: &[f64], first: usize, out: &mut [f64]) {
+        let rows = self.entries[first * self.stride..].chunks_exact(self.stride);
+        for (product, row) in out.iter_mut().zip(rows) {
+            *product = dot(simd, row, coefficients);
+        }
+    }
+
+    /// The decision values of the held-out subjects.
     #[inline(always)]
     pub fn score<S: Simd>(&self, simd: S, coefficients: &[f64], intercept: f64, out: &mut [f64]) {
-        for (value, subject) in out.iter_mut().zip(self.train..self.rows) {
-            *value = dot(simd, self.row(subject), coefficients) + intercept;
-        }
+        self.multiply(simd, coefficients, self.train, out);
+        out.iter_mut().for_each(|value| *value += intercept);
     }
 }

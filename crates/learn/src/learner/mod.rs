@@ -1,13 +1,21 @@
 //! Learners: from training subjects and their labels to decision values for held-out subjects.
 
+pub mod adaboost;
+pub mod bagging;
 mod fitted;
 mod kernel;
+pub mod logistic;
+mod penalised;
 pub mod platt;
+pub mod ridge;
 pub(crate) mod setting;
 pub(crate) mod simd;
+pub mod sparse_logistic;
 pub mod svm;
 #[cfg(test)]
 pub(crate) mod tests;
+pub mod tree;
+pub mod weird;
 
 use std::borrow::Cow;
 
@@ -47,7 +55,6 @@ macro_rules! learners {
             pub fn shares_path(&self, other: &Self) -> bool {
                 match (self, other) {
                     $((Self::$variant(a), Self::$variant(b)) => a.shares_path(b),)*
-                    #[allow(unreachable_patterns)]
                     _ => false,
                 }
             }
@@ -55,7 +62,7 @@ macro_rules! learners {
             /// The fixed hyperparameters in words, with those that follow the data (a default C, or
             /// gamma = "scale") as the numbers that they come to on the first `train` subjects.
             pub fn settings(&self, input: Input, train: usize) -> Vec<(&'static str, String)> {
-                match self { $(Self::$variant(point) => point.settings(input, train),)* }
+                match self { $(Self::$variant(point) => settings(point, input, train),)* }
             }
 
             /// The learner's own probability of a case, if it has one.
@@ -100,7 +107,6 @@ macro_rules! learners {
             .iter()
             .filter_map(|point| match point {
                 Learner::$variant(point) => Some(point),
-                #[allow(unreachable_patterns)]
                 _ => None,
             })
             .collect::<Vec<_>>()
@@ -110,6 +116,18 @@ macro_rules! learners {
 learners! {
     /// A support vector machine.
     Svm(svm::Svm) = "svm",
+    /// Logistic regression with an L2 penalty.
+    Logistic(logistic::Logistic) = "logistic",
+    /// Ridge regression on labels of ±1.
+    Ridge(ridge::Ridge) = "ridge",
+    /// Logistic regression that drops irrelevant features.
+    SparseLogistic(sparse_logistic::SparseLogistic) = "sparse-logistic",
+    /// Bagged trees.
+    Bagging(bagging::Bagging) = "bagging",
+    /// Boosted trees.
+    AdaBoost(adaboost::AdaBoost) = "adaboost",
+    /// Weighted votes of features for the nearer class mean.
+    Weird(weird::Weird) = "weird",
 }
 
 impl Learner {
@@ -146,6 +164,10 @@ impl<'a> Input<'a> {
             Self::Gram(_) => panic!("a learner that needs features was given a Gram matrix"),
             Self::Features(features) => features,
         }
+    }
+
+    fn training(self, train: usize) -> ArrayView2<'a, f64> {
+        self.features().slice_move(ndarray::s![..train, ..])
     }
 }
 
@@ -230,8 +252,9 @@ trait Family: Tunable {
     fn shares_path(&self, other: &Self) -> bool;
     fn problems(&self) -> Vec<Problem>;
 
-    fn settings(&self, _input: Input, _train: usize) -> Vec<(&'static str, String)> {
-        spelled(self)
+    /// The numbers that settings which may follow the data come to.
+    fn following_data(&self, _input: Input, _train: usize) -> Vec<(&'static str, f64)> {
+        Vec::new()
     }
 
     fn probability(_decision: f64) -> Option<f64> {
@@ -264,14 +287,13 @@ fn ascending(values: impl Iterator<Item = f64>) -> Vec<(usize, f64)> {
     order
 }
 
-fn spelled(point: &impl Tunable) -> Vec<(&'static str, String)> {
+fn settings(point: &impl Family, input: Input, train: usize) -> Vec<(&'static str, String)> {
+    let numbers = point.following_data(input, train);
     let mut settings = Vec::new();
-    point.clone().axes(&mut |key, axis| settings.extend(axis.text().map(|text| (key, text))));
+    point.clone().axes(&mut |key, axis| {
+        let number = numbers.iter().find(|number| number.0 == key);
+        let text = number.map(|number| number.1.to_string()).or_else(|| axis.text());
+        settings.extend(text.map(|text| (key, text)));
+    });
     settings
-}
-
-fn respell(settings: &mut [(&'static str, String)], key: &str, number: f64) {
-    for setting in settings.iter_mut().filter(|setting| setting.0 == key) {
-        setting.1 = number.to_string();
-    }
 }

@@ -81,13 +81,21 @@ impl ClassWeight {
     }
 }
 
-impl fmt::Display for ClassWeight {
-    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        self.serialize(formatter)
-    }
-}
+/// Lets enums of plain words be hyperparameters, which print as the workflow spells them.
+macro_rules! choice {
+    ($($name:ty),*) => {$(
+        impl std::fmt::Display for $name {
+            fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+                serde::Serialize::serialize(self, formatter)
+            }
+        }
 
-impl Value for ClassWeight {}
+        impl $crate::hyper::Value for $name {}
+    )*};
+}
+pub(super) use choice;
+
+choice!(ClassWeight);
 
 /// The numbers of controls and of cases.
 pub(crate) fn class_sizes(labels: &[bool]) -> [usize; 2] {

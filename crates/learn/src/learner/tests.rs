@@ -87,6 +87,12 @@ fn every_learner() -> Vec<Vec<Learner>> {
     [
         json!({ "kind": "svm" }),
         json!({ "kind": "svm", "kernel": ["rbf", "polynomial"], "c": [10, 0.5] }),
+        json!({ "kind": "logistic" }),
+        json!({ "kind": "ridge" }),
+        json!({ "kind": "sparse-logistic" }),
+        json!({ "kind": "bagging", "cycles": [40, 20] }),
+        json!({ "kind": "adaboost", "cycles": [20, 40], "splits": [1, 2], "learning_rate": 0.3 }),
+        json!({ "kind": "weird", "votes": ["manhattan", "euclidean", "binary"] }),
     ]
     .map(points)
     .into()
@@ -108,7 +114,12 @@ fn decision_values_match_the_oracles_on_a_path_and_alone() {
     for case in &reference.fits {
         let cohort = &reference.cohorts[&case.cohort];
         let (features, points) = (cohort.features(), grid(&case.learner));
-        let tolerance = if case.learner.kind() == "svm" { 5e-3 } else { 1e-4 };
+        let tolerance = match case.learner.kind() {
+            "svm" => 5e-3,
+            // Two sets of 2,000 random trees: four standard errors of their difference.
+            "bagging" => 0.12,
+            _ => 1e-4,
+        };
         let together = run(&points, features.view(), &cohort.labels);
         for (point, together, expected) in
             itertools::izip!(&points, together.outer_iter(), &case.decisions)
@@ -183,6 +194,20 @@ fn planted_signal_is_ranked_first() {
 }
 
 #[test]
+fn importances_point_at_the_planted_features() {
+    let (features, labels) = planted(20, 9);
+    for point in every_learner().iter().map(|points| &points[0]) {
+        let fitted = fit(point, Input::Features(features.view()), &labels, Seed(1));
+        let Some(importances) = fitted.importances() else {
+            assert!(matches!(fitted, Fitted::Kernel { .. }));
+            continue;
+        };
+        let top = (0..20).max_by(|&a, &b| importances[a].abs().total_cmp(&importances[b].abs()));
+        assert!(top.is_some_and(|top| top < 3 && importances[top] > 0.0), "{point:?}");
+    }
+}
+
+#[test]
 fn degenerate_cohorts_give_finite_values() {
     let (features, labels) = planted(6, 7);
     let mut mostly_zero = features.clone();
@@ -250,6 +275,10 @@ fn wrong_settings_are_named() {
         (json!({ "kind": "svm", "kernel": "rbf", "gamma": -1 }), "gamma"),
         (json!({ "kind": "svm", "gamma": 0.1 }), "gamma"),
         (json!({ "kind": "svm", "kernel": "polynomial", "degree": 0 }), "degree"),
+        (json!({ "kind": "logistic", "c": { "relative": -1 } }), "c"),
+        (json!({ "kind": "ridge", "alpha": 0 }), "alpha"),
+        (json!({ "kind": "bagging", "leaf_size": { "min": 0.1, "max": 9 } }), "leaf_size"),
+        (json!({ "kind": "adaboost", "learning_rate": 0 }), "learning_rate"),
     ] {
         let problems = parse(learner).unwrap().problems();
         assert_eq!(problems.iter().map(|problem| problem.0).collect::<Vec<_>>(), [key]);

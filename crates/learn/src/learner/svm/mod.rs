@@ -163,21 +163,19 @@ impl Family for Svm {
             && self.class_weight == other.class_weight
     }
 
-    fn settings(&self, input: Input, train: usize) -> Vec<(&'static str, String)> {
-        let mut settings = super::spelled(self);
-        let relative = matches!(self.c.get(), Strength::Relative { .. });
-        if relative || self.uses_gamma() {
-            let gram = input.gram(train);
-            let kernel = self.resolved_kernel(&gram, train);
-            if let Kernel::Rbf { gamma } | Kernel::Polynomial { gamma, .. } = kernel {
-                super::respell(&mut settings, "gamma", gamma);
-            }
-            if relative {
-                let unit = 1.0 / Centred::new(kernel, &gram, train).scale;
-                super::respell(&mut settings, "c", self.c.get().absolute(unit));
+    fn following_data(&self, input: Input, train: usize) -> Vec<(&'static str, f64)> {
+        let gram = input.gram(train);
+        let kernel = self.resolved_kernel(&gram, train);
+        let c = match *self.c.get() {
+            Strength::Absolute(c) => c,
+            relative => relative.absolute(1.0 / Centred::new(kernel, &gram, train).scale),
+        };
+        match kernel {
+            Kernel::Linear => vec![("c", c)],
+            Kernel::Rbf { gamma } | Kernel::Polynomial { gamma, .. } => {
+                vec![("c", c), ("gamma", gamma)]
             }
         }
-        settings
     }
 
     fn problems(&self) -> Vec<Problem> {
@@ -234,13 +232,7 @@ impl Tunable for Svm {
     }
 }
 
-impl fmt::Display for KernelKind {
-    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        self.serialize(formatter)
-    }
-}
-
-impl Value for KernelKind {}
+setting::choice!(KernelKind);
 
 impl fmt::Display for Gamma {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {

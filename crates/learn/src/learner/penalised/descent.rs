@@ -1,0 +1,204 @@
+//! Conjugate gradients (Polak and Ribière) with a near-exact line search.
+//!
+//! When they have taken as long as factorising the Hessian would, it becomes their preconditioner,
+//! so easy problems cost a few products and hard ones no more than Newton's method.
+
+use ndarray::ArrayView1;
+use pulp::Simd;
+
+use super::Loss;
+use super::basis::{Basis, Model};
+use crate::learner::kernel::Centred;
+use crate::learner::setting::{ClassWeight, sign};
+use crate::learner::simd::{Aligned, add_scaled, dot, vectorised};
+use crate::linalg::Cholesky;
+
+/// On the length of the gradient, which bounds the error of a decision value, for C ≥ 1.
+const TOLERANCE: f64 = 5e-5;
+const MOST_FACTORISATIONS: usize = 50;
+/// Steps on one factorisation, once the problem has proved hard.
+const REUSE: usize = 8;
+
+pub struct Descent<'a> {
+    loss: Loss,
+    kernel: &'a Centred,
+    basis: &'a Basis,
+    targets: Aligned<f64>,
+    /// The class weights; 0 in the padding.
+    weights: Aligned<f64>,
+    c: f64,
+    model: Model,
+    pulls: Aligned<f64>,
+    curvatures: Aligned<f64>,
+    /// Whether a smaller C needed this labelling's own Hessian.
+    hard: bool,
+}
+
+impl<'a> Descent<'a> {
+    pub fn new(
+        loss: Loss,
+        kernel: &'a Centred,
+        basis: &'a Basis,
+        labels: &[bool],
+        class_weight: ClassWeight,
+    ) -> Self {
+        let weights = class_weight.of(labels);
+        Self {
+            loss,
+            kernel,
+            basis,
+            targets: Aligned::from_fn(labels.len(), |i| sign(labels[i])),
+            weights: Aligned::from_fn(labels.len(), |i| weights[usize::from(labels[i])]),
+            c: 0.0,
+            model: basis.zero(kernel),
+            pulls: Aligned::zeros(labels.len()),
+            curvatures: Aligned::zeros(labels.len()),
+            hard: false,
+        }
+    }
+
+    /// Each training subject's coefficient, and the intercept.
+    pub fn solution(&self) -> (Aligned<f64>, f64) {
+        (self.basis.coefficients(self.kernel, &self.model), self.model.intercept)
+    }
+
+    /// Moves from the last solution to that for `c`. Returns whether it converged.
+    pub fn solve(&mut self, c: f64, shared: Option<&Cholesky>) -> bool {
+        self.c = c;
+        let patience = self.basis.patience(self.kernel);
+        if !self.hard {
+            let at_zero = c * self.loss.at(1.0, 0.0).1;
+            let curvatures = shared.map(|_| vec![at_zero; self.kernel.train]);
+            if self.descend(shared.zip(curvatures.as_deref()), patience) {
+                return self.kernel.finite;
+            }
+        }
+        self.hard = true;
+        for _ in 0..MOST_FACTORISATIONS {
+            vectorised!(|_simd| self.evaluate(&self.basis.zero(self.kernel), 0.0));
+            let least = 1e-10 * c.min(1.0);
+            let curvatures: Vec<f64> = self.curvatures.iter().map(|w| w.max(least)).collect();
+            let Some(factor) = self.basis.factor(self.kernel, &curvatures) else { break };
+            if self.descend(Some((&factor, &curvatures)), REUSE.min(patience)) {
+                return self.kernel.finite;
+            }
+        }
+        false
+    }
+
+    fn descend(&mut self, hessian: Option<(&Cholesky, &[f64])>, steps: usize) -> bool {
+        vectorised!(|simd| self.conjugate_gradients(simd, hessian, steps))
+    }
+
+    #[inline(always)]
+    fn conjugate_gradients<S: Simd>(
+        &mut self,
+        simd: S,
+        hessian: Option<(&Cholesky, &[f64])>,
+        steps: usize,
+    ) -> bool {
+        let mut direction = self.basis.zero(self.kernel);
+        let (mut downhill, mut last_descent) = (direction.clone(), f64::INFINITY);
+        let tolerance = TOLERANCE * self.c.min(1.0);
+        let factor = hessian.map(|hessian| hessian.0);
+        self.evaluate(&direction, 0.0);
+        for _ in 0..steps {
+            let curvatures = hessian.map_or(&*self.curvatures, |hessian| hessian.1);
+            let overlap = self.descent(simd, &downhill);
+            let (model, pulls) = (&self.model, &self.pulls);
+            self.basis.downhill(
+                simd,
+                self.kernel,
+                model,
+                pulls,
+                (factor, curvatures),
+                &mut downhill,
+            );
+            let descent = self.descent(simd, &downhill);
+            // A Hessian that is more curved than the present one understates the distance left.
+            let staleness = (sum(curvatures) / sum(&self.curvatures)).max(1.0);
+            // In terms of a Hessian's own norm, the tolerance grows with it.
+            let stiffness = if factor.is_some() { sum(&self.curvatures) * 1e-6 } else { 0.0 };
+            if descent.abs() * staleness <= tolerance * tolerance * stiffness.max(1.0) {
+                return true;
+            }
+            let memory = ((descent - overlap) / last_descent).max(0.0);
+            direction.scale(memory);
+            direction.add(simd, 1.0, &downhill);
+            let length = self.line_search(simd, &direction);
+            self.model.add(simd, length, &direction);
+            last_descent = descent;
+        }
+        false
+    }
+
+    /// How fast the objective falls along `step`.
+    #[inline(always)]
+    fn descent<S: Simd>(&self, simd: S, step: &Model) -> f64 {
+        dot(simd, &self.pulls, &step.outputs) + sum(&self.pulls) * step.intercept
+            - self.basis.product(simd, &self.model, step)
+    }
+
+    /// Sets the pulls and curvatures for the model moved by `length` times `step`.
+    #[inline(always)]
+    fn evaluate(&mut self, step: &Model, length: f64) {
+        let (loss, c) = (self.loss, self.c);
+        let intercept = self.model.intercept + length * step.intercept;
+        for (pull, curvature, &target, weight, output, change) in itertools::izip!(
+            &mut *self.pulls,
+            &mut *self.curvatures,
+            &*self.targets,
+            &*self.weights,
+            &*self.model.outputs,
+            &*step.outputs,
+        ) {
+            let (slope, bend) = loss.at(target, output + length * change + intercept);
+            (*pull, *curvature) = (c * weight * slope, c * weight * bend);
+        }
+    }
+
+    /// The length at which the objective stops falling, by Newton's method within a bracket.
+    #[inline(always)]
+    fn line_search<S: Simd>(&mut self, simd: S, step: &Model) -> f64 {
+        let squares =
+            Aligned::from_fn(self.kernel.train, |i| (step.outputs[i] + step.intercept).powi(2));
+        let stiffness = self.basis.product(simd, step, step).max(0.0);
+        let initial = self.descent(simd, step);
+        let (mut length, mut descent, mut bracket) = (0.0, initial, (0.0, f64::INFINITY));
+        for _ in 0..60 {
+            if descent.abs() <= 0.05 * initial || initial <= 0.0 {
+                break;
+            }
+            bracket = if descent > 0.0 { (length, bracket.1) } else { (bracket.0, length) };
+            let newton = length + descent / (stiffness + dot(simd, &self.curvatures, &squares));
+            let inside = bracket.0 < newton && newton < bracket.1;
+            if !inside && bracket.1.is_infinite() {
+                break;
+            }
+            length = if inside { newton } else { bracket.0.midpoint(bracket.1) };
+            self.evaluate(step, length);
+            descent = self.descent(simd, step) - length * stiffness;
+        }
+        length
+    }
+}
+
+impl Model {
+    #[inline(always)]
+    fn scale(&mut self, factor: f64) {
+        self.weights.iter_mut().for_each(|weight| *weight *= factor);
+        self.outputs.iter_mut().for_each(|output| *output *= factor);
+        self.intercept *= factor;
+    }
+
+    #[inline(always)]
+    fn add<S: Simd>(&mut self, simd: S, length: f64, step: &Self) {
+        add_scaled(simd, &mut self.weights, length, &step.weights);
+        add_scaled(simd, &mut self.outputs, length, &step.outputs);
+        self.intercept += length * step.intercept;
+    }
+}
+
+fn sum(values: &[f64]) -> f64 {
+    ArrayView1::from(values).sum()
+}

@@ -1,0 +1,106 @@
+//! Linear models that minimise `½‖w‖² + C Σ weightᵢ · loss(yᵢ, w·xᵢ + b)` for a smooth loss.
+
+mod basis;
+mod descent;
+
+use self::basis::Basis;
+use self::descent::Descent;
+use super::kernel::{Centred, Kernel};
+use super::setting::{ClassWeight, Strength};
+use super::simd::{exp, vectorised};
+use super::{Dual, Fitted, Input, Job};
+
+#[derive(Clone, Copy)]
+pub enum Loss {
+    /// `ln(1 + exp(-y f))`
+    Logistic,
+    /// `½(y - f)²`. Its strength is `α = 1 / C`.
+    Squared,
+}
+
+impl Loss {
+    /// The loss's negated slope and its curvature.
+    #[inline(always)]
+    fn at(self, target: f64, output: f64) -> (f64, f64) {
+        match self {
+            Self::Logistic => {
+                let odds = exp((target * output).clamp(-200.0, 200.0));
+                let wrong = 1.0 / (1.0 + odds);
+                (target * wrong, odds * wrong * wrong)
+            }
+            Self::Squared => (target - output, 1.0),
+        }
+    }
+
+    /// The strength in scikit-learn's terms, for a kernel of this mean diagonal.
+    fn absolute(self, strength: Strength, scale: f64) -> f64 {
+        match self {
+            Self::Logistic => strength.absolute(1.0 / scale),
+            Self::Squared => strength.absolute(scale),
+        }
+    }
+
+    /// C for the kernel as [`Centred`] scales it.
+    fn scaled_c(self, strength: Strength, centred: &Centred) -> f64 {
+        let strength = self.absolute(strength, centred.scale);
+        let c = match self {
+            Self::Logistic => centred.scale * strength,
+            Self::Squared => centred.scale / strength,
+        };
+        c.clamp(1e-30, 1e30)
+    }
+
+    pub fn decide(
+        self,
+        strengths: impl Iterator<Item = Strength>,
+        class_weight: ClassWeight,
+        input: Input,
+        jobs: &mut [Job],
+    ) {
+        let (centred, basis) = prepare(input, jobs[0].labels.len());
+        let order = super::ascending(strengths.map(|strength| self.scaled_c(strength, &centred)));
+        let shared = basis.shared_factors(self, order.iter().map(|point| point.1));
+        for job in jobs {
+            let mut descent = Descent::new(self, &centred, &basis, job.labels, class_weight);
+            for (&(point, c), shared) in order.iter().zip(&shared) {
+                let converged = descent.solve(c, shared.as_ref());
+                let (coefficients, intercept) = descent.solution();
+                let values = job.record(point, converged);
+                vectorised!(|simd| centred.score(simd, &coefficients, intercept, values));
+            }
+        }
+    }
+
+    pub fn fit(
+        self,
+        strength: Strength,
+        class_weight: ClassWeight,
+        input: Input,
+        labels: &[bool],
+    ) -> Fitted {
+        let (centred, basis) = prepare(input, labels.len());
+        let c = self.scaled_c(strength, &centred);
+        let mut descent = Descent::new(self, &centred, &basis, labels, class_weight);
+        descent.solve(c, basis.shared_factors(self, [c].into_iter())[0].as_ref());
+        let (coefficients, intercept) = descent.solution();
+        Dual::fitted(Kernel::Linear, &centred, &coefficients, intercept, input)
+    }
+
+    /// The number that a strength comes to on the first `train` subjects.
+    pub fn resolve(self, strength: Strength, input: Input, train: usize) -> f64 {
+        self.absolute(strength, Centred::new(Kernel::Linear, &input.gram(train), train).scale)
+    }
+}
+
+fn prepare(input: Input, train: usize) -> (Centred, Basis) {
+    let gram = input.gram(train);
+    let centred = Centred::new(Kernel::Linear, &gram, train);
+    let basis = Basis::new(&centred, gram.width);
+    (centred, basis)
+}
+
+/// Estimated seconds for one labelling.
+pub fn cost(points: usize, train: usize, width: usize) -> f64 {
+    let entries = if basis::is_narrow(train, width) { 2 * width + 30 } else { train + 30 };
+    points as f64 * 12.0 * (500.0 + (train * entries) as f64 * 0.1) * 1e-9
+}

@@ -1,0 +1,61 @@
+//! Ridge regression on labels of ±1 (Hoerl and Kennard 1970).
+//!
+//! It minimises `α‖w‖² + Σ class weight · (y - w·x - b)²`.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::penalised::{self, Loss};
+use super::setting::{ClassWeight, Problem, Strength};
+use super::{Family, Fitted, Input, Job};
+use crate::hyper::{Axis, Hyper, Tunable};
+use crate::random::Seed;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Ridge {
+    /// The penalty. By default a grid that follows the scale of the data.
+    pub alpha: Hyper<Strength>,
+    pub class_weight: Hyper<ClassWeight>,
+}
+
+impl Default for Ridge {
+    fn default() -> Self {
+        let alpha = Strength::relative_grid([10.0, 1.0, 0.1, 0.01]);
+        Self { alpha, class_weight: Hyper::default() }
+    }
+}
+
+impl Family for Ridge {
+    fn decide(path: &[&Self], input: Input, jobs: &mut [Job], _: Seed) {
+        let alphas = path.iter().map(|point| *point.alpha.get());
+        Loss::Squared.decide(alphas, *path[0].class_weight.get(), input, jobs);
+    }
+
+    fn fit(&self, input: Input, labels: &[bool], _: Seed) -> Fitted {
+        Loss::Squared.fit(*self.alpha.get(), *self.class_weight.get(), input, labels)
+    }
+
+    fn cost(path: &[&Self], train: usize, width: usize) -> f64 {
+        penalised::cost(path.len(), train, width) / 2.0
+    }
+
+    fn shares_path(&self, other: &Self) -> bool {
+        self.class_weight == other.class_weight
+    }
+
+    fn problems(&self) -> Vec<Problem> {
+        Strength::problem("alpha", &self.alpha).into_iter().collect()
+    }
+
+    fn following_data(&self, input: Input, train: usize) -> Vec<(&'static str, f64)> {
+        vec![("alpha", Loss::Squared.resolve(*self.alpha.get(), input, train))]
+    }
+}
+
+impl Tunable for Ridge {
+    fn axes(&mut self, visit: &mut dyn FnMut(&'static str, &mut dyn Axis)) {
+        visit("class_weight", &mut self.class_weight);
+        visit("alpha", &mut self.alpha);
+    }
+}

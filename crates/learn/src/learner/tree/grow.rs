@@ -1,0 +1,201 @@
+//! Grows a tree layer by layer, by the weighted Gini criterion with midpoint thresholds.
+//!
+//! A feature is sorted once, when first needed, for all trees and labellings. A node then orders
+//! its subjects by marking their ranks in a bit set, and never sorts.
+
+use std::ops::Range;
+
+use ndarray::ArrayView2;
+use rand::RngExt;
+use rand_chacha::ChaCha8Rng;
+
+use super::{Node, Tree};
+use crate::learner::setting::sign;
+
+/// Gains that differ by less than this share are equal, and the first stands.
+const ROUNDING: f64 = 1e-10;
+
+#[derive(Clone, Copy)]
+pub struct Limits {
+    /// The fewest distinct subjects in a leaf.
+    pub leaf_size: usize,
+    pub splits: usize,
+    /// How many features are drawn for each split, when there is a generator to draw them.
+    pub features: usize,
+}
+
+pub struct Grower<'a> {
+    training: ArrayView2<'a, f64>,
+    /// For each feature, the subjects from the lowest value up, then each subject's place there.
+    sorted: Vec<Box<[u32]>>,
+    /// The features, in the order of the draws so far.
+    deck: Vec<u32>,
+    /// The subjects of the tree being grown; each node has a stretch.
+    members: Vec<u32>,
+    /// Each subject's weight, and its weight times its label's distance from its node's mean.
+    terms: Vec<[f64; 2]>,
+    marks: Vec<u64>,
+    in_order: Vec<u32>,
+}
+
+struct Cut {
+    node: usize,
+    stretch: Range<usize>,
+    feature: usize,
+    threshold: f64,
+    gain: f64,
+}
+
+impl<'a> Grower<'a> {
+    pub fn new(training: ArrayView2<'a, f64>) -> Self {
+        let (train, width) = training.dim();
+        Self {
+            training,
+            sorted: vec![Box::default(); width],
+            deck: (0..width as u32).collect(),
+            members: Vec::new(),
+            terms: vec![[0.0; 2]; train],
+            marks: vec![0; train.div_ceil(64)],
+            in_order: vec![0; train],
+        }
+    }
+
+    /// Makes later trees independent of those grown so far.
+    pub fn restart(&mut self) {
+        self.deck.iter_mut().zip(0..).for_each(|(card, feature)| *card = feature);
+    }
+
+    /// Subjects without weight take no part. Without a generator, every feature is tried.
+    pub fn grow(
+        &mut self,
+        labels: &[bool],
+        weights: &[f64],
+        limits: Limits,
+        mut rng: Option<&mut ChaCha8Rng>,
+    ) -> Tree {
+        self.members.clear();
+        self.members.extend((0..labels.len() as u32).filter(|&i| weights[i as usize] > 0.0));
+        let whole: f64 = weights.iter().sum();
+        let (mut nodes, mut splits_left) = (vec![Node::Leaf(0.0)], limits.splits);
+        let mut layer = vec![(0, 0..self.members.len())];
+        while !layer.is_empty() {
+            let mut cuts = Vec::new();
+            for (node, stretch) in layer.drain(..) {
+                let (mean, total) = self.weigh(stretch.clone(), labels, weights);
+                nodes[node] = Node::Leaf(mean);
+                if splits_left > 0 && mean.abs() < 1.0 && stretch.len() >= 2 * limits.leaf_size {
+                    let mut cut = Cut { node, stretch, feature: 0, threshold: 0.0, gain: 0.0 };
+                    self.search(&mut cut, total, limits, rng.as_deref_mut());
+                    cuts.extend((cut.gain > 0.0).then_some(cut));
+                }
+            }
+            if cuts.len() > splits_left {
+                cuts.sort_by(|a, b| b.gain.total_cmp(&a.gain));
+                cuts.truncate(splits_left);
+            }
+            splits_left -= cuts.len();
+            for Cut { node, stretch, feature, threshold, gain } in cuts {
+                let (left, column) = (nodes.len(), self.training.column(feature));
+                nodes[node] = Node::Split { feature, threshold, left, gain: gain / (2.0 * whole) };
+                nodes.extend([Node::Leaf(0.0); 2]);
+                let members = &mut self.members[stretch.clone()];
+                let middle = stretch.start
+                    + itertools::partition(members, |&i| column[i as usize] <= threshold);
+                layer.extend([(left, stretch.start..middle), (left + 1, middle..stretch.end)]);
+            }
+        }
+        Tree(nodes)
+    }
+
+    /// Sets a node's terms. Returns its mean label and its weight.
+    fn weigh(&mut self, stretch: Range<usize>, labels: &[bool], weights: &[f64]) -> (f64, f64) {
+        let members = self.members[stretch].iter().map(|&i| i as usize);
+        let (mut signed, mut total) = (0.0, 0.0);
+        for i in members.clone() {
+            signed += weights[i] * sign(labels[i]);
+            total += weights[i];
+        }
+        let mean = signed / total;
+        members.for_each(|i| self.terms[i] = [weights[i], weights[i] * (sign(labels[i]) - mean)]);
+        (mean, total)
+    }
+
+    /// Draws features until enough are tried and one of them splits the node.
+    fn search(
+        &mut self,
+        cut: &mut Cut,
+        total: f64,
+        limits: Limits,
+        mut rng: Option<&mut ChaCha8Rng>,
+    ) {
+        for drawn in 0..self.deck.len() {
+            if let Some(rng) = &mut rng {
+                if drawn >= limits.features && cut.gain > 0.0 {
+                    break;
+                }
+                let card = rng.random_range(drawn as u32..self.deck.len() as u32);
+                self.deck.swap(drawn, card as usize);
+            }
+            self.scan(cut, self.deck[drawn] as usize, total, limits.leaf_size);
+        }
+    }
+
+    /// Replaces `cut` if this feature has a better one.
+    fn scan(&mut self, cut: &mut Cut, feature: usize, total: f64, leaf_size: usize) {
+        let train = self.terms.len();
+        if self.sorted[feature].is_empty() {
+            self.sort(feature);
+        }
+        let (order, ranks) = self.sorted[feature].split_at(train);
+        let members = &self.members[cut.stretch.clone()];
+        let in_order = if members.len() == train {
+            order
+        } else {
+            for &member in members {
+                let rank = ranks[member as usize] as usize;
+                self.marks[rank / 64] |= 1 << (rank % 64);
+            }
+            let mut count = 0;
+            for (word, order) in self.marks.iter_mut().zip(order.chunks(64)) {
+                let mut marks = std::mem::take(word);
+                while marks != 0 {
+                    self.in_order[count] = order[marks.trailing_zeros() as usize];
+                    (count, marks) = (count + 1, marks & (marks - 1));
+                }
+            }
+            &self.in_order[..count]
+        };
+
+        // The gain is excess² · total ÷ (left · right), compared here without dividing.
+        let mut bar = cut.gain.max(ROUNDING * total) * (1.0 + ROUNDING) / total;
+        let (mut left, mut excess) = (0.0, 0.0);
+        for (place, &subject) in in_order[..in_order.len() - leaf_size].iter().enumerate() {
+            let [weight, term] = self.terms[subject as usize];
+            (left, excess) = (left + weight, excess + term);
+            let spread = left * (total - left);
+            if excess * excess > bar * spread && place + 1 >= leaf_size {
+                let [below, above] =
+                    [subject, in_order[place + 1]].map(|i| self.training[[i as usize, feature]]);
+                if below < above && total - left > ROUNDING * total {
+                    let middle = below.midpoint(above);
+                    cut.threshold = if middle < above { middle } else { below };
+                    (cut.feature, cut.gain) = (feature, excess * excess * total / spread);
+                    bar = cut.gain * (1.0 + ROUNDING) / total;
+                }
+            }
+        }
+    }
+
+    fn sort(&mut self, feature: usize) {
+        let train = self.terms.len();
+        let mut values: Vec<(f64, u32)> =
+            self.training.column(feature).iter().copied().zip(0..).collect();
+        values.sort_unstable_by(|a, b| a.0.total_cmp(&b.0));
+        let mut sorted = vec![0; 2 * train];
+        for (rank, &(_, subject)) in values.iter().enumerate() {
+            sorted[rank] = subject;
+            sorted[train + subject as usize] = rank as u32;
+        }
+        self.sorted[feature] = sorted.into();
+    }
+}

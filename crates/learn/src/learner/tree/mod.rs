@@ -1,0 +1,94 @@
+//! Classification trees (Breiman et al. 1984), as bagging and boosting use them.
+
+mod grow;
+
+use ndarray::ArrayView1;
+use serde::{Deserialize, Serialize};
+
+pub(super) use self::grow::{Grower, Limits};
+use super::{Input, Job};
+
+/// The most trees in a model, and the most of any other count that shapes one.
+pub(super) const MOST: usize = 1_000_000;
+
+/// A tree whose root is its first node.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Tree(pub(super) Vec<Node>);
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(super) enum Node {
+    /// As grown, the weighted mean of the labels as ±1.
+    Leaf(f64),
+    /// Values up to the threshold go to node `left`, and others to the node after it. `gain` is the
+    /// fall in Gini impurity, weighted by the node's share of the subjects.
+    Split { feature: usize, threshold: f64, left: usize, gain: f64 },
+}
+
+/// Trees whose values are summed.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Ensemble(pub(super) Vec<Tree>);
+
+impl Tree {
+    pub(super) fn decide(&self, subject: ArrayView1<f64>) -> f64 {
+        let mut node = 0;
+        loop {
+            match self.0[node] {
+                Node::Leaf(value) => return value,
+                Node::Split { feature, threshold, left, .. } => {
+                    node = left + usize::from(subject[feature] > threshold);
+                }
+            }
+        }
+    }
+
+    pub(super) fn map_leaves(&mut self, change: impl Fn(f64) -> f64) {
+        for node in &mut self.0 {
+            if let Node::Leaf(value) = node {
+                *value = change(*value);
+            }
+        }
+    }
+}
+
+impl Ensemble {
+    pub(super) fn decide(&self, subject: ArrayView1<f64>) -> f64 {
+        self.0.iter().map(|tree| tree.decide(subject)).sum()
+    }
+
+    /// Each feature's share of the fall in impurity.
+    pub(super) fn importances(&self, width: usize) -> Vec<f64> {
+        let mut gains = vec![0.0; width];
+        for node in self.0.iter().flat_map(|tree| &tree.0) {
+            if let Node::Split { feature, gain, .. } = node {
+                gains[*feature] += gain;
+            }
+        }
+        let total = gains.iter().sum::<f64>().max(f64::MIN_POSITIVE);
+        gains.iter().map(|gain| gain / total).collect()
+    }
+}
+
+/// Records, for each point and its number of trees in ascending order, the sum of that many trees
+/// times `scale` of the number. Fewer trees than asked for leave the sum as it stands.
+pub(super) fn record_sums(
+    mut trees: impl Iterator<Item = Tree>,
+    cycles: &[(usize, f64)],
+    scale: fn(f64) -> f64,
+    input: Input,
+    job: &mut Job,
+) {
+    let (features, train) = (input.features(), job.labels.len());
+    let (mut sums, mut grown) = (vec![0.0; features.nrows() - train], 0);
+    for &(point, count) in cycles {
+        for tree in trees.by_ref().take(count as usize - grown) {
+            for (sum, subject) in sums.iter_mut().zip(train..) {
+                *sum += tree.decide(features.row(subject));
+            }
+        }
+        grown = count as usize;
+        for (value, sum) in job.record(point, true).iter_mut().zip(&sums) {
+            *value = sum * scale(count);
+        }
+    }
+}
