@@ -2,12 +2,14 @@
 //!
 //! Everything here is synchronous and single-threaded, and depends only on its arguments.
 
+pub mod design;
 pub mod fusion;
 pub mod gram;
 pub mod hyper;
 pub mod learner;
 pub mod linalg;
 pub mod metrics;
+pub mod nested;
 pub mod pipeline;
 pub mod random;
 pub mod search;

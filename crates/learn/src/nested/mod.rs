@@ -1,0 +1,81 @@
+//! Nested cross-validation: everything that learns, or is chosen, is redone in each training set.
+
+mod bench;
+mod choices;
+mod judge;
+mod late;
+mod recipe;
+mod search;
+
+use serde::{Deserialize, Serialize};
+
+use crate::learner::platt::Sigmoid;
+pub use bench::{Form, LARGEST_SHARED_FEATURES, Stage, Supply, shared_prefix};
+pub use choices::Choice;
+pub use judge::Threshold;
+pub use late::{Combiner, LateFusion, Rule, Weights};
+pub use recipe::{Candidate, Grid, Mix, Preparation, Recipe, Search};
+pub use search::{Nest, Share};
+
+/// Inner scores closer than this differ by rounding alone.
+const TIE: f64 = 1e-12;
+
+/// What one outer split found under one labelling. Values have the threshold taken off, and are
+/// NaN for a subject whom the model cannot score.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Fold {
+    /// For [`crate::design::Splits::judged`].
+    pub held: Vec<f64>,
+    /// For [`crate::design::Splits::validated`], if they were asked for.
+    pub validation: Vec<f32>,
+    /// In the inner loop; `None` without one, or if it lacked a class.
+    pub score: Option<f64>,
+    /// Whether another candidate scored as well.
+    pub tied: bool,
+    pub unconverged: u32,
+    /// For the observed labelling.
+    pub detail: Option<Box<Detail>>,
+}
+
+impl Fold {
+    /// Of the same split, searched over two runs of candidates, the one that a single search would
+    /// have found.
+    pub fn best(self, later: Self) -> Self {
+        let unconverged = self.unconverged + later.unconverged;
+        let gain = later.score.unwrap_or(0.0) - self.score.unwrap_or(0.0);
+        let winner = if gain > TIE { later } else { self };
+        Self { tied: winner.tied || gain.abs() <= TIE, unconverged, ..winner }
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Detail {
+    pub chosen: Chosen,
+    pub threshold: f64,
+    pub choices: Vec<Choice>,
+    /// From the decision value, threshold taken off, to a probability.
+    pub calibration: Option<Sigmoid>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Chosen {
+    Candidate {
+        candidate: Candidate,
+        /// What each branch's kernel was multiplied by.
+        mix: Vec<f64>,
+    },
+    Combiner(Combiner),
+}
+
+impl Detail {
+    /// The probability of a case, for a decision value that has the threshold taken off.
+    pub fn probability(&self, decision: f64) -> Option<f64> {
+        match (&self.calibration, &self.chosen) {
+            (Some(sigmoid), _) => Some(sigmoid.probability(decision)),
+            (None, Chosen::Candidate { candidate, .. }) => {
+                candidate.learner.probability(decision + self.threshold)
+            }
+            (None, Chosen::Combiner(combiner)) => combiner.probability(decision),
+        }
+    }
+}
