@@ -1,30 +1,124 @@
 //! The `[model.*]` and `[evaluation.*]` blocks.
 
 mod evaluation;
+mod evaluation_checks;
 mod list;
 mod model;
+mod model_checks;
+mod plan;
 
-pub use evaluation::Evaluation;
-pub use list::List;
-pub use model::Model;
+use itertools::Itertools;
+use orchestrator_tables::{nearest, quote_some};
 
 use crate::Workflow;
+pub use evaluation::{Evaluation, Folds, Inner, NewSite, Scheme, Sets};
+pub use list::List;
+pub use model::{Fusion, Model};
+pub use plan::{Body, Branch, Plan};
 
-/// What is wrong with models and evaluations, each as the path of its key and the cause and remedy.
-pub fn problems(
-    _workflow: &Workflow,
-    _modalities: &[&str],
-    _contrasts: &[&str],
-) -> Vec<(Vec<String>, String)> {
-    Vec::new()
+/// Pieces of text, each with the path of the key that it concerns.
+pub type Keyed = Vec<(Vec<String>, String)>;
+
+/// What is wrong with models and evaluations, each as a cause and a remedy.
+pub fn problems(workflow: &Workflow, modalities: &[&str], contrasts: &[&str]) -> Keyed {
+    let mut found = Vec::new();
+    for (name, model) in &workflow.models {
+        model_checks::check(
+            workflow,
+            name,
+            model,
+            modalities,
+            &mut Block { path: ["model", name], found: &mut found },
+        );
+    }
+    let models_are_sound = found.is_empty();
+    for (name, evaluation) in &workflow.evaluations {
+        let block = &mut Block { path: ["evaluation", name], found: &mut found };
+        if evaluation_checks::check(workflow, evaluation, modalities, contrasts, block)
+            && models_are_sound
+        {
+            evaluation_checks::check_models(workflow, evaluation, block);
+        }
+    }
+    found
 }
 
-/// The cohort columns that models and evaluations read, each with the path of its key.
-pub fn columns(_workflow: &Workflow) -> Vec<(Vec<String>, String)> {
-    Vec::new()
+/// The cohort columns that models and evaluations read.
+pub fn columns(workflow: &Workflow) -> Keyed {
+    let mut found = Vec::new();
+    for (name, model) in &workflow.models {
+        let mut block = Block { path: ["model", name], found: &mut found };
+        for (place, step) in model.steps.iter().enumerate() {
+            step.covariates()
+                .iter()
+                .for_each(|column| block.note(&format!("steps.{place}.covariates"), column));
+        }
+    }
+    for (name, evaluation) in &workflow.evaluations {
+        let mut block = Block { path: ["evaluation", name], found: &mut found };
+        evaluation.strata().for_each(|column| block.note("stratify", column));
+        evaluation
+            .group_by
+            .iter()
+            .flat_map(|columns| columns.iter())
+            .for_each(|column| block.note("group_by", column));
+    }
+    found.retain(|(_, column)| column != "site");
+    found
 }
 
-/// The files beside the workflow that evaluations read, each with the path of its key.
-pub fn assets(_workflow: &Workflow) -> Vec<(Vec<String>, String)> {
-    Vec::new()
+/// The files beside the workflow that evaluations read.
+pub fn assets(workflow: &Workflow) -> Keyed {
+    let key = |name: &str| ["evaluation", name, "splits"].map(str::to_owned).into();
+    workflow
+        .evaluations
+        .iter()
+        .filter_map(|(name, evaluation)| Some((key(name), evaluation.splits.clone()?)))
+        .collect()
+}
+
+/// The declared confounds, or else the covariates that steps name; never the site.
+pub fn confounds(workflow: &Workflow) -> Vec<String> {
+    let declared = workflow.statistics.confounds();
+    let named =
+        workflow.models.values().flat_map(|model| &model.steps).flat_map(|step| step.covariates());
+    let columns = declared.iter().chain(named.filter(|_| declared.is_empty()));
+    columns.filter(|column| *column != "site").unique().cloned().collect()
+}
+
+/// Collects notes on the keys of one block.
+struct Block<'a> {
+    path: [&'a str; 2],
+    found: &'a mut Keyed,
+}
+
+impl Block<'_> {
+    /// `key` is dotted, and empty for the block itself.
+    fn note(&mut self, key: &str, text: impl ToString) {
+        let path = self.path.into_iter().chain(key.split_terminator('.'));
+        self.found.push((path.map(str::to_owned).collect(), text.to_string()));
+    }
+
+    fn refuse(&mut self, wrong: bool, key: &str, text: impl ToString) {
+        if wrong {
+            self.note(key, text);
+        }
+    }
+
+    /// Whether all `names` are `known` blocks of this `kind`, and none stands twice.
+    fn refers(&mut self, key: &str, kind: &str, names: &[String], known: &[&str]) -> bool {
+        let before = self.found.len();
+        for name in names.iter().filter(|name| !known.contains(&name.as_str())) {
+            let remedy = match nearest(name, known.iter().copied()) {
+                Some(nearest) => format!("did you mean `{nearest}`?"),
+                None if known.is_empty() => "add it".to_owned(),
+                None => format!("add it, or name one of {}", quote_some(known)),
+            };
+            self.note(key, format!("there is no [{kind}.{name}]; {remedy}"));
+        }
+        for name in names.iter().duplicates() {
+            self.note(key, format!("`{name}` is listed twice; remove one"));
+        }
+        self.found.len() == before
+    }
 }

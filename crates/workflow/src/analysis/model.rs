@@ -1,20 +1,128 @@
 //! A `[model.NAME]` block.
 
+use indexmap::IndexMap;
+use orchestrator_learn::hyper::Hyper;
 use orchestrator_learn::learner::Learner;
+use orchestrator_learn::nested::Threshold;
 use orchestrator_learn::step::Step;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::List;
 
-#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Model {
+    /// The modality to learn from. A list concatenates.
     #[serde(default)]
     pub modality: List<String>,
+    /// Fitted anew on every training set, in this order.
     #[serde(default)]
     pub steps: Vec<Step>,
+    /// A list lets the inner loop choose.
     #[serde(default)]
     pub learner: List<Learner>,
-    pub threshold: Option<String>,
+    #[serde(default)]
+    pub threshold: Threshold,
+    /// Combines other models, in place of a modality.
+    pub fusion: Option<Fusion>,
+    #[serde(default)]
+    pub search: Search,
+    /// How many candidates a Bayesian search tries; 30 by default.
+    pub evaluations: Option<usize>,
+    /// Also evaluates the model without each of its modalities or members in turn.
+    #[serde(default)]
+    pub ablate: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum Search {
+    /// Every combination of the listed values.
+    #[default]
+    Grid,
+    /// Gaussian-process optimisation, which also takes ranges: `{ min = 0.001, max = 1000 }`.
+    Bayes,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(tag = "kind", rename_all = "kebab-case")]
+pub enum Fusion {
+    /// One learner on the members' features side by side, each after its own steps.
+    Concatenate(Members),
+    /// One learner on the sum of the members' normalised kernels.
+    KernelSum(Members),
+    /// One learner on a learned weighted sum of the members' normalised kernels.
+    EasyMkl(EasyMkl),
+    /// Logistic regression on the members' out-of-fold values.
+    Stacking(Stacking),
+    /// The weighted mean of the members' probabilities.
+    SoftVote(Vote),
+    /// The weighted mean of the members' decision values.
+    DecisionVote(Vote),
+    /// The weighted mean of the members' predicted classes.
+    BinaryVote(Vote),
+    /// The member that does best in the inner loop.
+    Best(Members),
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Members {
+    pub models: Vec<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct EasyMkl {
+    pub models: Vec<String>,
+    /// From 0, for the margin alone, to 1, for the distance between class means; 0.1 by default.
+    pub lambda: Option<Hyper<f64>>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Stacking {
+    pub models: Vec<String>,
+    /// Of the logistic regression; 1 by default.
+    pub c: Option<f64>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Vote {
+    pub models: Vec<String>,
+    /// By member. Without these or a grid, the weights are equal.
+    pub weights: Option<IndexMap<String, f64>>,
+    /// The inner loop tries every combination of these values.
+    pub weight_grid: Option<Vec<f64>>,
+    /// For a decision vote, whether each member's values are divided by their spread; true by default.
+    pub scale: Option<bool>,
+}
+
+impl Fusion {
+    pub fn members(&self) -> &[String] {
+        match self {
+            Self::Concatenate(Members { models })
+            | Self::KernelSum(Members { models })
+            | Self::Best(Members { models })
+            | Self::EasyMkl(EasyMkl { models, .. })
+            | Self::Stacking(Stacking { models, .. })
+            | Self::SoftVote(Vote { models, .. })
+            | Self::DecisionVote(Vote { models, .. })
+            | Self::BinaryVote(Vote { models, .. }) => models,
+        }
+    }
+
+    /// Whether it joins features or kernels for one learner, rather than fitted models' values.
+    pub fn is_early(&self) -> bool {
+        matches!(self, Self::Concatenate(_) | Self::KernelSum(_) | Self::EasyMkl(_))
+    }
+
+    pub fn vote(&self) -> Option<&Vote> {
+        match self {
+            Self::SoftVote(vote) | Self::DecisionVote(vote) | Self::BinaryVote(vote) => Some(vote),
+            _ => None,
+        }
+    }
 }
