@@ -25,9 +25,7 @@ pub enum Problem {
     Unreadable(std::io::Error),
     #[error("is larger than the limit of 2 GiB; save wide features as a .npy array")]
     TooLarge,
-    #[error(
-        "the encoding is neither UTF-8 nor UTF-16 with a byte-order mark; save it as CSV UTF-8"
-    )]
+    #[error("the encoding is neither UTF-8 nor UTF-16 with a byte-order mark; save it as UTF-8")]
     Encoding,
     #[error("is not a readable spreadsheet ({0}); save it as .xlsx or CSV")]
     Spreadsheet(String),

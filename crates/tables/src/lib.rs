@@ -19,6 +19,7 @@ pub use names::{file_name, fold, nearest, quote_some};
 pub use number::is_missing;
 pub use records::MAX_BYTES;
 pub use table::{Row, Table};
+pub use text::decode;
 pub use writer::{Field, Writer, format_number};
 
 #[cfg(test)]

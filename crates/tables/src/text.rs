@@ -8,7 +8,8 @@ use crate::{Error, Problem};
 /// In order of preference where several split the file equally well. A space means any run of blanks.
 const SEPARATORS: [u8; 5] = *b"\t;,| ";
 
-pub(crate) fn decode<'a>(name: &str, bytes: &'a [u8]) -> Result<Cow<'a, str>, Error> {
+/// UTF-8, or UTF-16 with a byte-order mark. `name` stands for the file in messages.
+pub fn decode<'a>(name: &str, bytes: &'a [u8]) -> Result<Cow<'a, str>, Error> {
     let (text, _, malformed) = encoding_rs::UTF_8.decode(bytes);
     let fault = if malformed { text.find('\u{fffd}') } else { text.find('\0') };
     match fault {

@@ -1,10 +1,67 @@
-//! Commands.
+//! The commands for writing a workflow and looking at its inputs.
+
+use std::io::Write;
+use std::path::PathBuf;
+
+use anyhow::Context;
+use clap::CommandFactory;
+use orchestrator_study::Goal;
+use orchestrator_study::gather::WARNINGS_FILE;
+
+use crate::running::{self, Files, Venue};
 
 #[derive(clap::Subcommand)]
-pub enum Command {}
+pub enum Command {
+    /// Report every problem of a workflow, then its cohort and the size of the work. Trains nothing.
+    Check {
+        workflow: PathBuf,
+        #[command(flatten)]
+        venue: Venue,
+    },
+    /// Write each modality's features as a NumPy array, with tables of its rows and columns.
+    Extract {
+        workflow: PathBuf,
+        /// The folder to write to.
+        #[arg(long, value_name = "DIR")]
+        out: PathBuf,
+        /// Also write each subject's voxel features as a NIfTI image.
+        #[arg(long)]
+        maps: bool,
+        #[command(flatten)]
+        venue: Venue,
+    },
+    /// Print the JSON Schema of a workflow, with which editors complete and check its keys.
+    Schema,
+    /// Print a script that completes commands and options in a shell.
+    Completions { shell: clap_complete::Shell },
+}
 
 impl Command {
     pub fn run(self) -> anyhow::Result<()> {
-        match self {}
+        let mut output = Vec::new();
+        match self {
+            Self::Check { workflow, venue } => {
+                let files = venue.run(&workflow, Goal::Check, Files::new())?;
+                output.extend(files.get("check.txt").context("the check returned no text")?);
+            }
+            Self::Extract { workflow, out, maps, venue } => {
+                let files = venue.run(&workflow, Goal::Extract { maps }, Files::new())?;
+                running::publish(&files, &out)?;
+                std::io::stderr().write_all(files.get(WARNINGS_FILE).map_or(&[], |text| text))?;
+                for array in files.keys().filter(|path| path.ends_with(".npy")) {
+                    writeln!(output, "{}", out.join(array).display())?;
+                }
+            }
+            Self::Schema => writeln!(output, "{:#}", orchestrator_workflow::json_schema())?,
+            Self::Completions { shell } => {
+                clap_complete::generate(
+                    shell,
+                    &mut crate::Cli::command(),
+                    "orchestrator",
+                    &mut output,
+                );
+            }
+        }
+        Ok(std::io::stdout().write_all(&output)?)
     }
 }

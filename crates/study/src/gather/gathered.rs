@@ -1,0 +1,163 @@
+//! A cohort with its features.
+
+use std::collections::BTreeMap;
+
+use bytes::Bytes;
+use futures::future::{join_all, try_join_all};
+use indexmap::IndexMap;
+use itertools::Itertools;
+use orchestrator_tables::Writer;
+use orchestrator_task::{Artifact, Failure, Runner};
+use orchestrator_workflow::Workflow;
+use orchestrator_workflow::cohort::{Cohort, Exclusion};
+
+use super::extraction::{self, Extracted, QualityTable};
+use super::modality::Modality;
+use super::roster::{Pending, Site};
+use super::{Context, Meaning, Roster, Selection, notes};
+
+pub(crate) struct Gathered {
+    pub cohort: Cohort,
+    pub excluded: Vec<Exclusion>,
+    /// In plain words, for the terminal, `run.json` and the report.
+    pub warnings: Vec<String>,
+    /// For `run.json`: a hash by the name of each input.
+    pub input_hashes: BTreeMap<String, String>,
+    /// More files for the results folder, such as `qc.tsv`.
+    pub files: Vec<(String, Bytes)>,
+    /// Sets of subjects with identical data in some modality. Sets may overlap.
+    pub duplicates: Vec<Vec<usize>>,
+    pub(super) modalities: IndexMap<String, Modality>,
+}
+
+impl Gathered {
+    pub fn has(&self, modality: &str, subject: usize) -> bool {
+        self.modalities.get(modality).is_some_and(|modality| modality.places[subject].is_some())
+    }
+
+    /// The features of `subjects`, who all have them, with the modalities side by side. It names
+    /// only the artifacts of those subjects' sites, and no modality, so that keys stay stable.
+    pub fn select(&self, modalities: &[String], subjects: &[usize]) -> (Selection, Vec<Artifact>) {
+        Selection::of(&modalities.iter().map(|name| &self.modalities[name]).collect_vec(), subjects)
+    }
+
+    /// What all of a modality's features stand for, the dropped ones too.
+    pub fn meaning(&self, modality: &str) -> &Meaning {
+        &self.modalities[modality].meaning
+    }
+
+    /// For each column that a selection has of the modality, its index in [`Gathered::meaning`].
+    pub fn kept(&self, modality: &str) -> Vec<usize> {
+        self.modalities[modality].kept.iter().cloned().flatten().collect()
+    }
+}
+
+/// Extracts the modalities that models use or evaluations require.
+pub(crate) async fn features(
+    runner: &dyn Runner,
+    workflow: &Workflow,
+    roster: Roster,
+) -> Result<Gathered, Failure> {
+    features_of(runner, workflow, roster, &workflow.used_modalities()).await
+}
+
+pub(crate) async fn features_of(
+    runner: &dyn Runner,
+    workflow: &Workflow,
+    roster: Roster,
+    names: &[String],
+) -> Result<Gathered, Failure> {
+    let Roster {
+        cohort,
+        purpose,
+        sites,
+        mut modalities,
+        mut excluded,
+        mut warnings,
+        asset_hashes,
+        ..
+    } = roster;
+    let context = Context { runner, workflow, cohort: &cohort, purpose: &purpose };
+    modalities.retain(|name, _| names.contains(name));
+    let mut extracted = extraction::extract(context, &sites, names).await?;
+    let finishing = modalities.iter_mut().map(|(name, pending)| {
+        finish(context, name, pending, extracted.get(name).map_or(&[], Vec::as_slice))
+    });
+    try_join_all(finishing.collect_vec()).await?;
+    notes::verify(modalities.values().map(|pending| &pending.notes))?;
+
+    let (mut finished, mut duplicates, mut files) = (IndexMap::new(), Vec::new(), Vec::new());
+    let (mut quality, mut dropped) = (None, None);
+    for (name, Pending { mut notes, ready, .. }) in modalities {
+        let modality = ready.ok_or_else(|| {
+            Failure::system(format!("`{name}` has no features, and no reason why"))
+        })?;
+        if let Some(subjects) = extracted.remove(&name) {
+            quality
+                .get_or_insert_with(QualityTable::new)
+                .add(context, &name, &modality, subjects, &mut notes);
+        }
+        for feature in &notes.dropped {
+            dropped
+                .get_or_insert_with(|| Writer::new(["modality", "feature"]))
+                .row(&[&name, feature]);
+        }
+        warnings.extend(notes.all_warnings(&name, &cohort));
+        excluded.extend(
+            notes
+                .excluded
+                .into_iter()
+                .map(|(subject, reason)| cohort.subjects[subject].exclusion(Some(&name), reason)),
+        );
+        duplicates.extend(notes.twins);
+        finished.insert(name, modality);
+    }
+    excluded.sort();
+    files.extend(quality.map(|table| ("qc.tsv".to_owned(), table.finish().into())));
+    files.extend(dropped.map(|table| ("dropped_features.tsv".to_owned(), table.finish().into())));
+    Ok(Gathered {
+        cohort,
+        excluded,
+        warnings,
+        input_hashes: asset_hashes
+            .into_iter()
+            .chain(sites.iter().flat_map(|site| hashes(site, names)))
+            .collect(),
+        files,
+        duplicates: duplicates.into_iter().sorted().dedup().collect(),
+        modalities: finished,
+    })
+}
+
+async fn finish(
+    context: Context<'_>,
+    name: &str,
+    pending: &mut Pending,
+    extracted: &[Extracted],
+) -> Result<(), Failure> {
+    let Pending { notes, ready: ready @ None, tables, arrays } = pending else { return Ok(()) };
+    let mut matrices = extraction::stack(context, name, extracted, notes).await?;
+    matrices.append(tables);
+    for (array, matrix) in arrays
+        .iter()
+        .zip(join_all(arrays.iter().map(|array| array.read(context, name)).collect_vec()).await)
+    {
+        matrices.extend(notes.defer(context, array.site(), matrix)?);
+    }
+    if notes.problems.0.is_empty() && notes.unreadable.is_empty() {
+        *ready = Modality::combine(context, name, matrices, notes).await?;
+    }
+    Ok(())
+}
+
+/// Of the files that a site's subjects and `names` come from, as `site:path`.
+fn hashes(site: &Site, names: &[String]) -> Vec<(String, String)> {
+    let shared = names.iter().filter_map(|name| site.listing.shared.get(name)?.as_ref().ok());
+    let own = site
+        .files()
+        .filter(|(prepared, ..)| prepared.gives_any(names))
+        .map(|(.., found)| &found.files);
+    let files = shared.chain(own).flatten().map(|file| (&file.path, file.digest));
+    let files = files.chain([(&site.listing.rows.table, site.listing.table)]);
+    files.map(|(path, digest)| (format!("{}:{path}", site.name()), digest.to_string())).collect()
+}

@@ -1,0 +1,96 @@
+//! Some subjects' features as stored: bare little-endian numbers, row after row.
+
+use std::borrow::Cow;
+
+use bytes::Bytes;
+use orchestrator_task::{Artifact, Failure};
+use serde::{Deserialize, Serialize};
+
+/// Some rows of one site's matrix.
+#[derive(Clone, Copy, Debug)]
+pub struct Part {
+    pub artifact: Artifact,
+    pub shape: Shape,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Shape {
+    pub rows: usize,
+    pub width: usize,
+    /// Whether the values are f64, which they are only where f32 would lose something.
+    pub double: bool,
+}
+
+impl Shape {
+    /// How many rows go into one part, so that no task holds a large site whole.
+    pub fn rows_per_part(width: usize) -> usize {
+        const CELLS: usize = 16 << 20;
+        (CELLS / width.max(1)).max(1)
+    }
+
+    pub fn pack(values: &[f64], width: usize) -> (Self, Bytes) {
+        let double =
+            values.iter().any(|&value| f64::from(value as f32) != value && !value.is_nan());
+        let mut bytes = Vec::new();
+        narrow(values, double, &mut bytes);
+        (Self { rows: values.len() / width.max(1), width, double }, bytes.into())
+    }
+
+    pub fn rows(self, bytes: &[u8]) -> Result<impl Iterator<Item = Row<'_>>, Failure> {
+        let size = self.width * if self.double { 8 } else { 4 };
+        if size == 0 || self.rows.checked_mul(size) != Some(bytes.len()) {
+            return Err(Failure::system("stored features do not have their recorded shape"));
+        }
+        Ok(bytes.chunks_exact(size).map(move |bytes| Row { bytes, double: self.double }))
+    }
+}
+
+/// One subject's features, read in place. The bytes may have any alignment.
+#[derive(Clone, Copy)]
+pub struct Row<'a> {
+    pub bytes: &'a [u8],
+    pub double: bool,
+}
+
+impl<'a> Row<'a> {
+    /// Fills `values` from the column `start` on.
+    pub fn read(&self, start: usize, values: &mut [f64]) {
+        widen(&self.bytes[start * if self.double { 8 } else { 4 }..], self.double, values);
+    }
+
+    pub fn get(&self, column: usize) -> f64 {
+        let mut value = [0.0];
+        self.read(column, &mut value);
+        value[0]
+    }
+
+    /// For a row that is not double. It is copied only if it is misaligned.
+    pub fn singles(&self) -> Cow<'a, [f32]> {
+        match bytemuck::try_cast_slice(self.bytes) {
+            Ok(values) if cfg!(target_endian = "little") => Cow::Borrowed(values),
+            _ => self.bytes.as_chunks().0.iter().map(|&bytes| f32::from_le_bytes(bytes)).collect(),
+        }
+    }
+}
+
+/// Fills `values` from the start of `bytes`.
+pub fn widen(bytes: &[u8], double: bool, values: &mut [f64]) {
+    if double {
+        for (value, &bytes) in values.iter_mut().zip(bytes.as_chunks().0) {
+            *value = f64::from_le_bytes(bytes);
+        }
+    } else {
+        for (value, &bytes) in values.iter_mut().zip(bytes.as_chunks().0) {
+            *value = f32::from_le_bytes(bytes).into();
+        }
+    }
+}
+
+/// Appends `values` to `bytes`.
+pub fn narrow(values: &[f64], double: bool, bytes: &mut Vec<u8>) {
+    if double {
+        bytes.extend(values.iter().flat_map(|value| value.to_le_bytes()));
+    } else {
+        bytes.extend(values.iter().flat_map(|&value| (value as f32).to_le_bytes()));
+    }
+}

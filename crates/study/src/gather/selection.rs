@@ -1,0 +1,182 @@
+//! Some subjects' features, read in place from the sites' matrices.
+
+use std::ops::Range;
+
+use bytes::Bytes;
+use indexmap::IndexSet;
+use ndarray::ArrayViewMut2;
+use orchestrator_learn::source::Source;
+use orchestrator_task::{Artifact, Failure};
+use serde::{Deserialize, Serialize};
+
+use super::modality::Modality;
+use super::part::{Row, Shape};
+
+/// Where a task finds its features among its inputs. Row `i` is the `i`th selected subject.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Selection {
+    /// One for each modality, side by side.
+    blocks: Vec<Block>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+struct Block {
+    width: usize,
+    covariances: bool,
+    has_gaps: bool,
+    /// The distinct ways in which sites' columns become the block's.
+    maps: Vec<Vec<Run>>,
+    /// The index of each part among the inputs, its shape, and the index of its map.
+    parts: Vec<(usize, Shape, usize)>,
+    /// For each subject, a part and a row in it.
+    rows: Vec<(usize, usize)>,
+}
+
+/// Columns of a site's matrix, and where they go. A column that no run fills is missing.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub(super) struct Run {
+    pub from: usize,
+    pub to: usize,
+    pub len: usize,
+}
+
+impl Selection {
+    /// `subjects` have all the modalities.
+    pub(super) fn of(modalities: &[&Modality], subjects: &[usize]) -> (Self, Vec<Artifact>) {
+        let mut inputs = IndexSet::new();
+        let blocks = modalities.iter().map(|modality| {
+            let (mut used, mut maps, mut has_gaps) = (IndexSet::new(), IndexSet::new(), false);
+            let rows = subjects.iter().map(|&subject| {
+                let place = modality.places[subject].expect("a selected subject has the modality");
+                has_gaps |= place.has_gaps;
+                (used.insert_full((place.site, place.part)).0, place.row)
+            });
+            let rows = rows.collect();
+            let parts = used.into_iter().map(|(site, part)| {
+                let (site, part) = (&modality.sites[site], modality.sites[site].parts[part]);
+                (inputs.insert_full(part.artifact).0, part.shape, maps.insert_full(&site.runs).0)
+            });
+            Block {
+                width: modality.width(),
+                covariances: modality.meaning.is_covariances(),
+                has_gaps,
+                parts: parts.collect(),
+                maps: maps.into_iter().cloned().collect(),
+                rows,
+            }
+        });
+        (Self { blocks: blocks.collect() }, inputs.into_iter().collect())
+    }
+
+    pub fn width(&self) -> usize {
+        self.blocks.iter().map(|block| block.width).sum()
+    }
+
+    /// Whether a selected cell is missing.
+    pub fn has_gaps(&self) -> bool {
+        self.blocks.iter().any(|block| block.has_gaps)
+    }
+
+    pub fn has_covariances(&self) -> bool {
+        self.blocks.iter().any(|block| block.covariances)
+    }
+
+    /// `inputs` are the contents of the artifacts that [`super::Gathered::select`] returned. Copies nothing.
+    pub fn open<'a>(&'a self, inputs: &'a [Bytes]) -> Result<Box<dyn Source + 'a>, Failure> {
+        let mut start = 0;
+        let blocks = self.blocks.iter().map(|block| {
+            let parts = block.parts.iter().map(|&(input, shape, map)| {
+                let bytes = inputs
+                    .get(input)
+                    .ok_or_else(|| Failure::system("a task lacks some of its features"))?;
+                Ok((shape.rows(bytes)?.collect::<Vec<_>>(), &block.maps[map][..]))
+            });
+            let parts = parts.collect::<Result<Vec<_>, Failure>>()?;
+            let rows = block.rows.iter().map(|&(part, row)| (parts[part].0[row], parts[part].1));
+            start += block.width;
+            Ok(OpenBlock {
+                columns: start - block.width..start,
+                covariances: block.covariances,
+                rows: rows.collect(),
+            })
+        });
+        Ok(Box::new(Opened { selection: self, blocks: blocks.collect::<Result<_, Failure>>()? }))
+    }
+}
+
+struct Opened<'a> {
+    selection: &'a Selection,
+    blocks: Vec<OpenBlock<'a>>,
+}
+
+struct OpenBlock<'a> {
+    columns: Range<usize>,
+    covariances: bool,
+    rows: Vec<(Row<'a>, &'a [Run])>,
+}
+
+impl Source for Opened<'_> {
+    fn width(&self) -> usize {
+        self.selection.width()
+    }
+
+    fn has_gaps(&self) -> bool {
+        self.selection.has_gaps()
+    }
+
+    fn covariances(&self) -> Vec<Range<usize>> {
+        self.blocks
+            .iter()
+            .filter(|block| block.covariances)
+            .map(|block| block.columns.clone())
+            .collect()
+    }
+
+    fn read(&self, rows: &[usize], columns: Range<usize>, mut tile: ArrayViewMut2<f64>) {
+        for block in &self.blocks {
+            let (start, end) =
+                (columns.start.max(block.columns.start), columns.end.min(block.columns.end));
+            for (&row, values) in rows.iter().zip(tile.rows_mut()).filter(|_| start < end) {
+                let values = values.into_slice().expect("a tile has contiguous rows");
+                let (row, runs) = block.rows[row];
+                read_runs(
+                    row,
+                    runs,
+                    start - block.columns.start,
+                    &mut values[start - columns.start..end - columns.start],
+                );
+            }
+        }
+    }
+}
+
+/// Fills `values` with the modality's columns from `start` on.
+pub(super) fn read_runs(row: Row, runs: &[Run], start: usize, values: &mut [f64]) {
+    let (end, mut filled) = (start + values.len(), 0);
+    let first = runs.partition_point(|run| run.to + run.len <= start);
+    for run in runs[first..].iter().take_while(|run| run.to < end) {
+        let (from, to) = (run.to.max(start), (run.to + run.len).min(end));
+        values[filled..from - start].fill(f64::NAN);
+        row.read(run.from + from - run.to, &mut values[from - start..to - start]);
+        filled = to - start;
+    }
+    values[filled..].fill(f64::NAN);
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_tile_follows_the_runs() {
+        let (shape, bytes) = Shape::pack(&[0.0, 1.0, 2.0, 3.0, 4.1], 5);
+        let row = shape.rows(&bytes).unwrap().next().unwrap();
+        let runs = [Run { from: 3, to: 1, len: 2 }, Run { from: 0, to: 4, len: 2 }];
+        let whole = [f64::NAN, 3.0, 4.1, f64::NAN, 0.0, 1.0, f64::NAN];
+        for (start, end) in (0..7).flat_map(|start| (start + 1..=7).map(move |end| (start, end))) {
+            let mut tile = vec![9.0; end - start];
+            read_runs(row, &runs, start, &mut tile);
+            assert_eq!(format!("{tile:?}"), format!("{:?}", &whole[start..end]));
+        }
+    }
+}

@@ -1,0 +1,105 @@
+//! What a workflow wants to know of its subjects.
+
+use indexmap::IndexMap;
+use itertools::Itertools;
+use orchestrator_tables::fold;
+use serde::{Deserialize, Serialize};
+
+use crate::{Key, Workflow, analysis, key};
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Needs {
+    /// By name. No other column leaves a site.
+    pub columns: IndexMap<String, Column>,
+    /// Whether subjects are only scored, so that labels may be absent.
+    pub scoring: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Column {
+    /// The key that names it.
+    pub key: Key,
+    /// Whether every site's table must have it, rather than at least one's.
+    pub everywhere: bool,
+    pub reading: Reading,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Reading {
+    /// Numbers if every cell is one, categories if none is.
+    AsFound,
+    /// `1` and `1.0` are one category.
+    Categories,
+    /// Names of people or families: `01` and `1` differ.
+    Identities,
+}
+
+impl Needs {
+    pub fn of(workflow: &Workflow) -> Self {
+        let mut needs = Self::default();
+        for name in &workflow.group_by {
+            needs.add(name, key(&["cohort", "group_by"]), true, Reading::Identities);
+        }
+        for (name, evaluation) in &workflow.evaluations {
+            for column in evaluation.group_by.iter().flat_map(|columns| columns.iter()) {
+                needs.add(
+                    column,
+                    key(&["evaluation", name, "group_by"]),
+                    true,
+                    Reading::Identities,
+                );
+            }
+        }
+        let declared = &workflow.data.cohort.categorical;
+        let read = analysis::columns(workflow).into_iter().map(|(key, name)| (key, name, true));
+        let described = [
+            ("statistics", workflow.statistics.columns()),
+            ("outputs", workflow.outputs.columns()),
+        ]
+        .into_iter()
+        .flat_map(|(block, names)| {
+            names.into_iter().map(move |name| (key(&[block]), name.to_owned(), false))
+        });
+        for (key, name, everywhere) in read.chain(described) {
+            needs.add(&name, key, everywhere, Reading::declared(&name, declared));
+        }
+        needs
+    }
+
+    /// For a saved model's covariates, of which `categorical` were categories in training.
+    pub fn for_scoring(columns: &[String], categorical: &[String]) -> Self {
+        let mut needs = Self { scoring: true, ..Self::default() };
+        for name in columns {
+            needs.add(name, key(&["cohort", "table"]), true, Reading::declared(name, categorical));
+        }
+        needs
+    }
+
+    fn add(&mut self, name: &str, key: Key, everywhere: bool, reading: Reading) {
+        if name != "site" {
+            self.columns.entry(name.to_owned()).or_insert(Column { key, everywhere, reading });
+        }
+    }
+}
+
+impl Reading {
+    fn declared(name: &str, categorical: &[String]) -> Self {
+        if categorical.iter().any(|column| fold(column) == fold(name)) {
+            Self::Categories
+        } else {
+            Self::AsFound
+        }
+    }
+}
+
+/// The columns that a model or a baseline is given, each with the key that names it.
+pub fn covariates(workflow: &Workflow) -> Vec<(Key, String)> {
+    let of_models = analysis::columns(workflow)
+        .into_iter()
+        .filter(|(key, _)| key.first().is_some_and(|section| section == "model"));
+    let confounds = workflow.statistics.confounds().iter();
+    of_models
+        .chain(confounds.map(|name| (key(&["statistics", "confounds"]), name.clone())))
+        .unique()
+        .collect()
+}

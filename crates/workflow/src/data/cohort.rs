@@ -1,0 +1,137 @@
+//! The `[cohort]` and `[contrast.NAME]` blocks.
+
+use std::borrow::Cow;
+
+use indexmap::IndexMap;
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use serde::de::Error;
+use serde::{Deserialize, Deserializer, Serialize};
+use serde_json::Value;
+
+use super::{Conditions, Text};
+use crate::analysis::List;
+
+/// Who is in the study.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct CohortBlock {
+    /// A table with one row for each subject, in the data folder. `{site}` may stand in its path.
+    pub table: String,
+    /// Which sheet, if the table is a workbook with several.
+    pub sheet: Option<String>,
+    /// The column of ids. A subject is a site and an id.
+    pub id: String,
+    /// The column of sites. Without it, the table is one site's.
+    pub site: Option<String>,
+    /// The column of diagnoses.
+    pub label: Option<String>,
+    /// The labels of cases.
+    pub case: Option<ClassRule>,
+    /// The labels of controls.
+    pub control: Option<ClassRule>,
+    /// The sites of the study. Default: all.
+    #[serde(default)]
+    pub sites: List<Text>,
+    /// More spellings of "missing", in this table and in tables of features.
+    #[serde(default)]
+    pub missing: List<Text>,
+    /// Keeps the rows that meet every condition.
+    #[serde(default, rename = "where")]
+    pub among: Conditions,
+    /// Columns that name a person or a family, whose subjects stay on one side of every split.
+    #[serde(default)]
+    pub group_by: List<String>,
+    /// Columns whose numbers are codes for categories.
+    #[serde(default)]
+    pub categorical: List<String>,
+    /// New names for columns, as `{ the_tables = "the_workflows" }`.
+    #[serde(default)]
+    pub rename: IndexMap<String, String>,
+    /// New values by column, as `{ sex = { 1 = "M", 2 = "F" } }`. It follows `rename`.
+    #[serde(default)]
+    pub recode: IndexMap<String, IndexMap<String, Text>>,
+    /// What a subject's unreadable file leads to.
+    #[serde(default)]
+    pub unreadable: Unreadable,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum Unreadable {
+    /// The run fails, and names every such file.
+    #[default]
+    Fail,
+    /// The subject lacks the modality.
+    Exclude,
+}
+
+/// A further case–control question.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Contrast {
+    /// Default: the cohort's.
+    pub label: Option<String>,
+    pub case: ClassRule,
+    pub control: ClassRule,
+    /// Only subjects who meet every condition take part.
+    #[serde(default, rename = "where")]
+    pub among: Conditions,
+}
+
+/// A contrast or `[cohort]`'s own question, with its defaults filled in.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Question {
+    pub label: Option<String>,
+    pub case: ClassRule,
+    pub control: ClassRule,
+    pub among: Conditions,
+}
+
+/// Who is in a class: a value of the label, a list of them, or `{ values, where }`.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct ClassRule {
+    /// Empty if the conditions alone decide.
+    pub values: List<Text>,
+    #[serde(rename = "where")]
+    pub among: Conditions,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct ClassTable {
+    /// Values of the label.
+    #[serde(default, alias = "value")]
+    values: List<Text>,
+    /// Conditions that members of this class must also meet.
+    #[serde(default, rename = "where")]
+    among: Conditions,
+}
+
+impl<'de> Deserialize<'de> for ClassRule {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let raw = Value::deserialize(deserializer)?;
+        let raw = if raw.is_object() { raw } else { serde_json::json!({ "values": raw }) };
+        let ClassTable { values, among } =
+            ClassTable::deserialize(raw).map_err(D::Error::custom)?;
+        Ok(Self { values, among })
+    }
+}
+
+impl JsonSchema for ClassRule {
+    fn schema_name() -> Cow<'static, str> {
+        "ClassRule".into()
+    }
+
+    fn json_schema(generator: &mut SchemaGenerator) -> Schema {
+        let forms =
+            [generator.subschema_for::<List<Text>>(), generator.subschema_for::<ClassTable>()];
+        json_schema!({ "anyOf": forms })
+    }
+}
+
+impl Question {
+    /// The block that asks the question of this name.
+    pub fn key(name: &str) -> crate::Key {
+        if name.is_empty() { crate::key(&["cohort"]) } else { crate::key(&["contrast", name]) }
+    }
+}

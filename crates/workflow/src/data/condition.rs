@@ -1,0 +1,116 @@
+//! Values of cells, and conditions on them.
+
+use std::borrow::Cow;
+
+use indexmap::IndexMap;
+use itertools::Itertools;
+use orchestrator_tables::fold;
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use serde::de::Error;
+use serde::{Deserialize, Deserializer, Serialize};
+use serde_json::Value;
+
+use crate::analysis::List;
+
+/// What a cell may hold, written with or without quotes.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(transparent)]
+pub struct Text(pub String);
+
+impl Text {
+    /// Whether a cell says the same, but for case and spaces, or as a number (`1` and `1.0`).
+    pub fn matches(&self, text: &str, number: Option<f64>) -> bool {
+        fold(&self.0) == fold(text) || number.is_some_and(|number| self.0.parse() == Ok(number))
+    }
+}
+
+impl AsRef<str> for Text {
+    fn as_ref(&self) -> &str {
+        &self.0
+    }
+}
+
+impl<'de> Deserialize<'de> for Text {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        match Value::deserialize(deserializer)? {
+            Value::String(text) => Ok(Self(text)),
+            scalar @ (Value::Number(_) | Value::Bool(_)) => Ok(Self(scalar.to_string())),
+            _ => Err(D::Error::custom("expected a text or a number")),
+        }
+    }
+}
+
+impl JsonSchema for Text {
+    fn schema_name() -> Cow<'static, str> {
+        "Text".into()
+    }
+
+    fn json_schema(_: &mut SchemaGenerator) -> Schema {
+        json_schema!({ "type": ["string", "number", "boolean"] })
+    }
+}
+
+/// By column. A row must meet them all, and a missing cell meets none.
+pub type Conditions = IndexMap<String, Condition>;
+
+/// A value, a list of values, or bounds.
+#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
+#[serde(untagged)]
+pub enum Condition {
+    OneOf(List<Text>),
+    Bounds(Bounds),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Bounds {
+    /// The least value that passes.
+    min: Option<f64>,
+    /// The greatest value that passes.
+    max: Option<f64>,
+    /// Values that do not pass.
+    #[serde(default)]
+    not: List<Text>,
+}
+
+impl Condition {
+    pub fn needs_numbers(&self) -> bool {
+        matches!(self, Self::Bounds(bounds) if bounds.min.or(bounds.max).is_some())
+    }
+
+    /// How a cell fails, as in "is above 0.2"; `None` if it passes.
+    pub fn failure(&self, text: &str, number: Option<f64>) -> Option<String> {
+        let matches = |value: &&Text| value.matches(text, number);
+        match self {
+            Self::OneOf(values) => values
+                .iter()
+                .find(matches)
+                .is_none()
+                .then(|| format!("is not {}", values.iter().map(|value| &value.0).join(" or "))),
+            Self::Bounds(Bounds { min, max, not }) => {
+                let below = min.filter(|&min| number.is_none_or(|number| number < min));
+                let above = max.filter(|&max| number.is_none_or(|number| number > max));
+                below
+                    .map(|min| format!("is below {min}"))
+                    .or(above.map(|max| format!("is above {max}")))
+                    .or(not.iter().find(matches).map(|value| format!("is {}", value.0)))
+            }
+        }
+    }
+}
+
+// By hand, since a derived untagged enum would hide why a value is wrong.
+impl<'de> Deserialize<'de> for Condition {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let raw = Value::deserialize(deserializer)?;
+        if !raw.is_object() {
+            return List::deserialize(raw).map(Self::OneOf).map_err(D::Error::custom);
+        }
+        match Bounds::deserialize(raw).map_err(D::Error::custom)? {
+            Bounds { min: Some(min), max: Some(max), .. } if min > max => {
+                Err(D::Error::custom(format!("`min` is {min}, above `max`, which is {max}")))
+            }
+            bounds => Ok(Self::Bounds(bounds)),
+        }
+    }
+}

@@ -1,0 +1,66 @@
+//! The keys that say where a site's data is and what it means. A site may override any of them.
+
+mod cohort;
+mod condition;
+mod modality;
+
+use indexmap::IndexMap;
+use serde::Serialize;
+
+pub use cohort::{ClassRule, CohortBlock, Contrast, Question, Unreadable};
+pub use condition::{Condition, Conditions, Text};
+pub use modality::{ArrayModality, Modality, Source, TableModality};
+
+use crate::images::{Bold, ImageModality};
+use crate::{Key, key};
+
+/// The data keys as one site sees them.
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+pub struct Data {
+    pub cohort: CohortBlock,
+    pub contrasts: IndexMap<String, Contrast>,
+    pub bolds: IndexMap<String, Bold>,
+    pub modalities: IndexMap<String, Modality>,
+}
+
+impl Data {
+    /// `[cohort]`'s own question under the empty name, if it has one, then the contrasts.
+    pub fn questions(&self) -> Vec<(String, Question)> {
+        let cohort = &self.cohort;
+        let own = cohort.case.clone().zip(cohort.control.clone()).map(|(case, control)| {
+            let label = cohort.label.clone();
+            (String::new(), Question { label, case, control, among: Conditions::new() })
+        });
+        let contrasts = self.contrasts.iter().map(|(name, contrast)| {
+            let Contrast { label, case, control, among } = contrast.clone();
+            (name.clone(), Question { label: label.or(cohort.label.clone()), case, control, among })
+        });
+        own.into_iter().chain(contrasts).collect()
+    }
+
+    pub fn images(&self) -> impl Iterator<Item = (&str, &ImageModality)> {
+        self.modalities.iter().filter_map(|(name, modality)| match &modality.source {
+            Source::Image(image) => Some((name.as_str(), image.as_ref())),
+            _ => None,
+        })
+    }
+
+    /// The paths of subjects' own files, each with its block.
+    pub fn templates(&self) -> Vec<(Key, &str)> {
+        let bolds = self.bolds.iter().map(|(name, bold)| (key(&["bold", name]), bold.templates()));
+        let images =
+            self.images().map(|(name, image)| (key(&["modality", name]), image.templates()));
+        spread(bolds.chain(images))
+    }
+
+    /// The files beside the workflow, each with its block.
+    pub fn assets(&self) -> Vec<(Key, String)> {
+        let bolds = self.bolds.iter().map(|(name, bold)| (key(&["bold", name]), bold.assets()));
+        let images = self.images().map(|(name, image)| (key(&["modality", name]), image.assets()));
+        spread(bolds.chain(images))
+    }
+}
+
+fn spread<T>(blocks: impl Iterator<Item = (Key, Vec<T>)>) -> Vec<(Key, T)> {
+    blocks.flat_map(|(key, items)| items.into_iter().map(move |item| (key.clone(), item))).collect()
+}

@@ -1,0 +1,124 @@
+//! A `[modality.NAME]` block, and the kinds that are ready-made features.
+
+use indexmap::IndexMap;
+use schemars::JsonSchema;
+use serde::de::Error;
+use serde::{Deserialize, Deserializer, Serialize};
+use serde_json::Value;
+
+use super::Text;
+use crate::analysis::List;
+use crate::images::ImageModality;
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Modality {
+    #[serde(flatten)]
+    pub source: Source,
+    /// A subject with a greater share of missing features lacks the modality.
+    pub max_missing: f64,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
+#[serde(tag = "kind", rename_all = "kebab-case")]
+pub enum Source {
+    /// CSV, TSV or xlsx, with one row for each subject.
+    Table(Box<TableModality>),
+    /// A `.npy` array of subjects × features.
+    Array(ArrayModality),
+    #[serde(untagged)]
+    Image(Box<ImageModality>),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct TableModality {
+    /// A list joins the columns of several tables. `{site}` may stand in a path.
+    pub path: List<String>,
+    /// Which sheet, if the table is a workbook with several.
+    pub sheet: Option<String>,
+    /// The column of ids. Default: the cohort's, else the first.
+    pub id: Option<String>,
+    /// The column of sites. Default: the cohort's, else `site`, if the table has one.
+    pub site: Option<String>,
+    /// Globs of the columns that are features. Default: all but ids, sites and indices.
+    #[serde(default)]
+    pub columns: List<String>,
+    /// Globs of columns to leave out.
+    #[serde(default)]
+    pub drop: List<String>,
+    /// More spellings of "missing", beside the cohort's.
+    #[serde(default)]
+    pub missing: List<Text>,
+    /// New names for columns, as `{ the_tables = "the_workflows" }`.
+    #[serde(default)]
+    pub rename: IndexMap<String, String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct ArrayModality {
+    /// A `.npy` file, or a `.npz` file. `{site}` may stand in the path.
+    pub path: String,
+    /// Which array of a `.npz` file that holds several.
+    pub variable: Option<String>,
+    /// A table with one row for each of the array's, in the same order.
+    pub subjects: String,
+    /// That table's column of ids. Default: the cohort's, else `id`, else the first.
+    pub id: Option<String>,
+    /// That table's column of sites. Default: the cohort's, else `site`, if it has one.
+    pub site: Option<String>,
+}
+
+impl Modality {
+    pub const DEFAULT_MAX_MISSING: f64 = 0.2;
+}
+
+impl Source {
+    pub fn kind(&self) -> &'static str {
+        match self {
+            Self::Table(_) => "table",
+            Self::Array(_) => "array",
+            Self::Image(image) => image.kind(),
+        }
+    }
+
+    /// The files that hold all of a site's subjects. An array comes before its table.
+    pub fn shared_paths(&self) -> Vec<&str> {
+        match self {
+            Self::Table(table) => table.path.iter().map(String::as_str).collect(),
+            Self::Array(array) => vec![&array.path, &array.subjects],
+            Self::Image(_) => Vec::new(),
+        }
+    }
+}
+
+// By hand, since serde cannot deny unknown keys through a flattened enum.
+impl<'de> Deserialize<'de> for Modality {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let keys = serde_json::Map::deserialize(deserializer)?;
+        Self::of(keys).map_err(D::Error::custom)
+    }
+}
+
+impl Modality {
+    fn of(mut keys: serde_json::Map<String, Value>) -> Result<Self, serde_json::Error> {
+        let max_missing = keys.shift_remove("max_missing").map(f64::deserialize).transpose()?;
+        let kind = String::deserialize(keys.get("kind").ok_or(Error::missing_field("kind"))?)?;
+        let source = if ImageModality::KINDS.contains(&kind.as_str()) {
+            Source::Image(Deserialize::deserialize(Value::Object(keys))?)
+        } else {
+            keys.shift_remove("kind");
+            match kind.as_str() {
+                "table" => Source::Table(Deserialize::deserialize(Value::Object(keys))?),
+                "array" => Source::Array(Deserialize::deserialize(Value::Object(keys))?),
+                _ => {
+                    let images = ImageModality::KINDS.join("`, `");
+                    return Err(Error::custom(format!(
+                        "unknown variant `{kind}`, expected one of `table`, `array`, `{images}`"
+                    )));
+                }
+            }
+        };
+        Ok(Self { source, max_missing: max_missing.unwrap_or(Self::DEFAULT_MAX_MISSING) })
+    }
+}
