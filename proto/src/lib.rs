@@ -1,1 +1,21 @@
-//! The gRPC services between coordinator, workers and users.
+//! The gRPC services between coordinator, workers and users, generated from the `.proto` files.
+
+tonic::include_proto!("orchestrator");
+
+/// Raised whenever a message changes its meaning. Both ends of a connection must have the same.
+pub const PROTOCOL: u32 = 1;
+
+/// Spells a run's state as a word, where prost holds a number.
+mod state_name {
+    use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+    use crate::RunState;
+
+    pub fn serialize<S: Serializer>(state: &i32, serializer: S) -> Result<S::Ok, S::Error> {
+        RunState::try_from(*state).map_err(serde::ser::Error::custom)?.serialize(serializer)
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<i32, D::Error> {
+        RunState::deserialize(deserializer).map(i32::from)
+    }
+}

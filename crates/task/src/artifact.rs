@@ -47,7 +47,7 @@ impl fmt::Debug for Digest {
 }
 
 /// Whose data an artifact derives from, and how closely. A hash alone is not a permission.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Provenance {
     /// Empty for what came with the workflow, such as a mask.
     pub sites: BTreeSet<SiteName>,

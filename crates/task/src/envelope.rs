@@ -64,3 +64,12 @@ pub enum Placement {
     /// One that may see every input: a compute worker, or one that holds all their sites.
     Anywhere,
 }
+
+impl Placement {
+    pub fn site(&self) -> Option<&SiteName> {
+        match self {
+            Self::Site(site) => Some(site),
+            Self::Anywhere => None,
+        }
+    }
+}

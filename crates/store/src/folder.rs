@@ -1,0 +1,122 @@
+//! A store's folder: its format, whose it is, and who holds it.
+
+use std::fmt;
+use std::fs::{self, DirBuilder, File, TryLockError};
+use std::io::Write;
+use std::os::unix::fs::DirBuilderExt;
+use std::path::Path;
+
+use tempfile::NamedTempFile;
+
+use crate::error::if_present;
+use crate::{Error, Result};
+
+const FORMAT: &str = "orchestrator store 1";
+const FORMAT_FILE: &str = "format";
+
+/// Stores are not interchangeable. An embedded run's holds whatever its user could read, which a
+/// worker must never offer as an input, and a coordinator's holds results that must not be evicted.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    Embedded,
+    Coordinator,
+    Worker,
+}
+
+impl Role {
+    fn marker(self) -> String {
+        format!("{FORMAT}, for {self}\n")
+    }
+}
+
+impl fmt::Display for Role {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Embedded => "an embedded run",
+            Self::Coordinator => "a coordinator",
+            Self::Worker => "a worker",
+        })
+    }
+}
+
+/// Whose store the folder is, or `None` if it is none yet.
+pub fn role_of(folder: &Path) -> Result<Option<Role>> {
+    let path = folder.join(FORMAT_FILE);
+    let found = if_present(fs::read(&path), &path)?.unwrap_or_default();
+    // A power cut can leave the file empty.
+    if found.is_empty() {
+        return Ok(None);
+    }
+    let found = String::from_utf8_lossy(&found);
+    let role = [Role::Embedded, Role::Coordinator, Role::Worker]
+        .into_iter()
+        .find(|role| role.marker() == found);
+    let unknown = || Error::Format { folder: folder.to_owned(), found: found.trim().to_owned() };
+    role.map(Some).ok_or_else(unknown)
+}
+
+/// Creates the store, or checks that an existing one is for `role`.
+pub(crate) fn prepare(folder: &Path, role: Role) -> Result<()> {
+    match role_of(folder)? {
+        Some(found) if found == role => Ok(()),
+        Some(found) => Err(Error::Role { folder: folder.to_owned(), found, wanted: role }),
+        None => {
+            let is_new = !folder.exists();
+            // It holds subjects' features, which belong neither to other users nor in a repository.
+            let create = || {
+                DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
+                if is_new {
+                    fs::write(folder.join(".gitignore"), "*\n")?;
+                }
+                let mut marker = NamedTempFile::new_in(folder)?;
+                marker.write_all(role.marker().as_bytes())?;
+                marker.persist(folder.join(FORMAT_FILE))?;
+                Ok(())
+            };
+            create().map_err(Error::at(folder))
+        }
+    }
+}
+
+/// Takes the store until the returned file is closed, which even `kill -9` does.
+pub(crate) fn hold(folder: &Path) -> Result<File> {
+    let path = folder.join("holder");
+    let mut file =
+        File::options().append(true).create(true).open(&path).map_err(Error::at(&path))?;
+    file.try_lock().map_err(|refusal| explain(refusal, folder, &path))?;
+    let command: Vec<_> = std::env::args_os().map(|word| word.display().to_string()).collect();
+    let holder =
+        format!("process {} on {} (`{}`)", std::process::id(), host_name(), command.join(" "));
+    // The name is a courtesy: a full disk must not stop `cache` from making room.
+    let _ = file.set_len(0).and_then(|()| file.write_all(holder.as_bytes()));
+    Ok(file)
+}
+
+pub(crate) fn explain(refusal: TryLockError, folder: &Path, holder_file: &Path) -> Error {
+    let folder = folder.to_owned();
+    match refusal {
+        TryLockError::WouldBlock => {
+            let holder = fs::read_to_string(holder_file).ok().filter(|name| !name.is_empty());
+            Error::InUse { folder, holder: holder.unwrap_or_else(|| "another process".to_owned()) }
+        }
+        TryLockError::Error(cause) => Error::Unlockable { folder, cause },
+    }
+}
+
+pub fn host_name() -> String {
+    rustix::system::uname().nodename().to_string_lossy().into_owned()
+}
+
+/// Replaces a file in one step that outlasts a power cut. Only its owner can ever read it.
+pub fn write_private(path: &Path, contents: &[u8]) -> Result<()> {
+    let write = || {
+        let path = std::path::absolute(path)?;
+        let folder = path.parent().unwrap_or(&path);
+        let mut file = NamedTempFile::new_in(folder)?;
+        file.write_all(contents)?;
+        file.as_file().sync_all()?;
+        file.persist(&path)?;
+        File::open(folder)?.sync_all()
+    };
+    write().map_err(Error::at(path))
+}

@@ -1,0 +1,233 @@
+//! The store of a coordinator or an embedded run.
+
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::SystemTime;
+
+use bytes::Bytes;
+use orchestrator_task::{Artifact, Digest, Outputs, Provenance, TaskKey};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use crate::objects::USE_RESOLUTION;
+use crate::{Error, Objects, Result, Role, folder};
+
+/// The most bytes of an artifact that sled holds itself. Its pages hold about 16 records, and
+/// those over 128 KB become files of their own.
+pub const SMALL: u64 = 8 << 10;
+
+/// sled's resident memory is several times this.
+const INDEX_CACHE_BYTES: u64 = 16 << 20;
+
+/// The first byte of a key in sled. One tree opens faster than one for each.
+#[derive(Clone, Copy)]
+pub(crate) enum Table {
+    Entries = 1,
+    Contents = 2,
+    Journal = 3,
+    Growth = 4,
+}
+
+impl Table {
+    pub(crate) fn key(self, name: &[u8]) -> Vec<u8> {
+        [&[self as u8], name].concat()
+    }
+}
+
+pub struct Store {
+    pub(crate) index: sled::Db,
+    pub(crate) objects: Arc<Objects>,
+    index_path: PathBuf,
+    /// Last, so that sled has closed before another process can take the store.
+    _hold: File,
+}
+
+/// What the cache knows of a finished task.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Entry {
+    pub outputs: Outputs,
+    pub provenance: Provenance,
+    /// The identity of the worker that computed it.
+    pub producer: String,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Dated<E> {
+    pub used: SystemTime,
+    pub entry: E,
+}
+
+impl Store {
+    /// Opens or creates the store, and holds it until dropped.
+    pub fn open(folder: &Path, role: Role) -> Result<Self> {
+        folder::prepare(folder, role)?;
+        let hold = folder::hold(folder)?;
+        let objects = Arc::new(Objects::within(folder)?);
+        objects.clear_incoming(true)?;
+        let index_path = folder.join("index.sled");
+        let open =
+            || sled::Config::new().path(&index_path).cache_capacity(INDEX_CACHE_BYTES).open();
+        let index = match open() {
+            // An embedded index holds nothing that cannot be computed again.
+            Err(cause) if role == Role::Embedded && !is_machine_fault(&cause) => {
+                tracing::warn!("starting the damaged index {} afresh", index_path.display());
+                fs::remove_dir_all(&index_path).map_err(Error::at(&index_path))?;
+                open()
+            }
+            other => other,
+        };
+        let index = index.map_err(|cause| translate(cause, &index_path))?;
+        Ok(Self { index, objects, index_path, _hold: hold })
+    }
+
+    /// The files, which hold every artifact above [`SMALL`].
+    pub fn objects(&self) -> &Arc<Objects> {
+        &self.objects
+    }
+
+    pub fn put(&self, contents: &[u8]) -> Result<Artifact> {
+        if contents.len() as u64 > SMALL {
+            return self.objects.put(contents);
+        }
+        let artifact = Artifact::of(contents);
+        self.checked(self.index.insert(Table::Contents.key(&artifact.digest.0), contents))?;
+        self.objects.growth.fetch_add(artifact.size, Relaxed);
+        Ok(artifact)
+    }
+
+    /// The contents of an artifact that should be here. If they are not, that counts as a loss.
+    pub fn get(&self, artifact: Artifact) -> Result<Option<Bytes>> {
+        let small = artifact.size <= SMALL;
+        let contents = if small { self.small(artifact)? } else { self.objects.get(artifact)? };
+        Ok(self.expected(contents))
+    }
+
+    /// As [`Store::get`] for an artifact above [`SMALL`], to be read piece by piece.
+    pub fn file(&self, artifact: Artifact) -> Result<Option<File>> {
+        Ok(self.expected(self.objects.verified(artifact)?))
+    }
+
+    /// How often an artifact was missing or damaged when it was needed.
+    pub fn losses(&self) -> u64 {
+        self.objects.losses.load(Relaxed)
+    }
+
+    /// Whether the artifact seems to be here. A file is not read.
+    pub fn has(&self, artifact: Artifact) -> Result<bool> {
+        if artifact.size > SMALL {
+            Ok(self.objects.has(artifact))
+        } else {
+            self.is_intact(artifact)
+        }
+    }
+
+    /// Whether the artifact is here and has its hash.
+    pub fn is_intact(&self, artifact: Artifact) -> Result<bool> {
+        if artifact.size > SMALL {
+            return self.objects.is_intact(artifact);
+        }
+        Ok(self.small(artifact)?.is_some())
+    }
+
+    /// What the task produced. Its artifacts may have been lost since.
+    pub fn lookup(&self, key: TaskKey) -> Result<Option<Entry>> {
+        let record = self.checked(self.index.get(Table::Entries.key(&key.0.0)))?;
+        let Some(Dated { used, entry }) = record.and_then(|record| decode(&record)) else {
+            return Ok(None);
+        };
+        if used.elapsed().is_ok_and(|age| age > USE_RESOLUTION) {
+            self.commit(key, &entry)?;
+        }
+        Ok(Some(entry))
+    }
+
+    /// Records a task whose artifacts are stored. It reaches the disk within a second.
+    pub fn commit(&self, key: TaskKey, entry: &Entry) -> Result<()> {
+        let record = encode(&Dated { used: SystemTime::now(), entry });
+        self.checked(self.index.insert(Table::Entries.key(&key.0.0), record)).map(drop)
+    }
+
+    pub fn forget(&self, key: TaskKey) -> Result<()> {
+        self.checked(self.index.remove(Table::Entries.key(&key.0.0))).map(drop)
+    }
+
+    /// Writes a run's record. On return it and `artifacts` would outlast a power cut.
+    pub fn record(&self, run: u64, record: &impl Serialize, artifacts: &Outputs) -> Result<()> {
+        let sync = |path: &Path| {
+            File::open(path).and_then(|file| file.sync_all()).map_err(Error::at(path))
+        };
+        for artifact in artifacts.values().filter(|artifact| self.objects.has(**artifact)) {
+            let path = self.objects.path(artifact.digest);
+            sync(&path)?;
+            path.parent().map_or(Ok(()), sync)?;
+        }
+        self.checked(self.index.insert(Table::Journal.key(&run.to_be_bytes()), encode(record)))?;
+        self.flush()?;
+        // sled's own flush stops at `sync_file_range`, which leaves the disk's cache unwritten.
+        sync(&self.index_path.join("db"))
+    }
+
+    pub fn erase_record(&self, run: u64) -> Result<()> {
+        self.checked(self.index.remove(Table::Journal.key(&run.to_be_bytes()))).map(drop)
+    }
+
+    /// The records of all runs, oldest first.
+    pub fn journal<R: DeserializeOwned>(&self) -> Result<Vec<R>> {
+        let unreadable = || Error::Index {
+            path: self.index_path.clone(),
+            cause: "a run's record cannot be read".to_owned(),
+        };
+        let records = self.index.scan_prefix([Table::Journal as u8]).values();
+        records.map(|record| decode(&self.checked(record)?).ok_or_else(unreadable)).collect()
+    }
+
+    pub fn flush(&self) -> Result<()> {
+        self.checked(self.index.flush()).map(drop)
+    }
+
+    /// The records of a table whose names are digests.
+    pub(crate) fn scan(&self, table: Table) -> impl Iterator<Item = Result<(Digest, sled::IVec)>> {
+        self.index.scan_prefix([table as u8]).filter_map(|record| match self.checked(record) {
+            Ok((key, value)) => Some(Ok((Digest(key[1..].try_into().ok()?), value))),
+            Err(error) => Some(Err(error)),
+        })
+    }
+
+    pub(crate) fn checked<T>(&self, result: sled::Result<T>) -> Result<T> {
+        result.map_err(|cause| translate(cause, &self.index_path))
+    }
+
+    fn small(&self, artifact: Artifact) -> Result<Option<Bytes>> {
+        let value = self.checked(self.index.get(Table::Contents.key(&artifact.digest.0)))?;
+        let value = value.filter(|value| Artifact::of(value) == artifact);
+        Ok(value.map(|value| Bytes::copy_from_slice(&value)))
+    }
+
+    fn expected<T>(&self, found: Option<T>) -> Option<T> {
+        self.objects.losses.fetch_add(found.is_none().into(), Relaxed);
+        found
+    }
+}
+
+fn is_machine_fault(cause: &sled::Error) -> bool {
+    // `Other` is how sled reports its own lock.
+    matches!(cause, sled::Error::Io(cause)
+        if cause.raw_os_error().is_some() || cause.kind() == std::io::ErrorKind::Other)
+}
+
+fn translate(cause: sled::Error, path: &Path) -> Error {
+    match cause {
+        sled::Error::Io(cause) => Error::at(path)(cause),
+        other => Error::Index { path: path.to_owned(), cause: other.to_string() },
+    }
+}
+
+fn encode(value: &impl Serialize) -> Vec<u8> {
+    rmp_serde::to_vec(value).expect("writing to memory cannot fail")
+}
+
+pub(crate) fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Option<T> {
+    rmp_serde::from_slice(bytes).ok()
+}
