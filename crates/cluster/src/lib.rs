@@ -1,1 +1,72 @@
 //! Scheduler, coordinator, worker, identities and the Slurm launcher.
+//!
+//! This crate reads only a task's envelope. A [`Server`] hosts a `Driver` and leases its tasks to
+//! each [`Worker`], which hosts an `Executor`; a [`Client`] submits and follows runs. [`Embedded`]
+//! is all three in one process, joined by an in-memory channel in place of TLS.
+
+mod client;
+mod coordinator;
+mod embedded;
+mod error;
+mod identity;
+mod link;
+mod scheduler;
+mod slurm;
+mod transfer;
+mod wire;
+mod worker;
+
+use orchestrator_task::Failure;
+
+pub use client::{Client, Files, Parcel};
+pub use coordinator::{Server, ServerSettings, tend_store};
+pub use embedded::Embedded;
+pub use error::Error;
+pub use identity::{Address, Identity};
+pub use orchestrator_proto::{CacheReport, Grants, Member, RunState, RunStatus, WorkerStatus};
+pub use slurm::Launcher;
+pub use worker::{Capacity, Shift, Worker};
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Stated limits, each well above real use.
+pub mod limits {
+    /// Bytes in a workflow.
+    pub const WORKFLOW: usize = 16 << 20;
+    /// Bytes in all the files that come with a workflow.
+    pub const ASSETS: u64 = 4 << 30;
+    /// Bytes in one message, and so twice those in a task's envelope.
+    pub const MESSAGE: usize = 64 << 20;
+    /// Bytes in one output of a remote worker.
+    pub const ARTIFACT: u64 = 64 << 30;
+    /// Runs in progress on a coordinator.
+    pub const ACTIVE_RUNS: usize = 64;
+    /// Ended runs whose results a coordinator keeps.
+    pub const ENDED_RUNS: usize = 200;
+    /// Tasks of one run that are queued or running. The driver waits for room.
+    pub const OPEN_TASKS: usize = 16_384;
+}
+
+/// Every critical section leaves its state whole, so a panic elsewhere is no reason to stop.
+fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+}
+
+/// Keeps disk work off the threads that carry heartbeats.
+async fn unblock<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
+    match tokio::task::spawn_blocking(work).await.map_err(|error| error.try_into_panic()) {
+        Ok(value) => value,
+        Err(Ok(panic)) => std::panic::resume_unwind(panic),
+        // The runtime is shutting down, and will drop the caller.
+        Err(Err(_)) => std::future::pending().await,
+    }
+}
+
+/// A thread for a study's own code, with as much stack as a main thread has and more.
+fn spawn_thread(name: &str, work: impl FnOnce() + Send + 'static) -> Result<(), Failure> {
+    let thread = std::thread::Builder::new().name(name.to_owned()).stack_size(16 << 20).spawn(work);
+    thread.map(drop).map_err(|cause| Failure::system(format!("cannot start a thread: {cause}")))
+}
+
+#[cfg(test)]
+mod tests;

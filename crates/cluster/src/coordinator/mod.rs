@@ -1,0 +1,97 @@
+//! Hosts drivers, and leases their tasks to workers.
+
+mod access;
+mod cache;
+mod holdings;
+mod journal;
+mod leasing;
+mod members;
+mod metrics;
+mod progress;
+mod runner;
+mod runs;
+mod server;
+mod work;
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use orchestrator_store::Store;
+use orchestrator_task::Driver;
+use tokio::sync::Notify;
+
+pub use access::serve;
+pub use cache::tend_store;
+pub use server::{Server, ServerSettings};
+
+use crate::identity::Authority;
+use crate::scheduler::{RunId, Scheduler};
+
+pub struct Coordinator {
+    pub store: Arc<Store>,
+    store_limit: u64,
+    driver: Arc<dyn Driver>,
+    setting: Setting,
+    floor: Mutex<leasing::Floor>,
+    /// Wakes the dispatcher, which serves all the events since its last turn with one message.
+    changed: Notify,
+    runs: Mutex<BTreeMap<RunId, Arc<journal::Run>>>,
+    metrics: metrics::Counters,
+}
+
+pub enum Setting {
+    /// One trusted worker, which shares the store. No other will come, and no run is journalled.
+    Embedded {
+        memory: u64,
+    },
+    Consortium {
+        authority: Arc<Authority>,
+        lease: Duration,
+    },
+}
+
+/// A handle that implements the gRPC services.
+#[derive(Clone)]
+struct Services(Arc<Coordinator>);
+
+impl Coordinator {
+    /// Starts dispatching on the current runtime.
+    pub fn start(
+        store: Arc<Store>,
+        store_limit: u64,
+        driver: Arc<dyn Driver>,
+        setting: Setting,
+    ) -> Arc<Self> {
+        // On one machine, a pure function that failed once would fail again.
+        let attempts = if matches!(setting, Setting::Embedded { .. }) { 1 } else { 3 };
+        let floor = leasing::Floor {
+            scheduler: Scheduler::new(attempts),
+            sessions: HashMap::new(),
+            arrivals: HashMap::new(),
+        };
+        let coordinator = Arc::new(Self {
+            store,
+            store_limit,
+            driver,
+            setting,
+            floor: Mutex::new(floor),
+            changed: Notify::new(),
+            runs: Mutex::default(),
+            metrics: metrics::Counters::default(),
+        });
+        tokio::spawn(coordinator.clone().keep_dispatching());
+        coordinator
+    }
+
+    fn authority(&self) -> Option<&Arc<Authority>> {
+        match &self.setting {
+            Setting::Embedded { .. } => None,
+            Setting::Consortium { authority, .. } => Some(authority),
+        }
+    }
+
+    fn is_embedded(&self) -> bool {
+        self.authority().is_none()
+    }
+}

@@ -1,0 +1,135 @@
+//! What a driver sees of the coordinator.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use bytesize::ByteSize;
+use orchestrator_task::{
+    Artifact, Digest, Failure, Outputs, Provenance, Runner, SiteOffer, Task, TaskKey,
+};
+use tokio::sync::{Semaphore, oneshot};
+
+use super::journal::Run;
+use super::leasing::Answer;
+use super::{Coordinator, Setting};
+use crate::scheduler::Job;
+use crate::{limits, lock};
+
+/// One pass of a driver over a run. It is called on the driver's own thread, so it may block.
+pub struct Pass {
+    pub coordinator: Arc<Coordinator>,
+    pub run: Arc<Run>,
+    /// Hash cached outputs before trusting them. Otherwise that waits until they are read, which
+    /// in a cached run most never are.
+    pub wary: bool,
+    pub room: Semaphore,
+}
+
+#[async_trait]
+impl Runner for Pass {
+    async fn run(&self, task: Task) -> Result<Outputs, Failure> {
+        let _room = self.room.acquire().await;
+        check_size(&task)?;
+        let audience = lock(&self.run.holdings).audience(&task)?;
+        let key = task.cacheable.then(|| self.key(&task));
+        lock(&self.run.progress).begin(&task);
+        let job = Arc::new(Job { task, key, audience });
+        let Answer { outputs, executed } = self.answer(&job).await?;
+        lock(&self.run.holdings).add(outputs.values(), &job.task.provenance);
+        lock(&self.run.progress).finish(&job.task, key, executed);
+        Ok(outputs)
+    }
+
+    async fn read(&self, artifact: Artifact) -> Result<Bytes, Failure> {
+        lock(&self.run.holdings).check(artifact)?;
+        self.coordinator.store.get(artifact)?.ok_or_else(|| crate::transfer::lost(artifact))
+    }
+
+    async fn write(&self, bytes: Bytes, provenance: Provenance) -> Result<Artifact, Failure> {
+        let artifact = self.coordinator.store.put(&bytes)?;
+        lock(&self.run.holdings).add([&artifact], &provenance);
+        Ok(artifact)
+    }
+
+    fn expect(&self, kind: &str, tasks: u64, cost: f64) {
+        lock(&self.run.progress).expect(kind, tasks, cost);
+    }
+
+    fn counts(&self) -> (u64, u64) {
+        lock(&self.run.progress).counts()
+    }
+
+    fn sites(&self) -> Option<Vec<SiteOffer>> {
+        self.coordinator.authority().map(|authority| authority.sites())
+    }
+}
+
+impl Pass {
+    /// In a consortium no site answers for another, even where their files are the same.
+    fn key(&self, task: &Task) -> TaskKey {
+        let key = task.key();
+        match task.placement.site().filter(|_| !self.coordinator.is_embedded()) {
+            Some(site) => TaskKey(Digest::of(&[&key.0.0, site.as_str().as_bytes()].concat())),
+            None => key,
+        }
+    }
+
+    async fn answer(&self, job: &Arc<Job>) -> Result<Answer, Failure> {
+        let Coordinator { store, floor, changed, metrics, .. } = &*self.coordinator;
+        let (waiter, answer) = oneshot::channel();
+        loop {
+            let (key, entry) = {
+                let mut floor = lock(floor);
+                let key = job.key.filter(|key| !floor.scheduler.is_pending(*key));
+                match key.zip(key.map(|key| store.lookup(key)).transpose()?.flatten()) {
+                    Some(found) => found,
+                    None => {
+                        self.check_memory(&job.task)?;
+                        floor.scheduler.submit(self.run.id, job.clone(), waiter);
+                        break;
+                    }
+                }
+            };
+            if self.are_stored(&entry.outputs)? {
+                metrics.cached.inc();
+                return Ok(Answer { outputs: entry.outputs, executed: false });
+            }
+            store.forget(key)?;
+        }
+        changed.notify_one();
+        answer.await.map_err(|_| Failure::system("the run has ended"))?
+    }
+
+    fn are_stored(&self, outputs: &Outputs) -> Result<bool, Failure> {
+        let store = &self.coordinator.store;
+        for &artifact in outputs.values() {
+            if !if self.wary { store.is_intact(artifact)? } else { store.has(artifact)? } {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+
+    /// In a consortium the task waits instead, since a larger worker may yet connect.
+    fn check_memory(&self, task: &Task) -> Result<(), Failure> {
+        match self.coordinator.setting {
+            Setting::Embedded { memory } => crate::worker::check_memory(task, memory),
+            Setting::Consortium { .. } => Ok(()),
+        }
+    }
+}
+
+fn check_size(task: &Task) -> Result<(), Failure> {
+    const BYTES_PER_INPUT: usize = 48;
+    let size = task.params.len() + task.hints.len() + task.inputs.len() * BYTES_PER_INPUT;
+    if size <= limits::MESSAGE / 2 {
+        return Ok(());
+    }
+    Err(Failure::input(format!(
+        "describing {} takes {}, and the limit is {}; split the workflow",
+        task.label,
+        ByteSize(size as u64),
+        ByteSize(limits::MESSAGE as u64 / 2)
+    )))
+}

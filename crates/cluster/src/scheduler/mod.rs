@@ -1,0 +1,328 @@
+//! Which worker runs which task: a state machine with no I/O and no clock.
+//!
+//! Each method is an event, and returns what must follow from it. A lease lasts as long as its
+//! worker's session, so its expiry is the event [`Scheduler::disconnect`].
+
+mod dispatch;
+mod reach;
+#[cfg(test)]
+mod tests;
+mod waiting;
+
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::sync::Arc;
+
+use orchestrator_task::{Artifact, Digest, Failure, Fault, Task, TaskKey};
+use serde::{Deserialize, Serialize};
+
+pub use reach::{Audience, Reach};
+
+/// A task that was running on this many workers when they vanished is taken for the cause.
+const MOST_LOSSES: u32 = 10;
+/// Smaller inputs are fetched too quickly to steer a task by.
+const NOTABLE_BYTES: u64 = 64 << 10;
+/// How many of a worker's artifacts are remembered.
+pub const REMEMBERED: usize = 2048;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct RunId(pub u64);
+
+/// One session of a worker.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct WorkerId(u64);
+
+/// Never reused, so that a late answer cannot pass for a later lease's.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct LeaseId(pub u64);
+
+/// Rises with the order of arrival.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+struct JobId(u64);
+
+/// `W` stands for whoever waits for a task's outputs.
+pub struct Scheduler<W> {
+    /// How often a task may fail through a machine's fault.
+    attempts: u32,
+    jobs: HashMap<JobId, Pending<W>>,
+    keys: HashMap<TaskKey, JobId>,
+    runs: BTreeMap<RunId, Backlog>,
+    workers: BTreeMap<WorkerId, Seat>,
+    holders: HashMap<LeaseId, WorkerId>,
+    /// How much the run that was last served had received. No run is owed time from before it.
+    served: f64,
+    last_id: u64,
+}
+
+/// A task and what the coordinator has worked out about it.
+#[derive(Debug)]
+pub struct Job {
+    pub task: Task,
+    /// `None` if it must run however many like it there are.
+    pub key: Option<TaskKey>,
+    pub audience: Audience,
+}
+
+struct Pending<W> {
+    job: Arc<Job>,
+    /// The first one's run pays for it.
+    waiters: Vec<(RunId, W)>,
+    leased: bool,
+    failed_on: Vec<WorkerId>,
+    losses: u32,
+    passed_over: u32,
+}
+
+/// A run's queued jobs, grouped so that those no worker can take hold up no others.
+#[derive(Default)]
+struct Backlog {
+    /// Estimated seconds of work received.
+    served: f64,
+    classes: BTreeMap<Class, BTreeSet<JobId>>,
+}
+
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+struct Class {
+    audience: Audience,
+    /// The order of magnitude of the memory needed.
+    weight: u32,
+}
+
+/// What a worker brings.
+#[derive(Clone, Debug)]
+pub struct Offer {
+    pub name: String,
+    pub reach: Reach,
+    pub threads: u32,
+    pub memory: u64,
+}
+
+pub struct Seat {
+    pub offer: Offer,
+    pub draining: bool,
+    pub finished: u64,
+    leases: BTreeMap<LeaseId, JobId>,
+    leased_memory: u64,
+    leased_cost: f64,
+    stored: HashSet<Digest>,
+}
+
+pub struct Lease {
+    pub id: LeaseId,
+    pub worker: WorkerId,
+    pub run: RunId,
+    pub job: Arc<Job>,
+}
+
+/// How a lease ended.
+pub enum Verdict {
+    Done(Vec<Artifact>),
+    Failed(Failure),
+    /// Not started, so not held against the task.
+    Returned,
+}
+
+/// A job that will not run again.
+pub struct Settled<W> {
+    pub waiters: Vec<(RunId, W)>,
+    pub failure: Option<Failure>,
+}
+
+impl Job {
+    fn class(&self) -> Class {
+        Class { audience: self.audience.clone(), weight: self.task.memory.max(64 << 20).ilog2() }
+    }
+
+    /// Seconds, never so few that a run's tasks would be free.
+    fn cost(&self) -> f64 {
+        if self.task.cost.is_finite() { self.task.cost.max(1e-4) } else { 1.0 }
+    }
+}
+
+impl Seat {
+    pub fn leases(&self) -> usize {
+        self.leases.len()
+    }
+
+    fn remember<'a>(&mut self, artifacts: impl IntoIterator<Item = &'a Artifact>) {
+        if self.stored.len() > 2 * REMEMBERED {
+            self.stored.clear();
+        }
+        let notable = artifacts.into_iter().filter(|artifact| artifact.size >= NOTABLE_BYTES);
+        self.stored.extend(notable.take(REMEMBERED).map(|artifact| artifact.digest));
+    }
+}
+
+impl<W> Scheduler<W> {
+    pub fn new(attempts: u32) -> Self {
+        Self {
+            attempts,
+            jobs: HashMap::new(),
+            keys: HashMap::new(),
+            runs: BTreeMap::new(),
+            workers: BTreeMap::new(),
+            holders: HashMap::new(),
+            served: 0.0,
+            last_id: 0,
+        }
+    }
+
+    pub fn is_pending(&self, key: TaskKey) -> bool {
+        self.keys.contains_key(&key)
+    }
+
+    /// Queues the job, or joins the pending one that has its key.
+    pub fn submit(&mut self, run: RunId, job: Arc<Job>, waiter: W) {
+        let id = match job.key.and_then(|key| self.keys.get(&key)) {
+            Some(&id) => id,
+            None => {
+                let id = JobId(self.fresh_id());
+                self.keys.extend(job.key.map(|key| (key, id)));
+                let (waiters, failed_on) = (Vec::with_capacity(1), Vec::new());
+                let pending =
+                    Pending { job, waiters, leased: false, failed_on, losses: 0, passed_over: 0 };
+                self.jobs.insert(id, pending);
+                id
+            }
+        };
+        let pending = self.pending_mut(id);
+        pending.waiters.push((run, waiter));
+        if pending.waiters.len() == 1 && !pending.leased {
+            self.enqueue(id);
+        }
+    }
+
+    /// Withdraws a run's jobs, except those that another run waits for or a worker has begun.
+    pub fn cancel(&mut self, run: RunId) {
+        for pending in self.jobs.values_mut() {
+            pending.waiters.retain(|(waiting, _)| *waiting != run);
+        }
+        let backlog = self.runs.remove(&run).unwrap_or_default();
+        backlog.classes.into_values().flatten().for_each(|id| self.enqueue(id));
+    }
+
+    pub fn connect(&mut self, offer: Offer, stored: impl Iterator<Item = Digest>) -> WorkerId {
+        let id = WorkerId(self.fresh_id());
+        let seat = Seat {
+            offer,
+            draining: false,
+            finished: 0,
+            leases: BTreeMap::new(),
+            leased_memory: 0,
+            leased_cost: 0.0,
+            stored: stored.take(REMEMBERED).collect(),
+        };
+        self.workers.insert(id, seat);
+        id
+    }
+
+    pub fn drain(&mut self, worker: WorkerId) {
+        if let Some(seat) = self.workers.get_mut(&worker) {
+            seat.draining = true;
+        }
+    }
+
+    /// Ends a session and its leases.
+    pub fn disconnect(&mut self, worker: WorkerId) -> Vec<Settled<W>> {
+        let Some(seat) = self.workers.remove(&worker) else { return Vec::new() };
+        // A worker begins its leases in order, and those it had not begun did it no harm.
+        let suspects = if seat.draining { 0 } else { seat.offer.threads as usize };
+        let mut settled = Vec::new();
+        for (position, (lease, id)) in seat.leases.into_iter().enumerate() {
+            self.holders.remove(&lease);
+            let pending = self.pending_mut(id);
+            pending.losses += u32::from(position < suspects);
+            if pending.losses < MOST_LOSSES {
+                self.enqueue(id);
+                continue;
+            }
+            let failure = Failure::system(format!(
+                "{MOST_LOSSES} workers vanished while they ran {}, the last of them {}; see their \
+                 logs, and if they ran out of memory, lower their --memory",
+                pending.job.task.label, seat.offer.name
+            ));
+            settled.push(self.settle(id, Some(failure)));
+        }
+        settled
+    }
+
+    /// Who holds a lease that is still in force, and on what.
+    pub fn lease(&self, lease: LeaseId) -> Option<(WorkerId, &Arc<Job>)> {
+        let worker = *self.holders.get(&lease)?;
+        Some((worker, &self.jobs[&self.workers[&worker].leases[&lease]].job))
+    }
+
+    /// Ends a lease. Nothing happens unless `worker` holds it.
+    pub fn finish(
+        &mut self,
+        worker: WorkerId,
+        lease: LeaseId,
+        verdict: Verdict,
+    ) -> Option<Settled<W>> {
+        let seat = self.workers.get_mut(&worker)?;
+        let id = seat.leases.remove(&lease)?;
+        self.holders.remove(&lease);
+        let pending = self.jobs.get_mut(&id).expect("a leased job is pending");
+        seat.leased_memory -= pending.job.task.memory;
+        seat.leased_cost -= pending.job.cost();
+        match verdict {
+            Verdict::Done(outputs) => {
+                seat.finished += 1;
+                seat.remember(&outputs);
+                return Some(self.settle(id, None));
+            }
+            Verdict::Failed(failure) if failure.fault == Fault::Input || self.attempts == 1 => {
+                return Some(self.settle(id, Some(failure)));
+            }
+            Verdict::Failed(cause) => {
+                pending.failed_on.push(worker);
+                if pending.failed_on.len() >= self.attempts as usize {
+                    let failure = Failure::system(format!(
+                        "{} failed {} times, last on {}: {cause}",
+                        pending.job.task.label, self.attempts, seat.offer.name
+                    ));
+                    return Some(self.settle(id, Some(failure)));
+                }
+            }
+            Verdict::Returned => {}
+        }
+        self.enqueue(id);
+        None
+    }
+
+    pub fn seats(&self) -> impl Iterator<Item = (WorkerId, &Seat)> {
+        self.workers.iter().map(|(id, seat)| (*id, seat))
+    }
+
+    /// Queues a job that no worker holds, or drops it if nobody waits for it any more.
+    fn enqueue(&mut self, id: JobId) {
+        let pending = self.pending_mut(id);
+        pending.leased = false;
+        let Some(&(run, _)) = pending.waiters.first() else {
+            self.settle(id, None);
+            return;
+        };
+        let class = pending.job.class();
+        let backlog = self.runs.entry(run).or_default();
+        if backlog.classes.is_empty() {
+            backlog.served = backlog.served.max(self.served);
+        }
+        backlog.classes.entry(class).or_default().insert(id);
+    }
+
+    fn settle(&mut self, id: JobId, failure: Option<Failure>) -> Settled<W> {
+        let pending = self.jobs.remove(&id).expect("a job is settled once");
+        if let Some(key) = pending.job.key {
+            self.keys.remove(&key);
+        }
+        Settled { waiters: pending.waiters, failure }
+    }
+
+    fn pending_mut(&mut self, id: JobId) -> &mut Pending<W> {
+        self.jobs.get_mut(&id).expect("queues and leases name only pending jobs")
+    }
+
+    fn fresh_id(&mut self) -> u64 {
+        self.last_id += 1;
+        self.last_id
+    }
+}

@@ -1,0 +1,205 @@
+//! Keeps worker jobs in Slurm's queue while work waits. Slurm does all the placing.
+//!
+//! The launcher has no state of its own: it knows its jobs by their name, so it can be restarted.
+
+use std::ffi::OsString;
+use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
+use std::process::Stdio;
+use std::time::Duration;
+
+use orchestrator_proto::Demand;
+use orchestrator_proto::work_client::WorkClient;
+use orchestrator_task::Share;
+use tokio::io::AsyncWriteExt;
+use tokio::process::Command;
+
+use crate::link::Backoff;
+use crate::{Capacity, Error, Identity, Result};
+
+/// How many times each job may be submitted without any worker ever connecting.
+const MOST_FALSE_STARTS: u64 = 5;
+/// How many times in a row Slurm may refuse, as it does while its controller restarts.
+const MOST_REFUSALS: u32 = 10;
+
+pub struct Launcher {
+    pub identity: Identity,
+    pub most_jobs: u64,
+    /// Of each job.
+    pub capacity: Capacity,
+    pub share: Option<Share>,
+    pub wall_time: Duration,
+    /// How long before the wall time a job is told to drain.
+    pub notice: Duration,
+    pub interval: Duration,
+    /// The workers', as an absolute path. The jobs' logs go there too.
+    pub store: PathBuf,
+    /// The worker's whole command line.
+    pub command: Vec<OsString>,
+    /// Such as `--partition`; they override the launcher's own.
+    pub sbatch_options: Vec<OsString>,
+}
+
+#[derive(Default)]
+struct History {
+    sessions: u64,
+    /// Jobs submitted since a worker last connected.
+    unanswered: u64,
+    refusals: u32,
+    has_submitted: bool,
+}
+
+impl Launcher {
+    /// Returns only with an error that waiting cannot cure.
+    pub async fn run(mut self) -> Result<()> {
+        orchestrator_store::Objects::open(&self.store)?;
+        std::fs::create_dir_all(self.logs()).map_err(orchestrator_store::Error::at(&self.store))?;
+        // Where there is no Slurm, say so now and not when the first run comes.
+        self.jobs().await?;
+        let mut history = History::default();
+        let mut backoff = Backoff::new();
+        loop {
+            let Err(error) = self.serve(&mut history, &mut backoff).await;
+            backoff.outwait(error).await?;
+        }
+    }
+
+    async fn serve(
+        &mut self,
+        history: &mut History,
+        backoff: &mut Backoff,
+    ) -> Result<std::convert::Infallible> {
+        let channel = self.identity.connect().await?;
+        loop {
+            self.identity.renew_if_due(&channel).await?;
+            let demand = WorkClient::new(channel.clone())
+                .get_demand(self.capacity.offer(self.share))
+                .await?;
+            *backoff = Backoff::new();
+            match self.top_up(demand.into_inner(), history).await {
+                Ok(()) => history.refusals = 0,
+                Err(error @ Error::Slurm { .. })
+                    if history.has_submitted && history.refusals < MOST_REFUSALS =>
+                {
+                    tracing::warn!("{error}");
+                    history.refusals += 1;
+                }
+                Err(error) => return Err(error),
+            }
+            tokio::time::sleep(self.interval).await;
+        }
+    }
+
+    async fn top_up(&self, demand: Demand, history: &mut History) -> Result<()> {
+        if demand.sessions != history.sessions {
+            (history.sessions, history.unanswered) = (demand.sessions, 0);
+        }
+        let wanted = demand.tasks.div_ceil(self.capacity.threads.into()).min(self.most_jobs);
+        if wanted == 0 {
+            return Ok(());
+        }
+        for _ in self.jobs().await?..wanted {
+            if history.unanswered >= MOST_FALSE_STARTS * self.most_jobs {
+                return Err(orchestrator_task::Failure::system(format!(
+                    "{} jobs in a row never reached the coordinator; their logs are in {}",
+                    history.unanswered,
+                    self.logs().display()
+                ))
+                .into());
+            }
+            let job = slurm("sbatch", &self.options(), &script(&self.command)).await?;
+            tracing::info!(tasks = demand.tasks, "submitted job {}", job.trim());
+            history.unanswered += 1;
+            history.has_submitted = true;
+        }
+        Ok(())
+    }
+
+    fn logs(&self) -> PathBuf {
+        self.store.join("slurm")
+    }
+
+    fn name(&self) -> String {
+        format!("orchestrator-{}", self.identity.id)
+    }
+
+    /// How many of our jobs wait or run.
+    async fn jobs(&self) -> Result<u64> {
+        let name = format!("--name={}", self.name());
+        let options = [
+            "--me",
+            "--noheader",
+            "--format=%i",
+            "--states=PENDING,CONFIGURING,RUNNING,SUSPENDED",
+            &name,
+        ];
+        Ok(slurm("squeue", &options.map(OsString::from), b"").await?.lines().count() as u64)
+    }
+
+    fn options(&self) -> Vec<OsString> {
+        // The budget bounds the tasks' estimates; the rest is for the process and their errors.
+        let mebibytes = (self.capacity.memory + self.capacity.memory / 4).div_ceil(1 << 20) + 256;
+        let own = [
+            "--parsable".to_owned(),
+            format!("--job-name={}", self.name()),
+            "--ntasks=1".to_owned(),
+            format!("--cpus-per-task={}", self.capacity.threads),
+            format!("--mem={mebibytes}M"),
+            format!("--time={}", self.wall_time.as_secs().div_ceil(60)),
+            // `B:` sends it to the batch shell, which the worker has replaced.
+            format!("--signal=B:TERM@{}", self.notice.as_secs()),
+            "--no-requeue".to_owned(),
+            // Relative to --chdir, since Slurm would expand a `%` in a whole path.
+            "--output=%j.log".to_owned(),
+            "--chdir".to_owned(),
+        ];
+        let own = own.into_iter().map(OsString::from).chain([self.logs().into()]);
+        own.chain(self.sbatch_options.iter().cloned()).collect()
+    }
+}
+
+/// Within single quotes the shell expands nothing, and `sbatch` reads no directive after a command.
+fn script(command: &[OsString]) -> Vec<u8> {
+    let quoted = command.iter().map(|word| {
+        let pieces: Vec<&[u8]> = word.as_bytes().split(|&byte| byte == b'\'').collect();
+        [b" '", &pieces.join(&br"'\''"[..])[..], b"'"].concat()
+    });
+    b"#!/bin/sh\nexec".iter().copied().chain(quoted.flatten()).chain([b'\n']).collect()
+}
+
+async fn slurm(command: &'static str, options: &[OsString], input: &[u8]) -> Result<String> {
+    let failed = |cause: String| Error::Slurm { command, cause };
+    let mut child = Command::new(command)
+        .args(options)
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped())
+        .spawn()
+        .map_err(|cause| {
+            failed(format!("{cause}; run this where Slurm's commands are on the PATH"))
+        })?;
+    if let Some(mut stdin) = child.stdin.take() {
+        // A command that stops reading has its own complaint.
+        let _ = stdin.write_all(input).await;
+    }
+    let output = child.wait_with_output().await.map_err(|cause| failed(cause.to_string()))?;
+    if !output.status.success() {
+        return Err(failed(String::from_utf8_lossy(&output.stderr).trim().to_owned()));
+    }
+    Ok(String::from_utf8_lossy(&output.stdout).into_owned())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_word_reaches_the_worker_as_it_was_given() {
+        let words = ["it's", "$(false) `false` $HOME", "a b\n#SBATCH --x", "*", "\\", ""];
+        let command: Vec<OsString> =
+            ["printf", "[%s]"].iter().chain(&words).map(Into::into).collect();
+        let script = String::from_utf8(script(&command)).unwrap();
+        let output = std::process::Command::new("sh").args(["-c", &script]).output().unwrap();
+        assert_eq!(String::from_utf8(output.stdout).unwrap(), format!("[{}]", words.join("][")));
+    }
+}

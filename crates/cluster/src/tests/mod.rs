@@ -1,0 +1,7 @@
+//! The real services, store and TLS, around a toy study.
+
+mod access;
+mod consortium;
+mod embedded;
+mod resilience;
+pub mod toy;
