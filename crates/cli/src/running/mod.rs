@@ -1,25 +1,59 @@
 //! The commands that run things, and what other commands need to run a workflow.
 
+mod administer;
+mod coordinator;
+mod listing;
+mod logging;
+mod machine;
+mod progress;
 mod publish;
+mod runs;
+mod runtime;
+mod slurm;
 mod submit;
 mod venue;
+mod worker;
 
+pub use logging::Logging;
+pub use machine::Machine;
+pub use orchestrator_cluster::Files;
 pub use publish::publish;
 pub use submit::submit;
-pub use venue::{Files, Machine, Venue};
+pub use venue::Venue;
 
 #[derive(clap::Subcommand)]
-pub enum Command {}
+pub enum Command {
+    Submit(submit::Submit),
+    Status(runs::Status),
+    Results(runs::Results),
+    Cancel(runs::Cancel),
+    Coordinator(coordinator::Coordinator),
+    Invite(administer::Invite),
+    Join(administer::Join),
+    Worker(worker::Worker),
+    Slurm(slurm::Slurm),
+    Workers(runs::Workers),
+    Members(administer::Members),
+    Revoke(administer::Revoke),
+    Cache(administer::Cache),
+}
 
 impl Command {
     pub fn run(self) -> anyhow::Result<()> {
-        match self {}
+        match self {
+            Self::Submit(command) => command.run(),
+            Self::Status(command) => command.run(),
+            Self::Results(command) => command.run(),
+            Self::Cancel(command) => command.run(),
+            Self::Coordinator(command) => command.run(),
+            Self::Invite(command) => command.run(),
+            Self::Join(command) => command.run(),
+            Self::Worker(command) => command.run(),
+            Self::Slurm(command) => command.run(),
+            Self::Workers(command) => command.run(),
+            Self::Members(command) => command.run(),
+            Self::Revoke(command) => command.run(),
+            Self::Cache(command) => command.run(),
+        }
     }
-}
-
-#[derive(clap::Args)]
-pub struct Logging {}
-
-impl Logging {
-    pub fn start(&self) {}
 }

@@ -1,7 +1,61 @@
 //! `orchestrator submit`.
 
-use std::path::Path;
+use std::io::{Write, stderr, stdout};
+use std::path::{Path, PathBuf};
 
-pub fn submit(_workflow: &Path, _out: &Path, _venue: &super::Venue) -> anyhow::Result<()> {
-    todo!()
+use orchestrator_study::Goal;
+use orchestrator_task::Failure;
+
+use super::runtime::call;
+use super::venue::folder_of;
+use super::{Files, Venue, publish};
+
+/// Run a workflow, on this machine or on a coordinator.
+#[derive(clap::Args)]
+pub struct Submit {
+    /// The workflow's TOML file.
+    workflow: PathBuf,
+    /// Where the results go [default: results beside the workflow].
+    #[arg(long, value_name = "DIR")]
+    out: Option<PathBuf>,
+    #[command(flatten)]
+    venue: Venue,
+    /// Print the run's number and leave; `results` fetches it later.
+    #[arg(long, requires = "identity", conflicts_with = "out")]
+    detach: bool,
+}
+
+impl Submit {
+    pub fn run(self) -> anyhow::Result<()> {
+        if let Some(identity) = self.venue.identity.as_ref().filter(|_| self.detach) {
+            let parcel = self.venue.parcel(&self.workflow, Goal::Run, Files::new())?;
+            let run = call(identity, async |client| client.submit(parcel).await)?;
+            return Ok(writeln!(stdout(), "{run}")?);
+        }
+        let out = self.out.unwrap_or_else(|| folder_of(&self.workflow).join("results"));
+        submit(&self.workflow, &out, &self.venue)
+    }
+}
+
+/// Runs the workflow, writes its results and report to `out`, and prints its summary.
+pub fn submit(workflow: &Path, out: &Path, venue: &Venue) -> anyhow::Result<()> {
+    if let Some(file) = out.ancestors().find(|path| path.is_file()) {
+        return Err(
+            Failure::input(format!("{} is a file; --out takes a folder", file.display())).into()
+        );
+    }
+    present(&venue.run(workflow, Goal::Run, Files::new())?, out)
+}
+
+pub(super) fn present(files: &Files, out: &Path) -> anyhow::Result<()> {
+    // Only an analysis has a summary; `results` also fetches what `extract` or `predict` submitted.
+    let Some(summary) = files.get("summary.txt") else { return publish(files, out) };
+    publish::replace(".orchestrator-results", files, out, |folder| {
+        Ok(orchestrator_report::write(folder)?)
+    })?;
+    if let Some(warnings) = files.get("warnings.txt") {
+        stderr().write_all(warnings)?;
+    }
+    stdout().write_all(summary)?;
+    Ok(writeln!(stderr(), "results are in {}", out.display())?)
 }

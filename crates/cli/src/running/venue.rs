@@ -1,37 +1,102 @@
 //! Where a workflow runs: in this process, or on a coordinator.
 
-use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
-use bytes::Bytes;
 use bytesize::ByteSize;
-use orchestrator_study::Goal;
+use orchestrator_cluster::{Embedded, Parcel};
+use orchestrator_study::gather::{self, DataFolder};
+use orchestrator_study::{Goal, StudyDriver, StudyExecutor};
+use orchestrator_task::Failure;
 
-/// Contents by relative path.
-pub type Files = BTreeMap<String, Bytes>;
+use super::machine::DEFAULT_STORE_LIMIT;
+use super::progress::Progress;
+use super::runtime::call;
+use super::{Files, Machine};
 
 #[derive(Clone, Default, clap::Args)]
+#[command(about = None, long_about = None)]
 pub struct Venue {
-    #[arg(long)]
+    /// The folder of the cohort table and the subjects' files [default: the workflow's].
+    #[arg(long, value_name = "DIR")]
     pub data: Option<PathBuf>,
-    #[arg(long)]
+    /// Where finished work is cached [default: .orchestrator beside the workflow].
+    #[arg(long, value_name = "DIR")]
     pub store: Option<PathBuf>,
+    /// The size past which the least recently used work is evicted [default: 100 GiB].
+    #[arg(long, value_name = "SIZE")]
+    pub store_limit: Option<ByteSize>,
     #[command(flatten)]
     pub machine: Machine,
-    #[arg(long)]
+    /// Run on the coordinator that this identity names, not on this machine.
+    #[arg(long, value_name = "FILE")]
     pub identity: Option<PathBuf>,
 }
 
-#[derive(Clone, Default, clap::Args)]
-pub struct Machine {
-    #[arg(long)]
-    pub threads: Option<std::num::NonZeroU32>,
-    #[arg(long)]
-    pub memory: Option<ByteSize>,
+impl Venue {
+    /// Runs the workflow to `goal` while showing its progress. `assets` join the workflow's own.
+    pub fn run(&self, workflow: &Path, goal: Goal, assets: Files) -> anyhow::Result<Files> {
+        let parcel = self.parcel(workflow, goal, assets)?;
+        let mut progress = Progress::new();
+        match &self.identity {
+            Some(identity) => call(identity, async |client| {
+                let run = client.submit(parcel).await?;
+                progress.say(&format!("submitted as run {run}, which goes on if you leave"));
+                client.follow(run, |status| progress.show(status)).await?;
+                client.results(run).await
+            }),
+            None => {
+                let files = self.embedded(workflow)?.run(parcel, |status| progress.show(status));
+                Ok(files.map_err(Failure::from)?)
+            }
+        }
+    }
+
+    pub(super) fn parcel(
+        &self,
+        workflow: &Path,
+        goal: Goal,
+        mut assets: Files,
+    ) -> Result<Parcel, Failure> {
+        let Machine { threads, memory } = self.machine;
+        let is_local =
+            self.data.is_some() || self.store.is_some() || threads.is_some() || memory.is_some();
+        if is_local && self.identity.is_some() {
+            tracing::warn!(
+                "with --identity, the workers' own --data, --store, --threads and --memory apply"
+            );
+        }
+        let package = gather::package(workflow, goal)?;
+        assets.extend(package.assets);
+        Ok(Parcel { name: package.name, request: package.request, assets })
+    }
+
+    fn embedded(&self, workflow: &Path) -> Result<Embedded, Failure> {
+        let store = self.store.clone().unwrap_or_else(|| folder_of(workflow).join(".orchestrator"));
+        let root = self.data.as_deref().unwrap_or(folder_of(workflow));
+        check_folder("--data", root)?;
+        let data = DataFolder { root: root.to_owned(), state: state_folder(&store), policy: None };
+        Ok(Embedded {
+            store,
+            store_limit: self.store_limit.unwrap_or(DEFAULT_STORE_LIMIT).0,
+            capacity: self.machine.capacity(),
+            driver: Arc::new(StudyDriver),
+            executor: Arc::new(StudyExecutor { data: Some(data) }),
+        })
+    }
 }
 
-impl Venue {
-    pub fn run(&self, _workflow: &Path, _goal: Goal, _assets: Files) -> anyhow::Result<Files> {
-        todo!()
-    }
+pub(super) fn folder_of(file: &Path) -> &Path {
+    file.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
+}
+
+/// Where a worker remembers the hashes of its data files.
+pub(super) fn state_folder(store: &Path) -> PathBuf {
+    store.join("state")
+}
+
+pub(super) fn check_folder(option: &str, folder: &Path) -> Result<(), Failure> {
+    let unusable =
+        |cause| format!("cannot read the folder {}: {cause}; check {option}", folder.display());
+    folder.read_dir().map(drop).map_err(|cause| Failure::input(unusable(cause)))
 }

@@ -1,0 +1,181 @@
+//! `orchestrator status`, `results`, `cancel` and `workers`.
+
+use std::io::{IsTerminal, Write, stdout};
+use std::path::PathBuf;
+use std::time::{Duration, SystemTime};
+
+use bytesize::ByteSize;
+use orchestrator_cluster::{RunState, RunStatus, WorkerStatus};
+use orchestrator_task::Failure;
+
+use super::listing::{Listing, columns, yes_or_no};
+use super::progress::{Progress, headway};
+use super::runtime::{Caller, call};
+use super::submit::present;
+
+const WATCH_INTERVAL: Duration = Duration::from_secs(1);
+const CLEAR_SCREEN: &str = "\x1b[H\x1b[2J";
+
+/// Show a coordinator's runs: their progress by stage and site, and why anything waits.
+#[derive(clap::Args)]
+pub struct Status {
+    /// A run's number [default: all].
+    run: Option<u64>,
+    #[command(flatten)]
+    caller: Caller,
+    /// Keep showing it until nothing shown is running.
+    #[arg(long)]
+    watch: bool,
+    #[command(flatten)]
+    listing: Listing,
+}
+
+impl Status {
+    pub fn run(self) -> anyhow::Result<()> {
+        call(&self.caller.identity, async |client| {
+            let mut shown = None;
+            loop {
+                let mut runs = match client.runs().await {
+                    Ok(runs) => runs,
+                    Err(error) if self.watch => {
+                        client.redial(error).await?;
+                        continue;
+                    }
+                    Err(error) => return Err(error),
+                };
+                runs.retain(|status| self.run.is_none_or(|run| run == status.id));
+                let printed =
+                    if shown.as_ref() == Some(&runs) { Ok(()) } else { self.print(&runs) };
+                if printed.is_err() || !self.watch || !runs.iter().any(is_running) {
+                    return Ok(printed);
+                }
+                shown = Some(runs);
+                tokio::time::sleep(WATCH_INTERVAL).await;
+            }
+        })?
+    }
+
+    fn print(&self, runs: &[RunStatus]) -> anyhow::Result<()> {
+        if let (Some(run), []) = (self.run, runs) {
+            return Err(Failure::input(format!(
+                "there is no run {run}; `orchestrator status` lists them"
+            ))
+            .into());
+        }
+        if self.watch && !self.listing.json && stdout().is_terminal() {
+            write!(stdout(), "{CLEAR_SCREEN}")?;
+        }
+        self.listing.print(&runs, || {
+            let table =
+                columns(["run", "name", "owner", "submitted", "state"], runs.iter().map(row));
+            let detailed = runs.iter().filter(|status| self.run.is_some() || is_running(status));
+            table + &detailed.map(details).collect::<String>()
+        })
+    }
+}
+
+fn is_running(status: &RunStatus) -> bool {
+    status.state() == RunState::Running
+}
+
+fn row(status: &RunStatus) -> [String; 5] {
+    let submitted = SystemTime::UNIX_EPOCH + Duration::from_secs(status.submitted);
+    let state = match status.state() {
+        RunState::Running => format!("running, {}", headway(status)),
+        RunState::Done => "done".to_owned(),
+        RunState::Failed => "failed".to_owned(),
+        RunState::Cancelled => "cancelled".to_owned(),
+    };
+    let submitted = humantime::format_rfc3339_seconds(submitted).to_string();
+    [status.id.to_string(), status.name.clone(), status.owner.clone(), submitted, state]
+}
+
+fn details(status: &RunStatus) -> String {
+    let RunStatus { id, running, queued, executed, cached, .. } = status;
+    let mut text = format!(
+        "\nrun {id}: {running} tasks with workers, {queued} queued, {executed} executed, {cached} cached\n"
+    );
+    let stages = status.stages.iter().map(|stage| {
+        let site = stage.site.clone().unwrap_or_else(|| "any".to_owned());
+        [stage.kind.clone(), site, stage.done.to_string(), stage.total.to_string()]
+    });
+    text += &columns(["stage", "site", "done", "of"], stages);
+    let mut notes = status.waiting.clone();
+    if *queued > 0 && notes.is_empty() {
+        notes.push("the queued tasks wait for a free thread, or for memory".to_owned());
+    }
+    notes.extend(status.failure.iter().map(|failure| format!("failed: {}", failure.message)));
+    notes.iter().fold(text, |text, note| text + note + "\n")
+}
+
+/// Fetch a run's results from a coordinator, once it has ended.
+#[derive(clap::Args)]
+pub struct Results {
+    /// The run's number.
+    run: u64,
+    #[command(flatten)]
+    caller: Caller,
+    /// Where the results go.
+    #[arg(long, value_name = "DIR", default_value = "results")]
+    out: PathBuf,
+}
+
+impl Results {
+    pub fn run(self) -> anyhow::Result<()> {
+        let mut progress = Progress::new();
+        let files = call(&self.caller.identity, async |client| {
+            client.follow(self.run, |status| progress.show(status)).await?;
+            client.results(self.run).await
+        })?;
+        present(&files, &self.out)
+    }
+}
+
+/// Stop a run. What it has finished stays in the cache.
+#[derive(clap::Args)]
+pub struct Cancel {
+    /// The run's number.
+    run: u64,
+    #[command(flatten)]
+    caller: Caller,
+}
+
+impl Cancel {
+    pub fn run(self) -> anyhow::Result<()> {
+        call(&self.caller.identity, async |client| client.cancel(self.run).await)?;
+        Ok(writeln!(stdout(), "cancelled run {}", self.run)?)
+    }
+}
+
+/// List the connected workers.
+#[derive(clap::Args)]
+pub struct Workers {
+    #[command(flatten)]
+    caller: Caller,
+    #[command(flatten)]
+    listing: Listing,
+}
+
+impl Workers {
+    pub fn run(self) -> anyhow::Result<()> {
+        let workers = call(&self.caller.identity, async |client| client.workers().await)?;
+        let header = [
+            "worker", "identity", "sites", "compute", "threads", "memory", "leases", "finished",
+            "draining",
+        ];
+        let row = |worker: &WorkerStatus| {
+            [
+                worker.name.clone(),
+                worker.identity.clone(),
+                worker.sites.join(","),
+                yes_or_no(worker.compute),
+                worker.threads.to_string(),
+                ByteSize(worker.memory).to_string(),
+                worker.leases.to_string(),
+                worker.finished.to_string(),
+                yes_or_no(worker.draining),
+            ]
+        };
+        self.listing.print(&workers, || columns(header, workers.iter().map(row)))
+    }
+}
