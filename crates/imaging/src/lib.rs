@@ -15,6 +15,8 @@ pub mod measure;
 pub mod nifti;
 mod readout;
 mod smooth;
+#[cfg(test)]
+mod tests;
 
 pub use error::Error;
 pub use grid::Grid;
