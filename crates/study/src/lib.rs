@@ -8,6 +8,7 @@ pub mod gather;
 mod images;
 mod kind;
 mod outcome;
+mod results;
 mod statistics;
 
 pub use driver::{Goal, StudyDriver};

@@ -1,0 +1,410 @@
+//! Every model under every evaluation, checked against the cohort before anything is fitted.
+
+use std::collections::BTreeSet;
+
+use itertools::Itertools;
+use orchestrator_learn::design::Sampler;
+use orchestrator_tables::{fold, nearest, quote_some};
+use orchestrator_task::Failure;
+use orchestrator_workflow::Workflow;
+use orchestrator_workflow::analysis::{Body, Evaluation, Plan, Scheme, Sets};
+use orchestrator_workflow::cohort::Exclusion;
+
+use super::baseline;
+use super::eligibility::Available;
+use super::split_file::SplitFiles;
+use super::unit::{Drafter, Obstacle, Unit, lists};
+
+#[derive(Default)]
+pub struct Agenda<'a> {
+    pub trials: Vec<Trial<'a>>,
+    pub excluded: Vec<Exclusion>,
+    pub warnings: Vec<String>,
+    problems: Vec<String>,
+}
+
+/// One model, ablation or baseline under one evaluation.
+pub struct Trial<'a> {
+    /// Of the evaluation.
+    pub name: &'a str,
+    pub evaluation: &'a Evaluation,
+    pub plan: Plan,
+    /// The whole model and the part that this one lacks.
+    pub ablates: Option<(String, String)>,
+    pub units: Vec<Unit>,
+    /// Those where the model has subjects.
+    pub sites: Vec<String>,
+    pub permutations: usize,
+    /// The evaluation's models whose out-of-fold values some fusion reads.
+    pub fused: BTreeSet<String>,
+}
+
+impl<'a> Agenda<'a> {
+    /// Fails with every problem at once.
+    pub fn of(
+        workflow: &'a Workflow,
+        available: &dyn Available,
+        files: &SplitFiles,
+    ) -> Result<Self, Failure> {
+        let mut agenda = Self::default();
+        for (name, evaluation) in &workflow.evaluations {
+            let before = agenda.problems.len();
+            agenda.check_names(workflow, available, name, evaluation);
+            if agenda.problems.len() == before {
+                agenda.add(workflow, available, files, name, evaluation);
+            }
+        }
+        if !agenda.problems.is_empty() {
+            return Err(Failure::input(agenda.problems.iter().unique().join("\n")));
+        }
+        agenda.warnings = agenda.warnings.into_iter().unique().collect();
+        Ok(agenda)
+    }
+
+    fn add(
+        &mut self,
+        workflow: &'a Workflow,
+        available: &dyn Available,
+        files: &SplitFiles,
+        name: &'a str,
+        evaluation: &'a Evaluation,
+    ) {
+        let candidates = taking_part(available, evaluation);
+        let plans: Vec<Plan> = Plan::names(workflow, evaluation)
+            .into_iter()
+            .map(|model| Plan::of(workflow, model))
+            .collect();
+        let fused: BTreeSet<String> = plans.iter().flat_map(members).collect();
+        let trial = |plan: Plan, subjects: &[usize], permutations: usize| Trial {
+            name,
+            evaluation,
+            plan,
+            ablates: None,
+            units: Vec::new(),
+            sites: subjects
+                .iter()
+                .map(|&subject| &available.cohort().subjects[subject].site)
+                .dedup()
+                .cloned()
+                .collect(),
+            permutations,
+            fused: fused.clone(),
+        };
+        let mut anyone = BTreeSet::new();
+        for plan in &plans {
+            let subjects: Vec<usize> = candidates
+                .iter()
+                .copied()
+                .filter(|&subject| available.admits(plan, subject))
+                .collect();
+            self.excluded.extend(available.without_covariates(plan, &candidates));
+            anyone.extend(subjects.iter().copied());
+            let (units, obstacles) =
+                units(&Drafter { workflow, available, evaluation, plan }, &subjects, files);
+            let whole = Trial { units, ..trial(plan.clone(), &subjects, evaluation.permutations) };
+            self.review(workflow, &whole, obstacles);
+            let parts = if workflow.models.get(&plan.name).is_some_and(|model| model.ablate) {
+                plan.parts()
+            } else {
+                Vec::new()
+            };
+            // An ablation keeps the whole model's subjects and splits, so that the two compare.
+            let ablations = parts.iter().enumerate().map(|(part, dropped)| Trial {
+                ablates: Some((plan.name.clone(), (*dropped).to_owned())),
+                units: whole.units.clone(),
+                ..trial(plan.without(part), &subjects, 0)
+            });
+            let ablations: Vec<Trial> = ablations.collect();
+            self.trials.extend([whole].into_iter().chain(ablations));
+        }
+        let anyone: Vec<usize> = anyone.into_iter().collect();
+        for plan in baseline::plans(workflow) {
+            let (units, _) =
+                units(&Drafter { workflow, available, evaluation, plan: &plan }, &anyone, files);
+            self.trials.push(Trial { units, ..trial(plan, &anyone, 0) });
+        }
+    }
+
+    fn check_names(
+        &mut self,
+        workflow: &Workflow,
+        available: &dyn Available,
+        name: &str,
+        evaluation: &Evaluation,
+    ) {
+        let known: Vec<&str> = available
+            .cohort()
+            .subjects
+            .iter()
+            .map(|subject| subject.site.as_str())
+            .dedup()
+            .collect();
+        let is_known = |site: &str| known.iter().any(|known| fold(known) == fold(site));
+        let mut refuse = |key: &str, cause: String| {
+            self.problems.push(format!("{}: {cause}", workflow.locate(&["evaluation", name, key])))
+        };
+        let sites = |sets: &'_ Option<Sets>| -> Vec<String> {
+            sets.iter().flat_map(Sets::sites).map(str::to_owned).collect()
+        };
+        for (key, sites) in [
+            ("sites", evaluation.sites.as_deref().unwrap_or_default().to_vec()),
+            ("train", sites(&evaluation.train)),
+            ("test", sites(&evaluation.test)),
+            ("case_share", evaluation.case_share.keys().cloned().collect()),
+        ] {
+            for site in sites.iter().filter(|site| !is_known(site)) {
+                let remedy = nearest(site, known.iter().copied()).map_or_else(
+                    || format!("its sites are {}", quote_some(&known)),
+                    |near| format!("did you mean `{near}`?"),
+                );
+                refuse(key, format!("the cohort has no site `{site}`; {remedy}"));
+            }
+        }
+        for (key, sets) in [("train", &evaluation.train), ("test", &evaluation.test)] {
+            for (set, _) in sets.iter().flat_map(Sets::named).filter(|(set, sites)| {
+                is_known(set) && !(sites.len() == 1 && fold(&sites[0]) == fold(set))
+            }) {
+                refuse(key, format!("the set `{set}` has the name of a site; rename it"));
+            }
+        }
+        let references = workflow.models.iter().flat_map(|(model, block)| {
+            block.steps.iter().filter_map(move |step| Some((model, step.reference_site()?)))
+        });
+        let unknown: Vec<String> = (references.filter(|(_, site)| !known.contains(site)))
+            .map(|(model, site)| {
+                format!(
+                    "{}: the reference `{site}` is no site of the cohort; name one of {}",
+                    workflow.locate(&["model", model, "steps"]),
+                    quote_some(&known)
+                )
+            })
+            .collect();
+        for column in evaluation.strata() {
+            let values = available
+                .cohort()
+                .subjects
+                .iter()
+                .filter_map(|subject| subject.columns.get(column))
+                .map(super::eligibility::text);
+            let (all, distinct) = (values.clone().count(), values.unique().count());
+            if distinct > (all / 4).max(4) {
+                refuse(
+                    "stratify",
+                    format!(
+                        "`{column}` has {distinct} values among {all} subjects, too many to balance folds on; use a column of a few categories"
+                    ),
+                );
+            }
+        }
+        self.problems.extend(unknown);
+    }
+
+    /// Names what keeps a trial from running, or from running well.
+    fn review(&mut self, workflow: &Workflow, trial: &Trial, obstacles: Vec<(String, Obstacle)>) {
+        let (name, model) = (trial.name, &trial.plan.name);
+        let before = self.problems.len();
+        for (whose, obstacle) in obstacles {
+            match obstacle {
+                Obstacle::TooFew { controls, cases } => self.warnings.push(format!(
+                    "Evaluation `{name}` cannot cross-validate {whose}, which has {cases} cases and {controls} controls; its scores are n/a."
+                )),
+                Obstacle::Setting(key, cause) => self.problems.push(format!("{}: {cause}", workflow.locate(&["evaluation", name, key]))),
+            }
+        }
+        let mut tests_both_classes = false;
+        for design in trial.units.iter().map(|unit| &unit.design) {
+            let sampler = Sampler::new(design);
+            let splits = sampler
+                .observed_splits(trial.plan.leaves().iter().any(|(_, recipe)| recipe.tunes()));
+            let at = if let [site] = &design.sites.names[..] {
+                format!(" at site `{site}`")
+            } else {
+                String::new()
+            };
+            let judged = || splits.outer.iter().flat_map(|split| splits.judged(split));
+            let tested: BTreeSet<(usize, bool)> = judged()
+                .filter_map(|&s| Some((design.sites.codes[s], design.classes[s]?)))
+                .collect();
+            for (site, called) in design.sites.names.iter().enumerate() {
+                match tested.range((site, false)..=(site, true)).count() {
+                    2 => tests_both_classes = true,
+                    1 => self.warnings.push(format!("Evaluation `{name}` tests one class only at site `{called}`, so the mean over sites leaves it out.")),
+                    _ => {}
+                }
+            }
+            if splits
+                .fits
+                .iter()
+                .any(|rows| rows.train.iter().map(|&subject| design.classes[subject]).all_equal())
+            {
+                self.warnings.push(format!("In evaluation `{name}`{at}, an inner fold is trained on one class only, which makes tuning unreliable."));
+            }
+            let mut outer = splits.outer.iter().map(|split| &splits.fits[split.fit].train);
+            if trial.plan.steps().any(|step| step.kind() == "combat")
+                && outer.any(|train| {
+                    train.iter().map(|&subject| design.sites.codes[subject]).all_equal()
+                })
+            {
+                self.warnings.push(format!("In evaluation `{name}`, model `{model}` fits ComBat on a single site, where it has no sites to harmonise."));
+            }
+            let labelled = design.classes.iter().flatten().count();
+            let used = |split: &orchestrator_learn::design::Split| {
+                let rows = &splits.fits[split.fit];
+                rows.train.len()
+                    + rows.held.iter().filter(|&&subject| design.classes[subject].is_some()).count()
+            };
+            if let Some(dropped) = splits
+                .outer
+                .iter()
+                .map(|split| labelled - used(split))
+                .max()
+                .filter(|&dropped| dropped > 0)
+            {
+                self.warnings.push(format!(
+                    "In evaluation `{name}`, groups span sites, so up to {dropped} subjects are kept out of a training set. If sites reuse group names, add `site` to `group_by`."
+                ));
+            }
+            if trial.units.len() == 1 && sampler.labellings() < trial.permutations.min(1000) as f64
+            {
+                self.warnings.push(format!("Evaluation `{name}` allows only {} distinct labellings{at}, so its p-values are coarse.", sampler.labellings()));
+            }
+        }
+        if !tests_both_classes && self.problems.len() == before {
+            self.problems.push(format!(
+                "{}: model `{model}` has no site where it can be trained and then tested on both cases and controls; check `case`, `control` and the exclusions, or choose another scheme",
+                workflow.locate(&["evaluation", name, "scheme"])
+            ));
+        }
+    }
+
+    /// For `check`: the size of the work, by evaluation.
+    pub fn describe(&self) -> String {
+        let mut text = String::new();
+        for (name, trials) in
+            &self.trials.iter().filter(|trial| !trial.is_baseline()).chunk_by(|trial| trial.name)
+        {
+            let trials: Vec<&Trial> = trials.collect();
+            let fits: f64 = trials.iter().map(|trial| trial.fits()).sum();
+            text += &format!(
+                "  {name}: {} models, {} permutations, up to {fits} fits\n",
+                trials.len(),
+                trials[0].permutations
+            );
+            for trial in trials {
+                let subjects = trial
+                    .units
+                    .iter()
+                    .flat_map(|unit| unit.subjects.iter().zip(&unit.design.classes))
+                    .filter(|(_, class)| class.is_some());
+                text += &format!(
+                    "    {}: {} subjects at {} sites\n",
+                    trial.plan.name,
+                    subjects.unique().count(),
+                    trial.sites.len()
+                );
+            }
+        }
+        if text.is_empty() { text } else { format!("Work\n{text}") }
+    }
+}
+
+impl<'a> Trial<'a> {
+    pub fn is_baseline(&self) -> bool {
+        baseline::is_one(&self.plan)
+    }
+
+    pub(super) fn whole(
+        workflow: &Workflow,
+        available: &dyn Available,
+        evaluation: &'a Evaluation,
+        plan: &Plan,
+    ) -> Self {
+        let mut subjects = taking_part(available, evaluation);
+        subjects.retain(|&subject| available.admits(plan, subject));
+        let unit = Drafter { workflow, available, evaluation, plan }.whole(subjects);
+        let sites = unit.design.sites.names.clone();
+        let units = if Sampler::new(&unit.design).observed_splits(false).outer.is_empty() {
+            Vec::new()
+        } else {
+            vec![unit]
+        };
+        Self {
+            name: "whole cohort",
+            evaluation,
+            plan: plan.clone(),
+            ablates: None,
+            units,
+            sites,
+            permutations: 0,
+            fused: members(plan).into_iter().collect(),
+        }
+    }
+
+    /// Counting a fusion's members, which it may share with other trials.
+    fn fits(&self) -> f64 {
+        let of_unit = |unit: &Unit| {
+            let splits = Sampler::new(&unit.design).observed_splits(true);
+            let inner = (splits.fits.len() - splits.outer.len()) as f64;
+            let of_leaf = |(_, recipe): (_, &orchestrator_learn::nested::Recipe)| {
+                splits.outer.len() as f64
+                    + if recipe.tunes() { inner * recipe.tries() } else { 0.0 }
+            };
+            self.plan.leaves().into_iter().map(of_leaf).sum::<f64>()
+        };
+        self.units.iter().map(of_unit).sum::<f64>() * (self.permutations + 1) as f64
+    }
+}
+
+/// The subjects whom an evaluation concerns, whatever the model.
+fn taking_part(available: &dyn Available, evaluation: &Evaluation) -> Vec<usize> {
+    let takes_part = |&index: &usize| {
+        let subject = &available.cohort().subjects[index];
+        let in_a_set = match (&evaluation.train, &evaluation.test) {
+            (Some(train), Some(test)) => lists(train, &subject.site) || lists(test, &subject.site),
+            _ => true,
+        };
+        in_a_set
+            && subject.classes.contains_key(evaluation.question())
+            && evaluation
+                .sites
+                .as_ref()
+                .is_none_or(|sites| sites.iter().any(|site| fold(site) == fold(&subject.site)))
+            && evaluation.require.iter().all(|modality| available.has(modality, index))
+    };
+    (0..available.cohort().subjects.len()).filter(takes_part).collect()
+}
+
+/// The units that could be drafted, and for the others whose they were and why not.
+fn units(
+    drafter: &Drafter,
+    subjects: &[usize],
+    files: &SplitFiles,
+) -> (Vec<Unit>, Vec<(String, Obstacle)>) {
+    let scheme = drafter.evaluation.scheme;
+    let site_of = |subject: usize| &drafter.available.cohort().subjects[subject].site;
+    let mut drafts = Vec::new();
+    let everyone = || "the cohort".to_owned();
+    match scheme {
+        _ if subjects.is_empty() => {}
+        Scheme::WithinSite => {}
+        Scheme::Pooled => drafts
+            .push((everyone(), drafter.cross_validation(subjects.to_vec(), &everyone(), files))),
+        _ => drafts.push((everyone(), drafter.across_sites(subjects.to_vec()))),
+    }
+    if let Scheme::WithinSite | Scheme::Transfer = scheme {
+        for site in subjects.chunk_by(|&a, &b| site_of(a) == site_of(b)) {
+            let whose = format!("site `{}`", site_of(site[0]));
+            drafts.push((whose.clone(), drafter.cross_validation(site.to_vec(), &whose, files)));
+        }
+    }
+    drafts
+        .into_iter()
+        .map(|(whose, draft)| draft.map_err(|obstacle| (whose, obstacle)))
+        .partition_result()
+}
+
+/// The names of all models below a late fusion.
+fn members(plan: &Plan) -> Vec<String> {
+    let Body::Late { members: own, .. } = &plan.body else { return Vec::new() };
+    own.iter().flat_map(|member| members(member).into_iter().chain([member.name.clone()])).collect()
+}

@@ -1,0 +1,57 @@
+//! The fixed bounds of blocks of permutations.
+
+use std::ops::Range;
+
+/// Each divides the one before, so that the blocks of different models nest.
+const SIZES: [usize; 5] = [100, 50, 10, 5, 1];
+/// Blocks also end here, so that a short trial run does not pay for a hundred permutations.
+const EARLY_ENDS: [usize; 2] = [20, 50];
+/// Seconds that a task should not exceed, where the work can be cut.
+pub const LONGEST_TASK: f64 = 1.0;
+
+/// The most permutations that one task takes. They are numbered from 1.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Blocks(usize);
+
+impl Blocks {
+    pub const LARGEST: Self = Self(SIZES[0]);
+
+    /// For work that takes `seconds` per permutation.
+    pub fn of(seconds: f64) -> Self {
+        Self(SIZES.into_iter().find(|&size| size as f64 * seconds <= LONGEST_TASK).unwrap_or(1))
+    }
+
+    pub fn size(self) -> usize {
+        self.0
+    }
+
+    /// The block that holds permutation `number`.
+    pub fn around(self, number: usize) -> Range<usize> {
+        let before = (number - 1) / self.0 * self.0;
+        let start = EARLY_ENDS.into_iter().filter(|&end| end < number).fold(before, usize::max);
+        let end =
+            EARLY_ENDS.into_iter().filter(|&end| end >= number).fold(before + self.0, usize::min);
+        start + 1..end + 1
+    }
+
+    /// The blocks that hold the first `permutations`. The last may reach past them.
+    pub fn covering(self, permutations: usize) -> impl Iterator<Item = Range<usize>> {
+        std::iter::successors(Some(self.around(1)), move |block| Some(self.around(block.end)))
+            .take_while(move |block| block.start <= permutations)
+    }
+}
+
+#[test]
+fn blocks_tile_the_permutations_and_nest() {
+    for (place, &size) in SIZES.iter().enumerate() {
+        assert_eq!(
+            Blocks(size).covering(300).flatten().collect::<Vec<_>>(),
+            (1..=300).collect::<Vec<_>>()
+        );
+        for (block, &larger) in
+            itertools::iproduct!(Blocks(size).covering(300).collect::<Vec<_>>(), &SIZES[..place])
+        {
+            assert!(Blocks(larger).around(block.start).end >= block.end);
+        }
+    }
+}

@@ -1,0 +1,50 @@
+//! The folds of a block of labellings, as tasks pass them on.
+
+use bytes::Bytes;
+use orchestrator_learn::nested::Fold;
+use orchestrator_task::Failure;
+use serde::{Deserialize, Serialize};
+
+use crate::kind::{decode, encode};
+
+pub const FOLDS: &str = "folds";
+
+/// Each labelling is encoded alone, since a reader may want only some.
+#[derive(Serialize, Deserialize)]
+struct Part {
+    first_labelling: usize,
+    first_split: usize,
+    labellings: Vec<Bytes>,
+}
+
+/// One model's parts of a block, in the order of their splits and candidates.
+pub struct FoldBlocks(Vec<Part>);
+
+impl FoldBlocks {
+    pub fn write(first_labelling: usize, first_split: usize, labellings: &[Vec<Fold>]) -> Bytes {
+        encode(&Part {
+            first_labelling,
+            first_split,
+            labellings: labellings.iter().map(encode).collect(),
+        })
+    }
+
+    pub fn open(parts: &[Bytes]) -> Result<Self, Failure> {
+        parts.iter().map(|part| decode(part)).collect::<Result<_, _>>().map(Self)
+    }
+
+    /// By outer split.
+    pub fn folds(&self, labelling: usize) -> Result<Vec<Fold>, Failure> {
+        let mut merged: Vec<Fold> = Vec::new();
+        for part in &self.0 {
+            let folds: Vec<Fold> = decode(&part.labellings[labelling - part.first_labelling])?;
+            for (split, fold) in (part.first_split..).zip(folds) {
+                match merged.get_mut(split) {
+                    Some(earlier) => *earlier = std::mem::take(earlier).best(fold),
+                    None => merged.push(fold),
+                }
+            }
+        }
+        Ok(merged)
+    }
+}

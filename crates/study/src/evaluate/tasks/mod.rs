@@ -1,0 +1,31 @@
+//! What each kind of evaluation task computes.
+
+mod fit;
+mod folds;
+mod fuse;
+mod prepare;
+mod score;
+
+use bytes::Bytes;
+use orchestrator_task::{Failure, Products, Task};
+
+use crate::kind::Kind;
+pub use fit::{Feed, Fit, Kept, Ready};
+pub use folds::{FOLDS, FoldBlocks};
+pub use fuse::Fuse;
+pub use prepare::{Origin, Prepare, STAGE, read_stage};
+pub use score::{NullScores, Place, SCORES, Score};
+
+/// `None` if the task is of another module's kind.
+pub fn execute(task: &Task, inputs: &[Bytes]) -> Option<Result<Products, Failure>> {
+    let (name, computed) = match task.kind.as_str() {
+        Prepare::NAME => (STAGE, Prepare::of(task).and_then(|prepare| prepare.run(inputs))),
+        Fit::NAME => (FOLDS, Fit::of(task).and_then(|fit| fit.run(inputs))),
+        Fuse::NAME => (FOLDS, Fuse::of(task).and_then(|fuse| fuse.run(inputs))),
+        Score::NAME => (SCORES, Score::of(task).and_then(|score| score.run(inputs))),
+        _ => return None,
+    };
+    let named =
+        |failure: Failure| Failure { message: format!("{}: {failure}", task.label), ..failure };
+    Some(computed.map(|bytes| [(name.to_owned(), bytes)].into()).map_err(named))
+}

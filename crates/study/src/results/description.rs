@@ -1,0 +1,105 @@
+//! The splits and permutations that really ran, in words for a methods section.
+
+use itertools::Itertools;
+use orchestrator_learn::design::{self, Design, Inner, Sampler};
+use orchestrator_learn::metrics::Metric;
+use orchestrator_workflow::analysis::{Evaluation, NewSite, Scheme};
+use serde_json::{Value, json};
+
+use crate::evaluate::Trial;
+
+pub fn describe(name: &str, evaluation: &Evaluation, trials: &[Trial]) -> Value {
+    let trials: Vec<&Trial> =
+        trials.iter().filter(|trial| trial.name == name && !trial.is_baseline()).collect();
+    let designs: Vec<&Design> =
+        trials.iter().flat_map(|trial| &trial.units).map(|unit| &unit.design).collect();
+    let mut sentences = vec![splits(evaluation, &designs)];
+    if designs.iter().any(|design| design.groups.iter().duplicates().next().is_some()) {
+        sentences
+            .push("The members of a group were never split between training and test.".to_owned());
+    }
+    if trials.iter().flat_map(|trial| trial.plan.leaves()).any(|(_, recipe)| recipe.tunes()) {
+        let by = designs.iter().map(|design| match design.inner {
+            Inner::OtherFolds => "on the other outer folds".to_owned(),
+            Inner::Folds(folds) => format!("on {folds} inner folds"),
+            Inner::Sites => "by leaving out each training site".to_owned(),
+        });
+        let metric = if evaluation.metric == Metric::Auc { "AUC" } else { "balanced accuracy" };
+        sentences.push(format!(
+            "Models were tuned for {metric} within each training set, {}.",
+            by.unique().join(" or ")
+        ));
+    }
+    if let Some(policy) = trials.iter().find_map(|trial| policy(trial)) {
+        let how = match evaluation.new_site {
+            NewSite::Adapt if evaluation.case_share.is_empty() => {
+                "estimated from its own subjects, without their labels"
+            }
+            NewSite::Adapt => {
+                "estimated from its own subjects without their labels, corrected for the declared share of cases"
+            }
+            NewSite::Calibrate => "estimated from some of its controls, who were not scored",
+            NewSite::None => "left as it was",
+        };
+        sentences.push(format!("The effect of an unseen site was {how} (policy `{policy}`)."));
+    }
+    if evaluation.permutations > 0 {
+        let kept =
+            designs.iter().map(|design| Sampler::new(design).keeps_splits()).all_equal_value();
+        let how = match kept {
+            Ok(true) => "keeping the splits",
+            Ok(false) => "drawing the splits anew each time",
+            Err(_) => {
+                "keeping the splits where the folds were large enough and otherwise drawing them anew"
+            }
+        };
+        let permutations = evaluation.permutations;
+        sentences.push(format!("Labels were permuted {permutations} times within sites, {how}, and everything that sees a label was redone."));
+    }
+    json!({ "scheme": evaluation.scheme, "metric": evaluation.metric, "permutations": evaluation.permutations, "description": sentences.join(" ") })
+}
+
+fn splits(evaluation: &Evaluation, designs: &[&Design]) -> String {
+    let times = |repeats: usize| {
+        if repeats > 1 { format!(" repeated {repeats} times") } else { String::new() }
+    };
+    let methods = designs.iter().filter_map(|design| match design.scheme {
+        design::Scheme::Folds { folds, repeats } => {
+            Some(format!("stratified {folds}-fold cross-validation{}", times(repeats)))
+        }
+        design::Scheme::LeaveOneOut => Some("leave-one-out cross-validation".to_owned()),
+        design::Scheme::MonteCarlo { fraction, repeats } => Some(format!(
+            "a stratified random split that tests {fraction} of the subjects{}",
+            times(repeats)
+        )),
+        design::Scheme::Given(_) => Some("cross-validation on given folds".to_owned()),
+        _ => None,
+    });
+    let method = methods.unique().join(" or ");
+    match evaluation.scheme {
+        Scheme::WithinSite => format!("Each site was evaluated alone, by {method}."),
+        Scheme::Pooled => {
+            format!("The subjects of all sites were evaluated together, by {method}.")
+        }
+        Scheme::LeaveOneSiteOut => {
+            "Each site in turn was tested by a model trained on all the others.".to_owned()
+        }
+        Scheme::Transfer => format!(
+            "A model trained at each site was tested at each other site, and at its own by {method}."
+        ),
+        Scheme::Holdout => {
+            "One model was trained, and tested on subjects who were held out.".to_owned()
+        }
+    }
+}
+
+/// The name of the policy for unseen sites, if the model has a step that follows it.
+pub fn policy(trial: &Trial) -> Option<&'static str> {
+    let name = match trial.evaluation.new_site {
+        NewSite::Adapt => "adapt",
+        NewSite::Calibrate => "calibrate",
+        NewSite::None => "none",
+    };
+    (trial.evaluation.crosses_sites() && trial.plan.steps().any(|step| step.models_sites()))
+        .then_some(name)
+}

@@ -1,0 +1,210 @@
+//! From folds to predictions, and from predictions to scores by site and over sites.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use orchestrator_learn::design::{self, Design, Split};
+use orchestrator_tables::fold;
+use orchestrator_workflow::analysis::{Body, Scheme, Sets};
+
+use crate::evaluate::{Place, Trial, Tuned};
+use crate::outcome::{ByRepeat, Cell, Outcome, Prediction, Role, Scores};
+
+/// The set of the training sites' subjects whom a holdout's `test_fraction` keeps back.
+const HELD_OUT: &str = "held-out";
+
+pub fn outcome(trial: &Trial, tuned: &[Tuned]) -> Outcome {
+    let mut predictions: Vec<Prediction> =
+        tuned.iter().flat_map(|tuned| predictions(trial, tuned)).collect();
+    predictions.sort_by(|a, b| {
+        (&a.train, a.repeat, a.fold, a.subject).cmp(&(&b.train, b.repeat, b.fold, b.subject))
+    });
+    let mut tested: BTreeMap<(&str, &str), Vec<&Prediction>> = BTreeMap::new();
+    for prediction in predictions.iter().filter(|prediction| prediction.role == Role::Test) {
+        tested.entry((&prediction.train, &prediction.test)).or_default().push(prediction);
+    }
+    let mut null = BTreeMap::new();
+    for Tuned { unit, null: places, .. } in tuned {
+        null.extend(places.iter().map(|(&place, scores)| {
+            ((train_name(trial, &unit.design, place.0), &unit.design.sites.names[place.1]), scores)
+        }));
+    }
+    let scheme = trial.evaluation.scheme;
+    let common = tuned
+        .first()
+        .map_or_else(|| "all".to_owned(), |tuned| train_name(trial, &tuned.unit.design, None));
+    let pairs: Vec<(&String, &String)> = match scheme {
+        Scheme::WithinSite => trial.sites.iter().map(|site| (site, site)).collect(),
+        Scheme::Transfer => itertools::iproduct!(&trial.sites, &trial.sites).collect(),
+        _ => trial.sites.iter().map(|site| (&common, site)).collect(),
+    };
+    let of_pair = |(train, site): (&String, &String)| {
+        let own = tested.get(&(train.as_str(), site.as_str())).map_or(&[][..], Vec::as_slice);
+        let (n, observed) = score(own.iter().copied());
+        let null = null.get(&(train.clone(), site)).map_or_else(Vec::new, |scores| scores.to_vec());
+        Cell {
+            train: train.clone(),
+            test: site.clone(),
+            sites: vec![site.clone()],
+            n,
+            observed,
+            null,
+        }
+    };
+    let mut cells: Vec<Cell> = pairs
+        .into_iter()
+        .map(of_pair)
+        .filter(|cell| scheme != Scheme::Holdout || cell.n > 0)
+        .collect();
+    let over = |test: &str, train: &str, counts: &dyn Fn(&Cell) -> bool| {
+        let parts: Vec<&Cell> = cells.iter().filter(|cell| counts(cell)).collect();
+        let (n, pooled) = score(
+            parts
+                .iter()
+                .filter_map(|cell| tested.get(&(cell.train.as_str(), cell.test.as_str())))
+                .flatten()
+                .copied(),
+        );
+        let mean = Scores::mean(parts.iter().map(|cell| &cell.observed));
+        let permutations = parts.iter().map(|cell| cell.null.len()).max().unwrap_or(0);
+        Cell {
+            train: train.to_owned(),
+            test: test.to_owned(),
+            sites: parts
+                .iter()
+                .map(|cell| cell.test.clone())
+                .collect::<BTreeSet<_>>()
+                .into_iter()
+                .collect(),
+            n,
+            observed: Scores {
+                pooled_balanced_accuracy: pooled.balanced_accuracy,
+                pooled_auc: pooled.auc,
+                ..mean
+            },
+            null: (0..permutations)
+                .map(|number| Scores::mean(parts.iter().filter_map(|cell| cell.null.get(number))))
+                .collect(),
+        }
+    };
+    let mut sets = Vec::new();
+    if let Some(Design { scheme: design::Scheme::Holdout { train, fraction }, sites, .. }) =
+        tuned.first().map(|tuned| &tuned.unit.design)
+        && *fraction > 0.0
+    {
+        sets.push(over(HELD_OUT, &common, &|cell| {
+            sites.names.binary_search(&cell.test).is_ok_and(|site| train[site])
+        }));
+    }
+    // A set that is named after its one site has its row already.
+    for (name, sites) in trial
+        .evaluation
+        .test
+        .iter()
+        .flat_map(Sets::named)
+        .filter(|(name, _)| !trial.sites.contains(name))
+    {
+        sets.push(over(name, &common, &|cell| {
+            sites.iter().any(|site| fold(site) == fold(&cell.test))
+        }));
+    }
+    let train =
+        if matches!(scheme, Scheme::WithinSite | Scheme::Transfer) { "all" } else { &common };
+    sets.push(over("all", train, &|cell| scheme != Scheme::Transfer || cell.train != cell.test));
+    cells.extend(sets);
+    let members = match &trial.plan.body {
+        Body::Learner { branches, .. } if branches.len() < 2 || trial.is_baseline() => Vec::new(),
+        _ => trial.plan.parts().into_iter().map(str::to_owned).collect(),
+    };
+    Outcome {
+        evaluation: trial.name.to_owned(),
+        model: trial.plan.name.clone(),
+        metric: trial.evaluation.metric,
+        transfer: scheme == Scheme::Transfer,
+        predictions,
+        cells,
+        members,
+        ablates: trial.ablates.clone(),
+    }
+}
+
+/// How many people, and their scores taken together.
+fn score<'a>(tested: impl Iterator<Item = &'a Prediction>) -> (usize, Scores) {
+    let (mut people, mut repeats) = (BTreeSet::new(), ByRepeat::new());
+    for prediction in tested {
+        people.insert(prediction.subject);
+        repeats
+            .entry(prediction.repeat)
+            .or_default()
+            .extend(prediction.label.zip(prediction.decision));
+    }
+    (people.len(), Scores::of(&repeats))
+}
+
+fn predictions(trial: &Trial, tuned: &Tuned) -> Vec<Prediction> {
+    let design = &tuned.unit.design;
+    let mut predictions = Vec::new();
+    for (split, fold) in tuned.splits.outer.iter().zip(&tuned.found.folds) {
+        let rows = &tuned.splits.fits[split.fit];
+        let (train, repeat, number) = split_name(trial, design, split);
+        for (place, &subject) in rows.held.iter().enumerate() {
+            let (label, decision) = (design.classes[subject], fold.held.get(place).copied());
+            if decision.is_some_and(f64::is_nan) {
+                continue;
+            }
+            predictions.push(Prediction {
+                train: train.clone(),
+                test: design.sites.names[design.sites.codes[subject]].clone(),
+                repeat,
+                fold: number,
+                trained_on: rows.train.len(),
+                subject: tuned.unit.subjects[subject],
+                role: match (decision, label) {
+                    (None, _) => Role::Calibration,
+                    (_, None) => Role::Scored,
+                    _ => Role::Test,
+                },
+                label,
+                decision,
+                probability: fold
+                    .detail
+                    .as_ref()
+                    .zip(decision)
+                    .and_then(|(detail, decision)| detail.probability(decision)),
+            });
+        }
+    }
+    predictions
+}
+
+/// The `train`, `repeat` and `fold` under which results list a split.
+pub fn split_name(trial: &Trial, design: &Design, split: &Split) -> (String, usize, usize) {
+    let fold = match design.scheme {
+        design::Scheme::Given(_) => split.fold,
+        design::Scheme::Transfer => 0,
+        _ => split.fold + 1,
+    };
+    (train_name(trial, design, Place::of(design, split, 0).0), split.repeat + 1, fold)
+}
+
+fn train_name(trial: &Trial, design: &Design, origin: Option<usize>) -> String {
+    let names = &design.sites.names;
+    let name = match (&design.scheme, trial.evaluation.scheme) {
+        (_, Scheme::WithinSite | Scheme::Transfer) => &names[origin.unwrap_or(0)],
+        (_, Scheme::LeaveOneSiteOut) => "others",
+        (design::Scheme::Holdout { train, .. }, _) => {
+            let sites: Vec<&String> = names
+                .iter()
+                .zip(train)
+                .filter_map(|(name, &trains)| trains.then_some(name))
+                .collect();
+            match (trial.evaluation.train.iter().flat_map(Sets::named).next(), &sites[..]) {
+                (Some((name, _)), _) => name,
+                _ if sites.len() == names.len() => "all",
+                (_, [site]) => site,
+                _ => "others",
+            }
+        }
+        _ => "all",
+    };
+    name.to_owned()
+}

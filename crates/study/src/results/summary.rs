@@ -1,0 +1,59 @@
+//! The headline scores as text for a terminal.
+
+use std::fmt::Write;
+
+use orchestrator_learn::metrics::Metric;
+use orchestrator_workflow::Workflow;
+
+use super::Results;
+
+pub fn summary(workflow: &Workflow, results: &Results) -> String {
+    let mut text = format!("{}\n", workflow.name);
+    if let Some(description) = &workflow.description {
+        let _ = writeln!(text, "{}", description.trim());
+    }
+    let width =
+        results.outcomes.iter().map(|outcome| outcome.model.chars().count()).max().unwrap_or(0);
+    for (name, evaluation) in &workflow.evaluations {
+        let scheme = results.evaluations[name]["scheme"].as_str().unwrap_or_default();
+        let tested = if evaluation.metric == Metric::Auc { "p (AUC)" } else { "p" };
+        let _ = writeln!(text, "\n{name} ({scheme}), mean over sites");
+        let _ = writeln!(
+            text,
+            "  {:width$}      n  bal. acc.  sens.  spec.    AUC  {tested:>7}  pooled AUC",
+            "model"
+        );
+        for (outcome, policy) in results
+            .outcomes
+            .iter()
+            .zip(&results.policies)
+            .filter(|(outcome, _)| outcome.evaluation == *name)
+        {
+            let Some(cell) = outcome.cells.last() else { continue };
+            let scores = cell.observed;
+            let [accuracy, sensitivity, specificity, auc, pooled] = [
+                scores.balanced_accuracy,
+                scores.sensitivity,
+                scores.specificity,
+                scores.auc,
+                scores.pooled_auc,
+            ]
+            .map(|score| figure(score, 3));
+            let p = figure(
+                cell.p_value(outcome.metric),
+                evaluation.permutations.to_string().len().max(3),
+            );
+            let policy = policy.map_or_else(String::new, |policy| format!("  new site: {policy}"));
+            let (model, n) = (&outcome.model, cell.n);
+            let _ = writeln!(
+                text,
+                "  {model:width$} {n:6} {accuracy:>10} {sensitivity:>6} {specificity:>6} {auc:>6} {p:>8} {pooled:>11}{policy}"
+            );
+        }
+    }
+    text
+}
+
+fn figure(value: Option<f64>, decimals: usize) -> String {
+    value.map_or_else(|| "n/a".to_owned(), |value| format!("{value:.decimals$}"))
+}
