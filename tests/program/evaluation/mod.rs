@@ -1,1 +1,78 @@
-//! Tests.
+//! Evaluations: right against scikit-learn, honest under the null, cached, and clear about bad input.
+
+mod abide;
+mod caching;
+mod calibration;
+mod cohort;
+mod contract;
+mod fusion;
+mod pitfalls;
+mod reference;
+mod refusals;
+mod schemes;
+
+use crate::sandbox::{Row, Sandbox, number};
+
+impl Sandbox {
+    /// Writes `blocks` below the usual cohort block, runs the workflow and returns its warnings.
+    #[track_caller]
+    fn submit(&self, blocks: &str) -> String {
+        self.workflow(blocks);
+        self.succeeds(&["submit", "workflow.toml"]);
+        self.read("results/warnings.txt")
+    }
+
+    /// `blocks` may begin with more keys of `[cohort]`. Every `NAME.csv` becomes a modality.
+    fn workflow(&self, blocks: &str) {
+        let mut text = format!(
+            "{HEAD}{blocks}\n[outputs]\nmodels = false\nweights = false\nsite_predictability = false\n"
+        );
+        let files = std::fs::read_dir(self.path(""))
+            .unwrap()
+            .map(|entry| entry.unwrap().file_name().into_string().unwrap());
+        for name in files
+            .filter_map(|file| file.strip_suffix(".csv").map(str::to_owned))
+            .collect::<std::collections::BTreeSet<_>>()
+        {
+            text += &format!("[modality.{name}]\nkind = \"table\"\npath = \"{name}.csv\"\n");
+        }
+        self.write("workflow.toml", text);
+    }
+
+    /// The rows of a result table that have all these values.
+    fn rows(&self, table: &str, wanted: &[(&str, &str)]) -> Vec<Row> {
+        let mut rows = self.table(&format!("results/{table}.tsv"));
+        rows.retain(|row| wanted.iter().all(|(column, value)| row[*column] == *value));
+        rows
+    }
+
+    #[track_caller]
+    fn headline(&self, evaluation: &str, model: &str) -> Row {
+        let table = if model.ends_with("-only") { "baselines" } else { "summary" };
+        let mut rows =
+            self.rows(table, &[("evaluation", evaluation), ("model", model), ("test", "all")]);
+        assert_eq!(rows.len(), 1, "{evaluation} {model}");
+        rows.remove(0)
+    }
+
+    #[track_caller]
+    fn accuracy(&self, evaluation: &str, model: &str) -> f64 {
+        number(&self.headline(evaluation, model), "balanced_accuracy")
+    }
+}
+
+const HEAD: &str = r#"name = "test"
+seed = 1
+[cohort]
+table = "participants.tsv"
+id = "id"
+site = "site"
+label = "diagnosis"
+case = "patient"
+control = "control"
+"#;
+
+fn mean(values: impl IntoIterator<Item = f64>) -> f64 {
+    let values: Vec<f64> = values.into_iter().collect();
+    values.iter().sum::<f64>() / values.len() as f64
+}
