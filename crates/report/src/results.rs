@@ -1,0 +1,78 @@
+//! The files of a results folder that several sections read.
+
+use std::path::{Path, PathBuf};
+
+use serde_json::Value;
+
+use crate::Error;
+use crate::records::{Records, contents};
+
+pub struct Results {
+    pub folder: PathBuf,
+    /// `run.json`; null without it.
+    pub run: Value,
+    pub summary: Records,
+    pub baselines: Records,
+    pub null: Records,
+    pub leaderboard: Records,
+    pub metrics: Records,
+    pub confusion: Records,
+    pub curves: Records,
+    pub groups: Records,
+    pub group_tests: Records,
+    pub comparisons: Records,
+    pub ablation: Records,
+    pub agreement: Records,
+    pub confounds: Records,
+    pub clinical: Records,
+    pub subgroups: Records,
+}
+
+impl Results {
+    pub fn read(folder: &Path) -> Result<Self, Error> {
+        let path = folder.join("run.json");
+        let run = contents(&path)?.map(|bytes| serde_json::from_slice(&bytes)).transpose();
+        let table = |name: &str| Records::read(&folder.join(name));
+        Ok(Self {
+            folder: folder.to_owned(),
+            run: run.map_err(|source| Error::Run { path, source })?.unwrap_or_default(),
+            summary: table("summary.tsv")?,
+            baselines: table("baselines.tsv")?,
+            null: table("null.tsv")?,
+            leaderboard: table("leaderboard.tsv")?,
+            metrics: table("statistics/metrics.tsv")?,
+            confusion: table("statistics/confusion.tsv")?,
+            curves: table("statistics/curves.tsv")?,
+            groups: table("statistics/groups.tsv")?,
+            group_tests: table("statistics/group_tests.tsv")?,
+            comparisons: table("statistics/comparisons.tsv")?,
+            ablation: table("statistics/ablation.tsv")?,
+            agreement: table("statistics/agreement.tsv")?,
+            confounds: table("statistics/confounds.tsv")?,
+            clinical: table("statistics/clinical.tsv")?,
+            subgroups: table("statistics/subgroups.tsv")?,
+        })
+    }
+
+    pub fn table(&self, name: &str) -> Result<Records, Error> {
+        Records::read(&self.folder.join(name))
+    }
+
+    pub fn workflow(&self) -> &Value {
+        &self.run["workflow"]
+    }
+}
+
+/// The entries of a JSON object; none for anything else.
+pub fn entries(value: &Value) -> impl Iterator<Item = (&str, &Value)> {
+    value.as_object().into_iter().flatten().map(|(key, value)| (key.as_str(), value))
+}
+
+/// The entries of a JSON list, a lone value as the only one, and none for null.
+pub fn items(value: &Value) -> &[Value] {
+    match value {
+        Value::Array(items) => items,
+        Value::Null => &[],
+        lone => std::slice::from_ref(lone),
+    }
+}

@@ -1,0 +1,174 @@
+//! Curves, null distributions, and the scores that lie behind a headline.
+
+use itertools::Itertools;
+
+use crate::chart::colour::series;
+use crate::chart::plane::{self, Layer, Panel};
+use crate::evaluation::{Evaluation, Scheme};
+use crate::page::{Page, Table};
+use crate::results::Results;
+use crate::text::{capitalised, count, counted, estimate, fixed, p_statement, p_value};
+
+pub fn write(page: &mut Page, results: &Results, evaluation: &Evaluation) {
+    curves(page, results, evaluation);
+    null(page, results, evaluation);
+    confusion(page, results, evaluation);
+    folds(page, evaluation);
+}
+
+fn curves(page: &mut Page, results: &Results, evaluation: &Evaluation) {
+    let models = evaluation.featured();
+    let rows = evaluation.featured_rows(&results.curves);
+    let points = (rows.iter())
+        .filter_map(|row| {
+            Some(((row.text("model"), row.text("curve")), [row.number("x")?, row.number("y")?]))
+        })
+        .into_group_map();
+    let panel = |curve: &str, title: &str, axes: [&str; 2], chance: Option<[f64; 2]>| {
+        let mut layers = Vec::new();
+        for (index, model) in models.iter().enumerate() {
+            let Some(mut points) = points.get(&(model.name, curve)).cloned() else { continue };
+            match curve {
+                "roc" => points.insert(0, [0.0, 0.0]),
+                "calibration" => layers.push(Layer::Dots(points.clone(), series(index))),
+                _ => {}
+            }
+            layers.push(Layer::Line(points, series(index)));
+        }
+        if let Some([from, to]) = chance.filter(|_| !layers.is_empty()) {
+            layers.insert(0, Layer::Reference(vec![[0.0, from], [1.0, to]]));
+        }
+        let covers = vec![[0.0, 0.0], [1.0, 1.0]];
+        Panel { title: title.to_owned(), axes: axes.map(str::to_owned), covers, layers }
+    };
+    let case_share = models[0].headline.number("case_share").map(|share| [share; 2]);
+    let panels = [
+        panel("roc", "ROC", ["1 − specificity", "Sensitivity"], Some([0.0, 1.0])),
+        panel("precision-recall", "Precision and recall", ["Recall", "Precision"], case_share),
+        panel(
+            "calibration",
+            "Calibration",
+            ["Predicted probability", "Share of cases"],
+            Some([0.0, 1.0]),
+        ),
+    ];
+    let calibration = " Calibration pools the sites, in bins of equal size; its diagonal is ideal.";
+    let notes = format!(
+        "ROC and precision-recall curves are means over sites, and their dashed lines are chance.{}{}",
+        if panels[2].layers.is_empty() { "" } else { calibration },
+        evaluation.selection(models.len())
+    );
+    let legend: Vec<_> =
+        models.iter().enumerate().map(|(i, m)| (m.name.to_owned(), series(i))).collect();
+    let svg = plane::draw(&panels, 1.0, &legend);
+    page.figure(&[evaluation.name, "curves"], svg, "Performance across thresholds", &notes);
+}
+
+fn null(page: &mut Page, results: &Results, evaluation: &Evaluation) {
+    let metric = evaluation.metric;
+    let rows = results.null.matching(&[("test", "all"), ("evaluation", evaluation.name)]);
+    let nulls = rows
+        .iter()
+        .filter_map(|row| Some((row.text("model"), row.number(metric)?)))
+        .into_group_map();
+    let models = evaluation.featured();
+    let observed = models.iter().filter_map(|model| model.headline.number(metric));
+    let all =
+        models.iter().filter_map(|model| nulls.get(model.name)).flatten().copied().chain(observed);
+    let Some((low, high)) = all.minmax().into_option() else { return };
+    let Some(permutations) = nulls.values().map(Vec::len).max() else { return };
+    let bins = (2.0 * (permutations as f64).sqrt()).clamp(12.0, 40.0);
+    let width = ((high - low) / bins).max(1e-3);
+    let panels = models.iter().filter_map(|model| {
+        let counts =
+            nulls.get(model.name)?.iter().counts_by(|score| ((score - low) / width) as usize);
+        let bar = |(bin, count): (usize, usize)| [low + width * bin as f64, count as f64];
+        let p = model.headline.number("p_value").map(|p| format!(" ({})", p_statement(p)));
+        Some(Panel {
+            title: model.name.to_owned(),
+            axes: [
+                capitalised(evaluation.metric_name()) + &p.unwrap_or_default(),
+                "Permutations".to_owned(),
+            ],
+            covers: vec![[low, 0.0], [high + width, 5.0]],
+            layers: vec![
+                Layer::Bars(counts.into_iter().sorted().map(bar).collect(), width),
+                Layer::Observed(model.headline.number(metric)?),
+            ],
+        })
+    });
+    let notes = format!(
+        "Grey: the headline under {} of the labels within sites, with all tuning repeated. The \
+         line marks the observed score.{}",
+        counted(permutations, "permutation"),
+        evaluation.selection(models.len())
+    );
+    let svg = plane::draw(&panels.collect::<Vec<_>>(), 0.5, &[]);
+    page.figure(&[evaluation.name, "null"], svg, "Null distributions", &notes);
+}
+
+fn confusion(page: &mut Page, results: &Results, evaluation: &Evaluation) {
+    let header = [
+        "Model",
+        "Test",
+        "TP",
+        "FN",
+        "TN",
+        "FP",
+        "Accuracy",
+        "Precision",
+        "Recall",
+        "F1",
+        "Macro F1",
+        "Weighted F1",
+    ];
+    let by_set = evaluation.scheme == Scheme::Holdout;
+    let mut table = Table::new(2, header);
+    for row in evaluation.featured_rows(&results.confusion) {
+        if by_set || row.text("test") == "all" {
+            let counts = ["true_positives", "false_negatives", "true_negatives", "false_positives"];
+            let shares = ["accuracy", "precision", "recall", "f1", "macro_f1", "weighted_f1"];
+            let counts = counts.map(|column| count(row.number(column)));
+            let shares = shares.map(|column| fixed(row.number(column), 2));
+            let test = if by_set { row.text("test") } else { "" };
+            table.row(&[row.text("model"), test], counts.into_iter().chain(shares));
+        }
+    }
+    let notes = "True and false positives (TP, FP) and negatives (TN, FN), pooled over sites, with a \
+                 case as positive. A person tested several times counts once, in shares.";
+    page.table(&[evaluation.name, "confusion"], table, "Confusion matrices", notes);
+}
+
+fn folds(page: &mut Page, evaluation: &Evaluation) {
+    let header = [
+        "Model",
+        "Bal. acc., posterior",
+        "Pr(≤ 0.5)",
+        "Bal. acc., folds",
+        "AUC, folds",
+        "PR AUC",
+        "PR AUC, folds",
+    ];
+    let mut table = Table::new(1, header);
+    for model in evaluation.featured() {
+        let score = &model.headline;
+        let Some(folds) = score.number("folds") else { continue };
+        let over_folds = |measure: &str| {
+            let of = |summary| fixed(score.number(&format!("fold_{summary}_{measure}")), 2);
+            if folds > 1.0 { format!("{} / {}", of("mean"), of("median")) } else { String::new() }
+        };
+        let values = [
+            estimate(score.number("posterior_mean"), score.interval("posterior"), 2),
+            p_value(score.number("posterior_p")),
+            over_folds("balanced_accuracy"),
+            over_folds("auc"),
+            fixed(score.number("pr_auc"), 2),
+            over_folds("pr_auc"),
+        ];
+        table.row(&[model.name], values);
+    }
+    let notes = "The posterior (mean and 95% interval) takes predictions as independent, and so is too \
+                 narrow under cross-validation. Scores over folds are mean / median. PR AUC is \
+                 average precision.";
+    page.table(&[evaluation.name, "folds"], table, "Other summaries of performance", notes);
+}

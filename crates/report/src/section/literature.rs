@@ -1,0 +1,78 @@
+//! What each method is called in a paper, and where it was published.
+
+/// The words for a `kind` of the workflow or a statistic, and its reference.
+pub fn method(kind: &str) -> Option<(&'static str, Option<&'static str>)> {
+    let cited = CITED.iter().find(|entry| entry.0 == kind).map(|entry| (entry.1, Some(entry.2)));
+    cited.or_else(|| UNCITED.iter().find(|entry| entry.0 == kind).map(|entry| (entry.1, None)))
+}
+
+const UNCITED: &[(&str, &str)] = &[
+    ("table", "columns of a table"),
+    ("array", "a ready-made array of features"),
+    ("voxels", "voxel values"),
+    ("regions", "means over atlas regions"),
+    ("matrix", "a ready-made connectivity matrix"),
+    ("seed", "seed-based connectivity"),
+    ("connectivity", "connectivity between regions"),
+    ("residualize", "linear removal of covariates"),
+    ("standardize", "standardisation"),
+    ("robust-scale", "scaling by median and percentiles"),
+    ("pca", "principal component analysis"),
+    ("rank-sum", "a rank-sum filter"),
+    ("normalize-kernel", "kernel normalisation"),
+    ("downsample", "downsampling of the larger class"),
+    ("logistic", "L2-penalised logistic regression"),
+    ("ridge", "a ridge classifier"),
+    ("concatenate", "concatenation"),
+    ("kernel-sum", "a sum of normalised kernels"),
+    ("soft-vote", "a vote on probabilities"),
+    ("decision-vote", "a vote on decision values"),
+    ("binary-vote", "a vote on predicted classes"),
+    ("best", "choosing the best in the inner loop"),
+];
+
+#[rustfmt::skip]
+const CITED: &[(&str, &str, &str)] = &[
+    ("alff", "the amplitude of low-frequency fluctuations",
+     "Zang Y-F et al. (2007). Brain and Development 29, 83–91."),
+    ("falff", "the fractional amplitude of low-frequency fluctuations",
+     "Zou Q-H et al. (2008). Journal of Neuroscience Methods 172, 137–141."),
+    ("reho", "regional homogeneity",
+     "Zang Y et al. (2004). NeuroImage 22, 394–400."),
+    ("kl-similarity", "a network of Kullback–Leibler similarity between regions",
+     "Wang H, Jin X, Zhang Y, Wang J (2016). Brain and Behavior 6, e00448."),
+    ("tangent", "tangent-space connectivity",
+     "Varoquaux G et al. (2010). MICCAI 2010, 200–208."),
+    ("gaussian-process", "Gaussian-process removal of covariates",
+     "Kostro D et al. (2014). NeuroImage 98, 405–415."),
+    ("combat", "ComBat harmonisation",
+     "Johnson WE, Li C, Rabinovic A (2007). Biostatistics 8, 118–127."),
+    ("svm", "a support vector machine",
+     "Cortes C, Vapnik V (1995). Machine Learning 20, 273–297."),
+    ("sparse-logistic", "sparse logistic regression",
+     "Yamashita O et al. (2008). NeuroImage 42, 1414–1429."),
+    ("bagging", "bagged trees",
+     "Breiman L (1996). Machine Learning 24, 123–140."),
+    ("adaboost", "AdaBoost",
+     "Freund Y, Schapire RE (1997). Journal of Computer and System Sciences 55, 119–139."),
+    ("weird", "a weighted robust distance classifier",
+     "Guggenmos M, Schmack K, Sterzer P (2016). Pattern Recognition in Neuroimaging 2016."),
+    ("easy-mkl", "EasyMKL",
+     "Aiolli F, Donini M (2015). Neurocomputing 169, 215–224."),
+    ("stacking", "stacking",
+     "Wolpert DH (1992). Neural Networks 5, 241–259."),
+    ("bayes", "Bayesian optimisation",
+     "Jones DR, Schonlau M, Welch WJ (1998). Journal of Global Optimization 13, 455–492."),
+    ("permutation", "(b + 1) / (m + 1) for b of m permutations that scored as high",
+     "Phipson B, Smyth GK (2010). Statistical Applications in Genetics and Molecular Biology 9, 39."),
+    ("max-statistic", "the highest score of each permutation",
+     "Nichols TE, Holmes AP (2002). Human Brain Mapping 15, 1–25."),
+    ("wilson", "Wilson intervals",
+     "Wilson EB (1927). Journal of the American Statistical Association 22, 209–212."),
+    ("placement", "placement values",
+     "DeLong ER, DeLong DM, Clarke-Pearson DL (1988). Biometrics 44, 837–845."),
+    ("posterior", "the posterior of balanced accuracy",
+     "Brodersen KH et al. (2010). International Conference on Pattern Recognition, 3121–3124."),
+    ("pattern", "activation patterns",
+     "Haufe S et al. (2014). NeuroImage 87, 96–110."),
+];

@@ -1,0 +1,231 @@
+//! A methods section, written from the resolved workflow and the record of the run.
+
+use indexmap::{IndexMap, IndexSet};
+use itertools::Itertools;
+use serde_json::Value;
+
+use super::literature;
+use crate::evaluation::Evaluation;
+use crate::page::Page;
+use crate::results::{Results, entries, items};
+use crate::text::{counted, listed};
+
+/// Settings that say where data lie, or that a sentence gives in other words.
+const UNSAID: [&str; 9] = [
+    "kind",
+    "path",
+    "timeseries",
+    "confounds",
+    "labels",
+    "subjects",
+    "id",
+    "models",
+    "max_missing",
+];
+/// Settings that are on unless turned off, so that being off is worth saying.
+const USUALLY_ON: [&str; 3] = ["fisher", "empirical_bayes", "scale"];
+
+pub fn write(page: &mut Page, results: &Results, evaluations: &[Evaluation]) {
+    let workflow = results.workflow();
+    if workflow.is_null() {
+        return;
+    }
+    let evaluated: IndexSet<&str> =
+        evaluations.iter().flat_map(|e| &e.models).map(|m| m.name).collect();
+    let members =
+        evaluated.iter().flat_map(|&name| texts(&workflow["models"][name]["fusion"]["models"]));
+    let used: IndexSet<&str> = members.chain(evaluated.iter().copied()).collect();
+    let models: Vec<_> =
+        entries(&workflow["models"]).filter(|(name, _)| used.contains(name)).collect();
+
+    let mut author = Author::default();
+    page.paragraph(author.features(workflow, &models));
+    page.paragraph(author.models(workflow, &models));
+    for evaluation in evaluations {
+        let ran = texts(&results.run["evaluations"][evaluation.name]["description"]).join(" ");
+        let (name, metric) = (evaluation.name, evaluation.metric_name());
+        page.paragraph(format!("Evaluation `{name}` tuned and tested {metric}. {ran}"));
+    }
+    page.paragraph(author.statistics(results));
+    page.references(author.references.into_iter().collect());
+}
+
+fn texts(value: &Value) -> impl Iterator<Item = &str> {
+    items(value).iter().filter_map(Value::as_str)
+}
+
+fn names<'a>(names: impl IntoIterator<Item = &'a str>) -> String {
+    listed(names.into_iter().map(|name| format!("`{name}`")))
+}
+
+fn spelt(value: &Value) -> String {
+    match value {
+        Value::String(text) => text.clone(),
+        Value::Bool(is_on) => if *is_on { "yes" } else { "no" }.to_owned(),
+        Value::Array(values) => values.iter().map(spelt).join(", "),
+        Value::Object(_) => {
+            let given = entries(value).filter(|(_, value)| !value.is_null());
+            given.map(|(key, value)| format!("{key} {}", spelt(value))).join(" ")
+        }
+        Value::Number(number) => number.as_f64().unwrap_or_default().to_string(),
+        Value::Null => String::new(),
+    }
+}
+
+/// ` (key: value; key: value)`, for the settings that did something.
+fn settings(block: &Value) -> String {
+    let is_said = |&(key, value): &(&str, &Value)| match value {
+        _ if UNSAID.contains(&key) => false,
+        Value::Bool(true) => key != "use",
+        Value::Bool(false) => USUALLY_ON.contains(&key),
+        _ => !["", "0"].contains(&spelt(value).as_str()),
+    };
+    let said = entries(block).filter(is_said);
+    let said =
+        said.map(|(key, value)| format!("{}: {}", key.replace('_', " "), spelt(value))).join("; ");
+    if said.is_empty() { said } else { format!(" ({said})") }
+}
+
+/// Numbers its references in the order of their first citation.
+#[derive(Default)]
+struct Author {
+    references: IndexSet<&'static str>,
+}
+
+impl Author {
+    fn cite(&mut self, kind: &str) -> String {
+        match literature::method(kind) {
+            Some((words, Some(reference))) => {
+                format!("{words}\u{a0}[{}]", self.references.insert_full(reference).0 + 1)
+            }
+            Some((words, None)) => words.to_owned(),
+            None => format!("`{kind}`"),
+        }
+    }
+
+    /// A modality, step, learner or fusion rule, with its settings.
+    fn block(&mut self, block: &Value) -> String {
+        let kind = if block["measure"] == "tangent" { &block["measure"] } else { &block["kind"] };
+        self.cite(kind.as_str().unwrap_or_default()) + &settings(block)
+    }
+
+    fn features(&mut self, workflow: &Value, models: &[(&str, &Value)]) -> String {
+        let used: Vec<&str> =
+            models.iter().flat_map(|(_, model)| texts(&model["modality"])).collect();
+        let modalities: Vec<_> =
+            entries(&workflow["modalities"]).filter(|m| used.contains(&m.0)).collect();
+        let is_used = |run: &str| modalities.iter().any(|(_, modality)| modality["bold"] == run);
+        let runs = entries(&workflow["bolds"]).filter(|(name, _)| is_used(name));
+        let mut said: Vec<String> = runs
+            .map(|(name, run)| format!("The BOLD run `{name}` was cleaned{}.", settings(run)))
+            .collect();
+        for (name, modality) in modalities {
+            said.push(format!("The modality `{name}` was {}.", self.block(modality)));
+        }
+        let overriding: Vec<&str> = entries(&workflow["sites"]).map(|(site, _)| site).collect();
+        if !overriding.is_empty() {
+            said.push(format!(
+                "Settings that differed at {} are in `run.json`.",
+                names(overriding)
+            ));
+        }
+        said.join(" ")
+    }
+
+    fn recipe(&mut self, model: &Value) -> String {
+        let mut stages = Vec::new();
+        if !model["fusion"].is_null() {
+            let members = names(texts(&model["fusion"]["models"]));
+            stages.push(format!("{} of {members}", self.block(&model["fusion"])));
+        }
+        let steps = items(&model["steps"]).iter().filter(|step| step["use"] != false);
+        stages.extend(steps.map(|step| self.block(step)));
+        let learners: Vec<_> =
+            items(&model["learner"]).iter().map(|learner| self.block(learner)).collect();
+        match &learners[..] {
+            [] => {}
+            [only] => stages.push(only.clone()),
+            _ => stages.push(format!("the inner loop's choice among {}", listed(learners))),
+        }
+        let mut recipe = stages.join(", then ");
+        if model["search"] == "bayes" {
+            recipe += &format!(", tuned by {}", self.cite("bayes"));
+        }
+        if model["threshold"] == "none" {
+            recipe += ", at its own threshold";
+        }
+        recipe
+    }
+
+    fn models(&mut self, workflow: &Value, models: &[(&str, &Value)]) -> String {
+        let campaigns: Vec<_> = entries(&workflow["campaigns"]).collect();
+        let in_campaign = |name| {
+            campaigns.iter().any(|(own, members)| *own == name || texts(members).contains(&name))
+        };
+        let mut alike = IndexMap::<String, Vec<String>>::new();
+        for &(name, model) in models.iter().filter(|(name, _)| !in_campaign(*name)) {
+            let modalities: Vec<&str> = texts(&model["modality"]).collect();
+            let is_plain = modalities.is_empty() || modalities == [name];
+            let on = if is_plain { String::new() } else { format!(" (on {})", names(modalities)) };
+            alike.entry(self.recipe(model)).or_default().push(format!("`{name}`{on}"));
+        }
+        let sentence = |(recipe, names): (String, Vec<String>)| {
+            format!(
+                "The model{} {} used {recipe}.",
+                if names.len() > 1 { "s" } else { "" },
+                listed(names)
+            )
+        };
+        let mut said: Vec<String> = alike.into_iter().map(sentence).collect();
+        for (campaign, members) in &campaigns {
+            let members = models.iter().filter(|(name, _)| texts(members).contains(name));
+            let blocks = |key| members.clone().flat_map(move |(_, model)| items(&model[key]));
+            let kinds =
+                blocks("steps").chain(blocks("learner")).filter(|block| block["use"] != false);
+            let kinds = kinds.filter_map(|block| block["kind"].as_str()).unique();
+            said.push(format!(
+                "The campaign `{campaign}` compared {} on {}, built from {}.",
+                counted(members.clone().count(), "model"),
+                names(blocks("modality").filter_map(Value::as_str).unique()),
+                listed(kinds.map(|kind| self.cite(kind))),
+            ));
+        }
+        said.push(
+            "Every step was fitted anew on each outer and inner training set. Where several values \
+             are listed, the inner loop chose among them. Unless stated otherwise, the threshold was \
+             the midpoint of the two classes' mean out-of-fold decision values."
+                .to_owned(),
+        );
+        said.join(" ")
+    }
+
+    fn statistics(&mut self, results: &Results) -> String {
+        let mut said =
+            vec!["Each headline is the mean over the sites that have both classes.".to_owned()];
+        if results.metrics.rows().next().is_some() {
+            said.push(format!(
+                "Intervals are 95% {} at an effective sample size, from one observation for each \
+                 person ({} for AUC); under cross-validation the variance was doubled, since people \
+                 train each other's models. Beside them stands {}.",
+                self.cite("wilson"),
+                self.cite("placement"),
+                self.cite("posterior"),
+            ));
+        }
+        if results.null.rows().next().is_some() {
+            said.push(format!(
+                "Permutation p-values are {}, and are corrected across models by {}.",
+                self.cite("permutation"),
+                self.cite("max-statistic")
+            ));
+        }
+        if results.folder.join("weights/index.tsv").exists() {
+            said.push(format!(
+                "Linear weights were carried back through the steps, and turned into {}.",
+                self.cite("pattern")
+            ));
+        }
+        said.push(format!("The seed was {}.", results.workflow()["seed"]));
+        said.join(" ")
+    }
+}
