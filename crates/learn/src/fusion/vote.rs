@@ -3,6 +3,8 @@
 //! A box of weights can be no better than the worth of the subjects who are each classified rightly
 //! somewhere in it. Boxes are halved until that bound falls below the best combination so far.
 
+use std::iter::zip;
+
 use itertools::Itertools;
 use ndarray::ArrayView2;
 use pulp::Simd;
@@ -25,6 +27,7 @@ pub fn search(values: ArrayView2<f64>, labels: &[bool], worth: &[f64], grid: &[f
 }
 
 /// The subjects whose vote is still open in some box, in padded rows.
+#[derive(Clone)]
 struct Open {
     stride: usize,
     /// The part of a row that is in use, in whole vectors.
@@ -36,16 +39,23 @@ struct Open {
     settled: f64,
 }
 
-/// A box that waits its turn: its parent's, with one member's range narrowed.
+/// What happens to the boxes at one depth. Every box is cut in the same order.
+#[derive(Clone, Copy)]
+struct Cut {
+    member: usize,
+    /// The place in [`Search::ranges`] of that member's range so far.
+    range: usize,
+    /// Which of [`Search::open`] the margins follow.
+    open: usize,
+}
+
+/// A box that is still to be searched: its parent's, with one member's range narrowed.
 #[derive(Clone, Copy)]
 struct Half {
     depth: usize,
-    member: usize,
     range: [usize; 2],
-    /// The row of [`Search::margins`].
+    /// Its row of [`Search::margins`].
     row: usize,
-    /// Which of [`Search::open`] its margins follow.
-    open: usize,
     bound: f64,
 }
 
@@ -53,21 +63,22 @@ struct Search {
     members: usize,
     /// The grid's distinct weights, ascending, each with its first place in the grid.
     levels: Vec<(f64, usize)>,
-    /// How much each member's weight moves the sums.
-    sway: Vec<f64>,
-    /// For each depth, each member's lowest and highest level.
+    cuts: Vec<Cut>,
+    /// Lowest and highest levels: the whole range, then what each cut down to the present box kept.
     ranges: Vec<[usize; 2]>,
+    /// For each depth and member, its place in `ranges`.
+    places: Vec<usize>,
     /// Two rows for each depth: each open subject's largest signed sum within a box.
     margins: Aligned<f64>,
     open: Vec<Open>,
+    kept: Vec<usize>,
     slack: f64,
     best: Vec<usize>,
     best_worth: f64,
 }
 
-/// Settled subjects are dropped at every this many depths, while enough work remains to repay it.
-const SIFT_EVERY: usize = 3;
-const SIFT_ABOVE_COMBINATIONS: f64 = 128.0;
+/// Settled subjects are dropped at these many cuts from the end, where the work below repays it.
+const SIFTS: [usize; 3] = [11, 15, 19];
 
 impl Search {
     fn new(values: ArrayView2<f64>, labels: &[bool], worth: &[f64], grid: &[f64]) -> Self {
@@ -77,19 +88,21 @@ impl Search {
             .dedup_by(|a, b| a.0 == b.0)
             .collect();
         let (least, most) = (levels[0].0, levels[levels.len() - 1].0);
-        let depths = members * levels.len().next_power_of_two().ilog2() as usize + 1;
+        let depths = members * levels.len().next_power_of_two().ilog2() as usize;
         let stride = padded(subjects.max(1));
-        let mut open: Vec<Open> = (0..=depths / SIFT_EVERY)
-            .map(|_| Open {
+        let zeros = |rows: usize| Aligned::zeros(rows * stride);
+        let mut open = vec![
+            Open {
                 stride,
                 width: stride,
-                values: Aligned::zeros(members * stride),
-                worth: Aligned::zeros(stride),
-                settled: 0.0,
-            })
-            .collect();
-        let mut margins = Aligned::zeros(2 * depths * stride);
-        let mut sway = vec![f64::MIN_POSITIVE; members];
+                values: zeros(members),
+                worth: zeros(1),
+                settled: 0.0
+            };
+            1 + SIFTS.len()
+        ];
+        let mut margins = zeros(2 * depths + 2);
+        let mut sway = vec![0.0; members];
         open[0].worth[..subjects].copy_from_slice(worth);
         for (subject, (votes, &case)) in values.columns().into_iter().zip(labels).enumerate() {
             let size = votes.iter().map(|vote| vote.abs()).sum::<f64>() + 1e-200;
@@ -102,13 +115,16 @@ impl Search {
                 sway[member] += vote.abs() / size;
             }
         }
+        let (cuts, places) = schedule(&sway, levels.len(), depths);
         Self {
             members,
-            ranges: vec![[0, levels.len() - 1]; (depths + 1) * members],
+            ranges: vec![[0, levels.len() - 1]; depths + 1],
             levels,
-            sway,
+            cuts,
+            places,
             margins,
             open,
+            kept: vec![0; stride],
             slack: ROUNDING * worth.iter().sum::<f64>(),
             best: vec![0; members],
             best_worth: f64::NEG_INFINITY,
@@ -117,89 +133,71 @@ impl Search {
 
     #[inline(always)]
     fn run<S: Simd>(&mut self, simd: S) {
-        let Some(&range) = self.ranges.first() else { return };
-        let mut waiting = Vec::new();
-        waiting.push(Half { depth: 0, member: 0, range, row: 0, open: 0, bound: f64::MAX });
+        let mut waiting = vec![Half { depth: 0, range: self.ranges[0], row: 0, bound: f64::MAX }];
         while let Some(mut half) = waiting.pop() {
-            if half.bound < self.best_worth - self.slack {
-                continue;
-            }
-            let (parent, own) = self.ranges[half.depth * self.members..].split_at_mut(self.members);
-            own.iter_mut().zip(parent).for_each(|(own, parent)| *own = *parent);
-            own[half.member] = half.range;
-            if half.bound <= self.best_worth + self.slack
-                && self.first_entries(half.depth).ge(self.best.iter().copied())
-            {
-                continue;
-            }
-            let Some(member) = self.widest(half.depth) else {
-                if self.ranges(half.depth).iter().any(|range| self.levels[range[0]].0 != 0.0) {
-                    (self.best, self.best_worth) =
-                        (self.first_entries(half.depth).collect(), half.bound);
+            while half.bound >= self.best_worth - self.slack {
+                self.ranges[half.depth] = half.range;
+                if half.bound <= self.best_worth + self.slack
+                    && self.first_entries(half.depth).ge(self.best.iter().copied())
+                {
+                    break;
                 }
-                continue;
-            };
-            if half.depth % SIFT_EVERY == 0 && half.depth > 0 && self.repays_sifting(half) {
-                self.sift(half);
-                half.open += 1;
-            }
-            let [low, high] = self.halve(simd, half, member);
-            let floor = self.best_worth - self.slack;
-            for half in if high.bound > low.bound { [low, high] } else { [high, low] } {
-                if half.bound >= floor {
-                    waiting.push(half);
+                let Some(&cut) = self.cuts.get(half.depth) else {
+                    self.accept(half);
+                    break;
+                };
+                if half.depth > 0 && cut.open != self.cuts[half.depth - 1].open {
+                    self.sift(half, cut.open);
                 }
+                let range = self.ranges[cut.range];
+                if range[0] == range[1] {
+                    half = Half { depth: half.depth + 1, range, ..half };
+                    continue;
+                }
+                let halves = self.halve(simd, half, cut);
+                let better = usize::from(halves[1].bound > halves[0].bound);
+                waiting.push(halves[1 - better]);
+                half = halves[better];
             }
         }
     }
 
+    /// Each member's range in the present box at this depth.
     #[inline(always)]
-    fn ranges(&self, depth: usize) -> &[[usize; 2]] {
-        &self.ranges[(depth + 1) * self.members..][..self.members]
+    fn ranges(&self, depth: usize) -> impl Iterator<Item = [usize; 2]> {
+        self.places[depth * self.members..][..self.members].iter().map(|&place| self.ranges[place])
     }
 
     /// The grid entries of the box's first combination.
     #[inline(always)]
     fn first_entries(&self, depth: usize) -> impl Iterator<Item = usize> {
-        self.ranges(depth).iter().map(|&[low, high]| {
+        self.ranges(depth).map(|[low, high]| {
             self.levels[low..=high].iter().fold(usize::MAX, |first, level| first.min(level.1))
         })
     }
 
-    /// The member whose range loosens the bound most; none if the box is one combination.
-    #[inline(always)]
-    fn widest(&self, depth: usize) -> Option<usize> {
-        let (mut widest, mut most) = (None, 0.0);
-        for (member, (&[low, high], sway)) in self.ranges(depth).iter().zip(&self.sway).enumerate()
-        {
-            let looseness = (self.levels[high].0 - self.levels[low].0) * sway;
-            if looseness > most {
-                (widest, most) = (Some(member), looseness);
-            }
+    fn accept(&mut self, single: Half) {
+        if self.ranges(single.depth).any(|[level, _]| self.levels[level].0 != 0.0) {
+            self.best = self.first_entries(single.depth).collect();
+            self.best_worth = single.bound;
         }
-        widest
     }
 
+    /// Copies to list `open` the subjects who are right in some of the box but not in all.
     #[inline(always)]
-    fn repays_sifting(&self, half: Half) -> bool {
-        let counts = self.ranges(half.depth).iter().map(|[low, high]| (high - low + 1) as f64);
-        self.open[half.open].width > 24 && counts.product::<f64>() > SIFT_ABOVE_COMBINATIONS
-    }
-
-    /// Copies to the next list the subjects who are right in some of the box but not in all.
-    #[inline(always)]
-    fn sift(&mut self, half: Half) {
-        let ranges = &self.ranges[(half.depth + 1) * self.members..][..self.members];
-        let [from, to] = self.open.get_disjoint_mut([half.open, half.open + 1]).expect("two lists");
+    fn sift(&mut self, half: Half, open: usize) {
+        let places = &self.places[half.depth * self.members..][..self.members];
+        let [from, to] = self.open.get_disjoint_mut([open - 1, open]).expect("two lists");
         let (stride, width) = (from.stride, from.width);
         let margins = &mut self.margins[half.row * stride..][..width];
         let smallest = &mut to.worth[..width];
         smallest.copy_from_slice(margins);
-        for (values, &[low, high]) in from.values.chunks_exact(stride).zip(ranges) {
+        for (values, &place) in from.values.chunks_exact(stride).zip(places) {
+            let [low, high] = self.ranges[place];
             let span = self.levels[high].0 - self.levels[low].0;
             smallest.iter_mut().zip(values).for_each(|(sum, value)| *sum -= span * value.abs());
         }
-        let (mut kept, mut count, mut settled) = (vec![0; width], 0, from.settled);
+        let (kept, mut count, mut settled) = (&mut self.kept[..], 0, from.settled);
         for (subject, (&largest, &smallest, &worth)) in
             itertools::izip!(&*margins, &*smallest, &*from.worth).enumerate()
         {
@@ -217,44 +215,68 @@ impl Search {
         }
     }
 
-    /// The lower and upper halves of a box along one member, with their bounds.
+    /// The lower and upper halves of a box, with their bounds.
     #[inline(always)]
-    fn halve<S: Simd>(&mut self, simd: S, half: Half, member: usize) -> [Half; 2] {
-        let [low, high] = self.ranges(half.depth)[member];
+    fn halve<S: Simd>(&mut self, simd: S, half: Half, cut: Cut) -> [Half; 2] {
+        let [low, high] = self.ranges[cut.range];
         let middle = low.midpoint(high);
         let lowered = simd.splat_f64s(self.levels[middle].0 - self.levels[high].0);
         let raised = simd.splat_f64s(self.levels[middle + 1].0 - self.levels[low].0);
-        let (open, depth) = (&self.open[half.open], half.depth + 1);
+        let (open, depth) = (&self.open[cut.open], half.depth + 1);
         let (earlier, rows) = self.margins.split_at_mut(2 * depth * open.stride);
         let (lower, upper) = rows.split_at_mut(open.stride);
         let zero = simd.splat_f64s(0.0);
         let mut bounds = [zero; 2];
-        for (&margin, &value, &worth, lower, upper) in itertools::izip!(
-            S::as_simd_f64s(&earlier[half.row * open.stride..][..open.width]).0,
-            S::as_simd_f64s(&open.values[member * open.stride..]).0,
-            S::as_simd_f64s(&open.worth).0,
-            S::as_mut_simd_f64s(lower).0,
-            S::as_mut_simd_f64s(upper).0,
+        for ((&margin, (&value, &worth)), (lower, upper)) in zip(
+            zip(
+                S::as_simd_f64s(&earlier[half.row * open.stride..][..open.width]).0,
+                zip(
+                    S::as_simd_f64s(&open.values[cut.member * open.stride..]).0,
+                    S::as_simd_f64s(&open.worth).0,
+                ),
+            ),
+            zip(S::as_mut_simd_f64s(lower).0, S::as_mut_simd_f64s(upper).0),
         ) {
             *lower = simd.mul_add_e_f64s(lowered, simd.max_f64s(value, zero), margin);
             *upper = simd.mul_add_e_f64s(raised, simd.min_f64s(value, zero), margin);
             for (bound, margin) in bounds.iter_mut().zip([*lower, *upper]) {
-                let gain = simd.select_f64s(simd.greater_than_f64s(margin, zero), worth, zero);
-                *bound = simd.add_f64s(*bound, gain);
+                let right = simd.greater_than_f64s(margin, zero);
+                *bound = simd.select_f64s(right, simd.add_f64s(*bound, worth), *bound);
             }
         }
         let (lower, upper) = (simd.reduce_sum_f64s(bounds[0]), simd.reduce_sum_f64s(bounds[1]));
-        let child = Half { depth, member, row: 2 * depth, ..half };
         [
-            Half { range: [low, middle], bound: open.settled + lower, ..child },
+            Half { depth, range: [low, middle], row: 2 * depth, bound: open.settled + lower },
             Half {
+                depth,
                 range: [middle + 1, high],
+                row: 2 * depth + 1,
                 bound: open.settled + upper,
-                row: child.row + 1,
-                ..child
             },
         ]
     }
+}
+
+/// The cuts, each of the member whose range then loosens the bound most, and [`Search::places`].
+/// `sway` is how much each member's weight moves the sums.
+fn schedule(sway: &[f64], levels: usize, depths: usize) -> (Vec<Cut>, Vec<usize>) {
+    let mut sizes = vec![levels; sway.len()];
+    let mut places = vec![0; sway.len()];
+    let mut cuts: Vec<Cut> = Vec::new();
+    for depth in 0..depths {
+        let looseness = |member: usize| (sizes[member] - 1) as f64 * sway[member];
+        let member = (0..sway.len())
+            .filter(|&member| sizes[member] > 1)
+            .min_by(|&a, &b| looseness(b).total_cmp(&looseness(a)))
+            .expect("a range is left to cut");
+        let sifts = usize::from(SIFTS.contains(&(depths - depth)));
+        let open = cuts.last().map_or(0, |last| last.open + sifts);
+        cuts.push(Cut { member, range: places[depth * sway.len() + member], open });
+        sizes[member] = sizes[member].div_ceil(2);
+        places.extend_from_within(depth * sway.len()..);
+        places[(depth + 1) * sway.len() + member] = depth + 1;
+    }
+    (cuts, places)
 }
 
 #[cfg(test)]

@@ -26,10 +26,17 @@ macro_rules! vectorised {
         }
     };
     (@with $simd:ident, $body:expr) => {
-        pulp::Simd::vectorize($simd, #[inline(always)] || $body)
+        $crate::learner::simd::enter($simd, #[inline(always)] || $body)
     };
 }
 pub(crate) use vectorised;
+
+/// The bound makes a closure `FnOnce`. One that is inferred to be `FnMut` is called through a shim
+/// that may not be inlined, and then runs ten times slower.
+#[inline(always)]
+pub fn enter<T>(simd: impl Simd, work: impl FnOnce() -> T) -> T {
+    simd.vectorize(work)
+}
 
 /// The length, in whole vectors of any instruction set, that holds `len` numbers.
 pub fn padded(len: usize) -> usize {
@@ -108,15 +115,27 @@ pub fn exp(x: f64) -> f64 {
     const ROUND: f64 = 6_755_399_441_055_744.0;
     const LN_2_HIGH: f64 = 0.693_147_180_369_123_8;
     const LN_2_LOW: f64 = 1.908_214_929_270_587_7e-10;
+    const FACTORIALS: [f64; 12] = [
+        479_001_600.,
+        39_916_800.,
+        3_628_800.,
+        362_880.,
+        40_320.,
+        5040.,
+        720.,
+        120.,
+        24.,
+        6.,
+        2.,
+        1.,
+    ];
     let x = x.clamp(-700.0, 700.0);
     let shifted = x * std::f64::consts::LOG2_E + ROUND;
     let power = shifted - ROUND;
     let rest = x - power * LN_2_HIGH - power * LN_2_LOW;
     let mut series = 0.0;
-    let mut factorial = 479_001_600.0;
-    for term in (1..=12).rev() {
+    for factorial in FACTORIALS {
         series = (series + 1.0 / factorial) * rest;
-        factorial /= f64::from(term);
     }
     (1.0 + series) * f64::from_bits(shifted.to_bits().wrapping_add(1023) << 52)
 }

@@ -10,6 +10,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::setting::{self, Problem, sign};
+use super::simd::exp;
 use super::{Family, Fitted, Input, Job, platt};
 use crate::hyper::{Axis, Hyper, Tunable};
 use crate::linalg::{self, Cholesky};
@@ -75,22 +76,34 @@ impl Design {
         let mut features: Vec<usize> = (0..rows.nrows()).collect();
         let mut precisions = Array1::ones(features.len());
         let mut weights = Array1::zeros(features.len());
-        let mut spreads = Array1::from_elem(labels.len(), 2.0);
+        let mut curvatures = Array1::from_elem(labels.len(), curvature(4.0));
         let mut solved = true;
         for _ in 0..rounds {
-            // 2λ, which tends to ¼ as ξ vanishes.
-            let curvatures = spreads.mapv(|xi: f64| (xi / 2.0).tanh() / (2.0 * xi));
             let update =
                 if features.len() > labels.len() { among_subjects } else { among_features };
             let Some(posterior) = update(rows.view(), &precisions, &curvatures, &halves) else {
                 solved = false;
                 break;
             };
-            let mut outputs = Array1::zeros(labels.len());
-            for (row, &weight) in rows.outer_iter().zip(&posterior.weights) {
-                outputs.scaled_add(weight, &row);
-            }
-            spreads = (&outputs * &outputs + &posterior.variances).mapv(|x| x.max(1e-16).sqrt());
+            let mut outputs = vec![0.0; labels.len()];
+            linalg::vectorised(
+                #[inline(always)]
+                || {
+                    for (row, weight) in
+                        entries(&rows).chunks_exact(labels.len()).zip(&posterior.weights)
+                    {
+                        outputs
+                            .iter_mut()
+                            .zip(row)
+                            .for_each(|(output, value)| *output += weight * value);
+                    }
+                    for (output, variance) in outputs.iter_mut().zip(entries(&posterior.variances))
+                    {
+                        *output = curvature(*output * *output + variance);
+                    }
+                },
+            );
+            curvatures = outputs.into();
             let next = &posterior.determined / (&posterior.weights * &posterior.weights);
             let settled = Zip::from(&next).and(&precisions).all(|a, b| (a - b).abs() < SETTLED * b);
             (precisions, weights) = (next, posterior.weights);
@@ -122,6 +135,18 @@ impl Design {
         }
         Fitted::Linear { weights, intercept }
     }
+}
+
+/// `2λ` from `ξ²`. It tends to ¼ as `ξ` vanishes.
+#[inline(always)]
+fn curvature(square: f64) -> f64 {
+    let xi = square.max(1e-10).sqrt();
+    let decay = exp(-xi);
+    (1.0 - decay) / ((1.0 + decay) * 2.0 * xi)
+}
+
+fn entries<D: ndarray::Dimension>(array: &ndarray::Array<f64, D>) -> &[f64] {
+    array.as_slice().expect("in row order")
 }
 
 /// A round by a system of features × features.

@@ -72,9 +72,12 @@ impl ActiveSet {
             (self.rise[member], self.fall[member]) = (BARRED, BARRED);
         }
         let mut converged = false;
-        for _ in 0..1000 + 100 * kernel.train {
+        for step in 0..1000 + 100 * kernel.train {
             let noise =
                 4.0 * f64::EPSILON * rounding * dot(simd, &self.settled, &self.settled).sqrt();
+            if noise > WORST_ROUNDING && step > 5 * kernel.train {
+                break;
+            }
             let tolerance = (TOLERANCE * coefficients.c.min(1.0)).max(noise).max(1e-15);
             let members = &self.face.members;
             let intercept = members.iter().map(|&member| self.residuals[member]).sum::<f64>()

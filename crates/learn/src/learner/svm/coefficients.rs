@@ -73,12 +73,21 @@ impl Coefficients {
     #[inline(always)]
     pub fn hard_margin(&self) -> bool {
         let limits = self.lower.iter().zip(&self.upper).map(|(lower, upper)| upper - lower);
-        self.values.iter().zip(limits).all(|(value, limit)| value.abs() < limit * (1.0 - AT_BOUND))
+        let held =
+            |(value, limit): (&f64, f64)| usize::from(value.abs() >= limit * (1.0 - AT_BOUND));
+        self.values.iter().zip(limits).map(held).sum::<usize>() == 0
     }
 
     #[inline(always)]
     pub fn is_free(&self, i: usize) -> bool {
         self.lower[i] < self.values[i] && self.values[i] < self.upper[i]
+    }
+
+    #[inline(always)]
+    pub fn free(&self) -> usize {
+        itertools::izip!(&self.lower, &*self.values, &self.upper)
+            .map(|(lower, value, upper)| usize::from((lower < value) & (value < upper)))
+            .sum()
     }
 
     /// The mean of `y - Kβ` over free coefficients, or else the middle of the feasible interval.

@@ -10,6 +10,8 @@ use crate::learner::simd::{dot, vectorised};
 
 /// SMO's largest gap, for C ≥ 1. Below that the decision values shrink with C, and so does this.
 const TOLERANCE: f64 = 1e-3;
+/// How much smaller the gap must be on a problem that is not well conditioned.
+const TIGHTENING: f64 = 20.0;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Stage {
@@ -31,6 +33,7 @@ pub(super) struct Path<'a> {
     /// The error in a residual, for each unit of `‖β‖` and of machine precision.
     rounding: f64,
     start: Start,
+    tolerance: f64,
     pub intercept: f64,
     pub converged: bool,
 }
@@ -54,6 +57,7 @@ impl<'a> Path<'a> {
             stage: Stage::Start,
             rounding: kernel.diagonal.iter().fold(1.0, |most: f64, &d| most.max(d)).sqrt(),
             start: Start::default(),
+            tolerance: TOLERANCE,
             intercept: 0.0,
             converged: true,
         }
@@ -138,21 +142,27 @@ impl<'a> Path<'a> {
         coefficients.rescale(factor, c);
         self.smo.begin(coefficients, factor * output_scale, self.intercept);
 
-        let tolerance = TOLERANCE * c.min(1.0);
+        let mut tolerance = self.tolerance * c.min(1.0);
+        let (most_rounding, tight) = (tolerance / 3.0, tolerance / TIGHTENING);
         let mut steps = 0;
         loop {
             let round = 2 * kernel.train;
-            let done = self.smo.descend(simd, coefficients, tolerance as f32, round);
+            let taken = self.smo.descend(simd, coefficients, tolerance as f32, round);
+            steps += taken.unwrap_or(round);
             let size = dot(simd, &coefficients.values, &coefficients.values).sqrt();
-            if f64::from(f32::EPSILON) * self.rounding * size > tolerance {
+            if f64::from(f32::EPSILON) * self.rounding * size > most_rounding {
                 break;
-            } else if done {
-                (self.stage, self.intercept) = (Stage::Smo, self.smo.intercept(coefficients));
-                return;
             }
-            steps += round;
-            let free = (0..kernel.train).filter(|&i| coefficients.is_free(i)).count();
-            if steps >= patience(kernel.train, free) {
+            let free = coefficients.free();
+            if taken.is_some() {
+                // A small gap means a small error only where the problem is well conditioned, and
+                // the sign of that is many free coefficients, each settled in a few steps.
+                if tolerance == tight || (3 * free > kernel.train && steps < 3 * free) {
+                    (self.stage, self.intercept) = (Stage::Smo, self.smo.intercept(coefficients));
+                    return;
+                }
+                tolerance = tight;
+            } else if steps >= patience(kernel.train, free) {
                 break;
             }
         }
@@ -166,4 +176,61 @@ impl<'a> Path<'a> {
 fn patience(train: usize, free: usize) -> usize {
     let cycles_per_step = 100 + train / 3;
     4 * train + free * free * (free + 400) / 4 / cycles_per_step
+}
+
+#[cfg(test)]
+mod tests {
+    use ndarray::Array1;
+
+    use super::*;
+    use crate::gram::Gram;
+    use crate::learner::tests::{distance, noise};
+    use crate::learner::{ClassWeight, Kernel};
+
+    /// The largest violation of the optimality conditions, from the coefficients alone.
+    fn gap(solver: &Path) -> f64 {
+        let Coefficients { values, targets, lower, upper, .. } = &solver.coefficients;
+        let margin = |i: usize| {
+            targets[i] - dot(pulp::Scalar::new(), solver.kernel.row(i), values) - solver.intercept
+        };
+        let rising = (0..targets.len()).filter(|&i| values[i] < upper[i]).map(margin);
+        let falling = (0..targets.len()).filter(|&i| values[i] > lower[i]).map(|i| -margin(i));
+        let size = values.iter().map(|value| value.abs()).sum::<f64>();
+        rising.chain(falling).fold(values.iter().sum::<f64>().abs() / size, f64::max)
+    }
+
+    #[test]
+    fn paths_stay_near_the_exact_solution_whatever_the_rank_scale_and_balance() {
+        let shapes =
+            itertools::iproduct!([12, 45, 130], [1, 4, 30, 120, 500], [0.0, 0.5, 2.0], 0..4);
+        for (seed, (train, width, decay, variant)) in (0..).zip(shapes) {
+            let scales: Array1<f64> = (1..=width).map(|j| (j as f64).powf(-decay)).collect();
+            let mut features = noise(train + 20, width, seed) * scales;
+            let labels: Vec<bool> = (0..train).map(|i| i % (2 + seed as usize % 3) == 0).collect();
+            for (value, _) in features.column_mut(0).iter_mut().zip(&labels).filter(|pair| *pair.1)
+            {
+                *value += (seed % 5) as f64;
+            }
+            let kernel = if variant < 2 { Kernel::Linear } else { Kernel::Rbf { gamma: 0.02 } };
+            let kernel = Centred::new(kernel, &Gram::of(features.view(), train), train);
+            let weights = [ClassWeight::Balanced, ClassWeight::None][variant % 2].of(&labels);
+            let (mut quick, mut exact) = (Path::new(&kernel), Path::new(&kernel));
+            exact.tolerance = 1e-12;
+            quick.restart(&labels, weights);
+            for c in [1e-4, 0.01, 0.1, 1.0, 10.0, 1e2, 1e3, 1e5] {
+                exact.restart(&labels, weights);
+                let [found, expected] = [&mut quick, &mut exact].map(|solver| {
+                    solver.advance(c);
+                    let mut values = [0.0; 20];
+                    let (coefficients, intercept) = (solver.coefficients(), solver.intercept);
+                    kernel.score(pulp::Scalar::new(), coefficients, intercept, &mut values);
+                    assert!(solver.converged, "seed {seed}, C {c}");
+                    values
+                });
+                assert!(gap(&exact) < 1e-5, "seed {seed}, C {c}: gap {}", gap(&exact));
+                let error = distance(&found, &expected);
+                assert!(error < 4e-3, "seed {seed}, C {c}: off by {error}");
+            }
+        }
+    }
 }

@@ -78,7 +78,8 @@ impl Smo {
         }
     }
 
-    /// Takes at most `steps` steps. Returns whether the largest gap has fallen below `tolerance`.
+    /// Takes at most `steps` steps. Returns how many it took, if the largest gap fell below
+    /// `tolerance`.
     #[inline(always)]
     pub fn descend<S: Simd>(
         &mut self,
@@ -86,22 +87,22 @@ impl Smo {
         coefficients: &mut Coefficients,
         tolerance: f32,
         steps: usize,
-    ) -> bool {
+    ) -> Option<usize> {
         let stride = self.stride;
         let (kernel, diagonal) = (&*self.kernel, &*self.diagonal);
         let (residuals, rise, fall) = (&mut *self.residuals, &mut *self.rise, &mut *self.fall);
         let search = Search { simd, positions: &self.positions };
         let row = |i: usize| &kernel[i * stride..][..stride];
         let mut i = search.advance(residuals, rise, [row(0); 2], 0.0, 0.0);
-        for _ in 0..steps {
+        for taken in 0..steps {
             let top = residuals[i];
             let j = search.partner(residuals, fall, diagonal, row(i), i);
             let gap = top - (residuals[j] + fall[j]);
             if gap < tolerance {
                 if top - search.lowest(residuals, fall) < tolerance {
-                    return true;
+                    return Some(taken);
                 } else if gap <= 0.0 {
-                    return false;
+                    return None;
                 }
             }
             let curvature = (diagonal[i] + diagonal[j] - 2.0 * row(i)[j]).max(LEAST_CURVATURE);
@@ -116,7 +117,7 @@ impl Smo {
             self.shift += f64::from(top);
             i = search.advance(residuals, rise, [row(i), row(j)], step as f32, top);
         }
-        false
+        None
     }
 
     #[inline(always)]
