@@ -3,7 +3,7 @@
 mod abide;
 mod caching;
 mod calibration;
-mod cohort;
+pub mod cohort;
 mod contract;
 mod fusion;
 mod pitfalls;

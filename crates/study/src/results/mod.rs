@@ -15,6 +15,7 @@ use orchestrator_workflow::cohort::Cohort;
 use crate::evaluate::{Trial, Tuned};
 use crate::outcome::Outcome;
 use choices::Selected;
+pub use scoring::split_name;
 pub use summary::summary;
 
 /// The version of the results folder's format.
