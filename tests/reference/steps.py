@@ -18,6 +18,7 @@ from sklearn.covariance import EmpiricalCovariance
 from sklearn.decomposition import PCA
 from sklearn.linear_model import LinearRegression
 from sklearn.preprocessing import RobustScaler, StandardScaler, normalize
+from sklearn.svm import SVC
 
 Matrix = NDArray[np.float64]
 Mask = NDArray[np.bool_]
@@ -33,16 +34,10 @@ def cohort() -> tuple[pd.DataFrame, Matrix]:
     age, sex = rng.integers(18, 70, SUBJECTS), rng.integers(0, 2, SUBJECTS)
     case = rng.random(SUBJECTS) < 0.4
     terms = np.column_stack([age / 30, 2 * np.sin(age / 7), sex, case])
-    x = (
-        terms @ rng.normal(size=(4, FEATURES))
-        + 10
-        + rng.normal(size=(3, FEATURES))[site]
-    )
+    x = terms @ rng.normal(size=(4, FEATURES)) + 10 + rng.normal(size=(3, FEATURES))[site]
     x += rng.normal(size=x.shape) * rng.uniform(0.5, 1.5, (3, FEATURES))[site]
     x[:, 0] = x[:, 0].round()
-    return pd.DataFrame({"site": site, "age": age, "sex": sex, "case": case}), x.round(
-        3
-    )
+    return pd.DataFrame({"site": site, "age": age, "sex": sex, "case": case}), x.round(3)
 
 
 def residuals(design: Matrix, x: Matrix, fit: Mask) -> Matrix:
@@ -58,9 +53,7 @@ def combat(people: pd.DataFrame, x: Matrix, fit: Mask, eb: bool = True) -> Matri
     return out
 
 
-def combat_formulas(
-    people: pd.DataFrame, x: Matrix, fit: Mask, reference: int | None
-) -> Matrix:
+def combat_formulas(people: pd.DataFrame, x: Matrix, fit: Mask, reference: int | None) -> Matrix:
     """With a reference site, or else for means only: neuroHarmonize offers neither."""
     sites, kept = np.eye(3)[people.site], people[["age", "sex"]].to_numpy(float)
     design = np.column_stack([sites, kept])
@@ -100,13 +93,9 @@ def gaussian_process(covariates: Matrix, x: Matrix, fit: Mask) -> Matrix:
 
     def deviance(logs: Matrix) -> float:
         k = kernels(logs)[1]
-        return float(
-            x.shape[1] * np.linalg.slogdet(k)[1] + (y * np.linalg.solve(k, y)).sum()
-        )
+        return float(x.shape[1] * np.linalg.slogdet(k)[1] + (y * np.linalg.solve(k, y)).sum())
 
-    best = optimize.minimize(
-        deviance, [0, 0, -1, 0], method="L-BFGS-B", bounds=[(-15, 8)] * 4
-    )
+    best = optimize.minimize(deviance, [0, 0, -1, 0], method="L-BFGS-B", bounds=[(-15, 8)] * 4)
     cross, k = kernels(best.x)
     left = x - cross @ contrasts @ np.linalg.solve(k, y)
     return np.asarray(left - left[fit].mean(0))
@@ -190,14 +179,31 @@ def steps(people: pd.DataFrame, x: Matrix) -> list[dict[str, Any]]:
     ]
 
 
+def weights(people: pd.DataFrame, x: Matrix) -> dict[str, Any]:
+    """A linear SVM on everyone after four steps, carried back through them."""
+    case, everyone = people.case.to_numpy(), np.ones(SUBJECTS, bool)
+    left = residuals(people[["age", "sex"]].to_numpy(float), x, everyone)
+    scaler = StandardScaler().fit(left)
+    kept = np.argsort(stats.mannwhitneyu(left[case], left[~case]).pvalue)[:6]
+    pca = PCA(4).fit(scaler.transform(left)[:, kept])
+    scores = pca.transform(scaler.transform(left)[:, kept])
+    svm = SVC(kernel="linear", C=0.3, tol=1e-9).fit(scores, case)
+    scaled = np.zeros(FEATURES)
+    scaled[kept] = svm.coef_[0] @ pca.components_
+    decisions = svm.decision_function(scores)
+    covariances = np.cov(left.T, decisions)[-1]
+    return {
+        "weight": (scaled / scaler.scale_).tolist(),
+        "scaled_weight": scaled.tolist(),
+        "pattern": (covariances[:-1] / covariances[-1]).tolist(),
+    }
+
+
 def tangent() -> dict[str, Any]:
     """The last three subjects are held out. Two have series in other units."""
     rng = np.random.default_rng(2)
     mixing = rng.normal(size=(5, 5))
-    series = [
-        rng.normal(size=(12, 5)) @ mixing * (1000 if i in (2, 12) else 1)
-        for i in range(14)
-    ]
+    series = [rng.normal(size=(12, 5)) @ mixing * (1000 if i in (2, 12) else 1) for i in range(14)]
     measure = ConnectivityMeasure(EmpiricalCovariance(), kind="tangent", vectorize=True)
     triangles = [np.cov(s.T, bias=True)[np.tril_indices(5)].tolist() for s in series]
     output = measure.fit(series[:11]).transform(series).round(7).tolist()
@@ -212,16 +218,14 @@ def fcon1000(data: Path) -> dict[str, Any]:
     out = combat(table, table[columns].to_numpy(), train)
     # Signs that alternate by subject keep a site's errors from cancelling.
     signs = np.where(np.arange(len(table)) % 2 == 0, 1, -1)[:, None]
-    sums = [
-        f[rows].sum(0) for rows in (train, ~train) for f in (out, out * signs, out**2)
-    ]
+    sums = [f[rows].sum(0) for rows in (train, ~train) for f in (out, out * signs, out**2)]
     return dict(zip(columns, np.transpose(sums).round(7).tolist(), strict=True))
 
 
 def main() -> None:
     people, x = cohort()
     found = {"people": people.to_dict("list"), "train": TRAIN, "features": x.tolist()}
-    found |= {"steps": steps(people, x), "tangent": tangent()}
+    found |= {"steps": steps(people, x), "weights": weights(people, x), "tangent": tangent()}
     (HERE / "steps.json").write_text(json.dumps(found, separators=(",", ":")) + "\n")
     for data in sys.argv[1:]:
         sums = json.dumps(fcon1000(Path(data)), separators=(",", ":"))

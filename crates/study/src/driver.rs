@@ -59,6 +59,7 @@ async fn check(
     assets: &Outputs,
     roster: Roster,
 ) -> Result<Outputs, Failure> {
+    deploy::check_atlas(runner, workflow, assets).await?;
     let files = SplitFiles::read(runner, workflow, assets, &roster.cohort).await?;
     let agenda = Agenda::of(workflow, &roster, &files)?;
     let mut text = format!("{}\n{}", roster.describe(), agenda.describe());
@@ -93,6 +94,7 @@ async fn run(
     };
 
     // What is wrong with the plan is told before extraction, which may take hours.
+    deploy::check_atlas(runner, workflow, assets).await?;
     let splits = SplitFiles::read(runner, workflow, assets, &roster.cohort).await?;
     Agenda::of(workflow, &roster, &splits)?;
     lap("inventory");
@@ -106,7 +108,8 @@ async fn run(
     let tuned = evaluate::run(runner, &gathered, &trials).await?;
     let results = Results::of(workflow, &trials, &tuned);
     lap("evaluation");
-    let (models, model_warnings) = (Outputs::new(), Vec::new());
+    let (models, model_warnings) =
+        deploy::outputs(runner, workflow, assets, &gathered, &trials, &tuned).await?;
     lap("models");
     let (tables, statistical_warnings) = statistics::tables(workflow, &gathered, &results.outcomes);
     let mut files = results.files(&gathered.cohort);

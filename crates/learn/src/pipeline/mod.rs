@@ -20,7 +20,7 @@ use fitting::{Course, Fitting};
 use flow::Flow;
 pub use frozen::Frozen;
 use tile::TILE;
-pub use trained::{Needs, Trained};
+pub use trained::{Carried, Needs, Trained};
 
 use crate::gram::{Accumulator, Gram};
 use crate::source::Source;

@@ -73,24 +73,23 @@ impl<'a> Trained<'a> {
 
     /// The weights on the input that act as `weights` on the output do. A step that scales sites
     /// differently counts by the scale that it gives them in common.
-    pub fn carry_back(&self, weights: ArrayView1<f64>) -> Array1<f64> {
+    pub fn carry_back(&self, weights: ArrayView1<f64>) -> Carried {
         let flow = &self.course.flow;
         let scales = flow.stages.iter().any(|stage| matches!(stage.fit.rule, Rule::Scaling(_)));
         let nobody = Array2::zeros((0, flow.rows()));
         let gains =
             if scales { Pass::over(flow, usize::MAX, nobody.view()).gains } else { Vec::new() };
-        self.through_components(back(flow, &gains, weights.to_owned(), |w, gain| w * gain))
+        self.through_components(Carried::through(flow, &gains, weights.to_owned()))
     }
 
-    /// [`Self::carry_back`] of the sum of the subjects' features with these `coefficients`.
-    pub fn carry_back_sum(&self, coefficients: ArrayView1<f64>) -> Array1<f64> {
-        self.through_components(weights_of_sum(&self.course.flow, coefficients))
+    /// [`Self::carry_back`] of the sum of the subjects' centred features with these `coefficients`.
+    pub fn carry_back_sum(&self, coefficients: ArrayView1<f64>) -> Carried {
+        self.through_components(Carried::of_sum(&self.course.flow, coefficients))
     }
 
-    fn through_components(&self, weights: Array1<f64>) -> Array1<f64> {
-        let earlier = self.course.ended.iter().rev();
-        earlier.fold(weights, |weights, (flow, mixing)| {
-            weights_of_sum(flow, mixing.dot(&weights).view())
+    fn through_components(&self, carried: Carried) -> Carried {
+        self.course.ended.iter().rev().fold(carried, |carried, (flow, mixing)| {
+            Carried::of_sum(flow, mixing.dot(&carried.weights).view())
         })
     }
 
@@ -165,10 +164,29 @@ impl Pass {
     }
 }
 
-fn weights_of_sum(flow: &Flow, coefficients: ArrayView1<f64>) -> Array1<f64> {
-    let centred = &coefficients - coefficients.sum() / coefficients.len() as f64;
-    let Pass { sums, gains } = Pass::over(flow, usize::MAX, centred.view().insert_axis(Axis(0)));
-    back(flow, &gains, sums.remove_axis(Axis(0)), |weight, gain| weight * gain)
+/// A weight for each input feature.
+pub struct Carried {
+    /// Per unit of the input.
+    pub weights: Array1<f64>,
+    /// Per unit of the feature as the steps scale it, so that features in different units compare.
+    pub scaled: Array1<f64>,
+}
+
+impl Carried {
+    fn of_sum(flow: &Flow, coefficients: ArrayView1<f64>) -> Self {
+        let centred = &coefficients - coefficients.sum() / coefficients.len() as f64;
+        let Pass { sums, gains } =
+            Pass::over(flow, usize::MAX, centred.view().insert_axis(Axis(0)));
+        Self::through(flow, &gains, sums.remove_axis(Axis(0)))
+    }
+
+    fn through(flow: &Flow, gains: &[Vec<f64>], weights: Array1<f64>) -> Self {
+        let times = |weight, gain| weight * gain;
+        Self {
+            scaled: back(flow, &[], weights.clone(), times),
+            weights: back(flow, gains, weights, times),
+        }
+    }
 }
 
 fn back(

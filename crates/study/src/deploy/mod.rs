@@ -1,24 +1,157 @@
 //! Saved models, their weights, and predictions from them.
+//!
+//! After the evaluations, each model is tuned once more on all its subjects. Its learners are then
+//! refitted there, to be saved and described, and in the folds of one evaluation.
 
-use bytes::Bytes;
-use orchestrator_task::{Failure, Outputs, Products, Runner, Task};
+mod arrivals;
+mod predict;
+mod refitting;
+mod saving;
+mod tasks;
+mod weights;
+
+use std::cmp::Reverse;
+use std::collections::BTreeSet;
+
+use futures::{StreamExt, TryStreamExt, stream, try_join};
+use indexmap::IndexMap;
+use itertools::Itertools;
+use orchestrator_tables::file_name;
+use orchestrator_task::{Failure, Outputs, Runner, SiteName};
 use orchestrator_workflow::Workflow;
-use serde::{Deserialize, Serialize};
+use orchestrator_workflow::analysis::{Body, Plan, Scheme};
 
-/// What `predict` was asked for.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Prediction {}
+use crate::evaluate::{self, Trial, Tuned};
+use crate::gather::Gathered;
+pub use arrivals::{Policy, Share};
+pub use predict::{MODEL_ASSET, PREDICTIONS_FILE, Prediction, predict};
+pub use tasks::execute;
+pub(crate) use weights::check_atlas;
 
-pub async fn predict(
-    _runner: &dyn Runner,
-    _workflow: Workflow,
-    _assets: &Outputs,
-    _prediction: Prediction,
-) -> Result<Outputs, Failure> {
-    todo!()
+const OPEN_MODELS: usize = 16;
+
+/// What all of a run's outputs are made from.
+#[derive(Clone, Copy)]
+struct Run<'a> {
+    runner: &'a dyn Runner,
+    workflow: &'a Workflow,
+    assets: &'a Outputs,
+    gathered: &'a Gathered,
 }
 
-/// `None` if the task is of another module's kind.
-pub fn execute(_task: &Task, _inputs: &[Bytes]) -> Option<Result<Products, Failure>> {
-    None
+/// One model under one contrast.
+struct Model<'a> {
+    /// The contrast; empty for the cohort's own.
+    question: &'a str,
+    plan: &'a Plan,
+    /// Each evaluation of it, with its units.
+    trials: Vec<(&'a Trial<'a>, &'a [Tuned])>,
+    /// The model itself, and those members whose weights no other model writes.
+    describes: BTreeSet<&'a str>,
+}
+
+/// What one model adds to the results.
+#[derive(Default)]
+struct Yield {
+    files: Outputs,
+    warnings: Vec<String>,
+    entries: Vec<weights::Entry>,
+    predictability: Vec<weights::SiteRow>,
+}
+
+/// The files under `models/` and `weights/`, and warnings about them.
+pub(crate) async fn outputs(
+    runner: &dyn Runner,
+    workflow: &Workflow,
+    assets: &Outputs,
+    gathered: &Gathered,
+    trials: &[Trial<'_>],
+    tuned: &[Vec<Tuned>],
+) -> Result<(Outputs, Vec<String>), Failure> {
+    let (run, models) = (Run { runner, workflow, assets, gathered }, Model::all(trials, tuned));
+    let working = models.iter().map(|model| model.outputs(run)).collect_vec();
+    let yields: Vec<Yield> = stream::iter(working).buffered(OPEN_MODELS).try_collect().await?;
+    let mut files = weights::tables(run, &yields).await?;
+    let mut warnings = Vec::new();
+    for own in yields {
+        files.extend(own.files);
+        warnings.extend(own.warnings);
+    }
+    Ok((files, warnings))
+}
+
+impl<'a> Model<'a> {
+    fn all(trials: &'a [Trial<'a>], tuned: &'a [Vec<Tuned>]) -> Vec<Self> {
+        let mut models = IndexMap::new();
+        for (trial, units) in trials.iter().zip(tuned) {
+            if !trial.is_baseline() && trial.ablates.is_none() {
+                let (question, plan) = (trial.evaluation.question(), &trial.plan);
+                let describes = [plan.name.as_str()].into();
+                let model = Self { question, plan, trials: Vec::new(), describes };
+                let model = models.entry((question, plan.name.as_str())).or_insert(model);
+                model.trials.push((trial, &units[..]));
+            }
+        }
+        let mut described: BTreeSet<(&str, &str)> = models.keys().copied().collect();
+        for model in models.values_mut() {
+            let unclaimed = |name: &&'a str| described.insert((model.question, name));
+            model.describes.extend(members(model.plan).into_iter().filter(unclaimed));
+        }
+        models.into_values().collect()
+    }
+
+    async fn outputs(&self, run: Run<'_>) -> Result<Yield, Failure> {
+        let settings = &run.workflow.outputs;
+        if !settings.models && !settings.weights {
+            return Ok(Yield::default());
+        }
+        // Leaving one more site out would have tuned in the same way, which `predict` can then match.
+        let breadth = |(trial, units): &&(&Trial, &[Tuned])| {
+            let subjects = units.iter().flat_map(|tuned| &tuned.unit.subjects).unique().count();
+            Reverse((subjects, trial.evaluation.scheme == Scheme::LeaveOneSiteOut))
+        };
+        let (trial, _) = self.trials.iter().min_by_key(breadth).expect("a model has a trial");
+        let Run { runner, workflow, gathered, .. } = run;
+        let Some(whole) =
+            evaluate::whole(runner, workflow, gathered, trial.evaluation, self.plan).await?
+        else {
+            return Ok(Yield::default());
+        };
+        let (saved, described) =
+            try_join!(saving::save(run, self, &whole), weights::describe(run, self, &whole))?;
+        Ok(Yield {
+            files: saved.files.into_iter().chain(described.files).collect(),
+            warnings: saved.warnings,
+            ..described
+        })
+    }
+
+    /// The folder of this model's contrast within `top`.
+    fn folder(&self, top: &str) -> String {
+        if self.question.is_empty() {
+            top.to_owned()
+        } else {
+            format!("{top}/{}", folder_name(self.question))
+        }
+    }
+}
+
+/// All models below a late fusion.
+fn members(plan: &Plan) -> Vec<&str> {
+    let Body::Late { members: own, .. } = &plan.body else { return Vec::new() };
+    own.iter()
+        .flat_map(|member| [member.name.as_str()].into_iter().chain(members(member)))
+        .collect()
+}
+
+/// A name that none of our files has.
+fn folder_name(name: &str) -> String {
+    let is_taken =
+        [".tsv", ".gz", ".model"].iter().any(|ending| name.to_lowercase().ends_with(ending));
+    file_name(&if is_taken { format!("{name}/") } else { name.to_owned() })
+}
+
+fn sites(gathered: &Gathered, subjects: impl IntoIterator<Item = usize>) -> BTreeSet<SiteName> {
+    let site = |subject: usize| gathered.cohort.subjects[subject].site.as_str();
+    subjects.into_iter().map(site).dedup().map(SiteName::from).collect()
 }

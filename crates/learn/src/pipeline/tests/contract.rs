@@ -183,7 +183,7 @@ fn weights_are_the_slopes_of_the_score() {
         for found in
             [trained.carry_back(weights.view()), trained.carry_back_sum(coefficients.view())]
         {
-            assert_close(found.insert_axis(Axis(0)).view(), slopes.view(), 1e-7, &steps);
+            assert_close(found.weights.insert_axis(Axis(0)).view(), slopes.view(), 1e-7, &steps);
         }
     }
 }

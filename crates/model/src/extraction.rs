@@ -1,0 +1,156 @@
+//! How a saved model's features are computed from raw files.
+//!
+//! The model decides what is computed, and the workflow that is scored only says where files are.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use orchestrator_tables::fold;
+use orchestrator_workflow::Workflow;
+use orchestrator_workflow::data::{Data, Modality, Source};
+use orchestrator_workflow::images::{Bold, is_template};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+/// The keys of an image modality that say where a subject's files are.
+const LOCATIONS: [&str; 3] = ["path", "timeseries", "variable"];
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Extraction {
+    common: Blocks,
+    /// Those of the training sites that had their own.
+    sites: BTreeMap<String, Blocks>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+struct Blocks {
+    modalities: BTreeMap<String, Modality>,
+    bolds: BTreeMap<String, Bold>,
+}
+
+impl Extraction {
+    pub fn of(workflow: &Workflow, modalities: &BTreeSet<&str>) -> Self {
+        let common = Blocks::of(&workflow.data, modalities);
+        let sites =
+            workflow.sites.iter().map(|(site, data)| (site.clone(), Blocks::of(data, modalities)));
+        Self { sites: sites.filter(|(_, blocks)| *blocks != common).collect(), common }
+    }
+
+    /// The masks, atlases and label files that it names.
+    pub fn assets(&self) -> BTreeSet<String> {
+        let of_blocks = |blocks: &Blocks| {
+            let Blocks { modalities, bolds } = blocks.clone();
+            let (modalities, bolds) =
+                (modalities.into_iter().collect(), bolds.into_iter().collect());
+            Data { modalities, bolds, ..Data::default() }.assets()
+        };
+        self.sites
+            .values()
+            .chain([&self.common])
+            .flat_map(of_blocks)
+            .map(|(_, path)| path)
+            .collect()
+    }
+
+    /// `workflow` with these modalities in place of its own, at the places that it gives for them.
+    /// Its models and evaluations are gone.
+    pub fn impose(&self, workflow: &Workflow) -> Result<Workflow, String> {
+        let mut imposed = workflow.clone();
+        imposed.data = self.common.impose(workflow, None)?;
+        imposed.sites.clear();
+        imposed.models.clear();
+        imposed.evaluations.clear();
+        imposed.outputs = Default::default();
+        for site in workflow.sites.keys().chain(self.sites.keys()) {
+            if imposed.sites.keys().all(|other| fold(other) != fold(site)) {
+                let own = self.sites.iter().find(|(other, _)| fold(other) == fold(site));
+                let blocks = own.map_or(&self.common, |(_, blocks)| blocks);
+                imposed.sites.insert(site.clone(), blocks.impose(workflow, Some(site))?);
+            }
+        }
+        Ok(imposed)
+    }
+}
+
+impl Blocks {
+    fn of(data: &Data, names: &BTreeSet<&str>) -> Self {
+        let mut blocks = Self::default();
+        for (name, modality) in
+            data.modalities.iter().filter(|(name, _)| names.contains(name.as_str()))
+        {
+            blocks.modalities.insert(name.clone(), modality.clone());
+            blocks
+                .bolds
+                .extend(bold_of(modality).map(|bold| (bold.to_owned(), data.bolds[bold].clone())));
+        }
+        blocks
+    }
+
+    fn impose(&self, workflow: &Workflow, site: Option<&str>) -> Result<Data, String> {
+        let given = site.map_or(&workflow.data, |site| workflow.data_at(site));
+        let mut data =
+            Data { modalities: Default::default(), bolds: Default::default(), ..given.clone() };
+        for (name, saved) in &self.modalities {
+            let own = given.modalities.get(name);
+            let modality = own.map_or(Some(saved.clone()), |own| relocated(saved, own)).ok_or_else(|| {
+                let place = workflow.locate_at(site, &["modality".to_owned(), name.clone()]);
+                let from = if bold_of(saved).is_some() { "a [bold.*] block" } else { "files of its own" };
+                format!(
+                    "{place}: the model's `{name}` is of kind `{}`, computed from {from}; describe it so here",
+                    saved.source.kind()
+                )
+            })?;
+            data.modalities.insert(name.clone(), modality);
+            if let Some(bold) = bold_of(saved) {
+                let own = given.bolds.get(own.and_then(bold_of).unwrap_or(bold));
+                let saved = self.bolds[bold].clone();
+                data.bolds.insert(bold.to_owned(), own.into_iter().fold(saved, relocated_bold));
+            }
+        }
+        Ok(data)
+    }
+}
+
+fn bold_of(modality: &Modality) -> Option<&str> {
+    if let Source::Image(image) = &modality.source { image.bold() } else { None }
+}
+
+/// `None` if the two do not start from the same kind of file.
+fn relocated(saved: &Modality, own: &Modality) -> Option<Modality> {
+    if saved.source.kind() != own.source.kind()
+        || bold_of(saved).is_some() != bold_of(own).is_some()
+    {
+        return None;
+    }
+    if !matches!(own.source, Source::Image(_)) {
+        return Some(Modality { source: own.source.clone(), max_missing: saved.max_missing });
+    }
+    let (mut keys, own) = (serde_json::to_value(saved).ok()?, serde_json::to_value(own).ok()?);
+    for (key, value) in LOCATIONS.iter().filter_map(|&key| Some((key, own.get(key)?))) {
+        keys[key] = Value::clone(value);
+    }
+    Modality::deserialize(keys).ok()
+}
+
+fn relocated_bold(saved: Bold, own: &Bold) -> Bold {
+    let own = own.clone();
+    // A tissue mask that all subjects share came with the model.
+    let mask = |saved: Option<String>, own: Option<String>| match saved {
+        Some(path) if is_template(&path) => own.filter(|own| is_template(own)).or(Some(path)),
+        shared => shared,
+    };
+    Bold {
+        path: own.path,
+        fmriprep: own.fmriprep,
+        subject: own.subject,
+        task: own.task,
+        space: own.space,
+        session: own.session,
+        entities: own.entities,
+        confounds: own.confounds,
+        motion_format: own.motion_format,
+        tr: own.tr,
+        white_matter_mask: mask(saved.white_matter_mask, own.white_matter_mask),
+        csf_mask: mask(saved.csf_mask, own.csf_mask),
+        ..saved
+    }
+}

@@ -1,0 +1,262 @@
+//! A candidate, fitted on one training set as the nested search fits it.
+
+use ndarray::{Array1, Array2, ArrayView1, Axis, stack};
+use orchestrator_learn::gram::Gram;
+use orchestrator_learn::hyper::Tunable;
+use orchestrator_learn::learner::{self, Fitted, Input, Kernel, Learner};
+use orchestrator_learn::nested::Candidate;
+use orchestrator_learn::pipeline::{self, Carried, Needs, StepError, Trained};
+use orchestrator_learn::random::Seed;
+use orchestrator_learn::source::Source;
+use orchestrator_learn::subjects::{Rows, Subjects};
+
+use crate::classifier::{Classifier, Scorer, mean, side_by_side};
+use crate::weights::{Attribution, Quantity};
+
+/// What a [`Solution`] is fitted on.
+pub struct Training<'a> {
+    /// By branch.
+    pub sources: &'a [&'a dyn Source],
+    pub subjects: &'a Subjects,
+    pub rows: &'a [usize],
+    /// Of `rows`.
+    pub labels: &'a [bool],
+    pub seed: Seed,
+    /// By branch, the Gram matrix of `rows` after the head of its steps, where that is at hand.
+    pub heads: Vec<Option<Gram>>,
+}
+
+pub struct Solution<'a> {
+    /// With what each one's kernel is multiplied by.
+    branches: Vec<(Trained<'a>, f64)>,
+    subjects: usize,
+    form: Form,
+}
+
+/// The mean of the learner's fits, of which downsampling makes several.
+enum Form {
+    Linear {
+        direction: Direction,
+        /// Of the training subjects.
+        decisions: Array1<f64>,
+    },
+    Kernel(Vec<(Vec<usize>, Fitted)>),
+    Features(Vec<Fitted>),
+}
+
+enum Direction {
+    /// A coefficient for each training subject.
+    Dual(Array1<f64>),
+    /// For each branch, a weight for each feature.
+    Primal(Vec<Array1<f64>>),
+}
+
+/// Whether the learner, with its hyperparameters fixed, has a kernel that is not linear.
+pub fn has_curved_kernel(learner: &Learner) -> bool {
+    let mut curved = false;
+    learner.clone().axes(&mut |key, axis| {
+        curved |= key == "kernel" && axis.text().is_some_and(|kernel| kernel != "linear");
+    });
+    curved
+}
+
+impl<'a> Solution<'a> {
+    /// `mix` has the weight of each branch's kernel. Only a `lasting` solution gives a classifier.
+    pub fn fit(
+        candidate: &Candidate,
+        mix: &[f64],
+        training: Training<'a>,
+        lasting: bool,
+    ) -> Result<Self, StepError> {
+        let Training { sources, subjects, rows, labels, seed, heads } = training;
+        let (steps, point) = (&candidate.preparation.branches, &candidate.learner);
+        let mut branches = Vec::new();
+        for (steps, &source, head, &weight) in itertools::izip!(steps, sources, heads, mix) {
+            let needs = Needs { gram: !point.needs_features(), head, frozen: lasting };
+            branches.push((Trained::fit(steps, source, subjects, rows, labels, needs)?, weight));
+        }
+        let fit = Rows { train: rows.to_vec(), ..Rows::default() };
+        let samples =
+            steps.iter().find_map(|steps| pipeline::samples(steps, subjects, &fit, labels, seed));
+        let samples = samples.unwrap_or_else(|| vec![(0..rows.len()).collect()]);
+        let learn = |input: Input, sample: &[usize]| {
+            let labels: Vec<bool> = sample.iter().map(|&position| labels[position]).collect();
+            learner::fit(point, input, &labels, seed)
+        };
+
+        let grams = branches
+            .iter_mut()
+            .filter_map(|(steps, weight)| Some(steps.take_gram()?.scaled(*weight)));
+        let joined = grams.reduce(|mut sum, gram| {
+            sum.concatenate(&gram);
+            sum
+        });
+        let form = if let Some(gram) = joined {
+            let machine = |sample: Vec<usize>| {
+                let machine = learn(Input::Gram(&gram.select(&sample)), &sample);
+                (sample, machine)
+            };
+            Form::of_machines(samples.into_iter().map(machine).collect(), &gram)
+        } else {
+            let features = features(&branches);
+            let on = |sample: &Vec<usize>| match sample.len() == rows.len() {
+                true => learn(Input::Features(features.view()), sample),
+                false => learn(Input::Features(features.select(Axis(0), sample).view()), sample),
+            };
+            Form::of_learners(samples.iter().map(on).collect(), &features, &branches)
+        };
+        Ok(Self { branches, subjects: rows.len(), form })
+    }
+
+    /// A value for each input feature of the branches in turn, or why there is none. `patterned`
+    /// asks for a linear model's pattern too.
+    pub fn attribution(&self, patterned: bool) -> Result<Attribution, &'static str> {
+        let learners = match &self.form {
+            Form::Linear { direction, decisions } => {
+                let carry = |(branch, (steps, weight)): (usize, &(Trained, f64))| match direction {
+                    Direction::Dual(coefficients) => {
+                        steps.carry_back_sum((coefficients * *weight).view())
+                    }
+                    Direction::Primal(weights) => steps.carry_back(weights[branch].view()),
+                };
+                let carried: Vec<Carried> = self.branches.iter().enumerate().map(carry).collect();
+                let patterns =
+                    self.branches.iter().flat_map(|(steps, _)| steps.pattern(decisions.view()));
+                return Ok(Attribution {
+                    quantity: Quantity::Weight,
+                    weights: singles(carried.iter().flat_map(|part| &part.weights).copied()),
+                    scaled: singles(carried.iter().flat_map(|part| &part.scaled).copied()),
+                    pattern: patterned.then(|| singles(patterns)),
+                });
+            }
+            Form::Kernel(_) => {
+                return Err("its kernel is not linear, so its features have no weights");
+            }
+            Form::Features(learners) => learners,
+        };
+        let each: Option<Vec<_>> = learners.iter().map(Fitted::importances).collect();
+        let values = mean(each.ok_or("it was trained on one class")?.into_iter());
+        let placed = self.branches.iter().zip(by_branch(&values, &self.branches));
+        let placed: Option<Vec<_>> =
+            placed.map(|((steps, _), values)| steps.place(values.view())).collect();
+        let placed =
+            placed.ok_or("it is not linear, and works on components that mix all features")?;
+        let weights = singles(placed.into_iter().flatten());
+        let votes = matches!(learners[0], Fitted::Weird(_));
+        let quantity = if votes { Quantity::Vote } else { Quantity::Importance };
+        Ok(Attribution { quantity, scaled: weights.clone(), weights, pattern: None })
+    }
+
+    /// About how many bytes [`Self::classifier`] takes in a file.
+    pub fn size(&self) -> u64 {
+        let of_branch = |(steps, _): &(Trained, f64)| match self.form {
+            Form::Linear { .. } => steps.frozen_size(true) + steps.width(),
+            Form::Kernel(_) => steps.frozen_size(false) + self.subjects * steps.width(),
+            Form::Features(_) => steps.frozen_size(false),
+        };
+        9 * self.branches.iter().map(of_branch).sum::<usize>() as u64
+    }
+
+    pub fn classifier(self) -> Classifier {
+        let frozen = || {
+            self.branches
+                .iter()
+                .map(|(steps, weight)| (steps.freeze(None), weight.sqrt()))
+                .collect()
+        };
+        match self.form {
+            Form::Linear { direction, decisions } => {
+                let everyone = Array1::from_elem(self.subjects, (self.subjects as f64).recip());
+                let mut intercept = decisions.dot(&everyone);
+                let mut branches = Vec::new();
+                for (branch, (steps, weight)) in self.branches.iter().enumerate() {
+                    let (centre, weights) = match &direction {
+                        Direction::Dual(coefficients) => {
+                            let sums =
+                                steps.combine(stack![Axis(0), everyone, *coefficients].view());
+                            (sums.row(0).to_owned(), &sums.row(1) * *weight)
+                        }
+                        Direction::Primal(weights) => {
+                            let centre = steps.combine(everyone.view().insert_axis(Axis(0)));
+                            (centre.remove_axis(Axis(0)), weights[branch].clone())
+                        }
+                    };
+                    intercept -= weights.dot(&centre);
+                    branches.push((steps.freeze(Some(weights.view())), 1.0));
+                }
+                Classifier { branches, scorer: Scorer::Linear { intercept } }
+            }
+            Form::Kernel(machines) => {
+                let training = features(&self.branches);
+                Classifier { branches: frozen(), scorer: Scorer::Kernel { training, machines } }
+            }
+            Form::Features(learners) => {
+                Classifier { branches: frozen(), scorer: Scorer::Features(learners) }
+            }
+        }
+    }
+}
+
+impl Form {
+    /// Each machine was fitted on some rows of `gram`.
+    fn of_machines(machines: Vec<(Vec<usize>, Fitted)>, gram: &Gram) -> Self {
+        let (mut coefficients, mut decisions) =
+            (Array1::zeros(gram.rows()), Array1::zeros(gram.rows()));
+        for (sample, machine) in &machines {
+            let mut own = Array1::<f64>::zeros(gram.rows());
+            let intercept = match machine {
+                Fitted::Dual(dual) if dual.kernel == Kernel::Linear => {
+                    // Rounding leaves the sum near zero, and the features' mean would magnify it.
+                    let excess = dual.coefficients.iter().sum::<f64>() / sample.len() as f64;
+                    sample
+                        .iter()
+                        .zip(&dual.coefficients)
+                        .for_each(|(&row, c)| own[row] = c - excess);
+                    dual.intercept
+                }
+                &Fitted::Constant(value) => value,
+                _ => return Self::Kernel(machines),
+            };
+            let values = gram.products.dot(&own);
+            let centre = sample.iter().map(|&row| values[row]).sum::<f64>() / sample.len() as f64;
+            decisions += &(values + (intercept - centre));
+            coefficients += &own;
+        }
+        let count = machines.len() as f64;
+        Self::Linear {
+            direction: Direction::Dual(coefficients / count),
+            decisions: decisions / count,
+        }
+    }
+
+    fn of_learners(
+        learners: Vec<Fitted>,
+        features: &Array2<f64>,
+        branches: &[(Trained, f64)],
+    ) -> Self {
+        if !learners.iter().all(|learner| matches!(learner, Fitted::Linear { .. })) {
+            return Self::Features(learners);
+        }
+        let decide = |learner: &Fitted| learner.decide(Input::Features(features.view()), 0);
+        let weights =
+            mean(learners.iter().map(|learner| learner.importances().unwrap_or_default()));
+        Self::Linear {
+            direction: Direction::Primal(by_branch(&weights, branches)),
+            decisions: mean(learners.iter().map(decide)).into(),
+        }
+    }
+}
+
+fn features(branches: &[(Trained, f64)]) -> Array2<f64> {
+    side_by_side(branches.iter().map(|(steps, weight)| steps.features() * weight.sqrt()).collect())
+}
+
+/// Cuts a value for each of the learner's features into those of each branch.
+fn by_branch(mut values: &[f64], branches: &[(Trained, f64)]) -> Vec<Array1<f64>> {
+    let mut take = |count| values.split_off(..count).expect("the branches make up the features");
+    branches.iter().map(|(steps, _)| ArrayView1::from(take(steps.width())).to_owned()).collect()
+}
+
+fn singles(values: impl Iterator<Item = f64>) -> Vec<f32> {
+    values.map(|value| value as f32).collect()
+}

@@ -1,0 +1,174 @@
+//! The files that show what a model relies on, for one modality.
+
+mod clusters;
+mod features;
+mod regions;
+mod stability;
+
+use std::ops::Range;
+
+use orchestrator_imaging::Layout;
+use orchestrator_imaging::atlas::Atlas;
+use orchestrator_imaging::nifti::{self, Storage};
+use serde::{Deserialize, Serialize};
+
+use crate::{Columns, Meaning};
+pub use clusters::ClusterRule;
+
+/// A value for each feature.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Attribution {
+    pub quantity: Quantity,
+    /// Per unit of the feature as it was extracted.
+    pub weights: Vec<f32>,
+    /// Per unit of the feature as the steps scale it.
+    pub scaled: Vec<f32>,
+    pub pattern: Option<Vec<f32>>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Quantity {
+    Weight,
+    /// WeiRD's weight, signed by the difference between the classes.
+    Vote,
+    /// A share of the trees' fall in impurity.
+    Importance,
+}
+
+/// Where a fold lies in its evaluation.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Fold {
+    pub train: String,
+    /// Whether `train` is a site, whose regions are then ranked on their own.
+    pub within_site: bool,
+    pub repeat: usize,
+    pub fold: usize,
+}
+
+/// A model's values on the whole cohort, and its scaled weights in the folds of one evaluation.
+pub struct Findings {
+    pub whole: Attribution,
+    pub folds: Vec<(Fold, Vec<f32>)>,
+}
+
+/// What one of the files holds.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Listing {
+    pub kind: String,
+    pub quantity: String,
+    /// From 1, where the modality has a map for each of several seeds.
+    pub seed: Option<usize>,
+}
+
+/// How files are made.
+pub struct Describer<'a> {
+    /// Names the regions of voxels.
+    pub atlas: Option<&'a Atlas>,
+    pub clusters: ClusterRule,
+    /// The name of the folds' evaluation.
+    pub evaluation: &'a str,
+}
+
+impl Quantity {
+    fn name(self) -> &'static str {
+        match self {
+            Self::Weight => "weight",
+            Self::Vote => "vote",
+            Self::Importance => "importance",
+        }
+    }
+}
+
+impl Listing {
+    /// The end of the file's name.
+    pub fn suffix(&self) -> String {
+        let seed = self.seed.map(|seed| format!("seed{seed}.")).unwrap_or_default();
+        match self.kind.as_str() {
+            "map" => format!("{seed}{}.nii.gz", self.quantity),
+            kind => format!("{seed}{kind}.tsv"),
+        }
+    }
+}
+
+impl Findings {
+    /// Those of one modality, whose used features start at `first`, for all its features.
+    pub fn of_modality(&self, first: usize, columns: &Columns) -> Self {
+        self.map(&|values| columns.spread(values[first..].iter().copied()))
+    }
+
+    fn part(&self, features: Range<usize>) -> Self {
+        self.map(&|values| values[features.clone()].to_vec())
+    }
+
+    fn map(&self, f: &dyn Fn(&[f32]) -> Vec<f32>) -> Self {
+        let Attribution { quantity, weights, scaled, pattern } = &self.whole;
+        let (weights, scaled, pattern) = (f(weights), f(scaled), pattern.as_deref().map(f));
+        Self {
+            whole: Attribution { quantity: *quantity, weights, scaled, pattern },
+            folds: self.folds.iter().map(|(fold, values)| (fold.clone(), f(values))).collect(),
+        }
+    }
+}
+
+impl Describer<'_> {
+    pub fn files(&self, findings: &Findings, meaning: &Meaning) -> Vec<(Listing, Vec<u8>)> {
+        if let Meaning::Image(Layout::Seeds { seeds, each }) = meaning {
+            let (width, each) = (each.width(), Meaning::Image(Layout::clone(each)));
+            let of_seed = |seed: usize| {
+                let files = self.files(&findings.part(seed * width..(seed + 1) * width), &each);
+                let seed = (*seeds > 1).then_some(seed + 1);
+                files.into_iter().map(move |(listing, bytes)| (Listing { seed, ..listing }, bytes))
+            };
+            return (0..*seeds).flat_map(of_seed).collect();
+        }
+        let (whole, own) = (&findings.whole, findings.whole.quantity.name());
+        let mut files = Vec::new();
+        let mut add = |kind: &str, quantity: &str, bytes: Option<Vec<u8>>| {
+            let listing =
+                Listing { kind: kind.to_owned(), quantity: quantity.to_owned(), seed: None };
+            files.extend(bytes.map(|bytes| (listing, bytes)));
+        };
+        match meaning {
+            Meaning::Image(layout @ Layout::Voxels(voxels)) => {
+                let map = |values: &Vec<f32>| {
+                    Some(nifti::encode_gzip(&layout.image(values)?, Storage::Float32))
+                };
+                add("map", own, map(&whole.weights));
+                add(
+                    "map",
+                    "scaled-weight",
+                    Some(&whole.scaled).filter(|&s| *s != whole.weights).and_then(map),
+                );
+                add("map", "pattern", whole.pattern.as_ref().and_then(map));
+                add(
+                    "clusters",
+                    own,
+                    Some(clusters::table(voxels, &whole.scaled, self.atlas, self.clusters)),
+                );
+            }
+            Meaning::Image(layout @ Layout::Regions(_)) => {
+                let regions = layout.regions().unwrap_or_default().iter();
+                let named = regions.map(|region| (region.name.as_str(), region.centre));
+                add("features", own, Some(features::table(named, findings)));
+            }
+            Meaning::Image(layout) => add("edges", own, features::edges(layout, findings)),
+            Meaning::Names(names) => {
+                let named = names.iter().map(|name| (name.as_str(), None));
+                add("features", own, Some(features::table(named, findings)));
+            }
+        }
+        add("regions", own, regions::table(meaning, self.atlas, findings));
+        add("stability", own, stability::table(self.evaluation, &findings.folds));
+        files
+    }
+}
+
+/// To seven significant digits, which is all that a weight has.
+fn short(value: impl Into<f64>) -> f64 {
+    format!("{:.6e}", value.into()).parse().unwrap_or(f64::NAN)
+}
+
+/// World coordinates to a tenth of a millimetre.
+fn position(centre: Option<[f64; 3]>) -> [Option<f64>; 3] {
+    [0, 1, 2].map(|axis| centre.map(|centre| (centre[axis] * 10.0).round() / 10.0))
+}

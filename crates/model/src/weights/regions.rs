@@ -1,0 +1,99 @@
+//! Regions ranked as by Lei et al. (2020): absolute weights are averaged over folds, then over a
+//! region's voxels or edges, then over sites. Without folds, the whole cohort's weights are used.
+
+use itertools::Itertools;
+use ndarray::Array1;
+use orchestrator_imaging::Layout;
+use orchestrator_imaging::atlas::Atlas;
+use orchestrator_tables::Writer;
+
+use super::{Findings, position, short};
+use crate::Meaning;
+
+/// For each site. Only a wide table has more.
+const MOST_RANKS: usize = 1000;
+
+/// A region, or a column of a table.
+struct Part<'a> {
+    label: Option<i64>,
+    name: &'a str,
+    centre: Option<[f64; 3]>,
+    features: Vec<usize>,
+}
+
+/// `None` for voxels without an atlas.
+pub(super) fn table(
+    meaning: &Meaning,
+    atlas: Option<&Atlas>,
+    findings: &Findings,
+) -> Option<Vec<u8>> {
+    let mut parts = parts(meaning, atlas)?;
+    parts.retain(|part| !part.features.is_empty());
+    let importances = |weights: &[f32]| -> Array1<f64> {
+        let sum =
+            |part: &Part| part.features.iter().map(|&i| f64::from(weights[i].abs())).sum::<f64>();
+        parts.iter().map(|part| sum(part) / part.features.len() as f64).collect()
+    };
+    let mut sites = Vec::new();
+    for folds in findings.folds.chunk_by(|a, b| a.0.train == b.0.train) {
+        let site = folds[0].0.within_site.then_some(folds[0].0.train.as_str());
+        sites.push((site, mean(folds.iter().map(|(_, weights)| importances(weights)))?));
+    }
+    let overall = mean(sites.iter().map(|(_, importances)| importances.clone()));
+    let overall = overall.unwrap_or_else(|| importances(&findings.whole.scaled));
+
+    let mut table = Writer::new(["site", "rank", "label", "region", "x", "y", "z", "importance"]);
+    let named = sites.iter().filter_map(|(site, importances)| Some(((*site)?, importances)));
+    for (site, importances) in [("all", &overall)].into_iter().chain(named) {
+        let ranked = parts.iter().zip(importances).sorted_by(|a, b| b.1.total_cmp(a.1));
+        for (rank, (part, &importance)) in (1..=MOST_RANKS).zip(ranked) {
+            let [x, y, z] = position(part.centre);
+            table.row(&[&site, &rank, &part.label, &part.name, &x, &y, &z, &short(importance)]);
+        }
+    }
+    Some(table.finish())
+}
+
+fn mean(vectors: impl ExactSizeIterator<Item = Array1<f64>>) -> Option<Array1<f64>> {
+    let count = vectors.len() as f64;
+    Some(vectors.reduce(|sum, vector| sum + vector)? / count)
+}
+
+fn parts<'a>(meaning: &'a Meaning, atlas: Option<&'a Atlas>) -> Option<Vec<Part<'a>>> {
+    let layout = match meaning {
+        Meaning::Image(layout) => layout,
+        Meaning::Names(names) => {
+            let part = |(i, name): (usize, &'a String)| Part {
+                label: None,
+                name,
+                centre: None,
+                features: vec![i],
+            };
+            return Some(names.iter().enumerate().map(part).collect());
+        }
+    };
+    let regions = layout.regions().or(atlas.map(Atlas::regions))?.iter();
+    let mut parts: Vec<Part> = regions
+        .map(|region| Part {
+            label: Some(region.label),
+            name: &region.name,
+            centre: region.centre,
+            features: Vec::new(),
+        })
+        .collect();
+    if let Layout::Voxels(voxels) = layout {
+        for (feature, voxel) in voxels.iter().enumerate() {
+            if let Some(region) = atlas?.place_at(voxels.grid.world(voxel)) {
+                parts[region].features.push(feature);
+            }
+        }
+    } else if let Some(edges) = layout.edges() {
+        for (feature, (i, j)) in edges.into_iter().enumerate().filter(|(_, (i, j))| i != j) {
+            parts[i].features.push(feature);
+            parts[j].features.push(feature);
+        }
+    } else {
+        parts.iter_mut().enumerate().for_each(|(feature, part)| part.features.push(feature));
+    }
+    Some(parts)
+}
