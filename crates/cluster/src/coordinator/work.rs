@@ -195,12 +195,14 @@ impl Coordinator {
             if report.draining {
                 lock(&self.floor).scheduler.drain(worker);
             }
-            if report.draining || !report.outcomes.is_empty() {
-                for outcome in report.outcomes {
-                    self.conclude(worker, caller, outcome)?;
-                }
-                self.changed.notify_one();
+            if report.heartbeat {
+                let _ = lock(&self.floor).sessions[&worker].orders.send(Ok(Default::default()));
+                continue;
             }
+            for outcome in report.outcomes {
+                self.conclude(worker, caller, outcome)?;
+            }
+            self.changed.notify_one();
         }
     }
 

@@ -18,7 +18,7 @@ use serde::{Deserialize, Serialize};
 pub use reach::{Audience, Reach};
 
 /// A task that was running on this many workers when they vanished is taken for the cause.
-const MOST_LOSSES: u32 = 10;
+pub const MOST_LOSSES: u32 = 20;
 /// Smaller inputs are fetched too quickly to steer a task by.
 const NOTABLE_BYTES: u64 = 64 << 10;
 /// How many of a worker's artifacts are remembered.

@@ -7,7 +7,8 @@ use proptest::sample::Index;
 use proptest::test_runner::RngSeed;
 
 use super::{
-    Audience, Job, Lease, LeaseId, Offer, Reach, RunId, Scheduler, Settled, Verdict, WorkerId,
+    Audience, Job, Lease, LeaseId, MOST_LOSSES, Offer, Reach, RunId, Scheduler, Settled, Verdict,
+    WorkerId,
 };
 use crate::tests::toy::task;
 
@@ -311,11 +312,11 @@ fn a_failed_task_tries_another_worker() {
 fn a_task_that_kills_its_workers_is_given_up_and_the_one_behind_it_is_not() {
     let mut scheduler = Scheduler::new(3);
     (0..2).for_each(|number| scheduler.submit(RunId(1), job(slow(number, &[])), number));
-    for loss in 1..=10 {
+    for loss in 1..=MOST_LOSSES {
         let worker = hire(&mut scheduler, 1, &[]);
         assert_eq!(scheduler.dispatch().len(), 2);
         let given_up: Vec<_> =
             scheduler.disconnect(worker).into_iter().flat_map(|settled| settled.waiters).collect();
-        assert_eq!(given_up, if loss == 10 { vec![(RunId(1), 0)] } else { vec![] });
+        assert_eq!(given_up, if loss == MOST_LOSSES { vec![(RunId(1), 0)] } else { vec![] });
     }
 }

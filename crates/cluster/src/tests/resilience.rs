@@ -13,6 +13,7 @@ use tonic::Code;
 
 use super::consortium::{Consortium, Puppet, compute, eventually, site};
 use super::toy::{at, files_under, parcel, pattern, plan, plan_of, task};
+use crate::scheduler::MOST_LOSSES;
 use crate::{Identity, Parcel, RunState, limits};
 
 const LEASE: Duration = Duration::from_secs(1);
@@ -118,7 +119,7 @@ async fn draining_again_and_again_costs_a_task_nothing() {
     let mut consortium = Consortium::start(plan_of(vec![task("hold", 4, &[])])).await;
     let identity = consortium.enrol(compute()).await;
     let run = consortium.submit().await;
-    for _ in 0..12 {
+    for _ in 0..=MOST_LOSSES {
         let mut worker = consortium.employ(identity.clone(), None);
         worker.has_begun(1).await;
         worker.stop.cancel();

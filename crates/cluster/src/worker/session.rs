@@ -57,7 +57,7 @@ impl Outbox {
         }
     }
 
-    /// An empty report is a heartbeat. If the stream is gone, the incoming side says why.
+    /// If the stream is gone, the incoming side says why.
     fn send(&mut self) {
         let _ = self.reports.send(std::mem::take(&mut self.next));
         (self.bytes, self.due) = (0, None);
@@ -99,7 +99,7 @@ impl Worker {
             tokio::time::interval((lease / HEARTBEATS_PER_LEASE).max(Duration::from_millis(1)));
         heartbeat.set_missed_tick_behavior(MissedTickBehavior::Delay);
         let mut leases = JoinSet::new();
-        let mut deadline = None;
+        let (mut deadline, mut unanswered) = (None, 0);
         while deadline.is_none() || !leases.is_empty() {
             tokio::select! {
                 biased;
@@ -108,11 +108,18 @@ impl Worker {
                     outbox.next.draining = true;
                     outbox.send();
                 }
-                _ = heartbeat.tick(), if !lease.is_zero() => outbox.send(),
                 message = orders.message() => {
+                    unanswered = 0;
                     for lease in message?.ok_or_else(dismissed)?.leases {
                         leases.spawn(session.clone().serve(lease));
                     }
+                }
+                _ = heartbeat.tick(), if !lease.is_zero() => {
+                    if unanswered > HEARTBEATS_PER_LEASE {
+                        return Err(Error::Lost(format!("it has been silent for {lease:?}")));
+                    }
+                    unanswered += 1;
+                    let _ = outbox.reports.send(Report { heartbeat: true, ..Report::default() });
                 }
                 Some(first) = leases.join_next() => {
                     for outcome in std::iter::once(first).chain(std::iter::from_fn(|| leases.try_join_next())) {
