@@ -1,1 +1,8 @@
-//! Tests.
+//! Coordinators, workers and users as real processes on loopback.
+
+mod cohort;
+mod commands;
+mod consortium;
+mod embedded;
+mod faults;
+mod relay;
