@@ -43,6 +43,8 @@ pub struct Prediction {
     pub trained_on: usize,
     /// An index into the cohort.
     pub subject: usize,
+    /// A number that the subjects of one person or family share.
+    pub cluster: usize,
     pub role: Role,
     pub label: Option<bool>,
     /// The threshold is already taken off. `None` for a calibration control.

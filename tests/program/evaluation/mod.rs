@@ -16,7 +16,7 @@ use crate::sandbox::{Row, Sandbox, number};
 impl Sandbox {
     /// Writes `blocks` below the usual cohort block, runs the workflow and returns its warnings.
     #[track_caller]
-    fn submit(&self, blocks: &str) -> String {
+    pub fn submit(&self, blocks: &str) -> String {
         self.workflow(blocks);
         self.succeeds(&["submit", "workflow.toml"]);
         self.read("results/warnings.txt")
@@ -40,14 +40,14 @@ impl Sandbox {
     }
 
     /// The rows of a result table that have all these values.
-    fn rows(&self, table: &str, wanted: &[(&str, &str)]) -> Vec<Row> {
+    pub fn rows(&self, table: &str, wanted: &[(&str, &str)]) -> Vec<Row> {
         let mut rows = self.table(&format!("results/{table}.tsv"));
         rows.retain(|row| wanted.iter().all(|(column, value)| row[*column] == *value));
         rows
     }
 
     #[track_caller]
-    fn headline(&self, evaluation: &str, model: &str) -> Row {
+    pub fn headline(&self, evaluation: &str, model: &str) -> Row {
         let table = if model.ends_with("-only") { "baselines" } else { "summary" };
         let mut rows =
             self.rows(table, &[("evaluation", evaluation), ("model", model), ("test", "all")]);
@@ -56,7 +56,7 @@ impl Sandbox {
     }
 
     #[track_caller]
-    fn accuracy(&self, evaluation: &str, model: &str) -> f64 {
+    pub fn accuracy(&self, evaluation: &str, model: &str) -> f64 {
         number(&self.headline(evaluation, model), "balanced_accuracy")
     }
 }

@@ -1,1 +1,4 @@
-//! Tests.
+//! The statistics of a run, and its report.
+
+mod page;
+mod statistics;

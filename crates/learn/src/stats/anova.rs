@@ -52,8 +52,9 @@ impl Anova {
 
     /// `design_effect` is how many times the group means' variance exceeds that of independent
     /// observations.
-    pub fn p_value(&self, design_effect: f64) -> Option<f64> {
-        Some(FisherSnedecor::new(self.df, self.error_df).ok()?.sf(self.f / design_effect))
+    pub fn f_test(&self, design_effect: f64) -> Option<Test> {
+        let p_value = FisherSnedecor::new(self.df, self.error_df).ok()?.sf(self.f / design_effect);
+        Some(Test { statistic: self.f, df: self.df, p_value })
     }
 
     /// Student's t-test of group 0 minus group 1, where those are the only groups.

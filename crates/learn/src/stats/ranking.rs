@@ -40,6 +40,11 @@ impl Ranking {
         Some(Self { above, cases, controls, placements })
     }
 
+    /// The precision of chance.
+    pub fn case_share(&self) -> f64 {
+        self.cases / (self.cases + self.controls)
+    }
+
     /// `Σ (recallₖ − recallₖ₋₁) precisionₖ` over distinct thresholds.
     pub fn average_precision(&self) -> f64 {
         let (mut sum, mut found) = (0.0, 0.0);

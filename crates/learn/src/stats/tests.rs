@@ -44,7 +44,7 @@ fn anova_and_t_tests_match_scipy_and_statsmodels() {
     let classes: Vec<usize> = scored("score").iter().map(|s| usize::from(!s.0)).collect();
     for (name, blocks) in blockings() {
         let found = Anova::of(&values, &groups, &blocks).unwrap();
-        let ours = [found.f, found.df, found.error_df, found.p_value(1.0).unwrap()];
+        let ours = [found.f, found.df, found.error_df, found.f_test(1.0).unwrap().p_value];
         agrees(&format!("anova_{name}"), &ours, 1e-8);
         let t = Anova::of(&values, &classes, &blocks).unwrap().t_test(1.0).unwrap();
         agrees(&format!("t_{name}"), &[t.statistic, t.p_value], 1e-8);

@@ -158,6 +158,7 @@ fn predictions(trial: &Trial, tuned: &Tuned) -> Vec<Prediction> {
                 fold: number,
                 trained_on: rows.train.len(),
                 subject: tuned.unit.subjects[subject],
+                cluster: tuned.unit.subjects[design.groups[subject]],
                 role: match (decision, label) {
                     (None, _) => Role::Calibration,
                     (_, None) => Role::Scored,

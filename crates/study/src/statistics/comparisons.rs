@@ -1,0 +1,166 @@
+//! Paired differences between the headlines of two models: any two, a fusion with and without a
+//! member, and the members of a campaign against its best.
+
+use std::collections::HashSet;
+
+use indexmap::IndexMap;
+use itertools::Itertools;
+use orchestrator_learn::metrics::Metric;
+use orchestrator_learn::stats::corrected_t::corrected_t;
+use orchestrator_learn::stats::mcnemar::mcnemar;
+use orchestrator_learn::stats::site_mean::{Contribution, SiteMean};
+use orchestrator_learn::stats::{Test, bonferroni};
+use orchestrator_tables::Writer;
+
+use super::sample::Sample;
+use super::sheet::{Cells, Sheet, Sheets};
+use super::tested::{Evaluated, Person, Tested, headline_predictions, shared};
+
+const COMPARISONS: Sheet = Sheet(
+    "statistics/comparisons.tsv",
+    "evaluation model other shared difference difference_low difference_high p_value
+     p_bonferroni corrected_t corrected_t_df corrected_t_p mcnemar mcnemar_df mcnemar_p",
+);
+
+const ABLATION: Sheet = Sheet(
+    "statistics/ablation.tsv",
+    "evaluation model dropped score score_without
+     shared difference difference_low difference_high p_value p_bonferroni",
+);
+
+const LEADERBOARD: Sheet = Sheet(
+    "leaderboard.tsv",
+    "evaluation campaign rank model n score score_low score_high
+     shared difference difference_low difference_high p_value p_bonferroni",
+);
+
+/// With more models than this, not every pair is compared.
+const ALL_PAIRS_UP_TO: usize = 12;
+
+pub fn write(
+    sheets: &mut Sheets,
+    sample: &Sample,
+    models: &[Evaluated],
+    campaigns: &IndexMap<String, Vec<String>>,
+) {
+    let by_name: IndexMap<&String, &Evaluated> =
+        models.iter().map(|model| (&model.outcome.model, model)).collect();
+    pairs(sheets, sample, models);
+    for without in models {
+        let Some((fusion, dropped)) = &without.outcome.ablates else { continue };
+        let Some(whole) = by_name.get(fusion) else { continue };
+        let row = sheets.open(&ABLATION).cell(&whole.outcome.evaluation).cell(fusion).cell(dropped);
+        row.cell(whole.score()).cell(without.score());
+        Paired::of(without, whole, sample).write(row, whole.outcome.members.len().max(1)).end_row();
+    }
+    for (campaign, members) in campaigns {
+        let ranked = members.iter().filter_map(|name| by_name.get(name).copied());
+        let ranked: Vec<_> = ranked.sorted_by(|a, b| a.by_rank(b)).collect();
+        leaderboard(sheets, sample, campaign, &ranked, by_name.get(campaign).copied());
+    }
+}
+
+fn pairs(sheets: &mut Sheets, sample: &Sample, models: &[Evaluated]) {
+    let declared: Vec<_> = models.iter().filter(|model| model.is_declared()).collect();
+    let Some(&best) = declared.iter().min_by(|a, b| a.by_rank(b)) else { return };
+    let baselines: Vec<_> = models.iter().filter(|model| model.outcome.is_baseline()).collect();
+    let wanted = |a: &Evaluated, b: &Evaluated| {
+        std::ptr::eq(a, best) || a.outcome.members.contains(&b.outcome.model)
+    };
+    let count = declared.len();
+    for (index, &first) in declared.iter().enumerate() {
+        let rivals = declared[index + 1..].iter().filter(|second| {
+            count <= ALL_PAIRS_UP_TO || wanted(first, second) || wanted(second, first)
+        });
+        for second in rivals.chain(&baselines) {
+            // The best was picked from all, so the family is every pair that there could be.
+            let family = if second.outcome.is_baseline() { count } else { count * (count - 1) / 2 };
+            let paired = Paired::of(first, second, sample);
+            let row = sheets.open(&COMPARISONS).cell(&first.outcome.evaluation);
+            paired.write(row.cell(&first.outcome.model).cell(&second.outcome.model), family);
+            row.test(paired.over_folds).test(paired.mcnemar).end_row();
+        }
+    }
+}
+
+/// `chooser` is the model that picks among the members in its inner loop. It has no rank.
+fn leaderboard(
+    sheets: &mut Sheets,
+    sample: &Sample,
+    campaign: &str,
+    ranked: &[&Evaluated],
+    chooser: Option<&Evaluated>,
+) {
+    let Some(best) = ranked.first() else { return };
+    let places = ranked.iter().enumerate().map(|(index, &model)| (Some(index + 1), model));
+    for (rank, model) in places.chain(chooser.map(|model| (None, model))) {
+        let Evaluated { outcome, headline } = model;
+        let row = sheets.open(&LEADERBOARD).cell(&outcome.evaluation).cell(campaign).cell(rank);
+        row.cell(&outcome.model).cell(headline.labelled().count()).cell(model.score());
+        let estimate = headline.site_mean(outcome.metric).zip(model.score());
+        row.interval(estimate.map(|(mean, score)| mean.interval(score)));
+        let paired = Paired::of(model, best, sample);
+        // Of all pairs, only the rivals of the truly best can wrongly rule it out (Hsu 1984).
+        paired.write(row, ranked.len().max(2) - 1).end_row();
+    }
+}
+
+/// One model's headline minus another's, on the subjects whom both were tested on.
+struct Paired {
+    shared: usize,
+    difference: Option<SiteMean>,
+    over_folds: Option<Test>,
+    mcnemar: Option<Test>,
+}
+
+impl Paired {
+    fn of(first: &Evaluated, second: &Evaluated, sample: &Sample) -> Self {
+        let metric = first.outcome.metric;
+        let (a, b) = (&first.headline, &second.headline);
+        let subject = |person: &Person| person.subject;
+        if !a.labelled().map(subject).eq(b.labelled().map(subject)) {
+            let both: HashSet<usize> = shared(a, b).map(|(person, _)| person.subject).collect();
+            let [a, b] = [first, second].map(|model| {
+                let rows = headline_predictions(model.outcome);
+                Tested::of(rows.filter(|row| both.contains(&row.subject)), sample)
+            });
+            return Self::by_person(&a, &b, metric);
+        }
+        let mut paired = Self::by_person(a, b, metric);
+        // Monte Carlo splits test people unequally often, which moves a headline a little from the
+        // mean over people.
+        if let (Some(mean), Some(a), Some(b)) =
+            (&mut paired.difference, first.score(), second.score())
+        {
+            mean.mean = a - b;
+        }
+        let measure = usize::from(metric == Metric::Auc);
+        let differences: Vec<f64> = (a.folds.iter())
+            .filter_map(|(fold, scores)| Some(scores[measure]? - b.folds.get(fold)?[measure]?))
+            .collect();
+        Self { over_folds: corrected_t(&differences, a.tested_per_trained), ..paired }
+    }
+
+    fn by_person(a: &Tested, b: &Tested, metric: Metric) -> Self {
+        let difference = |(a, b): (&Person, &Person)| {
+            let (a, b) = (a.contribution(metric)?, b.contribution(metric)?);
+            Some(Contribution { value: a.value - b.value, ..a })
+        };
+        let people: Vec<_> = shared(a, b).filter_map(difference).collect();
+        let only = |sign: f64| shared(a, b).filter(|(a, b)| a.right - b.right == sign).count();
+        Self {
+            shared: a.labelled().count(),
+            difference: SiteMean::of(&people, metric, a.design_effect.max(b.design_effect)),
+            over_folds: None,
+            mcnemar: if a.once && b.once { mcnemar(only(1.0), only(-1.0)) } else { None },
+        }
+    }
+
+    /// The cells from `shared` to `p_value`, then Bonferroni's p-value among `family` comparisons.
+    fn write<'a>(&self, row: &'a mut Writer, family: usize) -> &'a mut Writer {
+        let (interval, test) = self.difference.as_ref().and_then(SiteMean::difference).unzip();
+        let p_value = test.map(|test| test.p_value);
+        row.cell(self.shared).cell(self.difference.as_ref().map(|difference| difference.mean));
+        row.interval(interval).cell(p_value).cell(p_value.map(|p| bonferroni(p, family)))
+    }
+}

@@ -1,0 +1,81 @@
+//! Who took part, by site and group, and whether cases and controls differ.
+
+use std::collections::BTreeMap;
+
+use itertools::Itertools;
+use orchestrator_learn::stats::Test;
+use orchestrator_learn::stats::anova::Anova;
+use orchestrator_learn::stats::chi_squared::association;
+use orchestrator_learn::stats::describe::{mean, standard_deviation};
+
+use super::columns::Column;
+use super::groups::side;
+use super::sample::{Group, Sample, named};
+use super::sheet::{Cells, Sheet, Sheets};
+
+const DEMOGRAPHICS: Sheet = Sheet(
+    "statistics/demographics.tsv",
+    "contrast site group column level n share mean sd statistic df p_value",
+);
+
+pub fn write(sheets: &mut Sheets, sample: &Sample, columns: &[Column]) {
+    let members: Vec<(usize, Group)> =
+        (0..sample.subjects.len()).filter_map(|i| Some((i, sample.group(i)?))).collect();
+    for site in members.chunk_by(|a, b| sample.sites.codes[a.0] == sample.sites.codes[b.0]) {
+        describe(sheets, sample, &sample.subjects[site[0].0].site, site, columns);
+    }
+    describe(sheets, sample, "all", &members, columns);
+}
+
+fn describe(
+    sheets: &mut Sheets,
+    sample: &Sample,
+    site: &str,
+    members: &[(usize, Group)],
+    columns: &[Column],
+) {
+    let tests: Vec<_> = columns.iter().map(|column| difference(sample, members, column)).collect();
+    let mut groups = BTreeMap::<_, Vec<usize>>::new();
+    for &(subject, group) in members {
+        groups.entry(group).or_default().push(subject);
+    }
+    for (group, subjects) in groups {
+        let mut write =
+            |column: Option<&String>, level: Option<&String>, n: usize, numbers: [_; 3], test| {
+                let row = sheets.open(&DEMOGRAPHICS).cell(named(sample.contrast)).cell(site);
+                row.cell(group.name()).cell(column).cell(level).cell(n);
+                row.numbers(numbers).test(test).end_row();
+            };
+        let share = subjects.len() as f64 / members.len() as f64;
+        write(None, None, subjects.len(), [Some(share), None, None], None);
+        for (column, test) in columns.iter().zip(&tests) {
+            let test = test.filter(|_| group.is_trained_on());
+            let values: Vec<f64> = subjects.iter().filter_map(|&i| column.values[i]).collect();
+            if column.levels.is_empty() {
+                let numbers = [None, mean(&values), standard_deviation(&values)];
+                write(Some(&column.name), None, values.len(), numbers, test);
+            }
+            for (code, level) in column.levels.iter().enumerate() {
+                let n = values.iter().filter(|&&value| value as usize == code).count();
+                let share = (!values.is_empty()).then(|| n as f64 / values.len() as f64);
+                write(Some(&column.name), Some(level), n, [share, None, None], test);
+            }
+        }
+    }
+}
+
+/// Cases against controls within sites: t for a quantity, chi-squared for categories.
+fn difference(sample: &Sample, members: &[(usize, Group)], column: &Column) -> Option<Test> {
+    let (values, classes, sites): (Vec<_>, Vec<_>, Vec<_>) = members
+        .iter()
+        .filter_map(|&(subject, group)| {
+            let case = side(group, [Group::Cases, Group::Controls])?;
+            Some((column.values[subject]?, usize::from(!case), sample.sites.codes[subject]))
+        })
+        .multiunzip();
+    if column.levels.is_empty() {
+        return Anova::of(&values, &classes, &sites)?.t_test(1.0);
+    }
+    let levels: Vec<usize> = values.iter().map(|&level| level as usize).collect();
+    Some(association(&classes, &levels, &sites)?.test)
+}

@@ -1,0 +1,119 @@
+//! Each row of `summary.tsv` in more detail: intervals, corrected p-values and confusion matrices.
+
+use std::collections::HashMap;
+
+use itertools::Itertools;
+use orchestrator_learn::metrics::Metric;
+use orchestrator_learn::stats::classification::Counts;
+use orchestrator_learn::stats::describe::{mean, quantiles};
+use orchestrator_learn::stats::max_statistic::Maxima;
+use orchestrator_learn::stats::posterior::posterior;
+use orchestrator_learn::stats::ranking::Ranking;
+use orchestrator_tables::Writer;
+
+use super::sample::Sample;
+use super::sheet::{Cells, Sheet, Sheets};
+use super::tested::{Evaluated, Person, Tested, is_set, set_predictions};
+use crate::outcome::{Cell, Outcome};
+
+const METRICS: Sheet = Sheet(
+    "statistics/metrics.tsv",
+    "evaluation model train test cases controls
+     balanced_accuracy balanced_accuracy_low balanced_accuracy_high auc auc_low auc_high
+     new_site_low new_site_high design_effect p_corrected pr_auc case_share
+     posterior_mean posterior_low posterior_high posterior_p folds
+     fold_mean_balanced_accuracy fold_median_balanced_accuracy fold_mean_auc fold_median_auc
+     fold_mean_pr_auc fold_median_pr_auc",
+);
+
+const CONFUSION: Sheet = Sheet(
+    "statistics/confusion.tsv",
+    "evaluation model train test true_positives false_negatives true_negatives false_positives
+     accuracy precision recall f1 control_precision control_recall control_f1
+     macro_precision macro_recall macro_f1 weighted_precision weighted_recall weighted_f1",
+);
+
+pub fn write(sheets: &mut Sheets, sample: &Sample, models: &[Evaluated]) {
+    let mut maxima = HashMap::<_, Maxima>::new();
+    for Evaluated { outcome, .. } in models.iter().filter(|model| model.is_declared()) {
+        for cell in &outcome.cells {
+            let null = cell.null.iter().map(|scores| scores.get(outcome.metric));
+            maxima.entry((&cell.train, &cell.test)).or_default().include(null);
+        }
+    }
+    for model in models.iter().filter(|model| model.outcome.ablates.is_none()) {
+        let outcome = model.outcome;
+        let mut by_cell =
+            outcome.predictions.iter().into_group_map_by(|row| (&row.train, &row.test));
+        for (index, cell) in outcome.cells.iter().enumerate() {
+            let key = (&cell.train, &cell.test);
+            let corrected =
+                maxima.get(&key).filter(|_| model.is_declared() && !cell.null.is_empty());
+            let corrected =
+                corrected.and_then(|null| null.p_value(cell.observed.get(outcome.metric)?));
+            let own;
+            let tested = if index + 1 == outcome.cells.len() {
+                &model.headline
+            } else {
+                own = match is_set(cell) {
+                    true => Tested::of(set_predictions(outcome, cell), sample),
+                    false => Tested::of(by_cell.remove(&key).unwrap_or_default(), sample),
+                };
+                &own
+            };
+            metrics(
+                begin(sheets.open(&METRICS), outcome, cell),
+                outcome.metric,
+                cell,
+                tested,
+                corrected,
+            );
+            confusion(begin(sheets.open(&CONFUSION), outcome, cell), &counts(&tested.people));
+        }
+    }
+}
+
+fn begin<'a>(row: &'a mut Writer, outcome: &Outcome, cell: &Cell) -> &'a mut Writer {
+    row.cell(&outcome.evaluation).cell(&outcome.model).cell(&cell.train).cell(&cell.test)
+}
+
+fn counts(people: &[Person]) -> Counts {
+    Counts::of(people.iter().filter_map(|person| Some((person.label?, person.right))))
+}
+
+fn metrics(row: &mut Writer, metric: Metric, cell: &Cell, tested: &Tested, corrected: Option<f64>) {
+    for class in [true, false] {
+        row.cell(tested.people.iter().filter(|person| person.label == Some(class)).count());
+    }
+    let mut new_site = None;
+    for measure in [Metric::BalancedAccuracy, Metric::Auc] {
+        let score = cell.observed.get(measure);
+        let estimate = tested.site_mean(measure).zip(score);
+        row.cell(score).interval(estimate.as_ref().map(|(mean, score)| mean.interval(*score)));
+        if let Some((mean, score)) = estimate.filter(|_| measure == metric) {
+            new_site = mean.new_site_interval(score, tested.design_effect);
+        }
+    }
+    row.interval(new_site).cell(tested.design_effect).cell(corrected);
+    row.cell(tested.mean_of(Ranking::average_precision));
+    row.cell(tested.mean_of(Ranking::case_share));
+
+    let sites: Vec<Counts> = tested.people.chunk_by(|a, b| a.site == b.site).map(counts).collect();
+    let belief = posterior(&sites);
+    row.cell(belief.map(|belief| belief.mean)).interval(belief.map(|belief| belief.interval));
+    row.cell(belief.map(|belief| belief.at_most_chance));
+
+    row.cell(tested.folds.values().filter(|scores| scores[0].is_some()).count());
+    for measure in 0..3 {
+        let scores: Vec<f64> = tested.folds.values().filter_map(|fold| fold[measure]).collect();
+        row.cell(mean(&scores)).numbers(quantiles(&scores, [0.5]));
+    }
+    row.end_row();
+}
+
+fn confusion(row: &mut Writer, counts: &Counts) {
+    row.cell(counts.true_positives).cell(counts.false_negatives);
+    row.cell(counts.true_negatives).cell(counts.false_positives).cell(counts.accuracy());
+    row.numbers(counts.of_cases()).numbers(counts.of_controls());
+    row.numbers(counts.macro_mean()).numbers(counts.weighted_mean()).end_row();
+}

@@ -1,0 +1,66 @@
+//! The cohort as one case-control question sees it.
+
+use orchestrator_learn::subjects::Categories;
+use orchestrator_workflow::cohort::{Class, Cohort, Subject};
+
+pub struct Sample<'a> {
+    pub subjects: &'a [Subject],
+    /// Empty for the cohort's own question.
+    pub contrast: &'a str,
+    pub sites: Categories,
+}
+
+/// A diagnostic group. The two classes go by their role, as sites may spell them differently.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Group<'a> {
+    Controls,
+    Other(&'a str),
+    Cases,
+}
+
+impl<'a> Group<'a> {
+    pub fn name(self) -> &'a str {
+        match self {
+            Self::Controls => "controls",
+            Self::Other(name) => name,
+            Self::Cases => "cases",
+        }
+    }
+
+    pub fn is_trained_on(self) -> bool {
+        !matches!(self, Self::Other(_))
+    }
+}
+
+impl<'a> Sample<'a> {
+    pub fn new(cohort: &'a Cohort, contrast: &'a str) -> Self {
+        let sites = Categories::of(cohort.subjects.iter().map(|subject| &subject.site));
+        Self { subjects: &cohort.subjects, contrast, sites }
+    }
+
+    /// `None` for a subject who takes no part in this question.
+    pub fn group(&self, subject: usize) -> Option<Group<'a>> {
+        let subject = &self.subjects[subject];
+        Some(match subject.classes.get(self.contrast)? {
+            Class::Case => Group::Cases,
+            Class::Control => Group::Controls,
+            Class::Other => Group::Other(subject.group.as_deref().unwrap_or("unlabelled")),
+        })
+    }
+
+    /// The controls and cases of each site.
+    pub fn class_counts(&self) -> Vec<[usize; 2]> {
+        let mut counts = vec![[0; 2]; self.sites.names.len()];
+        for (subject, &site) in self.sites.codes.iter().enumerate() {
+            if let Some(group) = self.group(subject).filter(|group| group.is_trained_on()) {
+                counts[site][usize::from(group == Group::Cases)] += 1;
+            }
+        }
+        counts
+    }
+}
+
+/// A contrast's name in a table.
+pub fn named(contrast: &str) -> Option<&str> {
+    Some(contrast).filter(|name| !name.is_empty())
+}
