@@ -33,9 +33,6 @@ pub fn draw(nodes: &[Node], edges: &[Edge]) -> Option<String> {
         Some(positions) => in_the_brain(&mut canvas, &positions, edges, &pen)?,
         None => around_a_circle(&mut canvas, nodes, edges, &pen),
     };
-    let legend =
-        [("Speaks for a case".to_owned(), VERMILION), ("Speaks for a control".to_owned(), BLUE)];
-    let bottom = canvas.legend([250.0, bottom + 4.0], &legend);
     Some(canvas.finish(bottom))
 }
 

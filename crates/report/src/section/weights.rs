@@ -63,6 +63,18 @@ pub fn write(page: &mut Page, results: &Results, evaluations: &[Evaluation]) -> 
 struct Subject<'a> {
     name: [&'a str; 4],
     words: String,
+    /// What the file's weights are: `weight`, `vote` or `importance`.
+    quantity: &'a str,
+    note: String,
+}
+
+impl Subject<'_> {
+    fn colours(&self) -> &'static str {
+        match self.quantity {
+            "importance" => "An importance has no direction.",
+            _ => "A higher value speaks for a case where red, and for a control where blue.",
+        }
+    }
 }
 
 /// One file of the index, or the maps of one modality.
@@ -73,6 +85,11 @@ fn show(page: &mut Page, results: &Results, files: &[Record]) -> Result<(), Erro
     let subject = Subject {
         name: [model, file.text("contrast"), if is_own { "" } else { modality }, kind],
         words: if is_own { format!("`{model}`") } else { format!("`{model}` for `{modality}`") },
+        quantity: file.text("quantity"),
+        note: match file.text("note").trim_end_matches('.') {
+            "" => String::new(),
+            note => capitalised(note) + ".",
+        },
     };
     let draw = match kind {
         "map" => return maps(page, results, &subject, files),
@@ -82,7 +99,7 @@ fn show(page: &mut Page, results: &Results, files: &[Record]) -> Result<(), Erro
         "clusters" => clusters,
         "modalities" => members,
         "none" => {
-            page.paragraph(capitalised(file.text("note").trim_end_matches('.')) + ".");
+            page.paragraph(subject.note);
             return Ok(());
         }
         _ => return Ok(()),
@@ -98,20 +115,23 @@ fn maps(
     files: &[Record],
 ) -> Result<(), Error> {
     let mut maps = Vec::new();
-    for file in files {
+    // Raw weights favour the voxels that vary least.
+    let is_scaled = files.iter().any(|file| file.text("quantity") == "scaled-weight");
+    for file in files.iter().filter(|file| !(is_scaled && file.text("quantity") == "weight")) {
         let path = results.folder.join(file.text("file"));
         let volume = orchestrator_imaging::nifti::read(&path)
             .map_err(|source| Error::Map { path, source })?;
         maps.push(brain::Map::new(
-            capitalised(file.text("quantity")),
+            capitalised(&file.text("quantity").replace('-', " ")),
             &volume.grid,
             &volume.values,
         ));
     }
     let notes = format!(
         "Glass-brain projections of the {} of voxels with the greatest magnitude; the rest of the \
-         mask is grey. Red speaks for a case. Views are from the right, from behind and from above.",
-        percent(Some(brain::SHOWN))
+         mask is grey. Views are from the right, from behind and from above. {}",
+        percent(Some(brain::SHOWN)),
+        subject.colours()
     );
     page.figure(&subject.name, brain::draw(&maps)?, &format!("Maps of {}", subject.words), &notes);
     Ok(())
@@ -143,34 +163,35 @@ fn edges(page: &mut Page, subject: &Subject, rows: &[Record]) {
         Some(Edge { ends: ends.collect_array()?, weight })
     };
     let edges: Vec<Edge> =
-        strongest(&between, "weight", TOP_EDGES).into_iter().filter_map(edge).collect();
+        strongest(&between, "scaled_weight", TOP_EDGES).into_iter().filter_map(edge).collect();
     let svg = network::draw(&nodes.into_values().collect::<Vec<_>>(), &edges);
     let notes = format!(
-        "The {} weights of greatest magnitude; a thicker line is a greater one. The colour says what \
-         a stronger connection speaks for.",
-        edges.len()
+        "The {} connections that count most; a thicker line counts more. {}",
+        edges.len(),
+        subject.colours()
     );
     page.figure(&subject.name, svg, &format!("Connections of {}", subject.words), &notes);
 }
 
 fn features(page: &mut Page, subject: &Subject, rows: &[Record]) {
-    let top = strongest(rows, "weight", TOP_FEATURES);
-    let panel = |column: &str| {
+    let top = strongest(rows, "scaled_weight", TOP_FEATURES);
+    let panel = |column: &str, axis: &str| {
         let bar = |(place, (row, _)): (usize, &(Record, f64))| {
             let value = row.number(column)?;
             Some((place, Mark::Bar(value, if value > 0.0 { VERMILION } else { BLUE })))
         };
         let marks = top.iter().enumerate().filter_map(bar).collect();
-        Panel { title: String::new(), axis: capitalised(column), marks }
+        Panel { title: String::new(), axis: capitalised(axis), marks }
     };
     let chart = Rows {
         labels: top.iter().map(|(row, _)| row.text("feature").to_owned()).collect(),
-        panels: vec![panel("weight"), panel("pattern")],
+        panels: vec![panel("scaled_weight", subject.quantity), panel("pattern", "pattern")],
         free: true,
         reference: Some(0.0),
         ..Rows::default()
     };
-    let notes = "The weights of greatest magnitude. Where one is positive, a higher value speaks for a case.";
+    let notes =
+        &format!("The features that count most, as the steps scale them. {}", subject.colours());
     page.figure(&subject.name, chart.draw(), &format!("Features of {}", subject.words), notes);
 }
 
@@ -191,8 +212,11 @@ fn regions(page: &mut Page, subject: &Subject, rows: &[Record]) {
         let values = [count(overall.number("rank")), significant(overall.number("importance"))];
         table.row(&[region], values.into_iter().chain(shown.iter().map(rank)));
     }
-    let notes =
-        if shown.is_empty() { "" } else { "Under each site stands the region's rank there." };
+    let notes = if shown.is_empty() {
+        &subject.note
+    } else {
+        "Under each site stands the region's rank there."
+    };
     page.table(&subject.name, table, &format!("Leading regions of {}", subject.words), notes);
 }
 
