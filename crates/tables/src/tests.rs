@@ -132,3 +132,62 @@ proptest! {
         }
     }
 }
+
+/// A workbook whose sheets hold `rows` from the third line on. Cells that parse are numbers.
+fn workbook(sheets: &[(&str, &[&[&str]])]) -> Vec<u8> {
+    const RELATION: &str = "http://schemas.openxmlformats.org/officeDocument/2006/relationships";
+    let mut archive = zip::ZipWriter::new(std::io::Cursor::new(Vec::new()));
+    let mut add = |path: &str, xml: String| {
+        archive.start_file(path, zip::write::SimpleFileOptions::default()).unwrap();
+        archive.write_all(xml.as_bytes()).unwrap();
+    };
+    let (mut listed, mut relations) = (String::new(), String::new());
+    for (number, (name, rows)) in (1..).zip(sheets) {
+        let mut xml = String::new();
+        for (line, cells) in (3..).zip(*rows) {
+            xml += &format!("<row r='{line}'>");
+            for (column, cell) in ('B'..).zip(*cells) {
+                xml += &match cell.parse::<f64>() {
+                    Ok(_) => format!("<c r='{column}{line}'><v>{cell}</v></c>"),
+                    Err(_) => {
+                        format!("<c r='{column}{line}' t='inlineStr'><is><t>{cell}</t></is></c>")
+                    }
+                };
+            }
+            xml += "</row>";
+        }
+        add(
+            &format!("xl/worksheets/{number}.xml"),
+            format!("<worksheet><sheetData>{xml}</sheetData></worksheet>"),
+        );
+        listed += &format!("<sheet name='{name}' sheetId='{number}' r:id='s{number}'/>");
+        relations += &format!(
+            "<Relationship Id='s{number}' Type='{RELATION}/worksheet' Target='worksheets/{number}.xml'/>"
+        );
+    }
+    add(
+        "xl/workbook.xml",
+        format!("<workbook xmlns:r='{RELATION}'><sheets>{listed}</sheets></workbook>"),
+    );
+    add("xl/_rels/workbook.xml.rels", format!("<Relationships>{relations}</Relationships>"));
+    add(
+        "_rels/.rels",
+        format!(
+            "<Relationships><Relationship Id='w' Type='{RELATION}/officeDocument' Target='xl/workbook.xml'/></Relationships>"
+        ),
+    );
+    archive.finish().unwrap().into_inner()
+}
+
+#[test]
+fn workbooks_give_their_one_table_or_ask_for_a_sheet() {
+    let people: &[&[&str]] = &[&["Our study"], &["id", "age"], &["50002", "2.564"], &["b", "NA"]];
+    let notes: &[&[&str]] = &[&["Read me"], &["Ages are in years."]];
+    let read = ages(&workbook(&[("Notes", notes), ("People", people)]));
+    assert_eq!(read.unwrap(), [("50002".to_owned(), Some(2.564)), ("b".to_owned(), None)]);
+
+    let two = workbook(&[("One", &[&["a", "b"], &["1", "2"]]), ("Two", people)]);
+    assert!(ages(&two).unwrap_err().contains("several sheets (`One`, `Two`)"));
+    assert_eq!(Table::parse_sheet("t", &two, Some("two")).unwrap().row(1).line(), 6);
+    assert!(ages(&two[..100]).unwrap_err().contains("not a readable spreadsheet"));
+}

@@ -45,6 +45,9 @@ pub struct Workflow {
     origin: Arc<load::Origin>,
 }
 
+/// What `init` writes for a value that only the user knows. A workflow that still has it is refused.
+pub const PLACEHOLDER: &str = "TODO";
+
 /// The path of a key, such as `["evaluation", "within", "folds"]`.
 pub type Key = Vec<String>;
 

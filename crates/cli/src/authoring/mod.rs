@@ -1,5 +1,9 @@
 //! The commands for writing a workflow and looking at its inputs.
 
+mod init;
+#[cfg(test)]
+mod manual;
+
 use std::io::Write;
 use std::path::PathBuf;
 
@@ -12,6 +16,7 @@ use crate::running::{self, Files, Venue};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
+    Init(init::Init),
     /// Report every problem of a workflow, then its cohort and the size of the work. Trains nothing.
     Check {
         workflow: PathBuf,
@@ -33,13 +38,16 @@ pub enum Command {
     /// Print the JSON Schema of a workflow, with which editors complete and check its keys.
     Schema,
     /// Print a script that completes commands and options in a shell.
-    Completions { shell: clap_complete::Shell },
+    Completions {
+        shell: clap_complete::Shell,
+    },
 }
 
 impl Command {
     pub fn run(self) -> anyhow::Result<()> {
         let mut output = Vec::new();
         match self {
+            Self::Init(init) => init.run()?,
             Self::Check { workflow, venue } => {
                 let files = venue.run(&workflow, Goal::Check, Files::new())?;
                 output.extend(files.get("check.txt").context("the check returned no text")?);

@@ -116,6 +116,7 @@ impl Modality {
         let stays = whole.columns_that_stay(notes);
         whole.refuse_copies(questions.len(), notes);
         whole.note_twins(notes);
+        whole.note_constants(&stays, notes);
         Ok(notes.problems.0.is_empty().then(|| whole.finish(&stays, notes)))
     }
 }
@@ -258,6 +259,28 @@ impl Whole<'_> {
                     quote_some(verdicts.keys().map(|&column| &names[column]))
                 ));
             }
+        }
+    }
+
+    fn note_constants(&self, stays: &[bool], notes: &mut Notes) {
+        let columns = self.sites.iter().enumerate().flat_map(|(site, examined)| {
+            examined
+                .findings
+                .constant
+                .iter()
+                .cloned()
+                .flatten()
+                .filter_map(move |column| self.position(site, column))
+        });
+        let sites_by_column = columns.filter(|&column| stays[column]).counts();
+        if !sites_by_column.is_empty() {
+            notes.warnings.push(format!(
+                "In {}, {} of {} features are constant within a site, {} of them within every site.",
+                self.name,
+                sites_by_column.len(),
+                stays.iter().filter(|&&stays| stays).count(),
+                sites_by_column.values().filter(|&&sites| sites == self.sites.len()).count()
+            ));
         }
     }
 

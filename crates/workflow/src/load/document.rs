@@ -7,7 +7,7 @@ use serde_json::{Map, Number, Value};
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
-use crate::{Key, Problems, key};
+use crate::{Key, PLACEHOLDER, Problems, key};
 
 /// Where a workflow's keys are written.
 #[derive(Debug, Default)]
@@ -141,9 +141,13 @@ impl Reader {
             }
             DeValue::Table(table) => Some(self.table(table).into()),
         };
-        if plain.is_none() {
+        let fault = match &plain {
+            None => Some("this number is too large or not finite"),
+            Some(value) => (value == PLACEHOLDER).then_some("only you know this; replace \"TODO\""),
+        };
+        if let Some(fault) = fault {
             let (place, key) = (self.origin.place(line), self.key.join("."));
-            self.problems.push(format!("{place}: {key}: this number is too large or not finite"));
+            self.problems.push(format!("{place}: {key}: {fault}"));
         }
         self.key.pop();
         plain.unwrap_or_default()

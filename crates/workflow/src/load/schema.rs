@@ -13,9 +13,13 @@ use crate::statistics::Statistics;
 
 /// Generated from the types that a workflow is read into, with `each` and site overrides added.
 pub fn json_schema() -> Value {
-    // Draft 7 is what TOML editors understand; inlining lets each block be adjusted on its own.
-    let settings = SchemaSettings::draft07().with(|settings| settings.inline_subschemas = true);
-    let generator = &mut settings.into_generator();
+    // Draft 7 is what TOML editors understand.
+    let settings =
+        SchemaSettings::draft07().with(|settings| settings.definitions_path = "/$defs".into());
+    let shared = &mut settings.clone().into_generator();
+    // The data blocks are inlined, since sites need their own, looser copies.
+    let generator =
+        &mut settings.with(|settings| settings.inline_subschemas = true).into_generator();
     let mut kinds = Vec::new();
     collect_kinds(of::<Source>(generator), &mut kinds);
     for kind in &mut kinds {
@@ -40,18 +44,21 @@ pub fn json_schema() -> Value {
         "description": { "description": "Printed under the report's title.", "type": "string" },
         "seed": { "description": "Decides every split and permutation.", "type": "integer", "minimum": 0 },
         "site": named(json!({ "type": "object", "properties": overrides, "additionalProperties": false })),
-        "model": named(of::<Model>(generator)),
-        "evaluation": named(of::<Evaluation>(generator)),
-        "statistics": of::<Statistics>(generator),
-        "outputs": of::<Outputs>(generator),
+        "model": named(of::<Model>(shared)),
+        "evaluation": named(of::<Evaluation>(shared)),
+        "statistics": of::<Statistics>(shared),
+        "outputs": of::<Outputs>(shared),
     });
     for (name, block) in data {
         properties[name] = section(name, block);
     }
-    for name in ["model", "modality"] {
-        allow_each(&mut properties[name]);
-    }
-    let mut definitions = generator.take_definitions(true);
+    allow_each(&mut properties["modality"]);
+    let mut definitions = shared.take_definitions(true);
+    let is_swept = |name: &str| !["Evaluation", "Statistics", "Outputs"].contains(&name);
+    definitions
+        .iter_mut()
+        .filter(|(name, _)| is_swept(name))
+        .for_each(|(_, schema)| allow_each(schema));
     definitions.insert(
         "each".to_owned(),
         json!({
@@ -65,7 +72,7 @@ pub fn json_schema() -> Value {
         "title": "orchestrator workflow",
         "type": "object", "required": ["cohort"], "additionalProperties": false,
         "properties": properties,
-        "definitions": definitions,
+        "$defs": definitions,
     })
 }
 
@@ -98,17 +105,20 @@ fn partial(mut block: Value) -> Value {
     block
 }
 
-/// Lets `{ each = [...] }` stand for the value of any key or the entry of any list.
+/// Lets `{ each = [...] }` stand for the value of any key but `kind`, or the entry of any list.
 fn allow_each(schema: &mut Value) {
     let or_each = |value: &mut Value| {
         allow_each(value);
         let description = value.get("description").cloned();
-        *value = json!({ "anyOf": [value.take(), { "$ref": "#/definitions/each" }] });
+        *value = json!({ "anyOf": [value.take(), { "$ref": "#/$defs/each" }] });
         description.into_iter().for_each(|text| value["description"] = text);
     };
     for (keyword, inner) in schema.as_object_mut().into_iter().flatten() {
         match (keyword.as_str(), inner) {
-            ("properties", Value::Object(keys)) => keys.values_mut().for_each(or_each),
+            ("properties", Value::Object(keys)) => keys
+                .iter_mut()
+                .filter(|(key, _)| *key != "kind")
+                .for_each(|(_, value)| or_each(value)),
             ("items", entry @ Value::Object(_)) => or_each(entry),
             ("anyOf" | "oneOf" | "allOf", Value::Array(forms)) => {
                 forms.iter_mut().for_each(allow_each)

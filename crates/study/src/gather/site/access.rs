@@ -54,6 +54,9 @@ const ANATOMICAL: [&str; 20] = [
     "pdmap",
 ];
 
+/// The usual names of a column of sites.
+const SITE_COLUMNS: [&str; 6] = ["site", "site_id", "siteid", "site_name", "centre", "center"];
+
 /// A refusal by the policy. Unlike a missing or broken file, it never becomes an exclusion.
 #[derive(Debug, thiserror::Error)]
 #[error("the site's policy refuses this: {0}")]
@@ -273,7 +276,8 @@ impl<'a> Access<'a> {
         }
         let site = fold(site);
         let is_about_sites = |&column: &usize| {
-            fold(&table.header()[column]).contains("site") || Some(column) == site_column
+            SITE_COLUMNS.contains(&fold(&table.header()[column]).as_str())
+                || Some(column) == site_column
         };
         for column in (0..table.header().len()).filter(is_about_sites) {
             let is_own = |row: usize| fold(table.row(row).text(column)) == site;

@@ -6,7 +6,7 @@ use std::io::{self, Read};
 
 use bytes::Bytes;
 use itertools::Itertools;
-use orchestrator_tables::{fold, quote_some};
+use orchestrator_tables::{MAX_BYTES, Problem, fold, quote_some};
 use orchestrator_task::{Digest, Failure, Products, Task};
 use orchestrator_workflow::cohort::{
     CohortTable, Member, Namesakes, Needs, Rivals, SiteRows, site_name_problem,
@@ -364,6 +364,12 @@ impl<'a> Survey<'a> {
             .try_collect()
             .map_err(Failure::input)?;
         paths.iter().try_for_each(|path| self.access.allow_rows(path))?;
+        // Before it is hashed, which would take long.
+        for path in paths.iter().skip(usize::from(kind == "array")) {
+            if self.access.locate(path)?.metadata().is_ok_and(|file| file.len() > MAX_BYTES) {
+                return Err(Failure::input(format!("{path}: {}", Problem::TooLarge)));
+            }
+        }
         let files: Vec<_> = paths.iter().map(|path| self.hashes.of(self.access, path)).collect();
         let is_absent = |file: &io::Result<_>| {
             file.as_ref().is_err_and(|cause| cause.kind() == io::ErrorKind::NotFound)

@@ -26,7 +26,7 @@ pub struct Profile {
 
 impl Kind for Profile {
     const NAME: &'static str = "profile";
-    const VERSION: u32 = 1;
+    const VERSION: u32 = 2;
 }
 
 /// The output `findings`.
@@ -35,6 +35,8 @@ pub struct Findings {
     pub rows: Vec<RowFindings>,
     /// Stretches of columns, and how many of the rows that stay miss each.
     pub gaps: Vec<(Range<usize>, usize)>,
+    /// Stretches of columns in which the rows that stay have one value; none if they are too few.
+    pub constant: Vec<Range<usize>>,
     /// For each question that has both classes here, the columns that may copy its label.
     pub suspects: Vec<Option<Vec<(usize, Support)>>>,
 }
@@ -134,7 +136,12 @@ impl Profile {
                 staying.iter().filter_map(|&at| Some((labels[at]?, rows[at]))).collect_vec();
             suspects(&labelled, width)
         });
-        Findings { rows: findings, gaps: stretches(&gaps), suspects: suspects.collect() }
+        Findings {
+            rows: findings,
+            gaps: stretches(&gaps),
+            constant: constant(&staying.iter().map(|&at| rows[at]).collect_vec(), width),
+            suspects: suspects.collect(),
+        }
     }
 }
 
@@ -153,6 +160,15 @@ fn fingerprint(row: &Row, values: &[f64]) -> Option<Digest> {
         true => Digest::of(&Shape::pack(values, values.len()).1),
         false => Digest::of(row.bytes),
     })
+}
+
+fn constant(rows: &[Row], width: usize) -> Vec<Range<usize>> {
+    let is_constant = |column| {
+        let mut values = rows.iter().map(|row| row.get(column)).filter(|value| !value.is_nan());
+        rows.len() >= 3 && values.next().is_some_and(|first| values.all(|value| value == first))
+    };
+    let flags = (0..width).map(|column| usize::from(is_constant(column))).collect_vec();
+    stretches(&flags).into_iter().map(|(columns, _)| columns).collect()
 }
 
 fn suspects(rows: &[(bool, Row)], width: usize) -> Option<Vec<(usize, Support)>> {

@@ -1,0 +1,268 @@
+//! Finds the table of participants and what its columns are.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, HashSet};
+use std::path::Path;
+
+use orchestrator_tables::{Table, fold};
+use orchestrator_workflow::cohort::bare_id;
+
+use super::draft::{Draft, list, text};
+use super::files::Listing;
+use super::{features, scans, words};
+
+/// Codes for "missing" that no measurement takes.
+const MISSING_CODES: [&str; 3] = ["-9999", "-999", "-99999"];
+/// A label has no more values than this.
+const MAX_GROUPS: usize = 12;
+
+pub struct Cohort<'a> {
+    pub path: &'a Path,
+    pub table: &'a Table,
+    pub id: usize,
+    /// What stands in several rows for "no id".
+    placeholder: Option<&'a str>,
+    pub site: Option<usize>,
+    pub label: Option<usize>,
+}
+
+/// A column's values in their first spelling, with their counts, by folded value.
+fn values(table: &Table, column: usize) -> BTreeMap<String, (&str, usize)> {
+    let mut values = BTreeMap::new();
+    for value in table.rows().filter_map(|row| row.value(column)) {
+        values.entry(fold(value)).or_insert((value, 0)).1 += 1;
+    }
+    values
+}
+
+/// The column with the likeliest of `names` among those that pass `fits`.
+fn named(table: &Table, names: &[&str], fits: impl Fn(usize) -> bool) -> Option<usize> {
+    let ranked = table
+        .header()
+        .iter()
+        .enumerate()
+        .filter_map(|(column, name)| Some((words::rank(name, names)?, column)));
+    ranked.filter(|&(_, column)| fits(column)).min().map(|(_, column)| column)
+}
+
+fn label(table: &Table) -> Option<usize> {
+    let groups = |column| values(table, column);
+    let fits = |column| (2..=MAX_GROUPS).contains(&groups(column).len());
+    let has_controls =
+        |column| groups(column).keys().any(|value| words::rank(value, words::CONTROL).is_some());
+    named(table, words::LABEL, |column| fits(column) && has_controls(column))
+        .or_else(|| named(table, words::LABEL, fits))
+        .or_else(|| {
+            (0..table.header().len().min(200)).find(|&column| fits(column) && has_controls(column))
+        })
+}
+
+impl<'a> Cohort<'a> {
+    pub fn find(listing: &'a Listing) -> Option<Self> {
+        let tables =
+            listing.tables.iter().take(if listing.is_table_given { 1 } else { usize::MAX });
+        let mut tables: Vec<_> = tables.map(|(path, table)| (path, table, label(table))).collect();
+        let has_age = |table| named(table, words::AGE, |_| true).is_some();
+        tables.retain(|&(path, table, label)| {
+            listing.is_table_given || label.is_some() || has_age(table) || is_about_people(path)
+        });
+        tables.sort_by_key(|&(path, _, label)| {
+            (
+                !path.starts_with(&listing.root) && label.is_none(),
+                label.is_none(),
+                !is_about_people(path),
+            )
+        });
+        tables.into_iter().find_map(|(path, table, label)| {
+            let site = named(table, words::SITE, |column| !values(table, column).is_empty());
+            let candidates = (0..table.header().len().min(50)).filter_map(|id| {
+                Some(Self {
+                    path,
+                    table,
+                    id,
+                    placeholder: placeholder(table, id, site)?,
+                    site,
+                    label,
+                })
+            });
+            // The ids are those by which the other files know the subjects.
+            candidates.min_by_key(|cohort| {
+                let name = words::rank(&table.header()[cohort.id], words::ID);
+                (Reverse(cohort.mentions(listing)), name.is_none(), name)
+            })
+        })
+    }
+
+    pub fn ids(&self) -> impl Iterator<Item = &'a str> + '_ {
+        self.table
+            .rows()
+            .filter_map(|row| row.value(self.id))
+            .filter(|&id| Some(id) != self.placeholder)
+    }
+
+    pub fn bare_ids(&self) -> HashSet<String> {
+        self.ids().map(bare_id).collect()
+    }
+
+    /// How many rows of feature tables and how many files go by these ids.
+    fn mentions(&self, listing: &Listing) -> usize {
+        let ids = self.bare_ids();
+        let others = listing.tables.iter().filter(|(path, _)| path != self.path);
+        let rows: usize = others
+            .filter_map(|(_, table)| features::id_column(table, &ids))
+            .map(|(_, rows)| rows)
+            .sum();
+        rows + scans::patterns(listing, self).values().sum::<usize>()
+    }
+
+    pub fn name(&self, column: usize) -> &str {
+        &self.table.header()[column]
+    }
+
+    pub fn sites(&self) -> usize {
+        self.site.map_or(1, |site| values(self.table, site).len())
+    }
+
+    /// Age and sex, where nearly everyone has them in a usable form.
+    pub fn covariates(&self) -> Vec<&str> {
+        let cells = |column| self.table.rows().filter(move |row| row.value(column).is_some());
+        let is_common = |column| 10 * cells(column).count() >= 9 * self.table.len();
+        let age = named(self.table, words::AGE, |column| {
+            is_common(column) && cells(column).all(|row| row.is_numeric(column))
+        });
+        let sex = named(self.table, words::SEX, |column| {
+            is_common(column) && values(self.table, column).len() == 2
+        });
+        age.into_iter().chain(sex).map(|column| self.name(column)).collect()
+    }
+
+    pub fn write(&self, draft: &mut Draft) {
+        draft.block("cohort");
+        let table = draft.data_path(self.path);
+        draft.key("table", table, "");
+        draft.key("id", text(self.name(self.id)), "");
+        match self.site {
+            Some(site) => draft.key(
+                "site",
+                text(self.name(site)),
+                &format!("{} sites; `sites = [...]` keeps some", self.sites()),
+            ),
+            None => draft.option(
+                "site",
+                text("site"),
+                "no column of sites was found, so this is one site",
+            ),
+        }
+        match self.label {
+            Some(label) => self.write_classes(draft, label),
+            None => write_unknown_classes(draft),
+        }
+        let has_code = |code: &&str| {
+            self.table.rows().any(|row| {
+                (0..self.table.header().len())
+                    .any(|column| row.text(column).trim_end_matches(".0") == *code)
+            })
+        };
+        let missing: Vec<&str> =
+            MISSING_CODES.into_iter().filter(has_code).chain(self.placeholder).collect();
+        if !missing.is_empty() {
+            draft.key(
+                "missing",
+                list(&missing),
+                "found in the table, and taken to mean \"missing\"",
+            );
+        }
+        draft.option("where", "{ mean_fd = { max = 0.2 } }".to_owned(), "keeps only some rows");
+        draft.option("group_by", text("family"), "if people have several scans, or are related");
+    }
+
+    fn write_classes(&self, draft: &mut Draft, label: usize) {
+        draft.key("label", text(self.name(label)), "");
+        let groups: Vec<(&str, usize)> = values(self.table, label).into_values().collect();
+        let (controls, others): (Vec<_>, Vec<_>) = groups
+            .iter()
+            .copied()
+            .partition(|(value, _)| words::rank(value, words::CONTROL).is_some());
+        let counted = |groups: &[(&str, usize)]| {
+            groups
+                .iter()
+                .map(|(value, count)| format!("{} ({count})", text(value)))
+                .collect::<Vec<_>>()
+                .join(", ")
+        };
+        match others[..] {
+            [(case, count)] if !controls.is_empty() => draft.key(
+                "case",
+                text(case),
+                &format!("{count} rows; the only value that is not a control's"),
+            ),
+            _ => draft.ask(
+                "case",
+                &format!("which of {} means a case? A list is fine", counted(&others)),
+            ),
+        }
+        match controls[..] {
+            [] => draft.ask("control", "and which means a control?"),
+            [(control, count)] => draft.key(
+                "control",
+                text(control),
+                &format!("{count} rows; inferred from the name"),
+            ),
+            _ => draft.key(
+                "control",
+                list(&controls.iter().map(|(value, _)| *value).collect::<Vec<_>>()),
+                "inferred from the names",
+            ),
+        }
+    }
+}
+
+/// Whether a table's name says that it describes people rather than their brains.
+pub fn is_about_people(path: &Path) -> bool {
+    let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
+    ["participant", "pheno", "demo", "cov", "clinical", "cohort"]
+        .iter()
+        .any(|part| name.contains(part))
+}
+
+/// `None` if the column cannot hold ids; otherwise the one word, if any, that it repeats.
+fn placeholder(table: &Table, column: usize, site: Option<usize>) -> Option<Option<&str>> {
+    let is_measured = table.rows().any(|row| {
+        row.number(column).is_ok_and(|number| number.is_some_and(|number| number.fract() != 0.0))
+    });
+    let name = &table.header()[column];
+    let has_other_role = words::is_anatomical(name)
+        || (words::is_about_the_person(name) && words::rank(name, words::ID).is_none());
+    let is_counter = table.is_index(column) && table.rows().all(|row| row.is_numeric(column));
+    if is_measured || has_other_role || is_counter {
+        return None;
+    }
+    let mut seen = HashSet::new();
+    let ids = table
+        .rows()
+        .filter_map(|row| Some((site.map(|site| fold(row.text(site))), row.value(column)?)));
+    let repeated: HashSet<&str> =
+        ids.filter(|(site, id)| !seen.insert((site.clone(), fold(id)))).map(|(_, id)| id).collect();
+    let word = repeated.iter().next().copied();
+    let is_placeholder =
+        repeated.len() <= 1 && word.is_none_or(|word| !word.contains(|c: char| c.is_ascii_digit()));
+    // A column that is called an id stays one even with repeats, which `check` then explains.
+    match (2 * seen.len() > table.len() && is_placeholder, words::rank(name, words::ID)) {
+        (true, _) => Some(word),
+        (false, rank) => rank.map(|_| None),
+    }
+}
+
+/// For scans that came without a table.
+pub fn write_unknown(draft: &mut Draft) {
+    draft.block("cohort");
+    draft.ask("table", "where is the table of participants?");
+    draft.key("id", text("participant_id"), "");
+    write_unknown_classes(draft);
+}
+
+fn write_unknown_classes(draft: &mut Draft) {
+    draft.ask("label", "which column holds the diagnosis?");
+    draft.ask("case", "which of its values means a case?");
+    draft.ask("control", "and which means a control?");
+}

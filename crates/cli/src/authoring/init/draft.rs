@@ -1,0 +1,169 @@
+//! The text of a starter workflow, and the recipe that it recommends.
+
+use std::path::{Path, PathBuf};
+
+use orchestrator_workflow::PLACEHOLDER;
+
+use super::cohort::Cohort;
+
+pub struct Draft {
+    text: String,
+    /// What only the user can answer.
+    open: Vec<String>,
+    modalities: Vec<String>,
+    /// The workflow's folder, and the data folder.
+    home: PathBuf,
+    data: PathBuf,
+}
+
+/// A TOML string, whose escapes are those of JSON.
+pub fn text(value: &str) -> String {
+    serde_json::Value::from(value).to_string().replace('\u{7f}', "\\u007f")
+}
+
+pub fn list(values: &[&str]) -> String {
+    format!("[{}]", values.iter().map(|value| text(value)).collect::<Vec<_>>().join(", "))
+}
+
+/// Relative where the path lies in `folder`.
+fn path_in(folder: &Path, path: &Path) -> String {
+    let path = path.strip_prefix(folder).unwrap_or(path).to_string_lossy();
+    text(&if path.is_empty() {
+        ".".to_owned()
+    } else {
+        path.replace(std::path::MAIN_SEPARATOR, "/")
+    })
+}
+
+impl Draft {
+    pub fn new(name: &str, home: PathBuf, data: PathBuf) -> Self {
+        let mut draft =
+            Self { text: String::new(), open: Vec::new(), modalities: Vec::new(), home, data };
+        draft.comment(
+            "Written by `orchestrator init`. Read it through, then run `orchestrator check` on it.",
+        );
+        draft.comment(
+            "Paths of data are relative to `--data`, which defaults to this file's folder.\n",
+        );
+        draft.key("name", text(name), "");
+        draft.key("seed", "1".to_owned(), "decides the folds and the permutations");
+        draft
+    }
+
+    pub fn data_path(&self, path: &Path) -> String {
+        path_in(&self.data, path)
+    }
+
+    pub fn asset_path(&self, path: &Path) -> String {
+        path_in(&self.home, path)
+    }
+
+    pub fn comment(&mut self, lines: &str) {
+        for line in lines.split('\n') {
+            self.text += &if line.is_empty() { "\n".to_owned() } else { format!("# {line}\n") };
+        }
+    }
+
+    pub fn block(&mut self, name: &str) {
+        self.text += &format!("\n[{name}]\n");
+    }
+
+    /// Starts a modality, and returns the name that it got.
+    pub fn modality(&mut self, name: &str) -> String {
+        let stem = name.replace(|c: char| !c.is_ascii_alphanumeric(), "_");
+        let mut name = stem.clone();
+        for number in 2.. {
+            if !self.modalities.contains(&name) {
+                break;
+            }
+            name = format!("{stem}_{number}");
+        }
+        self.block(&format!("modality.{name}"));
+        self.modalities.push(name.clone());
+        name
+    }
+
+    pub fn key(&mut self, key: &str, value: String, remark: &str) {
+        let line = format!("{key} = {value}");
+        let remark = remark.replace(char::is_control, " ");
+        self.text +=
+            &if remark.is_empty() { line + "\n" } else { format!("{line:<30} # {remark}\n") };
+    }
+
+    /// A key that is commented out.
+    pub fn option(&mut self, key: &str, value: String, remark: &str) {
+        self.key(&format!("# {key}"), value, remark);
+    }
+
+    pub fn ask(&mut self, key: &str, question: &str) {
+        self.key(key, text(PLACEHOLDER), question);
+        self.open.push(format!("`{key}`: {question}"));
+    }
+
+    /// One model for each modality, and the evaluations that the cohort allows.
+    pub fn analysis(&mut self, modalities: &[String], cohort: Option<&Cohort>) {
+        if modalities.is_empty() {
+            self.open.push(
+                "no features were found; add a [modality.NAME] block, a model and an evaluation"
+                    .to_owned(),
+            );
+            return self.comment(concat!(
+                "\nNo measures of the brain were found. Add some, a model and an evaluation, such as:\n",
+                "[modality.thickness]\nkind = \"table\"\npath = \"thickness.csv\"\n\n",
+                "[model.thickness]\nmodality = \"thickness\"\nsteps = [{ kind = \"standardize\" }]\n",
+                "learner = { kind = \"svm\", kernel = \"linear\", class_weight = \"balanced\" }\n\n",
+                "[evaluation.pooled]\nscheme = \"pooled\"",
+            ));
+        }
+        let (sites, covariates) =
+            cohort.map_or((1, Vec::new()), |cohort| (cohort.sites(), cohort.covariates()));
+        self.comment(
+            "\nEvery step is fitted on training subjects alone, and C is chosen in an inner loop.",
+        );
+        if !covariates.is_empty() {
+            self.comment("Subjects who lack a covariate are left out of a model, and listed.");
+        }
+        for name in modalities {
+            self.block(&format!("model.{name}"));
+            self.key("modality", text(name), "");
+            self.text += "steps = [\n";
+            for (kind, is_useful) in
+                [("combat", sites > 1), ("residualize", !covariates.is_empty())]
+            {
+                if is_useful {
+                    self.text += &format!(
+                        "  {{ kind = \"{kind}\", covariates = {} }},\n",
+                        list(&covariates)
+                    );
+                }
+            }
+            self.text += "  { kind = \"standardize\" },\n]\n";
+            self.text +=
+                "learner = { kind = \"svm\", kernel = \"linear\", class_weight = \"balanced\" }\n";
+        }
+        if let [first, second, ..] = modalities {
+            self.comment("\nTo combine models:\n[model.combined]");
+            self.option(
+                "fusion",
+                format!("{{ kind = \"soft-vote\", models = {} }}", list(&[first, second])),
+                "",
+            );
+        }
+        let pooled = ("pooled", "pooled", "up to 10 folds, each with every site and class");
+        let unseen = (
+            "unseen_site",
+            "leave-one-site-out",
+            "does it hold at a hospital that it has not seen?",
+        );
+        for (name, scheme, remark) in [pooled, unseen].into_iter().take(sites) {
+            self.block(&format!("evaluation.{name}"));
+            self.key("scheme", text(scheme), remark);
+            self.option("permutations", "1000".to_owned(), "for p-values");
+        }
+    }
+
+    /// The workflow, and what is left to do in it.
+    pub fn finish(self) -> (String, Vec<String>) {
+        (self.text, self.open)
+    }
+}

@@ -1,0 +1,111 @@
+//! The files that `init` looks at.
+
+use std::collections::VecDeque;
+use std::path::{Path, PathBuf};
+
+use orchestrator_tables::Table;
+use orchestrator_task::Failure;
+
+/// Enough to see the pattern of a study, and quick even in a home folder.
+const MAX_ENTRIES: usize = 100_000;
+const MAX_DEPTH: usize = 6;
+/// A folder with more tables than this has one for each subject.
+const MAX_TABLES_IN_FOLDER: usize = 40;
+const MAX_TABLES: usize = 200;
+const MAX_TABLE_BYTES: u64 = 256 << 20;
+
+pub struct Listing {
+    pub root: PathBuf,
+    /// Relative to the root, with `/` between parts, shallowest first.
+    pub files: Vec<String>,
+    pub tables: Vec<(PathBuf, Table)>,
+    /// Whether the first table was named by the user.
+    pub is_table_given: bool,
+}
+
+impl Listing {
+    /// Of a folder, or of the folder around a table.
+    pub fn of(path: &Path) -> Result<Self, Failure> {
+        let is_table_given = !path.is_dir();
+        let root = path.parent().filter(|_| is_table_given).unwrap_or(path).to_owned();
+        let mut listing = Self { root, files: Vec::new(), tables: Vec::new(), is_table_given };
+        if is_table_given {
+            listing.tables.push((path.to_owned(), Table::read(path).map_err(Failure::input)?));
+        }
+        let mut candidates = listing.walk();
+        // BIDS keeps its participants above `derivatives/fmriprep`.
+        candidates.extend(
+            listing
+                .root
+                .ancestors()
+                .skip(1)
+                .take(2)
+                .filter(|_| !is_table_given)
+                .map(|above| above.join("participants.tsv")),
+        );
+        let is_small = |file: &PathBuf| {
+            file.metadata()
+                .is_ok_and(|metadata| metadata.is_file() && metadata.len() <= MAX_TABLE_BYTES)
+        };
+        for file in
+            candidates.into_iter().filter(|file| file != path && is_small(file)).take(MAX_TABLES)
+        {
+            listing.tables.extend(Table::read(&file).ok().map(|table| (file, table)));
+        }
+        Ok(listing)
+    }
+
+    /// Fills `files`, and returns those that may be tables of subjects.
+    fn walk(&mut self) -> Vec<PathBuf> {
+        let (mut open, mut tables, mut seen) =
+            (VecDeque::from([(String::new(), 0)]), Vec::new(), 0);
+        while let Some((folder, depth)) = open.pop_front().filter(|_| seen < MAX_ENTRIES) {
+            let entries = self.root.join(&folder).read_dir().into_iter().flatten().flatten();
+            let mut names: Vec<String> =
+                entries.filter_map(|entry| entry.file_name().into_string().ok()).collect();
+            names.sort();
+            seen += names.len();
+            // Earlier results name the same subjects, and hold their labels.
+            if depth > 0
+                && names.iter().any(|name| name.starts_with(".orchestrator-") || name == "run.json")
+            {
+                continue;
+            }
+            let visible = names
+                .iter()
+                .filter(|name| !name.starts_with(['.', '~']))
+                .map(|name| format!("{folder}{name}"));
+            let (folders, files): (Vec<_>, Vec<_>) =
+                visible.partition(|path| self.root.join(path).is_dir());
+            open.extend(
+                folders
+                    .into_iter()
+                    .filter(|_| depth < MAX_DEPTH)
+                    .map(|path| (path + "/", depth + 1)),
+            );
+            let is_table = |path: &&String| {
+                let path = path.to_lowercase();
+                [".csv", ".tsv", ".txt", ".xlsx", ".xls"]
+                    .iter()
+                    .any(|ending| path.trim_end_matches(".gz").ends_with(ending))
+                    && !path.contains("sub-")
+            };
+            let here: Vec<_> =
+                files.iter().filter(is_table).map(|path| self.root.join(path)).collect();
+            if depth == 0 || (depth == 1 && here.len() <= MAX_TABLES_IN_FOLDER) {
+                tables.extend(here);
+            }
+            self.files.extend(files);
+        }
+        tables
+    }
+
+    pub fn no_cohort(&self, given: &Path) -> Failure {
+        let cause = if self.is_table_given {
+            "no column of this table has a different value in each row, as ids do"
+        } else {
+            "no table of participants was found here; name the table itself"
+        };
+        Failure::input(format!("{}: {cause}", given.display()))
+    }
+}

@@ -1,0 +1,95 @@
+//! `orchestrator init`: a first workflow for the files at hand.
+//!
+//! Whatever is inferred from a name says so in a comment, and whatever only the user knows is left
+//! as a placeholder that `check` refuses.
+
+mod cohort;
+mod draft;
+mod features;
+mod files;
+mod scans;
+mod words;
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use anyhow::Context;
+use orchestrator_task::Failure;
+
+use cohort::Cohort;
+use draft::Draft;
+use files::Listing;
+
+/// Write a commented starter workflow for a table, a folder of tables or an fMRIPrep folder.
+#[derive(clap::Args)]
+pub struct Init {
+    /// A table of participants, or a folder.
+    path: PathBuf,
+    /// The workflow to write. An existing one is never replaced.
+    #[arg(long, value_name = "FILE", default_value = "workflow.toml")]
+    out: PathBuf,
+    /// Write paths relative to this folder, for use with the same `--data` later.
+    #[arg(long, value_name = "DIR")]
+    data: Option<PathBuf>,
+}
+
+impl Init {
+    pub fn run(self) -> anyhow::Result<()> {
+        let out = self.out.display();
+        if fs::metadata(&self.out).is_ok_and(|existing| existing.len() > 0) {
+            return Err(Failure::input(format!(
+                "{out} exists; move it, or choose another file with --out"
+            ))
+            .into());
+        }
+        let path = resolve(&self.path)?;
+        let home = self.out.parent().unwrap_or(Path::new("")).join(".");
+        fs::create_dir_all(&home).with_context(|| format!("cannot write {out}"))?;
+        let home = resolve(&home)?;
+        let data = self.data.as_deref().map_or(Ok(home.clone()), resolve)?;
+
+        let listing = Listing::of(&path)?;
+        let mut draft = Draft::new(
+            listing.root.file_name().unwrap_or_default().to_string_lossy().as_ref(),
+            home,
+            data,
+        );
+        let bold = scans::Fmriprep::find(&listing);
+        let cohort = Cohort::find(&listing);
+        match &cohort {
+            Some(cohort) => cohort.write(&mut draft),
+            None if bold.is_some() => cohort::write_unknown(&mut draft),
+            None => return Err(listing.no_cohort(&self.path).into()),
+        }
+        let mut modalities = Vec::new();
+        if let Some(cohort) = &cohort {
+            modalities.extend(features::write(&mut draft, &listing, cohort));
+        }
+        match &bold {
+            Some(bold) => modalities.extend(bold.write(&mut draft)),
+            None => modalities.extend(
+                cohort.iter().flat_map(|cohort| scans::write(&mut draft, &listing, cohort)),
+            ),
+        }
+        draft.analysis(&modalities, cohort.as_ref());
+
+        let (text, open) = draft.finish();
+        fs::write(&self.out, text).with_context(|| format!("cannot write {out}"))?;
+        eprintln!("wrote {out}");
+        open.iter().for_each(|question| eprintln!("to do: {question}"));
+        let data = self.data.map(|data| format!(" --data {}", data.display())).unwrap_or_default();
+        eprintln!("read it through, then run: orchestrator check {out}{data}");
+        Ok(())
+    }
+}
+
+/// A file's own name is kept, since a link to it may lead into a store such as git-annex's.
+fn resolve(path: &Path) -> Result<PathBuf, Failure> {
+    let resolved = match (path.is_file(), path.parent(), path.file_name()) {
+        (true, Some(folder), Some(name)) => {
+            folder.join(".").canonicalize().map(|folder| folder.join(name))
+        }
+        _ => path.canonicalize(),
+    };
+    resolved.map_err(|cause| Failure::input(format!("{}: cannot be read: {cause}", path.display())))
+}

@@ -1,0 +1,185 @@
+//! Finds files that each subject has one of.
+
+use std::collections::{BTreeMap, HashMap};
+use std::path::PathBuf;
+
+use super::cohort::Cohort;
+use super::draft::{Draft, list, text};
+use super::files::Listing;
+
+/// How many of the patterns of images are suggested.
+const SUGGESTIONS: usize = 3;
+
+/// Paths with `{id}` in place of a subject's id, and how many files follow each.
+pub fn patterns(listing: &Listing, cohort: &Cohort) -> BTreeMap<String, usize> {
+    let sites = cohort.table.rows().filter_map(|row| {
+        Some((row.value(cohort.id)?, cohort.site.and_then(|site| row.value(site))))
+    });
+    let sites: HashMap<&str, Option<&str>> = sites.collect();
+    let mut patterns = BTreeMap::new();
+    for file in listing.files.iter().filter(|file| is_series(file) || is_image(file)) {
+        let breaks: Vec<usize> = file
+            .match_indices(|c: char| c.is_ascii_punctuation() || c == ' ')
+            .map(|(at, _)| at)
+            .collect();
+        let starts = std::iter::once(0).chain(breaks.iter().map(|at| at + 1));
+        let spans = starts.flat_map(|start| {
+            breaks
+                .iter()
+                .filter(move |&&end| end > start)
+                .take(4)
+                .map(move |&end| &file[start..end])
+        });
+        let Some(id) = spans.filter(|span| sites.contains_key(span)).max_by_key(|span| span.len())
+        else {
+            continue;
+        };
+        let part = |part: &str| {
+            if sites[id] == Some(part) { "{site}".to_owned() } else { part.replace(id, "{id}") }
+        };
+        *patterns.entry(file.split('/').map(part).collect::<Vec<_>>().join("/")).or_default() += 1;
+    }
+    patterns.retain(|_, &mut files| files >= 2 && 10 * files >= sites.len());
+    patterns
+}
+
+fn is_series(file: &str) -> bool {
+    let file = file.to_lowercase();
+    let file = file.trim_end_matches(".gz");
+    let is_text = [".tsv", ".csv", ".txt"].iter().any(|ending| file.ends_with(ending));
+    !file.contains("confounds")
+        && (file.ends_with(".1d")
+            || (is_text && ["timeseries", "roisignals"].iter().any(|word| file.contains(word))))
+}
+
+fn is_image(file: &str) -> bool {
+    file.trim_end_matches(".gz").ends_with(".nii")
+}
+
+/// Writes a modality for region time series and returns the names. What an image shows cannot be
+/// told from its name, so images are only suggested.
+pub fn write(draft: &mut Draft, listing: &Listing, cohort: &Cohort) -> Vec<String> {
+    let (series, images): (Vec<_>, Vec<_>) =
+        patterns(listing, cohort).into_iter().partition(|(pattern, _)| is_series(pattern));
+    let mut names = Vec::new();
+    for (pattern, files) in series {
+        names.push(draft.modality("connectivity"));
+        draft.key("kind", text("connectivity"), "");
+        let path = draft.data_path(&listing.root.join(pattern));
+        draft.key(
+            "timeseries",
+            path,
+            &format!("{files} files, taken for cleaned region time series"),
+        );
+        draft.key("measure", text("correlation"), "or \"partial\", \"tangent\"");
+    }
+    for (number, (pattern, files)) in (1..).zip(images.into_iter().take(SUGGESTIONS)) {
+        draft.comment(&format!("\n{files} subjects have this image. If it is a 3D map in a common space:\n[modality.map{number}]"));
+        draft.option("kind", text("voxels"), "");
+        let path = draft.data_path(&listing.root.join(pattern));
+        draft.option("path", path, "");
+        draft.option("mask", text("mask.nii.gz"), "beside this workflow");
+    }
+    for array in
+        listing.files.iter().filter(|file| file.ends_with(".npy") || file.ends_with(".npz")).take(1)
+    {
+        draft.comment("\nIf this array is subjects × features:\n[modality.array]");
+        draft.option("kind", text("array"), "");
+        let path = draft.data_path(&listing.root.join(array));
+        draft.option("path", path, "");
+        draft.option("subjects", text("rows.tsv"), "a table with the id of each row, in order");
+    }
+    names
+}
+
+/// Preprocessed BOLD runs in a standard space.
+pub struct Fmriprep {
+    folder: PathBuf,
+    /// The entities of the runs that are proposed, and the other values that each takes.
+    entities: Vec<(&'static str, String, Vec<String>)>,
+    mask: Option<PathBuf>,
+}
+
+fn entity<'a>(file: &'a str, key: &str) -> Option<&'a str> {
+    file.rsplit('/').next()?.split('_').find_map(|part| part.strip_prefix(key)?.strip_prefix('-'))
+}
+
+impl Fmriprep {
+    pub fn find(listing: &Listing) -> Option<Self> {
+        let is_run = |file: &&String| {
+            file.contains("_desc-preproc_bold.nii")
+                && entity(file, "space").is_some_and(|space| space.starts_with("MNI"))
+        };
+        let mut runs: Vec<&String> = listing.files.iter().filter(is_run).collect();
+        let run = *runs
+            .iter()
+            .min_by_key(|run| !entity(run, "task").is_some_and(|task| task.contains("rest")))?;
+        let mut entities = Vec::new();
+        for key in ["task", "space", "ses", "res"] {
+            let Some(chosen) = entity(run, key) else { continue };
+            let mut others: Vec<String> = runs
+                .iter()
+                .filter_map(|run| entity(run, key))
+                .filter(|&other| other != chosen)
+                .map(str::to_owned)
+                .collect();
+            others.sort();
+            others.dedup();
+            runs.retain(|run| entity(run, key) == Some(chosen));
+            entities.push((key, chosen.to_owned(), others));
+        }
+        let above: PathBuf = run.split('/').take_while(|part| !part.starts_with("sub-")).collect();
+        let mask = listing.root.join(run.replace("_desc-preproc_bold", "_desc-brain_mask"));
+        Some(Self {
+            folder: listing.root.join(above),
+            entities,
+            mask: mask.is_file().then_some(mask),
+        })
+    }
+
+    pub fn write(&self, draft: &mut Draft) -> Vec<String> {
+        draft.block("bold.cleaned");
+        let folder = draft.data_path(&self.folder);
+        draft.key("fmriprep", folder, "");
+        for (key, chosen, others) in &self.entities {
+            let others = if others.is_empty() {
+                String::new()
+            } else {
+                format!("there is also {}", others.join(", "))
+            };
+            match *key {
+                "res" => draft.key("entities", format!("{{ res = {} }}", text(chosen)), &others),
+                "ses" => draft.key("session", text(chosen), &others),
+                _ => draft.key(key, text(chosen), &others),
+            }
+        }
+        match &self.mask {
+            Some(mask) => {
+                let mask = draft.asset_path(mask);
+                draft.key("mask", mask, "one subject's; the template's or a group mask is better");
+            }
+            None => draft.ask("mask", "which brain mask, in the space of the runs?"),
+        }
+        draft.comment("A usual cleaning of resting runs. Decide for yourself on \"global\" and on the limits.");
+        draft.key("regress", list(&["motion24", "white_matter", "csf"]), "");
+        draft.key("detrend", "true".to_owned(), "");
+        draft.key("band", "[0.01, 0.08]".to_owned(), "Hz");
+        draft.option("drop", "5".to_owned(), "volumes from the start");
+        draft.option("scrub_fd", "0.5".to_owned(), "mm");
+        draft.option("max_mean_fd", "0.5".to_owned(), "mm");
+        let names = ["alff", "reho"].map(|kind| {
+            let name = draft.modality(kind);
+            draft.key("kind", text(kind), "");
+            draft.key("bold", text("cleaned"), "");
+            draft.key("smooth_fwhm", "6".to_owned(), "mm");
+            name
+        });
+        draft.comment("\nConnectivity needs an atlas of your choice, beside this workflow:\n[modality.connectivity]");
+        for (key, value) in
+            [("kind", "connectivity"), ("bold", "cleaned"), ("atlas", "atlas.nii.gz")]
+        {
+            draft.option(key, text(value), "");
+        }
+        names.into()
+    }
+}

@@ -1,0 +1,107 @@
+//! Every command and workflow in the README, the manual and `workflows/` must parse.
+
+use std::path::{Path, PathBuf};
+
+use clap::Parser;
+use clap::error::ErrorKind;
+use orchestrator_workflow::Workflow;
+
+/// The files of a folder of the checkout that have an extension, with their text.
+fn files(folder: &str, extension: &str) -> Vec<(PathBuf, String)> {
+    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../..").join(folder);
+    let paths = folder.read_dir().unwrap().map(|entry| entry.unwrap().path());
+    let paths = paths.filter(|path| path.extension().is_some_and(|found| found == extension));
+    paths.map(|path| (path.clone(), std::fs::read_to_string(path).unwrap())).collect()
+}
+
+/// The fenced blocks of all pages, each with its page and language.
+fn blocks() -> Vec<(String, String, String)> {
+    let mut blocks = Vec::new();
+    for (path, text) in [".", "docs", "deploy"].iter().flat_map(|folder| files(folder, "md")) {
+        for (language, code) in
+            text.split("```").skip(1).step_by(2).filter_map(|block| block.split_once('\n'))
+        {
+            blocks.push((
+                path.file_name().unwrap().display().to_string(),
+                language.to_owned(),
+                code.to_owned(),
+            ));
+        }
+    }
+    blocks
+}
+
+/// The words of a command, up to whatever the shell would take for its end.
+fn words(command: &str) -> Vec<String> {
+    let (mut words, mut quote, mut depth) = (vec![String::new()], None, 0);
+    for c in command.chars() {
+        let word = words.last_mut().unwrap();
+        match (c, quote) {
+            ('"' | '\'', None) => quote = Some(c),
+            (_, Some(open)) if c == open => quote = None,
+            ('(', None) => depth += 1,
+            (')', None) if depth > 0 => depth -= 1,
+            ('|' | '>' | '&' | ';' | '#' | ')', None) if depth == 0 => break,
+            (' ', None) if depth == 0 => words.push(String::new()),
+            _ => word.push(c),
+        }
+    }
+    words.retain(|word| !word.is_empty());
+    words
+}
+
+#[test]
+fn every_command_parses() {
+    let (mut commands, mut faults) = (0, Vec::new());
+    for (page, _, code) in blocks()
+        .into_iter()
+        .filter(|(_, language, _)| ["sh", "bash", "console", ""].contains(&language.as_str()))
+    {
+        for line in
+            code.replace("\\\n", " ").replace("cargo run --release --", "orchestrator").lines()
+        {
+            let Some((before, command)) = line.split_once("orchestrator ") else { continue };
+            if !(before.trim().is_empty() || before == "$ " || before.ends_with("$(")) {
+                continue;
+            }
+            commands += 1;
+            let parsed = crate::Cli::try_parse_from(
+                std::iter::once("orchestrator".to_owned()).chain(words(command)),
+            );
+            let fault = parsed.err().filter(|error| {
+                ![ErrorKind::DisplayHelp, ErrorKind::DisplayVersion].contains(&error.kind())
+            });
+            faults.extend(fault.map(|error| format!("{page}: {line}\n{error}")));
+        }
+    }
+    assert!(commands >= 5 && faults.is_empty(), "{}", faults.join("\n"));
+}
+
+#[test]
+fn every_workflow_parses() {
+    const COHORT: &str = "\n[cohort]\ntable = \"t\"\nid = \"id\"\nsite = \"site\"\nlabel = \"dx\"\ncase = 1\ncontrol = 0\n";
+    let shipped = files("workflows", "toml")
+        .into_iter()
+        .map(|(path, text)| (path.display().to_string(), text));
+    let quoted = blocks()
+        .into_iter()
+        .filter(|(_, language, _)| language == "toml")
+        .map(|(page, _, code)| (page, code));
+    let (mut workflows, mut faults) = (0, Vec::new());
+    for (name, text) in shipped.chain(quoted) {
+        workflows += 1;
+        // An excerpt may refer to blocks that it does not show.
+        let is_excerpt = !text.contains("[cohort]");
+        let Err(problems) = Workflow::parse(&name, &(text + if is_excerpt { COHORT } else { "" }))
+        else {
+            continue;
+        };
+        faults.extend(
+            problems
+                .0
+                .into_iter()
+                .filter(|problem| !(is_excerpt && problem.contains("there is no ["))),
+        );
+    }
+    assert!(workflows >= 5 && faults.is_empty(), "{}", faults.join("\n"));
+}

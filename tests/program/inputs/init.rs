@@ -1,0 +1,207 @@
+//! From `init` to `check` to a report.
+
+use super::*;
+use crate::sandbox::{number, real_data, repository};
+
+const CHECK: [&str; 2] = ["check", "workflow.toml"];
+
+/// Runs `init`, and answers its questions in order.
+#[track_caller]
+fn init(path: &str, sandbox: &Sandbox, answers: &[&str]) -> String {
+    sandbox.succeeds(&["init", path]);
+    let mut workflow = sandbox.read("workflow.toml");
+    assert_eq!(workflow.matches("\"TODO\"").count(), answers.len(), "{workflow}");
+    if !answers.is_empty() {
+        sandbox.refuses(&CHECK, &["TODO"]);
+    }
+    for answer in answers {
+        workflow = workflow.replacen("\"TODO\"", answer, 1);
+    }
+    sandbox.write("workflow.toml", &workflow);
+    workflow
+}
+
+/// The cases, controls and others that `check` counts.
+#[track_caller]
+fn classes(sandbox: &Sandbox) -> Vec<usize> {
+    let text = sandbox.succeeds(&CHECK).stdout;
+    let totals = text.lines().find_map(|line| line.trim().strip_prefix("all ")).unwrap();
+    totals.split_whitespace().map(|count| count.parse().unwrap()).collect()
+}
+
+/// The number of people behind each headline.
+#[track_caller]
+fn report(sandbox: &Sandbox) -> Vec<usize> {
+    sandbox.succeeds(&["submit", "workflow.toml", "--out", "r"]);
+    assert!(sandbox.read("r/report.html").contains("<svg"));
+    let headlines = sandbox.table("r/summary.tsv").into_iter().filter(|row| row["test"] == "all");
+    headlines.map(|row| number(&row, "n") as usize).collect()
+}
+
+#[test]
+fn a_folder_of_tables_and_time_series_reaches_a_report() {
+    let sandbox = Sandbox::new();
+    sandbox.write("data/people.csv", people());
+    sandbox.write("data/t.csv", with_column(&features(), "note", |_| "fine".to_owned()));
+    (0..SUBJECTS)
+        .for_each(|at| sandbox.write(&format!("data/{}/sub-{}.1D", site(at), id(at)), series(at)));
+    let workflow = init("data", &sandbox, &[]);
+    for line in [
+        "case = \"sz\"",
+        "drop = [\"note\"]",
+        "timeseries = \"data/{site}/sub-{id}.1D\"",
+        "\"combat\", covariates = [\"age\", \"sex\"]",
+    ] {
+        assert!(workflow.contains(line), "{workflow}");
+    }
+    assert_eq!(report(&sandbox), [SUBJECTS; 4]);
+    sandbox.refuses(&["init", "data"], &["workflow.toml exists"]);
+    sandbox.succeeds(&["init", ".", "--out", "again.toml"]);
+    assert!(!sandbox.read("again.toml").contains("predictions"));
+}
+
+#[test]
+fn numeric_labels_are_never_guessed() {
+    let sandbox = study(&[]);
+    sandbox.write("people.csv", people().replace("sz", "1").replace("hc", "0"));
+    let workflow = init("people.csv", &sandbox, &["0", "1"]);
+    assert!(workflow.contains("\"0\" (12), \"1\" (12)"), "{workflow}");
+    assert_eq!(classes(&sandbox), [12, 12, 0]);
+}
+
+#[test]
+fn an_fmriprep_folder_gets_its_entities_and_the_participants_above_it() {
+    let sandbox = Sandbox::new();
+    sandbox.write(
+        "bids/participants.tsv",
+        "participant_id\tgroup\nsub-01\tpatient\nsub-02\tcontrol\n",
+    );
+    for (subject, task, space) in [
+        ("01", "nback", "MNI152NLin6Asym"),
+        ("01", "rest", "MNI152NLin6Asym"),
+        ("02", "rest", "T1w"),
+    ] {
+        let name = format!(
+            "sub-{subject}/func/sub-{subject}_task-{task}_space-{space}_res-2_desc-preproc_bold.nii.gz"
+        );
+        sandbox.write(&format!("bids/derivatives/fmriprep/{name}"), "");
+    }
+    let workflow = init("bids/derivatives/fmriprep", &sandbox, &["\"mask.nii\""]);
+    let parsed = orchestrator_workflow::Workflow::parse("w", &workflow).unwrap();
+    let bold = &parsed.data.bolds[0];
+    assert_eq!(parsed.data.cohort.table, "bids/participants.tsv");
+    assert_eq!(
+        [&bold.fmriprep, &bold.task, &bold.space].map(|key| key.as_deref().unwrap()),
+        ["bids/derivatives/fmriprep", "rest", "MNI152NLin6Asym"]
+    );
+    assert_eq!((bold.entities["res"].as_str(), parsed.models.len()), ("2", 2));
+}
+
+#[test]
+fn shells_get_completions() {
+    for shell in ["bash", "zsh", "fish"] {
+        assert!(
+            Sandbox::new().succeeds(&["completions", shell]).stdout.contains("allow-anatomical")
+        );
+    }
+}
+
+fn real(path: &str, answers: &[&str]) -> Sandbox {
+    let sandbox = Sandbox::new();
+    init(real_data(path).to_str().unwrap(), &sandbox, answers);
+    sandbox
+}
+
+#[test]
+#[cfg_attr(not(real_data), ignore = "needs ORCHESTRATOR_TEST_DATA")]
+fn public_participants_tables_pass_check() {
+    for (study, answers, expected) in [
+        ("ds000030", &["\"SCHZ\""][..], [50, 130, 92]),
+        ("ds000115", &["\"SCZ\""], [23, 20, 56]),
+        ("ds000171", &[], [19, 20, 0]),
+        ("ds002748", &[], [51, 21, 0]),
+    ] {
+        let sandbox = real(&format!("side_files/bids/{study}/participants.tsv"), answers);
+        assert_eq!(classes(&sandbox), expected, "{study}");
+        assert!(
+            !sandbox.read("workflow.toml").contains("\n[modality"),
+            "symptom scores are no features"
+        );
+    }
+}
+
+#[test]
+#[cfg_attr(not(real_data), ignore = "needs ORCHESTRATOR_TEST_DATA")]
+fn public_single_site_studies_reach_a_report() {
+    for (path, answers, expected, tested) in [
+        ("cobre", &[][..], [72, 74, 0], &[142][..]),
+        ("mlmh_schizophrenia/Chapter_19_data.csv", &[], [372, 368, 0], &[697]),
+        ("enigma_example", &["1", "0"], [10, 10, 0], &[20, 20, 20]),
+    ] {
+        let sandbox = real(path, answers);
+        assert_eq!(classes(&sandbox), expected, "{path}");
+        assert_eq!(report(&sandbox), tested, "{path}");
+    }
+}
+
+#[test]
+#[cfg_attr(not(real_data), ignore = "needs ORCHESTRATOR_TEST_DATA")]
+fn cobres_compressed_array_is_joined_by_id() {
+    let cohort = "[cohort]\ntable = \"COBRE_phenotypic_data.csv\"\nid = \"ID\"\n";
+    let sandbox = study(&[
+        cohort,
+        "[modality.t]\nkind = \"array\"\npath = \"COBRE_features.npz\"\nsubjects = \"Target.csv\"\nmax_missing = 1\n",
+    ]);
+    sandbox.succeeds(&[
+        "extract",
+        "w.toml",
+        "--out",
+        "x",
+        "--data",
+        real_data("cobre").to_str().unwrap(),
+    ]);
+    let values: Array2<f64> = ndarray_npy::read_npy(sandbox.path("x/t.npy")).unwrap();
+    assert_eq!(values.dim(), (146, 2016));
+    assert_eq!(
+        values.rows().into_iter().filter(|row| row.iter().any(|value| value.is_nan())).count(),
+        5
+    );
+}
+
+/// The tutorial's commands, and its workflow.
+#[test]
+#[cfg_attr(not(real_data), ignore = "needs ORCHESTRATOR_TEST_DATA")]
+fn abide_goes_through_the_tutorial() {
+    let sandbox = real("abide1", &["1", "2"]);
+    assert_eq!(classes(&sandbox), [505, 530, 0]);
+    // All twenty sites and seven modalities would take minutes; one table shows that the recipe runs.
+    let whole = sandbox.read("workflow.toml");
+    let small = whole
+        .replace("# permutations", "models = [\"aseg\"]\n#")
+        .replace("# where", "sites = [\"KKI\", \"OLIN\", \"YALE\"]\n#");
+    let is_needed = |block: &&str| !block.contains("[model.") || block.contains("[model.aseg]");
+    sandbox.write(
+        "workflow.toml",
+        small.split("\n\n").filter(is_needed).collect::<Vec<_>>().join("\n\n"),
+    );
+    assert_eq!(report(&sandbox), [138, 138]);
+
+    let tutorial = std::fs::read_to_string(repository("docs/tutorial.md")).unwrap();
+    let blocks = |language: &'static str| {
+        tutorial.split("```").filter_map(move |block| block.strip_prefix(language))
+    };
+    let sandbox = Sandbox::new();
+    std::os::unix::fs::symlink(real_data("abide1"), sandbox.path("abide")).unwrap();
+    sandbox.write("first.toml", blocks("toml").next().unwrap());
+    for command in blocks("sh")
+        .flat_map(str::lines)
+        .filter_map(|line| line.strip_prefix("orchestrator "))
+        .filter(|line| !line.contains("workflows/"))
+    {
+        sandbox.succeeds(&command.split_whitespace().collect::<Vec<_>>());
+    }
+    let summary = sandbox.table("results/summary.tsv");
+    let headline = summary.iter().find(|row| row["test"] == "all").unwrap();
+    assert_eq!(number(headline, "n"), 401.0);
+    assert!(number(headline, "balanced_accuracy") > 0.55);
+}

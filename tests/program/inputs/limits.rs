@@ -1,0 +1,63 @@
+//! Input past a stated limit is refused within a small amount of memory.
+
+use std::process::Command;
+
+use super::*;
+
+#[track_caller]
+fn refused_in_little_memory(sandbox: &Sandbox, phrase: &str) {
+    let script = r#"ulimit -d 400000 && exec "$0" check w.toml --threads 1"#;
+    let mut command = Command::new("sh");
+    command.args(["-c", script, env!("CARGO_BIN_EXE_orchestrator")]).current_dir(sandbox.path(""));
+    let output = command.output().unwrap();
+    let message = String::from_utf8_lossy(&output.stderr);
+    assert!(
+        output.status.code() == Some(2) && message.contains(phrase),
+        "{}: {message}",
+        output.status
+    );
+}
+
+#[test]
+fn workflows_past_the_limits() {
+    let sandbox = study(&[]);
+    let grid = format!("{:?}", (1..=3000).collect::<Vec<_>>());
+    for (model, phrase) in [
+        (format!("{MODEL}{}", "# comment\n".repeat(110_000)), "limit of 1 MiB"),
+        (format!("{MODEL}permutations = 1000000000000\n"), "outside the limits"),
+        (
+            MODEL.replace("c = 1", &format!("kernel = \"rbf\", c = {grid}, gamma = {grid}")),
+            "over the limit",
+        ),
+        (MODEL.replace("c = 1", &format!("c = {{ each = {grid} }}")), "limit of 2000"),
+    ] {
+        sandbox.write("w.toml", [COHORT, TABLE, &model].concat());
+        refused_in_little_memory(&sandbox, phrase);
+    }
+}
+
+#[test]
+fn data_past_the_limits() {
+    let sandbox = study(&[COHORT, TABLE]);
+    std::fs::File::create(sandbox.path("t.csv")).unwrap().set_len(50 << 30).unwrap();
+    refused_in_little_memory(&sandbox, "limit of 2 GiB");
+
+    sandbox.write(
+        "w.toml",
+        [COHORT, "[modality.t]\nkind = \"array\"\npath = \"t.npy\"\nsubjects = \"people.csv\"\n"]
+            .concat(),
+    );
+    sandbox.write("t.npy", arrays::npy("<f8", "(24, 20000001)", &[]));
+    refused_in_little_memory(&sandbox, "at most 20000000 features");
+    sandbox.write("t.npy", arrays::npy("<f8", "(24, 20000000)", &[]));
+    refused_in_little_memory(&sandbox, "shorter than its header says");
+
+    let people = |rows: usize, sites: usize| {
+        "id,site,dx\n".to_owned()
+            + &(0..rows).map(|at| format!("{at},s{},sz\n", at % sites)).collect::<String>()
+    };
+    sandbox.write("people.csv", people(200_001, 2));
+    refused_in_little_memory(&sandbox, "limit of 200000");
+    sandbox.write("people.csv", people(1001, 1001));
+    refused_in_little_memory(&sandbox, "the limit is 1000");
+}

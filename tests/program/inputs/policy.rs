@@ -1,0 +1,203 @@
+//! A site's worker keeps to its operator's policy, whatever the workflow asks.
+
+use std::os::unix::fs::symlink;
+
+use orchestrator_study::Goal;
+use orchestrator_study::gather::Policy;
+use orchestrator_task::{Executor, Fault, Share};
+
+use super::consortium::{Consortium, policy, worker};
+use super::reuse::{SERIES, two_sites};
+use super::*;
+
+/// What site `a` says to a workflow: nothing if it complies.
+fn answer(sandbox: &Sandbox, policy: Policy, blocks: &[&str]) -> String {
+    sandbox.write("w.toml", blocks.concat());
+    let refusal = Consortium::of(sandbox, [("a", policy)]).extract(sandbox).err();
+    refusal
+        .inspect(|failure| assert_eq!(failure.fault, Fault::Input))
+        .map(|failure| failure.message)
+        .unwrap_or_default()
+}
+
+#[track_caller]
+fn refused(answer: String, phrase: &str) {
+    assert!(answer.contains("policy refuses") && answer.contains(phrase), "{answer:?}");
+}
+
+fn texts(items: &[&str]) -> Vec<String> {
+    items.iter().map(|&item| item.to_owned()).collect()
+}
+
+#[test]
+fn nothing_outside_the_data_folder_is_read() {
+    let sandbox = two_sites(&[]);
+    let ask = |blocks: &[&str]| answer(&sandbox, policy("a"), blocks);
+    let absolute = sandbox.path("t.csv").display().to_string();
+    refused(ask(&[COHORT, &TABLE.replace("t.csv", &absolute)]), "is absolute or has `..`");
+    refused(ask(&[&COHORT.replace("people", "../people"), TABLE]), "is absolute or has `..`");
+    // Not even where unreadable files are allowed, nor by way of a cell.
+    let through_a_cell =
+        "unreadable = \"exclude\"\nrecode = { sex = { M = \"../rois\", F = \"rois\" } }\n";
+    refused(ask(&[COHORT, through_a_cell, &SERIES.replace("rois", "{sex}")]), "`../rois");
+
+    symlink(sandbox.path("rois"), sandbox.path("a/linked")).unwrap();
+    let linked = [COHORT, &SERIES.replace("rois", "linked")];
+    refused(ask(&linked), "link out of the data folder");
+    let listed = Policy { linked_folders: vec![sandbox.path("rois")], ..policy("a") };
+    assert_eq!(answer(&sandbox, listed, &linked), "");
+}
+
+#[test]
+fn paths_columns_and_measures_can_be_restricted() {
+    let sandbox = two_sites(&[]);
+    let paths = || Policy { paths: texts(&["people.csv", "rois/*"]), ..policy("a") };
+    assert_eq!(answer(&sandbox, paths(), &[COHORT, SERIES]), "");
+    refused(answer(&sandbox, paths(), &[COHORT, TABLE]), "`t.csv` is not among the paths");
+
+    let measures = || Policy { measures: texts(&["table"]), ..policy("a") };
+    assert_eq!(answer(&sandbox, measures(), &[COHORT, TABLE]), "");
+    refused(
+        answer(&sandbox, measures(), &[COHORT, SERIES]),
+        "`connectivity` is not among the measures",
+    );
+
+    let columns = |blocks: &[&str]| {
+        answer(
+            &sandbox,
+            Policy { columns: texts(&["id", "site", "dx", "f?", "iq"]), ..policy("a") },
+            blocks,
+        )
+    };
+    assert_eq!(columns(&[COHORT, TABLE]), "");
+    refused(columns(&[COHORT, TABLE, MODEL]), "column `age`");
+    refused(columns(&[COHORT, "where = { age = { max = 30 } }\n", TABLE]), "column `age`");
+    refused(columns(&[&COHORT.replace("id = \"id\"", "id = \"name\""), TABLE]), "column `name`");
+    refused(
+        columns(&[
+            COHORT,
+            "rename = { age = \"iq\" }\n",
+            TABLE,
+            "[statistics]\nclinical = \"iq\"\n",
+        ]),
+        "column `age`",
+    );
+    refused(
+        columns(&[COHORT, &TABLE.replace("t.csv", "people.csv"), "columns = \"age\"\n"]),
+        "column `age`",
+    );
+}
+
+/// A 2 × 2 × 2 NIfTI-1 image of bytes.
+fn image(seed: u8) -> Vec<u8> {
+    let mut file = vec![0; 352];
+    let mut put = |at: usize, bytes: &[u8]| file[at..at + bytes.len()].copy_from_slice(bytes);
+    put(0, &348i32.to_le_bytes());
+    put(40, &[3i16, 2, 2, 2, 1, 1, 1, 1].map(i16::to_le_bytes).concat());
+    put(70, &[2i16, 8].map(i16::to_le_bytes).concat());
+    put(76, &1f32.to_le_bytes().repeat(8));
+    put(108, &352f32.to_le_bytes());
+    put(252, &1i16.to_le_bytes());
+    put(344, b"n+1\0");
+    file.extend((1..=8).map(|voxel| voxel + seed));
+    file
+}
+
+#[test]
+fn raw_scans_and_time_series_do_not_leave_as_features() {
+    let sandbox = two_sites(&[]);
+    for at in 0..12 {
+        sandbox.write(&format!("a/{}_T1w.nii", id(at)), image(at as u8));
+        sandbox.write(&format!("a/{}_gm.nii", id(at)), image(at as u8));
+    }
+    let voxels =
+        |suffix| format!("[modality.v]\nkind = \"voxels\"\npath = \"{{id}}_{suffix}.nii\"\n");
+    let ask = |blocks: &[&str]| answer(&sandbox, policy("a"), blocks);
+    assert_eq!(ask(&[COHORT, &voxels("gm")]), "");
+    refused(ask(&[COHORT, &voxels("T1w")]), "raw anatomical scan");
+    assert_eq!(
+        answer(
+            &sandbox,
+            Policy { allow_anatomical: true, ..policy("a") },
+            &[COHORT, &voxels("T1w")]
+        ),
+        ""
+    );
+
+    refused(ask(&[COHORT, &TABLE.replace("t.csv", "rois/001.1D")]), "is a time series");
+    sandbox.write("a/signals.txt", "x y z\n".to_owned() + &series(0));
+    refused(
+        ask(&[
+            "[cohort]\ntable = \"signals.txt\"\nid = \"y\"\n",
+            &TABLE.replace("t.csv", "signals.txt"),
+        ]),
+        "its rows are not subjects",
+    );
+}
+
+#[test]
+fn only_used_columns_and_the_sites_own_rows_leave() {
+    let sandbox = two_sites(&[COHORT, TABLE, MODEL]);
+    sandbox.write("a/people.csv", people().replace("024,", "stranger,"));
+    sandbox.write("a/t.csv", features());
+    let consortium = Consortium::of(&sandbox, [("a", policy("a"))]);
+    consortium.submit(&sandbox, Goal::Run).unwrap();
+    let record = consortium.record.lock().unwrap();
+    let was_sent = |marker: &[u8]| {
+        record
+            .artifacts
+            .values()
+            .any(|bytes| bytes.windows(marker.len()).any(|window| window == marker))
+    };
+    assert!(was_sent(b"27.5") && was_sent(&value(1, 0).to_le_bytes()));
+    assert!(
+        !was_sent(b"secret") && !was_sent(b"stranger") && !was_sent(&value(20, 0).to_le_bytes())
+    );
+
+    let ask = |blocks: &[&str]| answer(&sandbox, policy("a"), blocks);
+    refused(
+        ask(&[&COHORT.replace("site = \"site\"\n", ""), TABLE]),
+        "rows of sites that this worker does not hold",
+    );
+    refused(
+        ask(&[COHORT, "recode = { site = { b = \"a\" } }\n", TABLE]),
+        "rows of sites that this worker does not hold",
+    );
+}
+
+#[test]
+fn each_task_is_judged_anew_by_the_worker_that_gets_it() {
+    let array = "[modality.array]\nkind = \"array\"\npath = \"t.npy\"\nsubjects = \"people.csv\"\n";
+    let sandbox = two_sites(&[COHORT, TABLE, SERIES, array]);
+    ndarray_npy::write_npy(sandbox.path("a/t.npy"), &all_values().slice(ndarray::s![..12, ..]))
+        .unwrap();
+    let consortium = Consortium::of(&sandbox, [("a", policy("a"))]);
+    consortium.extract(&sandbox).unwrap();
+    let tasks = std::mem::take(&mut consortium.record.lock().unwrap().executed);
+    let refusing = |policy| {
+        let worker = worker(&sandbox, "a", policy);
+        let refuses = |task: &&orchestrator_task::Task| {
+            let inputs: Vec<_> = task.inputs.iter().map(|&input| consortium.get(input)).collect();
+            worker
+                .execute(task, &inputs)
+                .is_err_and(|failure| failure.message.contains("policy refuses"))
+        };
+        let kinds: std::collections::BTreeSet<_> =
+            tasks.iter().filter(refuses).map(|task| task.kind.as_str()).collect();
+        kinds.into_iter().collect::<Vec<_>>().join(" ")
+    };
+    assert_eq!(refusing(policy("a")), "");
+    assert_eq!(
+        refusing(Policy { share: Share::Aggregates, ..policy("a") }),
+        "extract inventory profile read-array read-table stack"
+    );
+    assert_eq!(refusing(policy("b")), "inventory read-array read-table");
+    assert_eq!(
+        refusing(Policy { paths: texts(&["people.csv"]), ..policy("a") }),
+        "extract read-array read-table"
+    );
+    assert_eq!(
+        refusing(Policy { measures: texts(&["reho"]), ..policy("a") }),
+        "extract read-array read-table"
+    );
+}
