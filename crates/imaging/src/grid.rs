@@ -31,6 +31,7 @@ impl Grid {
     }
 
     /// Where a voxel lies in memory.
+    #[inline]
     pub fn offset(&self, [i, j, k]: [usize; 3]) -> usize {
         i + self.shape[0] * (j + self.shape[1] * k)
     }

@@ -196,11 +196,15 @@ impl VoxelSet {
 
     /// Each member's `[i, j, k]`.
     pub fn iter(&self) -> impl Iterator<Item = [usize; 3]> + '_ {
+        self.stretches().flat_map(|([i, j, k], length)| (k..k + length).map(move |k| [i, j, k]))
+    }
+
+    /// The first voxel and the length of each stretch of members along the last axis.
+    pub(crate) fn stretches(&self) -> impl Iterator<Item = ([usize; 3], usize)> + '_ {
         let [_, ny, nz] = self.grid.shape;
-        self.runs.iter().flat_map(move |&(start, length)| {
+        self.runs.iter().map(move |&(start, length)| {
             let (line, k) = (start as usize / nz, start as usize % nz);
-            let (i, j) = (line / ny, line % ny);
-            (k..k + length as usize).map(move |k| [i, j, k])
+            ([line / ny, line % ny, k], length as usize)
         })
     }
 }

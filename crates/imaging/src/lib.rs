@@ -14,6 +14,7 @@ pub mod matrix;
 pub mod measure;
 pub mod nifti;
 mod readout;
+mod simd;
 mod smooth;
 #[cfg(test)]
 mod tests;

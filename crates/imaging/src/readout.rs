@@ -1,11 +1,16 @@
 //! Reading a map at a mask's voxels, whatever grid the map is on.
 
+use std::ops::Range;
+
 use crate::grid::transform;
 use crate::{Error, Grid, Mask, VoxelSet};
 
 /// Turns maps into features on a mask's grid, or on a coarser one.
 pub struct VoxelReadout {
     fine: VoxelSet,
+    /// Each stretch of `fine` along the last axis, as its first voxel and its features. Those
+    /// that share cache lines of a map come one after another.
+    stretches: Vec<([usize; 3], Range<usize>)>,
     coarse: Option<Cells>,
 }
 
@@ -20,7 +25,13 @@ impl VoxelReadout {
     pub fn new(mask: &Mask, voxel_size: Option<f64>) -> Result<Self, Error> {
         let fine = VoxelSet::new(mask.grid().clone(), &mask.on(mask.grid()));
         let coarse = voxel_size.map(|size| Cells::new(&fine, size)).transpose()?;
-        Ok(Self { fine, coarse })
+        let (mut stretches, mut end) = (Vec::new(), 0);
+        for (first, length) in fine.stretches() {
+            stretches.push((first, end..end + length));
+            end += length;
+        }
+        stretches.sort_by_key(|&([i, j, _], _)| (j, i));
+        Ok(Self { fine, stretches, coarse })
     }
 
     /// What the features stand for.
@@ -30,18 +41,17 @@ impl VoxelReadout {
 
     /// Interpolates linearly where the grids differ. Voxels that `map` does not reach are missing.
     pub fn read(&self, grid: &Grid, map: &[f32]) -> Vec<f32> {
-        let mut values = Vec::with_capacity(self.fine.count());
-        if grid.matches(&self.fine.grid) {
-            self.fine.iter().for_each(|voxel| {
-                let value = map[grid.offset(voxel)];
-                values.push(if value.is_finite() { value } else { f32::NAN });
-            });
-        } else {
-            let to_map = self.fine.grid.mapping_to(grid);
-            self.fine.iter().for_each(|voxel| {
-                let position = transform(&to_map, voxel.map(|index| index as f64));
-                values.push(interpolate(grid, map, position));
-            });
+        let mut values = vec![0.0; self.fine.count()];
+        let to_map = (!grid.matches(&self.fine.grid)).then(|| self.fine.grid.mapping_to(grid));
+        for &([i, j, first], ref features) in &self.stretches {
+            for (value, k) in values[features.clone()].iter_mut().zip(first..) {
+                *value = match &to_map {
+                    None => map[grid.offset([i, j, k])],
+                    Some(to_map) => {
+                        interpolate(grid, map, transform(to_map, [i as f64, j as f64, k as f64]))
+                    }
+                };
+            }
         }
         match &self.coarse {
             Some(cells) => cells.average(&values),

@@ -3,6 +3,7 @@
 //! Along each axis σ = FWHM / (√(8 ln 2) · voxel size). The kernel reaches ⌊4σ + ½⌋ voxels, edges
 //! are mirrored, and what is not finite counts as 0.
 
+use crate::simd::vectorised;
 use crate::{Error, Grid};
 
 const MAX_RADIUS: f64 = 1000.0;
@@ -25,7 +26,7 @@ impl Smoother {
 
     /// Replaces `smoothed`. A missing voxel stays missing only if no value is within reach.
     pub fn smooth(&self, volume: &[f32], smoothed: &mut Vec<f32>) {
-        pulp::Arch::new().dispatch(
+        vectorised(
             #[inline(always)]
             || {
                 let whole = volume.iter().fold(true, |whole, value| whole & value.is_finite());

@@ -13,35 +13,37 @@ impl Parcels {
         self.0.len()
     }
 
-    /// Whether each region has a voxel that is neither 0 nor missing. Normalised images hold one
-    /// or the other outside the field of view.
-    pub fn seen(&self, volume: &[f32]) -> Vec<bool> {
-        (0..self.count())
-            .map(|place| self.values(place, volume).any(|value| value != 0.0))
-            .collect()
+    /// Whether a region has a voxel that is neither 0 nor missing. Normalised images hold one or
+    /// the other outside the field of view.
+    pub fn is_seen(&self, place: usize, volume: &[f32]) -> bool {
+        let mut values = self.0[place].iter().map(|&offset| volume[offset as usize]);
+        values.any(|value| value != 0.0 && value.is_finite())
     }
 
     /// A region's finite values.
-    pub fn values<'a>(&'a self, place: usize, volume: &'a [f32]) -> impl Iterator<Item = f64> + 'a {
-        let values = self.0[place].iter().map(|&offset| f64::from(volume[offset as usize]));
-        values.filter(|value| value.is_finite())
+    pub fn values(&self, place: usize, volume: &[f32]) -> Vec<f64> {
+        let mut values: Vec<f64> =
+            self.0[place].iter().map(|&offset| volume[offset as usize].into()).collect();
+        values.retain(|value| value.is_finite());
+        values
     }
 
-    /// The mean of each region's finite values; NaN where it has none.
-    pub fn means<'a>(&'a self, volume: &'a [f32]) -> impl Iterator<Item = f64> + 'a {
-        self.0.iter().enumerate().map(move |(place, offsets)| {
-            // Several running sums hide the latency of addition.
-            let mut sums = [0.0; 4];
-            for offsets in offsets.chunks(4) {
-                for (sum, &offset) in sums.iter_mut().zip(offsets) {
-                    *sum += f64::from(volume[offset as usize]);
-                }
+    /// The mean of a region's finite values; NaN if it has none.
+    pub fn mean(&self, place: usize, volume: &[f32]) -> f64 {
+        // Several running sums hide the latency of addition.
+        let (blocks, rest) = self.0[place].as_chunks::<8>();
+        let mut sums = [0.0; 8];
+        for block in blocks {
+            for lane in 0..8 {
+                sums[lane] += f64::from(volume[block[lane] as usize]);
             }
-            let mean = sums.iter().sum::<f64>() / offsets.len() as f64;
-            if mean.is_finite() {
-                return mean;
-            }
-            self.values(place, volume).sum::<f64>() / self.values(place, volume).count() as f64
-        })
+        }
+        let rest = rest.iter().map(|&offset| f64::from(volume[offset as usize]));
+        let mean = rest.chain(sums).sum::<f64>() / self.0[place].len() as f64;
+        if mean.is_finite() {
+            return mean;
+        }
+        let finite = self.values(place, volume);
+        finite.iter().sum::<f64>() / finite.len() as f64
     }
 }

@@ -5,6 +5,7 @@
 //! over k = 1…P/2.
 
 use crate::bold::{Band, Cleaner, Operator, Spectrum, TILE, Unfit, VoxelSeries, detrend};
+use crate::simd::vectorised;
 
 pub fn alff(series: &VoxelSeries, cleaner: &Cleaner, band: Band) -> Result<Vec<f32>, Unfit> {
     amplitudes(series, cleaner, band, false)
@@ -31,7 +32,7 @@ fn amplitudes(
     let mut values = Vec::new();
     series.transform(&operator, &mut |coefficients| {
         let (mut inside, mut outside) = ([0.0; TILE], [0.0; TILE]);
-        pulp::Arch::new().dispatch(
+        vectorised(
             #[inline(always)]
             || {
                 for (bin, [re, im]) in spectrum.bins.clone().zip(coefficients.as_chunks().0) {

@@ -37,7 +37,8 @@ pub struct Connectivity {
 
 /// atanh r, finite even where |r| is 1.
 pub fn fisher_z(r: f64) -> f64 {
-    r.clamp(-1.0 + 1e-7, 1.0 - 1e-7).atanh()
+    let r = r.clamp(-1.0 + 1e-7, 1.0 - 1e-7);
+    0.5 * ((1.0 + r) / (1.0 - r)).ln()
 }
 
 /// Makes each column that is constant, or has a gap, missing throughout. Returns how many are left.
@@ -73,8 +74,10 @@ impl Connectivity {
             let mean = column.sum() / volumes as f64;
             present[region] = mean.is_finite();
             if present[region] {
-                let scale =
-                    if self.standardize || is_plain { column.std(0.0).recip() } else { 1.0 };
+                let squares =
+                    || column.fold(0.0, |sum, value| sum + (value - mean) * (value - mean));
+                let deviation = || (squares() / volumes as f64).sqrt();
+                let scale = if self.standardize || is_plain { deviation().recip() } else { 1.0 };
                 (0..volumes).for_each(|t| centred[(t, region)] = (column[t] - mean) * scale);
             }
         }

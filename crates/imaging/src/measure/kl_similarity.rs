@@ -6,12 +6,16 @@
 
 use std::f64::consts::TAU;
 
+use crate::simd::vectorised;
+
 /// exp(−z²/2) underflows past this z.
 const REACH: f64 = 38.61;
 /// Terms of the kernel's series. With [`CELL`], the relative error is 10⁻¹¹ at z = 10.
 const TERMS: usize = 12;
 /// The widest cell, in bandwidths.
 const CELL: f64 = 0.125;
+/// Points summed at once, in vector registers.
+const LANES: usize = 16;
 
 /// The strict lower triangle by rows. `regions` yields each region's finite values; one with fewer
 /// than two has missing similarities.
@@ -41,7 +45,7 @@ impl Density {
         });
         let h = bandwidth(&values, high - low);
         let step = ((high - low) / h + 6.0) / (points - 1) as f64;
-        values.iter_mut().for_each(|value| *value = (*value - low) / h + 3.0);
+        values.iter_mut().for_each(|value| *value = (*value - low) * h.recip() + 3.0);
 
         let scale = values.len() as f64 * h * TAU.sqrt();
         let mut density = kernel_sums(&values, step, points);
@@ -49,7 +53,8 @@ impl Density {
             *value = Some(*value / scale).filter(|&value| value > 0.0).unwrap_or(f64::EPSILON);
         }
         let total: f64 = density.iter().sum();
-        Some(Self(density.iter().map(|value| (value / total, value.ln() - total.ln())).collect()))
+        let ln_total = total.ln();
+        Some(Self(density.iter().map(|value| (value / total, value.ln() - ln_total)).collect()))
     }
 
     fn divergence(&self, other: &Self) -> f64 {
@@ -91,45 +96,60 @@ fn kernel_sums(positions: &[f64], step: f64, points: usize) -> Vec<f64> {
     let cells_per_step = (step / CELL).ceil() as usize;
     let width = step / cells_per_step as f64;
     let mut moments = vec![[0.0; TERMS]; points * cells_per_step];
+    let cells_per_bandwidth = width.recip();
     for position in positions {
-        let cell = (position / width + 0.5) as u32 as usize;
-        let (u, mut power) = (position - cell as f64 * width, 1.0);
-        for moment in &mut moments[cell] {
-            *moment += power;
-            power *= u;
+        let cell = (position * cells_per_bandwidth + 0.5) as u32;
+        let u = position - f64::from(cell) * width;
+        let (first, u4) = ([1.0, u, u * u, u * u * u], (u * u) * (u * u));
+        let (quads, _) = moments[cell as usize].as_chunks_mut::<4>();
+        for (quad, factor) in quads.iter_mut().zip([1.0, u4, u4 * u4]) {
+            for n in 0..4 {
+                quad[n] += first[n] * factor;
+            }
         }
     }
     let reach = ((REACH / step) as usize + 2).min(points);
-    // With a margin of `reach` on both sides.
-    let mut sums = vec![0.0; points + 2 * reach];
-    let mut kernel = vec![vec![0.0; 2 * reach + 1]; TERMS];
+    // With a margin of `reach` on both sides, and room to finish the last block of taps.
+    let mut sums = vec![0.0; points + 2 * reach + LANES];
+    let mut kernel = vec![[[0.0; LANES]; TERMS]; (2 * reach + 1).div_ceil(LANES)];
     for phase in 0..cells_per_step {
         for tap in 0..=2 * reach {
             let z = (tap as f64 - reach as f64) * step - phase as f64 * width;
             let (mut before, mut term) = (0.0, (-z * z / 2.0).exp());
-            for (n, row) in kernel.iter_mut().enumerate() {
-                row[tap] = term;
-                (before, term) = (term, (z * term - before) / (n + 1) as f64);
+            for (n, row) in kernel[tap / LANES].iter_mut().enumerate() {
+                row[tap % LANES] = term;
+                (before, term) = (term, (z * term - before) * (1.0 / (n + 1) as f64));
             }
         }
-        let cells = moments.iter().skip(phase).step_by(cells_per_step).enumerate();
-        pulp::Arch::new().dispatch(
+        vectorised(
             #[inline(always)]
             || {
-                for (point, moments) in cells.filter(|(_, moments)| moments[0] > 0.0) {
-                    let taps =
-                        reach.saturating_sub(point)..(points + reach - point).min(2 * reach + 1);
-                    let sums = &mut sums[point + taps.start..point + taps.end];
-                    let rows: [&[f64]; TERMS] =
-                        std::array::from_fn(|n| &kernel[n][taps.clone()][..sums.len()]);
-                    for (tap, sum) in sums.iter_mut().enumerate() {
-                        *sum += (0..TERMS).map(|n| moments[n] * rows[n][tap]).sum::<f64>();
+                for point in 0..points {
+                    let moments = &moments[point * cells_per_step + phase];
+                    if moments[0] > 0.0 {
+                        let first = reach.saturating_sub(point) / LANES;
+                        let end = (points + reach - point).div_ceil(LANES).min(kernel.len());
+                        spread(&mut sums[point + first * LANES..], moments, &kernel[first..end]);
                     }
                 }
             },
         );
     }
     sums[reach..reach + points].to_vec()
+}
+
+/// Adds one cell's part to the points from the start of `sums`.
+#[inline(always)]
+fn spread(sums: &mut [f64], moments: &[f64; TERMS], kernel: &[[[f64; LANES]; TERMS]]) {
+    for (sums, terms) in sums.as_chunks_mut::<LANES>().0.iter_mut().zip(kernel) {
+        let mut block = *sums;
+        for n in 0..TERMS {
+            for lane in 0..LANES {
+                block[lane] += moments[n] * terms[n][lane];
+            }
+        }
+        *sums = block;
+    }
 }
 
 /// [`kernel_sums`] term by term, which is quick when few points are within a position's reach.

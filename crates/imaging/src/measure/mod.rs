@@ -3,6 +3,7 @@
 mod alff;
 mod connectivity;
 mod kl_similarity;
+mod likeness;
 mod normalization;
 mod ranks;
 mod reho;
@@ -11,6 +12,7 @@ mod seed;
 pub use alff::{alff, falff};
 pub use connectivity::{Association, Connectivity, blank_flat_series, fisher_z};
 pub use kl_similarity::kl_similarity;
+pub use likeness::likeness;
 pub use normalization::Normalization;
 pub use reho::reho;
 pub use seed::seed_maps;

@@ -4,6 +4,7 @@
 //! sort another voxel, with no branch.
 
 use crate::bold::TILE;
+use crate::simd::vectorised;
 
 const LANES: usize = 16;
 /// The exponent of 2⁵², under which a double's fraction is a 52-bit whole number. A key is such a
@@ -29,7 +30,7 @@ impl Ranker {
     /// Gives each column of `tile` a row of `stride` places in `ranks`, and fills it with
     /// 2 · rank − (T + 1). Ties share their mean rank, which is then still a whole number.
     pub fn rank(&mut self, tile: &[[f32; TILE]], ranks: &mut [i16], stride: usize) {
-        pulp::Arch::new().dispatch(
+        vectorised(
             #[inline(always)]
             || {
                 for (group, ranks) in ranks.chunks_exact_mut(LANES * stride).enumerate() {

@@ -6,9 +6,10 @@
 
 use super::ranks::Ranker;
 use crate::bold::{Cleaner, TILE, VoxelSeries};
+use crate::simd::vectorised;
 
 /// Time points summed at once, in vector registers.
-const LANES: usize = 16;
+const LANES: usize = 32;
 const NO_VOXEL: u32 = u32::MAX;
 
 /// `neighbours` is 7 (faces), 19 (and edges) or 27 (and corners), the voxel itself included.
@@ -38,10 +39,12 @@ pub fn reho(series: &VoxelSeries, cleaner: &Cleaner, neighbours: usize) -> Vec<f
         .collect();
     let (blocks, _) = ranks.as_chunks::<LANES>();
     let per_voxel = stride / LANES;
+    // So many ranks can be added in 16 bits, which fit twice as many to a vector as 32.
+    let batch = i16::MAX as usize / length;
     let cubic = (length as f64).powi(3) - length as f64;
     let mut values = vec![0.0; offsets.len()];
     let mut rows = Vec::with_capacity(steps.len());
-    pulp::Arch::new().dispatch(
+    vectorised(
         #[inline(always)]
         || {
             for (value, &offset) in values.iter_mut().zip(offsets) {
@@ -50,11 +53,14 @@ pub fn reho(series: &VoxelSeries, cleaner: &Cleaner, neighbours: usize) -> Vec<f
                     continue;
                 }
                 let corner = offset as usize - grid.offset([1, 1, 1]);
-                let near = steps.iter().map(|step| voxel_at[corner + step]);
                 rows.clear();
-                rows.extend(near.filter(|&at| at != NO_VOXEL).map(|at| at as usize * per_voxel));
+                for step in &steps {
+                    if voxel_at[corner + step] != NO_VOXEL {
+                        rows.push(voxel_at[corner + step] as usize * per_voxel);
+                    }
+                }
                 // Ranks are stored doubled, which turns the formula's 12 into 3.
-                let squares = squared_sums(blocks, &rows, per_voxel);
+                let squares = squared_sums(blocks, &rows, per_voxel, batch);
                 *value = (3.0 * squares / (rows.len().pow(2) as f64 * cubic)) as f32;
             }
         },
@@ -64,19 +70,28 @@ pub fn reho(series: &VoxelSeries, cleaner: &Cleaner, neighbours: usize) -> Vec<f
 
 /// Σₜ (Σ ranks)² over the series that start at `rows` and are `length` blocks long.
 #[inline(always)]
-fn squared_sums(blocks: &[[i16; LANES]], rows: &[usize], length: usize) -> f64 {
+fn squared_sums(blocks: &[[i16; LANES]], rows: &[usize], length: usize, batch: usize) -> f64 {
     let mut squares = [0.0_f32; LANES];
     for block in 0..length {
         let mut sums = [0_i32; LANES];
-        for row in rows {
-            let ranks = &blocks[row + block];
+        for rows in rows.chunks(batch) {
+            let mut partial = [0_i16; LANES];
+            for row in rows {
+                let ranks = &blocks[row + block];
+                for lane in 0..LANES {
+                    partial[lane] += ranks[lane];
+                }
+            }
             for lane in 0..LANES {
-                sums[lane] += i32::from(ranks[lane]);
+                sums[lane] += i32::from(partial[lane]);
             }
         }
         for lane in 0..LANES {
             squares[lane] += sums[lane] as f32 * sums[lane] as f32;
         }
     }
-    squares.iter().map(|&square| f64::from(square)).sum()
+    let (quarters, _) = squares.as_chunks::<8>();
+    (0..8)
+        .map(|at| f64::from(quarters[0][at] + quarters[1][at] + quarters[2][at] + quarters[3][at]))
+        .sum()
 }

@@ -5,6 +5,7 @@ use std::io::{self, BufRead, BufReader, ErrorKind, Read};
 use flate2::bufread::MultiGzDecoder;
 
 use super::header::{Header, Number};
+use crate::simd::vectorised;
 use crate::{Error, Image};
 
 /// Bytes decoded at once: a multiple of every number's size that stays in the processor's cache.
@@ -151,7 +152,7 @@ fn decode(header: &Header, bytes: &mut [u8], values: &mut Vec<f32>) {
             }
         }};
     }
-    pulp::Arch::new().dispatch(
+    vectorised(
         #[inline(always)]
         || match header.number {
             Number::U8 => decode_as!(u8),

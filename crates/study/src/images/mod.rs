@@ -22,11 +22,12 @@ use orchestrator_imaging::nifti::{self, Reader, Storage};
 use orchestrator_imaging::{Error, Layout};
 use serde::{Deserialize, Serialize};
 
-pub(crate) use find::{Found, NotFound, Roles};
+pub(crate) use find::{NotFound, Roles};
 pub(crate) use footprint::Footprint;
-pub(crate) use outcome::{Features, Outcome};
+pub(crate) use orchestrator_imaging::measure::likeness;
+pub(crate) use outcome::Outcome;
 pub(crate) use plan::Extraction;
-pub(crate) use quality::{QUALITY_COLUMNS, Quality, likeness, site_warnings};
+pub(crate) use quality::{QUALITY_COLUMNS, Quality, site_warnings};
 pub(crate) use recipe::Recipe;
 
 /// One subject's view of a site's data folder. Paths are relative to it, with `/` between parts.

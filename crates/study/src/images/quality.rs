@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
-/// The columns of `qc.tsv` after `site id modality`. The last is [`likeness`].
+/// The columns of `qc.tsv` after `site id modality`. The last needs all of a site's subjects.
 pub(crate) const QUALITY_COLUMNS: [&str; 10] = [
     "runs",
     "tr",
@@ -63,31 +63,6 @@ impl Quality {
         }
         combined
     }
-}
-
-/// Each subject's correlation with the mean of the site's other subjects; NaN where undefined.
-pub(crate) fn likeness(site: &[&[f32]]) -> Vec<f64> {
-    let mut totals = vec![(0.0, 0.0); site.first().map_or(0, |row| row.len())];
-    for row in site {
-        for ((sum, count), &value) in totals.iter_mut().zip(*row).filter(|(_, v)| !v.is_nan()) {
-            *sum += f64::from(value);
-            *count += 1.0;
-        }
-    }
-    let correlation = |row: &&[f32]| {
-        let mut pairs = (row.iter().zip(&totals))
-            .filter(|(own, (_, count))| !own.is_nan() && *count > 1.0)
-            .map(|(&own, (sum, count))| (f64::from(own), (sum - f64::from(own)) / (count - 1.0)))
-            .peekable();
-        // Sums about the first pair do not cancel, whatever the features' offset.
-        let (x0, y0) = pairs.peek().copied().unwrap_or_default();
-        let [n, x, y, xx, yy, xy] = pairs.fold([0.0; 6], |[n, x, y, xx, yy, xy], (a, b)| {
-            let (a, b) = (a - x0, b - y0);
-            [n + 1.0, x + a, y + b, xx + a * a, yy + b * b, xy + a * b]
-        });
-        ((xy - x * y / n) / ((xx - x * x / n) * (yy - y * y / n)).sqrt()).clamp(-1.0, 1.0)
-    };
-    site.iter().map(correlation).collect()
 }
 
 /// What to tell the user about one site's subjects (by id) in one modality.

@@ -129,7 +129,8 @@ fn compute(
     let (seeds, mut values, mut layout) = (maps.len(), Vec::new(), None);
     for mut map in maps {
         normalize.apply(&mut map);
-        let measured = Map::new(series.grid(), &map).measure(then, assets, quality)?;
+        let measured =
+            Map::new(series.grid(), &map, &mut Vec::new()).measure(then, assets, quality)?;
         values.extend(measured.values);
         layout = Some(measured.layout);
     }

@@ -117,10 +117,10 @@ impl Means {
     }
 
     fn push(&mut self, raw: &[f32], smoothed: &[f32]) {
-        if self.seen.contains(&false) {
-            self.seen.iter_mut().zip(self.parcels.seen(raw)).for_each(|(ever, now)| *ever |= now);
+        for (place, seen) in self.seen.iter_mut().enumerate() {
+            *seen = *seen || self.parcels.is_seen(place, raw);
+            self.values.push(self.parcels.mean(place, smoothed));
         }
-        self.values.extend(self.parcels.means(smoothed));
         self.volumes += 1;
     }
 
