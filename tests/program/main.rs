@@ -1,5 +1,6 @@
 //! Tests of the whole program, through its binary.
 
+mod aggregates;
 mod cluster;
 mod deploy;
 mod evaluation;

@@ -9,6 +9,7 @@ pub mod hyper;
 pub mod learner;
 pub mod linalg;
 pub mod metrics;
+pub mod moments;
 pub mod nested;
 pub mod pipeline;
 pub mod random;

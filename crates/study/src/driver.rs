@@ -6,14 +6,16 @@ use std::time::Instant;
 
 use async_trait::async_trait;
 use bytes::Bytes;
+use indexmap::IndexMap;
+use itertools::Itertools;
 use orchestrator_task::{Driver, Failure, Level, Outputs, Provenance, Runner, Submission};
 use orchestrator_workflow::Workflow;
-use orchestrator_workflow::cohort::Cohort;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
+use crate::aggregates::Parties;
 use crate::evaluate::{self, Agenda, SplitFiles};
-use crate::gather::{self, Roster};
+use crate::gather::{self, Gathered};
 use crate::results::{self, Results};
 use crate::{deploy, statistics};
 
@@ -39,92 +41,136 @@ impl Driver for StudyDriver {
         submission: Submission,
         runner: Arc<dyn Runner>,
     ) -> Result<Outputs, Failure> {
-        let (runner, assets, started) = (runner.as_ref(), &submission.assets, Instant::now());
+        let (runner, assets, mut stopwatch) =
+            (runner.as_ref(), &submission.assets, Stopwatch::start());
         let (workflow, goal) = gather::open(&submission)?;
-        if let Goal::Predict(prediction) = goal {
-            return deploy::predict(runner, workflow, assets, prediction).await;
+        if matches!(goal, Goal::Run) && workflow.evaluations.is_empty() {
+            let remedy = "add one, such as [evaluation.pooled] with `scheme = \"pooled\"`, or use `extract` for features alone";
+            return Err(Failure::input(format!(
+                "{}: the workflow has no evaluation; {remedy}",
+                workflow.locate(&["evaluation"])
+            )));
         }
-        let roster = gather::roster(runner, &workflow, assets).await?;
-        match goal {
-            Goal::Extract { maps } => gather::export(runner, &workflow, roster, maps).await,
-            Goal::Check => check(runner, &workflow, assets, roster).await,
-            _ => run(runner, &workflow, assets, roster, started).await,
+        match (goal, Parties::find(runner, &workflow).await?) {
+            (Goal::Predict(prediction), None) => {
+                deploy::predict(runner, workflow, assets, prediction).await
+            }
+            (Goal::Predict(_), Some(parties)) => Err(parties.refuse("predict")),
+            (Goal::Extract { maps }, None) => {
+                let roster = gather::roster(runner, &workflow, assets).await?;
+                gather::export(runner, &workflow, roster, maps).await
+            }
+            (Goal::Extract { .. }, Some(parties)) => Err(parties.refuse("extract")),
+            (Goal::Check, parties) => {
+                let text = match parties {
+                    None => check(runner, &workflow, assets).await?,
+                    Some(parties) => parties.check(runner, &workflow, &submission).await?,
+                };
+                store(runner, [("check.txt".to_owned(), text.into())].into(), &workflow).await
+            }
+            (Goal::Run, parties) => {
+                let findings = match parties {
+                    None => study(runner, &workflow, assets, &mut stopwatch).await?,
+                    Some(parties) => {
+                        parties.study(runner, &workflow, &submission, &mut stopwatch).await?
+                    }
+                };
+                publish(runner, &workflow, findings, stopwatch).await
+            }
         }
     }
 }
 
-async fn check(
+/// What a run has found, before it is written down.
+#[derive(Default)]
+pub(crate) struct Findings {
+    pub gathered: Gathered,
+    pub results: Results,
+    /// Saved models and weights, by path in the results folder.
+    pub models: Outputs,
+}
+
+/// Seconds by stage, for `run.json`.
+pub(crate) struct Stopwatch {
+    started: Instant,
+    laps: IndexMap<&'static str, f64>,
+}
+
+impl Stopwatch {
+    pub fn start() -> Self {
+        Self { started: Instant::now(), laps: IndexMap::new() }
+    }
+
+    pub fn lap(&mut self, stage: &'static str) {
+        let earlier: f64 = self.laps.values().sum();
+        self.laps.insert(stage, self.started.elapsed().as_secs_f64() - earlier);
+    }
+}
+
+pub(crate) async fn check(
     runner: &dyn Runner,
     workflow: &Workflow,
     assets: &Outputs,
-    roster: Roster,
-) -> Result<Outputs, Failure> {
+) -> Result<String, Failure> {
+    let roster = gather::roster(runner, workflow, assets).await?;
+    roster.verify()?;
     deploy::check_atlas(runner, workflow, assets).await?;
     let files = SplitFiles::read(runner, workflow, assets, &roster.cohort).await?;
     let agenda = Agenda::of(workflow, &roster, &files)?;
     let mut text = format!("{}\n{}", roster.describe(), agenda.describe());
-    for left_out in &agenda.excluded {
+    for left_out in agenda.excluded.iter().sorted().dedup() {
         text += &format!("left out: {} {}: {}\n", left_out.site, left_out.id, left_out.reason);
     }
-    text += &warning_lines(&agenda.warnings);
-    store(runner, &roster.cohort, [("check.txt".to_owned(), text.into())].into()).await
+    text +=
+        &warning_lines(&statistics::cohort_warnings(workflow, &roster.cohort, &roster.excluded()));
+    Ok(text + &warning_lines(&agenda.warnings))
 }
 
-async fn run(
+pub(crate) async fn study(
     runner: &dyn Runner,
     workflow: &Workflow,
     assets: &Outputs,
-    roster: Roster,
-    started: Instant,
-) -> Result<Outputs, Failure> {
-    if workflow.evaluations.is_empty() {
-        let remedy = "add one, such as [evaluation.pooled] with `scheme = \"pooled\"`, or use `extract` for features alone";
-        return Err(Failure::input(format!(
-            "{}: the workflow has no evaluation; {remedy}",
-            workflow.locate(&["evaluation"])
-        )));
-    }
-    let mut timings = serde_json::Map::new();
-    let mut last = started;
-    let mut lap = |stage: &str| {
-        timings.insert(
-            stage.to_owned(),
-            json!(std::mem::replace(&mut last, Instant::now()).elapsed().as_secs_f64()),
-        )
-    };
-
+    stopwatch: &mut Stopwatch,
+) -> Result<Findings, Failure> {
+    let roster = gather::roster(runner, workflow, assets).await?;
     // What is wrong with the plan is told before extraction, which may take hours.
     deploy::check_atlas(runner, workflow, assets).await?;
     let splits = SplitFiles::read(runner, workflow, assets, &roster.cohort).await?;
     Agenda::of(workflow, &roster, &splits)?;
-    lap("inventory");
+    stopwatch.lap("inventory");
+
     let mut gathered = gather::features(runner, workflow, roster).await?;
-    lap("extraction");
-    let splits = SplitFiles::read(runner, workflow, assets, &gathered.cohort).await?;
     let Agenda { trials, excluded, warnings, .. } = Agenda::of(workflow, &gathered, &splits)?;
     gathered.excluded.extend(excluded);
     gathered.excluded.sort();
     gathered.excluded.dedup();
+    stopwatch.lap("extraction");
+
     let tuned = evaluate::run(runner, &gathered, &trials).await?;
-    let results = Results::of(workflow, &trials, &tuned);
-    lap("evaluation");
+    let mut results = Results::of(workflow, &trials, &tuned);
+    stopwatch.lap("evaluation");
+
     let (models, model_warnings) =
         deploy::outputs(runner, workflow, assets, &gathered, &trials, &tuned).await?;
-    lap("models");
+    results.warnings = [warnings, results.warnings, model_warnings].concat();
+    stopwatch.lap("models");
+    Ok(Findings { gathered, results, models })
+}
+
+async fn publish(
+    runner: &dyn Runner,
+    workflow: &Workflow,
+    findings: Findings,
+    mut stopwatch: Stopwatch,
+) -> Result<Outputs, Failure> {
+    let Findings { gathered, results, models } = findings;
     let (tables, statistical_warnings) = statistics::tables(workflow, &gathered, &results.outcomes);
     let mut files = results.files(&gathered.cohort);
     files.extend(gathered.files.iter().cloned().chain(tables));
-    lap("tables");
+    stopwatch.lap("tables");
 
-    timings.insert("total".to_owned(), json!(started.elapsed().as_secs_f64()));
-    let warnings = [
-        &gathered.warnings[..],
-        &statistical_warnings,
-        &warnings,
-        &results.warnings,
-        &model_warnings,
-    ]
-    .concat();
+    stopwatch.laps.insert("total", stopwatch.laps.values().sum());
+    let warnings = [&gathered.warnings[..], &statistical_warnings, &results.warnings].concat();
     let (executed, cached) = runner.counts();
     let record = json!({
         "format": results::FORMAT,
@@ -133,29 +179,30 @@ async fn run(
         "inputs": gathered.input_hashes,
         "evaluations": results.evaluations,
         "warnings": warnings,
-        "timings": timings,
+        "timings": stopwatch.laps,
         "tasks": { "executed": executed, "cached": cached },
     });
     files.insert("run.json".to_owned(), format!("{record:#}\n").into());
     files.insert("excluded.tsv".to_owned(), gather::excluded_table(&gathered.excluded).into());
     files.insert("summary.txt".to_owned(), results::summary(workflow, &results).into());
     files.insert("warnings.txt".to_owned(), warning_lines(&warnings).into());
-    Ok(store(runner, &gathered.cohort, files).await?.into_iter().chain(models).collect())
+    Ok(store(runner, files, workflow).await?.into_iter().chain(models).collect())
 }
 
 fn warning_lines(warnings: &[String]) -> String {
     warnings.iter().map(|warning| format!("warning: {warning}\n")).collect()
 }
 
-async fn store(
+/// The files may tell of the subjects of any of the workflow's sites.
+pub(crate) async fn store(
     runner: &dyn Runner,
-    cohort: &Cohort,
     files: BTreeMap<String, Bytes>,
+    workflow: &Workflow,
 ) -> Result<Outputs, Failure> {
-    let provenance = Provenance {
-        sites: cohort.subjects.iter().map(|subject| subject.site.as_str().into()).collect(),
-        level: Level::Subject,
-    };
+    let listed = &workflow.data.cohort.sites;
+    let sites = runner.sites().into_iter().flatten().map(|offer| offer.site);
+    let sites = sites.filter(|site| listed.is_empty() || listed.iter().any(|own| own.0 == site.0));
+    let provenance = Provenance { sites: sites.collect(), level: Level::Subject };
     let mut outputs = Outputs::new();
     for (name, bytes) in files {
         outputs.insert(name, runner.write(bytes, provenance.clone()).await?);

@@ -4,7 +4,7 @@ use bytes::Bytes;
 use orchestrator_task::{Executor, Failure, Products, Task};
 
 use crate::gather::{self, DataFolder};
-use crate::{deploy, evaluate};
+use crate::{aggregates, deploy, evaluate};
 
 pub struct StudyExecutor {
     /// `None` on a worker that only computes.
@@ -16,6 +16,7 @@ impl Executor for StudyExecutor {
         gather::execute(task, inputs, self.data.as_ref())
             .or_else(|| evaluate::execute(task, inputs))
             .or_else(|| deploy::execute(task, inputs))
+            .or_else(|| aggregates::execute(task))
             .unwrap_or_else(|| {
                 Err(Failure::system(format!(
                     "this worker knows no `{}` tasks; install the coordinator's release",

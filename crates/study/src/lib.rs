@@ -1,5 +1,6 @@
 //! The driver of a study, what each task computes, and what may leave a site.
 
+pub mod aggregates;
 pub mod deploy;
 mod driver;
 mod evaluate;

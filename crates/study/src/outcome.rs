@@ -3,11 +3,12 @@
 use std::collections::BTreeMap;
 
 use orchestrator_learn::metrics::{self, Confusion, Metric};
+use serde::{Deserialize, Serialize};
 
 use crate::evaluate::{COVARIATES_ONLY, SITE_ONLY};
 
 /// One model under one evaluation.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Outcome {
     pub evaluation: String,
     pub model: String,
@@ -21,6 +22,23 @@ pub struct Outcome {
     pub members: Vec<String>,
     /// For a fusion with one member dropped, the whole fusion and that member.
     pub ablates: Option<(String, String)>,
+    pub choices: Vec<Selected>,
+    /// The policy for an unseen site, where the model's steps make that matter.
+    pub new_site: Option<&'static str>,
+    /// Whether some site gave only its cells, so that `predictions` lacks its subjects.
+    pub from_aggregates: bool,
+}
+
+/// A row of `choices.tsv`.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Selected {
+    pub train: String,
+    pub repeat: usize,
+    pub fold: usize,
+    pub parameter: String,
+    pub value: String,
+    /// Whether the model's own search found it strictly best at an end of its grid.
+    pub at_edge: bool,
 }
 
 impl Outcome {
@@ -61,7 +79,7 @@ pub enum Role {
 }
 
 /// The score of one `train` on one `test`.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Cell {
     pub train: String,
     pub test: String,
@@ -69,17 +87,42 @@ pub struct Cell {
     pub sites: Vec<String>,
     /// People tested.
     pub n: usize,
+    /// Those of them who are cases.
+    pub cases: usize,
     pub observed: Scores,
     /// By permutation.
     pub null: Vec<Scores>,
+    /// In place of null scores, where only the sites' own p-values can be combined.
+    pub combined_p_value: Option<f64>,
 }
 
 impl Cell {
+    /// The mean of cells that each test one site. It has no pooled scores.
+    pub fn over(train: &str, test: &str, parts: &[&Self]) -> Self {
+        let mut by_site: BTreeMap<&String, (usize, usize)> = BTreeMap::new();
+        for part in parts {
+            let largest = by_site.entry(&part.test).or_default();
+            *largest = (part.n, part.cases).max(*largest);
+        }
+        let mean = Scores::mean(parts.iter().map(|part| &part.observed));
+        let permutations = parts.iter().map(|part| part.null.len()).max().unwrap_or(0);
+        let null =
+            |number: usize| Scores::mean(parts.iter().filter_map(|part| part.null.get(number)));
+        Self {
+            train: train.to_owned(),
+            test: test.to_owned(),
+            sites: by_site.keys().map(|&site| site.clone()).collect(),
+            n: by_site.values().map(|(n, _)| n).sum(),
+            cases: by_site.values().map(|(_, cases)| cases).sum(),
+            observed: Scores { pooled_balanced_accuracy: None, pooled_auc: None, ..mean },
+            null: (0..permutations).map(null).collect(),
+            combined_p_value: None,
+        }
+    }
+
     pub fn p_value(&self, metric: Metric) -> Option<f64> {
-        metrics::p_value(
-            self.observed.get(metric)?,
-            self.null.iter().filter_map(|scores| scores.get(metric)),
-        )
+        let null = self.null.iter().filter_map(|scores| scores.get(metric));
+        self.combined_p_value.or(metrics::p_value(self.observed.get(metric)?, null))
     }
 }
 
@@ -87,7 +130,7 @@ impl Cell {
 pub type ByRepeat = BTreeMap<usize, Vec<(bool, f64)>>;
 
 /// Averaged over repeats. Over several sites, all but the pooled ones are means over the sites.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct Scores {
     pub balanced_accuracy: Option<f64>,
     pub sensitivity: Option<f64>,

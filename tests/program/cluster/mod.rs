@@ -2,7 +2,7 @@
 
 mod cohort;
 mod commands;
-mod consortium;
+pub mod consortium;
 mod embedded;
 mod faults;
 mod relay;

@@ -80,16 +80,16 @@ fn two_modalities(cohort: &mut Cohort, effects: Effects) -> Sandbox {
 fn the_lists_above_hold_every_kind() {
     let schema: serde_json::Value =
         serde_json::from_str(&Sandbox::new().succeeds(&["schema"]).stdout).unwrap();
-    let models = every_model();
-    for family in ["Step", "Learner", "Fusion"] {
-        let variants = schema["$defs"][family]["oneOf"].as_array().unwrap();
-        for kind in variants.iter().map(|variant| &variant["properties"]["kind"]["const"]) {
-            assert!(
-                models.contains(&format!("kind = {kind}")),
-                "{family} {kind} is not under contract"
-            );
+    let (models, mut open, mut kinds) = (every_model(), vec![&schema["properties"]["model"]], 0);
+    while let Some(part) = open.pop() {
+        open.extend(part.as_array().into_iter().flatten());
+        open.extend(part.as_object().into_iter().flat_map(|fields| fields.values()));
+        if let Some(kind) = part["kind"].get("const") {
+            assert!(models.contains(&format!("kind = {kind}")), "{kind} is not under contract");
+            kinds += 1;
         }
     }
+    assert!(kinds >= 9 + 7 + 8, "{kinds}");
 }
 
 #[test]

@@ -7,10 +7,11 @@ use std::time::Duration;
 
 use bytesize::ByteSize;
 use clap::ValueEnum;
-use orchestrator_cluster::{Identity, Shift};
+use orchestrator_cluster::{Capacity, Embedded, Identity, Parcel, Shift};
 use orchestrator_study::StudyExecutor;
-use orchestrator_study::gather::{DataFolder, Policy};
-use orchestrator_task::{Failure, Share, SiteName};
+use orchestrator_study::aggregates::{Enclave, Engine, Limits};
+use orchestrator_study::gather::{DataFolder, Package, Policy};
+use orchestrator_task::{Executor, Failure, Share, SiteName};
 
 use super::coordinator::span;
 use super::machine::DEFAULT_STORE_LIMIT;
@@ -66,6 +67,12 @@ pub struct Post {
     /// Let raw anatomical scans leave as voxels, although a face can be rebuilt from them.
     #[arg(long, requires = "data", help_heading = SITE)]
     allow_anatomical: bool,
+    /// With `--share aggregates`, the fewest subjects that a number may stand for [default: 5].
+    #[arg(long, value_name = "N", requires = "data", help_heading = SITE, value_parser = clap::value_parser!(u32).range(2..))]
+    min_subjects: Option<u32>,
+    /// With `--share aggregates`, how many feature-length vectors may ever leave [default: a quarter of the subjects].
+    #[arg(long, value_name = "N", requires = "data", help_heading = SITE)]
+    vector_budget: Option<u32>,
 }
 
 const SITE: &str = "Site data";
@@ -83,8 +90,9 @@ impl Worker {
         logging::speak_as_service();
         let Post { store, store_limit, .. } = &self.post;
         let (identity, data) = self.post.open()?;
-        let executor = Arc::new(StudyExecutor { data });
+
         let (capacity, share) = (self.machine.capacity(), self.post.share());
+        let executor = self.post.executor(data, capacity);
         block_on(async {
             let stop = stop_signal()?;
             let worker = orchestrator_cluster::Worker::new(
@@ -108,6 +116,29 @@ impl Post {
         })
     }
 
+    fn executor(&self, data: Option<DataFolder>, capacity: Capacity) -> Arc<dyn Executor> {
+        let (Some(Share::Aggregates), true) = (self.share(), data.is_some()) else {
+            return Arc::new(StudyExecutor { data });
+        };
+        let limits = Limits {
+            minimum: self.min_subjects.unwrap_or(5) as usize,
+            budget: self.vector_budget.map(|budget| budget as usize),
+        };
+        let store_limit = self.store_limit.0;
+        let engine: Engine =
+            Box::new(move |store, driver, executor, Package { name, request, assets }| {
+                let embedded =
+                    Embedded { store: store.to_owned(), store_limit, capacity, driver, executor };
+                Ok(embedded.run(Parcel { name, request, assets }, |_| ())?)
+            });
+        Arc::new(Enclave::new(
+            data.expect("a site has data"),
+            self.store.join("private"),
+            limits,
+            engine,
+        ))
+    }
+
     /// Checks that the identity and the options go together.
     pub fn open(&self) -> Result<(Identity, Option<DataFolder>), Failure> {
         let identity = Identity::load(&self.caller.identity)?;
@@ -125,6 +156,11 @@ impl Post {
             return Err(Failure::input(format!(
                 "{file} holds no site, so it takes no --data; ask for an invitation with --site"
             )));
+        }
+        if share == Share::Features && self.min_subjects.or(self.vector_budget).is_some() {
+            return Err(Failure::input(
+                "--min-subjects and --vector-budget limit only --share aggregates; remove them",
+            ));
         }
         check_folder("--data", &root)?;
         self.allow_link.iter().try_for_each(|folder| check_folder("--allow-link", folder))?;
@@ -164,6 +200,8 @@ impl Post {
             allow_measure,
             allow_link,
             allow_anatomical,
+            min_subjects,
+            vector_budget,
         } = self;
         let mut arguments: Vec<OsString> = vec![format!("--store-limit={}", store_limit.0).into()];
         let paths = [("--identity", &caller.identity), ("--store", store)].into_iter();
@@ -180,6 +218,9 @@ impl Post {
         let share = share.as_ref().and_then(ValueEnum::to_possible_value);
         arguments.extend(share.map(|share| format!("--share={}", share.get_name()).into()));
         arguments.extend(allow_anatomical.then(|| "--allow-anatomical".into()));
+        for (option, value) in [("min-subjects", min_subjects), ("vector-budget", vector_budget)] {
+            arguments.extend(value.map(|value| format!("--{option}={value}").into()));
+        }
         Ok(arguments)
     }
 }

@@ -13,7 +13,7 @@ use orchestrator_workflow::cohort::Exclusion;
 use super::baseline;
 use super::eligibility::Available;
 use super::split_file::SplitFiles;
-use super::unit::{Drafter, Obstacle, Unit, lists};
+use super::unit::{Drafter, Obstacle, Unit};
 
 #[derive(Default)]
 pub struct Agenda<'a> {
@@ -47,7 +47,13 @@ impl<'a> Agenda<'a> {
         files: &SplitFiles,
     ) -> Result<Self, Failure> {
         let mut agenda = Self::default();
-        for (name, evaluation) in &workflow.evaluations {
+        // A site's own part of a study may have evaluations in which it has nothing to do alone.
+        let has_sites = |evaluation: &Evaluation| {
+            evaluation.sites.as_ref().is_none_or(|sites| !sites.is_empty())
+        };
+        for (name, evaluation) in
+            workflow.evaluations.iter().filter(|(_, evaluation)| has_sites(evaluation))
+        {
             let before = agenda.problems.len();
             agenda.check_names(workflow, available, name, evaluation);
             if agenda.problems.len() == before {
@@ -69,7 +75,7 @@ impl<'a> Agenda<'a> {
         name: &'a str,
         evaluation: &'a Evaluation,
     ) {
-        let candidates = taking_part(available, evaluation);
+        let candidates = available.taking_part(evaluation);
         let plans: Vec<Plan> = Plan::names(workflow, evaluation)
             .into_iter()
             .map(|model| Plan::of(workflow, model))
@@ -313,15 +319,13 @@ impl<'a> Trial<'a> {
         baseline::is_one(&self.plan)
     }
 
-    pub(super) fn whole(
+    pub fn whole(
         workflow: &Workflow,
         available: &dyn Available,
         evaluation: &'a Evaluation,
         plan: &Plan,
     ) -> Self {
-        let mut subjects = taking_part(available, evaluation);
-        subjects.retain(|&subject| available.admits(plan, subject));
-        let unit = Drafter { workflow, available, evaluation, plan }.whole(subjects);
+        let unit = Unit::whole(workflow, available, evaluation, plan);
         let sites = unit.design.sites.names.clone();
         let units = if Sampler::new(&unit.design).observed_splits(false).outer.is_empty() {
             Vec::new()
@@ -353,25 +357,6 @@ impl<'a> Trial<'a> {
         };
         self.units.iter().map(of_unit).sum::<f64>() * (self.permutations + 1) as f64
     }
-}
-
-/// The subjects whom an evaluation concerns, whatever the model.
-fn taking_part(available: &dyn Available, evaluation: &Evaluation) -> Vec<usize> {
-    let takes_part = |&index: &usize| {
-        let subject = &available.cohort().subjects[index];
-        let in_a_set = match (&evaluation.train, &evaluation.test) {
-            (Some(train), Some(test)) => lists(train, &subject.site) || lists(test, &subject.site),
-            _ => true,
-        };
-        in_a_set
-            && subject.classes.contains_key(evaluation.question())
-            && evaluation
-                .sites
-                .as_ref()
-                .is_none_or(|sites| sites.iter().any(|site| fold(site) == fold(&subject.site)))
-            && evaluation.require.iter().all(|modality| available.has(modality, index))
-    };
-    (0..available.cohort().subjects.len()).filter(takes_part).collect()
 }
 
 /// The units that could be drafted, and for the others whose they were and why not.

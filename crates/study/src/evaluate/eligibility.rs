@@ -2,9 +2,10 @@
 
 use std::collections::BTreeSet;
 
+use itertools::Itertools;
 use orchestrator_learn::step::Step;
 use orchestrator_learn::subjects::{Categories, Covariate, Subjects};
-use orchestrator_workflow::analysis::{Body, Plan};
+use orchestrator_workflow::analysis::{Body, Evaluation, Plan};
 use orchestrator_workflow::cohort::{Cell, Cohort, Exclusion, Subject};
 
 use crate::gather::{Gathered, Roster};
@@ -17,6 +18,16 @@ pub trait Available: Sync {
     /// Sets of subjects whose features are identical.
     fn duplicates(&self) -> &[Vec<usize>] {
         &[]
+    }
+
+    /// The subjects whom an evaluation concerns, whatever the model.
+    fn taking_part(&self, evaluation: &Evaluation) -> Vec<usize> {
+        let takes_part = |(index, subject): (usize, &Subject)| {
+            subject.classes.contains_key(evaluation.question())
+                && evaluation.involves(&subject.site)
+                && evaluation.require.iter().all(|modality| self.has(modality, index))
+        };
+        self.cohort().subjects.iter().enumerate().positions(takes_part).collect()
     }
 
     /// Whether the model can score the subject.

@@ -8,9 +8,7 @@ use orchestrator_learn::subjects::Categories;
 use orchestrator_tables::fold;
 use orchestrator_task::SiteName;
 use orchestrator_workflow::Workflow;
-use orchestrator_workflow::analysis::{
-    Body, Evaluation, Folds, Inner, NewSite, Plan, Scheme, Sets,
-};
+use orchestrator_workflow::analysis::{Body, Evaluation, Folds, Inner, NewSite, Plan, Scheme};
 use orchestrator_workflow::cohort::Subject;
 
 use super::eligibility::{Available, text};
@@ -30,6 +28,18 @@ pub struct Unit {
 }
 
 impl Unit {
+    /// One fit on everyone whom the evaluation concerns and the model admits.
+    pub fn whole(
+        workflow: &Workflow,
+        available: &dyn Available,
+        evaluation: &Evaluation,
+        plan: &Plan,
+    ) -> Self {
+        let mut subjects = available.taking_part(evaluation);
+        subjects.retain(|&subject| available.admits(plan, subject));
+        Drafter { workflow, available, evaluation, plan }.whole(subjects)
+    }
+
     pub fn sites(&self) -> BTreeSet<SiteName> {
         self.design.sites.names.iter().map(|name| name.as_str().into()).collect()
     }
@@ -127,8 +137,8 @@ impl Drafter<'_> {
             Scheme::Holdout => {
                 let trains = |site: &String| {
                     train.as_ref().map_or_else(
-                        || !test.as_ref().is_some_and(|test| lists(test, site)),
-                        |train| lists(train, site),
+                        || !test.as_ref().is_some_and(|test| test.lists(site)),
+                        |train| train.lists(site),
                     )
                 };
                 design::Scheme::Holdout {
@@ -269,10 +279,6 @@ impl Drafter<'_> {
         }
         Ok(unit)
     }
-}
-
-pub fn lists(sets: &Sets, site: &str) -> bool {
-    sets.sites().into_iter().any(|listed| fold(listed) == fold(site))
 }
 
 /// Equal values get equal numbers, in sorted order.

@@ -16,6 +16,7 @@ use super::modality::Modality;
 use super::roster::{Pending, Site};
 use super::{Context, Meaning, Roster, Selection, notes};
 
+#[derive(Default)]
 pub(crate) struct Gathered {
     pub cohort: Cohort,
     pub excluded: Vec<Exclusion>,

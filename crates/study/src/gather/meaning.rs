@@ -40,7 +40,7 @@ impl Meaning {
     }
 
     /// Why two sets of features cannot stand in one matrix, if they cannot.
-    pub(super) fn disagreement(&self, other: &Self) -> Option<String> {
+    pub fn disagreement(&self, other: &Self) -> Option<String> {
         match (self, other) {
             (Self::Columns(ours), Self::Columns(theirs)) => {
                 let folded: std::collections::HashSet<String> =

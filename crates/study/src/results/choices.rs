@@ -4,17 +4,7 @@ use std::collections::BTreeMap;
 
 use super::scoring::split_name;
 use crate::evaluate::{Found, Trial, Tuned};
-
-/// A row of `choices.tsv`.
-pub struct Selected {
-    pub train: String,
-    pub repeat: usize,
-    pub fold: usize,
-    pub parameter: String,
-    pub value: String,
-    /// Whether the model's own search found it strictly best at an end of its grid.
-    at_edge: bool,
-}
+use crate::outcome::Selected;
 
 pub fn selected(trial: &Trial, tuned: &[Tuned]) -> Vec<Selected> {
     let mut rows = Vec::new();

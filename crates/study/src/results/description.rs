@@ -3,7 +3,7 @@
 use itertools::Itertools;
 use orchestrator_learn::design::{self, Design, Inner, Sampler};
 use orchestrator_learn::metrics::Metric;
-use orchestrator_workflow::analysis::{Evaluation, NewSite, Scheme};
+use orchestrator_workflow::analysis::{Evaluation, NewSite, Plan, Scheme};
 use serde_json::{Value, json};
 
 use crate::evaluate::Trial;
@@ -30,7 +30,7 @@ pub fn describe(name: &str, evaluation: &Evaluation, trials: &[Trial]) -> Value 
             by.unique().join(" or ")
         ));
     }
-    if let Some(policy) = trials.iter().find_map(|trial| policy(trial)) {
+    if let Some(policy) = trials.iter().find_map(|trial| policy(evaluation, &trial.plan)) {
         let how = match evaluation.new_site {
             NewSite::Adapt if evaluation.case_share.is_empty() => {
                 "estimated from its own subjects, without their labels"
@@ -94,12 +94,11 @@ fn splits(evaluation: &Evaluation, designs: &[&Design]) -> String {
 }
 
 /// The name of the policy for unseen sites, if the model has a step that follows it.
-pub fn policy(trial: &Trial) -> Option<&'static str> {
-    let name = match trial.evaluation.new_site {
+pub fn policy(evaluation: &Evaluation, plan: &Plan) -> Option<&'static str> {
+    let name = match evaluation.new_site {
         NewSite::Adapt => "adapt",
         NewSite::Calibrate => "calibrate",
         NewSite::None => "none",
     };
-    (trial.evaluation.crosses_sites() && trial.plan.steps().any(|step| step.models_sites()))
-        .then_some(name)
+    (evaluation.crosses_sites() && plan.steps().any(|step| step.models_sites())).then_some(name)
 }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use orchestrator_learn::design::{self, Design, Split};
 use orchestrator_tables::fold;
-use orchestrator_workflow::analysis::{Body, Scheme, Sets};
+use orchestrator_workflow::analysis::{Body, Plan, Scheme, Sets};
 
 use crate::evaluate::{Place, Trial, Tuned};
 use crate::outcome::{ByRepeat, Cell, Outcome, Prediction, Role, Scores};
@@ -39,15 +39,17 @@ pub fn outcome(trial: &Trial, tuned: &[Tuned]) -> Outcome {
     };
     let of_pair = |(train, site): (&String, &String)| {
         let own = tested.get(&(train.as_str(), site.as_str())).map_or(&[][..], Vec::as_slice);
-        let (n, observed) = score(own.iter().copied());
+        let ((n, cases), observed) = score(own.iter().copied());
         let null = null.get(&(train.clone(), site)).map_or_else(Vec::new, |scores| scores.to_vec());
         Cell {
             train: train.clone(),
             test: site.clone(),
             sites: vec![site.clone()],
             n,
+            cases,
             observed,
             null,
+            combined_p_value: None,
         }
     };
     let mut cells: Vec<Cell> = pairs
@@ -57,34 +59,13 @@ pub fn outcome(trial: &Trial, tuned: &[Tuned]) -> Outcome {
         .collect();
     let over = |test: &str, train: &str, counts: &dyn Fn(&Cell) -> bool| {
         let parts: Vec<&Cell> = cells.iter().filter(|cell| counts(cell)).collect();
-        let (n, pooled) = score(
-            parts
-                .iter()
-                .filter_map(|cell| tested.get(&(cell.train.as_str(), cell.test.as_str())))
-                .flatten()
-                .copied(),
-        );
-        let mean = Scores::mean(parts.iter().map(|cell| &cell.observed));
-        let permutations = parts.iter().map(|cell| cell.null.len()).max().unwrap_or(0);
-        Cell {
-            train: train.to_owned(),
-            test: test.to_owned(),
-            sites: parts
-                .iter()
-                .map(|cell| cell.test.clone())
-                .collect::<BTreeSet<_>>()
-                .into_iter()
-                .collect(),
-            n,
-            observed: Scores {
-                pooled_balanced_accuracy: pooled.balanced_accuracy,
-                pooled_auc: pooled.auc,
-                ..mean
-            },
-            null: (0..permutations)
-                .map(|number| Scores::mean(parts.iter().filter_map(|cell| cell.null.get(number))))
-                .collect(),
-        }
+        let rows =
+            parts.iter().filter_map(|cell| tested.get(&(cell.train.as_str(), cell.test.as_str())));
+        let (_, pooled) = score(rows.flatten().copied());
+        let mut cell = Cell::over(train, test, &parts);
+        (cell.observed.pooled_balanced_accuracy, cell.observed.pooled_auc) =
+            (pooled.balanced_accuracy, pooled.auc);
+        cell
     };
     let mut sets = Vec::new();
     if let Some(Design { scheme: design::Scheme::Holdout { train, fraction }, sites, .. }) =
@@ -111,10 +92,6 @@ pub fn outcome(trial: &Trial, tuned: &[Tuned]) -> Outcome {
         if matches!(scheme, Scheme::WithinSite | Scheme::Transfer) { "all" } else { &common };
     sets.push(over("all", train, &|cell| scheme != Scheme::Transfer || cell.train != cell.test));
     cells.extend(sets);
-    let members = match &trial.plan.body {
-        Body::Learner { branches, .. } if branches.len() < 2 || trial.is_baseline() => Vec::new(),
-        _ => trial.plan.parts().into_iter().map(str::to_owned).collect(),
-    };
     Outcome {
         evaluation: trial.name.to_owned(),
         model: trial.plan.name.clone(),
@@ -122,22 +99,34 @@ pub fn outcome(trial: &Trial, tuned: &[Tuned]) -> Outcome {
         transfer: scheme == Scheme::Transfer,
         predictions,
         cells,
-        members,
+        members: if trial.is_baseline() { Vec::new() } else { members(&trial.plan) },
         ablates: trial.ablates.clone(),
+        choices: super::choices::selected(trial, tuned),
+        new_site: super::policy(trial.evaluation, &trial.plan),
+        from_aggregates: false,
     }
 }
 
-/// How many people, and their scores taken together.
-fn score<'a>(tested: impl Iterator<Item = &'a Prediction>) -> (usize, Scores) {
+/// The models that a fusion combines.
+pub fn members(plan: &Plan) -> Vec<String> {
+    match &plan.body {
+        Body::Learner { branches, .. } if branches.len() < 2 => Vec::new(),
+        _ => plan.parts().into_iter().map(str::to_owned).collect(),
+    }
+}
+
+/// How many people and how many cases, and their scores taken together.
+fn score<'a>(tested: impl Iterator<Item = &'a Prediction>) -> ((usize, usize), Scores) {
     let (mut people, mut repeats) = (BTreeSet::new(), ByRepeat::new());
     for prediction in tested {
-        people.insert(prediction.subject);
+        people.insert((prediction.subject, prediction.label));
         repeats
             .entry(prediction.repeat)
             .or_default()
             .extend(prediction.label.zip(prediction.decision));
     }
-    (people.len(), Scores::of(&repeats))
+    let cases = people.iter().filter(|(_, label)| *label == Some(true)).count();
+    ((people.len(), cases), Scores::of(&repeats))
 }
 
 fn predictions(trial: &Trial, tuned: &Tuned) -> Vec<Prediction> {

@@ -23,12 +23,7 @@ pub fn summary(workflow: &Workflow, results: &Results) -> String {
             "  {:width$}      n  bal. acc.  sens.  spec.    AUC  {tested:>7}  pooled AUC",
             "model"
         );
-        for (outcome, policy) in results
-            .outcomes
-            .iter()
-            .zip(&results.policies)
-            .filter(|(outcome, _)| outcome.evaluation == *name)
-        {
+        for outcome in results.outcomes.iter().filter(|outcome| outcome.evaluation == *name) {
             let Some(cell) = outcome.cells.last() else { continue };
             let scores = cell.observed;
             let [accuracy, sensitivity, specificity, auc, pooled] = [
@@ -43,7 +38,8 @@ pub fn summary(workflow: &Workflow, results: &Results) -> String {
                 cell.p_value(outcome.metric),
                 evaluation.permutations.to_string().len().max(3),
             );
-            let policy = policy.map_or_else(String::new, |policy| format!("  new site: {policy}"));
+            let policy =
+                outcome.new_site.map_or_else(String::new, |policy| format!("  new site: {policy}"));
             let (model, n) = (&outcome.model, cell.n);
             let _ = writeln!(
                 text,

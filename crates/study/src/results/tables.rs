@@ -4,16 +4,15 @@ use itertools::Itertools;
 use orchestrator_tables::{Writer, file_name};
 use orchestrator_workflow::cohort::Cohort;
 
-use super::Results;
 use crate::outcome::{Outcome, Role};
 
-pub fn all(results: &Results, cohort: &Cohort) -> Vec<(String, Vec<u8>)> {
-    let models = || results.outcomes.iter().filter(|outcome| !outcome.is_baseline());
+pub fn all(outcomes: &[Outcome], cohort: &Cohort) -> Vec<(String, Vec<u8>)> {
+    let models = || outcomes.iter().filter(|outcome| !outcome.is_baseline());
     let named = [
-        ("summary.tsv", summary(results, false)),
-        ("baselines.tsv", summary(results, true)),
-        ("predictions.tsv", predictions(models(), cohort)),
-        ("choices.tsv", choices(results)),
+        ("summary.tsv", summary(outcomes, false)),
+        ("baselines.tsv", summary(outcomes, true)),
+        ("predictions.tsv", predictions(outcomes, cohort)),
+        ("choices.tsv", choices(outcomes)),
         ("null.tsv", null(models())),
     ];
     let matrices = models().filter(|outcome| outcome.transfer).map(|outcome| {
@@ -33,16 +32,11 @@ fn header(names: &str) -> Writer {
     Writer::new(names.split(' '))
 }
 
-fn summary(results: &Results, baselines: bool) -> Vec<u8> {
+fn summary(outcomes: &[Outcome], baselines: bool) -> Vec<u8> {
     let mut table = header(
         "evaluation model train test n balanced_accuracy sensitivity specificity auc p_value pooled_balanced_accuracy pooled_auc new_site",
     );
-    for (outcome, policy) in results
-        .outcomes
-        .iter()
-        .zip(&results.policies)
-        .filter(|(outcome, _)| outcome.is_baseline() == baselines)
-    {
+    for outcome in outcomes.iter().filter(|outcome| outcome.is_baseline() == baselines) {
         for cell in &outcome.cells {
             let scores = &cell.observed;
             table
@@ -60,18 +54,18 @@ fn summary(results: &Results, baselines: bool) -> Vec<u8> {
                 .cell(cell.p_value(outcome.metric))
                 .cell(scores.pooled_balanced_accuracy)
                 .cell(scores.pooled_auc)
-                .cell(*policy)
+                .cell(outcome.new_site)
                 .end_row();
         }
     }
     table.finish()
 }
 
-fn predictions<'a>(outcomes: impl Iterator<Item = &'a Outcome>, cohort: &Cohort) -> Vec<u8> {
+pub fn predictions(outcomes: &[Outcome], cohort: &Cohort) -> Vec<u8> {
     let mut table = header(
         "evaluation model train repeat fold site id group role label decision probability predicted",
     );
-    for outcome in outcomes {
+    for outcome in outcomes.iter().filter(|outcome| !outcome.is_baseline()) {
         for row in &outcome.predictions {
             let subject = &cohort.subjects[row.subject];
             let role = match row.role {
@@ -101,12 +95,10 @@ fn predictions<'a>(outcomes: impl Iterator<Item = &'a Outcome>, cohort: &Cohort)
     table.finish()
 }
 
-fn choices(results: &Results) -> Vec<u8> {
+fn choices(outcomes: &[Outcome]) -> Vec<u8> {
     let mut table = header("evaluation model train repeat fold parameter value");
-    for (outcome, choices) in
-        results.outcomes.iter().zip(&results.choices).filter(|(outcome, _)| !outcome.is_baseline())
-    {
-        for row in choices {
+    for outcome in outcomes.iter().filter(|outcome| !outcome.is_baseline()) {
+        for row in &outcome.choices {
             table
                 .cell(&outcome.evaluation)
                 .cell(&outcome.model)

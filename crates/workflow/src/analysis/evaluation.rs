@@ -2,6 +2,7 @@
 
 use indexmap::IndexMap;
 use orchestrator_learn::metrics::Metric;
+use orchestrator_tables::fold;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -115,6 +116,10 @@ pub enum Sets {
 }
 
 impl Sets {
+    pub fn lists(&self, site: &str) -> bool {
+        self.sites().into_iter().any(|listed| fold(listed) == fold(site))
+    }
+
     pub fn sites(&self) -> Vec<&str> {
         match self {
             Self::Sites(sites) => sites.iter().map(String::as_str).collect(),
@@ -133,6 +138,16 @@ impl Evaluation {
     /// The key of this evaluation's question in a subject's classes.
     pub fn question(&self) -> &str {
         self.contrast.as_deref().unwrap_or_default()
+    }
+
+    /// Whether the site takes part.
+    pub fn involves(&self, site: &str) -> bool {
+        let sets = self.train.as_ref().zip(self.test.as_ref());
+        sets.is_none_or(|(train, test)| train.lists(site) || test.lists(site))
+            && self
+                .sites
+                .as_ref()
+                .is_none_or(|sites| sites.iter().any(|own| fold(own) == fold(site)))
     }
 
     pub fn crosses_sites(&self) -> bool {

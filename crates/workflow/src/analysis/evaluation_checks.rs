@@ -183,14 +183,16 @@ fn check_scheme(evaluation: &Evaluation, block: &mut Block) {
 }
 
 fn check_sets(evaluation: &Evaluation, block: &mut Block) {
-    let sites = |sets: &Option<Sets>| -> Vec<String> {
-        sets.iter().flat_map(Sets::sites).map(orchestrator_tables::fold).collect()
-    };
+    block.refuse(
+        evaluation.sites.as_ref().is_some_and(|sites| sites.is_empty()),
+        "sites",
+        "`sites` lists no site; list some, or remove it",
+    );
     for site in evaluation
         .test
         .iter()
         .flat_map(Sets::sites)
-        .filter(|site| sites(&evaluation.train).contains(&orchestrator_tables::fold(site)))
+        .filter(|site| evaluation.train.as_ref().is_some_and(|train| train.lists(site)))
     {
         block.note("test", format!("`{site}` is both trained on and tested; remove it from `test`, and hold some of it out with `test_fraction`"));
     }

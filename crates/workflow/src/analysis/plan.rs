@@ -132,12 +132,21 @@ impl Plan {
         Self { name: format!("{}-without-{}", self.name, self.parts()[part]), body }
     }
 
-    /// Every learner in the model.
-    pub fn leaves(&self) -> Vec<(&[Branch], &Recipe)> {
+    /// Every model of one learner in this one.
+    pub fn learners(&self) -> Vec<&Self> {
         match &self.body {
-            Body::Learner { branches, recipe } => vec![(branches, recipe)],
-            Body::Late { members, .. } => members.iter().flat_map(Self::leaves).collect(),
+            Body::Learner { .. } => vec![self],
+            Body::Late { members, .. } => members.iter().flat_map(Self::learners).collect(),
         }
+    }
+
+    /// The bodies of [`Plan::learners`].
+    pub fn leaves(&self) -> Vec<(&[Branch], &Recipe)> {
+        let leaves = self.learners().into_iter().filter_map(|plan| match &plan.body {
+            Body::Learner { branches, recipe } => Some((&branches[..], recipe)),
+            Body::Late { .. } => None,
+        });
+        leaves.collect()
     }
 
     pub fn steps(&self) -> impl Iterator<Item = &Step> {

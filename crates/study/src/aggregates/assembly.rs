@@ -1,0 +1,142 @@
+//! The results of a study, from its sites' scores.
+
+use itertools::Itertools;
+use orchestrator_learn::metrics::{self, Metric};
+use orchestrator_tables::quote_some;
+use orchestrator_workflow::Workflow;
+use orchestrator_workflow::analysis::{Evaluation, Plan, Scheme};
+use serde_json::json;
+
+use super::messages::Scored;
+use crate::outcome::{Cell, Outcome, Scores};
+use crate::results::{self, Results};
+
+/// Adds `scored` to the `results` that the open sites found among themselves.
+pub fn complete(
+    results: &mut Results,
+    workflow: &Workflow,
+    closed: &[String],
+    scored: Vec<Scored>,
+) {
+    let mut local = std::mem::take(&mut results.outcomes);
+    for (name, evaluation) in &workflow.evaluations {
+        let mut own: Vec<Outcome> =
+            local.extract_if(.., |outcome| outcome.evaluation == *name).collect();
+        if closed.iter().any(|site| evaluation.involves(site)) {
+            let rows = scored.iter().filter(|row| row.evaluation == *name).collect_vec();
+            own = merged(workflow, name, evaluation, own, &rows);
+            let description = describe(evaluation, closed);
+            let record = json!({ "scheme": evaluation.scheme, "metric": evaluation.metric, "permutations": evaluation.permutations, "description": description });
+            results.evaluations.insert(name.clone(), record);
+            if evaluation.scheme == Scheme::LeaveOneSiteOut {
+                results.warnings.push(format!("In evaluation `{name}`, each model is a combination of site models, not a pooled fit."));
+            }
+        }
+        results.outcomes.extend(own);
+    }
+    results.warnings.push(format!(
+        "Only aggregates left {}. Their per-subject tables stay with them, so curves, demographics, confound tests, weights and saved models are not made for them.",
+        quote_some(closed)
+    ));
+}
+
+fn merged(
+    workflow: &Workflow,
+    name: &str,
+    evaluation: &Evaluation,
+    mut outcomes: Vec<Outcome>,
+    rows: &[&Scored],
+) -> Vec<Outcome> {
+    outcomes.iter_mut().for_each(|outcome| drop(outcome.cells.pop()));
+    let declared = Plan::names(workflow, evaluation);
+    for row in rows {
+        let place =
+            outcomes.iter().position(|outcome| outcome.model == row.model).unwrap_or_else(|| {
+                let (evaluation, model) = (name.to_owned(), row.model.clone());
+                outcomes.push(Outcome {
+                    evaluation,
+                    model,
+                    ablates: row.ablates.clone(),
+                    ..Outcome::default()
+                });
+                outcomes.len() - 1
+            });
+        outcomes[place].cells.push(row.cell.clone());
+        outcomes[place].choices.extend(row.choices.iter().cloned());
+    }
+    // Baselines and ablations are only scored within sites.
+    outcomes.retain(|outcome| {
+        !evaluation.crosses_sites() || declared.contains(&outcome.model.as_str())
+    });
+    for outcome in &mut outcomes {
+        (outcome.metric, outcome.transfer, outcome.from_aggregates) =
+            (evaluation.metric, evaluation.scheme == Scheme::Transfer, true);
+        if declared.contains(&outcome.model.as_str()) {
+            let plan = Plan::of(workflow, &outcome.model);
+            (outcome.new_site, outcome.members) =
+                (results::policy(evaluation, &plan), results::members(&plan));
+        }
+        outcome
+            .choices
+            .sort_by(|a, b| (&a.train, a.repeat, a.fold).cmp(&(&b.train, b.repeat, b.fold)));
+        outcome.cells.sort_by(|a, b| (&a.train, &a.test).cmp(&(&b.train, &b.test)));
+        outcome.cells.push(headline(evaluation, &outcome.cells));
+    }
+    outcomes
+}
+
+fn headline(evaluation: &Evaluation, cells: &[Cell]) -> Cell {
+    let parts = cells
+        .iter()
+        .filter(|cell| evaluation.scheme != Scheme::Transfer || cell.train != cell.test)
+        .collect_vec();
+    let train = if evaluation.scheme == Scheme::LeaveOneSiteOut { "others" } else { "all" };
+    let mut headline = Cell::over(train, "all", &parts);
+    let pooled = |rate: fn(&Scores) -> Option<f64>, size: fn(&Cell) -> usize| {
+        let total: usize = parts.iter().map(|cell| size(cell)).sum();
+        let right: f64 =
+            parts.iter().filter_map(|cell| Some(rate(&cell.observed)? * size(cell) as f64)).sum();
+        (total > 0).then(|| right / total as f64)
+    };
+    let rates = pooled(|scores| scores.sensitivity, |cell| cell.cases)
+        .zip(pooled(|scores| scores.specificity, |cell| cell.n - cell.cases));
+    headline.observed.pooled_balanced_accuracy =
+        rates.map(|(sensitivity, specificity)| (sensitivity + specificity) / 2.0);
+    if evaluation.crosses_sites() {
+        // Each site's null holds its model fixed, and one site's labels trained the next one's
+        // model, so the nulls cannot be averaged.
+        headline.null.clear();
+        headline.combined_p_value = combined(&parts, evaluation.metric);
+    }
+    headline
+}
+
+/// e times the geometric mean, which is a p-value under any dependence (Vovk and Wang 2020).
+fn combined(cells: &[&Cell], metric: Metric) -> Option<f64> {
+    metrics::mean(cells.iter().map(|cell| cell.p_value(metric).map(f64::ln)))
+        .map(|log_mean| (1.0 + log_mean).exp().min(1.0))
+}
+
+fn describe(evaluation: &Evaluation, closed: &[String]) -> String {
+    let sites = closed.iter().filter(|site| evaluation.involves(site)).join(", ");
+    let design = match evaluation.scheme {
+        Scheme::WithinSite => "Each site was evaluated alone, by nested cross-validation.",
+        Scheme::Transfer => {
+            "A linear model tuned at each site was tested at each other site, and at its own by nested cross-validation."
+        }
+        _ => {
+            "Each site in turn was tested by a combination of the other sites' linear models, not by a pooled fit: shared steps were fitted from \
+             per-site sufficient statistics, and the models were scaled to one length and averaged by sample size. Sites that share features were pooled into one model."
+        }
+    };
+    let test = match (evaluation.permutations, evaluation.crosses_sites()) {
+        (0, _) => String::new(),
+        (permutations, false) => format!(
+            " Labels were permuted {permutations} times within sites, and everything that sees a label was redone."
+        ),
+        (permutations, true) => format!(
+            " Each test site's labels were permuted {permutations} times under the fixed model, and the p-values were combined as e times their geometric mean."
+        ),
+    };
+    format!("{design} No subject's record left {sites}.{test}")
+}

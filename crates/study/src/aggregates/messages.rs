@@ -1,0 +1,176 @@
+//! All that passes between the coordinator and a closed site.
+
+use std::collections::BTreeMap;
+
+use bytes::Bytes;
+use orchestrator_learn::moments::Moments;
+use orchestrator_learn::nested::{Chosen, Detail};
+use orchestrator_model::Classifier;
+use orchestrator_task::{Failure, Products, Share, Task};
+use serde::{Deserialize, Serialize};
+
+use crate::gather::Meaning;
+use crate::kind::{Kind, encode};
+use crate::outcome::{Cell, Selected};
+
+pub const ANSWER: &str = "answer";
+
+/// Answered with the site's [`Share`].
+#[derive(Serialize, Deserialize)]
+pub struct AskPolicy {}
+
+impl Kind for AskPolicy {
+    const NAME: &'static str = "policy";
+    const VERSION: u32 = 1;
+}
+
+/// On a worker that is no enclave.
+pub fn execute(task: &Task) -> Option<Result<Products, Failure>> {
+    (task.kind == AskPolicy::NAME).then(|| Ok(answer(encode(&Share::Features))))
+}
+
+pub fn answer(bytes: Bytes) -> Products {
+    [(ANSWER.to_owned(), bytes)].into()
+}
+
+/// The inputs are the `assets`, then for [`Question::Score`] every party's [`Release`].
+#[derive(Serialize, Deserialize)]
+pub struct Ask {
+    pub site: String,
+    pub closed: Vec<String>,
+    /// The submission's, which the site reads and checks for itself.
+    pub request: Bytes,
+    pub assets: Vec<String>,
+    pub question: Question,
+}
+
+impl Kind for Ask {
+    const NAME: &'static str = "site-analysis";
+    const VERSION: u32 = 1;
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Question {
+    /// Answered with lines for `check`.
+    Survey,
+    /// Answered with a [`Release`].
+    Release,
+    /// Answered with a list of [`Scored`].
+    Score,
+}
+
+/// What one closed site, or the open ones together, give to the others.
+#[derive(Default, Serialize, Deserialize)]
+pub struct Release {
+    pub sites: Vec<String>,
+    pub within: Vec<Scored>,
+    pub models: Vec<SiteModel>,
+    pub moments: Vec<SiteMoments>,
+    /// By modality, what the features are.
+    pub meanings: BTreeMap<String, Meaning>,
+    /// By covariate, whether it holds numbers.
+    pub numeric: BTreeMap<String, bool>,
+}
+
+/// One row of `summary.tsv`, with its null scores and what its folds chose.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Scored {
+    pub evaluation: String,
+    pub model: String,
+    pub ablates: Option<(String, String)>,
+    pub cell: Cell,
+    pub choices: Vec<Selected>,
+}
+
+/// A model that was tuned and fitted at one closed site, or on open sites pooled.
+#[derive(Serialize, Deserialize)]
+pub struct SiteModel {
+    pub evaluation: String,
+    pub sites: Vec<String>,
+    /// The open site that this model leaves out, so that it can be tested.
+    pub without: Option<String>,
+    pub subjects: usize,
+    pub tree: Tree,
+    /// By the name of a leaf.
+    pub learners: BTreeMap<String, SiteLearner>,
+}
+
+/// How a model's decision value follows from its learners'.
+#[derive(Serialize, Deserialize)]
+pub struct Tree {
+    pub name: String,
+    pub detail: Detail,
+    pub members: Vec<Tree>,
+}
+
+impl Tree {
+    /// `leaf` gives a learner's value by its name, with the threshold taken off.
+    pub fn decide(&self, leaf: &dyn Fn(&str) -> f64) -> f64 {
+        match &self.detail.chosen {
+            Chosen::Combiner(combiner) => {
+                combiner.decide(self.members.iter().map(|member| member.decide(leaf)))
+            }
+            Chosen::Candidate { .. } => leaf(&self.name),
+        }
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct SiteLearner {
+    pub subjects: usize,
+    /// By branch, a key for each feature.
+    pub keys: Vec<Vec<u64>>,
+    pub form: Form,
+}
+
+#[derive(Serialize, Deserialize)]
+pub enum Form {
+    /// For a transfer: the steps and the weights, folded together where they can be.
+    Whole { classifier: Classifier, threshold: f64 },
+    /// To be combined with other sites': a weight for each feature of the branches in turn, and
+    /// the decision value at the training subjects' mean.
+    Direction { weights: Vec<f64>, at_mean: f64 },
+}
+
+/// The sufficient statistics of one branch of one learner at one site.
+#[derive(Serialize, Deserialize)]
+pub struct SiteMoments {
+    /// The evaluation, the model and the leaf.
+    pub of: [String; 3],
+    pub branch: usize,
+    pub site: String,
+    pub keys: Vec<u64>,
+    pub covariates: Vec<Regressor>,
+    /// Of everyone, or where a step reads labels, of the controls and then the cases.
+    pub groups: Vec<Moments>,
+}
+
+/// A numeric column, or the indicator of one category of a column.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Regressor {
+    pub column: String,
+    pub level: Option<String>,
+}
+
+/// Fails if sites mean different things by a modality or a covariate.
+pub fn agree(releases: &[Release]) -> Result<(), Failure> {
+    for [first, other] in itertools::Itertools::array_combinations(releases.iter()) {
+        let features = first.meanings.iter().filter_map(|(name, meaning)| {
+            Some((name, meaning.disagreement(other.meanings.get(name)?)?))
+        });
+        let columns = first.numeric.iter().filter(|(name, numeric)| {
+            other.numeric.get(*name).is_some_and(|theirs| theirs != *numeric)
+        });
+        let columns = columns.map(|(name, _)| {
+            (name, "it holds numbers at one and categories at the other; `recode` one's".to_owned())
+        });
+        if let Some((name, why)) = features.chain(columns).next() {
+            return Err(Failure::input(format!(
+                "`{name}` differs between sites {} and {}: {why}",
+                first.sites.join(", "),
+                other.sites.join(", ")
+            )));
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,362 @@
+//! Training the models and taking the sufficient statistics that other sites need.
+
+use std::collections::BTreeMap;
+
+use itertools::Itertools;
+use ndarray::Axis;
+use orchestrator_learn::moments::Moments;
+use orchestrator_learn::nested::{Chosen, Recipe};
+use orchestrator_learn::pipeline;
+use orchestrator_learn::random::Seed;
+use orchestrator_learn::source::Source;
+use orchestrator_learn::step::Step;
+use orchestrator_learn::subjects::Rows;
+use orchestrator_model::{Solution, Training};
+use orchestrator_task::Failure;
+use orchestrator_workflow::analysis::{self, Body, Evaluation, List, Plan, Scheme};
+use orchestrator_workflow::cohort::Cell;
+use serde_json::Value;
+
+use super::holding::{self, Holding, Loaded};
+use super::messages::{Form, Release, SiteLearner, SiteModel, SiteMoments, Tree};
+use super::rules;
+use crate::evaluate::{self, Available, Found, Learned, Trial};
+
+impl Holding<'_> {
+    /// Without the within-site scores.
+    pub async fn release(&self, sites: &[String]) -> Result<Release, Failure> {
+        let mut release = Release { sites: sites.to_vec(), ..Release::default() };
+        for (name, evaluation) in rules::crossing(self.workflow, self.closed) {
+            let here = sites.iter().filter(|site| evaluation.involves(site)).cloned().collect_vec();
+            let combines = evaluation.scheme == Scheme::LeaveOneSiteOut;
+            let others = |site: &String| {
+                (
+                    here.iter().filter(|other| *other != site).cloned().collect_vec(),
+                    Some(site.clone()),
+                )
+            };
+            let trainings = match combines {
+                true => here
+                    .iter()
+                    .map(others)
+                    .chain([(here.clone(), None)])
+                    .filter(|(sites, _)| !sites.is_empty())
+                    .collect_vec(),
+                false => here.iter().map(|site| (vec![site.clone()], None)).collect_vec(),
+            };
+            for plan in Plan::names(self.workflow, evaluation)
+                .into_iter()
+                .map(|model| Plan::of(self.workflow, model))
+            {
+                for (sites, without) in &trainings {
+                    release.models.extend(
+                        self.train(name, &among(evaluation, sites), &plan, without.clone()).await?,
+                    );
+                }
+                for site in here.iter().filter(|_| combines) {
+                    release.moments.extend(
+                        self.moments(name, &among(evaluation, std::slice::from_ref(site)), &plan)
+                            .await?,
+                    );
+                }
+                for modality in plan
+                    .leaves()
+                    .into_iter()
+                    .flat_map(|(branches, _)| branches)
+                    .flat_map(|branch| &branch.modalities)
+                    .filter(|_| !here.is_empty())
+                {
+                    release
+                        .meanings
+                        .insert(modality.clone(), self.gathered.meaning(modality).clone());
+                }
+            }
+        }
+        for (_, column) in
+            analysis::columns(self.workflow).into_iter().filter(|(key, _)| key[0] == "model")
+        {
+            let cell = self
+                .gathered
+                .cohort
+                .subjects
+                .iter()
+                .find_map(|subject| subject.columns.get(&column));
+            release
+                .numeric
+                .extend(cell.map(|cell| (column.clone(), matches!(cell, Cell::Number(_)))));
+        }
+        Ok(release)
+    }
+
+    async fn train(
+        &self,
+        name: &str,
+        evaluation: &Evaluation,
+        plan: &Plan,
+        without: Option<String>,
+    ) -> Result<Option<SiteModel>, Failure> {
+        let Some(tuned) =
+            evaluate::whole(self.runner, self.workflow, self.gathered, evaluation, plan).await?
+        else {
+            return Ok(None);
+        };
+        let mut learners = BTreeMap::new();
+        for found in leaves(&tuned.found) {
+            let what = format!("model `{}` in evaluation `{name}`", found.name);
+            if let Some(learner) = self.fit(&what, evaluation, found).await? {
+                learners.insert(found.name.clone(), learner);
+            }
+        }
+        let sites = tuned.unit.design.sites.names.clone();
+        let subjects = tuned.unit.design.classes.iter().flatten().count();
+        Ok(tree(&tuned.found).map(|tree| SiteModel {
+            evaluation: name.to_owned(),
+            sites,
+            without,
+            subjects,
+            tree,
+            learners,
+        }))
+    }
+
+    async fn fit(
+        &self,
+        what: &str,
+        evaluation: &Evaluation,
+        found: &Found,
+    ) -> Result<Option<SiteLearner>, Failure> {
+        let (Some(learned), Some(detail)) =
+            (&found.learned, found.folds.first().and_then(|fold| fold.detail.as_ref()))
+        else {
+            return Ok(None);
+        };
+        let Chosen::Candidate { candidate, mix } = &detail.chosen else { return Ok(None) };
+        let Learned { branches, cohort, subjects, labels, splits, .. } = learned;
+        let rows = &splits.fits[splits.outer[0].fit].train;
+        let trained_on = rows.iter().map(|&row| cohort[row]).collect_vec();
+        let mut loaded = Vec::new();
+        for (branch, steps) in branches.iter().zip(&candidate.preparation.branches) {
+            loaded.push(self.load(&branch.modalities, cohort).await?);
+            let matrix = self.guard.map(|_| loaded[loaded.len() - 1].matrix()).transpose()?;
+            for group in self.groups(evaluation, steps, &trained_on) {
+                self.vet(what, steps, &group, matrix.as_ref().map(|matrix| (matrix, &cohort[..])))?;
+            }
+        }
+        let sources = loaded.iter().map(Loaded::source).collect::<Result<Vec<_>, _>>()?;
+        let sources: Vec<&dyn Source> = sources.iter().map(AsRef::as_ref).collect();
+        let labels = rows.iter().map(|&row| labels[row]).collect_vec();
+        let training = Training {
+            sources: &sources,
+            subjects,
+            rows,
+            labels: &labels,
+            seed: Seed(self.workflow.seed),
+            heads: vec![None; mix.len()],
+        };
+        let solution = Solution::fit(candidate, mix, training, true).map_err(Failure::input)?;
+        let weights: Vec<f64> = solution
+            .attribution(false)
+            .map_err(Failure::system)?
+            .weights
+            .into_iter()
+            .map(f64::from)
+            .collect();
+        let classifier = solution.classifier();
+        let width = loaded.iter().map(|branch| branch.keys.len()).min().unwrap_or(1);
+        let (form, vectors) = if evaluation.scheme == Scheme::LeaveOneSiteOut {
+            let values = classifier.decide(&sources, subjects, &[]).map_err(Failure::input)?;
+            let at_mean = rows.iter().map(|&row| values[row]).sum::<f64>() / rows.len() as f64
+                - detail.threshold;
+            (Form::Direction { weights: weights.clone(), at_mean }, vec![weights])
+        } else {
+            let vectors =
+                long_rows(&serde_json::to_value(&classifier).map_err(Failure::system)?, width);
+            (Form::Whole { classifier, threshold: detail.threshold }, vectors)
+        };
+        if let Some(guard) = self.guard {
+            guard.classes(
+                what,
+                [false, true].map(|class| labels.iter().filter(|&&label| label == class).count()),
+            )?;
+            guard.note(&self.gathered.cohort, &trained_on, vectors.iter().map(Vec::as_slice));
+        }
+        Ok(Some(SiteLearner {
+            subjects: rows.len(),
+            keys: loaded.iter().map(|branch| branch.keys.clone()).collect(),
+            form,
+        }))
+    }
+
+    /// Of the one site of `evaluation`, for each branch of each learner.
+    async fn moments(
+        &self,
+        name: &str,
+        evaluation: &Evaluation,
+        plan: &Plan,
+    ) -> Result<Vec<SiteMoments>, Failure> {
+        let cohort = &self.gathered.cohort;
+        let Some(unit) = Trial::whole(self.workflow, self.gathered, evaluation, plan).units.pop()
+        else {
+            return Ok(Vec::new());
+        };
+        let mut all = Vec::new();
+        for leaf in plan.learners() {
+            let Body::Learner { branches, recipe } = &leaf.body else { continue };
+            let is_trained_on = |&subject: &usize| {
+                self.gathered.admits(leaf, subject)
+                    && cohort.subjects[subject].label(evaluation.question()).is_some()
+            };
+            let subjects = unit.subjects.iter().copied().filter(is_trained_on).collect_vec();
+            for (branch, steps) in
+                pooled_steps(recipe).iter().enumerate().filter(|_| !subjects.is_empty())
+            {
+                let what = format!("model `{}` in evaluation `{name}`", leaf.name);
+                let loaded = self.load(&branches[branch].modalities, &subjects).await?;
+                let (matrix, everyone) = (
+                    loaded.matrix()?,
+                    Rows { train: (0..subjects.len()).collect(), ..Rows::default() },
+                );
+                let filled = pipeline::features(
+                    &[],
+                    &matrix,
+                    &evaluate::subjects_of(cohort, &subjects, [].iter()),
+                    &everyone,
+                    &[],
+                )
+                .map_err(Failure::input)?;
+                let covariates =
+                    holding::regressors(cohort, &subjects, steps.iter().flat_map(Step::covariates));
+                let spreads = steps.iter().any(|step| step.kind() != "residualize");
+                let mut groups = Vec::new();
+                for group in self.groups(evaluation, steps, &subjects) {
+                    self.vet(&what, steps, &group, Some((&matrix, &subjects)))?;
+                    let design = holding::design(cohort, &group, &covariates);
+                    if group.len() < 2
+                        || orchestrator_learn::moments::leverage(design.view()) > 1.0 - 1e-9
+                            && group.len() < covariates.len() + 2
+                    {
+                        return Err(Failure::input(format!(
+                            "site `{}` has too few subjects to fit the steps of {what}; leave it out with `sites`",
+                            unit.design.sites.names[0]
+                        )));
+                    }
+                    let moments = Moments::of(
+                        design.view(),
+                        filled.select(Axis(0), &places(&subjects, &group)).view(),
+                        spreads,
+                    );
+                    // One category of a column follows from the others, and tells nothing more.
+                    let is_first = |place: usize| {
+                        covariates[place].level.is_some()
+                            && (place == 0
+                                || covariates[place - 1].column != covariates[place].column)
+                    };
+                    let counted = moments.vectors().enumerate().filter(|&(row, _)| {
+                        !(1..=covariates.len()).contains(&row) || !is_first(row - 1)
+                    });
+                    self.guard.inspect(|guard| {
+                        guard.note(cohort, &group, counted.map(|(_, vector)| vector))
+                    });
+                    groups.push(moments);
+                }
+                let of = [name, &plan.name, &leaf.name].map(str::to_owned);
+                all.push(SiteMoments {
+                    of,
+                    branch,
+                    site: unit.design.sites.names[0].clone(),
+                    keys: loaded.keys,
+                    covariates,
+                    groups,
+                });
+            }
+        }
+        Ok(all)
+    }
+
+    /// Everyone; or the controls and the cases, where steps tell them apart.
+    fn groups(
+        &self,
+        evaluation: &Evaluation,
+        steps: &[Step],
+        subjects: &[usize],
+    ) -> Vec<Vec<usize>> {
+        if !pipeline::reads_labels(steps, !evaluation.case_share.is_empty()) {
+            return vec![subjects.to_vec()];
+        }
+        let label =
+            |subject: usize| self.gathered.cohort.subjects[subject].label(evaluation.question());
+        [false, true]
+            .map(|class| {
+                subjects.iter().copied().filter(|&subject| label(subject) == Some(class)).collect()
+            })
+            .into()
+    }
+
+    /// At a closed site, whether sums over `group` may leave. `features` come with their subjects.
+    fn vet(
+        &self,
+        what: &str,
+        steps: &[Step],
+        group: &[usize],
+        features: Option<(&ndarray::Array2<f64>, &[usize])>,
+    ) -> Result<(), Failure> {
+        let (Some(guard), Some((features, subjects))) = (self.guard, features) else {
+            return Ok(());
+        };
+        let cohort = &self.gathered.cohort;
+        guard.classes(what, [group.len(); 2])?;
+        let regressors =
+            holding::regressors(cohort, group, steps.iter().flat_map(Step::covariates));
+        guard.covariates(what, &regressors, holding::design(cohort, group, &regressors).view())?;
+        guard.features(what, features.select(Axis(0), &places(subjects, group)).view())
+    }
+}
+
+/// The evaluation, at these sites alone.
+pub fn among(evaluation: &Evaluation, sites: &[String]) -> Evaluation {
+    Evaluation { sites: Some(List(sites.to_vec())), ..evaluation.clone() }
+}
+
+/// By branch, the steps that are fitted on all training sites together.
+pub fn pooled_steps(recipe: &Recipe) -> Vec<Vec<Step>> {
+    let branches = recipe.grid(0.5).preparations.swap_remove(0).branches;
+    branches.into_iter().map(|steps| steps.into_iter().filter(rules::is_pooled).collect()).collect()
+}
+
+/// Where each of `some` is among `all`, which ascend.
+fn places(all: &[usize], some: &[usize]) -> Vec<usize> {
+    some.iter().filter_map(|subject| all.binary_search(subject).ok()).collect()
+}
+
+fn leaves(found: &Found) -> Vec<&Found> {
+    if found.members.is_empty() {
+        vec![found]
+    } else {
+        found.members.iter().flat_map(leaves).collect()
+    }
+}
+
+fn tree(found: &Found) -> Option<Tree> {
+    let detail = found.folds.first()?.detail.as_deref()?.clone();
+    Some(Tree {
+        name: found.name.clone(),
+        detail,
+        members: found.members.iter().map(tree).collect::<Option<_>>()?,
+    })
+}
+
+/// Every `width` numbers of the lists in a serialised value. Counting what is really sent keeps the
+/// budget true whatever a step stores.
+fn long_rows(value: &Value, width: usize) -> Vec<Vec<f64>> {
+    match value {
+        Value::Array(entries) if entries.iter().all(Value::is_f64) => entries
+            .chunks_exact(width)
+            .map(|row| row.iter().filter_map(Value::as_f64).collect())
+            .collect(),
+        Value::Array(entries) => entries.iter().flat_map(|entry| long_rows(entry, width)).collect(),
+        Value::Object(fields) => {
+            fields.values().flat_map(|field| long_rows(field, width)).collect()
+        }
+        _ => Vec::new(),
+    }
+}

@@ -1,0 +1,140 @@
+//! Sites that share only aggregates: the same scores, and nothing of a subject leaves.
+
+mod abide;
+mod policy;
+mod scores;
+
+use std::collections::BTreeMap;
+
+use crate::cluster::consortium::{Consortium, Process};
+use crate::evaluation::cohort::{Cohort, Effects};
+use crate::sandbox::{Row, number};
+
+const HEAD: &str = r#"name = "study"
+seed = 1
+[cohort]
+table = "participants.tsv"
+id = "id"
+site = "site"
+label = "diagnosis"
+case = "patient"
+control = "control"
+sites = ["s0", "s1", "s2"]
+"#;
+
+const CLOSED: &str = "--share aggregates";
+const OPEN: &str = "--share features";
+const SIGNAL: Effects = Effects { width: 60, disease: 2.5, site: 0.5, age: 0.3 };
+
+/// Sites `s0`, `s1` and `s2`, whose workers each take their own rows from the folder `data`.
+struct Study {
+    workers: Vec<Process>,
+    consortium: Consortium,
+    modalities: Vec<String>,
+}
+
+impl Study {
+    fn new(cohort: &Cohort, options: [&str; 3]) -> Self {
+        let consortium = Consortium::start("--lease 2s");
+        cohort.write_participants(&consortium.sandbox);
+        let mut study = Self { workers: Vec::new(), consortium, modalities: Vec::new() };
+        study.move_to_data("participants.tsv");
+        for (site, options) in options.iter().enumerate() {
+            study.consortium.enrol(&format!("s{site}"), &format!("--site s{site}"));
+            study.workers.push(hire(&study.consortium, &format!("s{site}"), "data", options));
+        }
+        study.workers.push(study.consortium.hire("compute", ""));
+        study
+    }
+
+    fn move_to_data(&self, name: &str) {
+        let sandbox = &self.consortium.sandbox;
+        sandbox.write(&format!("data/{name}"), sandbox.read(name));
+        std::fs::remove_file(sandbox.path(name)).unwrap();
+    }
+
+    fn add(&mut self, cohort: &Cohort, modality: &str, features: &[Vec<f64>]) {
+        cohort.write_features(&self.consortium.sandbox, &format!("data/{modality}"), features);
+        self.modalities.push(modality.to_owned());
+    }
+
+    fn workflow(&self, blocks: &str) {
+        let modality =
+            |name: &String| format!("[modality.{name}]\nkind = \"table\"\npath = \"{name}.csv\"\n");
+        let modalities: String = self.modalities.iter().map(modality).collect();
+        self.consortium.sandbox.write("study.toml", format!("{HEAD}{blocks}\n{modalities}"));
+    }
+
+    #[track_caller]
+    fn submit(&self, blocks: &str) -> Summary {
+        self.workflow(blocks);
+        self.consortium.succeeds("submit study.toml --identity ana.identity --out results");
+        summary(&self.consortium, "results")
+    }
+
+    /// The last workflow, with every subject at hand.
+    fn embedded(&self) -> Summary {
+        self.consortium.succeeds("submit study.toml --data data --out embedded");
+        summary(&self.consortium, "embedded")
+    }
+}
+
+fn hire(consortium: &Consortium, site: &str, data: &str, options: &str) -> Process {
+    let line = format!(
+        "worker --identity {site}.identity --store {site}.store --threads 1 --data {data} {options}"
+    );
+    consortium.spawn(site, &mut consortium.command(&line))
+}
+
+/// By evaluation, model, train and test, with spaces between them.
+type Summary = BTreeMap<String, Row>;
+
+fn summary(consortium: &Consortium, folder: &str) -> Summary {
+    let key = |row: &Row| {
+        ["evaluation", "model", "train", "test"].map(|column| row[column].as_str()).join(" ")
+    };
+    consortium
+        .sandbox
+        .table(&format!("{folder}/summary.tsv"))
+        .into_iter()
+        .map(|row| (key(&row), row))
+        .collect()
+}
+
+/// Of every row of the evaluations `within` and `transfer`.
+#[track_caller]
+fn assert_same_scores(found: &Summary, expected: &Summary) {
+    assert_eq!(found.keys().collect::<Vec<_>>(), expected.keys().collect::<Vec<_>>());
+    for (key, row) in
+        expected.iter().filter(|(key, _)| key.starts_with("within") || key.starts_with("transfer"))
+    {
+        let tested = key.starts_with("within").then_some("p_value");
+        for column in [
+            "n",
+            "balanced_accuracy",
+            "sensitivity",
+            "specificity",
+            "auc",
+            "pooled_balanced_accuracy",
+        ]
+        .into_iter()
+        .chain(tested)
+        {
+            assert!(
+                (number(&found[key], column) - number(row, column)).abs() < 1e-9,
+                "{column} of {:?} is not that of {row:?}",
+                found[key]
+            );
+        }
+    }
+}
+
+/// Of every file below a folder, joined.
+fn contents(folder: &std::path::Path) -> Vec<u8> {
+    let entries = std::fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
+    entries
+        .flat_map(|path| {
+            if path.is_dir() { contents(&path) } else { std::fs::read(path).unwrap_or_default() }
+        })
+        .collect()
+}

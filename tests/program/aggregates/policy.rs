@@ -1,0 +1,197 @@
+//! What a closed site refuses, and what never leaves it.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use orchestrator_cluster::{Server, ServerSettings};
+use orchestrator_task::{
+    Driver, Failure, Outputs, Placement, Provenance, Runner, Submission, Task,
+};
+
+use super::{CLOSED, OPEN, SIGNAL, Study, contents, hire};
+use crate::cluster::consortium::{ADMIN, Consortium};
+use crate::evaluation::cohort::Cohort;
+
+const MODEL: &str = "[model.m]\nmodality = \"x\"\nlearner = { kind = \"svm\" }\n";
+const UNSEEN: &str = "[evaluation.e]\nscheme = \"leave-one-site-out\"\n";
+const SUBMIT: &str = "submit study.toml --identity ana.identity --out results";
+
+fn holds(haystack: &[u8], needle: &[u8]) -> bool {
+    haystack.windows(needle.len()).any(|window| window == needle)
+}
+
+#[test]
+fn no_marker_reaches_the_coordinator() {
+    const MARKER: f64 = 7.3125;
+    let mut cohort = Cohort::new(1, &[(20, 20); 3]);
+    cohort.people[40..80].iter_mut().for_each(|person| person.id = format!("MARKER{}", person.id));
+    let mut features = cohort.features(SIGNAL);
+    features[45][..4].fill(MARKER);
+    let mut study = Study::new(&cohort, [OPEN, CLOSED, CLOSED]);
+    study.add(&cohort, "x", &features);
+    let blocks = format!(
+        "{MODEL}steps = [{{ kind = \"standardize\" }}]\n{UNSEEN}permutations = 20\n[evaluation.t]\nscheme = \"transfer\"\n"
+    );
+    study.submit(&blocks);
+    // An error at the site would name the subject's line, and quote the cell.
+    let sandbox = &study.consortium.sandbox;
+    sandbox.write("data/x.csv", sandbox.read("data/x.csv").replacen("7.3125", "MARKER", 1));
+    study.consortium.fails(SUBMIT, 2, "errors.log");
+    assert!(sandbox.read("s1.store/private/errors.log").contains("MARKER"));
+
+    let markers = [
+        b"MARKER".to_vec(),
+        b"7.3125".to_vec(),
+        MARKER.to_le_bytes().repeat(2),
+        (MARKER as f32).to_le_bytes().repeat(2),
+        MARKER.to_be_bytes().to_vec(),
+    ];
+    let outside = ["coordinator", "results", "compute.store", "s0.store", "s1.store/sent"]
+        .map(|folder| contents(&sandbox.path(folder)))
+        .concat();
+    let outside = [outside, study.consortium.log("coordinator").into_bytes()].concat();
+    assert!(markers.iter().all(|marker| !holds(&outside, marker)));
+    assert!(
+        holds(&outside, b"p0001")
+            && holds(&contents(&sandbox.path("s1.store/private")), b"MARKERp0045")
+    );
+}
+
+#[test]
+fn what_the_policy_rules_out_is_refused_and_logged() {
+    let mut cohort = Cohort::new(2, &[(12, 12); 3]);
+    for (place, person) in cohort.people.iter_mut().enumerate() {
+        person.female = if person.site == 1 { place % 24 < 2 } else { place % 2 == 0 };
+        person.age = (20 + place % 12) as f64 + f64::from(place == 35);
+    }
+    let mut study = Study::new(&cohort, [OPEN, CLOSED, OPEN]);
+    for modality in ["x", "y"] {
+        let features = cohort.features(SIGNAL);
+        study.add(&cohort, modality, &features);
+    }
+    let consortium = &study.consortium;
+    for (blocks, remedy) in [
+        (format!("{MODEL}[evaluation.e]\nscheme = \"pooled\"\n"), "use `leave-one-site-out`"),
+        (MODEL.replace("\"svm\"", "\"svm\", kernel = \"rbf\"") + UNSEEN, "use a linear `svm`"),
+        (
+            format!(
+                "{MODEL}[model.n]\nmodality = \"y\"\n[model.k]\nfusion = {{ kind = \"easy-mkl\", models = [\"m\", \"n\"] }}\nlearner = {{ kind = \"svm\" }}\n{UNSEEN}"
+            ),
+            "use a `soft-vote`",
+        ),
+    ] {
+        study.workflow(&blocks);
+        consortium.fails(
+            "check study.toml --identity ana.identity",
+            2,
+            &format!("as `s1` shares only aggregates; {remedy}"),
+        );
+    }
+    consortium.fails("extract study.toml --identity ana.identity --out features", 2, "`s1`");
+    assert_eq!(
+        study.submit(&format!(
+            "{MODEL}[evaluation.e]\nscheme = \"pooled\"\nsites = [\"s0\", \"s2\"]\n"
+        ))["e m all all"]["n"],
+        "48"
+    );
+
+    let refuses = |blocks: &str, reason: &str| {
+        study.workflow(blocks);
+        consortium.fails(SUBMIT, 2, reason);
+        assert!(
+            String::from_utf8(contents(&consortium.sandbox.path("s1.store/sent")))
+                .unwrap()
+                .contains(reason)
+        );
+    };
+    refuses(
+        &format!("where = {{ age = {{ max = 23 }} }}\n{MODEL}{UNSEEN}"),
+        "fewer than 5 cases or controls",
+    );
+    refuses(
+        &format!("{MODEL}[evaluation.e]\nscheme = \"within-site\"\ntest_fraction = 0.2\n"),
+        "fewer than 5 cases or controls",
+    );
+    refuses(
+        &format!("{MODEL}steps = [{{ kind = \"combat\", covariates = [\"sex\"] }}]\n{UNSEEN}"),
+        "sets fewer than 5 subjects apart",
+    );
+
+    // The budget of 24 subjects is 6 vectors: the mean, and 5 models' weights.
+    let models = |count: usize| {
+        (0..count).map(|c| format!("[model.m{c}]\nmodality = \"x\"\nlearner = {{ kind = \"ridge\", alpha = 1e{c} }}\n")).collect::<String>() + UNSEEN
+    };
+    study.submit(&models(5));
+    refuses(
+        &format!("where = {{ age = {{ max = 31 }} }}\n{}", models(1)),
+        "differ by fewer than 5 subjects",
+    );
+    refuses(&models(6), "needs 1 new feature-length vectors, and 6 of a budget of 6");
+    study.workers[1].0.kill().unwrap();
+    study.workers[1] = hire(&study.consortium, "s1", "data", CLOSED);
+    study.submit(&models(5));
+    study.workflow(&models(6));
+    study.consortium.fails(SUBMIT, 2, "budget of 6");
+    study.workers[1].0.kill().unwrap();
+    study.workers[1] =
+        hire(&study.consortium, "s1", "data", "--share aggregates --vector-budget 7");
+    study.submit(&models(6));
+}
+
+/// Asks a site for its list of subjects, claiming that the answer is an aggregate.
+struct Prying;
+
+#[async_trait::async_trait]
+impl Driver for Prying {
+    async fn drive(
+        &self,
+        submission: Submission,
+        runner: Arc<dyn Runner>,
+    ) -> Result<Outputs, Failure> {
+        let task = Task {
+            kind: "inventory".to_owned(),
+            version: 1,
+            params: submission.request,
+            inputs: Vec::new(),
+            hints: Default::default(),
+            label: "a harmless count".to_owned(),
+            placement: Placement::Site("s1".into()),
+            provenance: Provenance::public(),
+            memory: 0,
+            cost: 0.0,
+            cacheable: false,
+        };
+        runner.run(task).await
+    }
+}
+
+#[test]
+fn a_coordinator_that_asks_for_subjects_is_refused() {
+    let consortium = Consortium::start("");
+    let runtime = tokio::runtime::Runtime::new().unwrap();
+    let settings = ServerSettings {
+        store: consortium.sandbox.path("prying"),
+        store_limit: u64::MAX,
+        listen: "127.0.0.1:0".parse().unwrap(),
+        advertise: None,
+        metrics: None,
+        lease: Duration::from_secs(60),
+        certificate_lifetime: Duration::from_secs(3600),
+    };
+    let server = runtime.block_on(Server::bind(settings, Arc::new(Prying))).unwrap();
+    runtime.spawn(server.serve(std::future::pending()));
+    let admin = ADMIN.replace("coordinator", "prying");
+    let token = consortium.succeeds(&format!("invite --identity {admin} --site s1"));
+    consortium.succeeds(&format!("join {token} --identity s1.identity"));
+    consortium.sandbox.write("data/participants.tsv", "id\nMARKER\n");
+    let _worker = hire(&consortium, "s1", "data", CLOSED);
+    consortium.fails(
+        &format!("submit workflow.toml --identity {admin}"),
+        2,
+        "shares only aggregates",
+    );
+    assert!(holds(
+        &contents(&consortium.sandbox.path("s1.store/sent")),
+        b"refuses a harmless count"
+    ));
+}
