@@ -3,10 +3,11 @@
 //! A box of weights can be no better than the worth of the subjects who are each classified rightly
 //! somewhere in it. Boxes are halved until that bound falls below the best combination so far.
 
+use std::cmp::Ordering;
 use std::iter::zip;
 
 use itertools::Itertools;
-use ndarray::ArrayView2;
+use ndarray::{ArrayView2, Axis};
 use pulp::Simd;
 
 use crate::learner::setting::sign;
@@ -21,9 +22,29 @@ const ROUNDING: f64 = 1e-12;
 ///
 /// `values` is members × subjects, with 0 where a member lacks a subject. No worth is negative.
 pub fn search(values: ArrayView2<f64>, labels: &[bool], worth: &[f64], grid: &[f64]) -> Vec<f64> {
-    let mut search = Search::new(values, labels, worth, grid);
+    let (subjects, labels, worth) = net_of_twins(values, labels, worth);
+    let mut search = Search::new(values.select(Axis(1), &subjects).view(), &labels, &worth, grid);
     vectorised!(|simd| search.run(simd));
     search.best.iter().map(|&entry| grid[entry]).collect()
+}
+
+/// Subjects with the same values, as binary votes often have, are classified alike. One of them
+/// can stand for all, with the heavier class's excess worth, which tightens every bound.
+fn net_of_twins(
+    values: ArrayView2<f64>,
+    labels: &[bool],
+    worth: &[f64],
+) -> (Vec<usize>, Vec<bool>, Vec<f64>) {
+    let order = |&a: &usize, &b: &usize| {
+        let mut members = values.outer_iter().map(|member| member[a].total_cmp(&member[b]));
+        members.find(|order| order.is_ne()).unwrap_or(Ordering::Equal)
+    };
+    let subjects: Vec<usize> = (0..labels.len()).sorted_by(order).collect();
+    let net = |twins: &[usize]| {
+        let excess: f64 = twins.iter().map(|&subject| sign(labels[subject]) * worth[subject]).sum();
+        (excess != 0.0).then_some((twins[0], excess > 0.0, excess.abs()))
+    };
+    subjects.chunk_by(|a, b| order(a, b).is_eq()).filter_map(net).multiunzip()
 }
 
 /// The subjects whose vote is still open in some box, in padded rows.
@@ -78,7 +99,9 @@ struct Search {
 }
 
 /// Settled subjects are dropped at these many cuts from the end, where the work below repays it.
-const SIFTS: [usize; 3] = [11, 15, 19];
+const SIFTS: [usize; 2] = [14, 18];
+/// With no more subjects than this, it never does.
+const FEW_SUBJECTS: usize = 128;
 
 impl Search {
     fn new(values: ArrayView2<f64>, labels: &[bool], worth: &[f64], grid: &[f64]) -> Self {
@@ -115,7 +138,7 @@ impl Search {
                 sway[member] += vote.abs() / size;
             }
         }
-        let (cuts, places) = schedule(&sway, levels.len(), depths);
+        let (cuts, places) = schedule(&sway, levels.len(), depths, subjects > FEW_SUBJECTS);
         Self {
             members,
             ranges: vec![[0, levels.len() - 1]; depths + 1],
@@ -259,7 +282,7 @@ impl Search {
 
 /// The cuts, each of the member whose range then loosens the bound most, and [`Search::places`].
 /// `sway` is how much each member's weight moves the sums.
-fn schedule(sway: &[f64], levels: usize, depths: usize) -> (Vec<Cut>, Vec<usize>) {
+fn schedule(sway: &[f64], levels: usize, depths: usize, sift: bool) -> (Vec<Cut>, Vec<usize>) {
     let mut sizes = vec![levels; sway.len()];
     let mut places = vec![0; sway.len()];
     let mut cuts: Vec<Cut> = Vec::new();
@@ -269,7 +292,7 @@ fn schedule(sway: &[f64], levels: usize, depths: usize) -> (Vec<Cut>, Vec<usize>
             .filter(|&member| sizes[member] > 1)
             .min_by(|&a, &b| looseness(b).total_cmp(&looseness(a)))
             .expect("a range is left to cut");
-        let sifts = usize::from(SIFTS.contains(&(depths - depth)));
+        let sifts = usize::from(sift && SIFTS.contains(&(depths - depth)));
         let open = cuts.last().map_or(0, |last| last.open + sifts);
         cuts.push(Cut { member, range: places[depth * sway.len() + member], open });
         sizes[member] = sizes[member].div_ceil(2);
@@ -311,7 +334,7 @@ mod tests {
             (3, &[1.5]),
         ];
         for (seed, (members, grid)) in (0..96).zip(grids.into_iter().cycle()) {
-            let subjects = [1, 9, 40, 130][seed as usize / 6 % 4];
+            let subjects = [1, 9, 40, 150][seed as usize / 6 % 4];
             let labels: Vec<bool> = (0..subjects).map(|i| i % 3 == 0).collect();
             let worth: Vec<f64> = (0..subjects).map(|i| [0.2, 0.1, 0.1, 0.3][i % 4]).collect();
             let mut values = noise(members, subjects, seed);

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Input;
 use super::kernel::{Centred, Kernel};
-use super::simd::{Aligned, vectorised};
+use super::simd::Aligned;
 use super::tree::Ensemble;
 use super::weird::Prototypes;
 use crate::gram::Gram;
@@ -134,7 +134,7 @@ impl Dual {
         let centred = Centred::new(self.kernel, gram, self.coefficients.len());
         let scaled = Aligned::from_fn(centred.train, |i| self.coefficients[i] * centred.scale);
         let mut values = vec![0.0; centred.rows - centred.train];
-        vectorised!(|simd| centred.score(simd, &scaled, self.intercept, &mut values));
+        centred.score(&scaled, self.intercept, &mut values);
         values
     }
 }

@@ -1,9 +1,13 @@
 //! Kernels from inner products, centred on the training subjects and scaled for the solvers.
 
-use pulp::Simd;
+use std::borrow::Cow;
+use std::cell::OnceCell;
+use std::ops::Range;
+
+use bytemuck::Pod;
 use serde::{Deserialize, Serialize};
 
-use super::simd::{Aligned, dot, exp, padded, vectorised};
+use super::simd::{Aligned, dot, exp, padded, sum, vectorised};
 use crate::gram::Gram;
 
 /// A kernel with its parameters as numbers.
@@ -19,24 +23,39 @@ pub enum Kernel {
 }
 
 impl Kernel {
-    /// Writes the kernel between subject `i` and the first subjects, whose `xⱼ·xⱼ` are `squares`.
+    /// The kernel between each subject and the first `train`, in rows of the length given.
     #[inline(always)]
-    fn fill(self, gram: &Gram, squares: &[f64], i: usize, row: &mut [f64]) {
-        let products = gram.products.row(i).to_slice().expect("products are in row order");
+    fn entries(self, gram: &Gram, train: usize) -> (Cow<'_, [f64]>, usize) {
+        let products = gram.products.as_slice().expect("products are in row order");
+        let rows = products.chunks_exact(gram.rows().max(1)).map(|row| &row[..train]).enumerate();
+        let mut entries = Vec::new();
         match self {
-            Self::Linear => row.copy_from_slice(&products[..row.len()]),
+            Self::Linear => return (Cow::Borrowed(products), gram.rows()),
             Self::Rbf { gamma } => {
-                let own = products[i];
-                for ((entry, product), square) in row.iter_mut().zip(products).zip(squares) {
-                    *entry = exp(-gamma * (own + square - 2.0 * product).max(0.0));
+                let squares = gram.products.diag().to_vec();
+                entries.resize(gram.rows() * train, 0.0);
+                for ((i, products), row) in rows.zip(entries.chunks_exact_mut(train)) {
+                    let own = squares[i];
+                    for ((entry, product), square) in row.iter_mut().zip(products).zip(&squares) {
+                        *entry = exp(-gamma * (own + square - 2.0 * product).max(0.0));
+                    }
                 }
             }
             Self::Polynomial { gamma, degree, coef0 } => {
-                for (j, entry) in row.iter_mut().enumerate() {
-                    *entry = (gamma * gram.uncentred(i, j) + coef0).powi(degree as i32);
+                let (offsets, mut bases) = (gram.with_offset.to_vec(), vec![0.0; train]);
+                entries.resize(gram.rows() * train, 1.0);
+                for ((i, products), row) in rows.zip(entries.chunks_exact_mut(train)) {
+                    let own = offsets[i];
+                    for ((base, product), other) in bases.iter_mut().zip(products).zip(&offsets) {
+                        *base = gamma * (product + (own + other) + gram.offset_square) + coef0;
+                    }
+                    for _ in 0..degree {
+                        row.iter_mut().zip(&bases).for_each(|(entry, base)| *entry *= base);
+                    }
                 }
             }
         }
+        (Cow::Owned(entries), train)
     }
 }
 
@@ -45,7 +64,7 @@ impl Kernel {
 ///
 /// Neither change alters a machine with a free intercept. Together they bring the entries near 1
 /// whatever the features' units, which single precision needs.
-pub(super) struct Centred {
+pub(super) struct Centred<'a> {
     pub train: usize,
     pub rows: usize,
     /// The padded length of a row.
@@ -55,63 +74,84 @@ pub(super) struct Centred {
     /// `false` if the kernel overflowed. It is then all zeros, and no fit on it has converged.
     pub finite: bool,
     pub diagonal: Aligned<f64>,
-    entries: Aligned<f64>,
+    plain: Cow<'a, [f64]>,
+    plain_stride: usize,
+    /// The mean of each plain row, less half the mean of the training rows. `None` if all is zero.
+    offsets: Option<Vec<f64>>,
+    /// Made when first needed, which for most fits is never.
+    training: OnceCell<Aligned<f64>>,
+    held_out: OnceCell<Aligned<f64>>,
 }
 
-impl Centred {
-    pub fn new(kernel: Kernel, gram: &Gram, train: usize) -> Self {
-        vectorised!(|simd| Self::build(simd, kernel, gram, train))
-    }
-
-    #[inline(always)]
-    fn build<S: Simd>(simd: S, kernel: Kernel, gram: &Gram, train: usize) -> Self {
-        let (rows, stride) = (gram.rows(), padded(train));
-        let squares = gram.products.diag().to_vec();
-        let shares = Aligned::from_fn(train, |_| 1.0 / train as f64);
-        let mut entries = Aligned::zeros(rows * stride);
-        let mut means = vec![0.0; rows];
-        for (i, row) in entries.chunks_exact_mut(stride).enumerate() {
-            kernel.fill(gram, &squares, i, &mut row[..train]);
-            means[i] = dot(simd, row, &shares);
-        }
+impl<'a> Centred<'a> {
+    pub fn new(kernel: Kernel, gram: &'a Gram, train: usize) -> Self {
+        let mut means = vec![0.0; gram.rows()];
+        let (plain, plain_stride) = vectorised!(|simd| {
+            let (plain, plain_stride) = kernel.entries(gram, train.max(1));
+            for (mean, row) in means.iter_mut().zip(plain.chunks_exact(plain_stride)) {
+                *mean = sum(simd, &row[..train]) / train as f64;
+            }
+            (plain, plain_stride)
+        });
+        let own = |i: usize| plain[i * plain_stride + i];
         let mean = means[..train].iter().sum::<f64>() / train as f64;
-        let uncentred = (0..train).map(|i| entries[i * stride + i]).sum::<f64>() / train as f64;
-        let finite = uncentred.is_finite() && means.iter().all(|mean| mean.is_finite());
+        let uncentred = (0..train).map(own).sum::<f64>() / train as f64;
+        let finite = uncentred.is_finite() && mean.is_finite();
         // Below this, what centring leaves is rounding.
         let varies = finite && uncentred - mean > 1e-13 * uncentred.abs();
         let scale = if varies { uncentred - mean } else { 1.0 };
-        if varies {
-            let shrink = 1.0 / scale;
-            for (row, own) in entries.chunks_exact_mut(stride).zip(&means) {
-                for (entry, other) in row[..train].iter_mut().zip(&means) {
-                    *entry = (*entry - (own + other) + mean) * shrink;
+        means.iter_mut().for_each(|offset| *offset -= mean / 2.0);
+        let square = |i| if varies { (own(i) - 2.0 * means[i]) * (1.0 / scale) } else { 0.0 };
+        Self {
+            train,
+            rows: gram.rows(),
+            stride: padded(train),
+            scale,
+            finite,
+            diagonal: Aligned::from_fn(train, square),
+            plain,
+            plain_stride,
+            offsets: varies.then_some(means),
+            training: OnceCell::new(),
+            held_out: OnceCell::new(),
+        }
+    }
+
+    /// The padded rows of these subjects, one after another.
+    pub fn block<T: Pod>(&self, subjects: Range<usize>, cast: impl Fn(f64) -> T) -> Aligned<T> {
+        let mut block = Aligned::zeros(subjects.len() * self.stride);
+        let Some(offsets) = &self.offsets else { return block };
+        let shrink = 1.0 / self.scale;
+        vectorised!(
+            |_simd| for (subject, row) in subjects.zip(block.chunks_exact_mut(self.stride)) {
+                let (plain, own) =
+                    (&self.plain[subject * self.plain_stride..][..self.train], offsets[subject]);
+                for ((entry, plain), other) in row.iter_mut().zip(plain).zip(offsets) {
+                    *entry = cast((plain - (own + other)) * shrink);
                 }
             }
-        } else {
-            entries.fill(0.0);
-        }
-        let diagonal = Aligned::from_fn(train, |i| entries[i * stride + i]);
-        Self { train, rows, stride, scale, finite, diagonal, entries }
+        );
+        block
     }
 
+    pub fn doubles(&self, subjects: Range<usize>) -> Aligned<f64> {
+        self.block(subjects, |entry| entry)
+    }
+
+    /// A training subject's padded row.
     #[inline(always)]
     pub fn row(&self, subject: usize) -> &[f64] {
-        &self.entries[subject * self.stride..][..self.stride]
+        let rows = self.training.get_or_init(|| self.doubles(0..self.train));
+        &rows[subject * self.stride..][..self.stride]
     }
 
-    /// The products of padded coefficients with the rows from `first` on, as many as fill `out`.
-    #[inline(always)]
-    pub fn multiply<S: Simd>(&self, simd: S, coefficients: &[f64], first: usize, out: &mut [f64]) {
-        let rows = self.entries[first * self.stride..].chunks_exact(self.stride);
-        for (product, row) in out.iter_mut().zip(rows) {
-            *product = dot(simd, row, coefficients);
-        }
-    }
-
-    /// The decision values of the held-out subjects.
-    #[inline(always)]
-    pub fn score<S: Simd>(&self, simd: S, coefficients: &[f64], intercept: f64, out: &mut [f64]) {
-        self.multiply(simd, coefficients, self.train, out);
-        out.iter_mut().for_each(|value| *value += intercept);
+    /// The decision values of the held-out subjects, from padded coefficients.
+    pub fn score(&self, coefficients: &[f64], intercept: f64, values: &mut [f64]) {
+        let rows = self.held_out.get_or_init(|| self.doubles(self.train..self.rows));
+        vectorised!(
+            |simd| for (value, row) in values.iter_mut().zip(rows.chunks_exact(self.stride)) {
+                *value = dot(simd, row, coefficients) + intercept;
+            }
+        );
     }
 }

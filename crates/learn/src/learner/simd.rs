@@ -98,6 +98,19 @@ pub fn dot<S: Simd>(simd: S, a: &[f64], b: &[f64]) -> f64 {
     simd.reduce_sum_f64s(sum)
 }
 
+/// The sum of a slice of any length.
+#[inline(always)]
+pub fn sum<S: Simd>(simd: S, values: &[f64]) -> f64 {
+    let (vectors, rest) = S::as_simd_f64s(values);
+    let (pairs, odd) = vectors.as_chunks::<2>();
+    let mut sums =
+        [simd.partial_load_f64s(rest), odd.first().copied().unwrap_or(simd.splat_f64s(0.0))];
+    for pair in pairs {
+        sums = [simd.add_f64s(sums[0], pair[0]), simd.add_f64s(sums[1], pair[1])];
+    }
+    simd.reduce_sum_f64s(simd.add_f64s(sums[0], sums[1]))
+}
+
 /// `sum += scale · row`, for slices of the same whole number of vectors.
 #[inline(always)]
 pub fn add_scaled<S: Simd>(simd: S, sum: &mut [f64], scale: f64, row: &[f64]) {

@@ -5,7 +5,7 @@ use pulp::Simd;
 
 use super::Loss;
 use crate::learner::kernel::Centred;
-use crate::learner::simd::{Aligned, add_scaled, dot, vectorised};
+use crate::learner::simd::{Aligned, add_scaled, dot, sum, vectorised};
 use crate::linalg::{self, Cholesky};
 
 /// A linear model, or a step between two.
@@ -49,7 +49,7 @@ impl Basis {
                 unexplained.iter().copied().enumerate().max_by(|a, b| a.1.total_cmp(&b.1));
             let Some((pivot, square)) = largest.filter(|pair| pair.1 > rounding) else { break };
             let (earlier, column) = columns[..(rank + 1) * stride].split_at_mut(rank * stride);
-            column.copy_from_slice(kernel.row(pivot));
+            column.copy_from_slice(&kernel.doubles(pivot..pivot + 1));
             for earlier in earlier.chunks_exact(stride) {
                 add_scaled(simd, column, -earlier[pivot], earlier);
             }
@@ -156,12 +156,13 @@ impl Basis {
                     }
                 } else {
                     // The intercept is scaled to be as curved as a typical direction.
-                    let mean = ArrayView1::from(&*weights).sum() / train as f64;
+                    let mean = sum(simd, weights) / train as f64;
                     weights.iter_mut().for_each(|weight| *weight -= mean);
-                    step.intercept =
-                        mean * (1.0 + train as f64 / ArrayView1::from(curvatures).sum());
+                    step.intercept = mean * (1.0 + train as f64 / sum(simd, curvatures));
                 }
-                kernel.multiply(simd, &step.weights, 0, &mut step.outputs[..train]);
+                for (i, output) in step.outputs[..train].iter_mut().enumerate() {
+                    *output = dot(simd, kernel.row(i), &step.weights);
+                }
             }
             Self::Columns { columns, pivots } => {
                 let mut gradient = Vec::with_capacity(pivots.len() + 1);

@@ -3,14 +3,13 @@
 //! When they have taken as long as factorising the Hessian would, it becomes their preconditioner,
 //! so easy problems cost a few products and hard ones no more than Newton's method.
 
-use ndarray::ArrayView1;
 use pulp::Simd;
 
 use super::Loss;
 use super::basis::{Basis, Model};
 use crate::learner::kernel::Centred;
 use crate::learner::setting::{ClassWeight, sign};
-use crate::learner::simd::{Aligned, add_scaled, dot, vectorised};
+use crate::learner::simd::{Aligned, add_scaled, dot, sum, vectorised};
 use crate::linalg::Cholesky;
 
 /// On the length of the gradient, which bounds the error of a decision value, for C ≥ 1.
@@ -18,10 +17,11 @@ const TOLERANCE: f64 = 5e-5;
 const MOST_FACTORISATIONS: usize = 50;
 /// Steps on one factorisation, once the problem has proved hard.
 const REUSE: usize = 8;
+const MOST_DRIFT: f64 = 1e3;
 
 pub struct Descent<'a> {
     loss: Loss,
-    kernel: &'a Centred,
+    kernel: &'a Centred<'a>,
     basis: &'a Basis,
     targets: Aligned<f64>,
     /// The class weights; 0 in the padding.
@@ -32,6 +32,10 @@ pub struct Descent<'a> {
     curvatures: Aligned<f64>,
     /// Whether a smaller C needed this labelling's own Hessian.
     hard: bool,
+    /// Where subjects outnumber the rank, part of their weights changes no output, so no line
+    /// search guards it. A step of length `t` multiplies that part's error by `1 - t`. This is the
+    /// product so far; a whole Newton step clears it before it drowns the rest.
+    drift: f64,
 }
 
 impl<'a> Descent<'a> {
@@ -54,6 +58,7 @@ impl<'a> Descent<'a> {
             pulls: Aligned::zeros(labels.len()),
             curvatures: Aligned::zeros(labels.len()),
             hard: false,
+            drift: 1.0,
         }
     }
 
@@ -102,7 +107,7 @@ impl<'a> Descent<'a> {
         let tolerance = TOLERANCE * self.c.min(1.0);
         let factor = hessian.map(|hessian| hessian.0);
         self.evaluate(&direction, 0.0);
-        for _ in 0..steps {
+        for step in 0..steps {
             let curvatures = hessian.map_or(&*self.curvatures, |hessian| hessian.1);
             let overlap = self.descent(simd, &downhill);
             let (model, pulls) = (&self.model, &self.pulls);
@@ -116,18 +121,34 @@ impl<'a> Descent<'a> {
             );
             let descent = self.descent(simd, &downhill);
             // A Hessian that is more curved than the present one understates the distance left.
-            let staleness = (sum(curvatures) / sum(&self.curvatures)).max(1.0);
+            let staleness = (sum(simd, curvatures) / sum(simd, &self.curvatures)).max(1.0);
             // In terms of a Hessian's own norm, the tolerance grows with it.
-            let stiffness = if factor.is_some() { sum(&self.curvatures) * 1e-6 } else { 0.0 };
+            let stiffness = if factor.is_some() { sum(simd, &self.curvatures) * 1e-6 } else { 0.0 };
             if descent.abs() * staleness <= tolerance * tolerance * stiffness.max(1.0) {
                 return true;
             }
             let memory = ((descent - overlap) / last_descent).max(0.0);
             direction.scale(memory);
             direction.add(simd, 1.0, &downhill);
-            let length = self.line_search(simd, &direction);
-            self.model.add(simd, length, &direction);
             last_descent = descent;
+
+            let newton = self.hard && step == 0;
+            // A short Newton step is sure to help, even where rounding hides that from a line search.
+            let short = |change: &f64| (change + downhill.intercept).abs() < 0.1;
+            let sure = newton && downhill.outputs[..self.kernel.train].iter().all(short);
+            let mut length = if sure { 1.0 } else { self.line_search(simd, &direction) };
+            let drifts = self.hard && matches!(self.basis, Basis::Subjects);
+            let growth =
+                |length: f64| if drifts { (1.0 - length * (1.0 + memory)).abs() } else { 0.0 };
+            if sure || self.drift * growth(length) > MOST_DRIFT {
+                if !newton {
+                    break;
+                }
+                (length, last_descent) = (1.0, f64::INFINITY);
+                self.evaluate(&direction, length);
+            }
+            self.model.add(simd, length, &direction);
+            self.drift = (self.drift * growth(length)).max(1.0);
         }
         false
     }
@@ -135,7 +156,7 @@ impl<'a> Descent<'a> {
     /// How fast the objective falls along `step`.
     #[inline(always)]
     fn descent<S: Simd>(&self, simd: S, step: &Model) -> f64 {
-        dot(simd, &self.pulls, &step.outputs) + sum(&self.pulls) * step.intercept
+        dot(simd, &self.pulls, &step.outputs) + sum(simd, &self.pulls) * step.intercept
             - self.basis.product(simd, &self.model, step)
     }
 
@@ -197,8 +218,4 @@ impl Model {
         add_scaled(simd, &mut self.outputs, length, &step.outputs);
         self.intercept += length * step.intercept;
     }
-}
-
-fn sum(values: &[f64]) -> f64 {
-    ArrayView1::from(values).sum()
 }

@@ -7,8 +7,9 @@ use self::basis::Basis;
 use self::descent::Descent;
 use super::kernel::{Centred, Kernel};
 use super::setting::{ClassWeight, Strength};
-use super::simd::{exp, vectorised};
+use super::simd::exp;
 use super::{Dual, Fitted, Input, Job};
+use crate::gram::Gram;
 
 #[derive(Clone, Copy)]
 pub enum Loss {
@@ -57,7 +58,9 @@ impl Loss {
         input: Input,
         jobs: &mut [Job],
     ) {
-        let (centred, basis) = prepare(input, jobs[0].labels.len());
+        let train = jobs[0].labels.len();
+        let gram = input.gram(train);
+        let (centred, basis) = prepare(&gram, train);
         let order = super::ascending(strengths.map(|strength| self.scaled_c(strength, &centred)));
         let shared = basis.shared_factors(self, order.iter().map(|point| point.1));
         for job in jobs {
@@ -65,8 +68,7 @@ impl Loss {
             for (&(point, c), shared) in order.iter().zip(&shared) {
                 let converged = descent.solve(c, shared.as_ref());
                 let (coefficients, intercept) = descent.solution();
-                let values = job.record(point, converged);
-                vectorised!(|simd| centred.score(simd, &coefficients, intercept, values));
+                centred.score(&coefficients, intercept, job.record(point, converged));
             }
         }
     }
@@ -78,7 +80,8 @@ impl Loss {
         input: Input,
         labels: &[bool],
     ) -> Fitted {
-        let (centred, basis) = prepare(input, labels.len());
+        let gram = input.gram(labels.len());
+        let (centred, basis) = prepare(&gram, labels.len());
         let c = self.scaled_c(strength, &centred);
         let mut descent = Descent::new(self, &centred, &basis, labels, class_weight);
         descent.solve(c, basis.shared_factors(self, [c].into_iter())[0].as_ref());
@@ -92,9 +95,8 @@ impl Loss {
     }
 }
 
-fn prepare(input: Input, train: usize) -> (Centred, Basis) {
-    let gram = input.gram(train);
-    let centred = Centred::new(Kernel::Linear, &gram, train);
+fn prepare(gram: &Gram, train: usize) -> (Centred<'_>, Basis) {
+    let centred = Centred::new(Kernel::Linear, gram, train);
     let basis = Basis::new(&centred, gram.width);
     (centred, basis)
 }
@@ -103,4 +105,48 @@ fn prepare(input: Input, train: usize) -> (Centred, Basis) {
 pub fn cost(points: usize, train: usize, width: usize) -> f64 {
     let entries = if basis::is_narrow(train, width) { 2 * width + 30 } else { train + 30 };
     points as f64 * 12.0 * (500.0 + (train * entries) as f64 * 0.1) * 1e-9
+}
+
+#[cfg(test)]
+mod tests {
+    use ndarray::Array1;
+
+    use super::*;
+    use crate::learner::tests::{distance, noise};
+
+    /// The two bases share no linear algebra, and only one of them follows a path here.
+    #[test]
+    fn both_bases_converge_to_the_same_values_whatever_the_rank_scale_and_signal() {
+        let losses = [Loss::Logistic, Loss::Squared];
+        let shapes = itertools::iproduct!([8, 40, 120], [1, 5, 35, 110], [0.0, 1.0, 3.0], losses);
+        for (seed, (train, width, decay, loss)) in (0..).zip(shapes) {
+            let scales: Array1<f64> = (1..=width).map(|j| (j as f64).powf(-decay)).collect();
+            let mut features = noise(train + 10, width, seed) * scales;
+            let labels: Vec<bool> = (0..train).map(|i| i % (2 + seed as usize % 5) == 0).collect();
+            for (value, _) in features.column_mut(0).iter_mut().zip(&labels).filter(|pair| *pair.1)
+            {
+                *value += (seed % 7) as f64;
+            }
+            let gram = Gram::of(features.view(), train);
+            let centred = Centred::new(Kernel::Linear, &gram, train);
+            let columns = Basis::new(&centred, width.min(train - 1));
+            let start = |basis| Descent::new(loss, &centred, basis, &labels, ClassWeight::Balanced);
+            let mut on_path = start(&Basis::Subjects);
+            for c in [1e-6, 0.01, 1.0, 1e2, 1e4, 1e7] {
+                let shared = columns.shared_factors(loss, [c].into_iter());
+                let [found, expected] =
+                    [(&mut on_path, None), (&mut start(&columns), shared[0].as_ref())].map(
+                        |(descent, shared)| {
+                            assert!(descent.solve(c, shared), "seed {seed}, C {c}");
+                            let ((coefficients, intercept), mut values) =
+                                (descent.solution(), [0.0; 10]);
+                            centred.score(&coefficients, intercept, &mut values);
+                            values
+                        },
+                    );
+                let error = distance(&found, &expected);
+                assert!(error < 1e-3, "seed {seed}, C {c}: off by {error}");
+            }
+        }
+    }
 }

@@ -18,7 +18,7 @@ use serde::{Deserialize, Serialize};
 use self::path::Path;
 use super::kernel::{Centred, Kernel};
 use super::setting::{self, ClassWeight, Problem, Strength};
-use super::simd::vectorised;
+
 use super::{Dual, Family, Fitted, Input, Job};
 use crate::gram::Gram;
 use crate::hyper::{Axis, Hyper, Tunable, Value};
@@ -129,8 +129,7 @@ impl Family for Svm {
             solver.restart(job.labels, path[0].class_weight.get().of(job.labels));
             for &(point, c) in &order {
                 if solver.advance(c) {
-                    let (coefficients, intercept) = (solver.coefficients(), solver.intercept);
-                    vectorised!(|simd| centred.score(simd, coefficients, intercept, &mut values));
+                    centred.score(solver.coefficients(), solver.intercept, &mut values);
                 }
                 job.record(point, solver.converged).copy_from_slice(&values);
             }

@@ -25,7 +25,7 @@ enum Stage {
 
 /// The working memory for all labellings of one kernel. C is in the units of the scaled kernel.
 pub(super) struct Path<'a> {
-    kernel: &'a Centred,
+    kernel: &'a Centred<'a>,
     coefficients: Coefficients,
     smo: Smo,
     active_set: Option<ActiveSet>,
@@ -52,7 +52,7 @@ impl<'a> Path<'a> {
         Self {
             kernel,
             coefficients: Coefficients::new(kernel.train),
-            smo: vectorised!(|_simd| Smo::new(kernel)),
+            smo: Smo::new(kernel),
             active_set: None,
             stage: Stage::Start,
             rounding: kernel.diagonal.iter().fold(1.0, |most: f64, &d| most.max(d)).sqrt(),
@@ -212,7 +212,8 @@ mod tests {
                 *value += (seed % 5) as f64;
             }
             let kernel = if variant < 2 { Kernel::Linear } else { Kernel::Rbf { gamma: 0.02 } };
-            let kernel = Centred::new(kernel, &Gram::of(features.view(), train), train);
+            let gram = Gram::of(features.view(), train);
+            let kernel = Centred::new(kernel, &gram, train);
             let weights = [ClassWeight::Balanced, ClassWeight::None][variant % 2].of(&labels);
             let (mut quick, mut exact) = (Path::new(&kernel), Path::new(&kernel));
             exact.tolerance = 1e-12;
@@ -223,7 +224,7 @@ mod tests {
                     solver.advance(c);
                     let mut values = [0.0; 20];
                     let (coefficients, intercept) = (solver.coefficients(), solver.intercept);
-                    kernel.score(pulp::Scalar::new(), coefficients, intercept, &mut values);
+                    kernel.score(coefficients, intercept, &mut values);
                     assert!(solver.converged, "seed {seed}, C {c}");
                     values
                 });

@@ -29,18 +29,11 @@ pub struct Smo {
 }
 
 impl Smo {
-    #[inline(always)]
     pub fn new(centred: &Centred) -> Self {
         let (train, stride) = (centred.train, centred.stride);
-        let mut kernel = Aligned::zeros(train * stride);
-        for (i, row) in kernel.chunks_exact_mut(stride).enumerate() {
-            for (single, &double) in row.iter_mut().zip(centred.row(i)) {
-                *single = double as f32;
-            }
-        }
         Self {
             stride,
-            kernel,
+            kernel: centred.block(0..train, |entry| entry as f32),
             diagonal: Aligned::from_fn(train, |i| centred.diagonal[i] as f32),
             positions: Aligned::from_fn(stride, |i| i as u32),
             outputs: Aligned::zeros(train),

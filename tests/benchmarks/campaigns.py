@@ -1,0 +1,129 @@
+"""Whole studies, scaling, threads and the cache. `--full` gives the published sizes."""
+
+from functools import partial
+
+import numpy as np
+import peers
+from cohorts import Cohort
+from models import SOFT_VOTE, SVM, WIDE_GRID, evaluation, fused, model
+from nilearn.connectome import ConnectivityMeasure
+from sklearn.decomposition import PCA
+from sklearn.linear_model import LogisticRegression
+from sklearn.preprocessing import StandardScaler
+from timing import Bench, Estimate, comparisons, duration, figure, header, row, sample
+
+ONE_FIT = 'threshold = "none"\n'
+
+
+def lei(bench: Bench) -> None:
+    """The transfer scheme's diagonal is the within-site table."""
+    comparisons("5 sites, 6 measures, 3 votes, within sites and between them")
+    structural, functional = (400_000, 60_000) if bench.full else (4005, 4005)
+    widths = [4005, structural, structural, 4005, functional, functional]
+    cohort = Cohort([140, 188, 112, 115, 192], widths, case_share=0.4)
+    permutations = 1000 if bench.full else 100
+    votes = fused("structural", SOFT_VOTE, range(3)) + fused("functional", SOFT_VOTE, range(3, 6))
+    votes += fused("all", SOFT_VOTE, range(6))
+
+    def peer() -> Estimate:
+        """One measure's kernel stands for all six, and confounds are left in."""
+        labels, kernel = cohort.permuted, peers.linear_kernel(cohort.features())
+        total = Estimate(0)
+        for site in range(len(cohort.sizes)):
+            subjects = np.flatnonzero(cohort.sites == site)
+            outer = peers.k_fold(labels, subjects, 10)
+            outer.append((subjects, np.flatnonzero(cohort.sites != site)))
+            total += peers.grid_search(kernel, labels, outer, 9, WIDE_GRID) * 6
+            total += peers.vote_search(6, labels, outer) + peers.vote_search(3, labels, outer) * 2
+        return total * (permutations + 1)
+
+    theirs = peer() if bench.peers else Estimate(0)
+    for kind in ("", "residualize", "gaussian-process"):
+        title = f"{permutations:,} permutations, " + (
+            f"`{kind}` on controls" if kind else "no step"
+        )
+        if bench.wants(title):
+            step = kind and f'{{ kind = "{kind}", covariates = ["age", "sex"], on = "controls" }}'
+            members = "".join(model(SVM, step, member) for member in range(6))
+            blocks = members + votes + evaluation(permutations, scheme="transfer")
+            ours = bench.submit(cohort, blocks).cpu
+            bench.compare(title, ours, {"`GridSearchCV`, NumPy": lambda: theirs})
+
+
+def zhu(bench: Bench) -> None:
+    comparisons("ComBat, scaling, PCA and an SVM search in 10 × 10 folds, `--memory 2G`")
+    cohort = Cohort([176, 111, 72], [554_992 if bench.full else 30_000], case_share=0.4)
+    steps = '{ kind = "combat", covariates = ["age", "sex"] }, { kind = "standardize" }, '
+    steps += '{ kind = "pca", components = 150 }'
+    ours = bench.submit(cohort, model(SVM, steps) + evaluation(0), "--memory", "2G")
+    theirs = [peers.combat, peers.transformer(StandardScaler()), peers.transformer(PCA(150))]
+    measure = partial(peers.pipeline, cohort, theirs, peers.nested_k_fold(cohort.labels), WIDE_GRID)
+    title = f"{cohort.title}, peak {ours.peak_megabytes:,.0f} MB"
+    bench.compare(title, ours.cpu, {"neuroHarmonize, scikit-learn": measure})
+
+
+def tangent(bench: Bench) -> None:
+    comparisons("tangent connectivity and logistic regression, leaving each site out")
+    cohort = Cohort([45] * 9 if bench.full else [20] * 6, [116], volumes=175)
+    blocks = model('kind = "logistic", c = 1') + ONE_FIT + evaluation(0, "", "leave-one-site-out")
+    series = np.array([cohort.series(subject) for subject in range(cohort.n)])
+
+    def fold(site: int) -> None:
+        train, measure = cohort.sites != site, ConnectivityMeasure(kind="tangent", vectorize=True)
+        features = measure.fit_transform(list(series[train]))
+        fitted = LogisticRegression().fit(features, cohort.labels[train])
+        fitted.predict(measure.transform(list(series[~train])))
+
+    peer = partial(sample, fold, range(len(cohort.sizes)))
+    title = f"{cohort.n} subjects, {len(cohort.sizes)} sites, 116 regions"
+    bench.compare(title, bench.submit(cohort, blocks).cpu, {"nilearn": peer})
+
+
+def product(bench: Bench) -> None:
+    comparisons("one fit, which is nearly all the product of the features with themselves")
+    cohort = Cohort([1000, 1000], [200_000 if bench.full else 40_000])
+    blocks = model('kind = "svm", c = 1') + ONE_FIT + evaluation(0, 'test = ["s0"]', "holdout")
+    ours = bench.submit(cohort, blocks)
+    peer = partial(
+        sample, lambda file: peers.linear_kernel(np.load(file)), [bench.folder / "m0.npy"]
+    )
+    bench.compare(cohort.title, ours.cpu, {"OpenBLAS, double precision": peer})
+
+
+def scale(bench: Bench) -> None:
+    header("pooled SVM search, sites removed, `--memory 8G`", "CPU time", "peak (MB)", "store (MB)")
+    width = 100_000 if bench.full else 10_000
+    blocks = model(SVM, '{ kind = "residualize", covariates = ["site"] }') + evaluation(0)
+    for sites in (5, 16, 50) if bench.full else (5, 10):
+        cohort = Cohort([150] * sites, [width])
+        if bench.wants(title := f"{cohort.title}, {sites} sites"):
+            ours = bench.submit(cohort, blocks, "--memory", "8G")
+            stored = sum(file.stat().st_size for file in bench.store.rglob("*")) / 2**20
+            row(title, duration(ours.cpu), figure(ours.peak_megabytes), figure(stored))
+
+
+def threads(bench: Bench) -> None:
+    header("wall time of an SVM search", "1 thread", "2 threads", "speed-up")
+    for cohort, permutations in [(Cohort([140], [4005]), 10_000), (Cohort([750], [4005]), 400)]:
+        blocks = model(SVM) + evaluation(permutations)
+        one, two = (bench.submit(cohort, blocks, threads=count).wall for count in (1, 2))
+        title = f"{cohort.title}, {permutations:,} permutations"
+        row(title, duration(one), duration(two), figure(one / two))
+
+
+def cached(bench: Bench) -> None:
+    header("wall time of an SVM search", "first run", "second run", "share (%)")
+    cohort = Cohort([150] * 5, [20_000])
+    blocks = model(SVM, '{ kind = "standardize" }') + evaluation(300)
+    first, second = (bench.submit(cohort, blocks, cached=again).wall for again in (False, True))
+    title = f"{cohort.title}, standardised, 300 permutations"
+    row(title, duration(first), duration(second), figure(100 * second / first))
+
+
+def demos(bench: Bench) -> None:
+    header("study", "CPU time", "wall time", "peak (MB)")
+    for study in filter(bench.wants, ("lei", "zhu", "reinen", "nakano", "guggenmos")):
+        command = ["demo", study, *(["--full"] if bench.full else [])]
+        ours = bench.run(*command, "--dir", bench.folder / study)
+        title = f"`{' '.join(command)}`"
+        row(title, duration(ours.cpu), duration(ours.wall), figure(ours.peak_megabytes))
