@@ -8,11 +8,10 @@ use orchestrator_tables::Writer;
 
 use crate::anatomy::{BOX, GREY, Point, VENTRICLES, distance, shallowness};
 
-/// Cortex is what lies further out than this share of a lobe's radius.
-const CORTEX: f64 = 0.76;
-/// In mm: how far a region reaches into the depth, and a ventricle from its centre.
-const NUCLEUS: f64 = 14.0;
-const VENTRICLE: f64 = 8.0;
+/// In mm from its centre: how far a region reaches in the depth and at the surface, and a ventricle.
+const DEEP_REACH: f64 = 14.0;
+const SURFACE_REACH: f64 = 29.0;
+const VENTRICLE_REACH: f64 = 8.0;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Tissue {
@@ -61,8 +60,8 @@ impl Brain {
                 continue;
             }
             let reaches = |&(place, distance): &(usize, f64)| match regions[place].tissue {
-                Tissue::Fluid => distance < VENTRICLE,
-                _ => distance < NUCLEUS || shallowness > CORTEX,
+                Tissue::Fluid => distance < VENTRICLE_REACH,
+                _ => distance < DEEP_REACH + (SURFACE_REACH - DEEP_REACH) * shallowness.powi(3),
             };
             let distances = centres.iter().map(|&centre| distance(centre, point)).enumerate();
             match distances.filter(reaches).min_by(|a, b| a.1.total_cmp(&b.1)) {

@@ -41,7 +41,7 @@ impl Map {
                 values[offset] = level + self.spread * (departure + noise[offset]);
             }
             if let Some(texture) = self.texture.filter(|texture| texture.covers(region)) {
-                let height = self.spread * (2.2 + 0.8 * subject.expression(&texture)).max(0.0);
+                let height = self.spread * (2.6 + 0.95 * subject.expression(&texture)).max(0.0);
                 raise_one_end(brain, region, subject, height, &mut values);
             }
         }
@@ -85,7 +85,7 @@ fn departure(region: &Region, subject: &Subject, pattern: &Pattern) -> f32 {
     let [own, site] = [subject.seed, subject.site_seed]
         .map(|seed| seed.named(pattern.modality).named(&region.name).stream().normal());
     let disease = if pattern.covers(region) { 1.2 * subject.expression(pattern) } else { 0.0 };
-    own + site + 0.5 * subject.ageing() + disease
+    own + site + 0.25 * subject.ageing() + disease
 }
 
 /// A row for each subject, and a column for each region with its `typical` value.

@@ -28,8 +28,8 @@ const CONTROL: Group = Group { diagnosis: "control", severity: 0.0, age: 33.0 };
 /// With the patients and controls of the quick demo, and of the study.
 const SITES: [(Site, [usize; 2], [usize; 2]); 5] = [
     (Site { name: "site-1", bias: 0.0, tr: 2.0, volumes: 150 }, [20, 20], [68, 72]),
-    (Site { name: "site-2", bias: 1.0, tr: 2.0, volumes: 152 }, [16, 26], [56, 132]),
-    (Site { name: "site-3", bias: -1.0, tr: 1.5, volumes: 200 }, [18, 22], [49, 63]),
+    (Site { name: "site-2", bias: 1.1, tr: 2.0, volumes: 152 }, [16, 26], [56, 132]),
+    (Site { name: "site-3", bias: -1.1, tr: 1.5, volumes: 200 }, [18, 22], [49, 63]),
     (Site { name: "site-4", bias: -0.5, tr: 2.0, volumes: 180 }, [16, 24], [32, 83]),
     (Site { name: "site-5", bias: 0.5, tr: 2.0, volumes: 200 }, [20, 22], [90, 102]),
 ];
@@ -42,19 +42,19 @@ const KL: Pattern = Pattern {
 const GM: Pattern = Pattern {
     modality: "gm",
     structures: &["Insula", "Anterior cingulate", "Superior temporal"],
-    effect: -1.9,
+    effect: -1.7,
 };
 const WM: Pattern =
     Pattern { modality: "wm", structures: &["Middle frontal", "Supramarginal"], effect: -1.9 };
 const FC: Pattern = Pattern {
     modality: "fc",
-    structures: &["Thalamus", "Postcentral", "Fusiform", "Medial frontal"],
-    effect: 1.9,
+    structures: &["Thalamus", "Postcentral", "Fusiform", "Medial frontal", "Angular"],
+    effect: 2.1,
 };
 const REHO: Pattern =
     Pattern { modality: "reho", structures: &["Precuneus", "Pars triangularis"], effect: -1.9 };
 const ALFF: Pattern =
-    Pattern { modality: "alff", structures: &["Calcarine", "Superior frontal"], effect: -1.9 };
+    Pattern { modality: "alff", structures: &["Calcarine", "Superior frontal"], effect: -1.5 };
 
 pub fn consortium(size: Size, seed: Seed) -> Consortium {
     let mut cohort = Cohort::new(seed);

@@ -31,10 +31,10 @@ const CONTROL: Group = Group { diagnosis: "control", severity: 0.0, age: 41.0 };
 /// numbers only the totals, 163 and 195, are followed.
 const SITES: [(Site, [usize; 2], [usize; 2]); 5] = [
     (Site::new("site-1", 1.5), [18, 18], [48, 48]),
-    (Site::new("site-2", -1.5), [18, 18], [33, 33]),
-    (Site::new("site-3", -1.0), [15, 15], [30, 30]),
+    (Site::new("site-2", -1.0), [18, 18], [33, 33]),
+    (Site::new("site-3", -1.5), [15, 15], [30, 30]),
     (Site::new("site-4", 1.0), [15, 15], [27, 27]),
-    (Site::new("site-5", 1.5), [18, 33], [25, 57]),
+    (Site::new("site-5", -1.5), [18, 33], [25, 57]),
 ];
 
 const FC: Pattern = Pattern {

@@ -13,7 +13,7 @@ use crate::workflow::Protocol;
 pub const PROTOCOL: Protocol = Protocol {
     text: include_str!("../../workflows/reinen.toml"),
     quick: &[
-        ("[evaluation.", "repeats = 100", "repeats = 10"),
+        ("[evaluation.", "repeats = 100", "repeats = 15"),
         ("[evaluation.", "permutations = 1000", "permutations = 0"),
     ],
 };
@@ -35,7 +35,7 @@ const VOLUMES: Pattern = Pattern {
 const FC: Pattern = Pattern {
     modality: "fc",
     structures: &["Thalamus", "Caudate", "Middle frontal", "Insula"],
-    effect: 1.6,
+    effect: 2.0,
 };
 const FA: Pattern = Pattern {
     modality: "fa",

@@ -37,7 +37,7 @@ const GROUPS: [(Group, [usize; 3]); 5] = [
 const GM: Pattern = Pattern {
     modality: "gm",
     structures: &["Pars triangularis", "Insula", "Anterior cingulate"],
-    effect: -1.9,
+    effect: -1.6,
 };
 
 /// Only negative symptoms and the dose go with the planted pattern.

@@ -1,0 +1,30 @@
+//! Whether a model's weights point at what was planted.
+
+use super::Trial;
+
+impl Trial {
+    /// How many of the planted regions are among as many, plus two, at the head of the ranking.
+    pub(super) fn share_heading_the_ranking(&self, model: &str, modality: &str) -> f64 {
+        let planted = self.planted(modality);
+        let ranking =
+            self.rows(&format!("weights/{model}/{modality}.regions.tsv"), &[("site", "all")]);
+        let head = &ranking[..planted.len() + 2];
+        head.iter().filter(|row| planted.contains(&row["region"])).count() as f64
+            / planted.len() as f64
+    }
+
+    /// The largest cluster peaks in a planted region, and each such region has a part in the largest few.
+    #[track_caller]
+    pub(super) fn assert_clusters_hold_the_planted(&self, model: &str, modality: &str) {
+        let planted = self.planted(modality);
+        let clusters = self.rows(&format!("weights/{model}/{modality}.clusters.tsv"), &[]);
+        assert!(planted.contains(&clusters[0]["peak_region"]), "{modality}: {:?}", clusters[0]);
+        // Every pattern of a map is a loss.
+        let losses = clusters.iter().filter(|cluster| cluster["sign"] == "negative");
+        let largest: Vec<_> = losses.take(planted.len() + 2).map(|it| &it["regions"]).collect();
+        for region in &planted {
+            let holds = |regions: &&String| regions.contains(&format!("% {region}"));
+            assert!(largest.iter().any(holds), "{modality}: no {region} in {largest:?}");
+        }
+    }
+}
