@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use crate::number::{Notation, Reading};
-use crate::records::{Records, read_file};
+use crate::records::{Records, is_spreadsheet_error, read_file};
 use crate::{Error, Problem, Table, is_missing};
 
 /// Numbers by rows, with or without a header. A column of row names or an index is left out.
@@ -31,7 +31,10 @@ impl Matrix {
         // A row with a stray word among numbers is data with a fault, never a title to skip.
         let is_data = |row: usize| {
             let numeric = |cell: &&str| {
-                !cell.is_empty() && (is_missing(cell) || Reading::of(cell) != Reading::Text)
+                !cell.is_empty()
+                    && (is_missing(cell)
+                        || is_spreadsheet_error(cell)
+                        || Reading::of(cell) != Reading::Text)
             };
             let numbers = records.cells(row).filter(numeric).count();
             !records.is_comment(row) && 2 * numbers >= records.filled(row).max(width.min(4))

@@ -23,6 +23,12 @@ pub(crate) struct Records {
     pub semicolons: bool,
 }
 
+/// What a spreadsheet writes for a number that it cannot compute, such as `#DIV/0!`.
+pub(crate) fn is_spreadsheet_error(cell: &str) -> bool {
+    let name = cell.strip_prefix('#').and_then(|rest| rest.strip_suffix(['!', '?']));
+    name.is_some_and(|name| !name.contains(|c: char| c.is_lowercase() || c == ' '))
+}
+
 pub(crate) fn read_file(path: &Path) -> Result<(String, Vec<u8>), Error> {
     let name = path.display().to_string();
     let unreadable = |cause| Problem::Unreadable(cause).at(&name, None);
@@ -117,7 +123,7 @@ impl Records {
 
     pub fn is_comment(&self, row: usize) -> bool {
         let first = self.cell(row, 0);
-        first.starts_with('#') && !is_missing(first)
+        first.starts_with('#') && !is_missing(first) && !is_spreadsheet_error(first)
     }
 
     pub fn has_number(&self, row: usize) -> bool {

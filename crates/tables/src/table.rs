@@ -43,8 +43,12 @@ impl Table {
         let records = Records::parse(name, bytes, sheet)?;
         let top = header_row(&records);
         let mut header: Vec<String> = records.cells(top).map(str::to_owned).collect();
+        let has_id_with_hash = |row: usize| {
+            let first = records.cell(row, 0);
+            first.len() > 1 && !first.contains(' ') && records.width(row) == header.len()
+        };
         let rows: Vec<usize> = (top + 1..records.len())
-            .filter(|&row| !(records.is_comment(row) && records.filled(row) < header.len()))
+            .filter(|&row| !records.is_comment(row) || has_id_with_hash(row))
             .filter(|&row| !records.cells(row).eq(records.cells(top)))
             .collect();
         // R leaves the column of row names out of the header.

@@ -93,6 +93,16 @@ fn three_decimals_follow_their_column() {
 }
 
 #[test]
+fn a_hash_does_not_always_start_a_comment() {
+    let read = ages(b"id,age\n#1,\n# a note,\nb,2\n").unwrap();
+    assert_eq!(read, [("#1".to_owned(), None), ("b".to_owned(), Some(2.0))]);
+    for faulty in ["#DIV/0! 2.5\n3 4\n", "1 2.5\n#REF! #REF!\n3 4\n"] {
+        let error = Matrix::parse("m", faulty.as_bytes()).unwrap_err().to_string();
+        assert!(error.contains("column 1 holds `#"), "{error}");
+    }
+}
+
+#[test]
 fn counters_are_index_columns() {
     let table = Table::parse("t", b",Unnamed: 0,X,x,id\n0,1,1,0.5,7\n").unwrap();
     assert_eq!([0, 1, 2, 3, 4].map(|at| table.is_index(at)), [true, true, true, false, false]);

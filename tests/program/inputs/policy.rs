@@ -138,7 +138,7 @@ fn raw_scans_and_time_series_do_not_leave_as_features() {
 #[test]
 fn only_used_columns_and_the_sites_own_rows_leave() {
     let sandbox = two_sites(&[COHORT, TABLE, MODEL]);
-    sandbox.write("a/people.csv", people().replace("024,", "stranger,"));
+    sandbox.write("a/people.csv", people().replace("024,", "outsider,"));
     sandbox.write("a/t.csv", features());
     let consortium = Consortium::of(&sandbox, [("a", policy("a"))]);
     consortium.submit(&sandbox, Goal::Run).unwrap();
@@ -151,7 +151,7 @@ fn only_used_columns_and_the_sites_own_rows_leave() {
     };
     assert!(was_sent(b"27.5") && was_sent(&value(1, 0).to_le_bytes()));
     assert!(
-        !was_sent(b"secret") && !was_sent(b"stranger") && !was_sent(&value(20, 0).to_le_bytes())
+        !was_sent(b"secret") && !was_sent(b"outsider") && !was_sent(&value(20, 0).to_le_bytes())
     );
 
     let ask = |blocks: &[&str]| answer(&sandbox, policy("a"), blocks);

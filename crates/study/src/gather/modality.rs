@@ -9,6 +9,7 @@ use itertools::Itertools;
 use orchestrator_tables::quote_some;
 use orchestrator_task::Failure;
 use orchestrator_workflow::cohort::Support;
+use orchestrator_workflow::limits;
 
 use super::meaning::{Alignment, Meaning};
 use super::part::Part;
@@ -65,6 +66,13 @@ impl Modality {
         notes: &mut Notes,
     ) -> Result<Option<Self>, Failure> {
         let place = context.workflow.locate(&["modality", name]);
+        if matrices.iter().any(|matrix| matrix.meaning.width() > limits::FEATURES) {
+            let limit = limits::FEATURES;
+            notes
+                .problems
+                .push(format!("{place}: `{name}` has over the limit of {limit} features"));
+            return Ok(None);
+        }
         for other in matrices
             .iter()
             .skip(1)

@@ -8,6 +8,7 @@ mod assemble;
 mod copies;
 mod ids;
 mod needs;
+mod row;
 mod table;
 
 use std::collections::BTreeMap;
@@ -19,7 +20,8 @@ pub use assemble::{Assembled, assemble};
 pub use copies::Support;
 pub use ids::{IdIndex, Match, Namesakes, Rivals, bare_id};
 pub use needs::{Column, Needs, Reading, covariates};
-pub use table::{CohortTable, Member, Permission, SiteRows, recoded, rename};
+pub use row::recoded;
+pub use table::{CohortTable, Member, Permission, SiteRows, rename};
 
 /// Subjects ordered by site, then id. Elsewhere a subject is its index here.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]

@@ -1,13 +1,15 @@
 //! One site's rows of a cohort table.
 
+use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use indexmap::IndexMap;
-use orchestrator_tables::{Row, Table, fold, is_missing};
+use orchestrator_tables::{Row, Table, fold};
 use serde::{Deserialize, Serialize};
 
-use super::{Class, Exclusion, Needs, Reading, usual_spelling};
-use crate::data::{ClassRule, CohortBlock, Conditions, Question, Text};
+use super::row::{Columns, RowReader, recoded};
+use super::{Class, Exclusion, Needs, usual_spelling};
+use crate::data::{CohortBlock, Conditions, Question, Text};
 use crate::{Key, Problems, key, limits};
 
 /// What a site's operator lets a workflow read of a table.
@@ -23,7 +25,7 @@ pub struct CohortTable<'a> {
     table: Table,
     /// The header before `rename`.
     original: Vec<String>,
-    block: &'a CohortBlock,
+    pub(super) block: &'a CohortBlock,
     permission: &'a dyn Permission,
     recodes: HashMap<usize, &'a IndexMap<String, Text>>,
     id: usize,
@@ -69,31 +71,11 @@ pub fn rename(table: &mut Table, names: &IndexMap<String, String>) -> Vec<String
     original
 }
 
-/// A cell after `recode`, with its value if it is a number; `None` if it is missing.
-pub fn recoded<'a>(
-    row: Row<'a>,
-    column: usize,
-    codes: Option<&'a IndexMap<String, Text>>,
-) -> Option<(&'a str, Option<f64>)> {
-    let text = row.value(column)?;
-    let number = row.is_numeric(column).then(|| row.number(column).ok().flatten()).flatten();
-    match codes.into_iter().flatten().find(|(old, _)| Text((*old).clone()).matches(text, number)) {
-        None => Some((text, number)),
-        Some((_, Text(new))) if is_missing(new.trim()) => None,
-        Some((_, Text(new))) => {
-            Some((new, new.parse().ok().filter(|value: &f64| value.is_finite())))
-        }
-    }
-}
-
 /// Messages, each with the key that it concerns, which is empty if only the data is at fault.
 type Faults = Vec<(Key, String)>;
 
 /// The questions that a table has the columns for, by name.
 type Answered<'a> = Vec<&'a (String, Question)>;
-
-/// Columns by the names that the workflow gives them.
-type Columns<'a> = HashMap<&'a str, usize>;
 
 impl<'a> CohortTable<'a> {
     pub fn new(
@@ -154,7 +136,11 @@ impl<'a> CohortTable<'a> {
         Ok(column)
     }
 
-    fn cell<'r>(&'r self, row: Row<'r>, column: usize) -> Option<(&'r str, Option<f64>)> {
+    pub(super) fn cell<'r>(
+        &'r self,
+        row: Row<'r>,
+        column: usize,
+    ) -> Option<(&'r str, Option<f64>)> {
         recoded(row, column, self.recodes.get(&column).copied())
     }
 
@@ -215,7 +201,7 @@ impl<'a> CohortTable<'a> {
         let (columns, questions) = self.columns(questions, needs, in_paths, &mut rows.absent)?;
         let reader = RowReader { table: self, site, columns };
         let mut problems = Problems::default();
-        let mut lines = HashMap::new();
+        let (mut lines, mut filtered) = (HashMap::new(), Vec::new());
         for &index in self.rows_of(site) {
             let row = self.table.row(index);
             let mut classes = BTreeMap::new();
@@ -236,18 +222,18 @@ impl<'a> CohortTable<'a> {
                 classes.insert(String::new(), Class::Other);
             }
             let id = self.id_of(index).unwrap_or_default().to_owned();
-            let reason = match problems.note(reader.failure(row, &self.block.among)).flatten() {
-                _ if id.is_empty() => Some("the row has no id".to_owned()),
-                failure => failure,
+            let failure = problems.note(reader.failure(row, &self.block.among)).flatten();
+            let exclusion = |id, reason, classes| Exclusion {
+                site: site.to_owned(),
+                id,
+                modality: None,
+                reason,
+                classes,
             };
-            if let Some(reason) = reason {
-                rows.excluded.push(Exclusion {
-                    site: site.to_owned(),
-                    id,
-                    modality: None,
-                    reason,
-                    classes,
-                });
+            if id.is_empty() {
+                rows.excluded.push(exclusion(id, "the row has no id".to_owned(), classes));
+            } else if let Some((met, reason)) = failure {
+                filtered.push((fold(&id), Reverse(met), exclusion(id, reason, classes)));
             } else if let Some(first) = lines.insert(fold(&id), row.line()) {
                 problems.push(format!(
                     "{}:{}: the id `{id}` is already on line {first}, at the same site; give each row its own id (and join one \
@@ -263,8 +249,12 @@ impl<'a> CohortTable<'a> {
                 break;
             }
         }
-        // A person whose other visit `where` keeps is not left out.
-        rows.excluded.retain(|exclusion| !lines.contains_key(&fold(&exclusion.id)));
+        // Someone with several rows is left out only if none is kept, and then once, for the row
+        // that met the most conditions.
+        filtered.retain(|(id, ..)| !lines.contains_key(id));
+        filtered.sort();
+        filtered.dedup_by(|later, first| later.0 == first.0);
+        rows.excluded.extend(filtered.into_iter().map(|(.., exclusion)| exclusion));
         rows.members.sort_by(|a, b| a.id.cmp(&b.id));
         problems.or(rows).map_err(|problems| {
             problems.0.into_iter().map(|message| (Key::new(), message)).collect()
@@ -321,107 +311,5 @@ impl<'a> CohortTable<'a> {
             }
         }
         if problems.is_empty() { Ok((columns, answered)) } else { Err(problems) }
-    }
-}
-
-struct RowReader<'a> {
-    table: &'a CohortTable<'a>,
-    site: &'a str,
-    columns: Columns<'a>,
-}
-
-impl<'a> RowReader<'a> {
-    fn cell(&self, row: Row<'a>, name: &str) -> Option<(&'a str, Option<f64>)> {
-        match name {
-            "site" => Some((self.site, None)),
-            _ => self.table.cell(row, *self.columns.get(name)?),
-        }
-    }
-
-    /// Why a cell that has no value as a number has none.
-    fn not_a_number(&self, row: Row, name: &str) -> String {
-        match self.columns.get(name).map(|&column| row.number(column)) {
-            Some(Err(error)) => error.to_string(),
-            _ => format!(
-                "{}:{}: `{name}` must be a number here",
-                self.table.table.name(),
-                row.line()
-            ),
-        }
-    }
-
-    /// The first condition that the row fails, in words.
-    fn failure(&self, row: Row<'a>, conditions: &Conditions) -> Result<Option<String>, String> {
-        for (name, condition) in conditions {
-            let Some((text, number)) = self.cell(row, name) else {
-                return Ok(Some(format!("{name} is missing")));
-            };
-            if condition.needs_numbers() && number.is_none() {
-                return Err(self.not_a_number(row, name));
-            }
-            if let Some(failure) = condition.failure(text, number) {
-                return Ok(Some(format!("{name} {failure}")));
-            }
-        }
-        Ok(None)
-    }
-
-    /// `None` if the subject takes no part in the question.
-    fn class(&self, row: Row<'a>, question: &Question) -> Result<Option<Class>, String> {
-        if self.failure(row, &question.among)?.is_some() {
-            return Ok(None);
-        }
-        let label = question.label.as_ref().and_then(|name| self.cell(row, name));
-        let is_in = |rule: &ClassRule| -> Result<bool, String> {
-            let has_value = label.is_some_and(|(text, number)| {
-                rule.values.iter().any(|value| value.matches(text, number))
-            });
-            Ok((has_value || rule.values.is_empty()) && self.failure(row, &rule.among)?.is_none())
-        };
-        match (is_in(&question.case)?, is_in(&question.control)?) {
-            (true, true) => Err(format!(
-                "{}:{}: this subject is both a case and a control; narrow the `where` of one class",
-                self.table.table.name(),
-                row.line()
-            )),
-            (true, false) => Ok(Some(Class::Case)),
-            (false, true) => Ok(Some(Class::Control)),
-            (false, false) => Ok(Some(Class::Other)),
-        }
-    }
-
-    fn member(
-        &self,
-        row: Row<'a>,
-        id: String,
-        classes: BTreeMap<String, Class>,
-        needs: &Needs,
-        in_paths: &[(Key, String)],
-    ) -> Result<Member, String> {
-        let mut cells = BTreeMap::new();
-        for (name, column) in &needs.columns {
-            let Some((text, number)) = self.cell(row, name) else { continue };
-            let is_ambiguous = number.is_none()
-                && text == row.text(self.columns[name.as_str()])
-                && row.is_numeric(self.columns[name.as_str()]);
-            if is_ambiguous && column.reading == Reading::AsFound {
-                return Err(self.not_a_number(row, name));
-            }
-            cells.insert(name.clone(), (text.to_owned(), number));
-        }
-        let in_paths = in_paths.iter().filter_map(|(_, name)| {
-            let text = if name == "id" { &id } else { self.cell(row, name)?.0 };
-            Some((name.clone(), text.to_owned()))
-        });
-        let path_cells = in_paths.collect();
-        let group = self.table.block.label.as_ref().and_then(|name| self.cell(row, name));
-        Ok(Member {
-            id,
-            line: row.line(),
-            group: group.map(|(text, _)| text.to_owned()),
-            classes,
-            cells,
-            path_cells,
-        })
     }
 }

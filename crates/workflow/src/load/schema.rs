@@ -53,20 +53,24 @@ pub fn json_schema() -> Value {
         properties[name] = section(name, block);
     }
     allow_each(&mut properties["modality"]);
+    if let Value::Array(kinds) = &mut properties["modality"]["additionalProperties"]["anyOf"] {
+        kinds.push(json!({ "$ref": "#/$defs/each" }));
+    }
     let mut definitions = shared.take_definitions(true);
     let is_swept = |name: &str| !["Evaluation", "Statistics", "Outputs"].contains(&name);
     definitions
         .iter_mut()
         .filter(|(name, _)| is_swept(name))
         .for_each(|(_, schema)| allow_each(schema));
-    definitions.insert(
-        "each".to_owned(),
-        json!({
-            "description": "Makes one model or modality for each entry.",
-            "type": "object", "required": ["each"], "additionalProperties": false,
-            "properties": { "each": { "type": ["array", "object"] } },
-        }),
-    );
+    let each = json!({
+        "description": "Makes one model or modality for each entry.",
+        "type": "object", "required": ["each"], "additionalProperties": false,
+        "properties": { "each": { "type": ["array", "object"] } },
+    });
+    // Where the kind itself is swept, which other keys belong is known only after expansion.
+    let of_each_kind =
+        json!({ "type": "object", "required": ["kind"], "properties": { "kind": each } });
+    definitions.insert("each".to_owned(), json!({ "anyOf": [each, of_each_kind] }));
     json!({
         "$schema": "http://json-schema.org/draft-07/schema#",
         "title": "orchestrator workflow",

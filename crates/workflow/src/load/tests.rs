@@ -118,6 +118,7 @@ fn the_schema_knows_every_kind_of_modality() {
     let schema = crate::json_schema();
     let kinds =
         schema["properties"]["modality"]["additionalProperties"]["anyOf"].as_array().unwrap();
+    let (_each, kinds) = kinds.split_last().unwrap();
     assert_eq!(kinds.len(), 2 + crate::images::ImageModality::KINDS.len());
     assert!(kinds.iter().all(|kind| kind["properties"]["max_missing"].is_object()));
 }

@@ -2,15 +2,17 @@
 
 mod access;
 pub mod array;
+mod folder;
 mod hashes;
 pub mod inventory;
 pub mod join;
 pub mod profile;
 pub mod subject;
+mod survey;
 pub mod table;
 
 use bytes::Bytes;
-use orchestrator_task::{Failure, Placement, Products, SiteName, Task};
+use orchestrator_task::{Artifact, Failure, Placement, Products, SiteName, Task};
 
 use access::Access;
 pub use access::{DataFolder, Policy};
@@ -25,7 +27,7 @@ pub(crate) fn execute(
     data: Option<&DataFolder>,
 ) -> Option<Result<Products, Failure>> {
     let run: fn(&Task, &[Bytes], &Access) -> Result<Products, Failure> = match task.kind.as_str() {
-        inventory::Inventory::NAME => inventory::execute,
+        inventory::Inventory::NAME => survey::execute,
         table::ReadTable::NAME => table::execute,
         array::ReadArray::NAME => array::execute,
         subject::Extract::NAME => subject::extract,
@@ -40,12 +42,7 @@ pub(crate) fn execute(
 }
 
 /// A task for the worker that holds `sites`: one site, or when embedded any number.
-pub fn task_at<K: Kind>(
-    kind: &K,
-    label: String,
-    inputs: Vec<orchestrator_task::Artifact>,
-    sites: &[&str],
-) -> Task {
+pub fn task_at<K: Kind>(kind: &K, label: String, inputs: Vec<Artifact>, sites: &[&str]) -> Task {
     let mut task = kind.task(label, inputs, &sites.iter().map(|&site| site.into()).collect());
     task.placement = Placement::Site(SiteName::from(sites.first().copied().unwrap_or("all")));
     task

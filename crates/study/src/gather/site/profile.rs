@@ -26,7 +26,7 @@ pub struct Profile {
 
 impl Kind for Profile {
     const NAME: &'static str = "profile";
-    const VERSION: u32 = 2;
+    const VERSION: u32 = 3;
 }
 
 /// The output `findings`.
@@ -147,15 +147,16 @@ impl Profile {
 
 /// The same whether the values are stored as f32 or as f64.
 fn fingerprint(row: &Row, values: &[f64]) -> Option<Digest> {
+    /// So many different whole numbers, or half as many fractions, do not coincide by chance.
+    const TELLING: usize = 6;
     let distinct = values
         .iter()
         .filter(|value| !value.is_nan())
-        .dedup()
         .unique_by(|value| value.to_bits())
-        .take(8)
+        .take(TELLING)
         .collect_vec();
-    let is_telling =
-        distinct.len() == 8 || distinct.iter().filter(|value| value.fract() != 0.0).count() >= 3;
+    let is_telling = distinct.len() == TELLING
+        || distinct.iter().filter(|value| value.fract() != 0.0).count() >= TELLING / 2;
     is_telling.then(|| match row.double {
         true => Digest::of(&Shape::pack(values, values.len()).1),
         false => Digest::of(row.bytes),

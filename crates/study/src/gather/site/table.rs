@@ -35,7 +35,7 @@ pub struct ReadTable {
 
 impl Kind for ReadTable {
     const NAME: &'static str = "read-table";
-    const VERSION: u32 = 1;
+    const VERSION: u32 = 2;
 }
 
 /// The output `summary`. The output `values.N` is the `N`th site's matrix.
