@@ -30,9 +30,14 @@ pub(crate) enum Scorer {
 }
 
 impl Classifier {
-    /// Whether it holds the training subjects' features.
-    pub fn holds_subjects(&self) -> bool {
-        matches!(self.scorer, Scorer::Kernel { .. })
+    /// In words, what it holds of single subjects' features, if anything.
+    pub fn disclosure(&self) -> Option<&'static str> {
+        if let Scorer::Kernel { .. } = self.scorer {
+            return Some("holds the features of its training subjects, which its kernel needs");
+        }
+        let discloses = self.branches.iter().any(|(steps, _)| steps.discloses());
+        discloses
+            .then_some("holds a step fitted on so few subjects that their features follow from it")
     }
 
     /// The learner's value for each of `subjects`, from one source for each branch.

@@ -45,7 +45,7 @@ fusion = { kind = "soft-vote", models = ["combat", "rbf", "weird"], weight_grid 
 [model.stack]
 fusion = { kind = "stacking", models = ["sparse", "rbf"] }
 [model.best]
-fusion = { kind = "best", models = ["combat", "weird"] }
+fusion = { kind = "best", models = ["combat", "sparse"] }
 "#;
 
 const ACROSS: &str = "[evaluation.e]\nscheme = \"leave-one-site-out\"\ninner_folds = 3\n";

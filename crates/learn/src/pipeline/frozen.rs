@@ -80,9 +80,12 @@ impl Frozen {
         Self { width, tangents: tangents.to_vec(), operations }
     }
 
-    /// The number of features that the steps take.
-    pub fn width(&self) -> usize {
-        self.width
+    /// Whether a training subject's features follow from the parameters, as they do from the mean
+    /// of a site of one.
+    pub fn discloses(&self) -> bool {
+        self.operations.iter().any(|operation| {
+            matches!(operation, Operation::Step(step) if step.parameters.ncols() > 1 && step.rule.discloses())
+        })
     }
 
     /// The transformed features of `rows`. `arrivals` name sites that training never saw.

@@ -8,7 +8,7 @@ use super::StepError;
 use super::batch::{Batch, Features, Newcomers};
 use crate::gram::Gram;
 use crate::linalg;
-use crate::step::{Fit, Parameters, Transform};
+use crate::step::{Fit, Parameters, Rule, Transform};
 
 pub(super) struct Stage {
     pub fit: Fit,
@@ -74,7 +74,7 @@ impl Stage {
 
     /// For a step that is a linear map `A` of subjects, `K ← A K Aᵀ`.
     pub fn map(&self, gram: &mut Gram, train: usize) {
-        let rows = gram.rows();
+        let (rows, before) = (gram.rows(), gram.products.diag().sum());
         let map_rows = |matrix: &mut Array2<f64>| {
             let parameters = self.fit.parameters.of(0..rows, matrix.slice(s![..train, ..]));
             self.transform.apply(parameters.view(), 0..rows, matrix.view_mut());
@@ -83,6 +83,13 @@ impl Stage {
         map_rows(&mut gram.products);
         linalg::transpose(&mut gram.products);
         map_rows(&mut gram.products);
+
+        // Where the covariates explain everything, a learner would scale the rounding errors up.
+        if matches!(self.fit.rule, Rule::Regression(_))
+            && gram.products.diag().sum() <= 1e-13 * before
+        {
+            gram.products.fill(0.0);
+        }
 
         // Subject i is left with `(A 1)ᵢ` times the offset. Their mean multiple is the new offset.
         let side = |(i, side): (usize, usize)| [1.0, gram.with_offset[i], gram.sums[i]][side];

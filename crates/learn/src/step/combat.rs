@@ -44,6 +44,8 @@ pub(crate) struct Harmonisation {
     sites: Vec<String>,
     empirical_bayes: bool,
     mean_only: bool,
+    /// Whether some site's shift comes from one subject's features.
+    pub discloses: bool,
 }
 
 impl Method for Combat {
@@ -92,6 +94,7 @@ impl Method for Combat {
             sites: sites.iter().map(|&site| site.to_owned()).collect(),
             empirical_bayes: *self.empirical_bayes.get(),
             mean_only: *self.mean_only.get(),
+            discloses: groups.iter().any(|rows| rows.len() == 1),
         };
         let origin = reference.map(|site| table.row(sigma + 1 + 2 * site).to_owned());
         origin.iter().for_each(|origin| table.row_mut(0).scaled_add(1.0, origin));

@@ -5,7 +5,7 @@
 
 use std::ops::Range;
 
-use ndarray::{Array1, Array2, ArrayView2, ArrayViewMut2, s};
+use ndarray::{Array1, Array2, ArrayView2, ArrayViewMut2, Axis, s};
 use serde::{Deserialize, Serialize};
 
 use super::basis::{self, Basis};
@@ -21,6 +21,8 @@ const COLLINEAR: f64 = 1e-9;
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Regression {
     parts: Vec<Part>,
+    /// Whether some subject's features follow from the parameters.
+    pub discloses: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -114,6 +116,9 @@ impl Regression {
         inverse.diag_mut().iter_mut().zip(penalties).for_each(|(x, penalty)| *x += penalty);
         linalg::invert(&mut inverse, COLLINEAR);
         let slopes = linalg::product(inverse.view(), terms.view());
+        let leverages = (&slopes * &terms).sum_axis(Axis(0)) + (positions.len() as f64).recip();
+        self.discloses |=
+            terms.nrows() + 1 >= positions.len() || leverages.iter().any(|&h| h > 0.999);
         let solved = basis::with_constant((positions.len() as f64).recip(), &slopes);
 
         let subjects = positions[0]..positions[positions.len() - 1] + 1;

@@ -107,6 +107,16 @@ impl Rule {
         }
     }
 
+    /// Whether some subject's features follow from the parameters.
+    pub fn discloses(&self) -> bool {
+        match self {
+            Self::Regression(regression) => regression.discloses,
+            Self::Scaling(scaling) => scaling.discloses,
+            Self::Harmonisation(combat) => combat.discloses,
+            Self::Fill | Self::Selection(_) | Self::Lengths(_) => false,
+        }
+    }
+
     /// Whether a weighted sum of the step's outputs follows from one of its inputs.
     pub fn folds(&self) -> bool {
         match self {

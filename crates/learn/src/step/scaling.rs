@@ -17,6 +17,8 @@ const FEWEST: usize = 3;
 pub(crate) struct Scaling {
     statistic: Statistic,
     sites: Vec<String>,
+    /// Whether some centre is one subject's features.
+    pub discloses: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -47,9 +49,9 @@ pub(super) fn fit(training: &Training, statistic: Statistic, on: On, by_site: bo
     } else {
         (Vec::new(), vec![fitting])
     };
-    let own = sites.len();
+    let (own, discloses) = (sites.len(), groups.iter().any(|rows| rows.len() == 1));
     let parameters = Parameters::estimated(move |train| estimate(statistic, &groups, own, train));
-    Fit { rule: Rule::Scaling(Scaling { statistic, sites }), parameters }
+    Fit { rule: Rule::Scaling(Scaling { statistic, sites, discloses }), parameters }
 }
 
 /// The first `own` groups get parameters of their own.
@@ -95,7 +97,7 @@ impl Scaling {
     pub(super) fn shift(centre: Array1<f64>) -> (Self, Array2<f64>) {
         let mut parameters = Array2::ones((2, centre.len()));
         parameters.row_mut(0).assign(&centre);
-        (Self { statistic: Statistic::Moments, sites: Vec::new() }, parameters)
+        (Self { statistic: Statistic::Moments, sites: Vec::new(), discloses: false }, parameters)
     }
 
     pub(super) fn size(&self) -> usize {

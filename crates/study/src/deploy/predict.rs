@@ -65,7 +65,7 @@ pub async fn predict(
     let mut working = Vec::new();
     for (leaf, classifier) in leaves.into_iter().zip(classifiers) {
         let classifier = runner.write(classifier.into_vec().into(), provenance.clone()).await?;
-        working.push(scoring.decide(leaf, classifier));
+        working.push(scoring.decide(&root, leaf, classifier));
     }
     let values = try_join_all(working).await?;
 
@@ -103,11 +103,15 @@ struct Scoring<'a> {
 
 impl Scoring<'_> {
     /// The learner's value for each subject of the cohort; NaN for one who lacks what it needs.
-    async fn decide(&self, leaf: &Leaf, classifier: Artifact) -> Result<Vec<f64>, Failure> {
+    async fn decide(
+        &self,
+        root: &Node,
+        leaf: &Leaf,
+        classifier: Artifact,
+    ) -> Result<Vec<f64>, Failure> {
         let cohort = &self.gathered.cohort;
         let mut values = vec![f64::NAN; cohort.subjects.len()];
-        let members =
-            (0..values.len()).filter(|&subject| self.lacks(leaf, subject).is_none()).collect_vec();
+        let members = self.members(root, leaf);
         if members.is_empty() {
             return Ok(values);
         }
@@ -174,17 +178,28 @@ impl Scoring<'_> {
         Ok((table.finish(), warnings))
     }
 
+    /// The subjects whom the learner scores. As in an evaluation, one whom the whole model cannot
+    /// score has no part in adapting a site either.
+    fn members(&self, root: &Node, leaf: &Leaf) -> Vec<usize> {
+        let leaves = root.leaves();
+        let is_scored = |&subject: &usize| {
+            let stand_in = |leaf: &&Leaf| self.lacks(leaf, subject).map_or(0.0, |_| f64::NAN);
+            !stand_in(&leaf).is_nan() && !root.decide(&mut leaves.iter().map(stand_in)).is_nan()
+        };
+        (0..self.gathered.cohort.subjects.len()).filter(is_scored).collect()
+    }
+
     /// What keeps the learner from scoring a subject.
     fn lacks(&self, leaf: &Leaf, subject: usize) -> Option<String> {
         let person = &self.gathered.cohort.subjects[subject];
         if let Some(modality) =
             leaf.branches.iter().flatten().find(|name| !self.gathered.has(name, subject))
         {
-            let mut excluded = self.gathered.excluded.iter();
-            let why = excluded.find(|row| {
-                (&row.id, &row.site, row.modality.as_ref())
-                    == (&person.id, &person.site, Some(modality))
-            });
+            let (excluded, own) =
+                (&self.gathered.excluded, (&person.site, &person.id, Some(modality)));
+            let why = excluded
+                .binary_search_by_key(&own, |row| (&row.site, &row.id, row.modality.as_ref()));
+            let why = why.ok().map(|place| &excluded[place]);
             return Some(format!(
                 "lacks `{modality}`{}",
                 why.map(|row| format!(": {}", row.reason)).unwrap_or_default()

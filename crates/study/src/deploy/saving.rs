@@ -41,15 +41,7 @@ pub async fn save(run: Run<'_>, model: &Model<'_>, whole: &Tuned) -> Result<Yiel
         );
         return Ok(Yield { warnings: vec![warning], ..Yield::default() });
     }
-    let warning = if found.iter().any(|found| found.holds_subjects) {
-        Some("holds the features of its training subjects, which its kernel needs")
-    } else {
-        learners
-            .iter()
-            .any(has_a_lone_subject)
-            .then_some("may hold the features of a site's only subject or control")
-    };
-    let warning = warning
+    let warning = (found.iter().find_map(|found| found.disclosure.as_ref()))
         .map(|holds| format!("`{path}` {holds}; share it only as you would share their data."));
 
     let modalities: BTreeSet<&str> = root
@@ -129,17 +121,4 @@ fn node<'a>(
     };
     learners.push(learner);
     Some(Node { detail, leaf: Some(leaf), members: Vec::new(), votes: false })
-}
-
-/// Whether a step may keep a mean that is one person's features.
-fn has_a_lone_subject(learner: &Refitting) -> bool {
-    let Some((candidate, _)) = learner.chosen(0) else { return false };
-    let (labels, sites) = (&learner.learned.labels, &learner.learned.subjects.sites.codes);
-    let mut steps = candidate.preparation.branches.iter().flatten();
-    steps.any(|step| {
-        let on_controls =
-            orchestrator_learn::pipeline::reads_labels(std::slice::from_ref(step), false);
-        let fitted = learner.rows(0).iter().filter(|&&row| !(on_controls && labels[row]));
-        step.models_sites() && fitted.counts_by(|&row| sites[row]).values().contains(&1)
-    })
 }

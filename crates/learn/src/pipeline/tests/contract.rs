@@ -162,6 +162,24 @@ fn saved_steps_give_what_the_fold_gave() {
 }
 
 #[test]
+fn saved_steps_tell_when_they_give_a_subject_away() {
+    let mut fold = fold(5, None);
+    let weights = Array1::ones(5);
+    for (train, lone) in [(60, false), (41, true)] {
+        fold.rows.train = (0..train).collect();
+        for (step, folds) in [
+            (json!({ "kind": "residualize", "covariates": ["age", "site"] }), true),
+            (json!({ "kind": "standardize", "by": "site" }), false),
+            (json!({ "kind": "combat" }), false),
+        ] {
+            let trained = fold.trained(&steps(json!([step])), false);
+            assert_eq!(trained.freeze(None).discloses(), lone, "{step}");
+            assert_eq!(trained.freeze(Some(weights.view())).discloses(), lone && !folds, "{step}");
+        }
+    }
+}
+
+#[test]
 fn weights_are_the_slopes_of_the_score() {
     let fold = fold(12, None);
     let scales_sites = |step: &Step| step.kind() != "residualize" && step.models_sites();
@@ -281,7 +299,10 @@ fn rounding_in_a_constant_column_is_never_scaled_up() {
     let ages = Array1::from(ages_of(&fold).to_vec());
     fold.features.column_mut(2).assign(&(ages * 0.3 + 7.0));
     let list = json!([{ "kind": "residualize", "covariates": ["age"] }, { "kind": "standardize" }]);
-    assert!(fold.run(&steps(list)).column(2).iter().all(|&x| x == 0.0));
+    let list = steps(list);
+    assert!(fold.run(&list).column(2).iter().all(|&x| x == 0.0));
+    fold.features.column_mut(3).fill(0.0);
+    assert!(fold.gram(&list[..1]).products.iter().all(|&x| x == 0.0));
 }
 
 #[test]

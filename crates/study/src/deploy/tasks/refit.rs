@@ -85,14 +85,15 @@ pub struct Refit {
 pub struct Refitted {
     /// Of the classifier, whether it was kept or not.
     pub size: u64,
-    pub holds_subjects: bool,
+    /// What it holds of single subjects.
+    pub disclosure: Option<String>,
     /// Why there is no attribution.
     pub unattributed: Option<String>,
 }
 
 impl Kind for Refit {
     const NAME: &'static str = "refit";
-    const VERSION: u32 = 1;
+    const VERSION: u32 = 2;
 }
 
 impl Refit {
@@ -101,7 +102,7 @@ impl Refit {
             let data = (sources, &self.supply.subjects);
             let solution = self.case.solve(data, (inputs, &mut Kernels::new()), self.limit > 0)?;
             let mut found =
-                Refitted { size: solution.size(), holds_subjects: false, unattributed: None };
+                Refitted { size: solution.size(), disclosure: None, unattributed: None };
             let mut more = Vec::new();
             match self.attributes.then(|| solution.attribution(true)) {
                 Some(Ok(attribution)) => more.push((ATTRIBUTION, encode(&attribution))),
@@ -110,7 +111,7 @@ impl Refit {
             }
             if self.limit > 0 && found.size <= self.limit {
                 let classifier = solution.classifier();
-                found.holds_subjects = classifier.holds_subjects();
+                found.disclosure = classifier.disclosure().map(str::to_owned);
                 more.push((CLASSIFIER, encode(&classifier)));
             }
             let mut products = only(encode(&found));
