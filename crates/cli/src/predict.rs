@@ -31,6 +31,9 @@ pub struct Predict {
     /// With `calibrate`: how many of each new site's controls are used [default: all].
     #[arg(long, value_name = "N")]
     calibration_controls: Option<usize>,
+    /// A modality that this cohort does not have, which a vote then skips.
+    #[arg(long, value_name = "MODALITY")]
+    without: Vec<String>,
     #[command(flatten)]
     venue: Venue,
 }
@@ -48,7 +51,11 @@ enum NewSitePolicy {
 impl Predict {
     pub fn run(self) -> anyhow::Result<()> {
         let file = self.model.display().to_string();
-        let goal = Goal::Predict(Prediction { policy: self.policy()?, file: file.clone() });
+        let goal = Goal::Predict(Prediction {
+            policy: self.policy()?,
+            file: file.clone(),
+            without: self.without.clone(),
+        });
         let model = fs::read(&self.model)
             .map_err(|cause| Failure::input(format!("cannot read the model {file}: {cause}")))?;
         if self.out.is_dir() {

@@ -35,6 +35,13 @@ impl Extraction {
         Self { sites: sites.filter(|(_, blocks)| *blocks != common).collect(), common }
     }
 
+    /// Leaves a modality out.
+    pub fn forget(&mut self, modality: &str) {
+        for blocks in self.sites.values_mut().chain([&mut self.common]) {
+            blocks.modalities.remove(modality);
+        }
+    }
+
     /// The masks, atlases and label files that it names.
     pub fn assets(&self) -> BTreeSet<String> {
         let of_blocks = |blocks: &Blocks| {

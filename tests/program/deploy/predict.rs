@@ -105,6 +105,26 @@ fn every_model_reproduces_the_site_that_it_left_out() {
 }
 
 #[test]
+fn a_vote_does_without_a_modality_only_when_told_to() {
+    let sandbox = four_sites();
+    let members = ["x", "y"].map(|name| {
+        format!("[model.{name}]\nmodality = \"{name}\"\nlearner = {{ kind = \"ridge\" }}\n")
+    });
+    let vote = "[model.vote]\nfusion = { kind = \"decision-vote\", models = [\"x\", \"y\"] }\n";
+    train(&sandbox, "all", &format!("{TABLES}{}{vote}{ACROSS}", members.concat()));
+    let (model, flags) = ("all/models/vote.model", ["--without", "y"]);
+    let with_both = score(&sandbox, model, "", &[]);
+    fs::remove_file(sandbox.path("y.csv")).unwrap();
+    sandbox.refuses(&scoring(&sandbox, model, "", &[]), &["y.csv"]);
+    for (place, (alone, both)) in
+        score(&sandbox, model, "", &flags).iter().zip(with_both).enumerate()
+    {
+        assert_eq!(alone["decision"] == both["decision"], place % 9 == 0);
+    }
+    sandbox.refuses(&scoring(&sandbox, "all/models/y.model", "", &flags), &["lacks `y`"]);
+}
+
+#[test]
 fn the_other_policies_match_the_evaluations() {
     let (sandbox, model) = with_combat();
     let combat = MODELS.split("[model.rbf]").next().unwrap();

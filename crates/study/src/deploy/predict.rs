@@ -30,18 +30,27 @@ pub struct Prediction {
     /// Stands for the model in messages.
     pub file: String,
     pub policy: Policy,
+    /// The modalities that nobody in the cohort has.
+    pub without: Vec<String>,
 }
 
 pub async fn predict(
     runner: &dyn Runner,
     workflow: Workflow,
     assets: &Outputs,
-    Prediction { file, policy }: Prediction,
+    Prediction { file, policy, without }: Prediction,
 ) -> Result<Outputs, Failure> {
     let bytes = runner.read(output(assets, MODEL_ASSET)?).await?;
     let model = SavedModel::from_bytes(&bytes)
         .map_err(|cause| Failure::input(format!("{file}: {cause}")))?;
-    let SavedModel { question, extraction, columns, root, assets: own, classifiers } = model;
+    let SavedModel { question, mut extraction, mut columns, root, assets: own, classifiers } =
+        model;
+    if let Some(name) = without.iter().find(|name| !columns.contains_key(*name)) {
+        let used = quote_some(columns.keys());
+        return Err(Failure::input(format!("--without names `{name}`, but {file} uses {used}")));
+    }
+    columns.retain(|name, _| !without.contains(name));
+    without.iter().for_each(|name| extraction.forget(name));
     let workflow = extraction.impose(&workflow).map_err(Failure::input)?;
     let mut assets = Outputs::new();
     for (path, contents) in own {
