@@ -5,6 +5,7 @@ use std::cell::OnceCell;
 use std::ops::Range;
 
 use bytemuck::Pod;
+use pulp::Simd;
 use serde::{Deserialize, Serialize};
 
 use super::simd::{Aligned, dot, exp, padded, sum, vectorised};
@@ -143,6 +144,24 @@ impl<'a> Centred<'a> {
     pub fn row(&self, subject: usize) -> &[f64] {
         let rows = self.training.get_or_init(|| self.doubles(0..self.train));
         &rows[subject * self.stride..][..self.stride]
+    }
+
+    /// The training rows times padded weights. It reads one triangle, since memory sets its pace.
+    #[inline(always)]
+    pub fn multiply<S: Simd>(&self, simd: S, weights: &[f64], outputs: &mut [f64]) {
+        outputs.fill(0.0);
+        let vectors = S::as_simd_f64s(weights).0;
+        for (i, &weight) in weights[..self.train].iter().enumerate() {
+            let (row, own) = (S::as_simd_f64s(self.row(i)).0, i / S::F64_LANES);
+            let (weight, mut sum) =
+                (simd.splat_f64s(weight), simd.mul_f64s(row[own], vectors[own]));
+            let earlier = S::as_mut_simd_f64s(outputs).0.iter_mut().zip(vectors);
+            for ((output, &other), &entry) in earlier.zip(&row[..own]) {
+                *output = simd.mul_add_e_f64s(entry, weight, *output);
+                sum = simd.mul_add_e_f64s(entry, other, sum);
+            }
+            outputs[i] = simd.reduce_sum_f64s(sum);
+        }
     }
 
     /// The decision values of the held-out subjects, from padded coefficients.

@@ -3,10 +3,9 @@
 //! Everything is inlined into [`vectorised!`], which picks the processor's widest instructions at
 //! run time. A function between the two that is not `#[inline(always)]` loses them.
 
-use std::marker::PhantomData;
 use std::ops::{Deref, DerefMut};
 
-use bytemuck::{Pod, Zeroable};
+use bytemuck::Pod;
 use pulp::Simd;
 
 /// Evaluates an expression with `$simd` bound to the best instruction set of this processor.
@@ -43,18 +42,30 @@ pub fn padded(len: usize) -> usize {
     len.next_multiple_of(16)
 }
 
-#[derive(Clone, Copy, Pod, Zeroable)]
-#[repr(C, align(64))]
-struct CacheLine([u8; 64]);
+const CACHE_LINE: usize = 64;
 
-/// Numbers that start on a cache line, so that no vector straddles two.
-#[derive(Clone)]
-pub struct Aligned<T>(Vec<CacheLine>, PhantomData<T>);
+/// Numbers that start on a cache line, so that no vector straddles two. They sit inside a plain
+/// allocation, because asking the allocator for alignment is slow beside a fit of 10 µs.
+pub struct Aligned<T> {
+    numbers: Vec<T>,
+    start: usize,
+}
+
+impl<T: Pod> Clone for Aligned<T> {
+    fn clone(&self) -> Self {
+        let mut copy = Self::zeros(self.len());
+        copy.copy_from_slice(self);
+        copy
+    }
+}
 
 impl<T: Pod> Aligned<T> {
     /// [`padded`]`(len)` zeros.
     pub fn zeros(len: usize) -> Self {
-        Self(vec![CacheLine::zeroed(); padded(len) * size_of::<T>() / 64], PhantomData)
+        let mut numbers = vec![T::zeroed(); padded(len) + CACHE_LINE / size_of::<T>()];
+        let start = numbers.as_ptr().addr().wrapping_neg() % CACHE_LINE / size_of::<T>();
+        numbers.truncate(start + padded(len));
+        Self { numbers, start }
     }
 
     pub fn from_fn(len: usize, mut entry: impl FnMut(usize) -> T) -> Self {
@@ -69,14 +80,14 @@ impl<T: Pod> Deref for Aligned<T> {
 
     #[inline(always)]
     fn deref(&self) -> &[T] {
-        bytemuck::cast_slice(&self.0)
+        &self.numbers[self.start..]
     }
 }
 
 impl<T: Pod> DerefMut for Aligned<T> {
     #[inline(always)]
     fn deref_mut(&mut self) -> &mut [T] {
-        bytemuck::cast_slice_mut(&mut self.0)
+        &mut self.numbers[self.start..]
     }
 }
 
@@ -103,12 +114,12 @@ pub fn dot<S: Simd>(simd: S, a: &[f64], b: &[f64]) -> f64 {
 pub fn sum<S: Simd>(simd: S, values: &[f64]) -> f64 {
     let (vectors, rest) = S::as_simd_f64s(values);
     let (pairs, odd) = vectors.as_chunks::<2>();
-    let mut sums =
-        [simd.partial_load_f64s(rest), odd.first().copied().unwrap_or(simd.splat_f64s(0.0))];
+    let zero = simd.splat_f64s(0.0);
+    let mut sums = [odd.first().copied().unwrap_or(zero), zero];
     for pair in pairs {
         sums = [simd.add_f64s(sums[0], pair[0]), simd.add_f64s(sums[1], pair[1])];
     }
-    simd.reduce_sum_f64s(simd.add_f64s(sums[0], sums[1]))
+    simd.reduce_sum_f64s(simd.add_f64s(sums[0], sums[1])) + rest.iter().sum::<f64>()
 }
 
 /// `sum += scale · row`, for slices of the same whole number of vectors.
@@ -146,10 +157,12 @@ pub fn exp(x: f64) -> f64 {
     let shifted = x * std::f64::consts::LOG2_E + ROUND;
     let power = shifted - ROUND;
     let rest = x - power * LN_2_HIGH - power * LN_2_LOW;
-    let mut series = 0.0;
-    for factorial in FACTORIALS {
-        series = (series + 1.0 / factorial) * rest;
+    // Even and odd terms apart, so that the two chains overlap.
+    let (square, mut even, mut odd) = (rest * rest, 0.0, 0.0);
+    for pair in FACTORIALS.chunks_exact(2) {
+        (even, odd) = (even * square + 1.0 / pair[0], odd * square + 1.0 / pair[1]);
     }
+    let series = even * square + odd * rest;
     (1.0 + series) * f64::from_bits(shifted.to_bits().wrapping_add(1023) << 52)
 }
 

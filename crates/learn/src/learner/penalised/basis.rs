@@ -31,7 +31,7 @@ pub enum Basis {
 }
 
 pub fn is_narrow(train: usize, width: usize) -> bool {
-    width < (train / 2).clamp(train.min(200), 1000)
+    width < (train * 3 / 4).clamp(train.min(200), 1000)
 }
 
 impl Basis {
@@ -112,8 +112,10 @@ impl Basis {
             Self::Subjects => {
                 // The ones fill the null space that centring left, and no step has a part in it.
                 let train = kernel.train;
-                let mut matrix =
-                    Array2::from_shape_fn((train, train), |(i, j)| kernel.row(i)[j] + 1.0);
+                let mut entries = Vec::with_capacity(train * train);
+                (0..train)
+                    .for_each(|i| entries.extend(kernel.row(i)[..train].iter().map(|k| k + 1.0)));
+                let mut matrix = Array2::from_shape_vec((train, train), entries).expect("square");
                 for (own, curvature) in matrix.diag_mut().iter_mut().zip(curvatures) {
                     *own = *own * (1.0 + JITTER) + 1.0 / curvature;
                 }
@@ -160,9 +162,7 @@ impl Basis {
                     weights.iter_mut().for_each(|weight| *weight -= mean);
                     step.intercept = mean * (1.0 + train as f64 / sum(simd, curvatures));
                 }
-                for (i, output) in step.outputs[..train].iter_mut().enumerate() {
-                    *output = dot(simd, kernel.row(i), &step.weights);
-                }
+                kernel.multiply(simd, &step.weights, &mut step.outputs);
             }
             Self::Columns { columns, pivots } => {
                 let mut gradient = Vec::with_capacity(pivots.len() + 1);

@@ -148,9 +148,9 @@ impl Family for Svm {
 
     fn cost(path: &[&Self], train: usize, width: usize) -> f64 {
         let n = train as f64;
-        let linear = path[0].kernel.values() == [KernelKind::Linear];
-        // Features far outnumbering subjects give a hard margin within a C or two.
-        let (solves, steps) = if linear && width > 2 * train { (2, 2.0) } else { (4, 8.0) };
+        // Enough features give a hard margin within a C or two, and a well-conditioned one.
+        let enough = if path[0].may_use(KernelKind::Linear) { 2 * train } else { 50 };
+        let (solves, steps) = if width > enough { (2, 2.0) } else { (4, 8.0) };
         path.len().min(solves) as f64 * steps * n * (30.0 + n / 8.0) * 1e-9
     }
 

@@ -146,8 +146,8 @@ impl<'a> Path<'a> {
         let (most_rounding, tight) = (tolerance / 3.0, tolerance / TIGHTENING);
         let mut steps = 0;
         loop {
-            let round = 2 * kernel.train;
-            let taken = self.smo.descend(simd, coefficients, tolerance as f32, round);
+            let round = 3 * kernel.train;
+            let taken = self.smo.descend(simd, coefficients, tolerance as f32, round, steps > 0);
             steps += taken.unwrap_or(round);
             let size = dot(simd, &coefficients.values, &coefficients.values).sqrt();
             if f64::from(f32::EPSILON) * self.rounding * size > most_rounding {

@@ -7,8 +7,8 @@ use super::coefficients::{AT_BOUND, Coefficients};
 use crate::learner::kernel::Centred;
 use crate::learner::simd::Aligned;
 
-/// Added to a residual to keep its subject out of a maximum or minimum.
-const BARRED: f32 = 1e30;
+/// Added to a score to keep its subject out of a maximum.
+const BARRED: f32 = -1e30;
 /// Two equal subjects have no curvature between them, and rounding may give less.
 const LEAST_CURVATURE: f32 = 1e-7;
 
@@ -22,7 +22,7 @@ pub struct Smo {
     /// `y - Kβ - shift`. The shift follows the largest, so that small gaps keep their precision.
     residuals: Aligned<f32>,
     shift: f64,
-    /// 0 where the coefficient can rise, else `-BARRED`.
+    /// 0 where the coefficient can rise, else `BARRED`.
     rise: Aligned<f32>,
     /// 0 where the coefficient can fall, else `BARRED`.
     fall: Aligned<f32>,
@@ -39,7 +39,7 @@ impl Smo {
             outputs: Aligned::zeros(train),
             residuals: Aligned::zeros(train),
             shift: 0.0,
-            rise: Aligned::from_fn(stride, |_| -BARRED),
+            rise: Aligned::from_fn(stride, |_| BARRED),
             fall: Aligned::from_fn(stride, |_| BARRED),
         }
     }
@@ -72,7 +72,8 @@ impl Smo {
     }
 
     /// Takes at most `steps` steps. Returns how many it took, if the largest gap fell below
-    /// `tolerance`.
+    /// `tolerance`. Without `second_order` it takes the pair with the largest gap, which halves the
+    /// cost of a step and is as good where all pairs are curved alike.
     #[inline(always)]
     pub fn descend<S: Simd>(
         &mut self,
@@ -80,23 +81,25 @@ impl Smo {
         coefficients: &mut Coefficients,
         tolerance: f32,
         steps: usize,
+        second_order: bool,
     ) -> Option<usize> {
         let stride = self.stride;
         let (kernel, diagonal) = (&*self.kernel, &*self.diagonal);
         let (residuals, rise, fall) = (&mut *self.residuals, &mut *self.rise, &mut *self.fall);
         let search = Search { simd, positions: &self.positions };
         let row = |i: usize| &kernel[i * stride..][..stride];
-        let mut i = search.advance(residuals, rise, [row(0); 2], 0.0, 0.0);
+        let (mut i, mut j) = search.advance(residuals, [rise, fall], [row(0); 2], 0.0, 0.0);
         for taken in 0..steps {
             let top = residuals[i];
-            let j = search.partner(residuals, fall, diagonal, row(i), i);
-            let gap = top - (residuals[j] + fall[j]);
-            if gap < tolerance {
-                if top - search.lowest(residuals, fall) < tolerance {
-                    return Some(taken);
-                } else if gap <= 0.0 {
-                    return None;
-                }
+            if top - residuals[j] < tolerance {
+                return Some(taken);
+            }
+            if second_order {
+                j = search.partner(residuals, fall, diagonal, row(i), i);
+            }
+            let gap = top - (residuals[j] - fall[j]);
+            if gap <= 0.0 {
+                return None;
             }
             let curvature = (diagonal[i] + diagonal[j] - 2.0 * row(i)[j]).max(LEAST_CURVATURE);
             let (first, second) = (coefficients.values[i], coefficients.values[j]);
@@ -108,7 +111,7 @@ impl Smo {
             bar(rise, fall, coefficients, i);
             bar(rise, fall, coefficients, j);
             self.shift += f64::from(top);
-            i = search.advance(residuals, rise, [row(i), row(j)], step as f32, top);
+            (i, j) = search.advance(residuals, [rise, fall], [row(i), row(j)], step as f32, top);
         }
         None
     }
@@ -129,9 +132,9 @@ fn lesser(a: f64, b: f64) -> f64 {
 fn bar(rise: &mut [f32], fall: &mut [f32], coefficients: &Coefficients, i: usize) {
     let value = coefficients.values[i];
     // By arithmetic, since a branch here could not be predicted.
-    let barred = |stuck: bool, bar: f32| f32::from_bits(u32::from(stuck) * bar.to_bits());
-    rise[i] = barred(value >= coefficients.upper[i], -BARRED);
-    fall[i] = barred(value <= coefficients.lower[i], BARRED);
+    let barred = |stuck: bool| f32::from_bits(u32::from(stuck) * BARRED.to_bits());
+    rise[i] = barred(value >= coefficients.upper[i]);
+    fall[i] = barred(value <= coefficients.lower[i]);
 }
 
 /// The passes over all subjects. A subject's position replaces the lowest bits of its score, so
@@ -160,31 +163,34 @@ impl<S: Simd> Search<'_, S> {
         (self.simd.reduce_max_f32s(best).to_bits() & self.position_bits()) as usize
     }
 
-    /// Applies a step to the residuals, and finds the largest whose coefficient can rise.
+    /// Applies a step to the residuals. Returns the largest whose coefficient can rise, and the
+    /// smallest whose coefficient can fall.
     #[inline(always)]
     fn advance(
         &self,
         residuals: &mut [f32],
-        rise: &[f32],
+        [rise, fall]: [&[f32]; 2],
         rows: [&[f32]; 2],
         step: f32,
         shift: f32,
-    ) -> usize {
+    ) -> (usize, usize) {
         let simd = self.simd;
         let (step, shift) = (simd.splat_f32s(step), simd.splat_f32s(shift));
-        let mut best = simd.splat_f32s(f32::MIN);
-        for (residual, &rise, &first, &second, &position) in itertools::izip!(
+        let [mut highest, mut lowest] = [simd.splat_f32s(f32::MIN); 2];
+        for (residual, &rise, &fall, &first, &second, &position) in itertools::izip!(
             S::as_mut_simd_f32s(residuals).0,
             S::as_simd_f32s(rise).0,
+            S::as_simd_f32s(fall).0,
             S::as_simd_f32s(rows[0]).0,
             S::as_simd_f32s(rows[1]).0,
             S::as_simd_u32s(self.positions).0,
         ) {
             let shifted = simd.sub_f32s(*residual, shift);
             *residual = simd.mul_add_e_f32s(step, simd.sub_f32s(second, first), shifted);
-            best = self.keep_best(best, simd.add_f32s(*residual, rise), position);
+            highest = self.keep_best(highest, simd.add_f32s(rise, *residual), position);
+            lowest = self.keep_best(lowest, simd.sub_f32s(fall, *residual), position);
         }
-        self.position(best)
+        (self.position(highest), self.position(lowest))
     }
 
     /// The subject whose coefficient, falling as `i`'s rises, lowers the objective most.
@@ -208,23 +214,12 @@ impl<S: Simd> Search<'_, S> {
             S::as_simd_f32s(row).0,
             S::as_simd_u32s(self.positions).0,
         ) {
-            let gap = simd.max_f32s(simd.sub_f32s(top, simd.add_f32s(residual, fall)), zero);
+            let gap = simd.max_f32s(simd.add_f32s(simd.sub_f32s(top, residual), fall), zero);
             let curvature =
                 simd.mul_add_e_f32s(simd.splat_f32s(-2.0), entry, simd.add_f32s(own, other));
             let gain = simd.div_f32s(simd.mul_f32s(gap, gap), simd.max_f32s(curvature, least));
             best = self.keep_best(best, gain, position);
         }
         self.position(best)
-    }
-
-    /// The smallest residual whose coefficient can fall.
-    #[inline(always)]
-    fn lowest(&self, residuals: &[f32], fall: &[f32]) -> f32 {
-        let simd = self.simd;
-        let mut lowest = simd.splat_f32s(BARRED);
-        for (&residual, &fall) in S::as_simd_f32s(residuals).0.iter().zip(S::as_simd_f32s(fall).0) {
-            lowest = simd.min_f32s(lowest, simd.add_f32s(residual, fall));
-        }
-        simd.reduce_min_f32s(lowest)
     }
 }
