@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use futures::StreamExt;
 use orchestrator_store::{Role, Store};
@@ -13,6 +13,7 @@ use crate::coordinator::{self, Coordinator, Setting};
 use crate::{Capacity, Client, Error, Files, Parcel, Result, RunStatus, Worker, link, transfer};
 
 const PIPE_BYTES: usize = 1 << 20;
+const CLOSING_TIME: Duration = Duration::from_secs(10);
 
 pub struct Embedded {
     pub store: PathBuf,
@@ -32,8 +33,12 @@ impl Embedded {
             .build()
             .map_err(orchestrator_task::Failure::system)?;
         let files = runtime.block_on(self.host(store.clone(), parcel, show));
-        runtime.shutdown_timeout(Duration::from_secs(1));
-        // After a failure, tasks that still compute keep the store open until the process ends.
+        runtime.shutdown_timeout(CLOSING_TIME);
+        // So that the store is free on return. After a failure, a task may be writing its output.
+        let deadline = Instant::now() + CLOSING_TIME;
+        while Arc::strong_count(&store) > 1 && Instant::now() < deadline {
+            std::thread::sleep(Duration::from_millis(1));
+        }
         let flushed = store.flush();
         let files = files?;
         flushed?;
@@ -54,7 +59,7 @@ impl Embedded {
         tokio::spawn(coordinator.clone().keep_within_limit());
         let channel = link::open(link::endpoint(), Box::new(near)).await?;
 
-        let worker = Arc::new(Worker::embedded(store.clone(), self.capacity, self.executor)?);
+        let worker = Arc::new(Worker::embedded(&store, self.capacity, self.executor)?);
         let mut client = Client::embedded(channel.clone());
         let running = async {
             let run = client.submit(parcel).await?;

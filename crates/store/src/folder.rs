@@ -1,9 +1,9 @@
 //! A store's folder: its format, whose it is, and who holds it.
 
 use std::fmt;
-use std::fs::{self, DirBuilder, File, TryLockError};
+use std::fs::{self, File, Permissions, TryLockError};
 use std::io::Write;
-use std::os::unix::fs::DirBuilderExt;
+use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
 use tempfile::NamedTempFile;
@@ -61,11 +61,12 @@ pub(crate) fn prepare(folder: &Path, role: Role) -> Result<()> {
         Some(found) if found == role => Ok(()),
         Some(found) => Err(Error::Role { folder: folder.to_owned(), found, wanted: role }),
         None => {
-            let is_new = !folder.exists();
             // It holds subjects' features, which belong neither to other users nor in a repository.
             let create = || {
-                DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
-                if is_new {
+                fs::create_dir_all(folder)?;
+                if folder.read_dir()?.next().is_none() {
+                    // A volume's root may be someone else's, and then its mode is their choice.
+                    let _ = fs::set_permissions(folder, Permissions::from_mode(0o700));
                     fs::write(folder.join(".gitignore"), "*\n")?;
                 }
                 let mut marker = NamedTempFile::new_in(folder)?;

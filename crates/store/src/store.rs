@@ -1,10 +1,11 @@
 //! The store of a coordinator or an embedded run.
 
-use std::fs::{self, File};
+use std::fs::{self, DirBuilder, File};
+use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-use std::time::SystemTime;
+use std::time::{Duration, Instant, SystemTime};
 
 use bytes::Bytes;
 use orchestrator_task::{Artifact, Digest, Outputs, Provenance, TaskKey};
@@ -67,14 +68,12 @@ impl Store {
         let objects = Arc::new(Objects::within(folder)?);
         objects.clear_incoming(true)?;
         let index_path = folder.join("index.sled");
-        let open =
-            || sled::Config::new().path(&index_path).cache_capacity(INDEX_CACHE_BYTES).open();
-        let index = match open() {
+        let index = match open_index(&index_path) {
             // An embedded index holds nothing that cannot be computed again.
             Err(cause) if role == Role::Embedded && !is_machine_fault(&cause) => {
                 tracing::warn!("starting the damaged index {} afresh", index_path.display());
                 fs::remove_dir_all(&index_path).map_err(Error::at(&index_path))?;
-                open()
+                open_index(&index_path)
             }
             other => other,
         };
@@ -211,10 +210,27 @@ impl Store {
     }
 }
 
+fn open_index(path: &Path) -> sled::Result<sled::Db> {
+    DirBuilder::new().recursive(true).mode(0o700).create(path)?;
+    // sled has a lock of its own, which its threads may keep for a moment after the holder's.
+    let deadline = Instant::now() + Duration::from_secs(10);
+    loop {
+        match sled::Config::new().path(path).cache_capacity(INDEX_CACHE_BYTES).open() {
+            Err(cause) if is_locked(&cause) && Instant::now() < deadline => {
+                std::thread::sleep(Duration::from_millis(5));
+            }
+            outcome => return outcome,
+        }
+    }
+}
+
+/// sled says so only in words.
+fn is_locked(cause: &sled::Error) -> bool {
+    cause.to_string().contains("could not acquire lock")
+}
+
 fn is_machine_fault(cause: &sled::Error) -> bool {
-    // `Other` is how sled reports its own lock.
-    matches!(cause, sled::Error::Io(cause)
-        if cause.raw_os_error().is_some() || cause.kind() == std::io::ErrorKind::Other)
+    is_locked(cause) || matches!(cause, sled::Error::Io(cause) if cause.raw_os_error().is_some())
 }
 
 fn translate(cause: sled::Error, path: &Path) -> Error {

@@ -12,6 +12,7 @@ use tokio_util::sync::CancellationToken;
 use tonic::Status;
 
 use super::Coordinator;
+use crate::error::own_fault;
 use crate::identity::Caller;
 use crate::lock;
 use crate::scheduler::{Job, LeaseId, Scheduler, Settled, Verdict, WorkerId};
@@ -101,7 +102,8 @@ impl Coordinator {
                     outputs = stored;
                     Verdict::Done(outputs.values().copied().collect())
                 }
-                Err(failure) => Verdict::Failed(failure),
+                Err(failure) if self.is_embedded() => Verdict::Failed(failure),
+                Err(failure) => Verdict::Failed(Failure::system(own_fault(failure).message())),
             }
         };
         match &verdict {

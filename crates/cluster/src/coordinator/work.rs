@@ -165,7 +165,7 @@ impl Coordinator {
             Reach::Everything
         } else {
             let sites = caller.grants.sites.iter().cloned().map(SiteName).collect();
-            Reach::Granted { sites, has_data: share.is_some(), compute: caller.grants.compute }
+            Reach::Granted { sites, share, compute: caller.grants.compute }
         };
         let name = name.chars().filter(|letter| !letter.is_control()).take(100).collect();
         let threads = capacity.threads.clamp(1, 4096);

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use orchestrator_task::SiteName;
+use orchestrator_task::{Share, SiteName};
 
 /// What running a task takes.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -20,8 +20,8 @@ pub enum Reach {
     Everything,
     Granted {
         sites: BTreeSet<SiteName>,
-        /// Whether it was given those sites' data folder.
-        has_data: bool,
+        /// `None` unless it was given those sites' data folder.
+        share: Option<Share>,
         compute: bool,
     },
 }
@@ -30,13 +30,15 @@ impl Reach {
     pub fn holds(&self, site: &SiteName) -> bool {
         match self {
             Self::Everything => true,
-            Self::Granted { sites, has_data, .. } => *has_data && sites.contains(site),
+            Self::Granted { sites, share, .. } => share.is_some() && sites.contains(site),
         }
     }
 
     pub fn covers(&self, audience: &Audience) -> bool {
-        let Self::Granted { sites, compute, .. } = self else { return true };
-        audience.site.as_ref().is_none_or(|site| self.holds(site))
+        let Self::Granted { sites, share, compute } = self else { return true };
+        // Its gate would refuse a task that is not its own site's, and so fail the run.
+        let takes_any = *share != Some(Share::Aggregates);
+        audience.site.as_ref().map_or(takes_any, |site| self.holds(site))
             && (*compute || audience.sees.is_subset(sites))
     }
 }

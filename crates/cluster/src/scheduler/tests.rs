@@ -1,7 +1,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use orchestrator_task::{Artifact, Failure, SiteName, Task};
+use orchestrator_task::{Artifact, Failure, Share, SiteName, Task};
 use proptest::prelude::*;
 use proptest::sample::Index;
 use proptest::test_runner::RngSeed;
@@ -13,6 +13,7 @@ use super::{
 use crate::tests::toy::task;
 
 const GIB: u64 = 1 << 30;
+const SHARES: [Option<Share>; 3] = [None, Some(Share::Features), Some(Share::Aggregates)];
 
 /// The sites whose bits are set.
 fn sites(bits: u8) -> BTreeSet<SiteName> {
@@ -54,7 +55,7 @@ enum Event {
     },
     Connect {
         sites: u8,
-        has_data: bool,
+        share: Option<Share>,
         compute: bool,
         threads: u32,
         gibibytes: u64,
@@ -74,8 +75,8 @@ fn event() -> impl Strategy<Value = Event> {
     prop_oneof![
         6 => (0..3u64, 0..48u8).prop_map(|(run, number)| Event::Submit { run, number }),
         1 => (0..3u64).prop_map(|run| Event::Cancel { run }),
-        2 => (0..8u8, any::<[bool; 2]>(), 1..3u32, 1..4u64).prop_map(|(sites, [has_data, compute], threads, gibibytes)| {
-            Event::Connect { sites, has_data, compute, threads, gibibytes }
+        2 => (0..8u8, proptest::sample::select(&SHARES[..]), any::<bool>(), 1..3u32, 1..4u64).prop_map(|(sites, share, compute, threads, gibibytes)| {
+            Event::Connect { sites, share, compute, threads, gibibytes }
         }),
         1 => any::<Index>().prop_map(Event::Drain),
         1 => any::<Index>().prop_map(Event::Disconnect),
@@ -121,11 +122,11 @@ impl World {
                 self.scheduler.cancel(RunId(run));
                 self.owed.retain(|_, (owner, _)| owner.0 != run);
             }
-            Event::Connect { sites: bits, has_data, compute, threads, gibibytes } => {
+            Event::Connect { sites: bits, share, compute, threads, gibibytes } => {
                 let offer = offer(
                     threads,
                     gibibytes * GIB,
-                    Reach::Granted { sites: sites(bits), has_data, compute },
+                    Reach::Granted { sites: sites(bits), share, compute },
                 );
                 self.workers.push((
                     self.scheduler.connect(offer.clone(), std::iter::empty()),
@@ -194,10 +195,11 @@ impl World {
         for lease in self.scheduler.dispatch() {
             let (_, offer, is_open) =
                 self.workers.iter().find(|(id, ..)| *id == lease.worker).unwrap();
-            let Reach::Granted { sites, has_data, compute } = &offer.reach else { unreachable!() };
+            let Reach::Granted { sites, share, compute } = &offer.reach else { unreachable!() };
             let Audience { site, sees } = &lease.job.audience;
             assert!(*is_open && (*compute || sees.is_subset(sites)));
-            assert!(site.iter().all(|site| *has_data && sites.contains(site)));
+            assert!(site.iter().all(|site| share.is_some() && sites.contains(site)));
+            assert!(site.is_some() || *share != Some(Share::Aggregates));
             let held = self.in_force.values().filter(|other| other.worker == lease.worker);
             assert!(
                 held.chain([&lease]).map(|held| held.job.task.memory).sum::<u64>() <= offer.memory
@@ -231,7 +233,7 @@ proptest! {
         };
         events.into_iter().for_each(|event| world.apply(event));
 
-        world.apply(Event::Connect { sites: 7, has_data: true, compute: true, threads: 1, gibibytes: 2 });
+        world.apply(Event::Connect { sites: 7, share: Some(Share::Features), compute: true, threads: 1, gibibytes: 2 });
         world.dispatch();
         while let Some((lease, worker)) = world.in_force.values().next().map(|lease| (lease.id, lease.worker)) {
             world.report(worker, lease, 5);

@@ -122,6 +122,15 @@ fn failures_keep_their_cause_and_panics_become_failures() {
 }
 
 #[test]
+fn a_failure_frees_the_store_although_another_task_still_runs() {
+    let store = TempDir::new().unwrap();
+    let failed = run(&store, plan_of(vec![task("hold", 0, &[]), task("reject", 0, &[])]), parcel());
+    assert_eq!(failed.files.unwrap_err().fault, Fault::Input);
+    run(&store, chain(), parcel()).files.unwrap();
+    failed.toy.released.store(true, SeqCst);
+}
+
+#[test]
 fn a_run_cannot_use_a_stored_artifact_that_it_was_not_given() {
     let store = TempDir::new().unwrap();
     let stored = Artifact::of(&run(&store, chain(), parcel()).files.unwrap()["out"]);

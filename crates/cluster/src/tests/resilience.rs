@@ -115,6 +115,19 @@ async fn a_silent_worker_loses_its_lease_and_a_busy_one_keeps_it() {
 }
 
 #[tokio::test]
+async fn a_task_stuck_behind_a_long_one_moves_to_an_idle_worker() {
+    let tasks = vec![task("hold", 1, &[]), task("fill", 1, &[])];
+    let mut consortium = Consortium::start(plan_of(tasks)).await;
+    let first = consortium.hire(compute()).await;
+    let run = consortium.submit().await;
+    eventually(async || (consortium.status(run).await.running == 2).then_some(())).await;
+    consortium.hire(compute()).await.has_begun(1).await;
+    first.release();
+    consortium.finish(run).await.unwrap();
+    assert_eq!(first.begun(), 1);
+}
+
+#[tokio::test]
 async fn draining_again_and_again_costs_a_task_nothing() {
     let mut consortium = Consortium::start(plan_of(vec![task("hold", 4, &[])])).await;
     let identity = consortium.enrol(compute()).await;

@@ -1,24 +1,40 @@
 //! The course of one lease: the gate, the inputs, the computation, the outputs.
 
+use std::collections::BTreeMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use bytes::Bytes;
-use futures::future::Shared;
+use futures::future::{OptionFuture, Shared};
 use futures::{FutureExt, StreamExt, TryStreamExt};
 use orchestrator_proto::{self as proto, output::Form};
 use orchestrator_store::{Objects, Partial, SMALL};
-use orchestrator_task::{Artifact, Failure, Task};
-use tokio::sync::oneshot;
+use orchestrator_task::{Artifact, Failure, Placement, Task, TaskKey};
+use tokio::sync::{OwnedSemaphorePermit, oneshot};
 
 use super::session::Session;
 use super::{Shelf, Worker, check_memory, kibibytes};
 use crate::error::panicked;
 use crate::wire::{Wire, required};
-use crate::{Error, Result, lock, transfer, unblock};
+use crate::{Result, lock, transfer, unblock};
 
-/// Gives `None` if the session closed before the task began.
+/// A task that has waited this long for a thread goes back, since another worker may be idle. So a
+/// wrong estimate of the tasks ahead of it costs little.
+const PATIENCE: Duration = Duration::from_secs(1);
+
+/// Gives `None` if the task was withdrawn before it began.
 pub type Computation = Shared<oneshot::Receiver<Option<Result<Arc<[Product]>, Failure>>>>;
+
+/// Under which a computation can be found again.
+pub type Name = (TaskKey, Placement);
+
+struct Held {
+    id: u64,
+    run: u64,
+    task: Arc<Task>,
+    name: Option<Name>,
+}
 
 pub struct Product {
     name: String,
@@ -31,81 +47,105 @@ impl Session {
     /// An error is the connection's, and ends the session; a task's failure is an outcome.
     pub async fn serve(self: Arc<Self>, lease: proto::Lease) -> Result<proto::Outcome> {
         let task = Arc::new(Task::from_wire(required(lease.task)?)?);
-        let is_remote = matches!(self.worker.shelf, Shelf::Own { .. });
-        let name = (is_remote && task.cacheable).then(|| (task.key(), task.placement.clone()));
-        let gate = self.worker.gate.as_ref();
+        let name =
+            (self.is_remote() && task.cacheable).then(|| (task.key(), task.placement.clone()));
+        let (id, run) = (lease.id, lease.run);
+        let held = Held { id, run, task: task.clone(), name };
 
-        let attempt = async {
-            gate.map_or(Ok(()), |gate| gate.admit(&task, self.worker.executor.level(&task)))?;
-            let earlier =
-                name.as_ref().and_then(|name| lock(&self.worker.undelivered).get(name).cloned());
-            let products = match futures::future::OptionFuture::from(earlier).await {
-                Some(Ok(Some(Ok(products)))) => Some(products),
-                _ => {
-                    let starting = self.closing.run_until_cancelled(self.start(lease.id, &task));
-                    let Some(computation) = starting.await.transpose()? else { return Ok(None) };
-                    if let Some(name) = &name {
-                        lock(&self.worker.undelivered).insert(name.clone(), computation.clone());
-                    }
-                    computation.await.map_err(Failure::system)?.transpose()?
-                }
-            };
-            let Some(products) = products else { return Ok(None) };
-            if let Some(gate) = gate {
-                let leaving =
-                    products.iter().map(|product| (product.name.as_str(), product.artifact));
-                gate.record(lease.run, &task, Ok(leaving.collect()))?;
+        let mut outcome = proto::Outcome { lease: id, ..Default::default() };
+        match self.attempt(&held).await {
+            Ok(Some(outputs)) => {
+                tracing::debug!(run, task = %task.key(), "finished {}", task.label);
+                outcome.outputs = outputs;
             }
-            let mut outputs = std::collections::BTreeMap::new();
-            for product in products.iter() {
-                let form = Some(self.deliver(lease.id, product).await?);
-                outputs.insert(product.name.clone(), proto::Output { form });
-            }
-            Ok::<_, Error>(Some(outputs))
-        };
-
-        let mut outcome = proto::Outcome { lease: lease.id, ..Default::default() };
-        match attempt.await {
-            Ok(Some(outputs)) => outcome.outputs = outputs,
             Ok(None) => outcome.returned = true,
             Err(error) if error.is_transient() => return Err(error),
             Err(error) => {
                 let failure = Failure::from(error);
-                if is_remote {
-                    tracing::warn!(run = lease.run, task = %task.key(), "{} failed: {failure}", task.label);
+                if self.is_remote() {
+                    tracing::warn!(run, task = %task.key(), "{} failed: {failure}", task.label);
                 }
-                let logged =
-                    gate.map_or(Ok(()), |gate| gate.record(lease.run, &task, Err(&failure)));
+                let gate = self.worker.gate.as_ref();
+                let logged = gate.map_or(Ok(()), |gate| gate.record(run, &task, Err(&failure)));
                 outcome.failure = Some(logged.err().unwrap_or(failure).to_wire());
             }
         }
-        tracing::debug!(run = lease.run, task = %task.key(), "finished {}", task.label);
-        if let Some(name) = &name {
+        if let Some(name) = &held.name {
             lock(&self.worker.undelivered).remove(name);
         }
         Ok(outcome)
     }
 
-    /// Gathers the inputs, waits for memory, and queues the task for a thread.
-    async fn start(&self, lease: u64, task: &Arc<Task>) -> Result<Computation> {
-        let worker = self.worker.clone();
-        check_memory(task, worker.capacity.memory)?;
+    fn is_remote(&self) -> bool {
+        matches!(self.worker.shelf, Shelf::Own { .. })
+    }
+
+    /// `None` if the task is handed back.
+    async fn attempt(&self, held: &Held) -> Result<Option<BTreeMap<String, proto::Output>>> {
+        let Worker { gate, executor, undelivered, .. } = &*self.worker;
+        if let Some(gate) = gate {
+            gate.admit(&held.task, executor.level(&held.task))?;
+        }
+        let earlier = held.name.as_ref().and_then(|name| lock(undelivered).get(name).cloned());
+        let products = match OptionFuture::from(earlier).await {
+            Some(Ok(Some(Ok(products)))) => Some(products),
+            _ => self.produce(held).await?,
+        };
+        let Some(products) = products else { return Ok(None) };
+        if let Some(gate) = gate {
+            let leaving = products.iter().map(|product| (product.name.as_str(), product.artifact));
+            gate.record(held.run, &held.task, Ok(leaving.collect()))?;
+        }
+        let mut outputs = BTreeMap::new();
+        for product in products.iter() {
+            let form = Some(self.deliver(held.id, product).await?);
+            outputs.insert(product.name.clone(), proto::Output { form });
+        }
+        Ok(Some(outputs))
+    }
+
+    /// Queues the task for a thread, and withdraws it if none takes it soon.
+    async fn produce(&self, held: &Held) -> Result<Option<Arc<[Product]>>> {
+        let gathering = self.closing.run_until_cancelled(self.gather(held));
+        let Some((inputs, memory)) = gathering.await.transpose()? else { return Ok(None) };
+        let (worker, closing) = (self.worker.clone(), self.closing.clone());
+        // Whoever takes it first, a thread or the withdrawal, decides.
+        let claim = Arc::new(Mutex::new(Some((held.task.clone(), inputs, memory))));
+        let queued = claim.clone();
+        let work = move || {
+            let (task, inputs, _memory) =
+                lock(&queued).take().filter(|_| !closing.is_cancelled())?;
+            Some(worker.compute(&task, inputs))
+        };
+        let computation = self.worker.pool.spawn(work).shared();
+        if let Some(name) = &held.name {
+            lock(&self.worker.undelivered).insert(name.clone(), computation.clone());
+        }
+        if self.is_remote() {
+            let waiting = tokio::time::timeout(PATIENCE, computation.clone());
+            self.closing.run_until_cancelled(waiting).await;
+            if lock(&claim).take().is_some() {
+                return Ok(None);
+            }
+        }
+        Ok(computation.await.map_err(Failure::system)?.transpose()?)
+    }
+
+    /// The inputs that had to be fetched, and the task's share of the memory.
+    async fn gather(&self, held: &Held) -> Result<(Vec<Bytes>, OwnedSemaphorePermit)> {
+        let Held { id, task, .. } = held;
+        check_memory(task, self.worker.capacity.memory)?;
         // Holding the contents keeps them safe from another job's eviction.
-        let fetched = match &worker.shelf {
+        let fetched = match &self.worker.shelf {
             Shelf::Own { objects, .. } => {
                 let fetches = futures::stream::iter(task.inputs.clone())
-                    .map(|input| self.fetch(lease, objects, input));
+                    .map(|input| self.fetch(*id, objects, input));
                 fetches.buffered(2 * self.fetching.len()).try_collect().await?
             }
             Shelf::Shared(_) => Vec::new(),
         };
-        let memory = worker.memory.clone().acquire_many_owned(kibibytes(task.memory)).await;
-        let (task, closing) = (task.clone(), self.closing.clone());
-        let work = move || {
-            let _memory = memory;
-            (!closing.is_cancelled()).then(|| worker.compute(&task, fetched))
-        };
-        Ok(self.worker.pool.spawn(work).shared())
+        let memory = self.worker.memory.clone().acquire_many_owned(kibibytes(task.memory)).await;
+        Ok((fetched, memory.map_err(Failure::system)?))
     }
 
     async fn fetch(&self, lease: u64, objects: &Arc<Objects>, artifact: Artifact) -> Result<Bytes> {
@@ -161,6 +201,7 @@ impl Worker {
     /// On a thread of the pool, which also does the hashing and the writing.
     fn compute(&self, task: &Task, mut inputs: Vec<Bytes>) -> Result<Arc<[Product]>, Failure> {
         if let Shelf::Shared(store) = &self.shelf {
+            let store = store.upgrade().ok_or_else(closed)?;
             for &input in &task.inputs {
                 inputs.push(store.get(input)?.ok_or_else(|| transfer::lost(input))?);
             }
@@ -174,7 +215,7 @@ impl Worker {
     fn keep(&self, name: String, contents: Bytes) -> Result<Product, Failure> {
         let (artifact, contents) = match &self.shelf {
             _ if contents.len() as u64 <= SMALL => (Artifact::of(&contents), Some(contents)),
-            Shelf::Shared(store) => (store.put(&contents)?, None),
+            Shelf::Shared(store) => (store.upgrade().ok_or_else(closed)?.put(&contents)?, None),
             // The file's pages can be dropped while the upload waits; the task's own cannot.
             Shelf::Own { objects, .. } => {
                 let artifact = objects.put(&contents)?;
@@ -183,4 +224,8 @@ impl Worker {
         };
         Ok(Product { name, artifact, contents })
     }
+}
+
+fn closed() -> Failure {
+    Failure::system("the run has ended")
 }

@@ -7,13 +7,13 @@ mod session;
 
 use std::collections::HashMap;
 use std::path::Path;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
 
 use bytesize::ByteSize;
 use orchestrator_proto as proto;
 use orchestrator_store::{Objects, Store};
-use orchestrator_task::{Executor, Failure, Placement, Share, Task, TaskKey};
+use orchestrator_task::{Executor, Failure, Share, Task};
 use tokio::sync::Semaphore;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
@@ -52,15 +52,16 @@ pub struct Worker {
     memory: Arc<Semaphore>,
     /// Computations whose outputs are not delivered yet. They outlast a broken connection, so that
     /// when the task is leased again it need not start over.
-    undelivered: Mutex<HashMap<(TaskKey, Placement), lease::Computation>>,
+    undelivered: Mutex<HashMap<lease::Name, lease::Computation>>,
     /// `None` while it holds a lease.
     idle_since: Mutex<Option<Instant>>,
 }
 
 /// Where inputs and outputs lie.
 enum Shelf {
-    /// The coordinator's own store, so that nothing is copied.
-    Shared(Arc<Store>),
+    /// The coordinator's own store, so that nothing is copied. A task that is still computing when
+    /// its run has failed does not keep it open.
+    Shared(Weak<Store>),
     Own {
         objects: Arc<Objects>,
         limit: u64,
@@ -83,11 +84,11 @@ impl Worker {
     }
 
     pub(crate) fn embedded(
-        store: Arc<Store>,
+        store: &Arc<Store>,
         capacity: Capacity,
         executor: Arc<dyn Executor>,
     ) -> Result<Self> {
-        Self::assemble(Shelf::Shared(store), None, capacity, executor)
+        Self::assemble(Shelf::Shared(Arc::downgrade(store)), None, capacity, executor)
     }
 
     fn assemble(
