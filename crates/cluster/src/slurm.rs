@@ -2,8 +2,8 @@
 //!
 //! The launcher has no state of its own: it knows its jobs by their name, so it can be restarted.
 
-use std::ffi::OsString;
-use std::os::unix::ffi::OsStrExt;
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::PathBuf;
 use std::process::Stdio;
 use std::time::Duration;
@@ -149,22 +149,24 @@ impl Launcher {
             // `B:` sends it to the batch shell, which the worker has replaced.
             format!("--signal=B:TERM@{}", self.notice.as_secs()),
             "--no-requeue".to_owned(),
-            // Relative to --chdir, since Slurm would expand a `%` in a whole path.
-            "--output=%j.log".to_owned(),
-            "--chdir".to_owned(),
         ];
-        let own = own.into_iter().map(OsString::from).chain([self.logs().into()]);
+        // Slurm expands a `%` anywhere in the path, unless it is doubled.
+        let logs = replace(self.logs().as_os_str(), b'%', b"%%");
+        let output = OsString::from_vec([b"--output=", &logs[..], b"/%j.log"].concat());
+        let own = own.into_iter().map(OsString::from).chain([output]);
         own.chain(self.sbatch_options.iter().cloned()).collect()
     }
 }
 
 /// Within single quotes the shell expands nothing, and `sbatch` reads no directive after a command.
 fn script(command: &[OsString]) -> Vec<u8> {
-    let quoted = command.iter().map(|word| {
-        let pieces: Vec<&[u8]> = word.as_bytes().split(|&byte| byte == b'\'').collect();
-        [b" '", &pieces.join(&br"'\''"[..])[..], b"'"].concat()
-    });
+    let quoted =
+        command.iter().map(|word| [b" '", &replace(word, b'\'', br"'\''")[..], b"'"].concat());
     b"#!/bin/sh\nexec".iter().copied().chain(quoted.flatten()).chain([b'\n']).collect()
+}
+
+fn replace(text: &OsStr, byte: u8, replacement: &[u8]) -> Vec<u8> {
+    text.as_bytes().split(|other| *other == byte).collect::<Vec<_>>().join(replacement)
 }
 
 async fn slurm(command: &'static str, options: &[OsString], input: &[u8]) -> Result<String> {
