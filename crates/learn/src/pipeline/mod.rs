@@ -115,7 +115,7 @@ pub fn cost(steps: &[Step], rows: usize, width: Option<usize>, covariances: bool
     let on_gram = |tail| 5e-6 + n * n * (3e-10 + seconds(tail) + 6e-11 * n * decompositions);
     let Some(width) = width.map(|width| width as f64) else { return on_gram(steps) };
     let (head, tail) = split(steps);
-    let embedding = if covariances { 2e-7 + 2e-9 * width.sqrt() } else { 0.0 };
+    let embedding = if covariances { 1.3e-7 + 1.6e-9 * width.sqrt() } else { 0.0 };
     n * width * (1e-9 + 1.2e-11 * n + seconds(head) + embedding) + on_gram(tail)
 }
 

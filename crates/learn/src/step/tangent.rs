@@ -18,6 +18,8 @@ use crate::pipeline::StepError;
 /// nilearn's limits: on the norm of the mean embedding per entry, and on the rounds.
 const TOLERANCE: f64 = 1e-7;
 const ROUNDS: usize = 30;
+/// Nodes `t` and weights `w` with `ln x ≈ Σ w (x − eᵗ) / (x + eᵗ)`, by least squares for `|ln x| ≤ 4`.
+const LOGARITHM: [(f64, f64); 3] = [(-3.0, 1.769), (0.0, 1.394), (3.0, 1.769)];
 /// A matrix that is not positive definite has its eigenvalues raised to this share of the largest.
 const SMALLEST: f64 = 1e-12;
 
@@ -35,8 +37,9 @@ impl Tangent {
         let typical = fill::means(train.view());
         fill::fill(typical.view(), train.view_mut());
         let matrices = train.to_owned();
-        let whitening = function(&first_guess(matrices.view())?, inverse_root)?;
-        let mut tangent = Self { whitening, typical };
+        let (guess, scales) = first_guess(matrices.view())?;
+        let mut tangent = Self { whitening: function(&guess, inverse_root)?, typical };
+        tangent.improve(&guess, matrices.view(), &scales)?;
         let size = tangent.whitening.nrows();
         let mut search = Search::default();
         // The latest decompositions, and the inverse of the whitening that they were made under.
@@ -64,12 +67,45 @@ impl Tangent {
             if inner(&mean, &mean).sqrt() < tolerance || round == ROUNDS {
                 break;
             }
-            let curvature =
-                spectra.iter().map(Spectrum::curvature).sum::<f64>() / spectra.len() as f64;
-            let shrunk = function(&search.step(mean, curvature), |x| (-x).exp())?;
-            tangent.whitening = function(&sandwich(&tangent.whitening, &shrunk), f64::sqrt)?;
+            tangent.advance(&search.step(mean, mean_curvature(&spectra)))?;
         }
         Ok(tangent)
+    }
+
+    /// Takes one step from `guess` with a rational stand-in for the logarithm, whose mean takes
+    /// inverses but no eigendecomposition.
+    fn improve(
+        &mut self,
+        guess: &Array2<f64>,
+        matrices: ArrayView2<f64>,
+        scales: &[f64],
+    ) -> Result<(), StepError> {
+        let (size, root) = (guess.nrows(), function(guess, f64::sqrt)?);
+        let mut sum = Array2::zeros((size, size));
+        for (row, &scale) in matrices.rows().into_iter().zip(scales) {
+            let matrix = unpack(row) * scale.recip();
+            for (node, weight) in LOGARITHM {
+                let mut shifted = matrix.clone();
+                shifted.scaled_add(node.exp(), guess);
+                if let Some(factor) = linalg::Cholesky::of(shifted.view()) {
+                    sum.scaled_add(-2.0 * weight * node.exp(), &factor.inverse());
+                }
+            }
+        }
+        // The first guess has the right determinant, so the step has no trace.
+        let mut mean = sandwich(&root, &sum) / scales.len() as f64;
+        let level = mean.diag().sum() / size as f64;
+        mean.diag_mut().mapv_inplace(|x| x - level);
+        let some = matrices.rows().into_iter().step_by(scales.len().div_ceil(3));
+        let spectra = some.map(|matrix| self.spectrum(matrix)).collect::<Result<Vec<_>, _>>()?;
+        self.advance(&(mean / mean_curvature(&spectra)))
+    }
+
+    /// `G ← G^½ expm(step) G^½`
+    fn advance(&mut self, step: &Array2<f64>) -> Result<(), StepError> {
+        let shrunk = function(step, |x| (-x).exp())?;
+        self.whitening = function(&sandwich(&self.whitening, &shrunk), f64::sqrt)?;
+        Ok(())
     }
 
     /// The number of entries in a triangle.
@@ -139,27 +175,41 @@ impl Spectrum {
     }
 }
 
-/// The geometric mean of the arithmetic and harmonic means, which is exact for two matrices. Each
-/// matrix first loses its determinant, so that a site in other units does not outweigh the rest.
-fn first_guess(matrices: ArrayView2<f64>) -> Result<Array2<f64>, StepError> {
+fn mean_curvature(spectra: &[Spectrum]) -> f64 {
+    spectra.iter().map(Spectrum::curvature).sum::<f64>() / spectra.len() as f64
+}
+
+/// The geometric mean of the arithmetic and harmonic means, which is exact for two matrices, and
+/// each matrix's scale relative to it. The matrices first lose their determinants, so that a site in
+/// other units does not outweigh the rest.
+fn first_guess(matrices: ArrayView2<f64>) -> Result<(Array2<f64>, Vec<f64>), StepError> {
     let size = order(matrices.ncols());
     let (mut arithmetic, mut inverses) = (Array2::zeros((size, size)), Array2::zeros((size, size)));
     let mut log_scales = Vec::new();
     for row in matrices.rows() {
         let matrix = unpack(row);
-        let Some(factor) = linalg::Cholesky::of(matrix.view()) else { continue };
+        let Some(factor) = linalg::Cholesky::of(matrix.view()) else {
+            log_scales.push(None);
+            continue;
+        };
         let log_scale = factor.log_determinant() / size as f64;
         arithmetic.scaled_add((-log_scale).exp(), &matrix);
         inverses.scaled_add(log_scale.exp(), &factor.inverse());
-        log_scales.push(log_scale);
+        log_scales.push(Some(log_scale));
     }
-    if log_scales.is_empty() {
-        return Ok(Array2::eye(size));
-    }
+    let known = log_scales.iter().flatten();
+    let Some(typical) =
+        known.clone().copied().reduce(|a, b| a + b).map(|sum| sum / known.count() as f64)
+    else {
+        return Ok((Array2::eye(size), vec![1.0; matrices.nrows()]));
+    };
     let root = function(&inverses, f64::sqrt)?;
     let middle = function(&sandwich(&root, &arithmetic), f64::sqrt)?;
-    let scale = (log_scales.iter().sum::<f64>() / log_scales.len() as f64).exp();
-    Ok(sandwich(&function(&inverses, inverse_root)?, &middle) * scale)
+    let guess = sandwich(&function(&inverses, inverse_root)?, &middle);
+    let own = linalg::Cholesky::of(guess.view())
+        .map_or(0.0, |factor| factor.log_determinant() / size as f64);
+    let scales = log_scales.iter().map(|log| (log.unwrap_or(typical) - typical).exp());
+    Ok((guess * (typical - own).exp(), scales.collect()))
 }
 
 /// Limited-memory BFGS on the mean squared distance, whose gradient is minus the mean embedding.
