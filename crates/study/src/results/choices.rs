@@ -1,10 +1,11 @@
 //! What each outer fold selected, and the warnings that follow from it.
 
-use std::collections::BTreeMap;
+use indexmap::IndexMap;
+use itertools::Itertools;
 
 use super::scoring::split_name;
 use crate::evaluate::{Found, Trial, Tuned};
-use crate::outcome::Selected;
+use crate::outcome::{Outcome, Selected};
 
 pub fn selected(trial: &Trial, tuned: &[Tuned]) -> Vec<Selected> {
     let mut rows = Vec::new();
@@ -49,29 +50,35 @@ fn of_fold(found: &Found, place: usize) -> Vec<(String, String, bool)> {
     rows
 }
 
-pub fn warnings(trial: &Trial, tuned: &[Tuned], selected: &[Selected]) -> Vec<String> {
-    let (evaluation, model) = (trial.name, &trial.plan.name);
-    if trial.ablates.is_some() {
-        return Vec::new();
-    }
-    let mut edges: BTreeMap<&str, (usize, usize)> = BTreeMap::new();
-    for row in selected {
+/// One for all grids whose edge most folds of a model chose, and one for all fits that did not converge.
+pub fn warnings(outcomes: &[Outcome], tuned: &[Vec<Tuned>]) -> Vec<String> {
+    let declared = || outcomes.iter().zip(tuned).filter(|(outcome, _)| outcome.ablates.is_none());
+    let mut edges: IndexMap<&str, (usize, usize)> = IndexMap::new();
+    // A fusion repeats its members' choices, which say nothing of their edges there.
+    let is_own = |outcome: &Outcome, row: &Selected| {
+        row.parameter.strip_prefix(&outcome.model).is_some_and(|rest| rest.starts_with('.'))
+    };
+    for row in declared()
+        .flat_map(|(outcome, _)| outcome.choices.iter().filter(move |row| is_own(outcome, row)))
+    {
         let (at_edge, all) = edges.entry(&row.parameter).or_default();
         *at_edge += usize::from(row.at_edge);
         *all += 1;
     }
-    let mut warnings: Vec<String> = (edges.into_iter().filter(|(_, (at_edge, all))| 2 * at_edge > *all))
-        .map(|(parameter, (at_edge, all))| {
-            format!("In evaluation `{evaluation}`, {at_edge} of {all} folds chose `{parameter}` at an edge of its grid; a wider grid may hold a better value.")
-        })
-        .collect();
-    let learners = tuned.iter().filter(|tuned| tuned.found.learned.is_some());
-    let unconverged =
-        learners.flat_map(|tuned| &tuned.found.folds).filter(|fold| fold.unconverged > 0).count();
-    if unconverged > 0 {
-        warnings.push(format!(
-            "In evaluation `{evaluation}`, fits of model `{model}` did not converge in {unconverged} folds; standardise its features or try smaller values of `c`."
-        ));
-    }
-    warnings
+    edges.retain(|_, (at_edge, all)| 2 * *at_edge > *all);
+    let edges = edges
+        .iter()
+        .map(|(parameter, (at_edge, all))| format!("`{parameter}` ({at_edge} of {all} folds)"))
+        .join(", ");
+    let fails = |tuned: &Tuned| {
+        tuned.found.learned.is_some() && tuned.found.folds.iter().any(|fold| fold.unconverged > 0)
+    };
+    let unconverged = declared()
+        .filter(|(_, tuned)| tuned.iter().any(fails))
+        .map(|(outcome, _)| format!("`{}`", outcome.model))
+        .unique()
+        .join(", ");
+    let edges = (!edges.is_empty()).then(|| format!("Most folds chose a value at the edge of its grid for {edges}; a wider grid may hold a better one."));
+    let unconverged = (!unconverged.is_empty()).then(|| format!("Some fits of {unconverged} did not converge; standardise the features, or try smaller values of `c`."));
+    edges.into_iter().chain(unconverged).collect()
 }

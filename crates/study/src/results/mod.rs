@@ -34,18 +34,16 @@ pub struct Results {
 
 impl Results {
     pub fn of(workflow: &Workflow, trials: &[Trial], tuned: &[Vec<Tuned>]) -> Self {
-        let mut results = Self::default();
-        for (trial, tuned) in trials.iter().zip(tuned) {
-            let outcome = scoring::outcome(trial, tuned);
-            results.warnings.extend(choices::warnings(trial, tuned, &outcome.choices));
-            results.outcomes.push(outcome);
+        let outcomes: Vec<Outcome> =
+            trials.iter().zip(tuned).map(|(trial, tuned)| scoring::outcome(trial, tuned)).collect();
+        let describe = |(name, evaluation): (&String, _)| {
+            (name.clone(), description::describe(name, evaluation, trials))
+        };
+        Self {
+            warnings: choices::warnings(&outcomes, tuned),
+            evaluations: workflow.evaluations.iter().map(describe).collect(),
+            outcomes,
         }
-        for (name, evaluation) in &workflow.evaluations {
-            results
-                .evaluations
-                .insert(name.clone(), description::describe(name, evaluation, trials));
-        }
-        results
     }
 
     /// By path in the folder.

@@ -1,0 +1,238 @@
+//! The tasks of one learner on one unit: what is prepared once, and how fits are cut into blocks.
+//!
+//! Every cut follows from the problem's shape alone, so that keys never depend on the machine, the
+//! cache or the number of permutations.
+
+mod cuts;
+mod stores;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
+
+use futures::future::try_join_all;
+use orchestrator_learn::design::{Sampler, Split};
+use orchestrator_learn::learner::Learner;
+use orchestrator_learn::metrics::Metric;
+use orchestrator_learn::nested::{Form, LARGEST_SHARED_FEATURES, Recipe, Share};
+use orchestrator_learn::pipeline;
+use orchestrator_learn::step::Step;
+use orchestrator_learn::subjects::Rows;
+use orchestrator_task::{Artifact, Failure, Runner, Task};
+use orchestrator_workflow::analysis::{Body, Branch, Plan};
+
+use super::baseline;
+use super::blocks::Blocks;
+use super::eligibility::{Available, subjects_of};
+use super::tasks::{FOLDS, Feed, Fit, Kept, Origin, Prepare, Ready};
+use super::unit::Unit;
+use super::work::{Context, Learned};
+use crate::gather::Gathered;
+use crate::kind::{Kind, output};
+pub use stores::Store;
+use stores::Stores;
+
+pub struct Leaf {
+    pub learned: Learned,
+    pub blocks: Blocks,
+    recipe: Recipe,
+    metric: Metric,
+    /// The learner's subjects, as places in the unit.
+    present: Vec<usize>,
+    origins: Vec<(Origin, Vec<Artifact>)>,
+    keeps_splits: bool,
+    matches_shares: bool,
+    /// With the seconds that each takes for one labelling.
+    shares: Vec<(Share, f64)>,
+    /// For the observed labelling, then for the permuted ones.
+    stores: [Stores; 2],
+}
+
+impl Leaf {
+    pub fn plan(
+        gathered: &Gathered,
+        unit: &Unit,
+        plan: &Plan,
+        metric: Metric,
+        context: &Context,
+    ) -> Self {
+        let Body::Learner { branches, recipe } = &plan.body else {
+            unreachable!("a leaf has one learner")
+        };
+        let present: Vec<usize> = (0..unit.subjects.len())
+            .filter(|&place| gathered.admits(plan, unit.subjects[place]))
+            .collect();
+        let cohort: Vec<usize> = present.iter().map(|&place| unit.subjects[place]).collect();
+        let stored = |branch: &Branch| {
+            let (selection, inputs) = gathered.select(&branch.modalities, &cohort);
+            (Origin::Stored(selection), inputs)
+        };
+        let origins = if baseline::is_one(plan) {
+            vec![(
+                Origin::Given(baseline::covariates(
+                    &gathered.cohort,
+                    &cohort,
+                    branches.iter().map(|branch| &branch.name),
+                )),
+                Vec::new(),
+            )]
+        } else {
+            branches.iter().map(stored).collect()
+        };
+        let mut subjects = subjects_of(&gathered.cohort, &cohort, plan.steps());
+        // Splits number sites as the unit does, also those where this learner has nobody.
+        subjects.sites.names.clone_from(&unit.design.sites.names);
+        subjects.sites.codes =
+            present.iter().map(|&place| unit.design.sites.codes[place]).collect();
+        let sampler = Sampler::new(&unit.design);
+        let splits = sampler.observed_splits(context.fused || recipe.tunes()).restricted(&present);
+        let labels =
+            present.iter().map(|&place| unit.design.classes[place] == Some(true)).collect();
+        let mut leaf = Self {
+            learned: Learned {
+                branches: branches.clone(),
+                cohort,
+                subjects,
+                labels,
+                splits,
+                stores: Vec::new(),
+            },
+            blocks: Blocks::LARGEST,
+            recipe: recipe.clone(),
+            metric,
+            present,
+            origins,
+            keeps_splits: sampler.keeps_splits(),
+            matches_shares: unit.design.new_site.matches_shares(),
+            shares: Vec::new(),
+            stores: Default::default(),
+        };
+        let grid = recipe.grid(0.5);
+        leaf.stores = [true, false].map(|observed| leaf.stores(&grid, observed));
+        leaf.shares = leaf.cut(&grid);
+        let longest = leaf.shares.iter().map(|(_, cost)| *cost).fold(0.0, f64::max);
+        leaf.blocks = Blocks::of(longest);
+        leaf
+    }
+
+    fn labels(&self, rows: &Rows) -> Vec<bool> {
+        rows.train.iter().map(|&subject| self.learned.labels[subject]).collect()
+    }
+
+    fn largest_fit(&self) -> usize {
+        self.learned
+            .splits
+            .fits
+            .iter()
+            .map(|rows| rows.train.len() + rows.held.len())
+            .max()
+            .unwrap_or(0)
+    }
+
+    /// Its `permutations` will be asked for in as many `blocks`.
+    pub fn announce(&self, runner: &dyn Runner, blocks: usize, permutations: usize) {
+        for store in
+            self.stores.iter().take(1 + usize::from(blocks > 0)).flat_map(|stores| &stores.kept)
+        {
+            let tasks = if store.whole { 1 } else { self.learned.splits.fits.len() };
+            runner.expect(
+                Prepare::NAME,
+                tasks as u64,
+                tasks as f64 * self.steps_cost(store.branch, &store.steps),
+            );
+        }
+        let cost: f64 = self.shares.iter().map(|(_, cost)| cost).sum();
+        runner.expect(
+            Fit::NAME,
+            ((1 + blocks) * self.shares.len()) as u64,
+            (1 + permutations) as f64 * cost,
+        );
+    }
+
+    fn steps_memory(&self, branch: usize, steps: &[Step], form: Form, rows: usize) -> u64 {
+        let origin = &self.origins[branch].0;
+        let features = if form == Form::Features { 3 * 8 * rows * origin.width() } else { 0 };
+        pipeline::memory(steps, rows, origin.width(), origin.has_covariances()) + features as u64
+    }
+
+    /// The parts that together hold the folds of `labellings`.
+    pub async fn fit(
+        &self,
+        runner: &dyn Runner,
+        context: &Context,
+        labellings: Range<usize>,
+    ) -> Result<Vec<Artifact>, Failure> {
+        let labellings = &labellings;
+        let running = self.shares.iter().map(|(share, cost)| async move {
+            let task = self.fit_task(context, share, labellings.clone());
+            output(&runner.run(Task { cost: cost * labellings.len() as f64, ..task }).await?, FOLDS)
+        });
+        try_join_all(running).await
+    }
+
+    fn fit_task(&self, context: &Context, share: &Share, labellings: Range<usize>) -> Task {
+        let observed = labellings.start == 0;
+        let stores = &self.stores[usize::from(!observed)];
+        let outer = self.learned.splits.outer.iter().take(share.outer.end).skip(share.outer.start);
+        let fits_of = |split: &Split| {
+            split.inner.iter().map(|inner| inner.fit).chain([split.fit]).collect::<Vec<_>>()
+        };
+        let fits: BTreeSet<usize> = outer.flat_map(fits_of).collect();
+        let rows = self.largest_fit();
+        let wanted = if self.recipe.learners.iter().any(Learner::needs_features) {
+            Form::Features
+        } else {
+            Form::Gram
+        };
+        // A whole kernel, a fit's part of it, that after the steps, and the solver's copy.
+        let mut memory = (8 * rows * rows * (2 + 2 * self.origins.len())) as u64;
+        let mut inputs = Vec::new();
+        let mut feeds = Vec::new();
+        for (branch, (origin, artifacts)) in self.origins.iter().enumerate() {
+            let mut add = |artifact: Artifact| {
+                inputs.push(artifact);
+                inputs.len() - 1
+            };
+            let reads = stores.read.contains(&branch);
+            let source = reads.then(|| {
+                (origin.clone(), artifacts.iter().map(|&artifact| add(artifact)).collect())
+            });
+            let ready = stores.kept.iter().filter(|store| store.branch == branch).map(|store| {
+                let kept = match store.whole {
+                    true => Kept::Whole(add(store.artifacts[0])),
+                    false => Kept::ByFit(
+                        fits.iter()
+                            .map(|&fit| (fit, add(store.artifacts[fit])))
+                            .collect::<BTreeMap<_, _>>(),
+                    ),
+                };
+                Ready { steps: store.steps.clone(), form: store.form, kept }
+            });
+            feeds.push(Feed { source, ready: ready.collect() });
+            if reads || wanted == Form::Features {
+                let steps = &self.recipe.grid(1.0).preparations.swap_remove(0).branches[branch];
+                memory += self.steps_memory(branch, steps, wanted, rows)
+                    + 8 * (rows * origin.width()).min(LARGEST_SHARED_FEATURES) as u64;
+            }
+        }
+        let fit = Fit {
+            design: context.design.clone(),
+            present: self.present.clone(),
+            subjects: self.learned.subjects.clone(),
+            recipe: self.recipe.clone(),
+            metric: self.metric,
+            feeds,
+            labellings,
+            share: share.clone(),
+            // Keeping the observed values anyway lets a fusion that is added later reuse them.
+            fused: context.fused || (observed && self.recipe.tunes()),
+        };
+        Task {
+            memory: memory + size(&inputs),
+            ..fit.task(context.label.clone(), inputs.clone(), &context.sites)
+        }
+    }
+}
+
+fn size(artifacts: &[Artifact]) -> u64 {
+    artifacts.iter().map(|artifact| artifact.size).sum()
+}
