@@ -58,8 +58,7 @@ def count_tests(data: pd.DataFrame) -> dict[str, Any]:
     table = pd.crosstab(data.group, called).to_numpy()
     chi = stats.chi2_contingency(table, correction=False)
     by_site = [
-        metrics.confusion_matrix(rows.case, rows.score > 0)
-        for _, rows in data.groupby("site")
+        metrics.confusion_matrix(rows.case, rows.score > 0) for _, rows in data.groupby("site")
     ]
     stratified = contingency_tables.StratifiedTable(by_site).test_null_odds()
     rights = pd.crosstab(called == data.case, other == data.case)
@@ -93,9 +92,7 @@ def curves(data: pd.DataFrame) -> dict[str, Any]:
     grid = [0.013, 0.11, 0.37, 0.61, 0.93, 1]
     false, true, _ = metrics.roc_curve(data.case, data.score)
     precision, recall, _ = metrics.precision_recall_curve(data.case, data.score)
-    first, second = (
-        metrics.roc_auc_score(data.case, data[c]) for c in ["score", "other"]
-    )
+    first, second = (metrics.roc_auc_score(data.case, data[c]) for c in ["score", "other"])
     return {
         "grid": grid,
         "roc": np.interp(grid, false, true),
@@ -122,13 +119,9 @@ def posteriors() -> dict[str, Any]:
     found: dict[str, Any] = {"confusions": CONFUSIONS}
     for index, counts in enumerate(CONFUSIONS):
         found[f"posterior_{index}"] = [
-            optimize.brentq(posterior_cdf, 0, 1, args=(counts, share))
-            for share in (0.025, 0.975)
+            optimize.brentq(posterior_cdf, 0, 1, args=(counts, share)) for share in (0.025, 0.975)
         ]
         found[f"posterior_tail_{index}"] = [posterior_cdf(0.5, counts)]
-    right, wrong = np.reshape(CONFUSIONS, (-1, 2)).T + 1
-    draws = np.random.default_rng(2).beta(right, wrong, (500_000, right.size)).mean(1)
-    found["posterior_sites"] = [draws.mean(), *np.quantile(draws, [0.025, 0.975])]
     return found
 
 

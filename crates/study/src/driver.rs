@@ -170,7 +170,7 @@ async fn publish(
     stopwatch.lap("tables");
 
     stopwatch.laps.insert("total", stopwatch.laps.values().sum());
-    let warnings = [&gathered.warnings[..], &statistical_warnings, &results.warnings].concat();
+    let warnings = [&statistical_warnings[..], &results.warnings, &gathered.warnings].concat();
     let (executed, cached) = runner.counts();
     let record = json!({
         "format": results::FORMAT,

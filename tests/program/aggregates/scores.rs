@@ -63,7 +63,13 @@ fn closed_and_mixed_consortia_score_as_open_ones_do() {
             assert!(ours > pooled - 0.05, "{model}: {ours} {pooled}");
         }
         let sandbox = &study.consortium.sandbox;
-        assert!(sandbox.read("results/report.html").contains("combination of site models"));
+        let report = sandbox.read("results/report.html");
+        assert!(report.contains("combination of site models") && report.contains("(95% interval"));
+        assert!(report.contains("Participants by site") && !report.contains("Calibration"));
+        for row in sandbox.rows("statistics/metrics", &[("model", "x"), ("test", "all")]) {
+            assert_eq!(number(&row, "cases") + number(&row, "controls"), 360.0);
+            assert!(number(&row, "auc_low") < number(&row, "auc"));
+        }
         assert!(sandbox.table("results/predictions.tsv").iter().all(|row| row["site"] != "s1"));
         assert_eq!(
             sandbox.table("s1.store/private/results/s1/study/predictions-across-sites.tsv").len(),

@@ -36,6 +36,10 @@ impl Counts {
         self.true_negatives + self.false_positives
     }
 
+    pub fn has_both_classes(&self) -> bool {
+        self.cases() > 0.0 && self.controls() > 0.0
+    }
+
     pub fn accuracy(&self) -> Option<f64> {
         ratio(self.true_positives + self.true_negatives, self.cases() + self.controls())
     }

@@ -1,11 +1,15 @@
-//! The posterior of balanced accuracy (Brodersen et al. 2010): the mean of independent
-//! `Beta(right + 1, wrong + 1)` variables, one for each class of each site.
+//! The posterior of balanced accuracy (Brodersen et al. 2010): the mean of two independent
+//! `Beta(right + 1, wrong + 1)` variables, one for each class.
+//!
+//! Several sites enter as their mean rate at its effective sample size, `S² / Σ 1/n`. A prior for
+//! each site would pull its smaller class harder, and so reward naming the site's larger class.
 //!
 //! The densities are convolved on a grid that is fine beside the spread of their sum. Every term is
 //! positive, so far tails keep their relative precision.
 
 use super::Interval;
 use super::classification::Counts;
+use crate::metrics::mean;
 
 /// Grid points per root-mean-square standard deviation.
 const RESOLUTION: f64 = 12.0;
@@ -25,31 +29,30 @@ pub struct Posterior {
 
 /// Of the mean over those of `sites` that have both classes.
 pub fn posterior(sites: &[Counts]) -> Option<Posterior> {
-    let betas: Vec<(f64, f64)> = sites
-        .iter()
-        .filter(|site| site.cases() > 0.0 && site.controls() > 0.0)
-        .flat_map(|site| {
-            [
-                (site.true_positives, site.false_negatives),
-                (site.true_negatives, site.false_positives),
-            ]
-        })
-        .map(|(right, wrong)| (right + 1.0, wrong + 1.0))
-        .collect();
-    let count = betas.len() as f64;
+    let sites: Vec<&Counts> = sites.iter().filter(|site| site.has_both_classes()).collect();
+    let beta = |class: fn(&Counts) -> (f64, f64)| {
+        let rate = mean(sites.iter().map(|site| Some(class(site).0 / class(site).1)))?;
+        let n = sites.len() as f64 / mean(sites.iter().map(|site| Some(1.0 / class(site).1)))?;
+        Some((n * rate + 1.0, n * (1.0 - rate) + 1.0))
+    };
+    let betas = [
+        beta(|site| (site.true_positives, site.cases()))?,
+        beta(|site| (site.true_negatives, site.controls()))?,
+    ];
     let mean_of =
-        |term: fn(f64, f64) -> f64| betas.iter().map(|&(a, b)| term(a, b)).sum::<f64>() / count;
+        |term: fn(f64, f64) -> f64| betas.iter().map(|&(a, b)| term(a, b) / 2.0).sum::<f64>();
     let spread = mean_of(|a, b| a * b / ((a + b).powi(2) * (a + b + 1.0))).sqrt();
     let cells = (RESOLUTION / spread).ceil();
-    let sum = betas.iter().map(|&(a, b)| Masses::beta(a, b, cells)).reduce(Masses::plus)?;
+    let [cases, controls] = betas.map(|(a, b)| Masses::beta(a, b, cells));
+    let sum = cases.plus(controls);
 
     // Each variable's cell `i` is centred on `(i + ½) / cells`.
-    let lowest_edge = sum.first as f64 + count / 2.0 - 0.5;
-    let quantile = |share| (lowest_edge + sum.cells_holding(share)) / (cells * count);
+    let lowest_edge = sum.first as f64 + 0.5;
+    let quantile = |share| (lowest_edge + sum.cells_holding(share)) / (2.0 * cells);
     Some(Posterior {
         mean: mean_of(|a, b| a / (a + b)),
         interval: Interval { low: quantile(0.025), high: quantile(0.975) },
-        at_most_chance: sum.mass_of(cells * count / 2.0 - lowest_edge).clamp(SMALLEST_TAIL, 1.0),
+        at_most_chance: sum.mass_of(cells - lowest_edge).clamp(SMALLEST_TAIL, 1.0),
     })
 }
 

@@ -5,7 +5,8 @@
 //! from the mean of each class at each site; for AUC at one site that is DeLong's. Deviations are
 //! summed within a cluster (a person's scans, a family) before they are squared.
 
-use super::describe::variance;
+use super::classification::Counts;
+use super::describe::{mean, variance};
 use super::{Interval, Test, Z_95};
 use crate::metrics::Metric;
 
@@ -67,12 +68,59 @@ impl SiteMean {
             .chunk_by(|a, b| a.0 == b.0)
             .map(|cluster| cluster.iter().map(|(_, deviation)| deviation).sum::<f64>().powi(2))
             .collect();
+        Self::over(
+            site_scores,
+            clusters.iter().sum(),
+            reciprocals,
+            clusters.len() as f64,
+            design_effect,
+        )
+    }
+
+    /// From each site's confusion matrix and AUC alone. The variance of AUC is then that of Hanley
+    /// and McNeil (1982), and relatives count as strangers.
+    pub fn of_counts(
+        sites: &[(Counts, Option<f64>)],
+        metric: Metric,
+        design_effect: f64,
+    ) -> Option<Self> {
+        let (mut site_scores, mut variance, mut reciprocals, mut people) =
+            (Vec::new(), 0.0, 0.0, 0.0);
+        for (counts, auc) in sites.iter().filter(|(counts, _)| counts.has_both_classes()) {
+            let (m, n) = (counts.cases(), counts.controls());
+            if metric == Metric::Auc {
+                let a = (*auc)?;
+                let (two_cases, two_controls) = (a / (2.0 - a), 2.0 * a * a / (1.0 + a));
+                let pairs = a + (m - 1.0) * two_cases + (n - 1.0) * two_controls;
+                variance += (pairs - (m + n - 1.0) * a * a).max(0.0) / (m * n);
+                site_scores.push(a);
+            } else {
+                let rates = [(counts.true_positives / m, m), (counts.true_negatives / n, n)];
+                let of_rate =
+                    |(p, n): (f64, f64)| if n > 1.5 { p * (1.0 - p) / (n - 1.0) } else { 0.25 };
+                variance += rates.map(of_rate).iter().sum::<f64>() / 4.0;
+                site_scores.push((rates[0].0 + rates[1].0) / 2.0);
+            }
+            reciprocals += 0.25 / m + 0.25 / n;
+            people += m + n;
+        }
+        Self::over(site_scores, variance, reciprocals, people, design_effect)
+    }
+
+    /// From sums over the sites: of their variances, of `1 / 4n` for each class, and of clusters.
+    fn over(
+        site_scores: Vec<f64>,
+        variance: f64,
+        reciprocals: f64,
+        clusters: f64,
+        design_effect: f64,
+    ) -> Option<Self> {
         let sites = site_scores.len() as f64;
         Some(Self {
-            mean: super::describe::mean(&site_scores)?,
-            variance: design_effect * clusters.iter().sum::<f64>() / (sites * sites),
+            mean: mean(&site_scores)?,
+            variance: design_effect * variance / (sites * sites),
             effective_people: sites * sites / reciprocals / design_effect,
-            df: (clusters.len() as f64 - 2.0 * sites).max(1.0),
+            df: (clusters - 2.0 * sites).max(1.0),
             site_scores,
         })
     }

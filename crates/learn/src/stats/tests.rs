@@ -135,6 +135,22 @@ fn one_site_gives_delong_and_wilson() {
 }
 
 #[test]
+fn counts_alone_give_the_same_error_as_people() {
+    let people = contributions((0..90).map(|i| (i / 50, i % 3 == 0, f64::from(i % 7 < 5))));
+    let of_site =
+        |site: &[Contribution]| (Counts::of(site.iter().map(|p| (p.case, p.value))), None);
+    let sites: Vec<_> = people.chunks(50).map(of_site).collect();
+    let whole = SiteMean::of(&people, Metric::BalancedAccuracy, 2.0).unwrap();
+    let counted = SiteMean::of_counts(&sites, Metric::BalancedAccuracy, 2.0).unwrap();
+    assert!((counted.variance - whole.variance).abs() < 1e-15);
+    assert!((counted.interval(0.7).low - whole.interval(0.7).low).abs() < 1e-12);
+
+    // At chance, the variance of AUC is that of the Mann-Whitney statistic.
+    let at_chance = SiteMean::of_counts(&[(sites[0].0, Some(0.5))], Metric::Auc, 1.0).unwrap();
+    assert!((at_chance.variance - 51.0 / (12.0 * 17.0 * 33.0)).abs() < 1e-15);
+}
+
+#[test]
 fn a_second_scan_of_everyone_adds_no_information() {
     let once = contributions((0..200).map(|i| (0, i % 2 == 0, f64::from(i % 7 < 5))));
     let twice = [&once[..], &once].concat();
@@ -144,7 +160,7 @@ fn a_second_scan_of_everyone_adds_no_information() {
 }
 
 #[test]
-fn the_posterior_matches_quadrature_and_sampling() {
+fn the_posterior_matches_quadrature_and_gives_site_no_credit() {
     let counts = |[true_positives, false_negatives, true_negatives, false_positives]: [f64; 4]| {
         Counts { true_positives, false_negatives, true_negatives, false_positives }
     };
@@ -154,8 +170,9 @@ fn the_posterior_matches_quadrature_and_sampling() {
         agrees(&format!("posterior_{index}"), &[found.interval.low, found.interval.high], 1e-3);
         agrees(&format!("posterior_tail_{index}"), &[found.at_most_chance], 0.05);
     }
-    let found = posterior::posterior(&tables.into_iter().map(counts).collect::<Vec<_>>()).unwrap();
-    agrees("posterior_sites", &[found.mean, found.interval.low, found.interval.high], 1e-3);
+    let naming_the_larger_class = [[54.0, 0.0, 0.0, 6.0], [0.0, 6.0, 54.0, 0.0]].map(counts);
+    let found = posterior::posterior(&naming_the_larger_class.repeat(10)).unwrap();
+    assert!((found.at_most_chance - 0.5).abs() < 1e-6);
 }
 
 #[test]

@@ -1,13 +1,10 @@
 //! Scores against the cohort's other columns, always within a diagnostic group and a site.
 
-use std::collections::BTreeMap;
-
 use itertools::Itertools;
 use orchestrator_learn::stats::anova::Anova;
 use orchestrator_learn::stats::correlation::{pearson, spearman};
 use orchestrator_learn::stats::describe::mean;
 use orchestrator_learn::stats::{Test, bonferroni};
-use orchestrator_tables::quote_some;
 
 use super::columns::{Column, Columns};
 use super::groups::{side, two_sample};
@@ -34,35 +31,22 @@ const SUBGROUPS: Sheet = Sheet(
 /// A confound earns a warning when it is significant and explains this share of the variance.
 const NOTABLE: f64 = 0.05;
 
-/// Returns warnings of scores that depend on a confound.
-pub fn write(
+/// Returns the confounds that the model's scores notably depend on.
+pub fn write<'a>(
     sheets: &mut Sheets,
     sample: &Sample,
-    models: &[Evaluated],
-    columns: &Columns,
-) -> Vec<String> {
-    let mut dependent = BTreeMap::<&str, Vec<&Outcome>>::new();
-    for Evaluated { outcome, headline } in models.iter().filter(|model| model.is_declared()) {
-        let people = headline.unrelated(sample);
-        for name in confounds(sheets, outcome, &people, &columns.confounds) {
-            dependent.entry(name).or_default().push(outcome);
-        }
-        for (group, members) in people.into_iter().into_group_map().iter().sorted_by_key(|g| g.0) {
-            clinical(sheets, outcome, *group, members, &columns.clinical);
-            for column in &columns.subgroups {
-                subgroups(sheets, outcome, *group, members, column);
-            }
+    model: &Evaluated,
+    columns: &'a Columns,
+) -> Vec<&'a str> {
+    let people = model.headline.unrelated(sample);
+    let notable = confounds(sheets, model.outcome, &people, &columns.confounds);
+    for (group, members) in people.into_iter().into_group_map().iter().sorted_by_key(|g| g.0) {
+        clinical(sheets, model.outcome, *group, members, &columns.clinical);
+        for column in &columns.subgroups {
+            subgroups(sheets, model.outcome, *group, members, column);
         }
     }
-    let warning = |(confound, outcomes): (&str, Vec<&Outcome>)| {
-        format!(
-            "In evaluation `{}`, the scores of {} depend on `{confound}` among people of the same \
-             diagnosis and site. If the classes differ in it, part of the accuracy may come from it.",
-            outcomes[0].evaluation,
-            quote_some(outcomes.iter().map(|outcome| &outcome.model)),
-        )
-    };
-    dependent.into_iter().map(warning).collect()
+    notable
 }
 
 /// Returns the columns that scores notably depend on.

@@ -61,7 +61,10 @@ pub fn write(
 }
 
 fn pairs(sheets: &mut Sheets, sample: &Sample, models: &[Evaluated]) {
-    let declared: Vec<_> = models.iter().filter(|model| model.is_declared()).collect();
+    let declared: Vec<_> = models
+        .iter()
+        .filter(|model| model.is_declared() && !model.outcome.from_aggregates)
+        .collect();
     let Some(&best) = declared.iter().min_by(|a, b| a.by_rank(b)) else { return };
     let baselines: Vec<_> = models.iter().filter(|model| model.outcome.is_baseline()).collect();
     let wanted = |a: &Evaluated, b: &Evaluated| {
@@ -96,7 +99,7 @@ fn leaderboard(
     for (rank, model) in places.chain(chooser.map(|model| (None, model))) {
         let Evaluated { outcome, headline } = model;
         let row = sheets.open(&LEADERBOARD).cell(&outcome.evaluation).cell(campaign).cell(rank);
-        row.cell(&outcome.model).cell(headline.labelled().count()).cell(model.score());
+        row.cell(&outcome.model).cell(outcome.cells.last().map(|cell| cell.n)).cell(model.score());
         let estimate = headline.site_mean(outcome.metric).zip(model.score());
         row.interval(estimate.map(|(mean, score)| mean.interval(score)));
         let paired = Paired::of(model, best, sample);
@@ -160,7 +163,8 @@ impl Paired {
     fn write<'a>(&self, row: &'a mut Writer, family: usize) -> &'a mut Writer {
         let (interval, test) = self.difference.as_ref().and_then(SiteMean::difference).unzip();
         let p_value = test.map(|test| test.p_value);
-        row.cell(self.shared).cell(self.difference.as_ref().map(|difference| difference.mean));
+        row.cell(self.difference.as_ref().map(|_| self.shared))
+            .cell(self.difference.as_ref().map(|difference| difference.mean));
         row.interval(interval).cell(p_value).cell(p_value.map(|p| bonferroni(p, family)))
     }
 }

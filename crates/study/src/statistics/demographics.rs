@@ -10,7 +10,7 @@ use orchestrator_learn::stats::describe::{mean, standard_deviation};
 
 use super::columns::Column;
 use super::groups::side;
-use super::sample::{Group, Sample, named};
+use super::sample::{Group, Sample, SiteCounts, class_totals, named};
 use super::sheet::{Cells, Sheet, Sheets};
 
 const DEMOGRAPHICS: Sheet = Sheet(
@@ -25,6 +25,18 @@ pub fn write(sheets: &mut Sheets, sample: &Sample, columns: &[Column]) {
         describe(sheets, sample, &sample.subjects[site[0].0].site, site, columns);
     }
     describe(sheets, sample, "all", &members, columns);
+}
+
+/// Where nothing else is known of the participants.
+pub fn write_counts(sheets: &mut Sheets, contrast: &str, sites: &[SiteCounts]) {
+    for (site, counts) in sites.iter().chain([&("all".to_owned(), class_totals(sites))]) {
+        for (group, &n) in [Group::Controls, Group::Cases].into_iter().zip(counts) {
+            let row =
+                sheets.open(&DEMOGRAPHICS).cell(named(contrast)).cell(site).cell(group.name());
+            row.numbers([None; 2]).cell(n).cell(n as f64 / (counts[0] + counts[1]) as f64);
+            row.numbers([None; 2]).test(None).end_row();
+        }
+    }
 }
 
 fn describe(

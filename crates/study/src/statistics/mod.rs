@@ -6,6 +6,7 @@ mod columns;
 mod comparisons;
 mod curves;
 mod demographics;
+mod evidence;
 mod flow;
 mod groups;
 mod performance;
@@ -13,6 +14,8 @@ mod sample;
 mod sheet;
 mod tested;
 mod warnings;
+
+use std::collections::BTreeMap;
 
 use bytes::Bytes;
 use orchestrator_workflow::Workflow;
@@ -24,7 +27,7 @@ use self::sample::Sample;
 use self::sheet::Sheets;
 use self::tested::Evaluated;
 use crate::gather::Gathered;
-use crate::outcome::Outcome;
+use crate::outcome::{Cell, Outcome};
 
 /// Files for the results folder, by path, and warnings in plain words.
 pub fn tables(
@@ -33,14 +36,29 @@ pub fn tables(
     outcomes: &[Outcome],
 ) -> (Vec<(String, Bytes)>, Vec<String>) {
     let Gathered { cohort, excluded, .. } = gathered;
-    let mut warnings = cohort_warnings(workflow, cohort, excluded);
-    let mut sheets = Sheets::default();
-    let columns = Columns::of(workflow, gathered, &mut warnings);
+    let (mut sheets, mut warnings) = (Sheets::default(), Vec::new());
+    let mut unsuited = Vec::new();
+    let columns = Columns::of(workflow, gathered, &mut unsuited);
     for contrast in contrasts(workflow) {
+        let asks =
+            |outcome: &Outcome| workflow.evaluations[&outcome.evaluation].question() == contrast;
+        let closed = outcomes.iter().filter(|outcome| outcome.from_aggregates && asks(outcome));
+        // The cohort then lacks some sites, and only the scores say who took part.
+        if let Some(widest) = closed.max_by_key(|outcome| outcome.cells.last().map(|cell| cell.n)) {
+            let counts = |cell: Cell| (cell.test, [cell.n - cell.cases, cell.cases]);
+            let sites: Vec<_> = evidence::by_site(widest).into_iter().map(counts).collect();
+            demographics::write_counts(&mut sheets, contrast, &sites);
+            warnings.extend(warnings::of_cohort(contrast, &sites, None));
+            continue;
+        }
         let sample = Sample::new(cohort, contrast);
-        Flow::of(&sample, excluded).write(&mut sheets, contrast);
+        let flow = Flow::of(&sample, excluded);
+        flow.write(&mut sheets, contrast);
         demographics::write(&mut sheets, &sample, &columns.demographics);
+        warnings.extend(warnings::of_cohort(contrast, &sample.class_counts(), Some(&flow)));
     }
+    let mut dependent = BTreeMap::<_, Vec<_>>::new();
+    let mut small = Vec::new();
     for (name, evaluation) in &workflow.evaluations {
         let sample = Sample::new(cohort, evaluation.question());
         let own = outcomes.iter().filter(|outcome| outcome.evaluation == *name);
@@ -48,13 +66,19 @@ pub fn tables(
         performance::write(&mut sheets, &sample, &models);
         comparisons::write(&mut sheets, &sample, &models, &workflow.campaigns);
         agreement::write(&mut sheets, &models);
-        for model in models.iter().filter(|model| model.is_declared()) {
+        for model in models.iter().filter(|m| m.is_declared() && !m.outcome.from_aggregates) {
             curves::write(&mut sheets, model);
             groups::write(&mut sheets, &sample, model);
+            for confound in associations::write(&mut sheets, &sample, model, &columns) {
+                dependent.entry(confound).or_default().push(model.outcome);
+            }
         }
-        warnings.extend(warnings::few_tested(&Flow::of(&sample, excluded), &models));
-        warnings.extend(associations::write(&mut sheets, &sample, &models, &columns));
+        small.extend(warnings::few_tested(&sample, &models).map(|counts| (name.as_str(), counts)));
     }
+    warnings.extend(warnings::of_small_tests(&small));
+    warnings
+        .extend(dependent.iter().map(|(confound, found)| warnings::of_confound(confound, found)));
+    warnings.extend(unsuited);
     (sheets.finish(), warnings)
 }
 
@@ -66,7 +90,7 @@ pub fn cohort_warnings(
 ) -> Vec<String> {
     let of = |contrast| {
         let sample = Sample::new(cohort, contrast);
-        warnings::of_cohort(&sample, &Flow::of(&sample, excluded))
+        warnings::of_cohort(contrast, &sample.class_counts(), Some(&Flow::of(&sample, excluded)))
     };
     contrasts(workflow).into_iter().flat_map(of).collect()
 }

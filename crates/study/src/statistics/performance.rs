@@ -11,17 +11,18 @@ use orchestrator_learn::stats::posterior::posterior;
 use orchestrator_learn::stats::ranking::Ranking;
 use orchestrator_tables::Writer;
 
+use super::evidence::{self, Evidence};
 use super::sample::Sample;
 use super::sheet::{Cells, Sheet, Sheets};
-use super::tested::{Evaluated, Person, Tested, is_set, set_predictions};
+use super::tested::{Evaluated, Tested, is_set, set_predictions};
 use crate::outcome::{Cell, Outcome};
 
 const METRICS: Sheet = Sheet(
     "statistics/metrics.tsv",
     "evaluation model train test cases controls
      balanced_accuracy balanced_accuracy_low balanced_accuracy_high auc auc_low auc_high
-     new_site_low new_site_high design_effect p_corrected pr_auc case_share
-     posterior_mean posterior_low posterior_high posterior_p folds
+     new_site_low new_site_high design_effect posterior_mean posterior_low posterior_high posterior_p
+     p_corrected pr_auc case_share folds
      fold_mean_balanced_accuracy fold_median_balanced_accuracy fold_mean_auc fold_median_auc
      fold_mean_pr_auc fold_median_pr_auc",
 );
@@ -47,12 +48,15 @@ pub fn write(sheets: &mut Sheets, sample: &Sample, models: &[Evaluated]) {
             outcome.predictions.iter().into_group_map_by(|row| (&row.train, &row.test));
         for (index, cell) in outcome.cells.iter().enumerate() {
             let key = (&cell.train, &cell.test);
-            let corrected =
-                maxima.get(&key).filter(|_| model.is_declared() && !cell.null.is_empty());
-            let corrected =
-                corrected.and_then(|null| null.p_value(cell.observed.get(outcome.metric)?));
+            // Across closed sites, each model's null holds that model fixed.
+            let is_shared =
+                !outcome.from_aggregates || cell.train == cell.test || cell.test == "all";
+            let null = maxima
+                .get(&key)
+                .filter(|_| is_shared && model.is_declared() && !cell.null.is_empty());
+            let corrected = null.and_then(|null| null.p_value(cell.observed.get(outcome.metric)?));
             let own;
-            let tested = if index + 1 == outcome.cells.len() {
+            let tested = if index + 1 == outcome.cells.len() || outcome.from_aggregates {
                 &model.headline
             } else {
                 own = match is_set(cell) {
@@ -61,14 +65,14 @@ pub fn write(sheets: &mut Sheets, sample: &Sample, models: &[Evaluated]) {
                 };
                 &own
             };
-            metrics(
-                begin(sheets.open(&METRICS), outcome, cell),
-                outcome.metric,
-                cell,
-                tested,
-                corrected,
-            );
-            confusion(begin(sheets.open(&CONFUSION), outcome, cell), &counts(&tested.people));
+            let evidence = match outcome.from_aggregates {
+                true => Evidence::of_cell(outcome, cell),
+                false => Evidence::of_people(tested),
+            };
+            let row = begin(sheets.open(&METRICS), outcome, cell);
+            intervals(row, outcome.metric, cell, &evidence);
+            summaries(row.cell(corrected), tested);
+            confusion(begin(sheets.open(&CONFUSION), outcome, cell), &evidence.pooled());
         }
     }
 }
@@ -77,32 +81,26 @@ fn begin<'a>(row: &'a mut Writer, outcome: &Outcome, cell: &Cell) -> &'a mut Wri
     row.cell(&outcome.evaluation).cell(&outcome.model).cell(&cell.train).cell(&cell.test)
 }
 
-fn counts(people: &[Person]) -> Counts {
-    Counts::of(people.iter().filter_map(|person| Some((person.label?, person.right))))
-}
-
-fn metrics(row: &mut Writer, metric: Metric, cell: &Cell, tested: &Tested, corrected: Option<f64>) {
-    for class in [true, false] {
-        row.cell(tested.people.iter().filter(|person| person.label == Some(class)).count());
-    }
+fn intervals(row: &mut Writer, metric: Metric, cell: &Cell, evidence: &Evidence) {
+    row.cell(cell.cases).cell(cell.n - cell.cases);
     let mut new_site = None;
-    for measure in [Metric::BalancedAccuracy, Metric::Auc] {
+    for (measure, mean) in evidence::METRICS.into_iter().zip(&evidence.means) {
         let score = cell.observed.get(measure);
-        let estimate = tested.site_mean(measure).zip(score);
-        row.cell(score).interval(estimate.as_ref().map(|(mean, score)| mean.interval(*score)));
+        let estimate = mean.as_ref().zip(score);
+        row.cell(score).interval(estimate.map(|(mean, score)| mean.interval(score)));
         if let Some((mean, score)) = estimate.filter(|_| measure == metric) {
-            new_site = mean.new_site_interval(score, tested.design_effect);
+            new_site = mean.new_site_interval(score, evidence.design_effect);
         }
     }
-    row.interval(new_site).cell(tested.design_effect).cell(corrected);
-    row.cell(tested.mean_of(Ranking::average_precision));
-    row.cell(tested.mean_of(Ranking::case_share));
-
-    let sites: Vec<Counts> = tested.people.chunk_by(|a, b| a.site == b.site).map(counts).collect();
-    let belief = posterior(&sites);
+    row.interval(new_site).cell(evidence.design_effect);
+    let belief = posterior(&evidence.counts);
     row.cell(belief.map(|belief| belief.mean)).interval(belief.map(|belief| belief.interval));
     row.cell(belief.map(|belief| belief.at_most_chance));
+}
 
+fn summaries(row: &mut Writer, tested: &Tested) {
+    row.cell(tested.mean_of(Ranking::average_precision));
+    row.cell(tested.mean_of(Ranking::case_share));
     row.cell(tested.folds.values().filter(|scores| scores[0].is_some()).count());
     for measure in 0..3 {
         let scores: Vec<f64> = tested.folds.values().filter_map(|fold| fold[measure]).collect();

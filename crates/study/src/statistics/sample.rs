@@ -48,16 +48,22 @@ impl<'a> Sample<'a> {
         })
     }
 
-    /// The controls and cases of each site.
-    pub fn class_counts(&self) -> Vec<[usize; 2]> {
+    pub fn class_counts(&self) -> Vec<SiteCounts> {
         let mut counts = vec![[0; 2]; self.sites.names.len()];
         for (subject, &site) in self.sites.codes.iter().enumerate() {
             if let Some(group) = self.group(subject).filter(|group| group.is_trained_on()) {
                 counts[site][usize::from(group == Group::Cases)] += 1;
             }
         }
-        counts
+        self.sites.names.iter().cloned().zip(counts).filter(|(_, n)| *n != [0; 2]).collect()
     }
+}
+
+/// A site, and its controls and cases.
+pub type SiteCounts = (String, [usize; 2]);
+
+pub fn class_totals(sites: &[SiteCounts]) -> [usize; 2] {
+    [0, 1].map(|class| sites.iter().map(|(_, counts)| counts[class]).sum())
 }
 
 /// A contrast's name in a table.

@@ -40,8 +40,10 @@ impl<'a> Evaluated<'a> {
     }
 }
 
+/// None where they would stand for only some of the sites.
 pub fn headline_predictions(outcome: &Outcome) -> impl Iterator<Item = &Prediction> {
-    outcome.predictions.iter().filter(|row| !(outcome.transfer && row.train == row.test))
+    let rows = if outcome.from_aggregates { &[][..] } else { &outcome.predictions };
+    rows.iter().filter(|row| !(outcome.transfer && row.train == row.test))
 }
 
 /// The predictions at a named set of sites.

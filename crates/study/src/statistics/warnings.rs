@@ -1,11 +1,13 @@
 //! What a reader should know before trusting the scores, in plain words.
 
+use itertools::Itertools;
 use orchestrator_learn::stats::chi_squared::association;
 use orchestrator_tables::quote_some;
 
 use super::flow::{Flow, Tally, total};
-use super::sample::{Sample, named};
+use super::sample::{Sample, SiteCounts, class_totals, named};
 use super::tested::Evaluated;
+use crate::outcome::Outcome;
 
 /// With fewer in each class, a cross-validated balanced accuracy is uncertain by over 13 points.
 const SMALL_CLASS: usize = 50;
@@ -13,16 +15,25 @@ const SMALL_CLASS_AT_A_SITE: usize = 10;
 /// The case shares within which adapting a site without labels barely moves its threshold.
 const USUAL_SHARES: std::ops::RangeInclusive<f64> = 0.3..=0.7;
 
-pub fn of_cohort(sample: &Sample, flow: &Flow) -> Vec<String> {
-    let sites = sample.class_counts();
+const FEW: &str = "Scores from so few people often miss by 10 points or more, so read the \
+                   intervals, not the estimates.";
+
+pub fn of_cohort(contrast: &str, sites: &[SiteCounts], flow: Option<&Flow>) -> Vec<String> {
     let mut warnings: Vec<String> = Vec::new();
-    let [controls, cases, _] = flow.included;
-    if controls.min(cases) < SMALL_CLASS {
-        warnings.push(small("The sample is small:", [controls, cases]));
+    let totals = class_totals(sites);
+    if is_small(totals) {
+        warnings.push(format!("The sample is small: {}. {FEW}", in_words(totals)));
     }
-    if sites.iter().filter(|&&site| site != [0; 2]).count() > 1 {
-        warnings.extend(of_sites(sample, &sites));
+    if sites.len() > 1 {
+        warnings.extend(of_sites(sites));
     }
+    warnings.extend(flow.into_iter().flat_map(of_losses));
+    let prefix = named(contrast).map_or(String::new(), |name| format!("Contrast `{name}`. "));
+    warnings.into_iter().map(|warning| format!("{prefix}{warning}")).collect()
+}
+
+fn of_losses(flow: &Flow) -> Vec<String> {
+    let mut warnings = Vec::new();
     let losses = uneven(total(flow.excluded.values()), flow.listed());
     warnings.extend(losses.map(|losses| {
         format!(
@@ -39,35 +50,45 @@ pub fn of_cohort(sample: &Sample, flow: &Flow) -> Vec<String> {
             )
         }));
     }
-    let prefix =
-        named(sample.contrast).map_or(String::new(), |name| format!("Contrast `{name}`. "));
-    warnings.into_iter().map(|warning| format!("{prefix}{warning}")).collect()
+    warnings
 }
 
-/// For an evaluation that tests only a small part of a cohort that is large enough.
-pub fn few_tested(flow: &Flow, models: &[Evaluated]) -> Option<String> {
-    let classes = |model: &Evaluated| {
-        let tested = &model.headline.people;
-        [false, true].map(|class| tested.iter().filter(|p| p.label == Some(class)).count())
-    };
+/// The controls and cases of an evaluation that tests only a small part of a large enough cohort.
+pub fn few_tested(sample: &Sample, models: &[Evaluated]) -> Option<[usize; 2]> {
     let declared = models.iter().filter(|model| model.is_declared());
-    let most = declared.map(classes).max_by_key(|[controls, cases]| *controls.min(cases))?;
-    let is_small = |counts: &[usize]| counts[0].min(counts[1]) < SMALL_CLASS;
-    (is_small(&most) && !is_small(&flow.included)).then(|| {
-        small(&format!("Evaluation `{}` tests a small sample:", models[0].outcome.evaluation), most)
-    })
+    let headlines = declared.filter_map(|model| model.outcome.cells.last());
+    let counts = headlines.map(|cell| [cell.n - cell.cases, cell.cases]);
+    let most = counts.max_by_key(|[controls, cases]| *controls.min(cases))?;
+    (is_small(most) && !is_small(class_totals(&sample.class_counts()))).then_some(most)
 }
 
-fn small(opening: &str, [controls, cases]: [usize; 2]) -> String {
+pub fn of_small_tests(evaluations: &[(&str, [usize; 2])]) -> Option<String> {
+    let each =
+        evaluations.iter().map(|&(name, n)| format!("{} in `{name}`", in_words(n))).join("; ");
+    (!each.is_empty()).then(|| format!("The tested sample is small: {each}. {FEW}"))
+}
+
+pub fn of_confound(confound: &str, dependent: &[&Outcome]) -> String {
     format!(
-        "{opening} {cases} cases and {controls} controls. Scores from so few people often miss by \
-         10 points or more, so read the intervals, not the estimates."
+        "Under {}, the scores of {} depend on `{confound}` among people of the same diagnosis and \
+         site. If the classes differ in it, part of the accuracy may come from it; see \
+         `statistics/confounds.tsv`.",
+        quote_some(dependent.iter().map(|outcome| &outcome.evaluation).unique()),
+        quote_some(dependent.iter().map(|outcome| &outcome.model).unique()),
     )
 }
 
-fn of_sites(sample: &Sample, counts: &[[usize; 2]]) -> Vec<String> {
+fn is_small([controls, cases]: [usize; 2]) -> bool {
+    controls.min(cases) < SMALL_CLASS
+}
+
+fn in_words([controls, cases]: [usize; 2]) -> String {
+    format!("{cases} cases and {controls} controls")
+}
+
+fn of_sites(counts: &[SiteCounts]) -> Vec<String> {
     let share = |[controls, cases]: [usize; 2]| cases as f64 / (controls + cases) as f64;
-    let sites = || sample.sites.names.iter().zip(counts.iter().copied()).filter(|s| s.1 != [0; 2]);
+    let sites = || counts.iter().map(|(name, n)| (name, *n));
     let named_where = |holds: &dyn Fn(usize, f64) -> bool| {
         let found = sites().filter(|&(_, n)| holds(n[0].min(n[1]), share(n)));
         let names: Vec<&String> = found.map(|(name, _)| name).collect();
@@ -88,7 +109,7 @@ fn of_sites(sample: &Sample, counts: &[[usize; 2]]) -> Vec<String> {
              its labels shifts its threshold, unless its share of cases is declared."
         )
     });
-    let confounded = is_associated(counts).then(|| {
+    let confounded = is_associated(&sites().map(|(_, n)| n).collect_vec()).then(|| {
         let shares = || sites().map(|(_, n)| 100.0 * share(n));
         format!(
             "Site is confounded with diagnosis: cases make up from {:.0} to {:.0} % of a site. Pooled \

@@ -1,0 +1,80 @@
+//! What the uncertainty of a score is judged from: people, or the counts that sites sent.
+
+use std::collections::BTreeMap;
+
+use orchestrator_learn::metrics::Metric;
+use orchestrator_learn::stats::classification::Counts;
+use orchestrator_learn::stats::site_mean::{CROSS_VALIDATION_DESIGN_EFFECT, SiteMean};
+
+use super::tested::{Person, Tested};
+use crate::outcome::{Cell, Outcome};
+
+pub struct Evidence {
+    /// By site.
+    pub counts: Vec<Counts>,
+    /// Of balanced accuracy, and of AUC.
+    pub means: [Option<SiteMean>; 2],
+    pub design_effect: f64,
+}
+
+pub const METRICS: [Metric; 2] = [Metric::BalancedAccuracy, Metric::Auc];
+
+impl Evidence {
+    pub fn of_people(tested: &Tested) -> Self {
+        let counts =
+            |site: &[Person]| Counts::of(site.iter().filter_map(|p| Some((p.label?, p.right))));
+        Self {
+            counts: tested.people.chunk_by(|a, b| a.site == b.site).map(counts).collect(),
+            means: METRICS.map(|metric| tested.site_mean(metric)),
+            design_effect: tested.design_effect,
+        }
+    }
+
+    /// For a cell of an outcome that has no predictions.
+    pub fn of_cell(outcome: &Outcome, cell: &Cell) -> Self {
+        let is_headline = cell.test == "all";
+        let parts = if is_headline { by_site(outcome) } else { vec![cell.clone()] };
+        let counted = |part: &Cell| {
+            let (cases, controls) = (part.cases as f64, (part.n - part.cases) as f64);
+            let right =
+                |rate: Option<f64>, n: f64| if n > 0.0 { Some(rate? * n) } else { Some(0.0) };
+            let true_positives = right(part.observed.sensitivity, cases)?;
+            let true_negatives = right(part.observed.specificity, controls)?;
+            let (false_negatives, false_positives) =
+                (cases - true_positives, controls - true_negatives);
+            Some((
+                Counts { true_positives, false_negatives, true_negatives, false_positives },
+                part.observed.auc,
+            ))
+        };
+        let sites: Vec<_> = parts.iter().filter_map(counted).collect();
+        let is_crossed = is_headline || cell.train == cell.test;
+        let design_effect = if is_crossed { CROSS_VALIDATION_DESIGN_EFFECT } else { 1.0 };
+        Self {
+            counts: sites.iter().map(|(counts, _)| *counts).collect(),
+            means: METRICS.map(|metric| SiteMean::of_counts(&sites, metric, design_effect)),
+            design_effect,
+        }
+    }
+
+    pub fn pooled(&self) -> Counts {
+        let sum = |count: fn(&Counts) -> f64| self.counts.iter().map(count).sum();
+        Counts {
+            true_positives: sum(|site| site.true_positives),
+            false_negatives: sum(|site| site.false_negatives),
+            true_negatives: sum(|site| site.true_negatives),
+            false_positives: sum(|site| site.false_positives),
+        }
+    }
+}
+
+/// Each site's part in the headline.
+pub fn by_site(outcome: &Outcome) -> Vec<Cell> {
+    let mut sites = BTreeMap::<_, Vec<_>>::new();
+    for cell in outcome.cells.iter().filter(|cell| cell.test != "all") {
+        if !(outcome.transfer && cell.train == cell.test) {
+            sites.entry(&cell.test).or_default().push(cell);
+        }
+    }
+    sites.into_iter().map(|(site, cells)| Cell::over("all", site, &cells)).collect()
+}
