@@ -45,8 +45,7 @@ modality.features = {{ kind = "table", path = "features.csv" }}
 MODEL = """
 [model.{name}]
 modality = "features"
-steps = [{{ kind = "standardize" }}, {{ kind = "pca", components = {components} }}]
-learner = {{ kind = "svm" }}
+learner = {{ kind = "ridge", alpha = {penalty} }}
 """
 
 
@@ -57,7 +56,7 @@ def write_study(
     models: dict[str, str],
     schemes: list[str],
 ) -> None:
-    """`models` gives each model's number of principal components, as the workflow spells it."""
+    """`models` gives each model's penalty, as the workflow spells it."""
     rng = random.Random(1)
     cohort: list[list[object]] = [["id", "site", "group", "age", "sex", "symptoms"]]
     features: list[list[object]] = [["id", *(f"<b>{n}" for n in range(100))]]
@@ -74,12 +73,12 @@ def write_study(
         with (folder / name).open("w", newline="") as file:
             csv.writer(file).writerows(rows)
     blocks = [WORKFLOW.format(name=json.dumps(sites[0]))]
-    for name, components in models.items():
-        blocks.append(MODEL.format(name=json.dumps(name), components=components))
+    for name, penalty in models.items():
+        blocks.append(MODEL.format(name=json.dumps(name), penalty=penalty))
     for scheme in schemes:
-        permutations = 20 * (people < 1000)
+        permutations = 20 * (people < 600)
         blocks.append(
-            f'[evaluation.{scheme}]\nscheme = "{scheme}"\n{permutations = }\n'
+            f'[evaluation.{scheme}]\nscheme = "{scheme}"\ninner_folds = 2\n{permutations = }\n'
         )
     (folder / "workflow.toml").write_text("".join(blocks))
 
@@ -87,12 +86,12 @@ def write_study(
 def commands(root: Path) -> dict[str, list[str]]:
     across = ["leave-one-site-out", "transfer"]
     thirty = [f"Hospital {number + 1:02}" for number in range(30)]
-    fifty = {"sweep": f"{{ each = {list(range(1, 51))} }}"}
+    fifty = {"sweep": f"{{ each = {list(range(200, 10001, 200))} }}"}
     hostile = {name: str(2 + index) for index, name in enumerate(HOSTILE)}
     write_study(root / "one-site", ["Hospital"], 60, {"only": "5"}, ["within-site"])
     write_study(root / "hostile-names", HOSTILE, 150, hostile, across)
-    write_study(root / "30-sites", thirty, 600, {"few": "2", "many": "20"}, across)
-    write_study(root / "50-models", thirty[:10], 1000, fifty, across[:1])
+    write_study(root / "30-sites", thirty, 600, {"loose": "10", "tight": "1000"}, across)
+    write_study(root / "50-models", thirty[:4], 1000, fifty, across[:1])
     submit = ["submit", "workflow.toml", "--out", "results", "--store", "store"]
     found = {folder.name: submit for folder in sorted(root.glob("*-*"))}
     (root / "demo").mkdir(exist_ok=True)
@@ -105,11 +104,7 @@ def faults_of(browser: Chromium, results: Path) -> list[str]:
     figures = list(results.glob("figures/*.svg"))
     for figure in figures:
         ElementTree.parse(figure)
-    if (
-        not 0
-        < len(figures)
-        == browser.evaluate("document.querySelectorAll('svg').length")
-    ):
+    if not 0 < len(figures) == browser.evaluate("document.querySelectorAll('svg').length"):
         faults.append("its figures are not the files in figures/")
     if report.stat().st_size > 10e6:
         faults.append("exceeds 10 MB")
@@ -126,17 +121,13 @@ def check(binary: Path, root: Path, browser: Chromium, keep: bool) -> list[str]:
     print("| study | report.html (MB) | run (s) | report (s) |\n|---|---|---|---|")
     for name, arguments in commands(root).items():
         start = time.monotonic()
-        subprocess.run(
-            [binary, *arguments], cwd=root / name, check=True, stdout=subprocess.DEVNULL
-        )
+        subprocess.run([binary, *arguments], cwd=root / name, check=True, stdout=subprocess.DEVNULL)
         elapsed = time.monotonic() - start
         results = root / name / "results"
         # The report is begun once the other files have been written.
         report = (results / "report.html").stat()
         writing = report.st_mtime - (results / "summary.tsv").stat().st_mtime
-        print(
-            f"| {name} | {report.st_size / 1e6:.2f} | {elapsed:.2f} | {writing:.2f} |"
-        )
+        print(f"| {name} | {report.st_size / 1e6:.2f} | {elapsed:.2f} | {writing:.2f} |")
         faults += [f"{name}: {fault}" for fault in faults_of(browser, results)]
         if keep:
             (root / name / "first-page.png").write_bytes(browser.screenshot(0, 1000))
@@ -147,18 +138,14 @@ def check(binary: Path, root: Path, browser: Chromium, keep: bool) -> list[str]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("binary", type=Path)
-    parser.add_argument(
-        "--keep", type=Path, help="a new folder for the reports and their pictures"
-    )
+    parser.add_argument("--keep", type=Path, help="a new folder for the reports and their pictures")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
         root = (arguments.keep or Path(scratch) / "studies").resolve()
         root.mkdir(parents=True)
         browser = Chromium(Path(scratch) / "profile")
         try:
-            faults = check(
-                arguments.binary.resolve(), root, browser, bool(arguments.keep)
-            )
+            faults = check(arguments.binary.resolve(), root, browser, bool(arguments.keep))
         finally:
             browser.close()
     sys.exit("\n".join(faults) or None)

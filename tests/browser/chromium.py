@@ -88,9 +88,7 @@ class Chromium:
 
     def screenshot(self, top: int, height: int) -> bytes:
         clip = {"x": 0, "y": top, "width": WIDTH, "height": height, "scale": 1}
-        shot = self.call(
-            "Page.captureScreenshot", clip=clip, captureBeyondViewport=True
-        )
+        shot = self.call("Page.captureScreenshot", clip=clip, captureBeyondViewport=True)
         return base64.b64decode(shot["data"])
 
     def pdf(self) -> bytes:

@@ -54,7 +54,8 @@ impl<'a> Score<'a> {
     }
 
     pub fn interval(&self, name: &str) -> Option<[f64; 2]> {
-        self.detail?.interval(name)
+        // Site alone scores exactly a half at each site, whoever is sampled.
+        self.detail.filter(|row| row.text("model") != "site-only")?.interval(name)
     }
 
     pub fn test(&self) -> &'a str {
@@ -131,6 +132,7 @@ impl<'a> Evaluation<'a> {
     /// For a caption: how `shown` models relate to all.
     pub fn selection(&self, shown: usize) -> String {
         match self.models.len() {
+            all if shown == 1 && all > 1 => format!(" The best of {all} models is shown."),
             all if shown < all => format!(" The best {shown} of {all} models are shown."),
             _ => String::new(),
         }

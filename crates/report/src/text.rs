@@ -22,7 +22,9 @@ pub struct Prose(pub String);
 
 impl Display for Prose {
     fn fmt(&self, f: &mut Formatter) -> fmt::Result {
-        self.0.split('`').map(Escaped).enumerate().try_for_each(|(index, part)| match index % 2 {
+        // Word joiners keep a range on one line.
+        let text = self.0.replace('–', "\u{2060}–\u{2060}");
+        text.split('`').map(Escaped).enumerate().try_for_each(|(index, part)| match index % 2 {
             0 => write!(f, "{part}"),
             _ => write!(f, "<i>{part}</i>"),
         })
@@ -85,6 +87,11 @@ pub fn estimate(value: Option<f64>, interval: Option<[f64; 2]>, decimals: usize)
         Some(interval) => format!("{} ({})", fixed(value, decimals), range(interval, decimals)),
         None => fixed(value, decimals),
     }
+}
+
+/// `0.012 (0.004 to 0.020)`, where a dash could be read as a sign.
+pub fn signed_estimate(value: Option<f64>, interval: Option<[f64; 2]>) -> String {
+    estimate(value, interval, 3).replace('–', " to ")
 }
 
 pub fn capitalised(text: &str) -> String {

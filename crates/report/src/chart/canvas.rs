@@ -128,13 +128,16 @@ impl Canvas {
 
     pub fn picture(&mut self, [x, y]: Point, [width, height]: Point, png: &[u8]) {
         self.add(format!(
-            r#"<image x="{x:.1}" y="{y:.1}" width="{width:.1}" height="{height:.1}" preserveAspectRatio="none" href="data:image/png;base64,{}"/>"#,
+            r#"<image x="{x:.1}" y="{y:.1}" width="{width:.1}" height="{height:.1}" preserveAspectRatio="none" style="image-rendering:pixelated" href="data:image/png;base64,{}"/>"#,
             BASE64_STANDARD.encode(png)
         ));
     }
 
     /// Centred vertically on the point.
     pub fn text(&mut self, [x, y]: Point, text: &str, font: Font) {
+        if text.is_empty() {
+            return;
+        }
         let (size, shown) = font.fit(text);
         let optional = |is_used: bool, markup: String| if is_used { markup } else { String::new() };
         self.add(format!(

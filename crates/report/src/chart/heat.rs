@@ -30,7 +30,7 @@ impl Heat<'_> {
         let label_room = LEFT.widest(&self.rows).min(240.0);
         let left = label_room + if self.axes[0].is_empty() { 8.0 } else { 26.0 };
         let count = self.columns.len() as f64;
-        let cell_width = |across: usize| (((WIDTH - left) / across as f64 - GAP) / count).min(64.0);
+        let cell_width = |across: usize| (((WIDTH - left) / across as f64 - GAP) / count).min(80.0);
         let most = if self.panels.len() == 4 { 2 } else { self.panels.len().min(3) };
         let across = (1..=most).rev().find(|&across| cell_width(across) >= LEGIBLE).unwrap_or(1);
         let width = cell_width(across);
@@ -90,7 +90,7 @@ fn cell(
     };
     canvas.rectangle([x, y], [width - 0.8, height - 0.8], diverging(shade));
     if width >= LEGIBLE {
-        let colour = if shade.abs() > 0.8 { WHITE } else { INK };
+        let colour = if shade.abs() > 0.78 { WHITE } else { INK };
         let (size, text) = match width {
             ..27.0 => (8.5, fixed(value, 2).replace("0.", ".")),
             _ => (10.0, fixed(value, 2)),

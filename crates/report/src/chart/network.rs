@@ -46,25 +46,48 @@ fn in_the_brain(
     edges: &[Edge],
     pen: &dyn Fn(&Edge) -> Pen,
 ) -> Option<f64> {
+    on_outlines(canvas, positions, |canvas, points| {
+        for edge in edges.iter().rev() {
+            canvas.line(&edge.ends.map(|end| points[end]), pen(edge));
+        }
+        for node in (0..points.len()).filter(|&node| is_connected(node, edges)) {
+            canvas.circle(points[node], 2.6, INK, WHITE);
+        }
+    })
+}
+
+/// Regions in the brain, with a disc for each weight, given by index and strongest first.
+pub fn draw_regions(positions: &[[f64; 3]], weights: &[(usize, f64)]) -> Option<String> {
+    let strongest = weights.first()?.1.abs();
+    let mut canvas = Canvas::default();
+    let bottom = on_outlines(&mut canvas, positions, |canvas, points| {
+        for &(region, weight) in weights {
+            let colour = if weight > 0.0 { VERMILION } else { BLUE };
+            canvas.circle(points[region], 9.0 * (weight.abs() / strongest).sqrt(), colour, WHITE);
+        }
+    })?;
+    Some(canvas.finish(bottom))
+}
+
+/// Draws each view's outline and regions, then lets `mark` draw on their points. Returns the bottom.
+fn on_outlines(
+    canvas: &mut Canvas,
+    positions: &[[f64; 3]],
+    mark: impl Fn(&mut Canvas, &[Point]),
+) -> Option<f64> {
+    const TOP: f64 = 12.0;
     let views = Views::around(positions, 12.0, 220.0)?;
     for view in 0..3 {
-        let points: Vec<Point> = positions.iter().map(|&at| views.place(view, 4.0, at)).collect();
+        let points: Vec<Point> = positions.iter().map(|&at| views.place(view, TOP, at)).collect();
         let outline = convex_hull(points.clone());
         let ground = FAINT.towards(WHITE, 0.4);
         canvas.polygon(&outline, ground, Pen::solid(SILVER, 24.0));
         canvas.polygon(&outline, ground, Pen::solid(ground, 22.0));
         points.iter().for_each(|&point| canvas.circle(point, 1.0, SILVER, SILVER));
-        edges
-            .iter()
-            .rev()
-            .for_each(|edge| canvas.line(&edge.ends.map(|end| points[end]), pen(edge)));
-        for (_, &point) in points.iter().enumerate().filter(|(node, _)| is_connected(*node, edges))
-        {
-            canvas.circle(point, 2.6, INK, WHITE);
-        }
+        mark(canvas, &points);
     }
-    views.label(canvas, 4.0);
-    Some(views.height() + 8.0)
+    views.label(canvas, TOP);
+    Some(views.height() + 2.0 * TOP)
 }
 
 /// Andrew's monotone chain.

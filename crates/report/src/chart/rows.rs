@@ -4,7 +4,7 @@ use super::canvas::{Canvas, Font, LEFT, Pen, REFERENCE, RIGHT, TITLE, WIDTH};
 use super::colour::{Colour, FAINT, GREY, INK, SILVER, WHITE};
 use super::scale::{AXIS_HEIGHT, Scale};
 
-const GAP: f64 = 26.0;
+const GAP: f64 = 36.0;
 
 #[derive(Default)]
 pub struct Rows {

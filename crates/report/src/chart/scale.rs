@@ -29,7 +29,7 @@ impl Scale {
             let margin = if high == 0.0 { 1.0 } else { 0.1 * high.abs() };
             (low, high) = (low - margin, high + margin);
         }
-        let least = (high - low) / ((pixels[1] - pixels[0]).abs() / 30.0).clamp(2.0, 8.0);
+        let least = (high - low) / ((pixels[1] - pixels[0]).abs() / 32.0).clamp(2.0, 8.0);
         let power = 10f64.powf(least.log10().floor());
         let steps = [1.0, 2.0, 5.0].map(|factor| factor * power);
         let step = steps.into_iter().find(|step| *step >= least * 0.999).unwrap_or(10.0 * power);
@@ -61,9 +61,10 @@ impl Scale {
         let ticks = self.ticks();
         let widest = ticks.iter().map(|(_, label)| TICK.width(label)).fold(0.0, f64::max);
         let every = ((widest + 4.0) * (ticks.len() - 1) as f64 / (right - left)).ceil() as usize;
+        let zero = ticks.iter().position(|(_, label)| label == "0").unwrap_or(0);
         for (index, (x, label)) in ticks.iter().enumerate() {
             canvas.line(&[[*x, y], [*x, y + 3.0]], AXIS);
-            if index % every == 0 {
+            if index % every == zero % every {
                 canvas.text([*x, y + 11.0], label, TICK);
             }
         }

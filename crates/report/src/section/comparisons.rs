@@ -11,7 +11,7 @@ use crate::evaluation::Evaluation;
 use crate::page::{Page, Table};
 use crate::records::Record;
 use crate::results::Results;
-use crate::text::{capitalised, count, estimate, fixed, p_value};
+use crate::text::{capitalised, count, estimate, fixed, p_value, signed_estimate};
 
 const DIFFERENCE: [&str; 4] = ["Shared n", "Difference", "p", "p, Bonferroni"];
 
@@ -37,7 +37,7 @@ fn difference_cells(row: &Record, sign: f64) -> [String; 4] {
     let (value, interval) = difference(row, sign);
     [
         count(row.number("shared")),
-        estimate(value, interval, 3),
+        signed_estimate(value, interval),
         p_value(row.number("p_value")),
         p_value(row.number("p_bonferroni")),
     ]
@@ -114,12 +114,12 @@ fn agreement(page: &mut Page, evaluation: &Evaluation, rows: &[Record]) {
     let ranked = evaluation.ranked().into_iter().map(|model| model.name);
     let best: Vec<&str> = ranked.filter(|name| compared.contains(name)).take(12).collect();
     let models: Vec<&str> = compared.iter().copied().filter(|name| best.contains(name)).collect();
-    let ([_, later @ ..], [earlier @ .., _]) = (&models[..], &models[..]) else { return };
+
     let kappa = |(a, b)| pairs.get(&(b, a)).or(pairs.get(&(a, b)))?.number("kappa");
-    let cells = later.iter().copied().cartesian_product(earlier.iter().copied());
+    let cells = models.iter().copied().cartesian_product(models.iter().copied());
     let chart = Heat {
-        rows: later.to_vec(),
-        columns: earlier.to_vec(),
+        rows: models.clone(),
+        columns: models.clone(),
         axes: ["", ""],
         panels: vec![("", cells.map(kappa).collect())],
         quantity: "Cohen's κ",

@@ -6,6 +6,7 @@ use crate::chart::colour::series;
 use crate::chart::plane::{self, Layer, Panel};
 use crate::evaluation::{Evaluation, Scheme};
 use crate::page::{Page, Table};
+use crate::records::Record;
 use crate::results::Results;
 use crate::text::{capitalised, count, counted, estimate, fixed, p_statement, p_value};
 
@@ -77,8 +78,9 @@ fn null(page: &mut Page, results: &Results, evaluation: &Evaluation) {
         models.iter().filter_map(|model| nulls.get(model.name)).flatten().copied().chain(observed);
     let Some((low, high)) = all.minmax().into_option() else { return };
     let Some(permutations) = nulls.values().map(Vec::len).max() else { return };
-    let bins = (2.0 * (permutations as f64).sqrt()).clamp(12.0, 40.0);
-    let width = ((high - low) / bins).max(1e-3);
+    let highest_null = nulls.values().flatten().copied().fold(low, f64::max);
+    let bins = (1.5 * (permutations as f64).sqrt()).clamp(8.0, 25.0);
+    let width = ((highest_null - low) / bins).max((high - low) / 50.0).max(1e-3);
     let panels = models.iter().filter_map(|model| {
         let counts =
             nulls.get(model.name)?.iter().counts_by(|score| ((score - low) / width) as usize);
@@ -124,11 +126,15 @@ fn confusion(page: &mut Page, results: &Results, evaluation: &Evaluation) {
     ];
     let by_set = evaluation.scheme == Scheme::Holdout;
     let mut table = Table::new(2, header);
-    for row in evaluation.featured_rows(&results.confusion) {
+    let rows = evaluation.featured_rows(&results.confusion);
+    let counts = ["true_positives", "false_negatives", "true_negatives", "false_positives"];
+    let is_shared =
+        |row: &Record| counts.iter().any(|column| count(row.number(column)).contains('.'));
+    let decimals = usize::from(rows.iter().any(is_shared));
+    for row in rows {
         if by_set || row.text("test") == "all" {
-            let counts = ["true_positives", "false_negatives", "true_negatives", "false_positives"];
             let shares = ["accuracy", "precision", "recall", "f1", "macro_f1", "weighted_f1"];
-            let counts = counts.map(|column| count(row.number(column)));
+            let counts = counts.map(|column| fixed(row.number(column), decimals));
             let shares = shares.map(|column| fixed(row.number(column), 2));
             let test = if by_set { row.text("test") } else { "" };
             table.row(&[row.text("model"), test], counts.into_iter().chain(shares));

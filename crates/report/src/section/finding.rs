@@ -5,7 +5,9 @@ use crate::chart::rows::{Mark, Panel, Rows};
 use crate::evaluation::{Evaluation, Scheme};
 use crate::page::{Page, Table};
 use crate::results::{Results, items};
-use crate::text::{capitalised, count, counted, estimate, fixed, p_statement, p_value, range};
+use crate::text::{
+    capitalised, count, counted, estimate, fixed, listed, p_statement, p_value, range,
+};
 
 /// The most models in the opening figure, so that it stays on the first page.
 const MOST_ROWS: usize = 15;
@@ -101,6 +103,14 @@ fn reservations(results: &Results, evaluation: &Evaluation) -> Vec<String> {
             evaluation.metric_name(),
             range(interval, 2)
         )),
+        (Scheme::Holdout, _) if (2..=8).contains(&sites) => {
+            let scores = evaluation.by_test(best).into_iter();
+            let scores = scores.map(|(test, score)| format!("{} at `{test}`", fixed(score, 2)));
+            said.push(format!(
+                "That is a mean over sites; site by site and set by set, it scored {}.",
+                listed(scores)
+            ));
+        }
         (Scheme::Pooled | Scheme::WithinSite, _) => {
             said.push(
                 "No evaluation tested an unseen site, so these results say nothing about one."
@@ -108,6 +118,9 @@ fn reservations(results: &Results, evaluation: &Evaluation) -> Vec<String> {
             );
         }
         _ => {}
+    }
+    if evaluation.tests().contains(&"held-out") {
+        said.push("The set `held-out` comes from sites that the model was trained on.".to_owned());
     }
     if evaluation.models.len() > 1 {
         said.push(

@@ -103,8 +103,8 @@ fn tests(page: &mut Page, evaluation: &Evaluation, model: &str, rows: &[Record])
         ];
         table.row(&[row.text("test"), &comparison], values);
     }
-    let notes = "Groups are compared within sites. Under cross-validation, p-values allow for the \
-                 dependence between folds.";
+    let notes = "Groups are compared within sites. Under cross-validation, p-values that involve cases or \
+                 controls are for t², F or χ² halved, as the folds are not independent.";
     let title = format!("Differences between groups under `{model}`");
     page.table(&[evaluation.name, "group-tests"], table, &title, notes);
 }

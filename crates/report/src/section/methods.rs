@@ -11,17 +11,8 @@ use crate::results::{Results, entries, items};
 use crate::text::{counted, listed};
 
 /// Settings that say where data lie, or that a sentence gives in other words.
-const UNSAID: [&str; 9] = [
-    "kind",
-    "path",
-    "timeseries",
-    "confounds",
-    "labels",
-    "subjects",
-    "id",
-    "models",
-    "max_missing",
-];
+const UNSAID: &str = "kind path timeseries confounds labels subjects id models max_missing mask \
+                      white_matter_mask csf_mask";
 /// Settings that are on unless turned off, so that being off is worth saying.
 const USUALLY_ON: [&str; 3] = ["fisher", "empirical_bayes", "scale"];
 
@@ -44,7 +35,7 @@ pub fn write(page: &mut Page, results: &Results, evaluations: &[Evaluation]) {
     for evaluation in evaluations {
         let ran = texts(&results.run["evaluations"][evaluation.name]["description"]).join(" ");
         let (name, metric) = (evaluation.name, evaluation.metric_name());
-        page.paragraph(format!("Evaluation `{name}` tuned and tested {metric}. {ran}"));
+        page.paragraph(format!("`Evaluation {name}, by {metric}.` {ran}"));
     }
     page.paragraph(author.statistics(results));
     page.references(author.references.into_iter().collect());
@@ -72,17 +63,52 @@ fn spelt(value: &Value) -> String {
     }
 }
 
+/// A setting's name in a paper, and its unit.
+fn term(key: &str) -> (String, &'static str) {
+    let (name, unit) = match key {
+        "c" => ("C", ""),
+        "on" => ("fitted on", ""),
+        "by" => ("separately by", ""),
+        "bold" => ("BOLD run", ""),
+        "regress" => ("nuisance regressors", ""),
+        "fisher" => ("Fisher z", ""),
+        "empirical_bayes" => ("empirical Bayes", ""),
+        "tr" => ("TR", " s"),
+        "band" | "high_pass" => (key, " Hz"),
+        "smooth_fwhm" => ("smoothing", " mm FWHM"),
+        "scrub_fd" => ("scrubbing above", " mm"),
+        "voxel_size" | "max_translation" | "max_translation_step" | "max_mean_fd" => (key, " mm"),
+        "max_rotation" | "max_rotation_step" => (key, "°"),
+        _ => (key, ""),
+    };
+    (name.replace('_', " "), unit)
+}
+
 /// ` (key: value; key: value)`, for the settings that did something.
 fn settings(block: &Value) -> String {
-    let is_said = |&(key, value): &(&str, &Value)| match value {
-        _ if UNSAID.contains(&key) => false,
-        Value::Bool(true) => key != "use",
-        Value::Bool(false) => USUALLY_ON.contains(&key),
+    let kernels: Vec<&str> = texts(&block["kernel"]).collect();
+    let is_said = |&(key, value): &(&str, &Value)| match (key, value) {
+        _ if UNSAID.split_whitespace().contains(&key) => false,
+        ("gamma", _) => kernels != ["linear"],
+        ("degree" | "coef0", _) => kernels.iter().any(|kernel| kernel.starts_with("poly")),
+        ("on", _) => value != "all",
+        (_, Value::Bool(true)) => key != "use",
+        (_, Value::Bool(false)) => USUALLY_ON.contains(&key),
         _ => !["", "0"].contains(&spelt(value).as_str()),
     };
-    let said = entries(block).filter(is_said);
-    let said =
-        said.map(|(key, value)| format!("{}: {}", key.replace('_', " "), spelt(value))).join("; ");
+    let setting = |(key, value): (&str, &Value)| {
+        let (name, unit) = term(key);
+        let relative: Option<Vec<_>> =
+            items(value).iter().map(|v| v.get("relative").map(spelt)).collect();
+        match relative {
+            Some(values) => {
+                format!("{name}: {} over the kernel's mean diagonal", values.join(", "))
+            }
+            None if key == "drop" && value.is_number() => format!("first volumes dropped: {value}"),
+            None => format!("{name}: {}{unit}", spelt(value)),
+        }
+    };
+    let said = entries(block).filter(is_said).map(setting).join("; ");
     if said.is_empty() { said } else { format!(" ({said})") }
 }
 

@@ -62,8 +62,9 @@ fn diagram(rows: &[Record]) -> Option<String> {
         let rest = rows.split_off(rows.len().min(MOST_REASONS));
         let line = |row: &Record| {
             let modality = row.text("modality");
-            let lacking = if modality.is_empty() { String::new() } else { format!("{modality}, ") };
-            format!("{}: {lacking}{}", tally(&[*row]).1, row.text("reason").replace('`', ""))
+            let lacking =
+                if modality.is_empty() { String::new() } else { format!(" lack {modality}") };
+            format!("{}{lacking}: {}", tally(&[*row]).1, row.text("reason").replace('`', ""))
         };
         let heading = (!rows.is_empty()).then_some(heading);
         let others = (!rest.is_empty()).then(|| format!("{}: other reasons", tally(&rest).1));

@@ -13,7 +13,7 @@ use crate::evaluation::Evaluation;
 use crate::page::{Page, Table};
 use crate::records::Record;
 use crate::results::Results;
-use crate::text::{capitalised, count, fixed, percent, significant};
+use crate::text::{capitalised, count, fixed, listed, percent, significant};
 
 const MOST_MODELS: usize = 12;
 const TOP_EDGES: usize = 30;
@@ -38,7 +38,14 @@ pub fn write(page: &mut Page, results: &Results, evaluations: &[Evaluation]) -> 
         models.sort_by_cached_key(|(name, _), _| {
             best.iter().position(|m| m == name).unwrap_or(usize::MAX)
         });
-        models.truncate(MOST_MODELS / 4);
+        // Fusions tend to lead, but only their members have features to show.
+        let mut room = [MOST_MODELS / 2, MOST_MODELS / 4];
+        models.retain(|_, files| {
+            let has_features =
+                files.iter().any(|row| ["map", "edges", "features"].contains(&row.text("kind")));
+            let left = &mut room[usize::from(!has_features)];
+            left.checked_sub(1).map(|fewer| *left = fewer).is_some()
+        });
         opening += " Only the best models are shown; `weights/` holds all.";
     }
     page.paragraph(opening);
@@ -193,6 +200,22 @@ fn features(page: &mut Page, subject: &Subject, rows: &[Record]) {
     let notes =
         &format!("The features that count most, as the steps scale them. {}", subject.colours());
     page.figure(&subject.name, chart.draw(), &format!("Features of {}", subject.words), notes);
+
+    let position =
+        |row: &Record| ["x", "y", "z"].iter().filter_map(|axis| row.number(axis)).collect_array();
+    let Some(positions) = rows.iter().map(position).collect::<Option<Vec<_>>>() else { return };
+    let place = |&(row, weight): &(Record, f64)| {
+        Some((rows.iter().position(|other| other.text("feature") == row.text("feature"))?, weight))
+    };
+    let svg = network::draw_regions(&positions, &top.iter().filter_map(place).collect_vec());
+    let name = [&subject.name[..], &["brain"]].concat();
+    let notes = format!("A larger disc counts more. {}", subject.colours());
+    page.figure(
+        &name,
+        svg,
+        &format!("Where the leading features of {} lie", subject.words),
+        &notes,
+    );
 }
 
 fn regions(page: &mut Page, subject: &Subject, rows: &[Record]) {
@@ -221,22 +244,33 @@ fn regions(page: &mut Page, subject: &Subject, rows: &[Record]) {
 }
 
 fn clusters(page: &mut Page, subject: &Subject, rows: &[Record]) {
-    let header = ["Peak region", "Atlas shares", "Volume (mm³)", "Mean", "Peak", "x", "y", "z"];
-    let mut table = Table::new(2, header);
-    for (row, peak) in strongest(rows, "peak", TOP_ROWS) {
+    let header =
+        ["Cluster", "Peak region", "Atlas shares", "Volume (mm³)", "Mean", "Peak", "x", "y", "z"];
+    let mut table = Table::new(3, header);
+    let signs: (Vec<_>, Vec<_>) = rows.iter().partition(|row| row.number("peak") > Some(0.0));
+    for (row, peak) in
+        [signs.0, signs.1].iter().flat_map(|rows| strongest(rows, "peak", TOP_ROWS / 2))
+    {
         let sizes = [
             fixed(row.number("volume_mm3"), 0),
             significant(row.number("mean")),
             significant(peak),
         ];
         let place = ["x", "y", "z"].map(|axis| fixed(row.number(axis), 0));
-        table.row(&[row.text("peak_region"), row.text("regions")], sizes.into_iter().chain(place));
+        table.row(
+            &[row.text("cluster"), row.text("peak_region"), row.text("regions")],
+            sizes.into_iter().chain(place),
+        );
     }
-    let notes = "The clusters with the highest peaks, whose coordinates are in mm.";
+    let notes = "The clusters of each sign with the highest peaks, whose coordinates are in mm.";
     page.table(&subject.name, table, &format!("Clusters of {}", subject.words), notes);
 }
 
 fn members(page: &mut Page, subject: &Subject, rows: &[Record]) {
+    if rows.iter().map(|row| row.text("weight")).all_equal() {
+        let names = rows.iter().map(|row| format!("`{}`", row.text("member")));
+        return page.paragraph(format!("It gives equal weight to {}.", listed(names)));
+    }
     let bar =
         |(place, row): (usize, &Record)| Some((place, Mark::Bar(row.number("weight")?, BLUE)));
     let marks = rows.iter().enumerate().filter_map(bar).collect();
@@ -255,14 +289,16 @@ fn stability<'a>(
     results: &Results,
     files: impl Iterator<Item = &'a Record<'a>>,
 ) -> Result<(), Error> {
-    let mut evaluations = indexmap::IndexSet::new();
+    let mut origins = indexmap::IndexSet::new();
     let mut panels = Vec::new();
     for file in files.take(MOST_MODELS) {
         let table = results.table(file.text("file"))?;
         let rows = table.matching(&[]);
         let Some(first) = rows.first() else { continue };
+        let trains = rows.iter().map(|row| row.text("train")).unique().count();
+        let origin = if (2..=9).contains(&trains) { "train" } else { "evaluation" };
         let layer = |rows: &[Record]| {
-            let (index, _) = evaluations.insert_full(rows[0].text("evaluation").to_owned());
+            let (index, _) = origins.insert_full(rows[0].text(origin).to_owned());
             let points =
                 rows.iter().filter_map(|row| Some([row.number("pc1")?, row.number("pc2")?]));
             Layer::Dots(points.collect(), series(index))
@@ -274,16 +310,14 @@ fn stability<'a>(
                 format!("Component {n} ({})", percent(first.number(&format!("share_{n}"))))
             }),
             covers: vec![[-0.5, -0.5], [0.5, 0.5]],
-            layers: rows
-                .chunk_by(|a, b| a.text("evaluation") == b.text("evaluation"))
-                .map(layer)
-                .collect(),
+            layers: rows.chunk_by(|a, b| a.text(origin) == b.text(origin)).map(layer).collect(),
         });
     }
     let legend: Vec<_> =
-        evaluations.into_iter().enumerate().map(|(i, name)| (name, series(i))).collect();
+        origins.into_iter().enumerate().map(|(i, name)| (name, series(i))).collect();
     let notes = "Each point is one fold's weight vector, scaled to unit length, on the first two \
-                 principal components of all of them. The closer the points, the stabler the weights.";
+                 principal components of all of them. The closer the points, the stabler the weights. \
+                 Colours are the training sites, or else the evaluation.";
     page.subheading("Stability");
     page.figure(
         &["stability"],
