@@ -80,11 +80,12 @@ inner_folds = 5
     ]);
     let (found, expected) = (summary(&consortium, "results"), summary(&consortium, "embedded"));
     assert_same_scores(&found, &expected);
-    for model in ["plain", "combat"] {
+    // docs/performance.md explains the wider gap after ComBat.
+    for (model, gap) in [("plain", 0.02), ("combat", 0.04)] {
         let [ours, pooled] = [&found, &expected].map(|summary| {
             number(&summary[&format!("unseen {model} others all")], "balanced_accuracy")
         });
         println!("{model}: {ours:.3} combined, {pooled:.3} pooled");
-        assert!(ours > pooled - 0.02, "{model}: {ours} against {pooled}");
+        assert!(ours > pooled - gap, "{model}: {ours} against {pooled}");
     }
 }

@@ -184,6 +184,10 @@ fn a_coordinator_that_asks_for_subjects_is_refused() {
     let token = consortium.succeeds(&format!("invite --identity {admin} --site s1"));
     consortium.succeeds(&format!("join {token} --identity s1.identity"));
     consortium.sandbox.write("data/participants.tsv", "id\nMARKER\n");
+    consortium.sandbox.write(
+        "workflow.toml",
+        format!("{}[modality.x]\nkind = \"table\"\npath = \"x.csv\"\n", super::HEAD),
+    );
     let _worker = hire(&consortium, "s1", "data", CLOSED);
     consortium.fails(
         &format!("submit workflow.toml --identity {admin}"),

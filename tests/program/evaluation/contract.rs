@@ -80,7 +80,8 @@ fn two_modalities(cohort: &mut Cohort, effects: Effects) -> Sandbox {
 fn the_lists_above_hold_every_kind() {
     let schema: serde_json::Value =
         serde_json::from_str(&Sandbox::new().succeeds(&["schema"]).stdout).unwrap();
-    let (models, mut open, mut kinds) = (every_model(), vec![&schema["properties"]["model"]], 0);
+    let mut open = ["Step", "Learner", "Fusion"].map(|family| &schema["$defs"][family]).to_vec();
+    let (models, mut kinds) = (every_model(), 0);
     while let Some(part) = open.pop() {
         open.extend(part.as_array().into_iter().flatten());
         open.extend(part.as_object().into_iter().flat_map(|fields| fields.values()));
