@@ -169,7 +169,7 @@ SEED = (
 
 def small_runs(dtype: type, folder: Path) -> Iterator[tuple[list[Path], Case]]:
     brain = Brain(folder, (61, 73, 61), 3)
-    brain.add_runs(4, 150, dtype)
+    brain.add_runs(8 if dtype is np.int16 else 4, 150, dtype)
     yield brain.files, Case("ALFF, ReHo, connectivity", THREE, brain.three_measures)
     if dtype is np.int16:
         yield brain.files, Case("fALFF", FALFF, brain.falff)

@@ -1,5 +1,7 @@
 //! What each of a modality's features stands for.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 
 use crate::atlas::Region;
@@ -97,10 +99,19 @@ impl Layout {
     pub fn rows(&self) -> Box<dyn Iterator<Item = Vec<String>> + '_> {
         let cells = |region: &Region| vec![region.label.to_string(), region.name.clone()];
         match self {
-            Self::Voxels(voxels) => Box::new(voxels.iter().map(|voxel| {
-                let world = voxels.grid.world(voxel).map(|mm| (mm * 1e3).round() / 1e3 + 0.0);
-                voxel.iter().map(usize::to_string).chain(world.iter().map(f64::to_string)).collect()
-            })),
+            Self::Voxels(voxels) => {
+                // Few numbers recur many times, and spelling one is slow.
+                let mut spellings = BTreeMap::new();
+                Box::new(voxels.iter().map(move |voxel| {
+                    let numbers = [voxel.map(|index| index as f64), voxels.grid.world(voxel)];
+                    let spell = |number: &f64| {
+                        let thousandths = (number * 1e3).round() as i64;
+                        let spelling = spellings.entry(thousandths);
+                        spelling.or_insert_with(|| (thousandths as f64 / 1e3).to_string()).clone()
+                    };
+                    numbers.as_flattened().iter().map(spell).collect()
+                }))
+            }
             Self::Regions(regions) => Box::new(regions.iter().map(cells)),
             Self::Edges(regions) | Self::Covariances(regions) => {
                 let edges = self.edges().into_iter().flatten();

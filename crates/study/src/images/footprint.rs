@@ -23,6 +23,8 @@ pub(crate) struct Footprint {
     maps: f64,
     /// The brain mask, in mm³.
     brain: f64,
+    /// The largest seed, in mm³. Its series are cleaned in double precision.
+    seed: f64,
     /// The smoothings under which the brain's time series are kept.
     series: Vec<Option<f64>>,
     has_ranks: bool,
@@ -50,6 +52,7 @@ impl Footprint {
                     let inside = voxels.min(1.05 * self.brain / voxel_volume);
                     let per_sample = 4 * self.series.len() + 2 * usize::from(self.has_ranks);
                     let bytes = inside * (per_sample as f64 * volumes + 32.0)
+                        + 40.0 * volumes * inside.min(self.seed / voxel_volume)
                         + voxels * (24.0 + 4.0 * self.maps)
                         + 40.0 * self.regions * (volumes + self.regions)
                         // The cleaning's matrices, which are volumes × volumes.
@@ -111,7 +114,9 @@ impl Footprint {
         self.has_ranks |= matches!(statistic, Statistic::Reho { .. });
         let mut maps = 1;
         if let Statistic::Seeds { seeds, .. } = statistic {
-            seeds.iter().try_for_each(|seed| assets.seed(seed).map(drop))?;
+            for seed in seeds {
+                self.seed = self.seed.max(assets.seed(seed)?.volume());
+            }
             maps = seeds.len();
         }
         self.maps = self.maps.max(maps as f64);
