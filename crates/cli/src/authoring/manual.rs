@@ -53,6 +53,11 @@ fn words(command: &str) -> Vec<String> {
 #[test]
 fn every_command_parses() {
     let (mut commands, mut faults) = (0, Vec::new());
+    let exporting: Vec<String> = blocks()
+        .into_iter()
+        .filter(|(.., code)| code.contains("export ORCHESTRATOR_IDENTITY="))
+        .map(|(page, ..)| page)
+        .collect();
     for (page, _, code) in blocks()
         .into_iter()
         .filter(|(_, language, _)| ["sh", "bash", "console", ""].contains(&language.as_str()))
@@ -65,9 +70,17 @@ fn every_command_parses() {
                 continue;
             }
             commands += 1;
-            let parsed = crate::Cli::try_parse_from(
-                std::iter::once("orchestrator".to_owned()).chain(words(command)),
-            );
+            let parse = |more: &[&str]| {
+                let words = words(command);
+                let words = words.iter().map(String::as_str);
+                crate::Cli::try_parse_from(
+                    ["orchestrator"].into_iter().chain(words).chain(more.iter().copied()),
+                )
+            };
+            let parsed = parse(&[]).or_else(|error| match exporting.contains(&page) {
+                true => parse(&["--identity", "exported"]),
+                false => Err(error),
+            });
             let fault = parsed.err().filter(|error| {
                 ![ErrorKind::DisplayHelp, ErrorKind::DisplayVersion].contains(&error.kind())
             });

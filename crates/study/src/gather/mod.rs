@@ -44,7 +44,7 @@ pub(crate) enum Purpose {
         /// The model's covariates, and those of them that are categories.
         columns: Vec<String>,
         categorical: Vec<String>,
-        /// By modality, the columns of a table in the model's order. An absent one is missing.
+        /// By modality, the columns of a table in the model's order. An absent one is refused.
         features: BTreeMap<String, Vec<String>>,
     },
 }

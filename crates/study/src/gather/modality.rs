@@ -190,13 +190,15 @@ impl Whole<'_> {
             .iter()
             .filter(|(_, count)| count == staying)
             .flat_map(|(columns, _)| columns.clone());
-        let mut lacking = empty.filter_map(|column| self.position(site, column)).collect_vec();
-        if let Some(positions) = &self.alignment.positions[site] {
-            let mut is_absent = vec![true; self.alignment.meaning.width()];
-            positions.iter().flatten().for_each(|&position| is_absent[position] = false);
-            lacking.extend(is_absent.into_iter().positions(|absent| absent));
-        }
-        lacking
+        empty.filter_map(|column| self.position(site, column)).chain(self.absent(site)).collect()
+    }
+
+    /// Those of them that the site's table does not even have.
+    fn absent(&self, site: usize) -> Vec<usize> {
+        let Some(positions) = &self.alignment.positions[site] else { return Vec::new() };
+        let mut is_absent = vec![true; self.alignment.meaning.width()];
+        positions.iter().flatten().for_each(|&position| is_absent[position] = false);
+        is_absent.into_iter().positions(|absent| absent).collect()
     }
 
     /// A saved model needs all its features, so scoring drops none.
@@ -211,6 +213,13 @@ impl Whole<'_> {
             if matches!(self.context.purpose, Purpose::Study) {
                 lacking.iter().for_each(|&column| stays[column] = false);
                 sites.extend((!lacking.is_empty()).then_some(&site.matrix.site));
+            } else if let absent @ [_, ..] = &self.absent(at)[..] {
+                let (site, names) = (&site.matrix.site, self.alignment.meaning.names());
+                let absent = quote_some(absent.iter().map(|&column| &names[column]));
+                notes.problems.push(format!(
+                    "{place}: at site {site}, `{name}` has no column {absent}, which the model needs; \
+                     `rename` the table's, or add them empty to accept the training mean"
+                ));
             } else if lacking.len() as f64 > max_missing * width as f64 {
                 let (site, names) = (&site.matrix.site, self.alignment.meaning.names());
                 let lacking = quote_some(lacking.iter().map(|&column| &names[column]));
