@@ -131,3 +131,16 @@ fn one_table_cannot_be_two_sites() {
     sandbox.write("w.toml", [COHORT, "sites = [\"a\", \"bb\"]\n", TABLE].concat());
     sandbox.refuses(&CHECK, &["w.toml:8", "no row of site `bb`", "did you mean `b`?"]);
 }
+
+#[test]
+fn a_saved_model_is_not_applied_to_a_table_without_its_columns() {
+    let sandbox = study(&[COHORT, TABLE, MODEL]);
+    sandbox.succeeds(&["submit", "w.toml", "--out", "r"]);
+    let predict = ["predict", "r/models/m.model", "w.toml", "--out", "scores.tsv"];
+    sandbox.write("t.csv", set(&features(), (0, 6), "other"));
+    sandbox.refuses(&predict, &["has no column `f5`", "`rename`"]);
+    let emptied = edit(&features(), |row, column, _| (row > 0 && column == 6).then(String::new));
+    sandbox.write("t.csv", emptied);
+    sandbox.succeeds(&predict);
+    assert_eq!(sandbox.table("scores.tsv").len(), SUBJECTS);
+}
