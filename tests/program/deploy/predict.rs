@@ -85,11 +85,12 @@ fn every_model_reproduces_the_site_that_it_left_out() {
     let sandbox = four_sites();
     train(&sandbox, "all", &format!("{TABLES}{MODELS}{ACROSS}"));
     let warnings = train(&sandbox, "three", &format!("{FIRST_THREE}{TABLES}{MODELS}{ACROSS}"));
+    let warning = warnings.lines().find(|line| line.contains("holds the features")).unwrap();
     let evaluated = sandbox.table("all/predictions.tsv");
     for model in MODELS.lines().filter_map(|line| line.strip_prefix("[model.")?.strip_suffix(']')) {
         let scored = score(&sandbox, &format!("three/models/{model}.model"), LAST, &ADAPT);
         assert_reproduced(&evaluated, model, &scored);
-        let says_so = warnings.contains(&format!("`models/{model}.model` holds the features"));
+        let says_so = warning.contains(&format!("`models/{model}.model`"));
         assert!(model == "vote" || says_so == ["rbf", "stack"].contains(&model), "{model}");
     }
     let lacking = score(&sandbox, "three/models/weird.model", LAST, &[]);
@@ -182,6 +183,8 @@ fn what_cannot_be_scored_is_refused() {
         &ADAPT,
         &["new.toml:", "`table`"],
     );
+    let narrower = "[modality.x]\nkind = \"table\"\npath = \"x.csv\"\ndrop = [\"f7\"]";
+    refuses(model, narrower, &ADAPT, &["`f7`"]);
     refuses("x.csv", LAST, &ADAPT, &["x.csv", "not a saved model"]);
 
     let mut bytes = fs::read(sandbox.path(model)).unwrap();

@@ -55,6 +55,8 @@ struct Model<'a> {
 struct Yield {
     files: Outputs,
     warnings: Vec<String>,
+    /// What the model's file holds of single subjects, and its path.
+    disclosure: Option<(String, String)>,
     entries: Vec<weights::Entry>,
     predictability: Vec<weights::SiteRow>,
 }
@@ -72,11 +74,18 @@ pub(crate) async fn outputs(
     let working = models.iter().map(|model| model.outputs(run)).collect_vec();
     let yields: Vec<Yield> = stream::iter(working).buffered(OPEN_MODELS).try_collect().await?;
     let mut files = weights::tables(run, &yields).await?;
-    let mut warnings = Vec::new();
+    let (mut warnings, mut disclosing) = (Vec::new(), IndexMap::<_, Vec<_>>::new());
     for own in yields {
         files.extend(own.files);
         warnings.extend(own.warnings);
+        if let Some((holds, path)) = own.disclosure {
+            disclosing.entry(holds).or_default().push(format!("`{path}`"));
+        }
     }
+    warnings.extend(disclosing.into_iter().map(|(holds, paths)| {
+        let (each, paths) = (if paths.len() > 1 { "Each of " } else { "" }, paths.join(", "));
+        format!("{each}{paths} {holds}; share it only as you would share their data.")
+    }));
     Ok((files, warnings))
 }
 
@@ -122,6 +131,7 @@ impl<'a> Model<'a> {
         Ok(Yield {
             files: saved.files.into_iter().chain(described.files).collect(),
             warnings: saved.warnings,
+            disclosure: saved.disclosure,
             ..described
         })
     }

@@ -41,8 +41,8 @@ pub async fn save(run: Run<'_>, model: &Model<'_>, whole: &Tuned) -> Result<Yiel
         );
         return Ok(Yield { warnings: vec![warning], ..Yield::default() });
     }
-    let warning = (found.iter().find_map(|found| found.disclosure.as_ref()))
-        .map(|holds| format!("`{path}` {holds}; share it only as you would share their data."));
+    let disclosure = found.into_iter().find_map(|found| found.disclosure);
+    let disclosure = disclosure.map(|holds| (holds, path.clone()));
 
     let modalities: BTreeSet<&str> = root
         .leaves()
@@ -70,11 +70,7 @@ pub async fn save(run: Run<'_>, model: &Model<'_>, whole: &Tuned) -> Result<Yiel
     let task =
         Save { model, assets }.task(format!("saving model `{name}`"), inputs, &whole.unit.sites());
     let file = output(&run.runner.run(Task { memory: 2 * task.memory, ..task }).await?, RESULT)?;
-    Ok(Yield {
-        files: [(path, file)].into(),
-        warnings: Vec::from_iter(warning),
-        ..Yield::default()
-    })
+    Ok(Yield { files: [(path, file)].into(), disclosure, ..Yield::default() })
 }
 
 /// Adds the learners that the node needs to `learners`. `None` if it was never fitted.
