@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 import peers
 from cohorts import Cohort
-from models import SOFT_VOTE, SVM, WIDE_GRID, evaluation, fused, model
+from models import SOFT_GRID, SOFT_VOTE, SVM, WIDE_GRID, evaluation, fused, model
 from nilearn.connectome import ConnectivityMeasure
 from sklearn.decomposition import PCA
 from sklearn.linear_model import LogisticRegression
@@ -21,7 +21,6 @@ def lei(bench: Bench) -> None:
     structural, functional = (400_000, 60_000) if bench.full else (4005, 4005)
     widths = [4005, structural, structural, 4005, functional, functional]
     cohort = Cohort([140, 188, 112, 115, 192], widths, case_share=0.4)
-    permutations = 1000 if bench.full else 100
     votes = fused("structural", SOFT_VOTE, range(3)) + fused("functional", SOFT_VOTE, range(3, 6))
     votes += fused("all", SOFT_VOTE, range(6))
 
@@ -35,10 +34,11 @@ def lei(bench: Bench) -> None:
             outer.append((subjects, np.flatnonzero(cohort.sites != site)))
             total += peers.grid_search(kernel, labels, outer, 9, WIDE_GRID) * 6
             total += peers.vote_search(6, labels, outer) + peers.vote_search(3, labels, outer) * 2
-        return total * (permutations + 1)
+        return total
 
     theirs = peer() if bench.peers else Estimate(0)
-    for kind in ("", "residualize", "gaussian-process"):
+    for kind, few in [("", 100), ("residualize", 20), ("gaussian-process", 5)]:
+        permutations = 1000 if bench.full else few
         title = f"{permutations:,} permutations, " + (
             f"`{kind}` on controls" if kind else "no step"
         )
@@ -47,7 +47,8 @@ def lei(bench: Bench) -> None:
             members = "".join(model(SVM, step, member) for member in range(6))
             blocks = members + votes + evaluation(permutations, scheme="transfer")
             ours = bench.submit(cohort, blocks).cpu
-            bench.compare(title, ours, {"`GridSearchCV`, NumPy": lambda: theirs})
+            scaled = partial(Estimate.__mul__, theirs, permutations + 1)
+            bench.compare(title, ours, {"`GridSearchCV`, NumPy": scaled})
 
 
 def zhu(bench: Bench) -> None:
@@ -55,9 +56,11 @@ def zhu(bench: Bench) -> None:
     cohort = Cohort([176, 111, 72], [554_992 if bench.full else 30_000], case_share=0.4)
     steps = '{ kind = "combat", covariates = ["age", "sex"] }, { kind = "standardize" }, '
     steps += '{ kind = "pca", components = 150 }'
-    ours = bench.submit(cohort, model(SVM, steps) + evaluation(0), "--memory", "2G")
+    ours = bench.submit(
+        cohort, model(f'kind = "svm", c = {SOFT_GRID}', steps) + evaluation(0), "--memory", "2G"
+    )
     theirs = [peers.combat, peers.transformer(StandardScaler()), peers.transformer(PCA(150))]
-    measure = partial(peers.pipeline, cohort, theirs, peers.nested_k_fold(cohort.labels), WIDE_GRID)
+    measure = partial(peers.pipeline, cohort, theirs, peers.nested_k_fold(cohort.labels), SOFT_GRID)
     title = f"{cohort.title}, peak {ours.peak_megabytes:,.0f} MB"
     bench.compare(title, ours.cpu, {"neuroHarmonize, scikit-learn": measure})
 
@@ -84,10 +87,9 @@ def product(bench: Bench) -> None:
     cohort = Cohort([1000, 1000], [200_000 if bench.full else 40_000])
     blocks = model('kind = "svm", c = 1') + ONE_FIT + evaluation(0, 'test = ["s0"]', "holdout")
     ours = bench.submit(cohort, blocks)
-    peer = partial(
-        sample, lambda file: peers.linear_kernel(np.load(file)), [bench.folder / "m0.npy"]
-    )
-    bench.compare(cohort.title, ours.cpu, {"OpenBLAS, double precision": peer})
+    features = cohort.features().astype(np.float64)
+    peer = partial(sample, lambda matrix: matrix @ matrix.T, [features])
+    bench.compare(cohort.title, ours.cpu, {"OpenBLAS, the product alone": peer})
 
 
 def scale(bench: Bench) -> None:

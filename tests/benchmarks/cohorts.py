@@ -101,6 +101,8 @@ class Cohort:
         sites = ", ".join(f'"{site}"' for site in self.site_names)
         text = 'name = "benchmark"\nseed = 1\n[cohort]\ntable = "subjects.tsv"\nid = "id"\n'
         text += f'site = "site"\nlabel = "label"\ncase = 1\ncontrol = 0\nsites = [{sites}]\n'
+        # No peer tunes a model on everyone to save it, nor maps its weights.
+        text += "[outputs]\nmodels = false\nweights = false\nsite_predictability = false\n"
         for modality in range(len(self.widths)):
             source = f'kind = "array"\npath = "m{modality}.npy"\nsubjects = "subjects.tsv"'
             if self.volumes:

@@ -16,6 +16,8 @@ from timing import Bench, Estimate, comparisons, duration, figure, header, row
 
 # The values of C that Lei et al. (2020) search.
 WIDE_GRID = [0.001, 0.01, 0.1, 1, 10, 100, 1000, 10000]
+# Values at which libsvm is quick even after PCA, so that a step's row times the step.
+SOFT_GRID = [0.00001, 0.0001, 0.001]
 SVM = f'kind = "svm", c = {WIDE_GRID}'
 SOFT_VOTE = f'kind = "soft-vote", weight_grid = {list(range(1, 11))}'
 Peers = dict[str, Callable[[], Estimate]]
@@ -66,7 +68,7 @@ def svm(bench: Bench) -> None:
         # It accelerates no precomputed kernel, so it gets the features.
         if kind == "linear" and not keys and importlib.util.find_spec("sklearnex"):
             machine = importlib.import_module("sklearnex.svm").SVC
-            machines = [machine(C=c, kernel="linear", class_weight="balanced") for c in grid]
+            machines = [machine(C=c, kernel="linear", max_iter=peers.MOST_STEPS) for c in grid]
             reduced = peers.compressed(features)
             rivals["intelex"] = partial(peers.estimators, machines, reduced, labels, splits)
         bench.compare(title, ours.cpu / (permutations + 1), rivals)
@@ -123,9 +125,9 @@ def steps(bench: Bench) -> None:
         splits = peers.nested_k_fold(cohort.labels, folds)
         for kind, (keys, name, step) in cases.items():
             if bench.wants(title := f"`{kind}`, {cohort.title}"):
-                blocks = model(SVM, f'{{ kind = "{kind}"{keys} }}')
+                blocks = model(f'kind = "svm", c = {SOFT_GRID}', f'{{ kind = "{kind}"{keys} }}')
                 ours = bench.submit(cohort, blocks + evaluation(0, f"folds = {folds}"))
-                measure = partial(peers.pipeline, cohort, [step], splits, WIDE_GRID)
+                measure = partial(peers.pipeline, cohort, [step], splits, SOFT_GRID)
                 bench.compare(title, ours.cpu, {name: measure})
     cohort = Cohort([300], [4005], 0.3)
     if bench.wants(title := f"`downsample` 10 times, {cohort.title}"):
@@ -206,7 +208,8 @@ def schemes(bench: Bench) -> None:
             ("within-site", "folds = 10", nested(within, 9)),
             ("pooled", "folds = 10", pooled),
             ("pooled", "repeats = 3", 3 * pooled),
-            ("pooled", 'folds = "leave-one-out"', pooled),
+            # A fit for each subject is as many fits as an eighth as many paths.
+            ("pooled", 'folds = "leave-one-out"', pooled + pooled[: cohort.n // 8]),
             ("pooled", "test_fraction = 0.25\nrepeats = 8", nested(2 * quarters, 10)),
             ("leave-one-site-out", "folds = 10", nested(left_out, 10)),
             ("transfer", "folds = 10", nested(within, 9) + within),

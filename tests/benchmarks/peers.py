@@ -23,6 +23,10 @@ Split = tuple[Indices, Indices]
 # A step, fitted on the first so many of these subjects and applied to them all.
 Step = Callable[[Cohort, Floats, Indices, int], Floats]
 
+# With few features and a large C, one fit by libsvm can take minutes. It stops here, unconverged,
+# while ours run to the end.
+MOST_STEPS = 1_000_000
+
 _libsvm.set_verbosity_wrap(0)
 cvxopt.solvers.options["show_progress"] = False
 
@@ -55,7 +59,7 @@ def rbf_kernel(features: NDArray[Any]) -> Floats:
 def grid_search(
     kernel: Floats, labels: Labels, outer: list[Split], inner: int, grid: list[float]
 ) -> Estimate:
-    machine = SVC(kernel="precomputed", class_weight="balanced")
+    machine = SVC(kernel="precomputed", class_weight="balanced", max_iter=MOST_STEPS)
     search = GridSearchCV(machine, {"C": grid}, cv=inner, scoring="balanced_accuracy")
 
     def fold(split: Split) -> None:
@@ -73,7 +77,9 @@ def libsvm_path(kernel: Floats, labels: Labels, split: Split, grid: list[float])
     targets = labels[train].astype(np.float64)
     weights = len(train) / (2 * np.bincount(labels[train]))
     for c in grid:
-        fit = _libsvm.fit(own, targets, kernel="precomputed", C=c, class_weight=weights)
+        fit = _libsvm.fit(
+            own, targets, kernel="precomputed", C=c, class_weight=weights, max_iter=MOST_STEPS
+        )
         cross[:, fit[0]] @ fit[3][0] + fit[4]
 
 

@@ -99,7 +99,7 @@ class Bench:
         self, cohort: Cohort, blocks: str, *flags: str, threads: int = 1, cached: bool = False
     ) -> Usage:
         """One whole run of the cohort with these workflow blocks; from an empty store by default."""
-        workflow = cohort.write(self.folder, blocks)
+        workflow = cohort.write(self.folder / "data", blocks)
         if not cached:
             shutil.rmtree(self.store, ignore_errors=True)
         os.sync()
@@ -133,8 +133,12 @@ class Bench:
                     break
             self.run("join", token.decode().strip(), "--identity", identity)
             work: list[str | Path] = ["worker", "--identity", identity, "--store", self.store / "w"]
-            work += ["--data", self.folder, "--share", "features", *machine]
+            work += ["--data", self.folder / "data", "--share", "features", *machine]
             servers.append(Process(self.folder / "worker.log", self.binary, *work))
+            # A run would wait for ever on a worker that failed to start.
+            time.sleep(1)
+            if servers[-1].child.poll() is not None:
+                sys.exit(f"the worker stopped:\n{servers[-1].log.read_text()}")
             client = self.run(*submit, "--identity", admin)
         finally:
             served = [server.finish(stop=True) for server in reversed(servers)]

@@ -42,7 +42,7 @@ class Cohort:
     def weights(self, settings: Settings) -> Floats:
         if settings["class_weight"] == "none":
             return np.ones(TRAIN)
-        return np.where(self.labels, 0.5 / self.labels.mean(), 0.5 / (~self.labels).mean())
+        return np.asarray(0.5 / np.where(self.labels, self.labels.mean(), (~self.labels).mean()))
 
 
 def cohorts() -> dict[str, Cohort]:
@@ -105,7 +105,7 @@ def primal_svm(cohort: Cohort, settings: Settings) -> Floats:
         *map(cvxopt.matrix, (quadratic, linear, -np.r_[margins, slacks], -bounds))
     )
     assert found["status"] == "optimal"
-    return design[TRAIN:] @ np.array(found["x"], dtype=np.float64)[:size, 0]
+    return np.asarray(design[TRAIN:] @ np.array(found["x"])[:size, 0])
 
 
 def logistic(cohort: Cohort, settings: Settings) -> Floats:
