@@ -110,6 +110,22 @@ folds = "leave-one-out"
 }
 
 #[test]
+fn many_repeats_are_spread_over_tasks_and_the_first_stays_the_same() {
+    let sandbox = Cohort::new(6, &[(20, 20)]).sandbox(SIGNAL);
+    let decisions = |repeats: usize| {
+        let learner = r#"[{ kind = "bagging", cycles = [300, 400], leaf_size = [1, 2, 3, 4] }, { kind = "svm" }]"#;
+        sandbox.submit(&format!(
+            "[model.m]\nmodality = \"x\"\nlearner = {learner}\n[evaluation.e]\nscheme = \"pooled\"\nfolds = 4\nrepeats = {repeats}\n"
+        ));
+        let tasks = sandbox.json("results/run.json")["tasks"]["executed"].as_u64().unwrap();
+        (tasks, sandbox.rows("predictions", &[]), sandbox.rows("choices", &[("repeat", "1")]))
+    };
+    let ((few, first, chosen), (many, all, chosen_again)) = (decisions(1), decisions(40));
+    assert!(many > few && all.len() == 40 * 40, "{few} {many}");
+    assert_eq!((&first[..], chosen), (&all[..40], chosen_again));
+}
+
+#[test]
 fn a_holdout_scores_named_sets_and_other_groups_move_nothing() {
     let mut cohort = Cohort::new(3, &[(25, 25), (25, 25), (15, 15), (15, 15)]);
     cohort.people.iter_mut().step_by(8).for_each(|person| person.diagnosis = "high risk");

@@ -6,6 +6,8 @@ mod judge;
 mod late;
 mod recipe;
 mod search;
+#[cfg(test)]
+mod tests;
 
 use serde::{Deserialize, Serialize};
 

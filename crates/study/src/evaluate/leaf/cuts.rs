@@ -9,9 +9,12 @@ use orchestrator_learn::pipeline;
 use orchestrator_learn::random::Seed;
 use orchestrator_learn::step::Step;
 
-use super::Leaf;
+use super::{Leaf, Store};
 use crate::evaluate::blocks::{Blocks, LONGEST_TASK};
 use crate::evaluate::work::Learned;
+
+/// Of stored kernels and features, as far as parting the outer splits can keep to it.
+const MOST_INPUT_BYTES: usize = 256 << 20;
 
 impl Leaf {
     /// Splits that share no fit are parted first; then the grid, between C paths.
@@ -29,19 +32,28 @@ impl Leaf {
             }
         }
         let mut total: f64 = paths.iter().map(|(_, cost)| cost).sum();
-        let mut parts_outer = !splits.shares_fits();
+        let (mut shares_fits, repeats) =
+            (splits.shares_fits(), splits.outer.iter().map(|split| split.repeat));
         if let Search::Bayes { evaluations } = self.recipe.search {
             let tuned = splits.outer.iter().map(|split| &split.inner).unique().count();
             let inner = splits.outer.first().map_or(0, |split| split.inner.len());
             total *= (tuned * inner * evaluations + splits.outer.len()) as f64
                 / (paths.len() * splits.fits.len()).max(1) as f64;
-            (paths, parts_outer) = (vec![(0..1, total)], tuned == splits.outer.len());
+            (paths, shares_fits) = (vec![(0..1, total)], tuned < splits.outer.len());
         }
-        let outer_parts = if parts_outer {
-            ((total / LONGEST_TASK).ceil() as usize).clamp(1, splits.outer.len().max(1))
-        } else {
-            1
-        };
+        // Repeats share nothing. Splits that do are parted only if their inputs would crowd one task.
+        let mut starts: Vec<usize> = repeats
+            .enumerate()
+            .dedup_by(|a, b| shares_fits && a.1 == b.1)
+            .map(|(place, _)| place)
+            .collect();
+        let mut outer_parts = ((total / LONGEST_TASK).ceil() as usize).min(starts.len());
+        let crowded = self.stored_bytes().div_ceil(MOST_INPUT_BYTES);
+        if crowded > outer_parts {
+            (starts, outer_parts) =
+                ((0..splits.outer.len()).collect(), crowded.min(splits.outer.len()));
+        }
+        let outer_parts = outer_parts.max(1);
         let runs = paths
             .into_iter()
             .map(|(path, cost)| (path, cost / outer_parts as f64))
@@ -54,12 +66,29 @@ impl Leaf {
             });
         // Redrawn splits may be more than the observed ones, so the last part is open.
         let bound = |part: usize| {
-            if part == outer_parts { usize::MAX } else { part * splits.outer.len() / outer_parts }
+            if part == outer_parts {
+                usize::MAX
+            } else {
+                starts.get(part * starts.len() / outer_parts).copied().unwrap_or(0)
+            }
         };
         let share = |(part, (candidates, cost))| {
             (Share { outer: bound(part)..bound(part + 1), candidates }, cost)
         };
         (0..outer_parts).cartesian_product(runs.collect::<Vec<_>>()).map(share).collect()
+    }
+
+    /// Of what is stored for each fit, under the observed labels or under the permuted ones.
+    fn stored_bytes(&self) -> usize {
+        let rows = self.largest_fit();
+        let per_fit = |store: &Store| match store.form {
+            _ if store.whole => 0,
+            Form::Gram => 4 * rows * rows,
+            Form::Features => 8 * rows * self.origins[store.branch].0.width(),
+        };
+        let largest =
+            self.stores.iter().map(|stores| stores.kept.iter().map(per_fit).sum::<usize>()).max();
+        largest.unwrap_or(0) * self.learned.splits.fits.len()
     }
 
     /// Seconds per fit and permutation.
