@@ -27,12 +27,13 @@ from typing import Any
 import image_formulas as formulas
 import nibabel
 import numpy as np
+import zlib_ng.gzip_ng
 from image_formulas import Array
 from nilearn import connectome, image
 from scipy import spatial
-from zlib_ng import gzip_ng
 
 nib: Any = nibabel
+gzip_ng: Any = zlib_ng.gzip_ng
 RANDOM = np.random.default_rng(0)
 BAND, TR, DROP = (0.01, 0.08), 2.0, 10
 Features = dict[str, Array]

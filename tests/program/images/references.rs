@@ -1,4 +1,4 @@
-//! Every measure against nilearn or NumPy (`tests/reference/images.py`), and against FSL.
+//! Every measure against nilearn or NumPy (`tests/reference/image_features.py`), and against FSL.
 
 use std::collections::BTreeMap;
 use std::fs;

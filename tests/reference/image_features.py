@@ -1,6 +1,6 @@
 """Writes images/: small synthetic inputs, and what nibabel, nilearn and NumPy make of them.
 
-    python tests/reference/images.py
+    python tests/reference/image_features.py
 
 With ORCHESTRATOR_TEST_DATA set, it also writes nibabel's checksums of the real images.
 """
@@ -20,7 +20,7 @@ from scipy import io, ndimage
 from sklearn import covariance
 
 nib: Any = nibabel
-FOLDER = Path(__file__).with_suffix("")
+FOLDER = Path(__file__).with_name("images")
 RANDOM = np.random.default_rng(0)
 SHAPE, VOLUMES, TR = (8, 9, 7), 80, 2.0
 LABELS = np.array([1, 2, 7, 8, 9, 40])
@@ -184,8 +184,8 @@ def of_tables() -> dict[str, Array]:
     series = RANDOM.normal(size=(30, 12)) @ RANDOM.normal(size=(12, 12))
     series[:, 5] = 0.1
     series = rounded("series.1D", series, "\t", "\t".join(f"#{2001 + n}" for n in range(12)))
-    correlation = np.corrcoef(np.where(np.arange(12) == 5, np.nan, series).T)
-    matrix = np.corrcoef(series[:, :4].T)
+    correlation = np.asarray(np.corrcoef(np.where(np.arange(12) == 5, np.nan, series).T))
+    matrix = np.asarray(np.corrcoef(series[:, :4].T))
     directed = RANDOM.uniform(size=(4, 4))
     np.save(FOLDER / "matrix.npy", np.asfortranarray(matrix, np.float32))
     io.savemat(FOLDER / "matrix.mat", {"r": matrix, "directed": directed}, do_compression=True)
