@@ -7,7 +7,6 @@ use std::time::Instant;
 use async_trait::async_trait;
 use bytes::Bytes;
 use indexmap::IndexMap;
-use itertools::Itertools;
 use orchestrator_task::{Driver, Failure, Level, Outputs, Provenance, Runner, Submission};
 use orchestrator_workflow::Workflow;
 use serde::{Deserialize, Serialize};
@@ -118,7 +117,7 @@ pub(crate) async fn check(
     let files = SplitFiles::read(runner, workflow, assets, &roster.cohort).await?;
     let agenda = Agenda::of(workflow, &roster, &files)?;
     let mut text = format!("{}\n{}", roster.describe(), agenda.describe());
-    for left_out in agenda.excluded.iter().sorted().dedup() {
+    for left_out in &agenda.excluded {
         text += &format!("left out: {} {}: {}\n", left_out.site, left_out.id, left_out.reason);
     }
     text +=
@@ -143,7 +142,6 @@ pub(crate) async fn study(
     let Agenda { trials, excluded, warnings, .. } = Agenda::of(workflow, &gathered, &splits)?;
     gathered.excluded.extend(excluded);
     gathered.excluded.sort();
-    gathered.excluded.dedup();
     stopwatch.lap("extraction");
 
     let tuned = evaluate::run(runner, &gathered, &trials).await?;

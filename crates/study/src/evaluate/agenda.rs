@@ -64,6 +64,8 @@ impl<'a> Agenda<'a> {
             return Err(Failure::input(agenda.problems.iter().unique().join("\n")));
         }
         agenda.warnings = agenda.warnings.into_iter().unique().collect();
+        agenda.excluded.sort();
+        agenda.excluded.dedup();
         Ok(agenda)
     }
 
