@@ -19,7 +19,7 @@ pub struct Demo {
     /// Where the data, the workflow and the results go [default: orchestrator-demo-STUDY].
     #[arg(long, value_name = "DIR")]
     dir: Option<PathBuf>,
-    /// Use the published numbers of subjects, folds and permutations. Takes a few GB of disk.
+    /// Use the published numbers of subjects, folds and permutations. Takes GB of disk, and can take hours.
     #[arg(long)]
     full: bool,
     /// Draws another consortium of the same kind.

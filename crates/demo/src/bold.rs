@@ -17,6 +17,9 @@ const NETWORK_SHARE: f32 = 0.2;
 #[derive(Clone, Copy)]
 pub struct Rest {
     pub coupling: Pattern,
+    /// The pattern's structures are dealt into this many sets, each with a signal of its own.
+    /// Partial correlations show only small sets.
+    pub circuits: usize,
     pub homogeneity: Option<Pattern>,
     pub amplitude: Option<Pattern>,
 }
@@ -25,6 +28,7 @@ pub struct Rest {
 struct Mixture {
     /// Of the region's own source, its network's, the scanner's and the disease pattern's.
     loadings: [f32; 4],
+    circuit: usize,
     /// Standard deviations, in the scanner's units.
     regional: f32,
     local: f32,
@@ -42,8 +46,10 @@ impl Rest {
     pub fn run(&self, brain: &Brain, subject: &Subject) -> Vec<u8> {
         let mixtures: Vec<_> = brain.regions.iter().map(|one| self.mixture(one, subject)).collect();
         let inside = brain.regions.iter().map(|region| region.voxels.len()).sum();
-        let mut sources =
-            Drifting::new(subject.seed.named("sources"), mixtures.len() + NETWORKS + 2);
+        let mut sources = Drifting::new(
+            subject.seed.named("sources"),
+            mixtures.len() + NETWORKS + 1 + self.circuits,
+        );
         let mut noise = Drifting::new(subject.seed.named("voxels"), inside);
         let mut values = vec![0.0; brain.grid.voxels() * subject.site.volumes];
         let volumes = values.chunks_mut(brain.grid.voxels()).zip(motion::of(subject));
@@ -53,7 +59,8 @@ impl Rest {
             // The scanner drifts, and a nod brightens the whole image.
             let artefact = 0.02 * time as f32 + 10.0 * nuisance.position[1];
             for ((region, mixture), &own) in brain.regions.iter().zip(&mixtures).zip(own) {
-                let sources = [own, shared[region.network], shared[NETWORKS], shared[NETWORKS + 1]];
+                let circuit = shared[NETWORKS + 1 + mixture.circuit];
+                let sources = [own, shared[region.network], shared[NETWORKS], circuit];
                 let level = mixture.baseline
                     + artefact
                     + mixture.regional * dot(mixture.loadings, sources)
@@ -74,7 +81,14 @@ impl Rest {
             Tissue::Fluid => (1300.0, [1.0, 0.0, 12.0]),
         };
         if region.tissue != Tissue::Grey {
-            return Mixture { loadings: [0.0; 4], regional: 0.0, local: 4.0, baseline, nuisance };
+            return Mixture {
+                loadings: [0.0; 4],
+                circuit: 0,
+                regional: 0.0,
+                local: 4.0,
+                baseline,
+                nuisance,
+            };
         }
         let expression = |pattern: Option<Pattern>| {
             pattern.filter(|pattern| pattern.covers(region)).map(|it| subject.expression(&it))
@@ -87,11 +101,13 @@ impl Rest {
         let [own, network, scanner] =
             [own, NETWORK_SHARE.sqrt(), scanner].map(|loading| loading * (1.0 - coupled).sqrt());
         let homogeneity =
-            logistic(0.15 * site.normal() + 0.7 * expression(self.homogeneity).unwrap_or(0.0));
+            logistic(0.15 * site.normal() + 0.55 * expression(self.homogeneity).unwrap_or(0.0));
         let gain = 0.04 * (site.normal() + subject.ageing());
-        let amplitude = 6.0 * (gain + 0.15 * expression(self.amplitude).unwrap_or(0.0)).exp();
+        let amplitude = 6.0 * (gain + 0.08 * expression(self.amplitude).unwrap_or(0.0)).exp();
+        let place = self.coupling.structures.iter().position(|&name| name == region.structure);
         Mixture {
             loadings: [own, network, scanner, coupled.sqrt()],
+            circuit: place.unwrap_or(0) % self.circuits,
             regional: amplitude * homogeneity.sqrt(),
             local: amplitude * (1.0 - homogeneity).sqrt(),
             baseline,

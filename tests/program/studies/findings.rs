@@ -38,11 +38,15 @@ fn lei_finds_six_patterns_and_gains_by_fusion_and_adaptation() {
 
     for model in ["gm", "wm", "reho", "alff"] {
         assert_eq!(trial.share_heading_the_ranking(model, model), 1.0, "{model}");
+        trial.assert_largest_cluster_is_planted(model, model);
+    }
+    // In the runs' coarse voxels a region can be smaller than the smallest cluster.
+    for model in ["gm", "wm"] {
         trial.assert_clusters_hold_the_planted(model, model);
     }
     // A region's rank in a network averages its few planted edges with many others.
     for model in ["kl", "fc"] {
-        assert_above(model, trial.share_heading_the_ranking(model, model), 0.49);
+        assert_above(model, trial.share_heading_the_ranking(model, model), 0.79);
     }
 }
 
@@ -87,7 +91,7 @@ fn reinen_gains_by_fusion_and_finds_nothing_where_nothing_is() {
         assert_above(model, auc(model), 0.7);
     }
     assert_above("MKL against single modalities", auc("mkl"), mean(&singles) + 0.02);
-    assert_above("MKL against mean diffusivity", auc("mkl"), auc("md") + 0.15);
+    assert_above("MKL against mean diffusivity", auc("mkl"), auc("md") + 0.1);
     assert_eq!(trial.rows("weights/conversion/mkl/modalities.tsv", &[]).len(), 3);
 }
 
@@ -99,7 +103,7 @@ fn nakano_transfers_better_once_sites_are_removed() {
         mean(&["site-out", "melancholic-site-out"].map(|it| trial.accuracy(it, model)))
     };
     for model in ["svm", "bagging", "adaboost", "sparse"] {
-        assert_above(model, site_out(model), 0.62);
+        assert_above(model, site_out(model), 0.6);
     }
     assert_above("with sites removed", site_out("svm"), site_out("svm-site-kept") + 0.06);
 

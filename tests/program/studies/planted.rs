@@ -3,7 +3,7 @@
 use super::Trial;
 
 impl Trial {
-    /// How many of the planted regions are among as many, plus two, at the head of the ranking.
+    /// The share of the k planted regions that rank among the first k + 2.
     pub(super) fn share_heading_the_ranking(&self, model: &str, modality: &str) -> f64 {
         let planted = self.planted(modality);
         let ranking =
@@ -13,12 +13,17 @@ impl Trial {
             / planted.len() as f64
     }
 
-    /// The largest cluster peaks in a planted region, and each such region has a part in the largest few.
+    #[track_caller]
+    pub(super) fn assert_largest_cluster_is_planted(&self, model: &str, modality: &str) {
+        let largest = &self.rows(&format!("weights/{model}/{modality}.clusters.tsv"), &[])[0];
+        assert!(self.planted(modality).contains(&largest["peak_region"]), "{largest:?}");
+    }
+
+    /// Each planted region has a part in the largest few clusters.
     #[track_caller]
     pub(super) fn assert_clusters_hold_the_planted(&self, model: &str, modality: &str) {
         let planted = self.planted(modality);
         let clusters = self.rows(&format!("weights/{model}/{modality}.clusters.tsv"), &[]);
-        assert!(planted.contains(&clusters[0]["peak_region"]), "{modality}: {:?}", clusters[0]);
         // Every pattern of a map is a loss.
         let losses = clusters.iter().filter(|cluster| cluster["sign"] == "negative");
         let largest: Vec<_> = losses.take(planted.len() + 2).map(|it| &it["regions"]).collect();

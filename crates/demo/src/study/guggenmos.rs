@@ -72,7 +72,7 @@ pub fn consortium(size: Size, seed: Seed) -> Consortium {
     consortium.add_maps(fluid, |subject| Some(subject.file("csf.nii.gz")));
     consortium.add_table(THICKNESS, 358, |_| 2.5, |subject| has(subject, 119, 96));
     consortium.add_maps(reward, |it| has(it, 80, 74).then(|| it.file("reward.nii.gz")));
-    let rest = Rest { coupling: ACCUMBENS, homogeneity: None, amplitude: None };
+    let rest = Rest { coupling: ACCUMBENS, circuits: 1, homogeneity: None, amplitude: None };
     consortium.add_runs(rest, size.pick(10.0, 4.0), Program::Fsl, |it| has(it, 93, 84));
     consortium
 }

@@ -52,9 +52,9 @@ const FC: Pattern = Pattern {
     effect: 2.1,
 };
 const REHO: Pattern =
-    Pattern { modality: "reho", structures: &["Precuneus", "Pars triangularis"], effect: -1.9 };
+    Pattern { modality: "reho", structures: &["Precuneus", "Superior parietal"], effect: -2.0 };
 const ALFF: Pattern =
-    Pattern { modality: "alff", structures: &["Calcarine", "Superior frontal"], effect: -1.5 };
+    Pattern { modality: "alff", structures: &["Calcarine", "Superior frontal"], effect: -1.8 };
 
 pub fn consortium(size: Size, seed: Seed) -> Consortium {
     let mut cohort = Cohort::new(seed);
@@ -72,7 +72,7 @@ pub fn consortium(size: Size, seed: Seed) -> Consortium {
     let white = Map { levels: [0.3, 0.75, 0.2], ..Map::grey_matter(WM) };
     consortium.add_maps(grey, |subject| Some(subject.file("gm.nii.gz")));
     consortium.add_maps(white, |subject| Some(subject.file("wm.nii.gz")));
-    let rest = Rest { coupling: FC, homogeneity: Some(REHO), amplitude: Some(ALFF) };
+    let rest = Rest { coupling: FC, circuits: 1, homogeneity: Some(REHO), amplitude: Some(ALFF) };
     consortium.add_runs(rest, size.pick(10.0, 5.0), Program::Spm, |_| true);
     consortium
 }

@@ -58,7 +58,7 @@ pub fn consortium(size: Size, seed: Seed) -> Consortium {
     }
     let brain = Brain::new(size.pick(5.0, 2.0)).divided(size.pick(92, 137));
     let mut consortium = Consortium::new(cohort, &COLUMNS, brain);
-    let rest = Rest { coupling: FC, homogeneity: None, amplitude: None };
+    let rest = Rest { coupling: FC, circuits: 1, homogeneity: None, amplitude: None };
     consortium.add_runs(rest, size.pick(10.0, 4.0), Program::Spm, |_| true);
     consortium
 }

@@ -34,8 +34,21 @@ const VOLUMES: Pattern = Pattern {
 };
 const FC: Pattern = Pattern {
     modality: "fc",
-    structures: &["Thalamus", "Caudate", "Middle frontal", "Insula"],
-    effect: 2.0,
+    structures: &[
+        "Thalamus",
+        "Caudate",
+        "Putamen",
+        "Amygdala",
+        "Hippocampus",
+        "Insula",
+        "Postcentral",
+        "Middle frontal",
+        "Pars opercularis",
+        "Medial orbital",
+        "Angular",
+        "Anterior cingulate",
+    ],
+    effect: 1.7,
 };
 const FA: Pattern = Pattern {
     modality: "fa",
@@ -69,7 +82,7 @@ pub fn consortium(size: Size, seed: Seed) -> Consortium {
     let brain = Brain::new(size.pick(4.0, 2.0)).divided(100);
     let mut consortium = Consortium::new(cohort, &COLUMNS, brain);
     consortium.add_table(VOLUMES, 84, |volume| volume, passes);
-    let rest = Rest { coupling: FC, homogeneity: None, amplitude: None };
+    let rest = Rest { coupling: FC, circuits: 6, homogeneity: None, amplitude: None };
     consortium.add_runs(rest, size.pick(8.0, 3.0), Program::Fmriprep, passes);
     for (shift, levels, spread) in [(FA, [0.25, 0.55, 0.15], 0.025), (MD, [9e-4, 7e-4, 3e-3], 5e-5)]
     {
