@@ -55,7 +55,7 @@ pub struct Post {
     /// Read only files that match, such as 'derivatives/**'; may be repeated [default: all].
     #[arg(long, value_name = "GLOB", requires = "data", help_heading = SITE)]
     allow_path: Vec<String>,
-    /// Let only cohort columns that match leave; may be repeated [default: those a workflow uses].
+    /// Let only matching columns of any table leave; may be repeated [default: those a workflow uses].
     #[arg(long, value_name = "GLOB", requires = "data", help_heading = SITE)]
     allow_column: Vec<String>,
     /// Extract only this kind of modality, such as connectivity; may be repeated [default: all].
