@@ -44,7 +44,7 @@ pub fn fixed(value: impl Into<Option<f64>>, decimals: usize) -> String {
 /// About three significant digits, for a quantity of unknown size.
 pub fn significant(value: impl Into<Option<f64>>) -> String {
     match value.into() {
-        Some(value) if value != 0.0 && !(1e-3..1e7).contains(&value.abs()) => {
+        Some(value) if value != 0.0 && !(1e-4..1e7).contains(&value.abs()) => {
             format!("{value:.2e}").replace('-', "−")
         }
         Some(value) if value != 0.0 => fixed(value, (2.0 - value.abs().log10().floor()) as usize),

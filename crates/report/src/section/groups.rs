@@ -73,8 +73,8 @@ fn rates(page: &mut Page, evaluation: &Evaluation, model: &str, rows: &[Record])
         ];
         table.row(&[row.text("test"), row.text("group")], values);
     }
-    let notes = "A residual beyond ±1.96 marks a group that is called a case more, or less, often than \
-                 others at the same sites.";
+    let notes = "A residual beyond ±1.96 (±2.77 under cross-validation) marks a group that is called a \
+                 case more, or less, often than others at the same sites.";
     page.table(
         &[evaluation.name, "groups"],
         table,

@@ -28,7 +28,7 @@ const UNCITED: &[(&str, &str)] = &[
     ("soft-vote", "a vote on probabilities"),
     ("decision-vote", "a vote on decision values"),
     ("binary-vote", "a vote on predicted classes"),
-    ("best", "choosing the best in the inner loop"),
+    ("best", "the inner loop's choice"),
 ];
 
 #[rustfmt::skip]

@@ -162,7 +162,8 @@ impl Author {
         let mut stages = Vec::new();
         if !model["fusion"].is_null() {
             let members = names(texts(&model["fusion"]["models"]));
-            stages.push(format!("{} of {members}", self.block(&model["fusion"])));
+            let joint = if model["fusion"]["kind"] == "best" { "among" } else { "over" };
+            stages.push(format!("{} {joint} {members}", self.block(&model["fusion"])));
         }
         let steps = items(&model["steps"]).iter().filter(|step| step["use"] != false);
         stages.extend(steps.map(|step| self.block(step)));
@@ -206,13 +207,16 @@ impl Author {
         for (campaign, members) in &campaigns {
             let members = models.iter().filter(|(name, _)| texts(members).contains(name));
             let blocks = |key| members.clone().flat_map(move |(_, model)| items(&model[key]));
-            let kinds =
-                blocks("steps").chain(blocks("learner")).filter(|block| block["use"] != false);
+            let kinds = blocks("fusion")
+                .chain(blocks("steps"))
+                .chain(blocks("learner"))
+                .filter(|block| block["use"] != false);
             let kinds = kinds.filter_map(|block| block["kind"].as_str()).unique();
+            let fused = blocks("fusion").flat_map(|fusion| texts(&fusion["models"]));
             said.push(format!(
                 "The campaign `{campaign}` compared {} on {}, built from {}.",
                 counted(members.clone().count(), "model"),
-                names(blocks("modality").filter_map(Value::as_str).unique()),
+                names(blocks("modality").flat_map(texts).chain(fused).unique()),
                 listed(kinds.map(|kind| self.cite(kind))),
             ));
         }

@@ -209,7 +209,10 @@ fn features(page: &mut Page, subject: &Subject, rows: &[Record]) {
     };
     let svg = network::draw_regions(&positions, &top.iter().filter_map(place).collect_vec());
     let name = [&subject.name[..], &["brain"]].concat();
-    let notes = format!("A larger disc counts more. {}", subject.colours());
+    let notes = format!(
+        "A larger disc counts more; the outline is that of the regions' centres. {}",
+        subject.colours()
+    );
     page.figure(
         &name,
         svg,

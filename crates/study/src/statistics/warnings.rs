@@ -70,10 +70,9 @@ pub fn of_small_tests(evaluations: &[(&str, [usize; 2])]) -> Option<String> {
 
 pub fn of_confound(confound: &str, dependent: &[&Outcome]) -> String {
     format!(
-        "Under {}, the scores of {} depend on `{confound}` among people of the same diagnosis and \
-         site. If the classes differ in it, part of the accuracy may come from it; see \
-         `statistics/confounds.tsv`.",
-        quote_some(dependent.iter().map(|outcome| &outcome.evaluation).unique()),
+        "In at least one evaluation, the scores of {} depend on `{confound}` among people of the \
+         same diagnosis and site. If the classes differ in it, part of the accuracy may come from \
+         it; see `statistics/confounds.tsv`.",
         quote_some(dependent.iter().map(|outcome| &outcome.model).unique()),
     )
 }
