@@ -307,6 +307,7 @@ mod tests {
     use ndarray::{Array2, ArrayView1};
 
     use super::*;
+    use crate::learner::simd::tests::on_every_instruction_set;
     use crate::learner::tests::noise;
 
     fn brute_force(values: &Array2<f64>, labels: &[bool], worth: &[f64], grid: &[f64]) -> Vec<f64> {
@@ -348,7 +349,9 @@ mod tests {
                 _ => {}
             }
             let expected = brute_force(&values, &labels, &worth, grid);
-            assert_eq!(search(values.view(), &labels, &worth, grid), expected, "seed {seed}");
+            on_every_instruction_set(|| {
+                assert_eq!(search(values.view(), &labels, &worth, grid), expected, "seed {seed}")
+            });
         }
     }
 }

@@ -11,7 +11,7 @@ use pulp::Simd;
 /// Evaluates an expression with `$simd` bound to the best instruction set of this processor.
 macro_rules! vectorised {
     (|$simd:ident| $body:expr) => {
-        match pulp::Arch::new() {
+        match $crate::learner::simd::instruction_set() {
             #[cfg(target_arch = "x86_64")]
             pulp::Arch::V4($simd) => $crate::learner::simd::vectorised!(@with $simd, $body),
             #[cfg(target_arch = "x86_64")]
@@ -29,6 +29,15 @@ macro_rules! vectorised {
     };
 }
 pub(crate) use vectorised;
+
+#[inline]
+pub fn instruction_set() -> pulp::Arch {
+    #[cfg(test)]
+    if let Some(forced) = tests::FORCED.get() {
+        return forced;
+    }
+    pulp::Arch::new()
+}
 
 /// The bound makes a closure `FnOnce`. One that is inferred to be `FnMut` is called through a shim
 /// that may not be inlined, and then runs ten times slower.
@@ -167,7 +176,24 @@ pub fn exp(x: f64) -> f64 {
 }
 
 #[cfg(test)]
-mod tests {
+pub(crate) mod tests {
+    use std::cell::Cell;
+
+    use pulp::Arch;
+
+    thread_local!(pub(super) static FORCED: Cell<Option<Arch>> = const { Cell::new(None) });
+
+    /// Runs a test with this processor's best instructions, and with each lesser set.
+    pub fn on_every_instruction_set(test: impl Fn()) {
+        #[cfg(target_arch = "x86_64")]
+        let avx2 = pulp::x86::V3::try_new().map(Arch::V3);
+        #[cfg(not(target_arch = "x86_64"))]
+        let avx2 = None;
+        for forced in [Some(Arch::Scalar), avx2, None] {
+            FORCED.set(forced);
+            test();
+        }
+    }
     #[test]
     fn exp_matches_the_standard_library() {
         for step in -7000..=7000 {
