@@ -38,7 +38,7 @@ GROUPS: dict[str, Callable[[Bench], None]] = {
     "demos": campaigns.demos,
 }
 # Benchmarks that are programs of their own, beside this one.
-SCRIPTS = ["images", "cluster"]
+SCRIPTS = ["images", "cluster", "aggregates"]
 
 
 def main() -> None:
