@@ -3,8 +3,6 @@
 //! A sorting network makes the same comparisons whatever the data, so each lane of a vector can
 //! sort another voxel, with no branch.
 
-use pulp::{Arch, Simd, WithSimd};
-
 use crate::bold::TILE;
 use crate::simd::vectorised;
 
@@ -37,7 +35,7 @@ impl Ranker {
             || {
                 for (group, ranks) in ranks.chunks_exact_mut(LANES * stride).enumerate() {
                     self.load(tile, group * LANES);
-                    Arch::new().dispatch(Sort(self));
+                    self.sort();
                     self.store(ranks, stride);
                 }
             },
@@ -53,6 +51,20 @@ impl Ranker {
                 let ordered = bits ^ ((bits as i32 >> 31) as u32 | 1 << 31);
                 *key = f64::from_bits(WHOLE | u64::from(ordered) << 16 | time as u64);
             }
+        }
+    }
+
+    #[inline(always)]
+    fn sort(&mut self) {
+        let keys = self.keys.as_mut_slice();
+        for &[i, j] in &self.comparisons {
+            let (Keys(a), Keys(b)) = (keys[usize::from(i)], keys[usize::from(j)]);
+            let (mut lesser, mut greater) = (a, b);
+            for lane in 0..LANES {
+                lesser[lane] = if a[lane] < b[lane] { a[lane] } else { b[lane] };
+                greater[lane] = if a[lane] > b[lane] { a[lane] } else { b[lane] };
+            }
+            (keys[usize::from(i)], keys[usize::from(j)]) = (Keys(lesser), Keys(greater));
         }
     }
 
@@ -80,30 +92,6 @@ impl Ranker {
                 equal.iter().for_each(|keys| ranks[time(keys, lane)] = rank);
                 below += equal.len() as i32;
             }
-        }
-    }
-}
-
-/// Explicit minima and maxima: the compiler turns plain ones into masked stores, which stall the
-/// next comparison's loads.
-struct Sort<'a>(&'a mut Ranker);
-
-impl WithSimd for Sort<'_> {
-    type Output = ();
-
-    #[inline(always)]
-    fn with_simd<S: Simd>(self, simd: S) {
-        let keys = self.0.keys.as_mut_slice();
-        for pair in &self.0.comparisons {
-            let (i, j) = (usize::from(pair[0]), usize::from(pair[1]));
-            let (Keys(mut first), Keys(mut second)) = (keys[i], keys[j]);
-            let lesser = S::as_mut_simd_f64s(&mut first).0;
-            let greater = S::as_mut_simd_f64s(&mut second).0;
-            for at in 0..lesser.len() {
-                let (a, b) = (lesser[at], greater[at]);
-                (lesser[at], greater[at]) = (simd.min_f64s(a, b), simd.max_f64s(a, b));
-            }
-            (keys[i], keys[j]) = (Keys(first), Keys(second));
         }
     }
 }
