@@ -28,9 +28,6 @@ permutations = 200
 [evaluation.unseen]
 scheme = "leave-one-site-out"
 permutations = 200
-[outputs]
-models = false
-weights = false
 """
 
 

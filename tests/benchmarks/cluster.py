@@ -75,7 +75,8 @@ def consortium(bench: Bench, cohort: Cohort, workers: int) -> Iterator[tuple[Pat
         output(bench.binary, "join", token, "--identity", member)
         for number in range(workers):
             work: list[str | Path] = [bench.binary, "worker", "--identity", member, "--threads=1"]
-            work += ["--store", folder / str(number), "--data", bench.folder, "--share=features"]
+            work += ["--store", folder / str(number), "--share=features"]
+            work += ["--data", bench.folder / "data"]
             worker = subprocess.Popen([*work, "--log-level=error"])
             running.callback(worker.wait)
             running.callback(worker.terminate)
@@ -102,7 +103,7 @@ def two_workers(bench: Bench, scale: float) -> None:
     cohort, permutations = Cohort([150, 150], [4005]), int(10_000 * scale)
     embedded = bench.submit(cohort, search(permutations), threads=2).wall
     with consortium(bench, cohort, 2) as (admin, _):
-        remote = bench.run("submit", bench.folder / "workflow.toml", "--identity", admin).wall
+        remote = bench.run("submit", bench.folder / "data/workflow.toml", "--identity", admin).wall
     row(f"{cohort.title}, {permutations:,} permutations, embedded, two threads", duration(embedded))
     row("The same on two one-thread workers", duration(remote))
     row("Workers ÷ embedded", figure(remote / embedded))
@@ -111,7 +112,7 @@ def two_workers(bench: Bench, scale: float) -> None:
 def many_workers(bench: Bench, scale: float) -> None:
     cohort, workers = Cohort([30, 30], [4005]), 200
     permutations = int(1e8 * scale / FITS_PER_PERMUTATION) + 1
-    workflow = cohort.write(bench.folder, search(permutations))
+    workflow = cohort.write(bench.folder / "data", search(permutations))
     with consortium(bench, cohort, workers) as (admin, coordinator):
         wall = bench.run("submit", workflow, "--identity", admin).wall
     fits = permutations * FITS_PER_PERMUTATION
@@ -137,7 +138,7 @@ def main() -> None:
     header("what", "measured")
     empty_tasks(overhead.resolve(), options.scale)
     with tempfile.TemporaryDirectory() as scratch:
-        folder = Path(scratch) / "data"
+        folder = Path(scratch) / "bench"
         bench = Bench(options.binary.resolve(), folder, False, "", coordinator=False, peers=False)
         two_workers(bench, options.scale)
         many_workers(bench, options.scale)

@@ -138,6 +138,39 @@ fn what_the_policy_rules_out_is_refused_and_logged() {
     study.submit(&models(6));
 }
 
+#[test]
+fn sums_that_together_give_a_subject_away_are_refused() {
+    // At s1 all patients but one are women, so the cases' sum less the women's is one man's row.
+    let mut cohort = Cohort::new(3, &[(0, 20), (30, 30), (20, 20)]);
+    for (place, person) in cohort.people.iter_mut().enumerate() {
+        person.female =
+            if person.site == 1 { person.is_case() && place != 20 } else { place % 2 == 0 };
+    }
+    let mut study = Study::new(&cohort, [OPEN, CLOSED, OPEN]);
+    let features = cohort.features(SIGNAL);
+    study.add(&cohort, "x", &features);
+    let transfer = "[evaluation.e]\nscheme = \"transfer\"\n";
+    let with = |steps: &str| format!("{MODEL}steps = [{steps}]\n");
+    for (blocks, reason) in [
+        (with(r#"{ kind = "robust-scale" }, { kind = "combat" }"#) + transfer, "`robust-scale`"),
+        (with(r#"{ kind = "combat", reference = "typo" }"#) + UNSEEN, "`typo` is no site"),
+    ] {
+        study.workflow(&blocks);
+        study.consortium.fails(SUBMIT, 2, reason);
+    }
+    // An open site of one class trains no model, and is still tested.
+    study.submit(&format!("{MODEL}{transfer}"));
+    assert_eq!(study.consortium.sandbox.table("results/transfer/e.m.tsv")[0]["s2"], "n/a");
+
+    study.submit(&(with(r#"{ kind = "residualize", covariates = ["sex"] }"#) + UNSEEN));
+    study.workflow(
+        &(with(r#"{ kind = "standardize", on = "controls" }"#)
+            + UNSEEN
+            + "sites = [\"s1\", \"s2\"]\n"),
+    );
+    study.consortium.fails(SUBMIT, 2, "differ by fewer than 5 subjects");
+}
+
 /// Asks a site for its list of subjects, claiming that the answer is an aggregate.
 struct Prying;
 

@@ -59,6 +59,8 @@ fn a_vote_skips_what_a_subject_lacks() {
         r#"{blocks}[model.vote]
 fusion = {{ kind = "decision-vote", models = ["x", "y", "z"], weight_grid = [1, 2] }}
 ablate = true
+[model.only-z]
+fusion = {{ kind = "soft-vote", models = ["x", "z"], weights = {{ x = 0, z = 1 }} }}
 [model.stack]
 fusion = {{ kind = "stacking", models = ["x", "z"] }}
 [evaluation.within]
@@ -82,6 +84,9 @@ require = ["z"]
     ] {
         assert_eq!(sandbox.headline(evaluation, model)["n"], n);
     }
+    let fallback =
+        sandbox.rows("summary", &[("evaluation", "within"), ("model", "only-z"), ("test", "s1")]);
+    assert!(number(&fallback[0], "sensitivity") > 0.6, "{fallback:?}");
     for evaluation in ["within", "sites"] {
         assert!(sandbox.accuracy(evaluation, "vote") > 0.75);
         assert_eq!(sandbox.headline(evaluation, "vote")["p_value"], "0.05");

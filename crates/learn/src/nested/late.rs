@@ -108,16 +108,17 @@ impl Combiner {
 
     fn sum(&self, said: impl Iterator<Item = f64>) -> f64 {
         let heard = said.zip(&self.weights).filter(|(said, _)| !said.is_nan());
-        let Some((sum, weight)) = heard
-            .map(|(said, &weight)| (said * weight, weight))
-            .reduce(|a, b| (a.0 + b.0, a.1 + b.1))
-        else {
-            return f64::NAN;
-        };
+        let (mut sum, mut weight, mut plain, mut count) = (0.0, 0.0, 0.0, 0.0);
+        for (said, own) in heard {
+            (sum, weight, plain, count) =
+                (sum + said * own, weight + own, plain + said, count + 1.0);
+        }
         match self.intercept {
+            _ if count == 0.0 => f64::NAN,
             Some(intercept) => sum + intercept,
             None if weight > 0.0 => sum / weight,
-            None => 0.0,
+            // The subject has only members of weight 0, which is better than no evidence.
+            None => plain / count,
         }
     }
 

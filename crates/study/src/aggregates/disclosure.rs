@@ -1,20 +1,21 @@
 //! A closed site's checks on who stands behind each number that would leave.
 
-use std::collections::BTreeSet;
 use std::sync::Mutex;
 
 use itertools::Itertools;
 use ndarray::ArrayView2;
 use orchestrator_learn::design::{Design, Sampler};
 use orchestrator_learn::moments;
+use orchestrator_learn::step::Step;
 use orchestrator_task::{Digest, Failure};
 use orchestrator_workflow::cohort::Cohort;
 
+use super::holding;
 use super::ledger::Entry;
 use super::messages::Regressor;
 
 /// No subject may weigh more than this in their own fitted value.
-const MOST_LEVERAGE: f64 = 0.5;
+pub const MOST_LEVERAGE: f64 = 0.5;
 
 pub struct Guard {
     /// The fewest subjects that an aggregate may stand for.
@@ -102,26 +103,33 @@ impl Guard {
         Ok(())
     }
 
-    /// Notes vectors that are sums over `subjects`.
+    /// Notes vectors that come from sums over each of `groups`, also by the covariates of `steps`.
     pub fn note<'a>(
         &self,
         cohort: &Cohort,
-        subjects: &[usize],
+        groups: &[Vec<usize>],
+        steps: &[Step],
         vectors: impl Iterator<Item = &'a [f64]>,
     ) {
-        let ids: BTreeSet<String> =
-            subjects.iter().map(|&subject| cohort.subjects[subject].id.clone()).collect();
-        let informative = vectors.filter(|vector| !vector.iter().all_equal());
-        // Single precision, so that another kind of processor repeats a release exactly.
+        let id = |&subject: &usize| cohort.subjects[subject].id.clone();
+        let mut sums = Vec::new();
+        for group in groups {
+            let regressors =
+                holding::regressors(cohort, group, steps.iter().flat_map(Step::covariates));
+            sums.push(group.iter().map(|subject| (id(subject), 1.0)).collect());
+            for weights in holding::design(cohort, group, &regressors).columns() {
+                sums.push(group.iter().map(id).zip(weights.iter().copied()).collect());
+            }
+        }
+        // Single precision, so that another kind of processor nearly always repeats a release exactly.
         let digest = |vector: &[f64]| {
             Digest::of(
                 &vector.iter().flat_map(|&value| (value as f32 + 0.0).to_le_bytes()).collect_vec(),
             )
             .to_string()
         };
-        self.entries
-            .lock()
-            .expect("no holder panics")
-            .push(Entry { subjects: ids, vectors: informative.map(digest).collect() });
+        let vectors = vectors.filter(|vector| !vector.iter().all_equal()).map(digest).collect();
+        let entry = Entry { subjects: groups.iter().flatten().map(id).collect(), sums, vectors };
+        self.entries.lock().expect("no holder panics").push(entry);
     }
 }

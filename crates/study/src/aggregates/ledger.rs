@@ -1,12 +1,16 @@
 //! A closed site's lasting record of the feature-length vectors that it has released.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
+use itertools::Itertools;
+use ndarray::Array2;
+use orchestrator_learn::moments;
 use serde::{Deserialize, Serialize};
 
 use super::Limits;
+use super::disclosure::MOST_LEVERAGE;
 
 const FORMAT: u32 = 1;
 /// Without the operator's own budget, one vector may leave for so many subjects.
@@ -27,6 +31,8 @@ pub struct Ledger {
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Entry {
     pub subjects: BTreeSet<String>,
+    /// The weighted sums of subjects' features that the vectors reveal, as weights by id.
+    pub sums: Vec<BTreeMap<String, f64>>,
     /// Their hashes.
     pub vectors: BTreeSet<String>,
 }
@@ -64,20 +70,15 @@ impl Ledger {
         let (before, mut all) = (spent.len(), self.entries.clone());
         for mut entry in entries {
             entry.vectors.retain(|vector| spent.insert(vector.clone()));
-            if entry.vectors.is_empty() {
-                continue;
+            if !entry.vectors.is_empty() {
+                all.push(entry);
             }
-            let is_close = |other: &Entry| {
-                (1..limits.minimum)
-                    .contains(&other.subjects.symmetric_difference(&entry.subjects).count())
-            };
-            if all.iter().any(is_close) {
-                return Err(format!(
-                    "two sums would differ by fewer than {} subjects, whom their difference would reveal; give all models the same subjects with `require`, and keep the filters of earlier runs",
-                    limits.minimum
-                ));
-            }
-            all.push(entry);
+        }
+        if spent.len() > before && single_out(&all, limits.minimum) {
+            return Err(format!(
+                "sums of this run and earlier ones would differ by fewer than {} subjects, whom that would reveal; give all models the same subjects with `require`, keep the filters of earlier runs, and use no covariate that nearly follows the diagnosis",
+                limits.minimum
+            ));
         }
         let subjects = all.iter().map(|entry| entry.subjects.len()).max().unwrap_or(0);
         let budget = limits.budget.unwrap_or(subjects / SUBJECTS_PER_VECTOR);
@@ -99,4 +100,24 @@ impl Ledger {
         file.persist(&self.path)?;
         std::fs::File::open(folder)?.sync_all()
     }
+}
+
+/// Whether two sums differ by only a few subjects, or all of them together isolate one.
+fn single_out(entries: &[Entry], minimum: usize) -> bool {
+    let mut sums: Vec<&BTreeMap<String, f64>> = Vec::new();
+    for sum in entries.iter().flat_map(|entry| &entry.sums) {
+        if !sums.contains(&sum) {
+            sums.push(sum);
+        }
+    }
+    let ids = sums.iter().flat_map(|sum| sum.keys()).sorted().dedup().collect_vec();
+    let weights = Array2::from_shape_fn((ids.len(), sums.len()), |(id, sum)| {
+        sums[sum].get(ids[id]).copied().unwrap_or(0.0)
+    });
+    let is_close = |[a, b]: [usize; 2]| {
+        let differing = weights.rows().into_iter().filter(|row| row[a] != row[b]);
+        (1..minimum).contains(&differing.count())
+    };
+    (0..sums.len()).array_combinations().any(is_close)
+        || moments::leverage(weights.view()) > MOST_LEVERAGE
 }

@@ -10,12 +10,14 @@ mod combination;
 mod disclosure;
 mod enclave;
 mod holding;
+mod inside;
 mod ledger;
 mod messages;
 mod narrowing;
 mod release;
 mod rules;
 mod scoring;
+mod sufficient;
 
 use std::collections::BTreeSet;
 

@@ -1,26 +1,24 @@
-//! Training the models and taking the sufficient statistics that other sites need.
+//! Training the linear models that other sites will score.
 
 use std::collections::BTreeMap;
 
 use itertools::Itertools;
 use ndarray::Axis;
-use orchestrator_learn::moments::Moments;
-use orchestrator_learn::nested::{Chosen, Recipe};
+use orchestrator_learn::nested::Chosen;
 use orchestrator_learn::pipeline;
 use orchestrator_learn::random::Seed;
 use orchestrator_learn::source::Source;
 use orchestrator_learn::step::Step;
-use orchestrator_learn::subjects::Rows;
 use orchestrator_model::{Solution, Training};
 use orchestrator_task::Failure;
-use orchestrator_workflow::analysis::{self, Body, Evaluation, List, Plan, Scheme};
+use orchestrator_workflow::analysis::{self, Evaluation, List, Plan, Scheme};
 use orchestrator_workflow::cohort::Cell;
 use serde_json::Value;
 
 use super::holding::{self, Holding, Loaded};
-use super::messages::{Form, Release, SiteLearner, SiteModel, SiteMoments, Tree};
+use super::messages::{Form, Release, SiteLearner, SiteModel, Tree};
 use super::rules;
-use crate::evaluate::{self, Available, Found, Learned, Trial};
+use crate::evaluate::{self, Found, Learned};
 
 impl Holding<'_> {
     /// Without the within-site scores.
@@ -178,7 +176,10 @@ impl Holding<'_> {
                 what,
                 [false, true].map(|class| labels.iter().filter(|&&label| label == class).count()),
             )?;
-            guard.note(&self.gathered.cohort, &trained_on, vectors.iter().map(Vec::as_slice));
+            // The weights come from the steps' sums, and a transfer sends some of those too.
+            let steps = candidate.preparation.branches.concat();
+            let groups = self.groups(evaluation, &steps, &trained_on);
+            guard.note(&self.gathered.cohort, &groups, &steps, vectors.iter().map(Vec::as_slice));
         }
         Ok(Some(SiteLearner {
             subjects: rows.len(),
@@ -187,94 +188,8 @@ impl Holding<'_> {
         }))
     }
 
-    /// Of the one site of `evaluation`, for each branch of each learner.
-    async fn moments(
-        &self,
-        name: &str,
-        evaluation: &Evaluation,
-        plan: &Plan,
-    ) -> Result<Vec<SiteMoments>, Failure> {
-        let cohort = &self.gathered.cohort;
-        let Some(unit) = Trial::whole(self.workflow, self.gathered, evaluation, plan).units.pop()
-        else {
-            return Ok(Vec::new());
-        };
-        let mut all = Vec::new();
-        for leaf in plan.learners() {
-            let Body::Learner { branches, recipe } = &leaf.body else { continue };
-            let is_trained_on = |&subject: &usize| {
-                self.gathered.admits(leaf, subject)
-                    && cohort.subjects[subject].label(evaluation.question()).is_some()
-            };
-            let subjects = unit.subjects.iter().copied().filter(is_trained_on).collect_vec();
-            for (branch, steps) in
-                pooled_steps(recipe).iter().enumerate().filter(|_| !subjects.is_empty())
-            {
-                let what = format!("model `{}` in evaluation `{name}`", leaf.name);
-                let loaded = self.load(&branches[branch].modalities, &subjects).await?;
-                let (matrix, everyone) = (
-                    loaded.matrix()?,
-                    Rows { train: (0..subjects.len()).collect(), ..Rows::default() },
-                );
-                let filled = pipeline::features(
-                    &[],
-                    &matrix,
-                    &evaluate::subjects_of(cohort, &subjects, [].iter()),
-                    &everyone,
-                    &[],
-                )
-                .map_err(Failure::input)?;
-                let covariates =
-                    holding::regressors(cohort, &subjects, steps.iter().flat_map(Step::covariates));
-                let spreads = steps.iter().any(|step| step.kind() != "residualize");
-                let mut groups = Vec::new();
-                for group in self.groups(evaluation, steps, &subjects) {
-                    self.vet(&what, steps, &group, Some((&matrix, &subjects)))?;
-                    let design = holding::design(cohort, &group, &covariates);
-                    if group.len() < 2
-                        || orchestrator_learn::moments::leverage(design.view()) > 1.0 - 1e-9
-                            && group.len() < covariates.len() + 2
-                    {
-                        return Err(Failure::input(format!(
-                            "site `{}` has too few subjects to fit the steps of {what}; leave it out with `sites`",
-                            unit.design.sites.names[0]
-                        )));
-                    }
-                    let moments = Moments::of(
-                        design.view(),
-                        filled.select(Axis(0), &places(&subjects, &group)).view(),
-                        spreads,
-                    );
-                    // One category of a column follows from the others, and tells nothing more.
-                    let is_first = |place: usize| {
-                        covariates[place].level.is_some()
-                            && (place == 0
-                                || covariates[place - 1].column != covariates[place].column)
-                    };
-                    let counted = moments.vectors().enumerate().filter(|&(row, _)| {
-                        !(1..=covariates.len()).contains(&row) || !is_first(row - 1)
-                    });
-                    self.guard.inspect(|guard| {
-                        guard.note(cohort, &group, counted.map(|(_, vector)| vector))
-                    });
-                    groups.push(moments);
-                }
-                let of = [name, &plan.name, &leaf.name].map(str::to_owned);
-                all.push(SiteMoments {
-                    of,
-                    branch,
-                    site: unit.design.sites.names[0].clone(),
-                    keys: loaded.keys,
-                    covariates,
-                    groups,
-                });
-            }
-        }
-        Ok(all)
-    }
-
     /// Everyone; or the controls and the cases, where steps tell them apart.
-    fn groups(
+    pub fn groups(
         &self,
         evaluation: &Evaluation,
         steps: &[Step],
@@ -293,7 +208,7 @@ impl Holding<'_> {
     }
 
     /// At a closed site, whether sums over `group` may leave. `features` come with their subjects.
-    fn vet(
+    pub fn vet(
         &self,
         what: &str,
         steps: &[Step],
@@ -308,7 +223,7 @@ impl Holding<'_> {
         let regressors =
             holding::regressors(cohort, group, steps.iter().flat_map(Step::covariates));
         guard.covariates(what, &regressors, holding::design(cohort, group, &regressors).view())?;
-        guard.features(what, features.select(Axis(0), &places(subjects, group)).view())
+        guard.features(what, features.select(Axis(0), &positions(subjects, group)).view())
     }
 }
 
@@ -317,14 +232,8 @@ pub fn among(evaluation: &Evaluation, sites: &[String]) -> Evaluation {
     Evaluation { sites: Some(List(sites.to_vec())), ..evaluation.clone() }
 }
 
-/// By branch, the steps that are fitted on all training sites together.
-pub fn pooled_steps(recipe: &Recipe) -> Vec<Vec<Step>> {
-    let branches = recipe.grid(0.5).preparations.swap_remove(0).branches;
-    branches.into_iter().map(|steps| steps.into_iter().filter(rules::is_pooled).collect()).collect()
-}
-
 /// Where each of `some` is among `all`, which ascend.
-fn places(all: &[usize], some: &[usize]) -> Vec<usize> {
+pub fn positions(all: &[usize], some: &[usize]) -> Vec<usize> {
     some.iter().filter_map(|subject| all.binary_search(subject).ok()).collect()
 }
 

@@ -56,6 +56,20 @@ pub fn check(workflow: &Workflow, closed: &[String], everyone: &[String]) -> Res
             ));
         }
     }
+    for (name, model) in workflow.models.iter().filter(|_| !everyone.is_empty()) {
+        for site in model
+            .steps
+            .iter()
+            .filter_map(Step::reference_site)
+            .filter(|site| everyone.iter().all(|known| known != site))
+        {
+            problems.push(format!(
+                "{}: the reference `{site}` is no site of the study; name one of {}",
+                workflow.locate(&["model", name, "steps"]),
+                quote_some(everyone)
+            ));
+        }
+    }
     for (name, evaluation) in crossing(workflow, closed) {
         let sites = closed.iter().filter(|site| evaluation.involves(site)).collect_vec();
         let since = format!(
@@ -112,11 +126,14 @@ fn obstacle(recipe: &Recipe, embeds: bool, scheme: Scheme) -> Option<(String, &'
             "use a `soft-vote` of its members",
         ));
     }
-    for step in recipe.preparation.branches.iter().flatten().filter(|step| step.is_used()) {
+    let steps = || recipe.preparation.branches.iter().flatten().filter(|step| step.is_used());
+    // Only then do the other steps vanish into the weights.
+    let folds = steps().all(|step| !step.models_sites() && step.kind() != "normalize-kernel");
+    for step in steps() {
         let remedy = match step.kind() {
             // Their parameters are single subjects' covariates and features.
             "gaussian-process" => "use `residualize`",
-            "robust-scale" if step.models_sites() => "use `standardize`",
+            "robust-scale" if !combines && !folds => "use `standardize`",
             "normalize-kernel" if combines => {
                 "use `standardize`, and a `soft-vote` in place of a sum of kernels"
             }

@@ -13,8 +13,9 @@ use orchestrator_workflow::analysis::{Body, Evaluation, Plan, Scheme};
 use super::combination::{self, CommonSpace};
 use super::holding::{Holding, Loaded};
 use super::messages::{Form, Release, Scored, SiteModel};
-use super::release::{among, pooled_steps};
+use super::release::among;
 use super::rules;
+use super::sufficient::pooled_steps;
 use crate::evaluate::{self, Available, Unit};
 use crate::outcome::{Cell, Prediction, Role, Scores};
 

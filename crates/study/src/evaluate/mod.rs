@@ -8,6 +8,7 @@ mod baseline;
 mod blocks;
 mod eligibility;
 mod leaf;
+mod review;
 mod split_file;
 mod tasks;
 mod unit;

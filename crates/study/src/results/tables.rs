@@ -134,13 +134,16 @@ fn null<'a>(outcomes: impl Iterator<Item = &'a Outcome>) -> Vec<u8> {
 
 fn transfer(outcome: &Outcome) -> Vec<u8> {
     let pairs = &outcome.cells[..outcome.cells.len() - 1];
-    let mut table = Writer::new(
-        ["train"].into_iter().chain(pairs.iter().map(|cell| cell.test.as_str()).unique()),
-    );
+    let sites = pairs.iter().map(|cell| cell.test.as_str()).sorted().dedup().collect_vec();
+    let mut table = Writer::new(["train"].iter().chain(&sites).copied());
     for row in pairs.chunk_by(|a, b| a.train == b.train) {
         table.cell(&row[0].train);
-        for cell in row {
-            table.cell(cell.observed.get(outcome.metric));
+        for site in &sites {
+            table.cell(
+                row.iter()
+                    .find(|cell| cell.test == *site)
+                    .and_then(|cell| cell.observed.get(outcome.metric)),
+            );
         }
         table.end_row();
     }

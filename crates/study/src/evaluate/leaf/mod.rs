@@ -185,6 +185,8 @@ impl Leaf {
         };
         // A whole kernel, a fit's part of it, that after the steps, and the solver's copy.
         let mut memory = (8 * rows * rows * (2 + 2 * self.origins.len())) as u64;
+        // Each task lists the rows of all fits.
+        memory += (12 * rows * self.learned.splits.fits.len()) as u64;
         let mut inputs = Vec::new();
         let mut feeds = Vec::new();
         for (branch, (origin, artifacts)) in self.origins.iter().enumerate() {

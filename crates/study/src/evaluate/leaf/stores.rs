@@ -20,6 +20,9 @@ use crate::kind::{Kind, output};
 const WORTH_STORING: f64 = 0.004;
 /// Bytes of transformed features, over all fits, above which they are redone too.
 const MOST_STORED_FEATURES: usize = 1 << 30;
+/// Likewise for kernels, of which those of one nested cross-validation are kept whatever their size.
+const MOST_STORED_KERNELS: usize = 2 << 30;
+const FITS_ALWAYS_STORED: usize = 128;
 const OPEN_PREPARATIONS: usize = 64;
 
 /// What is prepared ahead of the fits.
@@ -74,10 +77,16 @@ impl Leaf {
                 let idle = prefix.is_empty() && !origin.has_covariances();
                 let whole = idle && form == Form::Gram && !origin.has_gaps();
                 let cells = rows * origin.width();
-                let suits = form == Form::Gram
-                    || (!idle
-                        && cells <= LARGEST_SHARED_FEATURES
-                        && 8 * cells * fits <= MOST_STORED_FEATURES);
+                let suits = match form {
+                    Form::Gram => {
+                        fits <= FITS_ALWAYS_STORED || 4 * rows * rows * fits <= MOST_STORED_KERNELS
+                    }
+                    Form::Features => {
+                        !idle
+                            && cells <= LARGEST_SHARED_FEATURES
+                            && 8 * cells * fits <= MOST_STORED_FEATURES
+                    }
+                };
                 let follows_a_range = !elsewhere.branches[branch].starts_with(prefix);
                 let per_fit = suits
                     && (observed || self.keeps_splits)

@@ -16,7 +16,8 @@ use orchestrator_task::Failure;
 use serde::{Deserialize, Serialize};
 
 use super::folds::FoldBlocks;
-use super::prepare::{Origin, read_stage};
+use super::prepare::Origin;
+use super::stage::read_stage;
 use crate::kind::Kind;
 
 #[derive(Serialize, Deserialize)]

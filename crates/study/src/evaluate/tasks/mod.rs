@@ -5,6 +5,7 @@ mod folds;
 mod fuse;
 mod prepare;
 mod score;
+mod stage;
 
 use bytes::Bytes;
 use orchestrator_task::{Failure, Products, Task};
@@ -13,8 +14,9 @@ use crate::kind::Kind;
 pub use fit::{Feed, Fit, Kept, Ready};
 pub use folds::{FOLDS, FoldBlocks};
 pub use fuse::Fuse;
-pub use prepare::{Origin, Prepare, STAGE, read_stage};
+pub use prepare::{Origin, Prepare, STAGE};
 pub use score::{NullScores, Place, SCORES, Score};
+pub use stage::read_stage;
 
 /// `None` if the task is of another module's kind.
 pub fn execute(task: &Task, inputs: &[Bytes]) -> Option<Result<Products, Failure>> {

@@ -1,0 +1,113 @@
+//! The sufficient statistics from which other sites fit the steps that all share.
+
+use super::holding::{self, Holding};
+use super::messages::SiteMoments;
+use super::rules;
+use crate::evaluate::{self, Available, Trial};
+use itertools::Itertools;
+use ndarray::Axis;
+use orchestrator_learn::moments::Moments;
+use orchestrator_learn::nested::Recipe;
+use orchestrator_learn::pipeline;
+use orchestrator_learn::step::Step;
+use orchestrator_learn::subjects::Rows;
+use orchestrator_task::Failure;
+use orchestrator_workflow::analysis::{Body, Evaluation, Plan};
+
+use super::release::positions;
+
+impl Holding<'_> {
+    /// Of the one site of `evaluation`, for each branch of each learner.
+    pub async fn moments(
+        &self,
+        name: &str,
+        evaluation: &Evaluation,
+        plan: &Plan,
+    ) -> Result<Vec<SiteMoments>, Failure> {
+        let cohort = &self.gathered.cohort;
+        let Some(unit) = Trial::whole(self.workflow, self.gathered, evaluation, plan).units.pop()
+        else {
+            return Ok(Vec::new());
+        };
+        let mut all = Vec::new();
+        for leaf in plan.learners() {
+            let Body::Learner { branches, recipe } = &leaf.body else { continue };
+            let is_trained_on = |&subject: &usize| {
+                self.gathered.admits(leaf, subject)
+                    && cohort.subjects[subject].label(evaluation.question()).is_some()
+            };
+            let subjects = unit.subjects.iter().copied().filter(is_trained_on).collect_vec();
+            for (branch, steps) in
+                pooled_steps(recipe).iter().enumerate().filter(|_| !subjects.is_empty())
+            {
+                let what = format!("model `{}` in evaluation `{name}`", leaf.name);
+                let loaded = self.load(&branches[branch].modalities, &subjects).await?;
+                let (matrix, everyone) = (
+                    loaded.matrix()?,
+                    Rows { train: (0..subjects.len()).collect(), ..Rows::default() },
+                );
+                let filled = pipeline::features(
+                    &[],
+                    &matrix,
+                    &evaluate::subjects_of(cohort, &subjects, [].iter()),
+                    &everyone,
+                    &[],
+                )
+                .map_err(Failure::input)?;
+                let covariates =
+                    holding::regressors(cohort, &subjects, steps.iter().flat_map(Step::covariates));
+                let spreads = steps.iter().any(|step| step.kind() != "residualize");
+                let mut groups = Vec::new();
+                for group in self.groups(evaluation, steps, &subjects) {
+                    self.vet(&what, steps, &group, Some((&matrix, &subjects)))?;
+                    let design = holding::design(cohort, &group, &covariates);
+                    if group.len() < covariates.len() + 2 {
+                        return Err(Failure::input(format!(
+                            "site `{}` has too few subjects to fit the steps of {what}; leave it out with `sites`",
+                            unit.design.sites.names[0]
+                        )));
+                    }
+                    let moments = Moments::of(
+                        design.view(),
+                        filled.select(Axis(0), &positions(&subjects, &group)).view(),
+                        spreads,
+                    );
+                    // One category of a column follows from the others, and tells nothing more.
+                    let is_first = |place: usize| {
+                        covariates[place].level.is_some()
+                            && (place == 0
+                                || covariates[place - 1].column != covariates[place].column)
+                    };
+                    let counted = moments.vectors().enumerate().filter(|&(row, _)| {
+                        !(1..=covariates.len()).contains(&row) || !is_first(row - 1)
+                    });
+                    self.guard.inspect(|guard| {
+                        guard.note(
+                            cohort,
+                            std::slice::from_ref(&group),
+                            steps,
+                            counted.map(|(_, vector)| vector),
+                        )
+                    });
+                    groups.push(moments);
+                }
+                let of = [name, &plan.name, &leaf.name].map(str::to_owned);
+                all.push(SiteMoments {
+                    of,
+                    branch,
+                    site: unit.design.sites.names[0].clone(),
+                    keys: loaded.keys,
+                    covariates,
+                    groups,
+                });
+            }
+        }
+        Ok(all)
+    }
+}
+
+/// By branch, the steps that are fitted on all training sites together.
+pub fn pooled_steps(recipe: &Recipe) -> Vec<Vec<Step>> {
+    let branches = recipe.grid(0.5).preparations.swap_remove(0).branches;
+    branches.into_iter().map(|steps| steps.into_iter().filter(rules::is_pooled).collect()).collect()
+}
