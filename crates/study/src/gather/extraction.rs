@@ -222,6 +222,9 @@ pub(super) async fn stack(
     try_join_all(sites.collect_vec()).await
 }
 
+/// A row of so many features (1 MB) is read where it is, since stacking would only store it twice.
+const WIDE_ENOUGH_ALONE: usize = 1 << 18;
+
 async fn stack_site(
     context: Context<'_>,
     name: &str,
@@ -229,6 +232,11 @@ async fn stack_site(
     values: Vec<Artifact>,
 ) -> Result<SiteMatrix, Failure> {
     let width = matrix.meaning.width();
+    if width >= WIDE_ENOUGH_ALONE {
+        let shape = Shape { rows: 1, width, double: false };
+        matrix.parts = values.into_iter().map(|artifact| Part { artifact, shape }).collect();
+        return Ok(matrix);
+    }
     let chunks = values.chunks(Shape::rows_per_part(width).min(1024)).collect_vec();
     let tasks = chunks.iter().map(|rows| {
         let mut task = task_at(
