@@ -2,7 +2,7 @@
 
 use super::{CLOSED, OPEN, SIGNAL, Study, assert_same_scores, hire, summary};
 use crate::cluster::consortium::eventually;
-use crate::evaluation::cohort::{Cohort, NOISE};
+use crate::evaluation::cohort::{Cohort, Effects, NOISE};
 use crate::sandbox::number;
 
 const BLOCKS: &str = r#"[model.x]
@@ -107,9 +107,10 @@ fn null_cohorts_are_rarely_significant() {
         let mut cohort = Cohort::new(seed, &[(10, 22), (16, 16), (22, 10)]);
         let mut study = Study::new(&cohort, ["--share aggregates --vector-budget 2000"; 3]);
         let mut blocks = String::new();
-        // Each modality is a null cohort of its own.
+        // Each modality is a null cohort of its own. They share their people, so an effect of age
+        // would tie all their p-values to one chance association of age with diagnosis.
         for number in 0..100 {
-            let features = cohort.features(NOISE);
+            let features = cohort.features(Effects { age: 0.0, ..NOISE });
             study.add(&cohort, &format!("m{number}"), &features);
             blocks += &format!(
                 "[model.m{number}]\nmodality = \"m{number}\"\nlearner = {{ kind = \"svm\", c = [0.003, 0.3] }}\n\

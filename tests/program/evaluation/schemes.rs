@@ -117,7 +117,8 @@ fn many_repeats_are_spread_over_tasks_and_the_first_stays_the_same() {
         sandbox.submit(&format!(
             "[model.m]\nmodality = \"x\"\nlearner = {learner}\n[evaluation.e]\nscheme = \"pooled\"\nfolds = 4\nrepeats = {repeats}\n"
         ));
-        let tasks = sandbox.json("results/run.json")["tasks"]["executed"].as_u64().unwrap();
+        let tasks = &sandbox.json("results/run.json")["tasks"];
+        let tasks = tasks["executed"].as_u64().unwrap() + tasks["cached"].as_u64().unwrap();
         (tasks, sandbox.rows("predictions", &[]), sandbox.rows("choices", &[("repeat", "1")]))
     };
     let ((few, first, chosen), (many, all, chosen_again)) = (decisions(1), decisions(40));
