@@ -107,11 +107,6 @@ pub fn listed(items: impl IntoIterator<Item = String>) -> String {
     }
 }
 
-/// `1 site`, `9 sites`
-pub fn counted(count: usize, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;

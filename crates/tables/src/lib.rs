@@ -15,7 +15,7 @@ mod writer;
 
 pub use error::{Error, Problem};
 pub use matrix::Matrix;
-pub use names::{file_name, fold, nearest, quote_some};
+pub use names::{counted, file_name, fold, nearest, quote_some};
 pub use number::is_missing;
 pub use records::MAX_BYTES;
 pub use table::{Row, Table};

@@ -72,6 +72,11 @@ pub fn file_name(name: &str) -> String {
     format!("{safe}~{}", &blake3::hash(name.as_bytes()).to_hex()[..12])
 }
 
+/// `1 site`, `9 sites`
+pub fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;

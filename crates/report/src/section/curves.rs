@@ -1,6 +1,7 @@
 //! Curves, null distributions, and the scores that lie behind a headline.
 
 use itertools::Itertools;
+use orchestrator_tables::counted;
 
 use crate::chart::colour::series;
 use crate::chart::plane::{self, Layer, Panel};
@@ -8,7 +9,7 @@ use crate::evaluation::{Evaluation, Scheme};
 use crate::page::{Page, Table};
 use crate::records::Record;
 use crate::results::Results;
-use crate::text::{capitalised, count, counted, estimate, fixed, p_statement, p_value};
+use crate::text::{capitalised, count, estimate, fixed, p_statement, p_value};
 
 pub fn write(page: &mut Page, results: &Results, evaluation: &Evaluation) {
     curves(page, results, evaluation);

@@ -2,13 +2,14 @@
 
 use indexmap::{IndexMap, IndexSet};
 use itertools::Itertools;
+use orchestrator_tables::counted;
 use serde_json::Value;
 
 use super::literature;
 use crate::evaluation::Evaluation;
 use crate::page::Page;
 use crate::results::{Results, entries, items};
-use crate::text::{counted, listed};
+use crate::text::listed;
 
 /// Settings that say where data lie, or that a sentence gives in other words.
 const UNSAID: &str = "kind path timeseries confounds labels subjects id models max_missing mask \

@@ -12,11 +12,12 @@ mod quality;
 mod sites;
 mod weights;
 
+use orchestrator_tables::counted;
+
 use crate::Error;
 use crate::evaluation::{Evaluation, Scheme};
 use crate::page::Page;
 use crate::results::Results;
-use crate::text::counted;
 
 pub fn compose(results: &Results) -> Result<Page, Error> {
     let evaluations = Evaluation::all(results);

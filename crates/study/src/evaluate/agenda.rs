@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use itertools::Itertools;
 use orchestrator_learn::design::Sampler;
+use orchestrator_tables::counted;
 use orchestrator_task::Failure;
 use orchestrator_workflow::Workflow;
 use orchestrator_workflow::analysis::{Body, Evaluation, Plan, Scheme};
@@ -141,9 +142,9 @@ impl<'a> Agenda<'a> {
             let trials: Vec<&Trial> = trials.collect();
             let fits: f64 = trials.iter().map(|trial| trial.fits()).sum();
             text += &format!(
-                "  {name}: {} models, {} permutations, up to {fits} fits\n",
-                trials.len(),
-                trials[0].permutations
+                "  {name}: {}, {}, up to {fits} fits\n",
+                counted(trials.len(), "model"),
+                counted(trials[0].permutations, "permutation")
             );
             for trial in trials {
                 let subjects = trial
@@ -152,10 +153,10 @@ impl<'a> Agenda<'a> {
                     .flat_map(|unit| unit.subjects.iter().zip(&unit.design.classes))
                     .filter(|(_, class)| class.is_some());
                 text += &format!(
-                    "    {}: {} subjects at {} sites\n",
+                    "    {}: {} subjects at {}\n",
                     trial.plan.name,
                     subjects.unique().count(),
-                    trial.sites.len()
+                    counted(trial.sites.len(), "site")
                 );
             }
         }

@@ -3,11 +3,11 @@
 use std::ops::Range;
 
 /// Each divides the one before, so that the blocks of different models nest.
-const SIZES: [usize; 5] = [100, 50, 10, 5, 1];
+const SIZES: [usize; 5] = [100, 50, 25, 5, 1];
 /// Blocks also end here, so that a short trial run does not pay for a hundred permutations.
 const EARLY_ENDS: [usize; 2] = [20, 50];
 /// Seconds that a task should not exceed, where the work can be cut.
-pub const LONGEST_TASK: f64 = 1.0;
+pub const LONGEST_TASK: f64 = 0.5;
 
 /// The most permutations that one task takes. They are numbered from 1.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
