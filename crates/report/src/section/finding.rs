@@ -1,13 +1,13 @@
 //! The headline of each model, in words, as a figure and as a table.
 
+use orchestrator_tables::counted;
+
 use crate::chart::colour::{BLUE, GREY};
 use crate::chart::rows::{Mark, Panel, Rows};
 use crate::evaluation::{Evaluation, Scheme};
 use crate::page::{Page, Table};
 use crate::results::{Results, items};
-use crate::text::{
-    capitalised, count, counted, estimate, fixed, listed, p_statement, p_value, range,
-};
+use crate::text::{capitalised, count, estimate, fixed, listed, p_statement, p_value, range};
 
 /// The most models in the opening figure, so that it stays on the first page.
 const MOST_ROWS: usize = 15;
