@@ -80,7 +80,7 @@ inner_folds = 5
     ]);
     let (found, expected) = (summary(&consortium, "results"), summary(&consortium, "embedded"));
     assert_same_scores(&found, &expected);
-    // docs/performance.md explains the wider gap after ComBat.
+    // docs/performance.md gives and explains the wider gap after ComBat.
     for (model, gap) in [("plain", 0.02), ("combat", 0.04)] {
         let [ours, pooled] = [&found, &expected].map(|summary| {
             number(&summary[&format!("unseen {model} others all")], "balanced_accuracy")
