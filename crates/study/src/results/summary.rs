@@ -12,8 +12,8 @@ pub fn summary(workflow: &Workflow, results: &Results) -> String {
     if let Some(description) = &workflow.description {
         let _ = writeln!(text, "{}", description.trim());
     }
-    let width =
-        results.outcomes.iter().map(|outcome| outcome.model.chars().count()).max().unwrap_or(0);
+    let names = results.outcomes.iter().map(|outcome| outcome.model.chars().count());
+    let width = names.fold("model".len(), usize::max);
     for (name, evaluation) in &workflow.evaluations {
         let scheme = results.evaluations[name]["scheme"].as_str().unwrap_or_default();
         let tested = if evaluation.metric == Metric::Auc { "p (AUC)" } else { "p" };
