@@ -7,20 +7,12 @@ mod scores;
 use std::collections::BTreeMap;
 
 use crate::cluster::consortium::{Consortium, Process};
-use crate::evaluation::cohort::{Cohort, Effects};
+use crate::evaluation::cohort::{COHORT_BLOCK, Cohort, Effects};
 use crate::sandbox::{Row, number};
 
-const HEAD: &str = r#"name = "study"
-seed = 1
-[cohort]
-table = "participants.tsv"
-id = "id"
-site = "site"
-label = "diagnosis"
-case = "patient"
-control = "control"
-sites = ["s0", "s1", "s2"]
-"#;
+fn head() -> String {
+    format!("name = \"study\"\nseed = 1\n{COHORT_BLOCK}sites = [\"s0\", \"s1\", \"s2\"]\n")
+}
 
 const CLOSED: &str = "--share aggregates";
 const OPEN: &str = "--share features";
@@ -62,7 +54,7 @@ impl Study {
         let modality =
             |name: &String| format!("[modality.{name}]\nkind = \"table\"\npath = \"{name}.csv\"\n");
         let modalities: String = self.modalities.iter().map(modality).collect();
-        self.consortium.sandbox.write("study.toml", format!("{HEAD}{blocks}\n{modalities}"));
+        self.consortium.sandbox.write("study.toml", format!("{}{blocks}\n{modalities}", head()));
     }
 
     #[track_caller]

@@ -219,7 +219,7 @@ fn a_coordinator_that_asks_for_subjects_is_refused() {
     consortium.sandbox.write("data/participants.tsv", "id\nMARKER\n");
     consortium.sandbox.write(
         "workflow.toml",
-        format!("{}[modality.x]\nkind = \"table\"\npath = \"x.csv\"\n", super::HEAD),
+        format!("{}[modality.x]\nkind = \"table\"\npath = \"x.csv\"\n", super::head()),
     );
     let _worker = hire(&consortium, "s1", "data", CLOSED);
     consortium.fails(

@@ -5,6 +5,7 @@ use std::fmt::Write;
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
+use crate::evaluation::cohort::COHORT_BLOCK;
 use crate::sandbox::Sandbox;
 
 pub const SITES: [&str; 3] = ["a", "b", "c"];
@@ -46,14 +47,7 @@ pub fn workflow(seed: u64, permutations: u32) -> String {
         r#"name = "three sites"
 seed = {seed}
 
-[cohort]
-table = "participants.tsv"
-id = "id"
-site = "site"
-label = "diagnosis"
-case = "patient"
-control = "control"
-sites = ["a", "b", "c"]
+{COHORT_BLOCK}sites = ["a", "b", "c"]
 
 [modality.fc]
 kind = "connectivity"

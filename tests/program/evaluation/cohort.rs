@@ -6,6 +6,16 @@ use rand_distr::StandardNormal;
 
 use crate::sandbox::Sandbox;
 
+/// Reads the table of [`Cohort::write_participants`]. More of its keys may follow.
+pub const COHORT_BLOCK: &str = r#"[cohort]
+table = "participants.tsv"
+id = "id"
+site = "site"
+label = "diagnosis"
+case = "patient"
+control = "control"
+"#;
+
 pub struct Cohort {
     pub people: Vec<Person>,
     rng: ChaCha8Rng,

@@ -11,6 +11,7 @@ mod reference;
 mod refusals;
 mod schemes;
 
+use self::cohort::COHORT_BLOCK;
 use crate::sandbox::{Row, Sandbox, number};
 
 impl Sandbox {
@@ -25,7 +26,7 @@ impl Sandbox {
     /// `blocks` may begin with more keys of `[cohort]`. Every `NAME.csv` becomes a modality.
     fn workflow(&self, blocks: &str) {
         let mut text = format!(
-            "{HEAD}{blocks}\n[outputs]\nmodels = false\nweights = false\nsite_predictability = false\n"
+            "name = \"test\"\nseed = 1\n{COHORT_BLOCK}{blocks}\n[outputs]\nmodels = false\nweights = false\nsite_predictability = false\n"
         );
         let files = std::fs::read_dir(self.path(""))
             .unwrap()
@@ -60,17 +61,6 @@ impl Sandbox {
         number(&self.headline(evaluation, model), "balanced_accuracy")
     }
 }
-
-const HEAD: &str = r#"name = "test"
-seed = 1
-[cohort]
-table = "participants.tsv"
-id = "id"
-site = "site"
-label = "diagnosis"
-case = "patient"
-control = "control"
-"#;
 
 fn mean(values: impl IntoIterator<Item = f64>) -> f64 {
     let values: Vec<f64> = values.into_iter().collect();
