@@ -134,7 +134,7 @@ impl Dual {
         let centred = Centred::new(self.kernel, gram, self.coefficients.len());
         let scaled = Aligned::from_fn(centred.train, |i| self.coefficients[i] * centred.scale);
         let mut values = vec![0.0; centred.rows - centred.train];
-        centred.score(&scaled, self.intercept, &mut values);
+        centred.score(centred.train..centred.rows, &scaled, self.intercept, &mut values);
         values
     }
 }

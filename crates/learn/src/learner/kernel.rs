@@ -164,13 +164,21 @@ impl<'a> Centred<'a> {
         }
     }
 
-    /// The decision values of the held-out subjects, from padded coefficients.
-    pub fn score(&self, coefficients: &[f64], intercept: f64, values: &mut [f64]) {
-        let rows = self.held_out.get_or_init(|| self.doubles(self.train..self.rows));
-        vectorised!(
-            |simd| for (value, row) in values.iter_mut().zip(rows.chunks_exact(self.stride)) {
-                *value = dot(simd, row, coefficients) + intercept;
-            }
-        );
+    /// The decision values of these subjects, from padded coefficients.
+    pub fn score(
+        &self,
+        subjects: impl Iterator<Item = usize>,
+        coefficients: &[f64],
+        intercept: f64,
+        values: &mut [f64],
+    ) {
+        let held_out = self.held_out.get_or_init(|| self.doubles(self.train..self.rows));
+        vectorised!(|simd| for (value, subject) in values.iter_mut().zip(subjects) {
+            let row = match subject.checked_sub(self.train) {
+                Some(place) => &held_out[place * self.stride..][..self.stride],
+                None => self.row(subject),
+            };
+            *value = dot(simd, row, coefficients) + intercept;
+        });
     }
 }

@@ -11,6 +11,7 @@ pub mod ridge;
 pub(crate) mod setting;
 pub(crate) mod simd;
 pub mod sparse_logistic;
+mod subsets;
 pub mod svm;
 #[cfg(test)]
 pub(crate) mod tests;
@@ -27,6 +28,7 @@ pub use self::fitted::{Dual, Fitted};
 pub use self::kernel::Kernel;
 pub use self::setting::{ClassWeight, Strength};
 use self::setting::{Problem, class_sizes, sign};
+pub use self::subsets::{Recorder, Subset, decide_subsets};
 use crate::gram::Gram;
 use crate::hyper::{Axis, Tunable};
 use crate::random::Seed;

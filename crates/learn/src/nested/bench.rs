@@ -2,14 +2,14 @@
 
 use std::rc::Rc;
 
-use ndarray::{Array2, Array3, ArrayView2, ArrayViewMut2, Axis, concatenate, s};
+use ndarray::{Array2, Array3, ArrayViewMut2, Axis, concatenate, s};
 use serde::{Deserialize, Serialize};
 
 use super::Nest;
 use super::recipe::{Candidate, Mix, Preparation};
 use crate::fusion::mkl;
 use crate::gram::Gram;
-use crate::learner::{self, Decisions, Input, Learner};
+use crate::learner::{self, Decisions, Input, Learner, Recorder, Subset};
 use crate::pipeline::{self, StepError};
 use crate::source::Source;
 use crate::step::Step;
@@ -21,6 +21,9 @@ pub const LARGEST_SHARED_FEATURES: usize = 8 << 20;
 /// The features of each branch, and whatever has been computed from them already.
 pub trait Supply {
     fn source(&self, branch: usize) -> Result<&dyn Source, StepError>;
+
+    /// Whether the kernel of any fit without steps is part of one kernel of all subjects.
+    fn has_whole_kernel(&self, branch: usize) -> bool;
 
     /// The outcome of `steps`, a [`shared_prefix`], for fit number `fit`, if it is at hand.
     fn ready(
@@ -95,13 +98,6 @@ impl Stage {
             Self::Features(features) => Input::Features(features.view()),
         }
     }
-
-    fn select(&self, rows: &[usize]) -> Self {
-        match self {
-            Self::Gram(gram) => Self::Gram(gram.select(rows)),
-            Self::Features(features) => Self::Features(features.select(Axis(0), rows)),
-        }
-    }
 }
 
 /// A learner's input, and the weight of each branch in it.
@@ -171,30 +167,42 @@ impl<'a> Bench<'a> {
             ));
         }
         let mut all = Decisions { values: Array3::zeros(shape), unconverged };
+        let train = self.rows.train.len();
+        let held: Vec<usize> = (train..train + self.rows.held.len()).collect();
         for (place, &labelling) in which.iter().enumerate() {
-            let (stage, _) = self.join(preparation, form, labelling)?;
-            let labels = self.labellings.slice(s![labelling..=labelling, ..]);
-            let mut add = |stage: &Stage, labels: ArrayView2<bool>, weight: f64| {
-                let found = learner::decide(points, stage.input(), labels, self.nest.seed);
-                all.values.slice_mut(s![place..=place, .., ..]).scaled_add(weight, &found.values);
+            let mut add = |first: usize, found: Decisions, weight: f64| {
+                let part = s![place..=place, first..first + found.values.dim().1, ..];
+                all.values.slice_mut(part).scaled_add(weight, &found.values);
                 all.unconverged[place] += found.unconverged[0];
             };
-            let Some(samples) = self.samples(preparation, labelling) else {
-                add(&stage, labels, 1.0);
-                continue;
-            };
-            for sample in &samples {
-                let train = self.rows.train.len();
-                let rows: Vec<usize> =
-                    sample.iter().copied().chain(train..train + self.rows.held.len()).collect();
-                add(
-                    &stage.select(&rows),
-                    labels.select(Axis(1), sample).view(),
-                    1.0 / samples.len() as f64,
-                );
+            if let Some(samples) = self.samples(preparation, labelling) {
+                let subsets: Vec<_> =
+                    samples.iter().map(|train| Subset { train, held: &held }).collect();
+                let weight = 1.0 / samples.len() as f64;
+                let record = &mut |_, first, found| add(first, found, weight);
+                self.decide_subsets(preparation, points, labelling, &subsets, record)?;
+            } else {
+                let (stage, _) = self.join(preparation, form, labelling)?;
+                let labels = self.labellings.slice(s![labelling..=labelling, ..]);
+                add(0, learner::decide(points, stage.input(), labels, self.nest.seed), 1.0);
             }
         }
         Ok(all)
+    }
+
+    /// Fits `points` on subsets of the training subjects, after steps that saw all of them.
+    pub fn decide_subsets(
+        &mut self,
+        preparation: &Preparation,
+        points: &[Learner],
+        labelling: usize,
+        subsets: &[Subset],
+        record: &mut Recorder,
+    ) -> Result<(), StepError> {
+        let (stage, _) = self.join(preparation, Form::taken_by(&points[0]), labelling)?;
+        let (labels, seed) = (self.labels(labelling), self.nest.seed);
+        learner::decide_subsets(points, stage.input(), labels, subsets, seed, record);
+        Ok(())
     }
 
     /// The learner's settings as they came out, and the branches' weights.

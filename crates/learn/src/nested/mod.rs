@@ -2,6 +2,7 @@
 
 mod bench;
 mod choices;
+mod inner;
 mod judge;
 mod late;
 mod recipe;

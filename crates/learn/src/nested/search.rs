@@ -3,10 +3,11 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use ndarray::{Array3, s};
+use ndarray::s;
 use serde::{Deserialize, Serialize};
 
 use super::bench::{Bench, Supply};
+use super::inner::InnerValues;
 use super::judge::Judge;
 use super::recipe::{Candidate, Grid, Recipe, Search};
 use super::{Chosen, Detail, Fold, TIE, Threshold, choices};
@@ -108,46 +109,6 @@ impl Nest<'_> {
             }
         }
         Ok(folds)
-    }
-
-    /// For each inner fit of `outer`: labellings × candidates × held-out subjects, and the count
-    /// of unconverged fits by labelling.
-    fn inner_values(
-        &self,
-        grid: &Grid,
-        splits: &Splits,
-        outer: &[Split],
-        labellings: &[Vec<bool>],
-        candidates: &Range<usize>,
-    ) -> Result<InnerValues, StepError> {
-        let every: Vec<usize> = (0..labellings.len()).collect();
-        let mut all = BTreeMap::new();
-        for fit in outer.iter().flat_map(|split| &split.inner).map(|inner| inner.fit) {
-            if all.contains_key(&fit) {
-                continue;
-            }
-            let mut bench = Bench::new(self, fit, &splits.fits[fit], labellings);
-            let mut values =
-                Array3::zeros((labellings.len(), candidates.len(), splits.fits[fit].held.len()));
-            let mut unconverged = vec![0; labellings.len()];
-            let mut done = 0;
-            while done < candidates.len() {
-                let next = candidates.start + done;
-                let (preparation, first) =
-                    (&grid.preparations[next / grid.learners.len()], next % grid.learners.len());
-                let alike = grid.learners[first..]
-                    .iter()
-                    .take_while(|point| point.kind() == grid.learners[first].kind());
-                let count = alike.count().min(candidates.len() - done);
-                let found =
-                    bench.decide(preparation, &grid.learners[first..first + count], &every)?;
-                unconverged.iter_mut().zip(found.unconverged).for_each(|(sum, more)| *sum += more);
-                values.slice_mut(s![.., done..done + count, ..]).assign(&found.values);
-                done += count;
-            }
-            all.insert(fit, (values, unconverged));
-        }
-        Ok(all)
     }
 
     fn best_on_grid(
@@ -332,5 +293,3 @@ impl Nest<'_> {
         Judge::new(splits.validated(split), labels, &self.subjects.sites.codes)
     }
 }
-
-type InnerValues = BTreeMap<usize, (Array3<f64>, Vec<u32>)>;

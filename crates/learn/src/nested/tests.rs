@@ -18,6 +18,10 @@ impl Supply for Array2<f64> {
         Ok(self)
     }
 
+    fn has_whole_kernel(&self, _: usize) -> bool {
+        false
+    }
+
     fn ready(&self, _: usize, _: &[Step], _: Form, _: usize, _: &Rows) -> Option<Stage> {
         None
     }

@@ -68,7 +68,7 @@ impl Loss {
             for (&(point, c), shared) in order.iter().zip(&shared) {
                 let converged = descent.solve(c, shared.as_ref());
                 let (coefficients, intercept) = descent.solution();
-                centred.score(&coefficients, intercept, job.record(point, converged));
+                centred.score(centred.train..centred.rows, &coefficients, intercept, job.record(point, converged));
             }
         }
     }
@@ -140,7 +140,7 @@ mod tests {
                             assert!(descent.solve(c, shared), "seed {seed}, C {c}");
                             let ((coefficients, intercept), mut values) =
                                 (descent.solution(), [0.0; 10]);
-                            centred.score(&coefficients, intercept, &mut values);
+                            centred.score(centred.train..centred.rows, &coefficients, intercept, &mut values);
                             values
                         },
                     );

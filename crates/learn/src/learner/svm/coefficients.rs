@@ -1,6 +1,6 @@
 //! The variables of the dual problem, which both solvers move.
 
-use crate::learner::setting::{class_sizes, sign};
+use crate::learner::setting::sign;
 use crate::learner::simd::Aligned;
 
 /// A coefficient this near to a bound, relatively, is not free. Otherwise rounding leaves one free
@@ -10,8 +10,10 @@ pub const AT_BOUND: f64 = 1e-9;
 /// `βᵢ = yᵢαᵢ`, between `lower` and `upper` and summing to 0.
 pub struct Coefficients {
     pub values: Aligned<f64>,
-    /// `yᵢ`
+    /// `yᵢ`, or 0 for a subject who takes no part, and whose bounds are both 0.
     pub targets: Vec<f64>,
+    /// How many take part.
+    pub members: usize,
     pub lower: Vec<f64>,
     pub upper: Vec<f64>,
     /// Of a control and of a case.
@@ -25,6 +27,7 @@ impl Coefficients {
         Self {
             values: Aligned::zeros(train),
             targets: zeros.clone(),
+            members: train,
             lower: zeros.clone(),
             upper: zeros,
             weights: [1.0; 2],
@@ -35,8 +38,9 @@ impl Coefficients {
     /// Starts from the difference of the class means, as far out as C = 1 allows. Returns the
     /// target of the class that this leaves short of its bounds, or 0 if neither is.
     #[inline(always)]
-    pub fn start(&mut self, labels: &[bool], weights: [f64; 2]) -> f64 {
-        let sizes = class_sizes(labels);
+    pub fn start<L: Copy + Into<Option<bool>>>(&mut self, labels: &[L], weights: [f64; 2]) -> f64 {
+        let size = |class| labels.iter().filter(|&&label| label.into() == Some(class)).count();
+        let sizes = [false, true].map(size);
         let [controls, cases] = [0, 1].map(|class| sizes[class] as f64 * weights[class]);
         let (start, heavier) = if (cases - controls).abs() <= AT_BOUND * cases {
             ([-weights[0], weights[1]], 0.0)
@@ -45,11 +49,11 @@ impl Coefficients {
         } else {
             ([-cases / sizes[0] as f64, weights[1]], -1.0)
         };
-        for ((value, target), &case) in self.values.iter_mut().zip(&mut self.targets).zip(labels) {
-            *value = if case { start[1] } else { start[0] };
-            *target = sign(case);
+        for ((value, target), &label) in self.values.iter_mut().zip(&mut self.targets).zip(labels) {
+            let of_class = |case| (if case { start[1] } else { start[0] }, sign(case));
+            (*value, *target) = label.into().map_or((0.0, 0.0), of_class);
         }
-        self.weights = weights;
+        (self.weights, self.members) = (weights, sizes[0] + sizes[1]);
         self.rescale(1.0, 1.0);
         heavier
     }
@@ -63,7 +67,8 @@ impl Coefficients {
         for ((value, &target), (lower, upper)) in
             self.values.iter_mut().zip(&self.targets).zip(bounds)
         {
-            (*lower, *upper) = if target > 0.0 { (0.0, most) } else { (least, 0.0) };
+            *lower = if target < 0.0 { least } else { 0.0 };
+            *upper = if target > 0.0 { most } else { 0.0 };
             let (scaled, limit) = (*value * factor, *lower + *upper);
             *value = if scaled.abs() >= limit.abs() * (1.0 - AT_BOUND) { limit } else { scaled };
         }
@@ -75,7 +80,7 @@ impl Coefficients {
         let limits = self.lower.iter().zip(&self.upper).map(|(lower, upper)| upper - lower);
         let held =
             |(value, limit): (&f64, f64)| usize::from(value.abs() >= limit * (1.0 - AT_BOUND));
-        self.values.iter().zip(limits).map(held).sum::<usize>() == 0
+        self.values.iter().zip(limits).map(held).sum::<usize>() == self.targets.len() - self.members
     }
 
     #[inline(always)]

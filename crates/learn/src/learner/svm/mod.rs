@@ -6,6 +6,7 @@
 mod active_set;
 mod coefficients;
 mod face;
+mod in_place;
 mod path;
 mod smo;
 
@@ -18,7 +19,6 @@ use serde::{Deserialize, Serialize};
 use self::path::Path;
 use super::kernel::{Centred, Kernel};
 use super::setting::{self, ClassWeight, Problem, Strength};
-
 use super::{Dual, Family, Fitted, Input, Job};
 use crate::gram::Gram;
 use crate::hyper::{Axis, Hyper, Tunable, Value};
@@ -103,9 +103,14 @@ impl Svm {
         }
     }
 
-    /// C for the kernel as [`Centred`] scales it.
-    fn scaled_c(&self, centred: &Centred) -> f64 {
-        self.c.get().absolute(1.0 / centred.scale) * centred.scale
+    /// C for the kernel as [`Centred`] scales it, where the training subjects have this `spread`.
+    fn scaled_c(&self, centred: &Centred, spread: f64) -> f64 {
+        self.c.get().absolute(1.0 / (centred.scale * spread)) * centred.scale
+    }
+
+    /// The place of each point of a path with its [`Self::scaled_c`], from the smallest up.
+    fn rising_c(path: &[&Self], centred: &Centred, spread: f64) -> Vec<(usize, f64)> {
+        super::ascending(path.iter().map(|point| point.scaled_c(centred, spread)))
     }
 
     fn may_use(&self, kernel: KernelKind) -> bool {
@@ -122,17 +127,12 @@ impl Family for Svm {
         let train = jobs[0].labels.len();
         let gram = input.gram(train);
         let centred = Centred::new(path[0].resolved_kernel(&gram, train), &gram, train);
-        let order = super::ascending(path.iter().map(|point| point.scaled_c(&centred)));
+        let order = Self::rising_c(path, &centred, 1.0);
+        let held: Vec<usize> = (train..centred.rows).collect();
         let mut solver = Path::new(&centred);
-        let mut values = vec![0.0; centred.rows - train];
         for job in jobs {
             solver.restart(job.labels, path[0].class_weight.get().of(job.labels));
-            for &(point, c) in &order {
-                if solver.advance(c) {
-                    centred.score(solver.coefficients(), solver.intercept, &mut values);
-                }
-                job.record(point, solver.converged).copy_from_slice(&values);
-            }
+            solver.follow(&order, &held, job);
         }
     }
 
@@ -142,7 +142,7 @@ impl Family for Svm {
         let centred = Centred::new(kernel, &gram, labels.len());
         let mut solver = Path::new(&centred);
         solver.restart(labels, self.class_weight.get().of(labels));
-        solver.advance(self.scaled_c(&centred));
+        solver.advance(self.scaled_c(&centred, 1.0));
         Dual::fitted(kernel, &centred, solver.coefficients(), solver.intercept, input)
     }
 

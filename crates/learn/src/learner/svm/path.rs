@@ -5,6 +5,7 @@ use pulp::Simd;
 use super::active_set::ActiveSet;
 use super::coefficients::Coefficients;
 use super::smo::Smo;
+use crate::learner::Job;
 use crate::learner::kernel::Centred;
 use crate::learner::simd::{dot, vectorised};
 
@@ -68,20 +69,33 @@ impl<'a> Path<'a> {
         &self.coefficients.values
     }
 
-    /// Begins a labelling of both classes, with these weights for a control and a case.
-    pub fn restart(&mut self, labels: &[bool], weights: [f64; 2]) {
+    /// Begins a labelling of both classes, with these weights for a control and a case. A subject
+    /// whose label is `None` takes no part.
+    pub fn restart<L: Copy + Into<Option<bool>>>(&mut self, labels: &[L], weights: [f64; 2]) {
         vectorised!(|simd| {
             self.intercept = self.coefficients.start(labels, weights);
             self.smo.multiply(simd, &self.coefficients);
         });
         let (mut highest, mut lowest) = (f32::MIN, f32::MAX);
-        for (&output, &case) in self.smo.outputs.iter().zip(labels) {
-            highest = highest.max(if case { output } else { f32::MIN });
-            lowest = lowest.min(if case { f32::MAX } else { output });
+        for (&output, &target) in self.smo.outputs.iter().zip(&self.coefficients.targets) {
+            highest = highest.max(if target > 0.0 { output } else { f32::MIN });
+            lowest = lowest.min(if target < 0.0 { output } else { f32::MAX });
         }
         let extremes = (self.intercept == 0.0).then_some((highest.into(), lowest.into()));
         self.start = Start { extremes, c: 1.0 };
         (self.stage, self.converged) = (Stage::Start, self.kernel.finite);
+    }
+
+    /// Solves for each point's C in turn, and records the values of the `held` subjects.
+    pub fn follow(&mut self, rising_c: &[(usize, f64)], held: &[usize], job: &mut Job) {
+        let mut values = vec![0.0; held.len()];
+        for &(point, c) in rising_c {
+            if self.advance(c) {
+                let subjects = held.iter().copied();
+                self.kernel.score(subjects, self.coefficients(), self.intercept, &mut values);
+            }
+            job.record(point, self.converged).copy_from_slice(&values);
+        }
     }
 
     /// Solves for `c`, which is no smaller than the last. Returns whether the solution changed.
@@ -146,7 +160,7 @@ impl<'a> Path<'a> {
         let (most_rounding, tight) = (tolerance / 3.0, tolerance / TIGHTENING);
         let mut steps = 0;
         loop {
-            let round = 3 * kernel.train;
+            let round = 3 * coefficients.members;
             let taken = self.smo.descend(simd, coefficients, tolerance as f32, round, steps > 0);
             steps += taken.unwrap_or(round);
             let size = dot(simd, &coefficients.values, &coefficients.values).sqrt();
@@ -157,7 +171,7 @@ impl<'a> Path<'a> {
             if taken.is_some() {
                 // A small gap means a small error only where the problem is well conditioned, and
                 // the sign of that is many free coefficients, each settled in a few steps.
-                if tolerance == tight || (3 * free > kernel.train && steps < 3 * free) {
+                if tolerance == tight || (3 * free > coefficients.members && steps < 3 * free) {
                     (self.stage, self.intercept) = (Stage::Smo, self.smo.intercept(coefficients));
                     return;
                 }
@@ -224,7 +238,7 @@ mod tests {
                     solver.advance(c);
                     let mut values = [0.0; 20];
                     let (coefficients, intercept) = (solver.coefficients(), solver.intercept);
-                    kernel.score(coefficients, intercept, &mut values);
+                    kernel.score(train..train + 20, coefficients, intercept, &mut values);
                     assert!(solver.converged, "seed {seed}, C {c}");
                     values
                 });

@@ -60,7 +60,7 @@ pub enum Kept {
 
 impl Kind for Fit {
     const NAME: &'static str = "fit";
-    const VERSION: u32 = 1;
+    const VERSION: u32 = 2;
 }
 
 impl Fit {
@@ -173,6 +173,10 @@ impl Supply for Inputs<'_> {
         self.sources[branch]
             .as_deref()
             .ok_or_else(|| StepError("a fit needs features that its task does not name".to_owned()))
+    }
+
+    fn has_whole_kernel(&self, branch: usize) -> bool {
+        self.feeds[branch].ready.iter().any(|ready| matches!(ready.kept, Kept::Whole(_)))
     }
 
     fn ready(
