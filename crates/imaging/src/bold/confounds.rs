@@ -10,6 +10,7 @@ use super::Motion;
 use crate::Error;
 
 const MOTION: [&str; 6] = ["trans_x", "trans_y", "trans_z", "rot_x", "rot_y", "rot_z"];
+const SIGNALS: [&str; 3] = ["white_matter", "csf", "global_signal"];
 
 /// The column order of a motion file without a header. Both hold mm and radians.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -73,7 +74,8 @@ impl Confounds {
     }
 
     /// The column called `name` in any generation's spelling, or with a final `*` all that begin
-    /// so. A gap in the first row, where differences are undefined, is 0.
+    /// so. A gap in the first row, where differences are undefined, is 0; in a position or a
+    /// signal it is a fault.
     pub fn columns(&self, name: &str) -> Result<Vec<Vec<f64>>, Error> {
         let columns = self.matching(name);
         if columns.is_empty() && !name.ends_with('*') {
@@ -114,9 +116,11 @@ impl Confounds {
     }
 
     fn column(&self, column: usize) -> Result<Vec<f64>, Error> {
+        let own = canonical(&self.names[column]);
+        let is_level = MOTION.iter().chain(&SIGNALS).any(|name| canonical(name) == own);
         let cell = |row: usize| match self.matrix.values[row * self.matrix.columns + column] {
             value if !value.is_nan() => Ok(value),
-            _ if row == 0 => Ok(0.0),
+            _ if row == 0 && !is_level => Ok(0.0),
             _ => Err(Error::ConfoundGap {
                 file: self.file.clone(),
                 line: self.matrix.lines[row],
@@ -137,5 +141,15 @@ fn canonical(name: &str) -> String {
         axis @ ("x" | "y" | "z") => format!("trans{axis}"),
         "global" => "globalsignal".to_owned(),
         name => name.to_owned(),
+    }
+}
+
+#[test]
+fn only_a_difference_may_lack_its_first_row() {
+    let text = b"trans_x\tGlobalSignal\tdvars\nn/a\tn/a\tn/a\n0.1\t900\t2.5\n";
+    let confounds = Confounds::parse("c.tsv", text, None).unwrap();
+    assert_eq!(confounds.columns("dvars").unwrap(), [[0.0, 2.5]]);
+    for name in ["trans_x", "global"] {
+        assert!(matches!(confounds.columns(name), Err(Error::ConfoundGap { line: 2, .. })));
     }
 }
