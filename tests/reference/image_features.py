@@ -94,6 +94,10 @@ def label_means(run: Any, atlas: Any, **keys: Any) -> Array:
     return np.asarray(masker.fit_transform(run))
 
 
+def z_scored(values: Array) -> Array:
+    return np.asarray((values - np.nanmean(values)) / np.nanstd(values, ddof=1))
+
+
 def by_nilearn(run: Any, atlas: Any, mask: Any, motion: Array, table: Array) -> dict[str, Array]:
     kept = np.flatnonzero(formulas.framewise_displacement(motion[4:]) <= 0.5)
 
@@ -107,7 +111,10 @@ def by_nilearn(run: Any, atlas: Any, mask: Any, motion: Array, table: Array) -> 
     reho = np.zeros(SHAPE)
     reho[inside] = formulas.reho(formulas.mid_ranks(clean(run.get_fdata()[inside].T)), inside, 27)
     reho_image = nib.Nifti1Image(reho / reho[inside].mean(), BOLD_GRID)
+    spaced = np.full((kept[-1] + 1, series.shape[1]), np.nan)
+    spaced[kept] = (series - series.mean(axis=0)) / series.std(axis=0)
     return {
+        "autocorrelation": z_scored(np.nanmean(spaced[1:] * spaced[:-1], axis=0)),
         "correlation": lower(np.corrcoef(series.T)),
         "partial": np.arctanh(lower(nilearn_measure(series, "partial correlation"))),
         "covariance": lower(nilearn_measure(series, "covariance"), diagonal=True),
@@ -192,6 +199,7 @@ def of_tables() -> dict[str, Array]:
     io.savemat(FOLDER / "plain.mat", {"r": matrix})
     return {
         "series": np.arctanh(lower(correlation)),
+        "amplitude": z_scored(np.log(np.where(np.arange(12) == 5, np.nan, series.std(axis=0)))),
         "series_covariance": lower(nilearn_measure(series, "covariance"), diagonal=True),
         "series_shrunk": lower(covariance.shrunk_covariance(matrix, 0.3), diagonal=True),
         "matrix_text": lower(rounded("upper.csv", np.triu(matrix, 1), ",").T),

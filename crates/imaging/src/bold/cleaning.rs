@@ -35,6 +35,8 @@ pub enum Unfit {
     EmptyBand { volumes: usize, tr: f64 },
     #[error("seed {0} has no signal inside the mask")]
     SilentSeed(usize),
+    #[error("all regions have one amplitude; use series that were not standardised")]
+    EqualAmplitudes,
 }
 
 enum Filter {
@@ -113,6 +115,11 @@ impl Cleaner {
 
     pub fn kept(&self) -> usize {
         self.kept.len()
+    }
+
+    /// When each row of a cleaned series was taken, in volumes from the first.
+    pub fn times(&self) -> &[usize] {
+        &self.kept
     }
 
     /// Roughly, how many independent values a cleaned series has.

@@ -2,6 +2,7 @@
 
 mod alff;
 mod connectivity;
+mod dynamics;
 mod kl_similarity;
 mod likeness;
 mod normalization;
@@ -11,6 +12,7 @@ mod seed;
 
 pub use alff::{alff, falff};
 pub use connectivity::{Association, Connectivity, blank_flat_series, fisher_z};
+pub use dynamics::Dynamics;
 pub use kl_similarity::kl_similarity;
 pub use likeness::likeness;
 pub use normalization::Normalization;

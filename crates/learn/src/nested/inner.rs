@@ -94,7 +94,11 @@ fn runs<'a>(grid: &'a Grid, candidates: &Range<usize>) -> Vec<Run<'a>> {
         let points = &grid.learners[next % grid.learners.len()..];
         let alike = points.iter().take_while(|point| point.kind() == points[0].kind()).count();
         let points = &points[..alike.min(candidates.len() - first)];
-        runs.push(Run { first, preparation: &grid.preparations[next / grid.learners.len()], points });
+        runs.push(Run {
+            first,
+            preparation: &grid.preparations[next / grid.learners.len()],
+            points,
+        });
         first += points.len();
     }
     runs

@@ -14,6 +14,8 @@ const UNCITED: &[(&str, &str)] = &[
     ("matrix", "a ready-made connectivity matrix"),
     ("seed", "seed-based connectivity"),
     ("connectivity", "connectivity between regions"),
+    ("amplitude", "the relative amplitude of each region's signal"),
+    ("autocorrelation", "the relative lag-1 autocorrelation of each region's signal"),
     ("residualize", "linear removal of covariates"),
     ("standardize", "standardisation"),
     ("robust-scale", "scaling by median and percentiles"),

@@ -132,7 +132,11 @@ impl Author {
 
     /// A modality, step, learner or fusion rule, with its settings.
     fn block(&mut self, block: &Value) -> String {
-        let kind = if block["measure"] == "tangent" { &block["measure"] } else { &block["kind"] };
+        let kind = if block["measure"] == "tangent" || block["kind"] == "dynamics" {
+            &block["measure"]
+        } else {
+            &block["kind"]
+        };
         self.cite(kind.as_str().unwrap_or_default()) + &settings(block)
     }
 

@@ -69,7 +69,12 @@ impl Source {
         let runs = || modality.runs().expect("the check asks for a path").clone();
         match (modality, bold) {
             (_, Some(bold)) => Self::Bold(Box::new(bold.clone())),
-            (ImageModality::Matrix(_) | ImageModality::Connectivity(_), _) => Self::Tables(runs()),
+            (
+                ImageModality::Matrix(_)
+                | ImageModality::Connectivity(_)
+                | ImageModality::Dynamics(_),
+                _,
+            ) => Self::Tables(runs()),
             _ => Self::Maps(runs()),
         }
     }

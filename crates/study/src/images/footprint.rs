@@ -103,7 +103,7 @@ impl Footprint {
 
     fn add_bold(&mut self, measure: &BoldMeasure, assets: &Assets) -> Result<(), Error> {
         let (statistic, fwhm, then) = match measure {
-            BoldMeasure::Network { parcellation, .. } => {
+            BoldMeasure::Regional { parcellation, .. } => {
                 return self.add_network(parcellation, assets);
             }
             BoldMeasure::Map { statistic, fwhm, then, .. } => (statistic, fwhm, then),

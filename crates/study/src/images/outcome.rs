@@ -3,9 +3,11 @@
 use ndarray::Array2;
 use orchestrator_imaging::Layout;
 use orchestrator_imaging::atlas::Region;
-use orchestrator_imaging::measure::{Association, Connectivity};
+use orchestrator_imaging::bold::Unfit;
+use orchestrator_imaging::measure::Association;
 
 use super::Quality;
+use super::recipe::SeriesMeasure;
 
 /// One modality of one subject. It holds no path and no name, so it can be cached.
 pub(crate) struct Outcome {
@@ -53,19 +55,28 @@ impl Measured {
         Self { values, layout, coverage }
     }
 
-    /// `series` has a column for each region, of which `present` have a signal.
-    pub fn network(
-        connectivity: &Connectivity,
+    /// `series` has a column for each region, of which `present` have a signal, and a row for each
+    /// of `times`.
+    pub fn of_series(
+        measure: &SeriesMeasure,
         series: Array2<f64>,
+        times: &[usize],
         present: usize,
         regions: Vec<Region>,
-    ) -> Self {
+    ) -> Result<Self, Unfit> {
         let coverage = present as f64 / regions.len() as f64;
-        let layout = match connectivity.association {
-            Association::Tangent => Layout::Covariances(regions),
-            _ => Layout::Edges(regions),
+        let (values, layout) = match measure {
+            SeriesMeasure::Dynamics(dynamics) => {
+                (dynamics.compute(series.view(), times)?, Layout::Regions(regions))
+            }
+            SeriesMeasure::Connectivity(connectivity) => match connectivity.association {
+                Association::Tangent => {
+                    (connectivity.compute(series), Layout::Covariances(regions))
+                }
+                _ => (connectivity.compute(series), Layout::Edges(regions)),
+            },
         };
-        Self { coverage, ..Self::new(connectivity.compute(series), layout) }
+        Ok(Self { coverage, ..Self::new(values, layout) })
     }
 }
 

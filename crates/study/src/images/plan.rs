@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::find::Source;
 use super::recipe::{
     BoldMeasure, Columns, MapMeasure, MatrixEdges, Parcellation, Preparation, Reduction, Scrub,
-    Seed, Statistic, Work,
+    Seed, SeriesMeasure, Statistic, Work,
 };
 use super::{ImageFile, Recipe, number};
 
@@ -112,6 +112,10 @@ impl Planner {
                 self.columns(k.atlas.as_ref(), k.labels.as_ref(), &k.regions),
                 connectivity(k),
             ),
+            (ImageModality::Dynamics(k), _) => Work::Series(
+                self.columns(k.atlas.as_ref(), k.labels.as_ref(), &k.regions),
+                SeriesMeasure::Dynamics(k.measure),
+            ),
             _ => unreachable!("every other kind names a [bold.*] block"),
         }
     }
@@ -129,12 +133,14 @@ impl Planner {
             }
             ImageModality::Seed(k) => return self.seeds(k, bold),
             ImageModality::Connectivity(k) => {
-                let atlas = k.atlas.as_ref().expect("the check asks for an atlas");
-                return BoldMeasure::Network {
-                    parcellation: self.parcellation(atlas, &k.labels, &k.regions, &bold.mask),
-                    fwhm: length(k.smooth_fwhm),
-                    connectivity: connectivity(k),
-                };
+                let parcellation = self.of_series(bold, &k.atlas, &k.labels, &k.regions);
+                let (fwhm, measure) = (length(k.smooth_fwhm), connectivity(k));
+                return BoldMeasure::Regional { parcellation, fwhm, measure };
+            }
+            ImageModality::Dynamics(k) => {
+                let parcellation = self.of_series(bold, &k.atlas, &k.labels, &k.regions);
+                let measure = SeriesMeasure::Dynamics(k.measure);
+                return BoldMeasure::Regional { parcellation, fwhm: None, measure };
             }
             _ => unreachable!("no other kind names a [bold.*] block"),
         };
@@ -150,6 +156,17 @@ impl Planner {
             normalize: k.normalize.unwrap_or(normalize),
             then: MapMeasure { fwhm: map_fwhm, reduction },
         }
+    }
+
+    fn of_series(
+        &mut self,
+        bold: &Bold,
+        atlas: &Option<String>,
+        labels: &Option<String>,
+        regions: &Option<RegionChoice>,
+    ) -> Parcellation {
+        let atlas = atlas.as_ref().expect("the check asks for an atlas");
+        self.parcellation(atlas, labels, regions, &bold.mask)
     }
 
     fn seeds(&mut self, k: &keys::SeedConnectivity, bold: &Bold) -> BoldMeasure {
@@ -250,11 +267,11 @@ fn length(millimetres: Option<f64>) -> Option<f64> {
     millimetres.filter(|&length| length > 0.0)
 }
 
-fn connectivity(keys: &keys::Connectivity) -> Connectivity {
-    Connectivity {
+fn connectivity(keys: &keys::Connectivity) -> SeriesMeasure {
+    SeriesMeasure::Connectivity(Connectivity {
         association: keys.measure,
         fisher: keys.fisher.unwrap_or(keys.measure != Association::Tangent),
         standardize: keys.standardize,
         shrinkage: keys.shrinkage,
-    }
+    })
 }

@@ -3,7 +3,7 @@
 use orchestrator_imaging::Error;
 use orchestrator_imaging::atlas::RegionChoice;
 use orchestrator_imaging::bold::{Band, Cleaning};
-use orchestrator_imaging::measure::{Connectivity, Normalization};
+use orchestrator_imaging::measure::{Connectivity, Dynamics, Normalization};
 use orchestrator_task::Failure;
 use serde::{Deserialize, Serialize};
 
@@ -24,8 +24,15 @@ pub(crate) struct Recipe {
 pub(super) enum Work {
     Maps(Vec<MapMeasure>),
     Bold(Box<Preparation>, Vec<BoldMeasure>),
-    Series(Columns, Connectivity),
+    Series(Columns, SeriesMeasure),
     Matrix(Columns, MatrixEdges),
+}
+
+/// A measure of region time series.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub(super) enum SeriesMeasure {
+    Connectivity(Connectivity),
+    Dynamics(Dynamics),
 }
 
 /// A measure of a 3D image.
@@ -103,10 +110,10 @@ pub(super) enum BoldMeasure {
         normalize: Normalization,
         then: MapMeasure,
     },
-    Network {
+    Regional {
         parcellation: Parcellation,
         fwhm: Option<f64>,
-        connectivity: Connectivity,
+        measure: SeriesMeasure,
     },
 }
 
@@ -134,17 +141,21 @@ impl Recipe {
             Reduction::Means(_) => "regions",
             Reduction::KlSimilarity { .. } => "kl-similarity",
         };
+        let of_series = |measure: &SeriesMeasure| match measure {
+            SeriesMeasure::Connectivity(_) => "connectivity",
+            SeriesMeasure::Dynamics(_) => "dynamics",
+        };
         let of_bold = |measure: &BoldMeasure| match measure {
             BoldMeasure::Map { statistic: Statistic::Alff(_), .. } => "alff",
             BoldMeasure::Map { statistic: Statistic::Falff(_), .. } => "falff",
             BoldMeasure::Map { statistic: Statistic::Reho { .. }, .. } => "reho",
             BoldMeasure::Map { statistic: Statistic::Seeds { .. }, .. } => "seed",
-            BoldMeasure::Network { .. } => "connectivity",
+            BoldMeasure::Regional { measure, .. } => of_series(measure),
         };
         match &self.work {
             Work::Maps(measures) => measures.iter().map(of_map).collect(),
             Work::Bold(_, measures) => measures.iter().map(of_bold).collect(),
-            Work::Series(..) => vec!["connectivity"],
+            Work::Series(_, measure) => vec![of_series(measure)],
             Work::Matrix(..) => vec!["matrix"],
         }
     }
@@ -173,8 +184,8 @@ impl Recipe {
                     Work::Bold(preparation, measures) => {
                         bold::extract(preparation, measures, &assets, roles, run, files)?
                     }
-                    Work::Series(columns, connectivity) => {
-                        vec![regional::series(columns, connectivity, &assets, file, files)?]
+                    Work::Series(columns, measure) => {
+                        vec![regional::series(columns, measure, &assets, file, files)?]
                     }
                     Work::Matrix(columns, edges) => {
                         vec![regional::matrix(columns, edges, &assets, file, files)?]

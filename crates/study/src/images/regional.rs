@@ -4,18 +4,18 @@ use ndarray::{Array2, ArrayView2, Axis};
 use orchestrator_imaging::atlas::{Region, column_regions};
 use orchestrator_imaging::bold::{MIN_VOLUMES, Unfit};
 use orchestrator_imaging::matrix::Square;
-use orchestrator_imaging::measure::{Connectivity, blank_flat_series};
+use orchestrator_imaging::measure::blank_flat_series;
 use orchestrator_imaging::{Error, Layout};
 use orchestrator_tables::Matrix;
 
 use super::assets::Assets;
 use super::outcome::{Measured, RunOutcome};
-use super::recipe::{Columns, MatrixEdges};
+use super::recipe::{Columns, MatrixEdges, SeriesMeasure};
 use super::{Files, Quality};
 
 pub(super) fn series(
     columns: &Columns,
-    connectivity: &Connectivity,
+    measure: &SeriesMeasure,
     assets: &Assets,
     file: usize,
     files: &dyn Files,
@@ -36,12 +36,12 @@ pub(super) fn series(
     quality.set("volumes", table.rows() as f64);
     quality.set("kept_volumes", rows.len() as f64);
     let measured = if rows.len() < MIN_VOLUMES {
-        Err(Unfit::TooFewVolumes { kept: rows.len(), needed: MIN_VOLUMES }.to_string())
+        Err(Unfit::TooFewVolumes { kept: rows.len(), needed: MIN_VOLUMES })
     } else {
         let present = blank_flat_series(&mut series);
-        Ok(Measured::network(connectivity, series, present, regions))
+        Measured::of_series(measure, series, &rows, present, regions)
     };
-    Ok(RunOutcome::new(measured, quality))
+    Ok(RunOutcome::new(measured.map_err(|why| why.to_string()), quality))
 }
 
 pub(super) fn matrix(

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 
 pub use bold::Bold;
 pub use modality::{
-    BoldMap, Connectivity, ImageModality, KlSimilarity, Matrix, RegionMeans, Seed,
+    BoldMap, Connectivity, Dynamics, ImageModality, KlSimilarity, Matrix, RegionMeans, Seed,
     SeedConnectivity, Voxels,
 };
 

@@ -2,7 +2,7 @@
 
 use indexmap::IndexMap;
 use orchestrator_imaging::atlas::RegionChoice;
-use orchestrator_imaging::measure::{Association, Normalization};
+use orchestrator_imaging::measure::{self, Association, Normalization};
 use orchestrator_imaging::nifti;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -30,6 +30,8 @@ pub enum ImageModality {
     Seed(SeedConnectivity),
     /// Region-to-region connectivity.
     Connectivity(Connectivity),
+    /// The amplitude or the autocorrelation of each region's series.
+    Dynamics(Dynamics),
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -171,6 +173,21 @@ pub struct Connectivity {
     pub smooth_fwhm: Option<f64>,
 }
 
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Dynamics {
+    pub measure: measure::Dynamics,
+    /// The name of a `[bold.*]` block.
+    pub bold: Option<String>,
+    /// In place of `bold`: a table with a row for each volume and a column for each region.
+    pub timeseries: Option<Runs>,
+    /// With `timeseries` it only gives the regions their places.
+    pub atlas: Option<String>,
+    /// A file that names the regions.
+    pub labels: Option<String>,
+    pub regions: Option<RegionChoice>,
+}
+
 /// The keys that mean the same in every kind that has them.
 #[derive(Default)]
 struct SharedKeys<'a> {
@@ -196,7 +213,7 @@ macro_rules! shared_keys {
 }
 
 impl ImageModality {
-    pub const KINDS: [&str; 9] = [
+    pub const KINDS: [&str; 10] = [
         "voxels",
         "regions",
         "kl-similarity",
@@ -206,6 +223,7 @@ impl ImageModality {
         "reho",
         "seed",
         "connectivity",
+        "dynamics",
     ];
 
     pub fn kind(&self) -> &'static str {
@@ -219,6 +237,7 @@ impl ImageModality {
             Self::Reho(_) => "reho",
             Self::Seed(_) => "seed",
             Self::Connectivity(_) => "connectivity",
+            Self::Dynamics(_) => "dynamics",
         }
     }
 
@@ -274,6 +293,8 @@ impl ImageModality {
                 bold: Some(&keys.bold)),
             Self::Connectivity(keys) => shared_keys!(keys: bold, atlas, labels, regions;
                 smooth_fwhm; runs: keys.timeseries.as_ref()),
+            Self::Dynamics(keys) => shared_keys!(keys: bold, atlas, labels, regions;;
+                runs: keys.timeseries.as_ref()),
         }
     }
 
@@ -281,8 +302,8 @@ impl ImageModality {
     pub fn check(&self, bolds: &IndexMap<String, Bold>) -> Vec<Problem> {
         let mut problems = Problems::default();
         let shared = self.shared();
-        let is_connectivity = matches!(self, Self::Connectivity(_));
-        problems.runs(if is_connectivity { "timeseries" } else { "path" }, shared.runs);
+        let is_of_series = matches!(self, Self::Connectivity(_) | Self::Dynamics(_));
+        problems.runs(if is_of_series { "timeseries" } else { "path" }, shared.runs);
         problems.asset("mask", shared.mask);
         problems.asset("atlas", shared.atlas);
         problems.asset("labels", shared.labels);
@@ -298,7 +319,7 @@ impl ImageModality {
             problems.unless(false, "bold", format!("there is no [bold.{name}]; {remedy}"));
         }
         match self {
-            Self::Voxels(_) | Self::Regions(_) | Self::Matrix(_) => {}
+            Self::Voxels(_) | Self::Regions(_) | Self::Matrix(_) | Self::Dynamics(_) => {}
             Self::KlSimilarity(keys) => problems.unless(
                 keys.points.is_none_or(|points| (8..=4096).contains(&points)),
                 "points",
@@ -309,7 +330,9 @@ impl ImageModality {
             Self::Seed(keys) => keys.check(&mut problems),
             Self::Connectivity(keys) => keys.check(&mut problems),
         }
-        if shared.bold.is_some() && !is_connectivity {
+        if is_of_series {
+            shared.check_series(&mut problems);
+        } else if shared.bold.is_some() {
             shared.check_map(self.kind(), bold, &mut problems);
         }
         problems.0
@@ -317,6 +340,21 @@ impl ImageModality {
 }
 
 impl SharedKeys<'_> {
+    fn check_series(&self, problems: &mut Problems) {
+        let from_bold = self.bold.is_some();
+        problems.unless(
+            from_bold != self.runs.is_some(),
+            "timeseries",
+            "give either `timeseries`, or `bold` and `atlas`",
+        );
+        problems.unless(!from_bold || self.atlas.is_some(), "atlas", "`bold` needs `atlas` here");
+        problems.unless(
+            from_bold || self.smooth_fwhm.is_none(),
+            "smooth_fwhm",
+            "region time series cannot be smoothed; remove `smooth_fwhm`",
+        );
+    }
+
     fn check_map(&self, kind: &str, bold: Option<&Bold>, problems: &mut Problems) {
         problems.unless(
             bold.is_none_or(|bold| bold.mask.is_some()),
@@ -385,18 +423,6 @@ impl SeedConnectivity {
 
 impl Connectivity {
     fn check(&self, problems: &mut Problems) {
-        let from_bold = self.bold.is_some();
-        problems.unless(
-            from_bold != self.timeseries.is_some(),
-            "timeseries",
-            "give either `timeseries`, or `bold` and `atlas`",
-        );
-        problems.unless(!from_bold || self.atlas.is_some(), "atlas", "`bold` needs `atlas` here");
-        problems.unless(
-            from_bold || self.smooth_fwhm.is_none(),
-            "smooth_fwhm",
-            "region time series cannot be smoothed; remove `smooth_fwhm`",
-        );
         problems.unless(
             self.measure != Association::Tangent || self.fisher != Some(true),
             "fisher",

@@ -68,7 +68,12 @@ impl Loss {
             for (&(point, c), shared) in order.iter().zip(&shared) {
                 let converged = descent.solve(c, shared.as_ref());
                 let (coefficients, intercept) = descent.solution();
-                centred.score(centred.train..centred.rows, &coefficients, intercept, job.record(point, converged));
+                centred.score(
+                    centred.train..centred.rows,
+                    &coefficients,
+                    intercept,
+                    job.record(point, converged),
+                );
             }
         }
     }
@@ -140,7 +145,12 @@ mod tests {
                             assert!(descent.solve(c, shared), "seed {seed}, C {c}");
                             let ((coefficients, intercept), mut values) =
                                 (descent.solution(), [0.0; 10]);
-                            centred.score(centred.train..centred.rows, &coefficients, intercept, &mut values);
+                            centred.score(
+                                centred.train..centred.rows,
+                                &coefficients,
+                                intercept,
+                                &mut values,
+                            );
                             values
                         },
                     );

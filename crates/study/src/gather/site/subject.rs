@@ -23,7 +23,7 @@ pub struct Extract {
 
 impl Kind for Extract {
     const NAME: &'static str = "extract";
-    const VERSION: u32 = 1;
+    const VERSION: u32 = 2;
 }
 
 /// The hints of an [`Extract`].

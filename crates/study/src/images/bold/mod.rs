@@ -113,12 +113,13 @@ fn compute(
 ) -> Result<Result<Measured, Unfit>, Error> {
     let (statistic, fwhm, normalize, then) = match measure {
         BoldMeasure::Map { statistic, fwhm, normalize, then } => (statistic, fwhm, normalize, then),
-        BoldMeasure::Network { parcellation, connectivity, .. } => {
+        BoldMeasure::Regional { parcellation, measure, .. } => {
             let mut series = scan.regions(place);
             let present = blank_flat_series(&mut series);
             let regions = assets.atlas_of(parcellation)?.regions().to_vec();
             let cleaned = cleaner.clean(series.view());
-            return Ok(Ok(Measured::network(connectivity, cleaned, present, regions)));
+            let times = cleaner.times();
+            return Ok(Measured::of_series(measure, cleaned, times, present, regions));
         }
     };
     let series = scan.voxels(*fwhm);

@@ -22,7 +22,7 @@ struct Smoothing {
     smoother: Option<Smoother>,
     voxels: Option<VoxelSeries>,
     /// With the place of the measure that each is for.
-    networks: Vec<(usize, Means)>,
+    regional: Vec<(usize, Means)>,
 }
 
 /// Time series of means.
@@ -52,13 +52,13 @@ impl Scan {
         let mut scan = Self::new(&grid, preparation, measures, &signals, assets)?;
         loop {
             scan.signals.push(&volume, &volume);
-            for Smoothing { smoother, voxels, networks, .. } in &mut scan.smoothings {
+            for Smoothing { smoother, voxels, regional, .. } in &mut scan.smoothings {
                 let used = smoother.as_ref().map_or(&volume, |smoother| {
                     smoother.smooth(&volume, &mut smoothed);
                     &smoothed
                 });
                 voxels.iter_mut().for_each(|voxels| voxels.push(used));
-                networks.iter_mut().for_each(|(_, means)| means.push(&volume, used));
+                regional.iter_mut().for_each(|(_, means)| means.push(&volume, used));
             }
             if !reader.next_volume(&mut volume)? {
                 return Ok(scan);
@@ -75,16 +75,16 @@ impl Scan {
     ) -> Result<Self, Error> {
         let mut smoothings: Vec<Smoothing> = Vec::new();
         for (place, measure) in measures.iter().enumerate() {
-            let (BoldMeasure::Map { fwhm, .. } | BoldMeasure::Network { fwhm, .. }) = *measure;
+            let (BoldMeasure::Map { fwhm, .. } | BoldMeasure::Regional { fwhm, .. }) = *measure;
             let known = smoothings.iter().position(|smoothing| smoothing.fwhm == fwhm);
             let at = known.unwrap_or(smoothings.len());
             if known.is_none() {
                 let smoother = fwhm.map(|fwhm| Smoother::new(grid, fwhm)).transpose()?;
-                smoothings.push(Smoothing { fwhm, smoother, voxels: None, networks: Vec::new() });
+                smoothings.push(Smoothing { fwhm, smoother, voxels: None, regional: Vec::new() });
             }
-            if let BoldMeasure::Network { parcellation, .. } = measure {
+            if let BoldMeasure::Regional { parcellation, .. } = measure {
                 let means = Means::new(assets.parcels(parcellation, grid)?);
-                smoothings[at].networks.push((place, means));
+                smoothings[at].regional.push((place, means));
             } else if smoothings[at].voxels.is_none() {
                 let mask = assets.mask(preparation.mask.ok_or(Error::EmptyMask)?)?;
                 smoothings[at].voxels = Some(VoxelSeries::new(grid, &mask));
@@ -101,8 +101,8 @@ impl Scan {
 
     /// A column for each region of the measure at `place`.
     pub fn regions(&self, place: usize) -> Array2<f64> {
-        let mut networks = self.smoothings.iter().flat_map(|smoothing| &smoothing.networks);
-        networks.find(|(at, _)| *at == place).expect("each network's means were kept").1.series()
+        let mut regional = self.smoothings.iter().flat_map(|smoothing| &smoothing.regional);
+        regional.find(|(at, _)| *at == place).expect("each measure's means were kept").1.series()
     }
 
     pub fn voxels(&self, fwhm: Option<f64>) -> &VoxelSeries {
