@@ -3,10 +3,16 @@
 //! Along each axis σ = FWHM / (√(8 ln 2) · voxel size). The kernel reaches ⌊4σ + ½⌋ voxels, edges
 //! are mirrored, and what is not finite counts as 0.
 
+use pulp::{Simd, WithSimd};
+
 use crate::simd::vectorised;
 use crate::{Error, Grid};
 
 const MAX_RADIUS: f64 = 1000.0;
+/// Slices, or rows, that are summed together, so that each value is loaded once for all of them.
+const TOGETHER: usize = 4;
+/// Numbers in four of the widest vectors. A pass may run this far past the end of a row.
+const SLACK: usize = 64;
 
 /// Smooths any number of volumes of one grid.
 pub struct Smoother {
@@ -26,58 +32,76 @@ impl Smoother {
 
     /// Replaces `smoothed`. A missing voxel stays missing only if no value is within reach.
     pub fn smooth(&self, volume: &[f32], smoothed: &mut Vec<f32>) {
-        vectorised(
+        let whole = vectorised(
             #[inline(always)]
-            || {
-                let whole = volume.iter().fold(true, |whole, value| whole & value.is_finite());
-                let zeroed = |&value: &f32| if value.is_finite() { value } else { 0.0 };
-                let filled = (!whole).then(|| volume.iter().map(zeroed).collect::<Vec<_>>());
-                self.convolve(filled.as_deref().unwrap_or(volume), smoothed);
-                if !whole {
-                    for (after, before) in smoothed.iter_mut().zip(volume) {
-                        if *after == 0.0 && !before.is_finite() {
-                            *after = f32::NAN;
-                        }
-                    }
-                }
-            },
+            || volume.iter().fold(true, |whole, value| whole & value.is_finite()),
         );
+        let zeroed = |&value: &f32| if value.is_finite() { value } else { 0.0 };
+        let filled = (!whole).then(|| volume.iter().map(zeroed).collect::<Vec<_>>());
+        let source = filled.as_deref().unwrap_or(volume);
+        pulp::Arch::new().dispatch(Convolution { smoother: self, volume: source, smoothed });
+        if !whole {
+            for (after, before) in smoothed.iter_mut().zip(volume) {
+                *after = if *after == 0.0 && !before.is_finite() { f32::NAN } else { *after };
+            }
+        }
     }
+}
 
-    /// Takes each slice through all three axes while it is in the cache. Padding makes every pass
-    /// a weighted sum of shifted copies of one flat array.
+struct Convolution<'a> {
+    smoother: &'a Smoother,
+    volume: &'a [f32],
+    smoothed: &'a mut Vec<f32>,
+}
+
+impl WithSimd for Convolution<'_> {
+    type Output = ();
+
+    /// Takes a few slices through all three axes while they are in the cache. Padding makes every
+    /// pass a weighted sum of shifted copies of one flat array.
     #[inline(always)]
-    fn convolve(&self, volume: &[f32], smoothed: &mut Vec<f32>) {
-        let [nx, ny, nz] = self.shape;
-        let [along_x, along_y, along_z] = &self.kernels;
-        let [rx, ry, rz] = [0, 1, 2].map(|axis| self.kernels[axis].len() / 2);
-        let (area, wide) = (nx * ny, nx + 2 * rx);
-        let mut tall = vec![0.0; area + 2 * ry * nx];
-        let mut padded = vec![0.0; wide * ny + 2 * rx];
-        let mut slice = vec![0.0; wide * ny];
+    fn with_simd<S: Simd>(self, simd: S) {
+        let Self { smoother: Smoother { shape: [nx, ny, nz], kernels }, volume, smoothed } = self;
+        let (nx, ny, nz) = (*nx, *ny, *nz);
+        let [rx, ry, rz] = kernels.each_ref().map(|kernel| kernel.len() / 2);
+        let along_x = staggered::<1>(&kernels[0]);
+        let [along_y, along_z] = [1, 2].map(|axis| staggered::<TOGETHER>(&kernels[axis]));
+        let (area, whole_row) = (nx * ny, nx.next_multiple_of(2 * S::F32_LANES));
+        let (height, wide) = ((ny + 2 * ry + TOGETHER) * nx + SLACK, whole_row + 2 * rx);
+        let mut talls = vec![0.0; TOGETHER * height];
+        let mut padded = vec![0.0; TOGETHER * wide + SLACK];
+        let mut row = vec![0.0; nx + SLACK];
         let margins = |length: usize, radius: usize| -> Vec<(usize, usize)> {
             let places = (0..radius).chain(radius + length..length + 2 * radius);
             places.map(|place| (place, radius + mirror(place, radius, length))).collect()
         };
         let (row_margins, column_margins) = (margins(ny, ry), margins(nx, rx));
-        let shifts = |step: usize, taps: usize| (0..taps).map(|tap| tap * step).collect::<Vec<_>>();
-        let (x_shifts, y_shifts) = (shifts(1, along_x.len()), shifts(nx, along_y.len()));
+        let x_terms: Vec<_> = along_x.into_iter().enumerate().collect();
+        let y_terms: Vec<_> = (0..).step_by(nx).zip(along_y).collect();
         smoothed.clear();
         smoothed.reserve(volume.len());
-        for k in 0..nz {
-            let z_shifts: Vec<_> =
-                (0..along_z.len()).map(|tap| mirror(k + tap, rz, nz) * area).collect();
-            weighted_sum(&mut tall[ry * nx..][..area], volume, &z_shifts, along_z);
-            for &(to, from) in &row_margins {
-                tall.copy_within(from * nx..(from + 1) * nx, to * nx);
+        for k in (0..nz).step_by(TOGETHER) {
+            let slices = (k..).map(|place| mirror(place, rz, nz) * area);
+            let z_terms: Vec<_> = slices.zip(along_z.iter().copied()).collect();
+            weighted_sums::<S, 2, _>(simd, &mut talls[ry * nx..], height, area, volume, &z_terms);
+            for tall in talls.chunks_exact_mut(height).take(nz - k) {
+                for &(to, from) in &row_margins {
+                    tall.copy_within(from * nx..(from + 1) * nx, to * nx);
+                }
+                for j in (0..ny).step_by(TOGETHER) {
+                    let (rows, source) = (&mut padded[rx..], &tall[j * nx..]);
+                    weighted_sums::<S, 2, _>(simd, rows, wide, whole_row, source, &y_terms);
+                    for line in padded.chunks_exact_mut(wide).take(TOGETHER) {
+                        column_margins.iter().for_each(|&(to, from)| line[to] = line[from]);
+                    }
+                    let length = nx.next_multiple_of(4 * S::F32_LANES);
+                    for line in 0..TOGETHER.min(ny - j) {
+                        let source = &padded[line * wide..];
+                        weighted_sums::<S, 4, _>(simd, &mut row, 0, length, source, &x_terms);
+                        smoothed.extend_from_slice(&row[..nx]);
+                    }
+                }
             }
-            weighted_sum(&mut slice[..area], &tall, &y_shifts, along_y);
-            for (row, source) in padded.chunks_exact_mut(wide).zip(slice[..area].chunks_exact(nx)) {
-                row[rx..rx + nx].copy_from_slice(source);
-                column_margins.iter().for_each(|&(to, from)| row[to] = row[from]);
-            }
-            weighted_sum(&mut slice, &padded, &x_shifts, along_x);
-            slice.chunks_exact(wide).for_each(|row| smoothed.extend_from_slice(&row[..nx]));
         }
     }
 }
@@ -98,26 +122,46 @@ fn mirror(place: usize, radius: usize, length: usize) -> usize {
     folded.min(2 * length - 1 - folded)
 }
 
-/// `sums[i]` = Σ `weights[tap]` · `source[shifts[tap] + i]`.
+/// For each place that `ROWS` neighbouring sums reach, its weight in each of them.
+fn staggered<const ROWS: usize>(kernel: &[f32]) -> Vec<[f32; ROWS]> {
+    let weight = |place: usize, row: usize| kernel.get(place.wrapping_sub(row)).map_or(0.0, |w| *w);
+    let places = 0..kernel.len() + ROWS - 1;
+    places.map(|place| std::array::from_fn(|row| weight(place, row))).collect()
+}
+
+/// `sums[row · pitch + i]` = Σ `weights[row]` · `source[shift + i]` over the `terms`, for `i` below
+/// `length`. `VECTORS` of each row stay in registers across the terms.
 #[inline(always)]
-fn weighted_sum(sums: &mut [f32], source: &[f32], shifts: &[usize], weights: &[f32]) {
-    /// Sums that stay in vector registers across the taps.
-    const LANES: usize = 64;
-    let (blocks, rest) = sums.as_chunks_mut::<LANES>();
-    for (index, block) in blocks.iter_mut().enumerate() {
-        let mut sum = [0.0; LANES];
-        for (shift, weight) in shifts.iter().zip(weights) {
-            let terms = &source[shift + index * LANES..][..LANES];
-            for lane in 0..LANES {
-                sum[lane] += weight * terms[lane];
+fn weighted_sums<S: Simd, const VECTORS: usize, const ROWS: usize>(
+    simd: S,
+    sums: &mut [f32],
+    pitch: usize,
+    length: usize,
+    source: &[f32],
+    terms: &[(usize, [f32; ROWS])],
+) {
+    let block = VECTORS * S::F32_LANES;
+    for start in (0..length / block).map(|index| index * block) {
+        let mut totals = [[simd.splat_f32s(0.0); VECTORS]; ROWS];
+        for (shift, weights) in terms {
+            let values = S::as_simd_f32s(&source[shift + start..][..block]).0;
+            for row in 0..ROWS {
+                let weight = simd.splat_f32s(weights[row]);
+                for at in 0..VECTORS {
+                    totals[row][at] = simd.mul_add_e_f32s(weight, values[at], totals[row][at]);
+                }
             }
         }
-        *block = sum;
+        for (row, totals) in totals.iter().enumerate() {
+            S::as_mut_simd_f32s(&mut sums[row * pitch + start..][..block])
+                .0
+                .copy_from_slice(totals);
+        }
     }
-    rest.fill(0.0);
-    for (shift, weight) in shifts.iter().zip(weights) {
-        for (sum, term) in rest.iter_mut().zip(&source[shift + blocks.len() * LANES..]) {
-            *sum += weight * term;
+    for row in 0..ROWS {
+        for i in length - length % block..length {
+            let term = |(shift, weights): &(usize, [f32; ROWS])| weights[row] * source[shift + i];
+            sums[row * pitch + i] = terms.iter().map(term).sum();
         }
     }
 }

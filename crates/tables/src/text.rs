@@ -59,6 +59,11 @@ fn likeliest_separator(text: &str) -> u8 {
 
 /// Without surrounding blanks, and without the quotes that a blank before them hid from the parser.
 pub(crate) fn tidy(cell: &str) -> &str {
+    if let [first, .., last] = cell.as_bytes()
+        && first.is_ascii_graphic() & last.is_ascii_graphic()
+    {
+        return cell;
+    }
     let is_blank = |c: char| c.is_whitespace() || c == '\u{feff}' || c == '\u{200b}';
     let trimmed = cell.trim_matches(is_blank);
     let unquoted = trimmed.strip_prefix('"').and_then(|rest| rest.strip_suffix('"'));
@@ -73,6 +78,9 @@ pub(crate) fn split(
     clean: fn(&str) -> &str,
 ) -> Result<Records, usize> {
     let bytes = text.as_bytes();
+    if memchr::memchr(b'"', bytes).is_none() {
+        return Ok(split_unquoted(text, separator, limit, clean));
+    }
     let mut reader = csv::ReaderBuilder::new()
         .has_headers(false)
         .flexible(true)
@@ -100,6 +108,28 @@ pub(crate) fn split(
         }
     }
     Ok(records)
+}
+
+/// Without quotes a line is a row, and searching for its separators is thrice as quick as parsing it.
+fn split_unquoted(text: &str, separator: u8, limit: usize, clean: fn(&str) -> &str) -> Records {
+    let (mut records, mut line, mut start) = (Records::default(), 1, 0);
+    for end in memchr::memchr2_iter(b'\r', b'\n', text.as_bytes()).chain([text.len()]) {
+        if records.len() == limit {
+            break;
+        }
+        let row = &text[start..end];
+        if separator == b' ' {
+            records.push(line, row.split_ascii_whitespace());
+        } else {
+            let mut from = 0;
+            let cell = |to: usize| clean(&row[std::mem::replace(&mut from, to + 1)..to]);
+            let ends = memchr::memchr_iter(separator, row.as_bytes()).chain([row.len()]);
+            records.push(line, ends.map(cell));
+        }
+        line += usize::from(!text[end..].starts_with("\r\n"));
+        start = end + 1;
+    }
+    records
 }
 
 fn line_breaks(bytes: &[u8]) -> usize {

@@ -24,6 +24,10 @@ impl Artifact {
 /// The named outputs of a task, or the files of a run by their path in the results folder.
 pub type Outputs = BTreeMap<String, Artifact>;
 
+/// Among a run's files, a path that goes on after this mark is one more piece of the file that it
+/// names up to there. Pieces follow in the order of their names.
+pub const PIECE_MARK: char = '\0';
+
 /// A BLAKE3 hash.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Digest(pub [u8; 32]);

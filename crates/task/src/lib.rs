@@ -10,7 +10,7 @@ mod executor;
 mod failure;
 mod site;
 
-pub use artifact::{Artifact, Digest, Level, Outputs, Provenance};
+pub use artifact::{Artifact, Digest, Level, Outputs, PIECE_MARK, Provenance};
 pub use driver::{Driver, Runner, Submission};
 pub use envelope::{Placement, Task, TaskKey};
 pub use executor::{Executor, Products};

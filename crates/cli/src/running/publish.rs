@@ -10,7 +10,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Component, Path, PathBuf};
 
 use anyhow::Context;
-use orchestrator_task::Failure;
+use orchestrator_task::{Failure, PIECE_MARK};
 use rustix::fs::{CWD, RenameFlags, renameat_with};
 
 use super::Files;
@@ -80,13 +80,16 @@ fn write_stage(files: &Files, stage: &Path) -> io::Result<()> {
     unless_absent(fs::remove_dir_all(stage))?;
     fs::create_dir(stage)?;
     for (name, contents) in files {
+        let (name, is_piece) =
+            name.split_once(PIECE_MARK).map_or((&**name, false), |at| (at.0, true));
         if !stays_inside(name.as_ref()) {
             return Err(io::Error::other(format!("the run returned a file named {name:?}")));
         }
         let path = stage.join(name);
         fs::create_dir_all(path.parent().unwrap_or(stage))?;
         // Names that differ only in case are one file on some systems.
-        io::Write::write_all(&mut File::create_new(path)?, contents)?;
+        let mut file = File::options().append(true).create_new(!is_piece).open(path)?;
+        io::Write::write_all(&mut file, contents)?;
     }
     Ok(())
 }

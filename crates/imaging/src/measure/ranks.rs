@@ -3,94 +3,129 @@
 //! A sorting network makes the same comparisons whatever the data, so each lane of a vector can
 //! sort another voxel, with no branch.
 
+use pulp::{Simd, WithSimd};
+
 use crate::bold::TILE;
-use crate::simd::vectorised;
 
 const LANES: usize = 16;
-/// The exponent of 2⁵², under which a double's fraction is a 52-bit whole number. A key is such a
-/// double, since every processor has vector instructions for the lesser of two.
-const WHOLE: u64 = 0x433 << 52;
 
 pub(super) struct Ranker {
     comparisons: Vec<[u16; 2]>,
     keys: Vec<Keys>,
+    /// The bits of a key that hold its time.
+    time_bits: u32,
+    /// The values and times of keys that differ only in those bits.
+    alike: Vec<(f32, usize)>,
 }
 
-/// For each lane, a value's order-preserving bits above its time's 16.
+/// For each lane, a value's order-preserving bits, with its time in place of the lowest.
 #[derive(Clone, Copy)]
 #[repr(align(64))]
-struct Keys([f64; LANES]);
+struct Keys([u32; LANES]);
+
+struct Ranking<'a> {
+    ranker: &'a mut Ranker,
+    tile: &'a [[f32; TILE]],
+    ranks: &'a mut [i16],
+    stride: usize,
+}
+
+impl WithSimd for Ranking<'_> {
+    type Output = ();
+
+    #[inline(always)]
+    fn with_simd<S: Simd>(self, simd: S) {
+        let Self { ranker, tile, ranks, stride } = self;
+        for (group, ranks) in ranks.chunks_exact_mut(LANES * stride).enumerate() {
+            ranker.load(tile, group * LANES);
+            ranker.sort(simd);
+            ranker.store(ranks, stride);
+            ranker.settle(tile, group * LANES, ranks, stride);
+        }
+    }
+}
 
 impl Ranker {
     /// For series of fewer than 2¹⁵ values.
     pub fn new(length: usize) -> Self {
-        Self { comparisons: merge_exchange(length), keys: vec![Keys([0.0; LANES]); length] }
+        Self {
+            comparisons: merge_exchange(length),
+            keys: vec![Keys([0; LANES]); length],
+            time_bits: length.next_power_of_two() as u32 - 1,
+            alike: Vec::new(),
+        }
     }
 
     /// Gives each column of `tile` a row of `stride` places in `ranks`, and fills it with
     /// 2 · rank − (T + 1). Ties share their mean rank, which is then still a whole number.
     pub fn rank(&mut self, tile: &[[f32; TILE]], ranks: &mut [i16], stride: usize) {
-        vectorised(
-            #[inline(always)]
-            || {
-                for (group, ranks) in ranks.chunks_exact_mut(LANES * stride).enumerate() {
-                    self.load(tile, group * LANES);
-                    self.sort();
-                    self.store(ranks, stride);
-                }
-            },
-        );
+        pulp::Arch::new().dispatch(Ranking { ranker: self, tile, ranks, stride });
     }
 
     #[inline(always)]
     fn load(&mut self, tile: &[[f32; TILE]], first: usize) {
-        for (time, (keys, row)) in self.keys.iter_mut().zip(tile).enumerate() {
-            for (key, value) in keys.0.iter_mut().zip(&row[first..first + LANES]) {
+        for (time, (keys, row)) in (0..).zip(self.keys.iter_mut().zip(tile)) {
+            let values = *row[first..].first_chunk::<LANES>().expect("a tile is whole groups");
+            for (key, value) in keys.0.iter_mut().zip(values) {
                 // Adding 0 makes −0 equal to 0.
                 let bits = (value + 0.0).to_bits();
                 let ordered = bits ^ ((bits as i32 >> 31) as u32 | 1 << 31);
-                *key = f64::from_bits(WHOLE | u64::from(ordered) << 16 | time as u64);
+                *key = ordered & !self.time_bits | time;
             }
         }
     }
 
     #[inline(always)]
-    fn sort(&mut self) {
+    fn sort<S: Simd>(&mut self, simd: S) {
         let keys = self.keys.as_mut_slice();
         for &[i, j] in &self.comparisons {
-            let (Keys(a), Keys(b)) = (keys[usize::from(i)], keys[usize::from(j)]);
-            let (mut lesser, mut greater) = (a, b);
-            for lane in 0..LANES {
-                lesser[lane] = if a[lane] < b[lane] { a[lane] } else { b[lane] };
-                greater[lane] = if a[lane] > b[lane] { a[lane] } else { b[lane] };
+            let (Keys(mut low), Keys(mut high)) = (keys[usize::from(i)], keys[usize::from(j)]);
+            let highs = S::as_mut_simd_u32s(&mut high).0;
+            for (a, b) in S::as_mut_simd_u32s(&mut low).0.iter_mut().zip(highs) {
+                (*a, *b) = (simd.min_u32s(*a, *b), simd.max_u32s(*a, *b));
             }
-            (keys[usize::from(i)], keys[usize::from(j)]) = (Keys(lesser), Keys(greater));
+            (keys[usize::from(i)], keys[usize::from(j)]) = (Keys(low), Keys(high));
         }
     }
 
+    /// Ranks by the keys alone.
     #[inline(always)]
     fn store(&self, ranks: &mut [i16], stride: usize) {
-        let value = |keys: &Keys, lane: usize| keys.0[lane].to_bits() >> 16;
-        let time = |keys: &Keys, lane: usize| usize::from(keys.0[lane].to_bits() as u16);
-        let mut ties = [0_u64; LANES];
-        for pair in self.keys.windows(2) {
-            for (lane, ties) in ties.iter_mut().enumerate() {
-                *ties += u64::from(value(&pair[0], lane) == value(&pair[1], lane));
+        let lowest = 1 - self.keys.len() as i32;
+        for (place, keys) in (0..).zip(&self.keys) {
+            for (lane, key) in keys.0.iter().enumerate() {
+                ranks[lane * stride + (key & self.time_bits) as usize] =
+                    (lowest + 2 * place) as i16;
             }
         }
-        let length = self.keys.len() as i32;
-        for (lane, ranks) in ranks.chunks_exact_mut(stride).enumerate() {
-            if ties[lane] == 0 {
-                for (place, keys) in self.keys.iter().enumerate() {
-                    ranks[time(keys, lane)] = (2 * place as i32 + 1 - length) as i16;
-                }
+    }
+
+    /// Ranks anew, by their whole values, the few neighbours that their keys cannot tell apart.
+    #[inline(always)]
+    fn settle(&mut self, tile: &[[f32; TILE]], first: usize, ranks: &mut [i16], stride: usize) {
+        let Self { keys, time_bits, alike, .. } = self;
+        let are_alike = |a: &Keys, b: &Keys, lane: usize| a.0[lane] ^ b.0[lane] <= *time_bits;
+        for place in 1..keys.len() {
+            let (before, here) = (&keys[place - 1], &keys[place]);
+            if !(0..LANES).fold(false, |any, lane| any | are_alike(before, here, lane)) {
                 continue;
             }
-            let mut below = 0;
-            for equal in self.keys.chunk_by(|a, b| value(a, lane) == value(b, lane)) {
-                let rank = (2 * below + equal.len() as i32 - length) as i16;
-                equal.iter().for_each(|keys| ranks[time(keys, lane)] = rank);
-                below += equal.len() as i32;
+            let begins = |&lane: &usize| {
+                are_alike(before, here, lane)
+                    && (place == 1 || !are_alike(&keys[place - 2], before, lane))
+            };
+            for lane in (0..LANES).filter(begins) {
+                let run = keys[place - 1..].iter().take_while(|key| are_alike(before, key, lane));
+                let times = run.map(|key| (key.0[lane] & *time_bits) as usize);
+                alike.clear();
+                alike.extend(times.map(|time| (tile[time][first + lane], time)));
+                alike.sort_unstable_by(|a, b| a.0.total_cmp(&b.0));
+                let mut below = place as i32 - 1;
+                for equal in alike.chunk_by(|a, b| a.0 == b.0) {
+                    let rank = (2 * below + equal.len() as i32 - keys.len() as i32) as i16;
+                    equal.iter().for_each(|&(_, time)| ranks[lane * stride + time] = rank);
+                    below += equal.len() as i32;
+                }
             }
         }
     }
@@ -137,7 +172,7 @@ mod tests {
             let mut tile = vec![[0.0_f32; TILE]; length];
             for (voxel, value) in tile.iter_mut().flat_map(|row| row.iter_mut().enumerate()) {
                 let draw: f32 = random.random_range(-3.0..3.0);
-                *value = if voxel % 2 == 0 { draw } else { draw.round() };
+                *value = [draw, draw.round(), 1000.0 + draw / 100.0][voxel % 3];
             }
             let mut ranks = vec![0; TILE * length];
             Ranker::new(length).rank(&tile, &mut ranks, length);

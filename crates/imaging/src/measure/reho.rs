@@ -4,11 +4,12 @@
 //! W = 12 Σₜ (Sₜ − k(T + 1)/2)² / (k² (T³ − T)). Ties share their mean rank, without a correction.
 //! The image's outermost layer is 0.
 
+use pulp::{Simd, WithSimd};
+
 use super::ranks::Ranker;
 use crate::bold::{Cleaner, TILE, VoxelSeries};
-use crate::simd::vectorised;
 
-/// Time points summed at once, in vector registers.
+/// Time points in the widest vector.
 const LANES: usize = 32;
 const NO_VOXEL: u32 = u32::MAX;
 
@@ -37,61 +38,68 @@ pub fn reho(series: &VoxelSeries, cleaner: &Cleaner, neighbours: usize) -> Vec<f
         .filter(|step| step.iter().filter(|&&along| along != 1).count() <= axes_apart)
         .map(|step| grid.offset(step))
         .collect();
-    let (blocks, _) = ranks.as_chunks::<LANES>();
-    let per_voxel = stride / LANES;
-    // So many ranks can be added in 16 bits, which fit twice as many to a vector as 32.
-    let batch = i16::MAX as usize / length;
     let cubic = (length as f64).powi(3) - length as f64;
-    let mut values = vec![0.0; offsets.len()];
-    let mut rows = Vec::with_capacity(steps.len());
-    vectorised(
-        #[inline(always)]
-        || {
-            for (value, &offset) in values.iter_mut().zip(offsets) {
-                let voxel = grid.voxel(offset as usize);
-                if (0..3).any(|axis| voxel[axis] == 0 || voxel[axis] + 1 == grid.shape[axis]) {
-                    continue;
-                }
-                let corner = offset as usize - grid.offset([1, 1, 1]);
-                rows.clear();
-                for step in &steps {
-                    if voxel_at[corner + step] != NO_VOXEL {
-                        rows.push(voxel_at[corner + step] as usize * per_voxel);
-                    }
-                }
-                // Ranks are stored doubled, which turns the formula's 12 into 3.
-                let squares = squared_sums(blocks, &rows, per_voxel, batch);
-                *value = (3.0 * squares / (rows.len().pow(2) as f64 * cubic)) as f32;
-            }
-        },
-    );
+    let mut sums = RankSums {
+        ranks: &ranks,
+        rows: Vec::with_capacity(steps.len()),
+        batch: i16::MAX as usize / length,
+        partial: vec![0; stride],
+        whole: vec![0.0; stride],
+    };
+    let (mut values, arch) = (vec![0.0; offsets.len()], pulp::Arch::new());
+    for (value, &offset) in values.iter_mut().zip(offsets) {
+        let voxel = grid.voxel(offset as usize);
+        if (0..3).any(|axis| voxel[axis] == 0 || voxel[axis] + 1 == grid.shape[axis]) {
+            continue;
+        }
+        let corner = offset as usize - grid.offset([1, 1, 1]);
+        let around = steps.iter().map(|step| voxel_at[corner + step]);
+        sums.rows.clear();
+        sums.rows.extend(around.filter(|&at| at != NO_VOXEL).map(|at| at as usize * stride));
+        // Ranks are stored doubled, which turns the formula's 12 into 3.
+        let squares = f64::from(arch.dispatch(&mut sums));
+        *value = (3.0 * squares / (sums.rows.len().pow(2) as f64 * cubic)) as f32;
+    }
     series.map(&values)
 }
 
-/// Σₜ (Σ ranks)² over the series that start at `rows` and are `length` blocks long.
-#[inline(always)]
-fn squared_sums(blocks: &[[i16; LANES]], rows: &[usize], length: usize, batch: usize) -> f64 {
-    let mut squares = [0.0_f32; LANES];
-    for block in 0..length {
-        let mut sums = [0_i32; LANES];
-        for rows in rows.chunks(batch) {
-            let mut partial = [0_i16; LANES];
-            for row in rows {
-                let ranks = &blocks[row + block];
-                for lane in 0..LANES {
-                    partial[lane] += ranks[lane];
+/// Σₜ (Σ ranks)² over the series that start at `rows`.
+struct RankSums<'a> {
+    ranks: &'a [i16],
+    rows: Vec<usize>,
+    /// So many ranks can be added in 16 bits, which fit twice as many to a vector as 32.
+    batch: usize,
+    partial: Vec<i16>,
+    /// Sums of up to 27 ranks are exact in single precision.
+    whole: Vec<f32>,
+}
+
+impl WithSimd for &mut RankSums<'_> {
+    type Output = f32;
+
+    #[inline(always)]
+    fn with_simd<S: Simd>(self, simd: S) -> f32 {
+        // Two's complement adds alike with a sign and without.
+        let ranks: &[u16] = bytemuck::cast_slice(self.ranks);
+        self.whole.fill(0.0);
+        for rows in self.rows.chunks(self.batch) {
+            let partial = S::as_mut_simd_u16s(bytemuck::cast_slice_mut(&mut self.partial)).0;
+            for (start, partial) in (0..).step_by(S::U16_LANES).zip(partial) {
+                let mut sum = simd.splat_u16s(0);
+                for row in rows {
+                    let ranks = S::as_simd_u16s(&ranks[row + start..][..S::U16_LANES]).0;
+                    sum = simd.add_u16s(sum, ranks[0]);
                 }
+                *partial = sum;
             }
-            for lane in 0..LANES {
-                sums[lane] += i32::from(partial[lane]);
+            for (whole, &partial) in self.whole.iter_mut().zip(&self.partial) {
+                *whole += f32::from(partial);
             }
         }
-        for lane in 0..LANES {
-            squares[lane] += sums[lane] as f32 * sums[lane] as f32;
+        let mut squares = simd.splat_f32s(0.0);
+        for &sum in S::as_simd_f32s(&self.whole).0 {
+            squares = simd.mul_add_e_f32s(sum, sum, squares);
         }
+        simd.reduce_sum_f32s(squares)
     }
-    let (quarters, _) = squares.as_chunks::<8>();
-    (0..8)
-        .map(|at| f64::from(quarters[0][at] + quarters[1][at] + quarters[2][at] + quarters[3][at]))
-        .sum()
 }

@@ -5,13 +5,13 @@ use itertools::Itertools;
 use ndarray_npy::WritableElement;
 use ndarray_npy::npy::header::{Header, Layout};
 use orchestrator_tables::{Writer, file_name};
-use orchestrator_task::{Failure, Level, Outputs, Provenance, Runner};
+use orchestrator_task::{Failure, Level, Outputs, PIECE_MARK, Provenance, Runner};
 use orchestrator_workflow::Workflow;
 use orchestrator_workflow::cohort::Exclusion;
 
 use super::modality::Modality;
-use super::part::narrow;
-use super::selection::read_runs;
+use super::part::{Shape, narrow};
+use super::selection::{Run, read_runs};
 use super::{Gathered, Meaning, Roster, features_of};
 use crate::images;
 
@@ -42,8 +42,7 @@ pub(crate) async fn export(
     };
     for (name, modality) in &gathered.modalities {
         let stem = file_name(name);
-        let array = array(&mut folder, &gathered, modality, maps.then_some(&stem)).await?;
-        folder.add(format!("{stem}.npy"), array).await?;
+        array(&mut folder, &gathered, modality, &stem, maps).await?;
         folder.add(format!("{stem}.subjects.tsv"), subjects(&gathered, modality)).await?;
         folder
             .add(
@@ -76,13 +75,15 @@ impl Folder<'_> {
     }
 }
 
-/// The `.npy` file. With `maps`, each subject's voxels also go into a folder of that name.
+/// Adds the `.npy` file, with a piece for each stored part, so that no array is ever held whole.
+/// With `maps`, each subject's voxels also go into a folder of that name.
 async fn array(
     folder: &mut Folder<'_>,
     gathered: &Gathered,
     modality: &Modality,
-    maps: Option<&String>,
-) -> Result<Vec<u8>, Failure> {
+    stem: &str,
+    maps: bool,
+) -> Result<(), Failure> {
     let double = modality.sites.iter().flat_map(|site| &site.parts).any(|part| part.shape.double);
     let placed = gathered
         .cohort
@@ -96,32 +97,37 @@ async fn array(
         layout: Layout::Standard,
         shape: vec![placed.len(), modality.width()],
     };
-    let mut npy = header.to_bytes().map_err(Failure::system)?;
-    npy.reserve_exact(placed.len() * modality.width() * if double { 8 } else { 4 });
+    folder.add(format!("{stem}.npy"), header.to_bytes().map_err(Failure::system)?).await?;
     let mut values = vec![0.0; modality.width()];
-    for of_part in
-        placed.chunk_by(|(_, a), (_, b)| (a.site, a.part) == (b.site, b.part)).collect_vec()
-    {
+    let by_part = placed.chunk_by(|(_, a), (_, b)| (a.site, a.part) == (b.site, b.part));
+    for (piece, of_part) in by_part.enumerate().collect_vec() {
         let site = &modality.sites[of_part[0].1.site];
         let part = site.parts[of_part[0].1.part];
         let bytes = folder.runner.read(part.artifact).await?;
         let rows = part.shape.rows(&bytes)?.collect_vec();
+        let path = format!("{stem}.npy{PIECE_MARK}{piece:09}");
+        let is_as_stored = part.shape == Shape { rows: of_part.len(), width: values.len(), double }
+            && site.runs == [Run { from: 0, to: 0, len: values.len() }]
+            && of_part.is_sorted_by_key(|(_, place)| place.row);
+        if is_as_stored {
+            folder.files.insert(path, part.artifact);
+        } else {
+            let mut converted = Vec::new();
+            for (_, place) in of_part {
+                read_runs(rows[place.row], &site.runs, 0, &mut values);
+                narrow(&values, double, &mut converted);
+            }
+            folder.add(path, converted).await?;
+        }
+        let (true, Meaning::Image(layout)) = (maps, modality.meaning.as_ref()) else { continue };
         for (subject, place) in of_part {
-            read_runs(rows[place.row], &site.runs, 0, &mut values);
-            narrow(&values, double, &mut npy);
-            if let (Some(stem), Meaning::Image(layout)) = (maps, modality.meaning.as_ref())
-                && let Some(map) = images::map(layout, &rows[place.row].singles())
-            {
-                let path = format!(
-                    "maps/{stem}/{}/{}.nii.gz",
-                    file_name(&subject.site),
-                    file_name(&subject.id)
-                );
-                folder.add(path, map).await?;
+            if let Some(map) = images::map(layout, &rows[place.row].singles()) {
+                let [site, id] = [&subject.site, &subject.id].map(|name| file_name(name));
+                folder.add(format!("maps/{stem}/{site}/{id}.nii.gz"), map).await?;
             }
         }
     }
-    Ok(npy)
+    Ok(())
 }
 
 fn subjects(gathered: &Gathered, modality: &Modality) -> Vec<u8> {

@@ -80,11 +80,13 @@ impl Profile {
         let (mut values, mut gaps) = (vec![0.0; width], vec![0usize; width]);
         let mut scan = |row: &Row| {
             row.read(0, &mut values);
-            let missing = values
-                .iter()
-                .positions(|value| value.is_nan())
-                .map(|column| gaps[column] += 1)
-                .count();
+            let missing = values.iter().filter(|value| value.is_nan()).count();
+            if missing > 0 {
+                values
+                    .iter()
+                    .positions(|value| value.is_nan())
+                    .for_each(|column| gaps[column] += 1);
+            }
             (missing, fingerprint(row, &values))
         };
         let scanned: Vec<_> = rows.iter().map(&mut scan).collect();
