@@ -43,14 +43,16 @@ impl VoxelReadout {
     pub fn read(&self, grid: &Grid, map: &[f32]) -> Vec<f32> {
         let mut values = vec![0.0; self.fine.count()];
         let to_map = (!grid.matches(&self.fine.grid)).then(|| self.fine.grid.mapping_to(grid));
+        let area = grid.shape[0] * grid.shape[1];
         for &([i, j, first], ref features) in &self.stretches {
-            for (value, k) in values[features.clone()].iter_mut().zip(first..) {
-                *value = match &to_map {
-                    None => map[grid.offset([i, j, k])],
-                    Some(to_map) => {
-                        interpolate(grid, map, transform(to_map, [i as f64, j as f64, k as f64]))
-                    }
-                };
+            let values = &mut values[features.clone()];
+            let Some(to_map) = &to_map else {
+                let column = map[grid.offset([i, j, first])..].iter().step_by(area);
+                values.iter_mut().zip(column).for_each(|(value, &found)| *value = found);
+                continue;
+            };
+            for (value, k) in values.iter_mut().zip(first..) {
+                *value = interpolate(grid, map, transform(to_map, [i as f64, j as f64, k as f64]));
             }
         }
         match &self.coarse {

@@ -39,14 +39,33 @@ impl Gram {
 
     /// Of these subjects only, in this order.
     pub fn select(&self, rows: &[usize]) -> Self {
-        let mut products = Vec::with_capacity(rows.len() * rows.len());
-        // Eight at a time runs twice as fast as one by one.
-        let (eights, rest) = rows.as_chunks::<8>();
-        for &row in rows {
-            let all = self.products.row(row).to_slice().expect("products are in row order");
-            products.extend(eights.iter().flat_map(|eight| eight.map(|column| all[column])));
-            products.extend(rest.iter().map(|&column| all[column]));
-        }
+        // A fit's subjects are mostly neighbours, so a row is copied in stretches. Each copy has one
+        // length, which needs no call, and the next overwrites what it took too much.
+        const STRETCH: usize = 8;
+        let runs = rows.chunk_by(|a, b| a + 1 == *b).flat_map(|run| run.chunks(STRETCH));
+        let stretches: Vec<(usize, usize)> = runs.map(|run| (run[0], run.len())).collect();
+        let all = self.products.as_slice().expect("products are in row order");
+        let (mut products, mut end) = (vec![0.0; rows.len() * rows.len() + STRETCH], 0);
+        linalg::vectorised(
+            #[inline(always)]
+            || {
+                for &row in rows {
+                    let (source, out) = (&all[row * self.rows()..], &mut products[end..]);
+                    let mut filled = 0;
+                    for &(first, length) in &stretches {
+                        match source[first..].first_chunk::<STRETCH>() {
+                            Some(stretch) => out[filled..][..STRETCH].copy_from_slice(stretch),
+                            None => {
+                                out[filled..][..length].copy_from_slice(&source[first..][..length])
+                            }
+                        }
+                        filled += length;
+                    }
+                    end += filled;
+                }
+            },
+        );
+        products.truncate(end);
         Self {
             products: Array2::from_shape_vec((rows.len(), rows.len()), products).expect("square"),
             with_offset: self.with_offset.select(Axis(0), rows),
@@ -120,10 +139,8 @@ impl Accumulator {
             let free = self.pending.slice_mut(s![..=rows, self.filled..self.filled + count]);
             let (mut centred, offset) = free.split_at(Axis(0), rows);
             let mut offset = offset.remove_axis(Axis(0));
-            offset.fill(0.0);
-            for row in part.rows().into_iter().take(self.train) {
-                tile::update(offset.view_mut(), row, row, |sum, x, _| sum + x);
-            }
+            let [sums] = tile::column_sums(part, 0..self.train.min(rows), part.row(0), |x, _| [x]);
+            offset.assign(&sums);
             offset /= self.train.max(1) as f64;
             for (out, row) in centred.rows_mut().into_iter().zip(part.rows()) {
                 tile::update(out, row, offset.view(), |_, x, mean| x - mean);

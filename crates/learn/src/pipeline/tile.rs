@@ -1,7 +1,7 @@
 //! Loops along the rows of a tile, with the processor's widest vectors.
 
 use itertools::izip;
-use ndarray::{ArrayView1, ArrayViewMut1};
+use ndarray::{Array1, ArrayView1, ArrayView2, ArrayViewMut1, Axis};
 
 use crate::linalg::vectorised;
 
@@ -27,6 +27,49 @@ pub(crate) fn update(
             }
         },
     );
+}
+
+/// For each column, the sums over `rows` of `terms(x, a)`, with the entry of `a` in that column.
+#[inline(always)]
+pub(crate) fn column_sums<const SUMS: usize>(
+    tile: ArrayView2<f64>,
+    rows: impl Iterator<Item = usize>,
+    a: ArrayView1<f64>,
+    terms: impl Fn(f64, f64) -> [f64; SUMS],
+) -> [Array1<f64>; SUMS] {
+    /// Columns whose sums stay in registers across the rows.
+    const STRIP: usize = 32;
+    let (a, width) = (entries(a), tile.ncols());
+    let rows: Vec<&[f64]> = rows.map(|row| entries(tile.index_axis_move(Axis(0), row))).collect();
+    let mut sums = [(); SUMS].map(|()| vec![0.0; width]);
+    vectorised(
+        #[inline(always)]
+        || {
+            // The last strip overlaps the one before it.
+            for first in (0..width).step_by(STRIP).filter(|_| width >= STRIP) {
+                let first = first.min(width - STRIP);
+                let (mut strip, a) = ([[0.0; STRIP]; SUMS], &a[first..first + STRIP]);
+                for row in &rows {
+                    let row = &row[first..first + STRIP];
+                    for column in 0..STRIP {
+                        let terms = terms(row[column], a[column]);
+                        for sum in 0..SUMS {
+                            strip[sum][column] += terms[sum];
+                        }
+                    }
+                }
+                for (sums, strip) in sums.iter_mut().zip(&strip) {
+                    sums[first..first + STRIP].copy_from_slice(strip);
+                }
+            }
+        },
+    );
+    for row in rows.iter().filter(|_| width < STRIP) {
+        for (column, (&x, &a)) in row.iter().zip(a).enumerate() {
+            sums.iter_mut().zip(terms(x, a)).for_each(|(sums, term)| sums[column] += term);
+        }
+    }
+    sums.map(Array1::from)
 }
 
 #[inline(always)]

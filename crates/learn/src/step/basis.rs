@@ -106,6 +106,10 @@ impl Basis {
 /// Subtracts from every term its mean over each group of columns.
 pub(super) fn centre(terms: &mut Array2<f64>, groups: &[Vec<usize>]) {
     for mut term in terms.rows_mut() {
+        if matches!(groups, [everyone] if everyone.len() == term.len()) {
+            term -= term.sum() / term.len() as f64;
+            continue;
+        }
         for group in groups {
             let mean = group.iter().map(|&i| term[i]).sum::<f64>() / group.len() as f64;
             group.iter().for_each(|&i| term[i] -= mean);

@@ -8,13 +8,14 @@
 //! factorisation turns it into a few terms: the fit is then a ridge regression, and an evaluation
 //! of the likelihood does not touch a matrix of subjects × subjects.
 
-use ndarray::{Array1, Array2, ArrayView1, ArrayView2, Axis, concatenate, s};
+use ndarray::{Array2, ArrayView1, ArrayView2, Axis, concatenate};
 use serde::{Deserialize, Serialize};
 
 use super::regression::{self, Problem};
-use super::{Fit, Method, On, Problems, SITE, basis};
+use super::{Fit, Method, On, Problems, basis};
+use crate::learner::simd::exp;
 use crate::linalg;
-use crate::pipeline::tile::{entries, update};
+use crate::pipeline::tile::entries;
 use crate::pipeline::{StepError, Training};
 
 /// The share of a subject's prior variance that the factorisation may miss.
@@ -61,7 +62,7 @@ impl Method for GaussianProcess {
     }
 
     fn models_sites(&self) -> bool {
-        self.by.is_some() || self.covariates.iter().any(|name| name == SITE)
+        regression::models_sites(&self.covariates, self.by)
     }
 
     fn reads_labels(&self) -> bool {
@@ -93,27 +94,29 @@ struct Knot {
 impl Curve {
     /// The curve through `points`, which is covariates × subjects, and its terms there.
     fn fit(points: ArrayView2<f64>, length: f64) -> (Self, Array2<f64>) {
+        let count = points.ncols();
         let mut curve = Self { length, knots: Vec::new() };
-        let mut terms = Array2::zeros((0, points.ncols()));
-        let mut missed = Array1::<f64>::ones(points.ncols());
+        let (mut terms, mut missed) = (Vec::with_capacity(32 * count), vec![1.0; count]);
         while curve.size() < MOST_KNOTS {
             // Only a clear lead displaces an earlier subject, so that rounding does not choose.
-            let lead =
-                |best: usize, i: usize| if missed[i] > 1.001 * missed[best] { i } else { best };
-            let worst = (0..missed.len()).fold(0, lead);
+            let (mut worst, mut lead) = (0, 1.001 * missed[0]);
+            for (subject, &missed) in missed.iter().enumerate() {
+                if missed > lead {
+                    (worst, lead) = (subject, 1.001 * missed);
+                }
+            }
             if missed[worst] <= MISSED_VARIANCE {
                 break;
             }
-            let own = terms.column(worst).into_iter().copied().chain([missed[worst].sqrt()]);
-            let mut knot =
-                Knot { at: points.column(worst).to_vec(), terms: own.collect(), mean: 0.0 };
-            let term = knot.term(points, length, terms.view());
-            knot.mean = term.sum() / term.len() as f64;
-            missed.zip_mut_with(&term, |missed, x| *missed -= x * x);
-            terms.push_row(term.view()).expect("one value for each subject");
+            let earlier = terms.iter().skip(worst).step_by(count).copied();
+            let own = earlier.chain([missed[worst].sqrt()]).collect();
+            let mut knot = Knot { at: points.column(worst).to_vec(), terms: own, mean: 0.0 };
+            let term = knot.append_term(points, length, &mut terms);
+            knot.mean = ArrayView1::from(term).sum() / count as f64;
+            missed.iter_mut().zip(term).for_each(|(missed, x)| *missed -= x * x);
             curve.knots.push(knot);
         }
-        curve.centre(&mut terms);
+        let terms = curve.centred(terms, count);
         (curve, terms)
     }
 
@@ -123,39 +126,65 @@ impl Curve {
 
     /// Terms × subjects, from covariates × subjects.
     pub(super) fn terms(&self, points: ArrayView2<f64>) -> Array2<f64> {
-        let mut terms = Array2::zeros((self.size(), points.ncols()));
-        for (index, knot) in self.knots.iter().enumerate() {
-            let term = knot.term(points, self.length, terms.slice(s![..index, ..]));
-            terms.row_mut(index).assign(&term);
+        let mut terms = Vec::with_capacity(self.size() * points.ncols());
+        for knot in &self.knots {
+            knot.append_term(points, self.length, &mut terms);
         }
-        self.centre(&mut terms);
-        terms
+        self.centred(terms, points.ncols())
     }
 
-    fn centre(&self, terms: &mut Array2<f64>) {
+    fn centred(&self, terms: Vec<f64>, count: usize) -> Array2<f64> {
+        let mut terms = Array2::from_shape_vec((self.size(), count), terms).expect("whole rows");
+        for (mut term, knot) in terms.rows_mut().into_iter().zip(&self.knots) {
+            term -= knot.mean;
+        }
         terms
-            .rows_mut()
-            .into_iter()
-            .zip(&self.knots)
-            .for_each(|(mut term, knot)| term -= knot.mean);
     }
 }
 
 impl Knot {
-    /// The kernel between this knot and `points`, less what the `earlier` terms account for.
-    fn term(&self, points: ArrayView2<f64>, length: f64, earlier: ArrayView2<f64>) -> Array1<f64> {
-        let mut term = Array1::<f64>::zeros(points.ncols());
-        for (covariate, at) in points.rows().into_iter().zip(&self.at) {
-            update(term.view_mut(), covariate, covariate, |square, x, _| {
-                square + (x - at) * (x - at)
-            });
-        }
-        let decay = -0.5 / (length * length);
-        term.mapv_inplace(|square| (decay * square).exp());
-        for (other, here) in earlier.rows().into_iter().zip(&self.terms) {
-            update(term.view_mut(), other, other, |term, other, _| term - here * other);
-        }
-        term * self.terms[earlier.nrows()].recip()
+    /// Adds a row to `terms`: the kernel between this knot and `points`, less what the earlier rows
+    /// account for.
+    fn append_term<'a>(
+        &self,
+        points: ArrayView2<f64>,
+        length: f64,
+        terms: &'a mut Vec<f64>,
+    ) -> &'a [f64] {
+        let (count, start) = (points.ncols(), terms.len());
+        terms.resize(start + count, 0.0);
+        let (earlier, term) = terms.split_at_mut(start);
+        let (own, before) = self.terms.split_last().expect("a knot has its own term");
+        let (decay, shrink) = (-0.5 / (length * length), own.recip());
+        linalg::vectorised(
+            #[inline(always)]
+            || {
+                for (covariate, at) in points.rows().into_iter().zip(&self.at) {
+                    for (square, x) in term.iter_mut().zip(entries(covariate)) {
+                        *square += (x - at) * (x - at);
+                    }
+                }
+                for square in term.iter_mut() {
+                    *square = exp(decay * *square);
+                }
+                // Four rows to a pass, since storing the term sets the pace.
+                let (fours, rest) = before.as_chunks::<4>();
+                let mut rows = earlier.chunks_exact(count.max(1));
+                for here in fours {
+                    let mut next = || &rows.next().unwrap_or_default()[..term.len()];
+                    let (a, b, c, d) = (next(), next(), next(), next());
+                    for (i, term) in term.iter_mut().enumerate() {
+                        *term -=
+                            (here[0] * a[i] + here[1] * b[i]) + (here[2] * c[i] + here[3] * d[i]);
+                    }
+                }
+                for (here, row) in rest.iter().zip(rows) {
+                    term.iter_mut().zip(row).for_each(|(term, other)| *term -= here * other);
+                }
+                term.iter_mut().for_each(|term| *term *= shrink);
+            },
+        );
+        term
     }
 }
 

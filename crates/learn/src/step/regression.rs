@@ -9,7 +9,7 @@ use ndarray::{Array1, Array2, ArrayView2, ArrayViewMut2, Axis, s};
 use serde::{Deserialize, Serialize};
 
 use super::basis::{self, Basis};
-use super::{Fit, On, Parameters, RESIDUE, Rule, Transform};
+use super::{By, Fit, On, Parameters, RESIDUE, Rule, SITE, Transform};
 use crate::linalg;
 use crate::pipeline::tile::update;
 use crate::pipeline::{Batch, StepError, Training};
@@ -56,6 +56,10 @@ struct Block {
     parameters: Range<usize>,
     subjects: Range<usize>,
     entries: Array2<f64>,
+}
+
+pub(super) fn models_sites(covariates: &[String], by: Option<By>) -> bool {
+    by.is_some() || covariates.iter().any(|name| name == SITE)
 }
 
 /// Fits one regression, or one for each site. `refine` may add terms and penalties to each.

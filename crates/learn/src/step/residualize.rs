@@ -1,7 +1,7 @@
 //! Linear residualisation: `x − d B`, with `B` the least-squares fit of the features on an
 //! intercept and the covariates. A covariate that earlier ones determine is left out.
 
-use super::{Fit, Method, On, Problems, SITE, regression};
+use super::{Fit, Method, On, Problems, regression};
 use crate::pipeline::{StepError, Training};
 
 settings! {
@@ -37,7 +37,7 @@ impl Method for Residualize {
     }
 
     fn models_sites(&self) -> bool {
-        self.by.is_some() || self.covariates.iter().any(|name| name == SITE)
+        regression::models_sites(&self.covariates, self.by)
     }
 
     fn reads_labels(&self) -> bool {

@@ -5,7 +5,7 @@ use ndarray::{Array1, ArrayView2, Zip};
 
 use super::scaling::{self, Statistic};
 use super::{Fit, Method, On};
-use crate::pipeline::tile::update;
+use crate::pipeline::tile::column_sums;
 use crate::pipeline::{StepError, Training};
 
 settings! {
@@ -45,14 +45,8 @@ pub(super) fn mean_and_deviation(
 ) -> (Array1<f64>, Array1<f64>) {
     // Sums of distances from one of the values lose nothing to a large mean, and need one pass.
     let origin = tile.row(rows[0]);
-    let mut sums = Array1::<f64>::zeros(tile.ncols());
-    let mut squares = sums.clone();
-    for &row in &rows[1..] {
-        update(sums.view_mut(), tile.row(row), origin, |sum, x, origin| sum + (x - origin));
-        update(squares.view_mut(), tile.row(row), origin, |sum, x, origin| {
-            sum + (x - origin) * (x - origin)
-        });
-    }
+    let moments = |x: f64, origin: f64| [x - origin, (x - origin) * (x - origin)];
+    let [mut sums, mut squares] = column_sums(tile, rows[1..].iter().copied(), origin, moments);
     let share = (rows.len() as f64).recip();
     Zip::from(&mut sums).and(&mut squares).and(origin).for_each(|sum, square, origin| {
         let mean = *sum * share;

@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 
 use bytes::Bytes;
+use orchestrator_learn::linalg::vectorised;
 use orchestrator_task::{Artifact, Failure};
 use serde::{Deserialize, Serialize};
 
@@ -29,8 +30,8 @@ impl Shape {
     }
 
     pub fn pack(values: &[f64], width: usize) -> (Self, Bytes) {
-        let double =
-            values.iter().any(|&value| f64::from(value as f32) != value && !value.is_nan());
+        let loses = |&value: &f64| (f64::from(value as f32) != value) & !value.is_nan();
+        let double = values.chunks(1024).any(|run| run.iter().fold(false, |any, x| any | loses(x)));
         let mut bytes = Vec::new();
         narrow(values, double, &mut bytes);
         (Self { rows: values.len() / width.max(1), width, double }, bytes.into())
@@ -75,15 +76,20 @@ impl<'a> Row<'a> {
 
 /// Fills `values` from the start of `bytes`.
 pub fn widen(bytes: &[u8], double: bool, values: &mut [f64]) {
-    if double {
-        for (value, &bytes) in values.iter_mut().zip(bytes.as_chunks().0) {
-            *value = f64::from_le_bytes(bytes);
-        }
-    } else {
-        for (value, &bytes) in values.iter_mut().zip(bytes.as_chunks().0) {
-            *value = f32::from_le_bytes(bytes).into();
-        }
-    }
+    vectorised(
+        #[inline(always)]
+        || {
+            if double {
+                for (value, &bytes) in values.iter_mut().zip(bytes.as_chunks().0) {
+                    *value = f64::from_le_bytes(bytes);
+                }
+            } else {
+                for (value, &bytes) in values.iter_mut().zip(bytes.as_chunks().0) {
+                    *value = f32::from_le_bytes(bytes).into();
+                }
+            }
+        },
+    );
 }
 
 /// Appends `values` to `bytes`.

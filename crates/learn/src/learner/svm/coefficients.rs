@@ -39,8 +39,11 @@ impl Coefficients {
     /// target of the class that this leaves short of its bounds, or 0 if neither is.
     #[inline(always)]
     pub fn start<L: Copy + Into<Option<bool>>>(&mut self, labels: &[L], weights: [f64; 2]) -> f64 {
-        let size = |class| labels.iter().filter(|&&label| label.into() == Some(class)).count();
-        let sizes = [false, true].map(size);
+        let mut sizes = [0, 0];
+        for &label in labels {
+            sizes[0] += usize::from(label.into() == Some(false));
+            sizes[1] += usize::from(label.into() == Some(true));
+        }
         let [controls, cases] = [0, 1].map(|class| sizes[class] as f64 * weights[class]);
         let (start, heavier) = if (cases - controls).abs() <= AT_BOUND * cases {
             ([-weights[0], weights[1]], 0.0)

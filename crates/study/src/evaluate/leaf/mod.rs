@@ -43,6 +43,8 @@ pub struct Leaf {
     matches_shares: bool,
     /// With the seconds that each takes for one labelling.
     shares: Vec<(Share, f64)>,
+    /// By branch, the bytes that a task needs if it runs the steps itself.
+    steps_bytes: Vec<u64>,
     /// For the observed labelling, then for the permuted ones.
     stores: [Stores; 2],
 }
@@ -104,10 +106,12 @@ impl Leaf {
             keeps_splits: sampler.keeps_splits(),
             matches_shares: unit.design.new_site.matches_shares(),
             shares: Vec::new(),
+            steps_bytes: Vec::new(),
             stores: Default::default(),
         };
         let grid = recipe.grid(0.5);
         leaf.stores = [true, false].map(|observed| leaf.stores(&grid, observed));
+        leaf.steps_bytes = leaf.steps_bytes();
         leaf.shares = leaf.cut(&grid);
         let longest = leaf.shares.iter().map(|(_, cost)| *cost).fold(0.0, f64::max);
         leaf.blocks = Blocks::of(longest);
@@ -154,6 +158,20 @@ impl Leaf {
         pipeline::memory(steps, rows, origin.width(), origin.has_covariances()) + features as u64
     }
 
+    fn wanted(&self) -> Form {
+        let needs_features = self.recipe.learners.iter().any(Learner::needs_features);
+        if needs_features { Form::Features } else { Form::Gram }
+    }
+
+    fn steps_bytes(&self) -> Vec<u64> {
+        let rows = self.largest_fit();
+        let of_branch = |(branch, steps): (usize, &Vec<Step>)| {
+            let cells = (rows * self.origins[branch].0.width()).min(LARGEST_SHARED_FEATURES);
+            self.steps_memory(branch, steps, self.wanted(), rows) + 8 * cells as u64
+        };
+        self.recipe.grid(1.0).preparations[0].branches.iter().enumerate().map(of_branch).collect()
+    }
+
     /// The parts that together hold the folds of `labellings`.
     pub async fn fit(
         &self,
@@ -178,11 +196,6 @@ impl Leaf {
         };
         let fits: BTreeSet<usize> = outer.flat_map(fits_of).collect();
         let rows = self.largest_fit();
-        let wanted = if self.recipe.learners.iter().any(Learner::needs_features) {
-            Form::Features
-        } else {
-            Form::Gram
-        };
         // A whole kernel, a fit's part of it, that after the steps, and the solver's copy.
         let mut memory = (8 * rows * rows * (2 + 2 * self.origins.len())) as u64;
         // Each task lists the rows of all fits.
@@ -210,10 +223,8 @@ impl Leaf {
                 Ready { steps: store.steps.clone(), form: store.form, kept }
             });
             feeds.push(Feed { source, ready: ready.collect() });
-            if reads || wanted == Form::Features {
-                let steps = &self.recipe.grid(1.0).preparations.swap_remove(0).branches[branch];
-                memory += self.steps_memory(branch, steps, wanted, rows)
-                    + 8 * (rows * origin.width()).min(LARGEST_SHARED_FEATURES) as u64;
+            if reads || self.wanted() == Form::Features {
+                memory += self.steps_bytes[branch];
             }
         }
         let fit = Fit {
@@ -228,10 +239,8 @@ impl Leaf {
             // Keeping the observed values anyway lets a fusion that is added later reuse them.
             fused: context.fused || (observed && self.recipe.tunes()),
         };
-        Task {
-            memory: memory + size(&inputs),
-            ..fit.task(context.label.clone(), inputs.clone(), &context.sites)
-        }
+        memory += size(&inputs);
+        Task { memory, ..fit.task(context.label.clone(), inputs, &context.sites) }
     }
 }
 
