@@ -1,6 +1,9 @@
 """Whole studies, scaling, threads and the cache. `--full` gives the published sizes."""
 
+import shutil
+import time
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 import peers
@@ -10,9 +13,22 @@ from nilearn.connectome import ConnectivityMeasure
 from sklearn.decomposition import PCA
 from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import StandardScaler
-from timing import Bench, Estimate, comparisons, duration, figure, header, row, sample
+from timing import (
+    Bench,
+    Estimate,
+    Process,
+    Usage,
+    comparisons,
+    duration,
+    figure,
+    header,
+    row,
+    sample,
+)
 
 ONE_FIT = 'threshold = "none"\n'
+# A full demo that would take more seconds than this is extrapolated from so many permutations.
+LONGEST_DEMO, TRIAL_PERMUTATIONS = 3600, 20
 
 
 def lei(bench: Bench) -> None:
@@ -37,15 +53,18 @@ def lei(bench: Bench) -> None:
         return total
 
     theirs = peer() if bench.peers else Estimate(0)
-    for kind, few in [("", 100), ("residualize", 20), ("gaussian-process", 5)]:
+    on_controls = '{{ kind = "{}", covariates = ["age", "sex"], on = "controls" }}'.format
+    cases = [
+        ("no step", "", "", 100),
+        ("no step, `inner_folds = 10`", "", "inner_folds = 10", 50),
+        ("`residualize` on controls", on_controls("residualize"), "", 20),
+        ("`gaussian-process` on controls", on_controls("gaussian-process"), "", 5),
+    ]
+    for note, step, keys, few in cases:
         permutations = 1000 if bench.full else few
-        title = f"{permutations:,} permutations, " + (
-            f"`{kind}` on controls" if kind else "no step"
-        )
-        if bench.wants(title):
-            step = kind and f'{{ kind = "{kind}", covariates = ["age", "sex"], on = "controls" }}'
+        if bench.wants(title := f"{permutations:,} permutations, {note}"):
             members = "".join(model(SVM, step, member) for member in range(6))
-            blocks = members + votes + evaluation(permutations, scheme="transfer")
+            blocks = members + votes + evaluation(permutations, f"folds = 10\n{keys}", "transfer")
             ours = bench.submit(cohort, blocks).cpu
             scaled = partial(Estimate.__mul__, theirs, permutations + 1)
             bench.compare(title, ours, {"`GridSearchCV`, NumPy": scaled})
@@ -83,13 +102,26 @@ def tangent(bench: Bench) -> None:
 
 
 def product(bench: Bench) -> None:
-    comparisons("one fit, which is nearly all the product of the features with themselves")
+    comparisons("the product of the features with themselves")
     cohort = Cohort([1000, 1000], [200_000 if bench.full else 40_000])
-    blocks = model('kind = "svm", c = 1') + ONE_FIT + evaluation(0, 'test = ["s0"]', "holdout")
-    ours = bench.submit(cohort, blocks)
+
+    def fit(c: int, cached: bool) -> float:
+        blocks = model(f'kind = "svm", c = {c}') + ONE_FIT
+        blocks += evaluation(0, 'test = ["s0"]', "holdout")
+        return bench.submit(cohort, blocks, cached=cached).cpu
+
+    whole = fit(1, cached=False)
+    shutil.rmtree(bench.store)
+    stored = ["--store", str(bench.store), "--out", str(bench.folder / "features")]
+    if not bench.coordinator:
+        bench.run("extract", bench.folder / "data/workflow.toml", *stored)
+    # Both find the features stored, and only the second finds the kernel.
+    alone = fit(1, cached=True) - fit(2, cached=True)
     features = cohort.features().astype(np.float64)
     peer = partial(sample, lambda matrix: matrix @ matrix.T, [features])
-    bench.compare(cohort.title, ours.cpu, {"OpenBLAS, the product alone": peer})
+    if not bench.coordinator:
+        bench.compare(f"{cohort.title}, the `prepare` task", alone, {"OpenBLAS": peer})
+    bench.compare(f"{cohort.title}, a whole run with one fit", whole, {"OpenBLAS": peer})
 
 
 def scale(bench: Bench) -> None:
@@ -123,9 +155,34 @@ def cached(bench: Bench) -> None:
 
 
 def demos(bench: Bench) -> None:
-    header("study", "CPU time", "wall time", "peak (MB)")
+    header("study", "writing the data", "analysis", "peak (MB)")
     for study in filter(bench.wants, ("lei", "zhu", "reinen", "nakano", "guggenmos")):
-        command = ["demo", study, *(["--full"] if bench.full else [])]
-        ours = bench.run(*command, "--dir", bench.folder / study)
-        title = f"`{' '.join(command)}`"
-        row(title, duration(ours.cpu), duration(ours.wall), figure(ours.peak_megabytes))
+        demo(bench, ["demo", study, *(["--full"] if bench.full else [])], bench.folder / study)
+
+
+def demo(bench: Bench, command: list[str], folder: Path) -> None:
+    """Runs a demo in stages, which the cache joins, so that a long one can be extrapolated."""
+    folder.mkdir(parents=True, exist_ok=True)
+    arguments = [*command, "--dir", str(folder), "--threads", "1"]
+    writing = Process(bench.folder / "writing.log", bench.binary, *arguments)
+    while "submitting" not in writing.log.read_text() and writing.child.poll() is None:
+        time.sleep(0.01)
+    written, published = writing.finish(stop=True), (folder / "workflow.toml").read_text()
+    stages: list[Usage] = []
+
+    def run(permutations: int) -> float:
+        text = published.replace("permutations = 1000", f"permutations = {permutations}")
+        (folder / "workflow.toml").write_text(text)
+        stages.append(bench.run(*arguments))
+        return sum(stage.cpu for stage in stages)
+
+    analysis = ""
+    if bench.full:
+        # The second stage also pays for the tables and the report, so the estimate errs upwards.
+        observed = run(0)
+        estimate = observed + (run(TRIAL_PERMUTATIONS) - observed) * 1000 / TRIAL_PERMUTATIONS
+        analysis = f"≈ {duration(estimate)}" if estimate > LONGEST_DEMO else ""
+    analysis = analysis or duration(run(1000))
+    peak = max(stage.peak_megabytes for stage in stages)
+    row(f"`{' '.join(command)}`", duration(written.cpu), analysis, figure(peak))
+    shutil.rmtree(folder)

@@ -140,8 +140,14 @@ def of_series(kind: str, file: Path) -> Features:
     series = np.loadtxt(file)
     if kind == "correlation":
         return {"x": formulas.fisher_z(series)}
-    measure = connectome.ConnectivityMeasure(kind="partial correlation", standardize=False)
-    return {"x": np.arctanh(formulas.lower(measure.fit_transform([series])[0]))}
+    if kind == "partial":
+        measure = connectome.ConnectivityMeasure(kind="partial correlation", standardize=False)
+        return {"x": np.arctanh(formulas.lower(measure.fit_transform([series])[0]))}
+    series = series - series.mean(axis=0)
+    values = np.log(series.std(axis=0))
+    if kind == "autocorrelation":
+        values = (series[1:] * series[:-1]).mean(axis=0) / series.var(axis=0)
+    return {"x": (values - values.mean()) / values.std(ddof=1)}
 
 
 BOLD = f"""
@@ -200,9 +206,21 @@ def time_series(folder: Path) -> Iterator[tuple[list[Path], Case]]:
     for file in files:
         series = RANDOM.normal(size=(175, 20)) @ RANDOM.normal(size=(20, 116))
         np.savetxt(file, series + RANDOM.normal(size=series.shape), "%.17g", "\t")
-    for kind in ["correlation", "partial"]:
-        block = f'[modality.x]\nkind = "connectivity"\ntimeseries = "{{id}}.1D"\nmeasure = "{kind}"'
-        yield files, Case(kind, block, partial(of_series, kind))
+    for kind, measures in [
+        ("connectivity", ["correlation", "partial"]),
+        ("dynamics", ["amplitude", "autocorrelation"]),
+    ]:
+        block = f'[modality.x]\nkind = "{kind}"\ntimeseries = "{{id}}.1D"\nmeasure = '
+        for measure in measures:
+            yield files, Case(measure, f'{block}"{measure}"', partial(of_series, measure))
+
+
+def matrices(folder: Path) -> Iterator[tuple[list[Path], Case]]:
+    files = [folder / f"{subject}.txt" for subject in range(100)]
+    for file in files:
+        np.savetxt(file, np.corrcoef(RANDOM.normal(size=(200, 50))))
+    block = '[modality.x]\nkind = "matrix"\npath = "{id}.txt"'
+    yield files, Case("edges", block, lambda file: {"x": formulas.lower(np.loadtxt(file))})
 
 
 def extract(binary: Path, files: list[Path], case: Case) -> tuple[float, float]:
@@ -255,6 +273,7 @@ def main() -> None:
         "91×109×91×600 int16, masked": large_run,
         "1.5 mm grey matter": grey_matter,
         "175×116 time series": time_series,
+        "200×200 text matrix": matrices,
     }
     print("| input | measures | ours (s) | peer (s) | speed-up | inflate (s) | our peak (MB) |")
     print("|---|---|---|---|---|---|---|")

@@ -13,7 +13,7 @@ pub const PROTOCOL: Protocol = Protocol {
     quick: &[
         ("[model.", "repeats = 1000", "repeats = 3"),
         ("[model.", "[50, 100, 150]", "[20, 50]"),
-        ("[model.rbf]", "[\"scale\", 1e-6, 1e-4]", "\"scale\""),
+        ("[model.", "[\"scale\", 1e-6, 1e-4]", "\"scale\""),
         ("[evaluation.", "folds = 10", "folds = 5"),
         ("[evaluation.", "permutations = 1000", "permutations = 24"),
     ],
