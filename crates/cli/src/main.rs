@@ -11,6 +11,10 @@ use std::process::ExitCode;
 use clap::{Parser, Subcommand};
 use orchestrator_task::{Failure, Fault};
 
+/// It keeps a task's freed pages for the next task. Fresh ones cost up to a third of an extraction.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 /// Multisite classification of brain scans, without leaks.
 #[derive(Parser)]
 #[command(name = "orchestrator", version)]

@@ -1,7 +1,5 @@
 //! What each of a modality's features stands for.
 
-use std::collections::BTreeMap;
-
 use serde::{Deserialize, Serialize};
 
 use crate::atlas::Region;
@@ -67,23 +65,12 @@ impl Layout {
 
     /// A name for each feature: `12_40_31`, `Insula_L` or `Insula_R--Insula_L`.
     pub fn names(&self) -> Vec<String> {
-        match self {
-            Self::Voxels(voxels) => voxels.iter().map(|[i, j, k]| format!("{i}_{j}_{k}")).collect(),
-            Self::Regions(regions) => regions.iter().map(|region| region.name.clone()).collect(),
-            Self::Edges(regions) | Self::Covariances(regions) => {
-                let name =
-                    |(i, j): (usize, usize)| [&*regions[i].name, &regions[j].name].join("--");
-                self.edges().into_iter().flatten().map(name).collect()
-            }
-            Self::Seeds { seeds, each } => {
-                let names = each.names();
-                let of_seed = |seed| names.iter().map(move |name| format!("seed{seed}:{name}"));
-                (1..=*seeds).flat_map(of_seed).collect()
-            }
-        }
+        let mut names = Vec::with_capacity(self.width());
+        self.describe(&mut |name, _| names.push(name.to_owned()));
+        names
     }
 
-    /// The columns of [`Self::rows`].
+    /// The columns of [`Self::describe`], after the name.
     pub fn header(&self) -> Vec<&'static str> {
         match self {
             Self::Voxels(_) => vec!["i", "j", "k", "x", "y", "z"],
@@ -95,31 +82,30 @@ impl Layout {
         }
     }
 
-    /// A table that describes each feature.
-    pub fn rows(&self) -> Box<dyn Iterator<Item = Vec<String>> + '_> {
-        let cells = |region: &Region| vec![region.label.to_string(), region.name.clone()];
+    /// Gives `each` every feature's name, and its cells under [`Self::header`].
+    pub fn describe(&self, each: &mut dyn FnMut(&str, &[&str])) {
+        let labels: Vec<String> =
+            self.regions().into_iter().flatten().map(|region| region.label.to_string()).collect();
         match self {
-            Self::Voxels(voxels) => {
-                // Few numbers recur many times, and spelling one is slow.
-                let mut spellings = BTreeMap::new();
-                Box::new(voxels.iter().map(move |voxel| {
-                    let numbers = [voxel.map(|index| index as f64), voxels.grid.world(voxel)];
-                    let spell = |number: &f64| {
-                        let thousandths = (number * 1e3).round() as i64;
-                        let spelling = spellings.entry(thousandths);
-                        spelling.or_insert_with(|| (thousandths as f64 / 1e3).to_string()).clone()
-                    };
-                    numbers.as_flattened().iter().map(spell).collect()
-                }))
+            Self::Voxels(voxels) => voxels.describe(each),
+            Self::Regions(regions) => {
+                for (region, label) in regions.iter().zip(&labels) {
+                    each(&region.name, &[label, &region.name]);
+                }
             }
-            Self::Regions(regions) => Box::new(regions.iter().map(cells)),
             Self::Edges(regions) | Self::Covariances(regions) => {
-                let edges = self.edges().into_iter().flatten();
-                Box::new(edges.map(move |(i, j)| [cells(&regions[i]), cells(&regions[j])].concat()))
+                for (i, j) in self.edges().into_iter().flatten() {
+                    let (a, b) = (&*regions[i].name, &*regions[j].name);
+                    each(&[a, b].join("--"), &[&labels[i], a, &labels[j], b]);
+                }
             }
-            Self::Seeds { seeds, each } => Box::new((1..=*seeds).flat_map(|seed| {
-                each.rows().map(move |row| [vec![seed.to_string()], row].concat())
-            })),
+            Self::Seeds { seeds, each: map } => {
+                for seed in (1..=*seeds).map(|seed| seed.to_string()) {
+                    map.describe(&mut |name, cells| {
+                        each(&format!("seed{seed}:{name}"), &[&[&*seed], cells].concat());
+                    });
+                }
+            }
         }
     }
 
@@ -210,8 +196,30 @@ impl VoxelSet {
         self.stretches().flat_map(|([i, j, k], length)| (k..k + length).map(move |k| [i, j, k]))
     }
 
+    fn describe(&self, each: &mut dyn FnMut(&str, &[&str])) {
+        // Few numbers recur many times, and spelling one is slow.
+        let longest = self.grid.shape.into_iter().max().unwrap_or(0);
+        let indices: Vec<String> = (0..longest).map(|index| index.to_string()).collect();
+        let mut last = vec![(f64::NAN, String::new()); longest * 3];
+        let mut name = String::new();
+        for voxel in self.iter() {
+            let places = [0, 1, 2].map(|axis| 3 * voxel[axis] + axis);
+            for (place, millimetres) in places.into_iter().zip(self.grid.world(voxel)) {
+                if last[place].0 != millimetres {
+                    let thousandths = (millimetres * 1e3).round() as i64;
+                    last[place] = (millimetres, (thousandths as f64 / 1e3).to_string());
+                }
+            }
+            let [i, j, k] = voxel.map(|index| indices[index].as_str());
+            let [x, y, z] = places.map(|place| last[place].1.as_str());
+            name.clear();
+            name.extend([i, "_", j, "_", k]);
+            each(&name, &[i, j, k, x, y, z]);
+        }
+    }
+
     /// The first voxel and the length of each stretch of members along the last axis.
-    pub(crate) fn stretches(&self) -> impl Iterator<Item = ([usize; 3], usize)> + '_ {
+    fn stretches(&self) -> impl Iterator<Item = ([usize; 3], usize)> + '_ {
         let [_, ny, nz] = self.grid.shape;
         self.runs.iter().map(move |&(start, length)| {
             let (line, k) = (start as usize / nz, start as usize % nz);

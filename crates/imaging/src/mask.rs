@@ -59,3 +59,8 @@ impl Mask {
         (0..).zip(self.on(grid).iter()).filter(|(_, inside)| **inside).map(|(at, _)| at).collect()
     }
 }
+
+/// The first offset and the length of each run of neighbours among ascending `offsets`.
+pub(crate) fn stretches(offsets: &[u32]) -> Vec<(usize, usize)> {
+    offsets.chunk_by(|a, b| a + 1 == *b).map(|run| (run[0] as usize, run.len())).collect()
+}

@@ -70,7 +70,9 @@ impl Square {
             let value = if fisher { fisher_z(value) } else { value } as f32;
             Ok(if value.is_finite() { value } else { f32::NAN })
         };
-        pairs().map(edge).collect()
+        let mut edges = Vec::with_capacity(places.len() * places.len() / 2);
+        pairs().try_for_each(|pair| edge(pair).map(|value| edges.push(value)))?;
+        Ok(edges)
     }
 }
 

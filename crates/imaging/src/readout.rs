@@ -1,16 +1,17 @@
 //! Reading a map at a mask's voxels, whatever grid the map is on.
 
-use std::ops::Range;
-
 use crate::grid::transform;
+use crate::mask::stretches;
 use crate::{Error, Grid, Mask, VoxelSet};
 
 /// Turns maps into features on a mask's grid, or on a coarser one.
 pub struct VoxelReadout {
     fine: VoxelSet,
-    /// Each stretch of `fine` along the last axis, as its first voxel and its features. Those
-    /// that share cache lines of a map come one after another.
-    stretches: Vec<([usize; 3], Range<usize>)>,
+    /// Each stretch of `fine` along the first axis, as its first offset and its length. A map is
+    /// read in its own order, since scattered loads cost more than scattered stores.
+    stretches: Vec<(usize, usize)>,
+    /// The feature of each voxel of the stretches.
+    places: Vec<u32>,
     coarse: Option<Cells>,
 }
 
@@ -25,13 +26,11 @@ impl VoxelReadout {
     pub fn new(mask: &Mask, voxel_size: Option<f64>) -> Result<Self, Error> {
         let fine = VoxelSet::new(mask.grid().clone(), &mask.on(mask.grid()));
         let coarse = voxel_size.map(|size| Cells::new(&fine, size)).transpose()?;
-        let (mut stretches, mut end) = (Vec::new(), 0);
-        for (first, length) in fine.stretches() {
-            stretches.push((first, end..end + length));
-            end += length;
-        }
-        stretches.sort_by_key(|&([i, j, _], _)| (j, i));
-        Ok(Self { fine, stretches, coarse })
+        let offsets = mask.offsets_on(mask.grid());
+        let mut place_at = vec![0; fine.grid.voxels()];
+        (0..).zip(fine.iter()).for_each(|(place, voxel)| place_at[fine.grid.offset(voxel)] = place);
+        let places = offsets.iter().map(|&offset| place_at[offset as usize]).collect();
+        Ok(Self { fine, stretches: stretches(&offsets), places, coarse })
     }
 
     /// What the features stand for.
@@ -41,18 +40,20 @@ impl VoxelReadout {
 
     /// Interpolates linearly where the grids differ. Voxels that `map` does not reach are missing.
     pub fn read(&self, grid: &Grid, map: &[f32]) -> Vec<f32> {
-        let mut values = vec![0.0; self.fine.count()];
+        let mut values = vec![0.0; self.places.len()];
         let to_map = (!grid.matches(&self.fine.grid)).then(|| self.fine.grid.mapping_to(grid));
-        let area = grid.shape[0] * grid.shape[1];
-        for &([i, j, first], ref features) in &self.stretches {
-            let values = &mut values[features.clone()];
+        let mut rest = &self.places[..];
+        for &(start, length) in &self.stretches {
+            let places = rest.split_off(..length).expect("a place for each voxel");
             let Some(to_map) = &to_map else {
-                let column = map[grid.offset([i, j, first])..].iter().step_by(area);
-                values.iter_mut().zip(column).for_each(|(value, &found)| *value = found);
+                for (&place, &value) in places.iter().zip(&map[start..]) {
+                    values[place as usize] = value;
+                }
                 continue;
             };
-            for (value, k) in values.iter_mut().zip(first..) {
-                *value = interpolate(grid, map, transform(to_map, [i as f64, j as f64, k as f64]));
+            for (&place, offset) in places.iter().zip(start..) {
+                let voxel = self.fine.grid.voxel(offset).map(|index| index as f64);
+                values[place as usize] = interpolate(grid, map, transform(to_map, voxel));
             }
         }
         match &self.coarse {

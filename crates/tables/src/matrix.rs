@@ -60,11 +60,11 @@ impl Matrix {
             names.drain(..start);
         }
         let notation = Notation::of(&records, &rows);
-        let mut values = Vec::new();
+        let mut values = Vec::with_capacity(rows.iter().map(|&row| records.width(row)).sum());
         for &row in &rows {
             records.check_width(name, row, end, first)?;
-            for column in start..end {
-                values.push(match records.cell(row, column) {
+            for (column, cell) in records.cells(row).enumerate().take(end).skip(start) {
+                values.push(match cell {
                     cell if is_missing(cell) => f64::NAN,
                     cell => notation.read(cell, column).map_err(|why| {
                         why.problem((column + 1).to_string(), cell).at(name, records.line(row))

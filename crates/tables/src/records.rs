@@ -114,7 +114,10 @@ impl Records {
     }
 
     pub fn cells(&self, row: usize) -> impl Iterator<Item = &str> {
-        (0..self.width(row)).map(move |column| self.cell(row, column))
+        let first = self.first_cell(row);
+        let mut start = first.checked_sub(1).map_or(0, |before| self.cell_ends[before]);
+        let ends = self.cell_ends[first..self.rows[row].1].iter();
+        ends.map(move |&end| &self.text[std::mem::replace(&mut start, end)..end])
     }
 
     pub fn filled(&self, row: usize) -> usize {
@@ -131,7 +134,7 @@ impl Records {
     }
 
     pub fn has_commas(&self) -> bool {
-        self.text.contains(',')
+        memchr::memchr(b',', self.text.as_bytes()).is_some()
     }
 
     /// The commonest width among the first rows (the later one of a tie), and how many have it.

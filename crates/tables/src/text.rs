@@ -11,7 +11,7 @@ const SEPARATORS: [u8; 5] = *b"\t;,| ";
 /// UTF-8, or UTF-16 with a byte-order mark. `name` stands for the file in messages.
 pub fn decode<'a>(name: &str, bytes: &'a [u8]) -> Result<Cow<'a, str>, Error> {
     let (text, _, malformed) = encoding_rs::UTF_8.decode(bytes);
-    let fault = if malformed { text.find('\u{fffd}') } else { text.find('\0') };
+    let fault = if malformed { text.find('\u{fffd}') } else { memchr::memchr(0, text.as_bytes()) };
     match fault {
         Some(at) => Err(Problem::Encoding.at(name, 1 + line_breaks(&text.as_bytes()[..at]))),
         None => Ok(text),
@@ -35,7 +35,7 @@ pub(crate) fn records(name: &str, text: &str) -> Result<Records, Error> {
 fn likeliest_separator(text: &str) -> u8 {
     let mut best = (0, SEPARATORS[0]);
     for separator in SEPARATORS {
-        if separator != b' ' && !text.contains(char::from(separator)) {
+        if separator != b' ' && memchr::memchr(separator, text.as_bytes()).is_none() {
             continue;
         }
         let sample = match split(text, separator, SAMPLE, tidy) {
@@ -117,14 +117,14 @@ fn split_unquoted(text: &str, separator: u8, limit: usize, clean: fn(&str) -> &s
         if records.len() == limit {
             break;
         }
-        let row = &text[start..end];
+        let (row, mut from) = (&text[start..end], 0);
+        let cell = |to: usize| &row[std::mem::replace(&mut from, to + 1)..to];
         if separator == b' ' {
-            records.push(line, row.split_ascii_whitespace());
+            let ends = memchr::memchr2_iter(b' ', b'\t', row.as_bytes()).chain([row.len()]);
+            records.push(line, ends.map(cell).map(str::trim_ascii).filter(|cell| !cell.is_empty()));
         } else {
-            let mut from = 0;
-            let cell = |to: usize| clean(&row[std::mem::replace(&mut from, to + 1)..to]);
             let ends = memchr::memchr_iter(separator, row.as_bytes()).chain([row.len()]);
-            records.push(line, ends.map(cell));
+            records.push(line, ends.map(cell).map(clean));
         }
         line += usize::from(!text[end..].starts_with("\r\n"));
         start = end + 1;

@@ -75,7 +75,7 @@ impl Field for str {
         if is_formula || self == MISSING || self.starts_with('\'') {
             cell = format!("'{self}").into();
         }
-        if cell.contains(['\t', '\n', '\r', '"']) {
+        if cell.bytes().any(|byte| matches!(byte, b'\t' | b'\n' | b'\r' | b'"')) {
             cell = format!("\"{}\"", cell.replace('"', "\"\"")).into();
         }
         cell

@@ -4,6 +4,8 @@ use faer::linalg::matmul::matmul;
 use faer::{Accum, MatMut, MatRef, Par};
 use ndarray::Array2;
 
+use crate::mask::stretches;
+use crate::simd::vectorised;
 use crate::{Grid, Mask};
 
 /// Voxels transformed at once. A few hundred volumes of them stay in the processor's cache.
@@ -41,11 +43,9 @@ impl Operator {
 impl VoxelSeries {
     pub fn new(grid: &Grid, mask: &Mask) -> Self {
         let offsets = mask.offsets_on(grid);
-        let stretches =
-            offsets.chunk_by(|a, b| a + 1 == *b).map(|run| (run[0] as usize, run.len()));
         Self {
             grid: grid.clone(),
-            stretches: stretches.collect(),
+            stretches: stretches(&offsets),
             volumes: Vec::new(),
             travel: vec![0.0; offsets.len()],
             offsets,
@@ -59,9 +59,14 @@ impl VoxelSeries {
             inside.extend_from_slice(&volume[start..start + length]);
         }
         let first = self.volumes.first().unwrap_or(&inside);
-        for ((travel, value), first) in self.travel.iter_mut().zip(&inside).zip(first) {
-            *travel += (value - first).abs();
-        }
+        vectorised(
+            #[inline(always)]
+            || {
+                for ((travel, value), first) in self.travel.iter_mut().zip(&inside).zip(first) {
+                    *travel += (value - first).abs();
+                }
+            },
+        );
         self.volumes.push(inside);
     }
 
@@ -110,10 +115,17 @@ impl VoxelSeries {
                 Operator::Rows(_) => &[0.0; TILE],
                 Operator::Product(_) => &self.volumes[rows.len() / 2][voxels.clone()],
             };
-            for (row, &t) in stages[0].iter_mut().zip(&rows) {
-                let values = self.volumes[t][voxels.clone()].iter().zip(baseline);
-                row.iter_mut().zip(values).for_each(|(cell, (value, base))| *cell = value - base);
-            }
+            vectorised(
+                #[inline(always)]
+                || {
+                    for (row, &t) in stages[0].iter_mut().zip(&rows) {
+                        let values = self.volumes[t][voxels.clone()].iter().zip(baseline);
+                        for (cell, (value, base)) in row.iter_mut().zip(values) {
+                            *cell = value - base;
+                        }
+                    }
+                },
+            );
             for (stage, factor) in factors.iter().enumerate() {
                 let (before, after) = stages.split_at_mut(stage + 1);
                 let (height, width) = factor.dim();

@@ -133,7 +133,7 @@ impl Ranker {
 
 /// Batcher's odd–even merge sort for any length (Knuth, TAOCP 5.2.2), as pairs to put in order.
 ///
-/// It recurses depth first, so that short stretches are sorted while they are in the cache.
+/// They come layer by layer, so that none waits for the one before it.
 fn merge_exchange(length: usize) -> Vec<[u16; 2]> {
     fn sort(start: usize, size: usize, length: usize, pairs: &mut Vec<[u16; 2]>) {
         if size < 2 || start + 1 >= length {
@@ -156,7 +156,16 @@ fn merge_exchange(length: usize) -> Vec<[u16; 2]> {
     }
     let mut pairs = Vec::new();
     sort(0, length.next_power_of_two(), length, &mut pairs);
-    pairs
+    let mut depths = vec![0_u16; length];
+    let layered = pairs.into_iter().map(|pair| {
+        let [i, j] = pair.map(usize::from);
+        let depth = 1 + depths[i].max(depths[j]);
+        (depths[i], depths[j]) = (depth, depth);
+        (depth, pair)
+    });
+    let mut layered: Vec<_> = layered.collect();
+    layered.sort_unstable();
+    layered.into_iter().map(|(_, pair)| pair).collect()
 }
 
 #[cfg(test)]

@@ -141,16 +141,19 @@ fn subjects(gathered: &Gathered, modality: &Modality) -> Vec<u8> {
 }
 
 fn features(meaning: &Meaning, kept: &[usize]) -> Vec<u8> {
-    let (header, details) = match meaning {
-        Meaning::Image(layout) => (layout.header(), layout.rows()),
-        _ => (Vec::new(), Box::new(std::iter::repeat(Vec::new())) as _),
-    };
+    let layout = if let Meaning::Image(layout) = meaning { Some(layout) } else { None };
+    let header = layout.into_iter().flat_map(|layout| layout.header());
     let mut table = Writer::new(std::iter::once("feature").chain(header));
-    let mut kept = kept.iter().peekable();
-    for (column, (name, details)) in meaning.names().iter().zip(details).enumerate() {
+    let (mut kept, mut column) = (kept.iter().peekable(), 0);
+    let mut add = |name: &str, details: &[&str]| {
         if kept.next_if_eq(&&column).is_some() {
             details.iter().fold(table.cell(name), |table, cell| table.cell(cell)).end_row();
         }
+        column += 1;
+    };
+    match layout {
+        Some(layout) => layout.describe(&mut add),
+        None => meaning.names().iter().for_each(|name| add(name, &[])),
     }
     table.finish()
 }

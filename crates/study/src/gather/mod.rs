@@ -31,6 +31,7 @@ pub(crate) use meaning::Meaning;
 use notes::Notes;
 pub(crate) use package::open;
 pub use package::{Package, package};
+pub(crate) use part::count_missing;
 pub(crate) use roster::{Roster, roster, roster_for};
 pub(crate) use selection::Selection;
 pub(crate) use site::execute;

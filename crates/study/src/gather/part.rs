@@ -100,3 +100,16 @@ pub fn narrow(values: &[f64], double: bool, bytes: &mut Vec<u8>) {
         bytes.extend(values.iter().flat_map(|&value| (value as f32).to_le_bytes()));
     }
 }
+
+pub fn count_missing<T: Copy>(values: &[T], is_missing: impl Fn(T) -> bool) -> usize {
+    vectorised(
+        #[inline(always)]
+        || {
+            let mut count = 0;
+            for &value in values {
+                count += usize::from(is_missing(value));
+            }
+            count
+        },
+    )
+}

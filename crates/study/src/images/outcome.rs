@@ -5,9 +5,11 @@ use orchestrator_imaging::Layout;
 use orchestrator_imaging::atlas::Region;
 use orchestrator_imaging::bold::Unfit;
 use orchestrator_imaging::measure::Association;
+use orchestrator_learn::linalg::vectorised;
 
 use super::Quality;
 use super::recipe::SeriesMeasure;
+use crate::gather::count_missing;
 
 /// One modality of one subject. It holds no path and no name, so it can be cached.
 pub(crate) struct Outcome {
@@ -39,9 +41,14 @@ pub(super) struct Measured {
 
 impl Measured {
     pub fn new(mut values: Vec<f32>, layout: Layout) -> Self {
-        values
-            .iter_mut()
-            .for_each(|value| *value = if value.is_finite() { *value } else { f32::NAN });
+        vectorised(
+            #[inline(always)]
+            || {
+                for value in &mut values {
+                    *value = if value.is_finite() { *value } else { f32::NAN };
+                }
+            },
+        );
         let coverage = match (layout.edges(), layout.regions()) {
             (Some(edges), Some(regions)) => {
                 let mut seen = vec![0.0; regions.len()];
@@ -146,5 +153,5 @@ pub(super) fn weighted_mean(maps: &[Vec<f32>], weights: &[f64]) -> Vec<f32> {
 }
 
 fn missing_share(values: &[f32]) -> f64 {
-    values.iter().filter(|value| value.is_nan()).count() as f64 / values.len() as f64
+    count_missing(values, f32::is_nan) as f64 / values.len() as f64
 }

@@ -9,7 +9,7 @@ use orchestrator_workflow::cohort::Support;
 use serde::{Deserialize, Serialize};
 
 use super::Access;
-use crate::gather::part::{Row, Shape};
+use crate::gather::part::{Row, Shape, count_missing};
 use crate::images;
 use crate::kind::{Kind, encode};
 
@@ -80,7 +80,7 @@ impl Profile {
         let (mut values, mut gaps) = (vec![0.0; width], vec![0usize; width]);
         let mut scan = |row: &Row| {
             row.read(0, &mut values);
-            let missing = values.iter().filter(|value| value.is_nan()).count();
+            let missing = count_missing(&values, f64::is_nan);
             if missing > 0 {
                 values
                     .iter()
