@@ -135,7 +135,7 @@ pub(crate) async fn study(
     // What is wrong with the plan is told before extraction, which may take hours.
     deploy::check_atlas(runner, workflow, assets).await?;
     let splits = SplitFiles::read(runner, workflow, assets, &roster.cohort).await?;
-    Agenda::of(workflow, &roster, &splits)?;
+    Agenda::verify(workflow, &roster, &splits)?;
     stopwatch.lap("inventory");
 
     let mut gathered = gather::features(runner, workflow, roster).await?;

@@ -46,6 +46,28 @@ impl<'a> Agenda<'a> {
         available: &dyn Available,
         files: &SplitFiles,
     ) -> Result<Self, Failure> {
+        let mut agenda = Self::draft(workflow, available, files)?;
+        agenda.review_tuning();
+        agenda.warnings = agenda.warnings.into_iter().unique().collect();
+        agenda.excluded.sort();
+        agenda.excluded.dedup();
+        Ok(agenda)
+    }
+
+    /// Fails where [`Self::of`] would, and builds no inner split.
+    pub fn verify(
+        workflow: &'a Workflow,
+        available: &dyn Available,
+        files: &SplitFiles,
+    ) -> Result<(), Failure> {
+        Self::draft(workflow, available, files).map(drop)
+    }
+
+    fn draft(
+        workflow: &'a Workflow,
+        available: &dyn Available,
+        files: &SplitFiles,
+    ) -> Result<Self, Failure> {
         let mut agenda = Self::default();
         // A site's own part of a study may have evaluations in which it has nothing to do alone.
         let has_sites = |evaluation: &Evaluation| {
@@ -63,9 +85,6 @@ impl<'a> Agenda<'a> {
         if !agenda.problems.is_empty() {
             return Err(Failure::input(agenda.problems.iter().unique().join("\n")));
         }
-        agenda.warnings = agenda.warnings.into_iter().unique().collect();
-        agenda.excluded.sort();
-        agenda.excluded.dedup();
         Ok(agenda)
     }
 

@@ -1,15 +1,17 @@
 //! What keeps an evaluation from running on this cohort, or from running well.
 
-use super::eligibility::Available;
-use super::unit::Obstacle;
-use itertools::Itertools;
-use orchestrator_learn::design::Sampler;
-use orchestrator_tables::{fold, nearest, quote_some};
-use orchestrator_workflow::Workflow;
-use orchestrator_workflow::analysis::{Evaluation, Sets};
 use std::collections::BTreeSet;
 
+use itertools::Itertools;
+use orchestrator_learn::design::{Design, Sampler, Split};
+use orchestrator_learn::subjects::Rows;
+use orchestrator_tables::{fold, quote_some};
+use orchestrator_workflow::analysis::{Evaluation, Sets};
+use orchestrator_workflow::{Workflow, suggest};
+
 use super::agenda::{Agenda, Trial};
+use super::eligibility::Available;
+use super::unit::Obstacle;
 
 impl Agenda<'_> {
     pub(super) fn check_names(
@@ -40,10 +42,7 @@ impl Agenda<'_> {
             ("case_share", evaluation.case_share.keys().cloned().collect()),
         ] {
             for site in sites.iter().filter(|site| !is_known(site)) {
-                let remedy = nearest(site, known.iter().copied()).map_or_else(
-                    || format!("its sites are {}", quote_some(&known)),
-                    |near| format!("did you mean `{near}`?"),
-                );
+                let remedy = suggest(site, known.iter().copied());
                 refuse(key, format!("the cohort has no site `{site}`; {remedy}"));
             }
         }
@@ -106,13 +105,7 @@ impl Agenda<'_> {
         let mut tests_both_classes = false;
         for design in trial.units.iter().map(|unit| &unit.design) {
             let sampler = Sampler::new(design);
-            let splits = sampler
-                .observed_splits(trial.plan.leaves().iter().any(|(_, recipe)| recipe.tunes()));
-            let at = if let [site] = &design.sites.names[..] {
-                format!(" at site `{site}`")
-            } else {
-                String::new()
-            };
+            let splits = sampler.observed_splits(false);
             let judged = || splits.outer.iter().flat_map(|split| splits.judged(split));
             let tested: BTreeSet<(usize, bool)> = judged()
                 .filter_map(|&s| Some((design.sites.codes[s], design.classes[s]?)))
@@ -124,13 +117,6 @@ impl Agenda<'_> {
                     _ => {}
                 }
             }
-            if splits
-                .fits
-                .iter()
-                .any(|rows| rows.train.iter().map(|&subject| design.classes[subject]).all_equal())
-            {
-                self.warnings.push(format!("In evaluation `{name}`{at}, an inner fold is trained on one class only, which makes tuning unreliable."));
-            }
             let mut outer = splits.outer.iter().map(|split| &splits.fits[split.fit].train);
             if trial.plan.steps().any(|step| step.kind() == "combat")
                 && outer.any(|train| {
@@ -140,7 +126,7 @@ impl Agenda<'_> {
                 self.warnings.push(format!("In evaluation `{name}`, model `{model}` fits ComBat on a single site, where it has no sites to harmonise."));
             }
             let labelled = design.classes.iter().flatten().count();
-            let used = |split: &orchestrator_learn::design::Split| {
+            let used = |split: &Split| {
                 let rows = &splits.fits[split.fit];
                 rows.train.len()
                     + rows.held.iter().filter(|&&subject| design.classes[subject].is_some()).count()
@@ -158,7 +144,7 @@ impl Agenda<'_> {
             }
             if trial.units.len() == 1 && sampler.labellings() < trial.permutations.min(1000) as f64
             {
-                self.warnings.push(format!("Evaluation `{name}` allows only {} distinct labellings{at}, so its p-values are coarse.", sampler.labellings()));
+                self.warnings.push(format!("Evaluation `{name}` allows only {} distinct labellings{}, so its p-values are coarse.", sampler.labellings(), at_site(design)));
             }
         }
         if !tests_both_classes && self.problems.len() == before {
@@ -168,4 +154,29 @@ impl Agenda<'_> {
             ));
         }
     }
+
+    /// Warns of inner folds that lack a class.
+    pub(super) fn review_tuning(&mut self) {
+        let tuned = (self.trials.iter())
+            .filter(|trial| trial.plan.leaves().iter().any(|(_, recipe)| recipe.tunes()));
+        // Inner splits are dear, and the models of an evaluation mostly have the same ones.
+        let distinct = tuned
+            .map(|trial| (trial.name, trial.units.iter().map(|unit| &unit.design).collect_vec()))
+            .dedup();
+        for (name, designs) in distinct {
+            for design in designs {
+                let has_one_class =
+                    |rows: &Rows| rows.train.iter().map(|&s| design.classes[s]).all_equal();
+                if Sampler::new(design).observed_splits(true).fits.iter().any(has_one_class) {
+                    let at = at_site(design);
+                    self.warnings.push(format!("In evaluation `{name}`{at}, an inner fold is trained on one class only, which makes tuning unreliable."));
+                }
+            }
+        }
+    }
+}
+
+/// Names the site of a design that has only one.
+fn at_site(design: &Design) -> String {
+    if let [site] = &design.sites.names[..] { format!(" at site `{site}`") } else { String::new() }
 }
