@@ -14,6 +14,9 @@ mod schemes;
 use self::cohort::COHORT_BLOCK;
 use crate::sandbox::{Row, Sandbox, number};
 
+/// A default SVM on the modality `x`. More of its keys may follow.
+const MODEL: &str = "[model.m]\nmodality = \"x\"\nlearner = { kind = \"svm\" }\n";
+
 impl Sandbox {
     /// Writes `blocks` below the usual cohort block, runs the workflow and returns its warnings.
     #[track_caller]

@@ -4,10 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::cohort::{Cohort, Effects, NOISE};
 use super::contract::every_model;
-use super::mean;
+use super::{MODEL, mean};
 use crate::sandbox::number;
-
-const MODEL: &str = "[model.m]\nmodality = \"x\"\nlearner = { kind = \"svm\" }\n";
 
 #[test]
 fn site_does_not_pass_for_diagnosis() {
@@ -95,7 +93,6 @@ fn degenerate_features_give_finite_values_from_every_model() {
             sandbox.rows("predictions", &[]).iter().all(|row| number(row, "decision").is_finite())
         );
     }
-    sandbox.workflow(&(every_model() + evaluations));
     assert!(sandbox.submit(&format!("{MODEL}{evaluations}")).contains("18"));
 }
 

@@ -1,8 +1,7 @@
 //! Models and evaluations that cannot run are refused with the line and the remedy.
 
+use super::MODEL;
 use super::cohort::{Cohort, NOISE};
-
-const MODEL: &str = "[model.m]\nmodality = \"x\"\nlearner = { kind = \"svm\" }\n";
 
 #[test]
 fn a_refusal_names_the_line_and_keeps_earlier_results() {

@@ -3,10 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::cohort::{Cohort, Effects, NOISE};
-use super::mean;
+use super::{MODEL, mean};
 use crate::sandbox::{Row, number};
 
-const MODEL: &str = "[model.m]\nmodality = \"x\"\nlearner = { kind = \"svm\" }\n";
 const SIGNAL: Effects = Effects { disease: 2.5, site: 0.3, ..NOISE };
 
 fn balanced_accuracy<'a>(rows: impl Iterator<Item = &'a Row> + Clone) -> f64 {

@@ -141,6 +141,11 @@ fn label_of(value: f32) -> Result<Option<i64>, Error> {
     Ok((label != 0.0 && !label.is_nan()).then_some(label as i64))
 }
 
+/// A label in a table, where `7.0` is 7 too.
+fn whole(text: &str) -> Option<i64> {
+    text.parse::<f64>().ok().filter(|number| number.fract() == 0.0).map(|number| number as i64)
+}
+
 /// Numbers the `kept` places from 0, in their order, and makes the others background.
 fn renumber(places: &mut [u16], count: usize, kept: impl Iterator<Item = usize>) {
     let mut new = vec![BACKGROUND; count];
@@ -163,9 +168,8 @@ pub fn column_regions(
     if columns > MAX_REGIONS {
         return Err(Error::TooManyRegions);
     }
-    let number = |name: &String| name.parse::<f64>().ok().filter(|n| n.fract() == 0.0);
-    let numbers: Option<Vec<i64>> = header
-        .and_then(|header| header.iter().map(|name| number(name).map(|n| n as i64)).collect());
+    let numbers: Option<Vec<i64>> =
+        header.and_then(|header| header.iter().map(|name| whole(name)).collect());
     let header = header.filter(|_| numbers.is_none());
     let labels = numbers.filter(|labels| labels.iter().all(|&label| label > 0));
     let mut regions: Vec<Region> = match (&labels, atlas) {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use orchestrator_tables::{Table, fold};
 
-use super::Region;
+use super::{Region, whole};
 use crate::Error;
 
 /// Names, and the numbers that may be their labels.
@@ -72,8 +72,6 @@ type Columns = (Vec<String>, Vec<Vec<i64>>);
 fn from_table(file: &str, bytes: &[u8]) -> Result<Columns, Error> {
     let table = Table::parse_headerless(file, bytes)?;
     let columns = || 0..table.header().len();
-    let whole =
-        |cell: &str| cell.parse::<f64>().ok().filter(|n| n.fract() == 0.0).map(|n| n as i64);
     let first = table.rows().position(|row| columns().any(|at| whole(row.text(at)).is_some()));
     let rows = || table.rows().skip(first.unwrap_or(0));
     let numbering = |at| rows().map(|row| whole(row.text(at))).collect::<Option<Vec<_>>>();

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use ndarray::Array2;
-use orchestrator_learn::design::{Design, Sampler};
+use orchestrator_learn::design::{Design, Sampler, Split};
 use orchestrator_learn::nested::{Fold, Mix, Preparation, Recipe, Search, Threshold};
 use orchestrator_workflow::Workflow;
 use orchestrator_workflow::analysis::{self, Body, Branch, Plan};
@@ -84,8 +84,8 @@ pub fn site_only(design: &Design) -> Vec<Fold> {
     let excess: Vec<f64> =
         (0..design.sites.names.len()).map(|site| share(Some(site)) - overall).collect();
     let splits = Sampler::new(design).observed_splits(false);
-    let fold = |split| {
-        let rows = &splits.fits[(split as &orchestrator_learn::design::Split).fit];
+    let fold = |split: &Split| {
+        let rows = &splits.fits[split.fit];
         let seen: BTreeSet<usize> =
             rows.train.iter().map(|&subject| design.sites.codes[subject]).collect();
         let sites = splits.judged(split).iter().map(|&subject| design.sites.codes[subject]);

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use itertools::Itertools;
-use orchestrator_learn::step::Step;
+use orchestrator_learn::step::{SITE, Step};
 use orchestrator_learn::subjects::{Categories, Covariate, Subjects};
 use orchestrator_workflow::analysis::{Body, Evaluation, Plan};
 use orchestrator_workflow::cohort::{Cell, Cohort, Exclusion, Subject};
@@ -102,7 +102,7 @@ impl Available for Gathered {
 fn lacking<'a>(plan: &'a Plan, subject: &Subject) -> Option<&'a String> {
     plan.steps()
         .flat_map(Step::covariates)
-        .find(|column| *column != "site" && !subject.columns.contains_key(*column))
+        .find(|column| *column != SITE && !subject.columns.contains_key(*column))
 }
 
 /// The sites of `subjects`, and the covariates that `steps` read, which they all have.
@@ -112,7 +112,7 @@ pub fn subjects_of<'a>(
     steps: impl Iterator<Item = &'a Step>,
 ) -> Subjects {
     let columns: BTreeSet<&String> =
-        steps.flat_map(Step::covariates).filter(|column| *column != "site").collect();
+        steps.flat_map(Step::covariates).filter(|column| *column != SITE).collect();
     let covariate = |column: &String| {
         let cells = || subjects.iter().map(|&subject| &cohort.subjects[subject].columns[column]);
         let numbers: Option<Vec<f64>> = cells()
