@@ -85,7 +85,10 @@ pub enum Error {
     ConfoundRows { rows: usize, volumes: usize },
     #[error("has no column `{name}`; {hint}")]
     NoConfound { name: String, hint: String },
-    #[error("{file}:{line}: column `{column}` is missing a value; only the first row may")]
+    #[error(
+        "{file}:{line}: column `{column}` is missing a value; only the first row may, and not in \
+         a motion parameter or a tissue or global signal"
+    )]
     ConfoundGap { file: String, line: usize, column: String },
     #[error(
         "has no header, and its name does not tell whether rotations or translations come first; \

@@ -146,6 +146,12 @@ fn label_files_of_every_usual_form_give_the_same_names() {
 }
 
 #[test]
+fn a_long_value_in_a_sidecar_is_not_quoted_whole() {
+    let json = format!(r#"{{"RepetitionTime": "{}"}}"#, "x".repeat(1000));
+    assert!(sidecar_tr(json.as_bytes()).unwrap_err().to_string().len() < 200);
+}
+
+#[test]
 fn a_sidecar_in_milliseconds_is_refused() {
     assert!(sidecar_tr(br#"{"RepetitionTime": 2000}"#).is_err());
     assert_eq!(sidecar_tr(br#"{"TaskName": "rest"}"#).unwrap(), None);

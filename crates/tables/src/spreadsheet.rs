@@ -12,7 +12,7 @@ use crate::{Problem, fold, quote_some};
 pub(crate) fn records(bytes: &[u8], wanted: Option<&str>) -> Result<Records, Problem> {
     let broken = |cause: calamine::Error| Problem::Spreadsheet(cause.to_string());
     let mut workbook = calamine::open_workbook_auto_from_rs(Cursor::new(bytes)).map_err(broken)?;
-    let mut tables = Vec::new();
+    let (mut tables, mut is_found) = (Vec::new(), false);
     for sheet in workbook.sheets_metadata().to_vec() {
         let is_candidate = match wanted {
             Some(name) => fold(name) == fold(&sheet.name),
@@ -21,6 +21,7 @@ pub(crate) fn records(bytes: &[u8], wanted: Option<&str>) -> Result<Records, Pro
         if !is_candidate {
             continue;
         }
+        is_found = true;
         let range = workbook.worksheet_range(&sheet.name).map_err(broken)?;
         let first_line = range.start().map_or(1, |(row, _)| row as usize + 1);
         let mut records = Records::default();
@@ -42,11 +43,11 @@ pub(crate) fn records(bytes: &[u8], wanted: Option<&str>) -> Result<Records, Pro
     }
     match (tables.pop(), wanted) {
         (Some((_, records)), _) => Ok(records),
-        (None, None) => Err(Problem::Empty),
-        (None, Some(name)) => Err(Problem::NoSheet {
+        (None, Some(name)) if !is_found => Err(Problem::NoSheet {
             name: name.to_owned(),
             sheets: quote_some(workbook.sheet_names()),
         }),
+        (None, _) => Err(Problem::Empty),
     }
 }
 

@@ -201,3 +201,11 @@ fn workbooks_give_their_one_table_or_ask_for_a_sheet() {
     assert_eq!(Table::parse_sheet("t", &two, Some("two")).unwrap().row(1).line(), 6);
     assert!(ages(&two[..100]).unwrap_err().contains("not a readable spreadsheet"));
 }
+
+#[test]
+fn an_empty_sheet_is_not_called_absent() {
+    let bytes = workbook(&[("Blank", &[]), ("Full", &[&["a", "b"], &["1", "2"]])]);
+    let error = |sheet| Table::parse_sheet("t", &bytes, Some(sheet)).unwrap_err().to_string();
+    assert_eq!(error("Blank"), "t: holds no rows of data");
+    assert!(error("Other").contains("has no sheet `Other`"));
+}

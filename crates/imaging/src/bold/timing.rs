@@ -50,8 +50,10 @@ pub fn sidecar_tr(json: &[u8]) -> Result<Option<f64>, Error> {
     match value.as_f64() {
         Some(tr) if PLAUSIBLE_TR.contains(&tr) => Ok(Some(tr)),
         _ => Err(Error::Sidecar(format!(
-            "`RepetitionTime` is {value:.20}, but must be a number of seconds; correct it, or set \
-             `tr` in the [bold.*] block"
+            "`RepetitionTime` is {:.20}, but must be a number of seconds; correct it, or set \
+             `tr` in the [bold.*] block",
+            // JSON's own formatting ignores the limit on length.
+            value.to_string()
         ))),
     }
 }
