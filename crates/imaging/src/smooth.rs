@@ -165,3 +165,55 @@ fn weighted_sums<S: Simd, const VECTORS: usize, const ROWS: usize>(
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use rand::{RngExt, SeedableRng};
+
+    use super::*;
+
+    /// One axis after another, a voxel at a time, in double precision.
+    fn naively(grid: &Grid, kernels: &[Vec<f32>; 3], volume: &[f32]) -> Vec<f64> {
+        let mut values: Vec<f64> = volume.iter().map(|&value| value.into()).collect();
+        for (axis, kernel) in kernels.iter().enumerate() {
+            let length = grid.shape[axis] as isize;
+            let term = |mut voxel: [usize; 3], tap: usize| {
+                let mut at = (voxel[axis] + tap) as isize - (kernel.len() / 2) as isize;
+                while !(0..length).contains(&at) {
+                    at = if at < 0 { -1 - at } else { 2 * length - 1 - at };
+                }
+                voxel[axis] = at as usize;
+                f64::from(kernel[tap]) * values[grid.offset(voxel)]
+            };
+            let sum = |voxel| (0..kernel.len()).map(|tap| term(voxel, tap)).sum::<f64>();
+            values = (0..grid.voxels()).map(|offset| sum(grid.voxel(offset))).collect();
+        }
+        values
+    }
+
+    #[test]
+    fn any_shape_and_width_is_smoothed_as_by_plain_loops() {
+        let mut random = rand_chacha::ChaCha8Rng::seed_from_u64(0);
+        for round in 0..300 {
+            // Rows on either side of whole vectors, and slices on either side of `TOGETHER`.
+            let nx = [1, 2, 7, 16, 31, 32, 33, 64, 65, 97][round % 10];
+            let shape = [nx, random.random_range(1..10), random.random_range(1..10)];
+            let grid = Grid::upright(shape, [2.0, 1.0, 5.0], [0.0; 3]);
+            let volume: Vec<f32> =
+                (0..grid.voxels()).map(|_| random.random_range(-1.0..1.0)).collect();
+            let smoother = Smoother::new(&grid, [0.1, 3.0, 25.0][round % 3]).unwrap();
+            let expected = naively(&grid, &smoother.kernels, &volume);
+
+            let (mut widest, mut scalar) = (Vec::new(), Vec::new());
+            smoother.smooth(&volume, &mut widest);
+            Convolution { smoother: &smoother, volume: &volume, smoothed: &mut scalar }
+                .with_simd(pulp::Scalar::new());
+            for found in [widest, scalar] {
+                assert_eq!(found.len(), expected.len());
+                for (&found, expected) in found.iter().zip(&expected) {
+                    assert!((f64::from(found) - expected).abs() < 1e-5, "round {round}: {shape:?}");
+                }
+            }
+        }
+    }
+}

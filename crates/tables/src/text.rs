@@ -77,10 +77,19 @@ pub(crate) fn split(
     limit: usize,
     clean: fn(&str) -> &str,
 ) -> Result<Records, usize> {
-    let bytes = text.as_bytes();
-    if memchr::memchr(b'"', bytes).is_none() {
-        return Ok(split_unquoted(text, separator, limit, clean));
+    match memchr::memchr(b'"', text.as_bytes()) {
+        Some(_) => split_quoted(text, separator, limit, clean),
+        None => Ok(split_unquoted(text, separator, limit, clean)),
     }
+}
+
+fn split_quoted(
+    text: &str,
+    separator: u8,
+    limit: usize,
+    clean: fn(&str) -> &str,
+) -> Result<Records, usize> {
+    let bytes = text.as_bytes();
     let mut reader = csv::ReaderBuilder::new()
         .has_headers(false)
         .flexible(true)
@@ -135,4 +144,38 @@ fn split_unquoted(text: &str, separator: u8, limit: usize, clean: fn(&str) -> &s
 fn line_breaks(bytes: &[u8]) -> usize {
     let count = |wanted: u8| bytes.iter().filter(|&&byte| byte == wanted).count();
     count(b'\n').max(count(b'\r'))
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::{Config, RngSeed};
+
+    use super::*;
+
+    fn rows(records: &Records) -> Vec<(usize, Vec<&str>)> {
+        (0..records.len()).map(|row| (records.line(row), records.cells(row).collect())).collect()
+    }
+
+    proptest! {
+        #![proptest_config(Config {
+            cases: 2000,
+            rng_seed: RngSeed::Fixed(0),
+            failure_persistence: None,
+            ..Config::default()
+        })]
+
+        #[test]
+        fn text_without_quotes_splits_as_the_parser_splits_it(
+            text in "[a1é,;|\t \n]{0,40}",
+            ending in prop::sample::select(vec!["\n", "\r\n", "\r"]),
+            separator in prop::sample::select(SEPARATORS.to_vec()),
+            limit in 1..8_usize,
+        ) {
+            let text = text.replace('\n', ending);
+            let parsed = split_quoted(&text, separator, limit, tidy).unwrap();
+            let searched = split_unquoted(&text, separator, limit, tidy);
+            prop_assert_eq!(rows(&searched), rows(&parsed));
+        }
+    }
 }

@@ -105,4 +105,24 @@ mod tests {
             assert_eq!(recorded, points.len() * subsets.len());
         }
     }
+
+    #[test]
+    fn labels_outside_a_subset_change_nothing() {
+        let points = points(json!({ "kind": "svm" }));
+        let (train, held): (Vec<usize>, Vec<usize>) = (0..60).partition(|row| row % 5 != 0);
+        let subsets = [Subset { train: &train, held: &held }, Subset { train: &train, held: &[] }];
+        for width in [2, 300] {
+            let gram = Gram::of(noise(60, width, 1).view(), 60);
+            let [as_cases, as_controls] = [true, false].map(|outside| {
+                let labels: Vec<bool> =
+                    (0..60).map(|row| if row % 5 == 0 { outside } else { row % 3 == 0 }).collect();
+                let mut values: Vec<f64> = Vec::new();
+                let record = &mut |_, _, found: Decisions| values.extend(found.values.iter());
+                decide_subsets(&points, Input::Gram(&gram), &labels, &subsets, Seed(0), record);
+                values
+            });
+            assert_eq!(as_cases.len(), points.len() * held.len());
+            assert_eq!(as_cases, as_controls);
+        }
+    }
 }
