@@ -5,9 +5,9 @@ use std::path::Path;
 use std::time::Duration;
 
 use bytes::Bytes;
-use orchestrator_proto::members_client::MembersClient;
-use orchestrator_proto::runs_client::RunsClient;
-use orchestrator_proto::{self as proto, Nothing, RunId};
+use orchestrator_cluster_proto::members_client::MembersClient;
+use orchestrator_cluster_proto::runs_client::RunsClient;
+use orchestrator_cluster_proto::{self as proto, Nothing, RunId};
 use orchestrator_task::{Artifact, Failure, Outputs};
 use tonic::transport::Channel;
 

@@ -23,7 +23,9 @@ pub use coordinator::{Server, ServerSettings, tend_store};
 pub use embedded::Embedded;
 pub use error::Error;
 pub use identity::{Address, Identity};
-pub use orchestrator_proto::{CacheReport, Grants, Member, RunState, RunStatus, WorkerStatus};
+pub use orchestrator_cluster_proto::{
+    CacheReport, Grants, Member, RunState, RunStatus, WorkerStatus,
+};
 pub use slurm::Launcher;
 pub use worker::{Capacity, Shift, Worker};
 

@@ -9,7 +9,7 @@ use hyper_util::client::legacy::connect::HttpConnector;
 use hyper_util::client::legacy::connect::proxy::Tunnel;
 use hyper_util::client::proxy::matcher::Matcher;
 use hyper_util::rt::TokioIo;
-use orchestrator_proto::PROTOCOL;
+use orchestrator_cluster_proto::PROTOCOL;
 use orchestrator_task::Failure;
 use rustls::crypto::CryptoProvider;
 use rustls::pki_types::pem::PemObject;

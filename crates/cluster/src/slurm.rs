@@ -8,8 +8,8 @@ use std::path::PathBuf;
 use std::process::Stdio;
 use std::time::Duration;
 
-use orchestrator_proto::Demand;
-use orchestrator_proto::work_client::WorkClient;
+use orchestrator_cluster_proto::Demand;
+use orchestrator_cluster_proto::work_client::WorkClient;
 use orchestrator_task::Share;
 use tokio::io::AsyncWriteExt;
 use tokio::process::Command;

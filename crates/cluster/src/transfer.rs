@@ -6,7 +6,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 use futures::stream::BoxStream;
 use futures::{Stream, StreamExt};
-use orchestrator_proto::Chunk;
+use orchestrator_cluster_proto::Chunk;
 use orchestrator_store::{Partial, SMALL, Store};
 use orchestrator_task::{Artifact, Failure};
 use tokio_util::sync::CancellationToken;

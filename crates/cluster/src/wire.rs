@@ -1,7 +1,7 @@
 //! Between the envelope's types and their messages.
 
 use bytes::Bytes;
-use orchestrator_proto as proto;
+use orchestrator_cluster_proto as proto;
 use orchestrator_task::{
     Artifact, Digest, Failure, Fault, Level, Outputs, Placement, Provenance, Share, SiteName, Task,
 };

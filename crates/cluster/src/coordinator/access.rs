@@ -5,11 +5,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::Stream;
-use orchestrator_proto::enrolment_server::EnrolmentServer;
-use orchestrator_proto::members_server::MembersServer;
-use orchestrator_proto::runs_server::RunsServer;
-use orchestrator_proto::work_server::WorkServer;
-use orchestrator_proto::{Grants, PROTOCOL};
+use orchestrator_cluster_proto::enrolment_server::EnrolmentServer;
+use orchestrator_cluster_proto::members_server::MembersServer;
+use orchestrator_cluster_proto::runs_server::RunsServer;
+use orchestrator_cluster_proto::work_server::WorkServer;
+use orchestrator_cluster_proto::{Grants, PROTOCOL};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio_util::sync::CancellationToken;
 use tonic::body::Body;

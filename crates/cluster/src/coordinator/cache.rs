@@ -5,7 +5,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use orchestrator_proto::{CacheReport, CacheRequest};
+use orchestrator_cluster_proto::{CacheReport, CacheRequest};
 use orchestrator_store::{Objects, Result, Role, Store, Usage, role_of};
 use orchestrator_task::{Digest, Failure};
 

@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 use std::time::SystemTime;
 
 use futures::FutureExt;
-use orchestrator_proto::{RunState, RunStatus};
+use orchestrator_cluster_proto::{RunState, RunStatus};
 use orchestrator_task::{Failure, Outputs, Provenance, Submission};
 use serde::{Deserialize, Serialize};
 use tokio::runtime::Handle;

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
-use orchestrator_proto::{self as proto, output::Form};
+use orchestrator_cluster_proto::{self as proto, output::Form};
 use orchestrator_store::{Entry, SMALL};
 use orchestrator_task::{Artifact, Failure, Outputs};
 use prost::Message;

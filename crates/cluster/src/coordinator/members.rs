@@ -3,7 +3,9 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use orchestrator_proto::{self as proto, enrolment_server::Enrolment, members_server::Members};
+use orchestrator_cluster_proto::{
+    self as proto, enrolment_server::Enrolment, members_server::Members,
+};
 use tonic::{Request, Response, Status};
 
 use super::Services;

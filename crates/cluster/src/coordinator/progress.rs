@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 use std::time::Instant;
 
-use orchestrator_proto::{RunStatus, Stage};
+use orchestrator_cluster_proto::{RunStatus, Stage};
 use orchestrator_task::{SiteName, Task, TaskKey};
 
 #[derive(Default)]

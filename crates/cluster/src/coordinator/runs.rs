@@ -6,7 +6,7 @@ use std::time::Duration;
 use bytesize::ByteSize;
 use futures::StreamExt;
 use futures::stream::BoxStream;
-use orchestrator_proto::{self as proto, RunState, runs_server::Runs};
+use orchestrator_cluster_proto::{self as proto, RunState, runs_server::Runs};
 use orchestrator_store::{Partial, SMALL};
 use orchestrator_task::{Artifact, Outputs, Submission};
 use tonic::{Request, Response, Status, Streaming};

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use futures::StreamExt;
 use futures::stream::BoxStream;
-use orchestrator_proto::{self as proto, work_server::Work};
+use orchestrator_cluster_proto::{self as proto, work_server::Work};
 use orchestrator_store::{Partial, SMALL};
 use orchestrator_task::{Artifact, Digest, Share, SiteName};
 use tokio::sync::mpsc;

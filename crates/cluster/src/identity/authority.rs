@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, SystemTime};
 
-use orchestrator_proto::{Admission, Grants, Member, Token};
+use orchestrator_cluster_proto::{Admission, Grants, Member, Token};
 use orchestrator_task::{Digest, Failure, Share, SiteOffer};
 use rcgen::{
     BasicConstraints, CertificateParams, CertificateSigningRequestParams, DistinguishedName,

@@ -10,9 +10,9 @@ use std::path::{Path, PathBuf};
 
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
-use orchestrator_proto::enrolment_client::EnrolmentClient;
-use orchestrator_proto::members_client::MembersClient;
-use orchestrator_proto::{self as proto, Grants};
+use orchestrator_cluster_proto::enrolment_client::EnrolmentClient;
+use orchestrator_cluster_proto::members_client::MembersClient;
+use orchestrator_cluster_proto::{self as proto, Grants};
 use orchestrator_store::write_private;
 use orchestrator_task::Failure;
 use prost::Message;

@@ -7,7 +7,7 @@ use std::io::ErrorKind;
 use std::path::Path;
 use std::time::SystemTime;
 
-use orchestrator_proto::{Grants, Member};
+use orchestrator_cluster_proto::{Grants, Member};
 use orchestrator_store::write_private;
 use orchestrator_task::{Failure, Share};
 use serde::{Deserialize, Serialize};

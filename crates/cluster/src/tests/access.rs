@@ -4,9 +4,9 @@ use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::time::Duration;
 
-use orchestrator_proto::runs_client::RunsClient;
-use orchestrator_proto::work_client::WorkClient;
-use orchestrator_proto::{self as proto, Nothing, output::Form};
+use orchestrator_cluster_proto::runs_client::RunsClient;
+use orchestrator_cluster_proto::work_client::WorkClient;
+use orchestrator_cluster_proto::{self as proto, Nothing, output::Form};
 use orchestrator_task::{Artifact, Provenance, Share, Task};
 use tonic::Code;
 use tonic_health::pb::{HealthCheckRequest, health_client::HealthClient};

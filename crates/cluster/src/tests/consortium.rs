@@ -4,8 +4,8 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use orchestrator_proto::work_client::WorkClient;
-use orchestrator_proto::{self as proto};
+use orchestrator_cluster_proto::work_client::WorkClient;
+use orchestrator_cluster_proto::{self as proto};
 use orchestrator_task::Share;
 use tempfile::TempDir;
 use tokio::sync::mpsc;

@@ -8,7 +8,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use futures::future::{OptionFuture, Shared};
 use futures::{FutureExt, StreamExt, TryStreamExt};
-use orchestrator_proto::{self as proto, output::Form};
+use orchestrator_cluster_proto::{self as proto, output::Form};
 use orchestrator_store::{Objects, Partial, SMALL};
 use orchestrator_task::{Artifact, Failure, Placement, Task, TaskKey};
 use tokio::sync::{OwnedSemaphorePermit, oneshot};

@@ -11,7 +11,7 @@ use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
 
 use bytesize::ByteSize;
-use orchestrator_proto as proto;
+use orchestrator_cluster_proto as proto;
 use orchestrator_store::{Objects, Store};
 use orchestrator_task::{Executor, Failure, Share, Task};
 use tokio::sync::Semaphore;

@@ -4,8 +4,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::StreamExt;
-use orchestrator_proto::work_client::WorkClient;
-use orchestrator_proto::{self as proto, Report};
+use orchestrator_cluster_proto::work_client::WorkClient;
+use orchestrator_cluster_proto::{self as proto, Report};
 use orchestrator_task::Failure;
 use prost::Message;
 use tokio::sync::mpsc;
