@@ -7,7 +7,9 @@ use std::time::Instant;
 use async_trait::async_trait;
 use bytes::Bytes;
 use indexmap::IndexMap;
-use orchestrator_task::{Driver, Failure, Level, Outputs, Provenance, Runner, Submission};
+use orchestrator_task::{
+    Driver, Failure, Level, Outputs, Provenance, Runner, SiteName, Submission,
+};
 use orchestrator_workflow::Workflow;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -197,13 +199,18 @@ pub(crate) async fn store(
     files: BTreeMap<String, Bytes>,
     workflow: &Workflow,
 ) -> Result<Outputs, Failure> {
-    let listed = &workflow.data.cohort.sites;
-    let sites = runner.sites().into_iter().flatten().map(|offer| offer.site);
-    let sites = sites.filter(|site| listed.is_empty() || listed.iter().any(|own| own.0 == site.0));
-    let provenance = Provenance { sites: sites.collect(), level: Level::Subject };
+    let sites = consortium_sites(runner, workflow).into_iter().collect();
+    let provenance = Provenance { sites, level: Level::Subject };
     let mut outputs = Outputs::new();
     for (name, bytes) in files {
         outputs.insert(name, runner.write(bytes, provenance.clone()).await?);
     }
     Ok(outputs)
+}
+
+/// Those that take part in the workflow, in order; none when embedded.
+pub(crate) fn consortium_sites(runner: &dyn Runner, workflow: &Workflow) -> Vec<SiteName> {
+    let (listed, mut sites) = (&workflow.data.cohort.sites, runner.sites().unwrap_or_default());
+    sites.retain(|site| listed.is_empty() || listed.iter().any(|own| own.0 == site.0));
+    sites
 }

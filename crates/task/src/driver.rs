@@ -6,7 +6,7 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
-use crate::{Artifact, Failure, Outputs, Provenance, SiteOffer, Task};
+use crate::{Artifact, Failure, Outputs, Provenance, SiteName, Task};
 
 /// Turns a submission into tasks, and their outputs into result files.
 ///
@@ -50,6 +50,6 @@ pub trait Runner: Send + Sync {
     /// How many distinct cacheable tasks of this run were `(executed, found in the cache)` so far.
     fn counts(&self) -> (u64, u64);
 
-    /// The consortium's sites, or `None` when embedded, where one worker holds every site.
-    fn sites(&self) -> Option<Vec<SiteOffer>>;
+    /// The consortium's sites in order, or `None` when embedded, where one worker holds every site.
+    fn sites(&self) -> Option<Vec<SiteName>>;
 }

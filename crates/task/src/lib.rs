@@ -15,4 +15,4 @@ pub use driver::{Driver, Runner, Submission};
 pub use envelope::{Placement, Task, TaskKey};
 pub use executor::{Executor, Products};
 pub use failure::{Failure, Fault};
-pub use site::{Share, SiteName, SiteOffer};
+pub use site::{Share, SiteName};

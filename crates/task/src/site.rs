@@ -33,11 +33,3 @@ pub enum Share {
     Features,
     Aggregates,
 }
-
-/// A site of the consortium.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct SiteOffer {
-    pub site: SiteName,
-    /// Unknown until one of the site's workers has connected.
-    pub share: Option<Share>,
-}

@@ -9,7 +9,7 @@ use orchestrator_study::gather::{self, DataFolder, Policy};
 use orchestrator_study::{Goal, StudyDriver, StudyExecutor};
 use orchestrator_task::{
     Artifact, Driver, Executor, Failure, Outputs, Placement, Provenance, Runner, Share, SiteName,
-    SiteOffer, Submission, Task, TaskKey,
+    Submission, Task, TaskKey,
 };
 
 use crate::sandbox::Sandbox;
@@ -131,12 +131,7 @@ impl Runner for Consortium {
         (0, 0)
     }
 
-    fn sites(&self) -> Option<Vec<SiteOffer>> {
-        Some(
-            self.workers
-                .keys()
-                .map(|site| SiteOffer { site: site.clone(), share: Some(Share::Features) })
-                .collect(),
-        )
+    fn sites(&self) -> Option<Vec<SiteName>> {
+        Some(self.workers.keys().cloned().collect())
     }
 }

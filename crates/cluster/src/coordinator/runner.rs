@@ -6,7 +6,7 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use bytesize::ByteSize;
 use orchestrator_task::{
-    Artifact, Digest, Failure, Outputs, Provenance, Runner, SiteOffer, Task, TaskKey,
+    Artifact, Digest, Failure, Outputs, Provenance, Runner, SiteName, Task, TaskKey,
 };
 use tokio::sync::{Semaphore, oneshot};
 
@@ -60,7 +60,7 @@ impl Runner for Pass {
         lock(&self.run.progress).counts()
     }
 
-    fn sites(&self) -> Option<Vec<SiteOffer>> {
+    fn sites(&self) -> Option<Vec<SiteName>> {
         self.coordinator.authority().map(|authority| authority.sites())
     }
 }

@@ -37,10 +37,7 @@ impl Work for Services {
         let caller = caller(&request)?;
         let mut reports = request.into_inner();
         let hello = required(required(reports.message().await?)?.hello)?;
-        let (offer, share) = self.0.offer(&caller, &hello.name, required(hello.capacity)?)?;
-        if let (Some(authority), Some(share)) = (self.0.authority(), share) {
-            authority.note_share(&caller.grants.sites, share)?;
-        }
+        let offer = self.0.offer(&caller, &hello.name, required(hello.capacity)?)?;
 
         let (orders, stream) = mpsc::unbounded_channel();
         let lease_milliseconds = self.0.lease().map_or(0, |lease| lease.as_millis() as u64);
@@ -137,7 +134,7 @@ impl Work for Services {
 
     async fn get_demand(&self, request: Request<proto::Capacity>) -> Reply<proto::Demand> {
         let caller = caller(&request)?;
-        let (offer, _) = self.0.offer(&caller, "", request.into_inner())?;
+        let offer = self.0.offer(&caller, "", request.into_inner())?;
         let floor = lock(&self.0.floor);
         let sessions = floor.arrivals.get(&caller.id).copied().unwrap_or(0);
         Ok(Response::new(proto::Demand { tasks: floor.scheduler.demand(&offer), sessions }))
@@ -159,7 +156,7 @@ impl Coordinator {
         caller: &Caller,
         name: &str,
         capacity: proto::Capacity,
-    ) -> Result<(Offer, Option<Share>), Status> {
+    ) -> Result<Offer, Status> {
         let share = Option::<Share>::from_wire(capacity.share)?;
         let reach = if self.is_embedded() {
             Reach::Everything
@@ -169,7 +166,7 @@ impl Coordinator {
         };
         let name = name.chars().filter(|letter| !letter.is_control()).take(100).collect();
         let threads = capacity.threads.clamp(1, 4096);
-        Ok((Offer { name, reach, threads, memory: capacity.memory }, share))
+        Ok(Offer { name, reach, threads, memory: capacity.memory })
     }
 
     /// Takes a worker's reports until it leaves or falls silent.

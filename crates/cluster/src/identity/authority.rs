@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, SystemTime};
 
 use orchestrator_cluster_proto::{Admission, Grants, Member, Token};
-use orchestrator_task::{Digest, Failure, Share, SiteOffer};
+use orchestrator_task::{Digest, Failure, SiteName};
 use rcgen::{
     BasicConstraints, CertificateParams, CertificateSigningRequestParams, DistinguishedName,
     DnType, ExtendedKeyUsagePurpose, IsCa, Issuer, KeyPair, KeyUsagePurpose, PublicKeyData,
@@ -237,15 +237,8 @@ impl Authority {
         lock(&self.register).members.values().cloned().collect()
     }
 
-    pub fn note_share(&self, sites: &[String], share: Share) -> Result<(), Status> {
-        self.amend(|register| {
-            register.shares.extend(sites.iter().map(|site| (site.clone(), share)));
-            Ok(())
-        })
-    }
-
     /// The sites of members, and of invitations that are still open.
-    pub fn sites(&self) -> Vec<SiteOffer> {
+    pub fn sites(&self) -> Vec<SiteName> {
         let register = lock(&self.register);
         let members = register.members.values().filter(|member| !member.revoked);
         let invited = register
@@ -255,11 +248,7 @@ impl Authority {
         let grants =
             members.flat_map(|member| &member.grants).chain(invited.map(|open| &open.grants));
         let sites: BTreeSet<&String> = grants.flat_map(|grants| &grants.sites).collect();
-        let offer = |site: &String| SiteOffer {
-            site: site.as_str().into(),
-            share: register.shares.get(site).copied(),
-        };
-        sites.into_iter().map(offer).collect()
+        sites.into_iter().cloned().map(SiteName).collect()
     }
 
     /// A change takes effect only once it is on disk.

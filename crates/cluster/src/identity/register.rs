@@ -9,7 +9,7 @@ use std::time::SystemTime;
 
 use orchestrator_cluster_proto::{Grants, Member};
 use orchestrator_store::write_private;
-use orchestrator_task::{Failure, Share};
+use orchestrator_task::Failure;
 use serde::{Deserialize, Serialize};
 
 use crate::Result;
@@ -25,8 +25,6 @@ pub struct Register {
     pub members: BTreeMap<String, Member>,
     /// By the hash of their secret.
     pub invitations: BTreeMap<String, Invitation>,
-    /// What each site's workers last said that they share.
-    pub shares: BTreeMap<String, Share>,
 }
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
@@ -38,8 +36,8 @@ pub struct Invitation {
 
 impl Register {
     pub fn new(certificate: String, key: String) -> Self {
-        let (members, invitations, shares) = Default::default();
-        Self { format: FORMAT, certificate, key, members, invitations, shares }
+        let (members, invitations) = Default::default();
+        Self { format: FORMAT, certificate, key, members, invitations }
     }
 
     pub fn load(path: &Path) -> Result<Option<Self>> {

@@ -45,18 +45,12 @@ pub(crate) struct Parties {
 impl Parties {
     /// `None` unless a site is closed. The workers are asked, as an operator may change the policy.
     pub async fn find(runner: &dyn Runner, workflow: &Workflow) -> Result<Option<Self>, Failure> {
-        let listed = &workflow.data.cohort.sites;
-        let offered: Vec<String> =
-            runner.sites().into_iter().flatten().map(|offer| offer.site.0).collect();
+        let sites =
+            driver::consortium_sites(runner, workflow).into_iter().map(|site| site.0).collect_vec();
         // Gathering explains a site that the consortium lacks.
-        if listed.iter().any(|site| !offered.contains(&site.0)) {
+        if sites.len() < workflow.data.cohort.sites.len() {
             return Ok(None);
         }
-        let sites: Vec<String> = offered
-            .into_iter()
-            .filter(|site| listed.is_empty() || listed.iter().any(|listed| listed.0 == *site))
-            .sorted()
-            .collect();
         let ask = async |site: &String| {
             let outputs =
                 runner.run(at_site(&AskPolicy {}, site, "the policy", Vec::new())).await?;

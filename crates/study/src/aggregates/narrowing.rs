@@ -4,7 +4,7 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use orchestrator_learn::step::Step;
 use orchestrator_tables::fold;
-use orchestrator_task::{Artifact, Failure, Outputs, Provenance, Runner, Share, SiteOffer, Task};
+use orchestrator_task::{Artifact, Failure, Outputs, Provenance, Runner, SiteName, Task};
 use orchestrator_workflow::Workflow;
 use orchestrator_workflow::analysis::{List, Scheme};
 use orchestrator_workflow::data::Text;
@@ -66,12 +66,7 @@ impl Runner for Narrowed<'_> {
         self.runner.counts()
     }
 
-    fn sites(&self) -> Option<Vec<SiteOffer>> {
-        Some(
-            self.sites
-                .iter()
-                .map(|site| SiteOffer { site: site.as_str().into(), share: Some(Share::Features) })
-                .collect(),
-        )
+    fn sites(&self) -> Option<Vec<SiteName>> {
+        Some(self.sites.iter().cloned().map(SiteName).collect())
     }
 }

@@ -176,7 +176,7 @@ async fn take(
     let holders = match &offers {
         None => vec![inventory.sites.clone()],
         Some(offers) => {
-            let known = offers.iter().map(|offer| offer.site.as_str()).collect_vec();
+            let known = offers.iter().map(|site| site.as_str()).collect_vec();
             consortium_sites(workflow, &inventory.sites, &known, &mut whole.warnings)
                 .map_err(Failure::input)?
         }
