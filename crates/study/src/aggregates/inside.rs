@@ -1,5 +1,13 @@
 //! A closed site's own run, which makes the answers.
 
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use orchestrator_tables::file_name;
+use orchestrator_task::{Driver, Failure, Outputs, Runner, Submission};
+use orchestrator_workflow::Workflow;
+use orchestrator_workflow::analysis::Plan;
+
 use super::disclosure::Guard;
 use super::holding::{self, Holding};
 use super::messages::{ANSWER, Ask, Question, Release, Scored};
@@ -7,16 +15,10 @@ use super::narrowing::{self, Narrowed};
 use super::{rules, scoring};
 use crate::driver::{self, Findings, Stopwatch};
 use crate::evaluate::{Agenda, SplitFiles, Unit};
-use crate::gather::{self};
+use crate::gather;
 use crate::kind::encode;
 use crate::outcome::Outcome;
 use crate::results;
-use async_trait::async_trait;
-use orchestrator_tables::file_name;
-use orchestrator_task::{Driver, Failure, Outputs, Runner, Submission};
-use orchestrator_workflow::Workflow;
-use orchestrator_workflow::analysis::Plan;
-use std::sync::Arc;
 
 /// A longer number followed the data, where a shorter one is an entry of a grid.
 const LONGEST_LISTED_VALUE: usize = 12;
@@ -40,7 +42,7 @@ impl Driver for Inside {
         let (sites, assets, guard) = (std::slice::from_ref(site), &submission.assets, &*self.guard);
         let runner = &Narrowed { runner: runner.as_ref(), sites };
         let (workflow, _) = gather::open(&submission)?;
-        rules::check(&workflow, closed, &[]).map_err(|failure| guard.refuse(failure.message))?;
+        rules::problems(&workflow, closed).or(()).map_err(|all| guard.refuse(all.to_string()))?;
         let local = narrowing::local(&workflow, sites, closed);
         if *question == Question::Survey {
             let answer = encode(&self.survey(runner, &workflow, &local, assets).await?);

@@ -6,27 +6,22 @@ use bytes::Bytes;
 use orchestrator_learn::moments::Moments;
 use orchestrator_learn::nested::{Chosen, Detail};
 use orchestrator_model::Classifier;
-use orchestrator_task::{Failure, Products, Share, Task};
+use orchestrator_task::Products;
 use serde::{Deserialize, Serialize};
 
 use crate::gather::Meaning;
-use crate::kind::{Kind, encode};
+use crate::kind::Kind;
 use crate::outcome::{Cell, Selected};
 
 pub const ANSWER: &str = "answer";
 
-/// Answered with the site's [`Share`].
+/// Answered with the site's [`Share`](orchestrator_task::Share).
 #[derive(Serialize, Deserialize)]
 pub struct AskPolicy {}
 
 impl Kind for AskPolicy {
     const NAME: &'static str = "policy";
     const VERSION: u32 = 1;
-}
-
-/// On a worker that is no enclave.
-pub fn execute(task: &Task) -> Option<Result<Products, Failure>> {
-    (task.kind == AskPolicy::NAME).then(|| Ok(answer(encode(&Share::Features))))
 }
 
 pub fn answer(bytes: Bytes) -> Products {
@@ -150,27 +145,4 @@ pub struct SiteMoments {
 pub struct Regressor {
     pub column: String,
     pub level: Option<String>,
-}
-
-/// Fails if sites mean different things by a modality or a covariate.
-pub fn agree(releases: &[Release]) -> Result<(), Failure> {
-    for [first, other] in itertools::Itertools::array_combinations(releases.iter()) {
-        let features = first.meanings.iter().filter_map(|(name, meaning)| {
-            Some((name, meaning.disagreement(other.meanings.get(name)?)?))
-        });
-        let columns = first.numeric.iter().filter(|(name, numeric)| {
-            other.numeric.get(*name).is_some_and(|theirs| theirs != *numeric)
-        });
-        let columns = columns.map(|(name, _)| {
-            (name, "it holds numbers at one and categories at the other; `recode` one's".to_owned())
-        });
-        if let Some((name, why)) = features.chain(columns).next() {
-            return Err(Failure::input(format!(
-                "`{name}` differs between sites {} and {}: {why}",
-                first.sites.join(", "),
-                other.sites.join(", ")
-            )));
-        }
-    }
-    Ok(())
 }

@@ -7,6 +7,7 @@
 
 mod assembly;
 mod combination;
+mod consistency;
 mod disclosure;
 mod enclave;
 mod holding;
@@ -24,15 +25,14 @@ use std::collections::BTreeSet;
 use futures::future::join_all;
 use itertools::Itertools;
 use orchestrator_task::{
-    Artifact, Failure, Level, Placement, Provenance, Runner, Share, Submission, Task,
+    Artifact, Failure, Level, Placement, Products, Provenance, Runner, Share, Submission, Task,
 };
 use orchestrator_workflow::Workflow;
 
 use crate::driver::{self, Findings, Stopwatch};
-use crate::kind::{Kind, encode, fetch, output};
+use crate::kind::{Kind, decode, encode, fetch, output};
 pub use enclave::{Enclave, Engine, Limits};
 use holding::Holding;
-pub(crate) use messages::execute;
 use messages::{ANSWER, Ask, AskPolicy, Question, Release, Scored};
 use narrowing::Narrowed;
 
@@ -84,7 +84,7 @@ impl Parties {
         workflow: &Workflow,
         submission: &Submission,
     ) -> Result<String, Failure> {
-        rules::check(workflow, &self.closed, &self.everyone())?;
+        self.admit(workflow)?;
         let mut text = String::new();
         if !self.open.is_empty() {
             let (runner, workflow) = (
@@ -95,7 +95,7 @@ impl Parties {
         }
         text += "Sites that share only aggregates\n";
         for answer in self.ask(runner, submission, Question::Survey, &[]).await? {
-            text += &crate::kind::decode::<String>(&runner.read(answer).await?)?;
+            text += &decode::<String>(&runner.read(answer).await?)?;
         }
         Ok(text)
     }
@@ -107,7 +107,7 @@ impl Parties {
         submission: &Submission,
         stopwatch: &mut Stopwatch,
     ) -> Result<Findings, Failure> {
-        rules::check(workflow, &self.closed, &self.everyone())?;
+        self.admit(workflow)?;
         let among_open = Narrowed { runner, sites: &self.open };
         let locally = async {
             if self.open.is_empty() {
@@ -140,7 +140,7 @@ impl Parties {
                 .push(runner.write(encode(&holding.release(&self.open).await?), provenance).await?);
         }
         let releases: Vec<Release> = read_all(runner, &released).await?;
-        messages::agree(&releases)?;
+        consistency::agree(&releases)?;
         stopwatch.lap("training");
 
         let mut scored: Vec<Scored> = Vec::new();
@@ -163,8 +163,11 @@ impl Parties {
         Ok(findings)
     }
 
-    fn everyone(&self) -> Vec<String> {
-        [&self.open[..], &self.closed].concat()
+    fn admit(&self, workflow: &Workflow) -> Result<(), Failure> {
+        let everyone = [&self.open[..], &self.closed].concat();
+        let mut problems = consistency::site_problems(workflow, &everyone);
+        problems.0.extend(rules::problems(workflow, &self.closed).0);
+        problems.or(()).map_err(Failure::input)
     }
 
     /// The closed sites' answers, or all their refusals.
@@ -195,6 +198,11 @@ impl Parties {
     }
 }
 
+/// Answers for a site whose worker is no [`Enclave`].
+pub(crate) fn execute(task: &Task) -> Option<Result<Products, Failure>> {
+    (task.kind == AskPolicy::NAME).then(|| Ok(messages::answer(encode(&Share::Features))))
+}
+
 /// A site looks at its folder every time, and keeps its own cache.
 fn at_site(kind: &impl Kind, site: &str, what: &str, inputs: Vec<Artifact>) -> Task {
     let mut task =
@@ -218,7 +226,7 @@ async fn read_all<T: serde::de::DeserializeOwned>(
 ) -> Result<Vec<T>, Failure> {
     let mut values = Vec::new();
     for &artifact in artifacts {
-        values.push(crate::kind::decode(&runner.read(artifact).await?)?);
+        values.push(decode(&runner.read(artifact).await?)?);
     }
     Ok(values)
 }

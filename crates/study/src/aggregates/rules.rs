@@ -2,11 +2,10 @@
 //! explain it, and each closed site again to enforce it.
 
 use itertools::Itertools;
-use orchestrator_learn::nested::{Mix, Recipe};
+use orchestrator_learn::nested::{Mix, Preparation, Recipe};
 use orchestrator_learn::step::Step;
 use orchestrator_model::has_curved_kernel;
-use orchestrator_tables::{fold, quote_some};
-use orchestrator_task::Failure;
+use orchestrator_tables::quote_some;
 use orchestrator_workflow::analysis::{Evaluation, NewSite, Plan, Scheme};
 use orchestrator_workflow::data::Source;
 use orchestrator_workflow::{Problems, Workflow};
@@ -31,45 +30,9 @@ pub fn crossing<'a>(
     workflow.evaluations.iter().filter(move |(_, evaluation)| crosses(evaluation))
 }
 
-/// `everyone` is empty where the other sites are not known.
-pub fn check(workflow: &Workflow, closed: &[String], everyone: &[String]) -> Result<(), Failure> {
+/// What the workflow asks that the `closed` sites cannot give.
+pub fn problems(workflow: &Workflow, closed: &[String]) -> Problems {
     let mut problems = Problems::default();
-    for (name, evaluation) in workflow.evaluations.iter().filter(|_| !everyone.is_empty()) {
-        let named = evaluation
-            .sites
-            .iter()
-            .flat_map(|sites| sites.iter())
-            .chain(evaluation.case_share.keys());
-        for site in named.filter(|site| everyone.iter().all(|known| fold(known) != fold(site))) {
-            problems.push(format!(
-                "{}: the study has no site `{site}`; its sites are {}",
-                workflow.locate(&["evaluation", name]),
-                quote_some(everyone)
-            ));
-        }
-        if evaluation.crosses_sites()
-            && everyone.iter().filter(|site| evaluation.involves(site)).count() < 2
-        {
-            problems.push(format!(
-                "{}: fewer than two sites take part; use the scheme `within-site`",
-                workflow.locate(&["evaluation", name, "scheme"])
-            ));
-        }
-    }
-    for (name, model) in workflow.models.iter().filter(|_| !everyone.is_empty()) {
-        for site in model
-            .steps
-            .iter()
-            .filter_map(Step::reference_site)
-            .filter(|site| everyone.iter().all(|known| known != site))
-        {
-            problems.push(format!(
-                "{}: the reference `{site}` is no site of the study; name one of {}",
-                workflow.locate(&["model", name, "steps"]),
-                quote_some(everyone)
-            ));
-        }
-    }
     for (name, evaluation) in crossing(workflow, closed) {
         let sites = closed.iter().filter(|site| evaluation.involves(site)).collect_vec();
         let since = format!(
@@ -104,7 +67,7 @@ pub fn check(workflow: &Workflow, closed: &[String], everyone: &[String]) -> Res
             }
         }
     }
-    problems.or(()).map_err(Failure::input)
+    problems
 }
 
 fn obstacle(recipe: &Recipe, embeds: bool, scheme: Scheme) -> Option<(String, &'static str)> {
@@ -144,7 +107,7 @@ fn obstacle(recipe: &Recipe, embeds: bool, scheme: Scheme) -> Option<(String, &'
         };
         return Some((format!("cannot fit the step `{}` across sites", step.kind()), remedy));
     }
-    let pooled = |preparation: &orchestrator_learn::nested::Preparation| {
+    let pooled = |preparation: &Preparation| {
         preparation.branches.iter().flatten().filter(|step| is_pooled(step)).cloned().collect_vec()
     };
     if combines && !grid.preparations.iter().map(pooled).all_equal() {

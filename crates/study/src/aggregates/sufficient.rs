@@ -1,9 +1,5 @@
 //! The sufficient statistics from which other sites fit the steps that all share.
 
-use super::holding::{self, Holding};
-use super::messages::SiteMoments;
-use super::rules;
-use crate::evaluate::{self, Available, Trial};
 use itertools::Itertools;
 use ndarray::Axis;
 use orchestrator_learn::moments::Moments;
@@ -14,7 +10,11 @@ use orchestrator_learn::subjects::Rows;
 use orchestrator_task::Failure;
 use orchestrator_workflow::analysis::{Body, Evaluation, Plan};
 
+use super::holding::{self, Holding};
+use super::messages::SiteMoments;
 use super::release::positions;
+use super::rules;
+use crate::evaluate::{self, Available, Trial};
 
 impl Holding<'_> {
     /// Of the one site of `evaluation`, for each branch of each learner.
