@@ -134,3 +134,26 @@ fn null_cohorts_are_rarely_significant() {
     println!("significant of 500 within sites, in transfer and at an unseen site: {significant:?}");
     assert!(significant.iter().all(|&count| count <= 40), "{significant:?}");
 }
+
+/// With one other party, the combination is that party's model, which is the pooled one.
+#[test]
+fn an_open_site_of_controls_alone_counts_in_the_combination() {
+    let mut cohort = Cohort::new(4, &[(0, 60), (40, 40), (30, 30)]);
+    let mut study = Study::new(&cohort, [OPEN, CLOSED, OPEN]);
+    let features = cohort.features(SIGNAL);
+    study.add(&cohort, "x", &features);
+    let model = |name: &str, steps: &str| {
+        format!(
+            "[model.{name}]\nmodality = \"x\"\nsteps = [{steps}]\nlearner = {{ kind = \"svm\" }}\n"
+        )
+    };
+    let blocks = model("plain", "")
+        + &model("scaled", r#"{ kind = "standardize", on = "controls" }"#)
+        + "[evaluation.unseen]\nscheme = \"leave-one-site-out\"\n";
+    let (found, expected) = (study.submit(&blocks), study.embedded());
+    for row in ["unseen plain others s1", "unseen scaled others s1"] {
+        for column in ["sensitivity", "specificity", "auc"] {
+            assert_eq!(number(&found[row], column), number(&expected[row], column), "{row}");
+        }
+    }
+}

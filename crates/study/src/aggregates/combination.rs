@@ -49,11 +49,11 @@ impl<'a> CommonSpace<'a> {
             (Vec::<StandIns>::new(), Vec::new(), Vec::new(), Vec::new());
         for site in &sites {
             let columns = places(&site.keys, &keys).into_iter().flatten().collect_vec();
-            for (class, moments) in site.groups.iter().enumerate() {
+            for (is_case, moments) in &site.groups {
                 let group = moments.select(&columns).stand_ins();
                 designs.push(widened(group.covariates.view(), site, &regressors));
                 names.extend(std::iter::repeat_n(site.site.as_str(), moments.count));
-                labels.extend(std::iter::repeat_n(class == 1, moments.count));
+                labels.extend(std::iter::repeat_n(*is_case, moments.count));
                 stand_ins.push(group);
             }
         }
@@ -89,7 +89,7 @@ impl<'a> CommonSpace<'a> {
             (Array1::zeros(self.keys.len()), Array1::zeros(self.keys.len()), 0.0);
         for site in self.sites.iter().filter(|site| sites.contains(&site.site)) {
             let columns = places(&site.keys, &self.keys).into_iter().flatten().collect_vec();
-            for moments in &site.groups {
+            for (_, moments) in &site.groups {
                 let means = moments.means.select(Axis(0), &columns);
                 // A step in proportion to the value loses nothing to rounding, whatever the units.
                 let step = means.mapv(|mean| if mean == 0.0 { 1.0 } else { mean.abs() });

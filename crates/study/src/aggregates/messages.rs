@@ -41,7 +41,7 @@ pub struct Ask {
 
 impl Kind for Ask {
     const NAME: &'static str = "site-analysis";
-    const VERSION: u32 = 1;
+    const VERSION: u32 = 2;
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -136,8 +136,9 @@ pub struct SiteMoments {
     pub site: String,
     pub keys: Vec<u64>,
     pub covariates: Vec<Regressor>,
-    /// Of everyone, or where a step reads labels, of the controls and then the cases.
-    pub groups: Vec<Moments>,
+    /// Of everyone, or where a step reads labels, of each class that the site has; `true` marks
+    /// the cases.
+    pub groups: Vec<(bool, Moments)>,
 }
 
 /// A numeric column, or the indicator of one category of a column.

@@ -46,12 +46,14 @@ impl Holding<'_> {
                 .into_iter()
                 .map(|model| Plan::of(self.workflow, model))
             {
+                let first = release.models.len();
                 for (sites, without) in &trainings {
                     release.models.extend(
                         self.train(name, &among(evaluation, sites), &plan, without.clone()).await?,
                     );
                 }
-                for site in here.iter().filter(|_| combines) {
+                let trained = release.models[first..].iter().flat_map(|model| &model.sites);
+                for site in trained.sorted().dedup().filter(|_| combines) {
                     release.moments.extend(
                         self.moments(name, &among(evaluation, std::slice::from_ref(site)), &plan)
                             .await?,

@@ -14,7 +14,7 @@ use super::holding::{self, Holding};
 use super::messages::SiteMoments;
 use super::release::positions;
 use super::rules;
-use crate::evaluate::{self, Available, Trial};
+use crate::evaluate::{self, Available, Unit};
 
 impl Holding<'_> {
     /// Of the one site of `evaluation`, for each branch of each learner.
@@ -25,10 +25,7 @@ impl Holding<'_> {
         plan: &Plan,
     ) -> Result<Vec<SiteMoments>, Failure> {
         let cohort = &self.gathered.cohort;
-        let Some(unit) = Trial::whole(self.workflow, self.gathered, evaluation, plan).units.pop()
-        else {
-            return Ok(Vec::new());
-        };
+        let unit = Unit::whole(self.workflow, self.gathered, evaluation, plan);
         let mut all = Vec::new();
         for leaf in plan.learners() {
             let Body::Learner { branches, recipe } = &leaf.body else { continue };
@@ -58,7 +55,12 @@ impl Holding<'_> {
                     holding::regressors(cohort, &subjects, steps.iter().flat_map(Step::covariates));
                 let spreads = steps.iter().any(|step| step.kind() != "residualize");
                 let mut groups = Vec::new();
-                for group in self.groups(evaluation, steps, &subjects) {
+                let classes = [false, true].into_iter();
+                // An open site of one class is trained on together with the other open sites.
+                for (is_case, group) in classes
+                    .zip(self.groups(evaluation, steps, &subjects))
+                    .filter(|(_, group)| !group.is_empty())
+                {
                     self.vet(&what, steps, &group, Some((&matrix, &subjects)))?;
                     let design = holding::design(cohort, &group, &covariates);
                     if group.len() < covariates.len() + 2 {
@@ -89,7 +91,7 @@ impl Holding<'_> {
                             counted.map(|(_, vector)| vector),
                         )
                     });
-                    groups.push(moments);
+                    groups.push((is_case, moments));
                 }
                 let of = [name, &plan.name, &leaf.name].map(str::to_owned);
                 all.push(SiteMoments {
