@@ -64,7 +64,7 @@ impl Progress {
     }
 }
 
-/// Such as `42 %, about 3m left`.
+/// Such as `42 %, about 3m left in this stage`.
 pub fn headway(status: &RunStatus) -> String {
     let percent = format!("{:.0} %", (status.fraction * 100.0).floor());
     let Some(seconds) = status.seconds_left.filter(|_| status.waiting.is_empty()) else {
@@ -72,7 +72,7 @@ pub fn headway(status: &RunStatus) -> String {
     };
     let unit = if seconds > 300.0 { 60.0 } else { 1.0 };
     let left = Duration::from_secs(((seconds / unit).ceil() * unit) as u64);
-    format!("{percent}, about {} left", humantime::format_duration(left))
+    format!("{percent}, about {} left in this stage", humantime::format_duration(left))
 }
 
 fn line(status: &RunStatus) -> String {

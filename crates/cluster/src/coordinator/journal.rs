@@ -2,7 +2,7 @@
 
 use std::panic::AssertUnwindSafe;
 use std::sync::{Arc, Mutex};
-use std::time::SystemTime;
+use std::time::{Instant, SystemTime};
 
 use futures::FutureExt;
 use orchestrator_cluster_proto::{RunState, RunStatus};
@@ -101,7 +101,7 @@ impl Coordinator {
         let record = lock(&run.record);
         let mut status = record.status.clone();
         if record.submission.is_some() {
-            lock(&run.progress).describe(&mut status);
+            lock(&run.progress).describe(&mut status, Instant::now());
             let floor = lock(&self.floor);
             let load = floor.scheduler.load(Some(run.id));
             (status.running, status.queued) = (load.running, load.queued);

@@ -1,10 +1,13 @@
 //! How far a run has come.
 
 use std::collections::{BTreeMap, HashMap};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use orchestrator_cluster_proto::{RunStatus, Stage};
 use orchestrator_task::{SiteName, Task, TaskKey};
+
+/// Over a shorter time, the pace is that of a few tasks.
+const SHORTEST_SAMPLE: Duration = Duration::from_secs(2);
 
 #[derive(Default)]
 pub struct Progress {
@@ -13,7 +16,7 @@ pub struct Progress {
     /// Whether each key was executed, by its first eight bytes.
     keys: HashMap<u64, bool>,
     executed: u64,
-    /// Since when, and to what estimated cost, tasks have been executed.
+    /// Since when, and to what estimated cost, the present stage's tasks have been executed.
     pace: Option<(Instant, f64)>,
 }
 
@@ -41,7 +44,12 @@ impl Tally {
 }
 
 impl Progress {
+    /// Work that is announced while no task is open begins a stage. The last one's pace is no guide
+    /// to it: extraction waits for disks and sites, and fitting for neither.
     pub fn expect(&mut self, kind: &str, tasks: u64, cost: f64) {
+        if self.kinds.iter().flat_map(|kind| kind.places.values()).all(|(done, of)| done == of) {
+            self.pace = None;
+        }
         self.kind(kind).expected.add(tasks, cost);
     }
 
@@ -51,7 +59,7 @@ impl Progress {
         kind.places.entry(task.placement.site().cloned()).or_default().1 += 1;
     }
 
-    pub fn finish(&mut self, task: &Task, key: Option<TaskKey>, executed: bool) {
+    pub fn finish(&mut self, task: &Task, key: Option<TaskKey>, executed: bool, now: Instant) {
         let kind = self.kind(&task.kind);
         kind.done_cost += task.cost;
         kind.places.entry(task.placement.site().cloned()).or_default().0 += 1;
@@ -60,7 +68,7 @@ impl Progress {
             match &mut self.pace {
                 Some((_, cost)) => *cost += task.cost,
                 // The wait for the first result may be a wait for a worker.
-                None => self.pace = Some((Instant::now(), 0.0)),
+                None => self.pace = Some((now, 0.0)),
             }
         }
         let prefix = u64::from_le_bytes(*key.0.0.first_chunk().expect("a digest has 32 bytes"));
@@ -78,13 +86,16 @@ impl Progress {
         (self.executed, self.keys.len() as u64 - self.executed)
     }
 
-    pub fn describe(&self, status: &mut RunStatus) {
+    pub fn describe(&self, status: &mut RunStatus, now: Instant) {
         (status.executed, status.cached) = self.counts();
         let total: f64 =
             self.kinds.iter().map(|kind| kind.expected.cost.max(kind.begun.cost)).sum();
         let done: f64 = self.kinds.iter().map(|kind| kind.done_cost).sum();
         status.fraction = if total > 0.0 { (done / total).min(1.0) } else { 0.0 };
-        let pace = self.pace.map(|(since, cost)| since.elapsed().as_secs_f64() / cost);
+        let sample = self.pace.map(|(since, cost)| (now - since, cost));
+        let pace = sample
+            .filter(|(time, _)| *time >= SHORTEST_SAMPLE)
+            .map(|(time, cost)| time.as_secs_f64() / cost);
         status.seconds_left =
             pace.map(|pace| pace * (total - done).max(0.0)).filter(|left| left.is_finite());
         status.stages = self.kinds.iter().flat_map(Kind::stages).collect();
@@ -113,5 +124,29 @@ impl Kind {
             total,
         };
         places.into_iter().map(stage).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::tests::toy::task;
+
+    #[test]
+    fn the_time_left_follows_the_pace_of_the_present_stage() {
+        let (mut progress, mut now) = (Progress::default(), Instant::now());
+        for (kind, seconds) in [("extract", 60), ("fit", 3)] {
+            progress.expect(kind, 4, 4.0);
+            let left = [0, 1, 2, 3].map(|number| {
+                let task = Task { cost: 1.0, ..task(kind, number, &[]) };
+                progress.begin(&task);
+                now += Duration::from_secs(seconds);
+                progress.finish(&task, Some(task.key()), true, now);
+                let mut status = RunStatus::default();
+                progress.describe(&mut status, now);
+                status.seconds_left
+            });
+            assert_eq!(left, [None, Some(2.0 * seconds as f64), Some(seconds as f64), Some(0.0)]);
+        }
     }
 }

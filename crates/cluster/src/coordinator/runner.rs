@@ -1,6 +1,7 @@
 //! What a driver sees of the coordinator.
 
 use std::sync::Arc;
+use std::time::Instant;
 
 use async_trait::async_trait;
 use bytes::Bytes;
@@ -37,7 +38,7 @@ impl Runner for Pass {
         let job = Arc::new(Job { task, key, audience });
         let Answer { outputs, executed } = self.answer(&job).await?;
         lock(&self.run.holdings).add(outputs.values(), &job.task.provenance);
-        lock(&self.run.progress).finish(&job.task, key, executed);
+        lock(&self.run.progress).finish(&job.task, key, executed, Instant::now());
         Ok(outputs)
     }
 
