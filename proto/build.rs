@@ -3,7 +3,7 @@
 const FILES: [&str; 4] = ["task.proto", "work.proto", "runs.proto", "members.proto"];
 
 /// The messages that commands print as JSON, or that the coordinator keeps on disk.
-const SERIALISED: [&str; 9] = [
+const SERIALISED: [&str; 8] = [
     "Grants",
     "Member",
     "RunStatus",
@@ -12,7 +12,6 @@ const SERIALISED: [&str; 9] = [
     "WorkerStatus",
     "CacheReport",
     "RunState",
-    "Roll",
 ];
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {

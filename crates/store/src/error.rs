@@ -32,7 +32,10 @@ pub enum Error {
     Full { path: PathBuf, cause: io::Error },
     #[error("cannot use {path}: {cause}")]
     Io { path: PathBuf, cause: io::Error },
-    #[error("the index {path} is damaged: {cause}. Delete it; only cached work is lost")]
+    #[error(
+        "the index {path} is damaged: {cause}. Delete it, which loses the cached work and a \
+         coordinator's runs, but no identity"
+    )]
     Index { path: PathBuf, cause: String },
     #[error("the bytes received for artifact {0} do not have that hash")]
     Mismatch(Digest),

@@ -8,14 +8,12 @@ use orchestrator_cluster_proto::{
 };
 use tonic::{Request, Response, Status};
 
-use super::Services;
 use super::access::caller;
+use super::{Reply, Services};
 use crate::error::own_fault;
 use crate::identity::Authority;
 use crate::wire::required;
 use crate::{lock, unblock};
-
-type Reply<T> = Result<Response<T>, Status>;
 
 impl Services {
     /// The authority writes its register before it answers, which may take a while.

@@ -55,6 +55,8 @@ pub enum Setting {
 #[derive(Clone)]
 struct Services(Arc<Coordinator>);
 
+type Reply<T> = Result<tonic::Response<T>, tonic::Status>;
+
 impl Coordinator {
     /// Starts dispatching on the current runtime.
     pub fn start(

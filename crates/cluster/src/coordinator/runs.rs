@@ -13,7 +13,7 @@ use tonic::{Request, Response, Status, Streaming};
 
 use super::access::caller;
 use super::journal::Run;
-use super::{Coordinator, Services};
+use super::{Coordinator, Reply, Services};
 use crate::error::own_fault;
 use crate::identity::Caller;
 use crate::scheduler::RunId;
@@ -21,8 +21,6 @@ use crate::wire::{Wire, required};
 use crate::{limits, lock, transfer, unblock};
 
 const WATCH_INTERVAL: Duration = Duration::from_millis(250);
-
-type Reply<T> = Result<Response<T>, Status>;
 
 #[tonic::async_trait]
 impl Runs for Services {

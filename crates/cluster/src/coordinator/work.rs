@@ -15,14 +15,12 @@ use tonic::{Request, Response, Status, Streaming};
 
 use super::access::caller;
 use super::leasing::{Session, not_held};
-use super::{Coordinator, Services, Setting};
+use super::{Coordinator, Reply, Services, Setting};
 use crate::error::own_fault;
 use crate::identity::Caller;
 use crate::scheduler::{Job, LeaseId, Offer, Reach, WorkerId};
 use crate::wire::{Wire, required};
 use crate::{limits, lock, transfer, unblock};
-
-type Reply<T> = Result<Response<T>, Status>;
 
 #[tonic::async_trait]
 impl Work for Services {

@@ -13,7 +13,6 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
 use orchestrator_task::{Artifact, Digest, Failure, Fault, Task, TaskKey};
-use serde::{Deserialize, Serialize};
 
 pub use reach::{Audience, Reach};
 
@@ -24,7 +23,7 @@ const NOTABLE_BYTES: u64 = 64 << 10;
 /// How many of a worker's artifacts are remembered.
 pub const REMEMBERED: usize = 2048;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct RunId(pub u64);
 
 /// One session of a worker.
