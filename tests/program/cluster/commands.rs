@@ -137,7 +137,7 @@ fn mistakes_are_named() {
         ("coordinator --store s --listen 0.0.0.0:0", 2, "--advertise"),
         ("coordinator --store s --listen 7420", 2, "HOST:PORT"),
         ("invite --identity coordinator/admin.identity", 2, "grants nothing"),
-        ("invite --identity coordinator/admin.identity --site all", 2, "may not be called"),
+        ("invite --identity coordinator/admin.identity --site All", 2, "may not be called"),
         ("invite --identity ana.identity --compute", 1, "admin.identity"),
         ("join nonsense --identity new", 2, "not a whole token"),
         ("status --identity a/participants.tsv", 2, "is not one that"),

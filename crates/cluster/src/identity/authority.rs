@@ -314,8 +314,8 @@ fn check_grants(grants: &Grants) -> Result<(), String> {
     if grants.sites.is_empty() && !grants.compute && grants.user.is_none() {
         return Err("the invitation grants nothing; add --site, --compute or --user".to_owned());
     }
-    if let Some(site) = grants.sites.iter().find(|site| ["all", "others"].contains(&site.as_str()))
-    {
+    let is_reserved = |site: &&String| ["all", "others"].contains(&site.to_lowercase().as_str());
+    if let Some(site) = grants.sites.iter().find(is_reserved) {
         return Err(format!("a site may not be called `{site}`, which the result tables use"));
     }
     let is_bad =
