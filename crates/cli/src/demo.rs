@@ -43,8 +43,7 @@ impl Demo {
         let (size, suffix) = if full { (Size::Full, "-full") } else { (Size::Quick, "") };
         let dir =
             dir.unwrap_or_else(|| format!("orchestrator-demo-{}{suffix}", study.name()).into());
-        let threads = machine.threads.and_then(|threads| NonZeroUsize::new(threads as usize));
-        let threads = threads.or(std::thread::available_parallelism().ok());
+        let threads = NonZeroUsize::new(machine.capacity().threads as usize);
 
         writeln!(stderr(), "preparing a synthetic consortium in {}", dir.display())?;
         let demo = orchestrator_demo::Demo { study, size, seed };

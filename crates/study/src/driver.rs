@@ -20,10 +20,14 @@ use crate::gather::{self, Gathered};
 use crate::results::{self, Results};
 use crate::{deploy, statistics};
 
+/// What `check` and `submit` print.
+pub const CHECK_FILE: &str = "check.txt";
+pub const SUMMARY_FILE: &str = "summary.txt";
+
 /// What a submission asks for.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Goal {
-    /// Returns `check.txt`, for standard output.
+    /// Returns [`CHECK_FILE`].
     Check,
     /// Returns the features as files.
     Extract { maps: bool },
@@ -67,7 +71,7 @@ impl Driver for StudyDriver {
                     None => check(runner, &workflow, assets).await?,
                     Some(parties) => parties.check(runner, &workflow, &submission).await?,
                 };
-                store(runner, [("check.txt".to_owned(), text.into())].into(), &workflow).await
+                store(runner, [(CHECK_FILE.to_owned(), text.into())].into(), &workflow).await
             }
             (Goal::Run, parties) => {
                 let findings = match parties {
@@ -184,8 +188,8 @@ async fn publish(
     });
     files.insert("run.json".to_owned(), format!("{record:#}\n").into());
     files.insert("excluded.tsv".to_owned(), gather::excluded_table(&gathered.excluded).into());
-    files.insert("summary.txt".to_owned(), results::summary(workflow, &results).into());
-    files.insert("warnings.txt".to_owned(), warning_lines(&warnings).into());
+    files.insert(SUMMARY_FILE.to_owned(), results::summary(workflow, &results).into());
+    files.insert(gather::WARNINGS_FILE.to_owned(), warning_lines(&warnings).into());
     Ok(store(runner, files, workflow).await?.into_iter().chain(models).collect())
 }
 

@@ -12,5 +12,5 @@ mod outcome;
 mod results;
 mod statistics;
 
-pub use driver::{Goal, StudyDriver};
+pub use driver::{CHECK_FILE, Goal, SUMMARY_FILE, StudyDriver};
 pub use executor::StudyExecutor;

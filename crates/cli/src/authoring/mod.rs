@@ -9,8 +9,8 @@ use std::path::PathBuf;
 
 use anyhow::Context;
 use clap::CommandFactory;
-use orchestrator_study::Goal;
 use orchestrator_study::gather::WARNINGS_FILE;
+use orchestrator_study::{CHECK_FILE, Goal};
 
 use crate::running::{self, Files, Venue};
 
@@ -19,12 +19,14 @@ pub enum Command {
     Init(init::Init),
     /// Report every problem of a workflow, then its cohort and the size of the work. Trains nothing.
     Check {
+        /// The workflow's TOML file.
         workflow: PathBuf,
         #[command(flatten)]
         venue: Venue,
     },
     /// Write each modality's features as a NumPy array, with tables of its rows and columns.
     Extract {
+        /// The workflow's TOML file.
         workflow: PathBuf,
         /// The folder to write to.
         #[arg(long, value_name = "DIR")]
@@ -50,7 +52,7 @@ impl Command {
             Self::Init(init) => init.run()?,
             Self::Check { workflow, venue } => {
                 let files = venue.run(&workflow, Goal::Check, Files::new())?;
-                output.extend(files.get("check.txt").context("the check returned no text")?);
+                output.extend(files.get(CHECK_FILE).context("the check returned no text")?);
             }
             Self::Extract { workflow, out, maps, venue } => {
                 let files = venue.run(&workflow, Goal::Extract { maps }, Files::new())?;

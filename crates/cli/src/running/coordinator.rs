@@ -11,6 +11,7 @@ use orchestrator_study::StudyDriver;
 use super::logging;
 use super::machine::DEFAULT_STORE_LIMIT;
 use super::runtime::{block_on_all_cores, stop_signal};
+use super::span::span;
 
 /// Serve a consortium. The first start creates its authority and DIR/admin.identity.
 #[derive(clap::Args)]
@@ -58,14 +59,4 @@ impl Coordinator {
             Server::bind(settings, Arc::new(StudyDriver)).await?.serve(stop).await
         })
     }
-}
-
-/// A length of time that something repeats at or waits for.
-pub fn span(text: &str) -> Result<Duration, String> {
-    let span = humantime::parse_duration(text).map_err(|cause| cause.to_string())?;
-    let sensible = Duration::from_millis(100)..=Duration::from_secs(3650 * 24 * 3600);
-    sensible
-        .contains(&span)
-        .then_some(span)
-        .ok_or_else(|| "give between 100ms and 3650days".to_owned())
 }

@@ -23,7 +23,7 @@ pub struct Machine {
 }
 
 impl Machine {
-    pub(super) fn capacity(&self) -> Capacity {
+    pub fn capacity(&self) -> Capacity {
         let cores = || std::thread::available_parallelism().map_or(1, |cores| cores.get() as u32);
         Capacity {
             threads: self.threads.unwrap_or_else(cores),

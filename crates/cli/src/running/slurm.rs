@@ -6,10 +6,10 @@ use std::time::Duration;
 use bytesize::ByteSize;
 use orchestrator_cluster::{Capacity, Launcher};
 
-use super::coordinator::span;
 use super::logging;
+use super::post::Post;
 use super::runtime::{block_on, stop_signal};
-use super::worker::Post;
+use super::span::span;
 
 /// The most time that a job gives up at its end, for running tasks to finish in.
 const NOTICE: Duration = Duration::from_secs(300);

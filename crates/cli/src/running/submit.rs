@@ -3,7 +3,8 @@
 use std::io::{Write, stderr, stdout};
 use std::path::{Path, PathBuf};
 
-use orchestrator_study::Goal;
+use orchestrator_study::gather::WARNINGS_FILE;
+use orchestrator_study::{Goal, SUMMARY_FILE};
 use orchestrator_task::Failure;
 
 use super::runtime::call;
@@ -49,11 +50,11 @@ pub fn submit(workflow: &Path, out: &Path, venue: &Venue) -> anyhow::Result<()> 
 
 pub(super) fn present(files: &Files, out: &Path) -> anyhow::Result<()> {
     // Only an analysis has a summary; `results` also fetches what `extract` or `predict` submitted.
-    let Some(summary) = files.get("summary.txt") else { return publish(files, out) };
+    let Some(summary) = files.get(SUMMARY_FILE) else { return publish(files, out) };
     publish::replace(".orchestrator-results", files, out, |folder| {
         Ok(orchestrator_report::write(folder)?)
     })?;
-    if let Some(warnings) = files.get("warnings.txt") {
+    if let Some(warnings) = files.get(WARNINGS_FILE) {
         stderr().write_all(warnings)?;
     }
     stdout().write_all(summary)?;

@@ -59,11 +59,12 @@ impl Venue {
         mut assets: Files,
     ) -> Result<Parcel, Failure> {
         let Machine { threads, memory } = self.machine;
-        let is_local =
-            self.data.is_some() || self.store.is_some() || threads.is_some() || memory.is_some();
+        let is_local = self.data.as_ref().or(self.store.as_ref()).is_some()
+            || self.store_limit.or(memory).is_some()
+            || threads.is_some();
         if is_local && self.identity.is_some() {
             tracing::warn!(
-                "with --identity, the workers' own --data, --store, --threads and --memory apply"
+                "with --identity, the workers' own --data, --store, --store-limit, --threads and --memory apply"
             );
         }
         let package = gather::package(workflow, goal)?;
