@@ -51,6 +51,9 @@ pub const PLACEHOLDER: &str = "TODO";
 /// The path of a key, such as `["evaluation", "within", "folds"]`.
 pub type Key = Vec<String>;
 
+/// Pieces of text, each with the key that it concerns.
+pub type Keyed = Vec<(Key, String)>;
+
 pub fn key(parts: &[&str]) -> Key {
     parts.iter().map(|&part| part.to_owned()).collect()
 }
@@ -131,18 +134,28 @@ impl Workflow {
         })
     }
 
+    /// What a fusion or an evaluation may name: the models, and the campaigns.
+    fn model_names(&self) -> Vec<&str> {
+        self.models.keys().chain(self.campaigns.keys()).map(String::as_str).collect()
+    }
+
+    /// Of a fusion or a campaign; none for any other name.
+    fn members_of(&self, name: &str) -> &[String] {
+        let fused = self.models.get(name).and_then(|model| Some(model.fusion.as_ref()?.members()));
+        fused.or(self.campaigns.get(name).map(Vec::as_slice)).unwrap_or_default()
+    }
+
     fn questions_of(&self, is_meant: impl Fn(&str) -> bool) -> Vec<String> {
         let question = |evaluation: &Evaluation| evaluation.question().to_owned();
         let asked: Vec<String> = self.evaluations.values().map(question).unique().collect();
         let reaches = |evaluation: &&Evaluation| {
             let (mut open, mut seen) = (Plan::names(self, evaluation), HashSet::new());
             while let Some(name) = open.pop_if(|name| !is_meant(name)) {
-                let members =
-                    self.models.get(name).and_then(|model| Some(model.fusion.as_ref()?.members()));
-                let members =
-                    members.or(self.campaigns.get(name).map(Vec::as_slice)).unwrap_or_default();
                 open.extend(
-                    members.iter().map(String::as_str).filter(|&member| seen.insert(member)),
+                    self.members_of(name)
+                        .iter()
+                        .map(String::as_str)
+                        .filter(|&member| seen.insert(member)),
                 );
             }
             !open.is_empty()

@@ -45,11 +45,6 @@ impl Default for Outputs {
 }
 
 impl Outputs {
-    /// The cohort columns that this block reads.
-    pub fn columns(&self) -> Vec<&str> {
-        Vec::new()
-    }
-
     /// The files beside the workflow that this block reads, each with its key.
     pub fn assets(&self) -> Vec<(&'static str, String)> {
         let atlas = self.atlas.iter().flat_map(|path| nifti::files_of(path));

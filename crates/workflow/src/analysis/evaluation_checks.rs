@@ -31,9 +31,7 @@ pub fn check(
         "models",
         "no model is listed; list some, or remove `models` to evaluate all",
     );
-    let known: Vec<&str> =
-        workflow.models.keys().chain(workflow.campaigns.keys()).map(String::as_str).collect();
-    block.refers("models", "model", models, &known)
+    block.refers("models", "model", models, &workflow.model_names())
 }
 
 /// For an evaluation whose models are sound.

@@ -10,14 +10,11 @@ mod plan;
 use itertools::Itertools;
 use orchestrator_tables::{nearest, quote_some};
 
-use crate::Workflow;
+use crate::{Keyed, Workflow};
 pub use evaluation::{Evaluation, Folds, Inner, NewSite, Scheme, Sets};
 pub use list::List;
 pub use model::{Fusion, Model};
 pub use plan::{Body, Branch, Plan};
-
-/// Pieces of text, each with the path of the key that it concerns.
-pub type Keyed = Vec<(Vec<String>, String)>;
 
 /// What is wrong with models and evaluations, each as a cause and a remedy.
 pub fn problems(workflow: &Workflow, modalities: &[&str], contrasts: &[&str]) -> Keyed {

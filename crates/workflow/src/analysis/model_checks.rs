@@ -111,9 +111,7 @@ fn check_fusion(
         "fusion.models",
         "a fusion needs at least two models; list more",
     );
-    let known: Vec<&str> =
-        workflow.models.keys().chain(workflow.campaigns.keys()).map(String::as_str).collect();
-    if !block.refers("fusion.models", "model", fusion.members(), &known) {
+    if !block.refers("fusion.models", "model", fusion.members(), &workflow.model_names()) {
         return;
     }
     block.refuse(is_too_deep(workflow, name, DEEPEST), "fusion.models", format!("the fusion contains itself, or fusions more than {DEEPEST} deep; list its members directly"));
@@ -205,8 +203,6 @@ fn check_weights(vote: &Vote, block: &mut Block) {
 }
 
 fn is_too_deep(workflow: &Workflow, name: &str, allowed: usize) -> bool {
-    let fused =
-        workflow.models.get(name).and_then(|model| model.fusion.as_ref()).map(Fusion::members);
-    let members = fused.or(workflow.campaigns.get(name).map(Vec::as_slice)).unwrap_or_default();
+    let members = workflow.members_of(name);
     members.iter().any(|member| allowed == 0 || is_too_deep(workflow, member, allowed - 1))
 }

@@ -5,7 +5,7 @@ use itertools::Itertools;
 use orchestrator_tables::fold;
 use serde::{Deserialize, Serialize};
 
-use crate::{Key, Workflow, analysis, key};
+use crate::{Key, Keyed, Workflow, analysis, key};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Needs {
@@ -52,14 +52,8 @@ impl Needs {
         }
         let declared = &workflow.data.cohort.categorical;
         let read = analysis::columns(workflow).into_iter().map(|(key, name)| (key, name, true));
-        let described = [
-            ("statistics", workflow.statistics.columns()),
-            ("outputs", workflow.outputs.columns()),
-        ]
-        .into_iter()
-        .flat_map(|(block, names)| {
-            names.into_iter().map(move |name| (key(&[block]), name.to_owned(), false))
-        });
+        let described = workflow.statistics.columns().into_iter();
+        let described = described.map(|name| (key(&["statistics"]), name.to_owned(), false));
         for (key, name, everywhere) in read.chain(described) {
             needs.add(&name, key, everywhere, Reading::declared(&name, declared));
         }
@@ -93,7 +87,7 @@ impl Reading {
 }
 
 /// The columns that a model or a baseline is given, each with the key that names it.
-pub fn covariates(workflow: &Workflow) -> Vec<(Key, String)> {
+pub fn covariates(workflow: &Workflow) -> Keyed {
     let of_models = analysis::columns(workflow)
         .into_iter()
         .filter(|(key, _)| key.first().is_some_and(|section| section == "model"));

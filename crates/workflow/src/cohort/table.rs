@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::row::{Columns, RowReader, recoded};
 use super::{Class, Exclusion, Needs, usual_spelling};
 use crate::data::{CohortBlock, Conditions, Question, Text};
-use crate::{Key, Problems, key, limits};
+use crate::{Key, Keyed, Problems, key, limits};
 
 /// What a site's operator lets a workflow read of a table.
 pub trait Permission {
@@ -72,7 +72,7 @@ pub fn rename(table: &mut Table, names: &IndexMap<String, String>) -> Vec<String
 }
 
 /// Messages, each with the key that it concerns, which is empty if only the data is at fault.
-type Faults = Vec<(Key, String)>;
+type Faults = Keyed;
 
 /// The questions that a table has the columns for, by name.
 type Answered<'a> = Vec<&'a (String, Question)>;

@@ -23,7 +23,7 @@ pub struct Modality {
 pub enum Source {
     /// CSV, TSV or xlsx, with one row for each subject.
     Table(Box<TableModality>),
-    /// A `.npy` array of subjects × features.
+    /// A NumPy array of subjects × features.
     Array(ArrayModality),
     #[serde(untagged)]
     Image(Box<ImageModality>),
@@ -36,7 +36,7 @@ pub struct TableModality {
     pub path: List<String>,
     /// Which sheet, if the table is a workbook with several.
     pub sheet: Option<String>,
-    /// The column of ids. Default: the cohort's, else the first.
+    /// The column of ids. Default: the cohort's, else `id`, else the first.
     pub id: Option<String>,
     /// The column of sites. Default: the cohort's, else `site`, if the table has one.
     pub site: Option<String>,

@@ -6,9 +6,7 @@ use orchestrator_tables::{fold, is_missing};
 use super::suggest;
 use crate::cohort::{covariates, site_name_problem};
 use crate::data::{Data, Question};
-use crate::{Key, Workflow, analysis, images, key, limits, template};
-
-type Found = Vec<(Key, String)>;
+use crate::{Key, Keyed, Workflow, analysis, images, key, limits, template};
 
 /// Each with the site whose overrides may be at fault. `modalities` and `contrasts` also name the
 /// blocks that could not be read.
@@ -25,7 +23,7 @@ pub(super) fn problems<'a>(
     check_columns(workflow, &mut found);
     let mut found: Vec<_> = found.into_iter().map(|(key, message)| (None, key, message)).collect();
     for (site, data) in workflow.views() {
-        let mut of_view = Found::new();
+        let mut of_view = Keyed::new();
         check_questions(workflow, data, &mut of_view);
         check_files(data, &mut of_view);
         found.extend(of_view.into_iter().map(|(key, message)| (site, key, message)));
@@ -34,7 +32,7 @@ pub(super) fn problems<'a>(
 }
 
 /// Names become file names, and some file systems ignore case.
-fn check_names(workflow: &Workflow, found: &mut Found) {
+fn check_names(workflow: &Workflow, found: &mut Keyed) {
     let sections: [(&str, Vec<&String>); 5] = [
         ("model", workflow.models.keys().collect()),
         ("evaluation", workflow.evaluations.keys().collect()),
@@ -64,7 +62,7 @@ fn check_names(workflow: &Workflow, found: &mut Found) {
     }
 }
 
-fn check_sites(workflow: &Workflow, found: &mut Found) {
+fn check_sites(workflow: &Workflow, found: &mut Keyed) {
     let listed: Vec<&str> = workflow.data.cohort.sites.iter().map(AsRef::as_ref).collect();
     let mut report = |message| found.push((key(&["cohort", "sites"]), message));
     if listed.len().max(workflow.sites.len()) > limits::SITES {
@@ -88,7 +86,7 @@ fn check_sites(workflow: &Workflow, found: &mut Found) {
     }
 }
 
-fn check_columns(workflow: &Workflow, found: &mut Found) {
+fn check_columns(workflow: &Workflow, found: &mut Keyed) {
     let cohort = &workflow.data.cohort;
     let is = |column: &str, name: &Option<String>| {
         name.as_ref().is_some_and(|name| fold(name) == fold(column))
@@ -124,7 +122,7 @@ fn check_columns(workflow: &Workflow, found: &mut Found) {
     }
 }
 
-fn check_questions(workflow: &Workflow, data: &Data, found: &mut Found) {
+fn check_questions(workflow: &Workflow, data: &Data, found: &mut Keyed) {
     let cohort = &data.cohort;
     if cohort.case.is_some() != cohort.control.is_some() {
         let absent = if cohort.case.is_some() { "control" } else { "case" };
@@ -159,7 +157,7 @@ fn check_questions(workflow: &Workflow, data: &Data, found: &mut Found) {
     }
 }
 
-fn check_files(data: &Data, found: &mut Found) {
+fn check_files(data: &Data, found: &mut Keyed) {
     let mut shared = vec![(key(&["cohort", "table"]), data.cohort.table.as_str())];
     for (name, modality) in &data.modalities {
         let at = |part| key(&["modality", name, part]);
