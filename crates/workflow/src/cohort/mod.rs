@@ -7,6 +7,7 @@
 mod assemble;
 mod copies;
 mod ids;
+mod labels;
 mod needs;
 mod row;
 mod table;

@@ -5,6 +5,7 @@
 
 mod bold;
 mod modality;
+mod modality_checks;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
