@@ -1,4 +1,4 @@
-//! Input past a stated limit is refused within a small amount of memory.
+//! The size of the work is told, and input past a stated limit is refused in little memory.
 
 use std::process::Command;
 
@@ -60,4 +60,14 @@ fn data_past_the_limits() {
     refused_in_little_memory(&sandbox, "limit of 200000");
     sandbox.write("people.csv", people(1001, 1001));
     refused_in_little_memory(&sandbox, "the limit is 1000");
+}
+
+#[test]
+fn check_counts_a_fit_for_each_draw() {
+    let model = MODEL.replace("c = 1 }", "c = 1 }\nthreshold = \"none\"");
+    let drawing = model.replace("steps = [", "steps = [{ kind = \"downsample\", repeats = 7 }, ");
+    for (model, fits) in [(model, "up to 3 fits"), (drawing, "up to 21 fits")] {
+        let text = study(&[COHORT, TABLE, &model]).succeeds(&["check", "w.toml"]).stdout;
+        assert!(text.contains(fits), "{text}");
+    }
 }

@@ -7,7 +7,7 @@ use orchestrator_learn::design::Sampler;
 use orchestrator_tables::counted;
 use orchestrator_task::Failure;
 use orchestrator_workflow::Workflow;
-use orchestrator_workflow::analysis::{Body, Evaluation, Plan, Scheme};
+use orchestrator_workflow::analysis::{Body, Evaluation, Plan, Scheme, most_draws};
 use orchestrator_workflow::cohort::Exclusion;
 
 use super::baseline;
@@ -200,8 +200,8 @@ impl<'a> Trial<'a> {
             let splits = Sampler::new(&unit.design).observed_splits(true);
             let inner = (splits.fits.len() - splits.outer.len()) as f64;
             let of_leaf = |(_, recipe): (_, &orchestrator_learn::nested::Recipe)| {
-                splits.outer.len() as f64
-                    + if recipe.tunes() { inner * recipe.tries() } else { 0.0 }
+                let tuning = if recipe.tunes() { inner * recipe.tries() } else { 0.0 };
+                (splits.outer.len() as f64 + tuning) * most_draws(recipe) as f64
             };
             self.plan.leaves().into_iter().map(of_leaf).sum::<f64>()
         };

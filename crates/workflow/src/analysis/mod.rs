@@ -14,7 +14,7 @@ use crate::{Keyed, Workflow};
 pub use evaluation::{Evaluation, Folds, Inner, NewSite, Scheme, Sets};
 pub use list::List;
 pub use model::{Fusion, Model};
-pub use plan::{Body, Branch, Plan};
+pub use plan::{Body, Branch, Plan, most_draws};
 
 /// What is wrong with models and evaluations, each as a cause and a remedy.
 pub fn problems(workflow: &Workflow, modalities: &[&str], contrasts: &[&str]) -> Keyed {

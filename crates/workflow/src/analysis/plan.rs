@@ -194,6 +194,17 @@ pub(super) fn recipe(workflow: &Workflow, model: &Model) -> Recipe {
     }
 }
 
+/// The most times that downsampling fits the recipe's learner on one training set.
+pub fn most_draws(recipe: &Recipe) -> usize {
+    let preparations = recipe.grid(1.0).preparations;
+    let steps = preparations.iter().flat_map(|preparation| preparation.branches.iter().flatten());
+    let draws = steps.filter_map(|step| match step {
+        Step::Downsample(settings) if step.is_used() => Some(*settings.repeats.get()),
+        _ => None,
+    });
+    draws.max().unwrap_or(1)
+}
+
 const NORMALIZE: &str = "normalize-kernel";
 
 fn rule(fusion: &Fusion) -> Rule {
