@@ -63,6 +63,18 @@ fn data_past_the_limits() {
 }
 
 #[test]
+fn images_past_the_limits() {
+    let sandbox = study(&[COHORT, "[modality.t]\nkind = \"voxels\"\npath = \"{id}.nii\"\n"]);
+    (0..SUBJECTS).for_each(|at| sandbox.write(&format!("{}.nii", id(at)), image(at as u8)));
+    for shape in [[3i16, 1000, 1000, 1000, 1], [4, 2, 2, 2, 10_001]] {
+        let mut huge = image(0);
+        huge[40..50].copy_from_slice(&shape.map(i16::to_le_bytes).concat());
+        sandbox.write("001.nii", huge);
+        refused_in_little_memory(&sandbox, "past the limits");
+    }
+}
+
+#[test]
 fn check_counts_a_fit_for_each_draw() {
     let model = MODEL.replace("c = 1 }", "c = 1 }\nthreshold = \"none\"");
     let drawing = model.replace("steps = [", "steps = [{ kind = \"downsample\", repeats = 7 }, ");

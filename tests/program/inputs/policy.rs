@@ -88,21 +88,6 @@ fn paths_columns_and_measures_can_be_restricted() {
     );
 }
 
-/// A 2 × 2 × 2 NIfTI-1 image of bytes.
-fn image(seed: u8) -> Vec<u8> {
-    let mut file = vec![0; 352];
-    let mut put = |at: usize, bytes: &[u8]| file[at..at + bytes.len()].copy_from_slice(bytes);
-    put(0, &348i32.to_le_bytes());
-    put(40, &[3i16, 2, 2, 2, 1, 1, 1, 1].map(i16::to_le_bytes).concat());
-    put(70, &[2i16, 8].map(i16::to_le_bytes).concat());
-    put(76, &1f32.to_le_bytes().repeat(8));
-    put(108, &352f32.to_le_bytes());
-    put(252, &1i16.to_le_bytes());
-    put(344, b"n+1\0");
-    file.extend((1..=8).map(|voxel| voxel + seed));
-    file
-}
-
 #[test]
 fn raw_scans_and_time_series_do_not_leave_as_features() {
     let sandbox = two_sites(&[]);
