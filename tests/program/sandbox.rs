@@ -92,6 +92,19 @@ pub fn number(row: &Row, column: &str) -> f64 {
     row[column].parse().unwrap_or_else(|_| panic!("no number under {column} in {row:?}"))
 }
 
+/// Of every file below a folder, joined. A running process may remove one meanwhile.
+pub fn contents(folder: &Path) -> Vec<u8> {
+    let children = folder.read_dir().unwrap().map(|child| child.unwrap().path());
+    let read = |path: PathBuf| {
+        if path.is_dir() { contents(&path) } else { fs::read(path).unwrap_or_default() }
+    };
+    children.flat_map(read).collect()
+}
+
+pub fn holds(haystack: &[u8], needle: &[u8]) -> bool {
+    haystack.windows(needle.len()).any(|window| window == needle)
+}
+
 /// A path in the checkout.
 pub fn repository(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("../..").join(path)

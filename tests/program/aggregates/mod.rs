@@ -120,13 +120,3 @@ fn assert_same_scores(found: &Summary, expected: &Summary) {
         }
     }
 }
-
-/// Of every file below a folder, joined.
-fn contents(folder: &std::path::Path) -> Vec<u8> {
-    let entries = std::fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
-    entries
-        .flat_map(|path| {
-            if path.is_dir() { contents(&path) } else { std::fs::read(path).unwrap_or_default() }
-        })
-        .collect()
-}

@@ -8,17 +8,14 @@ use orchestrator_task::{
     Driver, Failure, Outputs, Placement, Provenance, Runner, Submission, Task,
 };
 
-use super::{CLOSED, OPEN, SIGNAL, Study, contents, hire};
+use super::{CLOSED, OPEN, SIGNAL, Study, hire};
 use crate::cluster::consortium::{ADMIN, Consortium};
 use crate::evaluation::cohort::Cohort;
+use crate::sandbox::{contents, holds};
 
 const MODEL: &str = "[model.m]\nmodality = \"x\"\nlearner = { kind = \"svm\" }\n";
 const UNSEEN: &str = "[evaluation.e]\nscheme = \"leave-one-site-out\"\n";
 const SUBMIT: &str = "submit study.toml --identity ana.identity --out results";
-
-fn holds(haystack: &[u8], needle: &[u8]) -> bool {
-    haystack.windows(needle.len()).any(|window| window == needle)
-}
 
 #[test]
 fn no_marker_reaches_the_coordinator() {

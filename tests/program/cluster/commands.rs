@@ -2,21 +2,13 @@
 
 use std::io::{Read, Write};
 use std::net::TcpStream;
-use std::path::Path;
 
 use serde_json::Value;
 
 use super::cohort;
 use super::consortium::{ADMIN, Consortium, eventually};
 use super::relay::Relay;
-
-fn contents_under(folder: &Path) -> Vec<u8> {
-    let children = folder.read_dir().unwrap().map(|child| child.unwrap().path());
-    let read = |path: std::path::PathBuf| {
-        if path.is_dir() { contents_under(&path) } else { std::fs::read(path).unwrap() }
-    };
-    children.flat_map(read).collect()
-}
+use crate::sandbox::{contents, holds};
 
 #[test]
 fn a_consortium_runs_shares_its_cache_and_accounts_for_what_left() {
@@ -40,13 +32,10 @@ fn a_consortium_runs_shares_its_cache_and_accounts_for_what_left() {
     assert_eq!(executed, sandbox.json("expected/run.json")["tasks"]["executed"]);
     assert!(consortium.succeeds("check workflow.toml --identity ana.identity").contains("72"));
 
-    let stored = contents_under(&sandbox.path("coordinator"));
+    let stored = contents(&sandbox.path("coordinator"));
     let first_sample = &sandbox.read("a/rois/a-s0.1D")[..20];
     for secret in ["Unspeakable", first_sample] {
-        assert!(
-            !stored.windows(secret.len()).any(|window| window == secret.as_bytes()),
-            "{secret}"
-        );
+        assert!(!holds(&stored, secret.as_bytes()), "{secret}");
     }
     let lines = |text: &[u8]| {
         serde_json::Deserializer::from_slice(text)
@@ -54,7 +43,7 @@ fn a_consortium_runs_shares_its_cache_and_accounts_for_what_left() {
             .collect::<Result<Vec<Value>, _>>()
             .unwrap()
     };
-    let sent = lines(&contents_under(&sandbox.path("a.store/sent")));
+    let sent = lines(&contents(&sandbox.path("a.store/sent")));
     let workers = consortium.json("workers");
     let at_a = workers.as_array().unwrap().iter().find(|worker| worker["sites"][0] == "a").unwrap();
     assert_eq!(sent.iter().filter(|line| line["event"] == "outputs").count(), at_a["finished"]);

@@ -9,6 +9,7 @@ use orchestrator_task::{Executor, Fault, Share};
 use super::consortium::{Consortium, policy, worker};
 use super::reuse::{SERIES, two_sites};
 use super::*;
+use crate::sandbox::holds;
 
 /// What site `a` says to a workflow: nothing if it complies.
 fn answer(sandbox: &Sandbox, policy: Policy, blocks: &[&str]) -> String {
@@ -128,12 +129,7 @@ fn only_used_columns_and_the_sites_own_rows_leave() {
     let consortium = Consortium::of(&sandbox, [("a", policy("a"))]);
     consortium.submit(&sandbox, Goal::Run).unwrap();
     let record = consortium.record.lock().unwrap();
-    let was_sent = |marker: &[u8]| {
-        record
-            .artifacts
-            .values()
-            .any(|bytes| bytes.windows(marker.len()).any(|window| window == marker))
-    };
+    let was_sent = |marker: &[u8]| record.artifacts.values().any(|bytes| holds(bytes, marker));
     assert!(was_sent(b"27.5") && was_sent(&value(1, 0).to_le_bytes()));
     assert!(
         !was_sent(b"secret") && !was_sent(b"outsider") && !was_sent(&value(20, 0).to_le_bytes())
