@@ -1,5 +1,10 @@
 //! From `init` to `check` to a report.
 
+use orchestrator_imaging::nifti::{self, Storage};
+use orchestrator_imaging::{Grid, Image};
+use rand::{RngExt, SeedableRng};
+use rand_chacha::ChaCha8Rng;
+
 use super::*;
 use crate::sandbox::{number, real_data, repository};
 
@@ -69,32 +74,55 @@ fn numeric_labels_are_never_guessed() {
     assert_eq!(classes(&sandbox), [12, 12, 0]);
 }
 
-#[test]
-fn an_fmriprep_folder_gets_its_entities_and_the_participants_above_it() {
-    let sandbox = Sandbox::new();
-    sandbox.write(
-        "bids/participants.tsv",
-        "participant_id\tgroup\nsub-01\tpatient\nsub-02\tcontrol\n",
+/// Writes a run of noise with its mask and confounds, as fMRIPrep names them.
+fn write_run(sandbox: &Sandbox, subject: usize, session: &str, task: &str) {
+    const VOLUMES: usize = 80;
+    let (subject, mut random) = (id(subject), ChaCha8Rng::seed_from_u64(subject as u64));
+    let run = format!(
+        "bids/derivatives/fmriprep/sub-{subject}/ses-{session}/func/sub-{subject}_ses-{session}_task-{task}"
     );
-    for (subject, task, space) in [
-        ("01", "nback", "MNI152NLin6Asym"),
-        ("01", "rest", "MNI152NLin6Asym"),
-        ("02", "rest", "T1w"),
-    ] {
-        let name = format!(
-            "sub-{subject}/func/sub-{subject}_task-{task}_space-{space}_res-2_desc-preproc_bold.nii.gz"
-        );
-        sandbox.write(&format!("bids/derivatives/fmriprep/{name}"), "");
+    let grid = Grid::upright([4; 3], [4.0; 3], [0.0; 3]);
+    let noise = (0..VOLUMES * grid.voxels()).map(|_| 100.0 + random.random::<f32>()).collect();
+    let bold = Image { tr: Some(2.0), ..Image::new(grid.clone(), noise) };
+    let mask = Image::new(grid.clone(), vec![1.0; grid.voxels()]);
+    for space in ["T1w", "MNI152NLin6Asym_res-2"] {
+        for (name, image) in [("preproc_bold", &bold), ("brain_mask", &mask)] {
+            let bytes = nifti::encode_gzip(image, Storage::Float32);
+            sandbox.write(&format!("{run}_space-{space}_desc-{name}.nii.gz"), bytes);
+        }
     }
-    let workflow = init("bids/derivatives/fmriprep", &sandbox, &["\"mask.nii\""]);
-    let parsed = orchestrator_workflow::Workflow::parse("w", &workflow).unwrap();
-    let bold = &parsed.data.bolds[0];
-    assert_eq!(parsed.data.cohort.table, "bids/participants.tsv");
-    assert_eq!(
-        [&bold.fmriprep, &bold.task, &bold.space].map(|key| key.as_deref().unwrap()),
-        ["bids/derivatives/fmriprep", "rest", "MNI152NLin6Asym"]
-    );
-    assert_eq!((bold.entities["res"].as_str(), parsed.models.len()), ("2", 2));
+    let header = "csf\twhite_matter\ttrans_x\ttrans_y\ttrans_z\trot_x\trot_y\trot_z\n";
+    let row = |_| [(); 8].map(|()| (random.random::<f64>() / 100.0).to_string()).join("\t") + "\n";
+    let confounds = header.to_owned() + &(0..VOLUMES).map(row).collect::<String>();
+    sandbox.write(&format!("{run}_desc-confounds_timeseries.tsv"), confounds);
+}
+
+#[test]
+fn an_fmriprep_folder_reaches_a_report() {
+    let sandbox = Sandbox::new();
+    let participants = edit(&people(), |row, column, id| {
+        (column == 0).then(|| if row == 0 { "participant_id".into() } else { format!("sub-{id}") })
+    });
+    sandbox.write("bids/participants.tsv", participants.replace(',', "\t"));
+    // Each site has its own name for the one session.
+    (0..SUBJECTS).for_each(|at| write_run(&sandbox, at, site(at), "rest"));
+    write_run(&sandbox, 0, "a", "nback");
+    let workflow = init("bids/derivatives/fmriprep", &sandbox, &[]);
+    for line in [
+        "table = \"bids/participants.tsv\"",
+        "fmriprep = \"bids/derivatives/fmriprep\"",
+        "task = \"rest\"",
+        "space = \"MNI152NLin6Asym\"",
+        "entities.res = \"2\"",
+    ] {
+        assert!(workflow.contains(line), "{workflow}");
+    }
+    assert_eq!(classes(&sandbox), [12, 12, 0]);
+    assert_eq!(report(&sandbox), [SUBJECTS; 4]);
+
+    (1..SUBJECTS).for_each(|at| write_run(&sandbox, at, "later", "rest"));
+    let told = sandbox.succeeds(&["init", "bids", "--out", "again.toml"]).stderr;
+    assert!(told.contains("`session` is \"later\": 23 of 24 subjects have it"), "{told}");
 }
 
 #[test]

@@ -8,8 +8,8 @@ use super::cohort::Cohort;
 
 pub struct Draft {
     text: String,
-    /// What only the user can answer.
-    open: Vec<String>,
+    /// For the terminal: what only the user can answer, and choices that they may not expect.
+    messages: Vec<String>,
     modalities: Vec<String>,
     /// The workflow's folder, and the data folder.
     home: PathBuf,
@@ -38,7 +38,7 @@ fn path_in(folder: &Path, path: &Path) -> String {
 impl Draft {
     pub fn new(name: &str, home: PathBuf, data: PathBuf) -> Self {
         let mut draft =
-            Self { text: String::new(), open: Vec::new(), modalities: Vec::new(), home, data };
+            Self { text: String::new(), messages: Vec::new(), modalities: Vec::new(), home, data };
         draft.comment(
             "Written by `orchestrator init`. Read it through, then run `orchestrator check` on it.",
         );
@@ -97,14 +97,18 @@ impl Draft {
 
     pub fn ask(&mut self, key: &str, question: &str) {
         self.key(key, text(PLACEHOLDER), question);
-        self.open.push(format!("`{key}`: {question}"));
+        self.messages.push(format!("to do: `{key}`: {question}"));
+    }
+
+    pub fn note(&mut self, message: String) {
+        self.messages.push(format!("note: {message}"));
     }
 
     /// One model for each modality, and the evaluations that the cohort allows.
     pub fn analysis(&mut self, modalities: &[String], cohort: Option<&Cohort>) {
         if modalities.is_empty() {
-            self.open.push(
-                "no features were found; add a [modality.NAME] block, a model and an evaluation"
+            self.messages.push(
+                "to do: no features were found; add a [modality.NAME] block, a model and an evaluation"
                     .to_owned(),
             );
             return self.comment(concat!(
@@ -162,8 +166,8 @@ impl Draft {
         }
     }
 
-    /// The workflow, and what is left to do in it.
+    /// The workflow, and what to tell of it.
     pub fn finish(self) -> (String, Vec<String>) {
-        (self.text, self.open)
+        (self.text, self.messages)
     }
 }

@@ -7,6 +7,7 @@ mod cohort;
 mod draft;
 mod features;
 mod files;
+mod fmriprep;
 mod scans;
 mod words;
 
@@ -54,7 +55,7 @@ impl Init {
             home,
             data,
         );
-        let bold = scans::Fmriprep::find(&listing);
+        let bold = fmriprep::Fmriprep::find(&listing);
         let cohort = Cohort::find(&listing);
         match &cohort {
             Some(cohort) => cohort.write(&mut draft),
@@ -73,10 +74,10 @@ impl Init {
         }
         draft.analysis(&modalities, cohort.as_ref());
 
-        let (text, open) = draft.finish();
+        let (text, messages) = draft.finish();
         fs::write(&self.out, text).with_context(|| format!("cannot write {out}"))?;
         eprintln!("wrote {out}");
-        open.iter().for_each(|question| eprintln!("to do: {question}"));
+        messages.iter().for_each(|message| eprintln!("{message}"));
         let data = self.data.map(|data| format!(" --data {}", data.display())).unwrap_or_default();
         eprintln!("read it through, then run: orchestrator check {out}{data}");
         Ok(())

@@ -1,10 +1,9 @@
 //! Finds files that each subject has one of.
 
 use std::collections::{BTreeMap, HashMap};
-use std::path::PathBuf;
 
 use super::cohort::Cohort;
-use super::draft::{Draft, list, text};
+use super::draft::{Draft, text};
 use super::files::Listing;
 
 /// How many of the patterns of images are suggested.
@@ -90,96 +89,4 @@ pub fn write(draft: &mut Draft, listing: &Listing, cohort: &Cohort) -> Vec<Strin
         draft.option("subjects", text("rows.tsv"), "a table with the id of each row, in order");
     }
     names
-}
-
-/// Preprocessed BOLD runs in a standard space.
-pub struct Fmriprep {
-    folder: PathBuf,
-    /// The entities of the runs that are proposed, and the other values that each takes.
-    entities: Vec<(&'static str, String, Vec<String>)>,
-    mask: Option<PathBuf>,
-}
-
-fn entity<'a>(file: &'a str, key: &str) -> Option<&'a str> {
-    file.rsplit('/').next()?.split('_').find_map(|part| part.strip_prefix(key)?.strip_prefix('-'))
-}
-
-impl Fmriprep {
-    pub fn find(listing: &Listing) -> Option<Self> {
-        let is_run = |file: &&String| {
-            file.contains("_desc-preproc_bold.nii")
-                && entity(file, "space").is_some_and(|space| space.starts_with("MNI"))
-        };
-        let mut runs: Vec<&String> = listing.files.iter().filter(is_run).collect();
-        let run = *runs
-            .iter()
-            .min_by_key(|run| !entity(run, "task").is_some_and(|task| task.contains("rest")))?;
-        let mut entities = Vec::new();
-        for key in ["task", "space", "ses", "res"] {
-            let Some(chosen) = entity(run, key) else { continue };
-            let mut others: Vec<String> = runs
-                .iter()
-                .filter_map(|run| entity(run, key))
-                .filter(|&other| other != chosen)
-                .map(str::to_owned)
-                .collect();
-            others.sort();
-            others.dedup();
-            runs.retain(|run| entity(run, key) == Some(chosen));
-            entities.push((key, chosen.to_owned(), others));
-        }
-        let above: PathBuf = run.split('/').take_while(|part| !part.starts_with("sub-")).collect();
-        let mask = listing.root.join(run.replace("_desc-preproc_bold", "_desc-brain_mask"));
-        Some(Self {
-            folder: listing.root.join(above),
-            entities,
-            mask: mask.is_file().then_some(mask),
-        })
-    }
-
-    pub fn write(&self, draft: &mut Draft) -> Vec<String> {
-        draft.block("bold.cleaned");
-        let folder = draft.data_path(&self.folder);
-        draft.key("fmriprep", folder, "");
-        for (key, chosen, others) in &self.entities {
-            let others = if others.is_empty() {
-                String::new()
-            } else {
-                format!("there is also {}", others.join(", "))
-            };
-            match *key {
-                "res" => draft.key("entities", format!("{{ res = {} }}", text(chosen)), &others),
-                "ses" => draft.key("session", text(chosen), &others),
-                _ => draft.key(key, text(chosen), &others),
-            }
-        }
-        match &self.mask {
-            Some(mask) => {
-                let mask = draft.asset_path(mask);
-                draft.key("mask", mask, "one subject's; the template's or a group mask is better");
-            }
-            None => draft.ask("mask", "which brain mask, in the space of the runs?"),
-        }
-        draft.comment("A usual cleaning of resting runs. Decide for yourself on \"global\" and on the limits.");
-        draft.key("regress", list(&["motion24", "white_matter", "csf"]), "");
-        draft.key("detrend", "true".to_owned(), "");
-        draft.key("band", "[0.01, 0.08]".to_owned(), "Hz");
-        draft.option("drop", "5".to_owned(), "volumes from the start");
-        draft.option("scrub_fd", "0.5".to_owned(), "mm");
-        draft.option("max_mean_fd", "0.5".to_owned(), "mm");
-        let names = ["alff", "reho"].map(|kind| {
-            let name = draft.modality(kind);
-            draft.key("kind", text(kind), "");
-            draft.key("bold", text("cleaned"), "");
-            draft.key("smooth_fwhm", "6".to_owned(), "mm");
-            name
-        });
-        draft.comment("\nConnectivity needs an atlas of your choice, beside this workflow:\n[modality.connectivity]");
-        for (key, value) in
-            [("kind", "connectivity"), ("bold", "cleaned"), ("atlas", "atlas.nii.gz")]
-        {
-            draft.option(key, text(value), "");
-        }
-        names.into()
-    }
 }
