@@ -109,6 +109,14 @@ fn sites_that_code_a_column_differently_do_not_pass_in_silence() {
 }
 
 #[test]
+fn cells_that_look_like_slips_do_not_pass_in_silence() {
+    let sandbox = study(&[COHORT, TABLE, MODEL]);
+    sandbox.write("people.csv", set(&set(&people(), (1, 4), "male"), (2, 3), "-9999"));
+    let text = sandbox.succeeds(&CHECK).stdout;
+    assert!(text.contains("both `M` and `male`") && text.contains("`age` holds -9999"), "{text}");
+}
+
+#[test]
 fn unreadable_files_are_reported_together_or_excluded() {
     let modality = "[modality.t]\nkind = \"connectivity\"\ntimeseries = \"{id}.1D\"\n";
     let sandbox = study(&[COHORT, modality]);

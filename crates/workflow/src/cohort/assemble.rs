@@ -6,7 +6,8 @@ use itertools::Itertools;
 use orchestrator_tables::{fold, format_number, quote_some};
 
 use super::{
-    Cell, Cohort, Column, Exclusion, Member, Needs, Reading, SiteRows, Subject, usual_spelling,
+    Cell, Cohort, Column, Exclusion, MISSING_CODES, Member, Needs, Reading, SiteRows, Subject,
+    usual_spelling,
 };
 use crate::{Problems, Workflow, limits};
 
@@ -135,19 +136,35 @@ impl Assembled {
             by_site.entry(&members[at].0.site).or_default().insert(shown);
             self.cohort.subjects[at].columns.insert(name.to_owned(), cell);
         }
-        if column.reading != Reading::Identities && by_site.values().all(|values| values.len() <= 2)
-        {
-            let mut pairs = by_site
-                .iter()
-                .filter(|(_, values)| values.len() == 2)
-                .unique_by(|(_, values)| *values);
-            if let Some(((a, at_a), (b, at_b))) = pairs.next_tuple() {
-                self.warnings.push(format!(
-                    "Column `{name}` holds {} at site {a} but {} at site {b}. If they mean the same, `recode` one site's.",
-                    quote_some(at_a),
-                    quote_some(at_b)
-                ));
-            }
+        if column.reading != Reading::Identities {
+            self.warnings.extend(suspicion(name, &by_site));
         }
     }
+}
+
+/// Why a column's values, by site, may not mean what they will be taken for.
+fn suspicion(name: &str, by_site: &BTreeMap<&str, BTreeSet<String>>) -> Option<String> {
+    let values: BTreeSet<&String> = by_site.values().flatten().collect();
+    if let Some(code) = MISSING_CODES.map(format_number).iter().find(|code| values.contains(code)) {
+        return Some(format!(
+            "Column `{name}` holds {code}, which is taken for a value. If it means \"missing\", list it under `missing`."
+        ));
+    }
+    if by_site.values().all(|values| values.len() <= 2) {
+        let pairs = by_site.iter().filter(|(_, values)| values.len() == 2);
+        if let Some(((a, at_a), (b, at_b))) = pairs.unique_by(|(_, values)| *values).next_tuple() {
+            return Some(format!(
+                "Column `{name}` holds {} at site {a} but {} at site {b}. If they mean the same, `recode` one site's.",
+                quote_some(at_a),
+                quote_some(at_b)
+            ));
+        }
+    }
+    let is_letter = |value: &&&String| value.len() == 1 && value.contains(char::is_alphabetic);
+    values.iter().filter(is_letter).find_map(|letter| {
+        let word = values.iter().find(|word| word.len() > 2 && fold(word).starts_with(&fold(letter)))?;
+        Some(format!(
+            "Column `{name}` holds both `{letter}` and `{word}`, which are two categories. If they mean the same, `recode` one."
+        ))
+    })
 }

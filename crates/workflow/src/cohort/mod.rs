@@ -24,6 +24,9 @@ pub use needs::{Column, Needs, Reading, covariates};
 pub use row::recoded;
 pub use table::{CohortTable, Member, Permission, SiteRows, rename};
 
+/// Usual codes for "missing", which no measurement takes.
+pub const MISSING_CODES: [f64; 3] = [-9999.0, -999.0, -99999.0];
+
 /// Subjects ordered by site, then id. Elsewhere a subject is its index here.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Cohort {
