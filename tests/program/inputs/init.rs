@@ -66,6 +66,20 @@ fn a_folder_of_tables_and_time_series_reaches_a_report() {
 }
 
 #[test]
+fn an_odd_cell_changes_no_recipe_in_silence() {
+    let sandbox = study(&[]);
+    sandbox.write("people.csv", set(&set(&people(), (1, 3), "89+"), (2, 4), "male"));
+    sandbox.write("t.csv", set(&set(&features(), (3, 1), "failed"), (4, 2), "-9999.0"));
+    sandbox.write("u.csv", features() + "see the lab book\n");
+    let told = sandbox.succeeds(&["init", "."]).stderr;
+    for phrase in ["`sex` is no covariate, as it holds `F`, `M`, `male`", "u.csv:26"] {
+        assert!(told.contains(phrase), "{told}");
+    }
+    assert!(sandbox.read("workflow.toml").contains("missing = [\"-9999\"]"));
+    sandbox.refuses(&CHECK, &["`89+`", "`failed`"]);
+}
+
+#[test]
 fn numeric_labels_are_never_guessed() {
     let sandbox = study(&[]);
     sandbox.write("people.csv", people().replace("sz", "1").replace("hc", "0"));

@@ -1,18 +1,17 @@
 //! Finds the table of participants and what its columns are.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, HashSet};
+use std::collections::HashSet;
 use std::path::Path;
 
-use orchestrator_tables::{Table, fold};
+use orchestrator_tables::{Table, counted, fold, quote_some};
 use orchestrator_workflow::cohort::bare_id;
 
+use super::columns::{holds_numbers, is_counter, known, missing_codes, values};
 use super::draft::{Draft, list, text};
 use super::files::Listing;
 use super::{features, scans, words};
 
-/// Codes for "missing" that no measurement takes.
-const MISSING_CODES: [&str; 3] = ["-9999", "-999", "-99999"];
 /// A label has no more values than this.
 const MAX_GROUPS: usize = 12;
 
@@ -24,15 +23,6 @@ pub struct Cohort<'a> {
     placeholder: Option<&'a str>,
     pub site: Option<usize>,
     pub label: Option<usize>,
-}
-
-/// A column's values in their first spelling, with their counts, by folded value.
-fn values(table: &Table, column: usize) -> BTreeMap<String, (&str, usize)> {
-    let mut values = BTreeMap::new();
-    for value in table.rows().filter_map(|row| row.value(column)) {
-        values.entry(fold(value)).or_insert((value, 0)).1 += 1;
-    }
-    values
 }
 
 /// The column with the likeliest of `names` among those that pass `fits`.
@@ -123,17 +113,33 @@ impl<'a> Cohort<'a> {
         self.site.map_or(1, |site| values(self.table, site).len())
     }
 
-    /// Age and sex, where nearly everyone has them in a usable form.
-    pub fn covariates(&self) -> Vec<&str> {
-        let cells = |column| self.table.rows().filter(move |row| row.value(column).is_some());
-        let is_common = |column| 10 * cells(column).count() >= 9 * self.table.len();
-        let age = named(self.table, words::AGE, |column| {
-            is_common(column) && cells(column).all(|row| row.is_numeric(column))
-        });
-        let sex = named(self.table, words::SEX, |column| {
-            is_common(column) && values(self.table, column).len() == 2
-        });
-        age.into_iter().chain(sex).map(|column| self.name(column)).collect()
+    /// Age and sex where they are usable, and for each that is not, the reason.
+    pub fn covariates(&self) -> (Vec<&str>, Vec<String>) {
+        let (table, mut usable, mut reasons) = (self.table, Vec::new(), Vec::new());
+        let age = |column| (!holds_numbers(table, column)).then(|| "it holds text".to_owned());
+        let sex = |column| {
+            let found = values(table, column);
+            let spellings = found.values().map(|(value, _)| value);
+            (found.len() != 2).then(|| format!("it holds {}", quote_some(spellings)))
+        };
+        let kinds: [(_, &dyn Fn(usize) -> Option<String>); 2] =
+            [(words::AGE, &age), (words::SEX, &sex)];
+        for (names, flaw) in kinds {
+            let flaw = |column| {
+                let lacking = table.len() - known(table, column).count();
+                let is_rare = 10 * lacking > table.len();
+                is_rare
+                    .then(|| format!("{lacking} of {} rows lack it", table.len()))
+                    .or(flaw(column))
+            };
+            match named(table, names, |column| flaw(column).is_none()) {
+                Some(column) => usable.push(self.name(column)),
+                None => reasons.extend(named(table, names, |_| true).and_then(|column| {
+                    Some(format!("`{}` is no covariate, as {}", self.name(column), flaw(column)?))
+                })),
+            }
+        }
+        (usable, reasons)
     }
 
     pub fn write(&self, draft: &mut Draft) {
@@ -145,7 +151,7 @@ impl<'a> Cohort<'a> {
             Some(site) => draft.key(
                 "site",
                 text(self.name(site)),
-                &format!("{} sites; `sites = [...]` keeps some", self.sites()),
+                &format!("{}; `sites = [...]` keeps some", counted(self.sites(), "site")),
             ),
             None => draft.option(
                 "site",
@@ -157,20 +163,10 @@ impl<'a> Cohort<'a> {
             Some(label) => self.write_classes(draft, label),
             None => write_unknown_classes(draft),
         }
-        let has_code = |code: &&str| {
-            self.table.rows().any(|row| {
-                (0..self.table.header().len())
-                    .any(|column| row.text(column).trim_end_matches(".0") == *code)
-            })
-        };
-        let missing: Vec<&str> =
-            MISSING_CODES.into_iter().filter(has_code).chain(self.placeholder).collect();
+        let mut missing = missing_codes(self.table);
+        missing.extend(self.placeholder.map(str::to_owned));
         if !missing.is_empty() {
-            draft.key(
-                "missing",
-                list(&missing),
-                "found in the table, and taken to mean \"missing\"",
-            );
+            draft.missing(&missing);
         }
         draft.option("where", "{ mean_fd = { max = 0.2 } }".to_owned(), "keeps only some rows");
         draft.option("group_by", text("family"), "if people have several scans, or are related");
@@ -183,7 +179,7 @@ impl<'a> Cohort<'a> {
             .iter()
             .copied()
             .partition(|(value, _)| words::rank(value, words::CONTROL).is_some());
-        let counted = |groups: &[(&str, usize)]| {
+        let listed = |groups: &[(&str, usize)]| {
             groups
                 .iter()
                 .map(|(value, count)| format!("{} ({count})", text(value)))
@@ -196,10 +192,8 @@ impl<'a> Cohort<'a> {
                 text(case),
                 &format!("{count} rows; the only value that is not a control's"),
             ),
-            _ => draft.ask(
-                "case",
-                &format!("which of {} means a case? A list is fine", counted(&others)),
-            ),
+            _ => draft
+                .ask("case", &format!("which of {} means a case? A list is fine", listed(&others))),
         }
         match controls[..] {
             [] => draft.ask("control", "and which means a control?"),
@@ -233,8 +227,7 @@ fn placeholder(table: &Table, column: usize, site: Option<usize>) -> Option<Opti
     let name = &table.header()[column];
     let has_other_role = words::is_anatomical(name)
         || (words::is_about_the_person(name) && words::rank(name, words::ID).is_none());
-    let is_counter = table.is_index(column) && table.rows().all(|row| row.is_numeric(column));
-    if is_measured || has_other_role || is_counter {
+    if is_measured || has_other_role || is_counter(table, column) {
         return None;
     }
     let mut seen = HashSet::new();

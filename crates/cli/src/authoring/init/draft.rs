@@ -21,8 +21,8 @@ pub fn text(value: &str) -> String {
     serde_json::Value::from(value).to_string().replace('\u{7f}', "\\u007f")
 }
 
-pub fn list(values: &[&str]) -> String {
-    format!("[{}]", values.iter().map(|value| text(value)).collect::<Vec<_>>().join(", "))
+pub fn list(values: &[impl AsRef<str>]) -> String {
+    format!("[{}]", values.iter().map(|value| text(value.as_ref())).collect::<Vec<_>>().join(", "))
 }
 
 /// Relative where the path lies in `folder`.
@@ -100,6 +100,10 @@ impl Draft {
         self.messages.push(format!("to do: `{key}`: {question}"));
     }
 
+    pub fn missing(&mut self, codes: &[String]) {
+        self.key("missing", list(codes), "found in the table, and taken to mean \"missing\"");
+    }
+
     pub fn note(&mut self, message: String) {
         self.messages.push(format!("note: {message}"));
     }
@@ -119,13 +123,17 @@ impl Draft {
                 "[evaluation.pooled]\nscheme = \"pooled\"",
             ));
         }
-        let (sites, covariates) =
-            cohort.map_or((1, Vec::new()), |cohort| (cohort.sites(), cohort.covariates()));
+        let sites = cohort.map_or(1, Cohort::sites);
+        let (covariates, unusable) = cohort.map(Cohort::covariates).unwrap_or_default();
         self.comment(
             "\nEvery step is fitted on training subjects alone, and C is chosen in an inner loop.",
         );
         if !covariates.is_empty() {
             self.comment("Subjects who lack a covariate are left out of a model, and listed.");
+        }
+        for reason in unusable {
+            self.comment(&format!("{}.", reason.replace(char::is_control, " ")));
+            self.note(reason);
         }
         for name in modalities {
             self.block(&format!("model.{name}"));

@@ -1,12 +1,13 @@
 //! Finds tables of features for the cohort's subjects.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::path::Path;
 
 use orchestrator_tables::Table;
 use orchestrator_workflow::cohort::bare_id;
 
 use super::cohort::{Cohort, is_about_people};
+use super::columns::{holds_numbers, is_counter, missing_codes};
 use super::draft::{Draft, list, text};
 use super::files::Listing;
 use super::words;
@@ -16,8 +17,6 @@ const MANY_COLUMNS: usize = 5;
 
 /// Which of a table's first columns holds `ids`, and in how many rows, if it is about them at all.
 pub fn id_column(table: &Table, ids: &HashSet<String>) -> Option<(usize, usize)> {
-    let is_counter =
-        |column| table.is_index(column) && table.rows().all(|row| row.is_numeric(column));
     let known = |column| {
         table
             .rows()
@@ -26,7 +25,7 @@ pub fn id_column(table: &Table, ids: &HashSet<String>) -> Option<(usize, usize)>
             .collect::<HashSet<_>>()
             .len()
     };
-    let columns = (0..table.header().len().min(5)).filter(|&column| !is_counter(column));
+    let columns = (0..table.header().len().min(5)).filter(|&column| !is_counter(table, column));
     let (column, rows) =
         columns.rev().map(|column| (column, known(column))).max_by_key(|&(_, rows)| rows)?;
     (2 * rows > table.len().min(ids.len())).then_some((column, rows))
@@ -39,6 +38,7 @@ struct Found<'a> {
     /// Where the default would not find it.
     id: Option<&'a str>,
     drop: Vec<&'a str>,
+    missing: BTreeSet<String>,
     features: usize,
 }
 
@@ -51,12 +51,11 @@ impl<'a> Found<'a> {
                 || cohort.site.is_some_and(|site| table.find(cohort.name(site)) == Some(column))
         };
         let is_feature = |&column: &usize| {
-            let mut cells = table.rows().filter(|row| row.value(column).is_some());
             let is_label =
                 cohort.label.is_some_and(|label| table.find(cohort.name(label)) == Some(column));
             !is_label
                 && !words::is_about_the_person(&table.header()[column])
-                && cells.all(|row| row.is_numeric(column))
+                && holds_numbers(table, column)
         };
         let (features, drop): (Vec<usize>, Vec<usize>) =
             (0..table.header().len()).filter(|&column| !is_skipped(column)).partition(is_feature);
@@ -80,6 +79,7 @@ impl<'a> Found<'a> {
             paths: vec![path],
             id: Some(table.header()[id].as_str()).filter(|name| !is_default && !name.is_empty()),
             drop: drop.into_iter().map(|column| table.header()[column].as_str()).collect(),
+            missing: missing_codes(table).into_iter().collect(),
             features: features.len(),
         })
     }
@@ -104,6 +104,7 @@ pub fn write(draft: &mut Draft, listing: &Listing, cohort: &Cohort) -> Vec<Strin
         match found.iter_mut().find(|other| other.is_other_hemisphere(&next)) {
             Some(other) => {
                 other.paths.extend(next.paths);
+                other.missing.extend(next.missing);
                 other.features += next.features;
                 let more: Vec<_> =
                     next.drop.into_iter().filter(|name| !other.drop.contains(name)).collect();
@@ -112,7 +113,7 @@ pub fn write(draft: &mut Draft, listing: &Listing, cohort: &Cohort) -> Vec<Strin
             None => found.push(next),
         }
     }
-    let write = |Found { name, paths, id, drop, features }| {
+    let write = |Found { name, paths, id, drop, missing, features }| {
         let name = draft.modality(&name);
         draft.key(
             "kind",
@@ -126,6 +127,9 @@ pub fn write(draft: &mut Draft, listing: &Listing, cohort: &Cohort) -> Vec<Strin
             "",
         );
         id.into_iter().for_each(|id| draft.key("id", text(id), ""));
+        if !missing.is_empty() {
+            draft.missing(&Vec::from_iter(missing));
+        }
         match drop.is_empty() {
             true => draft.option("drop", list(&["*Mean*"]), "leaves columns out"),
             false => draft.key(

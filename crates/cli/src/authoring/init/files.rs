@@ -19,6 +19,8 @@ pub struct Listing {
     /// Relative to the root, with `/` between parts, shallowest first.
     pub files: Vec<String>,
     pub tables: Vec<(PathBuf, Table)>,
+    /// Why files that are named as tables cannot be read as such.
+    pub unreadable: Vec<String>,
     /// Whether the first table was named by the user.
     pub is_table_given: bool,
 }
@@ -28,7 +30,8 @@ impl Listing {
     pub fn of(path: &Path) -> Result<Self, Failure> {
         let is_table_given = !path.is_dir();
         let root = path.parent().filter(|_| is_table_given).unwrap_or(path).to_owned();
-        let mut listing = Self { root, files: Vec::new(), tables: Vec::new(), is_table_given };
+        let (files, tables, unreadable) = Default::default();
+        let mut listing = Self { root, files, tables, unreadable, is_table_given };
         if is_table_given {
             listing.tables.push((path.to_owned(), Table::read(path).map_err(Failure::input)?));
         }
@@ -50,7 +53,12 @@ impl Listing {
         for file in
             candidates.into_iter().filter(|file| file != path && is_small(file)).take(MAX_TABLES)
         {
-            listing.tables.extend(Table::read(&file).ok().map(|table| (file, table)));
+            match Table::read(&file) {
+                Ok(table) => listing.tables.push((file, table)),
+                // Most are notes.
+                Err(_) if file.extension().is_some_and(|ending| ending == "txt") => {}
+                Err(error) => listing.unreadable.push(error.to_string()),
+            }
         }
         Ok(listing)
     }

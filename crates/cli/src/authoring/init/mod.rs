@@ -4,6 +4,7 @@
 //! as a placeholder that `check` refuses.
 
 mod cohort;
+mod columns;
 mod draft;
 mod features;
 mod files;
@@ -50,6 +51,7 @@ impl Init {
         let data = self.data.as_deref().map_or(Ok(home.clone()), resolve)?;
 
         let listing = Listing::of(&path)?;
+        listing.unreadable.iter().for_each(|error| eprintln!("note: skipped {error}"));
         let mut draft = Draft::new(
             listing.root.file_name().unwrap_or_default().to_string_lossy().as_ref(),
             home,
