@@ -7,7 +7,9 @@ use std::time::Instant;
 use async_trait::async_trait;
 use bytes::Bytes;
 use indexmap::IndexMap;
-use orchestrator_task::{Driver, Failure, Level, Outputs, Provenance, Runner, Submission};
+use orchestrator_task::{
+    Driver, Failure, Level, Outputs, Provenance, Runner, SiteName, Submission,
+};
 use orchestrator_workflow::Workflow;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -18,10 +20,14 @@ use crate::gather::{self, Gathered};
 use crate::results::{self, Results};
 use crate::{deploy, statistics};
 
+/// What `check` and `submit` print.
+pub const CHECK_FILE: &str = "check.txt";
+pub const SUMMARY_FILE: &str = "summary.txt";
+
 /// What a submission asks for.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Goal {
-    /// Returns `check.txt`, for standard output.
+    /// Returns [`CHECK_FILE`].
     Check,
     /// Returns the features as files.
     Extract { maps: bool },
@@ -65,7 +71,7 @@ impl Driver for StudyDriver {
                     None => check(runner, &workflow, assets).await?,
                     Some(parties) => parties.check(runner, &workflow, &submission).await?,
                 };
-                store(runner, [("check.txt".to_owned(), text.into())].into(), &workflow).await
+                store(runner, [(CHECK_FILE.to_owned(), text.into())].into(), &workflow).await
             }
             (Goal::Run, parties) => {
                 let findings = match parties {
@@ -182,8 +188,8 @@ async fn publish(
     });
     files.insert("run.json".to_owned(), format!("{record:#}\n").into());
     files.insert("excluded.tsv".to_owned(), gather::excluded_table(&gathered.excluded).into());
-    files.insert("summary.txt".to_owned(), results::summary(workflow, &results).into());
-    files.insert("warnings.txt".to_owned(), warning_lines(&warnings).into());
+    files.insert(SUMMARY_FILE.to_owned(), results::summary(workflow, &results).into());
+    files.insert(gather::WARNINGS_FILE.to_owned(), warning_lines(&warnings).into());
     Ok(store(runner, files, workflow).await?.into_iter().chain(models).collect())
 }
 
@@ -197,13 +203,18 @@ pub(crate) async fn store(
     files: BTreeMap<String, Bytes>,
     workflow: &Workflow,
 ) -> Result<Outputs, Failure> {
-    let listed = &workflow.data.cohort.sites;
-    let sites = runner.sites().into_iter().flatten().map(|offer| offer.site);
-    let sites = sites.filter(|site| listed.is_empty() || listed.iter().any(|own| own.0 == site.0));
-    let provenance = Provenance { sites: sites.collect(), level: Level::Subject };
+    let sites = consortium_sites(runner, workflow).into_iter().collect();
+    let provenance = Provenance { sites, level: Level::Subject };
     let mut outputs = Outputs::new();
     for (name, bytes) in files {
         outputs.insert(name, runner.write(bytes, provenance.clone()).await?);
     }
     Ok(outputs)
+}
+
+/// Those that take part in the workflow, in order; none when embedded.
+pub(crate) fn consortium_sites(runner: &dyn Runner, workflow: &Workflow) -> Vec<SiteName> {
+    let (listed, mut sites) = (&workflow.data.cohort.sites, runner.sites().unwrap_or_default());
+    sites.retain(|site| listed.is_empty() || listed.iter().any(|own| own.0 == site.0));
+    sites
 }

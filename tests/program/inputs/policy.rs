@@ -9,6 +9,7 @@ use orchestrator_task::{Executor, Fault, Share};
 use super::consortium::{Consortium, policy, worker};
 use super::reuse::{SERIES, two_sites};
 use super::*;
+use crate::sandbox::holds;
 
 /// What site `a` says to a workflow: nothing if it complies.
 fn answer(sandbox: &Sandbox, policy: Policy, blocks: &[&str]) -> String {
@@ -88,21 +89,6 @@ fn paths_columns_and_measures_can_be_restricted() {
     );
 }
 
-/// A 2 × 2 × 2 NIfTI-1 image of bytes.
-fn image(seed: u8) -> Vec<u8> {
-    let mut file = vec![0; 352];
-    let mut put = |at: usize, bytes: &[u8]| file[at..at + bytes.len()].copy_from_slice(bytes);
-    put(0, &348i32.to_le_bytes());
-    put(40, &[3i16, 2, 2, 2, 1, 1, 1, 1].map(i16::to_le_bytes).concat());
-    put(70, &[2i16, 8].map(i16::to_le_bytes).concat());
-    put(76, &1f32.to_le_bytes().repeat(8));
-    put(108, &352f32.to_le_bytes());
-    put(252, &1i16.to_le_bytes());
-    put(344, b"n+1\0");
-    file.extend((1..=8).map(|voxel| voxel + seed));
-    file
-}
-
 #[test]
 fn raw_scans_and_time_series_do_not_leave_as_features() {
     let sandbox = two_sites(&[]);
@@ -143,12 +129,7 @@ fn only_used_columns_and_the_sites_own_rows_leave() {
     let consortium = Consortium::of(&sandbox, [("a", policy("a"))]);
     consortium.submit(&sandbox, Goal::Run).unwrap();
     let record = consortium.record.lock().unwrap();
-    let was_sent = |marker: &[u8]| {
-        record
-            .artifacts
-            .values()
-            .any(|bytes| bytes.windows(marker.len()).any(|window| window == marker))
-    };
+    let was_sent = |marker: &[u8]| record.artifacts.values().any(|bytes| holds(bytes, marker));
     assert!(was_sent(b"27.5") && was_sent(&value(1, 0).to_le_bytes()));
     assert!(
         !was_sent(b"secret") && !was_sent(b"outsider") && !was_sent(&value(20, 0).to_le_bytes())

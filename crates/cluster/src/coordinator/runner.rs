@@ -1,12 +1,13 @@
 //! What a driver sees of the coordinator.
 
 use std::sync::Arc;
+use std::time::Instant;
 
 use async_trait::async_trait;
 use bytes::Bytes;
 use bytesize::ByteSize;
 use orchestrator_task::{
-    Artifact, Digest, Failure, Outputs, Provenance, Runner, SiteOffer, Task, TaskKey,
+    Artifact, Digest, Failure, Outputs, Provenance, Runner, SiteName, Task, TaskKey,
 };
 use tokio::sync::{Semaphore, oneshot};
 
@@ -37,7 +38,7 @@ impl Runner for Pass {
         let job = Arc::new(Job { task, key, audience });
         let Answer { outputs, executed } = self.answer(&job).await?;
         lock(&self.run.holdings).add(outputs.values(), &job.task.provenance);
-        lock(&self.run.progress).finish(&job.task, key, executed);
+        lock(&self.run.progress).finish(&job.task, key, executed, Instant::now());
         Ok(outputs)
     }
 
@@ -60,7 +61,7 @@ impl Runner for Pass {
         lock(&self.run.progress).counts()
     }
 
-    fn sites(&self) -> Option<Vec<SiteOffer>> {
+    fn sites(&self) -> Option<Vec<SiteName>> {
         self.coordinator.authority().map(|authority| authority.sites())
     }
 }

@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, SystemTime};
 
-use orchestrator_proto::{Admission, Grants, Member, Token};
-use orchestrator_task::{Digest, Failure, Share, SiteOffer};
+use orchestrator_cluster_proto::{Admission, Grants, Member, Token};
+use orchestrator_task::{Digest, Failure, SiteName};
 use rcgen::{
     BasicConstraints, CertificateParams, CertificateSigningRequestParams, DistinguishedName,
     DnType, ExtendedKeyUsagePurpose, IsCa, Issuer, KeyPair, KeyUsagePurpose, PublicKeyData,
@@ -237,15 +237,8 @@ impl Authority {
         lock(&self.register).members.values().cloned().collect()
     }
 
-    pub fn note_share(&self, sites: &[String], share: Share) -> Result<(), Status> {
-        self.amend(|register| {
-            register.shares.extend(sites.iter().map(|site| (site.clone(), share)));
-            Ok(())
-        })
-    }
-
     /// The sites of members, and of invitations that are still open.
-    pub fn sites(&self) -> Vec<SiteOffer> {
+    pub fn sites(&self) -> Vec<SiteName> {
         let register = lock(&self.register);
         let members = register.members.values().filter(|member| !member.revoked);
         let invited = register
@@ -255,11 +248,7 @@ impl Authority {
         let grants =
             members.flat_map(|member| &member.grants).chain(invited.map(|open| &open.grants));
         let sites: BTreeSet<&String> = grants.flat_map(|grants| &grants.sites).collect();
-        let offer = |site: &String| SiteOffer {
-            site: site.as_str().into(),
-            share: register.shares.get(site).copied(),
-        };
-        sites.into_iter().map(offer).collect()
+        sites.into_iter().cloned().map(SiteName).collect()
     }
 
     /// A change takes effect only once it is on disk.
@@ -325,8 +314,8 @@ fn check_grants(grants: &Grants) -> Result<(), String> {
     if grants.sites.is_empty() && !grants.compute && grants.user.is_none() {
         return Err("the invitation grants nothing; add --site, --compute or --user".to_owned());
     }
-    if let Some(site) = grants.sites.iter().find(|site| ["all", "others"].contains(&site.as_str()))
-    {
+    let is_reserved = |site: &&String| ["all", "others"].contains(&site.to_lowercase().as_str());
+    if let Some(site) = grants.sites.iter().find(is_reserved) {
         return Err(format!("a site may not be called `{site}`, which the result tables use"));
     }
     let is_bad =

@@ -7,6 +7,7 @@
 mod assemble;
 mod copies;
 mod ids;
+mod labels;
 mod needs;
 mod row;
 mod table;
@@ -22,6 +23,9 @@ pub use ids::{IdIndex, Match, Namesakes, Rivals, bare_id};
 pub use needs::{Column, Needs, Reading, covariates};
 pub use row::recoded;
 pub use table::{CohortTable, Member, Permission, SiteRows, rename};
+
+/// Usual codes for "missing", which no measurement takes.
+pub const MISSING_CODES: [f64; 3] = [-9999.0, -999.0, -99999.0];
 
 /// Subjects ordered by site, then id. Elsewhere a subject is its index here.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]

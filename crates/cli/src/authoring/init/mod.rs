@@ -4,9 +4,11 @@
 //! as a placeholder that `check` refuses.
 
 mod cohort;
+mod columns;
 mod draft;
 mod features;
 mod files;
+mod fmriprep;
 mod scans;
 mod words;
 
@@ -49,12 +51,13 @@ impl Init {
         let data = self.data.as_deref().map_or(Ok(home.clone()), resolve)?;
 
         let listing = Listing::of(&path)?;
+        listing.unreadable.iter().for_each(|error| eprintln!("note: skipped {error}"));
         let mut draft = Draft::new(
             listing.root.file_name().unwrap_or_default().to_string_lossy().as_ref(),
             home,
             data,
         );
-        let bold = scans::Fmriprep::find(&listing);
+        let bold = fmriprep::Fmriprep::find(&listing);
         let cohort = Cohort::find(&listing);
         match &cohort {
             Some(cohort) => cohort.write(&mut draft),
@@ -73,10 +76,10 @@ impl Init {
         }
         draft.analysis(&modalities, cohort.as_ref());
 
-        let (text, open) = draft.finish();
+        let (text, messages) = draft.finish();
         fs::write(&self.out, text).with_context(|| format!("cannot write {out}"))?;
         eprintln!("wrote {out}");
-        open.iter().for_each(|question| eprintln!("to do: {question}"));
+        messages.iter().for_each(|message| eprintln!("{message}"));
         let data = self.data.map(|data| format!(" --data {}", data.display())).unwrap_or_default();
         eprintln!("read it through, then run: orchestrator check {out}{data}");
         Ok(())
