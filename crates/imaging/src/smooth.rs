@@ -3,6 +3,8 @@
 //! Along each axis σ = FWHM / (√(8 ln 2) · voxel size). The kernel reaches ⌊4σ + ½⌋ voxels, edges
 //! are mirrored, and what is not finite counts as 0.
 
+use std::ops::Range;
+
 use pulp::{Simd, WithSimd};
 
 use crate::simd::vectorised;
@@ -32,14 +34,11 @@ impl Smoother {
 
     /// Replaces `smoothed`. A missing voxel stays missing only if no value is within reach.
     pub fn smooth(&self, volume: &[f32], smoothed: &mut Vec<f32>) {
-        let whole = vectorised(
-            #[inline(always)]
-            || volume.iter().fold(true, |whole, value| whole & value.is_finite()),
-        );
+        let (spans, whole) = survey(volume, self.shape[0] * self.shape[1]);
         let zeroed = |&value: &f32| if value.is_finite() { value } else { 0.0 };
         let filled = (!whole).then(|| volume.iter().map(zeroed).collect::<Vec<_>>());
         let source = filled.as_deref().unwrap_or(volume);
-        pulp::Arch::new().dispatch(Convolution { smoother: self, volume: source, smoothed });
+        pulp::Arch::new().dispatch(Convolution { smoother: self, volume: source, spans, smoothed });
         if !whole {
             for (after, before) in smoothed.iter_mut().zip(volume) {
                 *after = if *after == 0.0 && !before.is_finite() { f32::NAN } else { *after };
@@ -48,9 +47,36 @@ impl Smoother {
     }
 }
 
+/// For each slice, where in it all values but 0 lie; and whether every value is finite.
+fn survey(volume: &[f32], area: usize) -> (Vec<Option<Range<usize>>>, bool) {
+    const PIECE: usize = 512;
+    let (mut spans, mut largest) = (vec![None::<Range<usize>>; volume.len() / area], 0);
+    vectorised(
+        #[inline(always)]
+        || {
+            for (span, slice) in spans.iter_mut().zip(volume.chunks_exact(area)) {
+                for (start, piece) in (0..).step_by(PIECE).zip(slice.chunks(PIECE)) {
+                    let mut size = 0;
+                    for value in piece {
+                        size = size.max(value.abs().to_bits());
+                    }
+                    if size > 0 {
+                        *span =
+                            Some(span.as_ref().map_or(start, |it| it.start)..start + piece.len());
+                    }
+                    largest = largest.max(size);
+                }
+            }
+        },
+    );
+    (spans, largest < f32::INFINITY.to_bits())
+}
+
 struct Convolution<'a> {
     smoother: &'a Smoother,
     volume: &'a [f32],
+    /// From [`survey`]. A third of a normalised map's rows are out of reach of any tissue.
+    spans: Vec<Option<Range<usize>>>,
     smoothed: &'a mut Vec<f32>,
 }
 
@@ -61,7 +87,8 @@ impl WithSimd for Convolution<'_> {
     /// pass a weighted sum of shifted copies of one flat array.
     #[inline(always)]
     fn with_simd<S: Simd>(self, simd: S) {
-        let Self { smoother: Smoother { shape: [nx, ny, nz], kernels }, volume, smoothed } = self;
+        let Self { smoother: Smoother { shape: [nx, ny, nz], kernels }, volume, spans, smoothed } =
+            self;
         let (nx, ny, nz) = (*nx, *ny, *nz);
         let [rx, ry, rz] = kernels.each_ref().map(|kernel| kernel.len() / 2);
         let along_x = staggered::<1>(&kernels[0]);
@@ -83,19 +110,30 @@ impl WithSimd for Convolution<'_> {
         for k in (0..nz).step_by(TOGETHER) {
             let slices = (k..).map(|place| mirror(place, rz, nz) * area);
             let z_terms: Vec<_> = slices.zip(along_z.iter().copied()).collect();
-            weighted_sums::<S, 2, _>(simd, &mut talls[ry * nx..], height, area, volume, &z_terms);
+            let reached = || z_terms.iter().filter_map(|(shift, _)| spans[shift / area].as_ref());
+            let start = reached().map(|span| span.start).min().unwrap_or(0);
+            let end = reached().map(|span| span.end).max().unwrap_or(0);
+            let (sums, source) = (&mut talls[ry * nx + start..], &volume[start..]);
+            weighted_sums::<S, 2, _>(simd, sums, height, end - start, source, &z_terms);
             for tall in talls.chunks_exact_mut(height).take(nz - k) {
+                tall[ry * nx..][..start].fill(0.0);
+                tall[ry * nx..][end..area].fill(0.0);
                 for &(to, from) in &row_margins {
                     tall.copy_within(from * nx..(from + 1) * nx, to * nx);
                 }
                 for j in (0..ny).step_by(TOGETHER) {
+                    let lines = TOGETHER.min(ny - j);
+                    if (j + lines + ry) * nx <= start || j * nx >= end + ry * nx {
+                        smoothed.resize(smoothed.len() + lines * nx, 0.0);
+                        continue;
+                    }
                     let (rows, source) = (&mut padded[rx..], &tall[j * nx..]);
                     weighted_sums::<S, 2, _>(simd, rows, wide, whole_row, source, &y_terms);
                     for line in padded.chunks_exact_mut(wide).take(TOGETHER) {
                         column_margins.iter().for_each(|&(to, from)| line[to] = line[from]);
                     }
                     let length = nx.next_multiple_of(4 * S::F32_LANES);
-                    for line in 0..TOGETHER.min(ny - j) {
+                    for line in 0..lines {
                         let source = &padded[line * wide..];
                         weighted_sums::<S, 4, _>(simd, &mut row, 0, length, source, &x_terms);
                         smoothed.extend_from_slice(&row[..nx]);
@@ -197,16 +235,24 @@ mod tests {
         for round in 0..300 {
             // Rows on either side of whole vectors, and slices on either side of `TOGETHER`.
             let nx = [1, 2, 7, 16, 31, 32, 33, 64, 65, 97][round % 10];
-            let shape = [nx, random.random_range(1..10), random.random_range(1..10)];
+            let shape =
+                [nx, random.random_range(1..[10, 40][round / 150]), random.random_range(1..10)];
             let grid = Grid::upright(shape, [2.0, 1.0, 5.0], [0.0; 3]);
-            let volume: Vec<f32> =
+            let mut volume: Vec<f32> =
                 (0..grid.voxels()).map(|_| random.random_range(-1.0..1.0)).collect();
+            // The later half have a background of zeros.
+            for slice in volume.chunks_mut(nx * shape[1]).filter(|_| round >= 150) {
+                let [start, end] = [(); 2].map(|()| random.random_range(0..=slice.len()));
+                slice[..start].fill(0.0);
+                slice[end..].fill(0.0);
+            }
             let smoother = Smoother::new(&grid, [0.1, 3.0, 25.0][round % 3]).unwrap();
             let expected = naively(&grid, &smoother.kernels, &volume);
 
             let (mut widest, mut scalar) = (Vec::new(), Vec::new());
             smoother.smooth(&volume, &mut widest);
-            Convolution { smoother: &smoother, volume: &volume, smoothed: &mut scalar }
+            let (spans, _) = survey(&volume, nx * shape[1]);
+            Convolution { smoother: &smoother, volume: &volume, spans, smoothed: &mut scalar }
                 .with_simd(pulp::Scalar::new());
             for found in [widest, scalar] {
                 assert_eq!(found.len(), expected.len());

@@ -75,7 +75,7 @@ impl Folder<'_> {
     }
 }
 
-/// Adds the `.npy` file, with a piece for each stored part, so that no array is ever held whole.
+/// Adds the `.npy` file, with a piece for each stored part, so that a coordinator never holds it whole.
 /// With `maps`, each subject's voxels also go into a folder of that name.
 async fn array(
     folder: &mut Folder<'_>,
