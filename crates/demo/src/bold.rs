@@ -100,8 +100,9 @@ impl Rest {
         let own = (1.0 - NETWORK_SHARE - scanner * scanner).sqrt();
         let [own, network, scanner] =
             [own, NETWORK_SHARE.sqrt(), scanner].map(|loading| loading * (1.0 - coupled).sqrt());
+        // Strong, as a neighbourhood of coarse voxels spans several regions and dilutes it.
         let homogeneity =
-            logistic(0.15 * site.normal() + 0.55 * expression(self.homogeneity).unwrap_or(0.0));
+            logistic(0.15 * site.normal() + 0.8 * expression(self.homogeneity).unwrap_or(0.0));
         let gain = 0.04 * (site.normal() + subject.ageing());
         let amplitude = 6.0 * (gain + 0.08 * expression(self.amplitude).unwrap_or(0.0)).exp();
         let place = self.coupling.structures.iter().position(|&name| name == region.structure);

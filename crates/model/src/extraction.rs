@@ -4,7 +4,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use orchestrator_tables::fold;
+use itertools::Itertools;
+use orchestrator_tables::{fold, quote_some};
 use orchestrator_workflow::Workflow;
 use orchestrator_workflow::data::{Data, Modality, Source};
 use orchestrator_workflow::images::{Bold, is_template};
@@ -76,6 +77,44 @@ impl Extraction {
         }
         Ok(imposed)
     }
+
+    /// Warnings of what [`Self::impose`] takes from `workflow`, or does not, perhaps against its intent.
+    pub fn doubts(&self, workflow: &Workflow) -> Vec<String> {
+        let (saved, given) = (&self.common, &workflow.data);
+        let is_placed = |name: &String, modality: &Modality| {
+            given.modalities.contains_key(name)
+                || bold_of(modality).is_some_and(|bold| saved.own_bold(bold, given).is_some())
+        };
+        let unplaced =
+            saved.modalities.iter().filter(|(name, modality)| !is_placed(name, modality));
+        let unplaced = unplaced.map(|(name, _)| name).collect_vec();
+        let is_stray = |name: &&String| {
+            !saved.bolds.contains_key(*name)
+                && given.modalities.values().all(|modality| bold_of(modality) != Some(name))
+        };
+        let stray = given.modalities.keys().filter(|name| !saved.modalities.contains_key(*name));
+        let stray = stray.chain(given.bolds.keys().filter(is_stray)).collect_vec();
+        let mut doubts = Vec::new();
+        if !unplaced.is_empty() && !stray.is_empty() {
+            doubts.push(format!(
+                "The model has no use for {}, and the files of its {} were read from where they were in \
+                 training. If they lie elsewhere, give their blocks the model's names.",
+                quote_some(stray),
+                quote_some(unplaced)
+            ));
+        }
+        for (name, bold) in &saved.bolds {
+            if let (Some(tr), Some((own, Bold { tr: None, .. }))) =
+                (bold.tr, saved.own_bold(name, given))
+            {
+                doubts.push(format!(
+                    "Training declared `tr = {tr}`, but [bold.{own}] declares none, so each run's sidecar or \
+                     header gave its repetition time."
+                ));
+            }
+        }
+        doubts
+    }
 }
 
 impl Blocks {
@@ -107,13 +146,39 @@ impl Blocks {
                 )
             })?;
             data.modalities.insert(name.clone(), modality);
-            if let Some(bold) = bold_of(saved) {
-                let own = given.bolds.get(own.and_then(bold_of).unwrap_or(bold));
-                let saved = self.bolds[bold].clone();
-                data.bolds.insert(bold.to_owned(), own.into_iter().fold(saved, relocated_bold));
+        }
+        for name in self.modalities.values().filter_map(bold_of).unique() {
+            let mut bold = self.bolds[name].clone();
+            if let Some((own_name, own)) = self.own_bold(name, given) {
+                let place = workflow.locate_at(site, &["bold".to_owned(), own_name.clone()]);
+                if let names @ [_, _, ..] = &self.names_for(name, given)[..] {
+                    return Err(format!(
+                        "{place}: measures that shared the run `{name}` in training name {} here; give them one",
+                        quote_some(names)
+                    ));
+                }
+                bold = relocated_bold(bold, own);
+                if let Some(problem) = bold.check().first() {
+                    return Err(format!(
+                        "{place}: the model cleans this run as in training, and {}",
+                        problem.message
+                    ));
+                }
             }
+            data.bolds.insert(name.to_owned(), bold);
         }
         Ok(data)
+    }
+
+    /// The runs that `given` names for the measures of the saved run `bold`.
+    fn names_for<'a>(&self, bold: &str, given: &'a Data) -> Vec<&'a str> {
+        let measures = self.modalities.iter().filter(|(_, saved)| bold_of(saved) == Some(bold));
+        measures.filter_map(|(name, _)| bold_of(given.modalities.get(name)?)).unique().collect()
+    }
+
+    /// The block of `given` that says where the saved run `bold` is, and its name there.
+    fn own_bold<'a>(&self, bold: &str, given: &'a Data) -> Option<(&'a String, &'a Bold)> {
+        given.bolds.get_key_value(self.names_for(bold, given).first().copied().unwrap_or(bold))
     }
 }
 

@@ -52,7 +52,7 @@ pub fn measure(
     let features: Vec<_> =
         sources.iter().map(|&source| thinned(source, subjects, &everyone)).try_collect()?;
     let accuracy = |harmonised: bool| {
-        let mut recalls = 0.0;
+        let mut hits = vec![0_usize; sites.len()];
         for fold in 0..FOLDS {
             let members = |held: bool| {
                 let places = sites.iter().enumerate().flat_map(|(site, rows)| {
@@ -82,9 +82,10 @@ pub fn measure(
             others.iter().for_each(|other| gram.concatenate(other));
             let right =
                 guess(gram, &trained, sites).into_iter().zip(tested).filter(|(a, b)| a == b);
-            recalls += right.map(|(site, _)| (sites[site].len() as f64).recip()).sum::<f64>();
+            right.for_each(|(site, _)| hits[site] += 1);
         }
-        Ok::<_, StepError>(recalls / sites.len() as f64)
+        let recalls = hits.iter().zip(sites).map(|(&hits, site)| hits as f64 / site.len() as f64);
+        Ok::<_, StepError>(recalls.sum::<f64>() / sites.len() as f64)
     };
     let (before, after) = (accuracy(false)?, accuracy(true)?);
     Ok(Predictability { sites: sites.len(), subjects: everyone.train.len(), before, after })

@@ -132,6 +132,7 @@ impl<'a> Evaluation<'a> {
     /// For a caption: how `shown` models relate to all.
     pub fn selection(&self, shown: usize) -> String {
         match self.models.len() {
+            2 if shown == 1 => " The better of 2 models is shown.".to_owned(),
             all if shown == 1 && all > 1 => format!(" The best of {all} models is shown."),
             all if shown < all => format!(" The best {shown} of {all} models are shown."),
             _ => String::new(),

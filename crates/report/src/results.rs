@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use itertools::Itertools;
 use serde_json::Value;
 
 use crate::Error;
@@ -74,5 +75,25 @@ pub fn items(value: &Value) -> &[Value] {
         Value::Array(items) => items,
         Value::Null => &[],
         lone => std::slice::from_ref(lone),
+    }
+}
+
+/// Those of [`items`] that are text.
+pub fn texts(value: &Value) -> impl Iterator<Item = &str> {
+    items(value).iter().filter_map(Value::as_str)
+}
+
+/// A setting in words.
+pub fn spelt(value: &Value) -> String {
+    match value {
+        Value::String(text) => text.clone(),
+        Value::Bool(is_on) => if *is_on { "yes" } else { "no" }.to_owned(),
+        Value::Array(values) => values.iter().map(spelt).join(", "),
+        Value::Object(_) => {
+            let given = entries(value).filter(|(_, value)| !value.is_null());
+            given.map(|(key, value)| format!("{key} {}", spelt(value))).join(" ")
+        }
+        Value::Number(number) => number.as_f64().unwrap_or_default().to_string(),
+        Value::Null => String::new(),
     }
 }

@@ -22,8 +22,8 @@ pub struct Prose(pub String);
 
 impl Display for Prose {
     fn fmt(&self, f: &mut Formatter) -> fmt::Result {
-        // Word joiners keep a range on one line.
-        let text = self.0.replace('–', "\u{2060}–\u{2060}");
+        // A range stays on one line, as does a percentage.
+        let text = self.0.replace('–', "\u{2060}–\u{2060}").replace(" %", "\u{a0}%");
         text.split('`').map(Escaped).enumerate().try_for_each(|(index, part)| match index % 2 {
             0 => write!(f, "{part}"),
             _ => write!(f, "<i>{part}</i>"),

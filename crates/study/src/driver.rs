@@ -162,7 +162,7 @@ async fn publish(
     mut stopwatch: Stopwatch,
 ) -> Result<Outputs, Failure> {
     let Findings { gathered, results, models } = findings;
-    let (tables, statistical_warnings) = statistics::tables(workflow, &gathered, &results.outcomes);
+    let (tables, statistical_warnings) = statistics::tables(workflow, &gathered, &results);
     let mut files = results.files(&gathered.cohort);
     files.extend(gathered.files.iter().cloned().chain(tables));
     stopwatch.lap("tables");

@@ -43,6 +43,10 @@ smooth_fwhm = 2
 [model.gm]
 modality = "gm"
 learner = { kind = "svm" }
+[model.few]
+modality = "gm"
+steps = [{ kind = "rank-sum", keep = 20 }]
+learner = { kind = "weird" }
 [evaluation.e]
 scheme = "within-site"
 folds = 3
@@ -68,6 +72,9 @@ atlas = "atlas.nii"
             assert!((value == 0.0) == (voxel[0] == 0) && (value < 0.0 || !is_planted(voxel)));
         }
     }
+
+    let mask = nifti::read(&sandbox.path("run/weights/few/gm.mask.nii.gz")).unwrap();
+    assert_eq!(mask.values.iter().sum::<f32>(), 7.0 * 64.0);
 
     let before = score(&sandbox, "run/models/gm.model", "", &[]);
     assert!(

@@ -1,6 +1,8 @@
 //! Saved models score as the evaluation did, and weights point at what was planted.
 
+mod bold;
 mod combat;
+mod consortium;
 mod images;
 mod predict;
 mod weights;

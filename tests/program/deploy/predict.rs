@@ -53,10 +53,14 @@ const FIRST_THREE: &str = "sites = [\"s0\", \"s1\", \"s2\"]\n";
 const LAST: &str = "where = { site = \"s3\" }\n";
 const ADAPT: [&str; 2] = ["--new-site", "adapt"];
 
-/// Only the first of [`MODELS`], trained on three sites.
+/// The first of [`MODELS`].
+fn combat() -> &'static str {
+    MODELS.split("[model.rbf]").next().unwrap()
+}
+
+/// Only [`combat`], trained on three sites.
 fn with_combat() -> (Sandbox, &'static str) {
-    let sandbox = four_sites();
-    let combat = MODELS.split("[model.rbf]").next().unwrap();
+    let (sandbox, combat) = (four_sites(), combat());
     train(&sandbox, "three", &format!("{FIRST_THREE}{TABLES}{combat}{ACROSS}"));
     (sandbox, "three/models/combat.model")
 }
@@ -65,7 +69,7 @@ fn with_combat() -> (Sandbox, &'static str) {
 fn assert_reproduced(evaluated: &[Row], model: &str, scored: &[Row]) {
     let expected: Vec<_> =
         evaluated.iter().filter(|row| row["model"] == model && row["site"] == "s3").collect();
-    assert!(expected.len() > 20, "{model}");
+    assert!(expected.len() > 12, "{model}");
     for expected in expected {
         let found = scored.iter().find(|row| row["id"] == expected["id"]).unwrap();
         assert_eq!(found["probability"] == "n/a", expected["probability"] == "n/a", "{model}");
@@ -128,7 +132,7 @@ fn a_vote_does_without_a_modality_only_when_told_to() {
 #[test]
 fn the_other_policies_match_the_evaluations() {
     let (sandbox, model) = with_combat();
-    let combat = MODELS.split("[model.rbf]").next().unwrap();
+    let combat = combat();
     for (key, flags) in [
         ("new_site = \"none\"", &["--new-site", "none"][..]),
         ("case_share = { s3 = 0.9 }", &["--new-site", "adapt", "--case-share", "s3=0.9"]),
@@ -149,6 +153,19 @@ fn the_other_policies_match_the_evaluations() {
     let right =
         rest.iter().filter(|row| (row["predicted"] == "1") == (row["id"].as_str() < "p0083"));
     assert!(right.count() >= 12);
+}
+
+#[test]
+fn those_outside_a_contrast_do_not_adapt_its_site() {
+    let sandbox = four_sites();
+    let contrast =
+        "[contrast.young]\ncase = 'patient'\ncontrol = 'control'\nwhere = { age = { max = 55 } }\n";
+    let blocks = format!("{contrast}{TABLES}{}{ACROSS}contrast = 'young'", combat());
+    train(&sandbox, "all", &blocks);
+    train(&sandbox, "three", &format!("{FIRST_THREE}{blocks}"));
+    let model = "three/models/young/combat.model";
+    let scored = score(&sandbox, model, &format!("{LABELS}{LAST}{contrast}"), &ADAPT);
+    assert_reproduced(&sandbox.table("all/predictions.tsv"), "combat", &scored);
 }
 
 #[test]

@@ -72,6 +72,45 @@ scheme = "leave-one-site-out"
 }
 
 #[test]
+fn a_kernel_fusion_s_weights_are_set_against_concatenation_s() {
+    let sandbox = four_sites();
+    let blocks = r#"[model]
+x = { modality = "x", steps = [{ kind = "standardize" }] }
+y = { modality = "y", steps = [{ kind = "standardize" }] }
+ridge = { fusion = { kind = "concatenate", models = ["x", "y"] }, learner = { kind = "ridge" } }
+svm = { fusion = { kind = "concatenate", models = ["y", "x"] }, learner = { kind = "svm" } }
+mkl = { fusion = { kind = "easy-mkl", models = ["x", "y"] }, learner = { kind = "svm" } }
+[evaluation.e]
+scheme = "pooled"
+folds = 3
+"#;
+    train(&sandbox, "run", &format!("{TABLES}{blocks}"));
+    let unit = |model: &str| -> Vec<f64> {
+        let rows = ["x", "y"]
+            .map(|name| sandbox.table(&format!("run/weights/{model}/{name}.features.tsv")));
+        let weights = || rows.iter().flatten().map(|row| number(row, "scaled_weight"));
+        let length = weights().map(|weight| weight * weight).sum::<f64>().sqrt();
+        weights().map(|weight| weight / length).collect()
+    };
+    let (mkl, svm) = (unit("mkl"), unit("svm"));
+    let rows = sandbox.table("run/weights/mkl/difference.tsv");
+    assert_eq!(rows.len(), 24);
+    for row in &rows {
+        let place = 12 * usize::from(row["modality"] == "y")
+            + row["feature"][1..].parse::<usize>().unwrap();
+        let (own, other) = (mkl[place], svm[place]);
+        for (column, expected) in
+            [("weight", own), ("other_weight", other), ("difference", own - other)]
+        {
+            assert!((number(row, column) - expected).abs() < 1e-5, "{row:?}");
+        }
+    }
+    assert!(rows[..12].is_sorted_by_key(|row| -number(row, "difference").abs()));
+    let page = sandbox.read("run/report.html");
+    assert!(page.contains("Weights of <i>mkl</i> minus those of <i>svm</i>"));
+}
+
+#[test]
 fn names_stay_inside_their_folders() {
     let sandbox = four_sites();
     let blocks = r#"[contrast."../c"]

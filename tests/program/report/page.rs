@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use crate::evaluation::cohort::{Cohort, Effects, NOISE};
+use crate::evaluation::cohort::{COHORT_BLOCK, Cohort, Effects, NOISE};
 use crate::sandbox::Sandbox;
 
 fn study() -> Sandbox {
@@ -60,6 +60,27 @@ fn it_says_when_no_unseen_site_was_tested() {
     for phrase in ["No evaluation tested an unseen site", "No permutation test was run"] {
         assert!(finding(&sandbox).contains(phrase), "{phrase}");
     }
+}
+
+#[test]
+fn the_methods_say_what_ran_and_no_more() {
+    let sandbox = study();
+    let blocks = "[modality.x]\nkind = 'table'\npath = 'x.csv'
+        [model]
+        combat = { modality = 'x', steps = [{ kind = 'combat' }], learner = { kind = 'weird' } }
+        plain = { modality = 'x', learner = { kind = 'weird' } }
+        inner = { fusion = { kind = 'best', models = ['combat', 'plain'] } }
+        outer = { fusion = { kind = 'decision-vote', models = ['inner', 'plain'] } }
+        [evaluation.e]\nscheme = 'holdout'\ntrain = ['s0', 's1']\ntest = ['s2']\nmodels = ['outer']";
+    sandbox.write("workflow.toml", format!("name = 'test'\n{COHORT_BLOCK}{blocks}"));
+    sandbox.succeeds(&["submit", "workflow.toml"]);
+    let page = sandbox.read("results/report.html");
+    for phrase in
+        ["ComBat harmonisation", "trained at <i>s0</i>, <i>s1</i>, and tested at <i>s2</i>"]
+    {
+        assert!(page.contains(phrase), "{phrase}");
+    }
+    assert!(sandbox.path("results/weights/index.tsv").exists() && !page.contains("Haufe"));
 }
 
 #[test]

@@ -131,6 +131,40 @@ fn losses_are_counted_by_class_and_warned_of() {
 }
 
 #[test]
+fn the_flow_and_the_demographics_end_with_those_who_were_analysed() {
+    let mut cohort = Cohort::new(9, &[(10, 10), (10, 10), (6, 7), (1, 4)]);
+    let sandbox = cohort.sandbox(SIGNAL);
+    let mut y = cohort.features(SIGNAL);
+    y[..3].fill(Vec::new());
+    cohort.write_features(&sandbox, "y", &y);
+    sandbox.submit(&format!(
+        "{MODEL}[evaluation]
+        two = {{ scheme = 'pooled', sites = ['s0', 's1'], require = ['y'] }}
+        within = {{ scheme = 'within-site' }}"
+    ));
+    let flow = |evaluation| -> Vec<String> {
+        let rows = sandbox.rows("statistics/flow", &[("evaluation", evaluation)]);
+        let cells =
+            |row: &Row| ["stage", "reason", "cases", "controls"].map(|c| &row[c][..]).join("|");
+        rows.iter().map(cells).collect()
+    };
+    let two = [
+        "left-out|at a site that it does not use|7|11",
+        "left-out|required, but missing|3|0",
+        "analysed|n/a|17|20",
+    ];
+    assert_eq!(flow("two"), two);
+    let within = ["left-out|at a site with too few cases or controls|1|4", "analysed|n/a|26|27"];
+    assert_eq!(flow("within"), within);
+    let cases = [("site", "all"), ("group", "cases"), ("column", "n/a")];
+    assert_eq!(only(&sandbox, "demographics", &cases)["n"], "26");
+    let figure = sandbox.read("results/figures/flow.svg");
+    for phrase in ["37 analysed", "53 analysed", "y: required, but missing (3 cases)"] {
+        assert!(figure.contains(phrase), "{phrase}");
+    }
+}
+
+#[test]
 fn scores_that_follow_age_are_found_out() {
     let mut cohort = Cohort::new(6, &[(40, 40); 2]);
     cohort.people.iter_mut().filter(|person| person.is_case()).for_each(|case| case.age += 25.0);

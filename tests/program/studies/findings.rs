@@ -39,9 +39,6 @@ fn lei_finds_six_patterns_and_gains_by_fusion_and_adaptation() {
     for model in ["gm", "wm", "reho", "alff"] {
         assert_eq!(trial.share_heading_the_ranking(model, model), 1.0, "{model}");
         trial.assert_largest_cluster_is_planted(model, model);
-    }
-    // In the runs' coarse voxels a region can be smaller than the smallest cluster.
-    for model in ["gm", "wm"] {
         trial.assert_clusters_hold_the_planted(model, model);
     }
     // A region's rank in a network averages its few planted edges with many others.
@@ -75,6 +72,9 @@ fn zhu_scores_other_groups_by_a_model_that_never_saw_them() {
     for (file, column) in [("clinical", "dose"), ("subgroups", "medicated")] {
         assert!(!trial.rows(&format!("statistics/{file}.tsv"), &[("column", column)]).is_empty());
     }
+    let roc = [("model", "linear"), ("test", "confirmation"), ("curve", "roc")];
+    assert_eq!(trial.rows("statistics/curves.tsv", &roc).len(), 101);
+    trial.assert_largest_cluster_is_planted("linear", "gm");
     trial.assert_clusters_hold_the_planted("linear", "gm");
 }
 
@@ -93,6 +93,8 @@ fn reinen_gains_by_fusion_and_finds_nothing_where_nothing_is() {
     assert_above("MKL against single modalities", auc("mkl"), mean(&singles) + 0.02);
     assert_above("MKL against mean diffusivity", auc("mkl"), auc("md") + 0.1);
     assert_eq!(trial.rows("weights/conversion/mkl/modalities.tsv", &[]).len(), 3);
+    let differences = trial.rows("weights/index.tsv", &[("kind", "difference"), ("model", "mkl")]);
+    assert!(differences.len() == 3 && differences.iter().all(|row| row["other"] == "concatenated"));
 }
 
 #[test]

@@ -3,12 +3,12 @@
 use super::Trial;
 
 impl Trial {
-    /// The share of the k planted regions that rank among the first k + 2.
+    /// The share of the k planted regions that rank among the first k.
     pub(super) fn share_heading_the_ranking(&self, model: &str, modality: &str) -> f64 {
         let planted = self.planted(modality);
         let ranking =
             self.rows(&format!("weights/{model}/{modality}.regions.tsv"), &[("site", "all")]);
-        let head = &ranking[..planted.len() + 2];
+        let head = &ranking[..planted.len()];
         head.iter().filter(|row| planted.contains(&row["region"])).count() as f64
             / planted.len() as f64
     }
@@ -19,14 +19,14 @@ impl Trial {
         assert!(self.planted(modality).contains(&largest["peak_region"]), "{largest:?}");
     }
 
-    /// Each planted region has a part in the largest few clusters.
+    /// Each of the k planted regions has a part in the k largest clusters of the pattern. Weights
+    /// promise no such thing: under a hard margin, they also fit the noise of single voxels.
     #[track_caller]
     pub(super) fn assert_clusters_hold_the_planted(&self, model: &str, modality: &str) {
         let planted = self.planted(modality);
-        let clusters = self.rows(&format!("weights/{model}/{modality}.clusters.tsv"), &[]);
-        // Every pattern of a map is a loss.
-        let losses = clusters.iter().filter(|cluster| cluster["sign"] == "negative");
-        let largest: Vec<_> = losses.take(planted.len() + 2).map(|it| &it["regions"]).collect();
+        let clusters = self.rows(&format!("weights/{model}/{modality}.pattern-clusters.tsv"), &[]);
+        let largest: Vec<_> =
+            clusters.iter().take(planted.len()).map(|it| &it["regions"]).collect();
         for region in &planted {
             let holds = |regions: &&String| regions.contains(&format!("% {region}"));
             assert!(largest.iter().any(holds), "{modality}: no {region} in {largest:?}");

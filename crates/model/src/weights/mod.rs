@@ -1,6 +1,7 @@
-//! The files that show what a model relies on, for one modality.
+//! The files that show what a model relies on.
 
 mod clusters;
+pub mod difference;
 mod features;
 mod regions;
 mod stability;
@@ -14,6 +15,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Columns, Meaning};
 pub use clusters::ClusterRule;
+
+const PATTERN: &str = "pattern";
 
 /// A value for each feature.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -85,6 +88,7 @@ impl Listing {
         let seed = self.seed.map(|seed| format!("seed{seed}.")).unwrap_or_default();
         match self.kind.as_str() {
             "map" => format!("{seed}{}.nii.gz", self.quantity),
+            "clusters" if self.quantity == PATTERN => format!("{seed}{PATTERN}-clusters.tsv"),
             kind => format!("{seed}{kind}.tsv"),
         }
     }
@@ -139,12 +143,15 @@ impl Describer<'_> {
                     "scaled-weight",
                     Some(&whole.scaled).filter(|&s| *s != whole.weights).and_then(map),
                 );
-                add("map", "pattern", whole.pattern.as_ref().and_then(map));
-                add(
-                    "clusters",
-                    own,
-                    Some(clusters::table(voxels, &whole.scaled, self.atlas, self.clusters)),
-                );
+                add("map", PATTERN, whole.pattern.as_ref().and_then(map));
+                // Otherwise the voxels that are not 0 show the mask.
+                if whole.weights.contains(&0.0) {
+                    add("map", "mask", map(&vec![1.0; whole.weights.len()]));
+                }
+                let clusters =
+                    |values: &Vec<f32>| clusters::table(voxels, values, self.atlas, self.clusters);
+                add("clusters", own, Some(clusters(&whole.scaled)));
+                add("clusters", PATTERN, whole.pattern.as_ref().map(clusters));
             }
             Meaning::Image(layout @ Layout::Regions(_)) => {
                 let regions = layout.regions().unwrap_or_default().iter();

@@ -10,7 +10,7 @@ use crate::text::significant;
 /// The share of voxels that is coloured. With all of them, a projection would be solid colour.
 pub const SHOWN: f64 = 0.02;
 
-/// A map's voxels inside its mask, where it is not 0.
+/// A map's voxels inside its mask.
 pub struct Map {
     title: String,
     positions: Vec<[f64; 3]>,
@@ -20,10 +20,11 @@ pub struct Map {
 }
 
 impl Map {
-    pub fn new(title: String, grid: &Grid, values: &[f32]) -> Self {
-        let inside = values.iter().enumerate().filter(|(_, value)| value.is_normal());
+    /// `mask` is 0 outside.
+    pub fn new(title: String, grid: &Grid, values: &[f32], mask: &[f32]) -> Self {
+        let inside = values.iter().zip(mask).enumerate().filter(|(_, (_, flag))| **flag != 0.0);
         let (positions, values) =
-            inside.map(|(at, &value)| (grid.world(grid.voxel(at)), value)).unzip();
+            inside.map(|(at, (&value, _))| (grid.world(grid.voxel(at)), value)).unzip();
         Self { title, positions, values, pitch: grid.spacing().into_iter().fold(0.0, f64::max) }
     }
 
@@ -35,8 +36,8 @@ impl Map {
         [least, above.iter().copied().fold(least, f32::max)].map(f64::from)
     }
 
-    /// The width of a projection, and its pixels row by row from the top; 0 outside the mask.
-    fn project(&self, views: &Views, [across, up]: [usize; 2]) -> (usize, Vec<f32>) {
+    /// The width of a projection, and its pixels row by row from the top; `None` outside the mask.
+    fn project(&self, views: &Views, [across, up]: [usize; 2]) -> (usize, Vec<Option<f32>>) {
         let [width, height] = [across, up].map(|axis| {
             let [low, high] = views.bounds[axis];
             (((high - low) / self.pitch).round() as usize).max(1)
@@ -45,13 +46,13 @@ impl Map {
             let [low, high] = views.bounds[axis];
             ((offset / (high - low) * count as f64) as usize).min(count - 1)
         };
-        let mut pixels = vec![0f32; width * height];
+        let mut pixels = vec![None::<f32>; width * height];
         for (world, &value) in self.positions.iter().zip(&self.values) {
             let column = pixel(world[across] - views.bounds[across][0], across, width);
             let row = pixel(views.bounds[up][1] - world[up], up, height);
             let kept = &mut pixels[row * width + column];
-            if value.abs() > kept.abs() {
-                *kept = value;
+            if kept.is_none_or(|kept| value.abs() > kept.abs()) {
+                *kept = Some(value);
             }
         }
         (width, pixels)
@@ -65,10 +66,10 @@ pub fn draw(maps: &[Map]) -> Result<Option<String>, png::EncodingError> {
     for map in maps {
         let Some(views) = Views::around(&map.positions, map.pitch / 2.0, 170.0) else { continue };
         let [least, greatest] = map.limits();
-        let colour = |&value: &f32| match f64::from(value) {
-            0.0 => WHITE,
-            value if value.abs() < least => FAINT,
-            value => diverging(value / greatest),
+        let colour = |value: &Option<f32>| match value.map(f64::from) {
+            None => WHITE,
+            Some(value) if value.abs() < least || value == 0.0 => FAINT,
+            Some(value) => diverging(value / greatest),
         };
         canvas.text([0.0, top + 8.0], &map.title, TITLE);
         top += 16.0;
@@ -101,12 +102,15 @@ mod tests {
     #[test]
     fn the_left_of_the_brain_is_on_the_left_whichever_way_it_is_stored() {
         for (step, origin, peak) in [(2.0, -2.0, 3), (-2.0, 2.0, 5)] {
-            let mut values = [1.0; 6];
+            let mut values = [0.0; 6];
             values[peak] = -9.0;
             let grid = Grid::upright([3, 1, 2], [step, 2.0, 2.0], [origin, 0.0, 0.0]);
-            let map = Map::new(String::new(), &grid, &values);
+            let map = Map::new(String::new(), &grid, &values, &[1.0; 6]);
             let views = Views::around(&map.positions, 1.0, 100.0).unwrap();
-            assert_eq!(map.project(&views, VIEWS[1].0), (3, vec![-9.0, 1.0, 1.0, 1.0, 1.0, 1.0]));
+            assert_eq!(
+                map.project(&views, VIEWS[1].0),
+                (3, [-9.0, 0.0, 0.0, 0.0, 0.0, 0.0].map(Some).to_vec())
+            );
         }
     }
 }

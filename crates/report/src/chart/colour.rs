@@ -19,9 +19,17 @@ pub const WHITE: Colour = hex(0xffffff);
 pub const BLUE: Colour = hex(0x0072b2);
 pub const VERMILION: Colour = hex(0xd55e00);
 
+/// Red for what is positive, and otherwise blue.
+pub fn signed(value: f64) -> Colour {
+    if value > 0.0 { VERMILION } else { BLUE }
+}
+
+/// How many series have colours of their own.
+pub const SERIES: usize = 9;
+
 /// The colour of the `index`th series, from Paul Tol's muted scheme.
 pub fn series(index: usize) -> Colour {
-    const MUTED: [u32; 9] =
+    const MUTED: [u32; SERIES] =
         [0x332288, 0xcc6677, 0x117733, 0x88ccee, 0x882255, 0xddcc77, 0x44aa99, 0xaa4499, 0x999933];
     hex(MUTED[index % MUTED.len()])
 }

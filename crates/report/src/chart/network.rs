@@ -3,7 +3,7 @@
 use std::f64::consts::TAU;
 
 use super::canvas::{Canvas, Font, LEFT, Pen, Point, WIDTH};
-use super::colour::{BLUE, FAINT, GREY, INK, SILVER, VERMILION, WHITE};
+use super::colour::{Colour, FAINT, GREY, INK, SILVER, WHITE, signed};
 use super::views::Views;
 
 pub struct Node<'a> {
@@ -22,10 +22,7 @@ pub fn draw(nodes: &[Node], edges: &[Edge]) -> Option<String> {
     let strongest = edges.first()?.weight.abs();
     let pen = |edge: &Edge| {
         let strength = edge.weight.abs() / strongest;
-        Pen::solid(
-            if edge.weight > 0.0 { VERMILION } else { BLUE },
-            0.4 + 2.4 * strength * strength,
-        )
+        Pen::solid(signed(edge.weight), 0.4 + 2.4 * strength * strength)
     };
     let mut canvas = Canvas::default();
     let positions: Option<Vec<_>> = nodes.iter().map(|node| node.position).collect();
@@ -57,13 +54,21 @@ fn in_the_brain(
 }
 
 /// Regions in the brain, with a disc for each weight, given by index and strongest first.
-pub fn draw_regions(positions: &[[f64; 3]], weights: &[(usize, f64)]) -> Option<String> {
+pub fn draw_regions(
+    positions: &[[f64; 3]],
+    weights: &[(usize, f64)],
+    colour: fn(f64) -> Colour,
+) -> Option<String> {
     let strongest = weights.first()?.1.abs();
     let mut canvas = Canvas::default();
     let bottom = on_outlines(&mut canvas, positions, |canvas, points| {
         for &(region, weight) in weights {
-            let colour = if weight > 0.0 { VERMILION } else { BLUE };
-            canvas.circle(points[region], 9.0 * (weight.abs() / strongest).sqrt(), colour, WHITE);
+            canvas.circle(
+                points[region],
+                9.0 * (weight.abs() / strongest).sqrt(),
+                colour(weight),
+                WHITE,
+            );
         }
     })?;
     Some(canvas.finish(bottom))

@@ -28,10 +28,17 @@ fn confounds(page: &mut Page, evaluation: &Evaluation, rows: &[Record]) {
         let cells = confounds.iter().map(|confound| cell(confound).unwrap_or(UNDEFINED.to_owned()));
         table.row(&[model[0].text("model")], cells);
     }
-    let notes = "The share of the variance in decision values that each explains, among people of one \
-                 diagnosis and, for all but site itself, one site; p-values are Bonferroni-corrected \
-                 within a model. Dependence on site shifts thresholds but cannot raise a mean over sites.";
-    page.table(&[evaluation.name, "confounds"], table, "Dependence on confounds", notes);
+    let notes = format!(
+        "The share of the variance in decision values that each explains, among people of one \
+         diagnosis and site; p-values are Bonferroni-corrected within a model.{}{}",
+        if confounds.contains(&"site") {
+            " Site itself is tested within diagnosis; it shifts thresholds but cannot raise a mean over sites."
+        } else {
+            ""
+        },
+        evaluation.selection(evaluation.featured().len())
+    );
+    page.table(&[evaluation.name, "confounds"], table, "Dependence on confounds", &notes);
 }
 
 fn clinical(page: &mut Page, evaluation: &Evaluation, model: &str, rows: &[Record]) {

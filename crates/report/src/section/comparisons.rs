@@ -11,7 +11,7 @@ use crate::evaluation::Evaluation;
 use crate::page::{Page, Table};
 use crate::records::Record;
 use crate::results::Results;
-use crate::text::{capitalised, count, estimate, fixed, p_value, signed_estimate};
+use crate::text::{capitalised, count, estimate, fixed, p_value, percent, signed_estimate};
 
 const DIFFERENCE: [&str; 4] = ["Shared n", "Difference", "p", "p, Bonferroni"];
 
@@ -74,8 +74,9 @@ fn against_the_best(page: &mut Page, evaluation: &Evaluation, rows: &[Record]) {
         }
     }
     let notes = format!(
-        "The {} of `{best}` minus the other's, paired by person, with 95% intervals.",
-        evaluation.metric_name()
+        "The {} of `{best}` minus the other's, paired by person, with 95% intervals.{}",
+        evaluation.metric_name(),
+        evaluation.selection(evaluation.featured().len())
     );
     page.table(
         &[evaluation.name, "comparisons"],
@@ -108,6 +109,15 @@ fn ablation(page: &mut Page, evaluation: &Evaluation, rows: &[Record]) {
 }
 
 fn agreement(page: &mut Page, evaluation: &Evaluation, rows: &[Record]) {
+    if let [pair] = rows {
+        return page.paragraph(format!(
+            "The predictions of `{}` and `{}` agree for {} of the people whom both tested (Cohen's κ {}).",
+            pair.text("model"),
+            pair.text("other"),
+            percent(pair.number("agreement")),
+            fixed(pair.number("kappa"), 2)
+        ));
+    }
     let pairs = by_pair(rows);
     let compared: Vec<&str> =
         rows.iter().flat_map(|row| [row.text("model"), row.text("other")]).unique().collect();

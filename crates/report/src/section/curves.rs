@@ -1,11 +1,13 @@
 //! Curves, null distributions, and the scores that lie behind a headline.
 
+use std::collections::HashMap;
+
 use itertools::Itertools;
 use orchestrator_tables::counted;
 
 use crate::chart::colour::series;
 use crate::chart::plane::{self, Layer, Panel};
-use crate::evaluation::{Evaluation, Scheme};
+use crate::evaluation::{Evaluation, Model, Scheme};
 use crate::page::{Page, Table};
 use crate::records::Record;
 use crate::results::Results;
@@ -18,52 +20,82 @@ pub fn write(page: &mut Page, results: &Results, evaluation: &Evaluation) {
     folds(page, evaluation);
 }
 
+/// The points of each model's curves, by model, test set and kind of curve.
+type Curves<'a> = HashMap<[&'a str; 3], Vec<[f64; 2]>>;
+
 fn curves(page: &mut Page, results: &Results, evaluation: &Evaluation) {
     let models = evaluation.featured();
     let rows = evaluation.featured_rows(&results.curves);
-    let points = (rows.iter())
+    let curves: Curves = (rows.iter())
         .filter_map(|row| {
-            Some(((row.text("model"), row.text("curve")), [row.number("x")?, row.number("y")?]))
+            Some((
+                ["model", "test", "curve"].map(|c| row.text(c)),
+                [row.number("x")?, row.number("y")?],
+            ))
         })
         .into_group_map();
-    let panel = |curve: &str, title: &str, axes: [&str; 2], chance: Option<[f64; 2]>| {
-        let mut layers = Vec::new();
-        for (index, model) in models.iter().enumerate() {
-            let Some(mut points) = points.get(&(model.name, curve)).cloned() else { continue };
-            match curve {
-                "roc" => points.insert(0, [0.0, 0.0]),
-                "calibration" => layers.push(Layer::Dots(points.clone(), series(index))),
-                _ => {}
-            }
-            layers.push(Layer::Line(points, series(index)));
-        }
-        if let Some([from, to]) = chance.filter(|_| !layers.is_empty()) {
-            layers.insert(0, Layer::Reference(vec![[0.0, from], [1.0, to]]));
-        }
-        let covers = vec![[0.0, 0.0], [1.0, 1.0]];
-        Panel { title: title.to_owned(), axes: axes.map(str::to_owned), covers, layers }
-    };
+    let panel = |key, title, axes, chance| panel(&curves, &models, key, title, axes, chance);
+    let (roc, diagonal) = (["1 − specificity", "Sensitivity"], Some([0.0, 1.0]));
     let case_share = models[0].headline.number("case_share").map(|share| [share; 2]);
     let panels = [
-        panel("roc", "ROC", ["1 − specificity", "Sensitivity"], Some([0.0, 1.0])),
-        panel("precision-recall", "Precision and recall", ["Recall", "Precision"], case_share),
+        panel(["all", "roc"], "ROC", roc, diagonal),
         panel(
-            "calibration",
+            ["all", "precision-recall"],
+            "Precision and recall",
+            ["Recall", "Precision"],
+            case_share,
+        ),
+        panel(
+            ["all", "calibration"],
             "Calibration",
             ["Predicted probability", "Share of cases"],
-            Some([0.0, 1.0]),
+            diagonal,
         ),
     ];
     let calibration = " Calibration pools the sites, in bins of equal size; its diagonal is ideal.";
+    let selection = evaluation.selection(models.len());
     let notes = format!(
-        "ROC and precision-recall curves are means over sites, and their dashed lines are chance.{}{}",
+        "ROC and precision-recall curves are means over sites, and their dashed lines are chance.{}{selection}",
         if panels[2].layers.is_empty() { "" } else { calibration },
-        evaluation.selection(models.len())
     );
     let legend: Vec<_> =
         models.iter().enumerate().map(|(i, m)| (m.name.to_owned(), series(i))).collect();
     let svg = plane::draw(&panels, 1.0, &legend);
     page.figure(&[evaluation.name, "curves"], svg, "Performance across thresholds", &notes);
+
+    let sets = rows.iter().map(|row| row.text("test")).filter(|test| *test != "all").unique();
+    let panels = sets.map(|set| panel([set, "roc"], set, roc, diagonal)).collect_vec();
+    if panels.len() > 1 {
+        let notes = format!("Means over each set's sites; the dashed line is chance.{selection}");
+        let svg = plane::draw(&panels, 1.0, &legend);
+        page.figure(&[evaluation.name, "roc-by-set"], svg, "ROC curves by test set", &notes);
+    }
+}
+
+/// `chance` holds the heights of a dashed line's ends.
+fn panel(
+    curves: &Curves,
+    models: &[&Model],
+    [test, curve]: [&str; 2],
+    title: &str,
+    axes: [&str; 2],
+    chance: Option<[f64; 2]>,
+) -> Panel {
+    let mut layers = Vec::new();
+    for (index, model) in models.iter().enumerate() {
+        let Some(mut points) = curves.get(&[model.name, test, curve]).cloned() else { continue };
+        match curve {
+            "roc" => points.insert(0, [0.0, 0.0]),
+            "calibration" => layers.push(Layer::Dots(points.clone(), series(index))),
+            _ => {}
+        }
+        layers.push(Layer::Line(points, series(index)));
+    }
+    if let Some([from, to]) = chance.filter(|_| !layers.is_empty()) {
+        layers.insert(0, Layer::Reference(vec![[0.0, from], [1.0, to]]));
+    }
+    let covers = vec![[0.0, 0.0], [1.0, 1.0]];
+    Panel { title: title.to_owned(), axes: axes.map(str::to_owned), covers, layers }
 }
 
 fn null(page: &mut Page, results: &Results, evaluation: &Evaluation) {
@@ -141,9 +173,13 @@ fn confusion(page: &mut Page, results: &Results, evaluation: &Evaluation) {
             table.row(&[row.text("model"), test], counts.into_iter().chain(shares));
         }
     }
-    let notes = "True and false positives (TP, FP) and negatives (TN, FN), pooled over sites, with a \
-                 case as positive. A person tested several times counts once, in shares.";
-    page.table(&[evaluation.name, "confusion"], table, "Confusion matrices", notes);
+    let notes = format!(
+        "True and false positives (TP, FP) and negatives (TN, FN), pooled over sites, with a case as \
+         positive.{}{}",
+        if decimals > 0 { " A person tested several times counts once, in shares." } else { "" },
+        evaluation.selection(evaluation.featured().len())
+    );
+    page.table(&[evaluation.name, "confusion"], table, "Confusion matrices", &notes);
 }
 
 fn folds(page: &mut Page, evaluation: &Evaluation) {
@@ -157,7 +193,7 @@ fn folds(page: &mut Page, evaluation: &Evaluation) {
         "PR AUC, folds",
     ];
     let mut table = Table::new(1, header);
-    for model in evaluation.featured() {
+    for model in evaluation.ranked() {
         let score = &model.headline;
         let Some(folds) = score.number("folds") else { continue };
         let over_folds = |measure: &str| {

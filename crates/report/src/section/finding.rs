@@ -6,15 +6,15 @@ use crate::chart::colour::{BLUE, GREY};
 use crate::chart::rows::{Mark, Panel, Rows};
 use crate::evaluation::{Evaluation, Scheme};
 use crate::page::{Page, Table};
-use crate::results::{Results, items};
+use crate::results::{Results, texts};
 use crate::text::{capitalised, count, estimate, fixed, listed, p_statement, p_value, range};
 
 /// The most models in the opening figure, so that it stays on the first page.
 const MOST_ROWS: usize = 15;
 
 pub fn write(page: &mut Page, results: &Results, primary: Option<&Evaluation>) {
-    let warnings = items(&results.run["warnings"]).iter().filter_map(|warning| warning.as_str());
-    let warnings = warnings.map(str::to_owned).collect();
+    let sentence = |warning: &str| format!("{}.", warning.trim_end_matches('.'));
+    let warnings = texts(&results.run["warnings"]).map(sentence).collect();
     let Some(evaluation) = primary else {
         page.finding("This run evaluated no model.".to_owned());
         return page.warnings(warnings);
@@ -97,6 +97,19 @@ fn reservations(results: &Results, evaluation: &Evaluation) -> Vec<String> {
     if best.headline.number("p_value").is_none() {
         said.push("No permutation test was run.".to_owned());
     }
+    let own = [("evaluation", evaluation.name), ("model", best.name), ("test", "all")];
+    let permutations = results.null.matching(&own).len();
+    let least = 1.0 / (permutations + 1) as f64;
+    if least >= 0.001
+        && permutations > 0
+        && best.headline.number("p_value").is_some_and(|p| p < 1.5 * least)
+    {
+        said.push(format!(
+            "With {}, no p-value can be below {}.",
+            counted(permutations, "permutation"),
+            p_value(Some(least))
+        ));
+    }
     match (evaluation.scheme, best.headline.interval("new_site")) {
         (Scheme::LeaveOneSiteOut, Some(interval)) => said.push(format!(
             "At one further site, its true {} could lie anywhere in {}.",
@@ -127,14 +140,22 @@ fn reservations(results: &Results, evaluation: &Evaluation) -> Vec<String> {
             "The score of the best model is optimistic, as it was picked after testing.".to_owned(),
         );
     }
-    for row in results.leaderboard.matching(&[("evaluation", evaluation.name), ("rank", "")]) {
+    let choosers = results.leaderboard.matching(&[("evaluation", evaluation.name), ("rank", "")]);
+    if !choosers.is_empty() {
+        let scores = choosers.iter().map(|row| {
+            let score = estimate(row.number("score"), row.interval("score"), 2);
+            format!("{score} for `{}`", row.text("campaign"))
+        });
         said.push(format!(
-            "Choosing among the campaign `{}` inside the inner loop, which is free of that bias, gave {}.",
-            row.text("campaign"),
-            estimate(row.number("score"), row.interval("score"), 2)
+            "Choosing among a campaign's models inside the inner loop, which is free of that bias, gave {}.",
+            listed(scores)
         ));
     }
     said
+}
+
+fn is_permuted(evaluation: &Evaluation) -> bool {
+    evaluation.models.iter().any(|model| model.headline.number("p_value").is_some())
 }
 
 fn figure(page: &mut Page, evaluation: &Evaluation) {
@@ -161,9 +182,13 @@ fn figure(page: &mut Page, evaluation: &Evaluation) {
     let title = format!("{axis} of each model in `{}`", evaluation.name);
     chart.panels.push(Panel { title: String::new(), axis, marks });
     let notes = format!(
-        "Lines are 95% intervals{}; baselines, which see no scan, are grey. Any p-values are \
-         uncorrected.{}",
+        "Lines are 95% intervals{}; baselines, which see no scan, are grey.{}{}",
         if has_sites { " of the mean, and open circles are single sites or test sets" } else { "" },
+        if is_permuted(evaluation) && evaluation.models.len() > 1 {
+            " The p-values are uncorrected."
+        } else {
+            ""
+        },
         evaluation.selection(ranked.len()),
     );
     page.figure(&[evaluation.name, "headline"], chart.draw(), &title, &notes);
@@ -183,9 +208,11 @@ fn table(page: &mut Page, evaluation: &Evaluation) {
         "Pooled AUC",
     ];
     let mut table = Table::new(1, header);
+    let (has_sites, has_rivals) = (evaluation.tests().len() > 1, evaluation.models.len() > 1);
     for model in evaluation.ranked().into_iter().chain(&evaluation.baselines) {
         let score = &model.headline;
         let plain = |column| fixed(score.number(column), 2);
+        let pooled = |column| fixed(score.number(column).filter(|_| has_sites), 2);
         let bounded = |column| estimate(score.number(column), score.interval(column), 2);
         let values = [
             count(score.number("n")),
@@ -194,18 +221,26 @@ fn table(page: &mut Page, evaluation: &Evaluation) {
             plain("specificity"),
             bounded("auc"),
             p_value(score.number("p_value")),
-            p_value(score.number("p_corrected")),
-            plain("pooled_balanced_accuracy"),
-            plain("pooled_auc"),
+            p_value(score.number("p_corrected").filter(|_| has_rivals)),
+            pooled("pooled_balanced_accuracy"),
+            pooled("pooled_auc"),
         ];
         table.row(&[model.name], values);
     }
-    let notes = format!(
-        "Means over sites, with 95% intervals. Any p-values test {} by permutation; the corrected \
-         ones allow for the number of models. Pooled scores mix the sites, and must be read against \
-         the pooled score of `site-only`.",
-        evaluation.metric_name()
-    );
+    let mut notes = if has_sites {
+        "Means over sites, with 95% intervals. Pooled scores mix the sites, and must be read against \
+         the pooled score of `site-only`."
+    } else {
+        "With 95% intervals."
+    }
+    .to_owned();
+    if is_permuted(evaluation) {
+        notes += &format!(
+            " The p-values test {} by permutation{}.",
+            evaluation.metric_name(),
+            if has_rivals { "; the corrected ones allow for the number of models" } else { "" }
+        );
+    }
     let title = format!("Performance in `{}`", evaluation.name);
     page.table(&[evaluation.name, "performance"], table, &title, &notes);
 }

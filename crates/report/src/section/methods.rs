@@ -6,9 +6,11 @@ use orchestrator_tables::counted;
 use serde_json::Value;
 
 use super::literature;
+use crate::Error;
 use crate::evaluation::Evaluation;
 use crate::page::Page;
-use crate::results::{Results, entries, items};
+use crate::records::Record;
+use crate::results::{Results, entries, items, spelt, texts};
 use crate::text::listed;
 
 /// Settings that say where data lie, or that a sentence gives in other words.
@@ -17,16 +19,20 @@ const UNSAID: &str = "kind path timeseries confounds labels subjects id models m
 /// Settings that are on unless turned off, so that being off is worth saying.
 const USUALLY_ON: [&str; 3] = ["fisher", "empirical_bayes", "scale"];
 
-pub fn write(page: &mut Page, results: &Results, evaluations: &[Evaluation]) {
+pub fn write(page: &mut Page, results: &Results, evaluations: &[Evaluation]) -> Result<(), Error> {
     let workflow = results.workflow();
     if workflow.is_null() {
-        return;
+        return Ok(());
     }
-    let evaluated: IndexSet<&str> =
+    let mut used: IndexSet<&str> =
         evaluations.iter().flat_map(|e| &e.models).map(|m| m.name).collect();
-    let members =
-        evaluated.iter().flat_map(|&name| texts(&workflow["models"][name]["fusion"]["models"]));
-    let used: IndexSet<&str> = members.chain(evaluated.iter().copied()).collect();
+    // A fusion's members may be fusions, or campaigns.
+    let mut next = 0;
+    while let Some(&name) = used.get_index(next) {
+        used.extend(texts(&workflow["models"][name]["fusion"]["models"]));
+        used.extend(texts(&workflow["campaigns"][name]));
+        next += 1;
+    }
     let models: Vec<_> =
         entries(&workflow["models"]).filter(|(name, _)| used.contains(name)).collect();
 
@@ -38,30 +44,16 @@ pub fn write(page: &mut Page, results: &Results, evaluations: &[Evaluation]) {
         let (name, metric) = (evaluation.name, evaluation.metric_name());
         page.paragraph(format!("`Evaluation {name}, by {metric}.` {ran}"));
     }
-    page.paragraph(author.statistics(results));
+    let is_linear =
+        |row: Record| row.text("quantity") == "weight" && row.text("kind") != "modalities";
+    let has_weights = results.table("weights/index.tsv")?.rows().any(is_linear);
+    page.paragraph(author.statistics(results, has_weights));
     page.references(author.references.into_iter().collect());
-}
-
-fn texts(value: &Value) -> impl Iterator<Item = &str> {
-    items(value).iter().filter_map(Value::as_str)
+    Ok(())
 }
 
 fn names<'a>(names: impl IntoIterator<Item = &'a str>) -> String {
     listed(names.into_iter().map(|name| format!("`{name}`")))
-}
-
-fn spelt(value: &Value) -> String {
-    match value {
-        Value::String(text) => text.clone(),
-        Value::Bool(is_on) => if *is_on { "yes" } else { "no" }.to_owned(),
-        Value::Array(values) => values.iter().map(spelt).join(", "),
-        Value::Object(_) => {
-            let given = entries(value).filter(|(_, value)| !value.is_null());
-            given.map(|(key, value)| format!("{key} {}", spelt(value))).join(" ")
-        }
-        Value::Number(number) => number.as_f64().unwrap_or_default().to_string(),
-        Value::Null => String::new(),
-    }
 }
 
 /// A setting's name in a paper, and its unit.
@@ -147,7 +139,15 @@ impl Author {
             .map(|(name, run)| format!("The BOLD run `{name}` was cleaned{}.", settings(run)))
             .collect();
         for (name, modality) in modalities {
-            said.push(format!("The modality `{name}` was {}.", self.block(modality)));
+            let mut modality = modality.clone();
+            // Correlations are transformed unless the workflow says otherwise.
+            if modality["kind"] == "connectivity"
+                && modality["fisher"].is_null()
+                && modality["measure"] != "tangent"
+            {
+                modality["fisher"] = true.into();
+            }
+            said.push(format!("The modality `{name}` was {}.", self.block(&modality)));
         }
         let overriding: Vec<&str> = entries(&workflow["sites"]).map(|(site, _)| site).collect();
         if !overriding.is_empty() {
@@ -207,6 +207,9 @@ impl Author {
         let mut said: Vec<String> = alike.into_iter().map(sentence).collect();
         for (campaign, members) in &campaigns {
             let members = models.iter().filter(|(name, _)| texts(members).contains(name));
+            if members.clone().next().is_none() {
+                continue;
+            }
             let blocks = |key| members.clone().flat_map(move |(_, model)| items(&model[key]));
             let kinds = blocks("fusion")
                 .chain(blocks("steps"))
@@ -222,15 +225,15 @@ impl Author {
             ));
         }
         said.push(
-            "Every step was fitted anew on each outer and inner training set. Where several values \
-             are listed, the inner loop chose among them. Unless stated otherwise, the threshold was \
+            "Every step was fitted anew on each outer and inner training set. Where a hyperparameter \
+             has several values, the inner loop chose among them. Unless stated otherwise, the threshold was \
              the midpoint of the two classes' mean out-of-fold decision values."
                 .to_owned(),
         );
         said.join(" ")
     }
 
-    fn statistics(&mut self, results: &Results) -> String {
+    fn statistics(&mut self, results: &Results, has_weights: bool) -> String {
         let mut said =
             vec!["Each headline is the mean over the sites that have both classes.".to_owned()];
         if results.metrics.rows().next().is_some() {
@@ -250,7 +253,7 @@ impl Author {
                 self.cite("max-statistic")
             ));
         }
-        if results.folder.join("weights/index.tsv").exists() {
+        if has_weights {
             said.push(format!(
                 "Linear weights were carried back through the steps, and turned into {}.",
                 self.cite("pattern")

@@ -4,6 +4,7 @@ mod associations;
 mod comparisons;
 mod curves;
 mod finding;
+mod flow;
 mod groups;
 mod literature;
 mod methods;
@@ -55,7 +56,7 @@ pub fn compose(results: &Results) -> Result<Page, Error> {
     page.section("What the models use");
     weights::write(&mut page, results, &evaluations)?;
     page.section("Methods");
-    methods::write(&mut page, results, &evaluations);
+    methods::write(&mut page, results, &evaluations)?;
     Ok(page)
 }
 
@@ -68,5 +69,9 @@ fn heading(evaluation: &Evaluation) -> String {
         Scheme::WithinSite => "Within sites",
         Scheme::Unknown => "Evaluation",
     };
+    let letters = |text: &str| text.to_lowercase().replace(['-', ' '], "");
+    if letters(scheme) == letters(evaluation.name) {
+        return scheme.to_owned();
+    }
     format!("{scheme} ({})", evaluation.name)
 }

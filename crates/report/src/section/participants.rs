@@ -1,15 +1,14 @@
-//! The flow of participants, and who they are.
+//! Who took part, for each contrast.
 
 use itertools::Itertools;
+use serde_json::Value;
 
 use crate::Error;
-use crate::chart::flow::{self, Stage};
 use crate::page::{Page, Table};
 use crate::records::Record;
-use crate::results::Results;
+use crate::results::{Results, entries, spelt, texts};
 use crate::text::{UNDEFINED, count, fixed, p_value, percent, significant};
 
-const MOST_REASONS: usize = 10;
 /// The columns that the table by site has room for.
 const MOST_COLUMNS: usize = 3;
 
@@ -21,64 +20,29 @@ pub fn write(page: &mut Page, results: &Results) -> Result<(), Error> {
             page.subheading(format!("Contrast {contrast}"));
         }
         let own = [("contrast", contrast)];
-        let notes =
-            "Each person is counted under their first reason; `excluded.tsv` lists everyone.";
-        page.figure(
-            &["flow", contrast],
-            diagram(&flow.matching(&own)),
-            "Flow of participants",
-            notes,
-        );
+        super::flow::write(page, contrast, &flow.matching(&own));
         let (all, by_site): (Vec<_>, Vec<_>) =
             people.matching(&own).into_iter().partition(|row| row.text("site") == "all");
-        groups(page, contrast, &all);
+        groups(page, contrast, &classes(results.workflow(), contrast), &all);
         sites(page, contrast, &by_site);
     }
     Ok(())
 }
 
-/// The total of `rows`, and its parts in words.
-fn tally(rows: &[Record]) -> (f64, String) {
-    let parts = ["cases", "controls", "others"]
-        .map(|class| (rows.iter().filter_map(|row| row.number(class)).sum::<f64>(), class));
-    let word = |&(n, class): &(f64, &str)| {
-        format!("{n} {}", &class[..class.len() - usize::from(n == 1.0)])
+/// Sentences on who counts as a case and who as a control.
+fn classes(workflow: &Value, contrast: &str) -> String {
+    let cohort = &workflow["cohort"];
+    let block = if contrast.is_empty() { cohort } else { &workflow["contrasts"][contrast] };
+    let sentence = |(key, name): (&str, &str)| {
+        let label = block["label"].as_str().or(cohort["label"].as_str())?;
+        let values = texts(&block[key]["values"]).join(" or ");
+        let conditions = entries(&block[key]["where"]);
+        let conditions =
+            conditions.map(|(column, value)| format!(", with `{column}` {}", spelt(value)));
+        let conditions: String = conditions.collect();
+        (!values.is_empty()).then(|| format!("{name}: `{label}` {values}{conditions}. "))
     };
-    (
-        parts.iter().map(|part| part.0).sum(),
-        parts.iter().filter(|part| part.0 > 0.0).map(word).join(", "),
-    )
-}
-
-fn diagram(rows: &[Record]) -> Option<String> {
-    let of =
-        |stage| rows.iter().copied().filter(|row| row.text("stage") == stage).collect::<Vec<_>>();
-    let stage = |name, heading: &str, set_aside| {
-        let (total, parts) = tally(&of(name));
-        Stage { lines: vec![format!("{total} {heading}"), parts], set_aside }
-    };
-    let reasons = |heading: String, mut rows: Vec<Record>| {
-        rows.sort_by(|a, b| tally(&[*b]).0.total_cmp(&tally(&[*a]).0));
-        let rest = rows.split_off(rows.len().min(MOST_REASONS));
-        let line = |row: &Record| {
-            let modality = row.text("modality");
-            let lacking =
-                if modality.is_empty() { String::new() } else { format!(" lack {modality}") };
-            format!("{}{lacking}: {}", tally(&[*row]).1, row.text("reason").replace('`', ""))
-        };
-        let heading = (!rows.is_empty()).then_some(heading);
-        let others = (!rest.is_empty()).then(|| format!("{}: other reasons", tally(&rest).1));
-        heading.into_iter().chain(rows.iter().map(line)).chain(others).collect::<Vec<_>>()
-    };
-    let excluded = reasons(format!("{} excluded", tally(&of("excluded")).0), of("excluded"));
-    let lacking = reasons("Left out of some models".to_owned(), of("lacking"));
-    let mut stages =
-        vec![stage("listed", "listed", excluded), stage("included", "in the cohort", lacking)];
-    if !stages[1].set_aside.is_empty() {
-        let lines = ["Analysed", "by each model whose data they have"].map(str::to_owned).into();
-        stages.push(Stage { lines, set_aside: Vec::new() });
-    }
-    (!rows.is_empty()).then(|| flow::draw(&stages))
+    [("case", "Cases"), ("control", "Controls")].into_iter().filter_map(sentence).collect()
 }
 
 /// A column and, for categories, one level of it.
@@ -109,7 +73,7 @@ fn cell(rows: &[Record], group: &str, wanted: Variable) -> String {
             } else {
                 fixed(row.number("sd"), decimals)
             };
-            format!("{mean} ({sd})")
+            if sd == UNDEFINED { mean } else { format!("{mean} ({sd})") }
         }
         (Some(row), _) if row.number("share").is_some() => {
             format!("{} ({})", count(row.number("n")), percent(row.number("share")))
@@ -122,7 +86,7 @@ fn difference(rows: &[Record], wanted: Variable) -> String {
     p_value(rows.iter().filter(|row| variable(row) == wanted).find_map(|row| row.number("p_value")))
 }
 
-fn groups(page: &mut Page, contrast: &str, rows: &[Record]) {
+fn groups(page: &mut Page, contrast: &str, classes: &str, rows: &[Record]) {
     let groups: Vec<&str> = rows.iter().map(|row| row.text("group")).unique().collect();
     let variables: Vec<Variable> = rows.iter().map(variable).unique().collect();
     let mut table = Table::new(1, ["Measure"].iter().chain(&groups).chain(&["p"]));
@@ -134,9 +98,16 @@ fn groups(page: &mut Page, contrast: &str, rows: &[Record]) {
             groups.iter().map(|group| cell(rows, group, wanted)).chain([p]),
         );
     }
-    let notes = "Mean (SD) or count (share), of those with a value. Any p-values compare cases with \
-                 controls within sites, by t-test or χ².";
-    page.table(&["demographics", contrast], table, "Participants by group", notes);
+    let notes = format!(
+        "Those whom at least one evaluation analysed. {classes}{}",
+        if variables.len() > 1 {
+            "Values are mean (SD) or count (share), of those with a value; p compares cases with \
+             controls within sites, by t-test or χ²."
+        } else {
+            ""
+        }
+    );
+    page.table(&["demographics", contrast], table, "Participants by group", &notes);
 }
 
 fn sites(page: &mut Page, contrast: &str, rows: &[Record]) {
@@ -159,7 +130,10 @@ fn sites(page: &mut Page, contrast: &str, rows: &[Record]) {
             );
         }
     }
-    let notes = "Any p-values compare a site's cases with its controls. `statistics/demographics.tsv` \
-                 holds every measure.";
+    let notes = if variables.is_empty() {
+        ""
+    } else {
+        "p compares a site's cases with its controls. `statistics/demographics.tsv` holds every measure."
+    };
     page.table(&["demographics-by-site", contrast], table, "Participants by site and group", notes);
 }

@@ -54,12 +54,18 @@ fn by_site(page: &mut Page, rows: &[Record]) {
             }
         }
     }
-    panels.truncate(if sites.len() > 15 { MOST_PANELS / 2 } else { MOST_PANELS });
+    let most = if sites.len() > 15 { MOST_PANELS / 2 } else { MOST_PANELS };
+    let cut =
+        (panels.len() > most).then(|| format!(" {most} of {} panels are shown.", panels.len()));
+    panels.truncate(most);
     let labels = sites.into_iter().map(str::to_owned).collect();
-    let notes = "Boxes span the quartiles and whiskers the whole range, excluded scans included. \
-                 `qc.tsv` holds every figure of every person.";
+    let notes = format!(
+        "Boxes span the quartiles and whiskers the whole range, excluded scans included. `qc.tsv` \
+         holds every figure of every person.{}",
+        cut.unwrap_or_default()
+    );
     let chart = Rows { labels, panels, free: true, ..Rows::default() };
-    page.figure(&["quality"], chart.draw(), "Quality of the data by site", notes);
+    page.figure(&["quality"], chart.draw(), "Quality of the data by site", &notes);
 }
 
 /// The least, the quartiles and the greatest, each midway between its neighbouring observations.
@@ -91,8 +97,13 @@ fn predictability(page: &mut Page, rows: &[Record]) {
     let axis = "Balanced accuracy of predicting the site".to_owned();
     chart.panels.push(Panel { title: String::new(), axis, marks });
     chart.legend = stages.map(|(_, name, colour)| (name.to_owned(), colour)).into();
-    let notes =
-        "Cross-validated. Harmonisation that works brings a model's features down to chance.";
+    let mut notes =
+        "Cross-validated. Harmonisation that works brings a model's features down to chance."
+            .to_owned();
+    if rows.iter().any(|row| row.number("after") > row.number("before")) {
+        notes += " A step that is fitted on each site's controls can raise the figure, since the error of \
+                  its fit marks the site.";
+    }
     let title = "Site predictability before and after harmonisation";
-    page.figure(&["site-predictability"], chart.draw(), title, notes);
+    page.figure(&["site-predictability"], chart.draw(), title, &notes);
 }

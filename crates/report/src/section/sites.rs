@@ -27,6 +27,15 @@ pub fn write(page: &mut Page, evaluation: &Evaluation) {
     table(page, evaluation, tests.len());
 }
 
+/// For a caption, where named sets may stand among the sites.
+fn over_sites(evaluation: &Evaluation) -> &'static str {
+    if evaluation.scheme == Scheme::Holdout {
+        " The mean is over sites, not over sets of them."
+    } else {
+        ""
+    }
+}
+
 fn models_by_sites(page: &mut Page, evaluation: &Evaluation, tests: &[&str]) {
     if evaluation.models.len() < 2 {
         return;
@@ -48,8 +57,9 @@ fn models_by_sites(page: &mut Page, evaluation: &Evaluation, tests: &[&str]) {
     };
     let averaged = "Each cell is the mean of the models trained at the other sites. ";
     let notes = format!(
-        "{}White is chance; a dash marks an undefined score.{}",
+        "{}White is chance; a dash marks an undefined score.{}{}",
         if evaluation.scheme == Scheme::Transfer { averaged } else { "" },
+        over_sites(evaluation),
         evaluation.selection(models.len())
     );
     let title = format!("{quantity} by model and test site");
@@ -84,7 +94,8 @@ fn forest(page: &mut Page, evaluation: &Evaluation, tests: &[&str]) {
     };
     let further = " The grey bar is where the true score of one further site would lie (95%).";
     let notes = format!(
-        "Lines and diamonds span 95% intervals.{}{}",
+        "Lines and diamonds span 95% intervals.{}{}{}",
+        over_sites(evaluation),
         if is_unseen { further } else { "" },
         evaluation.selection(models.len())
     );

@@ -41,7 +41,7 @@ pub(super) struct Reception<'a> {
 }
 
 impl<'a> Reception<'a> {
-    /// `question` is the model's contrast.
+    /// `question` is the model's contrast. A cohort that does not define it answers with its own classes.
     pub fn new(
         policy: &'a Policy,
         cohort: &'a Cohort,
@@ -71,6 +71,9 @@ impl<'a> Reception<'a> {
                 "--case-share names `{site}`, but the cohort's sites are {sites}"
             )));
         }
+        let is_defined =
+            cohort.subjects.iter().any(|subject| subject.classes.contains_key(question));
+        let question = if is_defined { question } else { "" };
         let mut reception = Self { policy, cohort, question, calibrating: BTreeSet::new() };
         for site in unseen.into_iter().filter(|_| policy.new_site == Some(NewSite::Calibrate)) {
             let is_control = |subject: &&Subject| {
@@ -105,7 +108,8 @@ impl<'a> Reception<'a> {
                 Some(NewSite::Adapt) => {
                     // As in an evaluation, a group that is known to be in neither class is left out.
                     let is_other = |subject: &Subject| {
-                        subject.group.is_some() && self.class(subject) == Some(Class::Other)
+                        subject.group.is_some()
+                            && self.class(subject).is_none_or(|class| class == Class::Other)
                     };
                     let mixed = rows
                         .clone()
@@ -134,7 +138,7 @@ impl<'a> Reception<'a> {
     }
 
     fn class(&self, subject: &Subject) -> Option<Class> {
-        subject.classes.get(self.question).or(subject.classes.get("")).copied()
+        subject.classes.get(self.question).copied()
     }
 
     fn case_share(&self, site: &str) -> Option<f64> {

@@ -59,6 +59,7 @@ struct Yield {
     disclosure: Option<(String, String)>,
     entries: Vec<weights::Entry>,
     predictability: Vec<weights::SiteRow>,
+    joined: Vec<weights::Joined>,
 }
 
 /// The files under `models/` and `weights/`, and warnings about them.
@@ -72,7 +73,9 @@ pub(crate) async fn outputs(
 ) -> Result<(Outputs, Vec<String>), Failure> {
     let (run, models) = (Run { runner, workflow, assets, gathered }, Model::all(trials, tuned));
     let working = models.iter().map(|model| model.outputs(run)).collect_vec();
-    let yields: Vec<Yield> = stream::iter(working).buffered(OPEN_MODELS).try_collect().await?;
+    let mut yields: Vec<Yield> = stream::iter(working).buffered(OPEN_MODELS).try_collect().await?;
+    let differences = weights::differences(run, &yields).await?;
+    yields.extend(differences);
     let mut files = weights::tables(run, &yields).await?;
     let (mut warnings, mut disclosing) = (Vec::new(), IndexMap::<_, Vec<_>>::new());
     for own in yields {

@@ -51,6 +51,7 @@ pub async fn predict(
     }
     columns.retain(|name, _| !without.contains(name));
     without.iter().for_each(|name| extraction.forget(name));
+    let doubts = extraction.doubts(&workflow);
     let workflow = extraction.impose(&workflow).map_err(Failure::input)?;
     let mut assets = Outputs::new();
     for (path, contents) in own {
@@ -62,9 +63,10 @@ pub async fn predict(
     let seed = Seed(workflow.seed);
     // A missing policy is told before extraction, which may take hours.
     Reception::new(&policy, &roster.cohort, &leaves, &question, seed)?;
-    let gathered =
+    let mut gathered =
         gather::features_of(runner, &workflow, roster, &columns.keys().cloned().collect_vec())
             .await?;
+    gathered.warnings.extend(doubts);
     let reception = Reception::new(&policy, &gathered.cohort, &leaves, &question, seed)?;
     let scoring = Scoring { runner, gathered: &gathered, columns: &columns, reception: &reception };
     let provenance = Provenance {

@@ -3,6 +3,7 @@
 use itertools::Itertools;
 use orchestrator_learn::design::{self, Design, Inner, Sampler};
 use orchestrator_learn::metrics::Metric;
+use orchestrator_tables::quote_some;
 use orchestrator_workflow::analysis::{Evaluation, NewSite, Plan, Scheme};
 use serde_json::{Value, json};
 
@@ -14,6 +15,13 @@ pub fn describe(name: &str, evaluation: &Evaluation, trials: &[Trial]) -> Value 
     let designs: Vec<&Design> =
         trials.iter().flat_map(|trial| &trial.units).map(|unit| &unit.design).collect();
     let mut sentences = vec![splits(evaluation, &designs)];
+    sentences.extend(balance(evaluation, &designs));
+    if let Some(sites) = &evaluation.sites {
+        sentences.push(format!("It used only {}.", quote_some(sites.iter())));
+    }
+    if !evaluation.require.is_empty() {
+        sentences.push(format!("Every subject had {}.", quote_some(evaluation.require.iter())));
+    }
     if designs.iter().any(|design| design.groups.iter().duplicates().next().is_some()) {
         sentences
             .push("The members of a group were never split between training and test.".to_owned());
@@ -87,10 +95,42 @@ fn splits(evaluation: &Evaluation, designs: &[&Design]) -> String {
         Scheme::Transfer => format!(
             "A model trained at each site was tested at each other site, and at its own by {method}."
         ),
-        Scheme::Holdout => {
-            "One model was trained, and tested on subjects who were held out.".to_owned()
-        }
+        Scheme::Holdout => holdout(designs).unwrap_or_default(),
     }
+}
+
+fn holdout(designs: &[&Design]) -> Option<String> {
+    let Design { scheme: design::Scheme::Holdout { train, fraction }, sites, .. } =
+        designs.first()?
+    else {
+        return None;
+    };
+    let named = |trains: bool| {
+        sites
+            .names
+            .iter()
+            .zip(train)
+            .filter_map(move |(name, &own)| (own == trains).then_some(name))
+    };
+    let kept_back = (*fraction > 0.0)
+        .then(|| format!("on a random {fraction} of their subjects, who were held out"));
+    let unseen = named(false).next().map(|_| format!("at {}", quote_some(named(false))));
+    Some(format!(
+        "One model was trained at {}, and tested {}.",
+        quote_some(named(true)),
+        kept_back.into_iter().chain(unseen).join(", and ")
+    ))
+}
+
+/// What random splits were stratified by.
+fn balance(evaluation: &Evaluation, designs: &[&Design]) -> Option<String> {
+    let drawn = designs.iter().find(|design| {
+        matches!(design.scheme, design::Scheme::Folds { .. } | design::Scheme::MonteCarlo { .. })
+    })?;
+    let site = (drawn.by_site && drawn.sites.names.len() > 1).then(|| "site".to_owned());
+    let columns = evaluation.strata().map(|column| format!("`{column}`"));
+    let strata = ["class".to_owned()].into_iter().chain(site).chain(columns).join(" and ");
+    Some(format!("Splits were stratified by {strata}."))
 }
 
 /// The name of the policy for unseen sites, if the model has a step that follows it.

@@ -6,7 +6,7 @@ mod scoring;
 mod summary;
 mod tables;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use bytes::Bytes;
 use orchestrator_workflow::Workflow;
@@ -29,6 +29,8 @@ pub struct Results {
     pub outcomes: Vec<Outcome>,
     /// By evaluation, for `run.json`.
     pub evaluations: serde_json::Map<String, serde_json::Value>,
+    /// By evaluation, the subjects whom any of its models was trained on or scored.
+    pub analysed: BTreeMap<String, BTreeSet<usize>>,
     pub warnings: Vec<String>,
 }
 
@@ -39,7 +41,13 @@ impl Results {
         let describe = |(name, evaluation): (&String, _)| {
             (name.clone(), description::describe(name, evaluation, trials))
         };
+        let mut analysed = BTreeMap::<_, BTreeSet<_>>::new();
+        for trial in trials.iter().filter(|trial| !trial.is_baseline()) {
+            let subjects = trial.units.iter().flat_map(|unit| unit.subjects.iter().copied());
+            analysed.entry(trial.name.to_owned()).or_default().extend(subjects);
+        }
         Self {
+            analysed,
             warnings: choices::warnings(&outcomes, tuned),
             evaluations: workflow.evaluations.iter().map(describe).collect(),
             outcomes,

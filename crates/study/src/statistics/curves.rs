@@ -3,31 +3,37 @@
 use itertools::Itertools;
 use orchestrator_learn::stats::ranking::Ranking;
 
+use super::sample::Sample;
 use super::sheet::{Sheet, Sheets};
-use super::tested::{Evaluated, headline_predictions};
+use super::tested::{Evaluated, Tested, headline_predictions, is_set, set_predictions};
 use crate::outcome::Role;
 
-const CURVES: Sheet = Sheet("statistics/curves.tsv", "evaluation model curve x y");
+const CURVES: Sheet = Sheet("statistics/curves.tsv", "evaluation model test curve x y");
 
 const STEPS: u32 = 100;
 /// A share of cases says little in a bin of fewer people.
 const PEOPLE_PER_BIN: usize = 15;
 const MOST_BINS: usize = 10;
 
-pub fn write(sheets: &mut Sheets, model: &Evaluated) {
+/// For everyone; each named test set has its ROC curve too.
+pub fn write(sheets: &mut Sheets, sample: &Sample, model: &Evaluated) {
     let Evaluated { outcome, headline } = model;
-    let mut point = |curve: &str, x: f64, y: f64| {
-        sheets.open(&CURVES).row(&[&outcome.evaluation, &outcome.model, &curve, &x, &y]);
+    let mut point = |test: &str, curve: &str, x: f64, y: f64| {
+        sheets.open(&CURVES).row(&[&outcome.evaluation, &outcome.model, &test, &curve, &x, &y]);
     };
-    let mut curve = |name, height: fn(&Ranking, f64) -> f64| {
+    let mut curve = |test: &str, tested: &Tested, name, height: fn(&Ranking, f64) -> f64| {
         for x in (0..=STEPS).map(|step| f64::from(step) / f64::from(STEPS)) {
-            if let Some(y) = headline.mean_of(|ranking| height(ranking, x)) {
-                point(name, x, y);
+            if let Some(y) = tested.mean_of(|ranking| height(ranking, x)) {
+                point(test, name, x, y);
             }
         }
     };
-    curve("roc", Ranking::sensitivity_at);
-    curve("precision-recall", Ranking::precision_at);
+    for set in outcome.cells.iter().filter(|cell| is_set(cell)) {
+        let tested = Tested::of(set_predictions(outcome, set), sample);
+        curve(&set.test, &tested, "roc", Ranking::sensitivity_at);
+    }
+    curve("all", headline, "roc", Ranking::sensitivity_at);
+    curve("all", headline, "precision-recall", Ranking::precision_at);
 
     let mut forecasts: Vec<(f64, bool)> = headline_predictions(outcome)
         .filter(|row| row.role == Role::Test)
@@ -43,6 +49,6 @@ pub fn write(sheets: &mut Sheets, model: &Evaluated) {
         let (stated, cases, n) = members.fold((0.0, 0.0, 0.0), |(stated, cases, n), &(p, case)| {
             (stated + p, cases + f64::from(case), n + 1.0)
         });
-        point("calibration", stated / n, cases / n);
+        point("all", "calibration", stated / n, cases / n);
     }
 }

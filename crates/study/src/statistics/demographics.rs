@@ -1,6 +1,6 @@
-//! Who took part, by site and group, and whether cases and controls differ.
+//! Who was analysed, by site and group, and whether cases and controls differ.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use itertools::Itertools;
 use orchestrator_learn::stats::Test;
@@ -18,9 +18,9 @@ const DEMOGRAPHICS: Sheet = Sheet(
     "contrast site group column level n share mean sd statistic df p_value",
 );
 
-pub fn write(sheets: &mut Sheets, sample: &Sample, columns: &[Column]) {
+pub fn write(sheets: &mut Sheets, sample: &Sample, analysed: &BTreeSet<usize>, columns: &[Column]) {
     let members: Vec<(usize, Group)> =
-        (0..sample.subjects.len()).filter_map(|i| Some((i, sample.group(i)?))).collect();
+        analysed.iter().filter_map(|&i| Some((i, sample.group(i)?))).collect();
     for site in members.chunk_by(|a, b| sample.sites.codes[a.0] == sample.sites.codes[b.0]) {
         describe(sheets, sample, &sample.subjects[site[0].0].site, site, columns);
     }

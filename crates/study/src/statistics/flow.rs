@@ -1,16 +1,20 @@
-//! The flow of participants: who was listed, who was left out and why, and who lacks a modality.
+//! The flow of participants: who was listed, who was left out and why, who lacks a modality, and
+//! whom each evaluation analysed.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use itertools::Itertools;
 use orchestrator_tables::is_missing;
+use orchestrator_workflow::Workflow;
+use orchestrator_workflow::analysis::Plan;
 use orchestrator_workflow::cohort::{Class, Exclusion};
 
 use super::sample::{Sample, named};
 use super::sheet::{Sheet, Sheets};
+use crate::evaluate::Available;
 
 const FLOW: Sheet =
-    Sheet("statistics/flow.tsv", "contrast stage modality reason controls cases others");
+    Sheet("statistics/flow.tsv", "contrast stage modality reason controls cases others evaluation");
 
 /// Controls, cases, and those of another or an unknown class.
 pub type Tally = [usize; 3];
@@ -19,17 +23,13 @@ pub struct Flow<'a> {
     pub included: Tally,
     /// Those who are not in the cohort, by their first reason.
     pub excluded: BTreeMap<&'a str, Tally>,
-    /// Those in the cohort who lack a modality or, under `None`, a covariate; by their first reason.
+    /// Those in the cohort who lack a modality, or a covariate that its model needs; by their first reason.
     pub lacking: BTreeMap<Option<&'a str>, BTreeMap<&'a str, Tally>>,
 }
 
 impl<'a> Flow<'a> {
     pub fn of(sample: &Sample, exclusions: &'a [Exclusion]) -> Self {
-        let place = |classes: &BTreeMap<String, Class>| match classes.get(sample.contrast) {
-            Some(Class::Control) => 0,
-            Some(Class::Case) => 1,
-            _ => 2,
-        };
+        let place = |classes| place(classes, sample.contrast);
         let mut flow =
             Self { included: [0; 3], excluded: BTreeMap::new(), lacking: BTreeMap::new() };
         let mut members = HashMap::new();
@@ -60,9 +60,8 @@ impl<'a> Flow<'a> {
     }
 
     pub fn write(&self, sheets: &mut Sheets, contrast: &str) {
-        let mut write = |stage: &str, modality: Option<&str>, reason: Option<&str>, n: Tally| {
-            let row = sheets.open(&FLOW).cell(named(contrast));
-            row.row(&[&stage, &modality, &reason, &n[0], &n[1], &n[2]]);
+        let mut write = |stage, modality, reason, tally| {
+            write_row(sheets, (contrast, None), stage, (modality, reason), tally);
         };
         write("listed", None, None, self.listed());
         for (reason, &tally) in &self.excluded {
@@ -74,6 +73,64 @@ impl<'a> Flow<'a> {
                 write("lacking", modality, Some(reason), tally);
             }
         }
+    }
+}
+
+/// Those of the cohort whom the evaluation `name` left out, by their first reason, and the rest.
+pub fn write_evaluation(
+    sheets: &mut Sheets,
+    workflow: &Workflow,
+    available: &dyn Available,
+    name: &str,
+    analysed: &BTreeSet<usize>,
+) {
+    let evaluation = &workflow.evaluations[name];
+    let (contrast, models) = (evaluation.question(), Plan::names(workflow, evaluation));
+    let plans = models.into_iter().map(|model| Plan::of(workflow, model)).collect_vec();
+    let (mut kept, mut left_out) = ([0; 3], BTreeMap::<_, Tally>::new());
+    for (index, subject) in available.cohort().subjects.iter().enumerate() {
+        let class = place(&subject.classes, contrast);
+        if analysed.contains(&index) {
+            kept[class] += 1;
+            continue;
+        }
+        let lacks = |modality: &&String| !available.has(modality, index);
+        let cause = if !subject.classes.contains_key(contrast) {
+            (None, "outside the contrast")
+        } else if !evaluation.involves(&subject.site) {
+            (None, "at a site that it does not use")
+        } else if let Some(modality) = evaluation.require.iter().find(lacks) {
+            (Some(modality.as_str()), "required, but missing")
+        } else if !plans.iter().any(|plan| available.admits(plan, index)) {
+            (None, "without the data of any model")
+        } else {
+            (None, "at a site with too few cases or controls")
+        };
+        left_out.entry(cause).or_default()[class] += 1;
+    }
+    for ((modality, reason), tally) in left_out {
+        write_row(sheets, (contrast, Some(name)), "left-out", (modality, Some(reason)), tally);
+    }
+    write_row(sheets, (contrast, Some(name)), "analysed", (None, None), kept);
+}
+
+fn write_row(
+    sheets: &mut Sheets,
+    (contrast, evaluation): (&str, Option<&str>),
+    stage: &str,
+    (modality, reason): (Option<&str>, Option<&str>),
+    [controls, cases, others]: Tally,
+) {
+    let row = sheets.open(&FLOW).cell(named(contrast));
+    row.row(&[&stage, &modality, &reason, &controls, &cases, &others, &evaluation]);
+}
+
+/// In a [`Tally`].
+fn place(classes: &BTreeMap<String, Class>, contrast: &str) -> usize {
+    match classes.get(contrast) {
+        Some(Class::Control) => 0,
+        Some(Class::Case) => 1,
+        _ => 2,
     }
 }
 

@@ -15,7 +15,7 @@ mod sheet;
 mod tested;
 mod warnings;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use bytes::Bytes;
 use orchestrator_workflow::Workflow;
@@ -28,12 +28,13 @@ use self::sheet::Sheets;
 use self::tested::Evaluated;
 use crate::gather::Gathered;
 use crate::outcome::{Cell, Outcome};
+use crate::results::Results;
 
 /// Files for the results folder, by path, and warnings in plain words.
 pub fn tables(
     workflow: &Workflow,
     gathered: &Gathered,
-    outcomes: &[Outcome],
+    Results { outcomes, analysed, .. }: &Results,
 ) -> (Vec<(String, Bytes)>, Vec<String>) {
     let Gathered { cohort, excluded, .. } = gathered;
     let (mut sheets, mut warnings) = (Sheets::default(), Vec::new());
@@ -54,7 +55,13 @@ pub fn tables(
         let sample = Sample::new(cohort, contrast);
         let flow = Flow::of(&sample, excluded);
         flow.write(&mut sheets, contrast);
-        demographics::write(&mut sheets, &sample, &columns.demographics);
+        let mut anywhere = BTreeSet::new();
+        for (name, _) in workflow.evaluations.iter().filter(|(_, own)| own.question() == contrast) {
+            let Some(analysed) = analysed.get(name) else { continue };
+            flow::write_evaluation(&mut sheets, workflow, gathered, name, analysed);
+            anywhere.extend(analysed);
+        }
+        demographics::write(&mut sheets, &sample, &anywhere, &columns.demographics);
         warnings.extend(warnings::of_cohort(contrast, &sample.class_counts(), Some(&flow)));
     }
     let mut dependent = BTreeMap::<_, Vec<_>>::new();
@@ -67,7 +74,7 @@ pub fn tables(
         comparisons::write(&mut sheets, &sample, &models, &workflow.campaigns);
         agreement::write(&mut sheets, &models);
         for model in models.iter().filter(|m| m.is_declared() && !m.outcome.from_aggregates) {
-            curves::write(&mut sheets, model);
+            curves::write(&mut sheets, &sample, model);
             groups::write(&mut sheets, &sample, model);
             for confound in associations::write(&mut sheets, &sample, model, &columns) {
                 dependent.entry(confound).or_default().push(model.outcome);

@@ -1,4 +1,4 @@
-//! The files of one learner's weights.
+//! The files of one learner's weights, and of the difference between two learners'.
 
 use std::io::Read;
 
@@ -6,7 +6,8 @@ use bytes::Bytes;
 use orchestrator_imaging::atlas::{Atlas, RegionNames};
 use orchestrator_imaging::nifti::Reader;
 use orchestrator_model::Columns;
-use orchestrator_model::weights::{ClusterRule, Describer, Findings, Fold, Listing};
+use orchestrator_model::weights::difference::{self, Shared};
+use orchestrator_model::weights::{Attribution, ClusterRule, Describer, Findings, Fold, Listing};
 use orchestrator_task::{Failure, Products};
 use serde::{Deserialize, Serialize};
 
@@ -34,14 +35,12 @@ pub struct AtlasFiles {
 
 impl Kind for Describe {
     const NAME: &'static str = "weights";
-    const VERSION: u32 = 1;
+    const VERSION: u32 = 2;
 }
 
 impl Describe {
     pub(super) fn run(self, inputs: &[Bytes]) -> Result<Products, Failure> {
-        let (files, inputs) =
-            inputs.split_at(self.atlas.iter().flat_map(AtlasFiles::paths).count());
-        let atlas = self.atlas.map(|atlas| atlas.open(files)).transpose()?;
+        let (atlas, inputs) = take_atlas(self.atlas.as_ref(), inputs)?;
         let width: usize = self.modalities.iter().map(Columns::count).sum();
         let singles =
             |bytes: &[u8]| bytes.as_chunks().0.iter().copied().map(f32::from_le_bytes).collect();
@@ -70,6 +69,37 @@ impl Describe {
         products.extend(only(encode(&listings)));
         Ok(products)
     }
+}
+
+/// Gives a [`difference::table`]. The inputs are the atlas's files, and the two attributions.
+#[derive(Serialize, Deserialize)]
+pub struct Difference {
+    pub modalities: Vec<Shared>,
+    pub atlas: Option<AtlasFiles>,
+}
+
+impl Kind for Difference {
+    const NAME: &'static str = "weight-difference";
+    const VERSION: u32 = 1;
+}
+
+impl Difference {
+    pub(super) fn run(self, inputs: &[Bytes]) -> Result<Products, Failure> {
+        let (atlas, inputs) = take_atlas(self.atlas.as_ref(), inputs)?;
+        let [own, other]: [Attribution; 2] = [decode(&inputs[0])?, decode(&inputs[1])?];
+        let weights = [&own.scaled[..], &other.scaled];
+        Ok(only(difference::table(&self.modalities, weights, atlas.as_ref())))
+    }
+}
+
+/// The atlas in the first inputs, and the other inputs.
+fn take_atlas<'a>(
+    files: Option<&AtlasFiles>,
+    inputs: &'a [Bytes],
+) -> Result<(Option<Atlas>, &'a [Bytes]), Failure> {
+    let Some(files) = files else { return Ok((None, inputs)) };
+    let (contents, others) = inputs.split_at(files.paths().count());
+    Ok((Some(files.open(contents)?), others))
 }
 
 impl AtlasFiles {

@@ -17,7 +17,7 @@ use serde_bytes::ByteBuf;
 
 use crate::gather::{Gathered, Selection};
 use crate::kind::{Kind, decode, encode};
-pub use describe::{AtlasFiles, Describe};
+pub use describe::{AtlasFiles, Describe, Difference};
 pub use refit::{ATTRIBUTION, CLASSIFIER, Case, FoldWeights, Refit, Refitted};
 
 /// The name of a task's main output.
@@ -29,6 +29,7 @@ pub fn execute(task: &Task, inputs: &[Bytes]) -> Option<Result<Products, Failure
         Refit::NAME => Refit::of(task).and_then(|kind| kind.run(inputs)),
         FoldWeights::NAME => FoldWeights::of(task).and_then(|kind| kind.run(inputs)),
         Describe::NAME => Describe::of(task).and_then(|kind| kind.run(inputs)),
+        Difference::NAME => Difference::of(task).and_then(|kind| kind.run(inputs)),
         PredictSites::NAME => PredictSites::of(task).and_then(|kind| kind.run(inputs)),
         Save::NAME => Save::of(task).map(|kind| kind.run(inputs)),
         Decide::NAME => Decide::of(task).and_then(|kind| kind.run(inputs)),
@@ -95,7 +96,7 @@ pub struct PredictSites {
 
 impl Kind for PredictSites {
     const NAME: &'static str = "site-predictability";
-    const VERSION: u32 = 1;
+    const VERSION: u32 = 2;
 }
 
 impl PredictSites {

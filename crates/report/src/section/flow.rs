@@ -1,0 +1,96 @@
+//! From those who were listed to those whom each evaluation analysed.
+
+use indexmap::IndexMap;
+use itertools::Itertools;
+
+use crate::chart::flow::{self, Stage};
+use crate::page::Page;
+use crate::records::Record;
+use crate::text::listed;
+
+const MOST_REASONS: usize = 10;
+const EVALUATIONS_PER_LINE: usize = 3;
+
+/// `rows` are one contrast's of `statistics/flow.tsv`.
+pub fn write(page: &mut Page, contrast: &str, rows: &[Record]) {
+    if rows.is_empty() {
+        return;
+    }
+    let headed = |heading: String, lines: Vec<String>| {
+        if lines.is_empty() { lines } else { [vec![heading], lines].concat() }
+    };
+    let excluded = of(rows, "excluded");
+    let excluded = headed(format!("{} excluded", tally(&excluded).0), reasons(&excluded));
+    let lacking = headed("Lacking some data".to_owned(), reasons(&of(rows, "lacking")));
+
+    let mut alike = IndexMap::<_, Vec<_>>::new();
+    for own in rows.chunk_by(|a, b| a.text("evaluation") == b.text("evaluation")) {
+        let name = own[0].text("evaluation");
+        if !name.is_empty() {
+            let branch = (count(own, "analysed", "analysed"), reasons(&of(own, "left-out")));
+            alike.entry(branch).or_default().push(name.to_owned());
+        }
+    }
+    let mut notes = "Each person is counted under their first reason.".to_owned();
+    if !excluded.is_empty() || !lacking.is_empty() {
+        notes += " `excluded.tsv` lists those who were excluded or lack data.";
+    }
+    if !lacking.is_empty() {
+        notes += " Of those analysed, each model takes the people whose data it needs.";
+    } else if alike.keys().all(|(_, left_out)| left_out.is_empty()) {
+        alike.clear();
+        notes += " Every evaluation analysed the whole cohort.";
+    }
+    let branch = |((lines, left_out), names): ((_, Vec<String>), Vec<String>)| {
+        let mut names = names.chunks(EVALUATIONS_PER_LINE).map(|names| listed(names.to_vec()));
+        let heading = names.next().map(|names| format!("In {names}"));
+        let more = names.map(|names| format!("Also in {names}"));
+        let left_out = left_out.into_iter().map(|line| format!("Left out: {line}"));
+        Stage { lines, aside: heading.into_iter().chain(more).chain(left_out).collect() }
+    };
+    let stages = [
+        Stage { lines: count(rows, "listed", "listed"), aside: excluded },
+        Stage { lines: count(rows, "included", "in the cohort"), aside: lacking },
+    ];
+    let svg = flow::draw(&stages, &alike.into_iter().map(branch).collect_vec());
+    page.figure(&["flow", contrast], Some(svg), "Flow of participants", &notes);
+}
+
+fn of<'a>(rows: &[Record<'a>], stage: &str) -> Vec<Record<'a>> {
+    rows.iter().copied().filter(|row| row.text("stage") == stage).collect()
+}
+
+/// The lines of a stage's box.
+fn count(rows: &[Record], stage: &str, words: &str) -> Vec<String> {
+    let (total, parts) = tally(&of(rows, stage));
+    vec![format!("{total} {words}"), parts]
+}
+
+/// The total of `rows`, and its parts in words.
+fn tally(rows: &[Record]) -> (f64, String) {
+    let parts = ["cases", "controls", "others"]
+        .map(|class| (rows.iter().filter_map(|row| row.number(class)).sum::<f64>(), class));
+    let word = |&(n, class): &(f64, &str)| {
+        format!("{n} {}", &class[..class.len() - usize::from(n == 1.0)])
+    };
+    (
+        parts.iter().map(|part| part.0).sum(),
+        parts.iter().filter(|part| part.0 > 0.0).map(word).join(", "),
+    )
+}
+
+/// The commonest first. Modalities that lose the same numbers for one reason share a line.
+fn reasons(rows: &[Record]) -> Vec<String> {
+    let mut alike = IndexMap::<_, Vec<Record>>::new();
+    for row in rows.iter().sorted_by(|a, b| tally(&[**b]).0.total_cmp(&tally(&[**a]).0)) {
+        alike.entry((row.text("reason"), tally(&[*row]).1)).or_default().push(*row);
+    }
+    let rest = alike.split_off(alike.len().min(MOST_REASONS)).into_values().concat();
+    let line = |((reason, people), rows): ((&str, String), Vec<Record>)| {
+        let modalities = rows.iter().map(|row| row.text("modality")).join(", ");
+        let colon = if modalities.is_empty() { "" } else { ": " };
+        format!("{modalities}{colon}{} ({people})", reason.replace('`', ""))
+    };
+    let others = (!rest.is_empty()).then(|| format!("other reasons ({})", tally(&rest).1));
+    alike.into_iter().map(line).chain(others).collect()
+}

@@ -1,0 +1,84 @@
+//! A learner's weights in the folds of one evaluation.
+
+use futures::future::try_join_all;
+use itertools::Itertools;
+use orchestrator_learn::nested::Candidate;
+use orchestrator_model::has_curved_kernel;
+use orchestrator_model::weights::Fold;
+use orchestrator_task::{Artifact, Failure};
+use orchestrator_workflow::analysis::Scheme;
+
+use super::{Part, family};
+use crate::deploy::refitting::Refitting;
+use crate::deploy::tasks::RESULT;
+use crate::evaluate::Tuned;
+use crate::kind::output;
+use crate::results::split_name;
+
+/// More folds of one unit are thinned evenly, as are those whose weights pass this many numbers.
+const MOST_FOLDS: usize = 100;
+const MOST_FOLD_WEIGHTS: usize = 1 << 25;
+/// Seconds that a task should not exceed, and that folds may always cost.
+const AFFORDABLE: f64 = 1.0;
+
+/// The weights, or in `note` why there are none.
+#[derive(Default)]
+pub struct Folds {
+    pub evaluation: String,
+    pub folds: Vec<Fold>,
+    pub weights: Vec<Artifact>,
+    pub note: Option<String>,
+}
+
+impl Part<'_> {
+    /// From the first evaluation within sites, or else the first with several folds. Only folds
+    /// whose weights compare with those of `chosen` count.
+    pub(super) async fn folds(&self, chosen: &Candidate) -> Result<Folds, Failure> {
+        let is_within = |scheme| matches!(scheme, Scheme::WithinSite | Scheme::Transfer);
+        let has_folds = |units: &[Tuned]| units.iter().any(|tuned| tuned.splits.outer.len() > 1);
+        let first = (self.model.trials.iter().filter(|(_, units)| has_folds(units)))
+            .min_by_key(|(trial, _)| !is_within(trial.evaluation.scheme));
+        let Some((trial, units)) = first else { return Ok(Folds::default()) };
+        let within_site = is_within(trial.evaluation.scheme);
+        let (mut folds, mut tasks, mut tuned_inside) = (Vec::new(), Vec::new(), false);
+        for tuned in
+            units.iter().filter(|tuned| !within_site || tuned.unit.design.sites.names.len() == 1)
+        {
+            let found =
+                family(&tuned.found).into_iter().find(|found| found.name == self.found.name);
+            let Some(learner) = found.and_then(|found| Refitting::of(self.run, found)) else {
+                continue;
+            };
+            let compares = |&split: &usize| {
+                let own = learner.chosen(split).map(|(own, _)| &own.learner);
+                own.is_some_and(|own| {
+                    own.kind() == chosen.learner.kind() && !has_curved_kernel(own)
+                })
+            };
+            let splits = (0..tuned.splits.outer.len()).filter(compares).collect_vec();
+            let most = (MOST_FOLD_WEIGHTS / (units.len() * learner.width())).clamp(2, MOST_FOLDS);
+            let splits =
+                splits.iter().copied().step_by(splits.len().div_ceil(most).max(1)).collect_vec();
+            let Some(&first) = splits.first() else { continue };
+            tuned_inside |= learner.found.folds[first].score.is_some();
+            let per_task = ((AFFORDABLE / learner.cost(first)) as usize).max(1);
+            tasks.extend(splits.chunks(per_task).map(|splits| learner.fold_weights(splits)));
+            folds.extend(splits.iter().map(|&split| {
+                let (train, repeat, fold) =
+                    split_name(trial, &tuned.unit.design, &tuned.splits.outer[split]);
+                Fold { train, within_site, repeat, fold }
+            }));
+        }
+        // Beside an inner loop, one more fit per fold is a small part of the run.
+        let is_cheap = tuned_inside
+            || trial.permutations > 0
+            || tasks.iter().map(|task| task.cost).sum::<f64>() <= AFFORDABLE;
+        if !self.run.workflow.outputs.stability.unwrap_or(is_cheap) {
+            let note = "from the whole cohort alone; set `stability = true` under [outputs] to refit every fold";
+            return Ok(Folds { note: Some(note.to_owned()), ..Folds::default() });
+        }
+        let outputs = try_join_all(tasks.into_iter().map(|task| self.run.runner.run(task))).await?;
+        let weights = outputs.iter().map(|outputs| output(outputs, RESULT)).try_collect()?;
+        Ok(Folds { evaluation: trial.name.to_owned(), folds, weights, note: None })
+    }
+}
