@@ -33,7 +33,8 @@ inner_folds = 3
 
 const MODEL: &str = "two/models/m.model";
 const LAST: &str = "sites = ['s2']\n";
-const MOVED: &str = "path = 'moved/{id}.nii'\nconfounds = 'moved/rp_{id}.txt'\n";
+const MOVED: &str =
+    "path = 'moved/{id}.nii'\nconfounds = 'moved/rp_{id}.txt'\nmask = 'other.nii'\n";
 
 /// Three sites, and a model trained on the first two. Everyone nods once.
 fn trained() -> Sandbox {
@@ -46,6 +47,7 @@ fn trained() -> Sandbox {
         sandbox.write(path, nifti::encode(&image, Storage::Float32));
     };
     write("mask.nii", (0..64).map(|offset| f32::from(offset % 4 > 0)).collect());
+    write("other.nii", vec![1.0; 64]);
     let noise = cohort.features(Effects { width: 64 * VOLUMES, site: 0.0, age: 0.0, ..NOISE });
     let motion = (0..VOLUMES).map(|volume| format!("0 {} 0 0 0 0\n", u8::from(volume >= 20)));
     let motion: String = motion.collect();

@@ -120,7 +120,7 @@ fn reservations(results: &Results, evaluation: &Evaluation) -> Vec<String> {
             let scores = evaluation.by_test(best).into_iter();
             let scores = scores.map(|(test, score)| format!("{} at `{test}`", fixed(score, 2)));
             said.push(format!(
-                "That is a mean over sites; site by site and set by set, it scored {}.",
+                "The score is a mean over sites; site by site and set by set, it was {}.",
                 listed(scores)
             ));
         }

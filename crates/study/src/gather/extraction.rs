@@ -6,18 +6,17 @@ use std::sync::Arc;
 use futures::future::try_join_all;
 use futures::{StreamExt, TryStreamExt, stream};
 use itertools::Itertools;
-use orchestrator_tables::Writer;
 use orchestrator_task::{Artifact, Failure, Fault, Outputs, Task};
 
 use super::meaning::Meaning;
-use super::modality::{Modality, SiteMatrix};
+use super::modality::SiteMatrix;
 use super::part::{Part, Shape};
 use super::roster::Site;
 use super::site::inventory::SubjectFiles;
 use super::site::subject::{Assets, Extract, Names, Stack, Verdict};
 use super::site::task_at;
 use super::{Context, Notes};
-use crate::images::{self, Extraction, Footprint, QUALITY_COLUMNS, Quality};
+use crate::images::{Extraction, Footprint, Quality};
 use crate::kind::{Kind, decode, encode, fetch, output};
 
 /// How many extractions wait at once, over all sites.
@@ -83,10 +82,10 @@ impl Prepared {
 
 /// One modality of one subject.
 pub(super) struct Extracted {
-    subject: usize,
+    pub subject: usize,
     /// The values, the layout and the missing share; or why there are none.
     features: Result<(Artifact, Artifact, f64), Lack>,
-    quality: Quality,
+    pub quality: Quality,
 }
 
 enum Lack {
@@ -253,55 +252,4 @@ async fn stack_site(
         matrix.parts.push(Part { artifact: output(outputs, "values")?, shape });
     }
     Ok(matrix)
-}
-
-/// The rows of `qc.tsv`.
-pub(super) struct QualityTable(Writer);
-
-impl QualityTable {
-    pub fn new() -> Self {
-        Self(Writer::new(["site", "id", "modality"].into_iter().chain(QUALITY_COLUMNS)))
-    }
-
-    /// Adds one modality's subjects, and notes what their figures warn of.
-    pub fn add(
-        &mut self,
-        context: Context,
-        name: &str,
-        modality: &Modality,
-        mut subjects: Vec<Extracted>,
-        notes: &mut Notes,
-    ) {
-        let person = |extracted: &Extracted| &context.cohort.subjects[extracted.subject];
-        for extracted in &mut subjects {
-            let likeness = modality.places[extracted.subject]
-                .and_then(|place| place.likeness)
-                .filter(|likeness| !likeness.is_nan());
-            extracted
-                .quality
-                .figures
-                .extend(likeness.map(|likeness| ("likeness".to_owned(), likeness)));
-            self.0.cell(&person(extracted).site).cell(&person(extracted).id).cell(name);
-            for column in QUALITY_COLUMNS {
-                self.0.cell(extracted.quality.figures.get(column));
-            }
-            self.0.end_row();
-        }
-        for site in subjects.chunk_by(|a, b| person(a).site == person(b).site) {
-            let by_id = site
-                .iter()
-                .map(|extracted| (person(extracted).id.as_str(), &extracted.quality))
-                .collect_vec();
-            let warnings = images::site_warnings(&by_id).into_iter();
-            notes.warnings.extend(
-                warnings.map(|warning| {
-                    format!("In {name} at site {}: {warning}", person(&site[0]).site)
-                }),
-            );
-        }
-    }
-
-    pub fn finish(self) -> Vec<u8> {
-        self.0.finish()
-    }
 }

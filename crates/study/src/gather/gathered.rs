@@ -11,8 +11,9 @@ use orchestrator_task::{Artifact, Failure, Runner};
 use orchestrator_workflow::Workflow;
 use orchestrator_workflow::cohort::{Cohort, Exclusion};
 
-use super::extraction::{self, Extracted, QualityTable};
+use super::extraction::{self, Extracted};
 use super::modality::Modality;
+use super::quality::QualityTable;
 use super::roster::{Pending, Site};
 use super::{Context, Meaning, Roster, Selection, notes};
 
@@ -89,14 +90,12 @@ pub(crate) async fn features_of(
 
     let (mut finished, mut duplicates, mut files) = (IndexMap::new(), Vec::new(), Vec::new());
     let (mut quality, mut dropped) = (None, None);
-    for (name, Pending { mut notes, ready, .. }) in modalities {
+    for (name, Pending { notes, ready, .. }) in modalities {
         let modality = ready.ok_or_else(|| {
             Failure::system(format!("`{name}` has no features, and no reason why"))
         })?;
         if let Some(subjects) = extracted.remove(&name) {
-            quality
-                .get_or_insert_with(QualityTable::new)
-                .add(context, &name, &modality, subjects, &mut notes);
+            quality.get_or_insert_with(QualityTable::new).add(context, &name, &modality, subjects);
         }
         for feature in &notes.dropped {
             dropped
@@ -114,7 +113,10 @@ pub(crate) async fn features_of(
         finished.insert(name, modality);
     }
     excluded.sort();
-    files.extend(quality.map(|table| ("qc.tsv".to_owned(), table.finish().into())));
+    if let Some((table, doubts)) = quality.map(QualityTable::finish) {
+        files.push(("qc.tsv".to_owned(), table.into()));
+        warnings.extend(doubts);
+    }
     files.extend(dropped.map(|table| ("dropped_features.tsv".to_owned(), table.finish().into())));
     Ok(Gathered {
         cohort,

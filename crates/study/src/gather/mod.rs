@@ -13,6 +13,7 @@ mod modality;
 mod notes;
 mod package;
 mod part;
+mod quality;
 mod roster;
 mod selection;
 mod site;

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use futures::future::try_join_all;
 use itertools::Itertools;
+use orchestrator_imaging::Layout;
 use orchestrator_tables::quote_some;
 use orchestrator_task::Failure;
 use orchestrator_workflow::cohort::Support;
@@ -280,6 +281,10 @@ impl Whole<'_> {
     }
 
     fn note_constants(&self, stays: &[bool], notes: &mut Notes) {
+        // Standardised series all have the same variances, and the tangent step still needs them.
+        if matches!(*self.alignment.meaning, Meaning::Image(Layout::Covariances(_))) {
+            return;
+        }
         let columns = self.sites.iter().enumerate().flat_map(|(site, examined)| {
             examined
                 .findings

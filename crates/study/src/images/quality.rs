@@ -65,15 +65,15 @@ impl Quality {
     }
 }
 
-/// What to tell the user about one site's subjects (by id) in one modality.
-pub(crate) fn site_warnings(subjects: &[(&str, &Quality)]) -> Vec<String> {
+/// What to tell the user about one site's subjects in one modality.
+pub(crate) fn site_warnings(subjects: &[&Quality]) -> Vec<String> {
     let total = subjects.len();
-    let warnings = subjects.iter().flat_map(|(_, quality)| &quality.warnings).sorted();
+    let warnings = subjects.iter().flat_map(|quality| &quality.warnings).sorted();
     let mut told: Vec<String> = (warnings.dedup_with_count())
         .map(|(count, warning)| format!("in {count} of {total} subjects, {warning}"))
         .collect();
     let ascending = |figure: &str| -> Vec<f64> {
-        let values = subjects.iter().filter_map(|(_, quality)| quality.figures.get(figure));
+        let values = subjects.iter().filter_map(|quality| quality.figures.get(figure));
         values.copied().filter(|value| !value.is_nan()).sorted_by(f64::total_cmp).collect()
     };
 
