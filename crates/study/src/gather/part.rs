@@ -1,6 +1,7 @@
 //! Some subjects' features as stored: bare little-endian numbers, row after row.
 
 use std::borrow::Cow;
+use std::ops::Range;
 
 use bytes::Bytes;
 use orchestrator_learn::linalg::vectorised;
@@ -57,6 +58,18 @@ impl<'a> Row<'a> {
     /// Fills `values` from the column `start` on.
     pub fn read(&self, start: usize, values: &mut [f64]) {
         widen(&self.bytes[start * if self.double { 8 } else { 4 }..], self.double, values);
+    }
+
+    /// Starts to fetch these columns from memory, and does not wait for them.
+    #[cfg_attr(not(target_arch = "x86_64"), expect(unused_variables))]
+    pub fn prefetch(&self, columns: Range<usize>) {
+        let size = if self.double { 8 } else { 4 };
+        #[cfg(target_arch = "x86_64")]
+        for line in self.bytes[columns.start * size..columns.end * size].chunks(64) {
+            use std::arch::x86_64::{_MM_HINT_T1, _mm_prefetch};
+            // SAFETY: every x86-64 processor has the instruction, which reads nothing.
+            unsafe { _mm_prefetch::<_MM_HINT_T1>(line.as_ptr().cast()) };
+        }
     }
 
     pub fn get(&self, column: usize) -> f64 {

@@ -133,16 +133,27 @@ impl Source for Opened<'_> {
     }
 
     fn read(&self, rows: &[usize], columns: Range<usize>, mut tile: ArrayViewMut2<f64>) {
+        /// A tile takes too little of a row for the processor to foresee the next, so it is told.
+        const AHEAD: usize = 4;
         for block in &self.blocks {
             let (start, end) =
                 (columns.start.max(block.columns.start), columns.end.min(block.columns.end));
-            for (&row, values) in rows.iter().zip(tile.rows_mut()).filter(|_| start < end) {
+            if start >= end {
+                continue;
+            }
+            let own = start - block.columns.start..end - block.columns.start;
+            for (place, values) in tile.rows_mut().into_iter().enumerate().take(rows.len()) {
+                if let Some((row, runs)) = rows.get(place + AHEAD).map(|&row| block.rows[row]) {
+                    within(runs, own.clone())
+                        .take(1)
+                        .for_each(|run| row.prefetch(run.from..run.from + run.len));
+                }
                 let values = values.into_slice().expect("a tile has contiguous rows");
-                let (row, runs) = block.rows[row];
+                let (row, runs) = block.rows[rows[place]];
                 read_runs(
                     row,
                     runs,
-                    start - block.columns.start,
+                    own.start,
                     &mut values[start - columns.start..end - columns.start],
                 );
             }
@@ -152,15 +163,22 @@ impl Source for Opened<'_> {
 
 /// Fills `values` with the modality's columns from `start` on.
 pub(super) fn read_runs(row: Row, runs: &[Run], start: usize, values: &mut [f64]) {
-    let (end, mut filled) = (start + values.len(), 0);
-    let first = runs.partition_point(|run| run.to + run.len <= start);
-    for run in runs[first..].iter().take_while(|run| run.to < end) {
-        let (from, to) = (run.to.max(start), (run.to + run.len).min(end));
-        values[filled..from - start].fill(f64::NAN);
-        row.read(run.from + from - run.to, &mut values[from - start..to - start]);
-        filled = to - start;
+    let mut filled = 0;
+    for Run { from, to, len } in within(runs, start..start + values.len()) {
+        values[filled..to - start].fill(f64::NAN);
+        filled = to - start + len;
+        row.read(from, &mut values[to - start..filled]);
     }
     values[filled..].fill(f64::NAN);
+}
+
+/// The parts of `runs` that give these columns of the modality.
+fn within(runs: &[Run], Range { start, end }: Range<usize>) -> impl Iterator<Item = Run> {
+    let first = runs.partition_point(|run| run.to + run.len <= start);
+    runs[first..].iter().take_while(move |run| run.to < end).map(move |run| {
+        let to = run.to.max(start);
+        Run { from: run.from + to - run.to, to, len: (run.to + run.len).min(end) - to }
+    })
 }
 
 #[cfg(test)]
