@@ -127,11 +127,16 @@ impl<'a> Sampler<'a> {
 
     /// With `inner` false the inner fits are left out, which changes only the numbering of fits.
     pub fn splits(&self, labelling: &Labelling, inner: bool) -> Splits {
+        self.splits_tuning(labelling, if inner { 0..usize::MAX } else { 0..0 })
+    }
+
+    /// As [`Self::splits`], for one who needs the inner fits of only these `outer` splits.
+    pub fn splits_tuning(&self, labelling: &Labelling, outer: Range<usize>) -> Splits {
         let draw = Seed(labelling.number as u64);
         let dealer =
             Dealer { design: self.design, units: &self.units, labels: &labelling.labels, draw };
         if self.within_folds || labelling.number == 0 {
-            return splits::build(&dealer, &self.observed, inner);
+            return splits::build(&dealer, &self.observed, outer);
         }
         let mut assignment = dealer.assign();
         // The rule behind a user's folds is unknown, so each fold travels with its label.
@@ -140,7 +145,7 @@ impl<'a> Sampler<'a> {
                 *folds = labelling.donors.iter().map(|&donor| folds[donor]).collect();
             }
         }
-        splits::build(&dealer, &assignment, inner)
+        splits::build(&dealer, &assignment, outer)
     }
 
     /// Visits each labelling's number, labels and splits.

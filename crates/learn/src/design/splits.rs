@@ -81,7 +81,8 @@ impl Splits {
     }
 }
 
-pub fn build(dealer: &Dealer, assignment: &Assignment, inner: bool) -> Splits {
+/// Only the repeats that hold one of the outer splits `tuned` get inner ones.
+pub fn build(dealer: &Dealer, assignment: &Assignment, tuned: Range<usize>) -> Splits {
     let design = dealer.design;
     let mut unit_of = vec![0; design.classes.len()];
     for (index, unit) in dealer.units.iter().enumerate() {
@@ -91,7 +92,7 @@ pub fn build(dealer: &Dealer, assignment: &Assignment, inner: bool) -> Splits {
         dealer,
         assignment,
         unit_of: &unit_of,
-        inner,
+        inner: !tuned.is_empty(),
         splits: Splits::default(),
         shared: BTreeMap::new(),
     };
@@ -101,7 +102,10 @@ pub fn build(dealer: &Dealer, assignment: &Assignment, inner: bool) -> Splits {
         Scheme::Folds { .. } | Scheme::MonteCarlo { .. } | Scheme::Given(_) => {
             for (repeat, fold_of) in assignment.outer.iter().enumerate() {
                 builder.shared.clear();
-                for fold in fold_of.iter().flatten().copied().collect::<BTreeSet<_>>() {
+                let folds: BTreeSet<usize> = fold_of.iter().flatten().copied().collect();
+                let first = builder.splits.outer.len();
+                builder.inner = first.max(tuned.start) < tuned.end.min(first + folds.len());
+                for fold in folds {
                     builder.split(repeat, fold, |subject| fold_of[unit_of[subject]] == Some(fold));
                 }
             }

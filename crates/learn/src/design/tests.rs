@@ -93,6 +93,27 @@ fn no_fit_has_a_group_on_both_sides_or_tunes_on_its_test() {
 }
 
 #[test]
+fn a_split_is_the_same_whichever_others_are_tuned() {
+    fn rows_of(splits: &Splits, place: usize) -> impl PartialEq + std::fmt::Debug {
+        let split = &splits.outer[place];
+        let inner = split.inner.iter().map(|inner| (&splits.fits[inner.fit], &inner.held));
+        (&splits.fits[split.fit], split.judged, inner.collect::<Vec<_>>(), splits.shares_fits())
+    }
+    let mut designs = designs(6, 18, true);
+    designs.push(Design { scheme: Scheme::Folds { folds: 3, repeats: 3 }, ..designs[0].clone() });
+    for (design, number) in itertools::iproduct!(&designs, 0..2) {
+        let sampler = Sampler::new(design);
+        let labelling = sampler.labelling(number);
+        let all = sampler.splits(&labelling, true);
+        for place in 0..all.outer.len() {
+            let few = sampler.splits_tuning(&labelling, place..place + 1);
+            assert_eq!(rows_of(&few, place), rows_of(&all, place), "{:?}", design.scheme);
+            assert_eq!(few.fits.len() < all.fits.len(), all.outer.last().unwrap().repeat > 0);
+        }
+    }
+}
+
+#[test]
 fn permutations_keep_each_sites_classes_and_the_splits_where_they_say_so() {
     let mut kept = 0;
     for design in [designs(4, 12, false), designs(5, 40, false)].concat() {

@@ -89,7 +89,11 @@ impl Fit {
             self.labellings.clone().map(|number| sampler.labelling(number)).collect();
         let mut folds = Vec::new();
         for alike in labellings.chunks(if sampler.keeps_splits() { labellings.len() } else { 1 }) {
-            let splits = sampler.splits(&alike[0], nest.needs_inner_loop());
+            let splits = if nest.needs_inner_loop() && !self.names_fits() {
+                sampler.splits_tuning(&alike[0], self.share.outer.clone())
+            } else {
+                sampler.splits(&alike[0], nest.needs_inner_loop())
+            };
             let outer = self.share.outer.start.min(splits.outer.len())
                 ..self.share.outer.end.min(splits.outer.len());
             let share = Share { outer, candidates: self.share.candidates.clone() };
@@ -108,6 +112,12 @@ impl Fit {
             folds.extend(found);
         }
         Ok(FoldBlocks::write(self.labellings.start, self.share.outer.start, &folds))
+    }
+
+    /// Whether an input is found by its fit's number, which counts the fits of all splits.
+    fn names_fits(&self) -> bool {
+        let mut ready = self.feeds.iter().flat_map(|feed| &feed.ready);
+        ready.any(|ready| matches!(ready.kept, Kept::ByFit(_)))
     }
 
     /// Puts NaN in the places of the design's subjects that this learner lacks.
