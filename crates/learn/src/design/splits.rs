@@ -3,6 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
+use itertools::Itertools;
+
 use super::assignment::{Assignment, Dealer};
 use super::{Inner, NewSite, Scheme};
 use crate::subjects::{Arrival, Rows};
@@ -112,8 +114,10 @@ pub fn build(dealer: &Dealer, assignment: &Assignment, tuned: Range<usize>) -> S
         }
         Scheme::LeaveOneOut => {
             let tested = dealer.units.iter().take_while(|unit| !unit.members.is_empty()).count();
+            // Splits that are tuned alike stand together, so that tasks can take them by stretches.
+            let folds = (0..tested).sorted_by_key(|&unit| assignment.inner.get(unit));
             // The last split trains on everyone, and scores those in neither class.
-            (0..=tested).for_each(|fold| {
+            folds.chain([tested]).for_each(|fold| {
                 builder.split(0, fold, |subject| unit_of[subject].min(tested) == fold)
             });
         }

@@ -114,6 +114,14 @@ fn a_split_is_the_same_whichever_others_are_tuned() {
 }
 
 #[test]
+fn left_out_subjects_who_share_a_tuning_are_neighbours() {
+    let design = designs(7, 18, false).into_iter().find(|it| it.scheme == Scheme::LeaveOneOut);
+    let splits = Sampler::new(&design.unwrap()).observed_splits(true);
+    assert_eq!(splits.outer.len(), 54);
+    assert_eq!(splits.outer.chunk_by(|a, b| a.inner == b.inner).count(), 4);
+}
+
+#[test]
 fn permutations_keep_each_sites_classes_and_the_splits_where_they_say_so() {
     let mut kept = 0;
     for design in [designs(4, 12, false), designs(5, 40, false)].concat() {

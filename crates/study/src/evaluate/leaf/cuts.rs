@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use itertools::Itertools;
+use orchestrator_learn::design::Split;
 use orchestrator_learn::learner::{self, Learner};
 use orchestrator_learn::nested::{Form, Grid, Mix, Preparation, Search, Share, shared_prefix};
 use orchestrator_learn::pipeline;
@@ -32,19 +33,21 @@ impl Leaf {
             }
         }
         let mut total: f64 = paths.iter().map(|(_, cost)| cost).sum();
-        let (mut shares_fits, repeats) =
-            (splits.shares_fits(), splits.outer.iter().map(|split| split.repeat));
         if let Search::Bayes { evaluations } = self.recipe.search {
             let tuned = splits.outer.iter().map(|split| &split.inner).unique().count();
             let inner = splits.outer.first().map_or(0, |split| split.inner.len());
             total *= (tuned * inner * evaluations + splits.outer.len()) as f64
                 / (paths.len() * splits.fits.len()).max(1) as f64;
-            (paths, shares_fits) = (vec![(0..1, total)], tuned < splits.outer.len());
+            paths = vec![(0..1, total)];
         }
-        // Repeats share nothing. Splits that do are parted only if their inputs would crowd one task.
-        let mut starts: Vec<usize> = repeats
-            .enumerate()
-            .dedup_by(|a, b| shares_fits && a.1 == b.1)
+        let shares_fits = splits.shares_fits();
+        let shares_work = |a: &Split, b: &Split| match self.recipe.search {
+            Search::Grid => shares_fits && a.repeat == b.repeat,
+            Search::Bayes { .. } => a.inner == b.inner,
+        };
+        // Splits that share work are parted only if their inputs would crowd one task.
+        let mut starts: Vec<usize> = (splits.outer.iter().enumerate())
+            .dedup_by(|a, b| shares_work(a.1, b.1))
             .map(|(place, _)| place)
             .collect();
         let mut outer_parts = ((total / LONGEST_TASK).ceil() as usize).min(starts.len());

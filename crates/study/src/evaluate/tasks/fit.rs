@@ -60,7 +60,7 @@ pub enum Kept {
 
 impl Kind for Fit {
     const NAME: &'static str = "fit";
-    const VERSION: u32 = 2;
+    const VERSION: u32 = 3;
 }
 
 impl Fit {
