@@ -9,7 +9,7 @@ use orchestrator_imaging::{Grid, VoxelSet};
 use orchestrator_tables::Writer;
 use serde::{Deserialize, Serialize};
 
-use super::{position, short};
+use super::{position, region_at, short};
 
 /// A region is listed if it holds this share of a cluster.
 const LEAST_SHARE: f64 = 0.05;
@@ -35,11 +35,8 @@ pub(super) fn table(
     rule: ClusterRule,
 ) -> Vec<u8> {
     let (grid, clusters) = (&mask.grid, find(mask, values, rule));
-    let region = |voxel: &[usize; 3]| {
-        let atlas = atlas?;
-        let place = atlas.place_at(grid.world(*voxel));
-        Some(place.map_or("no_label", |place| &atlas.regions()[place].name))
-    };
+    let region =
+        |voxel: &[usize; 3]| Some(region_at(atlas?, grid.world(*voxel)).unwrap_or("no_label"));
     let mut table = Writer::new([
         "cluster",
         "sign",

@@ -9,7 +9,7 @@ use orchestrator_imaging::atlas::Atlas;
 use orchestrator_tables::Writer;
 use serde::{Deserialize, Serialize};
 
-use super::short;
+use super::{region_at, short};
 use crate::{Columns, Meaning};
 
 /// For each modality. Only fine voxels have more.
@@ -60,8 +60,7 @@ fn namer<'a>(meaning: &'a Meaning, atlas: Option<&'a Atlas>) -> Box<dyn Fn(usize
     Box::new(move |feature| {
         let world = mask.grid.world(voxels[feature % voxels.len()]);
         let seed = has_seeds.then(|| format!("seed{}:", feature / voxels.len() + 1));
-        let region =
-            atlas.and_then(|atlas| Some(atlas.regions()[atlas.place_at(world)?].name.clone()));
+        let region = atlas.and_then(|atlas| region_at(atlas, world)).map(str::to_owned);
         let place = world.map(|mm| (mm.round() as i64).to_string()).join(", ");
         seed.into_iter().chain(region).chain([format!("({place})")]).join(" ")
     })

@@ -179,3 +179,8 @@ fn short(value: impl Into<f64>) -> f64 {
 fn position(centre: Option<[f64; 3]>) -> [Option<f64>; 3] {
     [0, 1, 2].map(|axis| centre.map(|centre| (centre[axis] * 10.0).round() / 10.0))
 }
+
+/// The name of the region at these world coordinates.
+fn region_at(atlas: &Atlas, world: [f64; 3]) -> Option<&str> {
+    Some(&atlas.regions()[atlas.place_at(world)?].name)
+}

@@ -2,13 +2,20 @@
 
 use std::collections::BTreeSet;
 
-use itertools::Itertools;
 use orchestrator_learn::step::{SITE, Step};
 use orchestrator_learn::subjects::{Categories, Covariate, Subjects};
 use orchestrator_workflow::analysis::{Body, Evaluation, Plan};
 use orchestrator_workflow::cohort::{Cell, Cohort, Exclusion, Subject};
 
 use crate::gather::{Gathered, Roster};
+
+/// What keeps a subject out of an evaluation.
+pub enum Absence<'a> {
+    Contrast,
+    Site,
+    /// A modality that the subject lacks.
+    Required(&'a str),
+}
 
 /// A cohort and the modalities that each subject has, before extraction or after it.
 pub trait Available: Sync {
@@ -22,12 +29,21 @@ pub trait Available: Sync {
 
     /// The subjects whom an evaluation concerns, whatever the model.
     fn taking_part(&self, evaluation: &Evaluation) -> Vec<usize> {
-        let takes_part = |(index, subject): (usize, &Subject)| {
-            subject.classes.contains_key(evaluation.question())
-                && evaluation.involves(&subject.site)
-                && evaluation.require.iter().all(|modality| self.has(modality, index))
-        };
-        self.cohort().subjects.iter().enumerate().positions(takes_part).collect()
+        let everyone = 0..self.cohort().subjects.len();
+        everyone.filter(|&subject| self.absence(evaluation, subject).is_none()).collect()
+    }
+
+    /// The first reason why the subject is not among those [`Self::taking_part`].
+    fn absence<'a>(&self, evaluation: &'a Evaluation, subject: usize) -> Option<Absence<'a>> {
+        let Subject { classes, site, .. } = &self.cohort().subjects[subject];
+        if !classes.contains_key(evaluation.question()) {
+            return Some(Absence::Contrast);
+        }
+        if !evaluation.involves(site) {
+            return Some(Absence::Site);
+        }
+        let lacking = evaluation.require.iter().find(|modality| !self.has(modality, subject))?;
+        Some(Absence::Required(lacking))
     }
 
     /// Whether the model can score the subject.

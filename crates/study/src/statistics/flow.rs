@@ -11,7 +11,7 @@ use orchestrator_workflow::cohort::{Class, Exclusion};
 
 use super::sample::{Sample, named};
 use super::sheet::{Sheet, Sheets};
-use crate::evaluate::Available;
+use crate::evaluate::{Absence, Available};
 
 const FLOW: Sheet =
     Sheet("statistics/flow.tsv", "contrast stage modality reason controls cases others evaluation");
@@ -94,17 +94,14 @@ pub fn write_evaluation(
             kept[class] += 1;
             continue;
         }
-        let lacks = |modality: &&String| !available.has(modality, index);
-        let cause = if !subject.classes.contains_key(contrast) {
-            (None, "outside the contrast")
-        } else if !evaluation.involves(&subject.site) {
-            (None, "at a site that it does not use")
-        } else if let Some(modality) = evaluation.require.iter().find(lacks) {
-            (Some(modality.as_str()), "required, but missing")
-        } else if !plans.iter().any(|plan| available.admits(plan, index)) {
-            (None, "without the data of any model")
-        } else {
-            (None, "at a site with too few cases or controls")
+        let cause = match available.absence(evaluation, index) {
+            Some(Absence::Contrast) => (None, "outside the contrast"),
+            Some(Absence::Site) => (None, "at a site that it does not use"),
+            Some(Absence::Required(modality)) => (Some(modality), "required, but missing"),
+            None if plans.iter().any(|plan| available.admits(plan, index)) => {
+                (None, "at a site with too few cases or controls")
+            }
+            None => (None, "without the data of any model"),
         };
         left_out.entry(cause).or_default()[class] += 1;
     }

@@ -3,10 +3,10 @@
 use indexmap::IndexMap;
 use itertools::Itertools;
 
-use super::{Source, position, strongest};
+use super::{Source, position, signed_bars, strongest};
 use crate::chart::colour::signed;
 use crate::chart::network::{self, Edge, Node};
-use crate::chart::rows::{Mark, Panel, Rows};
+use crate::chart::rows::{Panel, Rows};
 use crate::page::Page;
 use crate::records::Record;
 use crate::text::capitalised;
@@ -65,11 +65,7 @@ pub fn edges(page: &mut Page, source: &Source, rows: &[Record]) {
 
 fn bars(page: &mut Page, source: &Source, top: &[(Record, f64)], name: fn(&Record) -> String) {
     let panel = |column: &str, axis: &str| {
-        let bar = |(place, (row, _)): (usize, &(Record, f64))| {
-            let value = row.number(column)?;
-            Some((place, Mark::Bar(value, signed(value))))
-        };
-        let marks = top.iter().enumerate().filter_map(bar).collect();
+        let marks = signed_bars(top.iter().map(|(row, _)| row), column);
         Panel { title: String::new(), axis: capitalised(axis), marks }
     };
     let panels = vec![panel("scaled_weight", source.quantity()), panel("pattern", "pattern")];

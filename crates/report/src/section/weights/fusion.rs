@@ -2,8 +2,8 @@
 
 use itertools::Itertools;
 
-use super::Source;
-use crate::chart::colour::{BLUE, signed};
+use super::{Source, signed_bars};
+use crate::chart::colour::BLUE;
 use crate::chart::rows::{Mark, Panel, Rows};
 use crate::page::Page;
 use crate::records::Record;
@@ -36,11 +36,7 @@ pub fn difference(page: &mut Page, source: &Source, rows: &[Record]) {
     let top = by_modality.flat_map(|rows| rows.iter().take(TOP_DIFFERENCES)).collect_vec();
     let (model, other) = (source.0.text("model"), source.0.text("other"));
     let panel = |(column, title): (&str, &str)| {
-        let bar = |(place, row): (usize, &&Record)| {
-            let value = row.number(column)?;
-            Some((place, Mark::Bar(value, signed(value))))
-        };
-        let marks = top.iter().enumerate().filter_map(bar).collect();
+        let marks = signed_bars(top.iter().copied(), column);
         Panel { title: title.to_owned(), axis: "Weight".to_owned(), marks }
     };
     let panels = [("weight", model), ("other_weight", other), ("difference", "Difference")];

@@ -10,6 +10,8 @@ use indexmap::IndexMap;
 use itertools::Itertools;
 
 use crate::Error;
+use crate::chart::colour::signed;
+use crate::chart::rows::Mark;
 use crate::evaluation::Evaluation;
 use crate::page::Page;
 use crate::records::Record;
@@ -145,6 +147,15 @@ fn strongest<'a>(rows: &[Record<'a>], column: &str, most: usize) -> Vec<(Record<
     let valued =
         rows.iter().filter_map(|&row| Some((row, row.number(column).filter(|v| *v != 0.0)?)));
     valued.k_smallest_by(most, |a, b| b.1.abs().total_cmp(&a.1.abs())).collect()
+}
+
+/// A bar for each row that has a value in `column`, coloured by its sign.
+fn signed_bars<'a>(rows: impl Iterator<Item = &'a Record<'a>>, column: &str) -> Vec<(usize, Mark)> {
+    let bar = |(place, row): (usize, &Record)| {
+        let value = row.number(column)?;
+        Some((place, Mark::Bar(value, signed(value))))
+    };
+    rows.enumerate().filter_map(bar).collect()
 }
 
 /// World coordinates, from the columns that `axes` name.
