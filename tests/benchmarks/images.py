@@ -1,6 +1,6 @@
 """Times `orchestrator extract` beside nibabel, nilearn and vectorised NumPy, on one thread.
 
-    python tests/benchmarks/images.py target/release/orchestrator [WORD ...]
+    python tests/benchmarks/images.py target/release/orchestrator [WORD ...] [--coordinator]
 
 Words choose the inputs whose titles hold them. Times are CPU seconds per subject, each the best of
 a few tries. Ours are of the whole process with an empty store, from its start to the written
@@ -15,8 +15,7 @@ from pathlib import Path
 os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")
 sys.path.insert(0, str(Path(__file__).parents[1] / "reference"))
 
-import shutil
-import subprocess
+import argparse
 import tempfile
 import time
 from collections.abc import Callable, Iterator
@@ -31,6 +30,7 @@ import zlib_ng.gzip_ng
 from image_formulas import Array
 from nilearn import connectome, image
 from scipy import spatial
+from timing import Bench
 
 nib: Any = nibabel
 gzip_ng: Any = zlib_ng.gzip_ng
@@ -223,26 +223,16 @@ def matrices(folder: Path) -> Iterator[tuple[list[Path], Case]]:
     yield files, Case("edges", block, lambda file: {"x": formulas.lower(np.loadtxt(file))})
 
 
-def extract(binary: Path, files: list[Path], case: Case) -> tuple[float, float]:
+def extract(bench: Bench, files: list[Path], case: Case) -> tuple[float, float]:
     """CPU seconds per subject, and peak megabytes."""
     folder = files[0].parent
     rows = "".join(f"{n}\t{'ab'[n % 2]}\n" for n in range(len(files)))
     (folder / "cohort.tsv").write_text("id\tgroup\n" + rows)
     cohort = 'table = "cohort.tsv"\nid = "id"\nlabel = "group"\ncase = "a"\ncontrol = "b"'
     (folder / "workflow.toml").write_text(f'name = "images"\n[cohort]\n{cohort}\n{case.modalities}')
-    shutil.rmtree(folder / "store", ignore_errors=True)
-    # A child's peak memory starts at its parent's, so a small interpreter stands in between.
-    timer = (
-        "import os, subprocess, sys; child = subprocess.Popen(sys.argv[1:], stdout=2);"
-        "_, status, used = os.wait4(child.pid, 0);"
-        "print(status, used.ru_utime + used.ru_stime, used.ru_maxrss)"
-    )
-    arguments = ["extract", "workflow.toml", "--out", "out", "--store", "store", "--threads", "1"]
-    command = [sys.executable, "-c", timer, str(binary), *arguments]
-    ran = subprocess.run(command, cwd=folder, capture_output=True, text=True, check=True)
-    status, seconds, kibibytes = map(float, ran.stdout.split())
-    assert status == 0, ran.stderr
-    return seconds / len(files), kibibytes * 1024 / 1e6
+    command: list[str | Path] = ["extract", folder / "workflow.toml", "--out", bench.folder / "out"]
+    used = bench.launch(command, ["main"], ["--threads", "1"], cached=False)
+    return used.cpu / len(files), used.peak_megabytes * 2**20 / 1e6
 
 
 def inflate(file: Path) -> str:
@@ -271,7 +261,12 @@ def time_peer(file: Path, case: Case) -> tuple[float, Features]:
 
 
 def main() -> None:
-    binary, words = Path(sys.argv[1]).resolve(), sys.argv[2:]
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("binary", type=Path)
+    parser.add_argument("words", nargs="*")
+    parser.add_argument("--coordinator", action="store_true", help="extract over loopback gRPC")
+    options = parser.parse_args()
+    binary, words = options.binary.resolve(), options.words
     inputs: dict[str, Callable[[Path], Iterator[tuple[list[Path], Case]]]] = {
         "61×73×61×150 float32": partial(small_runs, np.float32),
         "61×73×61×150 int16, masked": partial(small_runs, np.int16),
@@ -286,8 +281,10 @@ def main() -> None:
         if words and not any(word in title for word in words):
             continue
         with tempfile.TemporaryDirectory() as folder:
-            for files, case in cases(Path(folder)):
-                ours, peak = min(extract(binary, files, case) for _ in range(3))
+            bench = Bench(binary, Path(folder), False, "", options.coordinator, True)
+            (bench.folder / "data").mkdir()
+            for files, case in cases(bench.folder / "data"):
+                ours, peak = min(extract(bench, files, case) for _ in range(3))
                 peer, features = time_peer(files[0], case)
                 for name, expected in features.items():
                     found = np.load(Path(folder, "out", f"{name}.npy"))[0]

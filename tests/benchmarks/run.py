@@ -62,7 +62,8 @@ def main() -> None:
         print(f"\n### {name}\n", flush=True)
         if name in SCRIPTS:
             script = Path(__file__).with_name(f"{name}.py")
-            subprocess.run([sys.executable, script, binary], check=True)
+            flags = ["--coordinator"] if options.coordinator and name == "images" else []
+            subprocess.run([sys.executable, script, binary, *flags], check=True)
             continue
         with tempfile.TemporaryDirectory() as scratch:
             folder = options.keep.resolve() if options.keep else Path(scratch)

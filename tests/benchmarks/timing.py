@@ -100,21 +100,26 @@ class Bench:
     ) -> Usage:
         """One whole run of the cohort with these workflow blocks; from an empty store by default."""
         workflow = cohort.write(self.folder / "data", blocks)
+        submit: list[str | Path] = ["submit", workflow, "--out", self.folder / "results"]
+        return self.launch(submit, cohort.site_names, ["--threads", str(threads), *flags], cached)
+
+    def launch(
+        self, command: list[str | Path], sites: Sequence[str], machine: list[str], cached: bool
+    ) -> Usage:
+        """A command that runs a workflow on the folder `data`, which holds these sites."""
         if not cached:
             shutil.rmtree(self.store, ignore_errors=True)
         os.sync()
-        submit: list[str | Path] = ["submit", workflow, "--out", self.folder / "results"]
-        machine = ["--threads", str(threads), *flags]
         if self.coordinator:
-            return self.submit_to_coordinator(cohort, submit, machine)
-        return self.run(*submit, "--store", self.store, *machine)
+            return self.on_coordinator(command, sites, machine)
+        return self.run(*command, "--store", self.store, *machine)
 
     @property
     def store(self) -> Path:
         return self.folder / "store"
 
-    def submit_to_coordinator(
-        self, cohort: Cohort, submit: list[str | Path], machine: list[str]
+    def on_coordinator(
+        self, command: list[str | Path], sites: Sequence[str], machine: list[str]
     ) -> Usage:
         """The CPU time is that of the client, the coordinator and one worker together."""
         with socket.create_server(("127.0.0.1", 0)) as free:
@@ -124,11 +129,11 @@ class Bench:
         serve: list[str | Path] = ["coordinator", "--store", admin.parent, "--listen", address]
         servers = [Process(self.folder / "coordinator.log", self.binary, *serve)]
         try:
-            sites = [f"--site={site}" for site in cohort.site_names]
+            grants = [f"--site={site}" for site in sites]
             invite: list[str | Path] = [self.binary, "invite", "--identity", admin, "--compute"]
             for _ in range(100):
                 time.sleep(0.1)
-                token = subprocess.run([*invite, *sites], capture_output=True, check=False).stdout
+                token = subprocess.run([*invite, *grants], capture_output=True, check=False).stdout
                 if token:
                     break
             self.run("join", token.decode().strip(), "--identity", identity)
@@ -139,7 +144,7 @@ class Bench:
             time.sleep(1)
             if servers[-1].child.poll() is not None:
                 sys.exit(f"the worker stopped:\n{servers[-1].log.read_text()}")
-            client = self.run(*submit, "--identity", admin)
+            client = self.run(*command, "--identity", admin)
         finally:
             served = [server.finish(stop=True) for server in reversed(servers)]
         cpu = client.cpu + sum(server.cpu for server in served)
