@@ -12,6 +12,29 @@ pub enum Metric {
     Auc,
 }
 
+/// How much each site counts in a mean over sites.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum SiteWeights {
+    /// A site with n₁ cases and n₀ controls weighs n₁n₀ / (n₁ + n₀), in proportion to the precision
+    /// of its score.
+    #[default]
+    Size,
+    /// Every site counts alike, however small it is.
+    Equal,
+}
+
+impl SiteWeights {
+    /// A site that lacks a class has no score, and weighs nothing.
+    pub fn weight(self, cases: f64, controls: f64) -> f64 {
+        match self {
+            _ if cases * controls == 0.0 => 0.0,
+            Self::Size => cases * controls / (cases + controls),
+            Self::Equal => 1.0,
+        }
+    }
+}
+
 /// Counts of predictions, where a decision value above 0 predicts a case.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Confusion {
@@ -70,6 +93,14 @@ pub fn mean(values: impl IntoIterator<Item = Option<f64>>) -> Option<f64> {
     let (sum, count) =
         values.into_iter().flatten().fold((0.0, 0), |(sum, count), value| (sum + value, count + 1));
     (count > 0).then(|| sum / f64::from(count))
+}
+
+/// The mean of pairs of a value and its weight, over the values that are defined.
+pub fn weighted_mean(values: impl IntoIterator<Item = (Option<f64>, f64)>) -> Option<f64> {
+    let defined = values.into_iter().filter_map(|(value, weight)| Some((value?, weight)));
+    let (sum, total) = defined
+        .fold((0.0, 0.0), |(sum, total), (value, weight)| (sum + weight * value, total + weight));
+    (total > 0.0).then(|| sum / total)
 }
 
 /// `(b + 1) / (m + 1)` for `b` of `m` null scores at least as high as the observed one (Phipson and

@@ -1,7 +1,7 @@
 //! An `[evaluation.NAME]` block.
 
 use indexmap::IndexMap;
-use orchestrator_learn::metrics::Metric;
+use orchestrator_learn::metrics::{Metric, SiteWeights};
 use orchestrator_tables::fold;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -41,6 +41,9 @@ pub struct Evaluation {
     pub case_share: IndexMap<String, f64>,
     #[serde(default)]
     pub metric: Metric,
+    /// How much each site counts in tuning, headlines, intervals and tests.
+    #[serde(default)]
+    pub site_weights: SiteWeights,
     #[serde(default)]
     pub permutations: usize,
     /// All by default.
