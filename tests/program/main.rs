@@ -6,6 +6,7 @@ mod deploy;
 mod evaluation;
 mod images;
 mod inputs;
+mod released;
 mod report;
 mod sandbox;
 mod studies;

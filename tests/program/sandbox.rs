@@ -54,6 +54,16 @@ impl Sandbox {
         command
     }
 
+    /// A command given as words with spaces between them, free of any proxy that the developer's own
+    /// environment names.
+    pub fn command_line(&self, line: &str) -> Command {
+        let mut command = self.command(&line.split_whitespace().collect::<Vec<_>>());
+        for name in ["HTTPS_PROXY", "ALL_PROXY", "NO_PROXY", "ORCHESTRATOR_LOG_LEVEL"] {
+            command.env_remove(name).env_remove(name.to_lowercase());
+        }
+        command
+    }
+
     pub fn run(&self, args: &[&str]) -> Ran {
         Ran::of(&mut self.command(args))
     }

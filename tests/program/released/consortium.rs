@@ -1,0 +1,107 @@
+//! A coordinator's store, its members' identities, and the stores of two kinds of site.
+
+use std::fs::File;
+
+use super::identities::Authority;
+use super::{assert_same, first_release};
+use crate::cluster::consortium::{Process, eventually};
+use crate::sandbox::{Ran, Sandbox};
+
+struct Upgraded {
+    _coordinator: Process,
+    token: String,
+    sandbox: Sandbox,
+}
+
+impl Upgraded {
+    fn start(archives: &[&str]) -> Self {
+        let sandbox = first_release(archives);
+        let authority = Authority::write(&sandbox);
+        let line = "coordinator --store coordinator --listen 127.0.0.1:0 --advertise 127.0.0.1:1";
+        let mut coordinator = spawn(&sandbox, "coordinator", line);
+        let address = eventually(|| {
+            let log = sandbox.read("coordinator.log");
+            assert_eq!(coordinator.0.try_wait().unwrap(), None, "{log}");
+            Some(log.split_once("listening on ")?.1.split_once(' ')?.0.to_owned())
+        });
+        authority.write_identities(&sandbox, &address);
+        Self { _coordinator: coordinator, token: authority.token(&address), sandbox }
+    }
+
+    fn run(&self, line: &str) -> Ran {
+        Ran::of(&mut self.sandbox.command_line(line))
+    }
+
+    #[track_caller]
+    fn succeeds(&self, line: &str) -> String {
+        let ran = self.run(line);
+        assert_eq!(ran.status, Some(0), "{line}\n{}", ran.stderr);
+        ran.stdout
+    }
+
+    /// Runs the released study again, with site `a` on its released store.
+    fn submit(&self, share: &str) {
+        let sandbox = &self.sandbox;
+        let _workers = ["a", "b", "c", "compute"].map(|name| {
+            let data = if name == "compute" {
+                String::new()
+            } else {
+                format!("--data train --share {share}")
+            };
+            let line = format!(
+                "worker --identity {name}.identity --store {name}-{share} --threads 1 {data}"
+            );
+            spawn(sandbox, name, &line)
+        });
+        eventually(|| {
+            let workers = self.succeeds("workers --json --identity ana.identity");
+            (serde_json::from_str::<Vec<serde_json::Value>>(&workers).unwrap().len() == 4)
+                .then_some(())
+        });
+        sandbox.write("study.toml", sandbox.read("study.toml") + "site_weights = \"equal\"\n");
+        self.succeeds("submit study.toml --identity ana.identity --out again");
+    }
+
+    #[track_caller]
+    fn assert_scores_of_run(&self, run: usize) {
+        let expected = self.sandbox.table(&format!("run-{run}-summary.tsv"));
+        let found = self.sandbox.table("again/summary.tsv");
+        assert_eq!(found.len(), expected.len());
+        for (found, expected) in found.iter().zip(&expected) {
+            assert_same(found, expected, &["test", "n", "balanced_accuracy", "auc"]);
+        }
+    }
+}
+
+fn spawn(sandbox: &Sandbox, name: &str, line: &str) -> Process {
+    let log = File::create(sandbox.path(&format!("{name}.log"))).unwrap();
+    Process(sandbox.command_line(line).stderr(log).spawn().unwrap())
+}
+
+#[test]
+fn a_coordinator_keeps_its_runs_members_and_invitations() {
+    let upgraded = Upgraded::start(&["coordinator", "a-features"]);
+    let sandbox = &upgraded.sandbox;
+    for run in [1, 2] {
+        upgraded.succeeds(&format!("results {run} --identity ana.identity --out run-{run}"));
+        let found = sandbox.read(&format!("run-{run}/summary.tsv"));
+        assert_eq!(found, sandbox.read(&format!("run-{run}-summary.tsv")));
+    }
+    assert!(upgraded.run("status --identity gone.identity").stderr.contains("revoked"));
+    let joined = upgraded.succeeds(&format!("join {} --identity ben.identity", upgraded.token));
+    assert!(joined.contains("ben"), "{joined}");
+
+    upgraded.submit("features");
+    upgraded.assert_scores_of_run(1);
+    upgraded.succeeds("results 3 --identity ana.identity --out third");
+}
+
+#[test]
+fn a_site_with_a_released_ledger_answers_as_before() {
+    let upgraded = Upgraded::start(&["coordinator", "a-aggregates"]);
+    let ledger = "a-aggregates/private/a.ledger.json";
+    let secret = upgraded.sandbox.json(ledger)["secret"].take();
+    upgraded.submit("aggregates");
+    upgraded.assert_scores_of_run(2);
+    assert!(secret.is_u64() && upgraded.sandbox.json(ledger)["secret"] == secret);
+}
