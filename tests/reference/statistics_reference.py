@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import patsy
 import statsmodels.api as sm
 from numpy.typing import NDArray
-from scipy import integrate, optimize, stats
+from scipy import integrate, linalg, optimize, stats
 from sklearn import metrics
 from statsmodels.formula.api import ols
 from statsmodels.stats import contingency_tables, proportion
@@ -107,6 +108,49 @@ def curves(data: pd.DataFrame) -> dict[str, Any]:
     }
 
 
+def confounds() -> dict[str, Any]:
+    """Sites too small for their own slopes, large enough for those, and for their own curves."""
+    rng = np.random.default_rng(2)
+    site = np.repeat([0, 1, 2], [10, 50, 140])
+    age, male = rng.uniform(18, 65, site.size).round(1), rng.random(site.size) < 0.5
+    case = rng.random(site.size) < 0.25 + 0.4 * ((age - 41) / 24) ** 2 + 0.1 * male
+    score = (0.5 * case + ((age - 41) / 20) ** 2 - 0.7 + rng.normal(size=site.size)).round(3)
+    symptom = (0.05 * age + 0.2 * score + rng.normal(size=site.size)).round(3)
+
+    knots = np.quantile(age, np.linspace(0.05, 0.95, 6))
+    spline = np.asarray(
+        patsy.cr(age, knots=knots[1:-1], lower_bound=knots[0], upper_bound=knots[-1])
+    )
+    slopes = np.column_stack([age, male])
+    own = [(site == 1)[:, None] * slopes, (site == 2)[:, None] * np.column_stack([spline, male])]
+    terms = np.column_stack([np.eye(3)[site], spline, male, age * male, *own])
+    design = linalg.orth(terms)
+
+    partial = sm.OLS(score, np.column_stack([symptom, design])).fit()
+    t = partial.tvalues[0]
+    scaled = score / pd.Series(score).groupby(site).transform("std").to_numpy()
+    fit = sm.OLS(scaled, design).fit()
+    products = fit.resid * sm.OLS(case.astype(float), design).fit().resid
+    variance = 2 * np.sum(products**2 / (1 - fit.get_influence().hat_matrix_diag))
+    covariance = products.sum() / np.sqrt(variance)
+    overlap = abs(case - sm.Logit(case, design).fit(disp=False, tol=1e-12).predict())
+    sample = {"site": site, "case": case, "age": age, "score": score, "symptom": symptom}
+    return {f"wide_{name}": column for name, column in sample.items()} | {
+        "wide_sex": np.where(male, "M", "F"),
+        "partial_correlation": [
+            t / np.sqrt(t**2 + partial.df_resid),
+            partial.df_resid,
+            partial.pvalues[0],
+        ],
+        "beyond_confounds": [covariance, fit.df_resid, stats.t.sf(covariance, fit.df_resid)],
+        "overlap": overlap,
+        "overlap_scores": [
+            metrics.balanced_accuracy_score(case, score > 0, sample_weight=overlap),
+            metrics.roc_auc_score(case, score, sample_weight=overlap),
+        ],
+    }
+
+
 def posterior_cdf(x: float, counts: list[int], minus: float = 0) -> float:
     cases = stats.beta(counts[0] + 1, counts[1] + 1)
     controls = stats.beta(counts[2] + 1, counts[3] + 1)
@@ -128,7 +172,7 @@ def posteriors() -> dict[str, Any]:
 def main() -> None:
     data = sample()
     found = data.to_dict("list") | linear_tests(data) | count_tests(data)
-    found |= curves(data) | posteriors()
+    found |= curves(data) | posteriors() | confounds()
     lines = [f'"{key}": {json.dumps(np.asarray(found[key]).tolist())}' for key in found]
     path = Path(__file__).with_name("statistics.json")
     path.write_text("{\n" + ",\n".join(lines) + "\n}\n")

@@ -1,5 +1,6 @@
 //! The scores of one evaluation, by model.
 
+use std::cmp::Ordering;
 use std::collections::HashMap;
 
 use indexmap::IndexMap;
@@ -29,6 +30,10 @@ pub struct Evaluation<'a> {
     pub contrast: &'a str,
     /// The column that holds what was tuned and tested.
     pub metric: &'static str,
+    /// Whether a larger site counts more in a mean over sites.
+    pub weighs_sites: bool,
+    /// The workflow's `primary` model, if this evaluation has it.
+    pub primary: Option<&'a str>,
     /// In the workflow's order; never empty.
     pub models: Vec<Model<'a>>,
     pub baselines: Vec<Model<'a>>,
@@ -55,7 +60,7 @@ impl<'a> Score<'a> {
 
     pub fn interval(&self, name: &str) -> Option<[f64; 2]> {
         // Site alone scores exactly a half at each site, whoever is sampled.
-        self.detail.filter(|row| row.text("model") != "site-only")?.interval(name)
+        self.detail.filter(|row| !row.text("model").starts_with("site-only"))?.interval(name)
     }
 
     pub fn test(&self) -> &'a str {
@@ -64,7 +69,8 @@ impl<'a> Score<'a> {
 }
 
 impl<'a> Evaluation<'a> {
-    /// The one that bears most on an unseen site comes first.
+    /// Those that have the primary model come first, and of them the one that bears most on an
+    /// unseen site.
     pub fn all(results: &'a Results) -> Vec<Self> {
         let key = |row: &Record<'a>| ["evaluation", "model", "train", "test"].map(|c| row.text(c));
         let details: HashMap<_, _> = results.metrics.rows().map(|row| (key(&row), row)).collect();
@@ -101,13 +107,19 @@ impl<'a> Evaluation<'a> {
                 },
                 contrast: setting("contrast"),
                 metric: if setting("metric") == "auc" { "auc" } else { "balanced_accuracy" },
+                weighs_sites: setting("site_weights") == "size",
+                primary: results.workflow()["primary"]
+                    .as_str()
+                    .filter(|&primary| own.iter().any(|model| model.name == primary)),
                 models: own,
                 baselines: models(&results.baselines, name),
             }
         };
         let names = results.summary.rows().map(|row| row.text("evaluation")).unique();
         let evaluations = names.map(evaluation).filter(|evaluation| !evaluation.models.is_empty());
-        evaluations.sorted_by_key(|evaluation| evaluation.scheme).collect()
+        evaluations
+            .sorted_by_key(|evaluation| (evaluation.primary.is_none(), evaluation.scheme))
+            .collect()
     }
 
     /// For the middle of a sentence.
@@ -115,10 +127,35 @@ impl<'a> Evaluation<'a> {
         if self.metric == "auc" { "AUC" } else { "balanced accuracy" }
     }
 
-    /// The best first.
+    /// The model that the report leads with: the primary one, or else the best.
+    pub fn leader(&self) -> &Model<'a> {
+        self.models.iter().min_by(|a, b| self.by_rank(a, b)).expect("an evaluation has a model")
+    }
+
+    /// Whether [`Self::leader`] was picked from several models for its score.
+    pub fn leader_was_picked(&self) -> bool {
+        self.primary.is_none() && self.models.len() > 1
+    }
+
+    /// The interval of a model's headline in `column`. For a leader that was picked for this very
+    /// score, it allows for the choice.
+    pub fn interval(&self, model: &Model, column: &str) -> Option<[f64; 2]> {
+        let was_picked =
+            column == self.metric && self.leader_was_picked() && model.name == self.leader().name;
+        model.headline.interval(if was_picked { "simultaneous" } else { column })
+    }
+
+    /// The primary model comes first, and then the others from the best down.
     pub fn ranked(&self) -> Vec<&Model<'a>> {
-        let score = |model: &Model| model.headline.number(self.metric).unwrap_or(-1.0);
-        self.models.iter().sorted_by(|a, b| score(b).total_cmp(&score(a))).collect()
+        self.models.iter().sorted_by(|a, b| self.by_rank(a, b)).collect()
+    }
+
+    fn by_rank(&self, a: &Model, b: &Model) -> Ordering {
+        let score = |model: &Model| match Some(model.name) == self.primary {
+            true => f64::INFINITY,
+            false => model.headline.number(self.metric).unwrap_or(-1.0),
+        };
+        score(b).total_cmp(&score(a))
     }
 
     /// Every model or, if they are too many, the best.
@@ -132,6 +169,16 @@ impl<'a> Evaluation<'a> {
     /// For a caption: how `shown` models relate to all.
     pub fn selection(&self, shown: usize) -> String {
         match self.models.len() {
+            all if shown == 1 && all > 1 && self.primary.is_some() => {
+                " The primary model is shown.".to_owned()
+            }
+            all if shown < all && self.primary.is_some() => {
+                format!(
+                    " The primary model and the best {} of the {} others are shown.",
+                    shown - 1,
+                    all - 1
+                )
+            }
             2 if shown == 1 => " The better of 2 models is shown.".to_owned(),
             all if shown == 1 && all > 1 => format!(" The best of {all} models is shown."),
             all if shown < all => format!(" The best {shown} of {all} models are shown."),
@@ -146,6 +193,7 @@ impl<'a> Evaluation<'a> {
         self.featured().iter().filter_map(|model| by_model.remove(model.name)).flatten().collect()
     }
 
+    /// The baseline of this name is scored on the people of [`Self::leader`].
     pub fn baseline(&self, name: &str) -> Option<&Score<'a>> {
         self.baselines.iter().find(|model| model.name == name).map(|model| &model.headline)
     }

@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use indexmap::IndexSet;
 use itertools::Itertools;
 use serde_json::Value;
 
@@ -25,6 +26,8 @@ pub struct Results {
     pub ablation: Records,
     pub agreement: Records,
     pub confounds: Records,
+    pub beyond_confounds: Records,
+    pub unadapted: Records,
     pub clinical: Records,
     pub subgroups: Records,
 }
@@ -50,6 +53,8 @@ impl Results {
             ablation: table("statistics/ablation.tsv")?,
             agreement: table("statistics/agreement.tsv")?,
             confounds: table("statistics/confounds.tsv")?,
+            beyond_confounds: table("statistics/beyond_confounds.tsv")?,
+            unadapted: table("statistics/unadapted.tsv")?,
             clinical: table("statistics/clinical.tsv")?,
             subgroups: table("statistics/subgroups.tsv")?,
         })
@@ -61,6 +66,21 @@ impl Results {
 
     pub fn workflow(&self) -> &Value {
         &self.run["workflow"]
+    }
+
+    /// These models, and all that their fusions and campaigns combine at any depth.
+    pub fn with_members<'a>(
+        &'a self,
+        models: impl IntoIterator<Item = &'a str>,
+    ) -> IndexSet<&'a str> {
+        let mut all: IndexSet<&str> = models.into_iter().collect();
+        let mut next = 0;
+        while let Some(&name) = all.get_index(next) {
+            all.extend(texts(&self.workflow()["models"][name]["fusion"]["models"]));
+            all.extend(texts(&self.workflow()["campaigns"][name]));
+            next += 1;
+        }
+        all
     }
 }
 

@@ -107,6 +107,11 @@ pub fn listed(items: impl IntoIterator<Item = String>) -> String {
     }
 }
 
+/// Users' names, each between backticks, as a list.
+pub fn names<'a>(names: impl IntoIterator<Item = &'a str>) -> String {
+    listed(names.into_iter().map(|name| format!("`{name}`")))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -18,7 +18,8 @@ use crate::aggregates::Parties;
 use crate::evaluate::{self, Agenda, SplitFiles};
 use crate::gather::{self, Gathered};
 use crate::results::{self, Results};
-use crate::{deploy, statistics};
+use crate::statistics::Statistics;
+use crate::{columns, deploy, statistics, unadapted};
 
 /// What `check` and `submit` print.
 pub const CHECK_FILE: &str = "check.txt";
@@ -145,6 +146,7 @@ pub(crate) async fn study(
     stopwatch.lap("inventory");
 
     let mut gathered = gather::features(runner, workflow, roster).await?;
+    columns::add_measured_motion(&mut gathered);
     let Agenda { trials, excluded, warnings, .. } = Agenda::of(workflow, &gathered, &splits)?;
     gathered.excluded.extend(excluded);
     gathered.excluded.sort();
@@ -152,6 +154,7 @@ pub(crate) async fn study(
 
     let tuned = evaluate::run(runner, &gathered, &trials).await?;
     let mut results = Results::of(workflow, &trials, &tuned);
+    unadapted::add(runner, workflow, &gathered, &splits, &mut results).await?;
     stopwatch.lap("evaluation");
 
     let (models, model_warnings) =
@@ -167,14 +170,16 @@ async fn publish(
     findings: Findings,
     mut stopwatch: Stopwatch,
 ) -> Result<Outputs, Failure> {
-    let Findings { gathered, results, models } = findings;
-    let (tables, statistical_warnings) = statistics::tables(workflow, &gathered, &results);
+    let Findings { gathered, mut results, models } = findings;
+    results::name_baselines(workflow, &mut results.outcomes);
+    let Statistics { tables, warnings, beyond_confounds } =
+        statistics::compute(workflow, &gathered, &results);
     let mut files = results.files(&gathered.cohort);
     files.extend(gathered.files.iter().cloned().chain(tables));
     stopwatch.lap("tables");
 
     stopwatch.laps.insert("total", stopwatch.laps.values().sum());
-    let warnings = [&statistical_warnings[..], &results.warnings, &gathered.warnings].concat();
+    let warnings = [&warnings[..], &results.warnings, &gathered.warnings].concat();
     let (executed, cached) = runner.counts();
     let record = json!({
         "format": results::FORMAT,
@@ -188,7 +193,8 @@ async fn publish(
     });
     files.insert("run.json".to_owned(), format!("{record:#}\n").into());
     files.insert("excluded.tsv".to_owned(), gather::excluded_table(&gathered.excluded).into());
-    files.insert(SUMMARY_FILE.to_owned(), results::summary(workflow, &results).into());
+    let summary = results::summary(workflow, &results, &beyond_confounds);
+    files.insert(SUMMARY_FILE.to_owned(), summary.into());
     files.insert(gather::WARNINGS_FILE.to_owned(), warning_lines(&warnings).into());
     Ok(store(runner, files, workflow).await?.into_iter().chain(models).collect())
 }

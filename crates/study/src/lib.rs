@@ -1,6 +1,7 @@
 //! The driver of a study, what each task computes, and what may leave a site.
 
 pub mod aggregates;
+mod columns;
 pub mod deploy;
 mod driver;
 mod evaluate;
@@ -11,6 +12,7 @@ mod kind;
 mod outcome;
 mod results;
 mod statistics;
+mod unadapted;
 
 pub use driver::{CHECK_FILE, Goal, SUMMARY_FILE, StudyDriver};
 pub use executor::StudyExecutor;

@@ -1,11 +1,11 @@
 //! What evaluating one model found.
 
+use std::cmp::Ordering;
 use std::collections::BTreeMap;
 
-use orchestrator_learn::metrics::{self, Confusion, Metric};
+use orchestrator_learn::metrics::{self, Confusion, Metric, SiteWeights};
+use orchestrator_workflow::analysis::baseline_kind;
 use serde::{Deserialize, Serialize};
-
-use crate::evaluate::{COVARIATES_ONLY, SITE_ONLY};
 
 /// One model under one evaluation.
 #[derive(Clone, Debug, Default)]
@@ -13,6 +13,7 @@ pub struct Outcome {
     pub evaluation: String,
     pub model: String,
     pub metric: Metric,
+    pub site_weights: SiteWeights,
     /// Whether each `train` is tested on its own site too, which the headline leaves out.
     pub transfer: bool,
     pub predictions: Vec<Prediction>,
@@ -25,6 +26,12 @@ pub struct Outcome {
     pub choices: Vec<Selected>,
     /// The policy for an unseen site, where the model's steps make that matter.
     pub new_site: Option<&'static str>,
+    /// For a leading model that adapts unseen sites, its headline when they are left as they are.
+    pub unadapted: Option<Cell>,
+    /// For a baseline, the models that were scored on the same people.
+    pub beside: Vec<String>,
+    /// For the baseline of covariates, their names.
+    pub covariates: Vec<String>,
     /// Whether some site gave only its cells, so that `predictions` lacks its subjects.
     pub from_aggregates: bool,
 }
@@ -43,8 +50,34 @@ pub struct Selected {
 
 impl Outcome {
     pub fn is_baseline(&self) -> bool {
-        [SITE_ONLY, COVARIATES_ONLY].contains(&self.model.as_str())
+        baseline_kind(&self.model).is_some()
     }
+
+    /// Whether the workflow asked for it, as it did not for a baseline or an ablation.
+    pub fn is_declared(&self) -> bool {
+        !self.is_baseline() && self.ablates.is_none()
+    }
+
+    /// The headline, in the evaluation's metric.
+    pub fn score(&self) -> Option<f64> {
+        self.cells.last()?.observed.get(self.metric)
+    }
+
+    /// The better model comes first.
+    pub fn by_rank(&self, other: &Self) -> Ordering {
+        other.score().unwrap_or(-1.0).total_cmp(&self.score().unwrap_or(-1.0))
+    }
+}
+
+/// How well a model tells the classes apart among people with the same confounds.
+#[derive(Clone, Debug)]
+pub struct BeyondConfounds {
+    pub confounds: Vec<String>,
+    /// The headline once the classes are balanced on the confounds, if enough people compare.
+    pub score: Option<f64>,
+    pub p_value: Option<f64>,
+    /// The p-value after allowing for the number of the evaluation's models.
+    pub p_bonferroni: Option<f64>,
 }
 
 /// A row of `predictions.tsv`.
@@ -98,16 +131,20 @@ pub struct Cell {
 
 impl Cell {
     /// The mean of cells that each test one site. It has no pooled scores.
-    pub fn over(train: &str, test: &str, parts: &[&Self]) -> Self {
+    pub fn over(train: &str, test: &str, parts: &[&Self], weights: SiteWeights) -> Self {
         let mut by_site: BTreeMap<&String, (usize, usize)> = BTreeMap::new();
         for part in parts {
             let largest = by_site.entry(&part.test).or_default();
             *largest = (part.n, part.cases).max(*largest);
         }
-        let mean = Scores::mean(parts.iter().map(|part| &part.observed));
+        let weight = |part: &Self| weights.weight(part.cases as f64, (part.n - part.cases) as f64);
+        let mean = Scores::mean(parts.iter().map(|part| (&part.observed, weight(part))));
         let permutations = parts.iter().map(|part| part.null.len()).max().unwrap_or(0);
-        let null =
-            |number: usize| Scores::mean(parts.iter().filter_map(|part| part.null.get(number)));
+        let null = |number: usize| {
+            Scores::mean(
+                parts.iter().filter_map(|part| Some((part.null.get(number)?, weight(part)))),
+            )
+        };
         Self {
             train: train.to_owned(),
             test: test.to_owned(),
@@ -158,20 +195,23 @@ impl Scores {
             }
         };
         let all: Vec<Self> = repeats.values().map(of_repeat).collect();
+        let alike = all.iter().map(|scores| (scores, 1.0));
         if all.iter().any(|scores| scores.auc.is_some()) {
-            Self::mean(all.iter())
+            Self::mean(alike)
         } else {
-            Self::mean_of_all(all.iter())
+            Self::mean_of_all(alike)
         }
     }
 
-    /// Over those that had both classes.
-    pub fn mean<'a>(all: impl Iterator<Item = &'a Self> + Clone) -> Self {
-        Self::mean_of_all(all.filter(|scores| scores.auc.is_some()))
+    /// The weighted mean of those that had both classes.
+    fn mean<'a>(all: impl Iterator<Item = (&'a Self, f64)> + Clone) -> Self {
+        Self::mean_of_all(all.filter(|(scores, _)| scores.auc.is_some()))
     }
 
-    fn mean_of_all<'a>(all: impl Iterator<Item = &'a Self> + Clone) -> Self {
-        let mean = |score: fn(&Self) -> Option<f64>| metrics::mean(all.clone().map(score));
+    fn mean_of_all<'a>(all: impl Iterator<Item = (&'a Self, f64)> + Clone) -> Self {
+        let mean = |score: fn(&Self) -> Option<f64>| {
+            metrics::weighted_mean(all.clone().map(|(scores, weight)| (score(scores), weight)))
+        };
         Self {
             balanced_accuracy: mean(|scores| scores.balanced_accuracy),
             sensitivity: mean(|scores| scores.sensitivity),

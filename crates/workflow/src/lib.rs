@@ -28,6 +28,8 @@ pub struct Workflow {
     pub name: String,
     pub description: Option<String>,
     pub seed: u64,
+    /// The model that the results lead with.
+    pub primary: Option<String>,
     /// The data keys of every site that overrides none.
     #[serde(flatten)]
     pub data: Data,

@@ -35,7 +35,8 @@ fn testing_a_person_again_does_not_make_another_person() {
     let once = width(&headline(&sandbox, "metrics", "once"));
     for evaluation in ["repeated", "monte-carlo", "transfer"] {
         let metrics = headline(&sandbox, "metrics", evaluation);
-        assert!((0.8..1.3).contains(&(width(&metrics) / once)), "{metrics:?}");
+        // A mean over a person's predictions is steadier than one, but 10 new people would give 0.32.
+        assert!((0.6..1.3).contains(&(width(&metrics) / once)), "{metrics:?}");
         let confusion = headline(&sandbox, "confusion", evaluation);
         let cases = number(&confusion, "true_positives") + number(&confusion, "false_negatives");
         assert!((cases - 100.0).abs() < 1e-9);

@@ -19,11 +19,14 @@ pub fn standard_deviation(values: &[f64]) -> Option<f64> {
 pub fn quantiles<const N: usize>(values: &[f64], shares: [f64; N]) -> [Option<f64>; N] {
     let mut sorted = values.to_vec();
     sorted.sort_unstable_by(f64::total_cmp);
-    shares.map(|share| {
-        let position = share * sorted.len().checked_sub(1)? as f64;
-        let (below, above) = (sorted[position as usize], sorted[position.ceil() as usize]);
-        Some(below + position.fract() * (above - below))
-    })
+    shares.map(|share| quantile(&sorted, share))
+}
+
+/// One of the [`quantiles`] of values that are in ascending order.
+pub(super) fn quantile(sorted: &[f64], share: f64) -> Option<f64> {
+    let position = share * sorted.len().checked_sub(1)? as f64;
+    let (below, above) = (sorted[position as usize], sorted[position.ceil() as usize]);
+    Some(below + position.fract() * (above - below))
 }
 
 /// Ranks from 1, where ties share their mean rank.

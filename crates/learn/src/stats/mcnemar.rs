@@ -1,9 +1,26 @@
-//! McNemar's test (1947) with Edwards' continuity correction: `(|b − c| − 1)² / (b + c)`.
+//! McNemar's test (1947) of two models' balanced accuracy.
+//!
+//! A person whom only the first model gets right counts `+w`, and one whom only the second gets right
+//! `−w`, where `w` is the person's weight in the headline. These are summed within a cluster before
+//! they are squared (Durkalski et al. 2003). With equal weights and no clusters, the statistic is
+//! Edwards' `(|b − c| − 1)² / (b + c)`.
 
-use super::Test;
+use super::site_mean::{Contribution, by_site};
+use super::{Test, sum_by_cluster};
+use crate::metrics::SiteWeights;
 
-/// From the counts of people whom only the first, and only the second, model gets right.
-pub fn mcnemar(only_first: usize, only_second: usize) -> Option<Test> {
-    let gap = only_first.abs_diff(only_second).saturating_sub(1) as f64;
-    Test::chi_squared(gap * gap / (only_first + only_second) as f64, 1.0)
+/// The values of `people`, who are in order of site, are 1, 0 or −1. The statistic is divided by
+/// the `design_effect` before its p-value is taken.
+pub fn mcnemar(people: &[Contribution], weights: SiteWeights, design_effect: f64) -> Option<Test> {
+    let weighted = by_site(people).flat_map(|(site, sizes)| {
+        let weight = weights.weight(sizes[1], sizes[0]);
+        site.iter().map(move |p| (p.cluster, p.value * weight / sizes[usize::from(p.case)]))
+    });
+    let discordant: Vec<_> = weighted.filter(|&(_, value)| value != 0.0).collect();
+    let step =
+        discordant.iter().map(|(_, value)| value.abs()).sum::<f64>() / discordant.len() as f64;
+    let clusters = sum_by_cluster(discordant);
+    let gap = (clusters.iter().sum::<f64>().abs() - step).max(0.0);
+    let statistic = gap * gap / clusters.iter().map(|sum| sum * sum).sum::<f64>();
+    Some(Test { statistic, ..Test::chi_squared(statistic / design_effect, 1.0)? })
 }

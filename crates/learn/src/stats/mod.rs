@@ -3,7 +3,9 @@
 //! Tests take `blocks`, such as sites, and compare subjects only within a block; with one block
 //! each is the textbook test. Whatever the data leave undefined is `None`.
 
+pub mod adjustment;
 pub mod anova;
+pub mod beyond_confounds;
 pub mod chi_squared;
 pub mod classification;
 pub mod corrected_t;
@@ -12,15 +14,14 @@ pub mod describe;
 pub mod kappa;
 pub mod max_statistic;
 pub mod mcnemar;
+mod orthonormal;
 pub mod posterior;
 pub mod ranking;
 pub mod site_mean;
+pub mod spline;
 
 use ndarray::{Array1, Array2};
 use statrs::distribution::{ChiSquared, ContinuousCDF, StudentsT};
-
-/// The 97.5th percentile of the standard normal distribution.
-const Z_95: f64 = 1.959_963_984_540_054;
 
 /// A statistic, its degrees of freedom and its two-sided p-value.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -67,6 +68,13 @@ fn quadratic_form(matrix: &Array2<f64>, vector: &Array1<f64>) -> Option<(f64, us
     Some(kept.fold((0.0, 0), |(sum, rank), (value, axis)| {
         (sum + axis.dot(vector).powi(2) / value, rank + 1)
     }))
+}
+
+/// The sum of the values of each cluster, from pairs of a cluster and a value.
+fn sum_by_cluster(mut values: Vec<(usize, f64)>) -> Vec<f64> {
+    values.sort_by_key(|&(cluster, _)| cluster);
+    let clusters = values.chunk_by(|a, b| a.0 == b.0);
+    clusters.map(|cluster| cluster.iter().map(|(_, value)| value).sum()).collect()
 }
 
 /// How many codes lie at or below the largest.

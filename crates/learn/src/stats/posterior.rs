@@ -1,15 +1,16 @@
 //! The posterior of balanced accuracy (Brodersen et al. 2010): the mean of two independent
 //! `Beta(right + 1, wrong + 1)` variables, one for each class.
 //!
-//! Several sites enter as their mean rate at its effective sample size, `S² / Σ 1/n`. A prior for
-//! each site would pull its smaller class harder, and so reward naming the site's larger class.
+//! Several sites enter as their mean rate at its effective sample size, `(Σ w)² / Σ (w²/n)` for site
+//! weights `w`, divided by the design effect. A prior for each site would pull its smaller class
+//! harder, and so reward naming the site's larger class.
 //!
 //! The densities are convolved on a grid that is fine beside the spread of their sum. Every term is
 //! positive, so far tails keep their relative precision.
 
 use super::Interval;
 use super::classification::Counts;
-use crate::metrics::mean;
+use crate::metrics::{SiteWeights, weighted_mean};
 
 /// Grid points per root-mean-square standard deviation.
 const RESOLUTION: f64 = 12.0;
@@ -27,12 +28,19 @@ pub struct Posterior {
     pub at_most_chance: f64,
 }
 
-/// Of the mean over those of `sites` that have both classes.
-pub fn posterior(sites: &[Counts]) -> Option<Posterior> {
-    let sites: Vec<&Counts> = sites.iter().filter(|site| site.has_both_classes()).collect();
+/// The posterior of the mean over those of `sites` that have both classes. `design_effect` is how
+/// many times its variance exceeds that of independent predictions.
+pub fn posterior(sites: &[Counts], weights: SiteWeights, design_effect: f64) -> Option<Posterior> {
+    let sites = sites.iter().filter(|site| site.has_both_classes());
+    let sites: Vec<_> =
+        sites.map(|site| (site, weights.weight(site.cases(), site.controls()))).collect();
     let beta = |class: fn(&Counts) -> (f64, f64)| {
-        let rate = mean(sites.iter().map(|site| Some(class(site).0 / class(site).1)))?;
-        let n = sites.len() as f64 / mean(sites.iter().map(|site| Some(1.0 / class(site).1)))?;
+        let rates =
+            sites.iter().map(|&(site, weight)| (Some(class(site).0 / class(site).1), weight));
+        let rate = weighted_mean(rates)?;
+        let total: f64 = sites.iter().map(|(_, weight)| weight).sum();
+        let squares: f64 = sites.iter().map(|(site, weight)| weight * weight / class(site).1).sum();
+        let n = total * total / squares / design_effect;
         Some((n * rate + 1.0, n * (1.0 - rate) + 1.0))
     };
     let betas = [

@@ -5,10 +5,12 @@
 //! from the mean of each class at each site; for AUC at one site that is DeLong's. Deviations are
 //! summed within a cluster (a person's scans, a family) before they are squared.
 
+use statrs::distribution::{ContinuousCDF, Normal};
+
 use super::classification::Counts;
-use super::describe::{mean, variance};
-use super::{Interval, Test, Z_95};
-use crate::metrics::Metric;
+use super::describe::variance;
+use super::{Interval, Test, sum_by_cluster};
+use crate::metrics::{Metric, SiteWeights, weighted_mean};
 
 /// How many times cross-validation multiplies the variance of independent test subjects.
 ///
@@ -25,130 +27,168 @@ pub struct Contribution {
     pub value: f64,
 }
 
+/// How the people behind a score were tested, and how their sites are averaged.
+#[derive(Clone, Copy, Debug)]
+pub struct Sampling {
+    pub site_weights: SiteWeights,
+    pub design_effect: f64,
+    /// Above 1 under repeats and transfer, where a person's value is a mean of several predictions.
+    pub predictions_per_person: f64,
+}
+
 #[derive(Clone, Debug)]
 pub struct SiteMean {
     pub mean: f64,
     pub variance: f64,
-    /// How many equally weighted people would carry as much information.
-    effective_people: f64,
+    /// How many independent, equally weighted people would carry as much information.
+    people: f64,
+    sampling: Sampling,
     df: f64,
     site_scores: Vec<f64>,
 }
 
+/// A site's score, and its numbers of controls and cases.
+type SiteScore = (f64, [f64; 2]);
+
+/// The sites that have both classes, each with its numbers of controls and cases.
+pub(super) fn by_site(
+    people: &[Contribution],
+) -> impl Iterator<Item = (&[Contribution], [f64; 2])> {
+    let sites = people.chunk_by(|a, b| a.site == b.site).map(|site| {
+        (site, [false, true].map(|case| site.iter().filter(|p| p.case == case).count() as f64))
+    });
+    sites.filter(|(_, sizes)| !sizes.contains(&0.0))
+}
+
 impl SiteMean {
-    /// Over the sites that have both classes. `people` are in order of site.
-    pub fn of(people: &[Contribution], metric: Metric, design_effect: f64) -> Option<Self> {
+    /// The mean over the sites that have both classes. `people` are in order of site.
+    pub fn of(people: &[Contribution], metric: Metric, sampling: Sampling) -> Option<Self> {
         // Each class carries half of balanced accuracy, but the whole of AUC.
         let class_weight = if metric == Metric::Auc { 1.0 } else { 0.5 };
-        let mut site_scores = Vec::new();
+        let mut sites = Vec::new();
         let mut deviations = Vec::with_capacity(people.len());
-        let mut reciprocals = 0.0;
-        for site in people.chunk_by(|a, b| a.site == b.site) {
-            let mut classes = [(0.0, 0.0); 2];
-            for person in site {
-                let (sum, n) = &mut classes[usize::from(person.case)];
-                *sum += person.value;
-                *n += 1.0;
-            }
-            if classes.iter().any(|&(_, n)| n == 0.0) {
-                continue;
-            }
-            site_scores.push(classes.iter().map(|(sum, n)| sum / n / 2.0).sum());
-            reciprocals += classes.iter().map(|(_, n)| 0.25 / n).sum::<f64>();
+        for (site, sizes) in by_site(people) {
+            let means = [false, true].map(|case| {
+                let class = site.iter().filter(|person| person.case == case);
+                class.map(|person| person.value).sum::<f64>() / sizes[usize::from(case)]
+            });
+            sites.push(((means[0] + means[1]) / 2.0, sizes));
+            let weight = class_weight * sampling.site_weights.weight(sizes[1], sizes[0]);
             deviations.extend(site.iter().map(|person| {
-                let (sum, n): (f64, f64) = classes[usize::from(person.case)];
+                let (mean, n) = (means[usize::from(person.case)], sizes[usize::from(person.case)]);
                 // One person shows no spread, so they are given a coin toss's.
                 let deviation =
-                    if n > 1.0 { (person.value - sum / n) / (n * (n - 1.0)).sqrt() } else { 0.5 };
-                (person.cluster, class_weight * deviation)
+                    if n > 1.0 { (person.value - mean) / (n * (n - 1.0)).sqrt() } else { 0.5 };
+                (person.cluster, weight * deviation)
             }));
         }
-        deviations.sort_by_key(|&(cluster, _)| cluster);
-        let clusters: Vec<f64> = deviations
-            .chunk_by(|a, b| a.0 == b.0)
-            .map(|cluster| cluster.iter().map(|(_, deviation)| deviation).sum::<f64>().powi(2))
-            .collect();
-        Self::over(
-            site_scores,
-            clusters.iter().sum(),
-            reciprocals,
-            clusters.len() as f64,
-            design_effect,
-        )
+        let clusters = sum_by_cluster(deviations);
+        let variance = clusters.iter().map(|sum| sum * sum).sum();
+        Self::over(&sites, variance, clusters.len() as f64, sampling)
     }
 
-    /// From each site's confusion matrix and AUC alone. The variance of AUC is then that of Hanley
-    /// and McNeil (1982), and relatives count as strangers.
+    /// The same from each site's confusion matrix and AUC alone. The variance of AUC is then that of
+    /// Hanley and McNeil (1982), and relatives count as strangers.
     pub fn of_counts(
         sites: &[(Counts, Option<f64>)],
         metric: Metric,
-        design_effect: f64,
+        sampling: Sampling,
     ) -> Option<Self> {
-        let (mut site_scores, mut variance, mut reciprocals, mut people) =
-            (Vec::new(), 0.0, 0.0, 0.0);
+        let (mut scores, mut variance, mut people) = (Vec::new(), 0.0, 0.0);
         for (counts, auc) in sites.iter().filter(|(counts, _)| counts.has_both_classes()) {
             let (m, n) = (counts.cases(), counts.controls());
-            if metric == Metric::Auc {
+            let (score, own_variance) = if metric == Metric::Auc {
                 let a = (*auc)?;
                 let (two_cases, two_controls) = (a / (2.0 - a), 2.0 * a * a / (1.0 + a));
                 let pairs = a + (m - 1.0) * two_cases + (n - 1.0) * two_controls;
-                variance += (pairs - (m + n - 1.0) * a * a).max(0.0) / (m * n);
-                site_scores.push(a);
+                (a, (pairs - (m + n - 1.0) * a * a).max(0.0) / (m * n))
             } else {
                 let rates = [(counts.true_positives / m, m), (counts.true_negatives / n, n)];
                 let of_rate =
                     |(p, n): (f64, f64)| if n > 1.5 { p * (1.0 - p) / (n - 1.0) } else { 0.25 };
-                variance += rates.map(of_rate).iter().sum::<f64>() / 4.0;
-                site_scores.push((rates[0].0 + rates[1].0) / 2.0);
-            }
-            reciprocals += 0.25 / m + 0.25 / n;
+                ((rates[0].0 + rates[1].0) / 2.0, rates.map(of_rate).iter().sum::<f64>() / 4.0)
+            };
+            scores.push((score, [n, m]));
+            variance += sampling.site_weights.weight(m, n).powi(2) * own_variance;
             people += m + n;
         }
-        Self::over(site_scores, variance, reciprocals, people, design_effect)
+        Self::over(&scores, variance, people, sampling)
     }
 
-    /// From sums over the sites: of their variances, of `1 / 4n` for each class, and of clusters.
-    fn over(
-        site_scores: Vec<f64>,
-        variance: f64,
-        reciprocals: f64,
-        clusters: f64,
-        design_effect: f64,
-    ) -> Option<Self> {
-        let sites = site_scores.len() as f64;
+    /// `variance` is that of the weighted sum of the sites' scores, had the people been independent.
+    fn over(sites: &[SiteScore], variance: f64, clusters: f64, sampling: Sampling) -> Option<Self> {
+        let weight = |[controls, cases]: [f64; 2]| sampling.site_weights.weight(cases, controls);
+        let total: f64 = sites.iter().map(|&(_, sizes)| weight(sizes)).sum();
+        let per_person =
+            |&(_, sizes): &SiteScore| weight(sizes).powi(2) * (0.25 / sizes[0] + 0.25 / sizes[1]);
         Some(Self {
-            mean: mean(&site_scores)?,
-            variance: design_effect * variance / (sites * sites),
-            effective_people: sites * sites / reciprocals / design_effect,
-            df: (clusters - 2.0 * sites).max(1.0),
-            site_scores,
+            mean: weighted_mean(sites.iter().map(|&(score, sizes)| (Some(score), weight(sizes))))?,
+            variance: sampling.design_effect * variance / (total * total),
+            people: total * total / sites.iter().map(per_person).sum::<f64>(),
+            sampling,
+            df: (clusters - 2.0 * sites.len() as f64).max(1.0),
+            site_scores: sites.iter().map(|&(score, _)| score).collect(),
         })
     }
 
-    /// Wilson's interval around `score` at the effective sample size (Korn and Graubard 1998),
-    /// which stays inside 0 to 1 and keeps its width at a perfect score.
+    /// The number of coin tosses whose share of heads is as uncertain as `score` (Korn and Graubard
+    /// 1998). A variance near 0 is mostly luck, so the number is at most that of the predictions, and
+    /// at a perfect score that of the people; both are divided by the design effect.
+    fn effective_size(&self, score: f64) -> f64 {
+        let (spread, people) = (score * (1.0 - score), self.people / self.sampling.design_effect);
+        match spread > 0.0 {
+            true => (spread / self.variance).min(people * self.sampling.predictions_per_person),
+            false => people,
+        }
+    }
+
+    /// How many times the variance behind [`Self::interval`] exceeds that of one independent
+    /// prediction for each person.
+    pub fn inflation(&self, score: f64) -> f64 {
+        self.people / self.effective_size(score)
+    }
+
+    /// Wilson's interval around `score` at the effective sample size, which stays inside 0 to 1 and
+    /// keeps its width at a perfect score.
     pub fn interval(&self, score: f64) -> Interval {
-        let spread = score * (1.0 - score);
-        let n = match spread > 0.0 {
-            true => (spread / self.variance).min(self.effective_people),
-            false => self.effective_people,
-        };
-        let prior = Z_95 * Z_95;
-        let half = Z_95 * (n * spread + prior / 4.0).sqrt();
+        self.simultaneous_interval(score, 1)
+    }
+
+    /// The interval at Šidák's level, with which those of so many `models` all hold together. It so
+    /// holds also for the model that was picked for its score.
+    pub fn simultaneous_interval(&self, score: f64, models: usize) -> Interval {
+        let z = Normal::standard().inverse_cdf((1.0 + 0.95f64.powf(1.0 / models as f64)) / 2.0);
+        let (n, prior) = (self.effective_size(score), z * z);
+        let half = z * (n * score * (1.0 - score) + prior / 4.0).sqrt();
         let bound =
             |offset: f64| ((n * score + prior / 2.0 + offset) / (n + prior)).clamp(0.0, 1.0);
         Interval { low: bound(-half), high: bound(half) }
     }
 
-    /// Where the true score of one more such site would lie: the mean's variance plus what the
-    /// sites differ by beyond chance (Higgins, Thompson and Spiegelhalter 2009). Needs three sites.
-    pub fn new_site_interval(&self, score: f64, design_effect: f64) -> Option<Interval> {
+    /// The difference between `score` and a half: [`Self::interval`] less a half, and the two-sided
+    /// score test that agrees with it.
+    pub fn against_chance(&self, score: f64) -> Option<(Interval, Test)> {
+        let Interval { low, high } = self.interval(score);
+        let test =
+            Test::chi_squared(4.0 * self.effective_size(score) * (score - 0.5).powi(2), 1.0)?;
+        Some((Interval { low: low - 0.5, high: high - 0.5 }, test))
+    }
+
+    /// Where the true score of one more such site would lie: `score ± t s √(1 + 2/k)`, for `k` sites
+    /// whose scores have the standard deviation `s`. It needs three sites, and is never narrower
+    /// than the interval of the mean.
+    ///
+    /// The sampling error within sites is not taken off `s`. That estimate is too often 0, and the
+    /// interval then too narrow.
+    pub fn new_site_interval(&self, score: f64) -> Option<Interval> {
         let sites = self.site_scores.len() as f64;
-        let observed = variance(&self.site_scores).filter(|_| sites > 2.0)?;
-        let between = (observed - self.variance * sites / design_effect).max(0.0);
-        let of_mean = self.variance + between / sites;
-        let Interval { low, high } = Interval::student(score, between + of_mean, sites - 1.0)?;
-        Some(Interval { low: low.max(0.0), high: high.min(1.0) })
+        let spread = variance(&self.site_scores).filter(|_| sites > 2.0)?;
+        let further = Interval::student(score, spread * (1.0 + 2.0 / sites), sites - 1.0)?;
+        let of_mean = self.interval(score);
+        Some(Interval {
+            low: further.low.clamp(0.0, of_mean.low),
+            high: further.high.clamp(of_mean.high, 1.0),
+        })
     }
 
     /// For a mean of paired differences: its interval, and the test that it is 0.

@@ -6,14 +6,51 @@ use crate::evaluation::Evaluation;
 use crate::page::{Page, Table};
 use crate::records::Record;
 use crate::results::Results;
-use crate::text::{UNDEFINED, count, fixed, p_statement, p_value, percent, significant};
+use crate::text::{
+    UNDEFINED, capitalised, count, fixed, listed, names, p_statement, p_value, percent, significant,
+};
 
 pub fn write(page: &mut Page, results: &Results, evaluation: &Evaluation) {
+    beyond_confounds(page, evaluation, &evaluation.featured_rows(&results.beyond_confounds));
     confounds(page, evaluation, &evaluation.featured_rows(&results.confounds));
-    let best = evaluation.ranked()[0].name;
-    let own = [("evaluation", evaluation.name), ("model", best)];
-    clinical(page, evaluation, best, &results.clinical.matching(&own));
-    subgroups(page, evaluation, best, &results.subgroups.matching(&own));
+    let leader = evaluation.leader().name;
+    let own = [("evaluation", evaluation.name), ("model", leader)];
+    clinical(page, evaluation, leader, &results.clinical.matching(&own));
+    subgroups(page, evaluation, leader, &results.subgroups.matching(&own));
+}
+
+fn beyond_confounds(page: &mut Page, evaluation: &Evaluation, rows: &[Record]) {
+    let metric = capitalised(evaluation.metric_name());
+    let header = ["Model", "n", "Effective n", &metric, "Once balanced", "p", "p, Bonferroni"];
+    let mut table = Table::new(1, header);
+    for row in rows {
+        let model = evaluation.models.iter().find(|model| model.name == row.text("model"));
+        let values = [
+            count(row.number("n")),
+            fixed(row.number("effective_n"), 0),
+            fixed(model.and_then(|model| model.headline.number(evaluation.metric)), 2),
+            fixed(row.number("score"), 2),
+            p_value(row.number("p_value")),
+            p_value(row.number("p_bonferroni").filter(|_| evaluation.models.len() > 1)),
+        ];
+        table.row(&[row.text("model")], values);
+    }
+    let notes = format!(
+        "The p-values test whether a model tells the classes apart among people with the same site and \
+         confounds ({}). The balanced score weights people so that the classes are alike in these, which \
+         leaves as much information as the effective n would carry. People who lack a confound are left out.{}",
+        names(rows.iter().flat_map(|row| row.text("confounds").split(", ")).unique()),
+        evaluation.selection(evaluation.featured().len())
+    );
+    page.table(&[evaluation.name, "beyond-confounds"], table, "Beyond the confounds", &notes);
+}
+
+/// What the tests in `rows` allow for, to follow "given".
+fn given(rows: &[Record]) -> String {
+    let confounds = rows.iter().flat_map(|row| row.text("confounds").split_terminator(", "));
+    listed(
+        ["site".to_owned()].into_iter().chain(confounds.unique().map(|name| format!("`{name}`"))),
+    )
 }
 
 fn confounds(page: &mut Page, evaluation: &Evaluation, rows: &[Record]) {
@@ -65,10 +102,12 @@ fn clinical(page: &mut Page, evaluation: &Evaluation, model: &str, rows: &[Recor
         let names = [pearson.text("group"), pearson.text("column")];
         table.row(&names, [count(pearson.number("n"))].into_iter().chain(tests));
     }
-    let notes =
-        "Partial correlations given site. The correction is for the measures that a group has.";
+    let notes = format!(
+        "Partial correlations given {}. The correction is for the measures that a group has.",
+        given(rows)
+    );
     let title = format!("Decision values of `{model}` against clinical measures");
-    page.table(&[evaluation.name, "clinical"], table, &title, notes);
+    page.table(&[evaluation.name, "clinical"], table, &title, &notes);
 }
 
 fn subgroups(page: &mut Page, evaluation: &Evaluation, model: &str, rows: &[Record]) {
@@ -89,5 +128,6 @@ fn subgroups(page: &mut Page, evaluation: &Evaluation, model: &str, rows: &[Reco
         table.row(&[row.text("group"), row.text("column"), &levels], values);
     }
     let title = format!("Decision values of `{model}` in subgroups");
-    page.table(&[evaluation.name, "subgroups"], table, &title, "Student's t-tests within sites.");
+    let notes = format!("The t-tests are given {}; the means are not adjusted.", given(rows));
+    page.table(&[evaluation.name, "subgroups"], table, &title, &notes);
 }

@@ -21,7 +21,7 @@ pub fn write(page: &mut Page, results: &Results, evaluation: &Evaluation) {
     for campaign in ranks.chunk_by(|a, b| a.text("campaign") == b.text("campaign")) {
         leaderboard(page, evaluation, campaign);
     }
-    against_the_best(page, evaluation, &results.comparisons.matching(&own));
+    against_the_leader(page, evaluation, &results.comparisons.matching(&own));
     ablation(page, evaluation, &results.ablation.matching(&own));
     agreement(page, evaluation, &results.agreement.matching(&own));
 }
@@ -50,7 +50,10 @@ fn leaderboard(page: &mut Page, evaluation: &Evaluation, rows: &[Record]) {
     for row in rows {
         let rank = row.text("rank");
         let name = if rank.is_empty() { "Chosen in the inner loop" } else { row.text("model") };
-        let score = estimate(row.number("score"), row.interval("score"), 3);
+        // The leading model has the same interval wherever it stands.
+        let leader = Some(evaluation.leader()).filter(|leader| leader.name == row.text("model"));
+        let interval = leader.and_then(|leader| evaluation.interval(leader, evaluation.metric));
+        let score = estimate(row.number("score"), interval.or(row.interval("score")), 3);
         let difference = if rank == "1" { Default::default() } else { difference_cells(row, 1.0) };
         table.row(&[name], [rank.to_owned(), score].into_iter().chain(difference));
     }
@@ -61,27 +64,27 @@ fn leaderboard(page: &mut Page, evaluation: &Evaluation, rows: &[Record]) {
     page.table(&[evaluation.name, "leaderboard", campaign], table, &title, notes);
 }
 
-fn against_the_best(page: &mut Page, evaluation: &Evaluation, rows: &[Record]) {
-    let best = evaluation.ranked()[0].name;
+fn against_the_leader(page: &mut Page, evaluation: &Evaluation, rows: &[Record]) {
+    let leader = evaluation.leader().name;
     let pairs = by_pair(rows);
     let mut table = Table::new(1, ["Compared with"].into_iter().chain(DIFFERENCE));
     for rival in evaluation.featured().into_iter().chain(&evaluation.baselines) {
-        let forwards = pairs.get(&(best, rival.name)).map(|row| (row, 1.0));
+        let forwards = pairs.get(&(leader, rival.name)).map(|row| (row, 1.0));
         if let Some((row, sign)) =
-            forwards.or(pairs.get(&(rival.name, best)).map(|row| (row, -1.0)))
+            forwards.or(pairs.get(&(rival.name, leader)).map(|row| (row, -1.0)))
         {
             table.row(&[rival.name], difference_cells(row, sign));
         }
     }
     let notes = format!(
-        "The {} of `{best}` minus the other's, paired by person, with 95% intervals.{}",
+        "The {} of `{leader}` minus the other's, paired by person, with 95% intervals.{}",
         evaluation.metric_name(),
         evaluation.selection(evaluation.featured().len())
     );
     page.table(
         &[evaluation.name, "comparisons"],
         table,
-        &format!("How far `{best}` leads"),
+        &format!("`{leader}` against the others"),
         &notes,
     );
 }

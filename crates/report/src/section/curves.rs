@@ -11,7 +11,7 @@ use crate::evaluation::{Evaluation, Model, Scheme};
 use crate::page::{Page, Table};
 use crate::records::Record;
 use crate::results::Results;
-use crate::text::{capitalised, count, estimate, fixed, p_statement, p_value};
+use crate::text::{capitalised, count, fixed, p_statement, p_value};
 
 pub fn write(page: &mut Page, results: &Results, evaluation: &Evaluation) {
     curves(page, results, evaluation);
@@ -183,15 +183,8 @@ fn confusion(page: &mut Page, results: &Results, evaluation: &Evaluation) {
 }
 
 fn folds(page: &mut Page, evaluation: &Evaluation) {
-    let header = [
-        "Model",
-        "Bal. acc., posterior",
-        "Pr(≤ 0.5)",
-        "Bal. acc., folds",
-        "AUC, folds",
-        "PR AUC",
-        "PR AUC, folds",
-    ];
+    let header =
+        ["Model", "Pr(≤ 0.5)", "Bal. acc., folds", "AUC, folds", "PR AUC", "PR AUC, folds"];
     let mut table = Table::new(1, header);
     for model in evaluation.ranked() {
         let score = &model.headline;
@@ -201,7 +194,6 @@ fn folds(page: &mut Page, evaluation: &Evaluation) {
             if folds > 1.0 { format!("{} / {}", of("mean"), of("median")) } else { String::new() }
         };
         let values = [
-            estimate(score.number("posterior_mean"), score.interval("posterior"), 2),
             p_value(score.number("posterior_p")),
             over_folds("balanced_accuracy"),
             over_folds("auc"),
@@ -210,8 +202,8 @@ fn folds(page: &mut Page, evaluation: &Evaluation) {
         ];
         table.row(&[model.name], values);
     }
-    let notes = "The posterior (mean and 95% interval) takes predictions as independent, and so is too \
-                 narrow under cross-validation. Scores over folds are mean / median. PR AUC is \
+    let notes = "Pr(≤ 0.5) is the posterior probability that balanced accuracy is no better than \
+                 chance. Scores over folds are mean / median. PR AUC is \
                  average precision.";
     page.table(&[evaluation.name, "folds"], table, "Other summaries of performance", notes);
 }

@@ -17,10 +17,10 @@ pub fn write(page: &mut Page, results: &Results, evaluation: &Evaluation) {
     figure(page, evaluation, &everyone, &groups);
     // Between cases and controls alone, these tables would repeat the headline.
     if groups.len() > 2 || evaluation.scheme == Scheme::Holdout {
-        let best = evaluation.ranked()[0].name;
-        let own = [("evaluation", evaluation.name), ("model", best)];
-        rates(page, evaluation, best, &results.groups.matching(&own));
-        tests(page, evaluation, best, &results.group_tests.matching(&own));
+        let leader = evaluation.leader().name;
+        let own = [("evaluation", evaluation.name), ("model", leader)];
+        rates(page, evaluation, leader, &results.groups.matching(&own));
+        tests(page, evaluation, leader, &results.group_tests.matching(&own));
     }
 }
 

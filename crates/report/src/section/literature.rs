@@ -75,6 +75,12 @@ const CITED: &[(&str, &str, &str)] = &[
      "DeLong ER, DeLong DM, Clarke-Pearson DL (1988). Biometrics 44, 837–845."),
     ("posterior", "the posterior of balanced accuracy",
      "Brodersen KH et al. (2010). International Conference on Pattern Recognition, 3121–3124."),
+    ("sidak", "Šidák's correction",
+     "Šidák Z (1967). Journal of the American Statistical Association 62, 626–633."),
+    ("covariance-measure", "the generalised covariance measure",
+     "Shah RD, Peters J (2020). Annals of Statistics 48, 1514–1538."),
+    ("overlap", "overlap weights",
+     "Li F, Morgan KL, Zaslavsky AM (2018). Journal of the American Statistical Association 113, 390–400."),
     ("pattern", "activation patterns",
      "Haufe S et al. (2014). NeuroImage 87, 96–110."),
 ];

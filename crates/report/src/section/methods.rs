@@ -11,7 +11,7 @@ use crate::evaluation::Evaluation;
 use crate::page::Page;
 use crate::records::Record;
 use crate::results::{Results, entries, items, spelt, texts};
-use crate::text::listed;
+use crate::text::{listed, names};
 
 /// Settings that say where data lie, or that a sentence gives in other words.
 const UNSAID: &str = "kind path timeseries confounds labels subjects id models max_missing mask \
@@ -24,15 +24,7 @@ pub fn write(page: &mut Page, results: &Results, evaluations: &[Evaluation]) -> 
     if workflow.is_null() {
         return Ok(());
     }
-    let mut used: IndexSet<&str> =
-        evaluations.iter().flat_map(|e| &e.models).map(|m| m.name).collect();
-    // A fusion's members may be fusions, or campaigns.
-    let mut next = 0;
-    while let Some(&name) = used.get_index(next) {
-        used.extend(texts(&workflow["models"][name]["fusion"]["models"]));
-        used.extend(texts(&workflow["campaigns"][name]));
-        next += 1;
-    }
+    let used = results.with_members(evaluations.iter().flat_map(|e| &e.models).map(|m| m.name));
     let models: Vec<_> =
         entries(&workflow["models"]).filter(|(name, _)| used.contains(name)).collect();
 
@@ -47,13 +39,9 @@ pub fn write(page: &mut Page, results: &Results, evaluations: &[Evaluation]) -> 
     let is_linear =
         |row: Record| row.text("quantity") == "weight" && row.text("kind") != "modalities";
     let has_weights = results.table("weights/index.tsv")?.rows().any(is_linear);
-    page.paragraph(author.statistics(results, has_weights));
+    page.paragraph(author.statistics(results, evaluations, has_weights));
     page.references(author.references.into_iter().collect());
     Ok(())
-}
-
-fn names<'a>(names: impl IntoIterator<Item = &'a str>) -> String {
-    listed(names.into_iter().map(|name| format!("`{name}`")))
 }
 
 /// A setting's name in a paper, and its unit.
@@ -237,17 +225,43 @@ impl Author {
         said.join(" ")
     }
 
-    fn statistics(&mut self, results: &Results, has_weights: bool) -> String {
-        let mut said =
-            vec!["Each headline is the mean over the sites that have both classes.".to_owned()];
+    fn statistics(
+        &mut self,
+        results: &Results,
+        evaluations: &[Evaluation],
+        has_weights: bool,
+    ) -> String {
+        let by_size = "a site with n₁ cases and n₀ controls weighed n₁n₀ / (n₁ + n₀)";
+        let alike =
+            evaluations.iter().filter(|own| !own.weighs_sites).map(|own| own.name).collect_vec();
+        let weights = match alike.len() {
+            0 => by_size.to_owned(),
+            count if count == evaluations.len() => "all sites counted alike".to_owned(),
+            _ => format!("all sites counted alike in {}, and elsewhere {by_size}", names(alike)),
+        };
+        let mut said = vec![format!(
+            "Each headline is the mean over the sites that have both classes, in which {weights}."
+        )];
         if results.metrics.rows().next().is_some() {
             said.push(format!(
                 "Intervals are 95% {} at an effective sample size, from one observation for each \
                  person ({} for AUC); under cross-validation the variance was doubled, since people \
-                 train each other's models. Beside them stands {}.",
+                 train each other's models. The interval of a model that was picked as the best of \
+                 several is simultaneous, by {}. Beside them stands {}.",
                 self.cite("wilson"),
                 self.cite("placement"),
+                self.cite("sidak"),
                 self.cite("posterior"),
+            ));
+        }
+        if results.beyond_confounds.rows().next().is_some() {
+            said.push(format!(
+                "Whether a model told the classes apart beyond the confounds was tested, one-sided, by \
+                 {}, after regressing the label and the out-of-fold decision value on site and on \
+                 natural cubic splines of the confounds. The score that was left was taken under {} \
+                 from the same terms.",
+                self.cite("covariance-measure"),
+                self.cite("overlap"),
             ));
         }
         if results.null.rows().next().is_some() {

@@ -11,6 +11,7 @@ mod methods;
 mod participants;
 mod quality;
 mod sites;
+mod statement;
 mod weights;
 
 use orchestrator_tables::counted;
@@ -39,7 +40,7 @@ pub fn compose(results: &Results) -> Result<Page, Error> {
     for (index, evaluation) in evaluations.iter().enumerate() {
         page.section(heading(evaluation));
         if index > 0 {
-            page.paragraph(finding::statement(evaluation));
+            page.paragraph(statement::of(results, evaluation));
             finding::headlines(&mut page, evaluation);
         }
         page.subheading("Site by site");

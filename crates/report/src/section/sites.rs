@@ -79,7 +79,7 @@ fn forest(page: &mut Page, evaluation: &Evaluation, tests: &[&str]) {
             Some((row, Mark::Estimate(cell.number(metric)?, cell.interval(metric), BLUE)))
         };
         let mut marks: Vec<_> = model.cells.iter().filter_map(site).collect();
-        let mean = model.headline.number(metric).zip(model.headline.interval(metric));
+        let mean = model.headline.number(metric).zip(evaluation.interval(model, metric));
         marks.extend(mean.map(|(score, interval)| (tests.len(), Mark::Summary(score, interval))));
         let further = model.headline.interval("new_site").filter(|_| is_unseen);
         marks.extend(further.map(|interval| (tests.len() + 1, Mark::Range(interval))));
@@ -110,7 +110,7 @@ fn forest(page: &mut Page, evaluation: &Evaluation, tests: &[&str]) {
 fn table(page: &mut Page, evaluation: &Evaluation, tests: usize) {
     let mut models = evaluation.featured();
     if models.len() * tests > MOST_TABLE_ROWS {
-        models = vec![evaluation.ranked()[0]];
+        models = vec![evaluation.leader()];
     }
     let header = ["Model", "Test site", "n", "Balanced accuracy", "Sens.", "Spec.", "AUC", "p"];
     let mut table = Table::new(2, header);

@@ -71,6 +71,7 @@ fn merged(
     for outcome in &mut outcomes {
         (outcome.metric, outcome.transfer, outcome.from_aggregates) =
             (evaluation.metric, evaluation.scheme == Scheme::Transfer, true);
+        (outcome.site_weights, outcome.unadapted) = (evaluation.site_weights, None);
         if declared.contains(&outcome.model.as_str()) {
             let plan = Plan::of(workflow, &outcome.model);
             (outcome.new_site, outcome.members) =
@@ -91,7 +92,7 @@ fn headline(evaluation: &Evaluation, cells: &[Cell]) -> Cell {
         .filter(|cell| evaluation.scheme != Scheme::Transfer || cell.train != cell.test)
         .collect_vec();
     let train = if evaluation.scheme == Scheme::LeaveOneSiteOut { "others" } else { "all" };
-    let mut headline = Cell::over(train, "all", &parts);
+    let mut headline = Cell::over(train, "all", &parts, evaluation.site_weights);
     let pooled = |rate: fn(&Scores) -> Option<f64>, size: fn(&Cell) -> usize| {
         let total: usize = parts.iter().map(|cell| size(cell)).sum();
         let right: f64 =

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use indexmap::IndexMap;
 use itertools::Itertools;
 use orchestrator_learn::design::Sampler;
 use orchestrator_tables::counted;
@@ -31,6 +32,8 @@ pub struct Trial<'a> {
     pub plan: Plan,
     /// The whole model and the part that this one lacks.
     pub ablates: Option<(String, String)>,
+    /// For a baseline, the models that have the same subjects.
+    pub beside: Vec<String>,
     pub units: Vec<Unit>,
     /// Those where the model has subjects.
     pub sites: Vec<String>,
@@ -63,7 +66,8 @@ impl<'a> Agenda<'a> {
         Self::draft(workflow, available, files).map(drop)
     }
 
-    fn draft(
+    /// The trials of [`Self::of`], without its review of their inner splits.
+    pub fn draft(
         workflow: &'a Workflow,
         available: &dyn Available,
         files: &SplitFiles,
@@ -107,6 +111,7 @@ impl<'a> Agenda<'a> {
             evaluation,
             plan,
             ablates: None,
+            beside: Vec::new(),
             units: Vec::new(),
             sites: subjects
                 .iter()
@@ -117,7 +122,7 @@ impl<'a> Agenda<'a> {
             permutations,
             fused: fused.clone(),
         };
-        let mut anyone = BTreeSet::new();
+        let mut models_by_subjects = IndexMap::<Vec<usize>, Vec<String>>::new();
         for plan in &plans {
             let subjects: Vec<usize> = candidates
                 .iter()
@@ -125,7 +130,7 @@ impl<'a> Agenda<'a> {
                 .filter(|&subject| available.admits(plan, subject))
                 .collect();
             self.excluded.extend(available.without_covariates(plan, &candidates));
-            anyone.extend(subjects.iter().copied());
+            models_by_subjects.entry(subjects.clone()).or_default().push(plan.name.clone());
             let (units, obstacles) =
                 units(&Drafter { workflow, available, evaluation, plan }, &subjects, files);
             let whole = Trial { units, ..trial(plan.clone(), &subjects, evaluation.permutations) };
@@ -144,11 +149,13 @@ impl<'a> Agenda<'a> {
             let ablations: Vec<Trial> = ablations.collect();
             self.trials.extend([whole].into_iter().chain(ablations));
         }
-        let anyone: Vec<usize> = anyone.into_iter().collect();
-        for plan in baseline::plans(workflow) {
-            let (units, _) =
-                units(&Drafter { workflow, available, evaluation, plan: &plan }, &anyone, files);
-            self.trials.push(Trial { units, ..trial(plan, &anyone, 0) });
+        for plan in &baseline::plans(workflow, available.cohort()) {
+            for (subjects, models) in &models_by_subjects {
+                let (units, _) =
+                    units(&Drafter { workflow, available, evaluation, plan }, subjects, files);
+                let beside = models.clone();
+                self.trials.push(Trial { units, beside, ..trial(plan.clone(), subjects, 0) });
+            }
         }
     }
 
@@ -206,6 +213,7 @@ impl<'a> Trial<'a> {
             evaluation,
             plan: plan.clone(),
             ablates: None,
+            beside: Vec::new(),
             units,
             sites,
             permutations: 0,

@@ -2,23 +2,25 @@
 
 use std::collections::BTreeSet;
 
-use ndarray::Array2;
+use itertools::Itertools;
+use ndarray::{Array1, Array2};
 use orchestrator_learn::design::{Design, Sampler, Split};
 use orchestrator_learn::nested::{Fold, Mix, Preparation, Recipe, Search, Threshold};
+use orchestrator_learn::stats::spline;
 use orchestrator_workflow::Workflow;
-use orchestrator_workflow::analysis::{self, Body, Branch, Plan};
-use orchestrator_workflow::cohort::{Cell, Cohort};
+pub use orchestrator_workflow::analysis::SITE_ONLY;
+use orchestrator_workflow::analysis::{Body, Branch, COVARIATES_ONLY, Plan, baseline_kind};
+use orchestrator_workflow::cohort::Cohort;
 use serde_json::{from_value, json};
 
-pub const SITE_ONLY: &str = "site-only";
-pub const COVARIATES_ONLY: &str = "covariates-only";
+use crate::columns::{self, Column};
 
 pub fn is_one(plan: &Plan) -> bool {
-    [SITE_ONLY, COVARIATES_ONLY].contains(&plan.name.as_str())
+    baseline_kind(&plan.name).is_some()
 }
 
-/// The second is there if the workflow names covariates. Its branches are named after them.
-pub fn plans(workflow: &Workflow) -> Vec<Plan> {
+/// The baseline of site, and that of the confounds if there are any. Its branches are named after them.
+pub fn plans(workflow: &Workflow, cohort: &Cohort) -> Vec<Plan> {
     let plan = |name: &str, columns: Vec<String>| {
         let standardize =
             from_value(json!({ "kind": "standardize" })).expect("the step has defaults");
@@ -36,31 +38,34 @@ pub fn plans(workflow: &Workflow) -> Vec<Plan> {
             columns.into_iter().map(|name| Branch { name, modalities: Vec::new() }).collect();
         Plan { name: name.to_owned(), body: Body::Learner { branches, recipe } }
     };
-    let confounds = analysis::confounds(workflow);
+    let confounds = columns::confounds(workflow, cohort);
     let covariates = (!confounds.is_empty()).then(|| plan(COVARIATES_ONLY, confounds));
     [plan(SITE_ONLY, Vec::new())].into_iter().chain(covariates).collect()
 }
 
-/// Subjects × numbers and indicators of categories, with NaN where a cell is missing.
+/// Subjects × the terms of a spline for each number and an indicator for each category, with NaN
+/// where a cell is missing. The knots follow from the covariates alone, and from no label.
 pub fn covariates<'a>(
     cohort: &Cohort,
     subjects: &[usize],
-    columns: impl Iterator<Item = &'a String>,
+    names: impl Iterator<Item = &'a String>,
 ) -> Array2<f64> {
-    let mut features: Vec<Vec<f64>> = Vec::new();
-    for column in columns {
-        let cells = || subjects.iter().map(|&subject| cohort.subjects[subject].columns.get(column));
-        let levels: BTreeSet<Option<&String>> = cells()
-            .map(|cell| if let Some(Cell::Category(name)) = cell { Some(name) } else { None })
-            .collect();
-        for level in levels {
-            let value = |cell: Option<&Cell>| match cell {
-                Some(Cell::Number(number)) => *number,
-                Some(Cell::Category(name)) => f64::from(level == Some(name)),
-                None => f64::NAN,
-            };
-            features.push(cells().map(value).collect());
+    let columns = names.map(|name| Column::of(cohort, name, 2)).collect_vec();
+    let numeric = columns.iter().filter(|column| column.levels.is_empty()).count();
+    let knots = spline::knots(subjects.len(), numeric);
+    let mut features: Vec<Array1<f64>> = Vec::new();
+    for Column { values, levels, .. } in &columns {
+        let values = || subjects.iter().map(|&subject| values[subject]);
+        if levels.is_empty() {
+            let values = values().map(|value| value.unwrap_or(f64::NAN)).collect_vec();
+            features.extend(spline::terms(&values, knots));
         }
+        features.extend((0..levels.len()).map(|level| {
+            values().map(|own| own.map_or(f64::NAN, |own| f64::from(own == level as f64))).collect()
+        }));
+    }
+    if features.is_empty() {
+        features.push(Array1::zeros(subjects.len()));
     }
     Array2::from_shape_fn((subjects.len(), features.len()), |(subject, feature)| {
         features[feature][subject]

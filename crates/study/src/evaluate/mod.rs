@@ -25,7 +25,6 @@ use orchestrator_workflow::analysis::{Evaluation, Plan};
 use crate::gather::Gathered;
 use crate::outcome::Scores;
 pub use agenda::{Agenda, Trial};
-pub use baseline::{COVARIATES_ONLY, SITE_ONLY};
 pub use eligibility::{Absence, Available, subjects_of};
 pub use split_file::SplitFiles;
 pub use tasks::{Place, execute, read_stage};

@@ -1,5 +1,6 @@
 //! The files of a results folder that hold predictions, scores and choices.
 
+mod baselines;
 mod choices;
 mod description;
 mod scoring;
@@ -14,6 +15,7 @@ use orchestrator_workflow::cohort::Cohort;
 
 use crate::evaluate::{Trial, Tuned};
 use crate::outcome::Outcome;
+pub use baselines::name_baselines;
 pub use description::policy;
 pub use scoring::{members, split_name};
 pub use summary::summary;
@@ -61,4 +63,16 @@ impl Results {
             .map(|(name, bytes)| (name, bytes.into()))
             .collect()
     }
+}
+
+/// The model that an evaluation's results lead with: the workflow's `primary` if the evaluation has
+/// it, and otherwise the best, or the first of equals.
+pub fn leading<'a>(
+    workflow: &Workflow,
+    evaluation: &str,
+    outcomes: &'a [Outcome],
+) -> Option<&'a Outcome> {
+    let models = || outcomes.iter().filter(|own| own.evaluation == evaluation && own.is_declared());
+    let primary = models().find(|own| Some(&own.model) == workflow.primary.as_ref());
+    primary.or_else(|| models().min_by(|a, b| a.by_rank(b)))
 }

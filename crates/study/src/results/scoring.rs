@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use orchestrator_learn::design::{self, Design, Split};
 use orchestrator_tables::fold;
-use orchestrator_workflow::analysis::{Body, Plan, Scheme, Sets};
+use orchestrator_workflow::analysis::{Body, Plan, Scheme, Sets, baseline_name};
 
 use crate::evaluate::{Place, Trial, Tuned};
 use crate::outcome::{ByRepeat, Cell, Outcome, Prediction, Role, Scores};
@@ -62,7 +62,7 @@ pub fn outcome(trial: &Trial, tuned: &[Tuned]) -> Outcome {
         let rows =
             parts.iter().filter_map(|cell| tested.get(&(cell.train.as_str(), cell.test.as_str())));
         let (_, pooled) = score(rows.flatten().copied());
-        let mut cell = Cell::over(train, test, &parts);
+        let mut cell = Cell::over(train, test, &parts, trial.evaluation.site_weights);
         (cell.observed.pooled_balanced_accuracy, cell.observed.pooled_auc) =
             (pooled.balanced_accuracy, pooled.auc);
         cell
@@ -94,8 +94,12 @@ pub fn outcome(trial: &Trial, tuned: &[Tuned]) -> Outcome {
     cells.extend(sets);
     Outcome {
         evaluation: trial.name.to_owned(),
-        model: trial.plan.name.clone(),
+        model: match trial.beside.first() {
+            Some(model) => baseline_name(&trial.plan.name, model),
+            None => trial.plan.name.clone(),
+        },
         metric: trial.evaluation.metric,
+        site_weights: trial.evaluation.site_weights,
         transfer: scheme == Scheme::Transfer,
         predictions,
         cells,
@@ -103,6 +107,14 @@ pub fn outcome(trial: &Trial, tuned: &[Tuned]) -> Outcome {
         ablates: trial.ablates.clone(),
         choices: super::choices::selected(trial, tuned),
         new_site: super::policy(trial.evaluation, &trial.plan),
+        unadapted: None,
+        beside: trial.beside.clone(),
+        covariates: match &trial.plan.body {
+            Body::Learner { branches, .. } if trial.is_baseline() => {
+                branches.iter().map(|branch| branch.name.clone()).collect()
+            }
+            _ => Vec::new(),
+        },
         from_aggregates: false,
     }
 }

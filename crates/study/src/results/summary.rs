@@ -1,13 +1,21 @@
 //! The headline scores as text for a terminal.
 
+use std::collections::BTreeMap;
 use std::fmt::Write;
 
 use orchestrator_learn::metrics::Metric;
+use orchestrator_tables::quote_some;
 use orchestrator_workflow::Workflow;
 
-use super::Results;
+use super::{Results, leading};
+use crate::outcome::BeyondConfounds;
 
-pub fn summary(workflow: &Workflow, results: &Results) -> String {
+/// `beyond_confounds` holds, by evaluation, what was found for its leading model.
+pub fn summary(
+    workflow: &Workflow,
+    results: &Results,
+    beyond_confounds: &BTreeMap<String, BeyondConfounds>,
+) -> String {
     let mut text = format!("{}\n", workflow.name);
     if let Some(description) = &workflow.description {
         let _ = writeln!(text, "{}", description.trim());
@@ -45,6 +53,27 @@ pub fn summary(workflow: &Workflow, results: &Results) -> String {
                 text,
                 "  {model:width$} {n:6} {accuracy:>10} {sensitivity:>6} {specificity:>6} {auc:>6} {p:>8} {pooled:>11}{policy}"
             );
+        }
+        let Some(leader) = leading(workflow, name, &results.outcomes) else { continue };
+        let metric = if evaluation.metric == Metric::Auc { "AUC" } else { "bal. acc." };
+        if let Some(found) = beyond_confounds.get(name) {
+            let BeyondConfounds { confounds, score, p_value, p_bonferroni } = found;
+            let was_picked = workflow.primary.as_ref() != Some(&leader.model);
+            let corrected = if was_picked && p_value != p_bonferroni { "corrected " } else { "" };
+            let p = match if was_picked { *p_bonferroni } else { *p_value } {
+                Some(p) if p < 0.001 => "< 0.001".to_owned(),
+                p => format!("= {}", figure(p, 3)),
+            };
+            let (model, confounds, score) =
+                (&leader.model, quote_some(confounds), figure(*score, 3));
+            let _ = writeln!(
+                text,
+                "  `{model}` beyond {confounds}: {metric} {score}, {corrected}p {p}"
+            );
+        }
+        if let Some(cell) = &leader.unadapted {
+            let (model, score) = (&leader.model, figure(cell.observed.get(leader.metric), 3));
+            let _ = writeln!(text, "  `{model}` with unseen sites not adapted: {metric} {score}");
         }
     }
     text

@@ -33,9 +33,9 @@ fn header(names: &str) -> Writer {
 }
 
 fn summary(outcomes: &[Outcome], baselines: bool) -> Vec<u8> {
-    let mut table = header(
-        "evaluation model train test n balanced_accuracy sensitivity specificity auc p_value pooled_balanced_accuracy pooled_auc new_site",
-    );
+    let shared = "evaluation model train test n balanced_accuracy sensitivity specificity auc p_value pooled_balanced_accuracy pooled_auc new_site";
+    let mut table = header(&[shared, if baselines { " beside covariates" } else { "" }].concat());
+    let listed = |names: &[String]| (!names.is_empty()).then(|| names.join(", "));
     for outcome in outcomes.iter().filter(|outcome| outcome.is_baseline() == baselines) {
         for cell in &outcome.cells {
             let scores = &cell.observed;
@@ -54,8 +54,11 @@ fn summary(outcomes: &[Outcome], baselines: bool) -> Vec<u8> {
                 .cell(cell.p_value(outcome.metric))
                 .cell(scores.pooled_balanced_accuracy)
                 .cell(scores.pooled_auc)
-                .cell(outcome.new_site)
-                .end_row();
+                .cell(outcome.new_site);
+            if baselines {
+                table.cell(listed(&outcome.beside)).cell(listed(&outcome.covariates));
+            }
+            table.end_row();
         }
     }
     table.finish()

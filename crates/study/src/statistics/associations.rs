@@ -1,16 +1,18 @@
 //! Scores against the cohort's other columns, always within a diagnostic group and a site.
+//! Clinical measures and subgroups are also compared given the confounds.
 
 use itertools::Itertools;
+use orchestrator_learn::stats::adjustment::Adjustment;
 use orchestrator_learn::stats::anova::Anova;
-use orchestrator_learn::stats::correlation::{pearson, spearman};
+use orchestrator_learn::stats::correlation::{pearson, slope, spearman};
 use orchestrator_learn::stats::describe::mean;
 use orchestrator_learn::stats::{Test, bonferroni};
 
-use super::columns::{Column, Columns};
-use super::groups::{side, two_sample};
+use super::columns::{Columns, complete_cases};
 use super::sample::{Group, Sample};
 use super::sheet::{Cells, Sheet, Sheets};
 use super::tested::{Evaluated, Person};
+use crate::columns::Column;
 use crate::outcome::Outcome;
 
 const CONFOUNDS: Sheet = Sheet(
@@ -20,12 +22,12 @@ const CONFOUNDS: Sheet = Sheet(
 
 const CLINICAL: Sheet = Sheet(
     "statistics/clinical.tsv",
-    "evaluation model group column method n r df p_value p_bonferroni",
+    "evaluation model group column method n r df p_value p_bonferroni confounds",
 );
 
 const SUBGROUPS: Sheet = Sheet(
     "statistics/subgroups.tsv",
-    "evaluation model group column level n mean other other_n other_mean t df p_value p_bonferroni",
+    "evaluation model group column level n mean other other_n other_mean t df p_value p_bonferroni confounds",
 );
 
 /// A confound earns a warning when it is significant and explains this share of the variance.
@@ -41,9 +43,9 @@ pub fn write<'a>(
     let people = model.headline.unrelated(sample);
     let notable = confounds(sheets, model.outcome, &people, &columns.confounds);
     for (group, members) in people.into_iter().into_group_map().iter().sorted_by_key(|g| g.0) {
-        clinical(sheets, model.outcome, *group, members, &columns.clinical);
+        clinical(sheets, model.outcome, *group, members, columns);
         for column in &columns.subgroups {
-            subgroups(sheets, model.outcome, *group, members, column);
+            subgroups(sheets, model.outcome, *group, members, column, &columns.confounds);
         }
     }
     notable
@@ -88,7 +90,8 @@ fn confounds<'a>(
             })
             .multiunzip();
         let (method, found) = if column.levels.is_empty() {
-            ("pearson", pearson(&scores, &values, &blocks).map(|r| (r, r.statistic.powi(2))))
+            let r = pearson(&scores, &values, &Adjustment::new(&blocks, &[]));
+            ("pearson", r.map(|r| (r, r.statistic.powi(2))))
         } else {
             let levels: Vec<usize> = values.iter().map(|&level| level as usize).collect();
             ("anova", anova(&scores, &levels, &blocks))
@@ -100,26 +103,54 @@ fn confounds<'a>(
     notable
 }
 
+/// Some people's decision values, their values in one column, and what both are adjusted for.
+struct Adjusted {
+    scores: Vec<f64>,
+    values: Vec<f64>,
+    given: Adjustment,
+    confounds: Option<String>,
+}
+
+impl Adjusted {
+    /// For those of `people` who have the column and the confounds. A column is no confound of itself.
+    fn of<'a>(
+        people: impl Iterator<Item = &'a Person>,
+        column: &Column,
+        confounds: &[Column],
+    ) -> Self {
+        let mut people = people.filter(|person| column.has(person.subject)).collect_vec();
+        let others = confounds.iter().filter(|confound| confound.name != column.name);
+        let confounds = complete_cases(&mut people, |person| person.subject, others);
+        let subjects = || people.iter().map(|person| person.subject);
+        let covariates = confounds.iter().map(|own| own.covariate(subjects())).collect_vec();
+        let names = confounds.iter().map(|confound| &confound.name).join(", ");
+        Self {
+            scores: people.iter().map(|person| person.decision).collect(),
+            values: subjects().filter_map(|subject| column.values[subject]).collect(),
+            given: Adjustment::new(&people.iter().map(|p| p.site).collect_vec(), &covariates),
+            confounds: (!confounds.is_empty()).then_some(names),
+        }
+    }
+}
+
 fn clinical(
     sheets: &mut Sheets,
     outcome: &Outcome,
     group: Group,
     people: &[Person],
-    columns: &[Column],
+    columns: &Columns,
 ) {
-    let measured: Vec<_> = (columns.iter())
-        .map(|column| {
-            let row = |p: &Person| Some((p.decision, column.values[p.subject]?, p.site));
-            (column, people.iter().filter_map(row).collect::<(Vec<_>, Vec<_>, Vec<_>)>())
-        })
-        .filter(|(_, (scores, ..))| !scores.is_empty())
+    let measured: Vec<_> = (columns.clinical.iter())
+        .map(|column| (column, Adjusted::of(people.iter(), column, &columns.confounds)))
+        .filter(|(_, adjusted)| !adjusted.scores.is_empty())
         .collect();
-    for (column, (scores, values, sites)) in &measured {
-        let tests = [pearson(scores, values, sites), spearman(scores, values, sites)];
+    for (column, Adjusted { scores, values, given, confounds }) in &measured {
+        let tests = [pearson(scores, values, given), spearman(scores, values, given)];
         for (method, test) in ["pearson", "spearman"].into_iter().zip(tests) {
             let row = sheets.open(&CLINICAL).cell(&outcome.evaluation).cell(&outcome.model);
             row.cell(group.name()).cell(&column.name).cell(method).cell(scores.len()).test(test);
-            row.cell(test.map(|test| bonferroni(test.p_value, measured.len()))).end_row();
+            row.cell(test.map(|test| bonferroni(test.p_value, measured.len())));
+            row.cell(confounds).end_row();
         }
     }
 }
@@ -130,23 +161,24 @@ fn subgroups(
     group: Group,
     people: &[Person],
     column: &Column,
+    confounds: &[Column],
 ) {
     let level = |person: &Person| column.values[person.subject].map(|level| level as usize);
     let scores = people.iter().filter_map(|p| Some((level(p)?, p.decision))).into_group_map();
     let levels: Vec<usize> = scores.keys().copied().sorted().collect();
-    for (index, &first) in levels.iter().enumerate() {
-        for &second in &levels[index + 1..] {
-            let row = sheets.open(&SUBGROUPS).cell(&outcome.evaluation).cell(&outcome.model);
-            row.cell(group.name()).cell(&column.name);
-            for level in [first, second] {
-                row.cell(&column.levels[level])
-                    .cell(scores[&level].len())
-                    .cell(mean(&scores[&level]));
-            }
-            let pair = [Some(first), Some(second)];
-            let test = two_sample(people.iter().map(|p| (side(level(p), pair), p)), 1.0);
-            let family = levels.len() * (levels.len() - 1) / 2;
-            row.test(test).cell(test.map(|test| bonferroni(test.p_value, family))).end_row();
+    for pair @ [first, _] in levels.iter().copied().array_combinations() {
+        let row = sheets.open(&SUBGROUPS).cell(&outcome.evaluation).cell(&outcome.model);
+        row.cell(group.name()).cell(&column.name);
+        for level in pair {
+            row.cell(&column.levels[level]).cell(scores[&level].len()).cell(mean(&scores[&level]));
         }
+        let members = people.iter().filter(|p| level(p).is_some_and(|own| pair.contains(&own)));
+        let Adjusted { scores, values, given, confounds } =
+            Adjusted::of(members, column, confounds);
+        let is_first = values.iter().map(|&own| f64::from(own as usize == first)).collect_vec();
+        let test = slope(&is_first, &scores, &given);
+        let family = levels.len() * (levels.len() - 1) / 2;
+        row.test(test).cell(test.map(|test| bonferroni(test.p_value, family)));
+        row.cell(confounds).end_row();
     }
 }

@@ -8,9 +8,11 @@ use itertools::Itertools;
 use orchestrator_learn::metrics::Metric;
 use orchestrator_learn::stats::corrected_t::corrected_t;
 use orchestrator_learn::stats::mcnemar::mcnemar;
-use orchestrator_learn::stats::site_mean::{Contribution, SiteMean};
-use orchestrator_learn::stats::{Test, bonferroni};
+use orchestrator_learn::stats::site_mean::{Contribution, Sampling, SiteMean};
+use orchestrator_learn::stats::{Interval, Test, bonferroni};
 use orchestrator_tables::Writer;
+use orchestrator_workflow::Workflow;
+use orchestrator_workflow::analysis::{SITE_ONLY, baseline_kind};
 
 use super::sample::Sample;
 use super::sheet::{Cells, Sheet, Sheets};
@@ -37,15 +39,10 @@ const LEADERBOARD: Sheet = Sheet(
 /// With more models than this, not every pair is compared.
 const ALL_PAIRS_UP_TO: usize = 12;
 
-pub fn write(
-    sheets: &mut Sheets,
-    sample: &Sample,
-    models: &[Evaluated],
-    campaigns: &IndexMap<String, Vec<String>>,
-) {
+pub fn write(sheets: &mut Sheets, sample: &Sample, models: &[Evaluated], workflow: &Workflow) {
     let by_name: IndexMap<&String, &Evaluated> =
         models.iter().map(|model| (&model.outcome.model, model)).collect();
-    pairs(sheets, sample, models);
+    pairs(sheets, sample, models, workflow.primary.as_ref());
     for without in models {
         let Some((fusion, dropped)) = &without.outcome.ablates else { continue };
         let Some(whole) = by_name.get(fusion) else { continue };
@@ -53,29 +50,32 @@ pub fn write(
         row.cell(whole.score()).cell(without.score());
         Paired::of(without, whole, sample).write(row, whole.outcome.members.len().max(1)).end_row();
     }
-    for (campaign, members) in campaigns {
+    for (campaign, members) in &workflow.campaigns {
         let ranked = members.iter().filter_map(|name| by_name.get(name).copied());
         let ranked: Vec<_> = ranked.sorted_by(|a, b| a.by_rank(b)).collect();
         leaderboard(sheets, sample, campaign, &ranked, by_name.get(campaign).copied());
     }
 }
 
-fn pairs(sheets: &mut Sheets, sample: &Sample, models: &[Evaluated]) {
+fn pairs(sheets: &mut Sheets, sample: &Sample, models: &[Evaluated], primary: Option<&String>) {
     let declared: Vec<_> = models
         .iter()
         .filter(|model| model.is_declared() && !model.outcome.from_aggregates)
         .collect();
     let Some(&best) = declared.iter().min_by(|a, b| a.by_rank(b)) else { return };
-    let baselines: Vec<_> = models.iter().filter(|model| model.outcome.is_baseline()).collect();
     let wanted = |a: &Evaluated, b: &Evaluated| {
-        std::ptr::eq(a, best) || a.outcome.members.contains(&b.outcome.model)
+        std::ptr::eq(a, best)
+            || Some(&a.outcome.model) == primary
+            || a.outcome.members.contains(&b.outcome.model)
     };
     let count = declared.len();
     for (index, &first) in declared.iter().enumerate() {
         let rivals = declared[index + 1..].iter().filter(|second| {
             count <= ALL_PAIRS_UP_TO || wanted(first, second) || wanted(second, first)
         });
-        for second in rivals.chain(&baselines) {
+        let baselines =
+            models.iter().filter(|own| own.outcome.beside.contains(&first.outcome.model));
+        for second in rivals.copied().chain(baselines) {
             // The best was picked from all, so the family is every pair that there could be.
             let family = if second.outcome.is_baseline() { count } else { count * (count - 1) / 2 };
             let paired = Paired::of(first, second, sample);
@@ -111,7 +111,9 @@ fn leaderboard(
 /// One model's headline minus another's, on the subjects whom both were tested on.
 struct Paired {
     shared: usize,
-    difference: Option<SiteMean>,
+    difference: Option<f64>,
+    /// The difference's interval, and the test that it is 0.
+    inference: Option<(Interval, Test)>,
     over_folds: Option<Test>,
     mcnemar: Option<Test>,
 }
@@ -125,46 +127,63 @@ impl Paired {
             let both: HashSet<usize> = shared(a, b).map(|(person, _)| person.subject).collect();
             let [a, b] = [first, second].map(|model| {
                 let rows = headline_predictions(model.outcome);
-                Tested::of(rows.filter(|row| both.contains(&row.subject)), sample)
+                Tested::of(
+                    rows.filter(|row| both.contains(&row.subject)),
+                    sample,
+                    model.outcome.site_weights,
+                )
             });
-            return Self::by_person(&a, &b, metric);
+            return Self::by_person(&a, &b, metric, None);
         }
-        let mut paired = Self::by_person(a, b, metric);
         // Monte Carlo splits test people unequally often, which moves a headline a little from the
         // mean over people.
-        if let (Some(mean), Some(a), Some(b)) =
-            (&mut paired.difference, first.score(), second.score())
-        {
-            mean.mean = a - b;
+        let gap = first.score().zip(second.score()).map(|(a, b)| a - b);
+        let mut paired = Self::by_person(a, b, metric, gap);
+        // Site alone scores exactly a half, so this difference is the model's own score again.
+        if baseline_kind(&second.outcome.model) == Some(SITE_ONLY) {
+            let estimate = a.site_mean(metric).zip(first.score());
+            paired.inference = estimate.and_then(|(mean, score)| mean.against_chance(score));
         }
         let measure = usize::from(metric == Metric::Auc);
-        let differences: Vec<f64> = (a.folds.iter())
-            .filter_map(|(fold, scores)| Some(scores[measure]? - b.folds.get(fold)?[measure]?))
+        let differences: Vec<_> = (a.folds.iter())
+            .filter_map(|(fold, own)| {
+                Some((own.scores[measure]? - b.folds.get(fold)?.scores[measure]?, own.weight))
+            })
             .collect();
         Self { over_folds: corrected_t(&differences, a.tested_per_trained), ..paired }
     }
 
-    fn by_person(a: &Tested, b: &Tested, metric: Metric) -> Self {
-        let difference = |(a, b): (&Person, &Person)| {
-            let (a, b) = (a.contribution(metric)?, b.contribution(metric)?);
-            Some(Contribution { value: a.value - b.value, ..a })
+    /// `gap` is the difference between the headlines, if they are of these very people.
+    fn by_person(a: &Tested, b: &Tested, metric: Metric, gap: Option<f64>) -> Self {
+        let differences = |metric: Metric| -> Vec<Contribution> {
+            let difference = |(a, b): (&Person, &Person)| {
+                let (a, b) = (a.contribution(metric)?, b.contribution(metric)?);
+                Some(Contribution { value: a.value - b.value, ..a })
+            };
+            shared(a, b).filter_map(difference).collect()
         };
-        let people: Vec<_> = shared(a, b).filter_map(difference).collect();
-        let only = |sign: f64| shared(a, b).filter(|(a, b)| a.right - b.right == sign).count();
+        let design_effect = a.sampling.design_effect.max(b.sampling.design_effect);
+        let sampling = Sampling { design_effect, ..a.sampling };
+        let mut mean = SiteMean::of(&differences(metric), metric, sampling);
+        if let Some((mean, gap)) = mean.as_mut().zip(gap) {
+            mean.mean = gap;
+        }
+        let once = [a, b].iter().all(|tested| tested.sampling.predictions_per_person == 1.0);
+        let discordant = once.then(|| differences(Metric::BalancedAccuracy));
         Self {
             shared: a.labelled().count(),
-            difference: SiteMean::of(&people, metric, a.design_effect.max(b.design_effect)),
+            difference: mean.as_ref().map(|mean| mean.mean),
+            inference: mean.as_ref().and_then(SiteMean::difference),
             over_folds: None,
-            mcnemar: if a.once && b.once { mcnemar(only(1.0), only(-1.0)) } else { None },
+            mcnemar: discordant.and_then(|own| mcnemar(&own, sampling.site_weights, design_effect)),
         }
     }
 
     /// The cells from `shared` to `p_value`, then Bonferroni's p-value among `family` comparisons.
     fn write<'a>(&self, row: &'a mut Writer, family: usize) -> &'a mut Writer {
-        let (interval, test) = self.difference.as_ref().and_then(SiteMean::difference).unzip();
+        let (interval, test) = self.inference.unzip();
         let p_value = test.map(|test| test.p_value);
-        row.cell(self.difference.as_ref().map(|_| self.shared))
-            .cell(self.difference.as_ref().map(|difference| difference.mean));
+        row.cell(self.difference.map(|_| self.shared)).cell(self.difference);
         row.interval(interval).cell(p_value).cell(p_value.map(|p| bonferroni(p, family)))
     }
 }

@@ -29,7 +29,7 @@ pub fn write(sheets: &mut Sheets, sample: &Sample, model: &Evaluated) {
         }
     };
     for set in outcome.cells.iter().filter(|cell| is_set(cell)) {
-        let tested = Tested::of(set_predictions(outcome, set), sample);
+        let tested = Tested::of(set_predictions(outcome, set), sample, outcome.site_weights);
         curve(&set.test, &tested, "roc", Ranking::sensitivity_at);
     }
     curve("all", headline, "roc", Ranking::sensitivity_at);

@@ -8,10 +8,10 @@ use orchestrator_learn::stats::anova::Anova;
 use orchestrator_learn::stats::chi_squared::association;
 use orchestrator_learn::stats::describe::{mean, standard_deviation};
 
-use super::columns::Column;
 use super::groups::side;
 use super::sample::{Group, Sample, SiteCounts, class_totals, named};
 use super::sheet::{Cells, Sheet, Sheets};
+use crate::columns::Column;
 
 const DEMOGRAPHICS: Sheet = Sheet(
     "statistics/demographics.tsv",

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use orchestrator_learn::metrics::Metric;
 use orchestrator_learn::stats::classification::Counts;
-use orchestrator_learn::stats::site_mean::{CROSS_VALIDATION_DESIGN_EFFECT, SiteMean};
+use orchestrator_learn::stats::site_mean::{CROSS_VALIDATION_DESIGN_EFFECT, Sampling, SiteMean};
 
 use super::tested::{Person, Tested};
 use crate::outcome::{Cell, Outcome};
@@ -13,8 +13,8 @@ pub struct Evidence {
     /// By site.
     pub counts: Vec<Counts>,
     /// Of balanced accuracy, and of AUC.
-    pub means: [Option<SiteMean>; 2],
-    pub design_effect: f64,
+    means: [Option<SiteMean>; 2],
+    pub sampling: Sampling,
 }
 
 pub const METRICS: [Metric; 2] = [Metric::BalancedAccuracy, Metric::Auc];
@@ -26,7 +26,7 @@ impl Evidence {
         Self {
             counts: tested.people.chunk_by(|a, b| a.site == b.site).map(counts).collect(),
             means: METRICS.map(|metric| tested.site_mean(metric)),
-            design_effect: tested.design_effect,
+            sampling: tested.sampling,
         }
     }
 
@@ -50,11 +50,21 @@ impl Evidence {
         let sites: Vec<_> = parts.iter().filter_map(counted).collect();
         let is_crossed = is_headline || cell.train == cell.test;
         let design_effect = if is_crossed { CROSS_VALIDATION_DESIGN_EFFECT } else { 1.0 };
+        let sampling = Sampling {
+            site_weights: outcome.site_weights,
+            design_effect,
+            predictions_per_person: 1.0,
+        };
         Self {
             counts: sites.iter().map(|(counts, _)| *counts).collect(),
-            means: METRICS.map(|metric| SiteMean::of_counts(&sites, metric, design_effect)),
-            design_effect,
+            means: METRICS.map(|metric| SiteMean::of_counts(&sites, metric, sampling)),
+            sampling,
         }
+    }
+
+    /// The sampling error of the cell's score in `metric`, and that score.
+    pub fn estimate(&self, metric: Metric, cell: &Cell) -> Option<(&SiteMean, f64)> {
+        self.means[usize::from(metric == Metric::Auc)].as_ref().zip(cell.observed.get(metric))
     }
 
     pub fn pooled(&self) -> Counts {
@@ -76,5 +86,8 @@ pub fn by_site(outcome: &Outcome) -> Vec<Cell> {
             sites.entry(&cell.test).or_default().push(cell);
         }
     }
-    sites.into_iter().map(|(site, cells)| Cell::over("all", site, &cells)).collect()
+    sites
+        .into_iter()
+        .map(|(site, cells)| Cell::over("all", site, &cells, outcome.site_weights))
+        .collect()
 }

@@ -32,16 +32,16 @@ pub fn write(sheets: &mut Sheets, sample: &Sample, model: &Evaluated) {
     let outcome = model.outcome;
     let mut of_set = |test: &str, tested: &Tested| {
         let key = [outcome.evaluation.as_str(), &outcome.model, test];
-        compare(sheets, key, &tested.unrelated(sample), tested.design_effect);
+        compare(sheets, key, &tested.unrelated(sample), tested.sampling.design_effect);
     };
     of_set("all", &model.headline);
     for set in outcome.cells.iter().filter(|cell| is_set(cell)) {
-        of_set(&set.test, &Tested::of(set_predictions(outcome, set), sample));
+        of_set(&set.test, &Tested::of(set_predictions(outcome, set), sample, outcome.site_weights));
     }
 }
 
 /// The decision values of two kinds of people, `Some(true)` first, against each other within sites.
-pub fn two_sample<'a>(
+fn two_sample<'a>(
     people: impl IntoIterator<Item = (Option<bool>, &'a Person)>,
     design_effect: f64,
 ) -> Option<Test> {

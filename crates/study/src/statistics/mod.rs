@@ -2,6 +2,7 @@
 
 mod agreement;
 mod associations;
+mod beyond_confounds;
 mod columns;
 mod comparisons;
 mod curves;
@@ -27,19 +28,26 @@ use self::sample::Sample;
 use self::sheet::Sheets;
 use self::tested::Evaluated;
 use crate::gather::Gathered;
-use crate::outcome::{Cell, Outcome};
-use crate::results::Results;
+use crate::outcome::{BeyondConfounds, Cell, Outcome};
+use crate::results::{Results, leading};
 
-/// Files for the results folder, by path, and warnings in plain words.
-pub fn tables(
+pub struct Statistics {
+    /// Files for the results folder, by path.
+    pub tables: Vec<(String, Bytes)>,
+    pub warnings: Vec<String>,
+    /// By evaluation, what was found for its leading model.
+    pub beyond_confounds: BTreeMap<String, BeyondConfounds>,
+}
+
+pub fn compute(
     workflow: &Workflow,
     gathered: &Gathered,
     Results { outcomes, analysed, .. }: &Results,
-) -> (Vec<(String, Bytes)>, Vec<String>) {
+) -> Statistics {
     let Gathered { cohort, excluded, .. } = gathered;
     let (mut sheets, mut warnings) = (Sheets::default(), Vec::new());
     let mut unsuited = Vec::new();
-    let columns = Columns::of(workflow, gathered, &mut unsuited);
+    let columns = Columns::of(workflow, cohort, &mut unsuited);
     for contrast in contrasts(workflow) {
         let asks =
             |outcome: &Outcome| workflow.evaluations[&outcome.evaluation].question() == contrast;
@@ -66,14 +74,21 @@ pub fn tables(
     }
     let mut dependent = BTreeMap::<_, Vec<_>>::new();
     let mut small = Vec::new();
+    let mut beyond_confounds = BTreeMap::new();
     for (name, evaluation) in &workflow.evaluations {
         let sample = Sample::new(cohort, evaluation.question());
         let own = outcomes.iter().filter(|outcome| outcome.evaluation == *name);
         let models: Vec<_> = own.map(|outcome| Evaluated::of(outcome, &sample)).collect();
         performance::write(&mut sheets, &sample, &models);
-        comparisons::write(&mut sheets, &sample, &models, &workflow.campaigns);
+        comparisons::write(&mut sheets, &sample, &models, workflow);
         agreement::write(&mut sheets, &models);
-        for model in models.iter().filter(|m| m.is_declared() && !m.outcome.from_aggregates) {
+        let with_people: Vec<_> =
+            models.iter().filter(|m| m.is_declared() && !m.outcome.from_aggregates).collect();
+        let leader = leading(workflow, name, outcomes).map(|leader| &leader.model);
+        let found = beyond_confounds::write(&mut sheets, &sample, &with_people, &columns.confounds);
+        let of_leader = found.into_iter().find(|(outcome, _)| Some(&outcome.model) == leader);
+        beyond_confounds.extend(of_leader.map(|(_, found)| (name.clone(), found)));
+        for model in with_people {
             curves::write(&mut sheets, &sample, model);
             groups::write(&mut sheets, &sample, model);
             for confound in associations::write(&mut sheets, &sample, model, &columns) {
@@ -86,7 +101,7 @@ pub fn tables(
     warnings
         .extend(dependent.iter().map(|(confound, found)| warnings::of_confound(confound, found)));
     warnings.extend(unsuited);
-    (sheets.finish(), warnings)
+    Statistics { tables: sheets.finish(), warnings, beyond_confounds }
 }
 
 /// What the cohort and its exclusions call for, before anything is trained.

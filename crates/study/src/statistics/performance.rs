@@ -24,7 +24,7 @@ const METRICS: Sheet = Sheet(
      new_site_low new_site_high design_effect posterior_mean posterior_low posterior_high posterior_p
      p_corrected pr_auc case_share folds
      fold_mean_balanced_accuracy fold_median_balanced_accuracy fold_mean_auc fold_median_auc
-     fold_mean_pr_auc fold_median_pr_auc",
+     fold_mean_pr_auc fold_median_pr_auc simultaneous_low simultaneous_high",
 );
 
 const CONFUSION: Sheet = Sheet(
@@ -32,6 +32,11 @@ const CONFUSION: Sheet = Sheet(
     "evaluation model train test true_positives false_negatives true_negatives false_positives
      accuracy precision recall f1 control_precision control_recall control_f1
      macro_precision macro_recall macro_f1 weighted_precision weighted_recall weighted_f1",
+);
+
+const UNADAPTED: Sheet = Sheet(
+    "statistics/unadapted.tsv",
+    "evaluation model n balanced_accuracy sensitivity specificity auc",
 );
 
 pub fn write(sheets: &mut Sheets, sample: &Sample, models: &[Evaluated]) {
@@ -42,8 +47,15 @@ pub fn write(sheets: &mut Sheets, sample: &Sample, models: &[Evaluated]) {
             maxima.entry((&cell.train, &cell.test)).or_default().include(null);
         }
     }
+    let declared = models.iter().filter(|model| model.is_declared()).count();
     for model in models.iter().filter(|model| model.outcome.ablates.is_none()) {
         let outcome = model.outcome;
+        if let Some(Cell { n, observed, .. }) = &outcome.unadapted {
+            let row =
+                sheets.open(&UNADAPTED).cell(&outcome.evaluation).cell(&outcome.model).cell(*n);
+            row.numbers([observed.balanced_accuracy, observed.sensitivity, observed.specificity]);
+            row.cell(observed.auc).end_row();
+        }
         let mut by_cell =
             outcome.predictions.iter().into_group_map_by(|row| (&row.train, &row.test));
         for (index, cell) in outcome.cells.iter().enumerate() {
@@ -60,8 +72,14 @@ pub fn write(sheets: &mut Sheets, sample: &Sample, models: &[Evaluated]) {
                 &model.headline
             } else {
                 own = match is_set(cell) {
-                    true => Tested::of(set_predictions(outcome, cell), sample),
-                    false => Tested::of(by_cell.remove(&key).unwrap_or_default(), sample),
+                    true => {
+                        Tested::of(set_predictions(outcome, cell), sample, outcome.site_weights)
+                    }
+                    false => Tested::of(
+                        by_cell.remove(&key).unwrap_or_default(),
+                        sample,
+                        outcome.site_weights,
+                    ),
                 };
                 &own
             };
@@ -72,6 +90,9 @@ pub fn write(sheets: &mut Sheets, sample: &Sample, models: &[Evaluated]) {
             let row = begin(sheets.open(&METRICS), outcome, cell);
             intervals(row, outcome.metric, cell, &evidence);
             summaries(row.cell(corrected), tested);
+            let estimate = evidence.estimate(outcome.metric, cell).filter(|_| model.is_declared());
+            row.interval(estimate.map(|(mean, score)| mean.simultaneous_interval(score, declared)));
+            row.end_row();
             confusion(begin(sheets.open(&CONFUSION), outcome, cell), &evidence.pooled());
         }
     }
@@ -83,17 +104,17 @@ fn begin<'a>(row: &'a mut Writer, outcome: &Outcome, cell: &Cell) -> &'a mut Wri
 
 fn intervals(row: &mut Writer, metric: Metric, cell: &Cell, evidence: &Evidence) {
     row.cell(cell.cases).cell(cell.n - cell.cases);
-    let mut new_site = None;
-    for (measure, mean) in evidence::METRICS.into_iter().zip(&evidence.means) {
-        let score = cell.observed.get(measure);
-        let estimate = mean.as_ref().zip(score);
-        row.cell(score).interval(estimate.map(|(mean, score)| mean.interval(score)));
-        if let Some((mean, score)) = estimate.filter(|_| measure == metric) {
-            new_site = mean.new_site_interval(score, evidence.design_effect);
-        }
+    for measure in evidence::METRICS {
+        let interval = evidence.estimate(measure, cell).map(|(mean, score)| mean.interval(score));
+        row.cell(cell.observed.get(measure)).interval(interval);
     }
-    row.interval(new_site).cell(evidence.design_effect);
-    let belief = posterior(&evidence.counts);
+    let estimate = evidence.estimate(metric, cell);
+    row.interval(estimate.and_then(|(mean, score)| mean.new_site_interval(score)));
+    row.cell(evidence.sampling.design_effect);
+    // The posterior rests on the same effective sample size as the interval of balanced accuracy.
+    let belief = evidence.estimate(Metric::BalancedAccuracy, cell).and_then(|(mean, score)| {
+        posterior(&evidence.counts, evidence.sampling.site_weights, mean.inflation(score))
+    });
     row.cell(belief.map(|belief| belief.mean)).interval(belief.map(|belief| belief.interval));
     row.cell(belief.map(|belief| belief.at_most_chance));
 }
@@ -101,12 +122,12 @@ fn intervals(row: &mut Writer, metric: Metric, cell: &Cell, evidence: &Evidence)
 fn summaries(row: &mut Writer, tested: &Tested) {
     row.cell(tested.mean_of(Ranking::average_precision));
     row.cell(tested.mean_of(Ranking::case_share));
-    row.cell(tested.folds.values().filter(|scores| scores[0].is_some()).count());
+    row.cell(tested.folds.values().filter(|scores| scores.weight > 0.0).count());
     for measure in 0..3 {
-        let scores: Vec<f64> = tested.folds.values().filter_map(|fold| fold[measure]).collect();
+        let scores: Vec<f64> =
+            tested.folds.values().filter_map(|fold| fold.scores[measure]).collect();
         row.cell(mean(&scores)).numbers(quantiles(&scores, [0.5]));
     }
-    row.end_row();
 }
 
 fn confusion(row: &mut Writer, counts: &Counts) {

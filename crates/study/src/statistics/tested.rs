@@ -4,10 +4,10 @@ use std::cmp::Ordering;
 use std::collections::{BTreeMap, HashSet};
 
 use itertools::{EitherOrBoth, Itertools};
-use orchestrator_learn::metrics::{self, Confusion, Metric};
+use orchestrator_learn::metrics::{self, Confusion, Metric, SiteWeights, weighted_mean};
 use orchestrator_learn::stats::ranking::Ranking;
 use orchestrator_learn::stats::site_mean::{
-    CROSS_VALIDATION_DESIGN_EFFECT, Contribution, SiteMean,
+    CROSS_VALIDATION_DESIGN_EFFECT, Contribution, Sampling, SiteMean,
 };
 
 use super::sample::{Group, Sample};
@@ -21,22 +21,22 @@ pub struct Evaluated<'a> {
 
 impl<'a> Evaluated<'a> {
     pub fn of(outcome: &'a Outcome, sample: &Sample) -> Self {
-        Self { outcome, headline: Tested::of(headline_predictions(outcome), sample) }
+        Self {
+            outcome,
+            headline: Tested::of(headline_predictions(outcome), sample, outcome.site_weights),
+        }
     }
 
-    /// Whether the workflow asked for it, as it did not for a baseline or an ablation.
     pub fn is_declared(&self) -> bool {
-        !self.outcome.is_baseline() && self.outcome.ablates.is_none()
+        self.outcome.is_declared()
     }
 
-    /// The headline, in the evaluation's metric.
     pub fn score(&self) -> Option<f64> {
-        self.outcome.cells.last()?.observed.get(self.outcome.metric)
+        self.outcome.score()
     }
 
-    /// The better model first.
     pub fn by_rank(&self, other: &Self) -> Ordering {
-        other.score().unwrap_or(-1.0).total_cmp(&self.score().unwrap_or(-1.0))
+        self.outcome.by_rank(other.outcome)
     }
 }
 
@@ -79,21 +79,26 @@ impl Person {
     }
 }
 
-/// Balanced accuracy, ROC AUC and average precision.
-pub type FoldScores = [Option<f64>; 3];
+/// One fold's means over the sites that have both classes in it.
+pub struct FoldScores {
+    /// Balanced accuracy, ROC AUC and average precision.
+    pub scores: [Option<f64>; 3],
+    /// The sum of those sites' weights.
+    pub weight: f64,
+}
 
 pub struct Tested {
     /// In the cohort's order.
     pub people: Vec<Person>,
     /// By site, one for each training set and repeat that had both classes there.
     pub rankings: BTreeMap<usize, Vec<Ranking>>,
-    /// By repeat and fold: means over the sites that have both classes in that fold.
+    /// By site, how much it counts in a mean over sites.
+    weights: BTreeMap<usize, f64>,
+    /// By repeat and fold.
     pub folds: BTreeMap<(usize, usize), FoldScores>,
     /// The subjects that a fit tested, for each that it was trained on.
     pub tested_per_trained: f64,
-    /// Whether each subject of the two classes has one prediction.
-    pub once: bool,
-    pub design_effect: f64,
+    pub sampling: Sampling,
 }
 
 /// A prediction that has a decision value.
@@ -117,7 +122,11 @@ impl<'a> Decided<'a> {
 }
 
 impl Tested {
-    pub fn of<'a>(predictions: impl IntoIterator<Item = &'a Prediction>, sample: &Sample) -> Self {
+    pub fn of<'a>(
+        predictions: impl IntoIterator<Item = &'a Prediction>,
+        sample: &Sample,
+        site_weights: SiteWeights,
+    ) -> Self {
         let decided = |row: &'a Prediction| {
             let label = row.label.filter(|_| row.role == Role::Test);
             let site = sample.sites.codes[row.subject];
@@ -129,7 +138,8 @@ impl Tested {
 
         let folds =
             rows.chunk_by(|a: &Decided, b| a.fit().0 == b.fit().0 && a.fit().1 == b.fit().1);
-        let folds = folds.map(|fold| ((fold[0].row.repeat, fold[0].row.fold), fold_scores(fold)));
+        let folds = folds
+            .map(|fold| ((fold[0].row.repeat, fold[0].row.fold), fold_scores(fold, site_weights)));
         let folds = folds.collect();
         let fits = rows.chunk_by(|a, b| a.fit() == b.fit());
         let (fits, trained) =
@@ -144,13 +154,20 @@ impl Tested {
         let labelled = people.iter().filter(|person| person.label.is_some()).count();
         // Unless every fit tests everyone, those whom one fit tests have trained another.
         let crossed = predictions < fits * labelled;
+        let weights = people.chunk_by(|a, b| a.site == b.site).map(|site| {
+            (site[0].site, site_weight(site.iter().filter_map(|person| person.label), site_weights))
+        });
         Self {
+            weights: weights.collect(),
             people,
             rankings,
             folds,
             tested_per_trained: predictions as f64 / trained as f64,
-            once: predictions == labelled,
-            design_effect: if crossed { CROSS_VALIDATION_DESIGN_EFFECT } else { 1.0 },
+            sampling: Sampling {
+                site_weights,
+                design_effect: if crossed { CROSS_VALIDATION_DESIGN_EFFECT } else { 1.0 },
+                predictions_per_person: predictions.max(1) as f64 / labelled.max(1) as f64,
+            },
         }
     }
 
@@ -160,13 +177,13 @@ impl Tested {
 
     pub fn site_mean(&self, metric: Metric) -> Option<SiteMean> {
         let people: Vec<_> = self.people.iter().filter_map(|p| p.contribution(metric)).collect();
-        SiteMean::of(&people, metric, self.design_effect)
+        SiteMean::of(&people, metric, self.sampling)
     }
 
     /// The mean over sites of each site's mean over training sets and repeats.
     pub fn mean_of(&self, measure: impl Fn(&Ranking) -> f64) -> Option<f64> {
         let of_site = |site: &Vec<Ranking>| metrics::mean(site.iter().map(|r| Some(measure(r))));
-        metrics::mean(self.rankings.values().map(of_site))
+        weighted_mean(self.rankings.iter().map(|(site, own)| (of_site(own), self.weights[site])))
     }
 
     /// For tests that need independent observations: in each group, one member of each cluster.
@@ -183,16 +200,26 @@ pub fn shared<'a>(a: &'a Tested, b: &'a Tested) -> impl Iterator<Item = (&'a Per
     merged.filter_map(EitherOrBoth::both)
 }
 
-fn fold_scores(fold: &[Decided]) -> FoldScores {
+fn site_weight(labels: impl Iterator<Item = bool>, weights: SiteWeights) -> f64 {
+    let mut counts = [0.0; 2];
+    labels.for_each(|case| counts[usize::from(case)] += 1.0);
+    weights.weight(counts[1], counts[0])
+}
+
+fn fold_scores(fold: &[Decided], weights: SiteWeights) -> FoldScores {
     let of_site = |rows: &[Decided]| {
         let scored: Vec<_> = rows.iter().filter_map(Decided::scored).collect();
         let precision = Ranking::of(&scored)?.average_precision();
         let accuracy = Confusion::of(scored.iter().copied()).balanced_accuracy()?;
-        Some([accuracy, metrics::auc(scored)?, precision])
+        let weight = site_weight(scored.iter().map(|&(case, _)| case), weights);
+        Some(([accuracy, metrics::auc(scored)?, precision], weight))
     };
     let sites = fold.chunk_by(|a, b| a.site == b.site && a.row.train == b.row.train);
-    let sites: Vec<[f64; 3]> = sites.filter_map(of_site).collect();
-    std::array::from_fn(|measure| metrics::mean(sites.iter().map(|site| Some(site[measure]))))
+    let sites: Vec<([f64; 3], f64)> = sites.filter_map(of_site).collect();
+    let mean = |measure| {
+        weighted_mean(sites.iter().map(|(own, weight)| (own.get(measure).copied(), *weight)))
+    };
+    FoldScores { scores: std::array::from_fn(mean), weight: sites.iter().map(|site| site.1).sum() }
 }
 
 /// Ranks each site's subjects within a training set and repeat, and gives them their placements.

@@ -1,5 +1,6 @@
 //! The `[model.*]` and `[evaluation.*]` blocks.
 
+mod baseline;
 mod evaluation;
 mod evaluation_checks;
 mod list;
@@ -11,6 +12,7 @@ use itertools::Itertools;
 use orchestrator_tables::{nearest, quote_some};
 
 use crate::{Keyed, Workflow};
+pub use baseline::{COVARIATES_ONLY, SITE_ONLY, baseline_kind, baseline_name};
 pub use evaluation::{Evaluation, Folds, Inner, NewSite, Scheme, Sets};
 pub use list::List;
 pub use model::{Fusion, Model};
@@ -37,7 +39,21 @@ pub fn problems(workflow: &Workflow, modalities: &[&str], contrasts: &[&str]) ->
             evaluation_checks::check_models(workflow, evaluation, block);
         }
     }
+    if found.is_empty() {
+        check_primary(workflow, &mut found);
+    }
     found
+}
+
+fn check_primary(workflow: &Workflow, found: &mut Keyed) {
+    let Some(primary) = &workflow.primary else { return };
+    let evaluated = workflow.evaluations.values().flat_map(|own| Plan::names(workflow, own));
+    let evaluated: Vec<&str> = evaluated.unique().collect();
+    if !evaluated.is_empty() && !evaluated.contains(&primary.as_str()) {
+        let remedy = crate::suggest(primary, evaluated.iter().copied());
+        let cause = format!("no evaluation has a model `{primary}`; {remedy}");
+        found.push((crate::key(&["primary"]), cause));
+    }
 }
 
 /// The cohort columns that models and evaluations read.

@@ -21,7 +21,7 @@ pub fn check(
 ) {
     let before = block.found.len();
     block.refuse(
-        ["site-only", "covariates-only"].contains(&name),
+        super::baseline_kind(name).is_some(),
         "",
         format!("`{name}` is the name of a baseline; rename the model"),
     );

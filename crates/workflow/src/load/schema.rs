@@ -43,6 +43,7 @@ pub fn json_schema() -> Value {
         "name": { "description": "For listings and the report. Default: the file's.", "type": "string" },
         "description": { "description": "Printed under the report's title.", "type": "string" },
         "seed": { "description": "Decides every split and permutation.", "type": "integer", "minimum": 0 },
+        "primary": { "description": "The model that the report leads with. Default: the best.", "type": "string" },
         "site": named(json!({ "type": "object", "properties": overrides, "additionalProperties": false })),
         "model": named(of::<Model>(shared)),
         "evaluation": named(of::<Evaluation>(shared)),

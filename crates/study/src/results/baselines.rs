@@ -1,0 +1,49 @@
+//! Which baselines stand beside which models.
+//!
+//! A baseline is scored once for each set of people that an evaluation's models have, and is named
+//! after the first of those models. The ones beside the leading model get the plain name.
+
+use orchestrator_workflow::Workflow;
+use orchestrator_workflow::analysis::{self, COVARIATES_ONLY, baseline_kind};
+
+use super::leading;
+use crate::outcome::Outcome;
+
+pub fn name_baselines(workflow: &Workflow, outcomes: &mut Vec<Outcome>) {
+    // Sites that share only aggregates do not say who was scored, so their counts must agree.
+    let counts = |outcome: &Outcome| -> Vec<_> {
+        outcome.cells.iter().map(|cell| (cell.test.clone(), cell.n, cell.cases)).collect()
+    };
+    for place in 0..outcomes.len() {
+        let baseline = &outcomes[place];
+        if baseline.is_baseline() && baseline.from_aggregates {
+            let is_beside = |model: &&Outcome| {
+                model.is_declared()
+                    && model.evaluation == baseline.evaluation
+                    && counts(model) == counts(baseline)
+            };
+            let beside =
+                outcomes.iter().filter(is_beside).map(|model| model.model.clone()).collect();
+            let baseline = &mut outcomes[place];
+            baseline.beside = beside;
+            if baseline_kind(&baseline.model) == Some(COVARIATES_ONLY) {
+                baseline.covariates = analysis::confounds(workflow);
+            }
+        }
+    }
+    outcomes.retain(|outcome| !(outcome.is_baseline() && outcome.beside.is_empty()));
+    for evaluation in workflow.evaluations.keys() {
+        let Some(leader) = leading(workflow, evaluation, outcomes) else { continue };
+        let leader = leader.model.clone();
+        let mut named = Vec::new();
+        for outcome in outcomes.iter_mut().filter(|outcome| outcome.evaluation == *evaluation) {
+            if let Some(kind) = baseline_kind(&outcome.model)
+                && outcome.beside.contains(&leader)
+                && !named.contains(&kind)
+            {
+                outcome.model = kind.to_owned();
+                named.push(kind);
+            }
+        }
+    }
+}
