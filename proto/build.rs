@@ -3,9 +3,10 @@
 const FILES: [&str; 4] = ["task.proto", "work.proto", "runs.proto", "members.proto"];
 
 /// The messages that commands print as JSON, or that the coordinator keeps on disk.
-const SERIALISED: [&str; 8] = [
+const SERIALISED: [&str; 9] = [
     "Grants",
     "Member",
+    "Invitation",
     "RunStatus",
     "Stage",
     "Failure",

@@ -2,8 +2,9 @@
 
 tonic::include_proto!("orchestrator");
 
-/// Raised whenever a message changes its meaning. Both ends of a connection must have the same.
-pub const PROTOCOL: u32 = 1;
+/// Both ends of a connection must have the same. Raise it whenever a message changes its meaning,
+/// or when workers of earlier releases must be given no task at all.
+pub const PROTOCOL: u32 = 2;
 
 /// Spells a run's state as a word, where prost holds a number.
 mod state_name {

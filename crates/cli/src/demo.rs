@@ -1,6 +1,5 @@
 //! `orchestrator demo`.
 
-use std::io::{Write, stderr};
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
@@ -8,7 +7,7 @@ use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
 use orchestrator_demo::{Error, Size, Study};
 use orchestrator_task::Failure;
 
-use crate::running::{self, Machine, Venue};
+use crate::running::{self, Machine, Venue, note};
 
 /// Write a synthetic consortium in the shape of a published study, and analyse it.
 #[derive(clap::Args)]
@@ -45,7 +44,7 @@ impl Demo {
             dir.unwrap_or_else(|| format!("orchestrator-demo-{}{suffix}", study.name()).into());
         let threads = NonZeroUsize::new(machine.capacity().threads as usize);
 
-        writeln!(stderr(), "preparing a synthetic consortium in {}", dir.display())?;
+        note(format_args!("preparing a synthetic consortium in {}", dir.display()));
         let demo = orchestrator_demo::Demo { study, size, seed };
         let written = match demo.write(&dir, threads.unwrap_or(NonZeroUsize::MIN)) {
             Err(error @ Error::Unwritable { .. }) => return Err(error.into()),
@@ -53,15 +52,15 @@ impl Demo {
         };
         let edited = if written.edited { ", with your edits" } else { "" };
         let workflow = written.workflow.display();
-        writeln!(stderr(), "wrote {} files; submitting {workflow}{edited}", written.new_files)?;
+        note(format_args!("wrote {} files; submitting {workflow}{edited}", written.new_files));
 
         let venue = Venue { machine, ..Venue::default() };
         running::submit(&written.workflow, &dir.join("results"), &venue)?;
         let planted = dir.join("planted.tsv");
-        Ok(writeln!(
-            stderr(),
+        note(format_args!(
             "these figures describe synthetic data; {} lists what was planted",
             planted.display()
-        )?)
+        ));
+        Ok(())
     }
 }

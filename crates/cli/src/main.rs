@@ -1,5 +1,8 @@
 //! The `orchestrator` command.
 
+// `eprintln!` panics when standard error is full or closed; `running::note` does not.
+#![cfg_attr(not(test), deny(clippy::print_stderr))]
+
 mod authoring;
 mod demo;
 mod predict;
@@ -52,7 +55,7 @@ fn main() -> ExitCode {
     {
         return ExitCode::SUCCESS;
     }
-    eprintln!("error: {error:#}");
+    running::note(format_args!("error: {error:#}"));
     let input_is_at_fault =
         error.downcast_ref::<Failure>().is_some_and(|failure| failure.fault == Fault::Input);
     ExitCode::from(if input_is_at_fault { 2 } else { 1 })

@@ -6,11 +6,10 @@ use std::path::PathBuf;
 use anyhow::Context;
 use orchestrator_study::Goal;
 use orchestrator_study::deploy::{MODEL_ASSET, PREDICTIONS_FILE, Policy, Prediction, Share};
-use orchestrator_study::gather::WARNINGS_FILE;
 use orchestrator_task::Failure;
 use orchestrator_workflow::analysis::NewSite;
 
-use crate::running::Venue;
+use crate::running::{self, Venue};
 
 /// Score a workflow's cohort with a saved model. Labels are optional.
 #[derive(clap::Args)]
@@ -65,6 +64,10 @@ impl Predict {
             ))
             .into());
         }
+        // A file that exists may be writable where its folder is not, as /dev/stdout is.
+        if let Some(folder) = self.out.parent().filter(|_| !self.out.exists()) {
+            running::check_writable(folder)?;
+        }
         let files = self.venue.run(
             &self.workflow,
             goal,
@@ -73,8 +76,8 @@ impl Predict {
         let writing = || format!("cannot write {}", self.out.display());
         self.out.parent().map_or(Ok(()), fs::create_dir_all).with_context(writing)?;
         fs::write(&self.out, &files[PREDICTIONS_FILE]).with_context(writing)?;
-        eprint!("{}", String::from_utf8_lossy(&files[WARNINGS_FILE]));
-        eprintln!("wrote {}", self.out.display());
+        running::note_warnings(&files);
+        running::note(format_args!("wrote {}", self.out.display()));
         Ok(())
     }
 

@@ -120,7 +120,7 @@ async fn over_tls(folder: &Path, tasks: u64) -> Result<Duration> {
     let hire =
         |_| Command::new(std::env::current_exe()?).arg("worker").arg(identity.path()).spawn();
     let workers: Vec<_> = (0..WORKERS).map(hire).collect::<std::io::Result<_>>()?;
-    while admin.workers().await?.len() < WORKERS {
+    while admin.overview().await?.workers.len() < WORKERS {
         tokio::time::sleep(Duration::from_millis(10)).await;
     }
 

@@ -14,8 +14,8 @@ use tonic::transport::Channel;
 use crate::link::Backoff;
 use crate::wire::Wire;
 use crate::{
-    CacheReport, Error, Grants, Identity, Member, Result, RunState, RunStatus, WorkerStatus,
-    identity, limits, transfer,
+    CacheReport, Error, Grants, Identity, Invitation, Member, Overview, Result, RunState,
+    RunStatus, identity, limits, transfer,
 };
 
 /// Contents by relative path.
@@ -106,14 +106,31 @@ impl Client {
         Ok(())
     }
 
-    pub async fn workers(&self) -> Result<Vec<WorkerStatus>> {
-        Ok(self.runs_service().list_workers(Nothing {}).await?.into_inner().workers)
+    /// As much of the consortium as this identity may see.
+    pub async fn overview(&self) -> Result<Overview> {
+        Ok(self.members_service().get_overview(Nothing {}).await?.into_inner())
+    }
+
+    /// Renews the certificate if it is due, as a client that stays connected for weeks must.
+    pub async fn renew_if_due(&mut self) -> Result<()> {
+        let Some(identity) = &mut self.identity else { return Ok(()) };
+        identity.renew_if_due(&self.channel).await
     }
 
     /// A token that works once.
     pub async fn invite(&self, grants: Grants, valid: Duration) -> Result<String> {
         let request = proto::InviteRequest { grants: Some(grants), valid_seconds: valid.as_secs() };
         Ok(identity::write_token(self.members_service().invite(request).await?.get_ref()))
+    }
+
+    /// Those that can still be used.
+    pub async fn invitations(&self) -> Result<Vec<Invitation>> {
+        Ok(self.members_service().list_invitations(Nothing {}).await?.into_inner().invitations)
+    }
+
+    pub async fn withdraw(&self, id: String) -> Result<()> {
+        self.members_service().withdraw(proto::WithdrawRequest { id }).await?;
+        Ok(())
     }
 
     pub async fn members(&self) -> Result<Vec<Member>> {
@@ -186,6 +203,6 @@ impl Client {
     }
 
     fn members_service(&self) -> MembersClient<Channel> {
-        MembersClient::new(self.channel.clone())
+        MembersClient::new(self.channel.clone()).max_decoding_message_size(limits::MESSAGE)
     }
 }

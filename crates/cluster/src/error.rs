@@ -17,9 +17,9 @@ pub enum Error {
     Unreachable { address: Address, cause: String },
     #[error(
         "cannot reach the coordinator at {address} through the proxy {proxy}: {cause}. Check \
-         HTTPS_PROXY, or list the coordinator in NO_PROXY"
+         {variable}, or list the coordinator in NO_PROXY"
     )]
-    Proxy { address: Address, proxy: String, cause: String },
+    Proxy { address: Address, proxy: String, variable: &'static str, cause: String },
     #[error("lost the connection to the coordinator: {0}")]
     Lost(String),
     #[error(

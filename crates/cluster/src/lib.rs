@@ -10,6 +10,7 @@ mod embedded;
 mod error;
 mod identity;
 mod link;
+mod proxy;
 mod scheduler;
 mod slurm;
 mod transfer;
@@ -24,12 +25,16 @@ pub use embedded::Embedded;
 pub use error::Error;
 pub use identity::{Address, Identity};
 pub use orchestrator_cluster_proto::{
-    CacheReport, Grants, Member, RunState, RunStatus, WorkerStatus,
+    CacheReport, Grants, Invitation, Member, Overview, RunState, RunStatus, SiteStatus,
+    WorkerStatus,
 };
-pub use slurm::Launcher;
+pub use slurm::{Launcher, SbatchOptions};
 pub use worker::{Capacity, Shift, Worker};
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Of this binary.
+pub const VERSION: &str = env!("CARGO_PKG_VERSION");
 
 /// Stated limits, each well above real use.
 pub mod limits {

@@ -7,7 +7,6 @@ use std::time::Duration;
 use http::Uri;
 use hyper_util::client::legacy::connect::HttpConnector;
 use hyper_util::client::legacy::connect::proxy::Tunnel;
-use hyper_util::client::proxy::matcher::Matcher;
 use hyper_util::rt::TokioIo;
 use orchestrator_cluster_proto::PROTOCOL;
 use orchestrator_task::Failure;
@@ -22,7 +21,8 @@ use tonic::transport::{Channel, Endpoint};
 use tower::ServiceExt;
 
 use crate::error::causes;
-use crate::{Address, Error, Result};
+use crate::proxy::Proxy;
+use crate::{Address, Error, Result, VERSION};
 
 pub const HTTP2: &[u8] = b"h2";
 /// Bytes in flight: a stream fills 300 Mbit/s at a round trip of 50 ms.
@@ -31,6 +31,7 @@ pub const CONNECTION_WINDOW: u32 = 8 << 20;
 const DIAL_TIME: Duration = Duration::from_secs(20);
 /// Shorter than firewalls let a connection idle.
 const KEEPALIVE: Duration = Duration::from_secs(20);
+const VERSION_MARK: &str = "orchestrator/";
 const PROTOCOL_MARK: &str = "protocol/";
 
 /// PEM.
@@ -54,18 +55,27 @@ pub async fn dial(
         .await
 }
 
-/// Every call states the protocol, in its user agent.
+/// Every call states the version and the protocol, in its user agent.
 pub fn endpoint() -> Endpoint {
     Endpoint::from_static("http://coordinator")
-        .user_agent(format!("orchestrator/{} {PROTOCOL_MARK}{PROTOCOL}", env!("CARGO_PKG_VERSION")))
+        .user_agent(format!("{VERSION_MARK}{VERSION} {PROTOCOL_MARK}{PROTOCOL}"))
         .expect("the user agent is ASCII")
         .initial_stream_window_size(STREAM_WINDOW)
         .initial_connection_window_size(CONNECTION_WINDOW)
 }
 
 pub fn protocol_of(headers: &http::HeaderMap) -> Option<u32> {
+    stated(headers, PROTOCOL_MARK)?.parse().ok()
+}
+
+/// The version of the caller's binary, as it is shown to others.
+pub fn version_of(headers: &http::HeaderMap) -> String {
+    stated(headers, VERSION_MARK).unwrap_or("unknown").chars().take(40).collect()
+}
+
+fn stated<'a>(headers: &'a http::HeaderMap, mark: &str) -> Option<&'a str> {
     let agent = headers.get(http::header::USER_AGENT)?.to_str().ok()?;
-    agent.split(' ').find_map(|word| word.strip_prefix(PROTOCOL_MARK)?.parse().ok())
+    agent.split_whitespace().find_map(|word| word.strip_prefix(mark))
 }
 
 pub async fn open(endpoint: Endpoint, stream: Box<dyn Io>) -> Result<Channel> {
@@ -105,17 +115,12 @@ async fn reach(address: &Address) -> Result<TcpStream> {
     tcp.enforce_http(false);
     tcp.set_nodelay(true);
     // Unit tests stay on loopback, whatever the developer's environment says.
-    let Some(proxy) = Matcher::from_env().intercept(&target).filter(|_| !cfg!(test)) else {
+    let environment = |name: &str| std::env::var(name).ok().filter(|_| !cfg!(test));
+    let Some(Proxy { proxy, variable }) = Proxy::towards(&target, address.port(), environment)?
+    else {
         let failed = |cause| Error::Unreachable { address: address.clone(), cause: causes(&cause) };
         return Ok(tcp.oneshot(target).await.map_err(failed)?.into_inner());
     };
-    if proxy.uri().scheme_str() != Some("http") {
-        let message = format!(
-            "the proxy {} is not supported; set HTTPS_PROXY to an http:// address",
-            proxy.uri()
-        );
-        return Err(Failure::input(message).into());
-    }
     let mut tunnel = Tunnel::new(proxy.uri().clone(), tcp);
     if let Some(credentials) = proxy.basic_auth() {
         tunnel = tunnel.with_auth(credentials.clone());
@@ -123,6 +128,7 @@ async fn reach(address: &Address) -> Result<TcpStream> {
     let failed = |cause| Error::Proxy {
         address: address.clone(),
         proxy: proxy.uri().to_string(),
+        variable,
         cause: causes(&cause),
     };
     Ok(tunnel.oneshot(target).await.map_err(failed)?.into_inner())

@@ -33,10 +33,16 @@ pub enum Error {
     #[error("cannot use {path}: {cause}")]
     Io { path: PathBuf, cause: io::Error },
     #[error(
-        "the index {path} is damaged: {cause}. Delete it, which loses the cached work and a \
-         coordinator's runs, but no identity"
+        "the index {path} is damaged: {cause}. Stop the process that uses it and delete it, which \
+         loses only cached work"
     )]
     Index { path: PathBuf, cause: String },
+    #[error(
+        "the index {path} is damaged: {cause}. In a store of format 1 it holds the only record of \
+         the runs, so restore it from a backup. Deleting it loses the runs and their numbers, but \
+         no identity"
+    )]
+    Migration { path: PathBuf, cause: String },
     #[error("the bytes received for artifact {0} do not have that hash")]
     Mismatch(Digest),
 }
@@ -62,10 +68,15 @@ impl From<Error> for Failure {
     }
 }
 
-/// Turns "no such file" into `None`: another process may remove a file at any time.
+/// Turns "no such file" into `None`, since another process may remove a file at any time. When
+/// that process is on another NFS client, the error is a stale handle.
 pub(crate) fn if_present<T>(result: io::Result<T>, path: &Path) -> crate::Result<Option<T>> {
     match result {
-        Err(cause) if cause.kind() == ErrorKind::NotFound => Ok(None),
+        Err(cause)
+            if matches!(cause.kind(), ErrorKind::NotFound | ErrorKind::StaleNetworkFileHandle) =>
+        {
+            Ok(None)
+        }
         other => other.map(Some).map_err(Error::at(path)),
     }
 }

@@ -11,7 +11,7 @@ use orchestrator_task::{Artifact, Digest, TaskKey};
 
 use crate::error::if_present;
 use crate::store::{Dated, Table, decode};
-use crate::{Entry, Error, Objects, Result, Store};
+use crate::{Entry, Objects, Result, Store};
 
 /// How long an interrupted transfer is kept to be resumed.
 const ABANDONED_AFTER: Duration = Duration::from_secs(24 * 3600);
@@ -188,7 +188,7 @@ impl Store {
     }
 }
 
-fn children(folder: &Path) -> Result<Vec<DirEntry>> {
-    let listing = if_present(fs::read_dir(folder), folder)?;
-    listing.into_iter().flatten().map(|child| child.map_err(Error::at(folder))).collect()
+pub(crate) fn children(folder: &Path) -> Result<Vec<DirEntry>> {
+    let listing = fs::read_dir(folder).and_then(Iterator::collect);
+    Ok(if_present(listing, folder)?.unwrap_or_default())
 }

@@ -11,7 +11,6 @@ use tempfile::NamedTempFile;
 use crate::error::if_present;
 use crate::{Error, Result};
 
-const FORMAT: &str = "orchestrator store 1";
 const FORMAT_FILE: &str = "format";
 
 /// Stores are not interchangeable. An embedded run's holds whatever its user could read, which a
@@ -24,8 +23,14 @@ pub enum Role {
 }
 
 impl Role {
-    fn marker(self) -> String {
-        format!("{FORMAT}, for {self}\n")
+    /// The version that this release writes. Version 2 moved the journal out of the index, which
+    /// concerns only a coordinator.
+    fn format(self) -> u32 {
+        if self == Self::Coordinator { 2 } else { 1 }
+    }
+
+    fn marker(self, format: u32) -> String {
+        format!("orchestrator store {format}, for {self}\n")
     }
 }
 
@@ -50,7 +55,7 @@ pub fn role_of(folder: &Path) -> Result<Option<Role>> {
     let found = String::from_utf8_lossy(&found);
     let role = [Role::Embedded, Role::Coordinator, Role::Worker]
         .into_iter()
-        .find(|role| role.marker() == found);
+        .find(|role| (1..=role.format()).any(|format| role.marker(format) == found));
     let unknown = || Error::Format { folder: folder.to_owned(), found: found.trim().to_owned() };
     role.map(Some).ok_or_else(unknown)
 }
@@ -70,13 +75,18 @@ pub(crate) fn prepare(folder: &Path, role: Role) -> Result<()> {
                     fs::write(folder.join(".gitignore"), "*\n")?;
                 }
                 let mut marker = NamedTempFile::new_in(folder)?;
-                marker.write_all(role.marker().as_bytes())?;
+                marker.write_all(role.marker(role.format()).as_bytes())?;
                 marker.persist(folder.join(FORMAT_FILE))?;
                 Ok(())
             };
             create().map_err(Error::at(folder))
         }
     }
+}
+
+/// Marks the store as being in this release's format, so that earlier releases refuse it.
+pub(crate) fn mark_current(folder: &Path, role: Role) -> Result<()> {
+    write_private(&folder.join(FORMAT_FILE), role.marker(role.format()).as_bytes())
 }
 
 /// Takes the store until the returned file is closed, which even `kill -9` does.

@@ -1,8 +1,9 @@
 //! Artifacts, the cache index, the journal and eviction.
 //!
-//! A [`Store`] belongs to one process, a coordinator or an embedded run: sled holds its index, its
-//! journal and small artifacts, and [`Objects`] the large ones. A worker has only [`Objects`],
-//! which take no lock, so that many jobs can share them on a network file system.
+//! A [`Store`] belongs to one process, a coordinator or an embedded run: sled holds its index and
+//! small artifacts, and [`Objects`] the large ones. A coordinator's journal is a folder of files
+//! beside them. A worker has only [`Objects`], which take no lock, so that many jobs can share them
+//! on a network file system.
 //!
 //! Nothing is trusted for having been written. Every artifact is checked against its hash before
 //! use, and one that fails is removed, so the cache needs no `fsync` to survive a crash.
@@ -10,6 +11,7 @@
 mod error;
 mod eviction;
 mod folder;
+mod journal;
 mod objects;
 mod partial;
 mod store;

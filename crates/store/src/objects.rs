@@ -11,7 +11,7 @@ use std::time::{Duration, SystemTime};
 
 use bytes::Bytes;
 use orchestrator_task::{Artifact, Digest};
-use tempfile::NamedTempFile;
+use tempfile::{NamedTempFile, TempPath};
 
 use crate::error::if_present;
 use crate::{Error, Result, Role, folder};
@@ -21,10 +21,13 @@ const MAPPED_FROM: u64 = 128 << 10;
 /// Contents kept open between tasks. They count as resident memory, so the bound is modest.
 const KEPT_BYTES: u64 = 96 << 20;
 const KEPT_STAMPS: usize = 1 << 17;
+/// How often to try for a name that is taken by something other than an intact copy.
+const MOST_ATTEMPTS: u32 = 5;
 /// A file's modification time says when it was last used, to within this.
 pub(crate) const USE_RESOLUTION: Duration = Duration::from_secs(3600);
 
-/// Files that appear by renaming and never change, so that processes share them without locks.
+/// Files that get their name once they are complete, and are never changed or replaced, so that
+/// processes can share them without locks.
 pub struct Objects {
     pub(crate) root: PathBuf,
     memo: Mutex<Memo>,
@@ -88,8 +91,10 @@ impl Objects {
         if let Some(contents) = self.memo().contents.get(&artifact.digest) {
             return Ok(Some(contents.clone()));
         }
-        let contents =
-            load(&file, artifact.size).map_err(Error::at(&self.path(artifact.digest)))?;
+        let Some(contents) = if_present(load(&file, artifact.size), &self.path(artifact.digest))?
+        else {
+            return Ok(None);
+        };
         if artifact.size <= KEPT_BYTES {
             let mut memo = self.memo();
             memo.content_bytes += artifact.size;
@@ -106,20 +111,25 @@ impl Objects {
     pub fn verified(&self, artifact: Artifact) -> Result<Option<File>> {
         let path = self.path(artifact.digest);
         let Some(file) = if_present(File::open(&path), &path)? else { return Ok(None) };
-        let metadata = file.metadata().map_err(Error::at(&path))?;
+        let Some(mut metadata) = if_present(file.metadata(), &path)? else { return Ok(None) };
         let known = self.memo().verified.get(&artifact.digest) == Some(&Stamp::from(&metadata));
         if !known {
-            if hash(&file).map_err(Error::at(&path))? != artifact.digest {
+            let Some(digest) = if_present(hash(&file), &path)? else { return Ok(None) };
+            if digest != artifact.digest {
                 tracing::warn!("removing the damaged cache entry {}", path.display());
                 self.remove(artifact.digest)?;
                 return Ok(None);
             }
-            let age = metadata.modified().ok().and_then(|time| time.elapsed().ok());
-            if age.is_some_and(|age| age > USE_RESOLUTION) {
-                // Failing that, it is merely evicted sooner.
-                let _ = file.set_modified(SystemTime::now());
-            }
-            self.remember(artifact.digest, &file)?;
+        }
+        // This makes a file that is in use the last that any process evicts.
+        let age = metadata.modified().ok().and_then(|time| time.elapsed().ok());
+        let is_touched = age.is_some_and(|age| age > USE_RESOLUTION)
+            && file.set_modified(SystemTime::now()).is_ok();
+        if is_touched {
+            metadata = file.metadata().unwrap_or(metadata);
+        }
+        if !known || is_touched {
+            self.remember(artifact.digest, &metadata);
         }
         Ok((metadata.len() == artifact.size).then_some(file))
     }
@@ -151,18 +161,32 @@ impl Objects {
         NamedTempFile::new_in(self.incoming()).map_err(Error::at(&self.root))
     }
 
-    /// Gives its name to a file that is known to hold `artifact`.
+    /// Gives its name to a file that is known to hold `artifact`, unless an intact copy has that
+    /// name already. A process on another NFS client may have mapped that copy, and would be
+    /// killed by SIGBUS if it were replaced.
     pub(crate) fn install(&self, file: NamedTempFile, artifact: Artifact) -> Result<()> {
         let path = self.path(artifact.digest);
-        let file = match file.persist(&path) {
-            Err(refusal) if refusal.error.kind() == ErrorKind::NotFound => {
-                fs::create_dir_all(path.parent().unwrap_or(&path)).map_err(Error::at(&path))?;
-                refusal.file.persist(&path)
+        fs::create_dir_all(path.parent().unwrap_or(&path)).map_err(Error::at(&path))?;
+        // Other NFS clients are sure to see the whole file only once it is closed.
+        let mut scratch = file.into_temp_path();
+        let mut attempts = 1;
+        while let Some(unused) = name_unless_taken(scratch, &path).map_err(Error::at(&path))? {
+            if self.is_intact(artifact)? {
+                return Ok(());
             }
-            other => other,
-        };
+            // The copy has just been evicted, or was removed by that check as damaged.
+            if attempts == MOST_ATTEMPTS {
+                return Err(Error::at(&path)(ErrorKind::AlreadyExists.into()));
+            }
+            (scratch, attempts) = (unused, attempts + 1);
+        }
         self.growth.fetch_add(artifact.size, Relaxed);
-        self.remember(artifact.digest, &file.map_err(|refusal| Error::at(&path)(refusal.error))?)
+        // NFS reports a failed write as late as the closing, which leaves the file short.
+        let metadata = if_present(fs::metadata(&path), &path)?;
+        if let Some(metadata) = metadata.filter(|metadata| metadata.len() == artifact.size) {
+            self.remember(artifact.digest, &metadata);
+        }
+        Ok(())
     }
 
     pub(crate) fn path(&self, digest: Digest) -> PathBuf {
@@ -174,20 +198,34 @@ impl Objects {
         self.root.join("incoming")
     }
 
-    fn remember(&self, digest: Digest, file: &File) -> Result<()> {
-        let stamp = Stamp::from(&file.metadata().map_err(Error::at(&self.root))?);
+    fn remember(&self, digest: Digest, file: &Metadata) {
         let mut memo = self.memo();
         if memo.verified.len() >= KEPT_STAMPS {
             memo.verified.clear();
         }
-        memo.verified.insert(digest, stamp);
-        // What was open may be the file that this one replaced.
+        memo.verified.insert(digest, Stamp::from(file));
+        // What was open may be an earlier file of this name, which was evicted.
         memo.contents.remove(&digest);
-        Ok(())
     }
 
     fn memo(&self) -> MutexGuard<'_, Memo> {
         self.memo.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+/// Moves `scratch` to `path`, or gives it back if a file is there.
+fn name_unless_taken(scratch: TempPath, path: &Path) -> io::Result<Option<TempPath>> {
+    let Err(refusal) = scratch.persist_noclobber(path) else { return Ok(None) };
+    match refusal.error.kind() {
+        ErrorKind::AlreadyExists => Ok(Some(refusal.path)),
+        // The file system has neither hard links nor a rename that refuses to replace.
+        ErrorKind::PermissionDenied | ErrorKind::Unsupported if path.exists() => {
+            Ok(Some(refusal.path))
+        }
+        ErrorKind::PermissionDenied | ErrorKind::Unsupported => {
+            Ok(refusal.path.persist(path).map(|()| None)?)
+        }
+        _ => Err(refusal.error),
     }
 }
 
@@ -203,7 +241,7 @@ fn load(file: &File, size: u64) -> io::Result<Bytes> {
         return Ok(contents.into());
     }
     // SAFETY: the map is sound as long as nobody writes to the file. Objects are complete before
-    // they get their name, are only ever unlinked or renamed over, and are private to their owner.
+    // they get their name, are only ever unlinked, and are private to their owner.
     // Mapping lets threads share inputs of gigabytes, of which a task may touch one tile.
     let map = unsafe { memmap2::Mmap::map(file)? };
     Ok(Bytes::from_owner(map))

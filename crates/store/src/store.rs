@@ -1,7 +1,9 @@
 //! The store of a coordinator or an embedded run.
 
 use std::fs::{self, DirBuilder, File};
+use std::io::{self, ErrorKind};
 use std::os::unix::fs::DirBuilderExt;
+use std::panic::catch_unwind;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -13,7 +15,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::objects::USE_RESOLUTION;
-use crate::{Error, Objects, Result, Role, folder};
+use crate::{Error, Objects, Result, Role, folder, journal};
 
 /// The most bytes of an artifact that sled holds itself. Its pages hold about 16 records, and
 /// those over 128 KB become files of their own.
@@ -27,6 +29,7 @@ const INDEX_CACHE_BYTES: u64 = 16 << 20;
 pub(crate) enum Table {
     Entries = 1,
     Contents = 2,
+    /// Only in a store of format 1.
     Journal = 3,
     Growth = 4,
 }
@@ -40,6 +43,7 @@ impl Table {
 pub struct Store {
     pub(crate) index: sled::Db,
     pub(crate) objects: Arc<Objects>,
+    pub(crate) folder: PathBuf,
     index_path: PathBuf,
     /// Last, so that sled has closed before another process can take the store.
     _hold: File,
@@ -68,17 +72,30 @@ impl Store {
         let objects = Arc::new(Objects::within(folder)?);
         objects.clear_incoming(true)?;
         let index_path = folder.join("index.sled");
-        let index = match open_index(&index_path) {
-            // An embedded index holds nothing that cannot be computed again.
-            Err(cause) if role == Role::Embedded && !is_machine_fault(&cause) => {
-                tracing::warn!("starting the damaged index {} afresh", index_path.display());
-                fs::remove_dir_all(&index_path).map_err(Error::at(&index_path))?;
-                open_index(&index_path)
+        let must_migrate = role == Role::Coordinator && !journal::exists(folder);
+        let index = match open_index(&index_path, role) {
+            Err(cause) if is_machine_fault(&cause) => Err(cause),
+            Err(cause) if must_migrate => {
+                return Err(Error::Migration { path: index_path, cause: cause.to_string() });
             }
-            other => other,
+            // The index holds nothing that cannot be computed again, or restored from the journal.
+            Err(cause) => {
+                tracing::warn!(
+                    "starting the damaged index {} afresh, which loses cached work: {cause}",
+                    index_path.display()
+                );
+                fs::remove_dir_all(&index_path).map_err(Error::at(&index_path))?;
+                open_index(&index_path, role)
+            }
+            intact => intact,
         };
         let index = index.map_err(|cause| translate(cause, &index_path))?;
-        Ok(Self { index, objects, index_path, _hold: hold })
+        let store = Self { index, objects, folder: folder.to_owned(), index_path, _hold: hold };
+        if must_migrate {
+            folder::mark_current(folder, role)?;
+            store.migrate_journal()?;
+        }
+        Ok(store)
     }
 
     /// The files, which hold every artifact above [`SMALL`].
@@ -152,36 +169,6 @@ impl Store {
         self.checked(self.index.remove(Table::Entries.key(&key.0.0))).map(drop)
     }
 
-    /// Writes a run's record. On return it and `artifacts` would outlast a power cut.
-    pub fn record(&self, run: u64, record: &impl Serialize, artifacts: &Outputs) -> Result<()> {
-        let sync = |path: &Path| {
-            File::open(path).and_then(|file| file.sync_all()).map_err(Error::at(path))
-        };
-        for artifact in artifacts.values().filter(|artifact| self.objects.has(**artifact)) {
-            let path = self.objects.path(artifact.digest);
-            sync(&path)?;
-            path.parent().map_or(Ok(()), sync)?;
-        }
-        self.checked(self.index.insert(Table::Journal.key(&run.to_be_bytes()), encode(record)))?;
-        self.flush()?;
-        // sled's own flush stops at `sync_file_range`, which leaves the disk's cache unwritten.
-        sync(&self.index_path.join("db"))
-    }
-
-    pub fn erase_record(&self, run: u64) -> Result<()> {
-        self.checked(self.index.remove(Table::Journal.key(&run.to_be_bytes()))).map(drop)
-    }
-
-    /// The records of all runs, oldest first.
-    pub fn journal<R: DeserializeOwned>(&self) -> Result<Vec<R>> {
-        let unreadable = || Error::Index {
-            path: self.index_path.clone(),
-            cause: "a run's record cannot be read".to_owned(),
-        };
-        let records = self.index.scan_prefix([Table::Journal as u8]).values();
-        records.map(|record| decode(&self.checked(record)?).ok_or_else(unreadable)).collect()
-    }
-
     pub fn flush(&self) -> Result<()> {
         self.checked(self.index.flush()).map(drop)
     }
@@ -198,7 +185,7 @@ impl Store {
         result.map_err(|cause| translate(cause, &self.index_path))
     }
 
-    fn small(&self, artifact: Artifact) -> Result<Option<Bytes>> {
+    pub(crate) fn small(&self, artifact: Artifact) -> Result<Option<Bytes>> {
         let value = self.checked(self.index.get(Table::Contents.key(&artifact.digest.0)))?;
         let value = value.filter(|value| Artifact::of(value) == artifact);
         Ok(value.map(|value| Bytes::copy_from_slice(&value)))
@@ -210,12 +197,22 @@ impl Store {
     }
 }
 
-fn open_index(path: &Path) -> sled::Result<sled::Db> {
+fn open_index(path: &Path, role: Role) -> sled::Result<sled::Db> {
     DirBuilder::new().recursive(true).mode(0o700).create(path)?;
+    let open = || {
+        let index = sled::Config::new().path(path).cache_capacity(INDEX_CACHE_BYTES).open()?;
+        if role == Role::Coordinator {
+            // Reading every page finds damage now, and not in the middle of somebody's run.
+            index.iter().try_for_each(|record| record.map(drop))?;
+        }
+        Ok(index)
+    };
     // sled has a lock of its own, which its threads may keep for a moment after the holder's.
     let deadline = Instant::now() + Duration::from_secs(10);
     loop {
-        match sled::Config::new().path(path).cache_capacity(INDEX_CACHE_BYTES).open() {
+        // Some kinds of damage fail an assertion in sled.
+        let panicked = |_| Err(sled::Error::ReportableBug("it cannot be read".to_owned()));
+        match catch_unwind(open).unwrap_or_else(panicked) {
             Err(cause) if is_locked(&cause) && Instant::now() < deadline => {
                 std::thread::sleep(Duration::from_millis(5));
             }
@@ -230,7 +227,10 @@ fn is_locked(cause: &sled::Error) -> bool {
 }
 
 fn is_machine_fault(cause: &sled::Error) -> bool {
-    is_locked(cause) || matches!(cause, sled::Error::Io(cause) if cause.raw_os_error().is_some())
+    // A file that the index names and that is not there is damage.
+    let is_from_system =
+        |cause: &io::Error| cause.raw_os_error().is_some() && cause.kind() != ErrorKind::NotFound;
+    is_locked(cause) || matches!(cause, sled::Error::Io(cause) if is_from_system(cause))
 }
 
 fn translate(cause: sled::Error, path: &Path) -> Error {
@@ -240,7 +240,7 @@ fn translate(cause: sled::Error, path: &Path) -> Error {
     }
 }
 
-fn encode(value: &impl Serialize) -> Vec<u8> {
+pub(crate) fn encode(value: &impl Serialize) -> Vec<u8> {
     rmp_serde::to_vec(value).expect("writing to memory cannot fail")
 }
 

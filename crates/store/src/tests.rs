@@ -1,11 +1,13 @@
 use std::collections::HashSet;
 use std::fs::{self, TryLockError};
 use std::io;
+use std::os::unix::fs::MetadataExt;
 use std::sync::Arc;
 
 use orchestrator_task::{Artifact, Digest, Provenance, TaskKey};
 use tempfile::TempDir;
 
+use crate::error::if_present;
 use crate::{Entry, Error, Objects, Partial, Role, Store, Usage, folder};
 
 fn store() -> (TempDir, Store) {
@@ -130,4 +132,103 @@ fn a_cut_transfer_leaves_no_entry_and_resumes_for_its_sender_alone() {
     forged.append(b"first, forged").unwrap();
     assert!(matches!(forged.finish(), Err(Error::Mismatch(_))));
     assert_eq!(resume("b").offset(), 0);
+}
+
+#[test]
+fn a_second_copy_never_replaces_an_intact_file_but_does_replace_a_damaged_one() {
+    let folder = TempDir::new().unwrap();
+    let contents = vec![7; 200_000];
+    let [first, second] = [(); 2].map(|()| Arc::new(Objects::open(folder.path()).unwrap()));
+    let artifact = Artifact::of(&contents);
+    let path = first.path(artifact.digest);
+    let download = || {
+        let mut partial = Partial::resume(second.clone(), artifact, "coordinator").unwrap();
+        partial.append(&contents).unwrap();
+        partial
+    };
+
+    let slower = download();
+    first.put(&contents).unwrap();
+    let mapped = first.verified(artifact).unwrap().unwrap();
+    slower.finish().unwrap();
+    assert_eq!(mapped.metadata().unwrap().ino(), path.metadata().unwrap().ino());
+    assert_eq!(first.incoming().read_dir().unwrap().count(), 0);
+
+    fs::write(&path, "cut").unwrap();
+    download().finish().unwrap();
+    assert_eq!(fs::read(&path).unwrap(), contents);
+}
+
+#[test]
+fn a_stale_handle_is_an_absent_file() {
+    let outcome = |code| if_present::<()>(Err(io::Error::from(code)), "object".as_ref());
+    assert!(matches!(outcome(rustix::io::Errno::STALE), Ok(None)));
+    assert!(matches!(outcome(rustix::io::Errno::IO), Err(Error::Io { .. })));
+}
+
+#[test]
+fn a_file_in_use_is_the_last_to_be_evicted() {
+    let folder = TempDir::new().unwrap();
+    let objects = Objects::open(folder.path()).unwrap();
+    let [used, _unused] = [1, 2].map(|byte| {
+        let artifact = objects.put(&[byte; 1000]).unwrap();
+        let time = std::time::UNIX_EPOCH + std::time::Duration::from_secs(byte.into());
+        fs::File::open(objects.path(artifact.digest)).unwrap().set_modified(time).unwrap();
+        artifact
+    });
+    objects.get(used).unwrap().unwrap();
+    objects.evict(1000).unwrap();
+    assert_eq!(objects.list().unwrap(), [used]);
+}
+
+/// Each kind of damage strikes every file of the index.
+#[test]
+fn runs_and_their_results_outlast_any_damage_to_the_index() {
+    let damages: [fn(Vec<u8>) -> Option<Vec<u8>>; 6] = [
+        |_| None,
+        |_| Some(Vec::new()),
+        |file| Some(file[..file.len() / 20].to_vec()),
+        |file| Some(vec![0; file.len()]),
+        |file| Some(file.iter().map(|byte| byte ^ 0x55).collect()),
+        |file| {
+            Some(
+                file.iter()
+                    .enumerate()
+                    .map(|(at, byte)| byte ^ u8::from(at % 997 == 500))
+                    .collect(),
+            )
+        },
+    ];
+    // The second record is so large that sled would have put it in a file that it never syncs.
+    let records = [(1, "small".to_owned()), (2, "large".repeat(100_000))];
+    for (damage, spared) in damages.into_iter().flat_map(|damage| [(damage, ""), (damage, "conf")])
+    {
+        let folder = TempDir::new().unwrap();
+        let store = Store::open(folder.path(), Role::Coordinator).unwrap();
+        let results: Vec<_> = (0..40)
+            .map(|number| finish(&store, number, 6000 + 60 * usize::from(number), "").1)
+            .collect();
+        for (run, record) in &records {
+            let files = results.iter().map(|result| (result.digest.to_string(), *result));
+            store.record(*run, record, &files.collect()).unwrap();
+        }
+        store.flush().unwrap();
+        drop(store);
+
+        let index = folder.path().join("index.sled");
+        let files =
+            [index.join("blobs"), index].into_iter().flat_map(|folder| folder.read_dir().unwrap());
+        for path in files.map(|file| file.unwrap().path()) {
+            if path.is_file() && path.file_name().unwrap() != spared {
+                match damage(fs::read(&path).unwrap()) {
+                    Some(damaged) => fs::write(path, damaged).unwrap(),
+                    None => fs::remove_file(path).unwrap(),
+                }
+            }
+        }
+        let store = Store::open(folder.path(), Role::Coordinator).unwrap();
+        let expected = records.iter().map(|(run, record)| (*run, Some(record.clone())));
+        assert!(store.journal::<String>().unwrap() == expected.collect());
+        assert!(results.iter().all(|result| store.is_intact(*result).unwrap()));
+    }
 }

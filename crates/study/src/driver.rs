@@ -72,6 +72,7 @@ impl Driver for StudyDriver {
                     None => check(runner, &workflow, assets).await?,
                     Some(parties) => parties.check(runner, &workflow, &submission).await?,
                 };
+                let text = text + &warning_lines(&invited_site_warnings(runner, &workflow));
                 store(runner, [(CHECK_FILE.to_owned(), text.into())].into(), &workflow).await
             }
             (Goal::Run, parties) => {
@@ -179,7 +180,8 @@ async fn publish(
     stopwatch.lap("tables");
 
     stopwatch.laps.insert("total", stopwatch.laps.values().sum());
-    let warnings = [&warnings[..], &results.warnings, &gathered.warnings].concat();
+    let mut warnings = [&warnings[..], &results.warnings, &gathered.warnings].concat();
+    warnings.extend(invited_site_warnings(runner, workflow));
     let (executed, cached) = runner.counts();
     let record = json!({
         "format": results::FORMAT,
@@ -221,6 +223,22 @@ pub(crate) async fn store(
 /// Those that take part in the workflow, in order; none when embedded.
 pub(crate) fn consortium_sites(runner: &dyn Runner, workflow: &Workflow) -> Vec<SiteName> {
     let (listed, mut sites) = (&workflow.data.cohort.sites, runner.sites().unwrap_or_default());
-    sites.retain(|site| listed.is_empty() || listed.iter().any(|own| own.0 == site.0));
+    if !listed.is_empty() {
+        sites.extend(runner.invited_sites());
+        sites.retain(|site| listed.iter().any(|own| own.0 == site.0));
+        sites.sort();
+    }
     sites
+}
+
+/// A workflow that lists no sites does not wait for those that have only been invited.
+fn invited_site_warnings(runner: &dyn Runner, workflow: &Workflow) -> Vec<String> {
+    let left_out =
+        runner.invited_sites().into_iter().filter(|_| workflow.data.cohort.sites.is_empty());
+    let remedy = "To wait for it, list it in `sites`.";
+    left_out
+        .map(|site| {
+            format!("Site `{site}` is left out: it has been invited, but has not joined. {remedy}")
+        })
+        .collect()
 }

@@ -18,7 +18,7 @@ impl Executor for StudyExecutor {
             .or_else(|| deploy::execute(task, inputs))
             .or_else(|| aggregates::execute(task))
             .unwrap_or_else(|| {
-                Err(Failure::system(format!(
+                Err(Failure::unsupported(format!(
                     "this worker knows no `{}` tasks; install the coordinator's release",
                     task.kind
                 )))

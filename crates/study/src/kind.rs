@@ -34,7 +34,7 @@ pub trait Kind: Serialize + DeserializeOwned {
 
     fn of(task: &Task) -> Result<Self, Failure> {
         if task.version != Self::VERSION {
-            return Err(Failure::system(format!(
+            return Err(Failure::unsupported(format!(
                 "the coordinator asks for version {} of `{}` tasks, but this worker has version {}; install the same release on both",
                 task.version,
                 Self::NAME,

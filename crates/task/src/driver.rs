@@ -50,6 +50,13 @@ pub trait Runner: Send + Sync {
     /// How many distinct cacheable tasks of this run were `(executed, found in the cache)` so far.
     fn counts(&self) -> (u64, u64);
 
-    /// The consortium's sites in order, or `None` when embedded, where one worker holds every site.
+    /// The sites that have joined the consortium, in order, or `None` when embedded, where one
+    /// worker holds every site.
     fn sites(&self) -> Option<Vec<SiteName>>;
+
+    /// The sites that have an open invitation and have not joined yet. Only a workflow that lists
+    /// such a site waits for it.
+    fn invited_sites(&self) -> Vec<SiteName> {
+        Vec::new()
+    }
 }

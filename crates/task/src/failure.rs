@@ -16,6 +16,9 @@ pub enum Fault {
     Input,
     /// The machine or the program failed. Another attempt may succeed.
     System,
+    /// The worker's release lacks the task's kind, or has another version of it. The task waits
+    /// for another worker.
+    Unsupported,
 }
 
 impl Failure {
@@ -25,5 +28,9 @@ impl Failure {
 
     pub fn system(message: impl ToString) -> Self {
         Self { fault: Fault::System, message: message.to_string() }
+    }
+
+    pub fn unsupported(message: impl ToString) -> Self {
+        Self { fault: Fault::Unsupported, message: message.to_string() }
     }
 }

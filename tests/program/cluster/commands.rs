@@ -92,11 +92,11 @@ fn a_worker_honours_the_proxy_variables_and_stops_when_revoked() {
             .env("NO_PROXY", exempt);
         consortium.spawn(name, &mut command)
     };
-    let _direct = hire("a", "127.0.0.1");
+    let _direct = hire("a", &consortium.front.address.to_string());
     consortium.waits_for_workers(1);
     assert_eq!(proxy.requests(), [""; 0]);
 
-    let mut tunnelled = hire("b", "example.org");
+    let mut tunnelled = hire("b", "example.org,127.0.0.1:1");
     consortium.waits_for_workers(2);
     let request = proxy.requests().remove(0);
     assert!(request.starts_with(&format!("CONNECT {} ", consortium.front.address)), "{request}");
@@ -105,6 +105,31 @@ fn a_worker_honours_the_proxy_variables_and_stops_when_revoked() {
     consortium.succeeds(&format!("revoke b --identity {ADMIN}"));
     assert_eq!(tunnelled.exit_status(), Some(1));
     assert!(consortium.log("b").contains("was revoked"));
+}
+
+#[test]
+fn a_mistyped_invitation_holds_up_no_workflow_and_can_be_withdrawn() {
+    let consortium = Consortium::start("");
+    let _workers = ["a", "b", "c", "compute"].map(|name| consortium.hire(name, ""));
+    let token = consortium.succeeds(&format!("invite --site leidne --identity {ADMIN}"));
+    let open = consortium.json("invitations");
+    assert_eq!(open.as_array().unwrap().len(), 1);
+    assert_eq!(open[0]["grants"]["sites"][0], "leidne");
+
+    let listing = |sites: &str| cohort::workflow(1, 0).replace(r#"sites = ["a", "b", "c"]"#, sites);
+    consortium.sandbox.write("workflow.toml", listing(""));
+    let ran = consortium.run("submit workflow.toml --identity ana.identity");
+    assert!(ran.status == Some(0) && ran.stderr.contains("`leidne` is left out"), "{}", ran.stderr);
+
+    consortium.sandbox.write("workflow.toml", listing(r#"sites = ["a", "leidne"]"#));
+    let run = consortium.detach();
+    eventually(|| {
+        consortium.status(run)["waiting"].to_string().contains("has not joined").then_some(())
+    });
+    consortium.succeeds(&format!("withdraw leidne --identity {ADMIN}"));
+    assert_eq!(consortium.json("invitations").as_array().unwrap().len(), 0);
+    consortium.fails(&format!("join {token} --identity late.identity"), 1, "withdrawn");
+    consortium.fails("check workflow.toml --identity ana.identity", 2, "has no site `leidne`");
 }
 
 #[test]
@@ -132,6 +157,7 @@ fn mistakes_are_named() {
         ("status --identity a/participants.tsv", 2, "is not one that"),
         ("status 9 --identity ana.identity", 2, "no run 9"),
         ("revoke nobody --identity coordinator/admin.identity", 2, "members"),
+        ("withdraw a --identity coordinator/admin.identity", 2, "no open invitation"),
         ("cache --store nowhere", 2, "not a store"),
     ] {
         consortium.fails(line, status, phrase);

@@ -68,10 +68,14 @@ impl Consortium {
         consortium
     }
 
-    /// Kills the coordinator, if there is one, and starts it again.
-    pub fn restart(&mut self) {
+    pub fn kill_coordinator(&mut self) {
         *self.target.lock().unwrap() = None;
         self.coordinator = None;
+    }
+
+    /// Kills the coordinator, if there is one, and starts it again.
+    pub fn restart(&mut self) {
+        self.kill_coordinator();
         let (front, options) = (self.front.address, &self.options);
         let line = format!(
             "coordinator --store coordinator --listen 127.0.0.1:0 --advertise {front} {options}"

@@ -117,3 +117,30 @@ permutations = 1000
     sandbox.succeeds(&SUBMIT);
     assert!(cache(&sandbox, &[])["artifacts"].as_u64().unwrap() < 500);
 }
+
+#[test]
+fn a_full_standard_error_changes_no_outcome() {
+    let sandbox = prepared(0);
+    let status = |args: &[&str]| {
+        let full = std::fs::File::options().write(true).open("/dev/full").unwrap();
+        let mut command = sandbox.command(args);
+        command.args(["--log-level", "debug"]).stderr(full).output().unwrap().status.code()
+    };
+    assert_eq!(status(&SUBMIT), Some(0));
+    cohort::assert_as_expected(&sandbox, "found");
+    assert_eq!(status(&["submit", "absent.toml"]), Some(2));
+}
+
+#[test]
+fn an_unwritable_out_is_refused_before_any_work() {
+    let sandbox = Sandbox::new();
+    cohort::write(&sandbox);
+    sandbox.write("workflow.toml", cohort::workflow(1, 0));
+    // Unlike a missing permission, a link to a volume that is not mounted stops root too.
+    std::os::unix::fs::symlink("unmounted/volume", sandbox.path("scratch")).unwrap();
+    for command in ["submit", "extract"] {
+        let args = [command, "workflow.toml", "--data", "pooled", "--out", "scratch/results"];
+        sandbox.refuses(&args, &["cannot write to scratch/results", "--out"]);
+    }
+    assert!(!sandbox.path(".orchestrator").exists());
+}

@@ -117,3 +117,28 @@ fn a_user_follows_a_run_through_a_restart_and_its_results_outlast_another() {
     consortium.restart();
     consortium.assert_results(1);
 }
+
+#[test]
+fn runs_outlast_a_damaged_index_and_no_number_is_given_twice() {
+    let mut consortium = Consortium::start("");
+    consortium.sandbox.write("workflow.toml", cohort::workflow(1, 0));
+    cohort::run_embedded(&consortium.sandbox);
+    let workers = ["a", "b", "c", "compute"].map(|name| consortium.hire(name, ""));
+    for _ in 0..2 {
+        consortium.assert_results(consortium.detach());
+    }
+    drop(workers);
+    let (unfinished, damaged) = (consortium.detach(), consortium.detach());
+
+    consortium.kill_coordinator();
+    for name in ["index.sled/db".to_owned(), format!("runs/{damaged}")] {
+        let path = consortium.sandbox.path(&format!("coordinator/{name}"));
+        std::fs::File::options().write(true).open(path).unwrap().set_len(100).unwrap();
+    }
+    consortium.restart();
+    [1, 2].into_iter().for_each(|run| consortium.assert_results(run));
+    consortium.fails(&format!("results {damaged} --identity ana.identity"), 1, "is damaged");
+    let _workers = ["a", "b", "c", "compute"].map(|name| consortium.hire(name, ""));
+    consortium.assert_results(unfinished);
+    assert_eq!(consortium.detach(), damaged + 1);
+}

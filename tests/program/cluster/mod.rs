@@ -6,3 +6,4 @@ pub mod consortium;
 mod embedded;
 mod faults;
 mod relay;
+mod slurm;

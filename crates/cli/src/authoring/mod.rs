@@ -9,7 +9,6 @@ use std::path::PathBuf;
 
 use anyhow::Context;
 use clap::CommandFactory;
-use orchestrator_study::gather::WARNINGS_FILE;
 use orchestrator_study::{CHECK_FILE, Goal};
 
 use crate::running::{self, Files, Venue};
@@ -55,9 +54,10 @@ impl Command {
                 output.extend(files.get(CHECK_FILE).context("the check returned no text")?);
             }
             Self::Extract { workflow, out, maps, venue } => {
+                running::check_writable(&out)?;
                 let files = venue.run(&workflow, Goal::Extract { maps }, Files::new())?;
                 running::publish(&files, &out)?;
-                std::io::stderr().write_all(files.get(WARNINGS_FILE).map_or(&[], |text| text))?;
+                running::note_warnings(&files);
                 for array in files.keys().filter(|path| path.ends_with(".npy")) {
                     writeln!(output, "{}", out.join(array).display())?;
                 }

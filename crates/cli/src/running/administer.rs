@@ -1,64 +1,14 @@
-//! `orchestrator invite`, `join`, `members`, `revoke` and `cache`.
+//! `orchestrator members`, `revoke` and `cache`.
 
-use std::io::{Write, stdin, stdout};
+use std::io::{Write, stdout};
 use std::path::PathBuf;
-use std::time::Duration;
 
 use bytesize::ByteSize;
-use orchestrator_cluster::{Grants, Identity, Member, tend_store};
+use orchestrator_cluster::{Grants, Member, tend_store};
 use orchestrator_task::Failure;
 
 use super::listing::{Listing, columns, yes_or_no};
-use super::runtime::{Caller, block_on, call};
-
-/// Print a token with which one machine or person can join the consortium.
-#[derive(clap::Args)]
-pub struct Invite {
-    #[command(flatten)]
-    caller: Caller,
-    /// It holds this site's data; may be repeated.
-    #[arg(long = "site", value_name = "NAME")]
-    sites: Vec<String>,
-    /// It may receive every site's features.
-    #[arg(long)]
-    compute: bool,
-    /// It may submit, under this name.
-    #[arg(long, value_name = "NAME")]
-    user: Option<String>,
-    /// How long the token can be used.
-    #[arg(long, value_name = "TIME", default_value = "3days", value_parser = humantime::parse_duration)]
-    valid_for: Duration,
-}
-
-impl Invite {
-    pub fn run(self) -> anyhow::Result<()> {
-        let grants =
-            Grants { sites: self.sites, compute: self.compute, user: self.user, admin: false };
-        let token = call(&self.caller.identity, async |client| {
-            client.invite(grants, self.valid_for).await
-        })?;
-        Ok(writeln!(stdout(), "{token}")?)
-    }
-}
-
-/// Join a consortium: make a key, and have it certified.
-#[derive(clap::Args)]
-pub struct Join {
-    /// What `invite` printed, or - to read it from standard input, where `ps` cannot show it.
-    token: String,
-    /// The file to write.
-    #[arg(long, value_name = "FILE")]
-    identity: PathBuf,
-}
-
-impl Join {
-    pub fn run(self) -> anyhow::Result<()> {
-        let token = if self.token == "-" { std::io::read_to_string(stdin())? } else { self.token };
-        let identity = block_on(Identity::join(&token, &self.identity))?;
-        let grants = describe(&identity.grants);
-        Ok(writeln!(stdout(), "joined {} as {}: {grants}", identity.coordinator, identity.id)?)
-    }
-}
+use super::runtime::{Caller, call};
 
 /// List the consortium's identities.
 #[derive(clap::Args)]
@@ -96,24 +46,34 @@ pub struct Revoke {
 impl Revoke {
     pub fn run(self) -> anyhow::Result<()> {
         let (id, discarded) = call(&self.caller.identity, async |client| {
-            let id = identify(&client.members().await?, &self.member)?;
+            let members = client.members().await?;
+            // A revoked identity answers to its id alone.
+            let named = members
+                .iter()
+                .map(|member| (&member.id, member.grants.as_ref().filter(|_| !member.revoked)));
+            let id = identify(named, &self.member, "identity", "members")?;
             Ok((id.clone(), client.revoke(id, self.discard).await?))
         })?;
         Ok(writeln!(stdout(), "revoked {id}, and discarded {discarded} of its tasks")?)
     }
 }
 
-fn identify(members: &[Member], name: &str) -> Result<String, Failure> {
+/// The one id among `candidates` that is `name`, or whose grants bear that name. `what` says what
+/// they are, and `listing` is the command that lists them.
+pub(super) fn identify<'a>(
+    candidates: impl Iterator<Item = (&'a String, Option<&'a Grants>)>,
+    name: &str,
+    what: &str,
+    listing: &str,
+) -> Result<String, Failure> {
     let bears_name =
         |grants: &Grants| grants.sites.iter().chain(&grants.user).any(|other| other == name);
-    let is_meant = |member: &&Member| {
-        member.id == name || (!member.revoked && member.grants.iter().any(bears_name))
-    };
-    let ids: Vec<&str> = members.iter().filter(is_meant).map(|member| member.id.as_str()).collect();
+    let meant = candidates.filter(|(id, grants)| *id == name || grants.is_some_and(bears_name));
+    let ids: Vec<&str> = meant.map(|(id, _)| id.as_str()).collect();
     match ids[..] {
         [id] => Ok(id.to_owned()),
         [] => Err(Failure::input(format!(
-            "no identity is called `{name}`; `orchestrator members` lists them"
+            "no {what} is called `{name}`; `orchestrator {listing}` lists them"
         ))),
         _ => Err(Failure::input(format!(
             "`{name}` could be any of {}; give one of these",
@@ -122,7 +82,7 @@ fn identify(members: &[Member], name: &str) -> Result<String, Failure> {
     }
 }
 
-fn describe(grants: &Grants) -> String {
+pub(super) fn describe(grants: &Grants) -> String {
     let mut words: Vec<String> = grants.sites.iter().map(|site| format!("site {site}")).collect();
     words.extend(grants.compute.then(|| "compute".to_owned()));
     words.extend(grants.user.iter().map(|user| format!("user {user}")));

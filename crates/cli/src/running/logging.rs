@@ -1,6 +1,7 @@
 //! Logs, on standard error.
 
-use std::io::{IsTerminal, stderr};
+use std::fmt::Display;
+use std::io::{IsTerminal, Write, stderr};
 use std::sync::OnceLock;
 
 use tracing::level_filters::LevelFilter;
@@ -41,13 +42,19 @@ impl Logging {
         if self.log_level.is_none() {
             DEFAULT_FILTER.get_or_init(|| handle);
         }
-        let lines = fmt::layer().with_writer(stderr).with_target(false);
+        // Otherwise a line that cannot be written is reported with `eprintln!`, which panics.
+        let lines = fmt::layer().with_writer(stderr).with_target(false).log_internal_errors(false);
         let lines = match self.log_format {
             Format::Text => lines.with_ansi(stderr().is_terminal()).boxed(),
             Format::Json => lines.json().flatten_event(true).with_span_list(false).boxed(),
         };
         tracing_subscriber::registry().with(filter).with(lines).init();
     }
+}
+
+/// Writes a line to standard error. If that is full or closed, the line is lost and the work goes on.
+pub fn note(line: impl Display) {
+    let _ = writeln!(stderr(), "{line}");
 }
 
 /// A service has no other voice than its log, so by default it says more.

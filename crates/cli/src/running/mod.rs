@@ -2,6 +2,7 @@
 
 mod administer;
 mod coordinator;
+mod invitations;
 mod listing;
 mod logging;
 mod machine;
@@ -16,11 +17,11 @@ mod submit;
 mod venue;
 mod worker;
 
-pub use logging::Logging;
+pub use logging::{Logging, note};
 pub use machine::Machine;
 pub use orchestrator_cluster::Files;
-pub use publish::publish;
-pub use submit::submit;
+pub use publish::{check_writable, publish};
+pub use submit::{note_warnings, submit};
 pub use venue::Venue;
 
 #[derive(clap::Subcommand)]
@@ -30,8 +31,10 @@ pub enum Command {
     Results(runs::Results),
     Cancel(runs::Cancel),
     Coordinator(coordinator::Coordinator),
-    Invite(administer::Invite),
-    Join(administer::Join),
+    Invite(invitations::Invite),
+    Invitations(invitations::Invitations),
+    Withdraw(invitations::Withdraw),
+    Join(invitations::Join),
     Worker(worker::Worker),
     Slurm(slurm::Slurm),
     Workers(runs::Workers),
@@ -49,6 +52,8 @@ impl Command {
             Self::Cancel(command) => command.run(),
             Self::Coordinator(command) => command.run(),
             Self::Invite(command) => command.run(),
+            Self::Invitations(command) => command.run(),
+            Self::Withdraw(command) => command.run(),
             Self::Join(command) => command.run(),
             Self::Worker(command) => command.run(),
             Self::Slurm(command) => command.run(),

@@ -1,10 +1,12 @@
 //! A run's progress on standard error: a bar on a terminal, and plain lines otherwise.
 
-use std::io::{IsTerminal, Write, stderr};
+use std::io::{IsTerminal, stderr};
 use std::time::{Duration, Instant};
 
 use indicatif::{ProgressBar, ProgressStyle};
 use orchestrator_cluster::{RunState, RunStatus};
+
+use super::note;
 
 const LINE_INTERVAL: Duration = Duration::from_secs(5);
 const BAR_STEPS: u64 = 1000;
@@ -58,8 +60,7 @@ impl Progress {
     pub fn say(&self, line: &str) {
         match &self.bar {
             Some(bar) => bar.println(line),
-            // Nobody reading the progress is no reason to stop the run.
-            None => drop(writeln!(stderr(), "{line}")),
+            None => note(line),
         }
     }
 }

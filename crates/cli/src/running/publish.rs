@@ -20,6 +20,21 @@ const STAGE: &str = ".orchestrator-unfinished";
 /// Relative to the folder.
 type Names = BTreeSet<PathBuf>;
 
+/// Fails unless files can be written in `folder`, or it can be created. It leaves nothing behind,
+/// and is called before the work, so that hours are not spent on results that have nowhere to go.
+pub fn check_writable(folder: &Path) -> Result<(), Failure> {
+    let existing = folder.ancestors().find(|path| path.symlink_metadata().is_ok());
+    let existing = existing.unwrap_or(Path::new("."));
+    if existing.is_file() {
+        let file = existing.display();
+        return Err(Failure::input(format!("{file} is a file; --out takes a folder")));
+    }
+    tempfile::tempfile_in(existing).map(drop).map_err(|cause| {
+        let (folder, cause) = (folder.display(), cause.kind());
+        Failure::input(format!("cannot write to {folder}: {cause}; choose another --out"))
+    })
+}
+
 /// Replaces the files that an earlier call put in `folder`.
 pub fn publish(files: &Files, folder: &Path) -> anyhow::Result<()> {
     replace(".orchestrator-files", files, folder, |_| Ok(()))

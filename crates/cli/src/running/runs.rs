@@ -2,16 +2,17 @@
 
 use std::io::{IsTerminal, Write, stdout};
 use std::path::PathBuf;
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use bytesize::ByteSize;
 use orchestrator_cluster::{RunState, RunStatus, WorkerStatus};
 use orchestrator_task::Failure;
 
-use super::listing::{Listing, columns, yes_or_no};
+use super::listing::{Listing, columns, timestamp, yes_or_no};
 use super::progress::{Progress, headway};
 use super::runtime::{Caller, call};
 use super::submit::present;
+use super::{check_writable, note};
 
 const WATCH_INTERVAL: Duration = Duration::from_secs(1);
 const CLEAR_SCREEN: &str = "\x1b[H\x1b[2J";
@@ -79,14 +80,13 @@ fn is_running(status: &RunStatus) -> bool {
 }
 
 fn row(status: &RunStatus) -> [String; 5] {
-    let submitted = SystemTime::UNIX_EPOCH + Duration::from_secs(status.submitted);
     let state = match status.state() {
         RunState::Running => format!("running, {}", headway(status)),
         RunState::Done => "done".to_owned(),
         RunState::Failed => "failed".to_owned(),
         RunState::Cancelled => "cancelled".to_owned(),
     };
-    let submitted = humantime::format_rfc3339_seconds(submitted).to_string();
+    let submitted = timestamp(status.submitted);
     [status.id.to_string(), status.name.clone(), status.owner.clone(), submitted, state]
 }
 
@@ -122,6 +122,7 @@ pub struct Results {
 
 impl Results {
     pub fn run(self) -> anyhow::Result<()> {
+        check_writable(&self.out)?;
         let mut progress = Progress::new();
         let files = call(&self.caller.identity, async |client| {
             client.follow(self.run, |status| progress.show(status)).await?;
@@ -147,7 +148,7 @@ impl Cancel {
     }
 }
 
-/// List the connected workers.
+/// List the connected workers, with their versions.
 #[derive(clap::Args)]
 pub struct Workers {
     #[command(flatten)]
@@ -158,24 +159,35 @@ pub struct Workers {
 
 impl Workers {
     pub fn run(self) -> anyhow::Result<()> {
-        let workers = call(&self.caller.identity, async |client| client.workers().await)?;
-        let header = [
-            "worker", "identity", "sites", "compute", "threads", "memory", "leases", "finished",
-            "draining",
-        ];
-        let row = |worker: &WorkerStatus| {
-            [
-                worker.name.clone(),
-                worker.identity.clone(),
-                worker.sites.join(","),
-                yes_or_no(worker.compute),
-                worker.threads.to_string(),
-                ByteSize(worker.memory).to_string(),
-                worker.leases.to_string(),
-                worker.finished.to_string(),
-                yes_or_no(worker.draining),
-            ]
-        };
-        self.listing.print(&workers, || columns(header, workers.iter().map(row)))
+        let overview = call(&self.caller.identity, async |client| client.overview().await)?;
+        overview
+            .refused_workers
+            .iter()
+            .for_each(|sentence| note(format_args!("warning: {sentence}")));
+        if !self.listing.json {
+            note(format_args!("the coordinator runs version {}", overview.version));
+        }
+        let workers = &overview.workers;
+        self.listing.print(workers, || columns(WORKER_HEADER, workers.iter().map(worker_row)))
     }
+}
+
+const WORKER_HEADER: [&str; 10] = [
+    "worker", "identity", "sites", "compute", "threads", "memory", "leases", "finished",
+    "draining", "version",
+];
+
+fn worker_row(worker: &WorkerStatus) -> [String; 10] {
+    [
+        worker.name.clone(),
+        worker.identity.clone(),
+        worker.sites.join(","),
+        yes_or_no(worker.compute),
+        worker.threads.to_string(),
+        ByteSize(worker.memory).to_string(),
+        worker.leases.to_string(),
+        worker.finished.to_string(),
+        yes_or_no(worker.draining),
+        worker.version.clone(),
+    ]
 }

@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::time::Duration;
 
 use bytesize::ByteSize;
-use orchestrator_cluster::{Capacity, Launcher};
+use orchestrator_cluster::{Capacity, Launcher, SbatchOptions};
 
 use super::logging;
 use super::post::Post;
@@ -26,6 +26,9 @@ pub struct Slurm {
     /// For each job's tasks; Slurm is asked for a quarter more, and 256 MiB.
     #[arg(long, value_name = "SIZE", default_value = "8GiB")]
     memory: ByteSize,
+    /// Do not pass --mem to sbatch, for a cluster that forbids it.
+    #[arg(long)]
+    no_memory_request: bool,
     /// Each job's wall time. It drains before that, and is replaced.
     #[arg(long, value_name = "TIME", default_value = "4h", value_parser = span)]
     time: Duration,
@@ -66,7 +69,8 @@ impl Slurm {
             interval: self.poll,
             store: std::path::absolute(&self.post.store)?,
             command,
-            sbatch_options: self.sbatch_options,
+            requests_memory: !self.no_memory_request,
+            sbatch_options: SbatchOptions::new(self.sbatch_options, std::env::vars_os()),
         };
         block_on(async {
             let stop = stop_signal()?;

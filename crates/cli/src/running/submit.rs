@@ -1,15 +1,14 @@
 //! `orchestrator submit`.
 
-use std::io::{Write, stderr, stdout};
+use std::io::{Write, stdout};
 use std::path::{Path, PathBuf};
 
 use orchestrator_study::gather::WARNINGS_FILE;
 use orchestrator_study::{Goal, SUMMARY_FILE};
-use orchestrator_task::Failure;
 
 use super::runtime::call;
 use super::venue::folder_of;
-use super::{Files, Venue, publish};
+use super::{Files, Venue, check_writable, note, publish};
 
 /// Run a workflow, on this machine or on a coordinator.
 #[derive(clap::Args)]
@@ -40,11 +39,7 @@ impl Submit {
 
 /// Runs the workflow, writes its results and report to `out`, and prints its summary.
 pub fn submit(workflow: &Path, out: &Path, venue: &Venue) -> anyhow::Result<()> {
-    if let Some(file) = out.ancestors().find(|path| path.is_file()) {
-        return Err(
-            Failure::input(format!("{} is a file; --out takes a folder", file.display())).into()
-        );
-    }
+    check_writable(out)?;
     present(&venue.run(workflow, Goal::Run, Files::new())?, out)
 }
 
@@ -54,9 +49,15 @@ pub(super) fn present(files: &Files, out: &Path) -> anyhow::Result<()> {
     publish::replace(".orchestrator-results", files, out, |folder| {
         Ok(orchestrator_report::write(folder)?)
     })?;
-    if let Some(warnings) = files.get(WARNINGS_FILE) {
-        stderr().write_all(warnings)?;
-    }
+    note_warnings(files);
     stdout().write_all(summary)?;
-    Ok(writeln!(stderr(), "results are in {}", out.display())?)
+    note(format_args!("results are in {}", out.display()));
+    Ok(())
+}
+
+/// Prints the warnings that are among a run's files.
+pub fn note_warnings(files: &Files) {
+    if let Some(warnings) = files.get(WARNINGS_FILE) {
+        String::from_utf8_lossy(warnings).lines().for_each(note);
+    }
 }

@@ -18,10 +18,11 @@ use tonic::transport::server::{Connected, TcpConnectInfo, TlsConnectInfo};
 use tonic::{Request, Status};
 use tower::ServiceExt;
 
+use super::overview::RefusedWorker;
 use super::{Coordinator, Services};
 use crate::identity::Caller;
-use crate::link::{CONNECTION_WINDOW, STREAM_WINDOW, protocol_of};
-use crate::{Error, Result, limits};
+use crate::link::{CONNECTION_WINDOW, STREAM_WINDOW, protocol_of, version_of};
+use crate::{Error, Result, VERSION, limits, lock};
 
 /// The size of what strangers may send.
 const ENROLMENT_BYTES: usize = 16 << 10;
@@ -80,30 +81,28 @@ fn admit(coordinator: &Coordinator, request: &mut http::Request<Body>) -> Result
     if service == "/grpc.health.v1.Health" {
         return Ok(());
     }
+    let caller = identify(coordinator, request);
     let theirs = protocol_of(request.headers());
     if theirs != Some(PROTOCOL) {
-        return Err(Status::failed_precondition(format!(
-            "the coordinator speaks protocol {PROTOCOL} and the caller {}; install its release, {}",
-            theirs.map_or("none".to_owned(), |version| version.to_string()),
-            env!("CARGO_PKG_VERSION")
-        )));
+        let version = version_of(request.headers());
+        let refusal = Status::failed_precondition(format!(
+            "the coordinator speaks protocol {PROTOCOL} and the caller {}; install its release, \
+             {VERSION}, in place of {version}. Identities and stores stay as they are",
+            theirs.map_or("none".to_owned(), |protocol| protocol.to_string()),
+        ));
+        // A worker whose certificate is due asks for a new one before anything else.
+        let may_be_worker = service == "/orchestrator.Work" || method == "Renew";
+        if let Some(caller) = caller.ok().filter(|caller| may_be_worker && works(&caller.grants)) {
+            let id = caller.id.clone();
+            lock(&coordinator.refused_workers).insert(id, RefusedWorker { caller, version });
+        }
+        return Err(refusal);
     }
     if service == "/orchestrator.Enrolment" {
         return Ok(());
     }
-    let caller = match coordinator.authority() {
-        Some(authority) => {
-            let connection = request.extensions().get::<TlsConnectInfo<TcpConnectInfo>>();
-            let chain = connection.and_then(TlsConnectInfo::peer_certs).unwrap_or_default();
-            authority.recognise(chain.first().ok_or_else(no_certificate)?)?
-        }
-        None => Caller {
-            id: "embedded".to_owned(),
-            grants: Grants { compute: true, admin: true, ..Grants::default() },
-            revoked: CancellationToken::new(),
-        },
-    };
-    if let Some(needed) = missing_grant(service, method, &caller.grants) {
+    let caller = caller?;
+    if let Some(needed) = missing_grant(service, method, &caller) {
         let message = format!("the identity {} may not do this; it takes {needed}", caller.id);
         return Err(Status::permission_denied(message));
     }
@@ -111,16 +110,30 @@ fn admit(coordinator: &Coordinator, request: &mut http::Request<Body>) -> Result
     Ok(())
 }
 
+fn identify(coordinator: &Coordinator, request: &http::Request<Body>) -> Result<Caller, Status> {
+    let Some(authority) = coordinator.authority() else {
+        return Ok(Caller {
+            id: "embedded".to_owned(),
+            grants: Grants { compute: true, admin: true, ..Grants::default() },
+            revoked: CancellationToken::new(),
+        });
+    };
+    let connection = request.extensions().get::<TlsConnectInfo<TcpConnectInfo>>();
+    let chain = connection.and_then(TlsConnectInfo::peer_certs).unwrap_or_default();
+    authority.recognise(chain.first().ok_or_else(no_certificate)?)
+}
+
+fn works(grants: &Grants) -> bool {
+    grants.compute || !grants.sites.is_empty()
+}
+
 /// Whatever is not listed is the administrator's alone.
-fn missing_grant(service: &str, method: &str, grants: &Grants) -> Option<&'static str> {
+fn missing_grant(service: &str, method: &str, caller: &Caller) -> Option<&'static str> {
+    let grants = &caller.grants;
     let (granted, needed) = match (service, method) {
-        ("/orchestrator.Members", "Renew") => return None,
-        ("/orchestrator.Work", _) => {
-            (grants.compute || !grants.sites.is_empty(), "one invited with --site or --compute")
-        }
-        ("/orchestrator.Runs", _) => {
-            (grants.admin || grants.user.is_some(), "one invited with --user")
-        }
+        ("/orchestrator.Members", "Renew" | "GetOverview") => return None,
+        ("/orchestrator.Work", _) => (works(grants), "one invited with --site or --compute"),
+        ("/orchestrator.Runs", _) => (caller.is_user(), "one invited with --user"),
         _ => (grants.admin, "the coordinator's admin.identity"),
     };
     (!granted).then_some(needed)

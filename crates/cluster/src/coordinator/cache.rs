@@ -64,8 +64,9 @@ pub fn tend_store(
         }
         role => {
             let store = Store::open(folder, role)?;
-            let journal: Vec<Record> = store.journal()?;
-            let evict = |limit| store.evict(limit, || journal.iter().flat_map(files).collect());
+            let journal = store.journal::<Record>()?;
+            let evict =
+                |limit| store.evict(limit, || journal.values().flatten().flat_map(files).collect());
             tend(request, || store.usage(), || store.verify(), evict)?
         }
     })

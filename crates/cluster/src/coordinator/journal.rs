@@ -36,7 +36,8 @@ pub struct Run {
     pub ended: CancellationToken,
 }
 
-/// All that a restart needs. The cache remembers the rest.
+/// All that a restart needs. The cache remembers the rest. Records migrated from a store of format 1
+/// are arrays, so a field that is added here or further in must come last and have a default.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Record {
     pub status: RunStatus,
@@ -46,11 +47,29 @@ pub struct Record {
     pub files: Outputs,
 }
 
+impl Record {
+    /// Stands in for a record that cannot be read, so that the loss shows and the number stays taken.
+    fn damaged(id: u64) -> Self {
+        let failure = Failure::system(format!(
+            "the record of run {id} in the coordinator's store is damaged; have it restored from a \
+             backup, or submit the workflow again"
+        ));
+        let mut status = RunStatus {
+            id,
+            name: "(damaged record)".to_owned(),
+            failure: Some(failure.to_wire()),
+            ..RunStatus::default()
+        };
+        status.set_state(RunState::Failed);
+        Self { status, submission: None, files: Outputs::new() }
+    }
+}
+
 impl Coordinator {
     /// Takes up the journal's runs where the cache left them.
     pub(super) fn resume(self: &Arc<Self>) -> Result<()> {
-        for record in self.store.journal::<Record>()? {
-            let run = Run::new(record);
+        for (id, record) in self.store.journal::<Record>()? {
+            let run = Run::new(record.unwrap_or_else(|| Record::damaged(id)));
             lock(&self.runs).insert(run.id, run.clone());
             self.launch(run)?;
         }
@@ -102,10 +121,12 @@ impl Coordinator {
         let mut status = record.status.clone();
         if record.submission.is_some() {
             lock(&run.progress).describe(&mut status, Instant::now());
+            let sites = self.sites();
             let floor = lock(&self.floor);
             let load = floor.scheduler.load(Some(run.id));
             (status.running, status.queued) = (load.running, load.queued);
-            status.waiting = floor.scheduler.obstacles(run.id);
+            status.waiting =
+                floor.scheduler.obstacles(run.id, |site| self.explain_absence(&sites, site));
         }
         status
     }
@@ -144,6 +165,7 @@ impl Coordinator {
             let pass = Arc::new(Pass {
                 coordinator: self.clone(),
                 run: run.clone(),
+                sites: self.sites(),
                 wary: recoveries > 0,
                 room: Semaphore::new(limits::OPEN_TASKS),
             });

@@ -89,6 +89,13 @@ impl Coordinator {
         let mut outputs = Outputs::new();
         let verdict = if outcome.returned {
             Verdict::Returned
+        } else if outcome.unsupported {
+            tracing::warn!(
+                identity = caller.id,
+                "a worker's release cannot run `{}` tasks",
+                job.task.kind
+            );
+            Verdict::Unsupported
         } else if let Some(failure) = outcome.failure {
             Verdict::Failed(Failure::from_wire(failure)?)
         } else {

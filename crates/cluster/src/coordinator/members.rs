@@ -43,12 +43,26 @@ impl Members for Services {
         self.ask(move |authority| authority.renew(&caller, &request.get_ref().der)).await
     }
 
+    async fn get_overview(&self, request: Request<proto::Nothing>) -> Reply<proto::Overview> {
+        Ok(Response::new(self.0.overview(&caller(&request)?)))
+    }
+
     async fn invite(&self, request: Request<proto::InviteRequest>) -> Reply<proto::Token> {
         let proto::InviteRequest { grants, valid_seconds } = request.into_inner();
         self.ask(move |authority| {
             authority.invite(required(grants)?, Duration::from_secs(valid_seconds))
         })
         .await
+    }
+
+    async fn list_invitations(&self, _: Request<proto::Nothing>) -> Reply<proto::InvitationList> {
+        self.ask(|authority| Ok(proto::InvitationList { invitations: authority.invitations() }))
+            .await
+    }
+
+    async fn withdraw(&self, request: Request<proto::WithdrawRequest>) -> Reply<proto::Nothing> {
+        let id = request.into_inner().id;
+        self.ask(move |authority| authority.withdraw(&id).map(|()| proto::Nothing {})).await
     }
 
     async fn list(&self, _: Request<proto::Nothing>) -> Reply<proto::MemberList> {

@@ -7,6 +7,7 @@ mod journal;
 mod leasing;
 mod members;
 mod metrics;
+mod overview;
 mod progress;
 mod runner;
 mod runs;
@@ -25,7 +26,7 @@ pub use access::serve;
 pub use cache::tend_store;
 pub use server::{Server, ServerSettings};
 
-use crate::identity::Authority;
+use crate::identity::{Authority, Sites};
 use crate::scheduler::{RunId, Scheduler};
 
 pub struct Coordinator {
@@ -37,6 +38,8 @@ pub struct Coordinator {
     /// Wakes the dispatcher, which serves all the events since its last turn with one message.
     changed: Notify,
     runs: Mutex<BTreeMap<RunId, Arc<journal::Run>>>,
+    /// By identity, until a worker or launcher of that identity is accepted.
+    refused_workers: Mutex<BTreeMap<String, overview::RefusedWorker>>,
     metrics: metrics::Counters,
 }
 
@@ -80,6 +83,7 @@ impl Coordinator {
             floor: Mutex::new(floor),
             changed: Notify::new(),
             runs: Mutex::default(),
+            refused_workers: Mutex::default(),
             metrics: metrics::Counters::default(),
         });
         tokio::spawn(coordinator.clone().keep_dispatching());
@@ -91,6 +95,11 @@ impl Coordinator {
             Setting::Embedded { .. } => None,
             Setting::Consortium { authority, .. } => Some(authority),
         }
+    }
+
+    /// An embedded run has none.
+    fn sites(&self) -> Sites {
+        self.authority().map(|authority| authority.sites()).unwrap_or_default()
     }
 
     fn is_embedded(&self) -> bool {

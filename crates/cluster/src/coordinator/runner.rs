@@ -14,6 +14,7 @@ use tokio::sync::{Semaphore, oneshot};
 use super::journal::Run;
 use super::leasing::Answer;
 use super::{Coordinator, Setting};
+use crate::identity::Sites;
 use crate::scheduler::Job;
 use crate::{limits, lock};
 
@@ -21,6 +22,8 @@ use crate::{limits, lock};
 pub struct Pass {
     pub coordinator: Arc<Coordinator>,
     pub run: Arc<Run>,
+    /// As they were when the pass began, so that a site that joins meanwhile is in all of it or none.
+    pub sites: Sites,
     /// Hash cached outputs before trusting them. Otherwise that waits until they are read, which
     /// in a cached run most never are.
     pub wary: bool,
@@ -62,7 +65,11 @@ impl Runner for Pass {
     }
 
     fn sites(&self) -> Option<Vec<SiteName>> {
-        self.coordinator.authority().map(|authority| authority.sites())
+        (!self.coordinator.is_embedded()).then(|| self.sites.joined.clone())
+    }
+
+    fn invited_sites(&self) -> Vec<SiteName> {
+        self.sites.invited.clone()
     }
 }
 

@@ -62,10 +62,7 @@ impl Runs for Services {
     }
 
     async fn list(&self, request: Request<proto::Nothing>) -> Reply<proto::RunList> {
-        let caller = caller(&request)?;
-        let runs: Vec<_> = lock(&self.0.runs).values().cloned().collect();
-        let runs = runs.iter().map(|run| self.0.status_for(&caller, run)).collect();
-        Ok(Response::new(proto::RunList { runs }))
+        Ok(Response::new(proto::RunList { runs: self.0.runs_for(&caller(&request)?) }))
     }
 
     async fn cancel(&self, request: Request<proto::RunId>) -> Reply<proto::Nothing> {
@@ -96,30 +93,14 @@ impl Runs for Services {
             .await
             .map(Response::new)
     }
-
-    async fn list_workers(&self, _: Request<proto::Nothing>) -> Reply<proto::Roll> {
-        let floor = lock(&self.0.floor);
-        let workers = floor.scheduler.seats().map(|(id, seat)| {
-            let Caller { id: identity, grants, .. } = &floor.sessions[&id].caller;
-            let held =
-                grants.sites.iter().filter(|site| seat.offer.reach.holds(&site.as_str().into()));
-            proto::WorkerStatus {
-                name: seat.offer.name.clone(),
-                identity: identity.clone(),
-                sites: held.cloned().collect(),
-                compute: grants.compute,
-                threads: seat.offer.threads,
-                memory: seat.offer.memory,
-                leases: seat.leases() as u64,
-                finished: seat.finished,
-                draining: seat.draining,
-            }
-        });
-        Ok(Response::new(proto::Roll { workers: workers.collect() }))
-    }
 }
 
 impl Coordinator {
+    pub(super) fn runs_for(&self, caller: &Caller) -> Vec<proto::RunStatus> {
+        let runs: Vec<_> = lock(&self.runs).values().cloned().collect();
+        runs.iter().map(|run| self.status_for(caller, run)).collect()
+    }
+
     fn run(&self, id: u64) -> Result<Arc<Run>, Status> {
         let unknown =
             || Status::not_found(format!("there is no run {id}; `orchestrator status` lists them"));
@@ -138,7 +119,8 @@ impl Coordinator {
     /// Everyone sees what occupies the workers, but a failure may quote the owner's data.
     fn status_for(&self, caller: &Caller, run: &Run) -> proto::RunStatus {
         let mut status = self.status(run);
-        if !caller.speaks_for(&status.owner) {
+        // A run whose record is damaged has no owner.
+        if !status.owner.is_empty() && !caller.speaks_for(&status.owner) {
             status.failure = None;
         }
         status

@@ -18,6 +18,7 @@ use super::leasing::{Session, not_held};
 use super::{Coordinator, Reply, Services, Setting};
 use crate::error::own_fault;
 use crate::identity::Caller;
+use crate::link::version_of;
 use crate::scheduler::{Job, LeaseId, Offer, Reach, WorkerId};
 use crate::wire::{Wire, required};
 use crate::{limits, lock, transfer, unblock};
@@ -33,15 +34,17 @@ impl Work for Services {
         request: Request<Streaming<proto::Report>>,
     ) -> Reply<Self::AttendStream> {
         let caller = caller(&request)?;
+        let version = version_of(request.metadata().as_ref());
         let mut reports = request.into_inner();
         let hello = required(required(reports.message().await?)?.hello)?;
-        let offer = self.0.offer(&caller, &hello.name, required(hello.capacity)?)?;
+        let offer = self.0.offer(&caller, &hello.name, version, required(hello.capacity)?)?;
+        lock(&self.0.refused_workers).remove(&caller.id);
 
         let (orders, stream) = mpsc::unbounded_channel();
         let lease_milliseconds = self.0.lease().map_or(0, |lease| lease.as_millis() as u64);
         let _ = orders.send(Ok(proto::Orders { lease_milliseconds, leases: Vec::new() }));
         let name = offer.name.clone();
-        tracing::info!(identity = caller.id, "worker {name} connected");
+        tracing::info!(identity = caller.id, version = offer.version, "worker {name} connected");
         let worker = {
             let mut floor = lock(&self.0.floor);
             let stored =
@@ -132,7 +135,8 @@ impl Work for Services {
 
     async fn get_demand(&self, request: Request<proto::Capacity>) -> Reply<proto::Demand> {
         let caller = caller(&request)?;
-        let offer = self.0.offer(&caller, "", request.into_inner())?;
+        let offer = self.0.offer(&caller, "", String::new(), request.into_inner())?;
+        lock(&self.0.refused_workers).remove(&caller.id);
         let floor = lock(&self.0.floor);
         let sessions = floor.arrivals.get(&caller.id).copied().unwrap_or(0);
         Ok(Response::new(proto::Demand { tasks: floor.scheduler.demand(&offer), sessions }))
@@ -153,6 +157,7 @@ impl Coordinator {
         &self,
         caller: &Caller,
         name: &str,
+        version: String,
         capacity: proto::Capacity,
     ) -> Result<Offer, Status> {
         let share = Option::<Share>::from_wire(capacity.share)?;
@@ -164,7 +169,7 @@ impl Coordinator {
         };
         let name = name.chars().filter(|letter| !letter.is_control()).take(100).collect();
         let threads = capacity.threads.clamp(1, 4096);
-        Ok(Offer { name, reach, threads, memory: capacity.memory })
+        Ok(Offer { name, version, reach, threads, memory: capacity.memory })
     }
 
     /// Takes a worker's reports until it leaves or falls silent.

@@ -20,6 +20,10 @@ impl Address {
         self.host.trim_matches(['[', ']'])
     }
 
+    pub(crate) fn port(&self) -> u16 {
+        self.port
+    }
+
     pub(crate) fn with_port(&self, port: u16) -> Self {
         Self { host: self.host.clone(), port }
     }

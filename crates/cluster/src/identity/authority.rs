@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, SystemTime};
 
-use orchestrator_cluster_proto::{Admission, Grants, Member, Token};
+use orchestrator_cluster_proto::{self as proto, Admission, Grants, Member, Token};
 use orchestrator_task::{Digest, Failure, SiteName};
 use rcgen::{
     BasicConstraints, CertificateParams, CertificateSigningRequestParams, DistinguishedName,
@@ -29,6 +29,8 @@ const DAY: Duration = Duration::from_secs(24 * 3600);
 const AUTHORITY_DAYS: u32 = 20 * 365;
 const LONGEST_INVITATION_DAYS: u32 = 30;
 const ADMINISTRATOR: &str = "admin";
+/// How many hexadecimal digits of an invitation's hash are its id.
+const ID_DIGITS: usize = 12;
 
 pub struct Authority {
     folder: PathBuf,
@@ -48,10 +50,23 @@ pub struct Caller {
     pub revoked: CancellationToken,
 }
 
+/// The consortium's sites at one moment, each list in order.
+#[derive(Default)]
+pub struct Sites {
+    pub joined: Vec<SiteName>,
+    /// Those that have an open invitation, and no member yet.
+    pub invited: Vec<SiteName>,
+}
+
 impl Caller {
     /// Under which its runs are listed.
     pub fn name(&self) -> String {
         self.grants.user.clone().unwrap_or_else(|| ADMINISTRATOR.to_owned())
+    }
+
+    /// Whether it may submit runs, and so see everyone's.
+    pub fn is_user(&self) -> bool {
+        self.grants.admin || self.grants.user.is_some()
     }
 
     pub fn speaks_for(&self, owner: &str) -> bool {
@@ -166,13 +181,49 @@ impl Authority {
         })
     }
 
+    /// Those that can still be used, the soonest to expire first.
+    pub fn invitations(&self) -> Vec<proto::Invitation> {
+        let register = lock(&self.register);
+        let open = register.invitations.iter().filter(|(_, invitation)| invitation.is_open());
+        let mut invitations: Vec<_> = open
+            .map(|(hash, Invitation { grants, expires, .. })| proto::Invitation {
+                id: id_of(hash),
+                grants: Some(grants.clone()),
+                expires: expires
+                    .duration_since(SystemTime::UNIX_EPOCH)
+                    .unwrap_or_default()
+                    .as_secs(),
+            })
+            .collect();
+        invitations.sort_by_key(|invitation| invitation.expires);
+        invitations
+    }
+
+    pub fn withdraw(&self, id: &str) -> Result<(), Status> {
+        self.amend(|register| {
+            let before = register.invitations.len();
+            register
+                .invitations
+                .retain(|hash, invitation| id_of(hash) != id || !invitation.is_open());
+            if register.invitations.len() == before {
+                return Err(Status::not_found(format!(
+                    "the invitation {id} is no longer open; if it was used, revoke that identity"
+                )));
+            }
+            Ok(())
+        })?;
+        tracing::info!(invitation = id, "withdrawn");
+        Ok(())
+    }
+
     pub fn enrol(&self, secret: &[u8], request: &[u8]) -> Result<Admission, Status> {
         let key = public_key(request)?;
         let refusal =
             |why| Status::unauthenticated(format!("this token {why}; ask for a new invitation"));
         let member = self.amend(|register| {
             let invitation = register.invitations.get_mut(&Digest::of(secret).to_string());
-            let invitation = invitation.ok_or_else(|| refusal("is unknown to the coordinator"))?;
+            let invitation = invitation
+                .ok_or_else(|| refusal("was withdrawn, or is unknown to the coordinator"))?;
             if invitation.used {
                 return Err(refusal(
                     "was already used (if not by you, have that identity revoked)",
@@ -237,18 +288,18 @@ impl Authority {
         lock(&self.register).members.values().cloned().collect()
     }
 
-    /// The sites of members, and of invitations that are still open.
-    pub fn sites(&self) -> Vec<SiteName> {
+    pub fn sites(&self) -> Sites {
         let register = lock(&self.register);
         let members = register.members.values().filter(|member| !member.revoked);
-        let invited = register
-            .invitations
-            .values()
-            .filter(|open| !open.used && open.expires > SystemTime::now());
-        let grants =
-            members.flat_map(|member| &member.grants).chain(invited.map(|open| &open.grants));
-        let sites: BTreeSet<&String> = grants.flat_map(|grants| &grants.sites).collect();
-        sites.into_iter().cloned().map(SiteName).collect()
+        let joined: BTreeSet<&String> =
+            members.flat_map(|member| &member.grants).flat_map(|grants| &grants.sites).collect();
+        let open = register.invitations.values().filter(|invitation| invitation.is_open());
+        let invited = open.flat_map(|invitation| &invitation.grants.sites).collect();
+        let name = |site: &&String| SiteName::from(site.as_str());
+        Sites {
+            invited: BTreeSet::difference(&invited, &joined).map(name).collect(),
+            joined: joined.iter().map(name).collect(),
+        }
     }
 
     /// A change takes effect only once it is on disk.
@@ -275,6 +326,10 @@ impl Authority {
             member: Some(member),
         })
     }
+}
+
+fn id_of(hash: &str) -> String {
+    hash.chars().take(ID_DIGITS).collect()
 }
 
 fn register_path(folder: &Path) -> PathBuf {

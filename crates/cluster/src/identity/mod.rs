@@ -22,7 +22,7 @@ use time::OffsetDateTime;
 use tonic::transport::Channel;
 
 pub use address::Address;
-pub use authority::{Authority, Caller};
+pub use authority::{Authority, Caller, Sites};
 
 use crate::link::{self, Credentials};
 use crate::wire::required;

@@ -34,6 +34,13 @@ pub struct Invitation {
     pub used: bool,
 }
 
+impl Invitation {
+    /// Whether its token can still be used.
+    pub fn is_open(&self) -> bool {
+        !self.used && self.expires > SystemTime::now()
+    }
+}
+
 impl Register {
     pub fn new(certificate: String, key: String) -> Self {
         let (members, invitations) = Default::default();

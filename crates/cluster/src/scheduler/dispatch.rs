@@ -127,6 +127,7 @@ impl Seat {
         !self.draining
             && job.task.memory <= self.offer.memory
             && self.offer.reach.covers(&job.audience)
+            && !self.unsupported.contains(&job.task.kind)
     }
 
     fn is_idle(&self) -> bool {

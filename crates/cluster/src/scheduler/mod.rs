@@ -84,12 +84,15 @@ struct Class {
     audience: Audience,
     /// The order of magnitude of the memory needed.
     weight: u32,
+    kind: String,
 }
 
 /// What a worker brings.
 #[derive(Clone, Debug)]
 pub struct Offer {
     pub name: String,
+    /// Of its binary.
+    pub version: String,
     pub reach: Reach,
     pub threads: u32,
     pub memory: u64,
@@ -103,6 +106,8 @@ pub struct Seat {
     leased_memory: u64,
     leased_cost: f64,
     stored: HashSet<Digest>,
+    /// The kinds of task that it has handed back because its release cannot run them.
+    unsupported: HashSet<String>,
 }
 
 pub struct Lease {
@@ -118,6 +123,8 @@ pub enum Verdict {
     Failed(Failure),
     /// Not started, so not held against the task.
     Returned,
+    /// The worker's release lacks the task's kind or version. It is given no more of that kind.
+    Unsupported,
 }
 
 /// A job that will not run again.
@@ -128,7 +135,11 @@ pub struct Settled<W> {
 
 impl Job {
     fn class(&self) -> Class {
-        Class { audience: self.audience.clone(), weight: self.task.memory.max(64 << 20).ilog2() }
+        Class {
+            audience: self.audience.clone(),
+            weight: self.task.memory.max(64 << 20).ilog2(),
+            kind: self.task.kind.clone(),
+        }
     }
 
     /// Seconds, never so few that a run's tasks would be free.
@@ -209,6 +220,7 @@ impl<W> Scheduler<W> {
             leased_memory: 0,
             leased_cost: 0.0,
             stored: stored.take(REMEMBERED).collect(),
+            unsupported: HashSet::new(),
         };
         self.workers.insert(id, seat);
         id
@@ -283,6 +295,7 @@ impl<W> Scheduler<W> {
                 }
             }
             Verdict::Returned => {}
+            Verdict::Unsupported => drop(seat.unsupported.insert(pending.job.task.kind.clone())),
         }
         self.enqueue(id);
         None

@@ -34,10 +34,14 @@ impl Reach {
         }
     }
 
+    pub fn shares_only_aggregates(&self) -> bool {
+        matches!(self, Self::Granted { share: Some(Share::Aggregates), .. })
+    }
+
     pub fn covers(&self, audience: &Audience) -> bool {
-        let Self::Granted { sites, share, compute } = self else { return true };
+        let Self::Granted { sites, compute, .. } = self else { return true };
         // Its gate would refuse a task that is not its own site's, and so fail the run.
-        let takes_any = *share != Some(Share::Aggregates);
+        let takes_any = !self.shares_only_aggregates();
         audience.site.as_ref().map_or(takes_any, |site| self.holds(site))
             && (*compute || audience.sees.is_subset(sites))
     }

@@ -21,7 +21,7 @@ fn sites(bits: u8) -> BTreeSet<SiteName> {
 }
 
 fn offer(threads: u32, memory: u64, reach: Reach) -> Offer {
-    Offer { name: "worker".to_owned(), reach, threads, memory }
+    Offer { name: "worker".to_owned(), version: String::new(), reach, threads, memory }
 }
 
 fn job(task: Task) -> Arc<Job> {

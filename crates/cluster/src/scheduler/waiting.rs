@@ -3,8 +3,10 @@
 use std::collections::BTreeMap;
 
 use bytesize::ByteSize;
+use orchestrator_task::SiteName;
 
 use super::{Job, Offer, RunId, Scheduler};
+use crate::VERSION;
 
 #[derive(Debug, Default, PartialEq)]
 pub struct Load {
@@ -33,13 +35,25 @@ impl<W> Scheduler<W> {
             .count() as u64
     }
 
-    /// Why no connected worker can take some of a run's jobs.
-    pub fn obstacles(&self, run: RunId) -> Vec<String> {
+    /// How many queued jobs, of all runs, need a site's data.
+    pub fn queued_for(&self, site: &SiteName) -> u64 {
+        let classes = self.runs.values().flat_map(|backlog| &backlog.classes);
+        let at_site = classes.filter(|(class, _)| class.audience.site.as_ref() == Some(site));
+        at_site.map(|(_, queue)| queue.len() as u64).sum()
+    }
+
+    /// Why no connected worker can take some of a run's jobs. `absence` may know why a site has no
+    /// worker, or for `None` why there is no compute worker.
+    pub fn obstacles(
+        &self,
+        run: RunId,
+        absence: impl Fn(Option<&SiteName>) -> Option<String>,
+    ) -> Vec<String> {
         // A job that this run shares with another stands in the other's queue.
         let queues = self.runs.values().flat_map(|backlog| backlog.classes.values());
         let mut obstacles: BTreeMap<String, usize> = BTreeMap::new();
         for queue in queues {
-            let head = queue.first().and_then(|head| self.obstacle(&self.jobs[head].job));
+            let head = queue.first().and_then(|head| self.obstacle(&self.jobs[head].job, &absence));
             let Some(obstacle) = head else { continue };
             let is_awaited =
                 |id: &&_| self.jobs[*id].waiters.iter().any(|(other, _)| *other == run);
@@ -53,26 +67,44 @@ impl<W> Scheduler<W> {
         obstacles.into_iter().filter_map(sentence).collect()
     }
 
-    fn obstacle(&self, job: &Job) -> Option<String> {
+    fn obstacle(
+        &self,
+        job: &Job,
+        absence: impl Fn(Option<&SiteName>) -> Option<String>,
+    ) -> Option<String> {
         if self.workers.values().any(|seat| seat.could_run(job)) {
             return None;
         }
-        let offers = || self.workers.values().filter(|seat| !seat.draining).map(|seat| &seat.offer);
+        let seats = || self.workers.values().filter(|seat| !seat.draining);
         let audience = &job.audience;
-        let trusted = offers().filter(|offer| offer.reach.covers(audience));
-        if let Some(most) = trusted.map(|offer| offer.memory).max() {
-            let place = audience.site.as_ref().map(|site| format!(" at site `{site}`"));
+        let place = audience.site.as_ref().map(|site| format!(" at site `{site}`"));
+        let place = place.unwrap_or_default();
+        let (unable, able): (Vec<_>, Vec<_>) = seats()
+            .filter(|seat| seat.offer.reach.covers(audience))
+            .partition(|seat| seat.unsupported.contains(&job.task.kind));
+        if let Some(most) = able.iter().map(|seat| seat.offer.memory).max() {
             return Some(format!(
-                "a worker{} with {} of memory: the largest has {}; start one with more --memory",
-                place.unwrap_or_default(),
+                "a worker{place} with {} of memory: the largest has {}; start one with more --memory",
                 ByteSize(job.task.memory),
                 ByteSize(most)
             ));
         }
+        if let Some(Offer { name, version, .. }) = unable.first().map(|seat| &seat.offer) {
+            return Some(format!(
+                "a worker{place} that can run this coordinator's `{}` tasks: {name} runs version \
+                 {version}, which cannot; install version {VERSION} there",
+                job.task.kind
+            ));
+        }
         let absent =
-            audience.site.as_ref().filter(|site| !offers().any(|offer| offer.reach.holds(site)));
+            audience.site.as_ref().filter(|site| !seats().any(|seat| seat.offer.reach.holds(site)));
         if let Some(site) = absent {
-            return Some(format!("site `{site}`: none of its workers is connected with --data"));
+            let why = absence(Some(site));
+            let why = why.as_deref().unwrap_or("none of its workers is connected with --data");
+            return Some(format!("site `{site}`: {why}"));
+        }
+        if let Some(why) = absence(None) {
+            return Some(format!("a compute worker: {why}"));
         }
         if audience.sees.is_empty() {
             return Some("any worker: none is connected".to_owned());

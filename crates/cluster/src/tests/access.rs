@@ -21,7 +21,7 @@ async fn idle_consortium() -> Consortium {
 }
 
 #[track_caller]
-fn assert_refused<T>(outcome: Result<T>, phrase: &str) {
+pub fn assert_refused<T>(outcome: Result<T>, phrase: &str) {
     let error = outcome.err().expect("it was allowed");
     assert!(!error.is_transient() && error.to_string().contains(phrase), "{error:?}");
 }
@@ -40,16 +40,6 @@ async fn without_a_certificate_only_health_answers() {
         Client::embedded(channel).invite(compute(), HOUR).await,
         "needs a client certificate",
     );
-}
-
-#[tokio::test]
-async fn another_protocol_is_told_which_release_to_install() {
-    let consortium = idle_consortium().await;
-    let member = consortium.enrol(compute()).await;
-    let stream = link::secure(&member.coordinator, &member.authority, None).await.unwrap();
-    let channel =
-        link::open(link::endpoint().user_agent("protocol/999").unwrap(), stream).await.unwrap();
-    assert_refused(Client::embedded(channel).runs().await, "the caller 999; install its release");
 }
 
 #[tokio::test]
@@ -132,6 +122,8 @@ async fn calls_take_their_grants() {
         assert_refused(worker.submit(parcel()).await, "--user");
         assert_refused(worker.results(run).await, "--user");
         assert_refused(worker.invite(compute(), HOUR).await, "admin.identity");
+        assert_refused(worker.invitations().await, "admin.identity");
+        assert_refused(worker.withdraw("x".to_owned()).await, "admin.identity");
     }
     let mut other = consortium.client(user("ben")).await;
     assert_refused(other.results(run).await, "belongs to ana");
@@ -237,7 +229,10 @@ async fn revoking_ends_open_sessions_and_discards_their_outputs() {
     assert_eq!(puppet.lease().await.unwrap_err().code(), Code::Unauthenticated);
     let on_same_connection = puppet.service.get_demand(proto::Capacity::default()).await;
     assert_eq!(on_same_connection.unwrap_err().code(), Code::Unauthenticated);
-    eventually(async || consortium.admin.workers().await.unwrap().is_empty().then_some(())).await;
+    eventually(async || {
+        consortium.admin.overview().await.unwrap().workers.is_empty().then_some(())
+    })
+    .await;
 
     let _honest = consortium.hire(site("a")).await;
     assert!(consortium.finish(run).await.unwrap()["out"] == [pattern(3), pattern(1)].concat());

@@ -3,5 +3,6 @@
 mod access;
 mod consortium;
 mod embedded;
+mod members;
 mod resilience;
 pub mod toy;

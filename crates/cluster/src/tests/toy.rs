@@ -58,6 +58,8 @@ pub struct Toy {
     pub most_at_once: AtomicUsize,
     /// Tasks of kind `hold` spin until this is set.
     pub released: AtomicBool,
+    /// Whether it knows tasks of kind `new`.
+    pub is_upgraded: AtomicBool,
 }
 
 impl Executor for Toy {
@@ -73,6 +75,7 @@ impl Executor for Toy {
         match task.kind.as_str() {
             "panic" => panic!("on purpose"),
             "break" => Err(Failure::system("the fan has stopped")),
+            "new" if !self.is_upgraded.load(SeqCst) => Err(Failure::unsupported("no `new` tasks")),
             "reject" => Err(Failure::input("line 3 is wrong")),
             _ => {
                 let size = usize::from_le_bytes(task.params[..].try_into().unwrap());

@@ -10,14 +10,14 @@ use futures::future::{OptionFuture, Shared};
 use futures::{FutureExt, StreamExt, TryStreamExt};
 use orchestrator_cluster_proto::{self as proto, output::Form};
 use orchestrator_store::{Objects, Partial, SMALL};
-use orchestrator_task::{Artifact, Failure, Placement, Task, TaskKey};
+use orchestrator_task::{Artifact, Failure, Fault, Placement, Task, TaskKey};
 use tokio::sync::{OwnedSemaphorePermit, oneshot};
 
 use super::session::Session;
 use super::{Shelf, Worker, check_memory, kibibytes};
 use crate::error::panicked;
 use crate::wire::{Wire, required};
-use crate::{Result, lock, transfer, unblock};
+use crate::{Error, Result, lock, transfer, unblock};
 
 /// A task that has waited this long for a thread goes back, since another worker may be idle. So a
 /// wrong estimate of the tasks ahead of it costs little.
@@ -60,6 +60,13 @@ impl Session {
             }
             Ok(None) => outcome.returned = true,
             Err(error) if error.is_transient() => return Err(error),
+            // An embedded run has no other worker to wait for.
+            Err(Error::Failure(Failure { fault: Fault::Unsupported, message }))
+                if self.is_remote() =>
+            {
+                tracing::warn!(run, task = %task.key(), "handing back {}: {message}", task.label);
+                outcome.unsupported = true;
+            }
             Err(error) => {
                 let failure = Failure::from(error);
                 if self.is_remote() {

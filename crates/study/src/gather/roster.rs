@@ -176,8 +176,10 @@ async fn take(
     let holders = match &offers {
         None => vec![inventory.sites.clone()],
         Some(offers) => {
-            let known = offers.iter().map(|site| site.as_str()).collect_vec();
-            consortium_sites(workflow, &inventory.sites, &known, &mut whole.warnings)
+            let invited = runner.invited_sites();
+            let known = offers.iter().chain(&invited).map(|site| site.as_str()).collect_vec();
+            let joined = &known[..offers.len()];
+            consortium_sites(workflow, &inventory.sites, joined, &known, &mut whole.warnings)
                 .map_err(Failure::input)?
         }
     };
@@ -237,6 +239,7 @@ async fn take(
 fn consortium_sites(
     workflow: &Workflow,
     listed: &[String],
+    joined: &[&str],
     known: &[&str],
     warnings: &mut Vec<String>,
 ) -> Result<Vec<Vec<String>>, Problems> {
@@ -244,15 +247,15 @@ fn consortium_sites(
     let mut sites = listed.iter().map(String::as_str).collect_vec();
     let mut problems = Problems::default();
     if listed.is_empty() {
-        sites = known.to_vec();
+        sites = joined.to_vec();
         warnings.push(format!(
             "The workflow lists no `sites`, so it took all that have joined: {}.",
-            known.join(", ")
+            joined.join(", ")
         ));
     }
     if sites.is_empty() {
         problems.push(format!(
-            "{place}: the consortium has no site yet; invite one with `orchestrator invite --site`"
+            "{place}: no site has joined the consortium yet; invite one with `orchestrator invite --site`"
         ));
     }
     for &site in &sites {
@@ -264,8 +267,9 @@ fn consortium_sites(
             ));
         }
     }
+    let expected = if listed.is_empty() { known } else { &sites };
     for site in
-        workflow.sites.keys().filter(|site| !sites.iter().any(|known| fold(known) == fold(site)))
+        workflow.sites.keys().filter(|site| !expected.iter().any(|known| fold(known) == fold(site)))
     {
         problems.push(format!(
             "{}: the consortium has no site `{site}`; {}",

@@ -22,6 +22,8 @@ use cohort::Cohort;
 use draft::Draft;
 use files::Listing;
 
+use crate::running::note;
+
 /// Write a commented starter workflow for a table, a folder of tables or an fMRIPrep folder.
 #[derive(clap::Args)]
 pub struct Init {
@@ -51,7 +53,7 @@ impl Init {
         let data = self.data.as_deref().map_or(Ok(home.clone()), resolve)?;
 
         let listing = Listing::of(&path)?;
-        listing.unreadable.iter().for_each(|error| eprintln!("note: skipped {error}"));
+        listing.unreadable.iter().for_each(|error| note(format_args!("note: skipped {error}")));
         let mut draft = Draft::new(
             listing.root.file_name().unwrap_or_default().to_string_lossy().as_ref(),
             home,
@@ -78,10 +80,10 @@ impl Init {
 
         let (text, messages) = draft.finish();
         fs::write(&self.out, text).with_context(|| format!("cannot write {out}"))?;
-        eprintln!("wrote {out}");
-        messages.iter().for_each(|message| eprintln!("{message}"));
+        note(format_args!("wrote {out}"));
+        messages.iter().for_each(note);
         let data = self.data.map(|data| format!(" --data {}", data.display())).unwrap_or_default();
-        eprintln!("read it through, then run: orchestrator check {out}{data}");
+        note(format_args!("read it through, then run: orchestrator check {out}{data}"));
         Ok(())
     }
 }

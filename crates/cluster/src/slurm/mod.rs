@@ -2,6 +2,8 @@
 //!
 //! The launcher has no state of its own: it knows its jobs by their name, so it can be restarted.
 
+mod options;
+
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::PathBuf;
@@ -14,6 +16,8 @@ use orchestrator_task::Share;
 use tokio::io::AsyncWriteExt;
 use tokio::process::Command;
 
+pub use options::SbatchOptions;
+
 use crate::link::Backoff;
 use crate::{Capacity, Error, Identity, Result};
 
@@ -21,6 +25,10 @@ use crate::{Capacity, Error, Identity, Result};
 const MOST_FALSE_STARTS: u64 = 5;
 /// How many times in a row Slurm may refuse, as it does while its controller restarts.
 const MOST_REFUSALS: u32 = 10;
+/// What `sbatch` says when only the number of queued jobs stands in the way. The first is part of
+/// the name of every such limit of a user, account or QOS. The others answer a full cluster.
+const QUEUE_IS_FULL: [&str; 3] =
+    ["SubmitJob", "Resource temporarily unavailable", "Unable to create job record"];
 
 pub struct Launcher {
     pub identity: Identity,
@@ -36,8 +44,10 @@ pub struct Launcher {
     pub store: PathBuf,
     /// The worker's whole command line.
     pub command: Vec<OsString>,
-    /// Such as `--partition`; they override the launcher's own.
-    pub sbatch_options: Vec<OsString>,
+    /// False for a cluster that forbids jobs to ask for memory.
+    pub requests_memory: bool,
+    /// Such as `--partition`. They override the launcher's own, except for the jobs' name.
+    pub sbatch_options: SbatchOptions,
 }
 
 #[derive(Default)]
@@ -47,6 +57,8 @@ struct History {
     unanswered: u64,
     refusals: u32,
     has_submitted: bool,
+    /// Whether the last submission met a limit on the number of jobs.
+    is_at_limit: bool,
 }
 
 impl Launcher {
@@ -98,7 +110,7 @@ impl Launcher {
         if wanted == 0 {
             return Ok(());
         }
-        for _ in self.jobs().await?..wanted {
+        for queued in self.jobs().await?..wanted {
             if history.unanswered >= MOST_FALSE_STARTS * self.most_jobs {
                 return Err(orchestrator_task::Failure::system(format!(
                     "{} jobs in a row never reached the coordinator; their logs are in {}",
@@ -107,10 +119,23 @@ impl Launcher {
                 ))
                 .into());
             }
-            let job = slurm("sbatch", &self.options(), &script(&self.command)).await?;
+            let job = match slurm("sbatch", &self.options(), &script(&self.command)).await {
+                // Slurm has accepted the same job before, so a refusal of one more can be outwaited.
+                Err(Error::Slurm { cause, .. })
+                    if queued > 0 || QUEUE_IS_FULL.iter().any(|words| cause.contains(words)) =>
+                {
+                    if !std::mem::replace(&mut history.is_at_limit, true) {
+                        tracing::warn!(
+                            "Slurm takes no more jobs for now, so the launcher waits: {cause}"
+                        );
+                    }
+                    return Ok(());
+                }
+                submitted => submitted?,
+            };
             tracing::info!(tasks = demand.tasks, "submitted job {}", job.trim());
             history.unanswered += 1;
-            history.has_submitted = true;
+            (history.has_submitted, history.is_at_limit) = (true, false);
         }
         Ok(())
     }
@@ -125,36 +150,46 @@ impl Launcher {
 
     /// How many of our jobs wait or run.
     async fn jobs(&self) -> Result<u64> {
-        let name = format!("--name={}", self.name());
-        let options = [
+        let name = self.name();
+        let own = [
             "--me",
+            // Hidden partitions too.
+            "--all",
             "--noheader",
-            "--format=%i",
+            "--format=%j",
             "--states=PENDING,CONFIGURING,RUNNING,SUSPENDED",
-            &name,
+            &format!("--name={name}"),
         ];
-        Ok(slurm("squeue", &options.map(OsString::from), b"").await?.lines().count() as u64)
+        let clusters =
+            self.sbatch_options.clusters().map(|list| format!("--clusters={list}").into());
+        let options: Vec<_> = own.into_iter().map(OsString::from).chain(clusters).collect();
+        // With several clusters, a line names each before its jobs.
+        let listing = slurm("squeue", &options, b"").await?;
+        Ok(listing.lines().filter(|line| line.trim() == name).count() as u64)
     }
 
     fn options(&self) -> Vec<OsString> {
-        // The budget bounds the tasks' estimates; the rest is for the process and their errors.
-        let mebibytes = (self.capacity.memory + self.capacity.memory / 4).div_ceil(1 << 20) + 256;
-        let own = [
+        let mut own = vec![
             "--parsable".to_owned(),
-            format!("--job-name={}", self.name()),
             "--ntasks=1".to_owned(),
             format!("--cpus-per-task={}", self.capacity.threads),
-            format!("--mem={mebibytes}M"),
             format!("--time={}", self.wall_time.as_secs().div_ceil(60)),
             // `B:` sends it to the batch shell, which the worker has replaced.
             format!("--signal=B:TERM@{}", self.notice.as_secs()),
             "--no-requeue".to_owned(),
         ];
+        if self.requests_memory && !self.sbatch_options.request_memory() {
+            // The budget bounds the tasks' estimates; the rest is for the process and their errors.
+            let bytes = self.capacity.memory + self.capacity.memory / 4;
+            own.push(format!("--mem={}M", bytes.div_ceil(1 << 20) + 256));
+        }
         // Slurm expands a `%` anywhere in the path, unless it is doubled.
         let logs = replace(self.logs().as_os_str(), b'%', b"%%");
         let output = OsString::from_vec([b"--output=", &logs[..], b"/%j.log"].concat());
+        // The name comes last so that nothing overrides it, since the jobs are counted by it.
+        let name = format!("--job-name={}", self.name()).into();
         let own = own.into_iter().map(OsString::from).chain([output]);
-        own.chain(self.sbatch_options.iter().cloned()).collect()
+        own.chain(self.sbatch_options.words.iter().cloned()).chain([name]).collect()
     }
 }
 
@@ -171,7 +206,13 @@ fn replace(text: &OsStr, byte: u8, replacement: &[u8]) -> Vec<u8> {
 
 async fn slurm(command: &'static str, options: &[OsString], input: &[u8]) -> Result<String> {
     let failed = |cause: String| Error::Slurm { command, cause };
-    let mut child = Command::new(command)
+    let mut invocation = Command::new(command);
+    // A user's defaults for squeue, such as a partition, could hide our jobs.
+    for (name, _) in std::env::vars_os().filter(|(name, _)| name.as_bytes().starts_with(b"SQUEUE_"))
+    {
+        invocation.env_remove(name);
+    }
+    let mut child = invocation
         .args(options)
         .stdin(Stdio::piped())
         .stdout(Stdio::piped())
