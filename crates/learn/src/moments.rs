@@ -218,7 +218,7 @@ mod tests {
         });
         let labels: Vec<bool> = (0..60).map(|row| row % 20 >= 10).collect();
         let (train, all): (Vec<usize>, Vec<usize>) = ((0..60).collect(), (0..80).collect());
-        let arrivals = [Arrival { site: 3, from: (60..80).collect(), case_share: None }];
+        let arrivals = [Arrival::unlabelled(3, (60..80).collect())];
         for (group, steps) in [
             (20, json!([{ "kind": "combat", "covariates": ["age", "sex"] }])),
             (

@@ -53,15 +53,33 @@ impl Rows {
     pub fn all(&self) -> Vec<usize> {
         [&self.train[..], &self.held].concat()
     }
+
+    /// The share of cases that was declared for an unseen site.
+    pub fn case_share(&self, site: usize) -> Option<f64> {
+        self.arrivals.iter().find(|arrival| arrival.site == site)?.case_share
+    }
 }
 
 /// How a site that training never saw is adapted.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Arrival {
     pub site: usize,
-    /// The subjects, all among [`Rows::held`], from whom the site's effect is estimated.
+    /// The subjects, all among [`Rows::held`], from whom steps estimate the site's effect.
     pub from: Vec<usize>,
-    /// The share of cases among them: declared, or 0 for calibration controls. Their mean is moved
-    /// to the training subjects' mean at this share, or without it to the plain training mean.
+    /// The declared share of cases among them.
     pub case_share: Option<f64>,
+    /// Those of them who are known to be controls, and calibrate the site's decision values.
+    pub controls: Vec<usize>,
+}
+
+impl Arrival {
+    /// A site of whose classes nothing is known.
+    pub fn unlabelled(site: usize, from: Vec<usize>) -> Self {
+        Self { site, from, case_share: None, controls: Vec::new() }
+    }
+
+    /// Whether the site's decision values are centred, by [`crate::nested::ClassValues::centre`].
+    pub fn is_centred(&self) -> bool {
+        self.case_share.is_some() || !self.controls.is_empty()
+    }
 }

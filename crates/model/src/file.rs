@@ -10,8 +10,9 @@ use serde_bytes::ByteBuf;
 use crate::{Columns, Extraction};
 
 const MAGIC: &str = "orchestrator model ";
-/// Raise it whenever a file would be read, or its subjects scored, differently.
-const VERSION: u32 = 1;
+/// Raise it whenever a file would be read, or its subjects scored, differently. Every earlier
+/// format must still decode, so a field that it lacks has a default.
+const VERSION: u32 = 2;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct SavedModel {
@@ -33,10 +34,8 @@ pub struct Node {
     /// What tuning chose, with the threshold and the calibration.
     pub detail: Detail,
     pub leaf: Option<Leaf>,
-    /// Those of a fusion, less any that has no weight in it.
+    /// Those of a fusion, less any that it does not use.
     pub members: Vec<Option<Node>>,
-    /// Whether a subject needs only some of the members.
-    pub votes: bool,
 }
 
 /// What one learner needs of a subject.
@@ -57,7 +56,7 @@ pub enum FileError {
     #[error("this is not a saved model; give a `.model` file from the `models` folder of a run")]
     NoModel,
     #[error(
-        "this model has format {0}, but this release reads format {VERSION}; use the release that \
+        "this model has format {0}, but this release reads formats up to {VERSION}; use the release that \
          saved it, or submit its workflow again"
     )]
     Version(u32),
@@ -81,7 +80,7 @@ impl SavedModel {
         let mut lines = rest.splitn(2, |&byte| byte == b'\n');
         let version = lines.next().and_then(|digits| str::from_utf8(digits).ok()?.parse().ok());
         match version.ok_or(FileError::Damaged)? {
-            VERSION => {}
+            1..=VERSION => {}
             other => return Err(FileError::Version(other)),
         }
         let parts = lines.next().and_then(|rest| rest.split_at_checked(blake3::OUT_LEN));
@@ -92,21 +91,26 @@ impl SavedModel {
 }
 
 impl Node {
-    /// In the order of [`SavedModel::classifiers`].
-    pub fn leaves(&self) -> Vec<&Leaf> {
-        self.leaf.iter().chain(self.members.iter().flatten().flat_map(Self::leaves)).collect()
+    /// Each learner with what its tuning chose, in the order of [`SavedModel::classifiers`].
+    pub fn learners(&self) -> Vec<(&Leaf, &Detail)> {
+        let own = self.leaf.iter().map(|leaf| (leaf, &self.detail));
+        own.chain(self.members.iter().flatten().flat_map(Self::learners)).collect()
     }
 
-    /// One subject's decision value, from that of each of [`Self::leaves`]. NaN marks a missing one.
+    /// In the order of [`Self::learners`].
+    pub fn leaves(&self) -> Vec<&Leaf> {
+        self.learners().into_iter().map(|(leaf, _)| leaf).collect()
+    }
+
+    /// One subject's decision value, from that of each of [`Self::leaves`] with its threshold
+    /// taken off. NaN marks a missing one.
     pub fn decide(&self, leaves: &mut dyn Iterator<Item = f64>) -> f64 {
         let Chosen::Combiner(combiner) = &self.detail.chosen else {
-            return leaves.next().unwrap_or(f64::NAN) - self.detail.threshold;
+            return leaves.next().unwrap_or(f64::NAN);
         };
-        let of_member = |member: &Option<Node>| member.as_ref().map(|member| member.decide(leaves));
-        let values: Vec<Option<f64>> = self.members.iter().map(of_member).collect();
-        if !self.votes && values.iter().flatten().any(|value| value.is_nan()) {
-            return f64::NAN;
-        }
-        combiner.decide(values.into_iter().map(|value| value.unwrap_or(f64::NAN)))
+        let of_member = |member: &Option<Node>| {
+            member.as_ref().map_or(f64::NAN, |member| member.decide(leaves))
+        };
+        combiner.decide(self.members.iter().map(of_member).collect::<Vec<_>>())
     }
 }

@@ -85,23 +85,25 @@ pub enum Inner {
     Sites,
 }
 
-/// What steps may learn of a site that training never saw.
+/// What a model may learn of a site that training never saw.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum NewSite {
     /// Its subjects' features, and by site the declared share of cases.
     Adapt(Vec<Option<f64>>),
-    /// The features of this many of its controls, who are then not scored.
+    /// Its subjects' features, and that this many of them are controls, who are then not scored.
     Calibrate(usize),
     Leave,
 }
 
-impl NewSite {
-    /// Whether adapting needs the training labels, to match a share of cases.
-    pub fn matches_shares(&self) -> bool {
-        match self {
-            Self::Adapt(shares) => shares.iter().any(Option::is_some),
-            Self::Calibrate(_) => true,
-            Self::Leave => false,
-        }
+impl Design {
+    /// Whether the decision values of an unseen site may be centred on out-of-fold ones: in this
+    /// evaluation, or later by the model that is saved from it.
+    pub fn centres_sites(&self) -> bool {
+        self.scheme == Scheme::Whole
+            || match &self.new_site {
+                NewSite::Adapt(shares) => shares.iter().any(Option::is_some),
+                NewSite::Calibrate(_) => true,
+                NewSite::Leave => false,
+            }
     }
 }

@@ -65,10 +65,11 @@ impl Splits {
             self.fits[fit].held[..end].iter().filter(|&&row| kept(row).is_some()).count()
         };
         let fits = self.fits.iter().map(|rows| {
-            let arrivals = rows
-                .arrivals
-                .iter()
-                .map(|arrival| Arrival { from: keep(&arrival.from), ..*arrival });
+            let arrivals = rows.arrivals.iter().map(|arrival| Arrival {
+                from: keep(&arrival.from),
+                controls: keep(&arrival.controls),
+                ..*arrival
+            });
             let arrivals = arrivals.filter(|arrival| !arrival.from.is_empty()).collect();
             Rows { train: keep(&rows.train), held: keep(&rows.held), arrivals }
         });
@@ -135,6 +136,13 @@ pub fn build(dealer: &Dealer, assignment: &Assignment, tuned: Range<usize>) -> S
     let mut splits = std::mem::take(&mut builder.splits);
     if design.new_site != NewSite::Leave && design.sites.names.len() > 1 {
         splits.fits.iter_mut().for_each(|rows| rows.arrivals = builder.arrivals(rows));
+        for split in &splits.outer {
+            let Rows { held, arrivals, .. } = &mut splits.fits[split.fit];
+            for arrival in arrivals {
+                let calibrating = held[split.judged..].iter().copied();
+                arrival.controls = calibrating.filter(|&s| site_of[s] == arrival.site).collect();
+            }
+        }
     }
     splits
 }
@@ -155,15 +163,15 @@ impl Builder<'_> {
         let (held, mut train): (Vec<usize>, Vec<usize>) =
             (0..design.classes.len()).partition(|&subject| is_held(subject));
         train.retain(|&subject| design.classes[subject].is_some());
-        let (train, held) = self.apart(train, held);
+        let (train, mut held) = self.apart(train, held);
         let has = |class: bool| train.iter().any(|&subject| self.dealer.labels[subject] == class);
         if !(has(true) && has(false)) || (held.is_empty() && design.scheme != Scheme::Whole) {
             return;
         }
         let inner = if self.inner { self.tuning(repeat, fold, &train) } else { Vec::new() };
         let fit = self.splits.fits.len();
-        self.splits.fits.push(Rows { train, ..Rows::default() });
-        let judged = self.hold(fit, held).end;
+        let judged = self.set_controls_aside(&train, &mut held);
+        self.splits.fits.push(Rows { train, held, ..Rows::default() });
         self.splits.outer.push(Split { repeat, fold, fit, judged, inner });
     }
 
@@ -234,63 +242,60 @@ impl Builder<'_> {
         validations
     }
 
-    /// Adds `subjects` to a fit's held-out rows, unless they are there. Returns the places of
-    /// those who get a value; calibration controls follow them.
-    fn hold(&mut self, fit: usize, mut subjects: Vec<usize>) -> Range<usize> {
-        let mut judged = subjects.len();
-        if let NewSite::Calibrate(_) = self.dealer.design.new_site {
-            let seen = self.seen(&self.splits.fits[fit]);
-            let calibrates = |subject: usize| {
-                self.calibrates(subject) && !seen[self.dealer.design.sites.codes[subject]]
-            };
-            subjects.sort_by_key(|&subject| calibrates(subject));
-            judged = subjects.partition_point(|&subject| !calibrates(subject));
+    /// Moves the calibration controls of unseen sites to the end of `held`, and returns how many
+    /// subjects come before them.
+    fn set_controls_aside(&self, train: &[usize], held: &mut [usize]) -> usize {
+        let design = self.dealer.design;
+        if !matches!(design.new_site, NewSite::Calibrate(_)) {
+            return held.len();
         }
+        let seen = self.seen(train);
+        let calibrates = |subject: usize| {
+            self.assignment.calibrates[self.unit_of[subject]]
+                && design.classes[subject].is_some()
+                && !seen[design.sites.codes[subject]]
+        };
+        held.sort_by_key(|&subject| calibrates(subject));
+        held.partition_point(|&subject| !calibrates(subject))
+    }
+
+    /// Adds `subjects` to an inner fit's held-out rows, unless they are there, and returns their places.
+    fn hold(&mut self, fit: usize, subjects: Vec<usize>) -> Range<usize> {
         let held = &mut self.splits.fits[fit].held;
         let found = held.windows(subjects.len().max(1)).position(|window| window == subjects);
         let start = found.unwrap_or_else(|| {
             held.extend(&subjects);
             held.len() - subjects.len()
         });
-        start..start + judged
+        start..start + subjects.len()
     }
 
     fn arrivals(&self, rows: &Rows) -> Vec<Arrival> {
         let design = self.dealer.design;
-        let seen = self.seen(rows);
+        let seen = self.seen(&rows.train);
         let mut unseen: BTreeMap<usize, Vec<usize>> = BTreeMap::new();
         for &subject in rows.held.iter().filter(|&&subject| !seen[design.sites.codes[subject]]) {
             unseen.entry(design.sites.codes[subject]).or_default().push(subject);
         }
         let arrival = |(site, subjects): (usize, Vec<usize>)| {
-            let only = |keep: &dyn Fn(usize) -> bool| {
-                subjects.iter().copied().filter(|&subject| keep(subject)).collect::<Vec<_>>()
-            };
-            let (from, case_share) = match &design.new_site {
+            let mut from = subjects.clone();
+            from.retain(|&subject| design.classes[subject].is_some());
+            match &design.new_site {
+                _ if from.is_empty() => Arrival::unlabelled(site, subjects),
                 NewSite::Adapt(shares) => {
-                    (only(&|subject| design.classes[subject].is_some()), shares[site])
+                    Arrival { case_share: shares[site], ..Arrival::unlabelled(site, from) }
                 }
-                _ => (only(&|subject| self.calibrates(subject)), Some(0.0)),
-            };
-            if from.is_empty() {
-                Arrival { site, from: subjects, case_share: None }
-            } else {
-                Arrival { site, from, case_share }
+                _ => Arrival::unlabelled(site, from),
             }
         };
         unseen.into_iter().map(arrival).collect()
     }
 
-    fn calibrates(&self, subject: usize) -> bool {
-        self.assignment.calibrates[self.unit_of[subject]]
-            && self.dealer.design.classes[subject].is_some()
-    }
-
-    /// By site, whether the fit trains on it.
-    fn seen(&self, rows: &Rows) -> Vec<bool> {
+    /// By site, whether any of `train` is from it.
+    fn seen(&self, train: &[usize]) -> Vec<bool> {
         let sites = &self.dealer.design.sites;
         let mut seen = vec![false; sites.names.len()];
-        rows.train.iter().for_each(|&subject| seen[sites.codes[subject]] = true);
+        train.iter().for_each(|&subject| seen[sites.codes[subject]] = true);
         seen
     }
 }

@@ -52,20 +52,14 @@ pub enum Form {
 /// The steps whose outcome a fit can share among labellings and candidates, and its form.
 ///
 /// `wanted` is what the learner takes. With `observed` there is one labelling, so steps that read
-/// it can be shared too. `shares` is as in [`pipeline::reads_labels`].
-pub fn shared_prefix(
-    steps: &[Step],
-    wanted: Form,
-    observed: bool,
-    shares: bool,
-) -> (&[Step], Form) {
+/// it can be shared too.
+pub fn shared_prefix(steps: &[Step], wanted: Form, observed: bool) -> (&[Step], Form) {
     let (head, _) = pipeline::split(steps);
-    if wanted == Form::Gram && (observed || !pipeline::reads_labels(head, shares)) {
+    if wanted == Form::Gram && (observed || !pipeline::reads_labels(head)) {
         return (head, Form::Gram);
     }
-    let blind = (0..steps.len())
-        .take_while(|&last| !pipeline::reads_labels(&steps[..=last], shares))
-        .count();
+    let blind =
+        (0..steps.len()).take_while(|&last| !pipeline::reads_labels(&steps[..=last])).count();
     (&steps[..blind], Form::Features)
 }
 
@@ -116,7 +110,6 @@ pub(super) struct Bench<'a> {
     rows: &'a Rows,
     /// Labellings × training subjects.
     labellings: Array2<bool>,
-    shares: bool,
     begun: Vec<Option<Begun>>,
     /// With the labelling that it was made for, if it read one.
     joined: Option<(Preparation, Form, Option<usize>, Joined)>,
@@ -130,13 +123,11 @@ impl<'a> Bench<'a> {
             .collect();
         let labellings = Array2::from_shape_vec((labellings.len(), rows.train.len()), labels)
             .expect("a label per subject");
-        let shares = nest.matches_shares;
         Self {
             nest,
             fit,
             rows,
             labellings,
-            shares,
             begun: vec![None; nest.recipe.preparation.branches.len()],
             joined: None,
         }
@@ -226,7 +217,7 @@ impl<'a> Bench<'a> {
 
     fn reads_labels(&self, preparation: &Preparation) -> bool {
         preparation.mix != Mix::Concatenate
-            || preparation.branches.iter().any(|steps| pipeline::reads_labels(steps, self.shares))
+            || preparation.branches.iter().any(|steps| pipeline::reads_labels(steps))
     }
 
     fn samples(&self, preparation: &Preparation, labelling: usize) -> Option<Vec<Vec<usize>>> {
@@ -305,7 +296,7 @@ impl<'a> Bench<'a> {
         wanted: Form,
         labelling: usize,
     ) -> Result<Rc<Stage>, StepError> {
-        let (prefix, form) = shared_prefix(steps, wanted, self.nest.observed, self.shares);
+        let (prefix, form) = shared_prefix(steps, wanted, self.nest.observed);
         if !self.begun[branch].as_ref().is_some_and(|last| (&last.0[..], last.1) == (prefix, form))
         {
             self.begun[branch] =

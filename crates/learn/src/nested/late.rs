@@ -1,10 +1,10 @@
 //! Late fusion: a weighted sum of fitted models' values, learned from their out-of-fold values.
 
 use itertools::Itertools;
-use ndarray::{Array2, ArrayView1};
+use ndarray::{Array2, ArrayView1, ArrayView2, Axis};
 use serde::{Deserialize, Serialize};
 
-use super::judge::Judge;
+use super::judge::{Judge, Objective};
 use super::{Choice, Chosen, Detail, Fold, TIE, Threshold};
 use crate::design::{Split, Splits};
 use crate::fusion::vote;
@@ -20,7 +20,7 @@ pub struct LateFusion {
     /// Under the midpoint each member is centred on its own, and so is every weighted sum of
     /// them, whichever members a subject lacks.
     pub threshold: Threshold,
-    pub metric: Metric,
+    pub objective: Objective,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -101,15 +101,29 @@ impl Voice {
 }
 
 impl Combiner {
-    /// The decision value from the members' own, of which those missing are NaN. NaN if none is left.
+    /// Whether the value of this member can count for any subject.
+    pub fn uses(&self, member: usize) -> bool {
+        self.intercept.is_none() || self.weights[member] != 0.0
+    }
+
+    /// The decision value from the members' own, of which those missing are NaN.
+    ///
+    /// This is the one rule for missing members, in tuning, testing and saved models. A vote skips
+    /// them, and gives NaN only if none is left. Stacking and `best` give NaN unless every member
+    /// that they [use](Self::uses) is there, so a vote over them skips them in turn.
     pub fn decide(&self, members: impl IntoIterator<Item = f64>) -> f64 {
         self.sum(members.into_iter().zip(&self.voices).map(|(value, voice)| voice.say(value)))
     }
 
     fn sum(&self, said: impl Iterator<Item = f64>) -> f64 {
-        let heard = said.zip(&self.weights).filter(|(said, _)| !said.is_nan());
         let (mut sum, mut weight, mut plain, mut count) = (0.0, 0.0, 0.0, 0.0);
-        for (said, own) in heard {
+        for (said, &own) in said.zip(&self.weights) {
+            if said.is_nan() {
+                if self.intercept.is_some() && own != 0.0 {
+                    return f64::NAN;
+                }
+                continue;
+            }
             (sum, weight, plain, count) =
                 (sum + said * own, weight + own, plain + said, count + 1.0);
         }
@@ -122,7 +136,8 @@ impl Combiner {
         }
     }
 
-    /// For a soft vote, the weighted mean of the members' probabilities.
+    /// For a soft vote in a model file of format 1, which has no sigmoid of its own: the weighted
+    /// mean of the members' probabilities.
     pub(super) fn probability(&self, decision: f64) -> Option<f64> {
         let soft = self.voices.iter().all(|voice| matches!(voice.squash, Squash::Sigmoid(_)));
         soft.then(|| {
@@ -143,7 +158,7 @@ impl LateFusion {
         members: &[&Fold],
         (observed, fused): (bool, bool),
     ) -> Fold {
-        let judge = Judge::new(splits.validated(split), labels, site_of);
+        let judge = Judge::new(self.objective, splits.validated(split), labels, site_of);
         let mut said = Array2::zeros((members.len(), judge.labels.len()));
         let mut voices = Vec::new();
         for (member, mut said) in members.iter().zip(said.rows_mut()) {
@@ -155,12 +170,11 @@ impl LateFusion {
         let sums = |combiner: &Combiner| -> Vec<f64> {
             said.columns().into_iter().map(|said| combiner.sum(said.iter().copied())).collect()
         };
-        let silent = || said.mapv(|said| if said.is_nan() { 0.0 } else { said });
         match &self.rule {
             Rule::SoftVote(weights)
             | Rule::DecisionVote { weights, .. }
             | Rule::BinaryVote(weights) => {
-                combiner.weights = match (weights, self.metric) {
+                combiner.weights = match (weights, self.objective.metric) {
                     (Weights::Fixed(weights), _) => weights.clone(),
                     (Weights::Grid(grid), Metric::BalancedAccuracy) => {
                         let counted: Vec<bool> = said
@@ -168,20 +182,21 @@ impl LateFusion {
                             .into_iter()
                             .map(|said| said.iter().any(|said| !said.is_nan()))
                             .collect();
-                        vote::search(silent().view(), &judge.labels, &judge.worth(&counted), grid)
+                        let silent = said.mapv(|said| if said.is_nan() { 0.0 } else { said });
+                        vote::search(silent.view(), &judge.labels, &judge.worth(&counted), grid)
                     }
                     (Weights::Grid(grid), Metric::Auc) => {
                         let every =
                             members.iter().map(|_| grid.iter().copied()).multi_cartesian_product();
                         first_best(every, |weights| {
                             combiner.weights.clone_from(weights);
-                            judge.score(Metric::Auc, &sums(&combiner), 0.0)
+                            judge.score(&sums(&combiner), 0.0)
                         })
                     }
                 };
             }
             &Rule::Stacking { c } => {
-                let (weights, intercept) = stack(silent().reversed_axes(), &judge.labels, c);
+                let (weights, intercept) = stack(said.t(), &judge.labels, c);
                 (combiner.weights, combiner.intercept) = (weights, Some(intercept));
                 if self.threshold == Threshold::Midpoint {
                     combiner.intercept = Some(intercept - judge.midpoint(&sums(&combiner)));
@@ -191,6 +206,7 @@ impl LateFusion {
                 let best = first_best(0..members.len(), |&member| members[member].score);
                 combiner.weights =
                     (0..members.len()).map(|member| f64::from(member == best)).collect();
+                combiner.intercept = Some(0.0);
             }
         }
         let values = if observed || fused { sums(&combiner) } else { Vec::new() };
@@ -199,15 +215,15 @@ impl LateFusion {
                 .map(|place| combiner.decide(members.iter().map(|member| member.held[place])))
                 .collect(),
             validation: values.iter().filter(|_| fused).map(|&value| value as f32).collect(),
-            score: judge.score(self.metric, &values, 0.0),
+            score: judge.score(&values, 0.0),
             tied: false,
             unconverged: members.iter().map(|member| member.unconverged).sum(),
             detail: observed.then(|| {
                 Box::new(Detail {
                     threshold: 0.0,
                     choices: self.choices(&combiner),
-                    calibration: (!matches!(self.rule, Rule::SoftVote(_)))
-                        .then(|| judge.sigmoid(&values)),
+                    calibration: Some(judge.sigmoid(&values)),
+                    classes: judge.classes(&values),
                     chosen: Chosen::Combiner(combiner),
                 })
             }),
@@ -261,14 +277,19 @@ fn first_best<T>(options: impl Iterator<Item = T>, mut score: impl FnMut(&T) -> 
         .1
 }
 
-/// The weights and intercept of a logistic regression on subjects × members.
-fn stack(values: Array2<f64>, labels: &[bool], c: f64) -> (Vec<f64>, f64) {
+/// The weights and intercept of a logistic regression on subjects × members, fitted on the
+/// subjects who have every member.
+fn stack(values: ArrayView2<f64>, labels: &[bool], c: f64) -> (Vec<f64>, f64) {
+    let is_complete = |subject: ArrayView1<f64>| !subject.iter().any(|value| value.is_nan());
+    let complete = values.rows().into_iter().positions(is_complete).collect_vec();
+    let labels = complete.iter().map(|&subject| labels[subject]).collect_vec();
+    let values = values.select(Axis(0), &complete);
     let settings = serde_json::json!({ "kind": "logistic", "c": c, "class_weight": "balanced" });
     let logistic = serde_json::from_value(settings).expect("a learner");
     match learner::fit(
         &logistic,
         Input::Features(values.as_standard_layout().view()),
-        labels,
+        &labels,
         Seed(0),
     ) {
         Fitted::Linear { weights, intercept } => (weights.to_vec(), intercept),

@@ -2,6 +2,7 @@
 
 mod bench;
 mod choices;
+mod classes;
 mod inner;
 mod judge;
 mod late;
@@ -15,7 +16,8 @@ use serde::{Deserialize, Serialize};
 use crate::learner::platt::Sigmoid;
 pub use bench::{Form, LARGEST_SHARED_FEATURES, Stage, Supply, shared_prefix};
 pub use choices::Choice;
-pub use judge::Threshold;
+pub use classes::ClassValues;
+pub use judge::{Objective, Threshold};
 pub use late::{Combiner, LateFusion, Rule, Weights};
 pub use recipe::{Candidate, Grid, Mix, Preparation, Recipe, Search};
 pub use search::{Nest, Share};
@@ -58,6 +60,9 @@ pub struct Detail {
     pub choices: Vec<Choice>,
     /// From the decision value, threshold taken off, to a probability.
     pub calibration: Option<Sigmoid>,
+    /// With the threshold taken off. `None` without an inner loop, and in model files of format 1.
+    #[serde(default)]
+    pub classes: Option<ClassValues>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -71,10 +76,21 @@ pub enum Chosen {
 }
 
 impl Detail {
+    /// What an unseen site is centred on. Only a learner whose steps model sites centres one.
+    pub fn centring(&self) -> Option<ClassValues> {
+        let Chosen::Candidate { candidate, .. } = &self.chosen else { return None };
+        self.classes.filter(|_| candidate.preparation.models_sites())
+    }
+
     /// The probability of a case, for a decision value that has the threshold taken off.
-    pub fn probability(&self, decision: f64) -> Option<f64> {
+    /// `case_share` is the share of cases that was declared for the subject's site.
+    pub fn probability(&self, decision: f64, case_share: Option<f64>) -> Option<f64> {
         match (&self.calibration, &self.chosen) {
-            (Some(sigmoid), _) => Some(sigmoid.probability(decision)),
+            (Some(sigmoid), _) => {
+                let prior = self.classes.zip(case_share);
+                let prior = prior.map_or(0.0, |(classes, share)| classes.log_odds_ratio(share));
+                Some(Sigmoid { offset: sigmoid.offset + prior, ..*sigmoid }.probability(decision))
+            }
             (None, Chosen::Candidate { candidate, .. }) => {
                 candidate.learner.probability(decision + self.threshold)
             }

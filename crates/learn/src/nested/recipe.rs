@@ -135,6 +135,11 @@ impl Recipe {
             || self.learners.iter().any(Learner::wants_calibration)
     }
 
+    /// As [`Self::tunes`], in a design that [`crate::design::Design::centres_sites`] or not.
+    pub fn needs_inner_loop(&self, centres_sites: bool) -> bool {
+        self.tunes() || (centres_sites && self.preparation.models_sites())
+    }
+
     /// The hyperparameters that a search sets, over all learners.
     pub(super) fn open_axes(&self) -> Vec<(Address, Extent)> {
         let mut open = Vec::new();
@@ -163,6 +168,11 @@ impl Candidate {
 }
 
 impl Preparation {
+    /// Whether any step estimates something per site.
+    pub fn models_sites(&self) -> bool {
+        self.branches.iter().flatten().any(Step::models_sites)
+    }
+
     fn visit(&mut self, visit: &mut dyn FnMut(Address, &mut dyn Axis)) {
         for (branch, steps) in self.branches.iter_mut().enumerate() {
             for (place, step) in steps.iter_mut().enumerate() {

@@ -8,27 +8,26 @@ use serde::{Deserialize, Serialize};
 
 use super::bench::{Bench, Supply};
 use super::inner::InnerValues;
-use super::judge::Judge;
-use super::recipe::{Candidate, Grid, Recipe, Search};
+use super::judge::{Judge, Objective};
+use super::recipe::{Candidate, Grid, Preparation, Recipe, Search};
 use super::{Chosen, Detail, Fold, TIE, Threshold, choices};
 use crate::design::{Split, Splits};
 use crate::hyper::Extent;
-use crate::metrics::Metric;
 use crate::pipeline::StepError;
 use crate::random::Seed;
 use crate::search::bayes;
-use crate::subjects::Subjects;
+use crate::subjects::{Arrival, Rows, Subjects};
 
 /// The nested evaluation of one recipe.
 pub struct Nest<'a> {
     pub recipe: &'a Recipe,
     pub subjects: &'a Subjects,
     pub supply: &'a dyn Supply,
-    pub metric: Metric,
+    pub objective: Objective,
     /// The same for every fit, so that a fit depends on its training set and not on its number.
     pub seed: Seed,
-    /// As [`crate::design::NewSite::matches_shares`].
-    pub matches_shares: bool,
+    /// As [`crate::design::Design::centres_sites`].
+    pub centres_sites: bool,
     /// Whether the one labelling is the observed one, whose folds carry their details.
     pub observed: bool,
     /// Whether folds carry their out-of-fold values, for a fusion.
@@ -59,7 +58,7 @@ struct Leader {
 
 impl Nest<'_> {
     pub fn needs_inner_loop(&self) -> bool {
-        self.fused || self.recipe.tunes()
+        self.fused || self.recipe.needs_inner_loop(self.centres_sites)
     }
 
     /// The folds of `share`, by labelling and then by outer split. All `labellings` have these `splits`.
@@ -84,10 +83,10 @@ impl Nest<'_> {
             let known = tuned.iter().position(|(other, _)| other.inner == split.inner);
             let fresh = |(labelling, labels): (usize, &Vec<bool>)| match self.recipe.search {
                 Search::Grid => Ok(self.best_on_grid(
+                    &grid,
                     splits,
                     split,
-                    labels,
-                    labelling,
+                    (labelling, labels),
                     &values,
                     &share.candidates,
                 )),
@@ -113,10 +112,10 @@ impl Nest<'_> {
 
     fn best_on_grid(
         &self,
+        grid: &Grid,
         splits: &Splits,
         split: &Split,
-        labels: &[bool],
-        labelling: usize,
+        (labelling, labels): (usize, &[bool]),
         inner: &InnerValues,
         candidates: &Range<usize>,
     ) -> Leader {
@@ -137,6 +136,8 @@ impl Nest<'_> {
                     &all.as_slice().expect("in row order")[start + held.start..start + held.end],
                 );
             }
+            let preparation = &grid.preparations[candidate / grid.learners.len()];
+            self.centre_inner(preparation, splits, split, &judge, &mut values);
             if self.enter(&mut leader, &judge, &values).1 {
                 leader.candidate = candidate;
             }
@@ -192,6 +193,9 @@ impl Nest<'_> {
                         Err(cause) => failure = Some(cause),
                     }
                 }
+                if failure.is_none() {
+                    self.centre_inner(&candidate.preparation, splits, split, &judge, &mut values);
+                }
                 let (score, leads) = self.enter(&mut leader, &judge, &values);
                 if leads || leader.found.is_none() {
                     leader.found = Some(candidate);
@@ -202,11 +206,34 @@ impl Nest<'_> {
         failure.map_or(Ok(leader), Err)
     }
 
+    /// Where the inner loop leaves out a site with a declared share of cases, it is centred as it
+    /// would be in a test.
+    fn centre_inner(
+        &self,
+        preparation: &Preparation,
+        splits: &Splits,
+        split: &Split,
+        judge: &Judge,
+        mut values: &mut [f64],
+    ) {
+        let mut arrivals = split.inner.iter().flat_map(|inner| &splits.fits[inner.fit].arrivals);
+        if !(self.centres_sites && preparation.models_sites() && arrivals.any(Arrival::is_centred))
+        {
+            return;
+        }
+        let Some(classes) = judge.classes(values) else { return };
+        for inner in &split.inner {
+            let Rows { held, arrivals, .. } = &splits.fits[inner.fit];
+            let own = values.split_off_mut(..inner.held.len()).expect("a value for each subject");
+            classes.centre(own, &held[inner.held.clone()], &self.subjects.sites.codes, arrivals);
+        }
+    }
+
     /// Scores a candidate's out-of-fold values at its own threshold, and tells if it now leads.
     fn enter(&self, leader: &mut Leader, judge: &Judge, values: &[f64]) -> (f64, bool) {
         let threshold =
             if self.recipe.threshold == Threshold::Midpoint { judge.midpoint(values) } else { 0.0 };
-        let score = judge.score(self.metric, values, threshold);
+        let score = judge.score(values, threshold);
         let gain = score.unwrap_or(0.0) - leader.score.unwrap_or(0.0);
         let leads = gain > TIE || (leader.values.is_empty() && !values.is_empty());
         leader.tied = !leads && (leader.tied || gain.abs() <= TIE);
@@ -227,7 +254,8 @@ impl Nest<'_> {
         labellings: &[Vec<bool>],
         leaders: &[Leader],
     ) -> Result<Vec<Fold>, StepError> {
-        let mut bench = Bench::new(self, split.fit, &splits.fits[split.fit], labellings);
+        let rows = &splits.fits[split.fit];
+        let mut bench = Bench::new(self, split.fit, rows, labellings);
         let unscored = |leader: &Leader| Fold {
             held: vec![f64::NAN; split.judged],
             validation: if self.fused {
@@ -258,14 +286,18 @@ impl Nest<'_> {
                 std::slice::from_ref(&candidate.learner),
                 &which,
             )?;
+            let centres = candidate.preparation.models_sites()
+                && rows.arrivals.iter().any(Arrival::is_centred);
             for (place, &labelling) in which.iter().enumerate() {
                 let (fold, leader) = (&mut folds[labelling], &leaders[labelling]);
-                fold.held = found
-                    .values
-                    .slice(s![place, 0, ..split.judged])
-                    .iter()
-                    .map(|value| value - leader.threshold)
-                    .collect();
+                let judge = || self.judge(splits, split, &labellings[labelling]);
+                let values = found.values.slice(s![place, 0, ..]);
+                fold.held = values.iter().map(|value| value - leader.threshold).collect();
+                if centres && let Some(classes) = judge().classes(&leader.values) {
+                    let site_of = &self.subjects.sites.codes;
+                    classes.centre(&mut fold.held, &rows.held, site_of, &rows.arrivals);
+                }
+                fold.held.truncate(split.judged);
                 fold.unconverged += found.unconverged[place];
                 if fold.held.iter().any(|value| !value.is_finite()) {
                     return Err(StepError(format!(
@@ -275,12 +307,13 @@ impl Nest<'_> {
                 }
                 if self.observed {
                     let (settings, mix) = bench.inspect(&candidate, labelling)?;
-                    let judge = self.judge(splits, split, &labellings[labelling]);
+                    let judge = judge();
                     fold.detail = Some(Box::new(Detail {
                         threshold: leader.threshold,
                         choices: choices::describe(self.recipe, &candidate, &settings, &mix),
                         calibration: (self.recipe.tunes() && leader.score.is_some())
                             .then(|| judge.sigmoid(&leader.values)),
+                        classes: judge.classes(&leader.values),
                         chosen: Chosen::Candidate { candidate: candidate.clone(), mix },
                     }));
                 }
@@ -290,6 +323,6 @@ impl Nest<'_> {
     }
 
     fn judge(&self, splits: &Splits, split: &Split, labels: &[bool]) -> Judge {
-        Judge::new(splits.validated(split), labels, &self.subjects.sites.codes)
+        Judge::new(self.objective, splits.validated(split), labels, &self.subjects.sites.codes)
     }
 }

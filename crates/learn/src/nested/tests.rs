@@ -6,7 +6,6 @@ use serde_json::{from_value, json};
 
 use super::*;
 use crate::design::{Design, Inner, NewSite, Sampler, Scheme};
-use crate::metrics::Metric;
 use crate::pipeline::StepError;
 use crate::random::Seed;
 use crate::source::Source;
@@ -56,9 +55,9 @@ fn parts_of_a_grid_and_of_a_block_merge_into_the_whole() {
         recipe: &recipe,
         subjects: &Subjects { sites: design.sites.clone(), ..Subjects::default() },
         supply: &features,
-        metric: Metric::BalancedAccuracy,
+        objective: Objective::default(),
         seed: design.seed,
-        matches_shares: false,
+        centres_sites: false,
         observed: false,
         fused: true,
     };

@@ -26,7 +26,6 @@ pub(crate) struct Newcomers {
     pub members: Vec<usize>,
     /// Not empty.
     pub from: Vec<usize>,
-    pub case_share: Option<f64>,
 }
 
 impl<'a> Batch<'a> {
@@ -37,11 +36,7 @@ impl<'a> Batch<'a> {
             let mut gives = vec![false; subjects.sites.codes.len()];
             arrival.from.iter().for_each(|&row| gives[row] = true);
             let from: Vec<usize> = members.iter().copied().filter(|&at| gives[rows[at]]).collect();
-            (!from.is_empty()).then_some(Newcomers {
-                members,
-                from,
-                case_share: arrival.case_share,
-            })
+            (!from.is_empty()).then_some(Newcomers { members, from })
         };
         let arrivals = arrivals.iter().filter_map(place).collect();
         Self { subjects, rows, arrivals }

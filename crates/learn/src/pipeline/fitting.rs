@@ -5,7 +5,7 @@ use ndarray::{Array2, Axis};
 use super::StepError;
 use super::batch::{Batch, Features, Training};
 use super::flow::Flow;
-use super::stage::{Stage, class_means};
+use super::stage::{Stage, training_means};
 use crate::gram::Gram;
 use crate::source::Source;
 use crate::step::tangent::Tangent;
@@ -61,7 +61,7 @@ impl<'a> Fitting<'a> {
         let training = Training::new(&self.batch, self.train, self.labels, features, self.open);
         let Some(fit) = step.fit(&training)? else { return Ok(None) };
         let aligns = step.models_sites() && (self.open || !self.batch.arrivals.is_empty());
-        let means = aligns.then(|| class_means(self.train, self.labels));
+        let means = aligns.then(|| training_means(self.train));
         Stage::new(fit, means, &self.batch, features).map(Some)
     }
 

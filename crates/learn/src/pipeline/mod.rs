@@ -83,10 +83,10 @@ pub fn on_gram(
     Fitting::new(subjects, rows, labels, false)?.on_gram(tail, &mut featureless, gram.clone())
 }
 
-/// Whether the transformed features depend on the labels; `shares` tells if any arrival has a case
-/// share. Downsampling does not count: it reads them in [`samples`] alone.
-pub fn reads_labels(steps: &[Step], shares: bool) -> bool {
-    steps.iter().any(|step| step.reads_labels() || (shares && step.models_sites()))
+/// Whether the transformed features depend on the labels. Downsampling does not count: it reads
+/// them in [`samples`] alone.
+pub fn reads_labels(steps: &[Step]) -> bool {
+    steps.iter().any(Step::reads_labels)
 }
 
 /// The subsets of the training subjects on which the learner is fitted, to be averaged, as

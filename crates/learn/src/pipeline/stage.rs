@@ -2,7 +2,7 @@
 
 use std::ops::{AddAssign, Range};
 
-use ndarray::{Array1, Array2, ArrayView2, ArrayViewMut2, Zip, s};
+use ndarray::{Array2, ArrayView2, ArrayViewMut2, Zip, s};
 
 use super::StepError;
 use super::batch::{Batch, Features, Newcomers};
@@ -12,8 +12,8 @@ use crate::step::{Fit, Parameters, Rule, Transform};
 
 pub(super) struct Stage {
     pub fit: Fit,
-    /// For a step that models sites, the means that it gives the training subjects: of all, of the
-    /// controls and of the cases. Unseen sites are moved onto them.
+    /// For a step that models sites, the first row holds the means that it gives the training
+    /// subjects. Unseen sites are moved onto them.
     pub means: Option<Parameters>,
     transform: Box<dyn Transform>,
     arrivals: Vec<Newcomers>,
@@ -32,7 +32,7 @@ impl Stage {
 
     /// How many numbers it has for each feature.
     pub fn size(&self) -> usize {
-        self.fit.rule.size() + if self.means.is_some() { 3 } else { 0 }
+        self.fit.rule.size() + usize::from(self.means.is_some())
     }
 
     /// Transforms a tile whose first `train` rows are the training subjects, and returns how many
@@ -52,7 +52,7 @@ impl Stage {
         width
     }
 
-    /// Moves each unseen site onto the training mean at its case share, and returns the means.
+    /// Moves each unseen site onto the training mean, and returns the means.
     fn align(
         &self,
         columns: Range<usize>,
@@ -60,11 +60,8 @@ impl Stage {
         train: usize,
     ) -> Option<Array2<f64>> {
         let means = self.means.as_ref()?.of(columns, tile.slice(s![..train, ..])).into_owned();
-        for Newcomers { members, from, case_share } in &self.arrivals {
-            let mut shift = match *case_share {
-                Some(share) => &means.row(1) * (1.0 - share) + &means.row(2) * share,
-                None => means.row(0).to_owned(),
-            };
+        for Newcomers { members, from } in &self.arrivals {
+            let mut shift = means.row(0).to_owned();
             from.iter()
                 .for_each(|&row| shift.scaled_add(-(from.len() as f64).recip(), &tile.row(row)));
             members.iter().for_each(|&row| tile.row_mut(row).add_assign(&shift));
@@ -113,15 +110,8 @@ impl Stage {
     }
 }
 
-/// Estimates [`Stage::means`]. A class that `labels` lacks gets the mean of all.
-pub(super) fn class_means(train: usize, labels: &[bool]) -> Parameters {
-    let mut weights = Array2::from_elem((3, train), (train as f64).recip());
-    for (row, class) in [(1, false), (2, true)] {
-        let count = labels.iter().filter(|&&label| label == class).count();
-        if count > 0 {
-            let weight = |&label: &bool| f64::from(label == class) / count as f64;
-            weights.row_mut(row).assign(&labels.iter().map(weight).collect::<Array1<f64>>());
-        }
-    }
+/// Estimates [`Stage::means`] from this many training subjects.
+pub(super) fn training_means(train: usize) -> Parameters {
+    let weights = Array2::from_elem((1, train), (train as f64).recip());
     Parameters::estimated(move |train| linalg::product(weights.view(), train))
 }

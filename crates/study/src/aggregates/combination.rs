@@ -10,6 +10,7 @@ use std::collections::{BTreeSet, HashSet};
 use itertools::Itertools;
 use ndarray::{Array1, Array2, ArrayView2, Axis, concatenate};
 use orchestrator_learn::moments::StandIns;
+use orchestrator_learn::nested::ClassValues;
 use orchestrator_learn::pipeline::{Frozen, Needs, Trained};
 use orchestrator_learn::source::Source;
 use orchestrator_learn::step::{SITE, Step};
@@ -122,13 +123,14 @@ impl<'a> CommonSpace<'a> {
     }
 }
 
-/// The combined model's values for subjects that are `placed` in each branch's space. `learners`
-/// come with the sites that they were trained on.
+/// The combined model's values for subjects that are `placed` in each branch's space, and what
+/// an unseen site is centred on. `learners` come with the sites that they were trained on.
 pub fn decide(
     spaces: &[CommonSpace],
     placed: &[Array2<f64>],
     learners: &[(&[String], &SiteLearner)],
-) -> Result<Vec<f64>, Failure> {
+) -> Result<(Vec<f64>, Option<ClassValues>), Failure> {
+    let mut classes = Vec::new();
     let (mut sum, mut length, mut total) = (Array1::<f64>::zeros(placed[0].nrows()), 0.0, 0.0);
     for (sites, learner) in learners {
         let Form::Direction { weights, at_mean } = &learner.form else { continue };
@@ -147,12 +149,15 @@ pub fn decide(
         if square > 0.0 {
             let share = learner.subjects as f64;
             sum.scaled_add(share / square.sqrt(), &values);
+            classes.extend(learner.centring.map(|own| (own, share / square.sqrt())));
             length += share * square.sqrt();
             total += share;
         }
     }
     // The mean length keeps the scale on which a vote's members were calibrated.
-    Ok(if total > 0.0 { sum * (length / (total * total)) } else { sum }.to_vec())
+    let scale = if total > 0.0 { length / (total * total) } else { 1.0 };
+    let classes = classes.into_iter().map(|(own, factor)| (own, factor * scale));
+    Ok(((sum * scale).to_vec(), ClassValues::of_sum(&classes.collect_vec())))
 }
 
 /// A site's covariates under everyone's regressors. A category that it lacks is 0 there.

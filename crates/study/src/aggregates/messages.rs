@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use bytes::Bytes;
 use orchestrator_learn::moments::Moments;
-use orchestrator_learn::nested::{Chosen, Detail};
+use orchestrator_learn::nested::{Chosen, ClassValues, Detail};
 use orchestrator_model::Classifier;
 use orchestrator_task::Products;
 use serde::{Deserialize, Serialize};
@@ -41,7 +41,7 @@ pub struct Ask {
 
 impl Kind for Ask {
     const NAME: &'static str = "site-analysis";
-    const VERSION: u32 = 2;
+    const VERSION: u32 = 3;
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -116,6 +116,8 @@ pub struct SiteLearner {
     /// By branch, a key for each feature.
     pub keys: Vec<Vec<u64>>,
     pub form: Form,
+    /// What a site with a declared share of cases is centred on, if the steps model sites.
+    pub centring: Option<ClassValues>,
 }
 
 #[derive(Serialize, Deserialize)]

@@ -187,6 +187,7 @@ impl Holding<'_> {
             subjects: rows.len(),
             keys: loaded.iter().map(|branch| branch.keys.clone()).collect(),
             form,
+            centring: detail.centring(),
         }))
     }
 
@@ -197,7 +198,7 @@ impl Holding<'_> {
         steps: &[Step],
         subjects: &[usize],
     ) -> Vec<Vec<usize>> {
-        if !pipeline::reads_labels(steps, !evaluation.case_share.is_empty()) {
+        if !pipeline::reads_labels(steps) {
             return vec![subjects.to_vec()];
         }
         let label =

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use itertools::Itertools;
 use orchestrator_learn::design::{self, NewSite, Sampler};
+use orchestrator_learn::nested::ClassValues;
 use orchestrator_learn::random::Seed;
 use orchestrator_learn::source::Source;
 use orchestrator_learn::subjects::Arrival;
@@ -26,6 +27,17 @@ struct Batch<'a> {
     subjects: Vec<usize>,
     branches: Vec<Loaded>,
     arrivals: Vec<Arrival>,
+}
+
+impl Batch<'_> {
+    /// The learner's `values` by subject in the cohort, corrected for a declared share of cases.
+    fn centred(&self, mut values: Vec<f64>, classes: Option<ClassValues>) -> BTreeMap<usize, f64> {
+        if let Some(classes) = classes {
+            let (rows, sites) = ((0..values.len()).collect_vec(), vec![0; values.len()]);
+            classes.centre(&mut values, &rows, &sites, &self.arrivals);
+        }
+        self.subjects.iter().copied().zip(values).collect()
+    }
 }
 
 /// By the name of a leaf, then by subject in the cohort.
@@ -132,7 +144,7 @@ impl Holding<'_> {
                 .collect_vec();
             let arrivals = match &unit.design.new_site {
                 NewSite::Adapt(shares) if !from.is_empty() => {
-                    vec![Arrival { site: 0, from, case_share: shares[0] }]
+                    vec![Arrival { case_share: shares[0], ..Arrival::unlabelled(0, from) }]
                 }
                 _ => Vec::new(),
             };
@@ -161,15 +173,8 @@ impl Holding<'_> {
                 evaluate::subjects_of(&self.gathered.cohort, &batch.subjects, batch.leaf.steps());
             let decided =
                 classifier.decide(&sources, &subjects, &batch.arrivals).map_err(Failure::input)?;
-            values.insert(
-                &batch.leaf.name,
-                batch
-                    .subjects
-                    .iter()
-                    .copied()
-                    .zip(decided.iter().map(|value| value - threshold))
-                    .collect(),
-            );
+            let decided = decided.iter().map(|value| value - threshold).collect();
+            values.insert(&batch.leaf.name, batch.centred(decided, learner.centring));
         }
         Ok(values)
     }
@@ -182,7 +187,7 @@ impl Holding<'_> {
         batches: &[Batch<'a>],
     ) -> Result<Values<'a>, Failure> {
         let mut values = Values::new();
-        for Batch { leaf, subjects, branches, arrivals } in batches {
+        for batch @ Batch { leaf, subjects, branches, arrivals } in batches {
             let learners = models
                 .iter()
                 .filter_map(|model| Some((&model.sites[..], model.learners.get(&leaf.name)?)))
@@ -206,14 +211,8 @@ impl Holding<'_> {
                 placed.push(space.place(loaded, &self.gathered.cohort, subjects, arrivals)?);
                 spaces.push(space);
             }
-            values.insert(
-                &leaf.name,
-                subjects
-                    .iter()
-                    .copied()
-                    .zip(combination::decide(&spaces, &placed, &learners)?)
-                    .collect(),
-            );
+            let (decided, centring) = combination::decide(&spaces, &placed, &learners)?;
+            values.insert(&leaf.name, batch.centred(decided, centring));
         }
         Ok(values)
     }

@@ -103,36 +103,35 @@ impl<'a> Reception<'a> {
             if !leaf.models_sites || known(leaf, name).is_some() {
                 continue;
             }
-            let rows = subjects.sites.codes.iter().positions(|&code| code == site);
-            let (from, case_share, fewest, what) = match self.policy.new_site {
-                Some(NewSite::Adapt) => {
-                    // As in an evaluation, a group that is known to be in neither class is left out.
-                    let is_other = |subject: &Subject| {
-                        subject.group.is_some()
-                            && self.class(subject).is_none_or(|class| class == Class::Other)
-                    };
-                    let mixed = rows
-                        .clone()
-                        .filter(|&row| !is_other(&self.cohort.subjects[members[row]]))
-                        .collect_vec();
-                    let from = if mixed.is_empty() { rows.collect() } else { mixed };
-                    (from, self.case_share(name), FEWEST_SUBJECTS, "subjects")
-                }
+            let rows = subjects.sites.codes.iter().positions(|&code| code == site).collect_vec();
+            let among = |keep: &dyn Fn(usize) -> bool| {
+                rows.iter().copied().filter(|&row| keep(members[row])).collect_vec()
+            };
+            // As in an evaluation, a group that is known to be in neither class is left out.
+            let mixed = among(&|index| {
+                let subject = &self.cohort.subjects[index];
+                subject.group.is_none() || subject.label(self.question).is_some()
+            });
+            let arrival = Arrival {
+                site,
+                from: if mixed.is_empty() { rows.clone() } else { mixed },
+                case_share: self.case_share(name),
+                controls: among(&|index| self.calibrating.contains(&index)),
+            };
+            let (found, fewest, what) = match self.policy.new_site {
+                Some(NewSite::Adapt) => (arrival.from.len(), FEWEST_SUBJECTS, "subjects"),
                 Some(NewSite::Calibrate) => {
-                    let from =
-                        rows.filter(|&row| self.calibrating.contains(&members[row])).collect_vec();
-                    (from, Some(0.0), FEWEST_CONTROLS, "labelled controls")
+                    (arrival.controls.len(), FEWEST_CONTROLS, "labelled controls")
                 }
                 _ => continue,
             };
-            if from.len() < fewest {
+            if found < fewest {
                 return Err(Failure::input(format!(
                     "estimating the new site `{name}` takes at least {fewest} {what} with all that the model \
-                     needs, but it has {}; add more, or leave the site as it is with `--new-site none`",
-                    from.len()
+                     needs, but it has {found}; add more, or leave the site as it is with `--new-site none`"
                 )));
             }
-            arrivals.push(Arrival { site, from, case_share });
+            arrivals.push(arrival);
         }
         Ok(arrivals)
     }
@@ -141,7 +140,7 @@ impl<'a> Reception<'a> {
         subject.classes.get(self.question).copied()
     }
 
-    fn case_share(&self, site: &str) -> Option<f64> {
+    pub fn case_share(&self, site: &str) -> Option<f64> {
         let of = |site: Option<String>| {
             self.policy.case_shares.iter().rfind(|share| share.site.as_deref().map(fold) == site)
         };

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use futures::future::try_join_all;
 use itertools::Itertools;
+use orchestrator_learn::nested::Detail;
 use orchestrator_learn::pipeline;
 use orchestrator_learn::random::Seed;
 use orchestrator_learn::subjects::{Categories, Covariate, Subjects};
@@ -74,9 +75,9 @@ pub async fn predict(
         level: Level::Subject,
     };
     let mut working = Vec::new();
-    for (leaf, classifier) in leaves.into_iter().zip(classifiers) {
+    for (learner, classifier) in root.learners().into_iter().zip(classifiers) {
         let classifier = runner.write(classifier.into_vec().into(), provenance.clone()).await?;
-        working.push(scoring.decide(&root, leaf, classifier));
+        working.push(scoring.decide(&root, learner, classifier));
     }
     let values = try_join_all(working).await?;
 
@@ -117,7 +118,7 @@ impl Scoring<'_> {
     async fn decide(
         &self,
         root: &Node,
-        leaf: &Leaf,
+        (leaf, detail): (&Leaf, &Detail),
         classifier: Artifact,
     ) -> Result<Vec<f64>, Failure> {
         let cohort = &self.gathered.cohort;
@@ -142,13 +143,23 @@ impl Scoring<'_> {
         let memory = 4 * classifier.size
             + (8 * width * rows) as u64 * u64::from(embeds || classifier.size > 400 * width as u64);
         let sites = sites(self.gathered, members.iter().copied());
-        let task = Decide { supply, columns, arrivals }.task("scoring".to_owned(), inputs, &sites);
+        let site_of = supply.subjects.sites.codes.clone();
+        let task = Decide { supply, columns, arrivals: arrivals.clone() }.task(
+            "scoring".to_owned(),
+            inputs,
+            &sites,
+        );
         let task = Task {
             memory: task.memory / 2 + memory,
             cost: pipeline::cost(&[], rows, Some(width), embeds),
             ..task
         };
         let found: Vec<f64> = fetch(self.runner, &self.runner.run(task).await?, RESULT).await?;
+        let mut found = found.into_iter().map(|value| value - detail.threshold).collect_vec();
+        if arrivals.iter().any(|arrival| arrival.is_centred()) {
+            let classes = detail.centring().ok_or_else(|| Failure::input("this model lacks the out-of-fold class means that `calibrate` and --case-share need; submit its workflow again"))?;
+            classes.centre(&mut found, &(0..rows).collect_vec(), &site_of, &arrivals);
+        }
         members.into_iter().zip(found).for_each(|(subject, value)| values[subject] = value);
         Ok(values)
     }
@@ -171,7 +182,9 @@ impl Scoring<'_> {
                 .cell(&subject.id)
                 .cell(decision)
                 .cell(decision.map(|value| value > 0.0));
-            table.cell(decision.and_then(|decision| root.detail.probability(decision)));
+            table.cell(decision.and_then(|decision| {
+                root.detail.probability(decision, reception.case_share(&subject.site))
+            }));
             table.cell(Some(note).filter(|note| !note.is_empty())).end_row();
         }
         let everyone = gathered.cohort.subjects.len();

@@ -81,15 +81,16 @@ fn node<'a>(
     learners: &mut Vec<Refitting<'a>>,
 ) -> Option<Node> {
     let detail = found.folds.first()?.detail.as_deref()?.clone();
-    if let (Chosen::Combiner(combiner), Body::Late { members: plans, rule, .. }) =
+    if let (Chosen::Combiner(combiner), Body::Late { members: plans, .. }) =
         (&detail.chosen, &plan.body)
     {
-        let member = |(member, &weight): (&'a Found, &f64)| {
-            let plan = plans.iter().find(|plan| plan.name == member.name && weight != 0.0)?;
+        let member = |(place, member): (usize, &'a Found)| {
+            let plan =
+                plans.iter().find(|plan| plan.name == member.name && combiner.uses(place))?;
             node(run, plan, member, learners)
         };
-        let members = found.members.iter().zip(&combiner.weights).map(member).collect();
-        return Some(Node { detail, leaf: None, members, votes: rule.is_vote() });
+        let members = found.members.iter().enumerate().map(member).collect();
+        return Some(Node { detail, leaf: None, members });
     }
     let learner = Refitting::of(run, found)?;
     let steps =
@@ -116,5 +117,5 @@ fn node<'a>(
         covariates: steps.flat_map(Step::covariates).filter_map(covariate).collect(),
     };
     learners.push(learner);
-    Some(Node { detail, leaf: Some(leaf), members: Vec::new(), votes: false })
+    Some(Node { detail, leaf: Some(leaf), members: Vec::new() })
 }

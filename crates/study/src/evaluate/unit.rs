@@ -262,7 +262,8 @@ impl Drafter<'_> {
         }
         if let design::NewSite::Calibrate(wanted) = design.new_site {
             for (site, name) in design.sites.names.iter().enumerate() {
-                let never_unseen = matches!(&design.scheme, design::Scheme::Holdout { train, .. } if train[site] && design.inner != design::Inner::Sites);
+                let never_unseen =
+                    matches!(&design.scheme, design::Scheme::Holdout { train, .. } if train[site]);
                 let [controls, _] = sampler.class_sizes(Some(site));
                 if controls <= wanted && !never_unseen {
                     let cause = format!(

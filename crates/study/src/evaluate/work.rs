@@ -6,10 +6,10 @@ use std::ops::Range;
 use futures::FutureExt;
 use futures::future::{BoxFuture, try_join_all};
 use orchestrator_learn::design::{Design, Splits};
-use orchestrator_learn::nested::{Fold, LateFusion};
+use orchestrator_learn::nested::{Fold, LateFusion, Objective};
 use orchestrator_learn::subjects::Subjects;
 use orchestrator_task::{Artifact, Failure, Runner, SiteName, Task};
-use orchestrator_workflow::analysis::{Body, Branch, Plan};
+use orchestrator_workflow::analysis::{Body, Branch, Evaluation, Plan};
 
 use super::agenda::Trial;
 use super::baseline::{self, SITE_ONLY};
@@ -86,7 +86,8 @@ impl Work {
             sites: unit.sites(),
             fused: trial.fused.contains(&plan.name),
         };
-        let metric = trial.evaluation.metric;
+        let Evaluation { metric, site_weights, .. } = *trial.evaluation;
+        let objective = Objective { metric, site_weights };
         let is_here = |plan: &Plan| {
             unit.subjects.iter().any(|&subject| super::Available::admits(gathered, plan, subject))
         };
@@ -95,7 +96,7 @@ impl Work {
             // An ablation may have dropped the only modality that this unit has.
             _ if !is_here(plan) => Node::Known(Vec::new()),
             Body::Learner { .. } => {
-                Node::Leaf(Box::new(Leaf::plan(gathered, unit, plan, metric, &context)))
+                Node::Leaf(Box::new(Leaf::plan(gathered, unit, plan, objective, &context)))
             }
             Body::Late { members, rule, threshold } => {
                 let mut rule = rule.clone();
@@ -108,7 +109,7 @@ impl Work {
                     .filter(|member| is_here(member))
                     .map(|member| Self::of(gathered, trial, unit, member));
                 Node::Late {
-                    fusion: LateFusion { rule, threshold: *threshold, metric },
+                    fusion: LateFusion { rule, threshold: *threshold, objective },
                     members: members.collect(),
                 }
             }

@@ -167,11 +167,9 @@ fn predictions(trial: &Trial, tuned: &Tuned) -> Vec<Prediction> {
                 },
                 label,
                 decision,
-                probability: fold
-                    .detail
-                    .as_ref()
-                    .zip(decision)
-                    .and_then(|(detail, decision)| detail.probability(decision)),
+                probability: fold.detail.as_ref().zip(decision).and_then(|(detail, decision)| {
+                    detail.probability(decision, rows.case_share(design.sites.codes[subject]))
+                }),
             });
         }
     }

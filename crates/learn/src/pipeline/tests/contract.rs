@@ -47,8 +47,8 @@ fn pipelines() -> Vec<Vec<Step>> {
     lists.into_iter().map(steps).collect()
 }
 
-/// Three training sites of 20, of whom 4 are held out, and an unseen one with `share` declared.
-fn fold(width: usize, case_share: Option<f64>) -> Fold {
+/// Three training sites of 20, of whom 4 are held out, and an unseen one.
+fn fold(width: usize) -> Fold {
     let mut rng = Seed(width as u64).rng();
     let sites: Vec<usize> = (0..80).map(|row| row / 20).collect();
     let sexes: Vec<usize> = sites.iter().map(|_| rng.random_range(0..2)).collect();
@@ -67,7 +67,7 @@ fn fold(width: usize, case_share: Option<f64>) -> Fold {
             .for_each(|(&term, effect)| subject.scaled_add(term, &effects.row(effect)));
     }
     let (train, held) = (0..80).partition(|row| row % 20 < 16 && sites[*row] != UNSEEN);
-    let arrivals = vec![Arrival { site: UNSEEN, from: (60..80).collect(), case_share }];
+    let arrivals = vec![Arrival::unlabelled(UNSEEN, (60..80).collect())];
     let rows = Rows { train, held, arrivals };
     Fold { features, subjects: subjects(&sites, ages, &sexes), labels, rows }
 }
@@ -102,7 +102,7 @@ impl Fold {
 
 #[test]
 fn the_gram_route_equals_the_feature_route() {
-    let mut fold = fold(2 * TILE + 7, Some(0.8));
+    let mut fold = fold(2 * TILE + 7);
     fold.features[[3, 5]] = f64::NAN;
     for steps in pipelines() {
         let features = fold.run(&steps);
@@ -120,7 +120,7 @@ fn the_gram_route_equals_the_feature_route() {
 
 #[test]
 fn a_held_out_subject_changes_nobody_else() {
-    let fold = fold(30, None);
+    let fold = fold(30);
     let (train, known) = (fold.rows.train.len(), 12);
     let mut alone = fold.clone();
     alone.rows.held = vec![fold.rows.held[known - 1]];
@@ -134,20 +134,18 @@ fn a_held_out_subject_changes_nobody_else() {
 
 #[test]
 fn labels_matter_only_where_that_is_declared() {
-    for share in [None, Some(0.2)] {
-        let fold = fold(30, share);
-        let mut relabelled = fold.clone();
-        relabelled.labels.iter_mut().step_by(3).for_each(|label| *label = !*label);
-        for steps in pipelines() {
-            let differs = fold.run(&steps) != relabelled.run(&steps);
-            assert_eq!(differs, pipeline::reads_labels(&steps, share.is_some()), "{steps:?}");
-        }
+    let fold = fold(30);
+    let mut relabelled = fold.clone();
+    relabelled.labels.iter_mut().step_by(3).for_each(|label| *label = !*label);
+    for steps in pipelines() {
+        let differs = fold.run(&steps) != relabelled.run(&steps);
+        assert_eq!(differs, pipeline::reads_labels(&steps), "{steps:?}");
     }
 }
 
 #[test]
 fn saved_steps_give_what_the_fold_gave() {
-    let mut fold = fold(TILE + 9, Some(0.3));
+    let mut fold = fold(TILE + 9);
     fold.features[[79, 2]] = f64::NAN;
     for (index, steps) in pipelines().into_iter().enumerate() {
         let (expected, trained) = (fold.run(&steps), fold.trained(&steps, index % 4 < 2));
@@ -163,7 +161,7 @@ fn saved_steps_give_what_the_fold_gave() {
 
 #[test]
 fn saved_steps_tell_when_they_give_a_subject_away() {
-    let mut fold = fold(5, None);
+    let mut fold = fold(5);
     let weights = Array1::ones(5);
     for (train, lone) in [(60, false), (41, true)] {
         fold.rows.train = (0..train).collect();
@@ -181,7 +179,7 @@ fn saved_steps_tell_when_they_give_a_subject_away() {
 
 #[test]
 fn weights_are_the_slopes_of_the_score() {
-    let fold = fold(12, None);
+    let fold = fold(12);
     let scales_sites = |step: &Step| step.kind() != "residualize" && step.models_sites();
     let plain = |steps: &Vec<Step>| {
         !steps.iter().any(|s| scales_sites(s) || s.kind() == "normalize-kernel")
@@ -207,25 +205,22 @@ fn weights_are_the_slopes_of_the_score() {
 }
 
 #[test]
-fn an_unseen_site_lands_on_the_training_mean_at_its_case_share() {
+fn an_unseen_site_lands_on_the_training_mean() {
     // ComBat puts the effects of its covariates back, so there the mean is met before they return.
     let keeps_effects = |step: &Step| step.kind() == "combat" && !step.covariates().is_empty();
     let aligned = |steps: &Vec<Step>| {
         steps.len() == 1 && steps[0].models_sites() && !keeps_effects(&steps[0])
     };
     for steps in pipelines().into_iter().filter(aligned) {
-        for (share, from) in [(None, 60..80), (Some(0.9), 60..80), (Some(0.0), 70..75)] {
-            let mut fold = fold(20, share);
+        for from in [60..80, 70..75] {
+            let mut fold = fold(20);
             fold.rows.arrivals[0].from = from.clone().collect();
             let (found, all) = (fold.run(&steps), fold.rows.all());
             let mean = |wanted: &dyn Fn(usize) -> bool| {
                 let rows: Vec<usize> = (0..all.len()).filter(|&at| wanted(all[at])).collect();
                 found.select(Axis(0), &rows).mean_axis(Axis(0)).unwrap().insert_axis(Axis(0))
             };
-            let class =
-                |case| mean(&|row| fold.rows.train.contains(&row) && fold.labels[row] == case);
-            let share = share.unwrap_or(0.5);
-            let target = class(true) * share + class(false) * (1.0 - share);
+            let target = mean(&|row| fold.rows.train.contains(&row));
             assert_close(mean(&|row| from.contains(&row)).view(), target.view(), 1e-9, &steps);
         }
     }
@@ -233,7 +228,7 @@ fn an_unseen_site_lands_on_the_training_mean_at_its_case_share() {
 
 #[test]
 fn combat_removes_an_unseen_sites_scale_and_keeps_its_age() {
-    let mut fold = fold(400, None);
+    let mut fold = fold(400);
     let Some(Covariate::Numeric(ages)) = fold.subjects.covariates.get_mut("age") else { panic!() };
     ages[60..].iter_mut().for_each(|age| *age += 30.0);
     fold.features += &Array1::from(ages.clone()).insert_axis(Axis(1));
@@ -263,7 +258,7 @@ fn awkward_folds_give_finite_features() {
     ];
     for (width, train) in [1, 2, 10].into_iter().flat_map(|w| trainings.iter().map(move |t| (w, t)))
     {
-        let mut fold = fold(width, Some(0.5));
+        let mut fold = fold(width);
         fold.rows.held = (0..80).filter(|row| !train.contains(row)).collect();
         fold.rows.train.clone_from(train);
         fold.rows.arrivals[0].from.truncate(width);
@@ -286,7 +281,7 @@ fn awkward_folds_give_finite_features() {
 
 #[test]
 fn rounding_in_a_constant_column_is_never_scaled_up() {
-    let mut fold = fold(4, None);
+    let mut fold = fold(4);
     fold.features.column_mut(0).fill(0.1);
     fold.features.column_mut(1).fill(1234.567);
     fold.features[[7, 1]] = f64::NAN;
@@ -307,7 +302,7 @@ fn rounding_in_a_constant_column_is_never_scaled_up() {
 
 #[test]
 fn a_gap_takes_the_training_mean() {
-    let mut fold = fold(2, None);
+    let mut fold = fold(2);
     fold.features[[0, 1]] = f64::NAN;
     fold.features[[79, 1]] = f64::NAN;
     let found = fold.run(&[]);
@@ -317,7 +312,7 @@ fn a_gap_takes_the_training_mean() {
 
 #[test]
 fn a_filter_by_site_ignores_differences_between_sites() {
-    let mut fold = fold(2, None);
+    let mut fold = fold(2);
     fold.labels = (0..80).map(|row| (row < 20) != (row % 8 == 0)).collect();
     for (row, mut subject) in fold.features.rows_mut().into_iter().enumerate() {
         subject[0] = f64::from(row < 20) * 100.0 + (row % 5) as f64;
@@ -332,7 +327,7 @@ fn a_filter_by_site_ignores_differences_between_sites() {
 
 #[test]
 fn downsampling_balances_the_classes() {
-    let mut fold = fold(1, None);
+    let mut fold = fold(1);
     fold.labels = (0..80).map(|row| row % 20 < 2 + 6 * (row / 20)).collect();
     fold.labels[0] = false;
     let labels = fold.training_labels();
@@ -351,7 +346,7 @@ fn downsampling_balances_the_classes() {
 #[test]
 fn use_is_searched_first_and_wrong_settings_are_named() {
     let open = steps(json!([{ "kind": "pca", "use": [false, true], "components": [2, 3] }]));
-    let fold = fold(9, None);
+    let fold = fold(9);
     let width = |step: Step| fold.run(&[step]).ncols();
     assert_eq!(hyper::grid(&open[0]).into_iter().map(width).collect::<Vec<_>>(), [9, 2, 3]);
 

@@ -119,7 +119,7 @@ pub struct Save {
 
 impl Kind for Save {
     const NAME: &'static str = "save";
-    const VERSION: u32 = 1;
+    const VERSION: u32 = 2;
 }
 
 impl Save {
@@ -141,7 +141,7 @@ pub struct Decide {
 
 impl Kind for Decide {
     const NAME: &'static str = "predict";
-    const VERSION: u32 = 1;
+    const VERSION: u32 = 2;
 }
 
 impl Decide {

@@ -99,7 +99,7 @@ impl Leaf {
         let rows = self.largest_fit();
         let wanted = Form::taken_by(&self.recipe.learners[0]);
         let of_branch = |(branch, steps): (usize, &Vec<Step>)| {
-            let (prefix, form) = shared_prefix(steps, wanted, false, self.matches_shares);
+            let (prefix, form) = shared_prefix(steps, wanted, false);
             let rest = &steps[prefix.len()..];
             let is_stored =
                 self.stores[1].kept.iter().any(|store| store.holds(branch, prefix, form));
@@ -116,13 +116,7 @@ impl Leaf {
             );
             let per_block =
                 1.0 / if self.keeps_splits { Blocks::LARGEST.size() as f64 } else { 1.0 };
-            begin * per_block
-                + finish
-                    * if pipeline::reads_labels(rest, self.matches_shares) {
-                        1.0
-                    } else {
-                        per_block
-                    }
+            begin * per_block + finish * if pipeline::reads_labels(rest) { 1.0 } else { per_block }
         };
         let mixing = if preparation.mix == Mix::Concatenate {
             0.0

@@ -12,8 +12,7 @@ use std::ops::Range;
 use futures::future::try_join_all;
 use orchestrator_learn::design::{Sampler, Split};
 use orchestrator_learn::learner::Learner;
-use orchestrator_learn::metrics::Metric;
-use orchestrator_learn::nested::{Form, LARGEST_SHARED_FEATURES, Recipe, Share};
+use orchestrator_learn::nested::{Form, LARGEST_SHARED_FEATURES, Objective, Recipe, Share};
 use orchestrator_learn::pipeline;
 use orchestrator_learn::step::Step;
 use orchestrator_learn::subjects::Rows;
@@ -35,12 +34,11 @@ pub struct Leaf {
     pub learned: Learned,
     pub blocks: Blocks,
     recipe: Recipe,
-    metric: Metric,
+    objective: Objective,
     /// The learner's subjects, as places in the unit.
     present: Vec<usize>,
     origins: Vec<(Origin, Vec<Artifact>)>,
     keeps_splits: bool,
-    matches_shares: bool,
     /// With the seconds that each takes for one labelling.
     shares: Vec<(Share, f64)>,
     /// By branch, the bytes that a task needs if it runs the steps itself.
@@ -54,7 +52,7 @@ impl Leaf {
         gathered: &Gathered,
         unit: &Unit,
         plan: &Plan,
-        metric: Metric,
+        objective: Objective,
         context: &Context,
     ) -> Self {
         let Body::Learner { branches, recipe } = &plan.body else {
@@ -86,7 +84,8 @@ impl Leaf {
         subjects.sites.codes =
             present.iter().map(|&place| unit.design.sites.codes[place]).collect();
         let sampler = Sampler::new(&unit.design);
-        let splits = sampler.observed_splits(context.fused || recipe.tunes()).restricted(&present);
+        let inner = context.fused || recipe.needs_inner_loop(unit.design.centres_sites());
+        let splits = sampler.observed_splits(inner).restricted(&present);
         let labels =
             present.iter().map(|&place| unit.design.classes[place] == Some(true)).collect();
         let mut leaf = Self {
@@ -100,11 +99,10 @@ impl Leaf {
             },
             blocks: Blocks::LARGEST,
             recipe: recipe.clone(),
-            metric,
+            objective,
             present,
             origins,
             keeps_splits: sampler.keeps_splits(),
-            matches_shares: unit.design.new_site.matches_shares(),
             shares: Vec::new(),
             steps_bytes: Vec::new(),
             stores: Default::default(),
@@ -232,7 +230,7 @@ impl Leaf {
             present: self.present.clone(),
             subjects: self.learned.subjects.clone(),
             recipe: self.recipe.clone(),
-            metric: self.metric,
+            objective: self.objective,
             feeds,
             labellings,
             share: share.clone(),

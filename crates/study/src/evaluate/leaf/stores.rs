@@ -69,7 +69,7 @@ impl Leaf {
             for ((branch, steps), &wanted) in
                 preparation.branches.iter().enumerate().cartesian_product(&forms)
             {
-                let (prefix, form) = shared_prefix(steps, wanted, observed, self.matches_shares);
+                let (prefix, form) = shared_prefix(steps, wanted, observed);
                 if stores.kept.iter().any(|store| store.holds(branch, prefix, form)) {
                     continue;
                 }
@@ -154,11 +154,8 @@ impl Leaf {
         subjects
             .covariates
             .retain(|column, _| store.steps.iter().any(|step| step.covariates().contains(column)));
-        let labels = if pipeline::reads_labels(&store.steps, self.matches_shares) {
-            self.labels(rows)
-        } else {
-            Vec::new()
-        };
+        let labels =
+            if pipeline::reads_labels(&store.steps) { self.labels(rows) } else { Vec::new() };
         let prepare = Prepare {
             origin: origin.clone(),
             subjects,

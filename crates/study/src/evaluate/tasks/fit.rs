@@ -6,8 +6,7 @@ use std::ops::Range;
 use bytes::Bytes;
 use orchestrator_learn::design::{Design, Sampler, Splits};
 use orchestrator_learn::gram::Gram;
-use orchestrator_learn::metrics::Metric;
-use orchestrator_learn::nested::{Fold, Form, Nest, Recipe, Share, Stage, Supply};
+use orchestrator_learn::nested::{Fold, Form, Nest, Objective, Recipe, Share, Stage, Supply};
 use orchestrator_learn::pipeline::StepError;
 use orchestrator_learn::source::Source;
 use orchestrator_learn::step::Step;
@@ -27,7 +26,7 @@ pub struct Fit {
     pub present: Vec<usize>,
     pub subjects: Subjects,
     pub recipe: Recipe,
-    pub metric: Metric,
+    pub objective: Objective,
     /// By branch.
     pub feeds: Vec<Feed>,
     /// 0 is the observed labelling, which stands alone.
@@ -60,7 +59,7 @@ pub enum Kept {
 
 impl Kind for Fit {
     const NAME: &'static str = "fit";
-    const VERSION: u32 = 3;
+    const VERSION: u32 = 4;
 }
 
 impl Fit {
@@ -78,9 +77,9 @@ impl Fit {
             recipe: &self.recipe,
             subjects: &self.subjects,
             supply: &supply,
-            metric: self.metric,
+            objective: self.objective,
             seed: self.design.seed,
-            matches_shares: self.design.new_site.matches_shares(),
+            centres_sites: self.design.centres_sites(),
             observed: self.labellings.start == 0,
             fused: self.fused,
         };

@@ -24,7 +24,7 @@ pub struct Fuse {
 
 impl Kind for Fuse {
     const NAME: &'static str = "fuse";
-    const VERSION: u32 = 1;
+    const VERSION: u32 = 2;
 }
 
 impl Fuse {

@@ -28,7 +28,7 @@ pub struct Prepare {
 
 impl Kind for Prepare {
     const NAME: &'static str = "prepare";
-    const VERSION: u32 = 2;
+    const VERSION: u32 = 3;
 }
 
 impl Prepare {
