@@ -11,6 +11,8 @@ use serde::{Deserialize, Serialize};
 #[derive(Clone, Debug, Default)]
 pub struct Outcome {
     pub evaluation: String,
+    /// The contrast that the evaluation asks; empty for the cohort's own question.
+    pub contrast: String,
     pub model: String,
     pub metric: Metric,
     pub site_weights: SiteWeights,

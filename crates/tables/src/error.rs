@@ -27,6 +27,24 @@ pub enum Problem {
     TooLarge,
     #[error("the encoding is neither UTF-8 nor UTF-16 with a byte-order mark; save it as UTF-8")]
     Encoding,
+    #[error("is {0}, not a table of text or a spreadsheet; export the table as CSV")]
+    OtherFormat(&'static str),
+    #[error(
+        "has cells that are merged over several rows, which cannot be read from an .ods file; save it as .xlsx"
+    )]
+    MergedCells,
+    #[error(
+        "column {column} holds `{text}`, in which a character was lost because the file's encoding is not UTF-8; save it as UTF-8"
+    )]
+    Damaged { column: String, text: String },
+    #[error(
+        "column {column} holds `{text}`, which a spreadsheet writes for a formula that failed; correct the cell, or mark it as missing with `n/a`"
+    )]
+    FailedFormula { column: String, text: String },
+    #[error(
+        "column {column} holds a formula that was never calculated; open the workbook in a spreadsheet program and save it"
+    )]
+    Uncalculated { column: String },
     #[error("is not a readable spreadsheet ({0}); save it as .xlsx or CSV")]
     Spreadsheet(String),
     #[error("has several sheets ({0}); name one with `sheet`, or save it alone")]

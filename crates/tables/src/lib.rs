@@ -3,7 +3,9 @@
 //! A [`Table`] has a header and a [`Matrix`] holds only numbers. Both come from text with any usual
 //! separator, gzipped or not, or from a spreadsheet, and both know the line of every row.
 
+mod codes;
 mod error;
+mod formats;
 mod matrix;
 mod names;
 mod number;
@@ -13,9 +15,10 @@ mod table;
 mod text;
 mod writer;
 
+pub use codes::{FILL, is_code};
 pub use error::{Error, Problem};
 pub use matrix::Matrix;
-pub use names::{counted, file_name, fold, nearest, quote_some};
+pub use names::{counted, file_name, fold, fold_code, nearest, quote_some};
 pub use number::is_missing;
 pub use records::MAX_BYTES;
 pub use table::{Row, Table};

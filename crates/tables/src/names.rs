@@ -1,8 +1,23 @@
 //! Names as people type them.
 
+use crate::format_number;
+use crate::number::Reading;
+
 /// The form in which two names are compared: lower case, with single spaces between words.
 pub fn fold(name: &str) -> String {
     name.split_whitespace().collect::<Vec<_>>().join(" ").to_lowercase()
+}
+
+/// The form in which two codes, such as sites or labels, are compared. It is that of [`fold`],
+/// except that all spellings of one number (`1`, `01`, `1.0`, `1,0`) have the same form.
+pub fn fold_code(code: &str) -> String {
+    /// A longer whole number may not survive the conversion to floating point.
+    const EXACT: f64 = 1e15;
+    match Reading::of(code.trim()) {
+        Reading::Number(value, _) if value.abs() < EXACT => format_number(value),
+        Reading::Either { decimals, .. } if decimals.fract() == 0.0 => format_number(decimals),
+        _ => fold(code),
+    }
 }
 
 /// The candidate that `name` most likely misspells, if any is close.

@@ -1,5 +1,7 @@
 //! Numbers and missing values as people write them.
 
+use std::collections::HashSet;
+
 use crate::records::Records;
 
 /// Whether a trimmed cell is one of the usual spellings of "missing". `None` is not among them:
@@ -95,6 +97,8 @@ pub(crate) struct Notation {
     columns: Vec<Evidence>,
     file: Evidence,
     semicolons: bool,
+    /// As [`Records::doubtful_texts`].
+    doubtful_texts: Option<HashSet<String>>,
 }
 
 pub(crate) enum Unreadable {
@@ -104,7 +108,11 @@ pub(crate) enum Unreadable {
 
 impl Notation {
     pub fn of(records: &Records, rows: &[usize]) -> Self {
-        let mut notation = Self { semicolons: records.semicolons, ..Self::default() };
+        let mut notation = Self {
+            semicolons: records.semicolons,
+            doubtful_texts: records.doubtful_texts.clone(),
+            ..Self::default()
+        };
         if !records.semicolons && !records.has_commas() {
             return notation;
         }
@@ -137,8 +145,11 @@ impl Notation {
         };
         let column = self.columns.get(column).copied().unwrap_or_default();
         let is_decimal = match (column.mark(), self.file.mark()) {
+            _ if self.doubtful_texts.as_ref().is_some_and(|texts| !texts.contains(cell)) => true,
             (Some(proven), _) if proven == mark => true,
-            (Some(_), _) if column.grouped => return Ok(thousands),
+            (Some(_), _) if column.grouped && self.doubtful_texts.is_none() => {
+                return Ok(thousands);
+            }
             // Among `2.5` and `2.61`, a stray `2,564` is no more likely thousands than a slip.
             (Some(_), _) => false,
             (None, Some(proven)) => proven == mark,

@@ -1,11 +1,12 @@
 //! The rows of a file, before any of them is taken for a header.
 
+use std::collections::HashSet;
 use std::fs::File;
 use std::io::Read;
 use std::path::Path;
 
 use crate::number::Reading;
-use crate::{Error, Problem, is_missing, spreadsheet, text};
+use crate::{Error, Problem, formats, is_missing, spreadsheet, text};
 
 /// The most bytes that a table may take, on disk or inflated.
 pub const MAX_BYTES: u64 = 2 << 30;
@@ -21,6 +22,9 @@ pub(crate) struct Records {
     /// The line of each row, and the index of the cell after its last.
     rows: Vec<(usize, usize)>,
     pub semicolons: bool,
+    /// For a workbook that has true numbers: those of its text cells that could be either of two
+    /// numbers, such as `1.234`. Any other cell of that form is a true number, and is not guessed.
+    pub doubtful_texts: Option<HashSet<String>>,
 }
 
 /// What a spreadsheet writes for a number that it cannot compute, such as `#DIV/0!`.
@@ -62,8 +66,10 @@ impl Records {
         let records = if bytes.starts_with(b"PK\x03\x04") || bytes.starts_with(b"\xd0\xcf\x11\xe0")
         {
             spreadsheet::records(bytes, sheet).map_err(|problem| problem.at(name, None))?
+        } else if let Some(format) = formats::other_format(bytes) {
+            return Err(Problem::OtherFormat(format).at(name, None));
         } else {
-            text::records(name, &text::decode(name, bytes)?)?
+            text::records(name, &text::decode_lossy(name, bytes)?)?
         };
         if records.len() == 0 { Err(Problem::Empty.at(name, None)) } else { Ok(records) }
     }

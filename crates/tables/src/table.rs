@@ -4,7 +4,8 @@ use std::path::Path;
 
 use crate::names::excerpt;
 use crate::number::{Notation, Reading, Unreadable};
-use crate::records::{Records, SAMPLE, read_file};
+use crate::records::{Records, SAMPLE, is_spreadsheet_error, read_file};
+use crate::spreadsheet::UNCALCULATED;
 use crate::{Error, Problem, fold, is_missing, nearest, quote_some, text, writer};
 
 /// Named columns of trimmed cells. Titles, comments, empty rows and repeats of the header are gone.
@@ -173,6 +174,10 @@ impl Table {
                 let names =
                     || self.header.iter().map(String::as_str).filter(|name| !name.is_empty());
                 let hint = match nearest(name, names()) {
+                    Some(near) if near.contains(char::REPLACEMENT_CHARACTER) => format!(
+                        "`{}` lost a character because the file's encoding is not UTF-8; save it as UTF-8",
+                        excerpt(near)
+                    ),
                     Some(near) => format!("did you mean `{}`?", excerpt(near)),
                     None => format!("the columns are {}", quote_some(names())),
                 };
@@ -195,11 +200,64 @@ impl Table {
     /// Whether a column only numbers the rows, as pandas, R and spreadsheets add them: it has no
     /// name or the one that they give to none, or it has a counter's name and whole numbers.
     pub fn is_index(&self, column: usize) -> bool {
-        const COUNTERS: [&str; 9] = ["x", "x.1", "#", "index", "level_0", "row", "no", "no.", "nr"];
+        const COUNTERS: [&str; 16] = [
+            "",
+            "x",
+            "index",
+            "idx",
+            "level",
+            "indexlevel",
+            "row",
+            "rowid",
+            "rowname",
+            "rownames",
+            "rownumber",
+            "no",
+            "nr",
+            "sno",
+            "obs",
+            "subbrick",
+        ];
         let name = &self.header[column];
+        // R and pandas number a name that comes again, as in `X.1` and `level_0`. Without the
+        // separator, a name such as `X1` or `V1` is what R calls any column of a matrix.
+        let (stem, _) = name
+            .trim_matches('_')
+            .rsplit_once(['.', '_'])
+            .filter(|(_, number)| number.len() == 1 && number.parse::<u8>().is_ok_and(|n| n < 3))
+            .unwrap_or((name, ""));
+        let stem = stem.replace(['#', '.', '_', '-', ' '], "");
+        let is_whole = |row: Row| {
+            let cell = row.text(column);
+            cell.strip_suffix(".0").unwrap_or(cell).parse::<u64>().is_ok()
+        };
         Self::is_unnamed(name)
-            || (COUNTERS.iter().any(|counter| name.eq_ignore_ascii_case(counter))
-                && self.rows().all(|row| row.text(column).parse::<u64>().is_ok()))
+            || (COUNTERS.iter().any(|counter| stem.eq_ignore_ascii_case(counter))
+                && self.rows().all(is_whole))
+    }
+
+    /// Whether a column counts the rows, whatever its name: it holds whole numbers that rise from
+    /// each row to the next, with gaps only where some rows were taken out.
+    pub fn counts_rows(&self, column: usize) -> bool {
+        /// In a shorter table, a measurement could rise like this by chance.
+        const ROWS: usize = 8;
+        let mut bounds: Option<(f64, f64)> = None;
+        for row in self.rows() {
+            let Ok(value) = row.text(column).parse::<f64>() else { return false };
+            if value.fract() != 0.0 || bounds.is_some_and(|(_, last)| value <= last) {
+                return false;
+            }
+            bounds = Some((bounds.map_or(value, |(first, _)| first), value));
+        }
+        let rows = self.len() as f64;
+        self.len() >= ROWS
+            && bounds.is_some_and(|(first, last)| first <= rows && last - first < 2.0 * rows)
+    }
+
+    /// Fails if a column's name lost a character to a wrong encoding.
+    pub fn check_name(&self, column: usize) -> Result<(), Error> {
+        let damage = damage((column + 1).to_string(), &self.header[column]);
+        damage.map_or(Ok(()), |problem| Err(problem.at(&self.name, self.header_line)))
     }
 
     pub(crate) fn is_unnamed(name: &str) -> bool {
@@ -274,13 +332,26 @@ impl<'a> Row<'a> {
     /// A finite number, or `None` if the cell is missing.
     pub fn number(&self, column: usize) -> Result<Option<f64>, Error> {
         let Some(cell) = self.value(column) else { return Ok(None) };
-        self.table.notation.read(cell, column).map(Some).map_err(|why| {
-            let column = match self.table.header[column].as_str() {
-                "" => (column + 1).to_string(),
-                name => format!("`{}`", excerpt(name)),
-            };
-            why.problem(column, cell).at(&self.table.name, self.line())
-        })
+        let number = self.table.notation.read(cell, column);
+        number.map(Some).map_err(|why| self.error(why.problem(self.column_name(column), cell)))
+    }
+
+    /// Fails if the cell cannot be taken for a name or a category, because it lost a character to
+    /// a wrong encoding or holds a spreadsheet's error such as `#DIV/0!`.
+    pub fn check(&self, column: usize) -> Result<(), Error> {
+        let problem = self.value(column).and_then(|cell| damage(self.column_name(column), cell));
+        problem.map_or(Ok(()), |problem| Err(self.error(problem)))
+    }
+
+    fn column_name(&self, column: usize) -> String {
+        match self.table.header[column].as_str() {
+            "" => (column + 1).to_string(),
+            name => format!("`{}`", excerpt(name)),
+        }
+    }
+
+    fn error(&self, problem: Problem) -> Error {
+        problem.at(&self.table.name, self.line())
     }
 
     /// Whether the cell is spelled as a number, even an ambiguous one.
@@ -292,8 +363,27 @@ impl<'a> Row<'a> {
 impl Unreadable {
     pub(crate) fn problem(self, column: String, cell: &str) -> Problem {
         match self {
-            Self::Text => Problem::NotANumber { column, text: excerpt(cell) },
+            Self::Text => damage(column.clone(), cell)
+                .unwrap_or_else(|| Problem::NotANumber { column, text: excerpt(cell) }),
             Self::Ambiguous => Problem::AmbiguousNumber { column, text: excerpt(cell) },
         }
+    }
+}
+
+/// What keeps a cell's text from being what its author wrote, if anything does.
+fn damage(column: String, cell: &str) -> Option<Problem> {
+    // Beside the errors of the usual form, there are LibreOffice's, `#N/A` in other languages, and
+    // the marks that stand for a number too wide for its column.
+    let is_error = is_spreadsheet_error(cell)
+        || cell.starts_with("Err:5")
+        || cell.starts_with("###")
+        || ["#NV", "#N/D", "#N/B"].contains(&cell);
+    if cell == UNCALCULATED {
+        Some(Problem::Uncalculated { column })
+    } else if is_error {
+        Some(Problem::FailedFormula { column, text: excerpt(cell) })
+    } else {
+        cell.contains(char::REPLACEMENT_CHARACTER)
+            .then(|| Problem::Damaged { column, text: excerpt(cell) })
     }
 }

@@ -68,7 +68,9 @@ fn faults_name_their_line_and_cause() {
         (b"id,age,x\na,1,2\nb,2\nc,3,4\n", "t:3: this row has 2 cells, but line 1 has 3"),
         (b"id,age\na,1\nb,2,5\nc,3\n", "t:3: this row has 3 cells"),
         (b"id,age\na,1\nb,\"2\nc,3\n", "t:3: a quotation mark"),
-        (b"id,age\na,1\n\xe9,2\n", "t:3: the encoding"),
+        (b"id,age\na,1\nb,2\xa0\n", "t:3: column `age` holds `2\u{fffd}`, in which a character"),
+        (b"i\0d\0,\0", "t:1: the encoding"),
+        (b"$FL2@(#) IBM SPSS STATISTICS\x02\0\0\0", "t: is an SPSS data file"),
         (b"id,ages\na,1\n", "t:1: there is no column `age`; did you mean `ages`?"),
         (b"id,age,age\na,1,2\n", "t:1: columns 2 and 3 are both called `age`"),
         (b"id,age\na,\"1,031\"\n", "t:2: in column `age`, the mark in `1,031`"),
@@ -143,7 +145,9 @@ proptest! {
     }
 }
 
-/// A workbook whose sheets hold `rows` from the third line on. Cells that parse are numbers.
+/// A workbook whose sheets hold `rows` from the third line and the second column on. Cells that
+/// parse are numbers, unless an apostrophe comes first. A cell `^` is merged with the one above it,
+/// and `=` is a formula that was never calculated.
 fn workbook(sheets: &[(&str, &[&[&str]])]) -> Vec<u8> {
     const RELATION: &str = "http://schemas.openxmlformats.org/officeDocument/2006/relationships";
     let mut archive = zip::ZipWriter::new(std::io::Cursor::new(Vec::new()));
@@ -153,13 +157,20 @@ fn workbook(sheets: &[(&str, &[&[&str]])]) -> Vec<u8> {
     };
     let (mut listed, mut relations) = (String::new(), String::new());
     for (number, (name, rows)) in (1..).zip(sheets) {
-        let mut xml = String::new();
+        let (mut xml, mut merged) = (String::new(), String::new());
         for (line, cells) in (3..).zip(*rows) {
             xml += &format!("<row r='{line}'>");
             for (column, cell) in ('B'..).zip(*cells) {
                 xml += &match cell.parse::<f64>() {
                     Ok(_) => format!("<c r='{column}{line}'><v>{cell}</v></c>"),
+                    Err(_) if *cell == "=" => format!("<c r='{column}{line}'><f>1+1</f><v/></c>"),
+                    Err(_) if *cell == "^" => {
+                        merged +=
+                            &format!("<mergeCell ref='{column}{}:{column}{line}'/>", line - 1);
+                        String::new()
+                    }
                     Err(_) => {
+                        let cell = cell.trim_start_matches('\'');
                         format!("<c r='{column}{line}' t='inlineStr'><is><t>{cell}</t></is></c>")
                     }
                 };
@@ -168,7 +179,9 @@ fn workbook(sheets: &[(&str, &[&[&str]])]) -> Vec<u8> {
         }
         add(
             &format!("xl/worksheets/{number}.xml"),
-            format!("<worksheet><sheetData>{xml}</sheetData></worksheet>"),
+            format!(
+                "<worksheet><sheetData>{xml}</sheetData><mergeCells>{merged}</mergeCells></worksheet>"
+            ),
         );
         listed += &format!("<sheet name='{name}' sheetId='{number}' r:id='s{number}'/>");
         relations += &format!(
@@ -208,4 +221,27 @@ fn an_empty_sheet_is_not_called_absent() {
     let error = |sheet| Table::parse_sheet("t", &bytes, Some(sheet)).unwrap_err().to_string();
     assert_eq!(error("Blank"), "t: holds no rows of data");
     assert!(error("Other").contains("has no sheet `Other`"));
+}
+
+#[test]
+fn a_true_number_is_never_guessed_again() {
+    let read = |cells: [&str; 2]| {
+        let read = ages(&workbook(&[("s", &[&["id", "age"], &["a", cells[0]], &["b", cells[1]]])]));
+        read.map(|rows| rows.into_iter().filter_map(|(_, age)| age).collect::<Vec<_>>())
+    };
+    assert_eq!(read(["2.121", "1.234,5"]).unwrap(), [2.121, 1234.5]);
+    assert_eq!(read(["2.121", "2,5"]).unwrap(), [2.121, 2.5]);
+    assert_eq!(read(["'2.121", "1.234,5"]).unwrap(), [2121.0, 1234.5]);
+    assert!(read(["2.5", "1,234"]).unwrap_err().contains("the mark in `1,234`"));
+    assert!(read(["2.5", "="]).unwrap_err().starts_with("t:5: column `age` holds a formula"));
+}
+
+#[test]
+fn a_merged_cell_gives_its_value_to_all_its_rows() {
+    let rows: &[&[&str]] = &[&["id", "age"], &["a", "20"], &["b", "^"], &["c", "30"], &["^", "31"]];
+    let expected = [("a", 20.0), ("b", 20.0), ("c", 30.0), ("c", 31.0)];
+    assert_eq!(
+        ages(&workbook(&[("s", rows)])).unwrap(),
+        expected.map(|(id, age)| (id.to_owned(), Some(age)))
+    );
 }

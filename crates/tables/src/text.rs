@@ -10,9 +10,21 @@ const SEPARATORS: [u8; 5] = *b"\t;,| ";
 
 /// UTF-8, or UTF-16 with a byte-order mark. `name` stands for the file in messages.
 pub fn decode<'a>(name: &str, bytes: &'a [u8]) -> Result<Cow<'a, str>, Error> {
-    let (text, _, malformed) = encoding_rs::UTF_8.decode(bytes);
-    let fault = if malformed { text.find('\u{fffd}') } else { memchr::memchr(0, text.as_bytes()) };
-    match fault {
+    refuse_character(name, decode_lossy(name, bytes)?, char::REPLACEMENT_CHARACTER)
+}
+
+/// As [`decode`], but a stray byte becomes the replacement character, which is refused only in a
+/// cell that is used. A file with a zero byte is no text at all.
+pub(crate) fn decode_lossy<'a>(name: &str, bytes: &'a [u8]) -> Result<Cow<'a, str>, Error> {
+    refuse_character(name, encoding_rs::UTF_8.decode(bytes).0, '\0')
+}
+
+fn refuse_character<'a>(
+    name: &str,
+    text: Cow<'a, str>,
+    character: char,
+) -> Result<Cow<'a, str>, Error> {
+    match text.find(character) {
         Some(at) => Err(Problem::Encoding.at(name, 1 + line_breaks(&text.as_bytes()[..at]))),
         None => Ok(text),
     }

@@ -7,6 +7,7 @@ pub mod images;
 pub mod limits;
 mod load;
 pub mod outputs;
+pub mod screen;
 pub mod statistics;
 pub mod template;
 
@@ -16,7 +17,7 @@ use std::sync::Arc;
 
 use indexmap::IndexMap;
 use itertools::Itertools;
-use orchestrator_tables::fold;
+use orchestrator_tables::fold_code;
 
 use analysis::{Evaluation, Model, Plan};
 use data::Data;
@@ -74,12 +75,13 @@ impl Workflow {
 
     /// As [`Workflow::locate`], preferring the site's own override of the key.
     pub fn locate_at(&self, site: Option<&str>, key: &[String]) -> String {
-        let site = site.and_then(|site| self.sites.keys().find(|name| fold(name) == fold(site)));
+        let site =
+            site.and_then(|site| self.sites.keys().find(|name| fold_code(name) == fold_code(site)));
         self.origin.place(self.origin.line_at(site.map(String::as_str), key))
     }
 
     pub fn data_at(&self, site: &str) -> &Data {
-        let overridden = self.sites.iter().find(|(name, _)| fold(name) == fold(site));
+        let overridden = self.sites.iter().find(|(name, _)| fold_code(name) == fold_code(site));
         overridden.map_or(&self.data, |(_, data)| data)
     }
 

@@ -113,7 +113,10 @@ fn cells_that_look_like_slips_do_not_pass_in_silence() {
     let sandbox = study(&[COHORT, TABLE, MODEL]);
     sandbox.write("people.csv", set(&set(&people(), (1, 4), "male"), (2, 3), "-9999"));
     let text = sandbox.succeeds(&CHECK).stdout;
-    assert!(text.contains("both `M` and `male`") && text.contains("`age` holds -9999"), "{text}");
+    assert!(
+        text.contains("both `M` and `male`") && text.contains("people.csv:3: `age` holds -9999"),
+        "{text}"
+    );
 }
 
 #[test]

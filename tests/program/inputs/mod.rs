@@ -1,13 +1,16 @@
 //! From users' files to a cohort and its features.
 
 mod arrays;
+mod cohort;
 mod consortium;
 mod faults;
 mod forms;
 mod init;
 mod limits;
+mod persons;
 mod policy;
 mod reuse;
+mod screen;
 
 use ndarray::Array2;
 

@@ -9,7 +9,7 @@ use orchestrator_task::{Executor, Fault, Share};
 use super::consortium::{Consortium, policy, worker};
 use super::reuse::{SERIES, two_sites};
 use super::*;
-use crate::sandbox::holds;
+use crate::sandbox::{contents, holds};
 
 /// What site `a` says to a workflow: nothing if it complies.
 fn answer(sandbox: &Sandbox, policy: Policy, blocks: &[&str]) -> String {
@@ -181,4 +181,32 @@ fn each_task_is_judged_anew_by_the_worker_that_gets_it() {
         refusing(Policy { measures: texts(&["reho"]), ..policy("a") }),
         "extract read-array read-table"
     );
+}
+
+#[test]
+fn people_whom_where_excludes_leave_a_site_as_a_count() {
+    let consortium = crate::cluster::consortium::Consortium::start("");
+    let sandbox = &consortium.sandbox;
+    let filter = "sites = \"a\"\nwhere = { consent = \"yes\", age = { min = 18 } }\n";
+    sandbox.write("w.toml", [COHORT, filter, TABLE, MODEL].concat());
+    let row = |at: usize| {
+        format!("hidden{at},a,{},77.25,M,x,withdrawn\n", if at < 20 { "sz" } else { "seldom" })
+    };
+    let everyone = with_column(&people().replace(",b,", ",a,"), "consent", |_| "yes".to_owned());
+    let coded = "hidden99,a,sz,-9999,M,x,yes\n";
+    sandbox.write("a/people.csv", everyone + &(0..21).map(row).collect::<String>() + coded);
+    sandbox.write("a/t.csv", features() + "hidden0,1,2,3,4,5,6\n");
+    let _worker = consortium.hire("a", "");
+    consortium.succeeds("submit w.toml --identity ana.identity --out r");
+    let stored = contents(&sandbox.path("coordinator"));
+    assert!(holds(&stored, b"27.5"), "the store has the ages of those who take part");
+    for marker in ["hidden0", "hidden20", "hidden99", "withdrawn", "seldom", "77.25"] {
+        assert!(!holds(&stored, marker.as_bytes()), "{marker}");
+    }
+    assert!(sandbox.read("r/excluded.tsv").ends_with("a\tn/a\tn/a\tconsent is not yes\t21\n"));
+    assert!(sandbox.read("r/statistics/flow.tsv").contains("consent is not yes\t0\t20\t1"));
+    assert!(sandbox.read("r/warnings.txt").contains("Exclusions track diagnosis"));
+
+    sandbox.succeeds(&["extract", "w.toml", "--data", "a", "--out", "x"]);
+    assert!(sandbox.read("x/excluded.tsv").contains("hidden20"));
 }

@@ -37,6 +37,7 @@ fn separate_folders_give_the_bytes_of_one() {
     let gaps = edit(&features(), |row, column, _| {
         ((row > 12 && column == 2) || (row, column) == (3, 3)).then(String::new)
     });
+    let gaps = set(&gaps, (20, 4), "-9999");
     sandbox.write("t.csv", &gaps);
     for of in ["a", "b"] {
         sandbox.write(&format!("{of}/t.csv"), share(&gaps, of));
@@ -46,9 +47,12 @@ fn separate_folders_give_the_bytes_of_one() {
         .submit(&sandbox, Goal::Run)
         .unwrap();
     assert!(
-        ["predictions.tsv", "excluded.tsv", "qc.tsv"].iter().all(|name| files.contains_key(*name))
+        ["predictions.tsv", "screened.tsv", "qc.tsv"].iter().all(|name| files.contains_key(*name))
     );
-    for (name, bytes) in files.iter().filter(|(name, _)| name.ends_with(".tsv")) {
+    // The sites only count those whom `where` leaves out, and their files have other line numbers.
+    let is_compared =
+        |name: &str| name.ends_with(".tsv") && !["excluded.tsv", "screened.tsv"].contains(&name);
+    for (name, bytes) in files.iter().filter(|(name, _)| is_compared(name)) {
         assert_eq!(sandbox.read(&format!("r/{name}")).as_bytes(), bytes, "{name}");
     }
 }

@@ -2,7 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use orchestrator_tables::{Table, fold, quote_some};
+use itertools::Itertools;
+use orchestrator_tables::{Table, fold_code, quote_some};
 use orchestrator_task::{Failure, Outputs, Runner};
 use orchestrator_workflow::Workflow;
 use orchestrator_workflow::cohort::{Cohort, bare_id};
@@ -53,6 +54,14 @@ impl SplitFile {
             .map_err(Failure::input)?;
         let fold_column = table.column("fold").map_err(Failure::input)?;
         let (site, repeat) = (table.find("site"), table.find("repeat"));
+        for (row, column) in
+            table.rows().cartesian_product([Some(id), Some(fold_column), site, repeat])
+        {
+            column.map_or(Ok(()), |column| row.check(column)).map_err(Failure::input)?;
+        }
+        for column in std::iter::once(fold_column).chain(repeat) {
+            refuse_stray_cells(table, column)?;
+        }
         let (fold_numbers, repeat_numbers) =
             (numbering(table, Some(fold_column)), numbering(table, repeat));
         let mut by_id: BTreeMap<String, Vec<usize>> = BTreeMap::new();
@@ -64,7 +73,9 @@ impl SplitFile {
             let wrong = |cause: String| Failure::input(format!("{name}:{}: {cause}", row.line()));
             let mut meant = by_id.get(&bare_id(row.text(id))).cloned().unwrap_or_default();
             meant.retain(|&subject| {
-                site.is_none_or(|site| fold(row.text(site)) == fold(&cohort.subjects[subject].site))
+                site.is_none_or(|site| {
+                    fold_code(row.text(site)) == fold_code(&cohort.subjects[subject].site)
+                })
             });
             if meant.len() > 1
                 && meant.iter().any(|&subject| cohort.subjects[subject].id == row.text(id))
@@ -146,18 +157,38 @@ impl SplitFile {
     }
 }
 
+/// Among numbered folds, a negative number or a mark such as `?` is a code for "no fold" or a slip,
+/// and would otherwise become a fold of its own.
+fn refuse_stray_cells(table: &Table, column: usize) -> Result<(), Failure> {
+    let filled = || table.rows().filter(|row| row.value(column).is_some());
+    let is_numbered = filled().any(|row| row.is_numeric(column));
+    let stray = filled().find(|row| match row.number(column) {
+        Ok(number) => number.is_some_and(|number| number < 0.0),
+        Err(_) => is_numbered && !row.is_numeric(column),
+    });
+    let Some(row) = stray else { return Ok(()) };
+    Err(Failure::input(format!(
+        "{}:{}: column `{}` holds {} among numbers from 0 up; correct it, or write `n/a` for a subject who is only trained on",
+        table.name(),
+        row.line(),
+        table.header()[column],
+        quote_some([row.text(column)])
+    )))
+}
+
 /// A column's values as numbers: themselves if all are whole, else from 1 in sorted order.
 fn numbering(table: &Table, column: Option<usize>) -> BTreeMap<&str, usize> {
     let names: BTreeSet<&str> = table.rows().filter_map(|row| row.value(column?)).collect();
     let whole = |name: &str| {
-        name.parse::<f64>()
+        fold_code(name)
+            .parse::<f64>()
             .ok()
             .filter(|number| number.fract() == 0.0 && (0.0..1e9).contains(number))
     };
     let own: Option<BTreeMap<&str, usize>> =
         names.iter().map(|&name| Some((name, whole(name)? as usize))).collect();
-    let folded: BTreeSet<String> = names.iter().map(|name| fold(name)).collect();
+    let folded: BTreeSet<String> = names.iter().map(|name| fold_code(name)).collect();
     own.unwrap_or_else(|| {
-        names.iter().map(|&name| (name, folded.range(..=fold(name)).count())).collect()
+        names.iter().map(|&name| (name, folded.range(..=fold_code(name)).count())).collect()
     })
 }

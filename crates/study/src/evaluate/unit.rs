@@ -192,15 +192,15 @@ impl Drafter<'_> {
                 .map(|(_, share)| *share)
         };
         let mut groups = codes(people.iter().enumerate().map(group));
-        // The same scan under two ids is one person, whatever the table says.
-        for copies in self.available.duplicates() {
-            let places = copies.iter().filter_map(|copy| subjects.binary_search(copy).ok());
-            let merged: Vec<usize> = places.map(|place| groups[place]).collect();
-            groups
-                .iter_mut()
-                .filter(|group| merged.contains(group))
-                .for_each(|group| *group = merged[0]);
-        }
+        // The same scan under two ids is one person, whatever the table says. So are ids that
+        // differ only by a session or a run, unless the evaluation asks for no groups at all.
+        let is_ungrouped = evaluation.group_by.as_ref().is_some_and(|columns| columns.is_empty());
+        let repeats = self.available.cohort().repeats.iter().filter(|_| !is_ungrouped);
+        let sets = self.available.duplicates().iter().chain(repeats);
+        merge_groups(
+            &mut groups,
+            sets.map(|set| set.iter().filter_map(|one| subjects.binary_search(one).ok()).collect()),
+        );
         let design = Design {
             classes: people.iter().map(|person| person.label(evaluation.question())).collect(),
             groups,
@@ -287,4 +287,23 @@ fn codes<T: Ord>(values: impl Iterator<Item = T>) -> Vec<usize> {
     let values: Vec<T> = values.collect();
     let sorted: Vec<&T> = values.iter().collect::<BTreeSet<_>>().into_iter().collect();
     values.iter().map(|value| sorted.partition_point(|&other| other < value)).collect()
+}
+
+/// Gives the groups of each set's members the number of the first member's group.
+fn merge_groups(groups: &mut [usize], sets: impl Iterator<Item = Vec<usize>>) {
+    fn root(parents: &mut [usize], mut group: usize) -> usize {
+        while parents[group] != group {
+            parents[group] = parents[parents[group]];
+            group = parents[group];
+        }
+        group
+    }
+    let mut parents: Vec<usize> = (0..groups.len()).collect();
+    for set in sets {
+        for &member in set.iter().skip(1) {
+            let [first, other] = [set[0], member].map(|place| root(&mut parents, groups[place]));
+            parents[other] = first;
+        }
+    }
+    groups.iter_mut().for_each(|group| *group = root(&mut parents, *group));
 }

@@ -25,8 +25,21 @@ impl Roster {
             .cloned()
             .chain(of_modalities)
             .map(|warning| format!("warning: {warning}\n"));
+        let repeats = &self.cohort.repeats;
+        let grouping = (!repeats.is_empty()).then(|| {
+            format!(
+                "{} subjects are sessions or runs of {}, as their ids show. Each person stays on one side of every split.",
+                repeats.iter().map(Vec::len).sum::<usize>(),
+                if repeats.len() == 1 { "one person".to_owned() } else { format!("{} people", repeats.len()) }
+            )
+        });
         sections.push(
-            self.remarks.iter().map(|remark| format!("note: {remark}\n")).chain(warnings).collect(),
+            self.remarks
+                .iter()
+                .chain(&grouping)
+                .map(|remark| format!("note: {remark}\n"))
+                .chain(warnings)
+                .collect(),
         );
         sections.retain(|section| !section.is_empty());
         sections.join("\n")
@@ -52,6 +65,7 @@ impl Roster {
         let sites = self
             .sites
             .iter()
+            .filter(|site| !site.subjects.is_empty())
             .map(|site| row(site.name(), &self.cohort.subjects[site.subjects.clone()]));
         let rows = sites.chain([row("all", &self.cohort.subjects)]).collect();
         let title =
@@ -61,7 +75,8 @@ impl Roster {
             .subjects
             .iter()
             .filter(|subject| subject.classes.get(question) == Some(&Class::Other));
-        let groups = others.map(|subject| subject.group.as_deref().unwrap_or("no label")).counts();
+        let groups =
+            others.map(|subject| subject.group_in(question).unwrap_or("no label")).counts();
         let groups = groups
             .into_iter()
             .sorted()

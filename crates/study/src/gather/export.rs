@@ -8,6 +8,7 @@ use orchestrator_tables::{Writer, file_name};
 use orchestrator_task::{Failure, Level, Outputs, PIECE_MARK, Provenance, Runner};
 use orchestrator_workflow::Workflow;
 use orchestrator_workflow::cohort::Exclusion;
+use orchestrator_workflow::screen::Screened;
 
 use super::modality::Modality;
 use super::part::{Shape, narrow};
@@ -158,12 +159,25 @@ fn features(meaning: &Meaning, kept: &[usize]) -> Vec<u8> {
     table.finish()
 }
 
-/// `excluded.tsv`.
+/// `excluded.tsv`, from sorted rows. People without an id share a row for each site and reason.
 pub(crate) fn excluded_table(excluded: &[Exclusion]) -> Vec<u8> {
-    let mut table = Writer::new(["site", "id", "modality", "reason"]);
-    for Exclusion { site, id, modality, reason, .. } in excluded {
+    let mut table = Writer::new(["site", "id", "modality", "reason", "count"]);
+    let rows = excluded.iter().map(|row| (&row.site, &row.id, &row.modality, &row.reason));
+    for (count, (site, id, modality, reason)) in
+        rows.dedup_by_with_count(|a, b| a == b && a.1.is_empty())
+    {
         let [site, id] = [site, id].map(|text| (!text.is_empty()).then_some(text));
-        table.row(&[&site, &id, modality, reason]);
+        table.row(&[&site, &id, modality, reason, &count]);
+    }
+    table.finish()
+}
+
+/// `screened.tsv`.
+pub(super) fn screened_table(cells: &[Screened]) -> Vec<u8> {
+    let mut table =
+        Writer::new(["site", "id", "modality", "file", "row", "column", "value", "reason"]);
+    for Screened { site, id, modality, file, row, column, value, cause } in cells {
+        table.row(&[site, id, modality, file, row, column, value, &cause.describe()]);
     }
     table.finish()
 }

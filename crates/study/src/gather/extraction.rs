@@ -215,6 +215,7 @@ pub(super) async fn stack(
             parts: Vec::new(),
             meaning: meaning.clone(),
             measured: Some(rows.iter().map(|row| row.3).collect()),
+            origins: Vec::new(),
         };
         stack_site(context, name, matrix, rows.iter().map(|row| row.1).collect())
     });

@@ -11,6 +11,7 @@ use orchestrator_task::{Artifact, Failure, Runner};
 use orchestrator_workflow::Workflow;
 use orchestrator_workflow::cohort::{Cohort, Exclusion};
 
+use super::export::screened_table;
 use super::extraction::{self, Extracted};
 use super::modality::Modality;
 use super::quality::QualityTable;
@@ -75,6 +76,7 @@ pub(crate) async fn features_of(
         sites,
         mut modalities,
         mut excluded,
+        screened,
         mut warnings,
         asset_hashes,
         ..
@@ -89,7 +91,7 @@ pub(crate) async fn features_of(
     notes::verify(modalities.values().map(|pending| &pending.notes))?;
 
     let (mut finished, mut duplicates, mut files) = (IndexMap::new(), Vec::new(), Vec::new());
-    let (mut quality, mut dropped) = (None, None);
+    let (mut quality, mut dropped, mut screened) = (None, None, screened.cells);
     for (name, Pending { notes, ready, .. }) in modalities {
         let modality = ready.ok_or_else(|| {
             Failure::system(format!("`{name}` has no features, and no reason why"))
@@ -110,6 +112,7 @@ pub(crate) async fn features_of(
                 .map(|(subject, reason)| cohort.subjects[subject].exclusion(Some(&name), reason)),
         );
         duplicates.extend(notes.twins);
+        screened.extend(notes.screened.cells);
         finished.insert(name, modality);
     }
     excluded.sort();
@@ -118,6 +121,9 @@ pub(crate) async fn features_of(
         warnings.extend(doubts);
     }
     files.extend(dropped.map(|table| ("dropped_features.tsv".to_owned(), table.finish().into())));
+    if !screened.is_empty() {
+        files.push(("screened.tsv".to_owned(), screened_table(&screened).into()));
+    }
     Ok(Gathered {
         cohort,
         excluded,
@@ -161,6 +167,7 @@ fn hashes(site: &Site, names: &[String]) -> Vec<(String, String)> {
         .filter(|(prepared, ..)| prepared.gives_any(names))
         .map(|(.., found)| &found.files);
     let files = shared.chain(own).flatten().map(|file| (&file.path, file.digest));
-    let files = files.chain([(&site.listing.rows.table, site.listing.table)]);
+    let files =
+        files.chain(site.listing.rows.tables.iter().zip(site.listing.tables.iter().copied()));
     files.map(|(path, digest)| (format!("{}:{path}", site.name()), digest.to_string())).collect()
 }

@@ -15,13 +15,15 @@ mod package;
 mod part;
 mod quality;
 mod roster;
+mod screening;
 mod selection;
 mod site;
 mod tabular;
 
 use std::collections::BTreeMap;
 
-use orchestrator_task::Runner;
+use bytes::Bytes;
+use orchestrator_task::{Failure, Products, Runner, Task};
 use orchestrator_workflow::Workflow;
 use orchestrator_workflow::cohort::Cohort;
 
@@ -35,8 +37,16 @@ pub use package::{Package, package};
 pub(crate) use part::count_missing;
 pub(crate) use roster::{Roster, roster, roster_for};
 pub(crate) use selection::Selection;
-pub(crate) use site::execute;
 pub use site::{DataFolder, Policy};
+
+/// Runs a task of this module; `None` if the task is of another module's kind.
+pub(crate) fn execute(
+    task: &Task,
+    inputs: &[Bytes],
+    data: Option<&DataFolder>,
+) -> Option<Result<Products, Failure>> {
+    screening::execute(task, inputs).or_else(|| site::execute(task, inputs, data))
+}
 
 /// What a cohort is gathered for.
 pub(crate) enum Purpose {

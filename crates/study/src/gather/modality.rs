@@ -14,7 +14,8 @@ use orchestrator_workflow::limits;
 
 use super::meaning::{Alignment, Meaning};
 use super::part::Part;
-use super::selection::Run;
+use super::screening::{self, Origin};
+use super::selection::{Run, runs};
 use super::site::profile::{Findings, Profile};
 use super::site::task_at;
 use super::{Context, Notes, Purpose};
@@ -29,6 +30,8 @@ pub(super) struct SiteMatrix {
     pub meaning: Arc<Meaning>,
     /// For a measure of images, the missing share that it gave for each row.
     pub measured: Option<Vec<f64>>,
+    /// For tables and arrays, the files that the columns come from, in order.
+    pub origins: Vec<Origin>,
 }
 
 pub(super) struct Modality {
@@ -63,7 +66,7 @@ impl Modality {
     pub async fn combine(
         context: Context<'_>,
         name: &str,
-        matrices: Vec<SiteMatrix>,
+        mut matrices: Vec<SiteMatrix>,
         notes: &mut Notes,
     ) -> Result<Option<Self>, Failure> {
         let place = context.workflow.locate(&["modality", name]);
@@ -87,6 +90,7 @@ impl Modality {
                 return Ok(None);
             }
         }
+        screening::screen(context, name, &mut matrices, notes).await?;
         let questions = match context.purpose {
             Purpose::Study => context.workflow.questions_of_modality(name),
             Purpose::Scoring { .. } => Vec::new(),
@@ -374,17 +378,4 @@ impl Whole<'_> {
         let kept = common.iter().map(|run| run.from..run.from + run.len).collect();
         Modality { meaning: self.alignment.meaning, kept, sites, places }
     }
-}
-
-/// From pairs of a place and the column that goes there, in the order of the places.
-fn runs(columns: impl Iterator<Item = (usize, usize)>) -> Vec<Run> {
-    let singles = columns.map(|(to, from)| Run { from, to, len: 1 });
-    singles
-        .coalesce(|run, next| {
-            match run.from + run.len == next.from && run.to + run.len == next.to {
-                true => Ok(Run { len: run.len + 1, ..run }),
-                false => Err((run, next)),
-            }
-        })
-        .collect()
 }

@@ -8,6 +8,7 @@ use orchestrator_task::{Failure, Fault};
 use orchestrator_workflow::Problems;
 use orchestrator_workflow::cohort::Cohort;
 use orchestrator_workflow::data::Unreadable;
+use orchestrator_workflow::screen::Listed;
 
 use super::Context;
 
@@ -19,6 +20,8 @@ pub(super) struct Notes {
     /// Why subjects lack the modality.
     pub excluded: BTreeMap<usize, String>,
     pub warnings: Vec<String>,
+    /// The cells that cannot be measurements, and are taken as missing.
+    pub screened: Listed,
     /// Sets of subjects with identical data.
     pub twins: Vec<Vec<usize>>,
     /// The names of the features that some whole site lacks.
@@ -90,7 +93,11 @@ impl Notes {
         }
         let twins = (!listed.is_empty()).then(|| format!("In {name}, different ids have identical data: {listed}. Check for copied files or rows."));
         let hints = self.hints.iter().map(|hint| format!("In {name}, {hint}."));
-        hints.chain(self.warnings.iter().cloned()).chain(twins).collect()
+        hints
+            .chain(self.screened.warning())
+            .chain(self.warnings.iter().cloned())
+            .chain(twins)
+            .collect()
     }
 }
 

@@ -7,11 +7,12 @@ use std::sync::Arc;
 use futures::future::{join_all, try_join_all};
 use indexmap::IndexMap;
 use itertools::Itertools;
-use orchestrator_tables::fold;
+use orchestrator_tables::fold_code;
 use orchestrator_task::{Failure, Fault, Outputs, Runner};
 use orchestrator_workflow::cohort::{
     Assembled, Cohort, Exclusion, Needs, assemble, site_name_problem,
 };
+use orchestrator_workflow::screen::Listed;
 use orchestrator_workflow::{Problems, Workflow, suggest};
 
 use super::extraction::Prepared;
@@ -32,6 +33,8 @@ pub(crate) struct Roster {
     pub(super) modalities: IndexMap<String, Pending>,
     /// Those that concern no modality.
     pub(super) excluded: Vec<Exclusion>,
+    /// The cells of the cohort table that cannot be measurements.
+    pub(super) screened: Listed,
     pub(super) warnings: Vec<String>,
     /// For `check` alone.
     pub(super) remarks: Vec<String>,
@@ -122,15 +125,9 @@ pub(crate) async fn roster_for(
     let mut listing = take(runner, workflow, &inventory).await?;
 
     let rows = listing.sites.iter().map(|site| &site.rows).collect_vec();
-    let Assembled { cohort, mut excluded, warnings, mut problems } =
+    let Assembled { cohort, mut excluded, screened, warnings, mut problems } =
         assemble(workflow, &inventory.needs, &rows);
-    excluded.extend(listing.homeless.into_iter().map(|id| Exclusion {
-        site: String::new(),
-        id,
-        modality: None,
-        reason: "the row has no site".to_owned(),
-        classes: BTreeMap::new(),
-    }));
+    excluded.extend(listing.without_site);
     listing.warnings.extend(warnings);
     if cohort.subjects.is_empty() {
         return Err(Failure::input(problems));
@@ -156,6 +153,7 @@ pub(crate) async fn roster_for(
         sites,
         modalities: workflow.data.modalities.keys().cloned().zip(pending).collect(),
         excluded,
+        screened,
         warnings: listing.warnings,
         remarks: listing.notes,
         asset_hashes: assets
@@ -187,7 +185,7 @@ async fn take(
         let overrides = inventory
             .overrides
             .iter()
-            .filter(|(name, _)| offers.is_none() || fold(name) == fold(&sites[0]));
+            .filter(|(name, _)| offers.is_none() || fold_code(name) == fold_code(&sites[0]));
         let request = Inventory {
             sites: sites.clone(),
             common: inventory.common.clone(),
@@ -227,7 +225,7 @@ async fn take(
             return Err(Failure::system(at(fault)));
         }
         whole.sites.extend(listing.sites);
-        whole.homeless.extend(listing.homeless);
+        whole.without_site.extend(listing.without_site);
         whole.warnings.extend(listing.warnings);
         whole.notes.extend(listing.notes);
     }
@@ -268,8 +266,10 @@ fn consortium_sites(
         }
     }
     let expected = if listed.is_empty() { known } else { &sites };
-    for site in
-        workflow.sites.keys().filter(|site| !expected.iter().any(|known| fold(known) == fold(site)))
+    for site in workflow
+        .sites
+        .keys()
+        .filter(|site| !expected.iter().any(|known| fold_code(known) == fold_code(site)))
     {
         problems.push(format!(
             "{}: the consortium has no site `{site}`; {}",

@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use bytes::Bytes;
 use indexmap::IndexSet;
+use itertools::Itertools;
 use ndarray::ArrayViewMut2;
 use orchestrator_learn::source::Source;
 use orchestrator_task::{Artifact, Failure};
@@ -159,6 +160,19 @@ impl Source for Opened<'_> {
             }
         }
     }
+}
+
+/// From pairs of a place and the column that goes there, in the order of the places.
+pub(super) fn runs(columns: impl Iterator<Item = (usize, usize)>) -> Vec<Run> {
+    let singles = columns.map(|(to, from)| Run { from, to, len: 1 });
+    singles
+        .coalesce(|run, next| {
+            match run.from + run.len == next.from && run.to + run.len == next.to {
+                true => Ok(Run { len: run.len + 1, ..run }),
+                false => Err((run, next)),
+            }
+        })
+        .collect()
 }
 
 /// Fills `values` with the modality's columns from `start` on.

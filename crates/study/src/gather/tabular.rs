@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use futures::future::{join_all, try_join_all};
 use itertools::Itertools;
+use orchestrator_tables::{fold, quote_some};
 use orchestrator_task::{Failure, Outputs, Task};
 use orchestrator_workflow::data::{ArrayModality, Source, TableModality};
 use orchestrator_workflow::template;
@@ -12,6 +13,7 @@ use super::meaning::Meaning;
 use super::modality::SiteMatrix;
 use super::part::{Part, Shape};
 use super::roster::Site;
+use super::screening::Origin;
 use super::site::array::{self, ReadArray};
 use super::site::join::{Join, Wanted, spellings};
 use super::site::table::{self, ReadTable};
@@ -33,7 +35,11 @@ fn files<'a>(site: &'a Site, name: &str, notes: &mut Notes) -> Option<&'a [Hashe
 fn wanted(site: &Site, files: &[HashedFile], is_own: bool) -> Wanted {
     let rows = &site.listing.rows;
     let people = rows.members.iter().zip(&site.listing.rivals);
-    let is_cohort_table = matches!(files, [only] if only.digest == site.listing.table);
+    let cohort_file = match files {
+        [only] => site.listing.tables.iter().position(|&digest| digest == only.digest),
+        _ => None,
+    };
+    let places = rows.members.iter().flat_map(|member| &member.places);
     Wanted {
         site: rows.site.clone(),
         people: people
@@ -41,7 +47,8 @@ fn wanted(site: &Site, files: &[HashedFile], is_own: bool) -> Wanted {
                 (member.id.clone(), if is_own { rivals.within_site() } else { *rivals })
             })
             .collect(),
-        lines: is_cohort_table.then(|| rows.members.iter().map(|member| member.line).collect()),
+        lines: cohort_file
+            .map(|file| places.filter(|it| it.file == file).map(|it| it.line).collect()),
     }
 }
 
@@ -139,6 +146,13 @@ pub(super) async fn tables(
             ));
             continue;
         }
+        if !summary.labelling.is_empty() {
+            let warning = format!(
+                "In {name}, these columns only number the rows or name people, and are no features: {}. To use one, name it in `columns`.",
+                quote_some(&summary.labelling)
+            );
+            notes.warnings.extend((!notes.warnings.contains(&warning)).then_some(warning));
+        }
         let meaning = Arc::new(Meaning::Columns(summary.names));
         for (at, (site, found)) in sites.into_iter().zip(summary.sites).enumerate() {
             notes.hints.extend(
@@ -152,6 +166,8 @@ pub(super) async fn tables(
                 artifact: output(&outputs, &format!("values.{at}"))?,
                 shape: found.shape,
             }];
+            let origins = (files.iter().zip(&summary.widths).zip(found.lines))
+                .map(|((file, &width), rows)| Origin { file: file.path.clone(), width, rows });
             if !subjects.is_empty() {
                 matrices.push(SiteMatrix {
                     site: site.name().to_owned(),
@@ -159,6 +175,7 @@ pub(super) async fn tables(
                     parts,
                     meaning: meaning.clone(),
                     measured: None,
+                    origins: origins.collect(),
                 });
             }
         }
@@ -213,6 +230,10 @@ fn table_request(
             .collect(),
         rename: table.rename.clone(),
         join: Join::new(&data.cohort, &table.id, &table.site),
+        among: table.among.clone(),
+        cohort_among: (data.cohort.among.clone().into_iter())
+            .filter(|(name, _)| data.cohort.recode.keys().all(|other| fold(other) != fold(name)))
+            .collect(),
         columns: table.columns.to_vec(),
         drop: table.drop.to_vec(),
         labels: labels.unique().flat_map(|label| spellings(&data.cohort, &label)).collect(),
@@ -226,6 +247,8 @@ pub(super) struct FoundArray {
     request: ReadArray,
     files: Vec<HashedFile>,
     subjects: Vec<usize>,
+    /// Each subject's row of the array.
+    rows: Vec<Option<usize>>,
     pub width: usize,
 }
 
@@ -239,7 +262,7 @@ pub(super) async fn find_arrays(
     let mut asked = Vec::new();
     for site in sites {
         let data = context.workflow.data_at(site.name());
-        let Source::Array(ArrayModality { variable, id, site: site_column, .. }) =
+        let Source::Array(ArrayModality { variable, missing, id, site: site_column, .. }) =
             &data.modalities[name].source
         else {
             continue;
@@ -248,6 +271,7 @@ pub(super) async fn find_arrays(
         let request = ReadArray {
             files: files.iter().map(|file| file.digest).collect(),
             variable: variable.clone(),
+            missing: missing.to_vec(),
             join: Join::new(&data.cohort, id, site_column),
             wanted: wanted(site, &files[1..], has_own_files(context, site, name)),
             values: false,
@@ -262,17 +286,19 @@ pub(super) async fn find_arrays(
     for ((site, files, mut request), outputs) in asked.into_iter().zip(searches) {
         let Some(outputs) = notes.defer(context, site.name(), outputs)? else { continue };
         let summary: array::Summary = fetch(context.runner, &outputs, "summary").await?;
-        let subjects = present(site, &summary.present, notes);
+        let has_row = summary.rows.iter().map(Option::is_some).collect_vec();
+        let subjects = present(site, &has_row, notes);
         if subjects.is_empty() {
             notes.hints.push(no_match(site, &files[1], &summary.example));
             continue;
         }
-        let mut has_row = summary.present.iter();
+        let mut has_row = has_row.iter();
         request.wanted.people.retain(|_| has_row.next() == Some(&true));
         arrays.push(FoundArray {
             request,
             files: files.to_vec(),
             subjects,
+            rows: summary.rows.into_iter().filter(Option::is_some).collect(),
             width: summary.shape.width,
         });
     }
@@ -308,6 +334,11 @@ impl FoundArray {
             parts,
             meaning,
             measured: None,
+            origins: vec![Origin {
+                file: self.files[0].path.clone(),
+                width: self.width,
+                rows: self.rows.clone(),
+            }],
         })
     }
 }

@@ -94,6 +94,7 @@ pub fn outcome(trial: &Trial, tuned: &[Tuned]) -> Outcome {
     cells.extend(sets);
     Outcome {
         evaluation: trial.name.to_owned(),
+        contrast: trial.evaluation.question().to_owned(),
         model: match trial.beside.first() {
             Some(model) => baseline_name(&trial.plan.name, model),
             None => trial.plan.name.clone(),

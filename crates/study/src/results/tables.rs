@@ -85,7 +85,7 @@ pub fn predictions(outcomes: &[Outcome], cohort: &Cohort) -> Vec<u8> {
             table
                 .cell(&subject.site)
                 .cell(&subject.id)
-                .cell(&subject.group)
+                .cell(subject.group_in(&outcome.contrast))
                 .cell(role)
                 .cell(row.label);
             table

@@ -1,7 +1,7 @@
 //! The flow of participants: who was listed, who was left out and why, who lacks a modality, and
 //! whom each evaluation analysed.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use itertools::Itertools;
 use orchestrator_tables::is_missing;
@@ -19,10 +19,14 @@ const FLOW: Sheet =
 /// Controls, cases, and those of another or an unknown class.
 pub type Tally = [usize; 3];
 
+#[derive(Default)]
 pub struct Flow<'a> {
     pub included: Tally,
     /// Those who are not in the cohort, by their first reason.
     pub excluded: BTreeMap<&'a str, Tally>,
+    /// Those of them whose site has people in the cohort. Leaving out a whole site is a choice of
+    /// sites, and selects nobody within those that stay.
+    pub excluded_within_sites: Tally,
     /// Those in the cohort who lack a modality, or a covariate that its model needs; by their first reason.
     pub lacking: BTreeMap<Option<&'a str>, BTreeMap<&'a str, Tally>>,
 }
@@ -30,8 +34,8 @@ pub struct Flow<'a> {
 impl<'a> Flow<'a> {
     pub fn of(sample: &Sample, exclusions: &'a [Exclusion]) -> Self {
         let place = |classes| place(classes, sample.contrast);
-        let mut flow =
-            Self { included: [0; 3], excluded: BTreeMap::new(), lacking: BTreeMap::new() };
+        let mut flow = Self::default();
+        let sites: HashSet<&String> = sample.sites.names.iter().collect();
         let mut members = HashMap::new();
         for subject in sample.subjects {
             flow.included[place(&subject.classes)] += 1;
@@ -46,7 +50,11 @@ impl<'a> Flow<'a> {
         for (_, row) in distinct {
             let (reasons, class) = match members.get(&(&row.site, &row.id)) {
                 Some(&class) => (flow.lacking.entry(row.modality.as_deref()).or_default(), class),
-                None => (&mut flow.excluded, place(&row.classes)),
+                None => {
+                    let class = place(&row.classes);
+                    flow.excluded_within_sites[class] += usize::from(sites.contains(&row.site));
+                    (&mut flow.excluded, class)
+                }
             };
             // What follows the colon concerns one subject.
             let reason = row.reason.split_once(": ").map_or(row.reason.as_str(), |(kind, _)| kind);

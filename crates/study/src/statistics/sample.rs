@@ -44,7 +44,7 @@ impl<'a> Sample<'a> {
         Some(match subject.classes.get(self.contrast)? {
             Class::Case => Group::Cases,
             Class::Control => Group::Controls,
-            Class::Other => Group::Other(subject.group.as_deref().unwrap_or("unlabelled")),
+            Class::Other => Group::Other(subject.group_in(self.contrast).unwrap_or("unlabelled")),
         })
     }
 

@@ -34,7 +34,8 @@ pub fn of_cohort(contrast: &str, sites: &[SiteCounts], flow: Option<&Flow>) -> V
 
 fn of_losses(flow: &Flow) -> Vec<String> {
     let mut warnings = Vec::new();
-    let losses = uneven(total(flow.excluded.values()), flow.listed());
+    let lost = flow.excluded_within_sites;
+    let losses = uneven(lost, total([&lost, &flow.included]));
     warnings.extend(losses.map(|losses| {
         format!(
             "Exclusions track diagnosis: they removed {losses}. Those who remain may not stand for \

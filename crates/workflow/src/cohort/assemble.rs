@@ -1,19 +1,23 @@
 //! Joins the sites' rows into one cohort.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use itertools::Itertools;
-use orchestrator_tables::{fold, format_number, quote_some};
+use orchestrator_tables::{fold_code, quote_some};
 
+use super::columns::Found;
 use super::{
-    Cell, Cohort, Column, Exclusion, MISSING_CODES, Member, Needs, Reading, SiteRows, Subject,
+    Cohort, Exclusion, Member, Needs, Relation, SiteRows, Subject, covariates, persons,
     usual_spelling,
 };
+use crate::screen::Listed;
 use crate::{Problems, Workflow, limits};
 
 pub struct Assembled {
     pub cohort: Cohort,
     pub excluded: Vec<Exclusion>,
+    /// The cells of the cohort table that cannot be measurements.
+    pub screened: Listed,
     pub warnings: Vec<String>,
     /// The cohort's subjects are in place even so, which lets further checks go on.
     pub problems: Problems,
@@ -25,17 +29,23 @@ pub fn assemble(workflow: &Workflow, needs: &Needs, sites: &[&SiteRows]) -> Asse
         .iter()
         .flat_map(|&site| site.members.iter().map(move |member| (site, member)))
         .collect();
-    let groups = Spellings::of(members.iter().filter_map(|(_, member)| member.group.as_deref()));
+    let labels = members.iter().flat_map(|(_, it)| it.contrast_groups.values().chain([&it.group]));
+    let groups = Spellings::of(labels.filter_map(Option::as_deref));
+    let spelled = |group: &Option<String>| group.as_deref().map(|group| groups.usual(group));
     let subjects = members.iter().map(|(site, member)| Subject {
         site: site.site.clone(),
         id: member.id.clone(),
-        group: member.group.as_deref().map(|group| groups.usual(group)),
+        group: spelled(&member.group),
+        contrast_groups: (member.contrast_groups.iter())
+            .map(|(contrast, group)| (contrast.clone(), spelled(group)))
+            .collect(),
         classes: member.classes.clone(),
         columns: BTreeMap::new(),
     });
     let mut whole = Assembled {
-        cohort: Cohort { subjects: subjects.collect() },
+        cohort: Cohort { subjects: subjects.collect(), repeats: Vec::new() },
         excluded: sites.iter().flat_map(|site| site.excluded.iter().cloned()).collect(),
+        screened: Listed::default(),
         warnings: Vec::new(),
         problems: Problems::default(),
     };
@@ -55,6 +65,10 @@ pub fn assemble(workflow: &Workflow, needs: &Needs, sites: &[&SiteRows]) -> Asse
         });
         return whole;
     }
+    // A site that `where` leaves out altogether is no part of the study, and needs no warning.
+    let sites = &sites.iter().copied().filter(|site| !site.members.is_empty()).collect_vec();
+    whole.screened.extend(sites.iter().flat_map(|site| site.screened.iter().cloned()));
+    let covariates = covariates(workflow);
     for (name, column) in &needs.columns {
         let lacking: Vec<_> = sites.iter().filter(|site| site.absent.contains_key(name)).collect();
         if lacking.len() == sites.len() {
@@ -69,23 +83,31 @@ pub fn assemble(workflow: &Workflow, needs: &Needs, sites: &[&SiteRows]) -> Asse
                 "There is no column `{name}` at {sites}, so it is missing for everyone there."
             ));
         }
-        whole.add_column(name, column, &members);
+        let cells = members.iter().enumerate().filter_map(|(subject, &(site, member))| {
+            Some(Found { subject, site, member, entry: member.cells.get(name)? })
+        });
+        let mut cells = cells.collect_vec();
+        let is_covariate = needs.scoring || covariates.iter().any(|(_, other)| other == name);
+        whole.screen_column(workflow, name, (column.reading, is_covariate), &mut cells);
+        whole.add_column(name, column.reading, &cells);
     }
+    whole.warnings.extend(whole.screened.warning());
     if !needs.scoring {
         for (name, _) in workflow.data.questions() {
             whole.check_classes(workflow, &name, sites);
         }
         whole.check_covariates(workflow);
+        whole.check_persons(workflow, sites);
     }
     whole
 }
 
-/// One spelling for all that differ only in case or spaces.
-struct Spellings(BTreeMap<String, String>);
+/// One spelling for all that differ only in case, in spaces, or in how they write a number.
+pub(super) struct Spellings(BTreeMap<String, String>);
 
 impl Spellings {
-    fn of<'a>(texts: impl Iterator<Item = &'a str>) -> Self {
-        let alike = texts.into_group_map_by(|text| fold(text)).into_iter();
+    pub fn of<'a>(texts: impl Iterator<Item = &'a str>) -> Self {
+        let alike = texts.into_group_map_by(|text| fold_code(text)).into_iter();
         Self(
             alike
                 .filter_map(|(folded, texts)| Some((folded, usual_spelling(texts)?.to_owned())))
@@ -93,78 +115,36 @@ impl Spellings {
         )
     }
 
-    fn usual(&self, text: &str) -> String {
-        self.0[&fold(text)].clone()
+    pub fn usual(&self, text: &str) -> String {
+        self.0[&fold_code(text)].clone()
     }
 }
 
 impl Assembled {
-    fn add_column(&mut self, name: &str, column: &Column, members: &[(&SiteRows, &Member)]) {
-        let cells = || {
-            members
-                .iter()
-                .enumerate()
-                .filter_map(|(at, (_, member))| Some((at, member.cells.get(name)?)))
-        };
-        let (numbers, texts): (Vec<_>, Vec<_>) =
-            cells().partition(|(_, (_, number))| number.is_some());
-        if column.reading == Reading::AsFound && !numbers.is_empty() && !texts.is_empty() {
-            let describe = |&(at, (text, _)): &(usize, &(String, _))| {
-                (format!("{}:{}", members[at].0.table, members[at].1.line), text.clone())
-            };
-            let (odd, usual) =
-                if texts.len() <= numbers.len() { (&texts, &numbers) } else { (&numbers, &texts) };
-            let ((place, odd), (other_place, usual)) = (describe(&odd[0]), describe(&usual[0]));
-            self.problems.push(format!(
-                "{place}: column `{name}` mixes text and numbers: `{odd}` here, but `{usual}` at {other_place}; correct the \
-                 cell, list it under `missing`, `recode` it, or list the column under `categorical`"
-            ));
-            return;
+    /// Groups the sessions and runs that ids show, and asks for `group_by` where only a column shows them.
+    fn check_persons(&mut self, workflow: &Workflow, sites: &[&SiteRows]) {
+        let declared = &workflow.data.cohort.group_by;
+        if declared.as_ref().is_none_or(|columns| !columns.is_empty()) {
+            self.cohort.repeats = persons::repeats(&self.cohort.subjects, declared.is_none());
         }
-        let category = |(text, number): &(String, Option<f64>)| match (column.reading, number) {
-            (Reading::Categories, Some(number)) => format_number(*number),
-            _ => text.clone(),
-        };
-        let categories: Vec<String> = cells().map(|(_, cell)| category(cell)).collect();
-        let spellings = Spellings::of(categories.iter().map(String::as_str));
-        let mut by_site = BTreeMap::<&str, BTreeSet<String>>::new();
-        for ((at, (_, number)), category) in cells().zip(&categories) {
-            let (cell, shown) = match number.filter(|_| column.reading == Reading::AsFound) {
-                Some(number) => (Cell::Number(number), format_number(number)),
-                None => (Cell::Category(spellings.usual(category)), spellings.usual(category)),
-            };
-            by_site.entry(&members[at].0.site).or_default().insert(shown);
-            self.cohort.subjects[at].columns.insert(name.to_owned(), cell);
-        }
-        if column.reading != Reading::Identities {
-            self.warnings.extend(suspicion(name, &by_site));
+        let is_undecided = declared.is_none()
+            && workflow.evaluations.values().any(|evaluation| evaluation.group_by.is_none());
+        let relations = sites.iter().filter_map(|site| Some((site, site.relation.as_ref()?)));
+        let first = relations.min_by_key(|(_, (_, relation))| *relation);
+        let Some((site, (column, relation))) = first.filter(|_| is_undecided) else { return };
+        let remedy = format!(
+            "add `group_by = {column:?}` to [cohort], or `group_by = []` if the rows are unrelated"
+        );
+        let (place, table) = (workflow.locate(&["cohort"]), site.tables.join(" + "));
+        match relation {
+            Relation::Person => self.problems.push(format!(
+                "{place}: in {table}, column `{column}` names one person in several rows, and a model would be \
+                 tested on people whom it was trained on; {remedy}"
+            )),
+            Relation::Family => self.warnings.push(format!(
+                "In {table}, column `{column}` names one family in several rows. To keep relatives on one side \
+                 of every split, {remedy}."
+            )),
         }
     }
-}
-
-/// Why a column's values, by site, may not mean what they will be taken for.
-fn suspicion(name: &str, by_site: &BTreeMap<&str, BTreeSet<String>>) -> Option<String> {
-    let values: BTreeSet<&String> = by_site.values().flatten().collect();
-    if let Some(code) = MISSING_CODES.map(format_number).iter().find(|code| values.contains(code)) {
-        return Some(format!(
-            "Column `{name}` holds {code}, which is taken for a value. If it means \"missing\", list it under `missing`."
-        ));
-    }
-    if by_site.values().all(|values| values.len() <= 2) {
-        let pairs = by_site.iter().filter(|(_, values)| values.len() == 2);
-        if let Some(((a, at_a), (b, at_b))) = pairs.unique_by(|(_, values)| *values).next_tuple() {
-            return Some(format!(
-                "Column `{name}` holds {} at site {a} but {} at site {b}. If they mean the same, `recode` one site's.",
-                quote_some(at_a),
-                quote_some(at_b)
-            ));
-        }
-    }
-    let is_letter = |value: &&&String| value.len() == 1 && value.contains(char::is_alphabetic);
-    values.iter().filter(is_letter).find_map(|letter| {
-        let word = values.iter().find(|word| word.len() > 2 && fold(word).starts_with(&fold(letter)))?;
-        Some(format!(
-            "Column `{name}` holds both `{letter}` and `{word}`, which are two categories. If they mean the same, `recode` one."
-        ))
-    })
 }

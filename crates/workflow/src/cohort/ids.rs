@@ -5,7 +5,7 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use orchestrator_tables::fold;
+use orchestrator_tables::{fold, fold_code};
 use serde::{Deserialize, Serialize};
 
 /// What all spellings of one id have in common.
@@ -40,11 +40,11 @@ pub struct Namesakes(HashMap<String, BTreeSet<(String, String)>>);
 
 impl Namesakes {
     pub fn add(&mut self, site: &str, id: &str) {
-        self.0.entry(bare_id(id)).or_default().insert((fold(site), fold(id)));
+        self.0.entry(bare_id(id)).or_default().insert((fold_code(site), fold(id)));
     }
 
     pub fn rivals(&self, site: &str, id: &str) -> Rivals {
-        let (site, folded) = (fold(site), fold(id));
+        let (site, folded) = (fold_code(site), fold(id));
         let mut rivals = Rivals::default();
         for (other_site, other_id) in self.0.get(&bare_id(id)).into_iter().flatten() {
             rivals.here |= *other_site == site && *other_id != folded;

@@ -16,7 +16,9 @@ impl Assembled {
             workflow.data_at(site).questions().into_iter().find(|(other, _)| other == name)
         };
         let labels_at = |site: &SiteRows| {
-            site.labels.get(name).into_iter().flatten().cloned().collect::<Vec<_>>()
+            let labels =
+                site.members.iter().map(|it| it.contrast_groups.get(name).unwrap_or(&it.group));
+            labels.flatten().cloned().collect::<BTreeSet<_>>()
         };
         let block = Question::key(name);
         let has = |class, site: Option<&str>| {

@@ -5,10 +5,13 @@
 //! whether the sites keep one table or several.
 
 mod assemble;
+mod columns;
 mod copies;
+mod files;
 mod ids;
 mod labels;
 mod needs;
+mod persons;
 mod row;
 mod table;
 
@@ -19,26 +22,35 @@ use serde::{Deserialize, Serialize};
 
 pub use assemble::{Assembled, assemble};
 pub use copies::Support;
+pub use files::{Permission, rename};
 pub use ids::{IdIndex, Match, Namesakes, Rivals, bare_id};
 pub use needs::{Column, Needs, Reading, covariates};
-pub use row::recoded;
-pub use table::{CohortTable, Member, Permission, SiteRows, rename};
+pub use persons::{Relation, names_people, repeated_column};
+pub use row::{recoded, site_cell};
+pub use table::{CohortTable, Entry, Member, Place, SiteRows};
 
 /// Usual codes for "missing", which no measurement takes.
 pub const MISSING_CODES: [f64; 3] = [-9999.0, -999.0, -99999.0];
+
+/// The one spelling of "missing", folded, that is also a plausible name for a site.
+pub const NA: &str = "na";
 
 /// Subjects ordered by site, then id. Elsewhere a subject is its index here.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Cohort {
     pub subjects: Vec<Subject>,
+    /// Sets of subjects whose ids name sessions or runs of one person.
+    pub repeats: Vec<Vec<usize>>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Subject {
     pub site: String,
     pub id: String,
-    /// The label as the table spells it.
+    /// The cohort's label as the table spells it.
     pub group: Option<String>,
+    /// The same for each contrast that has a `label` of its own, and that the subject takes part in.
+    pub contrast_groups: BTreeMap<String, Option<String>>,
     /// Under the name of each `[contrast.NAME]` that the subject takes part in, and under the
     /// empty name for `[cohort]`'s own question.
     pub classes: BTreeMap<String, Class>,
@@ -66,6 +78,7 @@ pub enum Cell {
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Exclusion {
     pub site: String,
+    /// Empty if the row has none, or if the site only counts those whom `where` leaves out.
     pub id: String,
     /// `None` where it does not concern one modality.
     pub modality: Option<String>,
@@ -84,6 +97,11 @@ impl Subject {
             reason: reason.into(),
             classes: self.classes.clone(),
         }
+    }
+
+    /// The subject's value of the label that `question` goes by.
+    pub fn group_in(&self, question: &str) -> Option<&str> {
+        self.contrast_groups.get(question).unwrap_or(&self.group).as_deref()
     }
 
     /// `true` for a case and `false` for a control.

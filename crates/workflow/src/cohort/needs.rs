@@ -30,7 +30,7 @@ pub enum Reading {
     AsFound,
     /// `1` and `1.0` are one category.
     Categories,
-    /// Names of people or families: `01` and `1` differ.
+    /// Names of people or families, which are never compared between sites for their spelling.
     Identities,
 }
 

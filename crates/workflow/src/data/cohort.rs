@@ -3,9 +3,10 @@
 use std::borrow::Cow;
 
 use indexmap::IndexMap;
+use orchestrator_tables::fold;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::de::Error;
-use serde::{Deserialize, Deserializer, Serialize};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::Value;
 
 use super::{Conditions, Text};
@@ -16,7 +17,9 @@ use crate::analysis::List;
 #[serde(deny_unknown_fields)]
 pub struct CohortBlock {
     /// A table with one row for each subject, in the data folder. `{site}` may stand in its path.
-    pub table: String,
+    /// A list of tables is joined by id.
+    #[serde(serialize_with = "only_entry_or_list")]
+    pub table: List<String>,
     /// Which sheet, if the table is a workbook with several.
     pub sheet: Option<String>,
     /// The column of ids. A subject is a site and an id.
@@ -39,8 +42,11 @@ pub struct CohortBlock {
     #[serde(default, rename = "where")]
     pub among: Conditions,
     /// Columns that name a person or a family, whose subjects stay on one side of every split.
+    /// An empty list says that every row is another person.
+    pub group_by: Option<List<String>>,
+    /// Columns whose values are used as they are, even those that look like codes or other units.
     #[serde(default)]
-    pub group_by: List<String>,
+    pub trusted: List<String>,
     /// Columns whose numbers are codes for categories.
     #[serde(default)]
     pub categorical: List<String>,
@@ -53,6 +59,23 @@ pub struct CohortBlock {
     /// What a subject's unreadable file leads to.
     #[serde(default)]
     pub unreadable: Unreadable,
+}
+
+impl CohortBlock {
+    pub fn trusts(&self, column: &str) -> bool {
+        self.trusted.iter().any(|name| name == "*" || fold(name) == fold(column))
+    }
+}
+
+/// Scripts that read `run.json` find a single table as text.
+fn only_entry_or_list<S: Serializer>(
+    list: &List<String>,
+    serializer: S,
+) -> Result<S::Ok, S::Error> {
+    match &list[..] {
+        [only] => only.serialize(serializer),
+        several => several.serialize(serializer),
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

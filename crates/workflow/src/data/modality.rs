@@ -6,7 +6,7 @@ use serde::de::Error;
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
 
-use super::Text;
+use super::{Conditions, Text};
 use crate::analysis::List;
 use crate::images::ImageModality;
 
@@ -52,6 +52,13 @@ pub struct TableModality {
     /// New names for columns, as `{ the_tables = "the_workflows" }`.
     #[serde(default)]
     pub rename: IndexMap<String, String>,
+    /// Keeps the rows that meet every condition, as in a table with a row for each visit.
+    #[serde(default, rename = "where", skip_serializing_if = "Conditions::is_empty")]
+    pub among: Conditions,
+    /// Globs of columns whose values are used as they are, even those that look like codes, failed
+    /// measurements or other units.
+    #[serde(default, skip_serializing_if = "<[_]>::is_empty")]
+    pub trusted: List<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -67,6 +74,12 @@ pub struct ArrayModality {
     pub id: Option<String>,
     /// That table's column of sites. Default: the cohort's, else `site`, if it has one.
     pub site: Option<String>,
+    /// Values that mean "missing", beside NaN.
+    #[serde(default, skip_serializing_if = "<[_]>::is_empty")]
+    pub missing: List<f64>,
+    /// Globs of the numbers, from 0, of columns whose values are used as they are; `"*"` for all.
+    #[serde(default, skip_serializing_if = "<[_]>::is_empty")]
+    pub trusted: List<Text>,
 }
 
 impl Modality {
@@ -79,6 +92,15 @@ impl Source {
             Self::Table(_) => "table",
             Self::Array(_) => "array",
             Self::Image(image) => image.kind(),
+        }
+    }
+
+    /// The globs of the columns that the screen leaves alone.
+    pub fn trusted(&self) -> Vec<String> {
+        match self {
+            Self::Table(table) => table.trusted.to_vec(),
+            Self::Array(array) => array.trusted.iter().map(|glob| glob.0.clone()).collect(),
+            Self::Image(_) => Vec::new(),
         }
     }
 

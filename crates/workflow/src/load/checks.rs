@@ -1,10 +1,10 @@
 //! What can be wrong between the keys of a workflow, with no data at hand.
 
 use itertools::Itertools;
-use orchestrator_tables::{fold, is_missing};
+use orchestrator_tables::{fold, fold_code, is_missing};
 
 use super::suggest;
-use crate::cohort::{covariates, site_name_problem};
+use crate::cohort::{NA, covariates, site_name_problem};
 use crate::data::{Data, Question};
 use crate::{Key, Keyed, Workflow, analysis, images, key, limits, template};
 
@@ -69,17 +69,17 @@ fn check_sites(workflow: &Workflow, found: &mut Keyed) {
         report(format!("the limit is {} sites", limits::SITES));
         return;
     }
-    for site in listed.iter().duplicates_by(|site| fold(site)) {
+    for site in listed.iter().duplicates_by(|site| fold_code(site)) {
         report(format!("`{site}` is listed twice; remove one"));
     }
     for site in &listed {
-        if is_missing(site.trim()) {
+        if is_missing(site.trim()) && fold(site) != NA {
             report(format!("`{site}` means \"missing\" in a table; give the site another name"));
         }
         site_name_problem(site).into_iter().for_each(&mut report);
     }
     for site in workflow.sites.keys() {
-        if !listed.is_empty() && !listed.iter().any(|name| fold(name) == fold(site)) {
+        if !listed.is_empty() && !listed.iter().any(|name| fold_code(name) == fold_code(site)) {
             let hint = suggest(site, listed.iter().copied());
             found.push((key(&["site", site]), format!("`{site}` is not in `sites`; {hint}")));
         }
@@ -104,7 +104,7 @@ fn check_columns(workflow: &Workflow, found: &mut Keyed) {
             found.push((key, format!("`{column}` is the column of sites; write `site` for it")));
         }
     }
-    for column in cohort.group_by.iter() {
+    for column in &workflow.group_by {
         if is(column, &cohort.label) || is(column, &cohort.site) || column == "site" {
             let message = format!("`{column}` names no person or family; remove it");
             found.push((key(&["cohort", "group_by"]), message));
@@ -158,7 +158,8 @@ fn check_questions(workflow: &Workflow, data: &Data, found: &mut Keyed) {
 }
 
 fn check_files(data: &Data, found: &mut Keyed) {
-    let mut shared = vec![(key(&["cohort", "table"]), data.cohort.table.as_str())];
+    let tables = data.cohort.table.iter();
+    let mut shared = tables.map(|path| (key(&["cohort", "table"]), path.as_str())).collect_vec();
     for (name, modality) in &data.modalities {
         let at = |part| key(&["modality", name, part]);
         if !(0.0..=1.0).contains(&modality.max_missing) {
@@ -173,9 +174,16 @@ fn check_files(data: &Data, found: &mut Keyed) {
     for (key, path) in shared {
         match template::columns(path) {
             Ok(columns) if columns.iter().all(|&column| column == "site") => {}
+            Ok(_) if path.contains("stats") => found.push((
+                key,
+                "one table must hold all of a site's subjects, so only `{site}` can stand in braces; \
+                 collect each subject's FreeSurfer stats into one with `aparcstats2table` or `asegstats2table`"
+                    .to_owned(),
+            )),
             Ok(_) => found.push((
                 key,
-                "one file holds all of a site's subjects, so only `{site}` can stand in braces"
+                "one file must hold all of a site's subjects, so only `{site}` can stand in braces; \
+                 join the subjects' files into one with a row for each"
                     .to_owned(),
             )),
             Err(message) => found.push((key, message)),

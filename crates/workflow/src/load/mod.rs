@@ -102,7 +102,7 @@ pub(crate) fn load(file: &str, text: &str) -> Result<Workflow, Problems> {
         seed: keys.seed,
         primary: keys.primary,
         sites: sites.collect(),
-        group_by: data.cohort.group_by.to_vec(),
+        group_by: data.cohort.group_by.as_deref().unwrap_or_default().to_vec(),
         data,
         models: loader.section(None, "model", models),
         evaluations: loader.section(None, "evaluation", keys.evaluation),

@@ -5,7 +5,7 @@ use std::io;
 use std::path::{Component, Path, PathBuf};
 
 use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
-use orchestrator_tables::{Problem, Table, fold};
+use orchestrator_tables::{Problem, Table, fold, fold_code};
 use orchestrator_task::{Failure, Share, SiteName};
 use orchestrator_workflow::cohort::Permission;
 
@@ -274,13 +274,13 @@ impl<'a> Access<'a> {
                 "the ids of `{name}` are measurements, so its rows are not subjects"
             ));
         }
-        let site = fold(site);
+        let site = fold_code(site);
         let is_about_sites = |&column: &usize| {
             SITE_COLUMNS.contains(&fold(&table.header()[column]).as_str())
                 || Some(column) == site_column
         };
         for column in (0..table.header().len()).filter(is_about_sites) {
-            let is_own = |row: usize| fold(table.row(row).text(column)) == site;
+            let is_own = |row: usize| fold_code(table.row(row).text(column)) == site;
             if (0..table.len()).any(is_own) && !rows.iter().all(|&row| is_own(row)) {
                 return refuse(format!(
                     "`{name}` also has rows of sites that this worker does not hold; name its column of sites with `site`"
@@ -325,6 +325,10 @@ impl Permission for Access<'_> {
         // In a file without a header, what passes for the names of columns is someone's data.
         if let (Some(_), Problem::NoColumn { hint, .. }) = (self.policy(), &mut error.problem) {
             "ask the site for its name, and set it under [site.NAME]".clone_into(hint);
+        }
+        // A damaged cell may be the name of someone who is not in the study.
+        if let Problem::Damaged { text, .. } = &mut error.problem {
+            *text = self.example(text);
         }
         error.to_string()
     }

@@ -22,6 +22,7 @@ use crate::kind::{Kind, decode, encode};
 pub struct ReadArray {
     pub files: Vec<Digest>,
     pub variable: Option<String>,
+    pub missing: Vec<f64>,
     pub join: Join,
     pub wanted: Wanted,
     /// Whether to read the people's rows, into the output `values`, or only to find them.
@@ -30,13 +31,14 @@ pub struct ReadArray {
 
 impl Kind for ReadArray {
     const NAME: &'static str = "read-array";
-    const VERSION: u32 = 1;
+    const VERSION: u32 = 2;
 }
 
 /// The output `summary`.
 #[derive(Serialize, Deserialize)]
 pub struct Summary {
-    pub present: Vec<bool>,
+    /// Each person's row of the array.
+    pub rows: Vec<Option<usize>>,
     pub shape: Shape,
     /// How the table spells a subject.
     pub example: Option<String>,
@@ -63,16 +65,17 @@ pub fn execute(task: &Task, _: &[Bytes], access: &Access) -> Result<Products, Fa
 
     let wanted = rows.iter().flatten().copied().filter(|_| request.values).collect_vec();
     let file = access.open(&array.path).map_err(|cause| array.unreadable(cause))?;
-    let (width, values) = read(file, request.variable.as_deref(), table.len(), &wanted)
+    let (width, mut values) = read(file, request.variable.as_deref(), table.len(), &wanted)
         .map_err(|fault| fault.describe(&array.path, &subjects.path))
         .map_err(Failure::input)?;
     array.verify(array_digest, access)?;
-    let (shape, bytes) = Shape::pack(&values, width);
-    let summary = Summary {
-        present: rows.iter().map(Option::is_some).collect(),
-        shape,
-        example: keyed.example(),
+    // An array in single precision holds only the nearest value to a code such as 999.9.
+    let is_missing = |value: f64| {
+        request.missing.iter().any(|&code| value == code || value == f64::from(code as f32))
     };
+    values.iter_mut().filter(|value| is_missing(**value)).for_each(|value| *value = f64::NAN);
+    let (shape, bytes) = Shape::pack(&values, width);
+    let summary = Summary { rows, shape, example: keyed.example() };
     Ok([("summary".to_owned(), encode(&summary)), ("values".to_owned(), bytes)].into())
 }
 

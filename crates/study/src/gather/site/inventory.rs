@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 
 use itertools::Itertools;
-use orchestrator_tables::fold;
+use orchestrator_tables::fold_code;
 use orchestrator_task::Digest;
-use orchestrator_workflow::cohort::{Needs, Rivals, SiteRows};
+use orchestrator_workflow::cohort::{Exclusion, Needs, Rivals, SiteRows};
 use orchestrator_workflow::data::{CohortBlock, Data, Question};
 use orchestrator_workflow::{Key, template};
 use serde::{Deserialize, Serialize};
@@ -25,7 +25,7 @@ pub struct Inventory {
 
 impl Kind for Inventory {
     const NAME: &'static str = "inventory";
-    const VERSION: u32 = 1;
+    const VERSION: u32 = 2;
 }
 
 /// What to look for at a site.
@@ -44,8 +44,8 @@ pub struct Listing {
     pub sites: Vec<SiteListing>,
     /// Each with its site and key, where it has them.
     pub problems: Vec<(Option<String>, Key, String)>,
-    /// The ids of rows that name no site.
-    pub homeless: Vec<String>,
+    /// The rows that name no site.
+    pub without_site: Vec<Exclusion>,
     pub warnings: Vec<String>,
     /// For `check` alone.
     pub notes: Vec<String>,
@@ -54,7 +54,8 @@ pub struct Listing {
 #[derive(Serialize, Deserialize)]
 pub struct SiteListing {
     pub rows: SiteRows,
-    pub table: Digest,
+    /// Of each of the cohort table's files.
+    pub tables: Vec<Digest>,
     /// For each member.
     pub rivals: Vec<Rivals>,
     /// The files of each table or array, or why the site has none.
@@ -91,7 +92,7 @@ impl Plan {
 
 impl Inventory {
     pub fn plan(&self, site: &str) -> &Plan {
-        let overridden = self.overrides.iter().find(|(name, _)| fold(name) == fold(site));
+        let overridden = self.overrides.iter().find(|(name, _)| fold_code(name) == fold_code(site));
         overridden.map_or(&self.common, |(_, plan)| plan)
     }
 }
@@ -104,6 +105,7 @@ impl Listing {
             (asked.is_empty() || asked.contains(name))
                 && site.rows.excluded.iter().all(|exclusion| exclusion.site == *name)
                 && site.rivals.len() == members
+                && site.tables.len() == site.rows.tables.len()
                 && site.own.len() == inventory.plan(name).extractions.len()
                 && site.own.iter().all(|found| found.len() == members)
         };

@@ -3,9 +3,10 @@
 use std::collections::{BTreeMap, HashSet};
 
 use indexmap::IndexMap;
-use orchestrator_tables::{Table, fold};
+use itertools::Itertools;
+use orchestrator_tables::{Row, Table, fold, fold_code};
 use orchestrator_workflow::Problems;
-use orchestrator_workflow::cohort::{IdIndex, Match, Permission, Rivals, recoded};
+use orchestrator_workflow::cohort::{IdIndex, Match, Permission, Rivals, site_cell};
 use orchestrator_workflow::data::{CohortBlock, Text};
 use serde::{Deserialize, Serialize};
 
@@ -94,11 +95,12 @@ impl Join {
         }
         let mut by_site = BTreeMap::<_, Vec<_>>::new();
         for (index, row) in table.rows().enumerate().filter(|(_, row)| row.value(id).is_some()) {
-            let site = site.and_then(|site| recoded(row, site, Some(&self.site_codes)));
-            by_site
-                .entry(site.map(|(name, _)| fold(name)).unwrap_or_default())
-                .or_default()
-                .push(index);
+            // Whoever this row belongs to would lose it in silence.
+            for column in std::iter::once(id).chain(site) {
+                row.check(column).map_err(|error| access.tell(error))?;
+            }
+            let site = site.and_then(|site| site_cell(row, site, Some(&self.site_codes)));
+            by_site.entry(site.map(fold_code).unwrap_or_default()).or_default().push(index);
         }
         Ok(Keyed { table, join: self, access, id, site, by_site })
     }
@@ -125,7 +127,7 @@ fn first_column(table: &Table, site: Option<usize>) -> Option<usize> {
 impl Keyed<'_> {
     /// The rows that may be a site's, and whether the table itself says that they are.
     fn candidates(&self, site: &str) -> (Vec<usize>, bool) {
-        let own = self.by_site.get(&fold(site));
+        let own = self.by_site.get(&fold_code(site));
         let is_binding =
             self.site.is_some() && (self.join.site.is_some() || self.join.sites_are_named);
         match own {
@@ -133,6 +135,18 @@ impl Keyed<'_> {
             None if is_binding => (Vec::new(), true),
             None => (self.by_site.values().flatten().copied().collect(), false),
         }
+    }
+
+    /// Whether some id has several rows at one site, as in a table with a row for each visit.
+    pub fn repeats_ids(&self) -> bool {
+        let id = |&row: &usize| fold(self.table.row(row).text(self.id));
+        !self.by_site.values().all(|rows| rows.iter().map(id).all_unique())
+    }
+
+    /// Forgets the rows that `is_kept` refuses.
+    pub fn retain(&mut self, mut is_kept: impl FnMut(Row) -> bool) {
+        let table = self.table;
+        self.by_site.values_mut().for_each(|rows| rows.retain(|&row| is_kept(table.row(row))));
     }
 
     /// Each person's row, if there is one.
@@ -153,7 +167,7 @@ impl Keyed<'_> {
                 Match::Row(row) => return Some(row),
                 Match::Absent => return None,
                 Match::Repeated(first, second) => format!(
-                    "{}: a second row for the id `{id}`, which is already on line {}; remove one, or add a column of sites",
+                    "{}: a second row for the id `{id}`, which is already on line {}; keep one with the modality's `where`, or add a column of sites",
                     place(second.max(first)),
                     self.table.row(first.min(second)).line()
                 ),

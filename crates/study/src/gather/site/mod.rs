@@ -2,6 +2,7 @@
 
 mod access;
 pub mod array;
+pub mod blank;
 mod folder;
 mod hashes;
 pub mod inventory;
@@ -15,7 +16,7 @@ use bytes::Bytes;
 use orchestrator_task::{Artifact, Failure, Placement, Products, SiteName, Task};
 
 use access::Access;
-pub use access::{DataFolder, Policy};
+pub use access::{DataFolder, Policy, globs};
 pub use hashes::HashedFile;
 
 use crate::kind::Kind;
@@ -30,6 +31,7 @@ pub(crate) fn execute(
         inventory::Inventory::NAME => survey::execute,
         table::ReadTable::NAME => table::execute,
         array::ReadArray::NAME => array::execute,
+        blank::Blank::NAME => blank::execute,
         subject::Extract::NAME => subject::extract,
         subject::Stack::NAME => subject::stack,
         profile::Profile::NAME => profile::execute,

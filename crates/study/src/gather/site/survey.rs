@@ -6,9 +6,11 @@ use std::io;
 
 use bytes::Bytes;
 use itertools::Itertools;
-use orchestrator_tables::{MAX_BYTES, Problem, fold, quote_some};
+use orchestrator_tables::{MAX_BYTES, Problem, Table, fold, fold_code, quote_some};
 use orchestrator_task::{Digest, Failure, Products, Task};
-use orchestrator_workflow::cohort::{CohortTable, Member, Namesakes, SiteRows, site_name_problem};
+use orchestrator_workflow::cohort::{
+    CohortTable, Member, NA, Namesakes, SiteRows, site_name_problem,
+};
 use orchestrator_workflow::data::CohortBlock;
 use orchestrator_workflow::{Key, key, limits, suggest, template};
 
@@ -65,7 +67,7 @@ struct Survey<'a> {
 struct Opened<'a> {
     block: &'a CohortBlock,
     table: CohortTable<'a>,
-    digest: Digest,
+    digests: Vec<Digest>,
 }
 
 impl<'a> Survey<'a> {
@@ -76,18 +78,19 @@ impl<'a> Survey<'a> {
     /// The index of a site's cohort table, or of the common one. Each is read once.
     fn table(&mut self, site: Option<&str>) -> Option<usize> {
         let block = &site.map_or(&self.inventory.common, |site| self.inventory.plan(site)).cohort;
-        let path = template::fill_site(&block.table, site.unwrap_or_default()).unwrap_or_default();
-        if let Some(known) = self
-            .tables
-            .iter()
-            .position(|opened| opened.block == block && opened.table.table().name() == path)
-        {
+        let fill = |path| template::fill_site(path, site.unwrap_or_default()).unwrap_or_default();
+        let paths = block.table.iter().map(|path| fill(path)).collect_vec();
+        if let Some(known) = self.tables.iter().position(|opened| {
+            opened.block == block && opened.table.tables().iter().map(Table::name).eq(&paths)
+        }) {
             return Some(known);
         }
-        let opened = read_table(self.access, &path, block.sheet.as_deref())
+        let read = paths.iter().map(|path| read_table(self.access, path, block.sheet.as_deref()));
+        let opened = read
+            .collect::<Result<_, _>>()
             .map_err(|message| vec![(key(&["cohort", "table"]), message)])
-            .and_then(|(table, digest)| {
-                Ok(Opened { block, table: CohortTable::new(table, block, self.access)?, digest })
+            .and_then(|(tables, digests)| {
+                Ok(Opened { block, table: CohortTable::new(tables, block, self.access)?, digests })
             });
         match opened {
             Ok(opened) => self.tables.push(opened),
@@ -103,7 +106,7 @@ impl<'a> Survey<'a> {
     fn discover(&mut self) -> Vec<String> {
         let common = &self.inventory.common.cohort;
         let overridden = self.inventory.overrides.iter().map(|(site, _)| site.clone());
-        if template::names_site(&common.table) {
+        if common.table.iter().any(|path| template::names_site(path)) {
             self.report(
                 None,
                 key(&["cohort", "table"]),
@@ -116,7 +119,8 @@ impl<'a> Survey<'a> {
         }
         let Some(table) = self.table(None) else { return Vec::new() };
         let found = self.tables[table].table.sites().into_iter().map(str::to_owned);
-        let sites: Vec<String> = found.chain(overridden).unique_by(|site| fold(site)).collect();
+        let sites: Vec<String> =
+            found.chain(overridden).unique_by(|site| fold_code(site)).collect();
         let problem = match sites.len() {
             0 => Some("every row's site is missing; fill the column, or remove `site`".to_owned()),
             1..=limits::SITES => sites.iter().find_map(|site| site_name_problem(site)),
@@ -131,27 +135,31 @@ impl<'a> Survey<'a> {
 
     /// Rows that belong to none of the sites. A site's worker keeps quiet about them.
     fn account_for_other_rows(&mut self, sites: &[(&str, usize)]) {
-        let tables = sites
-            .iter()
-            .map(|&(_, table)| &self.tables[table].table)
-            .unique_by(|table| table.table().name());
-        for table in tables.filter(|_| self.access.policy().is_none()) {
-            self.listing.homeless.extend(table.homeless().map(str::to_owned));
-            let name = table.table().name();
-            let unlisted = table
-                .sites()
-                .into_iter()
-                .filter(|found| !sites.iter().any(|(site, _)| fold(site) == fold(found)))
-                .collect_vec();
+        let names = sites.iter().map(|&(site, _)| site).collect_vec();
+        let tables =
+            sites.iter().map(|&(_, table)| &self.tables[table]).unique_by(|it| it.table.name());
+        for Opened { table, block, .. } in tables.filter(|_| self.access.policy().is_none()) {
+            self.listing.without_site.extend(table.without_site(&names));
+            let name = table.name();
+            let (listed, unlisted): (Vec<_>, Vec<_>) = (table.sites().into_iter())
+                .partition(|found| names.iter().any(|site| fold_code(site) == fold_code(found)));
             if !unlisted.is_empty() {
                 self.listing.notes.push(format!(
                     "{name} also has sites that are not in the study: {}.",
                     quote_some(unlisted)
                 ));
             }
-            if let (None, Some(column)) = (table.site_column(), table.table().find("site"))
-                && !table.table().rows().map(|row| fold(row.text(column))).all_equal()
-            {
+            if block.sites.is_empty() && listed.iter().any(|site| fold(site) == NA) {
+                self.listing.warnings.push(format!(
+                    "In {name}, `NA` is taken for the name of a site, since no other column holds it. If it \
+                     means that the site is unknown, list it under `missing`."
+                ));
+            }
+            let has_several_sites = |file: &Table| {
+                let column = file.find("site");
+                column.is_some_and(|at| !file.rows().map(|row| fold_code(row.text(at))).all_equal())
+            };
+            if block.site.is_none() && table.tables().iter().any(has_several_sites) {
                 self.listing.warnings.push(format!(
                     "{name} has a column of several sites, but all its subjects are taken for one site's. Add `site = \"site\"` to [cohort]."
                 ));
@@ -162,13 +170,10 @@ impl<'a> Survey<'a> {
     fn refuse_rows_of_two_sites(&mut self) {
         let mut owners = HashMap::new();
         let claimed_twice = self.listing.sites.iter().map(|site| &site.rows).find_map(|rows| {
-            let mut lines = rows.members.iter().map(|member| member.line);
-            let (line, other) = lines
-                .find_map(|line| Some((line, owners.insert((&rows.table, line), &rows.site)?)))?;
-            Some(format!(
-                "{}:{line}: this row would belong to both `{other}` and `{}`",
-                rows.table, rows.site
-            ))
+            let mut places = rows.members.iter().map(|member| rows.locate(member.places[0]));
+            let (place, other) = places
+                .find_map(|place| Some((place.clone(), owners.insert(place, &rows.site)?)))?;
+            Some(format!("{place}: this row would belong to both `{other}` and `{}`", rows.site))
         });
         if let Some(message) = claimed_twice {
             self.report(
@@ -181,7 +186,7 @@ impl<'a> Survey<'a> {
     }
 
     fn list(&mut self, site: &str, table: usize, namesakes: &Namesakes) {
-        let (plan, digest) = (self.inventory.plan(site), self.tables[table].digest);
+        let (plan, tables) = (self.inventory.plan(site), self.tables[table].digests.clone());
         let rows = match self.rows(site, &self.tables[table]) {
             Ok(rows) => rows,
             Err(problems) => {
@@ -210,7 +215,7 @@ impl<'a> Survey<'a> {
             }));
         }
         let rivals = rows.members.iter().map(|member| namesakes.rivals(site, &member.id)).collect();
-        self.listing.sites.push(SiteListing { rows, table: digest, rivals, shared, own });
+        self.listing.sites.push(SiteListing { rows, tables, rivals, shared, own });
     }
 
     fn rows(
@@ -219,9 +224,8 @@ impl<'a> Survey<'a> {
         Opened { table, block, .. }: &Opened,
     ) -> Result<SiteRows, Vec<(Key, String)>> {
         let refuse = |message: String| vec![(key(&["cohort", "site"]), message)];
-        let (plan, name, indices) =
-            (self.inventory.plan(site), table.table().name(), table.rows_of(site));
-        if indices.is_empty() {
+        let (plan, name, files) = (self.inventory.plan(site), table.name(), table.rows_of(site));
+        if files.is_empty() {
             let hint = match self.access.policy() {
                 None => suggest(site, table.sites().into_iter()),
                 Some(_) => "`recode` the table's name for it".to_owned(),
@@ -233,8 +237,8 @@ impl<'a> Survey<'a> {
             };
             return Err(vec![(at, format!("{name} has no row of site `{site}`; {hint}"))]);
         }
-        let is_shared =
-            **block == self.inventory.common.cohort && !template::names_site(&block.table);
+        let is_shared = **block == self.inventory.common.cohort
+            && !block.table.iter().any(|path| template::names_site(path));
         if block.site.is_none()
             && is_shared
             && self.access.policy().is_some_and(|policy| policy.sites.len() > 1)
@@ -243,10 +247,16 @@ impl<'a> Survey<'a> {
                 "one worker holds several sites in {name}; name its column of sites with `site`"
             )));
         }
-        self.access
-            .allow_subjects(table.table(), table.id_column(), table.site_column(), site, indices)
-            .map_err(|refusal| refuse(refusal.to_string()))?;
-        table.read(site, &plan.questions, &self.inventory.needs, &plan.in_paths)
+        for (file, id, site_column, rows) in files {
+            self.access
+                .allow_subjects(file, id, site_column, site, &rows)
+                .map_err(|refusal| refuse(refusal.to_string()))?;
+        }
+        let mut rows = table.read(site, &plan.questions, &self.inventory.needs, &plan.in_paths)?;
+        if self.access.policy().is_some() {
+            rows.forget_who_is_excluded();
+        }
+        Ok(rows)
     }
 
     /// The inner error says why the site lacks the modality, and the outer why the run must stop.

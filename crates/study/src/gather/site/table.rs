@@ -5,15 +5,17 @@ use std::collections::HashMap;
 use bytes::Bytes;
 use indexmap::IndexMap;
 use itertools::Itertools;
-use orchestrator_tables::{Table, fold};
+use orchestrator_tables::{Row, Table, fold};
 use orchestrator_task::{Digest, Failure, Products, Task};
 use orchestrator_workflow::Problems;
-use orchestrator_workflow::cohort::{Permission, rename};
+use orchestrator_workflow::cohort::{Permission, bare_id, names_people, recoded, rename};
+use orchestrator_workflow::data::Conditions;
+use orchestrator_workflow::screen::{Findings, Quantity};
 use serde::{Deserialize, Serialize};
 
 use super::access::globs;
 use super::hashes::read_table;
-use super::join::{Join, Wanted};
+use super::join::{Join, Keyed, Wanted};
 use super::{Access, HashedFile};
 use crate::gather::part::Shape;
 use crate::kind::{Kind, decode, encode};
@@ -26,6 +28,10 @@ pub struct ReadTable {
     pub missing: Vec<String>,
     pub rename: IndexMap<String, String>,
     pub join: Join,
+    /// The modality's `where`.
+    pub among: Conditions,
+    /// The cohort's `where`, which serves in its place if a table has several rows for an id.
+    pub cohort_among: Conditions,
     pub columns: Vec<String>,
     pub drop: Vec<String>,
     /// The names that no feature may have.
@@ -35,13 +41,17 @@ pub struct ReadTable {
 
 impl Kind for ReadTable {
     const NAME: &'static str = "read-table";
-    const VERSION: u32 = 2;
+    const VERSION: u32 = 3;
 }
 
 /// The output `summary`. The output `values.N` is the `N`th site's matrix.
 #[derive(Serialize, Deserialize)]
 pub struct Summary {
     pub names: Vec<String>,
+    /// For each file, how many of `names` it gives.
+    pub widths: Vec<usize>,
+    /// The columns that are no features because they number the rows or repeat the ids.
+    pub labelling: Vec<String>,
     /// For each of `columns`, then each of `drop`, whether it matches a column.
     pub matched: Vec<bool>,
     pub sites: Vec<SiteSummary>,
@@ -56,12 +66,15 @@ pub struct SiteSummary {
     /// The files that have nobody of the site.
     pub strangers: Vec<usize>,
     pub shape: Shape,
+    /// For each file, the line of each person who is present.
+    pub lines: Vec<Vec<Option<usize>>>,
 }
 
 /// One file's part of the features.
 struct Sheet {
     table: Table,
     columns: Vec<usize>,
+    labelling: Vec<String>,
     /// For each site, for each person.
     rows: Vec<Vec<Option<usize>>>,
     example: Option<String>,
@@ -114,13 +127,21 @@ pub fn execute(task: &Task, _: &[Bytes], access: &Access) -> Result<Products, Fa
         let strangers =
             sheets.iter().positions(|sheet| sheet.rows[site].iter().all(Option::is_none)).collect();
         products.insert(format!("values.{site}"), bytes);
-        sites.push(SiteSummary { present, strangers, shape });
+        let lines = |sheet: &Sheet| {
+            let rows = sheet.rows[site].iter().zip(&present).filter(|(_, has)| **has);
+            rows.map(|(row, _)| row.map(|row| sheet.table.row(row).line())).collect()
+        };
+        let lines = sheets.iter().map(lines).collect();
+        sites.push(SiteSummary { present, strangers, shape, lines });
     }
     for error in faults.into_values().take(20) {
         problems.push(format!("{}, or leave the column out with `drop`", access.tell(error)));
     }
+    let widths = sheets.iter().map(|sheet| sheet.columns.len()).collect();
+    let labelling = sheets.iter().flat_map(|sheet| sheet.labelling.clone()).unique().collect();
     let examples = sheets.into_iter().map(|sheet| sheet.example).collect();
-    products.insert("summary".to_owned(), encode(&Summary { names, matched, sites, examples }));
+    let summary = Summary { names, widths, labelling, matched, sites, examples };
+    products.insert("summary".to_owned(), encode(&summary));
     problems.or(products).map_err(Failure::input)
 }
 
@@ -134,11 +155,16 @@ impl ReadTable {
     ) -> Result<Option<Sheet>, Failure> {
         let mut table = table.with_missing(&self.missing);
         let original = rename(&mut table, &self.rename);
-        let Some(keyed) = problems.note(self.join.key(&table, &original, access)) else {
+        let Some(mut keyed) = problems.note(self.join.key(&table, &original, access)) else {
+            return Ok(None);
+        };
+        let Some(chosen_by) =
+            problems.note(self.choose_rows(&table, &original, &mut keyed, access))
+        else {
             return Ok(None);
         };
         let patterns = globs(&[&self.columns[..], &self.drop].concat(), true)?;
-        let mut columns = Vec::new();
+        let (mut columns, mut labelling) = (Vec::new(), Vec::new());
         for (column, name) in table.header().iter().enumerate() {
             // `globs` makes two of each pattern.
             let hits: Vec<usize> = patterns.matches(name).into_iter().map(|hit| hit / 2).collect();
@@ -149,6 +175,7 @@ impl ReadTable {
                 || column == keyed.id
                 || Some(column) == keyed.site
                 || table.is_index(column)
+                || (hits.is_empty() && chosen_by.contains(&column))
             {
                 continue;
             }
@@ -158,15 +185,73 @@ impl ReadTable {
                     table.name(),
                     table.header_line()
                 ));
-            } else if problems.note(access.allow_column(table.name(), &original[column])).is_some()
+            } else if !self.columns.iter().any(|named| fold(named) == fold(name))
+                && labels_rows(&table, column, keyed.id)
             {
-                columns.push(column);
+                labelling.push(name.clone());
+            } else {
+                let named = table.check_name(column).map_err(|error| access.tell(error));
+                let allowed =
+                    named.and_then(|()| access.allow_column(table.name(), &original[column]));
+                columns.extend(problems.note(allowed).map(|()| column));
             }
         }
         let rows = self.sites.iter().map(|wanted| keyed.rows(wanted, problems)).collect();
         let example = keyed.example();
-        Ok(Some(Sheet { table, columns, rows, example }))
+        Ok(Some(Sheet { table, columns, labelling, rows, example }))
     }
+
+    /// Applies `where`, and returns the columns that it names.
+    fn choose_rows(
+        &self,
+        table: &Table,
+        original: &[String],
+        keyed: &mut Keyed,
+        access: &Access,
+    ) -> Result<Vec<usize>, String> {
+        let mut conditions = self.among.iter().collect_vec();
+        // In the cohort's own table, the rows have been chosen already.
+        let is_cohort_table = self.sites.iter().any(|site| site.lines.is_some());
+        if conditions.is_empty() && !is_cohort_table && keyed.repeats_ids() {
+            conditions
+                .extend(self.cohort_among.iter().filter(|(name, _)| table.find(name).is_some()));
+        }
+        let mut columns = Vec::new();
+        for (name, condition) in conditions {
+            let column = table.column(name).map_err(|error| access.tell(error))?;
+            access.allow_column(table.name(), &original[column])?;
+            let numbers =
+                table.rows().map(|row| row.number(column).ok().flatten().unwrap_or(f64::NAN));
+            let bounded = numbers.filter(|_| condition.needs_numbers()).collect_vec();
+            let findings = Findings::of_covariate(&bounded, &[], Quantity::of(name));
+            let mut error = None;
+            keyed.retain(|row| {
+                let Some((text, number)) = recoded(row, column, None) else { return false };
+                let checked = if condition.needs_numbers() {
+                    row.number(column).map(drop)
+                } else {
+                    row.check(column)
+                };
+                error = error.take().or(checked.err());
+                number.and_then(|number| findings.cause(number)).is_none()
+                    && condition.failure(text, number).is_none()
+            });
+            error.map_or(Ok(()), |error| Err(access.tell(error)))?;
+            columns.push(column);
+        }
+        Ok(columns)
+    }
+}
+
+/// Whether a column counts the rows or holds ids. Cohorts are often numbered by diagnosis, so such
+/// a column would give it away.
+fn labels_rows(table: &Table, column: usize, id: usize) -> bool {
+    let repeats_id = |row: Row| bare_id(row.text(column)) == bare_id(row.text(id));
+    let is_whole =
+        |row: Row| !row.number(column).is_ok_and(|it| it.is_some_and(|it| it.fract() != 0.0));
+    table.counts_rows(column)
+        || (table.len() >= 3 && table.rows().all(repeats_id))
+        || (names_people(&table.header()[column]) && table.rows().all(is_whole))
 }
 
 /// A name that comes again, as `eTIV` does in each of FreeSurfer's tables, becomes `eTIV#2`.

@@ -1,0 +1,136 @@
+//! Screens a block of columns over the subjects of all sites.
+
+use std::ops::Range;
+
+use bytes::Bytes;
+use itertools::Itertools;
+use orchestrator_task::{Failure, Products, Task};
+use orchestrator_workflow::screen::{Cause, Findings, OtherUnits, Quantity, stretches};
+use serde::{Deserialize, Serialize};
+
+use crate::gather::part::{Row, Shape};
+use crate::gather::selection::{Run, read_runs};
+use crate::kind::{Kind, encode};
+
+/// The inputs are the parts of each site's matrix, in order.
+#[derive(Serialize, Deserialize)]
+pub struct Screen {
+    /// For each site, the shapes of its parts and how its columns become the modality's.
+    pub sites: Vec<(Vec<Shape>, Vec<Run>)>,
+    pub columns: Range<usize>,
+    /// The columns whose names say something about their values, in order.
+    pub quantities: Vec<(usize, Quantity)>,
+}
+
+impl Kind for Screen {
+    const NAME: &'static str = "screen";
+    const VERSION: u32 = 1;
+}
+
+/// The output `flags`.
+#[derive(Default, Serialize, Deserialize)]
+pub struct Flags {
+    pub cells: Vec<Flagged>,
+    /// By column.
+    pub units: Vec<(usize, OtherUnits)>,
+}
+
+/// The cells of a column that hold one impossible value.
+#[derive(Serialize, Deserialize)]
+pub struct Flagged {
+    pub column: usize,
+    pub value: f64,
+    pub cause: Cause,
+    /// Counted through all sites.
+    pub rows: Vec<usize>,
+}
+
+/// How many columns are read at a time, so that they stay in the processor's cache.
+const TILE: usize = 32;
+
+/// Where more of the cells than this are zero, zeros are data, as in a thresholded connectome.
+const SPARSE: f64 = 0.2;
+
+/// `None` if the task is of another kind.
+pub fn execute(task: &Task, inputs: &[Bytes]) -> Option<Result<Products, Failure>> {
+    let run = || Ok([("flags".to_owned(), encode(&Screen::of(task)?.run(inputs)?))].into());
+    (task.kind == Screen::NAME).then(run)
+}
+
+impl Screen {
+    pub fn run(&self, inputs: &[Bytes]) -> Result<Flags, Failure> {
+        let parts =
+            self.sites.iter().flat_map(|(shapes, runs)| shapes.iter().map(move |it| (it, runs)));
+        let mut rows: Vec<(Row, &[Run])> = Vec::new();
+        for ((shape, runs), bytes) in parts.zip(inputs) {
+            rows.extend(shape.rows(bytes)?.map(|row| (row, &runs[..])));
+        }
+        let sites =
+            stretches(self.sites.iter().map(|(shapes, _)| shapes.iter().map(|it| it.rows).sum()));
+        if rows.is_empty() || sites.last().is_none_or(|last| last.end != rows.len()) {
+            return Err(Failure::system("a task lacks some of its features"));
+        }
+
+        let (mut flags, mut zeros) = (Flags::default(), Zeros::new(rows.len()));
+        let (mut across, mut tile) = ([0.0; TILE], vec![0.0; TILE * rows.len()]);
+        for start in self.columns.clone().step_by(TILE) {
+            let across = &mut across[..TILE.min(self.columns.end - start)];
+            for (at, &(row, runs)) in rows.iter().enumerate() {
+                read_runs(row, runs, start, across);
+                across
+                    .iter()
+                    .enumerate()
+                    .for_each(|(column, &it)| tile[column * rows.len() + at] = it);
+            }
+            for (column, values) in (start..).zip(tile.chunks(rows.len()).take(across.len())) {
+                zeros.count(values);
+                let Findings { impossible, units } =
+                    Findings::of(values, &sites, self.quantity(column));
+                flags.units.extend(units.map(|units| (column, units)));
+                flags.cells.extend(impossible.into_iter().map(|(value, cause)| {
+                    let rows = values.iter().positions(|&other| other == value).collect();
+                    Flagged { column, value, cause, rows }
+                }));
+            }
+        }
+        if zeros.share() > SPARSE {
+            flags.cells.retain(|it| {
+                it.cause != Cause::Zero || self.quantity(it.column) != Quantity::Unknown
+            });
+        }
+        Ok(flags)
+    }
+
+    fn quantity(&self, column: usize) -> Quantity {
+        let found = self.quantities.binary_search_by_key(&column, |&(column, _)| column);
+        found.map_or(Quantity::Unknown, |at| self.quantities[at].1)
+    }
+}
+
+/// Counts each row's zeros in the columns that also hold other values.
+struct Zeros {
+    by_row: Vec<usize>,
+    columns: usize,
+}
+
+impl Zeros {
+    fn new(rows: usize) -> Self {
+        Self { by_row: vec![0; rows], columns: 0 }
+    }
+
+    fn count(&mut self, column: &[f64]) {
+        if column.iter().any(|value| value.abs() > 0.0) {
+            self.columns += 1;
+            self.by_row
+                .iter_mut()
+                .zip(column)
+                .for_each(|(n, &value)| *n += usize::from(value == 0.0));
+        }
+    }
+
+    /// A row that is all zeros is a subject whose processing failed, and says nothing of the others.
+    fn share(&self) -> f64 {
+        let others = self.by_row.iter().filter(|&&zeros| zeros < self.columns);
+        others.clone().sum::<usize>() as f64 / (others.count() * self.columns) as f64
+    }
+}

@@ -1,0 +1,116 @@
+//! Gives each needed column of the cohort its type, once all sites are together.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use itertools::Itertools;
+use orchestrator_tables::{fold, format_number, quote_some};
+
+use super::assemble::Spellings;
+use super::{Assembled, Cell, Entry, Member, Reading, SiteRows};
+use crate::Workflow;
+use crate::screen::{Cause, Findings, Quantity, stretches};
+
+/// One subject's cell of a column.
+pub(super) struct Found<'a> {
+    pub subject: usize,
+    pub site: &'a SiteRows,
+    pub member: &'a Member,
+    pub entry: &'a Entry,
+}
+
+impl Assembled {
+    /// Takes the cells that cannot be measurements out of `cells`. If sites differ in their units,
+    /// that is a problem for a covariate, and a warning for a column that is only described.
+    pub(super) fn screen_column(
+        &mut self,
+        workflow: &Workflow,
+        name: &str,
+        (reading, is_covariate): (Reading, bool),
+        cells: &mut Vec<Found>,
+    ) {
+        if workflow.views().any(|(_, data)| data.cohort.trusts(name)) {
+            return;
+        }
+        let values = cells.iter().map(|cell| cell.entry.number.unwrap_or(f64::NAN)).collect_vec();
+        let sites = stretches(cells.chunk_by(|a, b| a.site.site == b.site.site).map(<[_]>::len));
+        let mut findings = Findings::of_covariate(&values, &sites, Quantity::of(name));
+        if reading != Reading::AsFound {
+            // A scanner or a family may well have the number 999.
+            findings.impossible.retain(|&(value, cause)| value < 0.0 && cause == Cause::Code);
+        } else if let Some(units) = findings.units {
+            let [odd, usual] = units.sites.map(|site| &cells[sites[site].start]);
+            let message = format!(
+                "{}: column `{name}` is {}, so their units differ; convert one site's values or, if the \
+                 difference is real, list the column under `trusted` in [cohort]",
+                odd.site.locate(odd.entry.place),
+                units.describe([&odd.site.site, &usual.site.site])
+            );
+            if is_covariate {
+                self.problems.push(message)
+            } else {
+                self.warnings.push(message + ".")
+            }
+        }
+        cells.retain(|Found { site, member, entry, .. }| {
+            let screened = site.screened(&member.id, name, entry, &findings);
+            screened.map(|cell| self.screened.push(cell)).is_none()
+        });
+    }
+
+    pub(super) fn add_column(&mut self, name: &str, reading: Reading, cells: &[Found]) {
+        let (numbers, texts): (Vec<_>, Vec<_>) =
+            cells.iter().partition(|cell| cell.entry.number.is_some());
+        if reading == Reading::AsFound && !numbers.is_empty() && !texts.is_empty() {
+            let describe =
+                |cell: &Found| (cell.site.locate(cell.entry.place), cell.entry.text.clone());
+            let (odd, usual) =
+                if texts.len() <= numbers.len() { (&texts, &numbers) } else { (&numbers, &texts) };
+            let ((place, odd), (other_place, usual)) = (describe(odd[0]), describe(usual[0]));
+            self.problems.push(format!(
+                "{place}: column `{name}` mixes text and numbers: `{odd}` here, but `{usual}` at {other_place}; correct the \
+                 cell, list it under `missing`, `recode` it, or list the column under `categorical`"
+            ));
+            return;
+        }
+        let category = |cell: &Found| match (reading, cell.entry.number) {
+            (Reading::Categories, Some(number)) => format_number(number),
+            _ => cell.entry.text.clone(),
+        };
+        let categories: Vec<String> = cells.iter().map(category).collect();
+        let spellings = Spellings::of(categories.iter().map(String::as_str));
+        let mut by_site = BTreeMap::<&str, BTreeSet<String>>::new();
+        for (found, category) in cells.iter().zip(&categories) {
+            let (cell, shown) = match found.entry.number.filter(|_| reading == Reading::AsFound) {
+                Some(number) => (Cell::Number(number), format_number(number)),
+                None => (Cell::Category(spellings.usual(category)), spellings.usual(category)),
+            };
+            by_site.entry(&found.site.site).or_default().insert(shown);
+            self.cohort.subjects[found.subject].columns.insert(name.to_owned(), cell);
+        }
+        if reading != Reading::Identities {
+            self.warnings.extend(suspicion(name, &by_site));
+        }
+    }
+}
+
+/// Why a column's values, by site, may not mean what they will be taken for.
+fn suspicion(name: &str, by_site: &BTreeMap<&str, BTreeSet<String>>) -> Option<String> {
+    let values: BTreeSet<&String> = by_site.values().flatten().collect();
+    if by_site.values().all(|values| values.len() <= 2) {
+        let pairs = by_site.iter().filter(|(_, values)| values.len() == 2);
+        if let Some(((a, at_a), (b, at_b))) = pairs.unique_by(|(_, values)| *values).next_tuple() {
+            return Some(format!(
+                "Column `{name}` holds {} at site {a} but {} at site {b}. If they mean the same, `recode` one site's.",
+                quote_some(at_a),
+                quote_some(at_b)
+            ));
+        }
+    }
+    let is_letter = |value: &&&String| value.len() == 1 && value.contains(char::is_alphabetic);
+    values.iter().filter(is_letter).find_map(|letter| {
+        let word = values.iter().find(|word| word.len() > 2 && fold(word).starts_with(&fold(letter)))?;
+        Some(format!(
+            "Column `{name}` holds both `{letter}` and `{word}`, which are two categories. If they mean the same, `recode` one."
+        ))
+    })
+}

@@ -1,0 +1,158 @@
+//! Codes, fill values, failed measurements and slips among the cells of one column.
+
+use itertools::Itertools;
+use orchestrator_tables::{FILL, is_code};
+
+use super::{Bulk, Cause, Quantity};
+
+/// A column with fewer values says too little about their distribution.
+const ENOUGH: usize = 10;
+
+/// A column with fewer different values may hold categories.
+const CONTINUOUS: usize = 7;
+
+/// The codes from -1 to -9, which a column with other negative values could well hold.
+fn is_small_code(value: f64) -> bool {
+    (-9.0..=-1.0).contains(&value) && value.fract() == 0.0
+}
+
+/// The different values of a column that cannot be measurements. Missing values are NaN.
+pub fn impossible_values(values: &[f64], quantity: Quantity) -> Vec<(f64, Cause)> {
+    if !deserves_a_look(values, quantity) {
+        return Vec::new();
+    }
+    let mut sorted = values.iter().copied().filter(|value| !value.is_nan()).collect_vec();
+    sorted.sort_unstable_by(f64::total_cmp);
+    let mut found: Vec<(f64, Cause)> = Vec::new();
+    // Each kind can hide another, so each search follows the removal of what the last one found.
+    for search in [codes, zeros, far_values, codes, zeros] {
+        let mut more = search(&sorted, quantity);
+        more.sort_by(|a, b| a.0.total_cmp(&b.0));
+        sorted.retain(|value| {
+            more.binary_search_by(|(odd, _)| (odd + 0.0).total_cmp(&(value + 0.0))).is_err()
+        });
+        found.append(&mut more);
+    }
+    found
+}
+
+/// Rules out most columns without sorting them. Whatever the screen finds lies at an end of the
+/// column, and makes the column far wider than a sample of it unless it is a code or a zero.
+fn deserves_a_look(values: &[f64], quantity: Quantity) -> bool {
+    const SAMPLE: usize = 15;
+    let (mut low, mut high) = (f64::INFINITY, f64::NEG_INFINITY);
+    for &value in values {
+        low = if value < low { value } else { low };
+        high = if value > high { value } else { high };
+    }
+    let sample = values.iter().step_by(values.len().div_ceil(SAMPLE).max(1));
+    let is_wide = || {
+        Bulk::of(sample.copied().filter(|value| !value.is_nan()))
+            .is_none_or(|bulk| high - low > 25.0 * bulk.spread)
+    };
+    low <= high
+        && (quantity == Quantity::Age
+            || low == 0.0
+            || is_small_code(low)
+            || is_code(low)
+            || is_code(high)
+            || is_wide())
+}
+
+/// A value that looks like a code is one if it stands apart from the other values. A volume of
+/// 999 mm³ among others of 400 and 1,500 is a measurement.
+fn codes(sorted: &[f64], quantity: Quantity) -> Vec<(f64, Cause)> {
+    let start = sorted.iter().take_while(|&&value| is_code(value) || is_small_code(value)).count();
+    let above = sorted[start..].iter().rev().take_while(|&&value| is_code(value)).count();
+    let others = &sorted[start..sorted.len() - above];
+    let candidates = sorted[..start].iter().chain(&sorted[sorted.len() - above..]).copied();
+    let is_one = |&value: &f64| match others {
+        _ if value.abs() >= FILL => true,
+        [] => value <= -999.0 || (value >= 999.0 && sorted.len() >= 3),
+        _ if is_small_code(value) => is_out_of_sign(value, others, quantity),
+        _ => stands_apart(value, others),
+    };
+    candidates.dedup().filter(is_one).map(|value| (value, Cause::Code)).collect()
+}
+
+fn stands_apart(code: f64, others: &[f64]) -> bool {
+    let (low, high) = (others[0], others[others.len() - 1]);
+    let (gap, range) = ((low - code).max(code - high), high - low);
+    let is_long = code.abs() >= 666.0;
+    if code < 0.0 && (low >= 0.0 || (is_long && low > code / 2.0)) {
+        return true;
+    }
+    others.len() >= 5
+        && match code > 0.0 && code < low {
+            true => code < low / 2.0 && is_size(others),
+            false if is_long => gap > range,
+            false => range > 0.0 && gap > 3.0 * range,
+        }
+}
+
+/// Whether a small negative whole number is foreign to a column that has no other negative value.
+/// It is not where the column may be a scale, such as one from -1 to 5.
+fn is_out_of_sign(code: f64, others: &[f64], quantity: Quantity) -> bool {
+    let fractions = others.iter().filter(|value| value.fract() != 0.0).count();
+    others[0] >= 0.0
+        && (code == -9.0
+            || (quantity != Quantity::Unknown
+                && others[0] >= 1.0
+                && others[others.len() - 1] > 1.0)
+            || (others.len() >= ENOUGH && 2 * fractions > others.len())
+            || is_size(others))
+}
+
+/// Whether a column has enough positive values to show that they are sizes.
+fn is_size(sorted: &[f64]) -> bool {
+    let positive = &sorted[sorted.partition_point(|&value| value <= 0.0)..];
+    positive.len() >= ENOUGH
+        && is_continuous(positive.iter().copied())
+        && Bulk::of(positive.iter().copied()).is_some_and(Bulk::is_of_sizes)
+}
+
+fn is_continuous(sorted: impl Iterator<Item = f64>) -> bool {
+    sorted.dedup().nth(CONTINUOUS - 1).is_some()
+}
+
+fn zeros(sorted: &[f64], quantity: Quantity) -> Vec<(f64, Cause)> {
+    let positive = &sorted[sorted.partition_point(|&value| value <= 0.0)..];
+    // A column that was scaled to run from 0 to 1 has a true zero.
+    if sorted.first() != Some(&0.0) || sorted.last() == Some(&1.0) {
+        return Vec::new();
+    }
+    let has_failed = match (quantity, Bulk::of(positive.iter().copied())) {
+        (Quantity::Positive, Some(bulk)) => positive.len() < ENOUGH || bulk.clears_zero_by(1.0),
+        // A region that nobody has is a constant, and does no harm.
+        (Quantity::Positive, None) => sorted.len() < 3,
+        // Infants can be 0 years old.
+        (Quantity::Age, _) => positive.first().is_some_and(|&youngest| youngest >= 5.0),
+        (Quantity::Unknown, _) => 2 * positive.len() >= sorted.len() && is_size(positive),
+    };
+    if has_failed { vec![(0.0, Cause::Zero)] } else { Vec::new() }
+}
+
+/// Up to a fifth of the values are slips if they lie many times as far from the median as all the
+/// others do. A column of sizes allows less room than one that may have a long tail.
+fn far_values(sorted: &[f64], quantity: Quantity) -> Vec<(f64, Cause)> {
+    if sorted.len() < ENOUGH {
+        return Vec::new();
+    }
+    let (median, usual) = (sorted[sorted.len() / 2], (4 * sorted.len()).div_ceil(5));
+    let distance = |value: f64| (value - median).abs();
+    let factor = if is_size(sorted) { 50.0 } else { 1000.0 };
+    let distances =
+        sorted.iter().map(|&value| distance(value)).sorted_by(f64::total_cmp).collect_vec();
+    let leap = distances[usual - 1..].windows(2).find(|pair| pair[1] > factor * pair[0]);
+    let limit = leap.map(|pair| pair[0]).filter(|&limit| {
+        is_continuous(sorted.iter().copied().filter(|&value| distance(value) <= limit))
+    });
+    // Where most ages are plainly in years, one that no person reaches is in months or is a code.
+    let oldest = (quantity == Quantity::Age && (5.0..100.0).contains(&sorted[usual - 1]))
+        .then(|| (4.0 * sorted[usual - 1]).max(125.0));
+    let is_far = |&value: &f64| {
+        limit.is_some_and(|limit| distance(value) > limit && value.abs() > 5.0 * median.abs())
+            || oldest.is_some_and(|oldest| value > oldest)
+    };
+    sorted.iter().copied().dedup().filter(is_far).map(|value| (value, Cause::Far)).collect()
+}
