@@ -122,7 +122,7 @@ def save_models(release: Release, out: Path) -> None:
 
 
 def run_consortium(release: Release) -> None:
-    """Run 1 is made of sites that share features, and run 2 of sites that share aggregates."""
+    """The sites share features in run 1 and aggregates in run 2. Run 3 still waits for them."""
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         address = f"127.0.0.1:{probe.getsockname()[1]}"
@@ -142,6 +142,7 @@ def run_consortium(release: Release) -> None:
                     workers.enter_context(release.serving(line + data))
                 time.sleep(5)
                 release.run(f"submit study.toml --identity ana.identity --out {share}")
+        release.run("submit study.toml --identity ana.identity --detach")
 
 
 def pack(folder: Path, archive: Path) -> None:

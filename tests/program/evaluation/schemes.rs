@@ -54,12 +54,12 @@ fn scores_and_p_values_follow_from_predictions_and_null_scores() {
             assert!((balanced_accuracy(own) - number(cell, "balanced_accuracy")).abs() < 1e-9);
         }
         cells.retain(|cell| scheme != "transfer" || cell["train"] != cell["test"]);
-        assert!(
-            (mean(cells.iter().map(|cell| number(cell, "balanced_accuracy")))
-                - number(&headline, "balanced_accuracy"))
-            .abs()
-                < 1e-9
-        );
+        let weight =
+            |cell: &Row| if cell["test"] == "s1" { 16.0 * 16.0 / 32.0 } else { 12.0 * 20.0 / 32.0 };
+        let weighted =
+            mean(cells.iter().map(|cell| weight(cell) * number(cell, "balanced_accuracy")));
+        let expected = weighted / mean(cells.iter().map(weight));
+        assert!((expected - number(&headline, "balanced_accuracy")).abs() < 1e-9);
         assert_eq!((headline["test"].as_str(), headline["n"].as_str()), ("all", "96"));
     }
     for row in sandbox.table("results/transfer/transfer.m.tsv") {

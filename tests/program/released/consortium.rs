@@ -60,6 +60,8 @@ impl Upgraded {
         });
         sandbox.write("study.toml", sandbox.read("study.toml") + "site_weights = \"equal\"\n");
         self.succeeds("submit study.toml --identity ana.identity --out again");
+        // The run that was waiting when the release stopped needs the workers too.
+        self.succeeds("results 3 --identity ana.identity --out resumed");
     }
 
     #[track_caller]
@@ -93,7 +95,7 @@ fn a_coordinator_keeps_its_runs_members_and_invitations() {
 
     upgraded.submit("features");
     upgraded.assert_scores_of_run(1);
-    upgraded.succeeds("results 3 --identity ana.identity --out third");
+    upgraded.succeeds("results 4 --identity ana.identity --out fourth");
 }
 
 #[test]

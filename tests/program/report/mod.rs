@@ -1,4 +1,5 @@
 //! The statistics of a run, and its report.
 
 mod page;
+mod simulation;
 mod statistics;

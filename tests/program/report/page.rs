@@ -3,7 +3,7 @@
 use std::fs;
 
 use crate::evaluation::cohort::{COHORT_BLOCK, Cohort, Effects, NOISE};
-use crate::sandbox::Sandbox;
+use crate::sandbox::{Sandbox, number};
 
 fn study() -> Sandbox {
     Cohort::new(1, &[(20, 20); 3]).sandbox(Effects { disease: 2.5, site: 0.3, ..NOISE })
@@ -12,7 +12,11 @@ fn study() -> Sandbox {
 fn finding(sandbox: &Sandbox) -> String {
     let page = sandbox.read("results/report.html");
     let (_, rest) = page.split_once("<p class=\"finding\">").unwrap();
-    rest[..rest.find("<figure>").unwrap()].replace('\u{a0}', " ")
+    rest[..rest.find("<figure>").unwrap()]
+        .replace('\u{a0}', " ")
+        .replace('\u{2060}', "")
+        .replace("<i>", "")
+        .replace("</i>", "")
 }
 
 fn files(sandbox: &Sandbox, folder: &str) -> Vec<String> {
@@ -112,4 +116,74 @@ fn hostile_names_stay_text() {
         }
     }
     assert!(guarded > 0);
+}
+
+/// Cases are older, and `x` follows age alone. `y` follows the disease, but a third of the people lack it.
+fn confounded_study() -> Sandbox {
+    let mut cohort = Cohort::new(2, &[(45, 45), (30, 60), (45, 45)]);
+    cohort.people.iter_mut().filter(|person| person.is_case()).for_each(|case| case.age += 18.0);
+    let sandbox = cohort.sandbox(NOISE);
+    let mut y = cohort.features(Effects { disease: 3.0, age: 0.0, ..NOISE });
+    y.iter_mut().step_by(3).for_each(Vec::clear);
+    cohort.write_features(&sandbox, "y", &y);
+    sandbox
+}
+
+const TWO_MODELS: &str = "[model]
+    x = { modality = 'x', steps = [{ kind = 'combat' }], learner = { kind = 'svm' } }
+    y = { modality = 'y', steps = [{ kind = 'combat' }], learner = { kind = 'svm' } }
+    [statistics]\nconfounds = ['age', 'sex']
+    [evaluation.e]\nscheme = 'leave-one-site-out'\ninner_folds = 3\n";
+
+#[test]
+fn the_finding_leads_with_the_confounds_and_sets_baselines_beside_the_same_people() {
+    let sandbox = confounded_study();
+    sandbox.submit(&format!("{TWO_MODELS}new_site = 'none'"));
+    let unadapted = sandbox.accuracy("e", "y");
+    assert!(!finding(&sandbox).contains("adapted"));
+    sandbox.submit(TWO_MODELS);
+    let best = sandbox.rows("statistics/metrics", &[("model", "y"), ("test", "all")]).remove(0);
+    let [low, high] = ["low", "high"].map(|end| number(&best, &format!("simultaneous_{end}")));
+    assert!(low < number(&best, "balanced_accuracy_low"));
+    let text = finding(&sandbox);
+    assert!(
+        text.starts_with("The model y tells the classes apart beyond age and sex (corrected p"),
+        "{text}"
+    );
+    for phrase in [
+        "the better of 2 models, y, told patient from control",
+        &format!("95% interval {low:.2}–{high:.2}"),
+        &format!(
+            "adapted on its own scans, without their labels; without that, the score was {unadapted:.2}"
+        ),
+        &format!(
+            "age and sex alone gave {:.2} in the same people",
+            sandbox.accuracy("e", "covariates-only")
+        ),
+    ] {
+        assert!(text.contains(phrase), "{phrase}: {text}");
+    }
+    let people = |sandbox: &Sandbox| -> Vec<String> {
+        let rows = sandbox.rows("baselines", &[("test", "all"), ("covariates", "age, sex")]);
+        rows.iter().map(|row| format!("{} {} {}", row["model"], row["beside"], row["n"])).collect()
+    };
+    assert_eq!(people(&sandbox), ["covariates-only-for-x x 270", "covariates-only y 180"]);
+
+    sandbox.write("workflow.toml", format!("primary = 'x'\n{}", sandbox.read("workflow.toml")));
+    let printed = sandbox.succeeds(&["submit", "workflow.toml"]).stdout;
+    assert!(printed.contains("`x` beyond `age`, `sex`: bal. acc. 0."), "{printed}");
+    let text = finding(&sandbox);
+    assert!(
+        text.starts_with("There is no evidence that x tells the classes apart beyond"),
+        "{text}"
+    );
+    assert!(text.contains("the primary model, x,") && !text.contains("optimistic"), "{text}");
+    assert!(sandbox.accuracy("e", "x") > 0.6);
+    assert_eq!(people(&sandbox), ["covariates-only x 270", "covariates-only-for-y y 180"]);
+
+    sandbox.write("workflow.toml", sandbox.read("workflow.toml").replacen("'x'", "'z'", 1));
+    sandbox.refuses(
+        &["check", "workflow.toml"],
+        &["workflow.toml:1", "no evaluation has a model `z`"],
+    );
 }

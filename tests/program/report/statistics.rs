@@ -44,6 +44,14 @@ fn testing_a_person_again_does_not_make_another_person() {
             only(&sandbox, "group_tests", &[("evaluation", evaluation), ("method", "anova")]);
         assert_eq!(anova["error_df"], "195");
     }
+    // The difference from site alone is the score again, and has its interval.
+    let transfer = headline(&sandbox, "metrics", "transfer");
+    let gain = only(&sandbox, "comparisons", &[("evaluation", "transfer"), ("other", "site-only")]);
+    for end in ["low", "high"] {
+        let own = number(&transfer, &format!("balanced_accuracy_{end}"));
+        assert!((number(&gain, &format!("difference_{end}")) + 0.5 - own).abs() < 1e-12);
+        assert!((number(&transfer, &format!("posterior_{end}")) - own).abs() < 0.01);
+    }
     let effect = |train, test| {
         let cell = [("evaluation", "transfer"), ("model", "x"), ("train", train), ("test", test)];
         number(&only(&sandbox, "metrics", &cell), "design_effect")
@@ -185,6 +193,41 @@ fn scores_that_follow_age_are_found_out() {
         only(&sandbox, "demographics", &[("site", "s0"), ("group", "cases"), ("column", "age")]);
     let mean = cohort.people[..40].iter().map(|person| person.age).sum::<f64>() / 40.0;
     assert!((number(&ages, "mean") - mean).abs() < 1e-9 && number(&ages, "p_value") < 1e-6);
+}
+
+#[test]
+fn the_baseline_of_covariates_follows_a_curve() {
+    let mut cohort = Cohort::new(10, &[(50, 50); 2]);
+    for person in &mut cohort.people {
+        person.diagnosis = if (30.0..54.0).contains(&person.age) { "control" } else { "patient" };
+    }
+    let sandbox = cohort.sandbox(NOISE);
+    sandbox.submit(&format!(
+        "{MODEL}[evaluation.e]\nscheme = 'pooled'\n[statistics]\nconfounds = 'age'"
+    ));
+    assert!(sandbox.accuracy("e", "covariates-only") > 0.9);
+    // Age alone separates the classes, so no case has a control to compare with.
+    assert_eq!(only(&sandbox, "beyond_confounds", &[])["score"], "n/a");
+}
+
+#[test]
+fn a_small_site_counts_by_its_size_unless_sites_are_equal() {
+    let sandbox = Cohort::new(11, &[(4, 20), (60, 40), (30, 30)]).sandbox(SIGNAL);
+    sandbox.submit(&format!(
+        "{MODEL}[evaluation]
+        size = {{ scheme = 'leave-one-site-out', permutations = 1 }}
+        equal = {{ scheme = 'leave-one-site-out', permutations = 1, site_weights = 'equal' }}"
+    ));
+    for (evaluation, weights) in [("size", [80.0 / 24.0, 24.0, 15.0]), ("equal", [1.0; 3])] {
+        for table in ["summary", "null"] {
+            let rows = sandbox.rows(table, &[("evaluation", evaluation)]);
+            let sum: f64 =
+                rows.iter().zip(weights).map(|(row, weight)| weight * number(row, "auc")).sum();
+            assert!((sum / weights.iter().sum::<f64>() - number(&rows[3], "auc")).abs() < 1e-12);
+        }
+    }
+    let [size, equal] = ["size", "equal"].map(|name| width(&headline(&sandbox, "metrics", name)));
+    assert!(equal > 1.15 * size, "{equal} {size}");
 }
 
 #[test]
