@@ -92,7 +92,8 @@ fn site_does_not_pass_for_diagnosis() {
     assert!(number(&sandbox.headline("pooled", "x"), "pooled_auc") > 0.7);
     let metrics = headline(&sandbox, "metrics", "pooled");
     assert!(number(&metrics, "auc_low") < 0.5 && number(&metrics, "auc_high") > 0.5);
-    assert!(number(&metrics, "posterior_mean") < 0.55);
+    let credit = number(&metrics, "posterior_mean") - number(&metrics, "balanced_accuracy");
+    assert!(credit.abs() < 0.01 && number(&metrics, "posterior_low") < 0.5, "{metrics:?}");
     for test in sandbox.rows("statistics/group_tests", &[]) {
         assert!(number(&test, "p_value") > 0.01, "{test:?}");
     }
