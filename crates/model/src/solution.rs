@@ -109,7 +109,7 @@ impl<'a> Solution<'a> {
     }
 
     /// A value for each input feature of the branches in turn, or why there is none. `patterned`
-    /// asks for a linear model's pattern too.
+    /// asks for a linear model's pattern and correlations too.
     pub fn attribution(&self, patterned: bool) -> Result<Attribution, &'static str> {
         let learners = match &self.form {
             Form::Linear { direction, decisions } => {
@@ -122,11 +122,16 @@ impl<'a> Solution<'a> {
                 let carried: Vec<Carried> = self.branches.iter().enumerate().map(carry).collect();
                 let patterns =
                     self.branches.iter().flat_map(|(steps, _)| steps.pattern(decisions.view()));
+                let correlations = self
+                    .branches
+                    .iter()
+                    .flat_map(|(steps, _)| steps.correlations(decisions.view()));
                 return Ok(Attribution {
                     quantity: Quantity::Weight,
                     weights: singles(carried.iter().flat_map(|part| &part.weights).copied()),
                     scaled: singles(carried.iter().flat_map(|part| &part.scaled).copied()),
                     pattern: patterned.then(|| singles(patterns)),
+                    correlation: patterned.then(|| singles(correlations)),
                 });
             }
             Form::Kernel(_) => {
@@ -144,7 +149,13 @@ impl<'a> Solution<'a> {
         let weights = singles(placed.into_iter().flatten());
         let votes = matches!(learners[0], Fitted::Weird(_));
         let quantity = if votes { Quantity::Vote } else { Quantity::Importance };
-        Ok(Attribution { quantity, scaled: weights.clone(), weights, pattern: None })
+        Ok(Attribution {
+            quantity,
+            scaled: weights.clone(),
+            weights,
+            pattern: None,
+            correlation: None,
+        })
     }
 
     /// About how many bytes [`Self::classifier`] takes in a file.

@@ -55,7 +55,8 @@ atlas = "atlas.nii"
 "#;
     train(&sandbox, "run", blocks);
 
-    let regions = sandbox.table("run/weights/gm/gm.regions.tsv");
+    assert_eq!(sandbox.table("run/weights/gm/gm.regions.tsv")[0]["region"], "6");
+    let regions = sandbox.table("run/weights/gm/gm.lei-regions.tsv");
     let first = regions.iter().filter(|row| row["rank"] == "1");
     let first: Vec<_> = first.map(|row| (row["site"].as_str(), row["region"].as_str())).collect();
     assert_eq!(first, [("all", "6"), ("s0", "6"), ("s1", "6")]);

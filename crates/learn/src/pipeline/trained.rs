@@ -1,6 +1,6 @@
 //! Steps fitted on a cohort, through which a learner's weights are carried back to the input.
 
-use ndarray::{Array1, Array2, ArrayView1, ArrayView2, Axis, s};
+use ndarray::{Array1, Array2, ArrayView1, ArrayView2, Axis, Zip, s};
 
 use super::fitting::{Course, Fitting};
 use super::flow::Flow;
@@ -103,9 +103,7 @@ impl<'a> Trained<'a> {
     /// The pattern `Cov(x, f) / Var(f)` of the training subjects' `decisions` (Haufe et al. 2014), in
     /// the input's units. `x` is as the steps leave it before any of them drops or mixes features.
     pub fn pattern(&self, decisions: ArrayView1<f64>) -> Array1<f64> {
-        let flow = self.course.ended.first().map_or(&self.course.flow, |(flow, _)| flow);
-        let selects = |stage: &Stage| matches!(stage.fit.rule, Rule::Selection(_));
-        let depth = flow.stages.iter().position(selects).unwrap_or(flow.stages.len());
+        let (flow, depth) = self.before_mixing();
         let centred = &decisions - decisions.sum() / decisions.len() as f64;
         let slopes = &centred / centred.dot(&centred).max(f64::MIN_POSITIVE);
         let Pass { sums, gains } = Pass::over(flow, depth, slopes.view().insert_axis(Axis(0)));
@@ -114,6 +112,33 @@ impl<'a> Trained<'a> {
             stage.fit.rule.back(gains, pattern, |value, gain| value / gain)
         };
         stages.fold(sums.remove_axis(Axis(0)), undo)
+    }
+
+    /// The [`Self::pattern`] without units: each feature's correlation with the `decisions`, or 0
+    /// if either is constant.
+    pub fn correlations(&self, decisions: ArrayView1<f64>) -> Array1<f64> {
+        let (flow, depth) = self.before_mixing();
+        let count = decisions.len() as f64;
+        let centred = &decisions - decisions.sum() / count;
+        let mut correlations = Array1::zeros(flow.width_after(depth));
+        flow.sweep_through(depth, &mut |_, _, _| (), &mut |columns, mut tile| {
+            tile -= &(tile.sum_axis(Axis(0)) / count);
+            let lengths = (tile.pow2().sum_axis(Axis(0)) * centred.dot(&centred)).sqrt();
+            Zip::from(correlations.slice_mut(s![columns]))
+                .and(&centred.dot(&tile))
+                .and(&lengths)
+                .for_each(|r, product, &length| {
+                    *r = if length > 0.0 { product / length } else { 0.0 }
+                });
+        });
+        correlations
+    }
+
+    /// The first flow, and how many of its stages run before one drops or mixes features.
+    fn before_mixing(&self) -> (&Flow<'a>, usize) {
+        let flow = self.course.ended.first().map_or(&self.course.flow, |(flow, _)| flow);
+        let selects = |stage: &Stage| matches!(stage.fit.rule, Rule::Selection(_));
+        (flow, flow.stages.iter().position(selects).unwrap_or(flow.stages.len()))
     }
 
     /// About how many numbers [`Self::freeze`] holds.

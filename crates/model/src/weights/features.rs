@@ -5,7 +5,8 @@ use orchestrator_tables::Writer;
 
 use super::{Findings, position, short};
 
-const VALUES: [&str; 5] = ["weight", "scaled_weight", "pattern", "fold_mean", "fold_sd"];
+const VALUES: [&str; 6] =
+    ["weight", "scaled_weight", "pattern", "fold_mean", "fold_sd", "correlation"];
 
 /// Each feature has a name, and perhaps a place.
 pub(super) fn table<'a>(
@@ -39,7 +40,7 @@ pub(super) fn edges(layout: &Layout, findings: &Findings) -> Option<Vec<u8>> {
     Some(table.finish())
 }
 
-fn finish_row(table: &mut Writer, Findings { whole, folds }: &Findings, feature: usize) {
+fn finish_row(table: &mut Writer, Findings { whole, folds, .. }: &Findings, feature: usize) {
     let count = folds.len() as f64;
     let values = || folds.iter().map(|(_, weights)| f64::from(weights[feature]));
     let mean = values().sum::<f64>() / count;
@@ -47,5 +48,6 @@ fn finish_row(table: &mut Writer, Findings { whole, folds }: &Findings, feature:
     table.cell(short(whole.weights[feature])).cell(short(whole.scaled[feature]));
     table.cell(whole.pattern.as_ref().map(|pattern| short(pattern[feature])));
     table.cell(short(mean)).cell((count > 1.0).then(|| short((squares / (count - 1.0)).sqrt())));
+    table.cell(whole.correlation.as_ref().map(|correlations| short(correlations[feature])));
     table.end_row();
 }

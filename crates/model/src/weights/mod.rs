@@ -15,7 +15,14 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Columns, Meaning};
 pub use clusters::ClusterRule;
+use regions::Regions;
 
+/// The kind of file that ranks regions in the model of the whole cohort.
+pub const REGIONS: &str = "regions";
+/// The kind of file that ranks regions by the folds' weights, as Lei et al. (2020) did.
+pub const LEI_REGIONS: &str = "lei-regions";
+/// The kind of file that shows how stable the weights are.
+pub const STABILITY: &str = "stability";
 const PATTERN: &str = "pattern";
 
 /// A value for each feature.
@@ -27,6 +34,8 @@ pub struct Attribution {
     /// Per unit of the feature as the steps scale it.
     pub scaled: Vec<f32>,
     pub pattern: Option<Vec<f32>>,
+    /// The pattern without units: the feature's correlation with the decision value.
+    pub correlation: Option<Vec<f32>>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -52,6 +61,8 @@ pub struct Fold {
 pub struct Findings {
     pub whole: Attribution,
     pub folds: Vec<(Fold, Vec<f32>)>,
+    /// The scaled weights in pairs of disjoint halves of the cohort, one half after the other.
+    pub halves: Vec<Vec<f32>>,
 }
 
 /// What one of the files holds.
@@ -97,7 +108,13 @@ impl Listing {
 impl Findings {
     /// Those of one modality, whose used features start at `first`, for all its features.
     pub fn of_modality(&self, first: usize, columns: &Columns) -> Self {
-        self.map(&|values| columns.spread(values[first..].iter().copied()))
+        let mut own = self.part(first..first + columns.count());
+        // Importances are never negative, so those of any two fits point the same way.
+        for half in own.halves.iter_mut().filter(|_| self.whole.quantity == Quantity::Importance) {
+            let mean = half.iter().sum::<f32>() / half.len() as f32;
+            half.iter_mut().for_each(|importance| *importance -= mean);
+        }
+        own.map(&|values| columns.spread(values.iter().copied()))
     }
 
     fn part(&self, features: Range<usize>) -> Self {
@@ -105,10 +122,12 @@ impl Findings {
     }
 
     fn map(&self, f: &dyn Fn(&[f32]) -> Vec<f32>) -> Self {
-        let Attribution { quantity, weights, scaled, pattern } = &self.whole;
+        let Attribution { quantity, weights, scaled, pattern, correlation } = &self.whole;
+        let correlation = correlation.as_deref().map(f);
         let (weights, scaled, pattern) = (f(weights), f(scaled), pattern.as_deref().map(f));
         Self {
-            whole: Attribution { quantity: *quantity, weights, scaled, pattern },
+            whole: Attribution { quantity: *quantity, weights, scaled, pattern, correlation },
+            halves: self.halves.iter().map(|half| f(half)).collect(),
             folds: self.folds.iter().map(|(fold, values)| (fold.clone(), f(values))).collect(),
         }
     }
@@ -164,8 +183,15 @@ impl Describer<'_> {
                 add("features", own, Some(features::table(named, findings)));
             }
         }
-        add("regions", own, regions::table(meaning, self.atlas, findings));
-        add("stability", own, stability::table(self.evaluation, &findings.folds));
+        if let Some(regions) = Regions::of(meaning, self.atlas) {
+            let (quantity, values) = match &whole.correlation {
+                Some(correlations) => ("correlation", correlations),
+                None => (own, &whole.scaled),
+            };
+            add(REGIONS, quantity, Some(regions.ranked(values)));
+            add(LEI_REGIONS, own, Some(regions.ranked_as_by_lei(findings)));
+        }
+        add(STABILITY, own, stability::table(self.evaluation, findings));
         files
     }
 }

@@ -1,5 +1,4 @@
-//! Regions ranked as by Lei et al. (2020): absolute weights are averaged over folds, then over a
-//! region's voxels or edges, then over sites. Without folds, the whole cohort's weights are used.
+//! Regions, or a table's columns, ranked by the mean size of their features' values.
 
 use itertools::Itertools;
 use ndarray::Array1;
@@ -21,37 +20,54 @@ struct Part<'a> {
     features: Vec<usize>,
 }
 
-/// `None` for voxels without an atlas.
-pub(super) fn table(
-    meaning: &Meaning,
-    atlas: Option<&Atlas>,
-    findings: &Findings,
-) -> Option<Vec<u8>> {
-    let mut parts = parts(meaning, atlas)?;
-    parts.retain(|part| !part.features.is_empty());
-    let importances = |weights: &[f32]| -> Array1<f64> {
-        let sum =
-            |part: &Part| part.features.iter().map(|&i| f64::from(weights[i].abs())).sum::<f64>();
-        parts.iter().map(|part| sum(part) / part.features.len() as f64).collect()
-    };
-    let mut sites = Vec::new();
-    for folds in findings.folds.chunk_by(|a, b| a.0.train == b.0.train) {
-        let site = folds[0].0.within_site.then_some(folds[0].0.train.as_str());
-        sites.push((site, mean(folds.iter().map(|(_, weights)| importances(weights)))?));
-    }
-    let overall = mean(sites.iter().map(|(_, importances)| importances.clone()));
-    let overall = overall.unwrap_or_else(|| importances(&findings.whole.scaled));
+pub(super) struct Regions<'a>(Vec<Part<'a>>);
 
-    let mut table = Writer::new(["site", "rank", "label", "region", "x", "y", "z", "importance"]);
-    let named = sites.iter().filter_map(|(site, importances)| Some(((*site)?, importances)));
-    for (site, importances) in [("all", &overall)].into_iter().chain(named) {
-        let ranked = parts.iter().zip(importances).sorted_by(|a, b| b.1.total_cmp(a.1));
-        for (rank, (part, &importance)) in (1..=MOST_RANKS).zip(ranked) {
-            let [x, y, z] = position(part.centre);
-            table.row(&[&site, &rank, &part.label, &part.name, &x, &y, &z, &short(importance)]);
-        }
+impl<'a> Regions<'a> {
+    /// `None` for voxels without an atlas.
+    pub fn of(meaning: &'a Meaning, atlas: Option<&'a Atlas>) -> Option<Self> {
+        let mut parts = parts(meaning, atlas)?;
+        parts.retain(|part| !part.features.is_empty());
+        Some(Self(parts))
     }
-    Some(table.finish())
+
+    /// The table of one ranking, from a value for each feature.
+    pub fn ranked(&self, values: &[f32]) -> Vec<u8> {
+        self.table([("all", &self.importances(values))].into_iter())
+    }
+
+    /// As by Lei et al. (2020): absolute weights are averaged over folds, then over a region's
+    /// voxels or edges, then over sites. Without folds, the whole cohort's weights are used.
+    pub fn ranked_as_by_lei(&self, findings: &Findings) -> Vec<u8> {
+        let mut sites = Vec::new();
+        for folds in findings.folds.chunk_by(|a, b| a.0.train == b.0.train) {
+            let site = folds[0].0.within_site.then_some(folds[0].0.train.as_str());
+            let importances = mean(folds.iter().map(|(_, weights)| self.importances(weights)));
+            sites.extend(importances.map(|importances| (site, importances)));
+        }
+        let overall = mean(sites.iter().map(|(_, importances)| importances.clone()));
+        let overall = overall.unwrap_or_else(|| self.importances(&findings.whole.scaled));
+        let named = sites.iter().filter_map(|(site, importances)| Some(((*site)?, importances)));
+        self.table([("all", &overall)].into_iter().chain(named))
+    }
+
+    fn importances(&self, values: &[f32]) -> Array1<f64> {
+        let sum =
+            |part: &Part| part.features.iter().map(|&i| f64::from(values[i].abs())).sum::<f64>();
+        self.0.iter().map(|part| sum(part) / part.features.len() as f64).collect()
+    }
+
+    fn table<'b>(&self, sites: impl Iterator<Item = (&'b str, &'b Array1<f64>)>) -> Vec<u8> {
+        let mut table =
+            Writer::new(["site", "rank", "label", "region", "x", "y", "z", "importance"]);
+        for (site, importances) in sites {
+            let ranked = self.0.iter().zip(importances).sorted_by(|a, b| b.1.total_cmp(a.1));
+            for (rank, (part, &importance)) in (1..=MOST_RANKS).zip(ranked) {
+                let [x, y, z] = position(part.centre);
+                table.row(&[&site, &rank, &part.label, &part.name, &x, &y, &z, &short(importance)]);
+            }
+        }
+        table.finish()
+    }
 }
 
 fn mean(vectors: impl ExactSizeIterator<Item = Array1<f64>>) -> Option<Array1<f64>> {

@@ -1,17 +1,22 @@
-//! How alike the folds' weight vectors are: each is scaled to unit length, and placed on the first
-//! two principal components of them all.
+//! How stable a model's weights are.
+//!
+//! Each fold's weight vector is scaled to unit length, and placed on the first two principal
+//! components of them all. Folds share most of their subjects, so they agree even in pure noise.
+//! The similarity is therefore measured between disjoint halves of the cohort (Strother et al. 2002).
 
 use ndarray::{Array1, Array2, Axis};
-use orchestrator_learn::linalg;
+use orchestrator_learn::{linalg, metrics};
 use orchestrator_tables::Writer;
 
-use super::{Fold, short};
+use super::{Findings, short};
 
 /// Features per product.
 const STRIP: usize = 1000;
 
 /// `None` without two folds.
-pub(super) fn table(evaluation: &str, folds: &[(Fold, Vec<f32>)]) -> Option<Vec<u8>> {
+pub(super) fn table(evaluation: &str, findings: &Findings) -> Option<Vec<u8>> {
+    let Findings { folds, halves, .. } = findings;
+    let similarity = metrics::mean(halves.as_chunks().0.iter().map(|[a, b]| Some(cosine(a, b))));
     let (count, width) = (folds.len(), folds.get(1)?.1.len());
     let mut cosines = Array2::zeros((count, count));
     for first in (0..width).step_by(STRIP) {
@@ -45,14 +50,19 @@ pub(super) fn table(evaluation: &str, folds: &[(Fold, Vec<f32>)]) -> Option<Vec<
         "share_2",
     ]);
     for (i, (fold, _)) in folds.iter().enumerate() {
-        let similarity = (means[i] * count as f64 - cosines[[i, i]]) / (count - 1) as f64;
         table.cell(evaluation).cell(&fold.train).cell(fold.repeat).cell(fold.fold);
-        for value in [first.0[i], second.0[i], similarity, first.1, second.1] {
-            table.cell(short(value));
-        }
-        table.end_row();
+        table.cell(short(first.0[i])).cell(short(second.0[i])).cell(similarity.map(short));
+        table.cell(short(first.1)).cell(short(second.1)).end_row();
     }
     Some(table.finish())
+}
+
+/// 0 if either has no weight, as a sparse model may not.
+fn cosine(a: &[f32], b: &[f32]) -> f64 {
+    let dot = |a: &[f32], b: &[f32]| -> f64 {
+        a.iter().zip(b).map(|(&a, &b)| f64::from(a) * f64::from(b)).sum()
+    };
+    dot(a, b) / (dot(a, a) * dot(b, b)).sqrt().max(f64::MIN_POSITIVE)
 }
 
 #[cfg(test)]
@@ -60,17 +70,28 @@ mod tests {
     use orchestrator_tables::Table;
 
     use super::*;
+    use crate::weights::{Attribution, Fold, Quantity};
 
     #[test]
     fn folds_lie_by_the_direction_of_their_weights() {
         let weights = [[1.0, 0.0], [30.0, 0.0], [0.0, 0.2], [0.0, 5.0]];
         let fold = Fold { train: "all".to_owned(), within_site: false, repeat: 1, fold: 1 };
         let folds = weights.map(|w| (fold.clone(), w.to_vec()));
-        let table = Table::parse_result("t", &table("e", &folds).unwrap()).unwrap();
+        let (quantity, none) = (Quantity::Weight, Vec::new);
+        let whole = Attribution {
+            quantity,
+            weights: none(),
+            scaled: none(),
+            pattern: None,
+            correlation: None,
+        };
+        let halves = [[2.0, 0.0], [3.0, 4.0], [0.0, 0.0], [1.0, 1.0]].map(Vec::from).into();
+        let findings = Findings { whole, folds: folds.into(), halves };
+        let table = Table::parse_result("t", &table("e", &findings).unwrap()).unwrap();
         let half = 0.5_f64.sqrt();
         for (column, expected) in [
             ("pc1", [half, half, -half, -half]),
-            ("similarity", [1.0 / 3.0; 4]),
+            ("similarity", [(0.6 + 0.0) / 2.0; 4]),
             ("share_1", [1.0; 4]),
         ] {
             for (row, expected) in table.rows().zip(expected) {

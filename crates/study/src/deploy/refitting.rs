@@ -76,11 +76,20 @@ impl<'a> Refitting<'a> {
     /// For splits that have [`Self::chosen`] something.
     pub fn fold_weights(&self, splits: &[usize]) -> Task {
         let mut inputs = self.features.clone();
-        let cases: Vec<Case> =
-            splits.iter().filter_map(|&split| self.case(split, &mut inputs)).collect();
+        let cases = splits.iter().filter_map(|&split| self.case(split, &mut inputs)).collect();
+        self.weights_of(cases, inputs, splits.iter().map(|&split| self.cost(split)).sum())
+    }
+
+    /// What the first split chose, fitted on each of two `halves` of its rows.
+    pub fn half_weights(&self, halves: [&[usize]; 2]) -> Task {
+        let mut inputs = self.features.clone();
+        let cases = halves.iter().filter_map(|rows| self.case_on(0, rows, &mut inputs)).collect();
+        self.weights_of(cases, inputs, self.cost(0))
+    }
+
+    fn weights_of(&self, cases: Vec<Case>, inputs: Vec<Artifact>, cost: f64) -> Task {
         let memory = cases.iter().map(|case| self.memory(case)).max().unwrap_or(0);
         let memory = memory + (8 * cases.len() * self.width()) as u64;
-        let cost = splits.iter().map(|&split| self.cost(split)).sum();
         self.task(&FoldWeights { supply: self.supply.clone(), cases }, inputs, memory, cost)
     }
 
@@ -133,7 +142,16 @@ impl<'a> Refitting<'a> {
 
     /// Adds the kernels that it uses to `inputs`.
     fn case(&self, split: usize, inputs: &mut Vec<Artifact>) -> Option<Case> {
-        let ((candidate, mix), rows) = (self.chosen(split)?, self.rows(split));
+        self.case_on(split, self.rows(split), inputs)
+    }
+
+    /// As [`Self::case`], but fitted on `rows`.
+    fn case_on(&self, split: usize, rows: &[usize], inputs: &mut Vec<Artifact>) -> Option<Case> {
+        let (candidate, mix) = self.chosen(split)?;
+        // Steps that were fitted on other rows are of no use.
+        let kernel = |branch: usize| {
+            self.kernel(split, branch).filter(|&(_, of_all)| of_all || rows == self.rows(split))
+        };
         let mut place = |(artifact, of_all): (Artifact, bool)| {
             if !inputs.contains(&artifact) {
                 inputs.push(artifact);
@@ -146,7 +164,7 @@ impl<'a> Refitting<'a> {
             rows: rows.to_vec(),
             labels: rows.iter().map(|&row| self.learned.labels[row]).collect(),
             seed: Seed(self.run.workflow.seed),
-            kernels: (0..mix.len()).map(|branch| place(self.kernel(split, branch)?)).collect(),
+            kernels: (0..mix.len()).map(|branch| place(kernel(branch)?)).collect(),
         })
     }
 

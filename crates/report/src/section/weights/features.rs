@@ -30,7 +30,7 @@ pub fn write(page: &mut Page, source: &Source, rows: &[Record]) {
         "A larger disc counts more; the outline is that of the regions' centres. {}",
         source.colours()
     );
-    let title = format!("Where the leading features of {} lie", source.words());
+    let title = format!("Where the largest {}s of {} lie", source.quantity(), source.words());
     page.figure(&source.name("features.brain"), svg, &title, &notes);
 }
 
@@ -54,8 +54,9 @@ pub fn edges(page: &mut Page, source: &Source, rows: &[Record]) {
     let edges: Vec<Edge> = top.iter().filter_map(edge).collect();
     let svg = network::draw(&nodes.into_values().collect::<Vec<_>>(), &edges);
     let notes = format!(
-        "The {} connections that count most; a thicker line counts more. {}",
+        "The {} connections with the largest {}s; a thicker line counts more. {}",
         edges.len(),
+        source.quantity(),
         source.colours()
     );
     page.figure(&source.name("edges"), svg, &format!("Connections of {}", source.words()), &notes);
@@ -71,7 +72,8 @@ fn bars(page: &mut Page, source: &Source, top: &[(Record, f64)], name: fn(&Recor
     let panels = vec![panel("scaled_weight", source.quantity()), panel("pattern", "pattern")];
     let units = " Weights are per unit of a feature as the steps scale it, and the pattern is in its own unit.";
     let notes = format!(
-        "Those that count most.{} {}",
+        "Those with the largest {}s.{} {}",
+        source.quantity(),
         if panels[1].marks.is_empty() { "" } else { units },
         source.colours()
     );

@@ -34,9 +34,11 @@ pub fn write(page: &mut Page, results: &Results, evaluations: &[Evaluation]) -> 
     if contrasts.is_empty() {
         return Ok(());
     }
-    let mut opening = "Each model was refitted on the whole cohort. A large weight may only cancel \
-                       noise; the pattern shows where features vary with the decision. Neither is a test."
-        .to_owned();
+    let mut opening =
+        "Unless a caption says otherwise, each model was refitted on the whole cohort. \
+                       A large weight may only cancel noise; the pattern shows where features vary \
+                       with the decision. Neither is a test."
+            .to_owned();
     if contrasts.values().any(|models| models.len() > MOST_MODELS) {
         opening += " Only the best models are shown; `weights/` holds all.";
     }
@@ -102,7 +104,7 @@ impl<'a> Source<'a> {
         }
     }
 
-    /// `weight`, `pattern`, `vote` or `importance`.
+    /// `weight`, `pattern`, `correlation`, `vote` or `importance`.
     fn quantity(&self) -> &'a str {
         self.0.text("quantity")
     }
@@ -129,7 +131,7 @@ fn show(page: &mut Page, results: &Results, files: &[Record]) -> Result<(), Erro
         "clusters" => maps::clusters,
         "edges" => features::edges,
         "features" => features::write,
-        "regions" => ranking::write,
+        "regions" | "lei-regions" => ranking::write,
         "modalities" => fusion::members,
         "difference" => fusion::difference,
         "none" => {

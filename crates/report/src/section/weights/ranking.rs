@@ -1,4 +1,4 @@
-//! Regions by their mean absolute weight, overall and site by site.
+//! Rankings of regions: that of the whole cohort's model, and Lei's, which may be site by site too.
 
 use itertools::Itertools;
 
@@ -17,7 +17,11 @@ pub fn write(page: &mut Page, source: &Source, rows: &[Record]) {
     let rankings = rows.chunk_by(|a, b| a.text("site") == b.text("site")).collect_vec();
     let Some((overall, sites)) = rankings.split_first() else { return };
     let noun = if overall[0].text("label").is_empty() { "Feature" } else { "Region" };
-    let title = format!("Leading {}s of {}", noun.to_lowercase(), source.words());
+    let (kind, nouns, whose) = (source.0.text("kind"), noun.to_lowercase() + "s", source.words());
+    let title = match kind {
+        "lei-regions" => format!("Lei's ranking of the {nouns} of {whose}"),
+        _ => format!("Leading {nouns} of {whose}"),
+    };
     let shown = if (2..=MOST_SITES).contains(&sites.len()) { sites } else { &[] };
     let mean = format!("Mean |{}|", source.quantity());
     let names = shown.iter().map(|site| site[0].text("site"));
@@ -33,11 +37,15 @@ pub fn write(page: &mut Page, source: &Source, rows: &[Record]) {
     let mut notes = source.note().unwrap_or_else(|| {
         "Absolute values are averaged over the folds, where there are several.".to_owned()
     });
+    if source.quantity() == "correlation" {
+        notes += " A feature's correlation with the decision value is its pattern without units.";
+    }
     if !shown.is_empty() {
         notes += " Under each site stands the rank there.";
     }
-    page.table(&source.name("regions"), table, &title, &notes);
-    if sites.len() < 2 {
+    page.table(&source.name(kind), table, &title, &notes);
+
+    if kind == "lei-regions" && sites.len() < 2 {
         return;
     }
 
@@ -47,8 +55,11 @@ pub fn write(page: &mut Page, source: &Source, rows: &[Record]) {
         leading(overall).filter_map(|row| row.number("importance")).enumerate().collect_vec();
     let svg =
         positions.and_then(|positions| network::draw_regions(&positions, &sizes, |_| series(0)));
-    let notes = "Averaged over sites. A larger disc counts more; the outline is that of the regions' centres.";
-    page.figure(&source.name("regions"), svg, &title, notes);
+    let notes = "A larger disc counts more; the outline is that of the regions' centres.";
+    page.figure(&source.name(kind), svg, &title, notes);
+    if sites.len() < 2 {
+        return;
+    }
 
     let mut table = Table::new(2, ["Site", "From the first rank down"]);
     for site in sites {

@@ -6,10 +6,10 @@ use itertools::Itertools;
 use crate::Error;
 use crate::chart::colour::{GREY, SERIES, series};
 use crate::chart::plane::{self, Layer, Panel};
-use crate::page::Page;
+use crate::page::{Page, Table};
 use crate::records::{Record, Records};
 use crate::results::Results;
-use crate::text::percent;
+use crate::text::{fixed, percent};
 
 const MOST_PANELS: usize = 15;
 
@@ -38,20 +38,34 @@ pub fn write(
         )
     };
     let mut panels = Vec::new();
+    let mut similarities = Table::new(1, ["Model", "Similarity"]);
     for (file, table) in shown.iter().zip(&tables) {
         let rows = table.matching(&[]);
         let Some(first) = rows.first() else { continue };
         let axis = |n| format!("Component {n} ({})", percent(first.number(&format!("share_{n}"))));
+        let title = [file.text("model"), file.text("modality")].into_iter().unique().join(", ");
+        // A results folder of format 1 has no note, and its similarity is that of overlapping folds.
+        if !file.text("note").is_empty() {
+            similarities.row(&[&title], [fixed(first.number("similarity"), 2)]);
+        }
         panels.push(Panel {
-            title: [file.text("model"), file.text("modality")].into_iter().unique().join(", "),
+            title,
             axes: [1, 2].map(axis),
             covers: vec![[-0.5, -0.5], [0.5, 0.5]],
             layers: rows.chunk_by(|a, b| a.text("train") == b.text("train")).map(layer).collect(),
         });
     }
-    let mut notes = "Each point is one fold's weight vector, scaled to unit length, on the first two \
-                     principal components of all of them. The closer the points, the stabler the weights."
-        .to_owned();
+    if panels.is_empty() {
+        return Ok(());
+    }
+    let notes = "The mean cosine between the weights that two disjoint halves of the cohort give. It is \
+                 about 0 in pure noise, and 1 if the halves agree exactly.";
+    page.table(&["similarity", contrast], similarities, "Reproducibility of the weights", notes);
+    let mut notes =
+        "Each point is one fold's weight vector, scaled to unit length, on the first two \
+                     principal components of all of them. Folds that share training subjects lie \
+                     close together even in pure noise."
+            .to_owned();
     if !sites.is_empty() {
         notes += " Colours mark the folds that were trained at one site.";
     }
@@ -61,6 +75,6 @@ pub fn write(
     let legend =
         sites.iter().enumerate().map(|(i, &name)| (name.to_owned(), series(i))).collect_vec();
     let svg = plane::draw(&panels, 0.8, &legend);
-    page.figure(&["stability", contrast], svg, "Stability of the weights", &notes);
+    page.figure(&["stability", contrast], svg, "Weights in each fold", &notes);
     Ok(())
 }

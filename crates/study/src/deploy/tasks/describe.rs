@@ -16,7 +16,7 @@ use crate::kind::{Kind, decode, encode};
 
 /// Gives each file under its place in the result, which lists them with their modality's place.
 ///
-/// The inputs are the atlas's files, the attribution, and the folds' weights.
+/// The inputs are the atlas's files, the attribution, the folds' weights and the halves' weights.
 #[derive(Serialize, Deserialize)]
 pub struct Describe {
     pub modalities: Vec<Columns>,
@@ -35,7 +35,7 @@ pub struct AtlasFiles {
 
 impl Kind for Describe {
     const NAME: &'static str = "weights";
-    const VERSION: u32 = 2;
+    const VERSION: u32 = 3;
 }
 
 impl Describe {
@@ -44,10 +44,11 @@ impl Describe {
         let width: usize = self.modalities.iter().map(Columns::count).sum();
         let singles =
             |bytes: &[u8]| bytes.as_chunks().0.iter().copied().map(f32::from_le_bytes).collect();
-        let weights = inputs[1..].iter().flat_map(|part| part.chunks(4 * width)).map(singles);
+        let mut weights = inputs[1..].iter().flat_map(|part| part.chunks(4 * width)).map(singles);
         let findings = Findings {
             whole: decode(&inputs[0])?,
-            folds: self.folds.into_iter().zip(weights).collect(),
+            folds: self.folds.into_iter().zip(&mut weights).collect(),
+            halves: weights.collect(),
         };
 
         let describer = Describer {

@@ -93,7 +93,7 @@ pub struct Refitted {
 
 impl Kind for Refit {
     const NAME: &'static str = "refit";
-    const VERSION: u32 = 3;
+    const VERSION: u32 = 4;
 }
 
 impl Refit {

@@ -11,7 +11,7 @@ use indexmap::IndexMap;
 use itertools::Itertools;
 use orchestrator_learn::nested::{Chosen, Mix};
 use orchestrator_model::Columns;
-use orchestrator_model::weights::{ClusterRule, Listing};
+use orchestrator_model::weights::{ClusterRule, LEI_REGIONS, Listing, REGIONS, STABILITY};
 use orchestrator_tables::{Writer, file_name};
 use orchestrator_task::{Failure, Task};
 
@@ -25,6 +25,10 @@ pub use difference::{Joined, differences};
 use folds::Folds;
 use index::store;
 pub use index::{Entry, SiteRow, tables};
+
+/// What the leading regions are ranked by.
+const WHOLE_COHORT: &str = "absolute values in the model that was fitted on the whole cohort";
+const HALVES: &str = "the similarity is that of two disjoint halves of the cohort";
 
 /// The files of the model, and of the members that it describes.
 pub async fn describe(run: Run<'_>, model: &Model<'_>, whole: &Tuned) -> Result<Yield, Failure> {
@@ -113,7 +117,7 @@ impl Part<'_> {
             own.entries.push(Entry { note: Some(reason), ..self.entry("none") });
             return Ok(());
         }
-        let Folds { evaluation, folds, weights, note } = self.folds(chosen).await?;
+        let Folds { evaluation, folds, weights, note } = self.folds(learner, chosen).await?;
         let branches = &learner.learned.branches;
         let used = branches
             .iter()
@@ -163,7 +167,12 @@ impl Part<'_> {
                 ),
                 quantity: Some(listing.quantity),
                 file: Some(file),
-                note: note.clone().filter(|_| listing.kind == "regions"),
+                note: match listing.kind.as_str() {
+                    REGIONS => Some(WHOLE_COHORT.to_owned()),
+                    LEI_REGIONS => note.clone(),
+                    STABILITY => Some(HALVES.to_owned()),
+                    _ => None,
+                },
                 ..entry
             });
         }
