@@ -188,6 +188,7 @@ async fn publish(
         "version": env!("CARGO_PKG_VERSION"),
         "workflow": workflow,
         "inputs": gathered.input_hashes,
+        "features": gathered.widths(),
         "evaluations": results.evaluations,
         "warnings": warnings,
         "timings": stopwatch.laps,

@@ -25,8 +25,9 @@ pub fn write(page: &mut Page, results: &Results, evaluations: &[Evaluation]) -> 
         return Ok(());
     }
     let used = results.with_members(evaluations.iter().flat_map(|e| &e.models).map(|m| m.name));
-    let models: Vec<_> =
-        entries(&workflow["models"]).filter(|(name, _)| used.contains(name)).collect();
+    let models = entries(&workflow["models"]).filter(|(name, _)| used.contains(name));
+    let models = models.map(|(name, model)| (name, as_fitted(model, &results.run))).collect_vec();
+    let models = models.iter().map(|(name, model)| (*name, model)).collect_vec();
 
     let mut author = Author::default();
     page.paragraph(author.features(workflow, &models));
@@ -42,6 +43,20 @@ pub fn write(page: &mut Page, results: &Results, evaluations: &[Evaluation]) -> 
     page.paragraph(author.statistics(results, evaluations, has_weights));
     page.references(author.references.into_iter().collect());
     Ok(())
+}
+
+/// The model, with empirical Bayes turned off where ComBat gets one feature and so has no prior.
+fn as_fitted(model: &Value, run: &Value) -> Value {
+    let widths = texts(&model["modality"]).map(|name| run["features"][name].as_u64());
+    let mut is_single = widths.sum::<Option<u64>>() == Some(1);
+    let mut model = model.clone();
+    for step in model["steps"].as_array_mut().into_iter().flatten() {
+        if is_single && step["kind"] == "combat" {
+            step["empirical_bayes"] = false.into();
+        }
+        is_single |= step["use"] == true && (step["components"] == 1 || step["keep"] == 1);
+    }
+    model
 }
 
 /// A setting's name in a paper, and its unit.

@@ -49,6 +49,11 @@ impl Gathered {
         &self.modalities[modality].meaning
     }
 
+    /// By modality, how many features the models get.
+    pub fn widths(&self) -> BTreeMap<&String, usize> {
+        self.modalities.iter().map(|(name, modality)| (name, modality.width())).collect()
+    }
+
     /// For each column that a selection has of the modality, its index in [`Gathered::meaning`].
     pub fn kept(&self, modality: &str) -> Vec<usize> {
         self.modalities[modality].kept.iter().cloned().flatten().collect()
