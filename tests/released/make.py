@@ -1,6 +1,8 @@
 """Writes what a release stores, so that every later release can be tested on it.
 
-    python tests/released/make.py BINARY FOLDER
+    python tests/released/make.py BINARY FOLDER [--models]
+
+With `--models`, it writes only the saved models, for a new format of those alone.
 
 The synthetic inputs in `data/` are written only if they are absent, so that all releases are
 tested on the same files. No key is kept: the authority and the identities stay behind.
@@ -102,9 +104,9 @@ class Release:
             process.wait()
 
 
-def save_models(release: Release, out: Path) -> None:
+def save_models(release: Release, out: Path, at_new_site: list[str]) -> None:
     """Each model, and what the release itself makes of new subjects with it."""
-    for study, data, policies in [("tables", "new", ["none", "adapt"]), ("scans", "scans", [""])]:
+    for study, data, policies in [("tables", "new", at_new_site), ("scans", "scans", [""])]:
         trained_on = "train" if study == "tables" else data
         release.run(f"submit {study}.toml --data {trained_on} --out {study} --store {study}.store")
         shutil.copytree(release.scratch / study / "models", out / "models" / study)
@@ -155,7 +157,7 @@ def pack(folder: Path, archive: Path) -> None:
 
 
 def main() -> None:
-    binary, out = (Path(argument).resolve() for argument in sys.argv[1:])
+    binary, out = (Path(argument).resolve() for argument in sys.argv[1:3])
     data = HERE / "data"
     if not (data / "train").exists():
         write_tables(data / "train", {"a": 32, "b": 28, "c": 36}, is_new=False)
@@ -166,7 +168,11 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         shutil.copytree(data, scratch, dirs_exist_ok=True)
         release = Release(binary, Path(scratch))
-        save_models(release, out)
+        if "--models" in sys.argv:
+            save_models(release, release.scratch, ["none", "adapt --case-share 0.3"])
+            pack(release.scratch / "models", out / "models.tar.gz")
+            return
+        save_models(release, out, ["none", "adapt"])
         release.run("submit study.toml --data train --out results --store embedded")
         run_consortium(release)
         for folder in ["results", "embedded", "coordinator", "a-features", "a-aggregates"]:

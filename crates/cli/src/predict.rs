@@ -1,26 +1,33 @@
 //! `orchestrator predict`.
 
 use std::fs;
-use std::path::PathBuf;
+use std::io::Write;
+use std::path::{Path, PathBuf};
 
 use anyhow::Context;
 use orchestrator_study::Goal;
-use orchestrator_study::deploy::{MODEL_ASSET, PREDICTIONS_FILE, Policy, Prediction, Share};
+use orchestrator_study::deploy::{
+    ACCOUNT_FILE, MODEL_ASSET, PREDICTIONS_FILE, Policy, Prediction, Share, workflow_for_table,
+};
 use orchestrator_task::Failure;
 use orchestrator_workflow::analysis::NewSite;
 
 use crate::running::{self, Venue};
 
-/// Score a workflow's cohort with a saved model. Labels are optional.
+/// The endings by which a table is told from a workflow.
+const TABLES: [&str; 9] = ["csv", "tsv", "tab", "txt", "gz", "xlsx", "xls", "ods", "sav"];
+
+/// Score a table, or a workflow's cohort, with a saved model. Labels are optional.
 #[derive(clap::Args)]
 pub struct Predict {
     /// A file from the `models` folder of a run.
     model: PathBuf,
-    /// Names the cohort, and where its files are.
-    workflow: PathBuf,
-    /// The table to write.
+    /// A table with a row for each subject, or a workflow that names the cohort and its files.
+    #[arg(value_name = "TABLE|WORKFLOW")]
+    cohort: PathBuf,
+    /// The table to write [default: standard output].
     #[arg(long, value_name = "FILE")]
-    out: PathBuf,
+    out: Option<PathBuf>,
     /// How a model that corrects for sites treats one that it has not seen.
     #[arg(long, value_name = "POLICY")]
     new_site: Option<NewSitePolicy>,
@@ -33,6 +40,9 @@ pub struct Predict {
     /// A modality that this cohort does not have, which a vote then skips.
     #[arg(long, value_name = "MODALITY")]
     without: Vec<String>,
+    /// A modality or column whose values are right, although they are far from the training data.
+    #[arg(long, value_name = "NAME")]
+    accept_far: Vec<String>,
     #[command(flatten)]
     venue: Venue,
 }
@@ -41,7 +51,7 @@ pub struct Predict {
 enum NewSitePolicy {
     /// Estimate it from its own subjects, without their labels.
     Adapt,
-    /// Estimate it from its labelled controls, who are then not scored.
+    /// As `adapt`, then set the threshold by its labelled controls, who are then not scored.
     Calibrate,
     /// Leave it as it is.
     None,
@@ -50,34 +60,74 @@ enum NewSitePolicy {
 impl Predict {
     pub fn run(self) -> anyhow::Result<()> {
         let file = self.model.display().to_string();
-        let goal = Goal::Predict(Prediction {
-            policy: self.policy()?,
-            file: file.clone(),
-            without: self.without.clone(),
-        });
+        let policy = self.policy()?;
         let model = fs::read(&self.model)
             .map_err(|cause| Failure::input(format!("cannot read the model {file}: {cause}")))?;
-        if self.out.is_dir() {
-            return Err(Failure::input(format!(
-                "{} is a folder; give --out a file",
-                self.out.display()
-            ))
-            .into());
-        }
+        self.check_paths()?;
         // A file that exists may be writable where its folder is not, as /dev/stdout is.
-        if let Some(folder) = self.out.parent().filter(|_| !self.out.exists()) {
+        if let Some(folder) = self.out.as_deref().filter(|out| !out.exists()).and_then(Path::parent)
+        {
             running::check_writable(folder)?;
         }
-        let files = self.venue.run(
-            &self.workflow,
-            goal,
-            [(MODEL_ASSET.to_owned(), model.into())].into(),
-        )?;
-        let writing = || format!("cannot write {}", self.out.display());
-        self.out.parent().map_or(Ok(()), fs::create_dir_all).with_context(writing)?;
-        fs::write(&self.out, &files[PREDICTIONS_FILE]).with_context(writing)?;
+        let table_workflow =
+            self.is_table().then(|| workflow_for_table(&file, &model, &self.cohort));
+        let goal = Goal::Predict(Prediction {
+            policy,
+            without: self.without.clone(),
+            accept_far: self.accept_far.clone(),
+            table_workflow: table_workflow.transpose()?,
+            training_files: recorded_inputs(&self.model).unwrap_or_default(),
+            file,
+        });
+        let files =
+            self.venue.run(&self.cohort, goal, [(MODEL_ASSET.to_owned(), model.into())].into())?;
+        let table = &files[PREDICTIONS_FILE];
+        match &self.out {
+            None => std::io::stdout().write_all(table)?,
+            Some(out) => {
+                let writing = || format!("cannot write {}", out.display());
+                out.parent().map_or(Ok(()), fs::create_dir_all).with_context(writing)?;
+                fs::write(out, table).with_context(writing)?;
+            }
+        }
+        String::from_utf8_lossy(&files[ACCOUNT_FILE]).lines().for_each(running::note);
         running::note_warnings(&files);
-        running::note(format_args!("wrote {}", self.out.display()));
+        if let Some(out) = &self.out {
+            running::note(format_args!("wrote {}", out.display()));
+        }
+        Ok(())
+    }
+
+    fn is_table(&self) -> bool {
+        self.cohort
+            .extension()
+            .is_some_and(|ending| TABLES.iter().any(|table| ending.eq_ignore_ascii_case(table)))
+    }
+
+    fn check_paths(&self) -> Result<(), Failure> {
+        if self.is_table() && (self.venue.data.is_some() || self.venue.identity.is_some()) {
+            return Err(Failure::input(
+                "--data and --identity need a workflow; a table is read where it is, with its subjects' files beside it",
+            ));
+        }
+        let Some(out) = self.out.as_ref().and_then(|out| out.canonicalize().ok()) else {
+            return Ok(());
+        };
+        if out.is_dir() {
+            return Err(Failure::input(format!(
+                "{} is a folder; give --out a file",
+                out.display()
+            )));
+        }
+        if [&self.model, &self.cohort]
+            .iter()
+            .any(|input| input.canonicalize().is_ok_and(|input| input == out))
+        {
+            return Err(Failure::input(format!(
+                "--out would overwrite the input {}; name another file",
+                out.display()
+            )));
+        }
         Ok(())
     }
 
@@ -99,6 +149,21 @@ impl Predict {
             calibration_controls: self.calibration_controls,
         })
     }
+}
+
+/// The digests of the files that a run read, if the model still lies in that run's results folder.
+fn recorded_inputs(model: &Path) -> Option<Vec<String>> {
+    let model = model.canonicalize().ok()?;
+    let models = model.ancestors().take(3).find(|folder| folder.ends_with("models"))?;
+    let record: serde_json::Value =
+        serde_json::from_slice(&fs::read(models.with_file_name("run.json")).ok()?).ok()?;
+    Some(
+        record["inputs"]
+            .as_object()?
+            .values()
+            .filter_map(|digest| Some(digest.as_str()?.to_owned()))
+            .collect(),
+    )
 }
 
 fn share(text: &str) -> Result<Share, &'static str> {

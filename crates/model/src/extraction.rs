@@ -78,8 +78,8 @@ impl Extraction {
         Ok(imposed)
     }
 
-    /// Warnings of what [`Self::impose`] takes from `workflow`, or does not, perhaps against its intent.
-    pub fn doubts(&self, workflow: &Workflow) -> Vec<String> {
+    /// The modalities whose files `workflow` gives no place.
+    pub fn unplaced(&self, workflow: &Workflow) -> Vec<&String> {
         let (saved, given) = (&self.common, &workflow.data);
         let is_placed = |name: &String, modality: &Modality| {
             given.modalities.contains_key(name)
@@ -87,7 +87,13 @@ impl Extraction {
         };
         let unplaced =
             saved.modalities.iter().filter(|(name, modality)| !is_placed(name, modality));
-        let unplaced = unplaced.map(|(name, _)| name).collect_vec();
+        unplaced.map(|(name, _)| name).collect()
+    }
+
+    /// Warnings of what [`Self::impose`] takes from `workflow`, or does not, perhaps against its intent.
+    pub fn doubts(&self, workflow: &Workflow) -> Vec<String> {
+        let (saved, given) = (&self.common, &workflow.data);
+        let unplaced = self.unplaced(workflow);
         let is_stray = |name: &&String| {
             !saved.bolds.contains_key(*name)
                 && given.modalities.values().all(|modality| bold_of(modality) != Some(name))
@@ -194,7 +200,18 @@ fn relocated(saved: &Modality, own: &Modality) -> Option<Modality> {
         return None;
     }
     if !matches!(own.source, Source::Image(_)) {
-        return Some(Modality { source: own.source.clone(), max_missing: saved.max_missing });
+        // A column that was vouched for in training is not screened now either.
+        let mut source = own.source.clone();
+        match (&mut source, &saved.source) {
+            (Source::Table(own), Source::Table(saved)) => {
+                own.trusted.0.extend_from_slice(&saved.trusted)
+            }
+            (Source::Array(own), Source::Array(saved)) => {
+                own.trusted.0.extend_from_slice(&saved.trusted)
+            }
+            _ => {}
+        }
+        return Some(Modality { source, max_missing: saved.max_missing });
     }
     let (mut keys, own) = (serde_json::to_value(saved).ok()?, serde_json::to_value(own).ok()?);
     for (key, value) in LOCATIONS.iter().filter_map(|&key| Some((key, own.get(key)?))) {

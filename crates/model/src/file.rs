@@ -7,7 +7,7 @@ use orchestrator_learn::nested::{Chosen, Detail};
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 
-use crate::{Columns, Extraction};
+use crate::{Columns, Extraction, TrainingCohort};
 
 const MAGIC: &str = "orchestrator model ";
 /// Raise it whenever a file would be read, or its subjects scored, differently. Every earlier
@@ -22,6 +22,12 @@ pub struct SavedModel {
     /// By modality.
     pub columns: BTreeMap<String, Columns>,
     pub root: Node,
+    /// `None` in format 1.
+    #[serde(default)]
+    pub training: Option<TrainingCohort>,
+    /// By modality, a [`crate::Reference`] in MessagePack. Format 1 has none.
+    #[serde(default)]
+    pub references: BTreeMap<String, ByteBuf>,
     /// The files that the extraction names.
     pub assets: BTreeMap<String, ByteBuf>,
     /// Each is a [`crate::Classifier`] in MessagePack, so that only its user need decode it.
@@ -65,6 +71,14 @@ pub enum FileError {
 }
 
 impl SavedModel {
+    /// As [`Detail::probability`]. A file of format 1 gives what it gave in its own release.
+    pub fn probability(&self, decision: f64, case_share: Option<f64>) -> Option<f64> {
+        let detail = &self.root.detail;
+        let of_format_1 =
+            || detail.uncalibrated_probability(decision).filter(|_| self.training.is_none());
+        detail.probability(decision, case_share).or_else(of_format_1)
+    }
+
     pub fn to_bytes(&self) -> Vec<u8> {
         let mut bytes = format!("{MAGIC}{VERSION}\n").into_bytes();
         let start = bytes.len() + blake3::OUT_LEN;

@@ -1,6 +1,7 @@
 //! Sites that share only aggregates: the same scores, and nothing of a subject leaves.
 
 mod abide;
+mod case_share;
 mod policy;
 mod scores;
 

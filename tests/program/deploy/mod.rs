@@ -1,9 +1,11 @@
 //! Saved models score as the evaluation did, and weights point at what was planted.
 
+mod agreement;
 mod bold;
 mod combat;
 mod consortium;
 mod images;
+mod new_input;
 mod predict;
 mod weights;
 

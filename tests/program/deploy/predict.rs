@@ -1,7 +1,9 @@
 use std::fs;
 
+use super::agreement::{ACROSS, ADAPT, FIRST_THREE, LAST, assert_reproduced};
 use super::{LABELS, TABLES, four_sites, score, scoring, train};
-use crate::sandbox::{Row, Sandbox, number};
+use crate::evaluation::contract::model_names;
+use crate::sandbox::{Sandbox, number};
 
 const MODELS: &str = r#"
 [model.combat]
@@ -48,11 +50,6 @@ fusion = { kind = "stacking", models = ["sparse", "rbf"] }
 fusion = { kind = "best", models = ["combat", "sparse"] }
 "#;
 
-const ACROSS: &str = "[evaluation.e]\nscheme = \"leave-one-site-out\"\ninner_folds = 3\n";
-const FIRST_THREE: &str = "sites = [\"s0\", \"s1\", \"s2\"]\n";
-const LAST: &str = "where = { site = \"s3\" }\n";
-const ADAPT: [&str; 2] = ["--new-site", "adapt"];
-
 /// The first of [`MODELS`].
 fn combat() -> &'static str {
     MODELS.split("[model.rbf]").next().unwrap()
@@ -65,25 +62,6 @@ fn with_combat() -> (Sandbox, &'static str) {
     (sandbox, "three/models/combat.model")
 }
 
-#[track_caller]
-fn assert_reproduced(evaluated: &[Row], model: &str, scored: &[Row]) {
-    let expected: Vec<_> =
-        evaluated.iter().filter(|row| row["model"] == model && row["site"] == "s3").collect();
-    assert!(expected.len() > 12, "{model}");
-    for expected in expected {
-        let found = scored.iter().find(|row| row["id"] == expected["id"]).unwrap();
-        assert_eq!(found["probability"] == "n/a", expected["probability"] == "n/a", "{model}");
-        for column in
-            ["decision", "probability"].into_iter().filter(|&column| found[column] != "n/a")
-        {
-            // The solver's tolerance is 1e-3, and a search reaches its C from a smaller one.
-            let error = (number(found, column) - number(expected, column)).abs();
-            assert!(error < 5e-3, "{model}: {found:?} is not {expected:?}");
-        }
-        assert_eq!(found["predicted"] == "1", number(found, "decision") > 0.0);
-    }
-}
-
 #[test]
 fn every_model_reproduces_the_site_that_it_left_out() {
     let sandbox = four_sites();
@@ -91,7 +69,7 @@ fn every_model_reproduces_the_site_that_it_left_out() {
     let warnings = train(&sandbox, "three", &format!("{FIRST_THREE}{TABLES}{MODELS}{ACROSS}"));
     let warning = warnings.lines().find(|line| line.contains("holds the features")).unwrap();
     let evaluated = sandbox.table("all/predictions.tsv");
-    for model in MODELS.lines().filter_map(|line| line.strip_prefix("[model.")?.strip_suffix(']')) {
+    for model in model_names(MODELS) {
         let scored = score(&sandbox, &format!("three/models/{model}.model"), LAST, &ADAPT);
         assert_reproduced(&evaluated, model, &scored);
         let says_so = warning.contains(&format!("`models/{model}.model`"));

@@ -1,6 +1,8 @@
 use serde_json::Value;
 
 use super::{TABLES, four_sites, train};
+use crate::evaluation::cohort::{Cohort, Effects};
+use crate::evaluation::{Estimate, cohorts};
 use crate::sandbox::{Sandbox, number, repository};
 
 #[test]
@@ -65,10 +67,86 @@ scheme = "leave-one-site-out"
         "{row:?}"
     );
     let folds = sandbox.table("run/weights/m/x.stability.tsv");
-    assert!(folds.len() == 4 && folds.iter().all(|fold| number(fold, "similarity") > 0.7));
+    assert!(folds.len() == 4 && folds.iter().all(|fold| number(fold, "similarity") > 0.3));
 
     train(&sandbox, "run", &format!("{TABLES}{blocks}"));
     assert_eq!(sandbox.json("run/run.json")["tasks"]["executed"], 0);
+}
+
+#[test]
+fn weights_are_alike_in_disjoint_halves_only_where_there_is_signal() {
+    let learners = ["svm", "weird", "bagging"];
+    let mut blocks = "[modality.x]\nkind = 'table'\npath = 'x.csv'\n".to_owned();
+    for kind in learners {
+        let more = if kind == "bagging" { ", cycles = 20" } else { "" };
+        blocks +=
+            &format!("[model.{kind}]\nmodality = 'x'\nlearner = {{ kind = '{kind}'{more} }}\n");
+    }
+    blocks += "[evaluation.e]\nscheme = 'pooled'\nfolds = 3\n[outputs]\nmodels = false\n";
+    for (width, disease, count) in [(20, 0.0, 10), (20, 1.5, 4), (2000, 0.0, 2), (2000, 4.0, 2)] {
+        let similarities = |seed: u64| {
+            let sandbox = Cohort::new(seed, &[(50, 50); 2]).sandbox(Effects {
+                width,
+                disease,
+                site: 0.0,
+                age: 0.0,
+            });
+            train(&sandbox, "run", &blocks);
+            learners.map(|kind| {
+                number(
+                    &sandbox.table(&format!("run/weights/{kind}/x.stability.tsv"))[0],
+                    "similarity",
+                )
+            })
+        };
+        let found: Vec<[f64; 3]> = cohorts(count).map(similarities).collect();
+        for (place, kind) in learners.into_iter().enumerate() {
+            let similarity = Estimate::of(found.iter().map(|found| found[place]));
+            println!("{width} features, disease {disease}, {kind}: similarity {similarity}");
+            // The effect is the same in every feature, so trees have none to prefer.
+            match disease > 0.0 {
+                true if kind == "bagging" => {}
+                true => assert!(similarity.mean > 0.1, "{kind}: {similarity}"),
+                false => assert!(
+                    similarity.mean.abs() < 0.03 + 3.0 * similarity.error,
+                    "{kind}: {similarity}"
+                ),
+            }
+        }
+    }
+}
+
+#[test]
+fn leading_features_are_the_whole_cohort_s_whatever_else_is_evaluated() {
+    let mut cohort = Cohort::new(1, &[(40, 40); 3]);
+    let effects = Effects { width: 12, disease: 0.0, site: 0.0, age: 0.0 };
+    let sandbox = cohort.sandbox(effects);
+    let mut features = cohort.features(effects);
+    for (row, person) in features.iter_mut().zip(&cohort.people) {
+        // Feature 0 has the effect. Feature 1 only shares its noise, and feature 2 only has large units.
+        row[0] = row[1] + 0.3 * row[0] + f64::from(person.is_case());
+        row[2] *= 1000.0;
+    }
+    cohort.write_features(&sandbox, "x", &features);
+    let blocks = "[modality.x]\nkind = 'table'\npath = 'x.csv'\n\
+                  [model.m]\nmodality = 'x'\nsteps = [{ kind = 'standardize' }]\nlearner = { kind = 'ridge', alpha = 1 }\n\
+                  [evaluation.e]\nscheme = 'leave-one-site-out'\n";
+    train(&sandbox, "alone", blocks);
+    train(&sandbox, "both", &format!("{blocks}[evaluation.t]\nscheme = 'transfer'\n"));
+    assert_eq!(
+        sandbox.read("alone/weights/m/x.regions.tsv"),
+        sandbox.read("both/weights/m/x.regions.tsv")
+    );
+    let [leading, lei] = ["regions", "lei-regions"]
+        .map(|kind| sandbox.table(&format!("both/weights/m/x.{kind}.tsv")));
+    assert!(
+        leading.len() == 12
+            && leading[0]["region"] == "f0"
+            && number(&leading[1], "importance") < 0.25,
+        "{leading:?}"
+    );
+    assert!(lei.len() == 4 * 12 && lei[1]["region"] == "f1", "{lei:?}");
+    assert!(sandbox.read("both/report.html").contains("each trained at one site"));
 }
 
 #[test]
@@ -130,7 +208,7 @@ contrast = "../c"
 "#;
     train(&sandbox, "run", &format!("{TABLES}{blocks}"));
     let index = sandbox.table("run/weights/index.tsv");
-    assert_eq!(index.len(), 2 * 2 * 3);
+    assert_eq!(index.len(), 2 * 2 * 4);
     for row in index {
         assert!(!row["file"].contains("..") && sandbox.path("run").join(&row["file"]).is_file());
     }

@@ -67,6 +67,32 @@ pub fn every_model() -> String {
     text
 }
 
+/// More models for [`every_model`]: votes over fusions, whose members subjects may lack.
+pub const NESTED_FUSIONS: &str = r#"[model.site-x]
+modality = "x"
+steps = [{ kind = "combat" }]
+learner = { kind = "ridge" }
+[model.site-y]
+modality = "y"
+steps = [{ kind = "residualize", covariates = ["site"] }]
+learner = { kind = "logistic" }
+[model.site-stack]
+fusion = { kind = "stacking", models = ["site-x", "site-y"] }
+[model.vote-over-stacking]
+fusion = { kind = "decision-vote", models = ["site-stack", "x"] }
+[model.vote-over-best]
+fusion = { kind = "soft-vote", models = ["best", "site-x"] }
+[model.vote-with-a-zero]
+fusion = { kind = "soft-vote", models = ["x", "site-y"], weights = { x = 0, site-y = 1 } }
+[model.vote-over-votes]
+fusion = { kind = "decision-vote", models = ["vote-over-stacking", "vote-over-best"], weight_grid = [1, 2] }
+"#;
+
+/// Of the `[model.NAME]` blocks in `text`.
+pub fn model_names(text: &str) -> impl Iterator<Item = &str> {
+    text.lines().filter_map(|line| line.strip_prefix("[model.")?.strip_suffix(']'))
+}
+
 const MODELS: usize = 2 + STEPS.len() + LEARNERS.len() + FUSIONS.len();
 
 fn two_modalities(cohort: &mut Cohort, effects: Effects) -> Sandbox {

@@ -4,12 +4,15 @@ mod abide;
 mod caching;
 mod calibration;
 pub mod cohort;
-mod contract;
+pub mod contract;
 mod fusion;
+mod permuted;
 mod pitfalls;
+mod probabilities;
 mod reference;
 mod refusals;
 mod schemes;
+mod unseen_sites;
 
 use self::cohort::COHORT_BLOCK;
 use crate::sandbox::{Row, Sandbox, number};
@@ -62,6 +65,31 @@ impl Sandbox {
     #[track_caller]
     pub fn accuracy(&self, evaluation: &str, model: &str) -> f64 {
         number(&self.headline(evaluation, model), "balanced_accuracy")
+    }
+}
+
+/// The seeds of a simulation: this many in its quick version, or `ORCHESTRATOR_SIMULATED_COHORTS`.
+pub fn cohorts(quick: u64) -> std::ops::Range<u64> {
+    0..std::env::var("ORCHESTRATOR_SIMULATED_COHORTS").map_or(quick, |count| count.parse().unwrap())
+}
+
+/// A mean over simulated cohorts, with its Monte Carlo standard error.
+pub struct Estimate {
+    pub mean: f64,
+    pub error: f64,
+}
+
+impl Estimate {
+    pub fn of(values: impl Iterator<Item = f64>) -> Self {
+        let values: Vec<f64> = values.collect();
+        let variance = orchestrator_learn::stats::describe::variance(&values).unwrap();
+        Self { error: (variance / values.len() as f64).sqrt(), mean: mean(values) }
+    }
+}
+
+impl std::fmt::Display for Estimate {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{:.3} ± {:.3}", self.mean, self.error)
     }
 }
 

@@ -10,11 +10,16 @@ use crate::sandbox::{Row, Sandbox, number, repository};
 
 /// A folder with the inputs and the files of version 0.1.0, in which the named archives are unpacked.
 fn first_release(archives: &[&str]) -> Sandbox {
+    stored("0.1.0", archives)
+}
+
+/// As [`first_release`], for any folder of `tests/released`.
+fn stored(folder: &str, archives: &[&str]) -> Sandbox {
     let sandbox = Sandbox::new();
     let run = |command: &mut Command| {
         assert!(command.current_dir(sandbox.path("")).status().unwrap().success())
     };
-    let folders = ["data", "0.1.0"].map(|folder| repository(&format!("tests/released/{folder}/.")));
+    let folders = ["data", folder].map(|folder| repository(&format!("tests/released/{folder}/.")));
     run(Command::new("cp").arg("-R").args(folders).arg("."));
     for archive in archives {
         run(Command::new("tar").args(["-xzf", &format!("{archive}.tar.gz")]));
@@ -34,7 +39,45 @@ fn assert_same(found: &Row, expected: &Row, columns: &[&str]) {
 
 #[test]
 fn saved_models_give_the_values_that_they_gave() {
+    assert_models_agree(&first_release(&[]));
+}
+
+#[test]
+fn a_model_of_format_1_refuses_the_policies_that_it_cannot_follow() {
     let sandbox = first_release(&[]);
+    for policy in ["calibrate", "adapt --case-share 0.3"] {
+        let line = format!(
+            "predict models/tables/combat.model tables-new.toml --data new --new-site {policy}"
+        );
+        sandbox.refuses(
+            &line.split(' ').collect::<Vec<_>>(),
+            &["format 1", "submit the model's workflow again"],
+        );
+    }
+}
+
+#[test]
+fn a_model_of_format_1_prefers_the_cohort_table_to_its_training_file() {
+    let sandbox = first_release(&[]);
+    sandbox.write("train/new.csv", sandbox.read("new/x.csv"));
+    sandbox.write("train/new.toml", "[cohort]\ntable = 'new.csv'\nid = 'id'\n");
+    let printed = sandbox.succeeds(&["predict", "models/tables/x.model", "train/new.toml"]).stderr;
+    assert!(printed.contains("Read `x` from `new.csv`"), "{printed}");
+
+    // In its results folder, the model knows the training files by the run's record.
+    let sandbox = first_release(&["results"]);
+    sandbox.write(
+        "train/others.tsv",
+        sandbox.read("train/participants.tsv").replace("patient", "unknown"),
+    );
+    sandbox.write("train/new.toml", "[cohort]\ntable = 'others.tsv'\nid = 'id'\nsite = 'site'\n");
+    let model = sandbox.path("results/models").read_dir().unwrap().next().unwrap().unwrap().path();
+    sandbox
+        .refuses(&["predict", model.to_str().unwrap(), "train/new.toml"], &["trained on `x.csv`"]);
+}
+
+/// With the values in `models/<study>.tsv`, which the binary that saved them gave.
+fn assert_models_agree(sandbox: &Sandbox) {
     for (study, data, models) in [("tables", "new", 35), ("scans", "scans", 11)] {
         assert_eq!(sandbox.path(&format!("models/{study}")).read_dir().unwrap().count(), models);
         let expected = sandbox.table(&format!("models/{study}.tsv"));

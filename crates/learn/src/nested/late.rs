@@ -136,8 +136,7 @@ impl Combiner {
         }
     }
 
-    /// For a soft vote in a model file of format 1, which has no sigmoid of its own: the weighted
-    /// mean of the members' probabilities.
+    /// For a soft vote, the weighted mean of the members' probabilities.
     pub(super) fn probability(&self, decision: f64) -> Option<f64> {
         let soft = self.voices.iter().all(|voice| matches!(voice.squash, Squash::Sigmoid(_)));
         soft.then(|| {

@@ -85,16 +85,20 @@ impl Detail {
     /// The probability of a case, for a decision value that has the threshold taken off.
     /// `case_share` is the share of cases that was declared for the subject's site.
     pub fn probability(&self, decision: f64, case_share: Option<f64>) -> Option<f64> {
-        match (&self.calibration, &self.chosen) {
-            (Some(sigmoid), _) => {
-                let prior = self.classes.zip(case_share);
-                let prior = prior.map_or(0.0, |(classes, share)| classes.log_odds_ratio(share));
-                Some(Sigmoid { offset: sigmoid.offset + prior, ..*sigmoid }.probability(decision))
-            }
-            (None, Chosen::Candidate { candidate, .. }) => {
+        let sigmoid = self.calibration?;
+        let prior = self.classes.zip(case_share);
+        let prior = prior.map_or(0.0, |(classes, share)| classes.log_odds_ratio(share));
+        Some(Sigmoid { offset: sigmoid.offset + prior, ..sigmoid }.probability(decision))
+    }
+
+    /// What a model file of format 1 gives where it has no sigmoid: the learner's own probability,
+    /// or the mean of a soft vote's members'. With many features, neither is calibrated.
+    pub fn uncalibrated_probability(&self, decision: f64) -> Option<f64> {
+        match &self.chosen {
+            Chosen::Candidate { candidate, .. } => {
                 candidate.learner.probability(decision + self.threshold)
             }
-            (None, Chosen::Combiner(combiner)) => combiner.probability(decision),
+            Chosen::Combiner(combiner) => combiner.probability(decision),
         }
     }
 }

@@ -3,7 +3,6 @@
 //! After the evaluations, each model is tuned once more on all its subjects. Its learners are then
 //! refitted there, to be saved and described, and in the folds of one evaluation.
 
-mod arrivals;
 mod predict;
 mod refitting;
 mod saving;
@@ -23,8 +22,10 @@ use orchestrator_workflow::analysis::{Body, Plan, Scheme};
 
 use crate::evaluate::{self, Trial, Tuned};
 use crate::gather::Gathered;
-pub use arrivals::{Policy, Share};
-pub use predict::{MODEL_ASSET, PREDICTIONS_FILE, Prediction, predict};
+pub use predict::{
+    ACCOUNT_FILE, MODEL_ASSET, PREDICTIONS_FILE, Policy, Prediction, Share, predict,
+    workflow_for_table,
+};
 pub use tasks::execute;
 pub(crate) use weights::check_atlas;
 

@@ -7,14 +7,18 @@ use itertools::Itertools;
 use orchestrator_learn::nested::Chosen;
 use orchestrator_learn::step::Step;
 use orchestrator_learn::subjects::Covariate;
-use orchestrator_model::{Extraction, Leaf, Node, SavedModel};
+use orchestrator_model::{
+    Extraction, Fingerprints, Leaf, Node, Numbers, SavedModel, TableLayout, TrainingCohort,
+};
 use orchestrator_tables::file_name;
-use orchestrator_task::{Failure, Task};
+use orchestrator_task::{Artifact, Failure, Task};
 use orchestrator_workflow::analysis::{Body, Plan};
+use orchestrator_workflow::cohort::Subject;
 
+use super::predict::read_at;
 use super::refitting::{Refitting, columns};
-use super::tasks::{CLASSIFIER, RESULT, Refitted, Save};
-use super::{Model, Run, Yield};
+use super::tasks::{CLASSIFIER, MakeReference, RESULT, Refitted, Save, Supply};
+use super::{Model, Run, Yield, sites};
 use crate::evaluate::{Found, Tuned};
 use crate::kind::{Kind, fetch, output};
 
@@ -55,22 +59,84 @@ pub async fn save(run: Run<'_>, model: &Model<'_>, whole: &Tuned) -> Result<Yiel
     let columns =
         modalities.iter().map(|&name| (name.to_owned(), columns(run.gathered, name))).collect();
     let assets = extraction.assets().into_iter().collect_vec();
+    let references =
+        try_join_all(modalities.iter().map(|name| reference(run, name, &learners))).await?;
     let inputs = (assets.iter().map(|path| output(run.assets, path)))
+        .chain(references.into_iter().map(Ok))
         .chain(refits.iter().map(|refit| output(refit, CLASSIFIER)))
         .try_collect()?;
+    let references = modalities.iter().map(|&name| name.to_owned()).collect();
+    let training = Some(training_cohort(run, model.question, &root, &learners));
     let question = model.question.to_owned();
     let model = SavedModel {
         question,
         extraction,
         columns,
         root,
+        training,
         assets: BTreeMap::new(),
+        references: BTreeMap::new(),
         classifiers: Vec::new(),
     };
-    let task =
-        Save { model, assets }.task(format!("saving model `{name}`"), inputs, &whole.unit.sites());
+    let task = Save { model, assets, references }.task(
+        format!("saving model `{name}`"),
+        inputs,
+        &whole.unit.sites(),
+    );
     let file = output(&run.runner.run(Task { memory: 2 * task.memory, ..task }).await?, RESULT)?;
     Ok(Yield { files: [(path, file)].into(), disclosure, ..Yield::default() })
+}
+
+/// The subjects of the cohort whom any of `learners` was trained on, in order.
+fn training_subjects<'a>(learners: impl Iterator<Item = &'a Refitting<'a>>) -> Vec<usize> {
+    let own =
+        |learner: &'a Refitting| learner.rows(0).iter().map(|&row| learner.learned.cohort[row]);
+    learners.flat_map(own).sorted().dedup().collect()
+}
+
+/// What `predict` compares a modality's new features with.
+async fn reference(
+    run: Run<'_>,
+    modality: &str,
+    learners: &[Refitting<'_>],
+) -> Result<Artifact, Failure> {
+    let modality = modality.to_owned();
+    let reads_it = |learner: &&Refitting| {
+        learner.learned.branches.iter().any(|branch| branch.modalities.contains(&modality))
+    };
+    let subjects = training_subjects(learners.iter().filter(reads_it));
+    let (supply, inputs) = Supply::of_modality(run.gathered, &modality, &subjects);
+    let (cost, label) = (supply.scanning_cost(), format!("the training ranges of `{modality}`"));
+    let task = MakeReference { supply }.task(label, inputs, &sites(run.gathered, subjects));
+    output(&run.runner.run(Task { cost, ..task }).await?, RESULT)
+}
+
+fn training_cohort(
+    run: Run<'_>,
+    question: &str,
+    root: &Node,
+    learners: &[Refitting<'_>],
+) -> TrainingCohort {
+    let subjects = training_subjects(learners.iter());
+    let people =
+        subjects.iter().map(|&subject| &run.gathered.cohort.subjects[subject]).collect_vec();
+    let sites = people.chunk_by(|a, b| a.site == b.site).collect_vec();
+    let numbers = |name: &String| {
+        let at_site = |people: &&[&Subject]| {
+            people.iter().filter_map(|person| person.columns.get(name)?.number()).collect()
+        };
+        (name.clone(), Numbers::of(&mut sites.iter().map(at_site).collect_vec()))
+    };
+    let covariates = root.leaves().into_iter().flat_map(|leaf| &leaf.covariates).collect_vec();
+    let names = covariates.iter().map(|&(name, _)| name).collect_vec();
+    let numeric = covariates.iter().filter(|(_, levels)| levels.is_none());
+    let files = sites.iter().flat_map(|people| read_at(run.gathered, &people[0].site));
+    TrainingCohort {
+        layout: TableLayout::of(run.workflow, question, &names),
+        tables: run.workflow.views().flat_map(|(_, data)| data.cohort.table.to_vec()).collect(),
+        files: Fingerprints::of(&files.map(|(_, digest)| digest).unique().collect_vec()),
+        covariates: numeric.map(|(name, _)| numbers(name)).collect(),
+    }
 }
 
 /// Adds the learners that the node needs to `learners`. `None` if it was never fitted.

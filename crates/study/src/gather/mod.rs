@@ -20,9 +20,10 @@ mod selection;
 mod site;
 mod tabular;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use bytes::Bytes;
+use orchestrator_tables::fold;
 use orchestrator_task::{Failure, Products, Runner, Task};
 use orchestrator_workflow::Workflow;
 use orchestrator_workflow::cohort::Cohort;
@@ -59,6 +60,18 @@ pub(crate) enum Purpose {
         /// By modality, the columns of a table in the model's order. An absent one is refused.
         features: BTreeMap<String, Vec<String>>,
     },
+}
+
+impl Purpose {
+    /// The folded names of a table's columns that a saved model uses. A name that several tables
+    /// have ends in `#2` and so on, which the tables' own headers do not.
+    fn columns_of(&self, modality: &str) -> Option<BTreeSet<String>> {
+        let Self::Scoring { features, .. } = self else { return None };
+        let stems = |name: &String| {
+            [&name[..], name.rsplit_once('#').map_or(&name[..], |(stem, _)| stem)].map(fold)
+        };
+        Some(features.get(modality)?.iter().flat_map(stems).collect())
+    }
 }
 
 /// What every stage of the driver needs once the cohort is known.

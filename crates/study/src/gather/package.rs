@@ -11,6 +11,7 @@ use orchestrator_workflow::{Problems, Workflow, limits};
 use serde::{Deserialize, Serialize};
 
 use crate::Goal;
+use crate::deploy::Prediction;
 use crate::kind::{decode, encode};
 
 /// A workflow file, checked and ready to be submitted.
@@ -35,7 +36,10 @@ const VERSION: u32 = 1;
 /// Reads a workflow and the files beside it that it names.
 pub fn package(workflow: &Path, goal: Goal) -> Result<Package, Failure> {
     let file = workflow.display().to_string();
-    let bytes = read(workflow, limits::WORKFLOW_BYTES).map_err(Failure::input)?;
+    let bytes = match &goal {
+        Goal::Predict(Prediction { table_workflow: Some(text), .. }) => text.clone().into_bytes(),
+        _ => read(workflow, limits::WORKFLOW_BYTES).map_err(Failure::input)?,
+    };
     let text = orchestrator_tables::decode(&file, &bytes).map_err(Failure::input)?.into_owned();
     let checked = Workflow::parse(&file, &text).map_err(Failure::input)?;
     let folder = workflow.parent().unwrap_or(Path::new(""));

@@ -236,6 +236,7 @@ fn table_request(
             .collect(),
         columns: table.columns.to_vec(),
         drop: table.drop.to_vec(),
+        only: context.purpose.columns_of(name),
         labels: labels.unique().flat_map(|label| spellings(&data.cohort, &label)).collect(),
         sites: Vec::new(),
     }

@@ -46,7 +46,9 @@ pub fn describe(name: &str, evaluation: &Evaluation, trials: &[Trial]) -> Value 
             NewSite::Adapt => {
                 "estimated from its own subjects without their labels, corrected for the declared share of cases"
             }
-            NewSite::Calibrate => "estimated from some of its controls, who were not scored",
+            NewSite::Calibrate => {
+                "estimated from its own subjects, and its threshold set with the help of some of its controls, who were not scored"
+            }
             NewSite::None => "left as it was",
         };
         sentences.push(format!("The effect of an unseen site was {how} (policy `{policy}`)."));

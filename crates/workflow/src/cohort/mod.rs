@@ -74,6 +74,12 @@ pub enum Cell {
     Category(String),
 }
 
+impl Cell {
+    pub fn number(&self) -> Option<f64> {
+        if let Self::Number(number) = self { Some(*number) } else { None }
+    }
+}
+
 /// A row of `excluded.tsv`.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Exclusion {

@@ -1,6 +1,7 @@
 //! What each kind of task computes.
 
 mod describe;
+mod reference;
 mod refit;
 
 use std::collections::BTreeMap;
@@ -15,9 +16,11 @@ use orchestrator_task::{Artifact, Failure, Products, Task};
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 
+use crate::evaluate::subjects_of;
 use crate::gather::{Gathered, Selection};
 use crate::kind::{Kind, decode, encode};
 pub use describe::{AtlasFiles, Describe, Difference};
+pub use reference::{Compare, MakeReference};
 pub use refit::{ATTRIBUTION, CLASSIFIER, Case, FoldWeights, Refit, Refitted};
 
 /// The name of a task's main output.
@@ -31,6 +34,8 @@ pub fn execute(task: &Task, inputs: &[Bytes]) -> Option<Result<Products, Failure
         Describe::NAME => Describe::of(task).and_then(|kind| kind.run(inputs)),
         Difference::NAME => Difference::of(task).and_then(|kind| kind.run(inputs)),
         PredictSites::NAME => PredictSites::of(task).and_then(|kind| kind.run(inputs)),
+        MakeReference::NAME => MakeReference::of(task).and_then(|kind| kind.run(inputs)),
+        Compare::NAME => Compare::of(task).and_then(|kind| kind.run(inputs)),
         Save::NAME => Save::of(task).map(|kind| kind.run(inputs)),
         Decide::NAME => Decide::of(task).and_then(|kind| kind.run(inputs)),
         _ => return None,
@@ -66,6 +71,21 @@ impl Supply {
             (selection, inputs.len() - own.len()..inputs.len())
         };
         (Self { branches: branches.map(select).collect(), subjects }, inputs)
+    }
+
+    /// Of one modality, for those subjects of the `cohort` who have it, with no covariates.
+    pub fn of_modality(
+        gathered: &Gathered,
+        name: &String,
+        cohort: &[usize],
+    ) -> (Self, Vec<Artifact>) {
+        let subjects = subjects_of(&gathered.cohort, cohort, [].iter());
+        Self::of(gathered, [std::slice::from_ref(name)].into_iter(), cohort, subjects)
+    }
+
+    /// Estimated seconds to hash every subject's features and find every feature's quantiles.
+    pub fn scanning_cost(&self) -> f64 {
+        3e-8 * (self.width() * self.subjects.sites.codes.len()) as f64
     }
 
     pub fn width(&self) -> usize {
@@ -110,23 +130,30 @@ impl PredictSites {
     }
 }
 
-/// Gives a `.model` file. The inputs are the assets, then the classifiers, which `model` lacks.
+/// Gives a `.model` file. The inputs are the assets, the references and the classifiers, which
+/// `model` lacks.
 #[derive(Serialize, Deserialize)]
 pub struct Save {
     pub model: SavedModel,
     pub assets: Vec<String>,
+    /// The modality of each reference.
+    pub references: Vec<String>,
 }
 
 impl Kind for Save {
     const NAME: &'static str = "save";
-    const VERSION: u32 = 2;
+    const VERSION: u32 = 3;
 }
 
 impl Save {
     fn run(self, inputs: &[Bytes]) -> Products {
         let mut contents = inputs.iter().map(|input| ByteBuf::from(input.to_vec()));
         let assets: BTreeMap<_, _> = self.assets.into_iter().zip(&mut contents).collect();
-        only(SavedModel { assets, classifiers: contents.collect(), ..self.model }.to_bytes())
+        let references = self.references.into_iter().zip(&mut contents).collect();
+        only(
+            SavedModel { assets, references, classifiers: contents.collect(), ..self.model }
+                .to_bytes(),
+        )
     }
 }
 

@@ -1,6 +1,6 @@
 //! Features from tables with one row for each subject.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
 use bytes::Bytes;
 use indexmap::IndexMap;
@@ -34,6 +34,8 @@ pub struct ReadTable {
     pub cohort_among: Conditions,
     pub columns: Vec<String>,
     pub drop: Vec<String>,
+    /// For a saved model, the folded names of the columns that it uses. No other column is read.
+    pub only: Option<BTreeSet<String>>,
     /// The names that no feature may have.
     pub labels: Vec<String>,
     pub sites: Vec<Wanted>,
@@ -172,6 +174,7 @@ impl ReadTable {
             let is_wanted = (self.columns.is_empty() || !hits.is_empty())
                 && hits.iter().all(|&hit| hit < self.columns.len());
             if !is_wanted
+                || self.only.as_ref().is_some_and(|only| !only.contains(&fold(name)))
                 || column == keyed.id
                 || Some(column) == keyed.site
                 || table.is_index(column)

@@ -1,129 +1,48 @@
-//! Scores a workflow's cohort with a saved model.
+//! A saved model's learners at work on a cohort, and the table of what they give.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
-use futures::future::try_join_all;
 use itertools::Itertools;
 use orchestrator_learn::nested::Detail;
 use orchestrator_learn::pipeline;
-use orchestrator_learn::random::Seed;
 use orchestrator_learn::subjects::{Categories, Covariate, Subjects};
-use orchestrator_model::{Columns, Leaf, Meaning, Node, SavedModel};
+use orchestrator_model::{Leaf, Meaning, SavedModel};
 use orchestrator_tables::{Writer, fold, quote_some};
-use orchestrator_task::{Artifact, Failure, Level, Outputs, Provenance, Runner, Task};
-use orchestrator_workflow::Workflow;
+use orchestrator_task::{Artifact, Failure, Runner, Task};
 use orchestrator_workflow::cohort::{Cell, Cohort};
-use serde::{Deserialize, Serialize};
 
-use super::arrivals::{Policy, Reception, known};
-use super::sites;
-use super::tasks::{Decide, RESULT, Supply};
-use crate::gather::{self, Gathered, Purpose, WARNINGS_FILE};
-use crate::kind::{Kind, fetch, output};
+use super::arrivals::{Reception, known};
+use crate::deploy::sites;
+use crate::deploy::tasks::{Decide, RESULT, Supply};
+use crate::gather::{self, Gathered};
+use crate::kind::{Kind, fetch};
 
-/// The name of the model's file among the submission's assets.
-pub const MODEL_ASSET: &str = "<model>";
-pub const PREDICTIONS_FILE: &str = "predictions.tsv";
-
-/// What `predict` was asked for.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Prediction {
-    /// Stands for the model in messages.
-    pub file: String,
-    pub policy: Policy,
-    /// The modalities that nobody in the cohort has.
-    pub without: Vec<String>,
+pub struct Scoring<'a> {
+    pub runner: &'a dyn Runner,
+    pub gathered: &'a Gathered,
+    pub model: &'a SavedModel,
+    pub reception: &'a Reception<'a>,
 }
 
-pub async fn predict(
-    runner: &dyn Runner,
-    workflow: Workflow,
-    assets: &Outputs,
-    Prediction { file, policy, without }: Prediction,
-) -> Result<Outputs, Failure> {
-    let bytes = runner.read(output(assets, MODEL_ASSET)?).await?;
-    let model = SavedModel::from_bytes(&bytes)
-        .map_err(|cause| Failure::input(format!("{file}: {cause}")))?;
-    let SavedModel { question, mut extraction, mut columns, root, assets: own, classifiers } =
-        model;
-    if let Some(name) = without.iter().find(|name| !columns.contains_key(*name)) {
-        let used = quote_some(columns.keys());
-        return Err(Failure::input(format!("--without names `{name}`, but {file} uses {used}")));
-    }
-    columns.retain(|name, _| !without.contains(name));
-    without.iter().for_each(|name| extraction.forget(name));
-    let doubts = extraction.doubts(&workflow);
-    let workflow = extraction.impose(&workflow).map_err(Failure::input)?;
-    let mut assets = Outputs::new();
-    for (path, contents) in own {
-        assets.insert(path, runner.write(contents.into_vec().into(), Provenance::public()).await?);
-    }
-
-    let leaves = root.leaves();
-    let roster = gather::roster_for(runner, &workflow, &assets, purpose(&leaves, &columns)).await?;
-    let seed = Seed(workflow.seed);
-    // A missing policy is told before extraction, which may take hours.
-    Reception::new(&policy, &roster.cohort, &leaves, &question, seed)?;
-    let mut gathered =
-        gather::features_of(runner, &workflow, roster, &columns.keys().cloned().collect_vec())
-            .await?;
-    gathered.warnings.extend(doubts);
-    let reception = Reception::new(&policy, &gathered.cohort, &leaves, &question, seed)?;
-    let scoring = Scoring { runner, gathered: &gathered, columns: &columns, reception: &reception };
-    let provenance = Provenance {
-        sites: sites(&gathered, 0..gathered.cohort.subjects.len()),
-        level: Level::Subject,
-    };
-    let mut working = Vec::new();
-    for (learner, classifier) in root.learners().into_iter().zip(classifiers) {
-        let classifier = runner.write(classifier.into_vec().into(), provenance.clone()).await?;
-        working.push(scoring.decide(&root, learner, classifier));
-    }
-    let values = try_join_all(working).await?;
-
-    let (table, warnings) =
-        scoring.table(&root, &values).map_err(|cause| Failure::input(format!("{file} {cause}")))?;
-    let mut files = Outputs::new();
-    for (name, bytes) in [(PREDICTIONS_FILE, table), (WARNINGS_FILE, warnings.into_bytes())] {
-        files.insert(name.to_owned(), runner.write(bytes.into(), provenance.clone()).await?);
-    }
-    Ok(files)
-}
-
-fn purpose(leaves: &[&Leaf], columns: &BTreeMap<String, Columns>) -> Purpose {
-    let covariates = || leaves.iter().flat_map(|leaf| &leaf.covariates);
-    let used = |(modality, columns): (&String, &Columns)| {
-        let Meaning::Names(names) = &columns.meaning else { return None };
-        Some((modality.clone(), columns.kept().map(|column| names[column].clone()).collect()))
-    };
-    Purpose::Scoring {
-        columns: covariates().map(|(name, _)| name.clone()).unique().collect(),
-        categorical: covariates()
-            .filter(|(_, levels)| levels.is_some())
-            .map(|(name, _)| name.clone())
-            .collect(),
-        features: columns.iter().filter_map(used).collect(),
-    }
-}
-
-struct Scoring<'a> {
-    runner: &'a dyn Runner,
-    gathered: &'a Gathered,
-    columns: &'a BTreeMap<String, Columns>,
-    reception: &'a Reception<'a>,
+pub struct Scored {
+    pub table: Vec<u8>,
+    /// By subject.
+    pub decisions: Vec<Option<f64>>,
+    /// Of the subjects who could not be scored.
+    pub warning: Option<String>,
 }
 
 impl Scoring<'_> {
-    /// The learner's value for each subject of the cohort; NaN for one who lacks what it needs.
-    async fn decide(
+    /// The learner's value for each subject of the cohort, with its threshold taken off; NaN for
+    /// one who lacks what it needs.
+    pub async fn decide(
         &self,
-        root: &Node,
         (leaf, detail): (&Leaf, &Detail),
         classifier: Artifact,
     ) -> Result<Vec<f64>, Failure> {
         let cohort = &self.gathered.cohort;
         let mut values = vec![f64::NAN; cohort.subjects.len()];
-        let members = self.members(root, leaf);
+        let members = self.members(leaf);
         if members.is_empty() {
             return Ok(values);
         }
@@ -156,56 +75,56 @@ impl Scoring<'_> {
         };
         let found: Vec<f64> = fetch(self.runner, &self.runner.run(task).await?, RESULT).await?;
         let mut found = found.into_iter().map(|value| value - detail.threshold).collect_vec();
-        if arrivals.iter().any(|arrival| arrival.is_centred()) {
-            let classes = detail.centring().ok_or_else(|| Failure::input("this model lacks the out-of-fold class means that `calibrate` and --case-share need; submit its workflow again"))?;
+        if let Some(classes) = detail.centring() {
             classes.centre(&mut found, &(0..rows).collect_vec(), &site_of, &arrivals);
         }
         members.into_iter().zip(found).for_each(|(subject, value)| values[subject] = value);
         Ok(values)
     }
 
-    /// The table of predictions and the warnings, from the `values` of each learner.
-    fn table(&self, root: &Node, values: &[Vec<f64>]) -> Result<(Vec<u8>, String), String> {
-        let (Self { gathered, reception, .. }, leaves) = (self, root.leaves());
+    /// The predictions, from the `values` of each learner. The model was `trained_on` some subjects.
+    pub fn table(
+        &self,
+        values: &[Vec<f64>],
+        trained_on: &BTreeSet<usize>,
+    ) -> Result<Scored, String> {
+        let Self { gathered, reception, model, .. } = self;
+        let (root, leaves) = (&model.root, model.root.leaves());
         let mut table = Writer::new(["site", "id", "decision", "predicted", "probability", "note"]);
-        let (mut warnings, mut unscored) = (gathered.warnings.clone(), Vec::new());
+        let (mut decisions, mut unscored) = (Vec::new(), Vec::new());
         for (index, subject) in gathered.cohort.subjects.iter().enumerate() {
             let calibrates = reception.calibrating.contains(&index);
             let decision = root.decide(&mut values.iter().map(|values| values[index]));
             let decision = Some(decision).filter(|decision| !decision.is_nan() && !calibrates);
-            let lacking =
-                leaves.iter().filter_map(|leaf| self.lacks(leaf, index)).unique().join("; ");
-            let note = if calibrates { "calibrates its site".to_owned() } else { lacking };
+            let lacking = leaves.iter().filter_map(|leaf| self.lacks(leaf, index)).unique();
+            let trained = trained_on.contains(&index).then(|| "was a training subject".to_owned());
+            let note = if calibrates {
+                "calibrates its site".to_owned()
+            } else {
+                lacking.chain(trained).join("; ")
+            };
             unscored.extend((decision.is_none() && !calibrates).then(|| note.clone()));
-            table
-                .cell(&subject.site)
-                .cell(&subject.id)
-                .cell(decision)
-                .cell(decision.map(|value| value > 0.0));
-            table.cell(decision.and_then(|decision| {
-                root.detail.probability(decision, reception.case_share(&subject.site))
-            }));
+            let share = reception.declared_share(&subject.site);
+            table.cell(&subject.site).cell(&subject.id).cell(decision);
+            table.cell(decision.map(|value| value > 0.0));
+            table.cell(decision.and_then(|decision| model.probability(decision, share)));
             table.cell(Some(note).filter(|note| !note.is_empty())).end_row();
+            decisions.push(decision);
         }
-        let everyone = gathered.cohort.subjects.len();
-        if let Some(reason) = unscored.first().filter(|_| unscored.len() == everyone) {
+        let (count, everyone) = (unscored.len(), decisions.len());
+        if let Some(reason) = unscored.first().filter(|_| count == everyone) {
             return Err(format!("can score none of the {everyone} subjects; the first {reason}"));
         }
-        if !unscored.is_empty() {
-            warnings.push(format!(
-                "{} of {everyone} subjects are not scored; the column `note` says why.",
-                unscored.len()
-            ));
-        }
-        let warnings: String =
-            warnings.iter().map(|warning| format!("warning: {warning}\n")).collect();
-        Ok((table.finish(), warnings))
+        let warning = (count > 0).then(|| {
+            format!("{count} of {everyone} subjects are not scored; the column `note` says why.")
+        });
+        Ok(Scored { table: table.finish(), decisions, warning })
     }
 
     /// The subjects whom the learner scores. As in an evaluation, one whom the whole model cannot
     /// score has no part in adapting a site either.
-    fn members(&self, root: &Node, leaf: &Leaf) -> Vec<usize> {
-        let leaves = root.leaves();
+    fn members(&self, leaf: &Leaf) -> Vec<usize> {
+        let (root, leaves) = (&self.model.root, self.model.root.leaves());
         let is_scored = |&subject: &usize| {
             let stand_in = |leaf: &&Leaf| self.lacks(leaf, subject).map_or(0.0, |_| f64::NAN);
             !stand_in(&leaf).is_nan() && !root.decide(&mut leaves.iter().map(stand_in)).is_nan()
@@ -236,10 +155,10 @@ impl Scoring<'_> {
     }
 
     /// Where the features that the model was trained on are among those of `modalities`.
-    fn trained_columns(&self, modalities: &[String]) -> Result<Vec<usize>, Failure> {
+    pub fn trained_columns(&self, modalities: &[String]) -> Result<Vec<usize>, Failure> {
         let (mut picked, mut first) = (Vec::new(), 0);
         for name in modalities {
-            let (saved, found) = (&self.columns[name], self.gathered.meaning(name));
+            let (saved, found) = (&self.model.columns[name], self.gathered.meaning(name));
             let (then, now) = (saved.meaning.width(), found.width());
             let disagreement = match (&saved.meaning, found) {
                 // A table's columns have been found by their names.
