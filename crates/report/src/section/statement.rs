@@ -140,7 +140,7 @@ fn question(results: &Results, evaluation: &Evaluation) -> String {
 fn adaptation(results: &Results, evaluation: &Evaluation) -> Option<String> {
     let how = match evaluation.leader().headline.summary.text("new_site") {
         "adapt" => "adapted on its own scans, without their labels",
-        "calibrate" => "calibrated on the scans of some of its own controls",
+        "calibrate" => "adapted on its own scans, and calibrated on some of its controls",
         _ => return None,
     };
     let unadapted =

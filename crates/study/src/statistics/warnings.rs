@@ -72,8 +72,8 @@ pub fn of_small_tests(evaluations: &[(&str, [usize; 2])]) -> Option<String> {
 pub fn of_confound(confound: &str, dependent: &[&Outcome]) -> String {
     format!(
         "In at least one evaluation, the scores of {} depend on `{confound}` among people of the \
-         same diagnosis and site. If the classes differ in it, part of the accuracy may come from \
-         it; see `statistics/confounds.tsv`.",
+         same diagnosis and site. The score that is left once the classes are balanced on it is \
+         in `statistics/beyond_confounds.tsv`.",
         quote_some(dependent.iter().map(|outcome| &outcome.model).unique()),
     )
 }
@@ -100,7 +100,7 @@ fn of_sites(counts: &[SiteCounts]) -> Vec<String> {
     let small = named_where(&|smaller, _| (1..SMALL_CLASS_AT_A_SITE).contains(&smaller)).map(|names| {
         format!(
             "There are fewer than {SMALL_CLASS_AT_A_SITE} cases or controls at {names}. The score of \
-             so small a site is very uncertain, yet it counts as much as any other in the mean."
+             so small a site is very uncertain."
         )
     });
     let lopsided = named_where(&|smaller, share| smaller > 0 && !USUAL_SHARES.contains(&share)).map(|names| {
