@@ -6,6 +6,7 @@ pub mod design;
 pub mod fusion;
 pub mod gram;
 pub mod hyper;
+pub mod isolation;
 pub mod learner;
 pub mod linalg;
 pub mod metrics;

@@ -57,7 +57,7 @@ impl Driver for StudyDriver {
                 workflow.locate(&["evaluation"])
             )));
         }
-        match (goal, Parties::find(runner, &workflow).await?) {
+        match (goal, Parties::find(runner, &workflow, &submission).await?) {
             (Goal::Predict(prediction), None) => {
                 deploy::predict(runner, workflow, assets, prediction).await
             }

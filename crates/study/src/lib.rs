@@ -10,6 +10,8 @@ pub mod gather;
 mod images;
 mod kind;
 mod outcome;
+mod records;
+pub mod requests;
 mod results;
 mod statistics;
 mod unadapted;

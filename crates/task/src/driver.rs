@@ -1,6 +1,7 @@
 //! The coordinator's side of a study.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use async_trait::async_trait;
 use bytes::Bytes;
@@ -33,6 +34,15 @@ pub struct Submission {
     pub assets: Outputs,
 }
 
+/// Which run this is and whose, as its sites are told.
+#[derive(Clone, Debug, Default)]
+pub struct Origin {
+    pub run: u64,
+    pub user: String,
+    /// This one among them.
+    pub runs_in_progress: Vec<u64>,
+}
+
 /// What the coordinator does for one run. Whatever it returns stays stored until the run ends.
 #[async_trait]
 pub trait Runner: Send + Sync {
@@ -49,6 +59,25 @@ pub trait Runner: Send + Sync {
 
     /// How many distinct cacheable tasks of this run were `(executed, found in the cache)` so far.
     fn counts(&self) -> (u64, u64);
+
+    fn origin(&self) -> Origin {
+        Origin::default()
+    }
+
+    /// Shows in the run's status why it waits for a site, or with `None` that it no longer does.
+    fn set_waiting(&self, _site: &SiteName, _reason: Option<String>) {}
+
+    async fn pause(&self, _time: Duration) {}
+
+    /// The last mark that [`Runner::remember_ledger`] was given for the site, by any run.
+    fn ledger_of(&self, _site: &SiteName) -> Result<Option<String>, Failure> {
+        Ok(None)
+    }
+
+    /// Keeps a site's own mark of its ledger for good.
+    fn remember_ledger(&self, _site: &SiteName, _mark: &str) -> Result<(), Failure> {
+        Ok(())
+    }
 
     /// The sites that have joined the consortium, in order, or `None` when embedded, where one
     /// worker holds every site.

@@ -17,6 +17,16 @@ pub trait Executor: Send + Sync {
     fn level(&self, _task: &Task) -> Level {
         Level::Subject
     }
+
+    /// Whether the site's operator lets the task run as part of `run`. A site's worker asks this too.
+    fn admit(&self, _run: u64, _task: &Task) -> Result<(), Failure> {
+        Ok(())
+    }
+
+    /// More fields for the task's line in a site's log, such as who asked for it.
+    fn describe(&self, _run: u64, _task: &Task) -> Result<BTreeMap<String, String>, Failure> {
+        Ok(BTreeMap::new())
+    }
 }
 
 /// The contents of a task's named outputs.

@@ -11,7 +11,7 @@ mod failure;
 mod site;
 
 pub use artifact::{Artifact, Digest, Level, Outputs, PIECE_MARK, Provenance};
-pub use driver::{Driver, Runner, Submission};
+pub use driver::{Driver, Origin, Runner, Submission};
 pub use envelope::{Placement, Task, TaskKey};
 pub use executor::{Executor, Products};
 pub use failure::{Failure, Fault};

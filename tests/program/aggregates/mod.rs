@@ -2,32 +2,43 @@
 
 mod abide;
 mod case_share;
+mod p_value;
 mod policy;
+mod review;
 mod scores;
+mod year;
 
 use std::collections::BTreeMap;
 
-use crate::cluster::consortium::{Consortium, Process};
-use crate::evaluation::cohort::{COHORT_BLOCK, Cohort, Effects};
-use crate::sandbox::{Row, number};
+use serde_json::Value;
 
-fn head() -> String {
-    format!("name = \"study\"\nseed = 1\n{COHORT_BLOCK}sites = [\"s0\", \"s1\", \"s2\"]\n")
+use crate::cluster::consortium::{Consortium, Process, eventually};
+use crate::evaluation::cohort::{COHORT_BLOCK, Cohort, Effects};
+use crate::sandbox::{Ran, Row, number};
+
+fn head(sites: usize) -> String {
+    let sites: Vec<String> = (0..sites).map(|site| format!("s{site}")).collect();
+    format!("name = \"study\"\nseed = 1\n{COHORT_BLOCK}sites = {sites:?}\n")
 }
 
 const CLOSED: &str = "--share aggregates";
 const OPEN: &str = "--share features";
+const MODEL: &str = "[model.m]\nmodality = \"x\"\nlearner = { kind = \"svm\" }\n";
+const UNSEEN: &str = "[evaluation.e]\nscheme = \"leave-one-site-out\"\n";
+const SUBMIT: &str = "submit study.toml --identity ana.identity --out results";
+const CHECK: &str = "check study.toml --identity ana.identity";
 const SIGNAL: Effects = Effects { width: 60, disease: 2.5, site: 0.5, age: 0.3 };
 
-/// Sites `s0`, `s1` and `s2`, whose workers each take their own rows from the folder `data`.
+/// Sites `s0`, `s1` and so on, whose workers each take their own rows from the folder `data`.
 struct Study {
+    /// The last one only computes.
     workers: Vec<Process>,
     consortium: Consortium,
     modalities: Vec<String>,
 }
 
 impl Study {
-    fn new(cohort: &Cohort, options: [&str; 3]) -> Self {
+    fn new<const SITES: usize>(cohort: &Cohort, options: [&str; SITES]) -> Self {
         let consortium = Consortium::start("--lease 2s");
         cohort.write_participants(&consortium.sandbox);
         let mut study = Self { workers: Vec::new(), consortium, modalities: Vec::new() };
@@ -51,17 +62,59 @@ impl Study {
         self.modalities.push(modality.to_owned());
     }
 
+    /// The sites' tables change to these people, and these features of `x`.
+    fn update(&self, cohort: &Cohort, features: &[Vec<f64>]) {
+        cohort.write_participants(&self.consortium.sandbox);
+        self.move_to_data("participants.tsv");
+        cohort.write_features(&self.consortium.sandbox, "data/x", features);
+    }
+
+    fn restart_worker(&mut self, site: usize, options: &str) {
+        self.stop_worker(site);
+        self.workers[site] = hire(&self.consortium, &format!("s{site}"), "data", options);
+    }
+
+    fn stop_worker(&mut self, site: usize) {
+        self.workers[site].0.kill().unwrap();
+        self.workers[site].0.wait().unwrap();
+    }
+
+    /// What `requests --json` prints at the site.
+    fn overview(&self, site: usize) -> Value {
+        let line = format!("requests --store s{site}.store --json");
+        serde_json::from_str(&self.consortium.succeeds(&line)).unwrap()
+    }
+
+    fn last_request(&self, site: usize) -> Value {
+        self.overview(site)["requests"].as_array_mut().unwrap().pop().unwrap_or_default()
+    }
+
+    /// Runs the command, while the operator of `site` answers its request with `answer`.
+    fn reviewed(&self, line: &str, site: usize, answer: &str) -> Ran {
+        std::thread::scope(|scope| {
+            let running = scope.spawn(|| self.consortium.run(line));
+            let waiting = eventually(|| {
+                assert!(!running.is_finished(), "`{line}` did not wait");
+                Some(self.last_request(site)).filter(|request| request["state"] == "waiting")
+            });
+            self.consortium.succeeds(&format!("{answer} {} --store s{site}.store", waiting["id"]));
+            running.join().unwrap()
+        })
+    }
+
     fn workflow(&self, blocks: &str) {
         let modality =
             |name: &String| format!("[modality.{name}]\nkind = \"table\"\npath = \"{name}.csv\"\n");
         let modalities: String = self.modalities.iter().map(modality).collect();
-        self.consortium.sandbox.write("study.toml", format!("{}{blocks}\n{modalities}", head()));
+        self.consortium
+            .sandbox
+            .write("study.toml", format!("{}{blocks}\n{modalities}", head(self.workers.len() - 1)));
     }
 
     #[track_caller]
     fn submit(&self, blocks: &str) -> Summary {
         self.workflow(blocks);
-        self.consortium.succeeds("submit study.toml --identity ana.identity --out results");
+        self.consortium.succeeds(SUBMIT);
         summary(&self.consortium, "results")
     }
 

@@ -8,14 +8,12 @@ use orchestrator_task::{
     Driver, Failure, Outputs, Placement, Provenance, Runner, Submission, Task,
 };
 
-use super::{CLOSED, OPEN, SIGNAL, Study, hire};
+use super::{CHECK, CLOSED, MODEL, OPEN, SIGNAL, SUBMIT, Study, UNSEEN, hire};
 use crate::cluster::consortium::{ADMIN, Consortium};
 use crate::evaluation::cohort::Cohort;
 use crate::sandbox::{contents, holds};
 
-const MODEL: &str = "[model.m]\nmodality = \"x\"\nlearner = { kind = \"svm\" }\n";
-const UNSEEN: &str = "[evaluation.e]\nscheme = \"leave-one-site-out\"\n";
-const SUBMIT: &str = "submit study.toml --identity ana.identity --out results";
+const UNREVIEWED: &str = "--share aggregates --review none";
 
 #[test]
 fn no_marker_reaches_the_coordinator() {
@@ -61,7 +59,7 @@ fn what_the_policy_rules_out_is_refused_and_logged() {
         person.female = if person.site == 1 { place % 24 < 2 } else { place % 2 == 0 };
         person.age = (20 + place % 12) as f64 + f64::from(place == 35);
     }
-    let mut study = Study::new(&cohort, [OPEN, CLOSED, OPEN]);
+    let mut study = Study::new(&cohort, [OPEN, UNREVIEWED, OPEN]);
     for modality in ["x", "y"] {
         let features = cohort.features(SIGNAL);
         study.add(&cohort, modality, &features);
@@ -78,11 +76,7 @@ fn what_the_policy_rules_out_is_refused_and_logged() {
         ),
     ] {
         study.workflow(&blocks);
-        consortium.fails(
-            "check study.toml --identity ana.identity",
-            2,
-            &format!("as `s1` shares only aggregates; {remedy}"),
-        );
+        consortium.fails(CHECK, 2, &format!("as `s1` shares only aggregates; {remedy}"));
     }
     consortium.fails("extract study.toml --identity ana.identity --out features", 2, "`s1`");
     assert_eq!(
@@ -110,6 +104,10 @@ fn what_the_policy_rules_out_is_refused_and_logged() {
         "fewer than 5 cases or controls",
     );
     refuses(
+        &format!("{MODEL}[evaluation.e]\nscheme = \"within-site\"\nfolds = 13\nsites = [\"s1\"]\n"),
+        "fewer cases or controls than its 13 folds",
+    );
+    refuses(
         &format!("{MODEL}steps = [{{ kind = \"combat\", covariates = [\"sex\"] }}]\n{UNSEEN}"),
         "sets fewer than 5 subjects apart",
     );
@@ -119,24 +117,56 @@ fn what_the_policy_rules_out_is_refused_and_logged() {
         (0..count).map(|c| format!("[model.m{c}]\nmodality = \"x\"\nlearner = {{ kind = \"ridge\", alpha = 1e{c} }}\n")).collect::<String>() + UNSEEN
     };
     study.submit(&models(5));
-    refuses(
-        &format!("where = {{ age = {{ max = 31 }} }}\n{}", models(1)),
-        "differ by fewer than 5 subjects",
-    );
     refuses(&models(6), "needs 1 new feature-length vectors, and 6 of a budget of 6");
-    study.workers[1].0.kill().unwrap();
-    study.workers[1] = hire(&study.consortium, "s1", "data", CLOSED);
+    study.restart_worker(1, CLOSED);
     study.submit(&models(5));
     study.workflow(&models(6));
     study.consortium.fails(SUBMIT, 2, "budget of 6");
-    study.workers[1].0.kill().unwrap();
-    study.workers[1] =
-        hire(&study.consortium, "s1", "data", "--share aggregates --vector-budget 7");
+    study.restart_worker(1, "--share aggregates --vector-budget 7");
     study.submit(&models(6));
 }
 
 #[test]
-fn sums_that_together_give_a_subject_away_are_refused() {
+fn a_run_that_one_site_refuses_costs_the_others_nothing() {
+    let mut cohort = Cohort::new(5, &[(20, 20); 3]);
+    let mut study = Study::new(&cohort, [CLOSED, "--share aggregates --vector-budget 1", CLOSED]);
+    let features = cohort.features(SIGNAL);
+    study.add(&cohort, "x", &features);
+    study.workflow(&format!("{MODEL}{UNSEEN}"));
+    study.consortium.fails(SUBMIT, 2, "needs 2 new feature-length vectors, and 0 of a budget of 1");
+    let budget = |study: &Study, part: &str| study.overview(0)["budgets"][0][part].take();
+    assert!(budget(&study, "spent") == 0 && budget(&study, "reserved") == 0);
+    assert_eq!(study.last_request(0)["left"], serde_json::json!(["The names of the features."]));
+
+    study.restart_worker(1, CLOSED);
+    study.consortium.succeeds(SUBMIT);
+    assert!(budget(&study, "spent") == 2 && budget(&study, "reserved") == 0);
+    let checked = study.consortium.succeeds(CHECK);
+    assert!(checked.contains("s0 has spent 2 of its budget of 10"), "{checked}");
+}
+
+#[test]
+fn a_study_goes_on_without_a_site_that_can_no_longer_answer() {
+    let mut cohort = Cohort::new(6, &[(20, 20), (6, 6), (20, 20)]);
+    let mut study = Study::new(&cohort, [CLOSED; 3]);
+    let mut features = cohort.features(SIGNAL);
+    study.add(&cohort, "x", &features);
+    let blocks = format!("{MODEL}{UNSEEN}");
+    assert_eq!(study.submit(&blocks)["e m others all"]["n"], "92");
+    // First the site has too few for companions, and then too few cases at all.
+    for _ in 0..2 {
+        cohort.people.remove(40);
+        features.remove(40);
+        study.update(&cohort, &features);
+        assert_eq!(study.submit(&blocks)["e m others all"]["n"], "80");
+        assert!(
+            study.consortium.sandbox.read("results/run.json").contains("Site `s1` is left out")
+        );
+    }
+}
+
+#[test]
+fn sums_that_together_would_give_a_subject_away_leave_without_some() {
     // At s1 all patients but one are women, so the cases' sum less the women's is one man's row.
     let mut cohort = Cohort::new(3, &[(0, 20), (30, 30), (20, 20)]);
     for (place, person) in cohort.people.iter_mut().enumerate() {
@@ -165,7 +195,8 @@ fn sums_that_together_give_a_subject_away_are_refused() {
             + UNSEEN
             + "sites = [\"s1\", \"s2\"]\n"),
     );
-    study.consortium.fails(SUBMIT, 2, "differ by fewer than 5 subjects");
+    study.consortium.succeeds(SUBMIT);
+    assert!(study.last_request(1)["held_back"].as_u64() >= Some(5));
 }
 
 /// Asks a site for its list of subjects, claiming that the answer is an aggregate.
@@ -216,7 +247,7 @@ fn a_coordinator_that_asks_for_subjects_is_refused() {
     consortium.sandbox.write("data/participants.tsv", "id\nMARKER\n");
     consortium.sandbox.write(
         "workflow.toml",
-        format!("{}[modality.x]\nkind = \"table\"\npath = \"x.csv\"\n", super::head()),
+        format!("{}[modality.x]\nkind = \"table\"\npath = \"x.csv\"\n", super::head(3)),
     );
     let _worker = hire(&consortium, "s1", "data", CLOSED);
     consortium.fails(

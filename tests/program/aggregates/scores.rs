@@ -1,6 +1,6 @@
 //! What closed sites compute, against the same workflow with every subject at hand.
 
-use super::{CLOSED, OPEN, SIGNAL, Study, assert_same_scores, hire, summary};
+use super::{CLOSED, OPEN, SIGNAL, Study, assert_same_scores, summary};
 use crate::cluster::consortium::eventually;
 use crate::evaluation::cohort::{Cohort, Effects, NOISE};
 use crate::sandbox::number;
@@ -91,8 +91,8 @@ fn losing_a_sites_worker_changes_no_result() {
     let consortium = &study.consortium;
     consortium.succeeds("submit study.toml --identity ana.identity --detach");
     eventually(|| consortium.sandbox.path("s1.store/private/store").exists().then_some(()));
-    study.workers[1].0.kill().unwrap();
-    study.workers[1] = hire(consortium, "s1", "data", CLOSED);
+    study.restart_worker(1, CLOSED);
+    let consortium = &study.consortium;
     eventually(|| {
         (consortium.run("results 1 --identity ana.identity --out interrupted").status == Some(0))
             .then_some(())

@@ -64,6 +64,17 @@ impl Upgraded {
         self.succeeds("results 3 --identity ana.identity --out resumed");
     }
 
+    fn overview(&self) -> serde_json::Value {
+        serde_json::from_str(&self.succeeds("requests --store a-aggregates --json")).unwrap()
+    }
+
+    /// By site `a`, from its last answer.
+    fn held_back(&self) -> u64 {
+        self.overview()["requests"].as_array().unwrap().last().unwrap()["held_back"]
+            .as_u64()
+            .unwrap()
+    }
+
     #[track_caller]
     fn assert_scores_of_run(&self, run: usize) {
         let expected = self.sandbox.table(&format!("run-{run}-summary.tsv"));
@@ -106,4 +117,19 @@ fn a_site_with_a_released_ledger_answers_as_before() {
     upgraded.submit("aggregates");
     upgraded.assert_scores_of_run(2);
     assert!(secret.is_u64() && upgraded.sandbox.json(ledger)["secret"] == secret);
+    assert_eq!(upgraded.held_back(), 0);
+}
+
+#[test]
+fn a_ledger_of_each_format_keeps_its_budget_and_notices_a_correction() {
+    for archive in ["a-aggregates"] {
+        let upgraded = Upgraded::start(&["coordinator", archive]);
+        let budget = upgraded.overview()["budgets"][0].take();
+        assert!(budget["site"] == "a" && budget["spent"] == 4 && budget["limit"] == 8, "{budget}");
+        // The first subject's first cell gains a digit.
+        let table = upgraded.sandbox.read("train/x.csv");
+        upgraded.sandbox.write("train/x.csv", table.replacen("sub-a00,", "sub-a00,1", 1));
+        upgraded.submit("aggregates");
+        assert!(upgraded.held_back() >= 10, "{archive}");
+    }
 }

@@ -9,6 +9,7 @@ mod machine;
 mod post;
 mod progress;
 mod publish;
+mod requests;
 mod runs;
 mod runtime;
 mod slurm;
@@ -37,6 +38,9 @@ pub enum Command {
     Join(invitations::Join),
     Worker(worker::Worker),
     Slurm(slurm::Slurm),
+    Requests(requests::Requests),
+    Approve(requests::Approve),
+    Decline(requests::Decline),
     Workers(runs::Workers),
     Members(administer::Members),
     Revoke(administer::Revoke),
@@ -57,6 +61,9 @@ impl Command {
             Self::Join(command) => command.run(),
             Self::Worker(command) => command.run(),
             Self::Slurm(command) => command.run(),
+            Self::Requests(command) => command.run(),
+            Self::Approve(command) => command.run(),
+            Self::Decline(command) => command.run(),
             Self::Workers(command) => command.run(),
             Self::Members(command) => command.run(),
             Self::Revoke(command) => command.run(),

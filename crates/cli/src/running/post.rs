@@ -10,6 +10,7 @@ use orchestrator_cluster::{Capacity, Embedded, Identity, Parcel};
 use orchestrator_study::StudyExecutor;
 use orchestrator_study::aggregates::{Enclave, Engine, Limits};
 use orchestrator_study::gather::{DataFolder, Package, Policy};
+use orchestrator_study::requests::{Review, Reviewer};
 use orchestrator_task::{Executor, Failure, Share, SiteName};
 
 use super::machine::DEFAULT_STORE_LIMIT;
@@ -55,6 +56,12 @@ pub struct Post {
     /// With `--share aggregates`, how many feature-length vectors may ever leave [default: a quarter of the subjects].
     #[arg(long, value_name = "N", requires = "data", help_heading = SITE)]
     vector_budget: Option<u32>,
+    /// Which requests wait for `orchestrator approve` [default: changes with `--share aggregates`, else none].
+    #[arg(long, value_name = "WHICH", requires = "data", help_heading = SITE)]
+    review: Option<Reviewing>,
+    /// With `--share aggregates`, start afresh although this ledger, which the refusal names, is lost; may be repeated.
+    #[arg(long, value_name = "MARK", requires = "data", help_heading = SITE)]
+    replace_ledger: Vec<String>,
 }
 
 const SITE: &str = "Site data";
@@ -67,6 +74,16 @@ enum Sharing {
     Aggregates,
 }
 
+#[derive(Clone, Copy, ValueEnum)]
+enum Reviewing {
+    /// No request waits.
+    None,
+    /// Those that choose or label their people in a new way, except the site's first.
+    Changes,
+    /// Every request waits.
+    All,
+}
+
 impl Post {
     pub fn share(&self) -> Option<Share> {
         self.share.map(|sharing| match sharing {
@@ -76,13 +93,26 @@ impl Post {
     }
 
     pub fn executor(&self, data: Option<DataFolder>, capacity: Capacity) -> Arc<dyn Executor> {
-        let data = match (self.share(), data) {
-            (Some(Share::Aggregates), Some(data)) => data,
-            (_, data) => return Arc::new(StudyExecutor { data }),
+        let (share, inner, usual): (_, Arc<dyn Executor>, _) = match (self.share(), data) {
+            (None, data) => return Arc::new(StudyExecutor { data }),
+            (Some(share @ Share::Aggregates), Some(data)) => {
+                (share, Arc::new(self.enclave(data, capacity)), Review::Changes)
+            }
+            (Some(share), data) => (share, Arc::new(StudyExecutor { data }), Review::None),
         };
+        let review = self.review.map_or(usual, |reviewing| match reviewing {
+            Reviewing::None => Review::None,
+            Reviewing::Changes => Review::Changes,
+            Reviewing::All => Review::All,
+        });
+        Arc::new(Reviewer::new(inner, &self.store, share, review))
+    }
+
+    fn enclave(&self, data: DataFolder, capacity: Capacity) -> Enclave {
         let limits = Limits {
             minimum: self.min_subjects.unwrap_or(5) as usize,
             budget: self.vector_budget.map(|budget| budget as usize),
+            replaced_ledgers: self.replace_ledger.clone(),
         };
         let store_limit = self.store_limit.0;
         let engine: Engine =
@@ -91,7 +121,7 @@ impl Post {
                     Embedded { store: store.to_owned(), store_limit, capacity, driver, executor };
                 Ok(embedded.run(Parcel { name, request, assets }, |_| ())?)
             });
-        Arc::new(Enclave::new(data, self.store.join("private"), limits, engine))
+        Enclave::new(data, &self.store, limits, engine)
     }
 
     /// Checks that the identity and the options go together.
@@ -112,9 +142,10 @@ impl Post {
                 "{file} holds no site, so it takes no --data; ask for an invitation with --site"
             )));
         }
-        if share == Share::Features && self.min_subjects.or(self.vector_budget).is_some() {
+        let has_limits = self.min_subjects.or(self.vector_budget).is_some();
+        if share == Share::Features && (has_limits || !self.replace_ledger.is_empty()) {
             return Err(Failure::input(
-                "--min-subjects and --vector-budget limit only --share aggregates; remove them",
+                "--min-subjects, --vector-budget and --replace-ledger apply only to --share aggregates; remove them",
             ));
         }
         check_folder("--data", &root)?;
@@ -157,6 +188,8 @@ impl Post {
             allow_anatomical,
             min_subjects,
             vector_budget,
+            review,
+            replace_ledger,
         } = self;
         let mut arguments: Vec<OsString> = vec![format!("--store-limit={}", store_limit.0).into()];
         let paths = [("--identity", &caller.identity), ("--store", store)].into_iter();
@@ -172,6 +205,10 @@ impl Post {
         }
         let share = share.as_ref().and_then(ValueEnum::to_possible_value);
         arguments.extend(share.map(|share| format!("--share={}", share.get_name()).into()));
+        let review = review.as_ref().and_then(ValueEnum::to_possible_value);
+        arguments.extend(review.map(|review| format!("--review={}", review.get_name()).into()));
+        arguments
+            .extend(replace_ledger.iter().map(|mark| format!("--replace-ledger={mark}").into()));
         arguments.extend(allow_anatomical.then(|| "--allow-anatomical".into()));
         for (option, value) in [("min-subjects", min_subjects), ("vector-budget", vector_budget)] {
             arguments.extend(value.map(|value| format!("--{option}={value}").into()));

@@ -125,8 +125,9 @@ impl Coordinator {
             let floor = lock(&self.floor);
             let load = floor.scheduler.load(Some(run.id));
             (status.running, status.queued) = (load.running, load.queued);
-            status.waiting =
+            let obstacles =
                 floor.scheduler.obstacles(run.id, |site| self.explain_absence(&sites, site));
+            status.waiting.extend(obstacles);
         }
         status
     }
@@ -204,6 +205,7 @@ impl Coordinator {
     fn close(&self, run: &Run, outcome: Option<Result<Outputs, Failure>>) {
         let mut status =
             RunStatus { seconds_left: None, running: 0, queued: 0, ..self.status(run) };
+        status.waiting.clear();
         let mut files = Outputs::new();
         match outcome {
             Some(Ok(results)) => {

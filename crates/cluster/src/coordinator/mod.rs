@@ -5,6 +5,7 @@ mod cache;
 mod holdings;
 mod journal;
 mod leasing;
+mod ledgers;
 mod members;
 mod metrics;
 mod overview;
@@ -51,6 +52,7 @@ pub enum Setting {
     Consortium {
         authority: Arc<Authority>,
         lease: Duration,
+        ledgers: ledgers::Ledgers,
     },
 }
 

@@ -18,6 +18,8 @@ pub struct Progress {
     executed: u64,
     /// Since when, and to what estimated cost, the present stage's tasks have been executed.
     pace: Option<(Instant, f64)>,
+    /// Why the driver waits for a site although it has no task queued there.
+    pub waiting: BTreeMap<SiteName, String>,
 }
 
 #[derive(Default)]
@@ -80,6 +82,7 @@ impl Progress {
     /// Before the driver starts over. What was executed still counts as executed.
     pub fn rewind(&mut self) {
         self.kinds.clear();
+        self.waiting.clear();
     }
 
     pub fn counts(&self) -> (u64, u64) {
@@ -98,6 +101,7 @@ impl Progress {
             .map(|(time, cost)| time.as_secs_f64() / cost);
         status.seconds_left =
             pace.map(|pace| pace * (total - done).max(0.0)).filter(|left| left.is_finite());
+        status.waiting = self.waiting.values().cloned().collect();
         status.stages = self.kinds.iter().flat_map(Kind::stages).collect();
     }
 

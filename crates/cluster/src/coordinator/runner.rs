@@ -1,13 +1,13 @@
 //! What a driver sees of the coordinator.
 
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
 use bytes::Bytes;
 use bytesize::ByteSize;
 use orchestrator_task::{
-    Artifact, Digest, Failure, Outputs, Provenance, Runner, SiteName, Task, TaskKey,
+    Artifact, Digest, Failure, Origin, Outputs, Provenance, Runner, SiteName, Task, TaskKey,
 };
 use tokio::sync::{Semaphore, oneshot};
 
@@ -62,6 +62,43 @@ impl Runner for Pass {
 
     fn counts(&self) -> (u64, u64) {
         lock(&self.run.progress).counts()
+    }
+
+    fn origin(&self) -> Origin {
+        let user = lock(&self.run.record).status.owner.clone();
+        let runs = lock(&self.coordinator.runs);
+        let in_progress = runs.values().filter(|run| !run.ended.is_cancelled());
+        Origin {
+            run: self.run.id.0,
+            user,
+            runs_in_progress: in_progress.map(|run| run.id.0).collect(),
+        }
+    }
+
+    fn set_waiting(&self, site: &SiteName, reason: Option<String>) {
+        let waiting = &mut lock(&self.run.progress).waiting;
+        match reason {
+            Some(reason) => waiting.insert(site.clone(), reason),
+            None => waiting.remove(site),
+        };
+    }
+
+    async fn pause(&self, time: Duration) {
+        tokio::time::sleep(time).await;
+    }
+
+    fn ledger_of(&self, site: &SiteName) -> Result<Option<String>, Failure> {
+        match &self.coordinator.setting {
+            Setting::Embedded { .. } => Ok(None),
+            Setting::Consortium { ledgers, .. } => Ok(ledgers.mark(site)?),
+        }
+    }
+
+    fn remember_ledger(&self, site: &SiteName, mark: &str) -> Result<(), Failure> {
+        match &self.coordinator.setting {
+            Setting::Embedded { .. } => Ok(()),
+            Setting::Consortium { ledgers, .. } => Ok(ledgers.remember(site, mark)?),
+        }
     }
 
     fn sites(&self) -> Option<Vec<SiteName>> {

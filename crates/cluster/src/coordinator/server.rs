@@ -11,6 +11,7 @@ use orchestrator_task::{Driver, Failure};
 use tokio::net::{TcpListener, TcpStream};
 use tokio_rustls::TlsAcceptor;
 
+use super::ledgers::Ledgers;
 use super::{Coordinator, Setting, serve};
 use crate::identity::Authority;
 use crate::{Address, Error, Result, unblock};
@@ -63,7 +64,9 @@ impl Server {
             settings.certificate_lifetime,
         )?);
         authority.refresh_administrator()?;
-        let setting = Setting::Consortium { authority: authority.clone(), lease: settings.lease };
+        let ledgers = Ledgers(settings.store.join("ledgers"));
+        let setting =
+            Setting::Consortium { authority: authority.clone(), lease: settings.lease, ledgers };
         let coordinator = Coordinator::start(store, settings.store_limit, driver, setting);
         coordinator.resume()?;
         tracing::info!("listening on {bound} as {address}");

@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 use std::time::SystemTime;
 
-use orchestrator_task::{Artifact, Failure, Level, Share, Task};
+use orchestrator_task::{Artifact, Executor, Failure, Level, Share, Task};
 use serde_json::{Value, json};
 
 use crate::{Identity, Result, lock};
@@ -69,6 +69,7 @@ impl Gate {
         &self,
         run: u64,
         task: &Task,
+        executor: &dyn Executor,
         leaving: Result<Vec<(&str, Artifact)>, &Failure>,
     ) -> Result<(), Failure> {
         let mut line = json!({
@@ -80,6 +81,9 @@ impl Gate {
             "label": task.label,
             "site": task.placement.site(),
         });
+        for (field, value) in executor.describe(run, task)? {
+            line[field] = value.into();
+        }
         let describe = |(name, artifact): (&str, Artifact)| json!({ "name": name, "blake3": artifact.digest.to_string(), "bytes": artifact.size });
         match leaving {
             Ok(outputs) => line["outputs"] = outputs.into_iter().map(describe).collect(),

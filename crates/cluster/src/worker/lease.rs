@@ -72,8 +72,9 @@ impl Session {
                 if self.is_remote() {
                     tracing::warn!(run, task = %task.key(), "{} failed: {failure}", task.label);
                 }
-                let gate = self.worker.gate.as_ref();
-                let logged = gate.map_or(Ok(()), |gate| gate.record(run, &task, Err(&failure)));
+                let (gate, executor) = (self.worker.gate.as_ref(), &*self.worker.executor);
+                let logged =
+                    gate.map_or(Ok(()), |gate| gate.record(run, &task, executor, Err(&failure)));
                 outcome.failure = Some(logged.err().unwrap_or(failure).to_wire());
             }
         }
@@ -92,6 +93,7 @@ impl Session {
         let Worker { gate, executor, undelivered, .. } = &*self.worker;
         if let Some(gate) = gate {
             gate.admit(&held.task, executor.level(&held.task))?;
+            executor.admit(held.run, &held.task)?;
         }
         let earlier = held.name.as_ref().and_then(|name| lock(undelivered).get(name).cloned());
         let products = match OptionFuture::from(earlier).await {
@@ -101,7 +103,7 @@ impl Session {
         let Some(products) = products else { return Ok(None) };
         if let Some(gate) = gate {
             let leaving = products.iter().map(|product| (product.name.as_str(), product.artifact));
-            gate.record(held.run, &held.task, Ok(leaving.collect()))?;
+            gate.record(held.run, &held.task, &**executor, Ok(leaving.collect()))?;
         }
         let mut outputs = BTreeMap::new();
         for product in products.iter() {

@@ -19,6 +19,7 @@ pub mod posterior;
 pub mod ranking;
 pub mod site_mean;
 pub mod spline;
+pub mod stouffer;
 
 use ndarray::{Array1, Array2};
 use statrs::distribution::{ChiSquared, ContinuousCDF, StudentsT};

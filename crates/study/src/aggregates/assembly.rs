@@ -1,7 +1,7 @@
 //! The results of a study, from its sites' scores.
 
 use itertools::Itertools;
-use orchestrator_learn::metrics::{self, Metric};
+use orchestrator_learn::stats::stouffer;
 use orchestrator_tables::quote_some;
 use orchestrator_workflow::Workflow;
 use orchestrator_workflow::analysis::{Evaluation, Plan, Scheme};
@@ -35,7 +35,7 @@ pub fn complete(
         results.outcomes.extend(own);
     }
     results.warnings.push(format!(
-        "Only aggregates left {}. Their per-subject tables stay with them, so curves, demographics, confound tests, weights and saved models are not made for them.",
+        "Only aggregates left {}. Their per-subject tables stay with them, so curves, demographics, confound tests, weights and saved models are not made for them. Such a site holds some people back where its answers would otherwise single out a few; all counts are of those who took part, and its operator can say how many did not.",
         quote_some(closed)
     ));
 }
@@ -107,15 +107,19 @@ fn headline(evaluation: &Evaluation, cells: &[Cell]) -> Cell {
         // Each site's null holds its model fixed, and one site's labels trained the next one's
         // model, so the nulls cannot be averaged.
         headline.null.clear();
-        headline.combined_p_value = combined(&parts, evaluation.metric);
+        headline.combined_p_value = combined(&parts, evaluation);
     }
     headline
 }
 
-/// e times the geometric mean, which is a p-value under any dependence (Vovk and Wang 2020).
-fn combined(cells: &[&Cell], metric: Metric) -> Option<f64> {
-    metrics::mean(cells.iter().map(|cell| cell.p_value(metric).map(f64::ln)))
-        .map(|log_mean| (1.0 + log_mean).exp().min(1.0))
+fn combined(cells: &[&Cell], evaluation: &Evaluation) -> Option<f64> {
+    let metric = evaluation.metric;
+    stouffer::p_value(cells.iter().filter_map(|cell| {
+        let null = cell.null.iter().filter_map(|scores| scores.get(metric));
+        let weight =
+            evaluation.site_weights.weight(cell.cases as f64, (cell.n - cell.cases) as f64);
+        Some((stouffer::normal_score(cell.observed.get(metric)?, null)?, weight))
+    }))
 }
 
 fn describe(evaluation: &Evaluation, closed: &[String]) -> String {
@@ -136,7 +140,7 @@ fn describe(evaluation: &Evaluation, closed: &[String]) -> String {
             " Labels were permuted {permutations} times within sites, and everything that sees a label was redone."
         ),
         (permutations, true) => format!(
-            " Each test site's labels were permuted {permutations} times under the fixed model, and the p-values were combined as e times their geometric mean."
+            " Each test site's labels were permuted {permutations} times under the fixed model, and the sites' tests were combined by Stouffer's weighted sum, with its variance doubled because the sites train one another's models."
         ),
     };
     format!("{design} No subject's record left {sites}.{test}")

@@ -51,7 +51,7 @@ pub fn site_problems(workflow: &Workflow, everyone: &[String]) -> Problems {
 }
 
 /// Fails if sites mean different things by a modality or a covariate.
-pub fn agree(releases: &[Release]) -> Result<(), Failure> {
+pub fn agree(releases: &[&Release]) -> Result<(), Failure> {
     for [first, other] in releases.iter().array_combinations() {
         let features = first.meanings.iter().filter_map(|(name, meaning)| {
             Some((name, meaning.disagreement(other.meanings.get(name)?)?))

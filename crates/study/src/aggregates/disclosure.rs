@@ -1,47 +1,48 @@
 //! A closed site's checks on who stands behind each number that would leave.
 
-use std::sync::Mutex;
+use std::sync::{Mutex, MutexGuard};
 
 use itertools::Itertools;
 use ndarray::ArrayView2;
 use orchestrator_learn::design::{Design, Sampler};
 use orchestrator_learn::moments;
-use orchestrator_learn::step::Step;
-use orchestrator_task::{Digest, Failure};
-use orchestrator_workflow::cohort::Cohort;
+use orchestrator_task::Failure;
 
-use super::holding;
-use super::ledger::Entry;
+use super::ledger::{Entry, Ledger, MOST_LEVERAGE, Vector, short_hash};
 use super::messages::Regressor;
 
-/// No subject may weigh more than this in their own fitted value.
-pub const MOST_LEVERAGE: f64 = 0.5;
-
+/// Accompanies one answer while the site's own run computes it.
 pub struct Guard {
     /// The fewest subjects that an aggregate may stand for.
     pub minimum: usize,
+    /// A hash of the files that came with the workflow.
+    assets: u64,
+    state: Mutex<State>,
+}
+
+pub struct State {
+    pub ledger: Ledger,
+    /// What the answer will add to the ledger, once its people are chosen.
+    pub entry: Option<Entry>,
     /// The first refusal. Its words name no subject and no count, so they may leave.
-    refusal: Mutex<Option<String>>,
-    /// The vectors that would leave.
-    entries: Mutex<Vec<Entry>>,
+    pub refusal: Option<String>,
+    /// Whether the refusal follows from the site's history, which no workflow could avoid.
+    pub is_exhausted: bool,
 }
 
 impl Guard {
-    pub fn new(minimum: usize) -> Self {
-        Self { minimum, refusal: Mutex::default(), entries: Mutex::default() }
+    pub fn new(ledger: Ledger, minimum: usize, assets: u64) -> Self {
+        let state = State { ledger, entry: None, refusal: None, is_exhausted: false };
+        Self { minimum, assets, state: Mutex::new(state) }
+    }
+
+    pub fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().expect("no holder panics")
     }
 
     pub fn refuse(&self, reason: String) -> Failure {
-        self.refusal.lock().expect("no holder panics").get_or_insert_with(|| reason.clone());
+        self.state().refusal.get_or_insert_with(|| reason.clone());
         Failure::input(reason)
-    }
-
-    pub fn refusal(&self) -> Option<String> {
-        self.refusal.lock().expect("no holder panics").clone()
-    }
-
-    pub fn entries(&self) -> Vec<Entry> {
-        self.entries.lock().expect("no holder panics").clone()
     }
 
     /// `controls` and `cases` count independent people.
@@ -85,51 +86,13 @@ impl Guard {
         Ok(())
     }
 
-    /// The mean of a feature that only a few subjects have would be theirs.
-    pub fn features(&self, what: &str, features: ArrayView2<f64>) -> Result<(), Failure> {
-        let mut known = vec![0; features.ncols()];
-        for row in features.rows() {
-            known
-                .iter_mut()
-                .zip(row)
-                .for_each(|(known, value)| *known += usize::from(!value.is_nan()));
-        }
-        if known.iter().any(|known| (1..self.minimum).contains(known)) {
-            return Err(self.refuse(format!(
-                "in {what}, a feature is known for fewer than {} subjects; drop sparse features",
-                self.minimum
-            )));
-        }
-        Ok(())
-    }
-
-    /// Notes vectors that come from sums over each of `groups`, also by the covariates of `steps`.
-    pub fn note<'a>(
-        &self,
-        cohort: &Cohort,
-        groups: &[Vec<usize>],
-        steps: &[Step],
-        vectors: impl Iterator<Item = &'a [f64]>,
-    ) {
-        let id = |&subject: &usize| cohort.subjects[subject].id.clone();
-        let mut sums = Vec::new();
-        for group in groups {
-            let regressors =
-                holding::regressors(cohort, group, steps.iter().flat_map(Step::covariates));
-            sums.push(group.iter().map(|subject| (id(subject), 1.0)).collect());
-            for weights in holding::design(cohort, group, &regressors).columns() {
-                sums.push(group.iter().map(id).zip(weights.iter().copied()).collect());
-            }
-        }
-        // Single precision, so that another kind of processor nearly always repeats a release exactly.
-        let digest = |vector: &[f64]| {
-            Digest::of(
-                &vector.iter().flat_map(|&value| (value as f32 + 0.0).to_le_bytes()).collect_vec(),
-            )
-            .to_string()
-        };
-        let vectors = vectors.filter(|vector| !vector.iter().all_equal()).map(digest).collect();
-        let entry = Entry { subjects: groups.iter().flatten().map(id).collect(), sums, vectors };
-        self.entries.lock().expect("no holder panics").push(entry);
+    /// Notes vectors that would leave. `purpose` hashes all that the workflow says about them.
+    pub fn note<'a>(&self, purpose: u64, vectors: impl Iterator<Item = &'a [f64]>) {
+        let vectors = vectors.enumerate().filter(|(_, values)| !values.iter().all_equal());
+        let vector =
+            |(place, values)| Vector::new(values, short_hash(&(purpose, self.assets, place)));
+        let mut state = self.state();
+        let entry = state.entry.as_mut().expect("people are chosen before models are fitted");
+        entry.vectors.extend(vectors.map(vector));
     }
 }

@@ -9,10 +9,12 @@ use orchestrator_learn::source::Source;
 use orchestrator_tables::fold;
 use orchestrator_task::{Failure, Runner};
 use orchestrator_workflow::Workflow;
+use orchestrator_workflow::analysis::{Evaluation, Plan};
 use orchestrator_workflow::cohort::{Cell, Cohort};
 
 use super::disclosure::Guard;
 use super::messages::Regressor;
+use crate::evaluate::{Available, Unit};
 use crate::gather::{Gathered, Selection};
 
 #[derive(Clone, Copy)]
@@ -51,6 +53,25 @@ impl Holding<'_> {
             keys.extend(self.gathered.kept(modality).into_iter().map(key));
         }
         Ok(Loaded { selection, inputs, rows: subjects.len(), keys })
+    }
+
+    /// Those of a model's `unit` who have a class, and whom `part` of that model can use.
+    pub fn labelled(&self, evaluation: &Evaluation, part: &Plan, unit: &Unit) -> Vec<usize> {
+        let counts = |&subject: &usize| {
+            self.gathered.admits(part, subject)
+                && self.gathered.cohort.subjects[subject].label(evaluation.question()).is_some()
+        };
+        unit.subjects.iter().copied().filter(counts).collect()
+    }
+
+    /// Everyone who has the modality, whether or not they take part.
+    pub fn having(&self, modality: &str) -> Vec<usize> {
+        let everyone = 0..self.gathered.cohort.subjects.len();
+        everyone.filter(|&subject| self.gathered.has(modality, subject)).collect()
+    }
+
+    pub fn id(&self, subject: usize) -> &String {
+        &self.gathered.cohort.subjects[subject].id
     }
 }
 

@@ -1,24 +1,29 @@
 //! A closed site's own run, which makes the answers.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use bytes::Bytes;
+use itertools::Itertools;
+use orchestrator_learn::design::Sampler;
 use orchestrator_tables::file_name;
 use orchestrator_task::{Driver, Failure, Outputs, Runner, Submission};
 use orchestrator_workflow::Workflow;
-use orchestrator_workflow::analysis::Plan;
+use orchestrator_workflow::analysis::{Evaluation, Plan};
 
 use super::disclosure::Guard;
 use super::holding::{self, Holding};
+use super::ledger::{Extent, Source};
 use super::messages::{ANSWER, Ask, Question, Release, Scored};
 use super::narrowing::{self, Narrowed};
-use super::{rules, scoring};
-use crate::driver::{self, Findings, Stopwatch};
-use crate::evaluate::{Agenda, SplitFiles, Unit};
-use crate::gather;
+use super::{proposal, rules, scoring};
+use crate::driver;
+use crate::evaluate::{self, Agenda, Available, SplitFiles, Unit};
+use crate::gather::{self, Gathered};
 use crate::kind::encode;
 use crate::outcome::Outcome;
-use crate::results;
+use crate::results::{self, Results};
 
 /// A longer number followed the data, where a shorter one is an entry of a grid.
 const LONGEST_LISTED_VALUE: usize = 12;
@@ -27,7 +32,8 @@ const LONGEST_LISTED_VALUE: usize = 12;
 pub struct Inside {
     pub ask: Ask,
     pub releases: Vec<Release>,
-    pub secret: u64,
+    /// Whether the site has answered this very submission before.
+    pub is_repeat: bool,
     pub guard: Arc<Guard>,
 }
 
@@ -38,101 +44,222 @@ impl Driver for Inside {
         submission: Submission,
         runner: Arc<dyn Runner>,
     ) -> Result<Outputs, Failure> {
-        let Ask { site, closed, question, .. } = &self.ask;
-        let (sites, assets, guard) = (std::slice::from_ref(site), &submission.assets, &*self.guard);
+        let Ask { site, closed, .. } = &self.ask;
+        let sites = std::slice::from_ref(site);
         let runner = &Narrowed { runner: runner.as_ref(), sites };
         let (workflow, _) = gather::open(&submission)?;
-        rules::problems(&workflow, closed).or(()).map_err(|all| guard.refuse(all.to_string()))?;
+        rules::problems(&workflow, closed)
+            .or(())
+            .map_err(|all| self.guard.refuse(all.to_string()))?;
         let local = narrowing::local(&workflow, sites, closed);
-        if *question == Question::Survey {
-            let answer = encode(&self.survey(runner, &workflow, &local, assets).await?);
-            return driver::store(runner, [(ANSWER.to_owned(), answer)].into(), &local).await;
-        }
-        let mut findings = Findings::default();
-        if *question == Question::Release {
-            self.survey(runner, &workflow, &local, assets).await?;
-            findings = driver::study(runner, &local, assets, &mut Stopwatch::start()).await?;
-        } else {
-            findings.gathered =
-                gather::features(runner, &local, gather::roster(runner, &local, assets).await?)
-                    .await?;
-        }
-        let Findings { mut gathered, results, .. } = findings;
-        holding::fold_categories(&mut gathered.cohort);
-        let holding = Holding {
-            runner,
-            workflow: &workflow,
-            gathered: &gathered,
-            closed,
-            guard: Some(guard),
-        };
-        let mut outcomes = results.outcomes;
-        let (answer, table) = if *question == Question::Release {
-            let within =
-                outcomes.iter().map(|outcome| self.within(outcome)).collect::<Result<_, _>>()?;
-            (encode(&Release { within, ..holding.release(sites).await? }), "predictions.tsv")
-        } else {
-            let (scored, predictions): (Vec<Scored>, Vec<_>) =
-                holding.score(site, &self.releases, self.secret).await?.into_iter().unzip();
-            let outcome = |(scored, predictions): (&Scored, _)| Outcome {
-                evaluation: scored.evaluation.clone(),
-                model: scored.model.clone(),
-                predictions,
-                ..Outcome::default()
-            };
-            outcomes = scored.iter().zip(predictions).map(outcome).collect();
-            (encode(&scored), "predictions-across-sites.tsv")
-        };
-        let private = [
-            (table, results::predictions(&outcomes, &gathered.cohort)),
-            ("excluded.tsv", gather::excluded_table(&gathered.excluded)),
-        ];
-        let private = private
-            .map(|(name, bytes)| (name.to_owned(), bytes.into()))
-            .into_iter()
-            .chain(gathered.files.iter().cloned());
-        let folder = format!("results/{}/{}", file_name(site), file_name(&workflow.name));
-        let files = private
-            .map(|(name, bytes)| (format!("{folder}/{name}"), bytes))
-            .chain([(ANSWER.to_owned(), answer)]);
-        driver::store(runner, files.collect(), &local).await
+        let files = self.files(runner, &workflow, &local, &submission.assets).await?;
+        driver::store(runner, files, &local).await
     }
 }
 
 impl Inside {
-    /// Refuses what has too few subjects before anything is extracted, and describes the rest.
-    async fn survey(
+    /// The answer, and the tables that stay at the site.
+    async fn files(
         &self,
         runner: &dyn Runner,
         workflow: &Workflow,
         local: &Workflow,
         assets: &Outputs,
-    ) -> Result<String, Failure> {
-        let (site, roster) = (&self.ask.site, gather::roster(runner, local, assets).await?);
-        let mut text = String::new();
-        for (name, evaluation) in
-            workflow.evaluations.iter().filter(|(_, evaluation)| evaluation.involves(site))
+    ) -> Result<BTreeMap<String, Bytes>, Failure> {
+        let Ask { site, question, .. } = &self.ask;
+        let roster = gather::roster(runner, local, assets).await?;
+        // What is wrong with the plan is told before extraction, which may take hours.
+        self.check_sizes(workflow, &roster)?;
+        let splits = SplitFiles::read(runner, local, assets, &roster.cohort).await?;
+        Agenda::verify(local, &roster, &splits)?;
+        let used = workflow.used_modalities();
+        let extracts =
+            workflow.data_at(site).images().any(|(name, _)| used.iter().any(|own| own == name));
+        if *question == Question::Survey && extracts {
+            // Counts from before and after quality control would give away whom it left out.
+            let line = format!(
+                "  {site}: ready; it counts its subjects once their images have been read\n"
+            );
+            return Ok([(ANSWER.to_owned(), encode(&line))].into());
+        }
+        let mut gathered = gather::features(runner, local, roster).await?;
+        holding::fold_categories(&mut gathered.cohort);
+        self.check_sizes(workflow, &gathered)?;
+        self.choose_people(runner, workflow, &mut gathered, &splits).await?;
+
+        let (answer, table, outcomes) = match question {
+            Question::Survey => {
+                return Ok([(ANSWER.to_owned(), encode(&self.counts(workflow, &gathered)))].into());
+            }
+            Question::Score => {
+                let (scored, outcomes) =
+                    self.score(self.holding(runner, workflow, &gathered)).await?;
+                (encode(&scored), "predictions-across-sites.tsv", outcomes)
+            }
+            _ => {
+                let Agenda { trials, excluded, .. } = Agenda::of(local, &gathered, &splits)?;
+                gathered.excluded.extend(excluded);
+                let tuned = evaluate::run(runner, &gathered, &trials).await?;
+                let outcomes = Results::of(local, &trials, &tuned).outcomes;
+                let release = self.release(runner, workflow, &mut gathered, &outcomes).await?;
+                (encode(&release), "predictions.tsv", outcomes)
+            }
+        };
+        gathered.excluded.sort();
+        let mut private =
+            vec![(table.to_owned(), results::predictions(&outcomes, &gathered.cohort).into())];
+        if *question != Question::Score {
+            private.push((
+                "excluded.tsv".to_owned(),
+                gather::excluded_table(&gathered.excluded).into(),
+            ));
+            private.push((gather::WARNINGS_FILE.to_owned(), gathered.warnings.join("\n").into()));
+            private.extend(gathered.files);
+        }
+        let folder = format!("results/{}/{}", file_name(site), file_name(&workflow.name));
+        let private = private.into_iter().map(|(name, bytes)| (format!("{folder}/{name}"), bytes));
+        Ok(private.chain([(ANSWER.to_owned(), answer)]).collect())
+    }
+
+    fn holding<'a>(
+        &'a self,
+        runner: &'a dyn Runner,
+        workflow: &'a Workflow,
+        gathered: &'a Gathered,
+    ) -> Holding<'a> {
+        Holding { runner, workflow, gathered, closed: &self.ask.closed, guard: Some(&self.guard) }
+    }
+
+    /// Each model under each evaluation that involves the site, with its subjects.
+    fn units<'a>(
+        &'a self,
+        workflow: &'a Workflow,
+        available: &'a dyn Available,
+    ) -> impl Iterator<Item = (&'a String, &'a Evaluation, &'a str, Unit)> {
+        let here = workflow
+            .evaluations
+            .iter()
+            .filter(|(_, evaluation)| evaluation.involves(&self.ask.site));
+        here.flat_map(move |(name, evaluation)| {
+            Plan::names(workflow, evaluation).into_iter().map(move |model| {
+                (
+                    name,
+                    evaluation,
+                    model,
+                    Unit::whole(workflow, available, evaluation, &Plan::of(workflow, model)),
+                )
+            })
+        })
+    }
+
+    /// Refuses what has too few subjects, without saying how many it has.
+    fn check_sizes(&self, workflow: &Workflow, available: &dyn Available) -> Result<(), Failure> {
+        for (name, evaluation, model, Unit { design, .. }) in self.units(workflow, available) {
+            let what = format!("model `{model}` in evaluation `{name}`");
+            self.guard.design(&what, &design)?;
+            let folds = proposal::folds(evaluation);
+            if Sampler::new(&design).class_sizes(None).into_iter().any(|size| size < folds) {
+                return Err(self.guard.refuse(format!(
+                    "{what} has fewer cases or controls than its {folds} folds; lower or remove `folds` and `inner_folds`"
+                )));
+            }
+        }
+        Ok(())
+    }
+
+    /// Drafts the ledger's entry, and takes those whom it holds back out of every evaluation.
+    async fn choose_people(
+        &self,
+        runner: &dyn Runner,
+        workflow: &Workflow,
+        gathered: &mut Gathered,
+        splits: &SplitFiles,
+    ) -> Result<(), Failure> {
+        let (guard, site) = (&self.guard, &self.ask.site);
+        let sources = self.holding(runner, workflow, gathered).sources(site).await?;
+        guard.state().ledger.observe(&sources);
+        let contested = Source::contested(sources.iter().map(|(source, _)| source), guard.minimum);
+        leave_out(
+            gathered,
+            |id| contested.contains(id),
+            "two modalities differ only in a few subjects",
+        );
+
+        let holding = self.holding(runner, workflow, gathered);
+        // A new workflow is told that a covariate sets a few apart. Where that has come about
+        // through the site's own changes, the few are held back and the study goes on.
+        if !self.is_repeat {
+            holding.vet_covariates()?;
+        }
+        let extent = match self.ask.question {
+            Question::Survey => Extent::Counts,
+            Question::Score => Extent::Scores,
+            _ => Extent::Vectors,
+        };
+        let entry =
+            guard.state().ledger.draft(&holding.proposal(site, splits), extent, guard.minimum);
+        let Some(entry) = entry else {
+            guard.state().is_exhausted = true;
+            return Err(guard.refuse(format!(
+                "whomever it held back, its sums and earlier ones would differ by fewer than {} subjects; it can take part again when it has more subjects, or with an earlier filter or fewer covariates",
+                guard.minimum
+            )));
+        };
+        leave_out(
+            gathered,
+            |id| entry.held_back.contains(id),
+            "held back, so that no answer isolates a few subjects",
+        );
+        guard.state().entry = Some(entry);
+        Ok(())
+    }
+
+    fn counts(&self, workflow: &Workflow, gathered: &Gathered) -> String {
+        let line = |(name, _, model, Unit { design, .. })| {
+            let [controls, cases] = [false, true]
+                .map(|class| design.classes.iter().filter(|&&own| own == Some(class)).count());
+            format!("  {}, {name}, {model}: {cases} cases and {controls} controls\n", self.ask.site)
+        };
+        self.units(workflow, gathered).map(line).join("")
+    }
+
+    async fn release(
+        &self,
+        runner: &dyn Runner,
+        workflow: &Workflow,
+        gathered: &mut Gathered,
+        outcomes: &[Outcome],
+    ) -> Result<Release, Failure> {
+        let within =
+            outcomes.iter().map(|outcome| self.within(outcome)).collect::<Result<_, _>>()?;
+        let mut withheld = BTreeMap::new();
+        for (modality, stays) in
+            self.holding(runner, workflow, gathered).releasable_features(&self.guard).await?
         {
-            for model in Plan::names(workflow, evaluation) {
-                let plan = Plan::of(workflow, model);
-                let design = Unit::whole(workflow, &roster, evaluation, &plan).design;
-                self.guard.design(&format!("model `{model}` in evaluation `{name}`"), &design)?;
-                let [controls, cases] = [false, true]
-                    .map(|class| design.classes.iter().filter(|&&own| own == Some(class)).count());
-                text +=
-                    &format!("  {site}, {name}, {model}: {cases} cases and {controls} controls\n");
-            }
+            gathered.keep_features(&modality, &stays);
+            withheld.insert(modality, stays.iter().filter(|&&stays| !stays).count());
         }
-        let files = SplitFiles::read(runner, local, assets, &roster.cohort).await?;
-        match Agenda::of(local, &roster, &files) {
-            // Without a file of splits, these messages hold only the workflow's words and class sizes.
-            Err(failure)
-                if workflow.evaluations.values().all(|evaluation| evaluation.splits.is_none()) =>
-            {
-                Err(self.guard.refuse(failure.message))
-            }
-            checked => checked.map(|_| text),
-        }
+        let sites = std::slice::from_ref(&self.ask.site);
+        Ok(Release {
+            within,
+            withheld,
+            ..self.holding(runner, workflow, gathered).release(sites).await?
+        })
+    }
+
+    async fn score(&self, holding: Holding<'_>) -> Result<(Vec<Scored>, Vec<Outcome>), Failure> {
+        let secret = self.guard.state().ledger.secret;
+        let with_outcome = |(scored, predictions): (Scored, _)| {
+            let (evaluation, model) = (scored.evaluation.clone(), scored.model.clone());
+            let contrast = holding.workflow.evaluations[&evaluation].question().to_owned();
+            (scored, Outcome { evaluation, model, contrast, predictions, ..Outcome::default() })
+        };
+        Ok(holding
+            .score(&self.ask.site, &self.releases, secret)
+            .await?
+            .into_iter()
+            .map(with_outcome)
+            .unzip())
     }
 
     fn within(&self, outcome: &Outcome) -> Result<Scored, Failure> {
@@ -153,9 +280,9 @@ impl Inside {
             .min()
             .unwrap_or(0);
         let mut choices = if fewest > 1 { outcome.choices.clone() } else { Vec::new() };
-        for choice in choices.iter_mut().filter(|choice| {
-            fewest < self.guard.minimum && choice.value.len() > LONGEST_LISTED_VALUE
-        }) {
+        // A value that follows the data is a sum over a fold, and the ledger does not know the folds.
+        for choice in choices.iter_mut().filter(|choice| choice.value.len() > LONGEST_LISTED_VALUE)
+        {
             if let Ok(number) = choice.value.parse::<f64>() {
                 choice.value = format!("{number:.1e}");
             }
@@ -167,5 +294,13 @@ impl Inside {
             cell: outcome.cells[0].clone(),
             choices,
         })
+    }
+}
+
+/// A subject without classes takes part in no evaluation.
+fn leave_out(gathered: &mut Gathered, is_meant: impl Fn(&String) -> bool, reason: &str) {
+    for subject in gathered.cohort.subjects.iter_mut().filter(|subject| is_meant(&subject.id)) {
+        gathered.excluded.push(subject.exclusion(None, reason));
+        subject.classes.clear();
     }
 }

@@ -6,7 +6,7 @@ use bytes::Bytes;
 use orchestrator_learn::moments::Moments;
 use orchestrator_learn::nested::{Chosen, ClassValues, Detail};
 use orchestrator_model::Classifier;
-use orchestrator_task::Products;
+use orchestrator_task::{Products, Submission};
 use serde::{Deserialize, Serialize};
 
 use crate::gather::Meaning;
@@ -15,39 +15,44 @@ use crate::outcome::{Cell, Selected};
 
 pub const ANSWER: &str = "answer";
 
-/// Answered with the site's [`Share`](orchestrator_task::Share).
-#[derive(Serialize, Deserialize)]
-pub struct AskPolicy {}
-
-impl Kind for AskPolicy {
-    const NAME: &'static str = "policy";
-    const VERSION: u32 = 1;
-}
+/// Beside the answer, what the coordinator is to remember of the site's ledger.
+pub const LEDGER: &str = "ledger";
+/// In place of the answer, why the site takes no part in this run.
+pub const ABSENT: &str = "absent";
 
 pub fn answer(bytes: Bytes) -> Products {
     [(ANSWER.to_owned(), bytes)].into()
 }
 
-/// The inputs are the `assets`, then for [`Question::Score`] every party's [`Release`].
-#[derive(Serialize, Deserialize)]
+/// The inputs are the submission's assets, then for [`Question::Score`] every party's [`Release`].
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Ask {
     pub site: String,
     pub closed: Vec<String>,
-    /// The submission's, which the site reads and checks for itself.
-    pub request: Bytes,
-    pub assets: Vec<String>,
+    pub run: u64,
+    /// The reservations of other runs have lapsed.
+    pub runs_in_progress: Vec<u64>,
+    /// The site reads and checks it for itself.
+    pub submission: Submission,
+    /// What the coordinator remembers of the site's ledger.
+    pub ledger: Option<String>,
     pub question: Question,
 }
 
 impl Kind for Ask {
     const NAME: &'static str = "site-analysis";
-    const VERSION: u32 = 3;
+    const VERSION: u32 = 4;
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Question {
     /// Answered with lines for `check`.
     Survey,
+    /// The site computes its release and sets budget aside for it. It answers with a [`Release`]
+    /// that only says what its features and covariates are.
+    Reserve,
+    /// The run has failed, so the site gives up what it has reserved.
+    Abandon,
     /// Answered with a [`Release`].
     Release,
     /// Answered with a list of [`Scored`].
@@ -65,6 +70,21 @@ pub struct Release {
     pub meanings: BTreeMap<String, Meaning>,
     /// By covariate, whether it holds numbers.
     pub numeric: BTreeMap<String, bool>,
+    /// By modality, how many features the models lack because too few subjects stand behind them.
+    pub withheld: BTreeMap<String, usize>,
+}
+
+impl Release {
+    /// Without any number that comes from subjects.
+    pub fn outline(&self) -> Self {
+        let Self { sites, meanings, numeric, .. } = self;
+        Self {
+            sites: sites.clone(),
+            meanings: meanings.clone(),
+            numeric: numeric.clone(),
+            ..Self::default()
+        }
+    }
 }
 
 /// One row of `summary.tsv`, with its null scores and what its folds chose.

@@ -1,9 +1,9 @@
 //! Studies in which some sites let no subject's record leave.
 //!
-//! Such a site is closed: its worker is an [`Enclave`], which runs the workflow on its own data and
-//! answers two questions. The first returns its within-site scores and its linear models; the second
-//! returns how the other sites' models score on its subjects. The open sites answer the same
-//! questions through the coordinator's own tasks.
+//! Such a site is closed: its worker is an [`Enclave`], which runs the workflow on its own data.
+//! Once every closed site has reserved its budget, each returns its within-site scores and its
+//! linear models. Then each returns how the other sites' models score on its subjects. The open
+//! sites answer the same questions through the coordinator's own tasks.
 
 mod assembly;
 mod combination;
@@ -15,26 +15,33 @@ mod inside;
 mod ledger;
 mod messages;
 mod narrowing;
+mod proposal;
+mod questioning;
 mod release;
 mod rules;
 mod scoring;
+mod sparse;
 mod sufficient;
 
 use std::collections::BTreeSet;
 
-use futures::future::join_all;
 use itertools::Itertools;
+use orchestrator_tables::counted;
 use orchestrator_task::{
     Artifact, Failure, Level, Placement, Products, Provenance, Runner, Share, Submission, Task,
 };
 use orchestrator_workflow::Workflow;
 
 use crate::driver::{self, Findings, Stopwatch};
-use crate::kind::{Kind, decode, encode, fetch, output};
+use crate::kind::{Kind, decode, encode};
+use crate::requests::{self, Admission, AskPolicy};
+pub(crate) use enclave::budgets;
 pub use enclave::{Enclave, Engine, Limits};
 use holding::Holding;
-use messages::{ANSWER, Ask, AskPolicy, Question, Release, Scored};
+pub(crate) use messages::{ANSWER, answer};
+use messages::{Question, Release, Scored};
 use narrowing::Narrowed;
+use questioning::Questioning;
 
 /// The sites of a workflow, by what they let leave.
 pub(crate) struct Parties {
@@ -43,20 +50,19 @@ pub(crate) struct Parties {
 }
 
 impl Parties {
-    /// `None` unless a site is closed. The workers are asked, as an operator may change the policy.
-    pub async fn find(runner: &dyn Runner, workflow: &Workflow) -> Result<Option<Self>, Failure> {
+    /// Waits until every site has let the run in. `None` unless a site is closed.
+    pub async fn find(
+        runner: &dyn Runner,
+        workflow: &Workflow,
+        submission: &Submission,
+    ) -> Result<Option<Self>, Failure> {
         let sites =
             driver::consortium_sites(runner, workflow).into_iter().map(|site| site.0).collect_vec();
         // Gathering explains a site that the consortium lacks.
         if sites.len() < workflow.data.cohort.sites.len() {
             return Ok(None);
         }
-        let ask = async |site: &String| {
-            let outputs =
-                runner.run(at_site(&AskPolicy {}, site, "the policy", Vec::new())).await?;
-            fetch::<Share>(runner, &outputs, ANSWER).await
-        };
-        let shares = all(join_all(sites.iter().map(ask).collect_vec()).await)?;
+        let shares = requests::ask_sites(runner, submission, &sites).await?;
         let with = |share: Share| {
             sites
                 .iter()
@@ -94,10 +100,10 @@ impl Parties {
             text = driver::check(&runner, &workflow, &submission.assets).await?;
         }
         text += "Sites that share only aggregates\n";
-        for answer in self.ask(runner, submission, Question::Survey, &[]).await? {
-            text += &decode::<String>(&runner.read(answer).await?)?;
-        }
-        Ok(text)
+        let mut sites = Questioning::new(runner, submission, &self.closed);
+        text +=
+            &read_all::<String>(runner, &sites.ask(Question::Survey, &[]).await?).await?.concat();
+        Ok(text + &sites.absences.iter().map(|absence| format!("warning: {absence}\n")).join(""))
     }
 
     pub async fn study(
@@ -109,58 +115,113 @@ impl Parties {
     ) -> Result<Findings, Failure> {
         self.admit(workflow)?;
         let among_open = Narrowed { runner, sites: &self.open };
-        let locally = async {
-            if self.open.is_empty() {
-                return Ok(Findings::default());
-            }
-            driver::study(
-                &among_open,
-                &narrowing::local(workflow, &self.open, &self.closed),
-                &submission.assets,
-                &mut Stopwatch::start(),
-            )
-            .await
-        };
-        let (mut findings, mut released) =
-            futures::try_join!(locally, self.ask(runner, submission, Question::Release, &[]))?;
-        holding::fold_categories(&mut findings.gathered.cohort);
-        let holding = Holding {
-            runner: &among_open,
-            workflow,
-            gathered: &findings.gathered,
-            closed: &self.closed,
-            guard: None,
-        };
-        if !self.open.is_empty() {
+        let mut sites = Questioning::new(runner, submission, &self.closed);
+        let ((mut findings, of_open), outlines) = futures::try_join!(
+            self.study_open(&among_open, workflow, submission),
+            self.reserve(runner, &mut sites)
+        )?;
+        if let Err(failure) = self.agree(workflow, &sites, outlines.iter().chain(&of_open)) {
+            sites.ask(Question::Abandon, &[]).await?;
+            return Err(failure);
+        }
+        let mut released = sites.ask(Question::Release, &[]).await?;
+        if let Some(release) = of_open {
             let provenance = Provenance {
                 sites: self.open.iter().map(|site| site.as_str().into()).collect(),
                 level: Level::Aggregate,
             };
-            released
-                .push(runner.write(encode(&holding.release(&self.open).await?), provenance).await?);
+            released.push(runner.write(encode(&release), provenance).await?);
         }
         let releases: Vec<Release> = read_all(runner, &released).await?;
-        consistency::agree(&releases)?;
         stopwatch.lap("training");
 
         let mut scored: Vec<Scored> = Vec::new();
         if rules::crossing(workflow, &self.closed).next().is_some() {
-            let answers = self.ask(runner, submission, Question::Score, &released).await?;
+            let answers = sites.ask(Question::Score, &released).await?;
             scored = read_all::<Vec<Scored>>(runner, &answers).await?.concat();
+            let holding = self.holding(&among_open, workflow, &findings);
             for site in &self.open {
-                scored.extend(
-                    holding
-                        .score(site, &releases, workflow.seed)
-                        .await?
-                        .into_iter()
-                        .map(|(scored, _)| scored),
-                );
+                let at_site = holding.score(site, &releases, workflow.seed).await?;
+                scored.extend(at_site.into_iter().map(|(scored, _)| scored));
             }
         }
         stopwatch.lap("scoring");
-        scored.extend(releases.into_iter().flat_map(|release| release.within));
+        findings.results.warnings.extend(sites.absences);
+        for Release { sites, withheld, within, .. } in releases {
+            findings.results.warnings.extend(withheld.iter().map(|(modality, &count)| {
+                let (site, features) = (sites.join(", "), counted(count, "feature"));
+                format!("Site `{site}` withheld {features} of {modality} from the models that it sent, since their means would tell of too few of its people.")
+            }));
+            scored.extend(within);
+        }
         assembly::complete(&mut findings.results, workflow, &self.closed, scored);
         Ok(findings)
+    }
+
+    /// What the open sites find among themselves, and their release.
+    async fn study_open(
+        &self,
+        runner: &dyn Runner,
+        workflow: &Workflow,
+        submission: &Submission,
+    ) -> Result<(Findings, Option<Release>), Failure> {
+        if self.open.is_empty() {
+            return Ok((Findings::default(), None));
+        }
+        let local = narrowing::local(workflow, &self.open, &self.closed);
+        let mut findings =
+            driver::study(runner, &local, &submission.assets, &mut Stopwatch::start()).await?;
+        holding::fold_categories(&mut findings.gathered.cohort);
+        let release = self.holding(runner, workflow, &findings).release(&self.open).await?;
+        Ok((findings, Some(release)))
+    }
+
+    fn holding<'a>(
+        &'a self,
+        runner: &'a dyn Runner,
+        workflow: &'a Workflow,
+        findings: &'a Findings,
+    ) -> Holding<'a> {
+        Holding {
+            runner,
+            workflow,
+            gathered: &findings.gathered,
+            closed: &self.closed,
+            guard: None,
+        }
+    }
+
+    /// The outlines of the closed sites' releases. If one site refuses, the others spend nothing.
+    async fn reserve(
+        &self,
+        runner: &dyn Runner,
+        sites: &mut Questioning<'_>,
+    ) -> Result<Vec<Release>, Failure> {
+        match sites.ask(Question::Reserve, &[]).await {
+            Ok(outlines) => read_all(runner, &outlines).await,
+            Err(failure) => sites.ask(Question::Abandon, &[]).await.and(Err(failure)),
+        }
+    }
+
+    /// Whether the sites that are ready are enough, and mean the same by their features.
+    fn agree<'a>(
+        &self,
+        workflow: &Workflow,
+        sites: &Questioning,
+        outlines: impl Iterator<Item = &'a Release>,
+    ) -> Result<(), Failure> {
+        for (name, evaluation) in workflow.evaluations.iter().filter(|_| !sites.absences.is_empty())
+        {
+            let present =
+                self.open.iter().chain(&sites.present).filter(|site| evaluation.involves(site));
+            if present.count() <= usize::from(evaluation.crosses_sites()) {
+                let absences = sites.absences.join("\n");
+                return Err(Failure::input(format!(
+                    "too few sites are left for evaluation `{name}`.\n{absences}"
+                )));
+            }
+        }
+        consistency::agree(&outlines.collect_vec())
     }
 
     fn admit(&self, workflow: &Workflow) -> Result<(), Failure> {
@@ -169,55 +230,20 @@ impl Parties {
         problems.0.extend(rules::problems(workflow, &self.closed).0);
         problems.or(()).map_err(Failure::input)
     }
-
-    /// The closed sites' answers, or all their refusals.
-    async fn ask(
-        &self,
-        runner: &dyn Runner,
-        submission: &Submission,
-        question: Question,
-        released: &[Artifact],
-    ) -> Result<Vec<Artifact>, Failure> {
-        let inputs: Vec<Artifact> = submission.assets.values().chain(released).copied().collect();
-        runner.expect(Ask::NAME, self.closed.len() as u64, self.closed.len() as f64);
-        let asking = self.closed.iter().map(|site| {
-            let assets = submission.assets.keys().cloned().collect();
-            let ask = Ask {
-                site: site.clone(),
-                closed: self.closed.clone(),
-                request: submission.request.clone(),
-                assets,
-                question,
-            };
-            runner.run(Task { cost: 1.0, ..at_site(&ask, site, "the analysis", inputs.clone()) })
-        });
-        all(join_all(asking.collect_vec()).await)?
-            .iter()
-            .map(|outputs| output(outputs, ANSWER))
-            .collect()
-    }
 }
 
 /// Answers for a site whose worker is no [`Enclave`].
 pub(crate) fn execute(task: &Task) -> Option<Result<Products, Failure>> {
-    (task.kind == AskPolicy::NAME).then(|| Ok(messages::answer(encode(&Share::Features))))
+    (task.kind == AskPolicy::NAME).then(|| Ok(Admission::Granted(Share::Features).products()))
 }
 
 /// A site looks at its folder every time, and keeps its own cache.
-fn at_site(kind: &impl Kind, site: &str, what: &str, inputs: Vec<Artifact>) -> Task {
+pub(crate) fn at_site(kind: &impl Kind, site: &str, what: &str, inputs: Vec<Artifact>) -> Task {
     let mut task =
         kind.task(format!("{what} of site `{site}`"), inputs, &BTreeSet::from([site.into()]));
     (task.placement, task.provenance.level, task.cacheable) =
         (Placement::Site(site.into()), Level::Aggregate, false);
     task
-}
-
-/// Fails with every failure's message.
-fn all<T>(results: Vec<Result<T, Failure>>) -> Result<Vec<T>, Failure> {
-    let (values, failures): (Vec<T>, Vec<Failure>) = results.into_iter().partition_result();
-    failures.first().map_or(Ok(values), |first| {
-        Err(Failure { fault: first.fault, message: failures.iter().join("\n") })
-    })
 }
 
 async fn read_all<T: serde::de::DeserializeOwned>(

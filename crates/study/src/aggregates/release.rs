@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 
 use itertools::Itertools;
-use ndarray::Axis;
 use orchestrator_learn::nested::Chosen;
 use orchestrator_learn::pipeline;
 use orchestrator_learn::random::Seed;
@@ -11,11 +10,14 @@ use orchestrator_learn::source::Source;
 use orchestrator_learn::step::Step;
 use orchestrator_model::{Solution, Training};
 use orchestrator_task::Failure;
+use orchestrator_workflow::Workflow;
 use orchestrator_workflow::analysis::{self, Evaluation, List, Plan, Scheme};
 use orchestrator_workflow::cohort::Cell;
+use serde::Serialize;
 use serde_json::Value;
 
 use super::holding::{self, Holding, Loaded};
+use super::ledger::short_hash;
 use super::messages::{Form, Release, SiteLearner, SiteModel, Tree};
 use super::rules;
 use crate::evaluate::{self, Found, Learned};
@@ -103,7 +105,7 @@ impl Holding<'_> {
         let mut learners = BTreeMap::new();
         for found in leaves(&tuned.found) {
             let what = format!("model `{}` in evaluation `{name}`", found.name);
-            if let Some(learner) = self.fit(&what, evaluation, found).await? {
+            if let Some(learner) = self.fit(&what, evaluation, plan, found).await? {
                 learners.insert(found.name.clone(), learner);
             }
         }
@@ -123,6 +125,7 @@ impl Holding<'_> {
         &self,
         what: &str,
         evaluation: &Evaluation,
+        plan: &Plan,
         found: &Found,
     ) -> Result<Option<SiteLearner>, Failure> {
         let (Some(learned), Some(detail)) =
@@ -137,9 +140,8 @@ impl Holding<'_> {
         let mut loaded = Vec::new();
         for (branch, steps) in branches.iter().zip(&candidate.preparation.branches) {
             loaded.push(self.load(&branch.modalities, cohort).await?);
-            let matrix = self.guard.map(|_| loaded[loaded.len() - 1].matrix()).transpose()?;
             for group in self.groups(evaluation, steps, &trained_on) {
-                self.vet(what, steps, &group, matrix.as_ref().map(|matrix| (matrix, &cohort[..])))?;
+                self.vet(what, steps, &group)?;
             }
         }
         let sources = loaded.iter().map(Loaded::source).collect::<Result<Vec<_>, _>>()?;
@@ -178,10 +180,13 @@ impl Holding<'_> {
                 what,
                 [false, true].map(|class| labels.iter().filter(|&&label| label == class).count()),
             )?;
-            // The weights come from the steps' sums, and a transfer sends some of those too.
-            let steps = candidate.preparation.branches.concat();
-            let groups = self.groups(evaluation, &steps, &trained_on);
-            guard.note(&self.gathered.cohort, &groups, &steps, vectors.iter().map(Vec::as_slice));
+            let leaf = plan.learners().into_iter().filter(|leaf| leaf.name == found.name);
+            let recipes = leaf.flat_map(Plan::leaves).map(|(_, recipe)| recipe).collect_vec();
+            let modalities = branches.iter().flat_map(|branch| &branch.modalities);
+            let Workflow { seed, group_by, .. } = self.workflow;
+            let purpose =
+                self.purpose(evaluation, modalities, (recipes, evaluation, seed, group_by));
+            guard.note(purpose, vectors.iter().map(Vec::as_slice));
         }
         Ok(Some(SiteLearner {
             subjects: rows.len(),
@@ -210,23 +215,29 @@ impl Holding<'_> {
             .into()
     }
 
-    /// At a closed site, whether sums over `group` may leave. `features` come with their subjects.
-    pub fn vet(
-        &self,
-        what: &str,
-        steps: &[Step],
-        group: &[usize],
-        features: Option<(&ndarray::Array2<f64>, &[usize])>,
-    ) -> Result<(), Failure> {
-        let (Some(guard), Some((features, subjects))) = (self.guard, features) else {
-            return Ok(());
-        };
+    /// At a closed site, whether sums over `group` may leave.
+    pub fn vet(&self, what: &str, steps: &[Step], group: &[usize]) -> Result<(), Failure> {
+        let Some(guard) = self.guard else { return Ok(()) };
         let cohort = &self.gathered.cohort;
         guard.classes(what, [group.len(); 2])?;
         let regressors =
             holding::regressors(cohort, group, steps.iter().flat_map(Step::covariates));
-        guard.covariates(what, &regressors, holding::design(cohort, group, &regressors).view())?;
-        guard.features(what, features.select(Axis(0), &positions(subjects, group)).view())
+        guard.covariates(what, &regressors, holding::design(cohort, group, &regressors).view())
+    }
+
+    /// A hash of all that the workflow says about some vectors of the one site of `evaluation`:
+    /// whom and which `modalities` they are of, and `what` they are.
+    pub fn purpose<'a>(
+        &self,
+        evaluation: &Evaluation,
+        modalities: impl Iterator<Item = &'a String>,
+        what: impl Serialize,
+    ) -> u64 {
+        let data = self.workflow.data_at(&self.gathered.cohort.subjects[0].site);
+        let defined = |name: &String| (data.modalities.get(name), &data.bolds);
+        let contrast = data.contrasts.get(evaluation.question());
+        let required = evaluation.require.iter().map(defined).collect_vec();
+        short_hash(&(&data.cohort, contrast, required, modalities.map(defined).collect_vec(), what))
     }
 }
 

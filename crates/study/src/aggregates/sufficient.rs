@@ -14,7 +14,7 @@ use super::holding::{self, Holding};
 use super::messages::SiteMoments;
 use super::release::positions;
 use super::rules;
-use crate::evaluate::{self, Available, Unit};
+use crate::evaluate::{self, Unit};
 
 impl Holding<'_> {
     /// Of the one site of `evaluation`, for each branch of each learner.
@@ -29,11 +29,7 @@ impl Holding<'_> {
         let mut all = Vec::new();
         for leaf in plan.learners() {
             let Body::Learner { branches, recipe } = &leaf.body else { continue };
-            let is_trained_on = |&subject: &usize| {
-                self.gathered.admits(leaf, subject)
-                    && cohort.subjects[subject].label(evaluation.question()).is_some()
-            };
-            let subjects = unit.subjects.iter().copied().filter(is_trained_on).collect_vec();
+            let subjects = self.labelled(evaluation, leaf, &unit);
             for (branch, steps) in
                 pooled_steps(recipe).iter().enumerate().filter(|_| !subjects.is_empty())
             {
@@ -61,7 +57,7 @@ impl Holding<'_> {
                     .zip(self.groups(evaluation, steps, &subjects))
                     .filter(|(_, group)| !group.is_empty())
                 {
-                    self.vet(&what, steps, &group, Some((&matrix, &subjects)))?;
+                    self.vet(&what, steps, &group)?;
                     let design = holding::design(cohort, &group, &covariates);
                     if group.len() < covariates.len() + 2 {
                         return Err(Failure::input(format!(
@@ -80,17 +76,18 @@ impl Holding<'_> {
                             && (place == 0
                                 || covariates[place - 1].column != covariates[place].column)
                     };
-                    let counted = moments.vectors().enumerate().filter(|&(row, _)| {
-                        !(1..=covariates.len()).contains(&row) || !is_first(row - 1)
-                    });
-                    self.guard.inspect(|guard| {
-                        guard.note(
-                            cohort,
-                            std::slice::from_ref(&group),
-                            steps,
-                            counted.map(|(_, vector)| vector),
-                        )
-                    });
+                    if let Some(guard) = self.guard {
+                        let counted = moments.vectors().enumerate().filter(|&(row, _)| {
+                            !(1..=covariates.len()).contains(&row) || !is_first(row - 1)
+                        });
+                        let modalities = branches[branch].modalities.iter();
+                        // A subject who lacks any of the learner's covariates is in none of its sums.
+                        let needed = leaf.steps().flat_map(Step::covariates).collect_vec();
+                        let class = (group.len() < subjects.len()).then_some(is_case);
+                        let what = (needed, &covariates, class, spreads);
+                        let purpose = self.purpose(evaluation, modalities, what);
+                        guard.note(purpose, counted.map(|(_, vector)| vector));
+                    }
                     groups.push((is_case, moments));
                 }
                 let of = [name, &plan.name, &leaf.name].map(str::to_owned);

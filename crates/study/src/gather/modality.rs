@@ -18,7 +18,7 @@ use super::screening::{self, Origin};
 use super::selection::{Run, runs};
 use super::site::profile::{Findings, Profile};
 use super::site::task_at;
-use super::{Context, Notes, Purpose};
+use super::{Context, Gathered, Notes, Purpose};
 use crate::kind::fetch;
 
 /// One site's features of one modality, before missing cells are looked at.
@@ -55,6 +55,23 @@ pub(super) struct Place {
     pub row: usize,
     pub has_gaps: bool,
     pub likeness: Option<f64>,
+}
+
+impl Gathered {
+    /// `stays` has an entry for each column that a selection has of the modality.
+    pub fn keep_features(&mut self, name: &str, stays: &[bool]) {
+        let (kept, modality) = (self.kept(name), &mut self.modalities[name]);
+        let staying = || stays.iter().positions(|&stays| stays).enumerate();
+        for site in &mut modality.sites {
+            let mut sources = vec![None; stays.len()];
+            for run in &site.runs {
+                (0..run.len).for_each(|step| sources[run.to + step] = Some(run.from + step));
+            }
+            site.runs = runs(staying().filter_map(|(to, column)| Some((to, sources[column]?))));
+        }
+        let common = runs(staying().map(|(to, column)| (to, kept[column])));
+        modality.kept = common.iter().map(|run| run.from..run.from + run.len).collect();
+    }
 }
 
 impl Modality {

@@ -66,12 +66,12 @@ pub enum Condition {
 #[serde(deny_unknown_fields)]
 pub struct Bounds {
     /// The least value that passes.
-    min: Option<f64>,
+    pub min: Option<f64>,
     /// The greatest value that passes.
-    max: Option<f64>,
+    pub max: Option<f64>,
     /// Values that do not pass.
     #[serde(default)]
-    not: List<Text>,
+    pub not: List<Text>,
 }
 
 impl Condition {

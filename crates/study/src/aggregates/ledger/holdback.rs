@@ -1,0 +1,281 @@
+//! Chooses whom to leave out of an answer, so that it isolates nobody together with earlier ones.
+//!
+//! The sums over classes and the sums of features each span a space, and an answer must keep three
+//! rules in both:
+//!
+//! 1. No vector of the space has weights for fewer people than the minimum, and nobody holds more
+//!    than half of a vector's squared weights.
+//! 2. No combination of sums cancels every subject but leaves a change in their data. So after a
+//!    correction, the same people are never summed again.
+//! 3. If the cases of a population are new to the space, so are its controls, and the reverse.
+//!    Otherwise the counts would tell the class of whoever came or went.
+
+use std::collections::BTreeSet;
+
+use itertools::Itertools;
+use ndarray::Array1;
+use orchestrator_learn::random::Seed;
+use rand::seq::{IndexedRandom, SliceRandom};
+use rand::{Rng, RngExt};
+
+use super::views::{Column, People, View};
+use super::{Entry, Proposal, Sum, Versions};
+
+/// No subject may weigh more than this in their own fitted value.
+pub const MOST_LEVERAGE: f64 = 0.5;
+/// The share of a person's remaining leverage that each search in turn may use up. Taking all at
+/// once would hold back fewer people now, and leave no room for the next change.
+const LEVERAGE_SHARES: [f64; 4] = [0.4, 0.6, 0.8, 1.0];
+/// At each step, a search tries so many of the most exposed people, and so many others.
+const EXPOSED_TRIED: usize = 3;
+const OTHERS_TRIED: usize = 9;
+const ROUNDING: f64 = 1e-9;
+
+/// Whether each person is held back, by their number.
+type Held = Vec<bool>;
+
+pub struct Problem<'a> {
+    people: People<'a>,
+    minimum: usize,
+    /// The first is over the subjects of the classes.
+    spaces: Vec<Space>,
+    /// For rule 2, the same sums by subject and by record.
+    corrections: Vec<[View; 2]>,
+    /// The people of each class of each population, and how many of them must stay.
+    classes: Vec<(Vec<usize>, usize)>,
+}
+
+/// A view, with how exposed its columns are already. An older ledger or a raised minimum may have
+/// left them more exposed than rule 1 allows, and then an answer must only make nothing worse.
+struct Space {
+    view: View,
+    fewest: Vec<usize>,
+    leverages: Array1<f64>,
+}
+
+struct Assessment {
+    /// How far the rules are from being kept; 0 if they are.
+    faults: f64,
+    /// The sum of squared leverages, which is lower where an answer is spread over more people.
+    concentration: f64,
+    /// Each person's part of `faults`.
+    exposures: Vec<f64>,
+}
+
+impl<'a> Problem<'a> {
+    pub fn new(
+        entries: &'a [Entry],
+        proposal: &'a Proposal,
+        versions: &Versions,
+        minimum: usize,
+    ) -> Self {
+        let (people, class_sums) = (People::of(entries, proposal), proposal.class_sums());
+        let (mut spaces, mut corrections) = (Vec::new(), Vec::new());
+        let kinds: [(fn(&Entry) -> &[Sum], &[Sum]); 2] =
+            [(|entry| &entry.classes, &class_sums), (|entry| &entry.features, &proposal.features)];
+        for (sums_of, proposed) in kinds {
+            let view = |column, with_counts: bool| {
+                let entries =
+                    entries.iter().filter(|entry| with_counts || entry.versions.is_some());
+                let before = entries.flat_map(|entry| {
+                    sums_of(entry).iter().map(|sum| (sum, entry.versions.as_ref()))
+                });
+                View::new(&people, column, before, proposed.iter().map(|sum| (sum, Some(versions))))
+            };
+            let columns = [Column::Subject]
+                .into_iter()
+                .chain(people.have_families().then_some(Column::Person));
+            for view in columns.map(|column| view(column, true)) {
+                let (fewest, leverages) =
+                    (view.before.fewest_people(minimum), view.before.leverages());
+                spaces.push(Space { view, fewest, leverages });
+            }
+            let [subjects, records] =
+                [Column::Subject, Column::Record].map(|column| view(column, false));
+            if records.owners.len() > subjects.owners.len() {
+                corrections.push([subjects, records]);
+            }
+        }
+        let classes = proposal.populations.iter().flat_map(|population| {
+            population.classes.iter().map(|ids| {
+                let members = ids.iter().map(|id| people.number(id)).sorted().dedup().collect_vec();
+                // What is too small to begin with is refused or ignored elsewhere.
+                let least = if members.len() < minimum {
+                    0
+                } else {
+                    population.least.clamp(minimum, members.len())
+                };
+                (members, least)
+            })
+        });
+        Self { classes: classes.collect(), people, minimum, spaces, corrections }
+    }
+
+    /// The ids to hold back. `repeated` is the last answer to the same proposal.
+    pub fn solve(
+        &self,
+        entries: &[Entry],
+        repeated: Option<&Entry>,
+        seed: Seed,
+    ) -> Option<BTreeSet<String>> {
+        let nobody = self.holding(|_| false);
+        let again = repeated.map(|entry| self.holding(|id| entry.held_back.contains(id)));
+        let held = again.into_iter().chain([nobody]).find(|held| self.is_safe(held, 1.0));
+        let held = held.or_else(|| self.choose(entries, &mut seed.rng()))?;
+        let ids = self.people.ids.iter().zip(held).filter(|(_, held)| *held);
+        Some(ids.flat_map(|(ids, _)| ids).map(|&id| id.to_owned()).collect())
+    }
+
+    /// Answering for the people of an earlier answer tells least, so it is preferred unless it
+    /// holds back many more. That keeps newcomers back until enough have gathered.
+    fn choose(&self, entries: &[Entry], rng: &mut impl Rng) -> Option<Held> {
+        let of_entry = |entry: &Entry| {
+            self.holding(|id| !entry.classes.iter().any(|sum| sum.contains_key(id)))
+        };
+        let earlier = entries.iter().rev().map(of_entry).unique().sorted_by_key(|held| count(held));
+        let earlier = earlier.into_iter().find(|held| self.is_safe(held, 1.0));
+        if earlier.as_ref().is_some_and(|held| count(held) <= 2 * self.minimum) {
+            return earlier;
+        }
+        let found = LEVERAGE_SHARES.iter().find_map(|&share| {
+            let found = [0.0, 0.0, 0.2].map(|density| self.search(share, density, rng));
+            let best = found.into_iter().flatten().min_by_key(|held| count(held))?;
+            Some(self.padded(best, share, rng))
+        });
+        earlier.into_iter().chain(found).min_by_key(|held| count(held))
+    }
+
+    /// Starts by holding back a random share `density` of the people, holds back one more at a
+    /// time until the rules are kept, and then lets in again whom it can.
+    fn search(&self, share: f64, density: f64, rng: &mut impl Rng) -> Option<Held> {
+        let mut held = self.holding(|_| false);
+        for _ in 0..(density * self.people.proposed as f64) as usize {
+            let person = *self.spare(&held).choose(rng)?;
+            held[person] = true;
+        }
+        let mut assessment = self.assess(&held, share);
+        while assessment.faults > 0.0 {
+            let mut spare = self.spare(&held);
+            spare.shuffle(rng);
+            let exposures = &assessment.exposures;
+            let exposed = spare.iter().filter(|&&person| exposures[person] > 0.0);
+            let exposed = exposed.sorted_by(|&&a, &&b| exposures[b].total_cmp(&exposures[a]));
+            // Only a small class may lack a companion, and a random choice would seldom find one.
+            let of_classes = self.classes.sample(rng, 4).filter_map(|(members, _)| {
+                spare.iter().find(|person| members.binary_search(person).is_ok())
+            });
+            let tried = exposed
+                .take(EXPOSED_TRIED)
+                .chain(of_classes)
+                .chain(spare.iter().take(OTHERS_TRIED));
+            let tried =
+                tried.unique().map(|&person| (person, self.assess(&toggled(&held, person), share)));
+            let (person, best) = tried.min_by(|(_, a), (_, b)| a.cost().total_cmp(&b.cost()))?;
+            (held[person], assessment) = (true, best);
+        }
+        let mut returning = held.iter().positions(|&held| held).collect_vec();
+        returning.shuffle(rng);
+        for person in returning {
+            held[person] = !self.is_safe(&toggled(&held, person), share);
+        }
+        Some(held)
+    }
+
+    /// Holds back a random number more of each class. From the least number that will do, one
+    /// could work out the class of a person who has withdrawn.
+    fn padded(&self, mut held: Held, share: f64, rng: &mut impl Rng) -> Held {
+        for class in 0..2 {
+            let members =
+                self.classes.iter().skip(class).step_by(2).flat_map(|(members, _)| members);
+            let mut members = members.copied().unique().collect_vec();
+            members.shuffle(rng);
+            let wanted = count(&held) + rng.random_range(0..self.minimum);
+            for person in members {
+                if count(&held) == wanted {
+                    break;
+                }
+                if !held[person] {
+                    held[person] = self.is_safe(&toggled(&held, person), share);
+                }
+            }
+        }
+        held
+    }
+
+    fn is_safe(&self, held: &[bool], share: f64) -> bool {
+        self.classes.iter().all(|(members, least)| staying(members, held) >= *least)
+            && self.assess(held, share).faults == 0.0
+    }
+
+    /// Who else may be held back without leaving a class too small.
+    fn spare(&self, held: &[bool]) -> Vec<usize> {
+        let mut is_needed = held.to_vec();
+        for (members, _) in
+            self.classes.iter().filter(|(members, least)| staying(members, held) <= *least)
+        {
+            members.iter().for_each(|&person| is_needed[person] = true);
+        }
+        (0..self.people.proposed).filter(|&person| !is_needed[person]).collect()
+    }
+
+    fn assess(&self, held: &[bool], share: f64) -> Assessment {
+        let (mut exposures, mut concentration) = (vec![0.0; held.len()], 0.0);
+        for Space { view, fewest, leverages } in &self.spaces {
+            let span = view.after(held);
+            concentration += if span.rank() == view.before.rank() {
+                leverages.dot(leverages)
+            } else {
+                let (now_fewest, now_leverages) =
+                    (span.fewest_people(self.minimum), span.leverages());
+                for (column, (&before, &now)) in leverages.iter().zip(&now_leverages).enumerate() {
+                    let allowed = before + share * (MOST_LEVERAGE - before).max(0.0) + ROUNDING;
+                    let lacking = fewest[column].saturating_sub(now_fewest[column]) as f64;
+                    exposures[view.owners[column]] += now * lacking + (now - allowed).max(0.0);
+                }
+                now_leverages.dot(&now_leverages)
+            };
+        }
+        let revealed = self
+            .corrections
+            .iter()
+            .map(|[subjects, records]| records.gain(held).saturating_sub(subjects.gain(held)));
+        let classes = &self.spaces[0].view;
+        let is_one_sided = |(controls, cases): &(Array1<f64>, Array1<f64>)| {
+            controls.sum() * cases.sum() > 0.0
+                && classes.before.contains(controls.view()) != classes.before.contains(cases.view())
+        };
+        let broken =
+            revealed.sum::<usize>() + classes.sums(held).tuples().filter(is_one_sided).count();
+        // A broken rule outweighs the exposure of the first companion, with whom its repair begins.
+        let faults = exposures.iter().sum::<f64>() + (broken * 4 * self.minimum) as f64;
+        Assessment { faults, concentration, exposures }
+    }
+
+    /// Holds back each person of the proposal who has such an id.
+    fn holding(&self, is_held: impl Fn(&str) -> bool) -> Held {
+        let of_person = |(person, ids): (usize, &Vec<&str>)| {
+            person < self.people.proposed && ids.iter().any(|id| is_held(id))
+        };
+        self.people.ids.iter().enumerate().map(of_person).collect()
+    }
+}
+
+impl Assessment {
+    fn cost(&self) -> f64 {
+        self.faults + self.concentration
+    }
+}
+
+fn count(held: &[bool]) -> usize {
+    held.iter().filter(|&&held| held).count()
+}
+
+fn staying(members: &[usize], held: &[bool]) -> usize {
+    members.iter().filter(|&&person| !held[person]).count()
+}
+
+fn toggled(held: &[bool], person: usize) -> Held {
+    let mut held = held.to_vec();
+    held[person] ^= true;
+    held
+}

@@ -1,0 +1,75 @@
+//! The coordinator's side of a request: it asks each site, and waits for the operators.
+
+use std::time::Duration;
+
+use futures::future::try_join_all;
+use itertools::Itertools;
+use orchestrator_task::{Failure, Products, Runner, Share, SiteName, Submission};
+use serde::{Deserialize, Serialize};
+
+use crate::aggregates::{ANSWER, answer, at_site};
+use crate::kind::{Kind, encode, fetch};
+
+/// A waiting run asks again after a tenth of the time that it has waited, within these bounds.
+const SHORTEST_PAUSE: Duration = Duration::from_millis(250);
+const LONGEST_PAUSE: Duration = Duration::from_secs(30);
+
+/// Answered with an [`Admission`].
+#[derive(Serialize, Deserialize)]
+pub struct AskPolicy {
+    pub run: u64,
+    pub user: String,
+    pub submission: Submission,
+}
+
+impl Kind for AskPolicy {
+    const NAME: &'static str = "policy";
+    const VERSION: u32 = 2;
+}
+
+#[derive(Serialize, Deserialize)]
+pub enum Admission {
+    /// The site's operator has not answered the request of this number yet.
+    Waiting(u64),
+    Granted(Share),
+}
+
+impl Admission {
+    pub fn products(&self) -> Products {
+        answer(encode(self))
+    }
+}
+
+/// What each of `sites` shares, once all have let the run in. It fails as soon as one declines.
+pub async fn ask_sites(
+    runner: &dyn Runner,
+    submission: &Submission,
+    sites: &[String],
+) -> Result<Vec<Share>, Failure> {
+    let origin = runner.origin();
+    let ask = AskPolicy { run: origin.run, user: origin.user, submission: submission.clone() };
+    try_join_all(sites.iter().map(|site| ask_site(runner, &ask, site)).collect_vec()).await
+}
+
+/// Each question is a task that succeeds at once, so waiting holds no worker and costs no retry.
+async fn ask_site(runner: &dyn Runner, ask: &AskPolicy, site: &str) -> Result<Share, Failure> {
+    let (name, mut waited) = (SiteName::from(site), Duration::ZERO);
+    loop {
+        let outputs = runner.run(at_site(ask, site, "the policy", Vec::new())).await?;
+        match fetch(runner, &outputs, ANSWER).await? {
+            Admission::Granted(share) => {
+                runner.set_waiting(&name, None);
+                return Ok(share);
+            }
+            Admission::Waiting(id) => {
+                let reason = format!(
+                    "the run waits for the operator of site `{site}` to answer request {id}"
+                );
+                runner.set_waiting(&name, Some(reason));
+            }
+        }
+        let pause = (waited / 10).clamp(SHORTEST_PAUSE, LONGEST_PAUSE);
+        runner.pause(pause).await;
+        waited += pause;
+    }
+}
