@@ -40,6 +40,7 @@ fn assert_same(found: &Row, expected: &Row, columns: &[&str]) {
 #[test]
 fn saved_models_give_the_values_that_they_gave() {
     assert_models_agree(&first_release(&[]));
+    assert_models_agree(&stored("model-format-2", &["models"]));
 }
 
 #[test]
