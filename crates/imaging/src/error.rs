@@ -47,6 +47,11 @@ pub enum Error {
          neither a qform nor an sform: {ours}, against {theirs}; restore its orientation"
     )]
     Unoriented { other: String, ours: Box<Grid>, theirs: Box<Grid> },
+    #[error(
+        "its sform and its qform have left and right on opposite sides, so one of them is wrong; \
+         correct the header, or set `trust_sform = true` if the sform is right"
+    )]
+    Mirrored,
     #[error("does not fit with the subject's first run: {0}")]
     RunsDiffer(String),
     #[error("selects no voxel")]
@@ -72,6 +77,49 @@ pub enum Error {
     Labels(String),
     #[error("has {columns} regions but the atlas has {regions}; is it the right atlas?")]
     RegionCount { columns: usize, regions: usize },
+    #[error(
+        "has {columns} columns without labels, but the label file names {regions} regions, so the \
+         names cannot be matched; give the `atlas` that the file was made with, or list only its regions"
+    )]
+    NameCount { columns: usize, regions: usize },
+    #[error(
+        "lists {names} names without labels, for {regions} regions, so the names cannot be matched; \
+         put each region's label before its name"
+    )]
+    NameList { names: usize, regions: usize },
+    #[error(
+        "gives the label 0 to `{0}`, but 0 is an atlas's background; number the regions as the \
+         atlas does, or remove that row if it is the background"
+    )]
+    NamedZero(String),
+    #[error("the name `{0}` has a character that is not UTF-8; save the file as UTF-8")]
+    NameEncoding(String),
+    #[error("has two columns for region {0}; save one value for each region, such as its mean")]
+    RepeatedLabel(i64),
+    #[error("has a column for region {0}, which the atlas lacks; is it the right atlas?")]
+    ForeignLabel(i64),
+    #[error(
+        "its first row holds whole numbers that may be the regions' labels or may be data; say which \
+         with `header = true` or `header = false`"
+    )]
+    DoubtfulHeader,
+    #[error(
+        "its first column is empty, and may be a margin or a region without a signal; say which \
+         with `index = true` or `index = false`"
+    )]
+    EmptyColumn,
+    #[error(
+        "would give {rows} volumes of {columns} regions, but seems to have a row for each region, \
+         since {cause}; set `transpose = true` if it has, and `transpose = false` if not"
+    )]
+    Transposed { rows: usize, columns: usize, cause: &'static str },
+    #[error("set `variable` to the matrix that is meant; those of real numbers in it are {0}")]
+    Variable(String),
+    #[error(
+        "has {rows} rows and {columns} columns, so it is not square; if it holds time series, use \
+         `kind = \"connectivity\"`"
+    )]
+    NotSquare { rows: usize, columns: usize },
     #[error("is no usable matrix: {0}")]
     Matrix(String),
     #[error(
@@ -92,7 +140,7 @@ pub enum Error {
     ConfoundGap { file: String, line: usize, column: String },
     #[error(
         "has no header, and its name does not tell whether rotations or translations come first; \
-         set `motion_format` to \"spm\" or \"fsl\""
+         set `motion_format` to \"spm\", \"fsl\", \"afni\" or \"hcp\""
     )]
     MotionOrder,
     #[error(
@@ -100,6 +148,15 @@ pub enum Error {
          `motion_format`, and that rotations are not in degrees"
     )]
     Rotation(f64),
+    #[error(
+        "read as {read}, the head turns by {turn:.3} mm a volume at its surface while it shifts by \
+         {shift:.3} mm, which no head does; {remedy}"
+    )]
+    MotionUnits { read: &'static str, turn: f64, shift: f64, remedy: &'static str },
+    #[error(
+        "gives a repetition time of {0} s, but {1}, which applies equally, gives {2} s; correct one"
+    )]
+    SidecarsDiffer(f64, String, f64),
     #[error("is no usable sidecar: {0}")]
     Sidecar(String),
     #[error(

@@ -132,6 +132,6 @@ fn cofactor(m: &[[f64; 4]; 3], row: usize, column: usize) -> f64 {
     m[r1][c1] * m[r2][c2] - m[r1][c2] * m[r2][c1]
 }
 
-fn determinant(affine: &[[f64; 4]; 3]) -> f64 {
+pub(crate) fn determinant(affine: &[[f64; 4]; 3]) -> f64 {
     (0..3).map(|column| affine[0][column] * cofactor(affine, 0, column)).sum()
 }

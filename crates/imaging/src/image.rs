@@ -1,6 +1,7 @@
 //! An image in memory.
 
 use crate::Grid;
+use crate::simd::vectorised;
 
 /// One or more volumes on a grid.
 #[derive(Clone, Debug, PartialEq)]
@@ -27,4 +28,27 @@ impl Image {
     pub fn volume(&self, index: usize) -> &[f32] {
         &self.values[index * self.grid.voxels()..][..self.grid.voxels()]
     }
+}
+
+/// The least and the greatest finite value other than `except`.
+pub fn extremes(map: &[f32], except: f32) -> [f32; 2] {
+    const LANES: usize = 16;
+    let mut ends = [[f32::INFINITY; LANES], [f32::NEG_INFINITY; LANES]];
+    let mut add = |values: &[f32]| {
+        for (lane, &value) in values.iter().enumerate() {
+            let counts = (value != except) & (value.abs() < f32::INFINITY);
+            ends[0][lane] = if counts & (value < ends[0][lane]) { value } else { ends[0][lane] };
+            ends[1][lane] = if counts & (value > ends[1][lane]) { value } else { ends[1][lane] };
+        }
+    };
+    let (blocks, rest) = map.as_chunks::<LANES>();
+    vectorised(
+        #[inline(always)]
+        || blocks.iter().for_each(|block| add(block)),
+    );
+    add(rest);
+    [
+        ends[0].into_iter().fold(f32::INFINITY, f32::min),
+        ends[1].into_iter().fold(f32::NEG_INFINITY, f32::max),
+    ]
 }

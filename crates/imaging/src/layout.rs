@@ -150,7 +150,9 @@ impl Layout {
                 ));
             }
             let mut pairs = ours.iter().zip(theirs);
-            if let Some((a, b)) = pairs.find(|(a, b)| a.label != b.label || a.name != b.name) {
+            let clash = |a: &str, b: &str| a != b && !a.is_empty() && !b.is_empty();
+            if let Some((a, b)) = pairs.find(|(a, b)| a.label != b.label || clash(&a.name, &b.name))
+            {
                 return Some(format!(
                     "one has region {} ({}) where the other has {} ({}); use one atlas",
                     a.label, a.name, b.label, b.name

@@ -5,24 +5,28 @@
 
 pub mod atlas;
 pub mod bold;
+mod coverage;
 mod error;
 mod grid;
 mod image;
 mod layout;
 mod mask;
-pub mod matrix;
 pub mod measure;
 pub mod nifti;
 mod readout;
+pub mod regional;
+mod rules;
 mod simd;
 mod smooth;
 #[cfg(test)]
 mod tests;
 
+pub use coverage::{Uncovered, Zeros};
 pub use error::Error;
 pub use grid::Grid;
-pub use image::Image;
+pub use image::{Image, extremes};
 pub use layout::{Layout, VoxelSet};
 pub use mask::Mask;
 pub use readout::VoxelReadout;
+pub use rules::Rules;
 pub use smooth::Smoother;

@@ -38,6 +38,21 @@ impl VoxelReadout {
         self.coarse.as_ref().map_or(&self.fine, |cells| &cells.set)
     }
 
+    /// The offsets of the voxels of `grid` that [`Self::read`] uses, ascending.
+    pub fn sources(&self, grid: &Grid) -> Vec<u32> {
+        let (to_map, mut is_used) = (self.fine.grid.mapping_to(grid), vec![false; grid.voxels()]);
+        let is_same = grid.matches(&self.fine.grid);
+        for offset in self.stretches.iter().flat_map(|&(start, length)| start..start + length) {
+            if is_same {
+                is_used[offset] = true;
+            } else {
+                let voxel = self.fine.grid.voxel(offset).map(|index| index as f64);
+                corners(grid, transform(&to_map, voxel), |offset, _| is_used[offset] = true);
+            }
+        }
+        (0..).zip(is_used).filter(|(_, is_used)| *is_used).map(|(offset, _)| offset).collect()
+    }
+
     /// Interpolates linearly where the grids differ. Voxels that `map` does not reach are missing.
     pub fn read(&self, grid: &Grid, map: &[f32]) -> Vec<f32> {
         let mut values = vec![0.0; self.places.len()];
@@ -65,8 +80,21 @@ impl VoxelReadout {
 
 /// Trilinear, among the corners that have a value.
 fn interpolate(grid: &Grid, map: &[f32], position: [f64; 3]) -> f32 {
+    let (mut sum, mut total) = (0.0, 0.0);
+    corners(grid, position, |offset, weight| {
+        if map[offset].is_finite() {
+            sum += weight * f64::from(map[offset]);
+            total += weight;
+        }
+    });
+    (sum / total) as f32
+}
+
+/// Gives `each` the offset and the weight of the voxels around a position that the grid reaches.
+#[inline(always)]
+fn corners(grid: &Grid, position: [f64; 3], mut each: impl FnMut(usize, f64)) {
     if grid.round(position).is_none() {
-        return f32::NAN;
+        return;
     }
     let [xs, ys, zs] = [0, 1, 2].map(|axis| {
         let at = position[axis].clamp(0.0, (grid.shape[axis] - 1) as f64);
@@ -75,19 +103,11 @@ fn interpolate(grid: &Grid, map: &[f32], position: [f64; 3]) -> f32 {
         let above = Some(at - below as f64).filter(|&share| share > 1e-3).unwrap_or(0.0);
         [(below, 1.0 - above), (below + 1, above)].into_iter().filter(|&(_, share)| share > 0.0)
     });
-    let (mut sum, mut total) = (0.0, 0.0);
     for (k, z) in zs {
         for (j, y) in ys.clone() {
-            for (i, x) in xs.clone() {
-                let value = map[grid.offset([i, j, k])];
-                if value.is_finite() {
-                    sum += x * y * z * f64::from(value);
-                    total += x * y * z;
-                }
-            }
+            xs.clone().for_each(|(i, x)| each(grid.offset([i, j, k]), x * y * z));
         }
     }
-    (sum / total) as f32
 }
 
 impl Cells {

@@ -45,6 +45,17 @@ impl Smoother {
             }
         }
     }
+
+    /// Corrects a volume that was smoothed with 0 at the offsets `gaps`. Each other voxel becomes
+    /// the weighted mean of what is not a gap (normalised convolution), and the gaps are missing.
+    pub fn without_gaps(&self, smoothed: &[f32], gaps: &[u32]) -> Vec<f32> {
+        let (mut is_gap, mut values) = (vec![0.0; smoothed.len()], Vec::new());
+        gaps.iter().for_each(|&offset| is_gap[offset as usize] = 1.0);
+        self.smooth(&is_gap, &mut values);
+        values.iter_mut().zip(smoothed).for_each(|(lost, sum)| *lost = sum / (1.0 - *lost));
+        gaps.iter().for_each(|&offset| values[offset as usize] = f32::NAN);
+        values
+    }
 }
 
 /// For each slice, where in it all values but 0 lie; and whether every value is finite.

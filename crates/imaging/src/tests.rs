@@ -8,10 +8,10 @@ use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 
-use crate::atlas::{RegionNames, column_regions};
+use crate::atlas::KnownRegions;
 use crate::bold::{Confounds, MotionFormat, sidecar_tr};
-use crate::matrix::Square;
 use crate::nifti::{self, Storage};
+use crate::regional::{Arrangement, Square};
 use crate::{Grid, Image};
 
 macro_rules! fixture {
@@ -78,8 +78,11 @@ proptest! {
         damaged(fixture!("matrix.mat"), 1000),
         damaged(fixture!("plain.mat"), 1000),
         damaged(fixture!("upper.csv"), 1000),
+        damaged(fixture!("../regional/counts-sparse.mat"), 1000),
+        damaged(fixture!("../regional/counts-conn.mat"), 1000),
+        damaged(fixture!("../regional/series-7.3.mat"), 4000),
     ]) {
-        if let Ok(square) = Square::parse("file", &bytes, Some("r")) {
+        if let Ok(square) = Square::parse("file", &bytes, &Arrangement::default(), &KnownRegions::default()) {
             prop_assert!(square.values.is_square());
         }
     }
@@ -109,40 +112,12 @@ fn padding_an_unset_slope_and_gzip_members_change_no_voxel() {
         encoder.write_all(part).unwrap();
         encoder.finish().unwrap()
     };
-    assert_eq!(
-        nifti::decode(&bytes.chunks(150).flat_map(member).collect::<Vec<_>>()).unwrap(),
-        image()
-    );
-}
-
-#[test]
-fn label_files_of_every_usual_form_give_the_same_names() {
-    let name = |text: &str| {
-        let names = RegionNames::parse("file", text.as_bytes())?;
-        let header = ["1".to_owned(), "2".to_owned(), "3".to_owned()];
-        column_regions(3, Some(&header), None, Some(&names))
-            .map(|regions| regions.into_iter().map(|region| region.name).collect::<Vec<_>>())
-    };
-    for text in [
-        "1 Pole 2001\r\n2 Insula 2002\r\n3 Cuneus 2101\r\n\r\n",
-        "index\tabbreviation\tname\n3\tCU\tCuneus\n1\tPO\tPole\n2\tIN\tInsula\n",
-        ",region,id\n0,Pole,1\n1,Insula,2\n2,Cuneus,3\n",
-        "#No. Name R G B A\n0  Unknown 0 0 0 0\n1  Pole 3 3 3 0\n2  Insula 2 2 2 0\n3  Cuneus 1 1 1 0",
-        "1 9 9 9 1 1 1 \"Pole\"\n2 8 8 8 1 1 1 \"Insula\"\n3 7 7 7 1 1 1 \"Cuneus\"\n",
-        "PO\tPole\t1\nIN\tInsula\t2\nCU\tCuneus\t3\n",
-        "Background\nPole\nInsula\nCuneus\n",
-        "<atlas><header><type>Probabilistic</type></header><label index='0'>Pole</label>\
-         <label index='1'>Insula</label><label index='2'>Cuneus</label></atlas>",
-        "<atlas><label><index>1</index><name>Pole</name></label><label><index>2</index>\
-         <name>Insula</name></label><label><index>3</index><name>Cuneus</name></label></atlas>",
-    ] {
-        assert_eq!(name(text).unwrap(), ["Pole", "Insula", "Cuneus"], "{text}");
-    }
-    for text in ["1 Frontal Pole\n2 Insula\n3 Cuneus\n", "Frontal Pole\nInsula\nCuneus\n"] {
-        assert_eq!(name(text).unwrap(), ["Frontal Pole", "Insula", "Cuneus"], "{text}");
-    }
-    let from_zero = name("0,Pole\n1,Insula\n2,Cuneus\n").unwrap_err();
-    assert!(from_zero.to_string().contains("no name to region 3"), "{from_zero}");
+    let mut members: Vec<u8> = bytes.chunks(150).flat_map(member).collect();
+    assert_eq!(nifti::decode(&members).unwrap(), image());
+    members.resize(100_000, 0);
+    assert_eq!(nifti::decode(&members).unwrap(), image());
+    members.extend(b"something else");
+    assert!(nifti::decode(&members).is_err());
 }
 
 #[test]

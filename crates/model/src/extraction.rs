@@ -5,6 +5,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use itertools::Itertools;
+use orchestrator_imaging::Rules;
 use orchestrator_tables::{fold, quote_some};
 use orchestrator_workflow::Workflow;
 use orchestrator_workflow::data::{Data, Modality, Source};
@@ -12,14 +13,22 @@ use orchestrator_workflow::images::{Bold, is_template};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-/// The keys of an image modality that say where a subject's files are.
-const LOCATIONS: [&str; 3] = ["path", "timeseries", "variable"];
+/// The keys of an image modality that say where a subject's files are, and how they are laid out.
+const LOCATIONS: [&str; 7] =
+    ["path", "timeseries", "variable", "header", "index", "transpose", "trust_sform"];
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Extraction {
     common: Blocks,
     /// Those of the training sites that had their own.
     sites: BTreeMap<String, Blocks>,
+    /// A model in format 1 does not name them.
+    #[serde(default = "version_1")]
+    rules: Rules,
+}
+
+fn version_1() -> Rules {
+    Rules::Version1
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -33,7 +42,8 @@ impl Extraction {
         let common = Blocks::of(&workflow.data, modalities);
         let sites =
             workflow.sites.iter().map(|(site, data)| (site.clone(), Blocks::of(data, modalities)));
-        Self { sites: sites.filter(|(_, blocks)| *blocks != common).collect(), common }
+        let sites = sites.filter(|(_, blocks)| *blocks != common).collect();
+        Self { sites, common, rules: workflow.data.rules }
     }
 
     /// Leaves a modality out.
@@ -74,6 +84,9 @@ impl Extraction {
                 let blocks = own.map_or(&self.common, |(_, blocks)| blocks);
                 imposed.sites.insert(site.clone(), blocks.impose(workflow, Some(site))?);
             }
+        }
+        for data in imposed.sites.values_mut().chain([&mut imposed.data]) {
+            data.rules = self.rules;
         }
         Ok(imposed)
     }
@@ -214,8 +227,11 @@ fn relocated(saved: &Modality, own: &Modality) -> Option<Modality> {
         return Some(Modality { source, max_missing: saved.max_missing });
     }
     let (mut keys, own) = (serde_json::to_value(saved).ok()?, serde_json::to_value(own).ok()?);
-    for (key, value) in LOCATIONS.iter().filter_map(|&key| Some((key, own.get(key)?))) {
-        keys[key] = Value::clone(value);
+    for key in LOCATIONS {
+        match own.get(key) {
+            Some(value) => keys[key] = Value::clone(value),
+            None => drop(keys.as_object_mut()?.remove(key)),
+        }
     }
     Modality::deserialize(keys).ok()
 }
@@ -238,6 +254,8 @@ fn relocated_bold(saved: Bold, own: &Bold) -> Bold {
         confounds: own.confounds,
         motion_format: own.motion_format,
         tr: own.tr,
+        mix_templates: own.mix_templates,
+        trust_sform: own.trust_sform,
         white_matter_mask: mask(saved.white_matter_mask, own.white_matter_mask),
         csf_mask: mask(saved.csf_mask, own.csf_mask),
         ..saved

@@ -119,7 +119,8 @@ pub(crate) async fn check(
     workflow: &Workflow,
     assets: &Outputs,
 ) -> Result<String, Failure> {
-    let roster = gather::roster(runner, workflow, assets).await?;
+    let mut roster = gather::roster(runner, workflow, assets).await?;
+    roster.inspect(runner, workflow).await?;
     roster.verify()?;
     deploy::check_atlas(runner, workflow, assets).await?;
     let files = SplitFiles::read(runner, workflow, assets, &roster.cohort).await?;

@@ -6,6 +6,7 @@
 mod codes;
 mod error;
 mod formats;
+mod gzip;
 mod matrix;
 mod names;
 mod number;
@@ -17,12 +18,13 @@ mod writer;
 
 pub use codes::{FILL, is_code};
 pub use error::{Error, Problem};
+pub use gzip::{Gunzip, inflated};
 pub use matrix::Matrix;
 pub use names::{counted, file_name, fold, fold_code, nearest, quote_some};
 pub use number::is_missing;
 pub use records::MAX_BYTES;
 pub use table::{Row, Table};
-pub use text::decode;
+pub use text::{decode, decode_lossy};
 pub use writer::{Field, Writer, format_number};
 
 #[cfg(test)]

@@ -44,7 +44,7 @@ pub(crate) fn read_file(path: &Path) -> Result<(String, Vec<u8>), Error> {
     Ok((name, bytes))
 }
 
-fn read_bounded(name: &str, reader: impl Read) -> Result<Vec<u8>, Error> {
+pub(crate) fn read_bounded(name: &str, reader: impl Read) -> Result<Vec<u8>, Error> {
     let mut bytes = Vec::new();
     match reader.take(MAX_BYTES + 1).read_to_end(&mut bytes) {
         Ok(size) if size as u64 > MAX_BYTES => Err(Problem::TooLarge.at(name, None)),
@@ -56,13 +56,7 @@ fn read_bounded(name: &str, reader: impl Read) -> Result<Vec<u8>, Error> {
 impl Records {
     /// The format is told from the contents, since extensions often lie.
     pub fn parse(name: &str, bytes: &[u8], sheet: Option<&str>) -> Result<Self, Error> {
-        let inflated;
-        let bytes = if bytes.starts_with(b"\x1f\x8b") {
-            inflated = read_bounded(name, flate2::read::MultiGzDecoder::new(bytes))?;
-            &inflated
-        } else {
-            bytes
-        };
+        let bytes = &*crate::inflated(name, bytes)?;
         let records = if bytes.starts_with(b"PK\x03\x04") || bytes.starts_with(b"\xd0\xcf\x11\xe0")
         {
             spreadsheet::records(bytes, sheet).map_err(|problem| problem.at(name, None))?

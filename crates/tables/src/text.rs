@@ -15,7 +15,7 @@ pub fn decode<'a>(name: &str, bytes: &'a [u8]) -> Result<Cow<'a, str>, Error> {
 
 /// As [`decode`], but a stray byte becomes the replacement character, which is refused only in a
 /// cell that is used. A file with a zero byte is no text at all.
-pub(crate) fn decode_lossy<'a>(name: &str, bytes: &'a [u8]) -> Result<Cow<'a, str>, Error> {
+pub fn decode_lossy<'a>(name: &str, bytes: &'a [u8]) -> Result<Cow<'a, str>, Error> {
     refuse_character(name, encoding_rs::UTF_8.decode(bytes).0, '\0')
 }
 

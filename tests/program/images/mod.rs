@@ -2,9 +2,11 @@
 
 mod analytic;
 mod bids;
+mod coverage;
 mod formats;
 mod pitfalls;
 mod references;
+mod regional;
 mod runs;
 
 use std::fs;

@@ -130,3 +130,35 @@ fn aal_90_has_the_same_names_under_either_numbering() {
     let edges = study.0.table("out/fc.features.tsv");
     assert_eq!((edges.len(), edges[4004]["region_1"].as_str()), (4005, "Temporal_Inf_R"));
 }
+
+#[test]
+#[cfg_attr(not(real_data), ignore = "needs ORCHESTRATOR_TEST_DATA")]
+fn real_motion_is_read_in_its_own_format_and_refused_in_every_other() {
+    use MotionFormat::{Afni, Fsl, Hcp, Spm};
+    for entry in fs::read_dir(real_data("cobre/motion")).unwrap() {
+        let folder = entry.unwrap().file_name();
+        let motion =
+            confounds(&format!("cobre/motion/{}/rest_mcf.par", folder.display())).motion().unwrap();
+        for written in [Spm, Fsl, Afni, Hcp] {
+            let line = |&[x, y, z, a, b, c]: &[f64; 6]| {
+                let [pitch, yaw, roll] = [a, b, c].map(f64::to_degrees);
+                match written {
+                    Spm => format!("{x} {y} {z} {a} {b} {c}\n"),
+                    Fsl => format!("{a} {b} {c} {x} {y} {z}\n"),
+                    Afni => format!("{roll} {pitch} {yaw} {z} {x} {y}\n"),
+                    Hcp => format!("{x} {y} {z} {pitch} {yaw} {roll}\n"),
+                }
+            };
+            let text: String = motion.0.iter().map(line).collect();
+            // Degrees and mm are of one size, so AFNI's order cannot be told from the HCP's.
+            for read in [Spm, Fsl, Afni, Hcp] {
+                let table = Confounds::parse("", text.as_bytes(), Some(read)).unwrap();
+                if read == written {
+                    assert_displacement(&table, &motion.framewise_displacement());
+                } else if !matches!((written, read), (Afni, Hcp) | (Hcp, Afni)) {
+                    assert!(table.motion().is_err(), "{folder:?}: {written:?} as {read:?}");
+                }
+            }
+        }
+    }
+}

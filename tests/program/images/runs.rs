@@ -99,3 +99,19 @@ fn time_series_of_different_regions_are_never_stacked() {
     study.workflow(&format!("{fc}regions = [1, 7]")).extract();
     assert_eq!(study.features("fc").dim(), (2, 1));
 }
+
+#[test]
+fn afnis_motion_is_in_degrees_and_is_not_taken_for_fsls() {
+    let study = Study::new(&["a"]);
+    study.image("atlas.nii", &atlas(&grid()));
+    study.image("a_run-1.nii", &noise(&grid(), 20, 0));
+    // As 3dvolreg's `-dfile` writes it. Every parameter steps by 0.02 mm or degrees.
+    let row =
+        |t: u8| format!("{t} {}7.1 7.0\n", format!("{:.4} ", 0.02 * f64::from(t % 2)).repeat(6));
+    study.0.write("a_dfile.1D", (0..20).map(row).collect::<String>());
+    let afni = FC.replace("rp_{id}_run-*.txt", "{id}_dfile.1D");
+    study.workflow(&afni).extract();
+    let expected = 3.0 * (0.02 + 50.0 * 0.02_f64.to_radians());
+    assert!((number(&study.row("qc.tsv", "a"), "max_fd") - expected).abs() < 1e-5);
+    study.workflow(&format!("{afni}motion_format = 'fsl'")).refuses(&["a_dfile.1D", "\"afni\""]);
+}

@@ -1,6 +1,8 @@
 //! Atlases: regions, their names and their voxels.
 
 mod choice;
+mod columns;
+mod label_file;
 mod names;
 mod parcels;
 
@@ -9,6 +11,8 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 pub use choice::RegionChoice;
+pub use columns::KnownRegions;
+pub(crate) use columns::are_placeholders;
 pub use names::RegionNames;
 pub use parcels::Parcels;
 
@@ -88,6 +92,12 @@ impl Atlas {
         Ok(self)
     }
 
+    /// With empty names, which agree with any others.
+    pub fn nameless(mut self) -> Self {
+        self.regions.iter_mut().for_each(|region| region.name.clear());
+        self
+    }
+
     /// Turns all other regions into background.
     pub fn only(mut self, choice: &RegionChoice) -> Result<Self, Error> {
         let chosen = choice.places(&self.regions)?;
@@ -153,49 +163,4 @@ fn renumber(places: &mut [u16], count: usize, kept: impl Iterator<Item = usize>)
     for place in places.iter_mut().filter(|place| **place != BACKGROUND) {
         *place = new[usize::from(*place)];
     }
-}
-
-/// The regions behind the columns of a time series or a matrix.
-///
-/// A header of whole numbers from 1 up gives their labels, and any other header their names. The
-/// columns are otherwise the regions of `atlas` or `names`, in order.
-pub fn column_regions(
-    columns: usize,
-    header: Option<&[String]>,
-    atlas: Option<&Atlas>,
-    names: Option<&RegionNames>,
-) -> Result<Vec<Region>, Error> {
-    if columns > MAX_REGIONS {
-        return Err(Error::TooManyRegions);
-    }
-    let numbers: Option<Vec<i64>> =
-        header.and_then(|header| header.iter().map(|name| whole(name)).collect());
-    let header = header.filter(|_| numbers.is_none());
-    let labels = numbers.filter(|labels| labels.iter().all(|&label| label > 0));
-    let mut regions: Vec<Region> = match (&labels, atlas) {
-        (Some(labels), _) => labels.iter().copied().map(Region::unnamed).collect(),
-        (None, Some(atlas)) if atlas.regions.len() == columns => atlas.regions.clone(),
-        (None, _) => {
-            let listed = names.and_then(|names| names.labels(columns));
-            let labels = listed.unwrap_or_else(|| (1..=columns as i64).collect());
-            labels.into_iter().map(Region::unnamed).collect()
-        }
-    };
-    if let Some(Atlas { regions: known, .. }) = atlas {
-        let by_label = |label: &i64| known.binary_search_by_key(label, |region| region.label).ok();
-        let places =
-            labels.and_then(|labels| labels.iter().map(by_label).collect::<Option<Vec<_>>>());
-        let places = places.or_else(|| (known.len() == columns).then(|| (0..columns).collect()));
-        let places = places.ok_or(Error::RegionCount { columns, regions: known.len() })?;
-        regions.iter_mut().zip(places).for_each(|(region, at)| region.centre = known[at].centre);
-    }
-    // A header's own names win, so that subjects whose columns differ are told apart.
-    match (header, names) {
-        (Some(header), _) => {
-            regions.iter_mut().zip(header).for_each(|(region, name)| region.name.clone_from(name));
-        }
-        (None, Some(names)) => names.name(&mut regions)?,
-        (None, None) => {}
-    }
-    Ok(regions)
 }

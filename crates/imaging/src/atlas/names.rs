@@ -1,139 +1,138 @@
-//! Label files: the names of an atlas's regions.
+//! The names of an atlas's regions, and how they are matched with its labels.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
-use orchestrator_tables::{Table, fold};
-
-use super::{Region, whole};
+use super::{Region, label_file};
 use crate::Error;
 
-/// Names, and the numbers that may be their labels.
-///
-/// It reads tables of labels and names in either order, with or without a header (MRIcron, BIDS
-/// `dseg.tsv`, FreeSurfer and ITK-SNAP lookup tables), FSL's and SPM's XML, and bare lists of names.
+/// What label files call the voxels that belong to no region, in lower case and without spaces.
+const BACKGROUNDS: [&str; 22] = [
+    "",
+    "background",
+    "bg",
+    "bkg",
+    "unknown",
+    "unclassified",
+    "unlabeled",
+    "unlabelled",
+    "unassigned",
+    "undefined",
+    "nolabel",
+    "clearlabel",
+    "clear",
+    "none",
+    "null",
+    "na",
+    "nan",
+    "empty",
+    "outside",
+    "air",
+    "medialwall",
+    "nonbrain",
+];
+
+pub(super) fn is_background(name: &str) -> bool {
+    let squeezed: String = name.to_lowercase().chars().filter(|c| c.is_alphanumeric()).collect();
+    BACKGROUNDS.contains(&&*squeezed) || squeezed.starts_with("background")
+}
+
+/// Names, and the numbers that may be their labels. The background is not among them.
 #[derive(Clone, Debug)]
 pub struct RegionNames {
     file: String,
     names: Vec<String>,
-    /// Each column of whole numbers. AAL's files have two: 1 to 116, and 2001 to 9170.
+    /// Each column of whole numbers. AAL's files have two: 1 to 116, and 2001 to 9170. A bare list
+    /// of names has none.
     numberings: Vec<Vec<i64>>,
 }
 
 impl RegionNames {
     /// `file` stands for the file in messages.
     pub fn parse(file: &str, bytes: &[u8]) -> Result<Self, Error> {
-        let (names, numberings) = match std::str::from_utf8(bytes) {
-            _ if !bytes.trim_ascii_start().starts_with(b"<") => from_table(file, bytes)?,
-            Ok(text) => from_xml(text).map_err(|error| error.in_file(file))?,
-            // FSL declares ISO 8859-1, whose bytes are the first 256 code points.
-            Err(_) => from_xml(&bytes.iter().map(|&byte| char::from(byte)).collect::<String>())
-                .map_err(|error| error.in_file(file))?,
+        let (mut names, mut numberings) =
+            label_file::read(file, bytes).map_err(|error| error.in_file(file))?;
+        let background = match numberings.first() {
+            Some(labels) => labels.iter().position(|&label| label == 0),
+            None => (!names.is_empty()).then_some(0),
         };
+        if let Some(row) = background.filter(|&row| is_background(&names[row])) {
+            names.remove(row);
+            numberings.iter_mut().for_each(|labels| _ = labels.remove(row));
+        }
+        if names.is_empty() {
+            return Err(Error::Labels("it holds no names".to_owned()).in_file(file));
+        }
+        if let Some(name) = names.iter().find(|name| name.contains(char::REPLACEMENT_CHARACTER)) {
+            return Err(Error::NameEncoding(format!("{name:.80}")).in_file(file));
+        }
         Ok(Self { file: file.to_owned(), names, numberings })
     }
 
-    /// The labels other than 0, if there are exactly `count`.
-    pub(super) fn labels(&self, count: usize) -> Option<Vec<i64>> {
-        let labels = self.numberings.first()?.iter().copied().filter(|&label| label != 0);
-        Some(labels.collect::<Vec<_>>()).filter(|labels| labels.len() == count)
+    pub(super) fn count(&self) -> usize {
+        self.names.len()
+    }
+
+    pub(super) fn has_labels(&self, labels: &BTreeSet<i64>) -> bool {
+        let is_same = |own: &Vec<i64>| own.iter().all(|label| labels.contains(label));
+        labels.len() == self.count() && self.numberings.iter().any(is_same)
+    }
+
+    /// In the file's order, without 0.
+    pub(super) fn first_numbering(&self) -> Option<Vec<i64>> {
+        Some(self.numberings.first()?.iter().copied().filter(|&label| label != 0).collect())
+    }
+
+    /// All its regions, in ascending order of label. A file that counts from 0 gives only their
+    /// order.
+    pub(super) fn regions(&self) -> Vec<Region> {
+        let (numbers, shift) = match self.numberings.first() {
+            Some(labels) => (labels.clone(), i64::from(labels.contains(&0))),
+            None => ((1..=self.count() as i64).collect(), 0),
+        };
+        let named: BTreeMap<i64, &String> = numbers.into_iter().zip(&self.names).collect();
+        let region = |(number, name): (i64, &String)| Region {
+            name: name.clone(),
+            ..Region::unnamed(number.saturating_add(shift))
+        };
+        named.into_iter().map(region).collect()
     }
 
     /// Names every region or fails: a file that lacks one is likely to be off for the others.
+    /// `regions` are in ascending order of label.
     pub(super) fn name(&self, regions: &mut [Region]) -> Result<(), Error> {
-        let mut lookups: Vec<BTreeMap<i64, &String>> = (self.numberings.iter())
-            .map(|labels| labels.iter().copied().zip(&self.names).collect())
-            .collect();
-        // A bare list follows the labels in order, perhaps after a header or the background.
-        let extra = self.names.len().checked_sub(regions.len());
-        if let (true, Some(extra @ 0..=1)) = (lookups.is_empty(), extra) {
-            lookups.push(regions.iter().map(|r| r.label).zip(&self.names[extra..]).collect());
-        }
-        let lacking = |lookup: &BTreeMap<i64, _>| {
-            regions.iter().map(|region| region.label).find(|label| !lookup.contains_key(label))
+        let labels: Vec<i64> = regions.iter().map(|region| region.label).collect();
+        let names = match self.numberings.is_empty() {
+            true => self.by_position(&labels),
+            false => self.by_label(&labels),
         };
-        let Some(lookup) = lookups.iter().find(|lookup| lacking(lookup).is_none()) else {
-            let error = match lookups.first().and_then(lacking) {
-                Some(label) => Error::Unnamed(label),
-                None => Error::Labels(format!(
-                    "it lists {} names without labels, for {} regions",
-                    self.names.len(),
-                    regions.len()
-                )),
-            };
-            return Err(error.in_file(&self.file));
-        };
-        regions.iter_mut().for_each(|region| region.name.clone_from(lookup[&region.label]));
+        let names = names.map_err(|error| error.in_file(&self.file))?;
+        regions.iter_mut().zip(names).for_each(|(region, name)| region.name.clone_from(name));
         Ok(())
     }
-}
 
-type Columns = (Vec<String>, Vec<Vec<i64>>);
-
-fn from_table(file: &str, bytes: &[u8]) -> Result<Columns, Error> {
-    let table = Table::parse_headerless(file, bytes)?;
-    let columns = || 0..table.header().len();
-    let first = table.rows().position(|row| columns().any(|at| whole(row.text(at)).is_some()));
-    let rows = || table.rows().skip(first.unwrap_or(0));
-    let numbering = |at| rows().map(|row| whole(row.text(at))).collect::<Option<Vec<_>>>();
-    let heading = |at| first?.checked_sub(1).map(|row| fold(table.row(row).text(at)));
-    let is_headed = |at, words: &[&str]| heading(at).is_some_and(|text| words.contains(&&*text));
-
-    let mut numbered: Vec<usize> = columns().filter(|&at| numbering(at).is_some()).collect();
-    // The row numbers that pandas or R put first are the last resort.
-    numbered.sort_by_key(|&at| is_headed(at, &[""]));
-    let texts: Vec<usize> = columns()
-        .filter(|&at| rows().any(|row| !row.text(at).is_empty() && !row.is_numeric(at)))
-        .collect();
-    let headed = ["name", "region", "label", "roi"]
-        .iter()
-        .find_map(|word| texts.iter().find(|&&at| is_headed(at, &[word])));
-    let after_label = texts.iter().find(|&at| numbered.first().is_some_and(|label| at > label));
-    let Some(&name) = headed.or(after_label).or(texts.last()) else {
-        return Err(Error::Labels("it holds no names".to_owned()).in_file(file));
-    };
-    // Where spaces both separate cells and stand in names, a name runs on to the end of its row.
-    let runs_on = first.is_none_or(|first| first == 0)
-        && columns().skip(name + 1).all(|at| !numbered.contains(&at))
-        && rows().any(|row| row.text(columns().end - 1).is_empty());
-    let end = if runs_on { columns().end } else { name + 1 };
-    let names = rows().map(|row| {
-        (name..end).map(|at| row.text(at)).collect::<Vec<_>>().join(" ").trim_end().to_owned()
-    });
-    // Colours repeat, and labels do not.
-    let is_distinct = |labels: &Vec<i64>| {
-        labels.iter().collect::<std::collections::BTreeSet<_>>().len() == labels.len()
-    };
-    let numberings: Vec<_> =
-        numbered.iter().filter_map(|&at| numbering(at)).filter(is_distinct).collect();
-    if first.is_some() && numberings.is_empty() {
-        return Err(
-            Error::Labels("no column gives each row its own label".to_owned()).in_file(file)
-        );
+    /// A count must prove the match: there is a name for each region, or one for each number up to
+    /// the highest label.
+    fn by_position(&self, labels: &[i64]) -> Result<Vec<&String>, Error> {
+        match labels {
+            _ if labels.len() == self.count() => Ok(self.names.iter().collect()),
+            [.., last] if labels[0] > 0 && *last == self.count() as i64 => {
+                Ok(labels.iter().map(|&label| &self.names[label as usize - 1]).collect())
+            }
+            _ => Err(Error::NameList { names: self.count(), regions: labels.len() }),
+        }
     }
-    Ok((names.collect(), numberings))
-}
 
-fn from_xml(text: &str) -> Result<Columns, Error> {
-    let document =
-        roxmltree::Document::parse(text).map_err(|why| Error::Labels(why.to_string()))?;
-    let text_of = |node: roxmltree::Node, tag: &str| {
-        Some(node.descendants().find(|node| node.has_tag_name(tag))?.text()?.trim().to_owned())
-    };
-    // FSL counts the volumes of a probabilistic atlas from 0, and its labels from 1.
-    let is_probabilistic = text_of(document.root(), "type")
-        .is_some_and(|kind| kind.to_lowercase().starts_with("probab"));
-    let (mut names, mut labels) = (Vec::new(), Vec::new());
-    for node in document.descendants().filter(|node| node.has_tag_name("label")) {
-        let (index, name, shift) = match node.attribute("index") {
-            Some(index) => (Some(index.to_owned()), text_of(node, "label"), is_probabilistic),
-            None => (text_of(node, "index"), text_of(node, "name"), false),
+    fn by_label(&self, labels: &[i64]) -> Result<Vec<&String>, Error> {
+        let under = |numbering: &Vec<i64>| {
+            let lookup: BTreeMap<&i64, &String> = numbering.iter().zip(&self.names).collect();
+            let name = |label: &i64| lookup.get(label).copied().ok_or(Error::Unnamed(*label));
+            let names = labels.iter().map(name).collect::<Result<Vec<_>, _>>()?;
+            // Such a list is off by one throughout, and only a last region would have shown it.
+            lookup.get(&0).map_or(Ok(names), |name| Err(Error::NamedZero(format!("{name:.80}"))))
         };
-        let (Some(index), Some(name)) = (index.and_then(|index| index.parse::<i32>().ok()), name)
-        else {
-            return Err(Error::Labels("a <label> lacks its index or its name".to_owned()));
-        };
-        labels.push(i64::from(index) + i64::from(shift));
-        names.push(name);
+        self.numberings
+            .iter()
+            .find_map(|own| under(own).ok())
+            .map_or_else(|| under(&self.numberings[0]), Ok)
     }
-    Ok((names, vec![labels]))
 }

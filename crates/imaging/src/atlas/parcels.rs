@@ -13,6 +13,10 @@ impl Parcels {
         self.0.len()
     }
 
+    pub fn offsets(&self, place: usize) -> &[u32] {
+        &self.0[place]
+    }
+
     /// Whether a region has a voxel that is neither 0 nor missing. Normalised images hold one or
     /// the other outside the field of view.
     pub fn is_seen(&self, place: usize, volume: &[f32]) -> bool {

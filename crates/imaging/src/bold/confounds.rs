@@ -1,43 +1,21 @@
-//! Confound tables: fMRIPrep's in all its generations of names, SPM's and FSL's.
-
-use std::f64::consts::FRAC_PI_4;
+//! Confound tables: fMRIPrep's in all its generations of names, and motion files.
 
 use orchestrator_tables::{Matrix, nearest, quote_some};
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
 
-use super::Motion;
+use super::motion_format::{AFNI, MOTION, check_units};
+use super::{Motion, MotionFormat};
 use crate::Error;
+use crate::atlas::are_placeholders;
 
-const MOTION: [&str; 6] = ["trans_x", "trans_y", "trans_z", "rot_x", "rot_y", "rot_z"];
 const SIGNALS: [&str; 3] = ["white_matter", "csf", "global_signal"];
-
-/// The column order of a motion file without a header. Both hold mm and radians.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "kebab-case")]
-pub enum MotionFormat {
-    /// Translations, then rotations.
-    Spm,
-    /// Rotations, then translations.
-    Fsl,
-}
-
-impl MotionFormat {
-    /// By the names that the two programs give their files.
-    pub fn of_file(name: &str) -> Option<Self> {
-        if name.trim_end_matches(".gz").ends_with(".par") {
-            Some(Self::Fsl)
-        } else {
-            name.starts_with("rp_").then_some(Self::Spm)
-        }
-    }
-}
 
 /// Named columns with a row for each volume.
 #[derive(Clone, Debug)]
 pub struct Confounds {
     file: String,
     names: Vec<String>,
+    /// `None` if the file's header has fMRIPrep's names.
+    format: Option<MotionFormat>,
     matrix: Matrix,
     dropped: usize,
 }
@@ -46,19 +24,37 @@ impl Confounds {
     /// `file` stands for the file in messages. `format` matters only if there is no header.
     pub fn parse(file: &str, bytes: &[u8], format: Option<MotionFormat>) -> Result<Self, Error> {
         let mut matrix = Matrix::parse(file, bytes)?;
-        let names = match (matrix.names.take(), format) {
-            (Some(names), _) => names,
+        let header = matrix.names.take().filter(|names| !are_placeholders(names));
+        let (names, format) = match (header, format) {
+            (Some(names), _) if !AFNI.iter().all(|name| names.iter().any(|own| own == name)) => {
+                (names, None)
+            }
+            (Some(names), _) => {
+                let rename = |name: String| match AFNI.iter().position(|own| *own == name) {
+                    Some(column) => MotionFormat::Afni.name(column).to_owned(),
+                    None => name,
+                };
+                (names.into_iter().map(rename).collect(), Some(MotionFormat::Afni))
+            }
             (None, None) => return Err(Error::MotionOrder.in_file(file)),
             (None, Some(format)) => {
-                let shift = if format == MotionFormat::Fsl { 3 } else { 0 };
-                let name = |column: usize| match column {
-                    0..6 if matrix.columns >= 6 => MOTION[(column + shift) % 6].to_owned(),
+                // The file that 3dvolreg's `-dfile` writes begins with the volume's number.
+                let firsts = || matrix.values.iter().step_by(matrix.columns);
+                let counts = |from: i32| (from..).zip(firsts()).all(|(t, &v)| v == f64::from(t));
+                let skipped = usize::from(matrix.columns > 6 && (counts(0) || counts(1)));
+                let name = |column: usize| match column.wrapping_sub(skipped) {
+                    place @ 0..6 if matrix.columns >= 6 => format.name(place).to_owned(),
                     _ => format!("column_{}", column + 1),
                 };
-                (0..matrix.columns).map(name).collect()
+                ((0..matrix.columns).map(name).collect(), Some(format))
             }
         };
-        Ok(Self { file: file.to_owned(), names, matrix, dropped: 0 })
+        if format.is_some_and(MotionFormat::is_in_degrees) {
+            let cells = matrix.values.iter_mut().zip(names.iter().cycle());
+            let turns = cells.filter(|(_, name)| MOTION[3..].contains(&name.as_str()));
+            turns.for_each(|(value, _)| *value = value.to_radians());
+        }
+        Ok(Self { file: file.to_owned(), names, format, matrix, dropped: 0 })
     }
 
     /// Checks that there is a row for each of an image's `volumes`, and drops the first `dropped`.
@@ -96,11 +92,17 @@ impl Confounds {
     pub fn motion(&self) -> Result<Motion, Error> {
         let columns = MOTION.iter().map(|name| Ok(self.columns(name)?.swap_remove(0)));
         let columns = columns.collect::<Result<Vec<_>, Error>>()?;
-        if let Some(&angle) = columns[3..].iter().flatten().find(|angle| angle.abs() > FRAC_PI_4) {
-            return Err(Error::Rotation(angle).in_file(&self.file));
-        }
         let row = |t: usize| std::array::from_fn(|axis| columns[axis][t]);
-        Ok(Motion((0..columns[0].len()).map(row).collect()))
+        let motion = Motion((0..columns[0].len()).map(row).collect());
+        check_units(&motion, self.format).map_err(|error| error.in_file(&self.file))?;
+        Ok(motion)
+    }
+
+    /// The volumes that fMRIPrep flags because the magnetisation had not yet settled.
+    pub fn non_steady(&self) -> Result<Vec<usize>, Error> {
+        let flags = self.columns("non_steady_state_outlier*")?;
+        let volumes = flags.iter().flat_map(|column| column.iter().enumerate());
+        Ok(volumes.filter(|(_, flag)| **flag != 0.0).map(|(volume, _)| volume).collect())
     }
 
     fn matching(&self, name: &str) -> Vec<usize> {
@@ -119,7 +121,7 @@ impl Confounds {
         let own = canonical(&self.names[column]);
         let is_level = MOTION.iter().chain(&SIGNALS).any(|name| canonical(name) == own);
         let cell = |row: usize| match self.matrix.values[row * self.matrix.columns + column] {
-            value if !value.is_nan() => Ok(value),
+            value if value.is_finite() => Ok(value),
             _ if row == 0 && !is_level => Ok(0.0),
             _ => Err(Error::ConfoundGap {
                 file: self.file.clone(),

@@ -3,7 +3,7 @@
 use ndarray::Array2;
 
 /// The head's radius in mm, which turns rotations into distances (Power et al. 2012).
-const HEAD_RADIUS: f64 = 50.0;
+pub(super) const HEAD_RADIUS: f64 = 50.0;
 
 /// For each volume, three translations in mm and then three rotations in radians.
 #[derive(Clone, Debug, PartialEq)]

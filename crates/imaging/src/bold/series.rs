@@ -70,12 +70,19 @@ impl VoxelSeries {
         self.volumes.push(inside);
     }
 
+    /// Takes the voxels at these offsets to have no signal.
+    pub fn exclude(&mut self, offsets: &[u32]) {
+        for voxel in offsets.iter().filter_map(|offset| self.offsets.binary_search(offset).ok()) {
+            self.travel[voxel] = 0.0;
+        }
+    }
+
     pub fn grid(&self) -> &Grid {
         &self.grid
     }
 
     /// Where each voxel lies on the grid, ascending.
-    pub(crate) fn offsets(&self) -> &[u32] {
+    pub fn offsets(&self) -> &[u32] {
         &self.offsets
     }
 

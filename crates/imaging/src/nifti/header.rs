@@ -5,6 +5,7 @@ use std::io::{ErrorKind, Read};
 use nifti::{Endianness, NiftiHeader};
 
 use super::{MAX_VOLUMES, MAX_VOXELS};
+use crate::grid::determinant;
 use crate::{Error, Grid};
 
 const NIFTI_1: usize = 348;
@@ -15,6 +16,8 @@ pub struct Header {
     pub grid: Grid,
     /// False without a qform or an sform. The grid is then nibabel's guess, centred on the origin.
     pub oriented: bool,
+    /// Whether it has both, and one is the mirror image of the other. The grid is the sform's.
+    pub is_mirrored: bool,
     pub volumes: usize,
     /// The step along the fourth axis, in seconds unless the header has no unit. Often wrong.
     pub time_step: f64,
@@ -227,8 +230,11 @@ impl Fields {
             24 => 1e6,
             _ => 1.0,
         };
+        let qform = self.qform().ok().filter(|_| is_set(self.qform_code));
         Ok(Header {
             grid,
+            is_mirrored: qform
+                .is_some_and(|qform| determinant(&qform) * determinant(&affine) < 0.0),
             oriented: is_set(self.sform_code) || is_set(self.qform_code),
             volumes,
             time_step: self.pixdim[4] / steps_per_second,

@@ -2,7 +2,7 @@
 
 use std::io::{self, BufRead, BufReader, ErrorKind, Read};
 
-use flate2::bufread::MultiGzDecoder;
+use orchestrator_tables::Gunzip;
 
 use super::header::{Header, Number};
 use crate::simd::vectorised;
@@ -85,6 +85,19 @@ impl<'a> Reader<'a> {
         Ok(Image::new(self.header.grid, values))
     }
 
+    /// As [`Self::into_volume`], for labels. A writer that stretches them over an integer type's
+    /// range, as nibabel does, leaves each within half a step of its whole number.
+    pub fn into_labels(self, index: Option<usize>) -> Result<Image, Error> {
+        let is_integer = !matches!(self.header.number, Number::F32 | Number::F64);
+        let step = self.header.scaling.map(|(slope, _)| slope.abs() as f32);
+        let mut image = self.into_volume(index)?;
+        if let Some(step) = step.filter(|&step| is_integer && step < 1.0) {
+            let is_near = |value: &&mut f32| (**value - value.round()).abs() <= 0.501 * step;
+            image.values.iter_mut().filter(is_near).for_each(|value| *value = value.round());
+        }
+        Ok(image)
+    }
+
     fn append_volume(&mut self, values: &mut Vec<f32>) -> Result<(), Error> {
         self.try_append_volume(values).map_err(|cause| match cause.kind() {
             ErrorKind::UnexpectedEof => Error::Truncated { promised: self.header.voxel_bytes() },
@@ -121,7 +134,7 @@ impl<'a> Reader<'a> {
 fn inflate<'a>(file: Box<dyn Read + 'a>, may: bool) -> Result<(Box<dyn Read + 'a>, bool), Error> {
     let mut file = BufReader::with_capacity(64 << 10, file);
     if file.fill_buf().map_err(Error::Unreadable)?.starts_with(&[0x1f, 0x8b]) && may {
-        Ok((Box::new(MultiGzDecoder::new(file)), true))
+        Ok((Box::new(Gunzip::new(file)), true))
     } else {
         Ok((Box::new(file), false))
     }

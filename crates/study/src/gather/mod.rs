@@ -8,6 +8,7 @@ mod describe;
 mod export;
 mod extraction;
 mod gathered;
+mod inspection;
 mod meaning;
 mod modality;
 mod notes;

@@ -15,7 +15,7 @@ use orchestrator_workflow::cohort::{
 use orchestrator_workflow::screen::Listed;
 use orchestrator_workflow::{Problems, Workflow, suggest};
 
-use super::extraction::Prepared;
+use super::extraction::{self, Prepared};
 use super::modality::{Modality, SiteMatrix};
 use super::site::inventory::{Inventory, Listing, Plan, SiteListing, SubjectFiles};
 use super::site::task_at;
@@ -332,6 +332,7 @@ async fn look_at(context: Context<'_>, sites: &[Site], name: &str) -> Result<Pen
             Err(NotFound::Unreadable(message)) => notes.cannot_read(context, subject, message),
         }
     }
+    extraction::refuse_mixed_templates(context, sites, name, &mut notes);
     let is_only_tables = arrays.is_empty() && files.is_empty();
     notes.note_twins(files.into_iter());
     if notes.excluded.len() == context.cohort.subjects.len() {

@@ -5,8 +5,8 @@ use std::io::{self, Read};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use orchestrator_imaging::atlas::{Atlas, Parcels, RegionChoice, RegionNames};
-use orchestrator_imaging::nifti::Header;
-use orchestrator_imaging::{Error, Grid, Image, Mask, VoxelReadout};
+use orchestrator_imaging::nifti::{Header, Reader};
+use orchestrator_imaging::{Error, Grid, Image, Mask, Rules, VoxelReadout};
 use orchestrator_task::Digest;
 use serde::Serialize;
 
@@ -29,7 +29,7 @@ static REMEMBERED: Mutex<Vec<Remembered>> = Mutex::new(Vec::new());
 
 pub(super) struct Assets<'a> {
     files: &'a dyn Files,
-    images: &'a [ImageFile],
+    pub recipe: &'a Recipe,
     contents: Vec<Vec<u8>>,
     digests: Vec<Digest>,
 }
@@ -49,11 +49,11 @@ impl<'a> Assets<'a> {
         let contents: Vec<_> =
             (0..recipe.assets).map(|file| files.read(file)).collect::<Result<_, _>>()?;
         let digests = contents.iter().map(|bytes| Digest::of(bytes)).collect();
-        Ok(Self { files, images: &recipe.images, contents, digests })
+        Ok(Self { files, recipe, contents, digests })
     }
 
     pub fn headers(&self) -> impl Iterator<Item = Result<(&str, Header), Error>> {
-        self.images.iter().map(|image| {
+        self.recipe.images.iter().map(|image| {
             image.read(self, |reader| Ok((self.name(image.header), reader.header().clone())))
         })
     }
@@ -67,21 +67,40 @@ impl<'a> Assets<'a> {
     }
 
     pub fn mask(&self, file: ImageFile) -> Result<Arc<Mask>, Error> {
-        self.remember(("mask", file), || self.select(file, None, Mask::nonzero))
+        let select = if self.recipe.rules == Rules::Version1 { Mask::nonzero } else { Mask::drawn };
+        self.remember(("mask", file), || {
+            self.select(file, |reader| select(&reader.into_volume(None)?))
+        })
+    }
+
+    /// The voxels of `grid` from which the features on a mask's grid are read.
+    pub fn needed(&self, mask: ImageFile, grid: &Grid) -> Result<Arc<Vec<u32>>, Error> {
+        self.remember(("needed", mask, grid), || {
+            let offsets = self.readout(mask, None)?.sources(grid);
+            let bytes = 4 * offsets.len();
+            Ok((offsets, bytes))
+        })
     }
 
     pub fn tissue(&self, file: ImageFile, threshold: f64) -> Result<Arc<Mask>, Error> {
-        let select = |image: &Image| tissue(image, threshold);
-        self.remember(("tissue", file, threshold), || self.select(file, None, select))
+        let select = |reader: Reader| tissue(&reader.into_volume(None)?, threshold);
+        self.remember(("tissue", file, threshold), || self.select(file, select))
     }
 
     pub fn seed(&self, seed: &Seed) -> Result<Arc<Mask>, Error> {
-        let select = |image: &Image| match (&seed.regions, seed.threshold) {
-            (Some(labels), _) => Atlas::new(image)?.mask(labels),
-            (None, Some(threshold)) => Mask::of(image, |value| value >= threshold as f32),
-            (None, None) => Mask::of(image, |value| value > 0.0),
+        let select = |reader: Reader| {
+            if let Some(labels) = &seed.regions {
+                return Atlas::new(&reader.into_labels(seed.volume)?)?.mask(labels);
+            }
+            let image = reader.into_volume(seed.volume)?;
+            let least = match (seed.threshold, self.recipe.rules) {
+                (Some(threshold), _) => return Mask::of(&image, |value| value >= threshold as f32),
+                (None, Rules::Version1) => 0.0,
+                (None, Rules::Current) => Mask::background(&image)[1],
+            };
+            Mask::of(&image, |value| value > least)
         };
-        self.remember(("seed", seed), || self.select(seed.image, seed.volume, select))
+        self.remember(("seed", seed), || self.select(seed.image, select))
     }
 
     pub fn readout(&self, mask: ImageFile, size: Option<f64>) -> Result<Arc<VoxelReadout>, Error> {
@@ -107,9 +126,13 @@ impl<'a> Assets<'a> {
     ) -> Result<Arc<Atlas>, Error> {
         self.remember(("atlas", file, labels, regions), || {
             file.read(self, |reader| {
-                let mut atlas = Atlas::new(&reader.into_volume(None)?)?;
+                let mut atlas = Atlas::new(&reader.into_labels(None)?)?;
                 if let Some(labels) = labels {
-                    atlas = atlas.named(&*self.names(labels)?)?;
+                    atlas = match self.recipe.rules {
+                        // That release misread many label files, so its names are not compared.
+                        Rules::Version1 => atlas.nameless(),
+                        Rules::Current => atlas.named(&*self.names(labels)?)?,
+                    };
                 }
                 if let Some(regions) = regions {
                     atlas = atlas.only(regions)?;
@@ -134,10 +157,9 @@ impl<'a> Assets<'a> {
     fn select(
         &self,
         file: ImageFile,
-        volume: Option<usize>,
-        select: impl Fn(&Image) -> Result<Mask, Error>,
+        select: impl Fn(Reader) -> Result<Mask, Error>,
     ) -> Result<(Mask, usize), Error> {
-        let mask = file.read(self, |reader| select(&reader.into_volume(volume)?))?;
+        let mask = file.read(self, select)?;
         let bytes = mask.grid().voxels();
         Ok((mask, bytes))
     }
@@ -148,7 +170,7 @@ impl<'a> Assets<'a> {
         what: impl Serialize,
         make: impl FnOnce() -> Result<(T, usize), Error>,
     ) -> Result<Arc<T>, Error> {
-        let key = Digest::of(&encode(&(what, &self.digests)));
+        let key = Digest::of(&encode(&(what, &self.digests, self.recipe.rules)));
         let value = match recall(key).and_then(|value| value.downcast().ok()) {
             Some(value) => value,
             None => {

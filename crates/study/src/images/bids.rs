@@ -1,5 +1,6 @@
 //! Finding runs, confounds and sidecars by their BIDS names.
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use itertools::Itertools;
@@ -8,8 +9,8 @@ use orchestrator_workflow::images::Bold;
 use super::find::{RunPaths, join, split};
 use super::{Folder, NotFound};
 
-/// Entities in which a run's image and its confounds differ.
-const DERIVED: [&str; 6] = ["space", "cohort", "res", "den", "desc", "variant"];
+/// Entities in which the images that come from one acquisition differ. They share its confounds.
+const DERIVED: [&str; 8] = ["space", "cohort", "res", "den", "desc", "variant", "echo", "part"];
 /// Entities in which the runs of one measurement may differ.
 const REPEATS: [&str; 2] = ["run", "dir"];
 
@@ -35,22 +36,38 @@ impl<'a> Name<'a> {
         Self { whole, entities, suffixes, extension }
     }
 
-    fn without(&self, keys: &[&str]) -> Vec<(&'a str, &'a str)> {
-        let entities = self.entities.iter().map(|(key, value)| (*key, *value));
-        entities.filter(|(key, _)| !keys.contains(key)).collect()
+    fn is_bold_image(&self) -> bool {
+        self.suffixes == ["bold"] && ["nii", "nii.gz"].contains(&self.extension)
     }
 
-    fn is_confounds_of(&self, image: &Self) -> bool {
-        self.extension == "tsv"
-            && self.entities.get("desc") == Some(&"confounds")
-            && self.without(&DERIVED) == image.without(&DERIVED)
-    }
-
-    /// `run-1` is also `run-01`.
+    /// `run-1` is also `run-01`. An empty `wanted` asks for a name without the entity.
     fn has(&self, key: &str, wanted: &str) -> bool {
-        self.entities.get(key).is_some_and(|&value| {
-            value == wanted || value.parse::<u64>().is_ok_and(|number| wanted.parse() == Ok(number))
-        })
+        let value = self.entities.get(key).copied().unwrap_or_default();
+        value == wanted || value.parse::<u64>().is_ok_and(|number| wanted.parse() == Ok(number))
+    }
+
+    /// BIDS's inheritance rule: a file applies to another that has all its entities.
+    fn applies_to(&self, other: &Self, ignored: &[&str]) -> bool {
+        self.entities.iter().all(|(key, value)| ignored.contains(key) || other.has(key, value))
+    }
+
+    fn is_same_acquisition(&self, other: &Self) -> bool {
+        self.applies_to(other, &DERIVED) && other.applies_to(self, &DERIVED)
+    }
+
+    /// The most specific of the tables that apply to this image. Motion belongs to one acquisition,
+    /// so a table that names less than the image does is taken only if no other could own it.
+    fn confounds<'b>(&self, neighbours: &'b [Self]) -> Option<&'b Self> {
+        let is_ours = |table: &&Self| {
+            let mut owners = (neighbours.iter())
+                .filter(|image| image.is_bold_image() && table.applies_to(image, &["desc"]));
+            ["tsv", "tsv.gz"].contains(&table.extension)
+                && table.entities.get("desc") == Some(&"confounds")
+                && table.applies_to(self, &["desc"])
+                && (table.is_same_acquisition(self)
+                    || owners.all(|image| image.is_same_acquisition(self)))
+        };
+        neighbours.iter().filter(is_ours).max_by_key(|table| table.entities.len())
     }
 }
 
@@ -76,37 +93,40 @@ pub(super) fn runs(bold: &Bold, folder: &dyn Folder) -> Result<Vec<RunPaths>, No
         .map(|func| (func.clone(), folder.list(&func).into_iter().sorted().collect()))
         .collect();
 
-    let is_wanted = |name: &Name| {
+    let is_wanted = |name: &&Name| {
         let space = name.entities.get("space");
-        name.suffixes == ["bold"]
-            && ["nii", "nii.gz"].contains(&name.extension)
+        name.is_bold_image()
             && wanted.iter().all(|(key, value)| name.has(key, value))
             && (wanted.contains_key("space") || space.is_some_and(|space| space.starts_with("MNI")))
     };
-    let (mut runs, mut first): (Vec<RunPaths>, Option<Name>) = (Vec::new(), None);
+    let mut runs: Vec<RunPaths> = Vec::new();
     for (func, listing) in &listings {
-        let names = || listing.iter().map(|name| Name::parse(name));
-        for image in names().filter(is_wanted) {
+        // macOS leaves a `._` file beside each file that it copies to another file system.
+        let visible = listing.iter().filter(|name| !name.starts_with('.'));
+        let names = visible.map(|name| Name::parse(name)).collect_vec();
+        for image in names.iter().filter(is_wanted) {
             let path = join(func, image.whole);
-            if let Some(first) = &first
-                && let Some(key) = difference(first, &image)
+            if let Some((first, _)) = runs.first()
+                && let Some(key) = difference(&Name::parse(split(first).1), image)
             {
                 return Err(NotFound::Unreadable(format!(
-                    "both {} and {path} match, and they are not runs of one measurement; choose \
-                     one with {key}",
-                    runs[0].0
+                    "both {first} and {path} match, and they are not runs of one measurement; \
+                     choose one with {key}"
                 )));
             }
-            let confounds = names().find(|name| name.is_confounds_of(&image));
-            if confounds.is_none() && bold.needs_confounds() {
-                return Err(NotFound::Absent(format!("no confounds table: beside {path}")));
-            }
-            runs.push((path, confounds.map(|name| join(func, name.whole))));
-            first.get_or_insert(image);
+            let confounds = match image.confounds(&names) {
+                None if bold.needs_confounds() => Err(format!("no confounds table: beside {path}")),
+                table => Ok(table.map(|table| join(func, table.whole))),
+            };
+            runs.push((path, confounds));
         }
     }
     if runs.is_empty() {
-        let entities = wanted.iter().map(|(key, value)| format!("{key}-{value}")).join(", ");
+        let spell = |(key, value): (&&str, &String)| match value.as_str() {
+            "" => format!("no {key}"),
+            value => format!("{key}-{value}"),
+        };
+        let entities = wanted.iter().map(spell).join(", ");
         return Err(NotFound::file(&format!("a BOLD image with {entities} under {home}")));
     }
     Ok(runs)
@@ -115,28 +135,62 @@ pub(super) fn runs(bold: &Bold, folder: &dyn Folder) -> Result<Vec<RunPaths>, No
 /// What chooses between two images that are not repeats.
 fn difference(a: &Name, b: &Name) -> Option<String> {
     let mut keys = a.entities.keys().chain(b.entities.keys()).filter(|key| !REPEATS.contains(key));
-    match keys.find(|&key| a.entities.get(key) != b.entities.get(key)) {
-        Some(&"ses") => Some("`session`".to_owned()),
-        Some(&"space") => Some("`space`".to_owned()),
-        Some(key) => Some(format!("`entities = {{ {key} = \"…\" }}`")),
-        None => (a.extension != b.extension).then(|| "`path`, or remove the copy".to_owned()),
-    }
+    let Some(&key) = keys.find(|&key| a.entities.get(key) != b.entities.get(key)) else {
+        return (a.extension != b.extension).then(|| "`path`, or remove the copy".to_owned());
+    };
+    let spell = |name: &Name| {
+        let value = name.entities.get(key).copied().unwrap_or_default();
+        match key {
+            "ses" => format!("`session` set to \"{value}\""),
+            "space" => format!("`space` set to \"{value}\""),
+            _ => format!("`entities = {{ {key} = \"{value}\" }}`"),
+        }
+    };
+    Some(format!("{} or {}", spell(a), spell(b)))
 }
 
-/// Where an image's sidecars may be: its own, then its task's in each folder above it.
-pub(super) fn sidecars(image: &str) -> Vec<String> {
-    let (mut folder, name) = split(image);
+/// The template that an image's name says it is in, such as `MNIPediatricAsym_cohort-2`.
+pub(super) fn template(image: &str) -> Option<String> {
+    let entities = Name::parse(split(image).1).entities;
+    let space = entities.get("space")?;
+    Some(entities.get("cohort").map_or(space.to_string(), |one| format!("{space}_cohort-{one}")))
+}
+
+/// An image's sidecars in sets of equal rank, the set that overrules the others first.
+///
+/// A sidecar in a deeper folder wins, and within a folder the one that names more entities. Those
+/// of a raw dataset that holds the derivatives rank below all of the derivatives' own.
+pub(super) fn sidecars(image: &str, folder: &dyn Folder) -> Vec<Vec<String>> {
+    let (home, name) = split(image);
     let bare = name.trim_end_matches(".gz");
-    let stem = bare.rsplit_once('.').map_or(bare, |(stem, _)| stem);
-    let mut paths = vec![join(folder, &format!("{stem}.json"))];
-    if let Some(task) = Name::parse(name).entities.get("task") {
-        loop {
-            paths.push(join(folder, &format!("task-{task}_bold.json")));
-            if folder.is_empty() {
-                break;
-            }
-            folder = split(folder).0;
+    let own = format!("{}.json", bare.rsplit_once('.').map_or(bare, |(stem, _)| stem));
+    let image = Name::parse(name);
+    let rank = |name: &str| {
+        let sidecar = Name::parse(name);
+        let applies = sidecar.suffixes == ["bold"]
+            && (image.suffixes == ["bold"] || !sidecar.entities.is_empty())
+            && sidecar.applies_to(&image, &[]);
+        if name == own { Some(usize::MAX) } else { applies.then_some(sidecar.entities.len()) }
+    };
+
+    let parts = home.split('/').collect_vec();
+    let subject = parts.iter().rposition(|part| part.starts_with("sub-")).unwrap_or(parts.len());
+    let mut levels = Vec::new();
+    for depth in (0..=parts.len()).rev() {
+        let level = parts[..depth].join("/");
+        let describes = |name: &String| name == "dataset_description.json";
+        if depth < subject && folder.json_files(&level).iter().any(describes) {
+            let ends = (subject + 1..=parts.len()).rev();
+            levels.extend(ends.map(|end| join(&level, &parts[subject..end].join("/"))));
         }
+        levels.push(level);
     }
-    paths
+    let mut sets = Vec::new();
+    for level in levels.into_iter().unique() {
+        let ranked = |name: &String| Some((Reverse(rank(name)?), join(&level, name)));
+        let found = folder.json_files(&level).iter().filter_map(ranked).sorted().collect_vec();
+        let paths = |set: &[(_, String)]| set.iter().map(|(_, path)| path.clone()).collect();
+        sets.extend(found.chunk_by(|a, b| a.0 == b.0).map(paths));
+    }
+    sets
 }

@@ -1,9 +1,11 @@
 //! Looking for one subject's files.
 
+use itertools::Itertools;
 use orchestrator_imaging::Error;
 use orchestrator_imaging::bold::MotionFormat;
 use orchestrator_imaging::nifti::{self, Reader};
 use orchestrator_workflow::images::{Bold, ImageModality, Runs, is_template};
+use orchestrator_workflow::template;
 use serde::{Deserialize, Serialize};
 
 use super::{Extraction, Folder, ImageFile, bids, number};
@@ -29,6 +31,10 @@ pub(crate) struct Roles {
     pub(super) runs: Vec<Run>,
     /// For each tissue, the subject's own mask.
     pub(super) tissues: [Option<ImageFile>; 2],
+    /// Whether a run was left out for want of its confounds.
+    pub(super) lacks_confounds: bool,
+    /// The template that the images' names state, unless the workflow lets templates differ.
+    pub template: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -37,8 +43,8 @@ pub(super) struct Run {
     pub file: ImageFile,
     pub size: Size,
     pub confounds: Option<(usize, Option<MotionFormat>)>,
-    /// The nearest first.
-    pub sidecars: Vec<usize>,
+    /// In sets of equal rank, the highest first.
+    pub sidecars: Vec<Vec<usize>>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -61,8 +67,8 @@ impl NotFound {
     }
 }
 
-/// A BOLD image and its confounds.
-pub(super) type RunPaths = (String, Option<String>);
+/// A run's file, and its confounds or why it must be left out without them.
+pub(super) type RunPaths = (String, Result<Option<String>, String>);
 
 impl Source {
     pub fn of(modality: &ImageModality, bold: Option<&Bold>) -> Self {
@@ -81,6 +87,17 @@ impl Source {
 }
 
 impl Extraction {
+    /// Whether its paths lead each site to files of its own.
+    pub fn is_by_site(&self) -> bool {
+        let paths = match &self.source {
+            Source::Maps(runs) | Source::Tables(runs) => runs.templates(),
+            Source::Bold(bold) => {
+                bold.path.as_ref().map_or(bold.fmriprep.as_slice(), Runs::templates)
+            }
+        };
+        paths.iter().all(|path| template::names_site(path))
+    }
+
     /// Looks for a subject's files, and reads at most their headers.
     pub fn find(&self, folder: &dyn Folder) -> Result<Found, NotFound> {
         let mut search = Search { folder, paths: Vec::new() };
@@ -94,7 +111,11 @@ impl Extraction {
                 }
             }
             Source::Maps(runs) => {
-                for (path, _) in search.runs(runs, None)? {
+                let found = search.runs(runs, None)?;
+                // A workflow that spells a template out in a site's path has chosen it.
+                let is_chosen = |name: &String| runs.templates().iter().any(|t| t.contains(name));
+                roles.template = common_template(&found)?.filter(|name| !is_chosen(name));
+                for (path, _) in found {
                     roles.runs.push(search.image(&path, true)?);
                 }
             }
@@ -116,15 +137,27 @@ impl Search<'_> {
             None => bids::runs(bold, self.folder)?,
         };
         let mut roles = Roles::default();
+        if !bold.mix_templates {
+            roles.template = common_template(&runs)?;
+        }
+        if runs.iter().all(|(_, confounds)| confounds.is_err())
+            && let Some((_, Err(reason))) = runs.first()
+        {
+            return Err(NotFound::Absent(reason.clone()));
+        }
         for (image, confounds) in runs {
+            let Ok(confounds) = confounds else {
+                roles.lacks_confounds = true;
+                continue;
+            };
             let mut run = self.image(&image, false)?;
             run.confounds = confounds.map(|path| {
                 let format = bold.motion_format.or(MotionFormat::of_file(split(&path).1));
                 (number(&path, &mut self.paths), format)
             });
-            let sidecars =
-                bids::sidecars(&image).into_iter().filter(|path| self.folder.exists(path));
-            run.sidecars = sidecars.map(|path| number(&path, &mut self.paths)).collect();
+            for set in bids::sidecars(&image, self.folder) {
+                run.sidecars.push(set.iter().map(|path| number(path, &mut self.paths)).collect());
+            }
             roles.runs.push(run);
         }
         for (role, mask) in roles.tissues.iter_mut().zip([&bold.white_matter_mask, &bold.csf_mask])
@@ -140,7 +173,7 @@ impl Search<'_> {
         Ok(roles)
     }
 
-    /// The runs that the subject has: at least one, each with its confounds if any are named.
+    /// The runs that the subject has: at least one, with their confounds if any are named.
     fn runs(&self, runs: &Runs, confounds: Option<&Runs>) -> Result<Vec<RunPaths>, NotFound> {
         let (mut found, mut lack) = (Vec::new(), None);
         for (place, template) in runs.templates().iter().enumerate() {
@@ -152,25 +185,15 @@ impl Search<'_> {
                 }
             };
             let Some(template) = confounds.and_then(|runs| runs.templates().get(place)) else {
-                found.extend(images.into_iter().map(|(image, _)| (image, None)));
+                found.extend(images.into_iter().map(|(image, _)| (image, Ok(None))));
                 continue;
             };
-            let tables = self.matches(template)?;
-            let pairs = || images.iter().zip(&tables);
-            let correspond = pairs().all(|((_, a), (_, b))| a.contains(b) || b.contains(a));
-            if images.len() != tables.len() || (images.len() > 1 && !correspond) {
-                let list = |paths: &[(String, String)]| {
-                    paths.iter().map(|(path, _)| path.as_str()).collect::<Vec<_>>().join(", ")
-                };
-                return Err(NotFound::Unreadable(format!(
-                    "the runs {} do not pair up with the confounds {}; name them in two lists",
-                    list(&images),
-                    list(&tables)
-                )));
+            match self.matches(template) {
+                Err(NotFound::Absent(reason)) => {
+                    found.extend(images.into_iter().map(|(image, _)| (image, Err(reason.clone()))));
+                }
+                tables => found.extend(pair(&images, &tables?)?),
             }
-            found.extend(
-                pairs().map(|((image, _), (table, _))| (image.clone(), Some(table.clone()))),
-            );
         }
         match lack {
             Some(absent) if found.is_empty() => Err(absent),
@@ -217,6 +240,57 @@ impl Search<'_> {
         let size = size().map_err(|error| NotFound::Unreadable(error.in_file(path).to_string()))?;
         let file = ImageFile::numbered(path, &mut self.paths);
         Ok(Run { file, size, confounds: None, sidecars: Vec::new() })
+    }
+}
+
+/// Gives each image the table whose name differs from the other tables' as its own name does from
+/// the other images'. A table that belongs to no image, or to several, puts all pairs in doubt.
+fn pair(
+    images: &[(String, String)],
+    tables: &[(String, String)],
+) -> Result<Vec<RunPaths>, NotFound> {
+    let holds = |whole: &str, part: &str| {
+        let is_apart = |c: Option<char>| c.is_none_or(|c| !c.is_ascii_digit());
+        !part.is_empty()
+            && whole.match_indices(part).any(|(at, _)| {
+                is_apart(whole[..at].chars().next_back())
+                    && is_apart(whole[at + part.len()..].chars().next())
+            })
+    };
+    let owner = |(_, part): &(String, String)| {
+        let is_alike = |(_, own): &(String, String)| holds(own, part) || holds(part, own);
+        let same = images.iter().position(|(_, own)| own == part);
+        let number =
+            |part: &str| part.split(|c: char| !c.is_ascii_digit()).next()?.parse::<u64>().ok();
+        let differ = number(part).zip(number(&images[0].1)).is_some_and(|(a, b)| a != b);
+        let only = (images.len() == 1 && tables.len() == 1 && !differ).then_some(0);
+        same.or(only).or(images.iter().positions(is_alike).exactly_one().ok())
+    };
+    let owners: Option<Vec<usize>> = tables.iter().map(owner).collect();
+    let Some(owners) = owners.filter(|owners| owners.iter().all_unique()) else {
+        let list = |paths: &[(String, String)]| paths.iter().map(|(path, _)| path).join(", ");
+        return Err(NotFound::Unreadable(format!(
+            "the runs {} do not pair up with the confounds {}; name them in two lists",
+            list(images),
+            list(tables)
+        )));
+    };
+    let run = |(at, (image, _)): (usize, &(String, String))| {
+        let table = owners.iter().position(|&owner| owner == at).map(|at| tables[at].0.clone());
+        (image.clone(), table.map(Some).ok_or_else(|| format!("no confounds table: for {image}")))
+    };
+    Ok(images.iter().enumerate().map(run).collect())
+}
+
+/// The template that the names of a subject's images state, if they state one.
+fn common_template(runs: &[RunPaths]) -> Result<Option<String>, NotFound> {
+    let stated = runs.iter().filter_map(|(path, _)| Some((bids::template(path)?, path)));
+    match &stated.unique_by(|(name, _)| name.clone()).collect_vec()[..] {
+        [(_, first), (_, second), ..] => Err(NotFound::Unreadable(format!(
+            "{first} and {second} are in different templates, so they are not runs of one \
+             measurement; spell out the `space-` in the path"
+        ))),
+        templates => Ok(templates.first().map(|(name, _)| name.clone())),
     }
 }
 

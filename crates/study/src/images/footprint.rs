@@ -73,6 +73,10 @@ impl Footprint {
         let voxels: Vec<f64> = voxels.collect::<Result<_, Error>>()?;
         footprint.asset_bytes = 8.0 * voxels.iter().copied().fold(0.0, f64::max)
             + (4.0 * voxels.iter().sum::<f64>()).min(REMEMBERED_BYTES as f64);
+        for asset in assets.headers().filter(|_| assets.recipe.reads_images()) {
+            let (name, header) = asset?;
+            assets.recipe.check_sides(&header).map_err(|error| error.in_file(name))?;
+        }
         match work {
             Work::Maps(measures) => {
                 for measure in measures {

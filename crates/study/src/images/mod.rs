@@ -15,8 +15,10 @@ mod plan;
 mod quality;
 mod recipe;
 mod regional;
+mod screen;
 
 use std::io::{self, Read};
+use std::rc::Rc;
 
 use orchestrator_imaging::nifti::{self, Reader, Storage};
 use orchestrator_imaging::{Error, Layout};
@@ -39,6 +41,8 @@ pub(crate) trait Folder {
     fn exists(&self, path: &str) -> bool;
     /// The names in a folder (`""` is the root), in any order; none if there is no such folder.
     fn list(&self, folder: &str) -> Vec<String>;
+    /// The names of a folder's JSON files, among which sidecars are looked for.
+    fn json_files(&self, folder: &str) -> Rc<[String]>;
     fn open(&self, path: &str) -> io::Result<Box<dyn Read + '_>>;
     /// In bytes, where it is known.
     fn size(&self, _path: &str) -> Option<u64> {

@@ -1,5 +1,7 @@
 //! What an extraction gives, and how a subject's runs are combined.
 
+use std::mem::take;
+
 use ndarray::Array2;
 use orchestrator_imaging::Layout;
 use orchestrator_imaging::atlas::Region;
@@ -37,6 +39,8 @@ pub(super) struct Measured {
     pub layout: Layout,
     /// The share of voxels or regions that have a signal.
     coverage: f64,
+    /// The share of the features that are missing only because they lie outside the brain.
+    background: f64,
 }
 
 impl Measured {
@@ -59,7 +63,15 @@ impl Measured {
             }
             _ => 1.0 - missing_share(&values),
         };
-        Self { values, layout, coverage }
+        Self { values, layout, coverage, background: 0.0 }
+    }
+
+    pub fn with_coverage(self, coverage: f64) -> Self {
+        Self { coverage, ..self }
+    }
+
+    pub fn with_background(self, background: f64) -> Self {
+        Self { background, coverage: (self.coverage / (1.0 - background)).min(1.0), ..self }
     }
 
     /// `series` has a column for each region, of which `present` have a signal, and a row for each
@@ -83,7 +95,7 @@ impl Measured {
                 _ => (connectivity.compute(series), Layout::Edges(regions)),
             },
         };
-        Ok(Self { coverage, ..Self::new(values, layout) })
+        Ok(Self::new(values, layout).with_coverage(coverage))
     }
 }
 
@@ -109,17 +121,19 @@ impl RunOutcome {
 }
 
 /// Averages the usable runs by their kept volumes. Without one, the first run's reason stands.
-pub(super) fn combine(runs: Vec<RunOutcome>) -> Outcome {
+pub(super) fn combine(mut runs: Vec<RunOutcome>) -> Outcome {
+    let screened = runs.iter_mut().flat_map(|run| take(&mut run.quality.screened)).collect();
+    let first_rows = runs.iter_mut().flat_map(|run| take(&mut run.quality.first_rows)).collect();
     let (usable, unusable): (Vec<_>, Vec<_>) =
         runs.into_iter().partition(|run| run.measured.is_ok());
     let described = if usable.is_empty() { &unusable } else { &usable };
-    let mut quality =
-        Quality::of_runs(&described.iter().map(|run| &run.quality).collect::<Vec<_>>());
+    let qualities: Vec<_> = described.iter().map(|run| &run.quality).collect();
+    let mut quality = Quality { screened, first_rows, ..Quality::of_runs(&qualities) };
     quality.set("runs", usable.len() as f64);
     let reason = unusable.into_iter().find_map(|run| run.measured.err());
     let weights: Vec<f64> = usable.iter().map(RunOutcome::weight).collect();
     let mut usable = usable.into_iter().filter_map(|run| run.measured.ok());
-    let Some(Measured { mut values, layout, .. }) = usable.next() else {
+    let Some(Measured { mut values, layout, background, .. }) = usable.next() else {
         return Outcome { features: Err(reason.unwrap_or_else(|| "no run".to_owned())), quality };
     };
     if let Some(reason) = reason {
@@ -131,7 +145,7 @@ pub(super) fn combine(runs: Vec<RunOutcome>) -> Outcome {
             [values].into_iter().chain(usable.map(|run| run.values)).collect();
         values = weighted_mean(&maps, &weights);
     }
-    let mut missing = missing_share(&values);
+    let mut missing = (missing_share(&values) - background).max(0.0);
     if let Layout::Covariances(regions) = &layout {
         let count = regions.len() as f64;
         let present = quality.figures["coverage"] * count;

@@ -1,6 +1,7 @@
 //! From the workflow's blocks to recipes, with every default filled in.
 
 use indexmap::IndexMap;
+use orchestrator_imaging::Rules;
 use orchestrator_imaging::atlas::RegionChoice;
 use orchestrator_imaging::bold::{Band, Cleaning};
 use orchestrator_imaging::measure::{Association, Connectivity, Normalization};
@@ -10,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use super::find::Source;
 use super::recipe::{
     BoldMeasure, Columns, MapMeasure, MatrixEdges, Parcellation, Preparation, Reduction, Scrub,
-    Seed, SeriesMeasure, Statistic, Work,
+    Seed, SeriesMeasure, Statistic, Vouched, Work,
 };
 use super::{ImageFile, Recipe, number};
 
@@ -31,16 +32,20 @@ impl Extraction {
     pub fn plan(
         modalities: &[(&str, &ImageModality)],
         bolds: &IndexMap<String, Bold>,
+        rules: Rules,
     ) -> Vec<Self> {
         let mut extractions: Vec<Self> = Vec::new();
         for &(name, modality) in modalities {
             let bold = modality.bold().map(|name| &bolds[name]);
             let source = Source::of(modality, bold);
-            let shared = extractions
-                .iter()
-                .position(|known| known.source == source && !matches!(source, Source::Tables(_)));
+            let vouched = Vouched::of(modality, bold);
+            let shared = extractions.iter().position(|known| {
+                known.source == source
+                    && known.recipe.vouched == vouched
+                    && !matches!(source, Source::Tables(_))
+            });
             let earlier = shared.map(|place| extractions.remove(place));
-            let extraction = Self::with(earlier, name, modality, bold, source);
+            let extraction = Self::with(earlier, name, modality, bold, source, rules);
             extractions.insert(shared.unwrap_or(extractions.len()), extraction);
         }
         extractions
@@ -52,6 +57,7 @@ impl Extraction {
         modality: &ImageModality,
         bold: Option<&Bold>,
         source: Source,
+        rules: Rules,
     ) -> Self {
         let (mut modalities, mut planner, work) = match earlier {
             Some(Self { modalities, assets, recipe, .. }) => {
@@ -59,7 +65,7 @@ impl Extraction {
             }
             None => Default::default(),
         };
-        let work = match (work, planner.work(modality, bold)) {
+        let work = match (work, planner.work(modality, bold, rules)) {
             (Some(Work::Maps(known)), Work::Maps(new)) => Work::Maps([known, new].concat()),
             (Some(Work::Bold(_, known)), Work::Bold(preparation, new)) => {
                 Work::Bold(preparation, [known, new].concat())
@@ -68,7 +74,21 @@ impl Extraction {
         };
         modalities.push(name.to_owned());
         let Planner { assets, images } = planner;
-        Self { modalities, recipe: Recipe { assets: assets.len(), images, work }, assets, source }
+        let vouched = Vouched::of(modality, bold);
+        let recipe = Recipe { assets: assets.len(), images, work, vouched, rules };
+        Self { modalities, recipe, assets, source }
+    }
+}
+
+impl Vouched {
+    fn of(modality: &ImageModality, bold: Option<&Bold>) -> Self {
+        let (sform, zeros) = match modality {
+            ImageModality::Voxels(k) => (k.trust_sform, k.zeros),
+            ImageModality::Regions(k) => (k.trust_sform, k.zeros),
+            ImageModality::KlSimilarity(k) => (k.trust_sform, k.zeros),
+            _ => (bold.is_some_and(|bold| bold.trust_sform), None),
+        };
+        Self { values: !modality.trusted().is_empty(), sform, zeros }
     }
 }
 
@@ -82,12 +102,13 @@ struct Planner {
 type Path<'a> = Option<&'a String>;
 
 impl Planner {
-    fn work(&mut self, modality: &ImageModality, bold: Option<&Bold>) -> Work {
+    fn work(&mut self, modality: &ImageModality, bold: Option<&Bold>, rules: Rules) -> Work {
         let map = |fwhm, reduction| Work::Maps(vec![MapMeasure { fwhm: length(fwhm), reduction }]);
         match (modality, bold) {
-            (_, Some(bold)) => {
-                Work::Bold(Box::new(self.preparation(bold)), vec![self.of_bold(modality, bold)])
-            }
+            (_, Some(bold)) => Work::Bold(
+                Box::new(self.preparation(bold, rules)),
+                vec![self.of_bold(modality, bold)],
+            ),
             (ImageModality::Voxels(k), _) => {
                 map(k.smooth_fwhm, self.voxels(k.mask.as_ref(), k.voxel_size))
             }
@@ -101,19 +122,15 @@ impl Planner {
                 map(k.smooth_fwhm, Reduction::KlSimilarity { parcellation, points })
             }
             (ImageModality::Matrix(k), _) => Work::Matrix(
-                self.columns(k.atlas.as_ref(), k.labels.as_ref(), &k.regions),
-                MatrixEdges {
-                    variable: k.variable.clone(),
-                    fisher: k.fisher,
-                    symmetrize: k.symmetrize,
-                },
+                self.columns(modality, k.atlas.as_ref(), k.labels.as_ref(), &k.regions),
+                MatrixEdges { fisher: k.fisher, symmetrize: k.symmetrize },
             ),
             (ImageModality::Connectivity(k), _) => Work::Series(
-                self.columns(k.atlas.as_ref(), k.labels.as_ref(), &k.regions),
+                self.columns(modality, k.atlas.as_ref(), k.labels.as_ref(), &k.regions),
                 connectivity(k),
             ),
             (ImageModality::Dynamics(k), _) => Work::Series(
-                self.columns(k.atlas.as_ref(), k.labels.as_ref(), &k.regions),
+                self.columns(modality, k.atlas.as_ref(), k.labels.as_ref(), &k.regions),
                 SeriesMeasure::Dynamics(k.measure),
             ),
             _ => unreachable!("every other kind names a [bold.*] block"),
@@ -186,7 +203,7 @@ impl Planner {
         }
     }
 
-    fn preparation(&mut self, bold: &Bold) -> Preparation {
+    fn preparation(&mut self, bold: &Bold, rules: Rules) -> Preparation {
         let band = bold.band.map(|[low, high]| Band { low, high: Some(high) });
         let band = band.or(bold.high_pass.map(|low| Band { low, high: None }));
         let (before, after) = (bold.scrub_before, bold.scrub_after);
@@ -199,6 +216,7 @@ impl Planner {
             regress: bold.regress.clone(),
             tr: bold.tr,
             drop: bold.drop,
+            keep_non_steady: bold.keep_non_steady || rules == Rules::Version1,
             cleaning: Cleaning { detrend: bold.detrend, band, filter: bold.filter },
             scrub: bold.scrub_fd.map(|fd| Scrub { fd, before, after }),
             motion_limits: [
@@ -245,11 +263,18 @@ impl Planner {
         }
     }
 
-    fn columns(&mut self, atlas: Path, labels: Path, regions: &Option<RegionChoice>) -> Columns {
+    fn columns(
+        &mut self,
+        modality: &ImageModality,
+        atlas: Path,
+        labels: Path,
+        regions: &Option<RegionChoice>,
+    ) -> Columns {
         Columns {
             atlas: atlas.map(|path| self.image(path)),
             labels: labels.map(|path| number(path, &mut self.assets)),
             regions: regions.clone(),
+            arrangement: modality.arrangement(),
         }
     }
 

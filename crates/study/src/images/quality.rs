@@ -3,7 +3,10 @@
 use std::collections::BTreeMap;
 
 use itertools::Itertools;
+use orchestrator_imaging::regional::FirstRow;
 use serde::{Deserialize, Serialize};
+
+use super::screen::Cell;
 
 /// The columns of `qc.tsv` after `site id modality`. The last needs all of a site's subjects.
 pub(crate) const QUALITY_COLUMNS: [&str; 10] = [
@@ -25,6 +28,9 @@ pub(crate) struct Quality {
     pub figures: BTreeMap<String, f64>,
     /// Worded alike for all subjects, so that they can be counted.
     pub warnings: Vec<String>,
+    pub screened: Vec<Cell>,
+    /// Those that may be headers, each with its file.
+    pub first_rows: Vec<(usize, FirstRow)>,
 }
 
 impl Quality {
@@ -39,7 +45,7 @@ impl Quality {
     /// Volumes add up, maxima stay maxima, and the rest is averaged over volumes.
     pub(super) fn of_runs(runs: &[&Self]) -> Self {
         let warnings = runs.iter().flat_map(|run| &run.warnings).unique().cloned().collect();
-        let mut combined = Self { figures: BTreeMap::new(), warnings };
+        let mut combined = Self { warnings, ..Self::default() };
         for figure in QUALITY_COLUMNS {
             let weighted = |run: &&Self| {
                 Some((

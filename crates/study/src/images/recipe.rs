@@ -1,15 +1,18 @@
 //! What one subject's task computes.
 
-use orchestrator_imaging::Error;
 use orchestrator_imaging::atlas::RegionChoice;
 use orchestrator_imaging::bold::{Band, Cleaning};
 use orchestrator_imaging::measure::{Connectivity, Dynamics, Normalization};
+use orchestrator_imaging::nifti::Header;
+use orchestrator_imaging::regional::Arrangement;
+use orchestrator_imaging::{Error, Rules, Zeros};
 use orchestrator_task::Failure;
 use serde::{Deserialize, Serialize};
 
 use super::assets::Assets;
+use super::bold::BoldRun;
 use super::outcome::{self, RunOutcome};
-use super::{Files, ImageFile, Outcome, Roles, bold, maps, regional};
+use super::{Files, ImageFile, Outcome, Quality, Roles, maps, regional};
 
 /// It holds no path and no name, so it can be part of a task's key. Its files are assets.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -18,6 +21,16 @@ pub(crate) struct Recipe {
     /// The assets that are images.
     pub(super) images: Vec<ImageFile>,
     pub(super) work: Work,
+    pub(super) vouched: Vouched,
+    pub(super) rules: Rules,
+}
+
+/// What the workflow says is right in the files, however it looks.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub(super) struct Vouched {
+    pub values: bool,
+    pub sform: bool,
+    pub zeros: Option<Zeros>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -64,11 +77,11 @@ pub(super) struct Columns {
     pub atlas: Option<ImageFile>,
     pub labels: Option<usize>,
     pub regions: Option<RegionChoice>,
+    pub arrangement: Arrangement,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(super) struct MatrixEdges {
-    pub variable: Option<String>,
     pub fisher: bool,
     pub symmetrize: bool,
 }
@@ -83,6 +96,7 @@ pub(super) struct Preparation {
     pub regress: Vec<String>,
     pub tr: Option<f64>,
     pub drop: usize,
+    pub keep_non_steady: bool,
     pub cleaning: Cleaning,
     pub scrub: Option<Scrub>,
     /// In the order of [`MOTION_LIMITS`].
@@ -166,6 +180,60 @@ impl Recipe {
         self.kinds().iter().any(|kind| ["voxels", "regions"].contains(kind))
     }
 
+    pub fn reads_images(&self) -> bool {
+        matches!(self.work, Work::Maps(_) | Work::Bold(..))
+    }
+
+    /// The recipe for files whose first row is known to be a header.
+    pub fn with_header(&self) -> Self {
+        let mut recipe = self.clone();
+        if let Work::Series(columns, _) | Work::Matrix(columns, _) = &mut recipe.work {
+            columns.arrangement.header = Some(true);
+        }
+        recipe
+    }
+
+    /// Whether codes and fill values are looked for.
+    pub(super) fn screens(&self) -> bool {
+        self.rules == Rules::Current && !self.vouched.values
+    }
+
+    /// Fails if an image's header leaves open which side is left.
+    pub(super) fn check_sides(&self, header: &Header) -> Result<(), Error> {
+        let is_doubtful = header.is_mirrored && !self.vouched.sform && self.rules == Rules::Current;
+        if is_doubtful { Err(Error::Mirrored) } else { Ok(()) }
+    }
+
+    /// What images' headers, sidecars and confounds show: why the subject is excluded if no run is
+    /// usable, and the warnings.
+    pub fn inspect(
+        &self,
+        assets: &dyn Files,
+        roles: &Roles,
+        files: &dyn Files,
+    ) -> Result<(Result<(), String>, Quality), Failure> {
+        let inspect = || {
+            let assets = Assets::read(self, assets)?;
+            let (mut verdicts, mut qualities) = (Vec::new(), Vec::new());
+            for run in &roles.runs {
+                run.file.read(files, |reader| {
+                    let mut quality = maps::inspect(reader.header(), &assets)?;
+                    if let Work::Bold(preparation, measures) = &self.work {
+                        let run =
+                            BoldRun { preparation, measures, assets: &assets, roles, run, files };
+                        verdicts.push(run.prepare(reader.header(), &mut quality)?.map(drop));
+                    }
+                    qualities.push(quality);
+                    Ok(())
+                })?;
+            }
+            let usable =
+                verdicts.into_iter().reduce(|first, next| first.or_else(|why| next.or(Err(why))));
+            Ok((usable.unwrap_or(Ok(())), Quality::of_runs(&qualities.iter().collect::<Vec<_>>())))
+        };
+        inspect().map_err(|error: Error| Failure::input(error))
+    }
+
     /// One outcome for each modality, or what makes the subject's files unreadable.
     pub fn extract(
         &self,
@@ -182,7 +250,8 @@ impl Recipe {
                 let outcomes = match &self.work {
                     Work::Maps(measures) => maps::extract(measures, &assets, run.file, files)?,
                     Work::Bold(preparation, measures) => {
-                        bold::extract(preparation, measures, &assets, roles, run, files)?
+                        BoldRun { preparation, measures, assets: &assets, roles, run, files }
+                            .extract()?
                     }
                     Work::Series(columns, measure) => {
                         vec![regional::series(columns, measure, &assets, file, files)?]

@@ -5,6 +5,7 @@ mod condition;
 mod modality;
 
 use indexmap::IndexMap;
+use orchestrator_imaging::Rules;
 use serde::Serialize;
 
 pub use cohort::{ClassRule, CohortBlock, Contrast, Question, Unreadable};
@@ -21,6 +22,9 @@ pub struct Data {
     pub contrasts: IndexMap<String, Contrast>,
     pub bolds: IndexMap<String, Bold>,
     pub modalities: IndexMap<String, Modality>,
+    /// No key sets this: a saved model brings the rules by which its features were extracted.
+    #[serde(skip)]
+    pub rules: Rules,
 }
 
 impl Data {

@@ -22,13 +22,20 @@ pub struct Bold {
     pub task: Option<String>,
     pub space: Option<String>,
     pub session: Option<String>,
-    /// Further BIDS entities, such as `{ res = "2", run = "1" }`.
+    /// Further BIDS entities, such as `{ res = "2", run = "1" }`. An empty value takes the files
+    /// that lack the entity.
     pub entities: BTreeMap<String, String>,
+    /// Pool subjects whose runs are in different templates, which is otherwise refused.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub mix_templates: bool,
+    /// Use the sform of an image whose qform has left and right the other way round.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub trust_sform: bool,
     /// The brain mask. Voxel features lie on its grid.
     pub mask: Option<String>,
-    /// An fMRIPrep confounds table, an SPM `rp_*.txt` or an FSL `.par`, for each run.
+    /// An fMRIPrep confounds table, or the motion file of SPM, FSL, AFNI or the HCP, for each run.
     pub confounds: Option<Runs>,
-    /// The column order of a motion file without a header, where its name does not tell.
+    /// The order and units of a motion file without a header, where its name does not tell.
     pub motion_format: Option<MotionFormat>,
     /// Gives the `white_matter` signal. With a column in braces it is the subject's own file.
     pub white_matter_mask: Option<String>,
@@ -43,6 +50,9 @@ pub struct Bold {
     pub tr: Option<f64>,
     /// How many volumes to drop from the start.
     pub drop: usize,
+    /// Keep the volumes that fMRIPrep flags as not yet steady, which are otherwise censored.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub keep_non_steady: bool,
     /// Remove each series' linear trend.
     pub detrend: bool,
     /// The pass band in Hz.

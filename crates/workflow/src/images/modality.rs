@@ -5,11 +5,13 @@
 
 use orchestrator_imaging::atlas::RegionChoice;
 use orchestrator_imaging::measure::{self, Association, Normalization};
-use orchestrator_imaging::nifti;
+use orchestrator_imaging::regional::Arrangement;
+use orchestrator_imaging::{Zeros, nifti};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::Runs;
+use crate::analysis::List;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(tag = "kind", rename_all = "kebab-case")]
@@ -46,6 +48,15 @@ pub struct Voxels {
     pub smooth_fwhm: Option<f64>,
     /// Average the voxels within cubes of this edge, in mm.
     pub voxel_size: Option<f64>,
+    /// What an exact 0 is. Default: missing where the map is cut off, and measured elsewhere.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub zeros: Option<Zeros>,
+    /// Use the sform of an image whose qform has left and right the other way round.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub trust_sform: bool,
+    /// `"*"` uses every value as it is, even one that looks like a code or a fill value.
+    #[serde(default, skip_serializing_if = "<[_]>::is_empty")]
+    pub trusted: List<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -59,6 +70,15 @@ pub struct RegionMeans {
     pub mask: Option<String>,
     /// The width of a Gaussian kernel, in mm.
     pub smooth_fwhm: Option<f64>,
+    /// What an exact 0 is. Default: missing where the map is cut off, and measured elsewhere.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub zeros: Option<Zeros>,
+    /// Use the sform of an image whose qform has left and right the other way round.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub trust_sform: bool,
+    /// `"*"` uses every value as it is, even one that looks like a code or a fill value.
+    #[serde(default, skip_serializing_if = "<[_]>::is_empty")]
+    pub trusted: List<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -74,6 +94,15 @@ pub struct KlSimilarity {
     pub smooth_fwhm: Option<f64>,
     /// At how many points each density is evaluated. Default: 256.
     pub points: Option<usize>,
+    /// What an exact 0 is. Default: missing where the map is cut off, and measured elsewhere.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub zeros: Option<Zeros>,
+    /// Use the sform of an image whose qform has left and right the other way round.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub trust_sform: bool,
+    /// `"*"` uses every value as it is, even one that looks like a code or a fill value.
+    #[serde(default, skip_serializing_if = "<[_]>::is_empty")]
+    pub trusted: List<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -81,7 +110,7 @@ pub struct KlSimilarity {
 pub struct Matrix {
     /// A text, `.npy` or `.mat` file.
     pub path: Runs,
-    /// Which variable of a `.mat` file, if it holds several matrices.
+    /// Which matrix of a `.mat`, `.npz`, `.netcc` or `.grid` file, if it holds several.
     pub variable: Option<String>,
     /// The atlas whose regions, in label order, are the rows. It gives them names and places.
     pub atlas: Option<String>,
@@ -94,6 +123,15 @@ pub struct Matrix {
     /// Average the two directions of an asymmetric matrix, which is otherwise refused.
     #[serde(default)]
     pub symmetrize: bool,
+    /// Whether a first row of numbers labels the columns. Default: told from the files.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub header: Option<bool>,
+    /// Whether the first column only numbers or labels the rows. Default: told from the files.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub index: Option<bool>,
+    /// `"*"` uses every value as it is, even one that looks like a code or a fill value.
+    #[serde(default, skip_serializing_if = "<[_]>::is_empty")]
+    pub trusted: List<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -173,6 +211,21 @@ pub struct Connectivity {
     pub shrinkage: Option<f64>,
     /// Smooth the volumes, in mm.
     pub smooth_fwhm: Option<f64>,
+    /// Which variable of a `.mat` or `.npz` file holds the series, if it has several matrices.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub variable: Option<String>,
+    /// Whether the files have a row for each region and a column for each volume.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub transpose: Option<bool>,
+    /// Whether a first row of numbers labels the columns. Default: told from the files.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub header: Option<bool>,
+    /// Whether the first column only numbers or labels the rows. Default: told from the files.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub index: Option<bool>,
+    /// `"*"` uses every value as it is, even one that looks like a code or a fill value.
+    #[serde(default, skip_serializing_if = "<[_]>::is_empty")]
+    pub trusted: List<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -188,6 +241,21 @@ pub struct Dynamics {
     /// A file that names the regions.
     pub labels: Option<String>,
     pub regions: Option<RegionChoice>,
+    /// Which variable of a `.mat` or `.npz` file holds the series, if it has several matrices.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub variable: Option<String>,
+    /// Whether the files have a row for each region and a column for each volume.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub transpose: Option<bool>,
+    /// Whether a first row of numbers labels the columns. Default: told from the files.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub header: Option<bool>,
+    /// Whether the first column only numbers or labels the rows. Default: told from the files.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub index: Option<bool>,
+    /// `"*"` uses every value as it is, even one that looks like a code or a fill value.
+    #[serde(default, skip_serializing_if = "<[_]>::is_empty")]
+    pub trusted: List<String>,
 }
 
 /// The keys that mean the same in every kind that has them.
@@ -273,6 +341,39 @@ impl ImageModality {
         };
         let images = mask.into_iter().chain(atlas).chain(seeds.iter().map(|seed| &seed.image));
         images.flat_map(|path| nifti::files_of(path)).chain(labels.cloned()).collect()
+    }
+
+    /// Empty, or `"*"` if the files' values are used as they are.
+    pub fn trusted(&self) -> &[String] {
+        match self {
+            Self::Voxels(Voxels { trusted, .. })
+            | Self::Regions(RegionMeans { trusted, .. })
+            | Self::KlSimilarity(KlSimilarity { trusted, .. })
+            | Self::Matrix(Matrix { trusted, .. })
+            | Self::Connectivity(Connectivity { trusted, .. })
+            | Self::Dynamics(Dynamics { trusted, .. }) => trusted,
+            _ => &[],
+        }
+    }
+
+    /// The keys that say how a file of time series or a matrix is laid out.
+    pub fn arrangement(&self) -> Arrangement {
+        macro_rules! of {
+            ($keys:ident, $transpose:expr) => {
+                Arrangement {
+                    variable: $keys.variable.clone(),
+                    header: $keys.header,
+                    index: $keys.index,
+                    transpose: $transpose,
+                }
+            };
+        }
+        match self {
+            Self::Matrix(keys) => of!(keys, None),
+            Self::Connectivity(keys) => of!(keys, keys.transpose),
+            Self::Dynamics(keys) => of!(keys, keys.transpose),
+            _ => Arrangement::default(),
+        }
     }
 
     pub(super) fn shared(&self) -> SharedKeys<'_> {

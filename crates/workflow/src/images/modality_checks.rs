@@ -18,6 +18,12 @@ impl ImageModality {
         problems.asset("labels", shared.labels);
         problems.length("smooth_fwhm", shared.smooth_fwhm);
         problems.length("voxel_size", shared.voxel_size);
+        problems.unless(
+            self.trusted().iter().all(|glob| glob == "*" && shared.bold.is_none()),
+            "trusted",
+            "`trusted = \"*\"` vouches for every value in a subject's series, matrix or map; it \
+             takes nothing else here, and does not apply to a BOLD run",
+        );
         let bold = shared.bold.and_then(|name| bolds.get(name));
         if let (Some(name), None) = (shared.bold, bold) {
             let known: Vec<&str> = bolds.keys().map(String::as_str).collect();
@@ -41,6 +47,12 @@ impl ImageModality {
         }
         if is_of_series {
             shared.check_series(&mut problems);
+            problems.unless(
+                shared.bold.is_none() || self.arrangement() == Default::default(),
+                "bold",
+                "`variable`, `transpose`, `header` and `index` describe the files of `timeseries`; \
+                 remove them",
+            );
         } else if shared.bold.is_some() {
             shared.check_map(self.kind(), bold, &mut problems);
         }

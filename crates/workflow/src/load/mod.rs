@@ -190,6 +190,7 @@ impl Loader {
 
     fn data(&mut self, site: Option<&str>, sections: Sections) -> Data {
         Data {
+            rules: Default::default(),
             cohort: self.typed(site, &["cohort"], sections.cohort.into()).unwrap_or_default(),
             contrasts: self.section(site, "contrast", sections.contrast),
             bolds: self.section(site, "bold", sections.bold),

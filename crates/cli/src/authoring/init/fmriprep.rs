@@ -45,7 +45,9 @@ impl Choice {
         {
             return None;
         }
-        let counts = || subjects.iter().filter_map(|(value, own)| Some(((*value)?, own.len())));
+        let counts = || subjects.iter().map(|(value, own)| (value.unwrap_or_default(), own.len()));
+        // An empty value chooses the runs that lack the entity.
+        subjects.keys().flatten().next()?;
         let is_active = |value: &str| key == "task" && !value.to_lowercase().contains("rest");
         let (value, count) =
             counts().min_by_key(|&(value, count)| (is_active(value), Reverse(count)))?;
@@ -74,7 +76,7 @@ impl Fmriprep {
         let mut choices = Vec::new();
         for key in STATED.into_iter().chain(IF_NEEDED) {
             let Some(choice) = Choice::among(&runs, key) else { continue };
-            runs.retain(|run| entity(run, key) == Some(&choice.value));
+            runs.retain(|run| entity(run, key).unwrap_or_default() == choice.value);
             choices.push(choice);
         }
         let masks = runs.iter().map(|run| run.replace("_desc-preproc_bold", "_desc-brain_mask"));

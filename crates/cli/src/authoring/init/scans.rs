@@ -15,6 +15,14 @@ pub fn patterns(listing: &Listing, cohort: &Cohort) -> BTreeMap<String, usize> {
         Some((row.value(cohort.id)?, cohort.site.and_then(|site| row.value(site))))
     });
     let sites: HashMap<&str, Option<&str>> = sites.collect();
+    // A spreadsheet strips the leading zeros that folders keep.
+    let unpadded: HashMap<&str, Option<&str>> =
+        sites.iter().map(|(id, &site)| (id.trim_start_matches('0'), site)).collect();
+    let site_of = |span: &str| {
+        sites
+            .get(span)
+            .or_else(|| unpadded.get(span.trim_start_matches('0')).filter(|_| span.len() > 2))
+    };
     let mut patterns = BTreeMap::new();
     for file in listing.files.iter().filter(|file| is_series(file) || is_image(file)) {
         let breaks: Vec<usize> = file
@@ -29,12 +37,16 @@ pub fn patterns(listing: &Listing, cohort: &Cohort) -> BTreeMap<String, usize> {
                 .take(4)
                 .map(move |&end| &file[start..end])
         });
-        let Some(id) = spans.filter(|span| sites.contains_key(span)).max_by_key(|span| span.len())
+        let Some(id) = spans.filter(|span| site_of(span).is_some()).max_by_key(|span| span.len())
         else {
             continue;
         };
         let part = |part: &str| {
-            if sites[id] == Some(part) { "{site}".to_owned() } else { part.replace(id, "{id}") }
+            if site_of(id) == Some(&Some(part)) {
+                "{site}".to_owned()
+            } else {
+                part.replace(id, "{id}")
+            }
         };
         *patterns.entry(file.split('/').map(part).collect::<Vec<_>>().join("/")).or_default() += 1;
     }
@@ -45,10 +57,12 @@ pub fn patterns(listing: &Listing, cohort: &Cohort) -> BTreeMap<String, usize> {
 fn is_series(file: &str) -> bool {
     let file = file.to_lowercase();
     let file = file.trim_end_matches(".gz");
-    let is_text = [".tsv", ".csv", ".txt"].iter().any(|ending| file.ends_with(ending));
-    !file.contains("confounds")
+    let is_table = [".tsv", ".csv", ".txt", ".mat", ".npy"].iter().any(|end| file.ends_with(end));
+    let is_motion =
+        ["confounds", "dfile", "motion", "volreg"].iter().any(|word| file.contains(word));
+    !is_motion
         && (file.ends_with(".1d")
-            || (is_text && ["timeseries", "roisignals"].iter().any(|word| file.contains(word))))
+            || (is_table && ["timeseries", "roisignals"].iter().any(|word| file.contains(word))))
 }
 
 fn is_image(file: &str) -> bool {
@@ -61,7 +75,12 @@ pub fn write(draft: &mut Draft, listing: &Listing, cohort: &Cohort) -> Vec<Strin
     let (series, images): (Vec<_>, Vec<_>) =
         patterns(listing, cohort).into_iter().partition(|(pattern, _)| is_series(pattern));
     let mut names = Vec::new();
-    for (pattern, files) in series {
+    // DPABI saves each subject's series twice, as text and for MATLAB.
+    let has_twin = |pattern: &str| {
+        let text = pattern.strip_suffix(".mat").map(|stem| format!("{stem}.txt"));
+        series.iter().any(|(other, _)| Some(other) == text.as_ref())
+    };
+    for (pattern, files) in series.iter().filter(|(pattern, _)| !has_twin(pattern)) {
         names.push(draft.modality("connectivity"));
         draft.key("kind", text("connectivity"), "");
         let path = draft.data_path(&listing.root.join(pattern));
@@ -79,8 +98,11 @@ pub fn write(draft: &mut Draft, listing: &Listing, cohort: &Cohort) -> Vec<Strin
         draft.option("path", path, "");
         draft.option("mask", text("mask.nii.gz"), "beside this workflow");
     }
-    for array in
-        listing.files.iter().filter(|file| file.ends_with(".npy") || file.ends_with(".npz")).take(1)
+    for array in listing
+        .files
+        .iter()
+        .filter(|file| (file.ends_with(".npy") || file.ends_with(".npz")) && !is_series(file))
+        .take(1)
     {
         draft.comment("\nIf this array is subjects × features:\n[modality.array]");
         draft.option("kind", text("array"), "");

@@ -113,7 +113,7 @@ impl AtlasFiles {
         let mut halves =
             contents[..self.image.len()].iter().map(|half| Box::new(&half[..]) as Box<dyn Read>);
         let reader = Reader::new(halves.next().expect("an image has a file"), halves.next());
-        let atlas = reader.and_then(|reader| Atlas::new(&reader.into_volume(None)?));
+        let atlas = reader.and_then(|reader| Atlas::new(&reader.into_labels(None)?));
         let atlas = atlas.map_err(|cause| Failure::input(format!("{}: {cause}", self.image[0])))?;
         let Some(labels) = &self.labels else { return Ok(atlas) };
         let names = RegionNames::parse(labels, &contents[self.image.len()]);

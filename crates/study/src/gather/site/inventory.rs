@@ -85,7 +85,7 @@ impl Plan {
             questions: data.questions(),
             in_paths: in_paths.unique_by(|(_, column)| column.clone()).collect(),
             shared: shared.filter(|(.., paths)| !paths.is_empty()).collect(),
-            extractions: Extraction::plan(&data.images().collect_vec(), &data.bolds),
+            extractions: Extraction::plan(&data.images().collect_vec(), &data.bolds, data.rules),
         }
     }
 }

@@ -19,11 +19,22 @@ pub struct Extract {
     pub recipe: Recipe,
     pub roles: Roles,
     pub files: Vec<Digest>,
+    pub extent: Extent,
+}
+
+/// How far an extraction goes.
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub enum Extent {
+    /// It reads headers, sidecars and confounds, and gives only `verdicts`.
+    Headers,
+    /// It computes the features, and gives no `values.N`.
+    Whole,
+    Features,
 }
 
 impl Kind for Extract {
     const NAME: &'static str = "extract";
-    const VERSION: u32 = 2;
+    const VERSION: u32 = 3;
 }
 
 /// The hints of an [`Extract`].
@@ -33,7 +44,7 @@ pub struct Names {
     pub assets: Vec<String>,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Verdict {
     /// The share of missing features, or why the subject is excluded.
     pub missing: Result<f64, String>,
@@ -50,7 +61,7 @@ pub fn allow(access: &Access, recipe: &Recipe, path: &str) -> Result<(), Refusal
 }
 
 pub fn extract(task: &Task, inputs: &[Bytes], access: &Access) -> Result<Products, Failure> {
-    let Extract { recipe, roles, files: digests } = Extract::of(task)?;
+    let Extract { recipe, roles, files: digests, extent } = Extract::of(task)?;
     let Names { files, assets } = decode(&task.hints)?;
     if files.len() != digests.len() || assets.len() != inputs.len() {
         return Err(Failure::system("an extraction's files do not match their names"));
@@ -58,19 +69,26 @@ pub fn extract(task: &Task, inputs: &[Bytes], access: &Access) -> Result<Product
     recipe.kinds().into_iter().try_for_each(|kind| access.allow_measure(kind))?;
     files.iter().try_for_each(|file| allow(access, &recipe, &file.path))?;
     let assets = Assets { names: &assets, contents: inputs };
-    let outcomes = recipe.extract(&assets, &roles, &SiteFiles { access, files: &files })?;
-    files.iter().zip(digests).try_for_each(|(file, digest)| file.verify(digest, access))?;
-
+    let own = SiteFiles { access, files: &files };
     let (mut products, mut verdicts) = (Products::new(), Vec::new());
-    for (slot, outcome) in outcomes.into_iter().enumerate() {
-        let missing = outcome.features.map(|features| {
-            let values = features.values.iter().flat_map(|value| value.to_le_bytes());
-            products.insert(format!("values.{slot}"), values.collect::<Vec<u8>>().into());
-            products.insert(format!("layout.{slot}"), encode(&features.layout));
-            features.missing
-        });
-        verdicts.push(Verdict { missing, quality: outcome.quality });
+    if extent == Extent::Headers {
+        let (usable, quality) = recipe.inspect(&assets, &roles, &own)?;
+        let verdict = Verdict { missing: usable.map(|()| 0.0), quality };
+        verdicts.resize(recipe.kinds().len(), verdict);
+    } else {
+        for (slot, outcome) in recipe.extract(&assets, &roles, &own)?.into_iter().enumerate() {
+            let missing = outcome.features.map(|features| {
+                if extent == Extent::Features {
+                    let values = features.values.iter().flat_map(|value| value.to_le_bytes());
+                    products.insert(format!("values.{slot}"), values.collect::<Vec<u8>>().into());
+                }
+                products.insert(format!("layout.{slot}"), encode(&features.layout));
+                features.missing
+            });
+            verdicts.push(Verdict { missing, quality: outcome.quality });
+        }
     }
+    files.iter().zip(digests).try_for_each(|(file, digest)| file.verify(digest, access))?;
     products.insert("verdicts".to_owned(), encode(&verdicts));
     Ok(products)
 }

@@ -9,15 +9,16 @@ use itertools::Itertools;
 use orchestrator_tables::{MAX_BYTES, Problem, Table, fold, fold_code, quote_some};
 use orchestrator_task::{Digest, Failure, Products, Task};
 use orchestrator_workflow::cohort::{
-    CohortTable, Member, NA, Namesakes, SiteRows, site_name_problem,
+    CohortTable, Member, NA, Namesakes, Rivals, SiteRows, site_name_problem,
 };
 use orchestrator_workflow::data::CohortBlock;
 use orchestrator_workflow::{Key, key, limits, suggest, template};
 
 use super::access::Refusal;
+use super::folder::Finder;
 use super::hashes::{Hashes, read_table};
 use super::inventory::{Inventory, Listing, SiteListing, SubjectFiles};
-use super::{Access, HashedFile, folder};
+use super::{Access, HashedFile};
 use crate::images::{Extraction, NotFound};
 use crate::kind::{Kind, encode};
 
@@ -35,6 +36,7 @@ pub fn execute(task: &Task, _: &[Bytes], access: &Access) -> Result<Products, Fa
         inventory: &inventory,
         access,
         hashes,
+        finder: Finder::new(access),
         tables: Vec::new(),
         listing: Listing::default(),
     };
@@ -60,6 +62,7 @@ struct Survey<'a> {
     inventory: &'a Inventory,
     access: &'a Access<'a>,
     hashes: Hashes,
+    finder: Finder<'a>,
     tables: Vec<Opened<'a>>,
     listing: Listing,
 }
@@ -202,9 +205,13 @@ impl<'a> Survey<'a> {
                 Err(message) => self.report(Some(site), key(&["modality", name, "path"]), message),
             }
         }
+        let rivals: Vec<Rivals> =
+            rows.members.iter().map(|member| namesakes.rivals(site, &member.id)).collect();
         let mut own = Vec::new();
         for extraction in &plan.extractions {
-            let found = rows.members.iter().map(|member| self.own_files(site, member, extraction));
+            let found = rows.members.iter().zip(&rivals);
+            let found =
+                found.map(|(member, &rivals)| self.own_files(site, member, rivals, extraction));
             own.push(found.collect::<Result<_, _>>().unwrap_or_else(|refusal: Refusal| {
                 self.report(
                     Some(site),
@@ -214,7 +221,6 @@ impl<'a> Survey<'a> {
                 Vec::new()
             }));
         }
-        let rivals = rows.members.iter().map(|member| namesakes.rivals(site, &member.id)).collect();
         self.listing.sites.push(SiteListing { rows, tables, rivals, shared, own });
     }
 
@@ -300,6 +306,7 @@ impl<'a> Survey<'a> {
         &mut self,
         site: &str,
         member: &Member,
+        rivals: Rivals,
         extraction: &Extraction,
     ) -> Result<Result<SubjectFiles, NotFound>, Refusal> {
         extraction
@@ -307,7 +314,7 @@ impl<'a> Survey<'a> {
             .kinds()
             .into_iter()
             .try_for_each(|kind| self.access.allow_measure(kind))?;
-        let (paths, roles) = match folder::find(self.access, site, member, extraction)? {
+        let (paths, roles) = match self.finder.find(site, member, rivals, extraction)? {
             Ok(found) => found,
             Err(reason) => return Ok(Err(reason)),
         };

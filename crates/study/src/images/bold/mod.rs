@@ -6,7 +6,7 @@ mod scan;
 use orchestrator_imaging::bold::{Cleaner, RepetitionTime, Unfit, VoxelSeries, sidecar_tr};
 use orchestrator_imaging::measure::{alff, blank_flat_series, falff, reho, seed_maps};
 use orchestrator_imaging::nifti::Header;
-use orchestrator_imaging::{Error, Layout};
+use orchestrator_imaging::{Error, Layout, Zeros};
 
 use super::assets::Assets;
 use super::find::Run;
@@ -20,51 +20,80 @@ use scan::Scan;
 /// Below this many degrees of freedom, correlations are mostly noise.
 const FEW_DEGREES: f64 = 5.0;
 
-pub(super) fn extract(
-    preparation: &Preparation,
-    measures: &[BoldMeasure],
-    assets: &Assets,
-    roles: &Roles,
-    run: &Run,
-    files: &dyn Files,
-) -> Result<Vec<RunOutcome>, Error> {
-    run.file.read(files, |reader| {
-        let header = reader.header().clone();
-        let mut quality = inspect(&header, assets)?;
-        let excluded = |reason: String, quality: &Quality| {
-            Ok(measures
-                .iter()
-                .map(|_| RunOutcome::new(Err(reason.clone()), quality.clone()))
-                .collect())
-        };
-        let tr = repetition_time(preparation, measures, &header, run, files, &mut quality)?;
-        let mut nuisance = Nuisance::read(preparation, &header, run, files)?;
-        let kept = match nuisance.screen(&mut quality)? {
-            Ok(kept) => kept,
-            Err(reason) => return excluded(reason, &quality),
-        };
-        nuisance.choose(assets, roles, files, &mut quality)?;
-        let scan = Scan::read(reader, preparation, measures, nuisance.masks(), assets)?;
-        let cleaner = nuisance.regressors(scan.signals()).and_then(|confounds| {
-            Cleaner::new(preparation.cleaning, tr, &kept, confounds).map_err(|why| why.to_string())
-        });
-        let cleaner = match cleaner {
-            Ok(cleaner) => cleaner,
-            Err(reason) => return excluded(reason, &quality),
-        };
-        if cleaner.degrees_of_freedom() < FEW_DEGREES {
-            quality.warn(
-                "filtering and regression leave almost no degrees of freedom; regress fewer \
-                 confounds or widen the band",
-            );
+/// One run, and what is to be done with it.
+pub(super) struct BoldRun<'a> {
+    pub preparation: &'a Preparation,
+    pub measures: &'a [BoldMeasure],
+    pub assets: &'a Assets<'a>,
+    pub roles: &'a Roles,
+    pub run: &'a Run,
+    pub files: &'a dyn Files,
+}
+
+/// What is known of a usable run before its volumes are read.
+pub(super) struct Ready<'a> {
+    tr: f64,
+    nuisance: Nuisance<'a>,
+    kept: Vec<bool>,
+}
+
+impl BoldRun<'_> {
+    /// Reads the sidecars and the confounds. The inner error says why the run is left out.
+    pub fn prepare<'a>(
+        &'a self,
+        header: &'a Header,
+        quality: &mut Quality,
+    ) -> Result<Result<Ready<'a>, String>, Error> {
+        let Self { preparation, measures, assets, roles, run, files } = *self;
+        if roles.lacks_confounds {
+            quality.warn("a run is left out, and the others are used (no confounds table)");
         }
-        let outcome = |(place, measure)| {
-            let mut quality = quality.clone();
-            let measured = compute(place, measure, &scan, &cleaner, assets, &mut quality)?;
-            Ok(RunOutcome::new(measured.map_err(|why| why.to_string()), quality))
+        let tr = repetition_time(preparation, measures, header, run, files, quality)?;
+        let mut nuisance = Nuisance::read(preparation, header, run, files)?;
+        let kept = match nuisance.screen(quality)? {
+            Ok(kept) => kept,
+            Err(reason) => return Ok(Err(reason)),
         };
-        measures.iter().enumerate().map(outcome).collect()
-    })
+        nuisance.choose(assets, roles, files, quality)?;
+        Ok(Ok(Ready { tr, nuisance, kept }))
+    }
+
+    pub fn extract(&self) -> Result<Vec<RunOutcome>, Error> {
+        let Self { preparation, measures, assets, .. } = *self;
+        self.run.file.read(self.files, |reader| {
+            let header = reader.header().clone();
+            let mut quality = inspect(&header, assets)?;
+            let excluded = |reason: String, quality: &Quality| {
+                let outcome = |_| RunOutcome::new(Err(reason.clone()), quality.clone());
+                Ok(measures.iter().map(outcome).collect())
+            };
+            let Ready { tr, nuisance, kept } = match self.prepare(&header, &mut quality)? {
+                Ok(ready) => ready,
+                Err(reason) => return excluded(reason, &quality),
+            };
+            let scan = Scan::read(reader, preparation, measures, nuisance.masks(), assets)?;
+            let cleaner = nuisance.regressors(scan.signals()).and_then(|confounds| {
+                Cleaner::new(preparation.cleaning, tr, &kept, confounds)
+                    .map_err(|why| why.to_string())
+            });
+            let cleaner = match cleaner {
+                Ok(cleaner) => cleaner,
+                Err(reason) => return excluded(reason, &quality),
+            };
+            if cleaner.degrees_of_freedom() < FEW_DEGREES {
+                quality.warn(
+                    "filtering and regression leave almost no degrees of freedom; regress fewer \
+                 confounds or widen the band",
+                );
+            }
+            let outcome = |(place, measure)| {
+                let mut quality = quality.clone();
+                let measured = compute(place, measure, &scan, &cleaner, assets, &mut quality)?;
+                Ok(RunOutcome::new(measured.map_err(|why| why.to_string()), quality))
+            };
+            measures.iter().enumerate().map(outcome).collect()
+        })
+    }
 }
 
 /// NaN if it is unknown and nothing needs it.
@@ -76,11 +105,21 @@ fn repetition_time(
     files: &dyn Files,
     quality: &mut Quality,
 ) -> Result<f64, Error> {
-    let stated = |&file: &usize| {
-        let tr = files.read(file).and_then(|json| sidecar_tr(&json));
-        tr.map_err(|error| error.in_file(files.name(file))).transpose()
+    let stated = |set: &Vec<usize>| {
+        let mut first: Option<(f64, &str)> = None;
+        for &file in set {
+            let (name, json) = (files.name(file), files.read(file)?);
+            let Some(tr) = sidecar_tr(&json).map_err(|error| error.in_file(name))? else {
+                continue;
+            };
+            let (other, theirs) = *first.get_or_insert((tr, name));
+            if other != tr {
+                return Err(Error::SidecarsDiffer(tr, theirs.to_owned(), other).in_file(name));
+            }
+        }
+        Ok(first.map(|(tr, _)| tr))
     };
-    let sidecar = match run.sidecars.iter().find_map(stated).transpose() {
+    let sidecar = match run.sidecars.iter().find_map(|set| stated(set).transpose()).transpose() {
         Err(_) if preparation.tr.is_some() => None,
         sidecar => sidecar?,
     };
@@ -130,8 +169,8 @@ fn compute(
     let (seeds, mut values, mut layout) = (maps.len(), Vec::new(), None);
     for mut map in maps {
         normalize.apply(&mut map);
-        let measured =
-            Map::new(series.grid(), &map, &mut Vec::new()).measure(then, assets, quality)?;
+        let measured = Map::new(series.grid(), &mut map, &mut Vec::new(), Some(Zeros::Measured))
+            .measure(then, assets, quality)?;
         values.extend(measured.values);
         layout = Some(measured.layout);
     }

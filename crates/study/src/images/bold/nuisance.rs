@@ -70,6 +70,9 @@ impl<'a> Nuisance<'a> {
                 kept = censor(&displacement, fd, before, after);
             }
         }
+        if let Some(table) = self.table.as_ref().filter(|_| !self.preparation.keep_non_steady) {
+            table.non_steady()?.into_iter().for_each(|volume| kept[volume] = false);
+        }
         let (count, needed) =
             (kept.iter().filter(|&&kept| kept).count(), min_volumes.max(MIN_VOLUMES));
         quality.set("volumes", self.header.volumes as f64);
@@ -131,6 +134,7 @@ impl<'a> Nuisance<'a> {
             return tissues[tissue].map(|file| assets.tissue(file, threshold)).transpose();
         };
         own.read(files, |reader| {
+            assets.recipe.check_sides(reader.header())?;
             assets::check_alignment(reader.header(), "the BOLD image", self.header)?;
             Ok(Some(assets::tissue(&reader.into_volume(None)?, threshold)?.into()))
         })

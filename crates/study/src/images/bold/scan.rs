@@ -6,7 +6,7 @@ use ndarray::Array2;
 use orchestrator_imaging::atlas::Parcels;
 use orchestrator_imaging::bold::VoxelSeries;
 use orchestrator_imaging::nifti::Reader;
-use orchestrator_imaging::{Error, Grid, Mask, Smoother};
+use orchestrator_imaging::{Error, Grid, Mask, Rules, Smoother};
 
 use crate::images::assets::Assets;
 use crate::images::recipe::{BoldMeasure, Preparation};
@@ -21,6 +21,8 @@ struct Smoothing {
     fwhm: Option<f64>,
     smoother: Option<Smoother>,
     voxels: Option<VoxelSeries>,
+    /// Those of `voxels` that have had no signal so far. Smoothing would spread one into them.
+    silent: Silent,
     /// With the place of the measure that each is for.
     regional: Vec<(usize, Means)>,
 }
@@ -30,8 +32,24 @@ struct Means {
     parcels: Arc<Parcels>,
     /// Judged before smoothing, which spreads a signal into a region that the scan missed.
     seen: Vec<bool>,
+    /// For each region, the voxels that have been 0 so far, which its mean must not count.
+    silent: Vec<Silent>,
     volumes: usize,
     values: Vec<f64>,
+}
+
+/// The offsets of voxels that have held nothing but 0, as those outside the field of view do.
+#[derive(Default)]
+struct Silent(Vec<u32>);
+
+impl Silent {
+    fn among(offsets: &[u32], first: &[f32]) -> Self {
+        Self(offsets.iter().copied().filter(|&offset| first[offset as usize] == 0.0).collect())
+    }
+
+    fn push(&mut self, volume: &[f32]) {
+        self.0.retain(|&offset| volume[offset as usize] == 0.0);
+    }
 }
 
 impl Scan {
@@ -49,30 +67,37 @@ impl Scan {
         for _ in 0..=preparation.drop {
             reader.next_volume(&mut volume)?;
         }
-        let mut scan = Self::new(&grid, preparation, measures, &signals, assets)?;
+        let mut scan = Self::new(&grid, &volume, preparation, measures, &signals, assets)?;
         loop {
             scan.signals.push(&volume, &volume);
-            for Smoothing { smoother, voxels, regional, .. } in &mut scan.smoothings {
+            for Smoothing { smoother, voxels, silent, regional, .. } in &mut scan.smoothings {
                 let used = smoother.as_ref().map_or(&volume, |smoother| {
                     smoother.smooth(&volume, &mut smoothed);
                     &smoothed
                 });
                 voxels.iter_mut().for_each(|voxels| voxels.push(used));
+                silent.push(&volume);
                 regional.iter_mut().for_each(|(_, means)| means.push(&volume, used));
             }
             if !reader.next_volume(&mut volume)? {
-                return Ok(scan);
+                break;
             }
         }
+        for Smoothing { voxels, silent, .. } in &mut scan.smoothings {
+            voxels.iter_mut().for_each(|voxels| voxels.exclude(&silent.0));
+        }
+        Ok(scan)
     }
 
     fn new(
         grid: &Grid,
+        first: &[f32],
         preparation: &Preparation,
         measures: &[BoldMeasure],
         signals: &[&Mask],
         assets: &Assets,
     ) -> Result<Self, Error> {
+        let is_current = assets.recipe.rules == Rules::Current;
         let mut smoothings: Vec<Smoothing> = Vec::new();
         for (place, measure) in measures.iter().enumerate() {
             let (BoldMeasure::Map { fwhm, .. } | BoldMeasure::Regional { fwhm, .. }) = *measure;
@@ -80,14 +105,23 @@ impl Scan {
             let at = known.unwrap_or(smoothings.len());
             if known.is_none() {
                 let smoother = fwhm.map(|fwhm| Smoother::new(grid, fwhm)).transpose()?;
-                smoothings.push(Smoothing { fwhm, smoother, voxels: None, regional: Vec::new() });
+                let (silent, regional) = Default::default();
+                smoothings.push(Smoothing { fwhm, smoother, voxels: None, silent, regional });
             }
             if let BoldMeasure::Regional { parcellation, .. } = measure {
-                let means = Means::new(assets.parcels(parcellation, grid)?);
+                let mut means = Means::new(assets.parcels(parcellation, grid)?);
+                if is_current {
+                    let silent = |place| Silent::among(means.parcels.offsets(place), first);
+                    means.silent = (0..means.parcels.count()).map(silent).collect();
+                }
                 smoothings[at].regional.push((place, means));
             } else if smoothings[at].voxels.is_none() {
                 let mask = assets.mask(preparation.mask.ok_or(Error::EmptyMask)?)?;
-                smoothings[at].voxels = Some(VoxelSeries::new(grid, &mask));
+                let voxels = VoxelSeries::new(grid, &mask);
+                if is_current && fwhm.is_some() {
+                    smoothings[at].silent = Silent::among(voxels.offsets(), first);
+                }
+                smoothings[at].voxels = Some(voxels);
             }
         }
         let signals = Parcels::new(signals.iter().map(|mask| mask.offsets_on(grid)).collect());
@@ -113,7 +147,8 @@ impl Scan {
 
 impl Means {
     fn new(parcels: Arc<Parcels>) -> Self {
-        Self { seen: vec![false; parcels.count()], parcels, volumes: 0, values: Vec::new() }
+        let seen = vec![false; parcels.count()];
+        Self { seen, silent: Vec::new(), parcels, volumes: 0, values: Vec::new() }
     }
 
     fn push(&mut self, raw: &[f32], smoothed: &[f32]) {
@@ -121,13 +156,19 @@ impl Means {
             *seen = *seen || self.parcels.is_seen(place, raw);
             self.values.push(self.parcels.mean(place, smoothed));
         }
+        self.silent.iter_mut().for_each(|silent| silent.push(raw));
         self.volumes += 1;
     }
 
     fn series(&self) -> Array2<f64> {
         let count = self.seen.len();
-        Array2::from_shape_fn((self.volumes, count), |(t, place)| {
-            if self.seen[place] { self.values[t * count + place] } else { f64::NAN }
+        let scale = |place: usize| {
+            let all = self.parcels.offsets(place).len() as f64;
+            let silent = self.silent.get(place).map_or(0, |silent| silent.0.len()) as f64;
+            if self.seen[place] { all / (all - silent) } else { f64::NAN }
+        };
+        Array2::from_shape_fn((self.volumes, count), |(t, at)| {
+            self.values[t * count + at] * scale(at)
         })
     }
 }
