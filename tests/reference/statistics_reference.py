@@ -128,6 +128,7 @@ def confounds() -> dict[str, Any]:
 
     partial = sm.OLS(score, np.column_stack([symptom, design])).fit()
     t = partial.tvalues[0]
+    smaller_t = min(abs(t), abs(partial.get_robustcov_results("HC2").tvalues[0]))
     scaled = score / pd.Series(score).groupby(site).transform("std").to_numpy()
     fit = sm.OLS(scaled, design).fit()
     products = fit.resid * sm.OLS(case.astype(float), design).fit().resid
@@ -140,7 +141,7 @@ def confounds() -> dict[str, Any]:
         "partial_correlation": [
             t / np.sqrt(t**2 + partial.df_resid),
             partial.df_resid,
-            partial.pvalues[0],
+            2 * stats.t.sf(smaller_t, partial.df_resid),
         ],
         "beyond_confounds": [covariance, fit.df_resid, stats.t.sf(covariance, fit.df_resid)],
         "overlap": overlap,

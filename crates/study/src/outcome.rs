@@ -65,6 +65,12 @@ impl Outcome {
         self.cells.last()?.observed.get(self.metric)
     }
 
+    /// The cells of single sites that the headline is a mean of.
+    pub fn headline_parts(&self) -> impl Iterator<Item = &Cell> {
+        let of_sites = self.cells.iter().filter(|cell| cell.sites.contains(&cell.test));
+        of_sites.filter(|cell| !(self.transfer && cell.train == cell.test))
+    }
+
     /// The better model comes first.
     pub fn by_rank(&self, other: &Self) -> Ordering {
         other.score().unwrap_or(-1.0).total_cmp(&self.score().unwrap_or(-1.0))
@@ -80,6 +86,15 @@ pub struct BeyondConfounds {
     pub p_value: Option<f64>,
     /// The p-value after allowing for the number of the evaluation's models.
     pub p_bonferroni: Option<f64>,
+}
+
+/// What one site finds beyond the confounds in its own people, where sites share only aggregates.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct SiteBeyondConfounds {
+    pub confounds: Vec<String>,
+    /// The test's statistic, without a design effect.
+    pub z: f64,
+    pub score: Option<f64>,
 }
 
 /// A row of `predictions.tsv`.
@@ -129,6 +144,7 @@ pub struct Cell {
     pub null: Vec<Scores>,
     /// In place of null scores, where only the sites' own p-values can be combined.
     pub combined_p_value: Option<f64>,
+    pub beyond_confounds: Option<SiteBeyondConfounds>,
 }
 
 impl Cell {
@@ -139,7 +155,7 @@ impl Cell {
             let largest = by_site.entry(&part.test).or_default();
             *largest = (part.n, part.cases).max(*largest);
         }
-        let weight = |part: &Self| weights.weight(part.cases as f64, (part.n - part.cases) as f64);
+        let weight = |part: &Self| part.weight(weights);
         let mean = Scores::mean(parts.iter().map(|part| (&part.observed, weight(part))));
         let permutations = parts.iter().map(|part| part.null.len()).max().unwrap_or(0);
         let null = |number: usize| {
@@ -156,7 +172,13 @@ impl Cell {
             observed: Scores { pooled_balanced_accuracy: None, pooled_auc: None, ..mean },
             null: (0..permutations).map(null).collect(),
             combined_p_value: None,
+            beyond_confounds: None,
         }
+    }
+
+    /// How much a cell that tests one site counts in a mean over sites.
+    pub fn weight(&self, weights: SiteWeights) -> f64 {
+        weights.weight(self.cases as f64, (self.n - self.cases) as f64)
     }
 
     pub fn p_value(&self, metric: Metric) -> Option<f64> {

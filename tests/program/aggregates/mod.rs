@@ -2,6 +2,7 @@
 
 mod abide;
 mod case_share;
+mod confounds;
 mod p_value;
 mod policy;
 mod review;

@@ -88,6 +88,10 @@ impl Adjustment {
         adjustment
     }
 
+    pub fn has_confounds(&self) -> bool {
+        !self.terms.is_empty()
+    }
+
     /// The number of people less the number of independent terms.
     pub fn residual_df(&self) -> usize {
         let Projection { own, shared } = &self.unweighted;

@@ -131,6 +131,13 @@ impl SiteMean {
         })
     }
 
+    /// The design effect takes the error from the training people to be as large as that from the
+    /// test people. This puts a measured `variance` in its place, where that is larger.
+    pub fn with_training_variance(self, variance: f64) -> Self {
+        let of_test_people = self.variance / self.sampling.design_effect;
+        Self { variance: self.variance.max(of_test_people + variance), ..self }
+    }
+
     /// The number of coin tosses whose share of heads is as uncertain as `score` (Korn and Graubard
     /// 1998). A variance near 0 is mostly luck, so the number is at most that of the predictions, and
     /// at a perfect score that of the people; both are divided by the design effect.

@@ -59,8 +59,8 @@ fn confounds(page: &mut Page, evaluation: &Evaluation, rows: &[Record]) {
     for model in rows.chunk_by(|a, b| a.text("model") == b.text("model")) {
         let cell = |confound: &&str| {
             let row = model.iter().find(|row| row.text("confound") == *confound)?;
-            let p = p_statement(row.number("p_bonferroni")?);
-            Some(format!("{} ({p})", percent(row.number("variance_explained"))))
+            let p = row.number("p_bonferroni").map(|p| format!(" ({})", p_statement(p)));
+            Some(percent(Some(row.number("variance_explained")?)) + &p.unwrap_or_default())
         };
         let cells = confounds.iter().map(|confound| cell(confound).unwrap_or(UNDEFINED.to_owned()));
         table.row(&[model[0].text("model")], cells);
@@ -69,7 +69,8 @@ fn confounds(page: &mut Page, evaluation: &Evaluation, rows: &[Record]) {
         "The share of the variance in decision values that each explains, among people of one \
          diagnosis and site; p-values are Bonferroni-corrected within a model.{}{}",
         if confounds.contains(&"site") {
-            " Site itself is tested within diagnosis; it shifts thresholds but cannot raise a mean over sites."
+            " The share of site is taken within diagnosis, and is tested only where all sites are scored by the \
+             same fits. Site shifts thresholds, but cannot raise a mean over sites."
         } else {
             ""
         },

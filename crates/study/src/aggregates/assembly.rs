@@ -35,7 +35,7 @@ pub fn complete(
         results.outcomes.extend(own);
     }
     results.warnings.push(format!(
-        "Only aggregates left {}. Their per-subject tables stay with them, so curves, demographics, confound tests, weights and saved models are not made for them. Such a site holds some people back where its answers would otherwise single out a few; all counts are of those who took part, and its operator can say how many did not.",
+        "Only aggregates left {}. Their per-subject tables stay with them, so curves, demographics, the tests of single confounds, weights and saved models are not made for them. Such a site holds some people back where its answers would otherwise single out a few; all counts are of those who took part, and its operator can say how many did not.",
         quote_some(closed)
     ));
 }
@@ -116,8 +116,7 @@ fn combined(cells: &[&Cell], evaluation: &Evaluation) -> Option<f64> {
     let metric = evaluation.metric;
     stouffer::p_value(cells.iter().filter_map(|cell| {
         let null = cell.null.iter().filter_map(|scores| scores.get(metric));
-        let weight =
-            evaluation.site_weights.weight(cell.cases as f64, (cell.n - cell.cases) as f64);
+        let weight = cell.weight(evaluation.site_weights);
         Some((stouffer::normal_score(cell.observed.get(metric)?, null)?, weight))
     }))
 }

@@ -18,12 +18,13 @@ use super::ledger::{Extent, Source};
 use super::messages::{ANSWER, Ask, Question, Release, Scored};
 use super::narrowing::{self, Narrowed};
 use super::{proposal, rules, scoring};
-use crate::driver;
 use crate::evaluate::{self, Agenda, Available, SplitFiles, Unit};
 use crate::gather::{self, Gathered};
 use crate::kind::encode;
-use crate::outcome::Outcome;
+use crate::outcome::{Cell, Outcome};
 use crate::results::{self, Results};
+use crate::statistics::site_beyond_confounds;
+use crate::{columns, driver};
 
 /// A longer number followed the data, where a shorter one is an entry of a grid.
 const LONGEST_LISTED_VALUE: usize = 12;
@@ -86,6 +87,7 @@ impl Inside {
         holding::fold_categories(&mut gathered.cohort);
         self.check_sizes(workflow, &gathered)?;
         self.choose_people(runner, workflow, &mut gathered, &splits).await?;
+        columns::add_measured_motion(&mut gathered);
 
         let (answer, table, outcomes) = match question {
             Question::Survey => {
@@ -230,8 +232,8 @@ impl Inside {
         gathered: &mut Gathered,
         outcomes: &[Outcome],
     ) -> Result<Release, Failure> {
-        let within =
-            outcomes.iter().map(|outcome| self.within(outcome)).collect::<Result<_, _>>()?;
+        let within = outcomes.iter().map(|outcome| self.within(workflow, gathered, outcome));
+        let within = within.collect::<Result<_, _>>()?;
         let mut withheld = BTreeMap::new();
         for (modality, stays) in
             self.holding(runner, workflow, gathered).releasable_features(&self.guard).await?
@@ -262,7 +264,12 @@ impl Inside {
             .unzip())
     }
 
-    fn within(&self, outcome: &Outcome) -> Result<Scored, Failure> {
+    fn within(
+        &self,
+        workflow: &Workflow,
+        gathered: &Gathered,
+        outcome: &Outcome,
+    ) -> Result<Scored, Failure> {
         let Outcome { evaluation, model, ablates, predictions, .. } = outcome;
         // A repeat that tests one class only is not in the score.
         let repeats = predictions
@@ -287,11 +294,19 @@ impl Inside {
                 choice.value = format!("{number:.1e}");
             }
         }
+        let beyond_confounds = outcome.is_declared().then(|| {
+            site_beyond_confounds(
+                workflow,
+                &gathered.cohort,
+                &workflow.evaluations[evaluation],
+                predictions,
+            )
+        });
         Ok(Scored {
             evaluation: evaluation.clone(),
             model: model.clone(),
             ablates: ablates.clone(),
-            cell: outcome.cells[0].clone(),
+            cell: Cell { beyond_confounds: beyond_confounds.flatten(), ..outcome.cells[0].clone() },
             choices,
         })
     }

@@ -41,7 +41,7 @@ pub struct Ask {
 
 impl Kind for Ask {
     const NAME: &'static str = "site-analysis";
-    const VERSION: u32 = 4;
+    const VERSION: u32 = 5;
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]

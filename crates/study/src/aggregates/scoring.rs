@@ -19,6 +19,7 @@ use super::rules;
 use super::sufficient::pooled_steps;
 use crate::evaluate::{self, Available, Unit};
 use crate::outcome::{Cell, Prediction, Role, Scores};
+use crate::statistics::site_beyond_confounds;
 
 /// One learner's subjects at the test site.
 struct Batch<'a> {
@@ -254,6 +255,8 @@ impl Holding<'_> {
             decision: Some(decisions[place]),
             probability: None,
         });
+        let predictions = predictions.collect_vec();
+        let cohort = &self.gathered.cohort;
         let cell = Cell {
             train: train.to_owned(),
             test: site.to_owned(),
@@ -263,8 +266,14 @@ impl Holding<'_> {
             observed: scores(0),
             null: (1..=evaluation.permutations).map(scores).collect(),
             combined_p_value: None,
+            beyond_confounds: site_beyond_confounds(
+                self.workflow,
+                cohort,
+                evaluation,
+                &predictions,
+            ),
         };
-        (cell, predictions.collect())
+        (cell, predictions)
     }
 }
 

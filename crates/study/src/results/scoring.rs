@@ -50,6 +50,7 @@ pub fn outcome(trial: &Trial, tuned: &[Tuned]) -> Outcome {
             observed,
             null,
             combined_p_value: None,
+            beyond_confounds: None,
         }
     };
     let mut cells: Vec<Cell> = pairs

@@ -7,6 +7,7 @@ use orchestrator_learn::stats::anova::Anova;
 use orchestrator_learn::stats::correlation::{pearson, slope, spearman};
 use orchestrator_learn::stats::describe::mean;
 use orchestrator_learn::stats::{Test, bonferroni};
+use orchestrator_workflow::analysis::Scheme;
 
 use super::columns::{Columns, complete_cases};
 use super::sample::{Group, Sample};
@@ -38,10 +39,11 @@ pub fn write<'a>(
     sheets: &mut Sheets,
     sample: &Sample,
     model: &Evaluated,
+    scheme: Scheme,
     columns: &'a Columns,
 ) -> Vec<&'a str> {
     let people = model.headline.unrelated(sample);
-    let notable = confounds(sheets, model.outcome, &people, &columns.confounds);
+    let notable = confounds(sheets, model.outcome, scheme, &people, &columns.confounds);
     for (group, members) in people.into_iter().into_group_map().iter().sorted_by_key(|g| g.0) {
         clinical(sheets, model.outcome, *group, members, columns);
         for column in &columns.subgroups {
@@ -55,6 +57,7 @@ pub fn write<'a>(
 fn confounds<'a>(
     sheets: &mut Sheets,
     outcome: &Outcome,
+    scheme: Scheme,
     people: &[(Group, Person)],
     columns: &'a [Column],
 ) -> Vec<&'a str> {
@@ -63,9 +66,12 @@ fn confounds<'a>(
         .filter_map(|(_, person)| Some((usize::from(person.label?), person)))
         .collect();
     let several_sites = !people.iter().map(|(_, person)| person.site).all_equal();
-    let family = columns.len() + usize::from(several_sites);
+    // Where each site is scored by a fit of its own, the sites' values differ even in pure noise.
+    let tests_site = several_sites && matches!(scheme, Scheme::Pooled | Scheme::Holdout);
+    let family = columns.len() + usize::from(tests_site);
     let mut write = |name: &str, method: &str, n: usize, found: Option<(Test, f64)>| {
         let (test, explained) = found.unzip();
+        let test = test.filter(|_| name != "site" || tests_site);
         let adjusted = test.map(|test| bonferroni(test.p_value, family));
         let row = sheets.open(&CONFOUNDS).cell(&outcome.evaluation).cell(&outcome.model).cell(name);
         row.cell(method).cell(n).test(test).numbers([adjusted, explained]).end_row();

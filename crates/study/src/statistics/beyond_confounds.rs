@@ -6,14 +6,18 @@ use std::collections::{BTreeMap, HashMap};
 use itertools::Itertools;
 use orchestrator_learn::metrics::{self, weighted_mean};
 use orchestrator_learn::stats::beyond_confounds::{Confounding, Participant, weighted_score};
-use orchestrator_learn::stats::bonferroni;
+use orchestrator_learn::stats::site_mean::CROSS_VALIDATION_DESIGN_EFFECT;
+use orchestrator_learn::stats::{Test, bonferroni, stouffer};
+use orchestrator_workflow::Workflow;
+use orchestrator_workflow::analysis::Evaluation;
+use orchestrator_workflow::cohort::Cohort;
 
-use super::columns::complete_cases;
+use super::columns::{Columns, complete_cases};
 use super::sample::Sample;
 use super::sheet::{Sheet, Sheets};
 use super::tested::{Evaluated, Person, headline_predictions};
 use crate::columns::Column;
-use crate::outcome::{BeyondConfounds, Outcome, Role};
+use crate::outcome::{BeyondConfounds, Cell, Outcome, Prediction, Role, SiteBeyondConfounds};
 
 const BEYOND_CONFOUNDS: Sheet = Sheet(
     "statistics/beyond_confounds.tsv",
@@ -22,6 +26,23 @@ const BEYOND_CONFOUNDS: Sheet = Sheet(
 
 /// With fewer comparable people than this, the score that is left would be mostly noise.
 const FEWEST_EFFECTIVE_PEOPLE: f64 = 10.0;
+/// A site that shares only aggregates answers only if this share of its tested people has every
+/// confound, so that a sparse column cannot pick out a few of them.
+const LEAST_COMPLETE_SHARE: f64 = 0.9;
+
+/// Most models of an evaluation have the same subjects, and so share the regression.
+type Regressions = HashMap<Vec<usize>, Confounding>;
+
+struct Inference {
+    confounds: Vec<String>,
+    score: Option<f64>,
+    p_value: Option<f64>,
+    people: usize,
+    /// These two are unknown where sites share only aggregates.
+    effective_people: Option<f64>,
+    test: Option<Test>,
+    design_effect: f64,
+}
 
 /// Writes a row for each of the `models` of one evaluation that has a confound to allow for, and
 /// returns what was found for them.
@@ -31,51 +52,161 @@ pub fn write<'a>(
     models: &[&Evaluated<'a>],
     confounds: &[Column],
 ) -> Vec<(&'a Outcome, BeyondConfounds)> {
-    // Most models of an evaluation have the same people, and so share the regression.
-    let mut regressions = HashMap::<Vec<usize>, Confounding>::new();
+    let mut regressions = Regressions::new();
     let mut all = Vec::new();
-    for Evaluated { outcome, headline } in models {
-        let mut people: Vec<&Person> = headline.labelled().collect();
-        let confounds = complete_cases(&mut people, |person| person.subject, confounds);
-        if confounds.is_empty() {
-            continue;
-        }
-        let by_site = people.chunk_by(|a, b| a.site == b.site);
-        let both_classes = by_site.filter(|site| !site.iter().map(|p| p.label).all_equal());
-        let people: Vec<&Person> = both_classes.flatten().copied().collect();
-        let subjects: Vec<usize> = people.iter().map(|person| person.subject).collect();
-        let confounding = regressions.entry(subjects.clone()).or_insert_with(|| {
-            let participant = |&&Person { site, label, cluster, .. }: &&Person| Participant {
-                site,
-                case: label == Some(true),
-                cluster,
-            };
-            let covariate = |column: &&Column| column.covariate(subjects.iter().copied());
-            let covariates = confounds.iter().map(covariate).collect_vec();
-            let people = people.iter().map(participant).collect();
-            Confounding::new(people, &covariates, outcome.site_weights)
-        });
-        let decisions = people.iter().map(|person| person.decision).collect_vec();
-        let design_effect = headline.sampling.design_effect;
-        let test = confounding.test(&decisions, design_effect);
-        let effective_people = confounding.effective_people();
-        let found = BeyondConfounds {
-            confounds: confounds.iter().map(|column| column.name.clone()).collect(),
-            score: balanced_score(outcome, sample, &subjects, confounding)
-                .filter(|_| effective_people >= FEWEST_EFFECTIVE_PEOPLE),
-            p_value: test.map(|test| test.p_value),
-            p_bonferroni: test.map(|test| bonferroni(test.p_value, models.len())),
+    for model @ Evaluated { outcome, headline } in models {
+        let tested = match outcome.from_aggregates {
+            true => over_sites(outcome, sample, confounds),
+            false => of_people(
+                model,
+                sample,
+                confounds,
+                headline.sampling.design_effect,
+                &mut regressions,
+            ),
         };
+        let Some(Inference {
+            confounds,
+            score,
+            p_value,
+            people,
+            effective_people,
+            test,
+            design_effect,
+        }) = tested
+        else {
+            continue;
+        };
+        let p_bonferroni = p_value.map(|p| bonferroni(p, models.len()));
         let row = sheets.open(&BEYOND_CONFOUNDS).cell(&outcome.evaluation).cell(&outcome.model);
-        row.cell(found.confounds.join(", "))
-            .cell(found.score)
-            .cell(found.p_value)
-            .cell(found.p_bonferroni);
-        row.cell(subjects.len()).cell(effective_people).cell(test.map(|test| test.statistic));
+        row.cell(confounds.join(", ")).cell(score).cell(p_value).cell(p_bonferroni);
+        row.cell(people).cell(effective_people).cell(test.map(|test| test.statistic));
         row.cell(test.map(|test| test.df)).cell(design_effect).end_row();
-        all.push((*outcome, found));
+        all.push((*outcome, BeyondConfounds { confounds, score, p_value, p_bonferroni }));
     }
     all
+}
+
+/// One site's own test of its `predictions` under one model, for a study in which sites share only
+/// aggregates.
+pub fn at_site(
+    workflow: &Workflow,
+    cohort: &Cohort,
+    evaluation: &Evaluation,
+    predictions: &[Prediction],
+) -> Option<SiteBeyondConfounds> {
+    let confounds = Columns::of(workflow, cohort, &mut Vec::new()).confounds;
+    let outcome = Outcome {
+        metric: evaluation.metric,
+        predictions: predictions.to_vec(),
+        ..Outcome::default()
+    };
+    rounded(&outcome, &Sample::new(cohort, evaluation.question()), &confounds)
+}
+
+/// The figures are rounded, since their last digits would tell small changes in the people apart.
+fn rounded(
+    outcome: &Outcome,
+    sample: &Sample,
+    confounds: &[Column],
+) -> Option<SiteBeyondConfounds> {
+    let model = Evaluated::of(outcome, sample);
+    let tested = of_people(&model, sample, confounds, 1.0, &mut Regressions::new())?;
+    let everyone = model.headline.labelled().count() as f64;
+    let test = tested.test.filter(|_| tested.people as f64 >= LEAST_COMPLETE_SHARE * everyone)?;
+    Some(SiteBeyondConfounds {
+        confounds: tested.confounds,
+        z: (10.0 * test.statistic).round() / 10.0,
+        score: tested.score.map(|score| (100.0 * score).round() / 100.0),
+    })
+}
+
+/// Combines the sites' own tests by Stouffer's sum, and averages their scores as the headline does.
+fn over_sites(outcome: &Outcome, sample: &Sample, confounds: &[Column]) -> Option<Inference> {
+    let of_cell = |cell: &Cell| {
+        // Sites that share features are cross-validated at the coordinator, which has their values.
+        let from_values = || {
+            let own = outcome
+                .predictions
+                .iter()
+                .filter(|row| row.train == cell.train && row.test == cell.test);
+            let own = Outcome {
+                metric: outcome.metric,
+                predictions: own.cloned().collect(),
+                ..Outcome::default()
+            };
+            rounded(&own, sample, confounds)
+        };
+        cell.beyond_confounds.clone().or_else(from_values)
+    };
+    let parts =
+        outcome.headline_parts().filter_map(|cell| Some((cell, of_cell(cell)?))).collect_vec();
+    let weight = |cell: &Cell| cell.weight(outcome.site_weights);
+    let by_site =
+        parts.iter().sorted_by_key(|(cell, _)| &cell.test).chunk_by(|(cell, _)| &cell.test);
+    let sites = by_site.into_iter().map(|(_, parts)| parts.collect_vec()).collect_vec();
+    // Under transfer a site has tested several models on the same people, and they count as one test.
+    let normal_scores = sites.iter().filter_map(|parts| {
+        Some((metrics::mean(parts.iter().map(|(_, own)| Some(own.z)))?, weight(parts[0].0)))
+    });
+    Some(Inference {
+        p_value: Some(stouffer::p_value(normal_scores)?),
+        confounds: parts
+            .iter()
+            .flat_map(|(_, own)| own.confounds.iter().cloned())
+            .unique()
+            .collect(),
+        score: weighted_mean(parts.iter().map(|(cell, own)| (own.score, weight(cell)))),
+        people: sites.iter().map(|parts| parts[0].0.n).sum(),
+        effective_people: None,
+        test: None,
+        design_effect: CROSS_VALIDATION_DESIGN_EFFECT,
+    })
+}
+
+fn of_people(
+    Evaluated { outcome, headline }: &Evaluated,
+    sample: &Sample,
+    confounds: &[Column],
+    design_effect: f64,
+    regressions: &mut Regressions,
+) -> Option<Inference> {
+    let mut people: Vec<&Person> = headline.labelled().collect();
+    let confounds = complete_cases(&mut people, |person| person.subject, confounds);
+    if confounds.is_empty() {
+        return None;
+    }
+    let by_site = people.chunk_by(|a, b| a.site == b.site);
+    let both_classes = by_site.filter(|site| !site.iter().map(|person| person.label).all_equal());
+    let people: Vec<&Person> = both_classes.flatten().copied().collect();
+    let subjects: Vec<usize> = people.iter().map(|person| person.subject).collect();
+    let confounding = regressions.entry(subjects.clone()).or_insert_with(|| {
+        let participant = |&&Person { site, label, cluster, .. }: &&Person| Participant {
+            site,
+            case: label == Some(true),
+            cluster,
+        };
+        let covariate = |column: &&Column| column.covariate(subjects.iter().copied());
+        let covariates = confounds.iter().map(covariate).collect_vec();
+        Confounding::new(
+            people.iter().map(participant).collect(),
+            &covariates,
+            outcome.site_weights,
+        )
+    });
+    let decisions = people.iter().map(|person| person.decision).collect_vec();
+    let test = confounding.test(&decisions, design_effect);
+    let effective_people = confounding.effective_people();
+    Some(Inference {
+        confounds: confounds.iter().map(|column| column.name.clone()).collect(),
+        score: balanced_score(outcome, sample, &subjects, confounding)
+            .filter(|_| effective_people >= FEWEST_EFFECTIVE_PEOPLE),
+        p_value: test.map(|test| test.p_value),
+        people: subjects.len(),
+        effective_people: Some(effective_people),
+        test,
+        design_effect,
+    })
 }
 
 /// The headline again, with each of the `subjects` weighted by their overlap weight.

@@ -17,6 +17,7 @@ use orchestrator_workflow::analysis::{SITE_ONLY, baseline_kind};
 use super::sample::Sample;
 use super::sheet::{Cells, Sheet, Sheets};
 use super::tested::{Evaluated, Person, Tested, headline_predictions, shared};
+use super::transfer::training_variance;
 
 const COMPARISONS: Sheet = Sheet(
     "statistics/comparisons.tsv",
@@ -97,10 +98,10 @@ fn leaderboard(
     let Some(best) = ranked.first() else { return };
     let places = ranked.iter().enumerate().map(|(index, &model)| (Some(index + 1), model));
     for (rank, model) in places.chain(chooser.map(|model| (None, model))) {
-        let Evaluated { outcome, headline } = model;
+        let outcome = model.outcome;
         let row = sheets.open(&LEADERBOARD).cell(&outcome.evaluation).cell(campaign).cell(rank);
         row.cell(&outcome.model).cell(outcome.cells.last().map(|cell| cell.n)).cell(model.score());
-        let estimate = headline.site_mean(outcome.metric).zip(model.score());
+        let estimate = model.site_mean(outcome.metric).zip(model.score());
         row.interval(estimate.map(|(mean, score)| mean.interval(score)));
         let paired = Paired::of(model, best, sample);
         // Of all pairs, only the rivals of the truly best can wrongly rule it out (Hsu 1984).
@@ -122,6 +123,7 @@ impl Paired {
     fn of(first: &Evaluated, second: &Evaluated, sample: &Sample) -> Self {
         let metric = first.outcome.metric;
         let (a, b) = (&first.headline, &second.headline);
+        let of_training = training_variance(first.outcome, Some(second.outcome), metric);
         let subject = |person: &Person| person.subject;
         if !a.labelled().map(subject).eq(b.labelled().map(subject)) {
             let both: HashSet<usize> = shared(a, b).map(|(person, _)| person.subject).collect();
@@ -133,15 +135,15 @@ impl Paired {
                     model.outcome.site_weights,
                 )
             });
-            return Self::by_person(&a, &b, metric, None);
+            return Self::by_person(&a, &b, metric, None, of_training);
         }
         // Monte Carlo splits test people unequally often, which moves a headline a little from the
         // mean over people.
         let gap = first.score().zip(second.score()).map(|(a, b)| a - b);
-        let mut paired = Self::by_person(a, b, metric, gap);
+        let mut paired = Self::by_person(a, b, metric, gap, of_training);
         // Site alone scores exactly a half, so this difference is the model's own score again.
         if baseline_kind(&second.outcome.model) == Some(SITE_ONLY) {
-            let estimate = a.site_mean(metric).zip(first.score());
+            let estimate = first.site_mean(metric).zip(first.score());
             paired.inference = estimate.and_then(|(mean, score)| mean.against_chance(score));
         }
         let measure = usize::from(metric == Metric::Auc);
@@ -154,7 +156,14 @@ impl Paired {
     }
 
     /// `gap` is the difference between the headlines, if they are of these very people.
-    fn by_person(a: &Tested, b: &Tested, metric: Metric, gap: Option<f64>) -> Self {
+    /// `of_training` is the variance that a transfer's training sites give to it.
+    fn by_person(
+        a: &Tested,
+        b: &Tested,
+        metric: Metric,
+        gap: Option<f64>,
+        of_training: f64,
+    ) -> Self {
         let differences = |metric: Metric| -> Vec<Contribution> {
             let difference = |(a, b): (&Person, &Person)| {
                 let (a, b) = (a.contribution(metric)?, b.contribution(metric)?);
@@ -164,7 +173,8 @@ impl Paired {
         };
         let design_effect = a.sampling.design_effect.max(b.sampling.design_effect);
         let sampling = Sampling { design_effect, ..a.sampling };
-        let mut mean = SiteMean::of(&differences(metric), metric, sampling);
+        let mean = SiteMean::of(&differences(metric), metric, sampling);
+        let mut mean = mean.map(|mean| mean.with_training_variance(of_training));
         if let Some((mean, gap)) = mean.as_mut().zip(gap) {
             mean.mean = gap;
         }

@@ -7,6 +7,7 @@ use orchestrator_learn::stats::classification::Counts;
 use orchestrator_learn::stats::site_mean::{CROSS_VALIDATION_DESIGN_EFFECT, Sampling, SiteMean};
 
 use super::tested::{Person, Tested};
+use super::transfer::training_variance;
 use crate::outcome::{Cell, Outcome};
 
 pub struct Evidence {
@@ -62,6 +63,15 @@ impl Evidence {
         }
     }
 
+    /// For a headline, adds the error that comes from the training sites of a transfer.
+    pub fn with_training_sites(mut self, outcome: &Outcome) -> Self {
+        for (metric, mean) in METRICS.into_iter().zip(&mut self.means) {
+            let variance = training_variance(outcome, None, metric);
+            *mean = mean.take().map(|mean| mean.with_training_variance(variance));
+        }
+        self
+    }
+
     /// The sampling error of the cell's score in `metric`, and that score.
     pub fn estimate(&self, metric: Metric, cell: &Cell) -> Option<(&SiteMean, f64)> {
         self.means[usize::from(metric == Metric::Auc)].as_ref().zip(cell.observed.get(metric))
@@ -81,10 +91,8 @@ impl Evidence {
 /// Each site's part in the headline.
 pub fn by_site(outcome: &Outcome) -> Vec<Cell> {
     let mut sites = BTreeMap::<_, Vec<_>>::new();
-    for cell in outcome.cells.iter().filter(|cell| cell.test != "all") {
-        if !(outcome.transfer && cell.train == cell.test) {
-            sites.entry(&cell.test).or_default().push(cell);
-        }
+    for cell in outcome.headline_parts() {
+        sites.entry(&cell.test).or_default().push(cell);
     }
     sites
         .into_iter()

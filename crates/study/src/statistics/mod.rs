@@ -14,6 +14,7 @@ mod performance;
 mod sample;
 mod sheet;
 mod tested;
+mod transfer;
 mod warnings;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -22,6 +23,7 @@ use bytes::Bytes;
 use orchestrator_workflow::Workflow;
 use orchestrator_workflow::cohort::{Cohort, Exclusion};
 
+pub use self::beyond_confounds::at_site as site_beyond_confounds;
 use self::columns::Columns;
 use self::flow::Flow;
 use self::sample::Sample;
@@ -82,16 +84,17 @@ pub fn compute(
         performance::write(&mut sheets, &sample, &models);
         comparisons::write(&mut sheets, &sample, &models, workflow);
         agreement::write(&mut sheets, &models);
-        let with_people: Vec<_> =
-            models.iter().filter(|m| m.is_declared() && !m.outcome.from_aggregates).collect();
+        let declared: Vec<_> = models.iter().filter(|model| model.is_declared()).collect();
         let leader = leading(workflow, name, outcomes).map(|leader| &leader.model);
-        let found = beyond_confounds::write(&mut sheets, &sample, &with_people, &columns.confounds);
+        let found = beyond_confounds::write(&mut sheets, &sample, &declared, &columns.confounds);
         let of_leader = found.into_iter().find(|(outcome, _)| Some(&outcome.model) == leader);
         beyond_confounds.extend(of_leader.map(|(_, found)| (name.clone(), found)));
-        for model in with_people {
+        for model in declared.into_iter().filter(|model| !model.outcome.from_aggregates) {
             curves::write(&mut sheets, &sample, model);
             groups::write(&mut sheets, &sample, model);
-            for confound in associations::write(&mut sheets, &sample, model, &columns) {
+            for confound in
+                associations::write(&mut sheets, &sample, model, evaluation.scheme, &columns)
+            {
                 dependent.entry(confound).or_default().push(model.outcome);
             }
         }

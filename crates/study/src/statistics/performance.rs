@@ -83,10 +83,13 @@ pub fn write(sheets: &mut Sheets, sample: &Sample, models: &[Evaluated]) {
                 };
                 &own
             };
-            let evidence = match outcome.from_aggregates {
+            let mut evidence = match outcome.from_aggregates {
                 true => Evidence::of_cell(outcome, cell),
                 false => Evidence::of_people(tested),
             };
+            if cell.test == "all" {
+                evidence = evidence.with_training_sites(outcome);
+            }
             let row = begin(sheets.open(&METRICS), outcome, cell);
             intervals(row, outcome.metric, cell, &evidence);
             summaries(row.cell(corrected), tested);

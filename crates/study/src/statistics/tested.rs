@@ -11,6 +11,7 @@ use orchestrator_learn::stats::site_mean::{
 };
 
 use super::sample::{Group, Sample};
+use super::transfer::training_variance;
 use crate::outcome::{Cell, Outcome, Prediction, Role};
 
 /// One model under one evaluation, with the predictions behind its headline.
@@ -25,6 +26,12 @@ impl<'a> Evaluated<'a> {
             outcome,
             headline: Tested::of(headline_predictions(outcome), sample, outcome.site_weights),
         }
+    }
+
+    /// The sampling error of the headline.
+    pub fn site_mean(&self, metric: Metric) -> Option<SiteMean> {
+        let variance = training_variance(self.outcome, None, metric);
+        Some(self.headline.site_mean(metric)?.with_training_variance(variance))
     }
 
     pub fn is_declared(&self) -> bool {

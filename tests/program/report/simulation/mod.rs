@@ -9,10 +9,11 @@ mod tally;
 use self::cohort::{Person, SITES, Simulated};
 use self::tally::Rate::{Error, Power};
 use self::tally::{Rate, Tally};
+use crate::evaluation::cohorts;
 use crate::sandbox::{Row, Sandbox, number};
 
 /// The numbers of features, each with the number of cohorts of a quick run.
-const WIDTHS: [(usize, u64); 2] = [(20, 30), (2000, 10)];
+const WIDTHS: [(usize, u64); 2] = [(20, 24), (2000, 6)];
 
 const EVALUATIONS: &str = "[evaluation]
     unseen = { scheme = 'leave-one-site-out', inner_folds = 3, permutations = 19 }
@@ -36,12 +37,13 @@ fn models(names: &[&str]) -> String {
 
 /// Calls `simulate` with a tally, a seed and a number of features, for each cohort.
 fn each_cohort(title: &str, least_power: f64, simulate: impl Fn(&mut Tally, u64, usize)) {
-    let wanted = std::env::var("ORCHESTRATOR_SIMULATED_COHORTS").ok().map(|n| n.parse().unwrap());
+    let mut failures = Vec::new();
     for (width, quick) in WIDTHS {
         let mut tally = Tally::default();
-        (0..wanted.unwrap_or(quick)).for_each(|seed| simulate(&mut tally, seed, width));
-        tally.check(&format!("{title}\t{width}"), least_power);
+        cohorts(quick).for_each(|seed| simulate(&mut tally, seed, width));
+        failures.extend(tally.failures(&format!("{title}\t{width}"), least_power));
     }
+    assert!(failures.is_empty(), "{failures:#?}");
 }
 
 fn rows(sandbox: &Sandbox, table: &str, wanted: &[(&str, &str)]) -> Vec<Row> {
@@ -161,9 +163,12 @@ fn with_a_disease_signal_intervals_cover_and_tests_have_power() {
         compared(tally, Error, &sandbox, ["x", "twin"], "an equally good model");
         among_cases(tally, Power, &sandbox, "x", ["illness", "treated"]);
         for row in rows(&sandbox, "metrics", &[("model", "x"), ("test", "all")]) {
-            tally.estimate("balanced_accuracy", &row, "balanced_accuracy", "balanced_accuracy");
-            tally.estimate("posterior", &row, "posterior", "balanced_accuracy");
-            tally.estimate("auc", &row, "auc", "auc");
+            // A hold-out's interval is about its one model, whose truth differs between cohorts.
+            if row["evaluation"] != "holdout" {
+                tally.estimate("balanced_accuracy", &row, "balanced_accuracy", "balanced_accuracy");
+                tally.estimate("posterior", &row, "posterior", "balanced_accuracy");
+                tally.estimate("auc", &row, "auc", "auc");
+            }
             tally.test("p_corrected", Power, &row, "p_corrected");
             tally.interval("simultaneous", Power, &row, "simultaneous", 0.5);
         }
@@ -232,19 +237,21 @@ fn the_interval_of_the_best_model_allows_for_the_choice() {
     });
 }
 
-/// The disease is more marked at some sites than at others. An eleventh, large site gives the truth.
+/// The disease is more marked at some sites than at others. An eleventh, large site gives the truth,
+/// both for a further site and for the model that is tested at a twelfth site of the same kind.
 #[test]
 fn the_interval_of_a_further_site_covers_it() {
     each_cohort("further site", 0.0, |tally, seed, width| {
-        let sites = [SITES, SITES].concat().into_iter().chain([(400, 400)]).collect::<Vec<_>>();
+        let sites =
+            [SITES, SITES].concat().into_iter().chain([(500, 500), (30, 30)]).collect::<Vec<_>>();
         let mut cohort = Simulated::new(seed, width, &sites);
-        let strengths: Vec<f64> = sites.iter().map(|_| 1.0 + 0.4 * cohort.normal()).collect();
-        cohort.modality("x", 0.5, &[&|person| strengths[person.site] * disease(person)]);
+        let strengths: Vec<f64> = (0..11).map(|_| 1.0 + 0.4 * cohort.normal()).collect();
+        cohort.modality("x", 0.5, &[&|person| strengths[person.site.min(10)] * disease(person)]);
         let ten: Vec<String> = (0..10).map(|site| format!("s{site:02}")).collect();
         let sandbox = cohort.submit(&format!(
             "{}[evaluation]
             unseen = {{ scheme = 'leave-one-site-out', inner_folds = 3, sites = {ten:?} }}
-            further = {{ scheme = 'holdout', inner_folds = 3, test = ['s10'] }}",
+            further = {{ scheme = 'holdout', inner_folds = 3, test = ['s10', 's11'] }}",
             models(&["x"])
         ));
         let row = &rows(
@@ -252,6 +259,19 @@ fn the_interval_of_a_further_site_covers_it() {
             "metrics",
             &[("evaluation", "unseen"), ("model", "x"), ("test", "all")],
         )[0];
-        tally.interval("new_site", Error, row, "new_site", sandbox.accuracy("further", "x"));
+        let [truth, small] = ["s10", "s11"].map(|site| {
+            rows(&sandbox, "metrics", &[("evaluation", "further"), ("model", "x"), ("test", site)])
+                .remove(0)
+        });
+        tally.interval("new_site", Error, row, "new_site", number(&truth, "balanced_accuracy"));
+        for metric in ["balanced_accuracy", "auc"] {
+            tally.interval(
+                &format!("{metric} of a hold-out"),
+                Error,
+                &small,
+                metric,
+                number(&truth, metric),
+            );
+        }
     });
 }

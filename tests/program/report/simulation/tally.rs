@@ -55,10 +55,9 @@ impl Tally {
         self.scores.entry((name.to_owned(), row["evaluation"].clone())).or_default().push(score);
     }
 
-    /// Prints every rate and mean. No error rate may lie more than 3.5 Monte Carlo errors above 5 %, and
+    /// Prints every rate and mean, and returns those that fail. No error rate may lie more than 3.5 Monte Carlo errors above 5 %, and
     /// under the evaluation `unseen` no power that far below `least_power`.
-    #[track_caller]
-    pub fn check(mut self, title: &str, least_power: f64) {
+    pub fn failures(mut self, title: &str, least_power: f64) -> Vec<String> {
         for (key, estimates) in self.estimates {
             let truth = estimates.iter().map(|own| own[0]).sum::<f64>() / estimates.len() as f64;
             let misses = estimates.iter().map(|&[_, low, high]| !(low..=high).contains(&truth));
@@ -88,7 +87,7 @@ impl Tally {
             };
             failed.extend((!holds).then_some(line));
         }
-        assert!(failed.is_empty(), "{failed:#?}");
+        failed
     }
 }
 

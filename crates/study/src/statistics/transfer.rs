@@ -1,0 +1,44 @@
+//! How much the headline of a transfer depends on the people at each training site.
+//!
+//! A model of one small site can be good or bad by luck, and it moves its score at every other site.
+//! No spread among the test people shows that, but the spread among the training sites does.
+
+use std::collections::BTreeMap;
+
+use orchestrator_learn::metrics::Metric;
+
+use crate::outcome::Outcome;
+
+/// By training site, how far its model's scores above or below the other models' move the headline.
+/// Other schemes have no such sites.
+fn influences(outcome: &Outcome, metric: Metric) -> BTreeMap<&str, f64> {
+    let mut by_test = BTreeMap::<&str, (f64, Vec<(&str, f64)>)>::new();
+    for cell in outcome.headline_parts().filter(|_| outcome.transfer) {
+        if let Some(score) = cell.observed.get(metric) {
+            let (weight, scores) = by_test.entry(&cell.test).or_default();
+            *weight = cell.weight(outcome.site_weights);
+            scores.push((&cell.train, score));
+        }
+    }
+    let total: f64 = by_test.values().map(|(weight, scores)| weight * scores.len() as f64).sum();
+    let mut influences = BTreeMap::new();
+    for (weight, scores) in by_test.values().filter(|(_, scores)| scores.len() > 1) {
+        let count = scores.len() as f64;
+        let mean = scores.iter().map(|(_, score)| score).sum::<f64>() / count;
+        // A score lies nearer to a mean that it is part of.
+        let factor = weight / total * (count / (count - 1.0)).sqrt();
+        for &(train, score) in scores {
+            *influences.entry(train).or_default() += factor * (score - mean);
+        }
+    }
+    influences
+}
+
+/// The variance that the training sites give to a headline, or to its difference from the `other`.
+pub fn training_variance(outcome: &Outcome, other: Option<&Outcome>, metric: Metric) -> f64 {
+    let mut own = influences(outcome, metric);
+    for (train, influence) in other.into_iter().flat_map(|other| influences(other, metric)) {
+        *own.entry(train).or_default() -= influence;
+    }
+    own.values().map(|influence| influence * influence).sum()
+}
