@@ -13,14 +13,17 @@ FLAGS = [
     "--disable-dev-shm-usage",
     "--disable-background-networking",
     "--hide-scrollbars",
-    "--host-resolver-rules=MAP * ~NOTFOUND",
+    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+    "--no-proxy-server",
     "--remote-debugging-pipe",
 ]
-WIDTH = 860
+DIALOG = "Page.javascriptDialogOpening"
 
 
 class Chromium:
-    def __init__(self, profile: Path) -> None:
+    def __init__(self, profile: Path, width: int = 860) -> None:
+        self.width = width
+        self.expects_dialog = False
         # It reads commands from descriptor 3 and answers on 4.
         launch = 'exec timeout 1800 chromium "$@" 3<&0 4>&1 >/dev/null 2>&1'
         self.process = subprocess.Popen(
@@ -36,7 +39,7 @@ class Chromium:
         self.session = self.call("Target.attachToTarget", flatten=True, **tab)
         for domain in ["Page", "Network", "Log", "Runtime"]:
             self.call(f"{domain}.enable")
-        screen = {"width": WIDTH, "height": 1000, "deviceScaleFactor": 1}
+        screen = {"width": width, "height": 1000, "deviceScaleFactor": 1}
         self.call("Emulation.setDeviceMetricsOverride", mobile=False, **screen)
 
     def receive(self) -> Any:
@@ -49,6 +52,10 @@ class Chromium:
         del self.unread[: end + 1]
         if "method" in message:
             self.events.append(message)
+        if message.get("method") == DIALOG:
+            if not self.expects_dialog:
+                raise RuntimeError(f"the page opened a dialog: {message['params']}")
+            self.expects_dialog = False
         return message
 
     def call(self, method: str, **params: Any) -> Any:
@@ -63,31 +70,48 @@ class Chromium:
 
     def load(self, page: Path) -> list[str]:
         """Returns everything that the page logged or requested."""
+        self.open(page.as_uri())
+        return self.noise(page.as_uri())
+
+    def open(self, url: str) -> None:
         self.events.clear()
-        self.call("Page.navigate", url=page.as_uri())
+        self.call("Page.navigate", url=url)
         while all(event["method"] != "Page.loadEventFired" for event in self.events):
-            if self.receive().get("method") == "Page.javascriptDialogOpening":
-                raise RuntimeError(f"{page} ran a script")
+            self.receive()
         self.evaluate("document.fonts.ready")
+
+    def noise(self, home: str) -> list[str]:
+        """What the page has logged since it was opened, and what it requested outside `home`."""
         noise = []
         for event in self.events:
             method, params = event["method"], event["params"]
             if method == "Network.requestWillBeSent":
                 url = params["request"]["url"]
-                if url != page.as_uri() and not url.startswith("data:"):
+                if not url.startswith((home, "data:")):
                     noise.append(f"requested {url}")
             elif method.endswith(("entryAdded", "consoleAPICalled", "exceptionThrown")):
                 noise.append(f"logged {params}")
         return noise
 
+    def click_and_reply(self, selector: str, reply: str | None) -> str:
+        """Clicks something that opens a dialog, and returns its question. `None` cancels it."""
+        self.expects_dialog = True
+        self.evaluate(f"setTimeout(() => document.querySelector({json.dumps(selector)}).click())")
+        while self.expects_dialog:
+            self.receive()
+        dialog = next(event for event in reversed(self.events) if event["method"] == DIALOG)
+        self.call("Page.handleJavaScriptDialog", accept=reply is not None, promptText=reply or "")
+        return str(dialog["params"]["message"])
+
     def evaluate(self, script: str) -> Any:
         answer = self.call(
             "Runtime.evaluate", expression=script, returnByValue=True, awaitPromise=True
         )
-        return answer["result"]["value"]
+        assert "exceptionDetails" not in answer, answer
+        return answer["result"].get("value")
 
     def screenshot(self, top: int, height: int) -> bytes:
-        clip = {"x": 0, "y": top, "width": WIDTH, "height": height, "scale": 1}
+        clip = {"x": 0, "y": top, "width": self.width, "height": height, "scale": 1}
         shot = self.call("Page.captureScreenshot", clip=clip, captureBeyondViewport=True)
         return base64.b64decode(shot["data"])
 

@@ -20,7 +20,7 @@ mod worker;
 use orchestrator_task::Failure;
 
 pub use client::{Client, Files, Parcel};
-pub use coordinator::{Server, ServerSettings, tend_store};
+pub use coordinator::{Server, ServerSettings, accept, tend_store};
 pub use embedded::Embedded;
 pub use error::Error;
 pub use identity::{Address, Identity};

@@ -122,13 +122,8 @@ impl Consortium {
         self.sandbox.read(&format!("{name}.log"))
     }
 
-    /// Free of any proxy that the developer's own environment names.
     pub fn command(&self, line: &str) -> Command {
-        let mut command = self.sandbox.command(&line.split_whitespace().collect::<Vec<_>>());
-        for name in ["HTTPS_PROXY", "ALL_PROXY", "NO_PROXY", "ORCHESTRATOR_LOG_LEVEL"] {
-            command.env_remove(name).env_remove(name.to_lowercase());
-        }
-        command
+        self.sandbox.command_line(line)
     }
 
     pub fn run(&self, line: &str) -> Ran {

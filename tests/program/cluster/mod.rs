@@ -3,6 +3,7 @@
 mod cohort;
 mod commands;
 pub mod consortium;
+mod dashboard;
 mod embedded;
 mod faults;
 mod relay;

@@ -2,6 +2,7 @@
 
 mod administer;
 mod coordinator;
+mod dashboard;
 mod invitations;
 mod listing;
 mod logging;
@@ -31,6 +32,7 @@ pub enum Command {
     Status(runs::Status),
     Results(runs::Results),
     Cancel(runs::Cancel),
+    Dashboard(dashboard::Dashboard),
     Coordinator(coordinator::Coordinator),
     Invite(invitations::Invite),
     Invitations(invitations::Invitations),
@@ -54,6 +56,7 @@ impl Command {
             Self::Status(command) => command.run(),
             Self::Results(command) => command.run(),
             Self::Cancel(command) => command.run(),
+            Self::Dashboard(command) => command.run(),
             Self::Coordinator(command) => command.run(),
             Self::Invite(command) => command.run(),
             Self::Invitations(command) => command.run(),

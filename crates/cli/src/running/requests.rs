@@ -3,7 +3,7 @@
 use std::io::{Write, stdout};
 use std::path::PathBuf;
 
-use orchestrator_study::requests::{self, Decision, Description, Overview, Request, State};
+use orchestrator_study::requests::{self, Budget, Decision, Description, Overview, Request, State};
 use orchestrator_task::Failure;
 
 use super::listing::{Listing, columns};
@@ -107,13 +107,7 @@ fn summary(Overview { requests, budgets }: &Overview) -> String {
     ];
     let mut text = columns(header, requests.iter().map(row));
     for budget in budgets {
-        text += &format!("\nSite {budget}.\n");
-        if budget.renewed > 0 {
-            text += &format!(
-                "Another {} have replaced earlier ones after its data changed.\n",
-                budget.renewed
-            );
-        }
+        text += &format!("\n{}\n", describe_budget(budget));
     }
     for request in requests.iter().filter(|request| request.state == State::Waiting) {
         text += &format!("\n{}", in_full(request));
@@ -121,21 +115,47 @@ fn summary(Overview { requests, budgets }: &Overview) -> String {
     text
 }
 
-fn in_full(request: &Request) -> String {
-    let Request { id, description, reason, left, refusal, held_back, .. } = request;
-    let held_back = held_back.map(|count| format!("{count} people"));
-    let sections = [
-        ("How its people differ from earlier requests", &description.changes[..]),
+pub(super) fn describe_budget(budget: &Budget) -> String {
+    match budget.renewed {
+        0 => format!("Site {budget}."),
+        renewed => format!(
+            "Site {budget}. Another {renewed} have replaced earlier ones after its data changed."
+        ),
+    }
+}
+
+/// Titles with their sentences.
+type Sections = Vec<(&'static str, Vec<String>)>;
+
+/// What a request asks of the site.
+pub(super) fn asked(Request { description, left, .. }: &Request) -> Sections {
+    filled([
+        ("How its people differ from earlier requests", &description.changes),
         ("People", &description.people),
         ("Analysis", &description.analysis),
         ("What would leave", if left.is_empty() { &description.would_leave } else { &[] }),
+    ])
+}
+
+/// What has come of a request.
+pub(super) fn outcome(Request { reason, left, refusal, held_back, .. }: &Request) -> Sections {
+    filled([
         ("What has left", left),
-        ("Held back", held_back.as_slice()),
+        ("Held back", held_back.map(|count| format!("{count} people")).as_slice()),
         ("Why the site's policy refused", refusal.as_slice()),
         ("Why it was declined", reason.as_slice()),
-    ];
+    ])
+}
+
+fn filled<const N: usize>(sections: [(&'static str, &[String]); N]) -> Sections {
+    let filled = sections.into_iter().filter(|(_, lines)| !lines.is_empty());
+    filled.map(|(title, lines)| (title, lines.to_vec())).collect()
+}
+
+fn in_full(request: &Request) -> String {
+    let id = request.id;
     let mut text = heading(request) + "\n";
-    for (title, lines) in sections.into_iter().filter(|(_, lines)| !lines.is_empty()) {
+    for (title, lines) in asked(request).into_iter().chain(outcome(request)) {
         text += &format!("  {title}\n");
         text.extend(
             lines.iter().map(|line| format!("    {}\n", line.replace(char::is_control, " "))),
@@ -157,7 +177,7 @@ fn heading(request: &Request) -> String {
     )
 }
 
-fn state(request: &Request) -> &'static str {
+pub(super) fn state(request: &Request) -> &'static str {
     match request.state {
         _ if request.refusal.is_some() => "refused",
         State::Waiting => "waiting",

@@ -67,19 +67,20 @@ impl Status {
             write!(stdout(), "{CLEAR_SCREEN}")?;
         }
         self.listing.print(&runs, || {
-            let table =
-                columns(["run", "name", "owner", "submitted", "state"], runs.iter().map(row));
+            let table = columns(RUN_HEADER, runs.iter().map(run_row));
             let detailed = runs.iter().filter(|status| self.run.is_some() || is_running(status));
             table + &detailed.map(details).collect::<String>()
         })
     }
 }
 
-fn is_running(status: &RunStatus) -> bool {
+pub(super) fn is_running(status: &RunStatus) -> bool {
     status.state() == RunState::Running
 }
 
-fn row(status: &RunStatus) -> [String; 5] {
+pub(super) const RUN_HEADER: [&str; 5] = ["run", "name", "owner", "submitted", "state"];
+
+pub(super) fn run_row(status: &RunStatus) -> [String; 5] {
     let state = match status.state() {
         RunState::Running => format!("running, {}", headway(status)),
         RunState::Done => "done".to_owned(),
@@ -91,21 +92,32 @@ fn row(status: &RunStatus) -> [String; 5] {
 }
 
 fn details(status: &RunStatus) -> String {
-    let RunStatus { id, running, queued, executed, cached, .. } = status;
-    let mut text = format!(
-        "\nrun {id}: {running} tasks with workers, {queued} queued, {executed} executed, {cached} cached\n"
-    );
-    let stages = status.stages.iter().map(|stage| {
-        let site = stage.site.clone().unwrap_or_else(|| "any".to_owned());
-        [stage.kind.clone(), site, stage.done.to_string(), stage.total.to_string()]
-    });
-    text += &columns(["stage", "site", "done", "of"], stages);
-    let mut notes = status.waiting.clone();
-    if *queued > 0 && notes.is_empty() {
-        notes.push("the queued tasks wait for a free thread, or for memory".to_owned());
-    }
+    let mut text = format!("\nrun {}: {}\n", status.id, task_counts(status));
+    text += &columns(STAGE_HEADER, stage_rows(status));
+    let mut notes = reasons_for_waiting(status);
     notes.extend(status.failure.iter().map(|failure| format!("failed: {}", failure.message)));
     notes.iter().fold(text, |text, note| text + note + "\n")
+}
+
+pub(super) fn task_counts(status: &RunStatus) -> String {
+    let RunStatus { running, queued, executed, cached, .. } = status;
+    format!("{running} tasks with workers, {queued} queued, {executed} executed, {cached} cached")
+}
+
+pub(super) const STAGE_HEADER: [&str; 4] = ["stage", "site", "done", "of"];
+
+pub(super) fn stage_rows(status: &RunStatus) -> impl Iterator<Item = [String; 4]> {
+    status.stages.iter().map(|stage| {
+        let site = stage.site.clone().unwrap_or_else(|| "any".to_owned());
+        [stage.kind.clone(), site, stage.done.to_string(), stage.total.to_string()]
+    })
+}
+
+pub(super) fn reasons_for_waiting(status: &RunStatus) -> Vec<String> {
+    if status.queued > 0 && status.waiting.is_empty() {
+        return vec!["the queued tasks wait for a free thread, or for memory".to_owned()];
+    }
+    status.waiting.clone()
 }
 
 /// Fetch a run's results from a coordinator, once it has ended.
@@ -172,12 +184,12 @@ impl Workers {
     }
 }
 
-const WORKER_HEADER: [&str; 10] = [
+pub(super) const WORKER_HEADER: [&str; 10] = [
     "worker", "identity", "sites", "compute", "threads", "memory", "leases", "finished",
     "draining", "version",
 ];
 
-fn worker_row(worker: &WorkerStatus) -> [String; 10] {
+pub(super) fn worker_row(worker: &WorkerStatus) -> [String; 10] {
     [
         worker.name.clone(),
         worker.identity.clone(),

@@ -25,7 +25,7 @@ use tokio::sync::Notify;
 
 pub use access::serve;
 pub use cache::tend_store;
-pub use server::{Server, ServerSettings};
+pub use server::{Server, ServerSettings, accept};
 
 use crate::identity::{Authority, Sites};
 use crate::scheduler::{RunId, Scheduler};

@@ -89,7 +89,7 @@ impl Coordinator {
         refused
             .values()
             .find(would_serve)
-            .map(|worker| format!("the last worker that called {}", worker.reason()))
+            .map(|worker| format!("the latest worker to connect {}", worker.reason()))
     }
 }
 

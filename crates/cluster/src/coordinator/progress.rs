@@ -8,6 +8,8 @@ use orchestrator_task::{SiteName, Task, TaskKey};
 
 /// Over a shorter time, the pace is that of a few tasks.
 const SHORTEST_SAMPLE: Duration = Duration::from_secs(2);
+/// A run that has done all its known work may still find more, so only an ended run shows 100 %.
+const MOST_FRACTION: f64 = 0.99;
 
 #[derive(Default)]
 pub struct Progress {
@@ -94,7 +96,9 @@ impl Progress {
         let total: f64 =
             self.kinds.iter().map(|kind| kind.expected.cost.max(kind.begun.cost)).sum();
         let done: f64 = self.kinds.iter().map(|kind| kind.done_cost).sum();
-        status.fraction = if total > 0.0 { (done / total).min(1.0) } else { 0.0 };
+        // Until work is announced, the run has only asked its sites what they allow and hold.
+        let has_plan = total > 0.0 && self.kinds.iter().any(|kind| kind.expected.tasks > 0);
+        status.fraction = if has_plan { (done / total).min(MOST_FRACTION) } else { 0.0 };
         let sample = self.pace.map(|(since, cost)| (now - since, cost));
         let pace = sample
             .filter(|(time, _)| *time >= SHORTEST_SAMPLE)
@@ -135,6 +139,20 @@ impl Kind {
 mod tests {
     use super::*;
     use crate::tests::toy::task;
+
+    #[test]
+    fn a_run_that_waits_before_or_between_stages_does_not_look_finished() {
+        let (mut progress, now) = (Progress::default(), Instant::now());
+        let fractions = [("policy", 0), ("fit", 1)].map(|(kind, announced)| {
+            let (task, mut status) = (task(kind, 0, &[]), RunStatus::default());
+            progress.expect(kind, announced, task.cost);
+            progress.begin(&task);
+            progress.finish(&task, None, true, now);
+            progress.describe(&mut status, now);
+            status.fraction
+        });
+        assert_eq!(fractions, [0.0, 0.99]);
+    }
 
     #[test]
     fn the_time_left_follows_the_pace_of_the_present_stage() {

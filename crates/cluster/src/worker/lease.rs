@@ -22,6 +22,8 @@ use crate::{Error, Result, lock, transfer, unblock};
 /// A task that has waited this long for a thread goes back, since another worker may be idle. So a
 /// wrong estimate of the tasks ahead of it costs little.
 const PATIENCE: Duration = Duration::from_secs(1);
+/// How often one lease fetches one input.
+const MOST_DOWNLOADS: u32 = 3;
 
 /// Gives `None` if the task was withdrawn before it began.
 pub type Computation = Shared<oneshot::Receiver<Option<Result<Arc<[Product]>, Failure>>>>;
@@ -167,10 +169,17 @@ impl Session {
         }
         let _turn =
             self.fetching[usize::from(artifact.digest.0[0]) % self.fetching.len()].lock().await;
-        if let Some(contents) = read().await? {
-            return Ok(contents);
+        // Another job that shares the store may evict the file before it has been read.
+        for _ in 0..MOST_DOWNLOADS {
+            if let Some(contents) = read().await? {
+                return Ok(contents);
+            }
+            self.download(lease, objects.clone(), artifact).await?;
         }
-        let target = objects.clone();
+        Ok(read().await?.ok_or_else(|| transfer::lost(artifact))?)
+    }
+
+    async fn download(&self, lease: u64, target: Arc<Objects>, artifact: Artifact) -> Result<()> {
         let partial = unblock(move || Partial::resume(target, artifact, "coordinator")).await?;
         let request = proto::FetchRequest {
             lease,
@@ -181,7 +190,7 @@ impl Session {
         transfer::receive(partial, (&mut chunks).map_ok(|chunk| chunk.data)).await??;
         // Reading to the end closes the stream in good order.
         chunks.message().await?;
-        Ok(read().await?.ok_or_else(|| transfer::lost(artifact))?)
+        Ok(())
     }
 
     async fn deliver(&self, lease: u64, product: &Product) -> Result<Form> {
