@@ -91,6 +91,24 @@ fn spawn(sandbox: &Sandbox, name: &str, line: &str) -> Process {
     Process(sandbox.command_line(line).stderr(log).spawn().unwrap())
 }
 
+/// `tests/released/make_store_2.py` wrote the store.
+#[test]
+fn a_coordinators_store_of_format_2_keeps_its_runs() {
+    let fixture =
+        |name: &str| crate::sandbox::repository(&format!("tests/released/store-2/{name}"));
+    let upgraded = Upgraded::start(&[fixture("coordinator").to_str().unwrap()]);
+    let sandbox = &upgraded.sandbox;
+    upgraded.succeeds("results 1 --identity ana.identity --out run-1");
+    assert_eq!(sandbox.read("run-1/summary.tsv"), sandbox.read("run-1-summary.tsv"));
+    upgraded.succeeds("results 4 --identity ana.identity --out run-4");
+    let expected = std::fs::read_to_string(fixture("run-4-check.txt")).unwrap();
+    assert_eq!(sandbox.read("run-4/check.txt").trim(), expected.trim());
+    let is_resumed =
+        || upgraded.succeeds("status 5 --identity ana.identity").contains("for site `a`");
+    eventually(|| is_resumed().then_some(()));
+    assert_eq!(upgraded.succeeds("submit study.toml --identity ana.identity --detach"), "6\n");
+}
+
 #[test]
 fn a_coordinator_keeps_its_runs_members_and_invitations() {
     let upgraded = Upgraded::start(&["coordinator", "a-features"]);
