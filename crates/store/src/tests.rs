@@ -184,7 +184,9 @@ fn a_file_in_use_is_the_last_to_be_evicted() {
 /// Each kind of damage strikes every file of the index.
 #[test]
 fn runs_and_their_results_outlast_any_damage_to_the_index() {
-    let damages: [fn(Vec<u8>) -> Option<Vec<u8>>; 6] = [
+    /// Gives the new contents of a file, or `None` to remove it.
+    type Damage = fn(Vec<u8>) -> Option<Vec<u8>>;
+    let damages: [Damage; 6] = [
         |_| None,
         |_| Some(Vec::new()),
         |file| Some(file[..file.len() / 20].to_vec()),
