@@ -10,7 +10,7 @@ use super::consortium::{Consortium, Process, eventually};
 /// Refuses while the file `refusal` exists. Otherwise it adds a line to the queue of its cluster.
 const SBATCH: &str = r#"#!/bin/sh
 echo "$*" >>submissions
-if [ -e refusal ]; then cat refusal >&2; exit 1; fi
+if cat refusal >&2 2>/dev/null; then exit 1; fi
 cluster=local
 for option; do
   case $option in

@@ -91,7 +91,8 @@ impl Launcher {
             match self.top_up(demand.into_inner(), history).await {
                 Ok(()) => history.refusals = 0,
                 Err(error @ Error::Slurm { .. })
-                    if history.has_submitted && history.refusals < MOST_REFUSALS =>
+                    if (history.has_submitted || history.is_at_limit)
+                        && history.refusals < MOST_REFUSALS =>
                 {
                     tracing::warn!("{error}");
                     history.refusals += 1;
