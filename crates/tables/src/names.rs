@@ -1,11 +1,15 @@
 //! Names as people type them.
 
+use unicode_normalization::UnicodeNormalization;
+
 use crate::format_number;
 use crate::number::Reading;
 
-/// The form in which two names are compared: lower case, with single spaces between words.
+/// The form in which two names are compared: lower case, with single spaces between words, and
+/// with accents composed, since macOS writes the `ü` of `Zürich` as two characters.
 pub fn fold(name: &str) -> String {
-    name.split_whitespace().collect::<Vec<_>>().join(" ").to_lowercase()
+    let lower = name.split_whitespace().collect::<Vec<_>>().join(" ").to_lowercase();
+    if lower.is_ascii() { lower } else { lower.nfc().collect() }
 }
 
 /// The form in which two codes, such as sites or labels, are compared. It is that of [`fold`],
@@ -105,6 +109,13 @@ mod tests {
         }
         assert!(file_name("../x").starts_with("_._x~"));
         assert!(file_name("NUL").starts_with("_NUL~"));
+    }
+
+    #[test]
+    fn spellings_of_one_code_fold_alike() {
+        assert_eq!(fold_code("Zu\u{308}rich "), fold_code("zürich"));
+        assert_eq!(["01", "1.0", "1,0", "1.000", "+1"].map(fold_code), ["1"; 5]);
+        assert_ne!(fold_code("12345678901234567"), fold_code("12345678901234568"));
     }
 
     #[test]

@@ -11,7 +11,7 @@ fn predictions(sandbox: &Sandbox) -> String {
 }
 
 /// The header and some of the subjects, in some of the columns.
-fn part(table: &str, has: impl Fn(usize) -> bool, columns: &[usize]) -> String {
+pub(super) fn part(table: &str, has: impl Fn(usize) -> bool, columns: &[usize]) -> String {
     let lines = table.lines().enumerate().filter(|&(row, _)| row == 0 || has(row - 1));
     let cells = lines.map(|(_, line)| line.split(',').collect::<Vec<_>>());
     cells

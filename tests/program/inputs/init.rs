@@ -5,6 +5,7 @@ use orchestrator_imaging::{Grid, Image};
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
+use super::cohort::part;
 use super::*;
 use crate::sandbox::{number, real_data, repository};
 
@@ -86,6 +87,89 @@ fn numeric_labels_are_never_guessed() {
     let workflow = init("people.csv", &sandbox, &["0", "1"]);
     assert!(workflow.contains("\"0\" (12), \"1\" (12)"), "{workflow}");
     assert_eq!(classes(&sandbox), [12, 12, 0]);
+}
+
+#[test]
+fn motion_and_quality_are_declared_and_removed_and_are_no_features() {
+    let sandbox = study(&[]);
+    let number = |step: usize| move |at: usize| format!("{}.5", 10 + at * step % 17);
+    sandbox.write("people.csv", with_column(&people(), "func_mean_fd", number(3)));
+    let columns = [("lhSurfaceHoles", 5), ("eTIV", 7), ("emotion_network", 11), ("cst_fd", 13)];
+    let table = columns
+        .iter()
+        .fold(features(), |table, &(name, step)| with_column(&table, name, number(step)));
+    sandbox.write("t.csv", table.replacen("id,", "SubjID,", 1));
+    let workflow = init("people.csv", &sandbox, &[]);
+    let confounds = r#"["age", "sex", "func_mean_fd", "lhSurfaceHoles"]"#;
+    for line in [
+        r#"drop = ["lhSurfaceHoles", "eTIV"]"#.to_owned(),
+        format!("\"residualize\", covariates = {confounds}"),
+        format!("confounds = {confounds}"),
+    ] {
+        assert!(workflow.contains(&line), "{workflow}");
+    }
+    assert_eq!(report(&sandbox), [SUBJECTS; 2]);
+}
+
+#[test]
+fn a_cohort_in_several_files_is_taken_whole() {
+    let (everything, measures) = (&[0, 1, 2, 3, 4][..], &[0, 1, 2, 3, 4, 5, 6][..]);
+    type Chooses = fn(usize) -> bool;
+    let rows: [(&str, Chooses); 4] = [
+        ("a", |at| at < 12),
+        ("b", |at| at >= 12),
+        ("sz", |at| at % 2 == 0),
+        ("hc", |at| at % 2 == 1),
+    ];
+    let [by_site, by_class] = [&rows[..2], &rows[2..]];
+    for (files, columns, pattern) in [
+        (by_site, everything, "participants_*.csv"),
+        (by_site, &[0, 2, 3, 4], "*/participants.csv"),
+        (by_class, everything, "*.csv"),
+    ] {
+        let sandbox = Sandbox::new();
+        for &(name, has) in files {
+            sandbox.write(&pattern.replace('*', name), part(&people(), has, columns));
+            sandbox.write(&format!("{name}/t.csv"), part(&features(), has, measures));
+        }
+        let workflow = init(".", &sandbox, &[]);
+        assert!(workflow.contains("unseen_site") && workflow.contains("\"age\""), "{workflow}");
+        assert_eq!(workflow.matches("\n[modality").count(), 1, "{workflow}");
+        sandbox.succeeds(&["extract", "workflow.toml", "--out", "x"]);
+        let values: Array2<f64> = ndarray_npy::read_npy(sandbox.path("x/t.npy")).unwrap();
+        assert_eq!(values, all_values(), "{workflow}");
+    }
+
+    let sandbox = study(&[]);
+    sandbox.write("people.csv", part(&people(), |_| true, &[0, 2]));
+    sandbox.write("demographics.csv", part(&people(), |_| true, &[0, 1, 3, 4]));
+    sandbox.write("people_old.csv", part(&people(), |at| at < 20, &[0, 2]));
+    let workflow = init(".", &sandbox, &[]);
+    assert!(workflow.contains(r#"table = ["people.csv", "demographics.csv"]"#), "{workflow}");
+    assert_eq!(report(&sandbox), [SUBJECTS; 2]);
+}
+
+#[test]
+fn repeated_people_are_grouped_and_one_of_their_visits_is_chosen() {
+    let sandbox = study(&[]);
+    let person = |at: usize| format!("p{}", at / 4 * 2 + at % 2);
+    sandbox.write("people.csv", with_column(&people(), "participant_id", person));
+    assert!(init(".", &sandbox, &[]).contains("\ngroup_by = \"participant_id\""));
+    assert_eq!(classes(&sandbox), [12, 12, 0]);
+
+    let sandbox = study(&[]);
+    let visit = |name: &'static str| with_column(&features(), "session", |_| name.to_owned());
+    sandbox.write("t.csv", visit("ses-2") + &visit("ses-1"));
+    assert!(init(".", &sandbox, &[]).contains(r#"where = { "session" = "ses-1" }"#));
+    assert_eq!(classes(&sandbox), [12, 12, 0]);
+}
+
+#[test]
+fn a_column_of_text_can_hold_ids_whatever_its_name() {
+    let sandbox = Sandbox::new();
+    sandbox
+        .write("people.csv", part(&people(), |_| true, &[5, 2]).replace("name", "freesurferfile"));
+    assert!(init("people.csv", &sandbox, &[]).contains("id = \"freesurferfile\""));
 }
 
 /// Writes a run of noise with its mask and confounds, as fMRIPrep names them.
@@ -226,7 +310,8 @@ fn abide_goes_through_the_tutorial() {
         "workflow.toml",
         small.split("\n\n").filter(is_needed).collect::<Vec<_>>().join("\n\n"),
     );
-    assert_eq!(report(&sandbox), [138, 138]);
+    // One of these sites' 138 subjects lacks `func_mean_fd`.
+    assert_eq!(report(&sandbox), [137, 137]);
 
     let tutorial = std::fs::read_to_string(repository("docs/tutorial.md")).unwrap();
     let blocks = |language: &'static str| {

@@ -77,7 +77,8 @@ fn where_chooses_a_visit_in_a_table_of_features() {
 #[test]
 fn columns_that_number_the_rows_or_name_people_are_no_features() {
     let sandbox = study(&[COHORT, TABLE]);
-    let columns: [(&str, fn(usize) -> String); 6] = [
+    type Cell = fn(usize) -> String;
+    let columns: [(&str, Cell); 6] = [
         ("X.1", |at| (at * 7 % 24).to_string()),
         ("index", |at| format!("{}.0", 30 - at)),
         ("Sub-brick", |_| "0".to_owned()),

@@ -1,7 +1,8 @@
 //! Values that cannot be measurements are missing and listed, or refused.
 
 use super::*;
-use crate::sandbox::real_data;
+use crate::cluster::consortium::Consortium;
+use crate::sandbox::{contents, holds, real_data};
 
 const CHECK: [&str; 2] = ["check", "w.toml"];
 
@@ -101,6 +102,7 @@ fn arrays_are_screened_too() {
     (values[[3, 1]], values[[17, 4]], values[[20, 0]]) = (f32::MIN, -999.9, 12.5);
     ndarray_npy::write_npy(sandbox.path("t.npy"), &values).unwrap();
     assert!(gaps(&extract(&sandbox).0).ends_with(&[(3, 1), (17, 4), (20, 0)]));
+    assert!(sandbox.succeeds(&CHECK).stdout.contains("t.npy:17: `4` holds -999.9"));
     let places = sandbox
         .table("x/screened.tsv")
         .into_iter()
@@ -120,6 +122,13 @@ fn other_units_at_one_site_are_refused_unless_trusted() {
         sandbox.write("people.csv", scaled(&people(), 3, factor));
         sandbox.refuses(&CHECK, &["people.csv:14", "`age`", "at site b", "units", "`trusted`"]);
     }
+    let coded =
+        |row: usize, sex: &str| (usize::from(row > 12) + usize::from(sex == "F")).to_string();
+    let recoded =
+        edit(&people(), |row, column, sex| (row > 0 && column == 4).then(|| coded(row, sex)));
+    sandbox.write("people.csv", recoded);
+    sandbox.refuses(&CHECK, &["`sex` is coded `1`, `2` at site b but `0`, `1` at site a"]);
+    sandbox.write("people.csv", scaled(&people(), 3, 12.0));
     sandbox.write("w.toml", [COHORT, "trusted = \"age\"\n", TABLE, MODEL].concat());
     sandbox.succeeds(&CHECK);
     for factor in [0.001, 0.1, 100.0] {
@@ -138,6 +147,27 @@ fn a_code_is_no_covariate_and_passes_no_bound() {
     sandbox.succeeds(&["submit", "w.toml", "--out", "r"]);
     assert_eq!(listed(&sandbox, "r"), ["people.csv 8 fd -9999", "people.csv 3 age 999"]);
     assert_eq!(column(&sandbox, "r/excluded.tsv", "id"), ["002", "007"]);
+}
+
+#[test]
+fn a_site_that_shares_only_aggregates_keeps_its_screened_cells() {
+    let consortium = Consortium::start("");
+    let sandbox = &consortium.sandbox;
+    let model = MODEL.replace("pooled", "within-site");
+    sandbox.write("w.toml", [COHORT, "sites = \"a\"\n", TABLE, &model].concat());
+    let named = |table: String| table.replace("\n0", "\nhidden0");
+    sandbox.write("a/people.csv", named(people().replace(",b,", ",a,")));
+    sandbox.write("a/t.csv", named(set(&features(), (2, 1), "-9999")));
+    let worker =
+        "worker --identity a.identity --store a.store --data a --share aggregates --review none";
+    let _worker = consortium.spawn("a", &mut consortium.command(worker));
+    consortium.succeeds("submit w.toml --identity ana.identity --out r");
+    let listing = b"hidden002\tt\tt.csv\t3\tf0\t-9999";
+    assert!(holds(&contents(&sandbox.path("a.store")), listing));
+    for folder in ["coordinator", "r"] {
+        let stored = contents(&sandbox.path(folder));
+        assert!(!holds(&stored, b"hidden0") && !holds(&stored, b"be a measurement"), "{folder}");
+    }
 }
 
 #[test]

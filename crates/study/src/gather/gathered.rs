@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use bytes::Bytes;
-use futures::future::{join_all, try_join_all};
+use futures::future::try_join_all;
 use indexmap::IndexMap;
 use itertools::Itertools;
 use orchestrator_tables::Writer;
@@ -16,7 +16,7 @@ use super::extraction::{self, Extracted};
 use super::modality::Modality;
 use super::quality::QualityTable;
 use super::roster::{Pending, Site};
-use super::{Context, Meaning, Roster, Selection, notes};
+use super::{Context, Meaning, Roster, Selection, notes, tabular};
 
 #[derive(Default)]
 pub(crate) struct Gathered {
@@ -152,12 +152,7 @@ async fn finish(
     let Pending { notes, ready: ready @ None, tables, arrays } = pending else { return Ok(()) };
     let mut matrices = extraction::stack(context, name, extracted, notes).await?;
     matrices.append(tables);
-    for (array, matrix) in arrays
-        .iter()
-        .zip(join_all(arrays.iter().map(|array| array.read(context, name)).collect_vec()).await)
-    {
-        matrices.extend(notes.defer(context, array.site(), matrix)?);
-    }
+    matrices.extend(tabular::read_arrays(context, name, arrays, notes).await?);
     if notes.problems.0.is_empty() && notes.unreadable.is_empty() {
         *ready = Modality::combine(context, name, matrices, notes).await?;
     }

@@ -318,8 +318,7 @@ async fn prepare(
 
 async fn look_at(context: Context<'_>, sites: &[Site], name: &str) -> Result<Pending, Failure> {
     let mut notes = Notes::default();
-    let tables = tabular::tables(context, sites, name, &mut notes).await?;
-    let arrays = tabular::find_arrays(context, sites, name, &mut notes).await?;
+    let (tables, arrays) = tabular::look_at(context, sites, name, &mut notes).await?;
     let mut files = Vec::new();
     for (_, subject, found) in
         sites.iter().flat_map(Site::searches).filter(|(prepared, ..)| prepared.gives_any(&[name]))

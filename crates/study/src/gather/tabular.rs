@@ -92,8 +92,42 @@ fn inflated_size(file: &HashedFile) -> u64 {
     file.size() * if is_packed { 4 } else { 1 }
 }
 
+/// Reads a modality's tables, and its arrays if they are small, so that `check` finds what is wrong
+/// in them. Large arrays are only found.
+pub(super) async fn look_at(
+    context: Context<'_>,
+    sites: &[Site],
+    name: &str,
+    notes: &mut Notes,
+) -> Result<(Vec<SiteMatrix>, Vec<FoundArray>), Failure> {
+    const SMALL: usize = 4 << 20;
+    let mut matrices = tables(context, sites, name, notes).await?;
+    let mut arrays = find_arrays(context, sites, name, notes).await?;
+    if arrays.iter().map(|array| array.subjects.len() * array.width).sum::<usize>() <= SMALL {
+        matrices.extend(read_arrays(context, name, &std::mem::take(&mut arrays), notes).await?);
+    }
+    Ok((matrices, arrays))
+}
+
+/// The matrices of those `arrays` that can be read. The faults of the others go into `notes`.
+pub(super) async fn read_arrays(
+    context: Context<'_>,
+    name: &str,
+    arrays: &[FoundArray],
+    notes: &mut Notes,
+) -> Result<Vec<SiteMatrix>, Failure> {
+    let results =
+        join_all(arrays.iter().map(|array| array.read(context, name)).collect_vec()).await;
+    let sites = arrays.iter().map(|array| &array.request.wanted.site);
+    sites
+        .zip(results)
+        .map(|(site, matrix)| notes.defer(context, site, matrix))
+        .flatten_ok()
+        .collect()
+}
+
 /// The matrices of the sites at which the modality is a table.
-pub(super) async fn tables(
+async fn tables(
     context: Context<'_>,
     sites: &[Site],
     name: &str,
@@ -166,8 +200,10 @@ pub(super) async fn tables(
                 artifact: output(&outputs, &format!("values.{at}"))?,
                 shape: found.shape,
             }];
-            let origins = (files.iter().zip(&summary.widths).zip(found.lines))
-                .map(|((file, &width), rows)| Origin { file: file.path.clone(), width, rows });
+            let origins =
+                (files.iter().zip(&summary.spans).zip(found.lines)).map(|((file, span), rows)| {
+                    Origin { file: file.path.clone(), columns: span.clone(), rows }
+                });
             if !subjects.is_empty() {
                 matrices.push(SiteMatrix {
                     site: site.name().to_owned(),
@@ -254,7 +290,7 @@ pub(super) struct FoundArray {
 }
 
 /// Looks at the sites at which the modality is an array.
-pub(super) async fn find_arrays(
+async fn find_arrays(
     context: Context<'_>,
     sites: &[Site],
     name: &str,
@@ -307,11 +343,7 @@ pub(super) async fn find_arrays(
 }
 
 impl FoundArray {
-    pub fn site(&self) -> &str {
-        &self.request.wanted.site
-    }
-
-    pub async fn read(&self, context: Context<'_>, name: &str) -> Result<SiteMatrix, Failure> {
+    async fn read(&self, context: Context<'_>, name: &str) -> Result<SiteMatrix, Failure> {
         let Wanted { site, people, lines } = &self.request.wanted;
         let parts = people.chunks(Shape::rows_per_part(self.width)).map(|people| {
             let wanted =
@@ -337,7 +369,7 @@ impl FoundArray {
             measured: None,
             origins: vec![Origin {
                 file: self.files[0].path.clone(),
-                width: self.width,
+                columns: 0..self.width,
                 rows: self.rows.clone(),
             }],
         })

@@ -2,7 +2,7 @@
 
 use indexmap::IndexMap;
 use orchestrator_learn::metrics::{Metric, SiteWeights};
-use orchestrator_tables::fold;
+use orchestrator_tables::fold_code;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -120,7 +120,7 @@ pub enum Sets {
 
 impl Sets {
     pub fn lists(&self, site: &str) -> bool {
-        self.sites().into_iter().any(|listed| fold(listed) == fold(site))
+        self.sites().into_iter().any(|listed| fold_code(listed) == fold_code(site))
     }
 
     pub fn sites(&self) -> Vec<&str> {
@@ -150,7 +150,7 @@ impl Evaluation {
             && self
                 .sites
                 .as_ref()
-                .is_none_or(|sites| sites.iter().any(|own| fold(own) == fold(site)))
+                .is_none_or(|sites| sites.iter().any(|own| fold_code(own) == fold_code(site)))
     }
 
     pub fn crosses_sites(&self) -> bool {

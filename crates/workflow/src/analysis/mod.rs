@@ -30,7 +30,10 @@ pub fn problems(workflow: &Workflow, modalities: &[&str], contrasts: &[&str]) ->
             &mut Block { path: ["model", name], found: &mut found },
         );
     }
-    let models_are_sound = found.is_empty();
+    // A campaign keeps the names of members that could not be read.
+    let mut members = workflow.campaigns.values().flatten();
+    let models_are_sound =
+        found.is_empty() && members.all(|name| workflow.models.contains_key(name));
     for (name, evaluation) in &workflow.evaluations {
         let block = &mut Block { path: ["evaluation", name], found: &mut found };
         if evaluation_checks::check(workflow, evaluation, modalities, contrasts, block)

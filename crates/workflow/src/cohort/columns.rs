@@ -1,6 +1,7 @@
 //! Gives each needed column of the cohort its type, once all sites are together.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
 
 use itertools::Itertools;
 use orchestrator_tables::{fold, format_number, quote_some};
@@ -49,6 +50,31 @@ impl Assembled {
                 self.problems.push(message)
             } else {
                 self.warnings.push(message + ".")
+            }
+        }
+        let measured = |rows: &Range<usize>| {
+            let values = values[rows.clone()]
+                .iter()
+                .filter(|it| !it.is_nan() && findings.cause(**it).is_none());
+            values.map(|&value| format_number(value)).collect::<BTreeSet<_>>()
+        };
+        // With 0 and 1 at one site and 1 and 2 at another, one sex would be taken for the other.
+        if is_covariate && Quantity::of(name) == Quantity::Sex {
+            let pairs = sites.iter().map(|rows| (&cells[rows.start], measured(rows)));
+            let pairs =
+                pairs.filter(|(_, codes)| codes.len() == 2).unique_by(|(_, codes)| codes.clone());
+            if let Some(((first, usual), (other, odd))) =
+                pairs.collect_vec().into_iter().next_tuple()
+            {
+                self.problems.push(format!(
+                    "{}: column `{name}` is coded {} at site {} but {} at site {}; `recode` it under [site.NAME.cohort] \
+                     or, if the codes do mean the same at both, list it under `trusted` in [cohort]",
+                    other.site.locate(other.entry.place),
+                    quote_some(odd),
+                    other.site.site,
+                    quote_some(usual),
+                    first.site.site
+                ));
             }
         }
         cells.retain(|Found { site, member, entry, .. }| {

@@ -105,7 +105,12 @@ fn check_columns(workflow: &Workflow, found: &mut Keyed) {
         }
     }
     for column in &workflow.group_by {
-        if is(column, &cohort.label) || is(column, &cohort.site) || column == "site" {
+        // Beside another column, the site tells apart families that two sites number alike.
+        let is_only_site = column == "site" && workflow.group_by.len() == 1;
+        if is(column, &cohort.label)
+            || is_only_site
+            || (column != "site" && is(column, &cohort.site))
+        {
             let message = format!("`{column}` names no person or family; remove it");
             found.push((key(&["cohort", "group_by"]), message));
         }

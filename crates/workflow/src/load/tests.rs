@@ -122,3 +122,10 @@ fn the_schema_knows_every_kind_of_modality() {
     assert_eq!(kinds.len(), 2 + crate::images::ImageModality::KINDS.len());
     assert!(kinds.iter().all(|kind| kind["properties"]["max_missing"].is_object()));
 }
+
+#[test]
+fn a_campaign_that_cannot_be_read_is_reported_and_not_planned() {
+    let campaign = "[model.m]\nmodality = 't'\nkind = 'svm'\nlearner = { each = [{ kind = 'svm' }, { kind = 'ridge' }] }\n";
+    let problems = parse(&format!("{campaign}[evaluation.e]\nscheme = 'pooled'\n")).unwrap_err();
+    assert!(problems[0].contains("unknown key `kind`"), "{problems:#?}");
+}

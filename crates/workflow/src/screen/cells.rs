@@ -3,7 +3,7 @@
 use itertools::Itertools;
 use orchestrator_tables::{FILL, is_code};
 
-use super::{Bulk, Cause, Quantity};
+use super::{Bulk, Cause, Quantity, cause_among};
 
 /// A column with fewer values says too little about their distribution.
 const ENOUGH: usize = 10;
@@ -16,7 +16,7 @@ fn is_small_code(value: f64) -> bool {
     (-9.0..=-1.0).contains(&value) && value.fract() == 0.0
 }
 
-/// The different values of a column that cannot be measurements. Missing values are NaN.
+/// The different values of a column that cannot be measurements, in rising order. Missing values are NaN.
 pub fn impossible_values(values: &[f64], quantity: Quantity) -> Vec<(f64, Cause)> {
     if !deserves_a_look(values, quantity) {
         return Vec::new();
@@ -26,12 +26,9 @@ pub fn impossible_values(values: &[f64], quantity: Quantity) -> Vec<(f64, Cause)
     let mut found: Vec<(f64, Cause)> = Vec::new();
     // Each kind can hide another, so each search follows the removal of what the last one found.
     for search in [codes, zeros, far_values, codes, zeros] {
-        let mut more = search(&sorted, quantity);
-        more.sort_by(|a, b| a.0.total_cmp(&b.0));
-        sorted.retain(|value| {
-            more.binary_search_by(|(odd, _)| (odd + 0.0).total_cmp(&(value + 0.0))).is_err()
-        });
-        found.append(&mut more);
+        found.extend(search(&sorted, quantity));
+        found.sort_by(|a, b| a.0.total_cmp(&b.0));
+        sorted.retain(|&value| cause_among(&found, value).is_none());
     }
     found
 }
@@ -51,7 +48,7 @@ fn deserves_a_look(values: &[f64], quantity: Quantity) -> bool {
             .is_none_or(|bulk| high - low > 25.0 * bulk.spread)
     };
     low <= high
-        && (quantity == Quantity::Age
+        && (matches!(quantity, Quantity::Age | Quantity::Sex)
             || low == 0.0
             || is_small_code(low)
             || is_code(low)
@@ -62,6 +59,13 @@ fn deserves_a_look(values: &[f64], quantity: Quantity) -> bool {
 /// A value that looks like a code is one if it stands apart from the other values. A volume of
 /// 999 mm³ among others of 400 and 1,500 is a measurement.
 fn codes(sorted: &[f64], quantity: Quantity) -> Vec<(f64, Cause)> {
+    if quantity == Quantity::Sex {
+        let (usual, odd): (Vec<f64>, Vec<f64>) =
+            sorted.iter().dedup().partition(|value| (0.0..7.0).contains(*value));
+        if usual.len() == 2 {
+            return odd.into_iter().map(|value| (value, Cause::Code)).collect();
+        }
+    }
     let start = sorted.iter().take_while(|&&value| is_code(value) || is_small_code(value)).count();
     let above = sorted[start..].iter().rev().take_while(|&&value| is_code(value)).count();
     let others = &sorted[start..sorted.len() - above];
@@ -79,14 +83,16 @@ fn stands_apart(code: f64, others: &[f64]) -> bool {
     let (low, high) = (others[0], others[others.len() - 1]);
     let (gap, range) = ((low - code).max(code - high), high - low);
     let is_long = code.abs() >= 666.0;
-    if code < 0.0 && (low >= 0.0 || (is_long && low > code / 2.0)) {
+    // Handedness runs from -100 to 100, and a sample may have a single left-hander.
+    let is_foreign = if is_long { low > code / 2.0 } else { low >= 0.0 && high != 100.0 };
+    if code < 0.0 && is_foreign {
         return true;
     }
     others.len() >= 5
         && match code > 0.0 && code < low {
             true => code < low / 2.0 && is_size(others),
             false if is_long => gap > range,
-            false => range > 0.0 && gap > 3.0 * range,
+            false => range > 0.0 && gap > 3.0 * range && (code > 0.0 || high != 100.0),
         }
 }
 
@@ -127,6 +133,7 @@ fn zeros(sorted: &[f64], quantity: Quantity) -> Vec<(f64, Cause)> {
         (Quantity::Positive, None) => sorted.len() < 3,
         // Infants can be 0 years old.
         (Quantity::Age, _) => positive.first().is_some_and(|&youngest| youngest >= 5.0),
+        (Quantity::Sex, _) => false,
         (Quantity::Unknown, _) => 2 * positive.len() >= sorted.len() && is_size(positive),
     };
     if has_failed { vec![(0.0, Cause::Zero)] } else { Vec::new() }

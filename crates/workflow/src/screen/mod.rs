@@ -43,6 +43,7 @@ impl Cause {
 /// What is wrong with one column.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Findings {
+    /// In rising order.
     pub impossible: Vec<(f64, Cause)>,
     pub units: Option<OtherUnits>,
 }
@@ -77,8 +78,14 @@ impl Findings {
     }
 
     pub fn cause(&self, value: f64) -> Option<Cause> {
-        self.impossible.iter().find(|(odd, _)| *odd == value).map(|&(_, cause)| cause)
+        cause_among(&self.impossible, value)
     }
+}
+
+/// Looks a value up among impossible ones, which are in rising order.
+fn cause_among(impossible: &[(f64, Cause)], value: f64) -> Option<Cause> {
+    let &(odd, cause) = impossible.get(impossible.partition_point(|&(odd, _)| odd < value))?;
+    (odd == value).then_some(cause)
 }
 
 /// Stretches of the given lengths, one after the other.

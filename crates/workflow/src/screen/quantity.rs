@@ -8,6 +8,7 @@ pub enum Quantity {
     /// It is above zero in every living person, as the thickness of a region is.
     Positive,
     Age,
+    Sex,
 }
 
 /// FreeSurfer's and ENIGMA's names for structures that every brain has, without their side.
@@ -68,6 +69,8 @@ impl Quantity {
         };
         if is(first, &["age", "ageatscan"]) || last == "age" {
             Self::Age
+        } else if is(&squeezed, &["sex", "gender"]) {
+            Self::Sex
         } else if is(last, &["thickness", "thickavg", "surfavg"])
             || (is(first, &["lh", "rh"]) && is(last, &["area", "volume"]))
             || SIDES.iter().any(is_structure)

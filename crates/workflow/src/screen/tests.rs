@@ -73,6 +73,7 @@ fn a_name_speaks_for_a_single_subject() {
     }
     assert_eq!(found(&[-9999.0], "x"), [(-9999.0, Cause::Code)]);
     assert_eq!(found(&[9999.0], "x"), []);
+    assert_eq!(found(&[1.0, 2.0, 9.0, 1.0], "Sex"), [(9.0, Cause::Code)]);
 }
 
 #[test]
@@ -82,6 +83,7 @@ fn scales_doses_and_the_old_are_kept() {
     let scaled = thickness.iter().map(|value| (value - low) / (high - low)).collect_vec();
     assert_eq!(found(&scaled, "lh_cuneus_thickness"), []);
     assert_eq!(found(&[-1.0, 1.0].repeat(20), "sex"), []);
+    assert_eq!(found(&[-88.0, 70.0, 80.0, 90.0, 100.0, 100.0], "laterality"), []);
     assert_eq!(found(&(18..70).chain([99]).map(f64::from).collect_vec(), "age"), []);
     assert_eq!(found(&(0..20).map(f64::from).collect_vec(), "age"), []);
     let doses = [honest(3, 1, 30), vec![0.0; 20]].concat();

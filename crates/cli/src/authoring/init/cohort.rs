@@ -4,19 +4,25 @@ use std::cmp::Reverse;
 use std::collections::HashSet;
 use std::path::Path;
 
-use orchestrator_tables::{Table, counted, fold, quote_some};
-use orchestrator_workflow::cohort::bare_id;
+use itertools::Itertools;
+use orchestrator_tables::{Table, counted, fold, fold_code};
+use orchestrator_workflow::cohort::{Relation, bare_id, names_people, repeated_column};
 
-use super::columns::{holds_numbers, is_counter, known, missing_codes, values};
+use super::columns::{holds_numbers, is_counter, missing_codes, named, values};
 use super::draft::{Draft, list, text};
 use super::files::Listing;
+use super::joined::Joined;
 use super::{features, scans, words};
 
 /// A label has no more values than this.
 const MAX_GROUPS: usize = 12;
 
+#[derive(Clone, Copy)]
 pub struct Cohort<'a> {
+    /// Of the table, or of the first of several.
     pub path: &'a Path,
+    /// Where the cohort is in several files. `table` then holds them all.
+    pub joined: Option<&'a Joined<'a>>,
     pub table: &'a Table,
     pub id: usize,
     /// What stands in several rows for "no id".
@@ -25,17 +31,7 @@ pub struct Cohort<'a> {
     pub label: Option<usize>,
 }
 
-/// The column with the likeliest of `names` among those that pass `fits`.
-fn named(table: &Table, names: &[&str], fits: impl Fn(usize) -> bool) -> Option<usize> {
-    let ranked = table
-        .header()
-        .iter()
-        .enumerate()
-        .filter_map(|(column, name)| Some((words::rank(name, names)?, column)));
-    ranked.filter(|&(_, column)| fits(column)).min().map(|(_, column)| column)
-}
-
-fn label(table: &Table) -> Option<usize> {
+pub fn label(table: &Table) -> Option<usize> {
     let groups = |column| values(table, column);
     let fits = |column| (2..=MAX_GROUPS).contains(&groups(column).len());
     let has_controls =
@@ -68,6 +64,7 @@ impl<'a> Cohort<'a> {
             let candidates = (0..table.header().len().min(50)).filter_map(|id| {
                 Some(Self {
                     path,
+                    joined: None,
                     table,
                     id,
                     placeholder: placeholder(table, id, site)?,
@@ -78,9 +75,42 @@ impl<'a> Cohort<'a> {
             // The ids are those by which the other files know the subjects.
             candidates.min_by_key(|cohort| {
                 let name = words::rank(&table.header()[cohort.id], words::ID);
-                (Reverse(cohort.mentions(listing)), name.is_none(), name)
+                (Reverse(cohort.mentions(listing)), !cohort.has_unique_ids(), name.is_none(), name)
             })
         })
+    }
+
+    /// The cohort of several files, whose table has the same ids as `self`'s.
+    pub fn in_joined(self, joined: &'a Joined<'a>) -> Self {
+        let table = &joined.table;
+        let id = table.find(self.name(self.id)).unwrap_or_default();
+        let site = named(table, words::SITE, |column| !values(table, column).is_empty());
+        let placeholder = placeholder(table, id, site).flatten();
+        Self { joined: Some(joined), table, id, placeholder, site, label: label(table), ..self }
+    }
+
+    /// Whether a file's rows are the cohort's own.
+    pub fn has_rows_in(&self, path: &Path) -> bool {
+        path == self.path || self.joined.is_some_and(|joined| joined.stacked.contains(&path))
+    }
+
+    /// The rows of each site.
+    pub fn rows_by_site(&self) -> Vec<Vec<usize>> {
+        let site = |&row: &usize| self.site.map(|site| fold_code(self.table.row(row).text(site)));
+        let has_id = |&row: &usize| {
+            self.table.row(row).value(self.id).is_some_and(|id| Some(id) != self.placeholder)
+        };
+        (0..self.table.len())
+            .filter(has_id)
+            .into_group_map_by(site)
+            .into_values()
+            .sorted()
+            .collect()
+    }
+
+    pub fn has_unique_ids(&self) -> bool {
+        let id = |&row: &usize| fold(self.table.row(row).text(self.id));
+        self.rows_by_site().iter().all(|rows| rows.iter().map(id).all_unique())
     }
 
     pub fn ids(&self) -> impl Iterator<Item = &'a str> + '_ {
@@ -113,41 +143,15 @@ impl<'a> Cohort<'a> {
         self.site.map_or(1, |site| values(self.table, site).len())
     }
 
-    /// Age and sex where they are usable, and for each that is not, the reason.
-    pub fn covariates(&self) -> (Vec<&str>, Vec<String>) {
-        let (table, mut usable, mut reasons) = (self.table, Vec::new(), Vec::new());
-        let age = |column| (!holds_numbers(table, column)).then(|| "it holds text".to_owned());
-        let sex = |column| {
-            let found = values(table, column);
-            let spellings = found.values().map(|(value, _)| value);
-            (found.len() != 2).then(|| format!("it holds {}", quote_some(spellings)))
-        };
-        let kinds: [(_, &dyn Fn(usize) -> Option<String>); 2] =
-            [(words::AGE, &age), (words::SEX, &sex)];
-        for (names, flaw) in kinds {
-            let flaw = |column| {
-                let lacking = table.len() - known(table, column).count();
-                let is_rare = 10 * lacking > table.len();
-                is_rare
-                    .then(|| format!("{lacking} of {} rows lack it", table.len()))
-                    .or(flaw(column))
-            };
-            match named(table, names, |column| flaw(column).is_none()) {
-                Some(column) => usable.push(self.name(column)),
-                None => reasons.extend(named(table, names, |_| true).and_then(|column| {
-                    Some(format!("`{}` is no covariate, as {}", self.name(column), flaw(column)?))
-                })),
-            }
-        }
-        (usable, reasons)
-    }
-
     pub fn write(&self, draft: &mut Draft) {
         draft.block("cohort");
-        let table = draft.data_path(self.path);
-        draft.key("table", table, "");
+        match self.joined {
+            Some(joined) => joined.write(draft),
+            None => draft.key("table", draft.data_path(self.path), ""),
+        }
         draft.key("id", text(self.name(self.id)), "");
         match self.site {
+            Some(_) if self.joined.is_some_and(|joined| joined.by_site.is_some()) => {}
             Some(site) => draft.key(
                 "site",
                 text(self.name(site)),
@@ -168,8 +172,37 @@ impl<'a> Cohort<'a> {
         if !missing.is_empty() {
             draft.missing(&missing);
         }
-        draft.option("where", "{ mean_fd = { max = 0.2 } }".to_owned(), "keeps only some rows");
-        draft.option("group_by", text("family"), "if people have several scans, or are related");
+        if self.has_unique_ids() || !draft.choose_visit(self.table) {
+            draft.option("where", "{ mean_fd = { max = 0.2 } }".to_owned(), "keeps only some rows");
+        }
+        self.write_groups(draft);
+    }
+
+    fn write_groups(&self, draft: &mut Draft) {
+        let sites = if self.has_unique_ids() { self.rows_by_site() } else { Vec::new() };
+        let found = sites.iter().filter_map(|rows| repeated_column(self.table, self.id, rows));
+        let found = found.filter(|&(column, _)| Some(column) != self.label);
+        let Some((column, relation)) = found.min_by_key(|&(_, relation)| relation) else {
+            return draft.option(
+                "group_by",
+                text("family"),
+                "if people have several scans, or are related",
+            );
+        };
+        // Sites that each count their people from 1 share most of their numbers.
+        let cell = |&row: &usize| self.table.row(row).value(column).map(fold_code);
+        let at_sites = sites.iter().flat_map(|rows| rows.iter().filter_map(cell).unique()).counts();
+        let is_per_site =
+            4 * at_sites.values().filter(|&&sites| sites > 1).count() > at_sites.len();
+        let who = if relation == Relation::Person { "person" } else { "family" };
+        let remark = format!("several rows are of one {who}, and stay on one side of every split");
+        let name = self.name(column);
+        draft.key(
+            "group_by",
+            if is_per_site { list(&["site", name]) } else { text(name) },
+            &remark,
+        );
+        draft.note(format!("`group_by` is {}: {remark}", text(name)));
     }
 
     fn write_classes(&self, draft: &mut Draft, label: usize) {
@@ -219,14 +252,20 @@ pub fn is_about_people(path: &Path) -> bool {
         .any(|part| name.contains(part))
 }
 
+/// Whether a name such as `session_id` may be that of a column with an id for each scan.
+fn is_scan_id(name: &str) -> bool {
+    words::rank(name, words::VISIT).is_some()
+}
+
 /// `None` if the column cannot hold ids; otherwise the one word, if any, that it repeats.
 fn placeholder(table: &Table, column: usize, site: Option<usize>) -> Option<Option<&str>> {
     let is_measured = table.rows().any(|row| {
         row.number(column).is_ok_and(|number| number.is_some_and(|number| number.fract() != 0.0))
     });
     let name = &table.header()[column];
-    let has_other_role = words::is_anatomical(name)
-        || (words::is_about_the_person(name) && words::rank(name, words::ID).is_none());
+    // A column of text such as `freesurfer_file` is no measure, whatever its name sounds like.
+    let has_other_role = (words::is_anatomical(name) && holds_numbers(table, column))
+        || (words::is_about_the_person(name) && !names_people(name) && !is_scan_id(name));
     if is_measured || has_other_role || is_counter(table, column) {
         return None;
     }

@@ -2,13 +2,25 @@
 
 use std::collections::BTreeMap;
 
-use orchestrator_tables::{Row, Table, fold, format_number};
+use orchestrator_tables::{Row, Table, fold_code, format_number};
 use orchestrator_workflow::cohort::MISSING_CODES;
+
+use super::words;
 
 fn missing_code(row: Row, column: usize) -> Option<f64> {
     // Asking any other cell for its number would only build an error.
     let number = row.text(column).starts_with("-9").then(|| row.number(column).ok())???;
     MISSING_CODES.contains(&number).then_some(number)
+}
+
+/// The column with the likeliest of `names` among those that pass `fits`.
+pub fn named(table: &Table, names: &[&str], fits: impl Fn(usize) -> bool) -> Option<usize> {
+    let ranked = table
+        .header()
+        .iter()
+        .enumerate()
+        .filter_map(|(column, name)| Some((words::rank(name, names)?, column)));
+    ranked.filter(|&(_, column)| fits(column)).min().map(|(_, column)| column)
 }
 
 /// The rows that have a value in the column.
@@ -22,7 +34,7 @@ pub fn known(table: &Table, column: usize) -> impl Iterator<Item = Row<'_>> {
 pub fn values(table: &Table, column: usize) -> BTreeMap<String, (&str, usize)> {
     let mut values = BTreeMap::new();
     for value in known(table, column).map(|row| row.text(column)) {
-        values.entry(fold(value)).or_insert((value, 0)).1 += 1;
+        values.entry(fold_code(value)).or_insert((value, 0)).1 += 1;
     }
     values
 }

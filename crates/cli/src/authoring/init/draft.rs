@@ -2,9 +2,13 @@
 
 use std::path::{Path, PathBuf};
 
+use orchestrator_tables::Table;
 use orchestrator_workflow::PLACEHOLDER;
 
 use super::cohort::Cohort;
+use super::columns::{named, values};
+use super::confounds::Confounds;
+use super::words;
 
 pub struct Draft {
     text: String,
@@ -104,6 +108,25 @@ impl Draft {
         self.key("missing", list(codes), "found in the table, and taken to mean \"missing\"");
     }
 
+    /// For a table with several rows for an id, writes the `where` that keeps the visit that most
+    /// people have. Returns whether the table has a column of visits.
+    pub fn choose_visit(&mut self, table: &Table) -> bool {
+        let Some(column) = named(table, words::VISIT, |column| values(table, column).len() > 1)
+        else {
+            return false;
+        };
+        let visits = values(table, column).into_values().rev();
+        let (visit, rows) = visits.max_by_key(|&(_, rows)| rows).unwrap_or_default();
+        let condition = format!("{{ {} = {} }}", text(&table.header()[column]), text(visit));
+        self.key(
+            "where",
+            condition.clone(),
+            &format!("{rows} rows; ids have several, and this keeps one"),
+        );
+        self.note(format!("ids have several rows, so `where` is {condition}"));
+        true
+    }
+
     pub fn note(&mut self, message: String) {
         self.messages.push(format!("note: {message}"));
     }
@@ -124,14 +147,16 @@ impl Draft {
             ));
         }
         let sites = cohort.map_or(1, Cohort::sites);
-        let (covariates, unusable) = cohort.map(Cohort::covariates).unwrap_or_default();
+        let Confounds { usable: covariates, remarks } =
+            cohort.map(Confounds::of).unwrap_or_default();
         self.comment(
             "\nEvery step is fitted on training subjects alone, and C is chosen in an inner loop.",
         );
         if !covariates.is_empty() {
+            self.comment("`combat` keeps the effects of its covariates, and `residualize` then removes them.");
             self.comment("Subjects who lack a covariate are left out of a model, and listed.");
         }
-        for reason in unusable {
+        for reason in remarks {
             self.comment(&format!("{}.", reason.replace(char::is_control, " ")));
             self.note(reason);
         }
@@ -171,6 +196,10 @@ impl Draft {
             self.block(&format!("evaluation.{name}"));
             self.key("scheme", text(scheme), remark);
             self.option("permutations", "1000".to_owned(), "for p-values");
+        }
+        if !covariates.is_empty() {
+            self.block("statistics");
+            self.key("confounds", list(&covariates), "each model is also tested beyond these");
         }
     }
 

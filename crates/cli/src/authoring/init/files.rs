@@ -110,10 +110,38 @@ impl Listing {
 
     pub fn no_cohort(&self, given: &Path) -> Failure {
         let cause = if self.is_table_given {
-            "no column of this table has a different value in each row, as ids do"
+            "no column of this table looks like ids: it needs one with another name or whole number in each row, \
+             which is neither a row counter nor named like a measure; call that column `id`"
         } else {
             "no table of participants was found here; name the table itself"
         };
         Failure::input(format!("{}: {cause}", given.display()))
     }
+}
+
+/// If several paths differ in one stretch of whole words: the path with `{site}` for that stretch,
+/// and what stands there in each.
+pub fn site_template(paths: &[&Path]) -> Option<(PathBuf, Vec<String>)> {
+    let texts: Vec<&str> = paths.iter().map(|path| path.to_str()).collect::<Option<_>>()?;
+    let [first, _, ..] = texts[..] else { return None };
+    let breaks = || first.match_indices(['/', '_', '-', '.']).map(|(at, _)| at);
+    let start = breaks().rfind(|&at| texts.iter().all(|text| text.starts_with(&first[..=at])))? + 1;
+    let is_common_end = |&at: &usize| {
+        at > start
+            && texts.iter().all(|text| {
+                text[start..].strip_suffix(&first[at..]).is_some_and(|it| !it.is_empty())
+            })
+    };
+    let end = &first[breaks().find(is_common_end)?..];
+    let mut sites: Vec<&str> =
+        texts.iter().map(|text| &text[start..text.len() - end.len()]).collect();
+    let mut template = format!("{}{{site}}{end}", &first[..start]);
+    if sites.iter().any(|site| site.contains('/')) {
+        // The site may stand both in the folder and in the file's name.
+        sites = sites.iter().filter_map(|site| site.split('/').next()).collect();
+        template = format!("{}{}", &first[..start], first[start..].replace(sites[0], "{site}"));
+    }
+    let fits =
+        sites.iter().zip(&texts).all(|(site, text)| template.replace("{site}", site) == *text);
+    fits.then(|| (template.into(), sites.into_iter().map(str::to_owned).collect()))
 }

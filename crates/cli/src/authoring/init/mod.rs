@@ -5,10 +5,12 @@
 
 mod cohort;
 mod columns;
+mod confounds;
 mod draft;
 mod features;
 mod files;
 mod fmriprep;
+mod joined;
 mod scans;
 mod words;
 
@@ -21,6 +23,7 @@ use orchestrator_task::Failure;
 use cohort::Cohort;
 use draft::Draft;
 use files::Listing;
+use joined::Joined;
 
 use crate::running::note;
 
@@ -60,7 +63,9 @@ impl Init {
             data,
         );
         let bold = fmriprep::Fmriprep::find(&listing);
-        let cohort = Cohort::find(&listing);
+        let first = Cohort::find(&listing);
+        let joined = first.as_ref().and_then(|first| Joined::around(first, &listing, &mut draft));
+        let cohort = first.map(|first| joined.as_ref().map_or(first, Joined::cohort));
         match &cohort {
             Some(cohort) => cohort.write(&mut draft),
             None if bold.is_some() => cohort::write_unknown(&mut draft),

@@ -1,5 +1,8 @@
 //! What the field calls things. Names are compared in lower case, without punctuation.
 
+use orchestrator_workflow::cohort::names_people;
+use orchestrator_workflow::screen::is_head_size;
+
 /// Each list is in order of preference.
 pub const ID: &[&str] = &[
     "participantid",
@@ -30,6 +33,20 @@ pub const LABEL: &[&str] = &[
     "patient",
     "case",
     "target",
+    "iscontrol",
+    "ispatient",
+    "iscase",
+];
+pub const VISIT: &[&str] = &[
+    "session",
+    "sessionid",
+    "ses",
+    "visit",
+    "visitid",
+    "timepoint",
+    "wave",
+    "eventname",
+    "viscode",
 ];
 pub const AGE: &[&str] = &["age", "ageatscan", "ageyears", "interviewage"];
 pub const SEX: &[&str] = &["sex", "gender"];
@@ -79,9 +96,66 @@ const ANATOMY: [&str; 24] = [
 ];
 
 /// Parts of the names of numbers that describe a person or a scan's quality, not a brain.
-const CIRCUMSTANCE: [&str; 12] = [
-    "handed", "educat", "euler", "holes", "quality", "motion", "meanfd", "scanner", "session",
-    "visit", "duration", "dose",
+const CIRCUMSTANCE: [&str; 8] =
+    ["handed", "educat", "quality", "scanner", "session", "visit", "duration", "dose"];
+
+/// Parts of names that can only mean head motion or a scan's quality, in order of preference.
+const PLAIN_QUALITY: [&str; 9] = [
+    "meanfd",
+    "fdmean",
+    "framewise",
+    "headmotion",
+    "meanmotion",
+    "relativerms",
+    "euler",
+    "holes",
+    "dvars",
+];
+
+/// Words that mean so unless another word says otherwise, as in `hippocampus_iqr`.
+const QUALITY: [&str; 21] = [
+    "fd", "mfd", "motion", "rms", "relrms", "en", "iqr", "cnr", "snr", "tsnr", "quality", "qc",
+    "cjv", "efc", "fber", "qi1", "qi2", "fwhm", "gsr", "outlier", "outliers",
+];
+
+/// Words that may stand beside those.
+const QUALIFIERS: [&str; 36] = [
+    "mean",
+    "median",
+    "max",
+    "avg",
+    "average",
+    "total",
+    "num",
+    "perc",
+    "rel",
+    "relative",
+    "abs",
+    "power",
+    "jenkinson",
+    "mm",
+    "head",
+    "func",
+    "anat",
+    "rest",
+    "bold",
+    "fmri",
+    "t1",
+    "t1w",
+    "dwi",
+    "scan",
+    "image",
+    "score",
+    "rating",
+    "index",
+    "weighted",
+    "cat12",
+    "mriqc",
+    "lh",
+    "rh",
+    "gm",
+    "wm",
+    "csf",
 ];
 
 fn squeeze(name: &str) -> String {
@@ -99,9 +173,23 @@ pub fn is_anatomical(name: &str) -> bool {
     ANATOMY.iter().any(|part| name.contains(part))
 }
 
+/// For a column that measures head motion or a scan's quality, its place in the order of preference.
+pub fn quality_rank(name: &str) -> Option<usize> {
+    let (squeezed, lower) = (squeeze(name), name.to_lowercase());
+    let words = || lower.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty());
+    let is_known = |word| QUALITY.contains(&word) || QUALIFIERS.contains(&word);
+    let by_word = || QUALITY.iter().position(|known| words().any(|word| word == *known));
+    let by_word = words().all(is_known).then(by_word).flatten();
+    let plain = PLAIN_QUALITY.iter().position(|part| squeezed.contains(part));
+    plain.or(by_word.map(|rank| PLAIN_QUALITY.len() + rank))
+}
+
 /// Whether a column is plainly not a measure of the brain.
 pub fn is_about_the_person(name: &str) -> bool {
     let squeezed = squeeze(name);
-    [ID, SITE, LABEL, AGE, SEX].iter().any(|words| words.contains(&squeezed.as_str()))
+    [ID, SITE, LABEL, AGE, SEX, VISIT].iter().any(|words| words.contains(&squeezed.as_str()))
         || CIRCUMSTANCE.iter().any(|part| squeezed.contains(part))
+        || quality_rank(name).is_some()
+        || is_head_size(name)
+        || names_people(name)
 }

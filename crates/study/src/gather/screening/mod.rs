@@ -6,6 +6,7 @@
 mod task;
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
 
 use futures::future::try_join_all;
 use itertools::Itertools;
@@ -30,9 +31,15 @@ const BLOCK: usize = 16 << 20;
 /// A file that gives some neighbouring columns of a site's matrix.
 pub(super) struct Origin {
     pub file: String,
-    pub width: usize,
+    pub columns: Range<usize>,
     /// For each row of the matrix, its line in a table or its row in an array.
     pub rows: Vec<Option<usize>>,
+}
+
+/// The file that a cell of a site's matrix comes from, and its line or row there.
+fn locate(matrix: &SiteMatrix, row: usize, column: usize) -> Option<(&str, usize)> {
+    let mut origins = matrix.origins.iter().filter(|origin| origin.columns.contains(&column));
+    origins.find_map(|origin| Some((origin.file.as_str(), origin.rows[row]?)))
 }
 
 /// Makes impossible cells missing in `matrices`, and notes them. Other units at a site are a problem.
@@ -64,13 +71,13 @@ pub(super) async fn screen(
         context.workflow.views().flat_map(|(_, data)| data.modalities[name].source.trusted());
     let trusted = globs(&trusted.collect_vec(), true)?;
     let screening = Screening { context, name, meaning: &alignment.meaning, runs };
-    flags.cells.retain(|flagged| !trusted.is_match(screening.column_name(flagged.column)));
+    flags.columns.retain(|flagged| !trusted.is_match(screening.column_name(flagged.column)));
     flags.units.retain(|&(column, _)| !trusted.is_match(screening.column_name(column)));
     // Among thousands of columns, a few differ this much between sites by chance.
     if flags.units.len() > width / 500 {
         notes.problems.push(screening.refusal(matrices, &flags.units));
     }
-    screening.blank(matrices, &flags.cells, notes).await
+    screening.blank(matrices, &flags.columns, notes).await
 }
 
 async fn find(
@@ -114,7 +121,7 @@ async fn find(
     });
     let mut all = Flags::default();
     for flags in try_join_all(tasks.collect_vec()).await? {
-        all.cells.extend(flags.cells);
+        all.columns.extend(flags.columns);
         all.units.extend(flags.units);
     }
     Ok(all)
@@ -136,27 +143,18 @@ impl Screening<'_> {
         }
     }
 
-    /// Where a site that has a column of the modality keeps it: in its matrix, and in which file.
-    fn source<'m>(
-        &self,
-        matrices: &'m [SiteMatrix],
-        site: usize,
-        column: usize,
-    ) -> (usize, &'m Origin) {
+    /// Where a site that has a column of the modality keeps it in its matrix.
+    fn own_column(&self, site: usize, column: usize) -> usize {
         let runs = &self.runs[site];
         let run = runs[runs.partition_point(|run| run.to + run.len <= column)];
-        let (own, origins, mut end) = (run.from + column - run.to, &matrices[site].origins, 0);
-        let origin = origins.iter().find(|origin| {
-            end += origin.width;
-            own < end
-        });
-        (own, origin.unwrap_or(&origins[0]))
+        run.from + column - run.to
     }
 
     fn refusal(&self, matrices: &[SiteMatrix], found: &[(usize, OtherUnits)]) -> String {
         let (column, units) = found[0];
-        let (_, origin) = self.source(matrices, units.sites[0], column);
-        let row = origin.rows.iter().flatten().next().unwrap_or(&0);
+        let (matrix, own) = (&matrices[units.sites[0]], self.own_column(units.sites[0], column));
+        let (file, row) =
+            (0..matrix.subjects.len()).find_map(|row| locate(matrix, row, own)).unwrap_or_default();
         let others = match &found[1..] {
             [] => String::new(),
             more => format!(
@@ -165,9 +163,8 @@ impl Screening<'_> {
             ),
         };
         format!(
-            "{}:{row}: column `{}` is {}, so their units differ{others}; convert one site's values or, if the \
+            "{file}:{row}: column `{}` is {}, so their units differ{others}; convert one site's values or, if the \
              difference is real, list the columns under `trusted` in [modality.{}]",
-            origin.file,
             self.column_name(column),
             units.describe(units.sites.map(|site| matrices[site].site.as_str())),
             self.name
@@ -187,19 +184,21 @@ impl Screening<'_> {
             let rows = parts.flat_map(|(at, part)| (0..part.shape.rows).map(move |row| (at, row)));
             slots.extend(rows.enumerate().map(|(own, (part, row))| (site, part, row, own)));
         }
-        let cells = flagged.iter().flat_map(|it| it.rows.iter().map(move |&row| (row, it)));
+        let cells =
+            flagged.iter().flat_map(|it| it.cells.iter().map(move |&cell| (cell, it.column)));
         let mut by_part = BTreeMap::<_, Vec<_>>::new();
-        for (row, &Flagged { column, value, cause, .. }) in cells.sorted_by_key(|&(row, _)| row) {
+        for ((row, value, cause), column) in cells.sorted_by_key(|&((row, ..), _)| row) {
             let (site, part, in_part, at_site) = slots[row];
-            let (own, origin) = self.source(matrices, site, column);
+            let own = self.own_column(site, column);
+            let (file, row) = locate(&matrices[site], at_site, own).unwrap_or_default();
             by_part.entry((site, part)).or_default().push((in_part, own));
             let subject = &self.context.cohort.subjects[matrices[site].subjects[at_site]];
             notes.screened.push(Screened {
                 site: subject.site.clone(),
                 id: subject.id.clone(),
                 modality: Some(self.name.to_owned()),
-                file: origin.file.clone(),
-                row: origin.rows[at_site].unwrap_or_default(),
+                file: file.to_owned(),
+                row,
                 column: self.column_name(column),
                 value,
                 cause,

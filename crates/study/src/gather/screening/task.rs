@@ -3,7 +3,6 @@
 use std::ops::Range;
 
 use bytes::Bytes;
-use itertools::Itertools;
 use orchestrator_task::{Failure, Products, Task};
 use orchestrator_workflow::screen::{Cause, Findings, OtherUnits, Quantity, stretches};
 use serde::{Deserialize, Serialize};
@@ -30,19 +29,17 @@ impl Kind for Screen {
 /// The output `flags`.
 #[derive(Default, Serialize, Deserialize)]
 pub struct Flags {
-    pub cells: Vec<Flagged>,
+    pub columns: Vec<Flagged>,
     /// By column.
     pub units: Vec<(usize, OtherUnits)>,
 }
 
-/// The cells of a column that hold one impossible value.
+/// The impossible cells of one column.
 #[derive(Serialize, Deserialize)]
 pub struct Flagged {
     pub column: usize,
-    pub value: f64,
-    pub cause: Cause,
-    /// Counted through all sites.
-    pub rows: Vec<usize>,
+    /// Each with its row, counted through all sites, and its value.
+    pub cells: Vec<(usize, f64, Cause)>,
 }
 
 /// How many columns are read at a time, so that they stay in the processor's cache.
@@ -84,19 +81,21 @@ impl Screen {
             }
             for (column, values) in (start..).zip(tile.chunks(rows.len()).take(across.len())) {
                 zeros.count(values);
-                let Findings { impossible, units } =
-                    Findings::of(values, &sites, self.quantity(column));
-                flags.units.extend(units.map(|units| (column, units)));
-                flags.cells.extend(impossible.into_iter().map(|(value, cause)| {
-                    let rows = values.iter().positions(|&other| other == value).collect();
-                    Flagged { column, value, cause, rows }
-                }));
+                let findings = Findings::of(values, &sites, self.quantity(column));
+                flags.units.extend(findings.units.map(|units| (column, units)));
+                if !findings.impossible.is_empty() {
+                    let cells = values.iter().enumerate();
+                    let cells = cells.filter_map(|(row, &it)| Some((row, it, findings.cause(it)?)));
+                    flags.columns.push(Flagged { column, cells: cells.collect() });
+                }
             }
         }
         if zeros.share() > SPARSE {
-            flags.cells.retain(|it| {
-                it.cause != Cause::Zero || self.quantity(it.column) != Quantity::Unknown
-            });
+            for Flagged { column, cells } in &mut flags.columns {
+                cells.retain(|&(.., cause)| {
+                    cause != Cause::Zero || self.quantity(*column) != Quantity::Unknown
+                });
+            }
         }
         Ok(flags)
     }

@@ -6,7 +6,7 @@ use indexmap::IndexMap;
 use itertools::Itertools;
 use orchestrator_tables::{Row, Table, fold, fold_code};
 use orchestrator_workflow::Problems;
-use orchestrator_workflow::cohort::{IdIndex, Match, Permission, Rivals, site_cell};
+use orchestrator_workflow::cohort::{IdIndex, Match, Permission, Rivals, bare_id, site_cell};
 use orchestrator_workflow::data::{CohortBlock, Text};
 use serde::{Deserialize, Serialize};
 
@@ -141,6 +141,15 @@ impl Keyed<'_> {
     pub fn repeats_ids(&self) -> bool {
         let id = |&row: &usize| fold(self.table.row(row).text(self.id));
         !self.by_site.values().all(|rows| rows.iter().map(id).all_unique())
+    }
+
+    /// The site and the bare id of every row.
+    pub fn people(&self) -> HashSet<(String, String)> {
+        let id = |row: usize| bare_id(self.table.row(row).text(self.id));
+        let sites = self.by_site.iter();
+        sites
+            .flat_map(|(site, rows)| rows.iter().map(move |&row| (site.clone(), id(row))))
+            .collect()
     }
 
     /// Forgets the rows that `is_kept` refuses.

@@ -1,6 +1,7 @@
 //! Features from tables with one row for each subject.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap, HashSet};
+use std::ops::Range;
 
 use bytes::Bytes;
 use indexmap::IndexMap;
@@ -50,8 +51,8 @@ impl Kind for ReadTable {
 #[derive(Serialize, Deserialize)]
 pub struct Summary {
     pub names: Vec<String>,
-    /// For each file, how many of `names` it gives.
-    pub widths: Vec<usize>,
+    /// For each file, which of `names` it gives.
+    pub spans: Vec<Range<usize>>,
     /// The columns that are no features because they number the rows or repeat the ids.
     pub labelling: Vec<String>,
     /// For each of `columns`, then each of `drop`, whether it matches a column.
@@ -79,7 +80,37 @@ struct Sheet {
     labelling: Vec<String>,
     /// For each site, for each person.
     rows: Vec<Vec<Option<usize>>>,
+    /// The site and id of everyone in the file, whether they are wanted or not.
+    people: HashSet<(String, String)>,
     example: Option<String>,
+}
+
+impl Sheet {
+    fn names(&self) -> impl Iterator<Item = &String> {
+        self.columns.iter().map(|&column| &self.table.header()[column])
+    }
+}
+
+/// The names of all features, and which of them each file gives. Files stand side by side, except
+/// that files with the same columns and with different people fill the same features.
+fn arrange(sheets: &[Sheet]) -> (Vec<String>, Vec<Range<usize>>) {
+    let (mut names, mut spans) = (Vec::new(), Vec::<Range<usize>>::new());
+    for sheet in sheets {
+        let is_continued = |span: &&Range<usize>| {
+            let mut earlier = sheets.iter().zip(&spans).filter(|(_, other)| other == span);
+            earlier.all(|(other, _)| {
+                other.names().eq(sheet.names())
+                    && !(other.people.is_empty() || sheet.people.is_empty())
+                    && other.people.is_disjoint(&sheet.people)
+            })
+        };
+        let span = spans.iter().find(is_continued).cloned().unwrap_or_else(|| {
+            names.extend(sheet.names());
+            names.len() - sheet.columns.len()..names.len()
+        });
+        spans.push(span);
+    }
+    (distinct(names.into_iter()), spans)
 }
 
 pub fn execute(task: &Task, _: &[Bytes], access: &Access) -> Result<Products, Failure> {
@@ -102,32 +133,33 @@ pub fn execute(task: &Task, _: &[Bytes], access: &Access) -> Result<Products, Fa
         sheets.extend(request.sheet(table, access, &mut matched, &mut problems)?);
     }
 
-    let names = distinct(
-        sheets
-            .iter()
-            .flat_map(|sheet| sheet.columns.iter().map(|&column| &sheet.table.header()[column])),
-    );
+    let (names, spans) = arrange(&sheets);
     let (mut products, mut sites, mut faults) = (Products::new(), Vec::new(), IndexMap::new());
     for (site, wanted) in request.sites.iter().enumerate() {
         let has_row = |person: usize| sheets.iter().any(|sheet| sheet.rows[site][person].is_some());
         let present: Vec<bool> = (0..wanted.people.len()).map(has_row).collect();
-        let mut values = Vec::new();
-        for (person, (file, sheet)) in
-            present.iter().positions(|&has| has).cartesian_product(sheets.iter().enumerate())
+        let people = present.iter().positions(|&has| has).collect_vec();
+        let mut values = vec![f64::NAN; people.len() * names.len()];
+        for ((place, &person), (file, sheet)) in
+            people.iter().enumerate().cartesian_product(sheets.iter().enumerate())
         {
-            let row = sheet.rows[site][person].map(|row| sheet.table.row(row));
-            values.extend(sheet.columns.iter().map(|&column| {
-                let number = row.map_or(Ok(None), |row| row.number(column));
-                number
-                    .map_err(|error| faults.entry((file, column)).or_insert(error))
-                    .ok()
-                    .flatten()
-                    .unwrap_or(f64::NAN)
-            }));
+            let Some(row) = sheet.rows[site][person].map(|row| sheet.table.row(row)) else {
+                continue;
+            };
+            let cells = &mut values[place * names.len()..][spans[file].clone()];
+            for (value, &column) in cells.iter_mut().zip(&sheet.columns) {
+                match row.number(column) {
+                    Ok(number) => *value = number.unwrap_or(f64::NAN),
+                    Err(error) => drop(faults.entry((file, column)).or_insert(error)),
+                }
+            }
         }
         let (shape, bytes) = Shape::pack(&values, names.len());
-        let strangers =
-            sheets.iter().positions(|sheet| sheet.rows[site].iter().all(Option::is_none)).collect();
+        let has_anyone = |span| {
+            let mut own = sheets.iter().zip(&spans).filter(|&(_, other)| other == span);
+            own.any(|(sheet, _)| sheet.rows[site].iter().any(Option::is_some))
+        };
+        let strangers = spans.iter().positions(|span| !has_anyone(span)).collect();
         products.insert(format!("values.{site}"), bytes);
         let lines = |sheet: &Sheet| {
             let rows = sheet.rows[site].iter().zip(&present).filter(|(_, has)| **has);
@@ -139,10 +171,9 @@ pub fn execute(task: &Task, _: &[Bytes], access: &Access) -> Result<Products, Fa
     for error in faults.into_values().take(20) {
         problems.push(format!("{}, or leave the column out with `drop`", access.tell(error)));
     }
-    let widths = sheets.iter().map(|sheet| sheet.columns.len()).collect();
     let labelling = sheets.iter().flat_map(|sheet| sheet.labelling.clone()).unique().collect();
     let examples = sheets.into_iter().map(|sheet| sheet.example).collect();
-    let summary = Summary { names, widths, labelling, matched, sites, examples };
+    let summary = Summary { names, spans, labelling, matched, sites, examples };
     products.insert("summary".to_owned(), encode(&summary));
     problems.or(products).map_err(Failure::input)
 }
@@ -188,7 +219,8 @@ impl ReadTable {
                     table.name(),
                     table.header_line()
                 ));
-            } else if !self.columns.iter().any(|named| fold(named) == fold(name))
+            } else if self.only.is_none()
+                && !self.columns.iter().any(|named| fold(named) == fold(name))
                 && labels_rows(&table, column, keyed.id)
             {
                 labelling.push(name.clone());
@@ -200,8 +232,8 @@ impl ReadTable {
             }
         }
         let rows = self.sites.iter().map(|wanted| keyed.rows(wanted, problems)).collect();
-        let example = keyed.example();
-        Ok(Some(Sheet { table, columns, labelling, rows, example }))
+        let (people, example) = (keyed.people(), keyed.example());
+        Ok(Some(Sheet { table, columns, labelling, rows, people, example }))
     }
 
     /// Applies `where`, and returns the columns that it names.
@@ -219,6 +251,9 @@ impl ReadTable {
             conditions
                 .extend(self.cohort_among.iter().filter(|(name, _)| table.find(name).is_some()));
         }
+        // A fault in the row of someone who is not in the study is neither a reason to stop nor told.
+        let people = self.sites.iter().flat_map(|site| &site.people);
+        let (wanted, id): (HashSet<_>, _) = (people.map(|(id, _)| bare_id(id)).collect(), keyed.id);
         let mut columns = Vec::new();
         for (name, condition) in conditions {
             let column = table.column(name).map_err(|error| access.tell(error))?;
@@ -235,7 +270,9 @@ impl ReadTable {
                 } else {
                     row.check(column)
                 };
-                error = error.take().or(checked.err());
+                error = error
+                    .take()
+                    .or(checked.err().filter(|_| wanted.contains(&bare_id(row.text(id)))));
                 number.and_then(|number| findings.cause(number)).is_none()
                     && condition.failure(text, number).is_none()
             });
