@@ -218,19 +218,24 @@ impl<'a> Body<'a> {
         self.names(first.checked_sub(1)?)
     }
 
-    /// Whether a row of whole numbers above these rows has a first cell, or lacks one, that makes
-    /// it a header: `,0,1,2` as pandas writes it, `time,1,2,3`, or R's row that is one cell short.
+    /// Whether a row of whole numbers above these rows has a cell, or lacks one, that makes it a
+    /// header: `,0,1,2` as pandas writes it, `time,1,2,3`, `1,2,3,time`, or R's row that is one cell short.
     fn is_under_labels(&self, row: usize) -> bool {
         let cells = || self.records.cells(row).take(self.records.extent(row));
         if self.records.width(row) + 1 == self.extent() {
             return are_labels(cells()) && (self.is_words(0) || are_labels(self.column(0)));
         }
         let corner = cells().take_while(|cell| cell.is_empty() || is_text(cell)).count();
-        let labels = || cells().skip(corner);
-        if corner == 0 || labels().count() < 2 || !are_labels(labels()) {
+        let labels = || cells().skip(corner).take_while(|cell| !is_text(cell));
+        let end = corner + labels().count();
+        let mut after = cells().enumerate().skip(end);
+        if end < corner + 2
+            || !are_labels(labels())
+            || !after.all(|(column, name)| self.is_about_rows(column, name))
+        {
             return false;
         }
-        let last = corner - 1;
+        let Some(last) = corner.checked_sub(1) else { return end < self.records.extent(row) };
         match self.records.cell(row, last) {
             // A symmetric matrix of counts with an empty diagonal begins just so.
             "" if labels().eq(self.column(last)) => false,

@@ -23,6 +23,8 @@ pub struct KnownRegions<'a> {
 
 /// The regions in the order of a file's columns. `None` stands for the background.
 type Columns = Vec<Option<Region>>;
+/// The column of each chosen region, and the regions.
+type Chosen = (Vec<usize>, Vec<Region>);
 
 impl KnownRegions<'_> {
     /// How many regions the atlas has, or else the label file.
@@ -38,11 +40,7 @@ impl KnownRegions<'_> {
     }
 
     /// The chosen regions in ascending order of label, and the column of each among `count`.
-    pub(crate) fn columns(
-        &self,
-        count: usize,
-        header: Option<&[String]>,
-    ) -> Result<(Vec<usize>, Vec<Region>), Error> {
+    pub(crate) fn columns(&self, count: usize, header: Option<&[String]>) -> Result<Chosen, Error> {
         if count > MAX_REGIONS {
             return Err(Error::TooManyRegions);
         }
@@ -75,7 +73,7 @@ impl KnownRegions<'_> {
         &self,
         count: usize,
         header: Option<&[String]>,
-    ) -> Result<Option<(Vec<usize>, Vec<Region>)>, Error> {
+    ) -> Result<Option<Chosen>, Error> {
         let has_more = self.count().is_some_and(|known| known + 1 < count);
         let applies = has_more && header.is_none() && self.rules == Rules::Current;
         let Some(choice) = self.choice.filter(|_| applies) else { return Ok(None) };

@@ -24,7 +24,11 @@ impl Confounds {
     /// `file` stands for the file in messages. `format` matters only if there is no header.
     pub fn parse(file: &str, bytes: &[u8], format: Option<MotionFormat>) -> Result<Self, Error> {
         let mut matrix = Matrix::parse(file, bytes)?;
-        let header = matrix.names.take().filter(|names| !are_placeholders(names));
+        // pandas, R and MATLAB put such a header on a motion file that had none.
+        let is_made_up = |names: &[String]| {
+            ["0", "V1", "X0", "X1", "Var1"].contains(&&*names[0]) && are_placeholders(names)
+        };
+        let header = matrix.names.take().filter(|names| format.is_none() || !is_made_up(names));
         let (names, format) = match (header, format) {
             (Some(names), _) if !AFNI.iter().all(|name| names.iter().any(|own| own == name)) => {
                 (names, None)
@@ -153,5 +157,13 @@ fn only_a_difference_may_lack_its_first_row() {
     assert_eq!(confounds.columns("dvars").unwrap(), [[0.0, 2.5]]);
     for name in ["trans_x", "global"] {
         assert!(matches!(confounds.columns(name), Err(Error::ConfoundGap { line: 2, .. })));
+    }
+}
+
+#[test]
+fn columns_whose_names_count_keep_those_names() {
+    for format in [None, Some(MotionFormat::Afni)] {
+        let text = b"non_steady_state_outlier00\n1.0\n0.0\n0.0\n";
+        assert_eq!(Confounds::parse("c.tsv", text, format).unwrap().non_steady().unwrap(), [0]);
     }
 }

@@ -1,5 +1,6 @@
 //! Ready-made region × region matrices.
 
+use std::cmp::Ordering;
 use std::collections::HashMap;
 
 use ndarray::{Array2, Axis, s};
@@ -40,6 +41,7 @@ impl Square {
                 sheet.header.take_if(|_| bytes.starts_with(b"MATLAB"));
             }
             sheet.restore_empty_rows();
+            sheet.restore_empty_edges(stated, known)?;
             let first_row = sheet.trim_square(stated, known);
             sheet.make_square()?;
             let header = match (sheet.header, sheet.row_names) {
@@ -118,6 +120,40 @@ impl Sheet {
             // The empty region's row has a name, and so was kept.
             self.restore_empty_ends(rows);
         }
+    }
+
+    /// A bare triangle without its diagonal, or a matrix whose first region has no signal, has an
+    /// empty row and an empty column at its edges. Without them it is still square, and is wrong.
+    fn restore_empty_edges(
+        &mut self,
+        stated: &Arrangement,
+        known: &KnownRegions,
+    ) -> Result<(), Error> {
+        let ([before, after], m) = (self.empty_ends, &self.values);
+        if before + after == 0 || !m.is_square() || known.rules == Rules::Version1 {
+            return Ok(());
+        }
+        let is_blank =
+            |side: Ordering| m.indexed_iter().all(|((i, j), v)| i.cmp(&j) != side || v.is_nan());
+        let has_diagonal = m.diag().iter().all(|value| value.total_cmp(&m[[0, 0]]).is_eq());
+        let has_one_more = known.count() == Some(m.nrows() + 1);
+        let (top, left) = match (before, stated.index) {
+            _ if after > 0 && !has_diagonal && is_blank(Ordering::Less) => (1, 0),
+            (1, _) if !has_diagonal && is_blank(Ordering::Greater) => (0, 1),
+            (1, Some(false)) => (1, 1),
+            (1, None) if has_one_more => (1, 1),
+            (1.., None) if known.count().is_none() && known.choice.is_some() => {
+                return Err(Error::EmptyColumn);
+            }
+            _ => return Ok(()),
+        };
+        let cell = |(i, j): (usize, usize)| {
+            m.get((i.wrapping_sub(top), j.wrapping_sub(left))).copied().unwrap_or(f64::NAN)
+        };
+        self.values = Array2::from_shape_fn((m.nrows() + 1, m.nrows() + 1), cell);
+        let (lines, at) = (&mut self.lines.1, if top == 1 { 0 } else { self.values.nrows() - 2 });
+        lines.insert(at, lines[at]);
+        Ok(())
     }
 
     /// Keeps a column for each row. CONN's results have further columns, for the targets that are

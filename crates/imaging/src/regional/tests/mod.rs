@@ -109,6 +109,8 @@ fn a_matrix_may_have_any_diagonal_one_triangle_or_an_empty_region() {
         "Inf\t0.5\t0.25\t\n0.5\tInf\t0.75\t\n0.25\t0.75\t-inf\t\n",
         ",0.5,0.25\n0.5,,0.75\n0.25,0.75,\n",
         "1,,\n0.5,1,\n0.25,0.75,1\n",
+        ",,\n0.5,,\n0.25,0.75,\n",
+        ",0.5,0.25\n,,0.75\n,,\n",
         "1 0.5 0.25 0.1\n0.5 1 0.75 0.2\n0.25 0.75 1 0.3\n",
         "0 5 6 9\n5 1 0.5 0.25\n6 0.5 1 0.75\n9 0.25 0.75 1\n",
         ",a,b,c\nc,0.25,0.75,1\na,1,0.5,0.25\nb,0.5,1,0.75\n",
@@ -196,4 +198,10 @@ fn regions_picks_one_atlas_out_of_several_side_by_side() {
     )
     .unwrap();
     assert_eq!((&*read.regions[1].name, read.values[[1, 1]]), ("Insula", 7.0));
+}
+
+#[test]
+fn a_numbered_header_may_end_with_the_times() {
+    let read = series(b"0,1,time\n1.5,2,0\n2.5,1,0.72\n0.5,4,1.44\n", &KnownRegions::default());
+    assert_eq!(read.unwrap().values, array![[1.5, 2.0], [2.5, 1.0], [0.5, 4.0]]);
 }
