@@ -329,6 +329,6 @@ fn abide_goes_through_the_tutorial() {
     }
     let summary = sandbox.table("results/summary.tsv");
     let headline = summary.iter().find(|row| row["test"] == "all").unwrap();
-    assert_eq!(number(headline, "n"), 401.0);
+    assert_eq!(number(headline, "n"), 400.0);
     assert!(number(headline, "balanced_accuracy") > 0.55);
 }

@@ -7,7 +7,7 @@ use itertools::Itertools;
 use orchestrator_tables::{fold, format_number, quote_some};
 
 use super::assemble::Spellings;
-use super::{Assembled, Cell, Entry, Member, Reading, SiteRows};
+use super::{Assembled, Cell, Entry, Member, Reading, SiteRows, usual_spelling};
 use crate::Workflow;
 use crate::screen::{Cause, Findings, Quantity, stretches};
 
@@ -103,30 +103,57 @@ impl Assembled {
             _ => cell.entry.text.clone(),
         };
         let categories: Vec<String> = cells.iter().map(category).collect();
+        let sexes = (Quantity::of(name) == Quantity::Sex).then(|| sexes(&categories)).flatten();
         let spellings = Spellings::of(categories.iter().map(String::as_str));
         let mut by_site = BTreeMap::<&str, BTreeSet<String>>::new();
-        for (found, category) in cells.iter().zip(&categories) {
+        for (at, (found, category)) in cells.iter().zip(&categories).enumerate() {
+            let meant = sexes.as_ref().map_or(category, |sexes| sexes[at]);
             let (cell, shown) = match found.entry.number.filter(|_| reading == Reading::AsFound) {
                 Some(number) => (Cell::Number(number), format_number(number)),
-                None => (Cell::Category(spellings.usual(category)), spellings.usual(category)),
+                None => (Cell::Category(spellings.usual(meant)), spellings.usual(category)),
             };
             by_site.entry(&found.site.site).or_default().insert(shown);
             self.cohort.subjects[found.subject].columns.insert(name.to_owned(), cell);
         }
         if reading != Reading::Identities {
-            self.warnings.extend(suspicion(name, &by_site));
+            self.warnings.extend(suspicion(name, &by_site, sexes.is_some()));
         }
     }
 }
 
+/// If every cell is a usual word or letter for a sex: each cell in the commonest spelling of its sex.
+/// Otherwise a site that writes `male` for the others' `M` would have a category of its own.
+fn sexes(cells: &[String]) -> Option<Vec<&String>> {
+    const WORDS: [[&str; 4]; 2] =
+        [["m", "male", "man", "männlich"], ["f", "female", "woman", "weiblich"]];
+    let sex = |cell: &String| WORDS.iter().position(|words| words.contains(&fold(cell).as_str()));
+    let codes: Vec<usize> = cells.iter().map(sex).collect::<Option<_>>()?;
+    let usual = [0, 1].map(|sex| {
+        let own = || {
+            cells.iter().zip(&codes).filter(move |&(_, &code)| code == sex).map(|(cell, _)| cell)
+        };
+        let spelling = usual_spelling(own().map(String::as_str))?;
+        own().find(|cell| *cell == spelling)
+    });
+    codes.into_iter().map(|code| usual[code]).collect()
+}
+
 /// Why a column's values, by site, may not mean what they will be taken for.
-fn suspicion(name: &str, by_site: &BTreeMap<&str, BTreeSet<String>>) -> Option<String> {
+fn suspicion(
+    name: &str,
+    by_site: &BTreeMap<&str, BTreeSet<String>>,
+    are_sexes: bool,
+) -> Option<String> {
+    let remedy = match are_sexes {
+        true => "The spellings of each sex are taken for one category.",
+        false => "They are different categories; if they mean the same, `recode` them.",
+    };
     let values: BTreeSet<&String> = by_site.values().flatten().collect();
     if by_site.values().all(|values| values.len() <= 2) {
         let pairs = by_site.iter().filter(|(_, values)| values.len() == 2);
         if let Some(((a, at_a), (b, at_b))) = pairs.unique_by(|(_, values)| *values).next_tuple() {
             return Some(format!(
-                "Column `{name}` holds {} at site {a} but {} at site {b}. If they mean the same, `recode` one site's.",
+                "Column `{name}` holds {} at site {a} but {} at site {b}. {remedy}",
                 quote_some(at_a),
                 quote_some(at_b)
             ));
@@ -134,9 +161,21 @@ fn suspicion(name: &str, by_site: &BTreeMap<&str, BTreeSet<String>>) -> Option<S
     }
     let is_letter = |value: &&&String| value.len() == 1 && value.contains(char::is_alphabetic);
     values.iter().filter(is_letter).find_map(|letter| {
-        let word = values.iter().find(|word| word.len() > 2 && fold(word).starts_with(&fold(letter)))?;
-        Some(format!(
-            "Column `{name}` holds both `{letter}` and `{word}`, which are two categories. If they mean the same, `recode` one."
-        ))
+        let word =
+            values.iter().find(|word| word.len() > 2 && fold(word).starts_with(&fold(letter)))?;
+        Some(format!("Column `{name}` holds both `{letter}` and `{word}`. {remedy}"))
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_spellings_of_a_sex_are_one_category() {
+        let cells = ["M", "female", "Male", "F", "M", "female"].map(str::to_owned);
+        assert_eq!(sexes(&cells).unwrap(), ["M", "female", "M", "female", "M", "female"]);
+        // In Spanish `M` is the woman, beside `H`.
+        assert_eq!(sexes(&["H", "M"].map(str::to_owned)), None);
+    }
 }

@@ -102,6 +102,7 @@ fn units_are_told_from_shifts_and_from_old_age() {
         assert_eq!(differ("x", shape, &|value| 2.0 * value + 25.0), None, "{shape}");
     }
     assert_eq!(differ("x", 0, &|value| value / 10.0), Some(1));
+    assert_eq!(differ("SurfaceHoles", 7, &|holes| (holes / 9.0).round()), None);
     let ages = |first: [f64; 4], second: [f64; 4]| {
         Findings::of(&[first, second].concat(), &stretches([4, 4]), Quantity::Age).units.is_some()
     };

@@ -30,6 +30,7 @@ struct Sample {
     bulk: Bulk,
     /// The median of the absolute values.
     size: f64,
+    is_whole: bool,
 }
 
 /// Compares one column's values at each site. Missing values are NaN.
@@ -51,7 +52,8 @@ pub(super) fn other_units(sites: &[&[f64]], quantity: Quantity) -> Option<OtherU
 
     let sample = |site: usize| {
         let size = Bulk::of(known(site).map(f64::abs))?.median;
-        Some(Sample { site, bulk: Bulk::of(known(site))?, size })
+        let is_whole = known(site).all(|value| value.fract() == 0.0);
+        Some(Sample { site, is_whole, bulk: Bulk::of(known(site))?, size })
     };
     let samples = (0..sites.len()).filter_map(sample).filter(|sample| sample.bulk.count >= 3);
     let samples = samples.sorted_by(|a, b| a.size.total_cmp(&b.size)).collect_vec();
@@ -76,15 +78,18 @@ fn differ(small: &Sample, large: &Sample, quantity: Quantity) -> bool {
         // Nobody is 110 years old, but a site of the elderly can be eight times as old as one of children.
         return ratio >= if large.size > 110.0 && small.size < 90.0 { 2.5 } else { 9.0 };
     }
+    // Counts, such as a surface's defects, have no units, and can differ tenfold between scanners.
+    let may_be_counts = both(|sample| sample.is_whole) && small.size < 1000.0;
     // The less the two samples say, the larger the factor must be.
-    let factor = if both(|sample| sample.bulk.count >= 5 && sample.bulk.is_of_sizes()) {
-        7.0
-    } else if both(|sample| sample.bulk.count >= 8 || sample.bulk.is_of_sizes()) {
-        40.0
-    } else if both(|sample| sample.bulk.clears_zero_by(1.0)) {
-        300.0
-    } else {
-        return false;
-    };
+    let factor =
+        if !may_be_counts && both(|sample| sample.bulk.count >= 5 && sample.bulk.is_of_sizes()) {
+            7.0
+        } else if both(|sample| sample.bulk.count >= 8 || sample.bulk.is_of_sizes()) {
+            40.0
+        } else if both(|sample| sample.bulk.clears_zero_by(1.0)) {
+            300.0
+        } else {
+            return false;
+        };
     ratio >= factor && small.bulk.spread > 0.0 && spreads_follow((ratio / 4.0).min(20.0))
 }
