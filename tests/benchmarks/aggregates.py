@@ -41,7 +41,9 @@ def sent(store: Path) -> int:
     return sum(part["bytes"] for line in lines for part in json.loads(line).get("outputs", []))
 
 
-def study(binary: Path, workflow: Path, sites: list[str], share: str) -> tuple[float, list[int]]:
+def study(
+    binary: Path, workflow: Path, sites: list[str], share: str, *options: str
+) -> tuple[float, list[int]]:
     """The wall time from empty stores, and the bytes that left each site."""
     folder = Path(tempfile.mkdtemp(dir=workflow.parent.parent))
     admin = folder / "hub/admin.identity"
@@ -57,7 +59,9 @@ def study(binary: Path, workflow: Path, sites: list[str], share: str) -> tuple[f
             grant = f"--site={name}" if name in sites else "--compute"
             identity = ["--identity", str(folder / f"{name}.identity")]
             output(binary, "join", output(binary, "invite", "--identity", admin, grant), *identity)
-            data = [f"--data={workflow.parent}", f"--share={share}"] if name in sites else []
+            data = (
+                [f"--data={workflow.parent}", f"--share={share}", *options] if name in sites else []
+            )
             work = ["worker", *identity, f"--store={folder / name}", "--threads=1", *data]
             running.callback(Process(folder / f"{name}.log", binary, *work).finish, stop=True)
         submit: list[str | Path] = ["submit", workflow, "--out", folder / "results"]

@@ -1,8 +1,9 @@
 """Writes what a release stores, so that every later release can be tested on it.
 
-    python tests/released/make.py BINARY FOLDER [--models]
+    python tests/released/make.py BINARY FOLDER [--models | --ledger]
 
-With `--models`, it writes only the saved models, for a new format of those alone.
+With `--models`, it writes only the saved models, for a new format of those alone. With
+`--ledger`, it writes only a site's ledger and requests.
 
 The synthetic inputs in `data/` are written only if they are absent, so that all releases are
 tested on the same files. No key is kept: the authority and the identities stay behind.
@@ -171,6 +172,13 @@ def main() -> None:
         if "--models" in sys.argv:
             save_models(release, release.scratch, ["none", "adapt --case-share 0.3"])
             pack(release.scratch / "models", out / "models.tar.gz")
+            return
+        if "--ledger" in sys.argv:
+            run_consortium(release)
+            store = release.scratch / "a-aggregates"
+            for folder in ["objects", "state", "private/store", "private/results"]:
+                shutil.rmtree(store / folder)
+            pack(store, out / "a-aggregates.tar.gz")
             return
         save_models(release, out, ["none", "adapt"])
         release.run("submit study.toml --data train --out results --store embedded")

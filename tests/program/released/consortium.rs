@@ -5,7 +5,7 @@ use std::fs::File;
 use super::identities::Authority;
 use super::{assert_same, first_release};
 use crate::cluster::consortium::{Process, eventually};
-use crate::sandbox::{Ran, Sandbox};
+use crate::sandbox::{Ran, Sandbox, repository};
 
 struct Upgraded {
     _coordinator: Process,
@@ -140,7 +140,8 @@ fn a_site_with_a_released_ledger_answers_as_before() {
 
 #[test]
 fn a_ledger_of_each_format_keeps_its_budget_and_notices_a_correction() {
-    for archive in ["a-aggregates"] {
+    let second = repository("tests/released/ledger-2/a-aggregates");
+    for archive in ["a-aggregates", second.to_str().unwrap()] {
         let upgraded = Upgraded::start(&["coordinator", archive]);
         let budget = upgraded.overview()["budgets"][0].take();
         assert!(budget["site"] == "a" && budget["spent"] == 4 && budget["limit"] == 8, "{budget}");

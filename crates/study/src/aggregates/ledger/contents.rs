@@ -112,10 +112,10 @@ impl Contents {
             |id: &String| self.sources.iter().all(|known| !known.rows.contains_key(id));
         let come = source.rows.iter().filter(|(id, _)| is_unknown(id));
         let mut come: BTreeMap<u64, &String> = come.map(|(id, &hash)| (hash, id)).collect();
-        let known = self
-            .sources
-            .iter()
-            .filter(|known| source.tells_subjects_apart() && known.tells_subjects_apart());
+        if come.is_empty() || !source.tells_subjects_apart() {
+            return BTreeMap::new();
+        }
+        let known = self.sources.iter().filter(|known| known.tells_subjects_apart());
         let gone =
             known.flat_map(|known| &known.rows).filter(|(id, _)| !source.rows.contains_key(*id));
         gone.filter_map(|(id, hash)| Some((id.clone(), come.remove(hash)?.clone()))).collect()

@@ -33,6 +33,8 @@ const ROUNDING: f64 = 1e-9;
 
 /// Whether each person is held back, by their number.
 type Held = Vec<bool>;
+/// Picks one kind of sums from an entry.
+type SumsOf = fn(&Entry) -> &[Sum];
 
 pub struct Problem<'a> {
     people: People<'a>,
@@ -71,7 +73,7 @@ impl<'a> Problem<'a> {
     ) -> Self {
         let (people, class_sums) = (People::of(entries, proposal), proposal.class_sums());
         let (mut spaces, mut corrections) = (Vec::new(), Vec::new());
-        let kinds: [(fn(&Entry) -> &[Sum], &[Sum]); 2] =
+        let kinds: [(SumsOf, &[Sum]); 2] =
             [(|entry| &entry.classes, &class_sums), (|entry| &entry.features, &proposal.features)];
         for (sums_of, proposed) in kinds {
             let view = |column, with_counts: bool| {

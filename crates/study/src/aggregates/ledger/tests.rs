@@ -59,7 +59,7 @@ impl Site {
         self.subjects.push(Subject {
             id: format!("p{:03}", self.enrolled),
             person: self.enrolled,
-            is_case: self.enrolled % 2 == 0,
+            is_case: self.enrolled.is_multiple_of(2),
             age: self.rng.random_range(18..66),
             is_female: self.rng.random(),
             data: self.rng.random(),
