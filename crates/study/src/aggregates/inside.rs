@@ -68,7 +68,7 @@ impl Inside {
         assets: &Outputs,
     ) -> Result<BTreeMap<String, Bytes>, Failure> {
         let Ask { site, question, .. } = &self.ask;
-        let roster = gather::roster(runner, local, assets).await?;
+        let mut roster = gather::roster(runner, local, assets).await?;
         // What is wrong with the plan is told before extraction, which may take hours.
         self.check_sizes(workflow, &roster)?;
         let splits = SplitFiles::read(runner, local, assets, &roster.cohort).await?;
@@ -77,6 +77,8 @@ impl Inside {
         let extracts =
             workflow.data_at(site).images().any(|(name, _)| used.iter().any(|own| own == name));
         if *question == Question::Survey && extracts {
+            roster.inspect(runner, local).await?;
+            roster.verify()?;
             // Counts from before and after quality control would give away whom it left out.
             let line = format!(
                 "  {site}: ready; it counts its subjects once their images have been read\n"
