@@ -24,7 +24,7 @@ spec:
         seccompProfile: { type: RuntimeDefault }
       containers:
         - name: coordinator
-          image: registry.example.org/orchestrator:0.1.0
+          image: registry.example.org/orchestrator:0.2.0
           args:
             - coordinator
             - --store=store

@@ -36,7 +36,7 @@ spec:
         seccompProfile: { type: RuntimeDefault }
       containers:
         - name: join
-          image: registry.example.org/orchestrator:0.1.0
+          image: registry.example.org/orchestrator:0.2.0
           args: [join, $(TOKEN), --identity=identity]
           env:
             - name: TOKEN
@@ -77,7 +77,7 @@ spec:
         seccompProfile: { type: RuntimeDefault }
       containers:
         - name: worker
-          image: registry.example.org/orchestrator:0.1.0
+          image: registry.example.org/orchestrator:0.2.0
           args:
             - worker
             - --identity=identity
