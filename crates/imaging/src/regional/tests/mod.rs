@@ -76,7 +76,7 @@ fn the_imitations_write_what_pandas_numpy_and_r_do() {
 fn arrays_of_numpy_and_matlab_read_as_they_were_saved() {
     for file in ["series.npy", "series.npz", "series.mat", "series-7.3.mat"] {
         let read = series(&fixture(file), &KnownRegions::default()).unwrap();
-        assert_eq!(spelled(&read.values), spelled(&fixture_series()), "{file}");
+        assert_eq!(spelled(&read.values), spelled(fixture_series()), "{file}");
     }
     for file in [".npy", "-int32.mat", "-sparse.mat", "-struct.mat", "-conn.mat"] {
         let read = square(&fixture(&format!("counts{file}")), None).unwrap();
