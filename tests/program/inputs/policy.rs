@@ -198,8 +198,10 @@ fn people_whom_where_excludes_leave_a_site_as_a_count() {
     sandbox.write("a/t.csv", features() + "hidden0,1,2,3,4,5,6\n");
     let _worker = consortium.hire("a", "");
     consortium.succeeds("submit w.toml --identity ana.identity --out r");
-    let stored = contents(&sandbox.path("coordinator"));
-    assert!(holds(&stored, b"27.5"), "the store has the ages of those who take part");
+    // The index reaches the disk a moment later, with the ages of those who take part.
+    let stored = crate::cluster::consortium::eventually(|| {
+        Some(contents(&sandbox.path("coordinator"))).filter(|stored| holds(stored, b"27.5"))
+    });
     for marker in ["hidden0", "hidden20", "hidden99", "withdrawn", "seldom", "77.25"] {
         assert!(!holds(&stored, marker.as_bytes()), "{marker}");
     }

@@ -40,5 +40,9 @@ pub fn training_variance(outcome: &Outcome, other: Option<&Outcome>, metric: Met
     for (train, influence) in other.into_iter().flat_map(|other| influences(other, metric)) {
         *own.entry(train).or_default() -= influence;
     }
-    own.values().map(|influence| influence * influence).sum()
+    // A variance from k sites is itself uncertain, so it is scaled by that of Student's t on k − 1
+    // degrees of freedom. For three sites that is infinite, and 4 comes near t's 95 % interval.
+    let sites = own.len() as f64;
+    let factor = (sites - 1.0) / (sites - 3.0).max(0.5);
+    own.values().map(|influence| factor * influence * influence).sum()
 }

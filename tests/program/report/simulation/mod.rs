@@ -201,13 +201,11 @@ fn confounds_do_not_pass_for_disease() {
             tally.mean(&format!("score left, {model}"), &row, number(&row, "score"));
             tally.mean(&format!("plain score, {model}"), &row, sandbox.accuracy(evaluation, model));
         }
+        // The plain test cannot tell a confound from the disease.
         for model in ["linear", "curved", "real"] {
-            tally.test(
-                &format!("permutation, {model}"),
-                Power,
-                &sandbox.headline("unseen", model),
-                "p_value",
-            );
+            let row = sandbox.headline("unseen", model);
+            let rejects = f64::from(number(&row, "p_value") <= 0.05);
+            tally.mean(&format!("permutation test rejects, {model}"), &row, rejects);
         }
         among_cases(tally, Error, &sandbox, "curved", ["frailty", "retired"]);
         for row in rows(&sandbox, "confounds", &[("model", "linear"), ("confound", "motion")]) {
