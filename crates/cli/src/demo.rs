@@ -7,7 +7,7 @@ use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
 use orchestrator_demo::{Error, Size, Study};
 use orchestrator_task::Failure;
 
-use crate::running::{self, Machine, Venue, note};
+use crate::running::{self, Machine, RunArgs, note};
 
 /// Write a synthetic consortium in the shape of a published study, and analyse it.
 #[derive(clap::Args)]
@@ -54,7 +54,7 @@ impl Demo {
         let workflow = written.workflow.display();
         note(format_args!("wrote {} files; submitting {workflow}{edited}", written.new_files));
 
-        let venue = Venue { machine, ..Venue::default() };
+        let venue = RunArgs { machine, ..RunArgs::default() };
         running::submit(&written.workflow, &dir.join("results"), &venue)?;
         let planted = dir.join("planted.tsv");
         note(format_args!(

@@ -6,13 +6,13 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Context;
 use orchestrator_study::Goal;
-use orchestrator_study::deploy::{
+use orchestrator_study::export::{
     ACCOUNT_FILE, MODEL_ASSET, PREDICTIONS_FILE, Policy, Prediction, Share, workflow_for_table,
 };
 use orchestrator_task::Failure;
 use orchestrator_workflow::analysis::NewSite;
 
-use crate::running::{self, Venue};
+use crate::running::{self, RunArgs};
 
 /// The endings by which a table is told from a workflow.
 const TABLES: [&str; 9] = ["csv", "tsv", "tab", "txt", "gz", "xlsx", "xls", "ods", "sav"];
@@ -44,7 +44,7 @@ pub struct Predict {
     #[arg(long, value_name = "NAME")]
     accept_far: Vec<String>,
     #[command(flatten)]
-    venue: Venue,
+    venue: RunArgs,
 }
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]

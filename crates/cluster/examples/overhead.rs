@@ -12,8 +12,8 @@ use std::time::{Duration, Instant};
 use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt};
 use orchestrator_cluster::{
-    Capacity, Client, Embedded, Files, Grants, Identity, Parcel, Server, ServerSettings, Shift,
-    Worker,
+    Capacity, Client, Embedded, Files, Grants, Identity, Parcel, Server, ServerSettings,
+    ShutdownPolicy, Worker,
 };
 use orchestrator_task::{
     Driver, Executor, Failure, Outputs, Placement, Products, Provenance, Runner, Submission, Task,
@@ -140,6 +140,6 @@ async fn work(identity: &Path, store: &Path) -> Result<()> {
         (Identity::load(identity)?, Capacity { threads: 1, memory: 1 << 30 });
     let executor = Arc::new(Spin { tasks: 0, each: Duration::ZERO });
     let worker = Worker::new(&identity, store, u64::MAX, capacity, None, executor)?;
-    let shift = Shift { grace: Duration::ZERO, idle: Some(Duration::from_secs(2)) };
+    let shift = ShutdownPolicy { grace: Duration::ZERO, idle: Some(Duration::from_secs(2)) };
     Ok(worker.run(identity, shift, std::future::pending()).await?)
 }

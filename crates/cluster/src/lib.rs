@@ -29,7 +29,7 @@ pub use orchestrator_cluster_proto::{
     WorkerStatus,
 };
 pub use slurm::{Launcher, SbatchOptions};
-pub use worker::{Capacity, Shift, Worker};
+pub use worker::{Capacity, ShutdownPolicy, Worker};
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 

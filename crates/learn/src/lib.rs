@@ -2,7 +2,7 @@
 //!
 //! Everything here is synchronous and single-threaded, and depends only on its arguments.
 
-pub mod design;
+pub mod cv;
 pub mod fusion;
 pub mod gram;
 pub mod hyper;
@@ -11,11 +11,10 @@ pub mod learner;
 pub mod linalg;
 pub mod metrics;
 pub mod moments;
-pub mod nested;
 pub mod pipeline;
 pub mod random;
-pub mod search;
 pub mod source;
+pub mod split;
 pub mod stats;
 pub mod step;
 pub mod subjects;

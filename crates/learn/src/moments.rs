@@ -185,7 +185,7 @@ mod tests {
     use crate::pipeline::{Needs, Trained};
     use crate::random::Seed;
     use crate::step::Step;
-    use crate::subjects::{Arrival, Categories, Covariate, Subjects};
+    use crate::subjects::{Categories, Covariate, Subjects, UnseenSite};
 
     fn subjects(covariates: &Array2<f64>) -> Subjects {
         let column = |(place, name): (usize, &str)| {
@@ -218,7 +218,7 @@ mod tests {
         });
         let labels: Vec<bool> = (0..60).map(|row| row % 20 >= 10).collect();
         let (train, all): (Vec<usize>, Vec<usize>) = ((0..60).collect(), (0..80).collect());
-        let arrivals = [Arrival::unlabelled(3, (60..80).collect())];
+        let arrivals = [UnseenSite::unlabelled(3, (60..80).collect())];
         for (group, steps) in [
             (20, json!([{ "kind": "combat", "covariates": ["age", "sex"] }])),
             (

@@ -46,7 +46,7 @@ pub struct Rows {
     pub train: Vec<usize>,
     pub held: Vec<usize>,
     /// Sites among `held` that `train` lacks. One that is not listed is left as it is.
-    pub arrivals: Vec<Arrival>,
+    pub arrivals: Vec<UnseenSite>,
 }
 
 impl Rows {
@@ -62,7 +62,7 @@ impl Rows {
 
 /// How a site that training never saw is adapted.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Arrival {
+pub struct UnseenSite {
     pub site: usize,
     /// The subjects, all among [`Rows::held`], from whom steps estimate the site's effect.
     pub from: Vec<usize>,
@@ -72,13 +72,13 @@ pub struct Arrival {
     pub controls: Vec<usize>,
 }
 
-impl Arrival {
+impl UnseenSite {
     /// A site of whose classes nothing is known.
     pub fn unlabelled(site: usize, from: Vec<usize>) -> Self {
         Self { site, from, case_share: None, controls: Vec::new() }
     }
 
-    /// Whether the site's decision values are centred, by [`crate::nested::ClassValues::centre`].
+    /// Whether the site's decision values are centred, by [`crate::cv::ClassValues::centre`].
     pub fn is_centred(&self) -> bool {
         self.case_share.is_some() || !self.controls.is_empty()
     }

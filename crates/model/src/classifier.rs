@@ -5,7 +5,7 @@ use orchestrator_learn::gram::Gram;
 use orchestrator_learn::learner::{Fitted, Input};
 use orchestrator_learn::pipeline::{Frozen, StepError};
 use orchestrator_learn::source::Source;
-use orchestrator_learn::subjects::{Arrival, Subjects};
+use orchestrator_learn::subjects::{Subjects, UnseenSite};
 use serde::{Deserialize, Serialize};
 
 /// New subjects per kernel: the products among them are computed but not needed.
@@ -45,7 +45,7 @@ impl Classifier {
         &self,
         sources: &[&dyn Source],
         subjects: &Subjects,
-        arrivals: &[Arrival],
+        arrivals: &[UnseenSite],
     ) -> Result<Vec<f64>, StepError> {
         let rows: Vec<usize> = (0..subjects.sites.codes.len()).collect();
         let mut parts = Vec::new();

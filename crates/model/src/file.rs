@@ -3,7 +3,7 @@
 
 use std::collections::BTreeMap;
 
-use orchestrator_learn::nested::{Chosen, Detail};
+use orchestrator_learn::cv::{Chosen, Detail};
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 

@@ -1,10 +1,10 @@
 //! A candidate, fitted on one training set as the nested search fits it.
 
 use ndarray::{Array1, Array2, ArrayView1, Axis, stack};
+use orchestrator_learn::cv::Candidate;
 use orchestrator_learn::gram::Gram;
 use orchestrator_learn::hyper::Tunable;
 use orchestrator_learn::learner::{self, Fitted, Input, Kernel, Learner};
-use orchestrator_learn::nested::Candidate;
 use orchestrator_learn::pipeline::{self, Carried, Needs, StepError, Trained};
 use orchestrator_learn::random::Seed;
 use orchestrator_learn::source::Source;

@@ -8,7 +8,7 @@ use orchestrator_tables::{Table, format_number};
 use orchestrator_workflow::cohort::{Cell, Cohort};
 use orchestrator_workflow::{Workflow, analysis};
 
-use crate::gather::Gathered;
+use orchestrator_features::Dataset;
 
 /// The column of head motion, in `qc.tsv` and in the cohort.
 const MOTION: &str = "mean_fd";
@@ -25,7 +25,7 @@ fn has_motion(cohort: &Cohort) -> bool {
 
 /// Makes the mean framewise displacement that extraction measured a column of the cohort, unless
 /// the cohort has its own.
-pub fn add_measured_motion(Gathered { cohort, files, .. }: &mut Gathered) {
+pub fn add_measured_motion(Dataset { cohort, files, .. }: &mut Dataset) {
     let quality = files.iter().find(|(name, _)| name == "qc.tsv").filter(|_| !has_motion(cohort));
     let Some(Ok(table)) = quality.map(|(name, bytes)| Table::parse_result(name, bytes)) else {
         return;

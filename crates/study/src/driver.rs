@@ -11,32 +11,20 @@ use orchestrator_task::{
     Driver, Failure, Level, Outputs, Provenance, Runner, SiteName, Submission,
 };
 use orchestrator_workflow::Workflow;
-use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use crate::aggregates::Parties;
-use crate::evaluate::{self, Agenda, SplitFiles};
-use crate::gather::{self, Gathered};
+use crate::evaluate;
+use crate::federated::Participants;
+use crate::plan::{EvaluationPlan, SplitFiles};
 use crate::results::{self, Results};
 use crate::statistics::Statistics;
-use crate::{columns, deploy, statistics, unadapted};
+use crate::submission::{self, Goal};
+use crate::{columns, export, statistics, unadapted};
+use orchestrator_features::{self as features, Dataset};
 
 /// What `check` and `submit` print.
 pub const CHECK_FILE: &str = "check.txt";
 pub const SUMMARY_FILE: &str = "summary.txt";
-
-/// What a submission asks for.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub enum Goal {
-    /// Returns [`CHECK_FILE`].
-    Check,
-    /// Returns the features as files.
-    Extract { maps: bool },
-    /// Returns the results folder.
-    Run,
-    /// Returns `predictions.tsv`.
-    Predict(deploy::Prediction),
-}
 
 pub struct StudyDriver;
 
@@ -49,7 +37,7 @@ impl Driver for StudyDriver {
     ) -> Result<Outputs, Failure> {
         let (runner, assets, mut stopwatch) =
             (runner.as_ref(), &submission.assets, Stopwatch::start());
-        let (workflow, goal) = gather::open(&submission)?;
+        let (workflow, goal) = submission::open(&submission)?;
         if matches!(goal, Goal::Run) && workflow.evaluations.is_empty() {
             let remedy = "add one, such as [evaluation.pooled] with `scheme = \"pooled\"`, or use `extract` for features alone";
             return Err(Failure::input(format!(
@@ -57,29 +45,31 @@ impl Driver for StudyDriver {
                 workflow.locate(&["evaluation"])
             )));
         }
-        match (goal, Parties::find(runner, &workflow, &submission).await?) {
+        match (goal, Participants::find(runner, &workflow, &submission).await?) {
             (Goal::Predict(prediction), None) => {
-                deploy::predict(runner, workflow, assets, prediction).await
+                export::predict(runner, workflow, assets, prediction).await
             }
-            (Goal::Predict(_), Some(parties)) => Err(parties.refuse("predict")),
+            (Goal::Predict(_), Some(participants)) => Err(participants.refuse("predict")),
             (Goal::Extract { maps }, None) => {
-                let roster = gather::roster(runner, &workflow, assets).await?;
-                gather::export(runner, &workflow, roster, maps).await
+                let roster = features::roster(runner, &workflow, assets).await?;
+                features::export(runner, &workflow, roster, maps).await
             }
-            (Goal::Extract { .. }, Some(parties)) => Err(parties.refuse("extract")),
-            (Goal::Check, parties) => {
-                let text = match parties {
+            (Goal::Extract { .. }, Some(participants)) => Err(participants.refuse("extract")),
+            (Goal::Check, participants) => {
+                let text = match participants {
                     None => check(runner, &workflow, assets).await?,
-                    Some(parties) => parties.check(runner, &workflow, &submission).await?,
+                    Some(participants) => {
+                        participants.check(runner, &workflow, &submission).await?
+                    }
                 };
                 let text = text + &warning_lines(&invited_site_warnings(runner, &workflow));
                 store(runner, [(CHECK_FILE.to_owned(), text.into())].into(), &workflow).await
             }
-            (Goal::Run, parties) => {
-                let findings = match parties {
+            (Goal::Run, participants) => {
+                let findings = match participants {
                     None => study(runner, &workflow, assets, &mut stopwatch).await?,
-                    Some(parties) => {
-                        parties.study(runner, &workflow, &submission, &mut stopwatch).await?
+                    Some(participants) => {
+                        participants.study(runner, &workflow, &submission, &mut stopwatch).await?
                     }
                 };
                 publish(runner, &workflow, findings, stopwatch).await
@@ -91,7 +81,7 @@ impl Driver for StudyDriver {
 /// What a run has found, before it is written down.
 #[derive(Default)]
 pub(crate) struct Findings {
-    pub gathered: Gathered,
+    pub dataset: Dataset,
     pub results: Results,
     /// Saved models and weights, by path in the results folder.
     pub models: Outputs,
@@ -119,19 +109,19 @@ pub(crate) async fn check(
     workflow: &Workflow,
     assets: &Outputs,
 ) -> Result<String, Failure> {
-    let mut roster = gather::roster(runner, workflow, assets).await?;
+    let mut roster = features::roster(runner, workflow, assets).await?;
     roster.inspect(runner, workflow).await?;
     roster.verify()?;
-    deploy::check_atlas(runner, workflow, assets).await?;
+    export::check_atlas(runner, workflow, assets).await?;
     let files = SplitFiles::read(runner, workflow, assets, &roster.cohort).await?;
-    let agenda = Agenda::of(workflow, &roster, &files)?;
-    let mut text = format!("{}\n{}", roster.describe(), agenda.describe());
-    for left_out in &agenda.excluded {
+    let evaluation_plan = EvaluationPlan::of(workflow, &roster, &files)?;
+    let mut text = format!("{}\n{}", roster.describe(), evaluation_plan.describe());
+    for left_out in &evaluation_plan.excluded {
         text += &format!("left out: {} {}: {}\n", left_out.site, left_out.id, left_out.reason);
     }
     text +=
         &warning_lines(&statistics::cohort_warnings(workflow, &roster.cohort, &roster.excluded()));
-    Ok(text + &warning_lines(&agenda.warnings))
+    Ok(text + &warning_lines(&evaluation_plan.warnings))
 }
 
 pub(crate) async fn study(
@@ -140,30 +130,31 @@ pub(crate) async fn study(
     assets: &Outputs,
     stopwatch: &mut Stopwatch,
 ) -> Result<Findings, Failure> {
-    let roster = gather::roster(runner, workflow, assets).await?;
+    let roster = features::roster(runner, workflow, assets).await?;
     // What is wrong with the plan is told before extraction, which may take hours.
-    deploy::check_atlas(runner, workflow, assets).await?;
+    export::check_atlas(runner, workflow, assets).await?;
     let splits = SplitFiles::read(runner, workflow, assets, &roster.cohort).await?;
-    Agenda::verify(workflow, &roster, &splits)?;
+    EvaluationPlan::verify(workflow, &roster, &splits)?;
     stopwatch.lap("inventory");
 
-    let mut gathered = gather::features(runner, workflow, roster).await?;
-    columns::add_measured_motion(&mut gathered);
-    let Agenda { trials, excluded, warnings, .. } = Agenda::of(workflow, &gathered, &splits)?;
-    gathered.excluded.extend(excluded);
-    gathered.excluded.sort();
+    let mut dataset = features::features(runner, workflow, roster).await?;
+    columns::add_measured_motion(&mut dataset);
+    let EvaluationPlan { experiments, excluded, warnings, .. } =
+        EvaluationPlan::of(workflow, &dataset, &splits)?;
+    dataset.excluded.extend(excluded);
+    dataset.excluded.sort();
     stopwatch.lap("extraction");
 
-    let tuned = evaluate::run(runner, &gathered, &trials).await?;
-    let mut results = Results::of(workflow, &trials, &tuned);
-    unadapted::add(runner, workflow, &gathered, &splits, &mut results).await?;
+    let tuned = evaluate::run(runner, &dataset, &experiments).await?;
+    let mut results = Results::of(workflow, &experiments, &tuned);
+    unadapted::add(runner, workflow, &dataset, &splits, &mut results).await?;
     stopwatch.lap("evaluation");
 
     let (models, model_warnings) =
-        deploy::outputs(runner, workflow, assets, &gathered, &trials, &tuned).await?;
+        export::outputs(runner, workflow, assets, &dataset, &experiments, &tuned).await?;
     results.warnings = [warnings, results.warnings, model_warnings].concat();
     stopwatch.lap("models");
-    Ok(Findings { gathered, results, models })
+    Ok(Findings { dataset, results, models })
 }
 
 async fn publish(
@@ -172,34 +163,34 @@ async fn publish(
     findings: Findings,
     mut stopwatch: Stopwatch,
 ) -> Result<Outputs, Failure> {
-    let Findings { gathered, mut results, models } = findings;
+    let Findings { dataset, mut results, models } = findings;
     results::name_baselines(workflow, &mut results.outcomes);
     let Statistics { tables, warnings, beyond_confounds } =
-        statistics::compute(workflow, &gathered, &results);
-    let mut files = results.files(&gathered.cohort);
-    files.extend(gathered.files.iter().cloned().chain(tables));
+        statistics::compute(workflow, &dataset, &results);
+    let mut files = results.files(&dataset.cohort);
+    files.extend(dataset.files.iter().cloned().chain(tables));
     stopwatch.lap("tables");
 
     stopwatch.laps.insert("total", stopwatch.laps.values().sum());
-    let mut warnings = [&warnings[..], &results.warnings, &gathered.warnings].concat();
+    let mut warnings = [&warnings[..], &results.warnings, &dataset.warnings].concat();
     warnings.extend(invited_site_warnings(runner, workflow));
     let (executed, cached) = runner.counts();
     let record = json!({
         "format": results::FORMAT,
         "version": env!("CARGO_PKG_VERSION"),
         "workflow": workflow,
-        "inputs": gathered.input_hashes,
-        "features": gathered.widths(),
+        "inputs": dataset.input_hashes,
+        "features": dataset.widths(),
         "evaluations": results.evaluations,
         "warnings": warnings,
         "timings": stopwatch.laps,
         "tasks": { "executed": executed, "cached": cached },
     });
     files.insert("run.json".to_owned(), format!("{record:#}\n").into());
-    files.insert("excluded.tsv".to_owned(), gather::excluded_table(&gathered.excluded).into());
+    files.insert("excluded.tsv".to_owned(), features::excluded_table(&dataset.excluded).into());
     let summary = results::summary(workflow, &results, &beyond_confounds);
     files.insert(SUMMARY_FILE.to_owned(), summary.into());
-    files.insert(gather::WARNINGS_FILE.to_owned(), warning_lines(&warnings).into());
+    files.insert(features::WARNINGS_FILE.to_owned(), warning_lines(&warnings).into());
     Ok(store(runner, files, workflow).await?.into_iter().chain(models).collect())
 }
 

@@ -3,8 +3,8 @@
 use bytes::Bytes;
 use orchestrator_task::{Executor, Failure, Products, Task};
 
-use crate::gather::{self, DataFolder};
-use crate::{aggregates, deploy, evaluate};
+use crate::{evaluate, export, federated};
+use orchestrator_features::{self as features, DataFolder};
 
 pub struct StudyExecutor {
     /// `None` on a worker that only computes.
@@ -13,10 +13,10 @@ pub struct StudyExecutor {
 
 impl Executor for StudyExecutor {
     fn execute(&self, task: &Task, inputs: &[Bytes]) -> Result<Products, Failure> {
-        gather::execute(task, inputs, self.data.as_ref())
+        features::execute(task, inputs, self.data.as_ref())
             .or_else(|| evaluate::execute(task, inputs))
-            .or_else(|| deploy::execute(task, inputs))
-            .or_else(|| aggregates::execute(task))
+            .or_else(|| export::execute(task, inputs))
+            .or_else(|| federated::execute(task))
             .unwrap_or_else(|| {
                 Err(Failure::unsupported(format!(
                     "this worker knows no `{}` tasks; install the coordinator's release",

@@ -1,20 +1,20 @@
 //! The driver of a study, what each task computes, and what may leave a site.
 
-pub mod aggregates;
 mod columns;
-pub mod deploy;
 mod driver;
 mod evaluate;
 mod executor;
-pub mod gather;
-mod images;
-mod kind;
+pub mod export;
+pub mod federated;
 mod outcome;
+mod plan;
 mod records;
 pub mod requests;
 mod results;
 mod statistics;
+mod submission;
 mod unadapted;
 
-pub use driver::{CHECK_FILE, Goal, SUMMARY_FILE, StudyDriver};
+pub use driver::{CHECK_FILE, SUMMARY_FILE, StudyDriver};
 pub use executor::StudyExecutor;
+pub use submission::{Goal, Package, package};

@@ -7,15 +7,16 @@ use orchestrator_task::{Failure, Runner};
 use orchestrator_workflow::Workflow;
 use orchestrator_workflow::analysis::{Evaluation, List, NewSite};
 
-use crate::evaluate::{self, Agenda, SplitFiles};
-use crate::gather::Gathered;
+use crate::evaluate;
+use crate::plan::{EvaluationPlan, SplitFiles};
 use crate::results::{self, Results};
+use orchestrator_features::Dataset;
 
 /// Evaluates those models again under `new_site = "none"`, and adds each headline to its outcome.
 pub async fn add(
     runner: &dyn Runner,
     workflow: &Workflow,
-    gathered: &Gathered,
+    dataset: &Dataset,
     splits: &SplitFiles,
     results: &mut Results,
 ) -> Result<(), Failure> {
@@ -35,10 +36,12 @@ pub async fn add(
     };
     let mut again = workflow.clone();
     again.evaluations = workflow.evaluations.iter().filter_map(left_alone).collect();
-    let mut trials = Agenda::draft(&again, gathered, splits)?.trials;
-    trials.retain(|trial| trial.evaluation.models.iter().any(|own| own.contains(&trial.plan.name)));
-    let tuned = evaluate::run(runner, gathered, &trials).await?;
-    for mut found in Results::of(&again, &trials, &tuned).outcomes {
+    let mut experiments = EvaluationPlan::draft(&again, dataset, splits)?.experiments;
+    experiments.retain(|experiment| {
+        experiment.evaluation.models.iter().any(|own| own.contains(&experiment.plan.name))
+    });
+    let tuned = evaluate::run(runner, dataset, &experiments).await?;
+    for mut found in Results::of(&again, &experiments, &tuned).outcomes {
         let mut outcomes = results.outcomes.iter_mut();
         if let Some(outcome) =
             outcomes.find(|own| own.evaluation == found.evaluation && own.model == found.model)

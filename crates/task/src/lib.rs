@@ -8,6 +8,7 @@ mod driver;
 mod envelope;
 mod executor;
 mod failure;
+pub mod kind;
 mod site;
 
 pub use artifact::{Artifact, Digest, Level, Outputs, PIECE_MARK, Provenance};

@@ -1,7 +1,7 @@
 //! A row of `null.tsv` is what an ordinary run gives on that permutation's labels and splits.
 
-use orchestrator_learn::design::{Design, Inner, NewSite, Sampler, Scheme};
 use orchestrator_learn::random::Seed;
+use orchestrator_learn::split::{Design, Inner, NewSite, Sampler, Scheme};
 use orchestrator_learn::subjects::Categories;
 
 use super::cohort::{Cohort, Effects, NOISE};

@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 
 use async_trait::async_trait;
 use bytes::Bytes;
-use orchestrator_study::gather::{self, DataFolder, Policy};
+use orchestrator_features::{DataFolder, Policy};
 use orchestrator_study::{Goal, StudyDriver, StudyExecutor};
 use orchestrator_task::{
     Artifact, Driver, Executor, Failure, Outputs, Placement, Provenance, Runner, Share, SiteName,
@@ -68,7 +68,7 @@ impl Consortium {
         sandbox: &Sandbox,
         goal: Goal,
     ) -> Result<BTreeMap<String, Bytes>, Failure> {
-        let package = gather::package(&sandbox.path("w.toml"), goal)?;
+        let package = orchestrator_study::package(&sandbox.path("w.toml"), goal)?;
         let assets =
             package.assets.into_iter().map(|(path, bytes)| (path, self.keep(bytes))).collect();
         let submission = Submission { name: package.name, request: package.request, assets };

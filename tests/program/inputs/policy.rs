@@ -2,8 +2,8 @@
 
 use std::os::unix::fs::symlink;
 
+use orchestrator_features::Policy;
 use orchestrator_study::Goal;
-use orchestrator_study::gather::Policy;
 use orchestrator_task::{Executor, Fault, Share};
 
 use super::consortium::{Consortium, policy, worker};

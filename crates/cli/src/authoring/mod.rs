@@ -11,7 +11,7 @@ use anyhow::Context;
 use clap::CommandFactory;
 use orchestrator_study::{CHECK_FILE, Goal};
 
-use crate::running::{self, Files, Venue};
+use crate::running::{self, Files, RunArgs};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -21,7 +21,7 @@ pub enum Command {
         /// The workflow's TOML file.
         workflow: PathBuf,
         #[command(flatten)]
-        venue: Venue,
+        venue: RunArgs,
     },
     /// Write each modality's features as a NumPy array, with tables of its rows and columns.
     Extract {
@@ -34,7 +34,7 @@ pub enum Command {
         #[arg(long)]
         maps: bool,
         #[command(flatten)]
-        venue: Venue,
+        venue: RunArgs,
     },
     /// Print the JSON Schema of a workflow, with which editors complete and check its keys.
     Schema,

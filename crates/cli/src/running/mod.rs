@@ -7,24 +7,24 @@ mod invitations;
 mod listing;
 mod logging;
 mod machine;
-mod post;
 mod progress;
 mod publish;
 mod requests;
+mod run_args;
 mod runs;
 mod runtime;
 mod slurm;
 mod span;
 mod submit;
-mod venue;
 mod worker;
+mod worker_args;
 
 pub use logging::{Logging, note};
 pub use machine::Machine;
 pub use orchestrator_cluster::Files;
 pub use publish::{check_writable, publish};
+pub use run_args::RunArgs;
 pub use submit::{note_warnings, submit};
-pub use venue::Venue;
 
 #[derive(clap::Subcommand)]
 pub enum Command {

@@ -7,9 +7,9 @@ use bytesize::ByteSize;
 use orchestrator_cluster::{Capacity, Launcher, SbatchOptions};
 
 use super::logging;
-use super::post::Post;
 use super::runtime::{block_on, stop_signal};
 use super::span::span;
+use super::worker_args::WorkerArgs;
 
 /// The most time that a job gives up at its end, for running tasks to finish in.
 const NOTICE: Duration = Duration::from_secs(300);
@@ -42,7 +42,7 @@ pub struct Slurm {
     #[arg(last = true, value_name = "SBATCH_OPTION")]
     sbatch_options: Vec<OsString>,
     #[command(flatten)]
-    post: Post,
+    post: WorkerArgs,
 }
 
 impl Slurm {

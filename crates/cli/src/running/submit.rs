@@ -3,12 +3,12 @@
 use std::io::{Write, stdout};
 use std::path::{Path, PathBuf};
 
-use orchestrator_study::gather::WARNINGS_FILE;
+use orchestrator_features::WARNINGS_FILE;
 use orchestrator_study::{Goal, SUMMARY_FILE};
 
+use super::run_args::folder_of;
 use super::runtime::call;
-use super::venue::folder_of;
-use super::{Files, Venue, check_writable, note, publish};
+use super::{Files, RunArgs, check_writable, note, publish};
 
 /// Run a workflow, on this machine or on a coordinator.
 #[derive(clap::Args)]
@@ -19,7 +19,7 @@ pub struct Submit {
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
     #[command(flatten)]
-    venue: Venue,
+    venue: RunArgs,
     /// Print the run's number and leave; `results` fetches it later.
     #[arg(long, requires = "identity", conflicts_with = "out")]
     detach: bool,
@@ -38,7 +38,7 @@ impl Submit {
 }
 
 /// Runs the workflow, writes its results and report to `out`, and prints its summary.
-pub fn submit(workflow: &Path, out: &Path, venue: &Venue) -> anyhow::Result<()> {
+pub fn submit(workflow: &Path, out: &Path, venue: &RunArgs) -> anyhow::Result<()> {
     check_writable(out)?;
     present(&venue.run(workflow, Goal::Run, Files::new())?, out)
 }

@@ -2,11 +2,11 @@
 
 use std::time::Duration;
 
-use orchestrator_cluster::Shift;
+use orchestrator_cluster::ShutdownPolicy;
 
-use super::post::Post;
 use super::runtime::{block_on, stop_signal};
 use super::span::span;
+use super::worker_args::WorkerArgs;
 use super::{Machine, logging};
 
 /// Work for a coordinator. The worker dials out, and opens no port.
@@ -21,13 +21,13 @@ pub struct Worker {
     #[arg(long, value_name = "TIME", default_value = "20s", value_parser = span)]
     drain: Duration,
     #[command(flatten)]
-    post: Post,
+    post: WorkerArgs,
 }
 
 impl Worker {
     pub fn run(self) -> anyhow::Result<()> {
         logging::speak_as_service();
-        let Post { store, store_limit, .. } = &self.post;
+        let WorkerArgs { store, store_limit, .. } = &self.post;
         let (identity, data) = self.post.open()?;
 
         let (capacity, share) = (self.machine.capacity(), self.post.share());
@@ -42,7 +42,9 @@ impl Worker {
                 share,
                 executor,
             )?;
-            worker.run(identity, Shift { grace: self.drain, idle: self.idle_exit }, stop).await
+            worker
+                .run(identity, ShutdownPolicy { grace: self.drain, idle: self.idle_exit }, stop)
+                .await
         })
     }
 }

@@ -20,7 +20,7 @@ use crate::transfer::BATCH_BYTES;
 use crate::wire::{Wire, required};
 
 /// The scheduler and the sessions that it knows, which change together.
-pub struct Floor {
+pub struct SchedulerState {
     pub scheduler: Scheduler<oneshot::Sender<Result<Answer, Failure>>>,
     pub sessions: HashMap<WorkerId, Session>,
     /// How many sessions each identity has begun.

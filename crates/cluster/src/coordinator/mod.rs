@@ -35,7 +35,7 @@ pub struct Coordinator {
     store_limit: u64,
     driver: Arc<dyn Driver>,
     setting: Setting,
-    floor: Mutex<leasing::Floor>,
+    floor: Mutex<leasing::SchedulerState>,
     /// Wakes the dispatcher, which serves all the events since its last turn with one message.
     changed: Notify,
     runs: Mutex<BTreeMap<RunId, Arc<journal::Run>>>,
@@ -72,7 +72,7 @@ impl Coordinator {
     ) -> Arc<Self> {
         // On one machine, a pure function that failed once would fail again.
         let attempts = if matches!(setting, Setting::Embedded { .. }) { 1 } else { 3 };
-        let floor = leasing::Floor {
+        let floor = leasing::SchedulerState {
             scheduler: Scheduler::new(attempts),
             sessions: HashMap::new(),
             arrivals: HashMap::new(),

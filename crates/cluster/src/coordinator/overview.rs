@@ -4,7 +4,7 @@ use orchestrator_cluster_proto::{Overview, SiteStatus, WorkerStatus};
 use orchestrator_task::SiteName;
 
 use super::Coordinator;
-use super::leasing::Floor;
+use super::leasing::SchedulerState;
 use crate::identity::{Caller, Sites};
 use crate::{VERSION, lock};
 
@@ -93,7 +93,7 @@ impl Coordinator {
     }
 }
 
-fn workers(floor: &Floor, is_shown: impl Fn(&Caller) -> bool) -> Vec<WorkerStatus> {
+fn workers(floor: &SchedulerState, is_shown: impl Fn(&Caller) -> bool) -> Vec<WorkerStatus> {
     let seats = floor.scheduler.seats().map(|(id, seat)| (&floor.sessions[&id].caller, seat));
     seats
         .filter(|(owner, _)| is_shown(owner))
@@ -116,7 +116,7 @@ fn workers(floor: &Floor, is_shown: impl Fn(&Caller) -> bool) -> Vec<WorkerStatu
         .collect()
 }
 
-fn site_status(floor: &Floor, site: &SiteName, joined: bool) -> SiteStatus {
+fn site_status(floor: &SchedulerState, site: &SiteName, joined: bool) -> SiteStatus {
     let reaches = floor.scheduler.seats().map(|(_, seat)| &seat.offer.reach);
     let holders: Vec<_> = reaches.filter(|reach| reach.holds(site)).collect();
     SiteStatus {

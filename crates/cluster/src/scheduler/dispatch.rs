@@ -6,7 +6,9 @@
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
-use super::{Job, JobId, Lease, LeaseId, NOTABLE_BYTES, Pending, RunId, Scheduler, Seat, WorkerId};
+use super::{
+    Job, JobId, Lease, LeaseId, NOTABLE_BYTES, Pending, RunId, Scheduler, WorkerId, WorkerState,
+};
 
 /// Seconds of work that a thread may hold, so that short tasks need no round trip each.
 const HORIZON: f64 = 0.05;
@@ -87,7 +89,7 @@ impl<W> Scheduler<W> {
         Some(id)
     }
 
-    fn job_for(&self, seat: &Seat, head: JobId, queue: &BTreeSet<JobId>) -> JobId {
+    fn job_for(&self, seat: &WorkerState, head: JobId, queue: &BTreeSet<JobId>) -> JobId {
         if self.workers.len() == 1 || self.jobs[&head].passed_over >= MOST_OVERTAKINGS {
             return head;
         }
@@ -121,7 +123,7 @@ impl<W> Scheduler<W> {
     }
 }
 
-impl Seat {
+impl WorkerState {
     /// Now, or once it has finished what it holds.
     pub(super) fn could_run(&self, job: &Job) -> bool {
         !self.draining

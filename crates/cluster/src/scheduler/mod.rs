@@ -45,7 +45,7 @@ pub struct Scheduler<W> {
     jobs: HashMap<JobId, Pending<W>>,
     keys: HashMap<TaskKey, JobId>,
     runs: BTreeMap<RunId, Backlog>,
-    workers: BTreeMap<WorkerId, Seat>,
+    workers: BTreeMap<WorkerId, WorkerState>,
     holders: HashMap<LeaseId, WorkerId>,
     /// How much the run that was last served had received. No run is owed time from before it.
     served: f64,
@@ -98,7 +98,7 @@ pub struct Offer {
     pub memory: u64,
 }
 
-pub struct Seat {
+pub struct WorkerState {
     pub offer: Offer,
     pub draining: bool,
     pub finished: u64,
@@ -148,7 +148,7 @@ impl Job {
     }
 }
 
-impl Seat {
+impl WorkerState {
     pub fn leases(&self) -> usize {
         self.leases.len()
     }
@@ -212,7 +212,7 @@ impl<W> Scheduler<W> {
 
     pub fn connect(&mut self, offer: Offer, stored: impl Iterator<Item = Digest>) -> WorkerId {
         let id = WorkerId(self.fresh_id());
-        let seat = Seat {
+        let seat = WorkerState {
             offer,
             draining: false,
             finished: 0,
@@ -301,7 +301,7 @@ impl<W> Scheduler<W> {
         None
     }
 
-    pub fn seats(&self) -> impl Iterator<Item = (WorkerId, &Seat)> {
+    pub fn seats(&self) -> impl Iterator<Item = (WorkerId, &WorkerState)> {
         self.workers.iter().map(|(id, seat)| (*id, seat))
     }
 

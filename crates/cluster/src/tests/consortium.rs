@@ -17,8 +17,8 @@ use tonic::{Status, Streaming};
 
 use super::toy::{Plan, Toy, parcel};
 use crate::{
-    Capacity, Client, Files, Grants, Identity, Result, RunStatus, Server, ServerSettings, Shift,
-    Worker,
+    Capacity, Client, Files, Grants, Identity, Result, RunStatus, Server, ServerSettings,
+    ShutdownPolicy, Worker,
 };
 
 const CAPACITY: Capacity = Capacity { threads: 1, memory: 1 << 30 };
@@ -118,7 +118,7 @@ impl Consortium {
             (Arc::new(Toy::default()), self.fresh_path(), CancellationToken::new());
         let worker =
             Worker::new(&identity, &store, u64::MAX, CAPACITY, share, toy.clone()).unwrap();
-        let shift = Shift { grace: Duration::from_millis(20), idle: None };
+        let shift = ShutdownPolicy { grace: Duration::from_millis(20), idle: None };
         let ended = tokio::spawn(worker.run(identity, shift, stop.clone().cancelled_owned()));
         Hired { toy, store, stop, ended }
     }

@@ -14,7 +14,7 @@ use orchestrator_task::{Artifact, Failure, Fault, Placement, Task, TaskKey};
 use tokio::sync::{OwnedSemaphorePermit, oneshot};
 
 use super::session::Session;
-use super::{Shelf, Worker, check_memory, kibibytes};
+use super::{Worker, WorkerStore, check_memory, kibibytes};
 use crate::error::panicked;
 use crate::wire::{Wire, required};
 use crate::{Error, Result, lock, transfer, unblock};
@@ -87,7 +87,7 @@ impl Session {
     }
 
     fn is_remote(&self) -> bool {
-        matches!(self.worker.shelf, Shelf::Own { .. })
+        matches!(self.worker.shelf, WorkerStore::Own { .. })
     }
 
     /// `None` if the task is handed back.
@@ -148,12 +148,12 @@ impl Session {
         check_memory(task, self.worker.capacity.memory)?;
         // Holding the contents keeps them safe from another job's eviction.
         let fetched = match &self.worker.shelf {
-            Shelf::Own { objects, .. } => {
+            WorkerStore::Own { objects, .. } => {
                 let fetches = futures::stream::iter(task.inputs.clone())
                     .map(|input| self.fetch(*id, objects, input));
                 fetches.buffered(2 * self.fetching.len()).try_collect().await?
             }
-            Shelf::Shared(_) => Vec::new(),
+            WorkerStore::Shared(_) => Vec::new(),
         };
         let memory = self.worker.memory.clone().acquire_many_owned(kibibytes(task.memory)).await;
         Ok((fetched, memory.map_err(Failure::system)?))
@@ -218,7 +218,7 @@ impl Session {
 impl Worker {
     /// On a thread of the pool, which also does the hashing and the writing.
     fn compute(&self, task: &Task, mut inputs: Vec<Bytes>) -> Result<Arc<[Product]>, Failure> {
-        if let Shelf::Shared(store) = &self.shelf {
+        if let WorkerStore::Shared(store) = &self.shelf {
             let store = store.upgrade().ok_or_else(closed)?;
             for &input in &task.inputs {
                 inputs.push(store.get(input)?.ok_or_else(|| transfer::lost(input))?);
@@ -233,9 +233,11 @@ impl Worker {
     fn keep(&self, name: String, contents: Bytes) -> Result<Product, Failure> {
         let (artifact, contents) = match &self.shelf {
             _ if contents.len() as u64 <= SMALL => (Artifact::of(&contents), Some(contents)),
-            Shelf::Shared(store) => (store.upgrade().ok_or_else(closed)?.put(&contents)?, None),
+            WorkerStore::Shared(store) => {
+                (store.upgrade().ok_or_else(closed)?.put(&contents)?, None)
+            }
             // The file's pages can be dropped while the upload waits; the task's own cannot.
-            Shelf::Own { objects, .. } => {
+            WorkerStore::Own { objects, .. } => {
                 let artifact = objects.put(&contents)?;
                 (artifact, Some(objects.get(artifact)?.unwrap_or(contents)))
             }

@@ -34,7 +34,7 @@ pub struct Capacity {
 
 /// When a worker stops.
 #[derive(Clone, Copy, Debug)]
-pub struct Shift {
+pub struct ShutdownPolicy {
     /// How long running tasks may go on once it is told to.
     pub grace: Duration,
     /// By itself, after this long without a task.
@@ -44,7 +44,7 @@ pub struct Shift {
 pub struct Worker {
     capacity: Capacity,
     executor: Arc<dyn Executor>,
-    shelf: Shelf,
+    shelf: WorkerStore,
     /// On a worker with a site's data.
     gate: Option<gate::Gate>,
     pool: pool::Pool,
@@ -58,7 +58,7 @@ pub struct Worker {
 }
 
 /// Where inputs and outputs lie.
-enum Shelf {
+enum WorkerStore {
     /// The coordinator's own store, so that nothing is copied. A task that is still computing when
     /// its run has failed does not keep it open.
     Shared(Weak<Store>),
@@ -78,7 +78,8 @@ impl Worker {
         share: Option<Share>,
         executor: Arc<dyn Executor>,
     ) -> Result<Self> {
-        let shelf = Shelf::Own { objects: Arc::new(Objects::open(store)?), limit: store_limit };
+        let shelf =
+            WorkerStore::Own { objects: Arc::new(Objects::open(store)?), limit: store_limit };
         let gate = share.map(|share| gate::Gate::open(identity, share, store)).transpose()?;
         Self::assemble(shelf, gate, capacity, executor)
     }
@@ -88,11 +89,11 @@ impl Worker {
         capacity: Capacity,
         executor: Arc<dyn Executor>,
     ) -> Result<Self> {
-        Self::assemble(Shelf::Shared(Arc::downgrade(store)), None, capacity, executor)
+        Self::assemble(WorkerStore::Shared(Arc::downgrade(store)), None, capacity, executor)
     }
 
     fn assemble(
-        shelf: Shelf,
+        shelf: WorkerStore,
         gate: Option<gate::Gate>,
         capacity: Capacity,
         executor: Arc<dyn Executor>,
@@ -113,7 +114,7 @@ impl Worker {
     pub async fn run(
         self,
         identity: Identity,
-        shift: Shift,
+        shift: ShutdownPolicy,
         stop: impl Future<Output = ()>,
     ) -> Result<()> {
         let worker = Arc::new(self);
@@ -168,7 +169,7 @@ impl Worker {
                 return;
             }
             // Short-lived jobs would never add enough to be due, so each looks once.
-            if let Shelf::Own { objects, limit } = &self.shelf
+            if let WorkerStore::Own { objects, limit } = &self.shelf
                 && (std::mem::take(&mut is_first) || objects.is_due(*limit))
             {
                 let (objects, limit) = (objects.clone(), *limit);

@@ -15,7 +15,7 @@ use tokio_stream::wrappers::UnboundedReceiverStream;
 use tokio_util::sync::CancellationToken;
 use tonic::transport::Channel;
 
-use super::{Shelf, Worker};
+use super::{Worker, WorkerStore};
 use crate::scheduler::REMEMBERED;
 use crate::transfer::BATCH_BYTES;
 use crate::wire::Wire;
@@ -152,7 +152,7 @@ impl Worker {
         }
         // A site does not tell what its store holds: a hash is enough to name an input.
         let stored = match (&self.shelf, &self.gate) {
-            (Shelf::Own { objects, .. }, None) => {
+            (WorkerStore::Own { objects, .. }, None) => {
                 let objects = objects.clone();
                 unblock(move || objects.list()).await?
             }

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::setting::{self, ClassWeight, Problem, sign};
 use super::tree::{self, Ensemble, Grower, Limits, Tree};
-use super::{Family, Fitted, Input, Job};
+use super::{Estimator, Fitted, Input, Job};
 use crate::hyper::{Axis, Hyper, Tunable};
 use crate::random::Seed;
 
@@ -83,7 +83,7 @@ impl AdaBoost {
     }
 }
 
-impl Family for AdaBoost {
+impl Estimator for AdaBoost {
     const NEEDS_FEATURES: bool = true;
 
     fn decide(path: &[&Self], input: Input, jobs: &mut [Job], _: Seed) {

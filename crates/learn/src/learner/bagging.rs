@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::setting::{self, ClassWeight, Problem};
 use super::tree::{self, Ensemble, Grower, Limits, Tree};
-use super::{Family, Fitted, Input, Job};
+use super::{Estimator, Fitted, Input, Job};
 use crate::hyper::{Axis, Hyper, Tunable};
 use crate::random::Seed;
 
@@ -71,7 +71,7 @@ impl Bagging {
     }
 }
 
-impl Family for Bagging {
+impl Estimator for Bagging {
     const NEEDS_FEATURES: bool = true;
 
     fn decide(path: &[&Self], input: Input, jobs: &mut [Job], seed: Seed) {

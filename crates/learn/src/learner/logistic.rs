@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::penalised::{self, Loss};
 use super::setting::{ClassWeight, Problem, Strength};
-use super::{Family, Fitted, Input, Job, platt};
+use super::{Estimator, Fitted, Input, Job, platt};
 use crate::hyper::{Axis, Hyper, Tunable};
 use crate::random::Seed;
 
@@ -25,7 +25,7 @@ impl Default for Logistic {
     }
 }
 
-impl Family for Logistic {
+impl Estimator for Logistic {
     fn decide(path: &[&Self], input: Input, jobs: &mut [Job], _: Seed) {
         let cs = path.iter().map(|point| *point.c.get());
         Loss::Logistic.decide(cs, *path[0].class_weight.get(), input, jobs);

@@ -244,7 +244,7 @@ fn lone_class(labels: &[bool]) -> Option<f64> {
 }
 
 /// One kind of learner. A path is a run of points that differ only in their last hyperparameter.
-trait Family: Tunable {
+trait Estimator: Tunable {
     const NEEDS_FEATURES: bool = false;
 
     /// Records the values of every point for every job, of which there is at least one.
@@ -289,7 +289,7 @@ fn ascending(values: impl Iterator<Item = f64>) -> Vec<(usize, f64)> {
     order
 }
 
-fn settings(point: &impl Family, input: Input, train: usize) -> Vec<(&'static str, String)> {
+fn settings(point: &impl Estimator, input: Input, train: usize) -> Vec<(&'static str, String)> {
     let numbers = point.following_data(input, train);
     let mut settings = Vec::new();
     point.clone().axes(&mut |key, axis| {

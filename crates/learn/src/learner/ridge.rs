@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::penalised::{self, Loss};
 use super::setting::{ClassWeight, Problem, Strength};
-use super::{Family, Fitted, Input, Job};
+use super::{Estimator, Fitted, Input, Job};
 use crate::hyper::{Axis, Hyper, Tunable};
 use crate::random::Seed;
 
@@ -26,7 +26,7 @@ impl Default for Ridge {
     }
 }
 
-impl Family for Ridge {
+impl Estimator for Ridge {
     fn decide(path: &[&Self], input: Input, jobs: &mut [Job], _: Seed) {
         let alphas = path.iter().map(|point| *point.alpha.get());
         Loss::Squared.decide(alphas, *path[0].class_weight.get(), input, jobs);

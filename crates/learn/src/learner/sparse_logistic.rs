@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use super::setting::{self, Problem, sign};
 use super::simd::exp;
-use super::{Family, Fitted, Input, Job, platt};
+use super::{Estimator, Fitted, Input, Job, platt};
 use crate::hyper::{Axis, Hyper, Tunable};
 use crate::linalg::{self, Cholesky};
 use crate::random::Seed;
@@ -193,7 +193,7 @@ fn inverse(x: ArrayView2<f64>, diagonal: &Array1<f64>) -> Option<Array2<f64>> {
     Some(Cholesky::of(matrix.view())?.inverse())
 }
 
-impl Family for SparseLogistic {
+impl Estimator for SparseLogistic {
     const NEEDS_FEATURES: bool = true;
 
     fn decide(path: &[&Self], input: Input, jobs: &mut [Job], _: Seed) {

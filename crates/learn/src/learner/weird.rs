@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::setting::{Problem, choice, class_sizes};
 use super::simd::{Aligned, add_scaled, dot, exp, padded, vectorised};
-use super::{Family, Fitted, Input, Job};
+use super::{Estimator, Fitted, Input, Job};
 use crate::hyper::{Axis, Hyper, Tunable};
 use crate::random::Seed;
 
@@ -172,7 +172,7 @@ impl Tile {
     }
 }
 
-impl Family for Weird {
+impl Estimator for Weird {
     const NEEDS_FEATURES: bool = true;
 
     fn decide(path: &[&Self], input: Input, jobs: &mut [Job], _: Seed) {

@@ -5,10 +5,10 @@ use std::ops::Range;
 
 use ndarray::{Array1, ArrayViewMut2, Axis, CowArray, Ix2, s};
 
-use super::flow::Flow;
+use super::tile_stream::TileStream;
 use crate::gram::Gram;
 use crate::step::On;
-use crate::subjects::{Arrival, Subjects};
+use crate::subjects::{Subjects, UnseenSite};
 
 /// Receives each tile of columns in turn, and may overwrite it.
 pub(crate) type Visitor<'a> = dyn FnMut(Range<usize>, ArrayViewMut2<f64>) + 'a;
@@ -20,7 +20,7 @@ pub(crate) struct Batch<'a> {
     pub arrivals: Vec<Newcomers>,
 }
 
-/// An [`Arrival`], by positions in the batch.
+/// An [`UnseenSite`], by positions in the batch.
 #[derive(Clone)]
 pub(crate) struct Newcomers {
     pub members: Vec<usize>,
@@ -29,8 +29,8 @@ pub(crate) struct Newcomers {
 }
 
 impl<'a> Batch<'a> {
-    pub fn new(subjects: &'a Subjects, rows: Vec<usize>, arrivals: &[Arrival]) -> Self {
-        let place = |arrival: &Arrival| {
+    pub fn new(subjects: &'a Subjects, rows: Vec<usize>, arrivals: &[UnseenSite]) -> Self {
+        let place = |arrival: &UnseenSite| {
             let at_site = |&position: &usize| subjects.sites.codes[rows[position]] == arrival.site;
             let members: Vec<usize> = (0..rows.len()).filter(at_site).collect();
             let mut gives = vec![false; subjects.sites.codes.len()];
@@ -64,12 +64,12 @@ impl<'a> Batch<'a> {
 /// A batch's features, as the steps so far leave them.
 #[derive(Clone, Copy)]
 pub(crate) enum Features<'a> {
-    Tiles(&'a Flow<'a>),
+    Tiles(&'a TileStream<'a>),
     Gram(&'a Gram),
 }
 
 impl<'a> Features<'a> {
-    fn flow(self) -> &'a Flow<'a> {
+    fn flow(self) -> &'a TileStream<'a> {
         let Self::Tiles(flow) = self else {
             unreachable!("`split` keeps this step out of the tail")
         };

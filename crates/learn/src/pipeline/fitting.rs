@@ -4,8 +4,8 @@ use ndarray::{Array2, Axis};
 
 use super::StepError;
 use super::batch::{Batch, Features, Training};
-use super::flow::Flow;
 use super::stage::{Stage, training_means};
+use super::tile_stream::TileStream;
 use crate::gram::Gram;
 use crate::source::Source;
 use crate::step::tangent::Tangent;
@@ -38,8 +38,8 @@ impl<'a> Fitting<'a> {
     pub fn start<'s>(
         &self,
         source: &'s dyn Source,
-    ) -> Result<(Course<'s>, Vec<(usize, Tangent)>), StepError> {
-        let mut flow = Flow::of_source(source, &self.batch.rows, self.train);
+    ) -> Result<(FittedChain<'s>, Vec<(usize, Tangent)>), StepError> {
+        let mut flow = TileStream::of_source(source, &self.batch.rows, self.train);
         let mut tangents = Vec::new();
         for columns in source.covariances() {
             let mut matrices = Array2::zeros((self.batch.rows.len(), columns.len()));
@@ -54,7 +54,7 @@ impl<'a> Fitting<'a> {
             let stage = Stage::new(fill::fit(), None, &self.batch, Features::Tiles(&flow))?;
             flow.stages.push(stage);
         }
-        Ok((Course::of(flow), tangents))
+        Ok((FittedChain::of(flow), tangents))
     }
 
     fn stage(&self, step: &Step, features: Features) -> Result<Option<Stage>, StepError> {
@@ -65,7 +65,7 @@ impl<'a> Fitting<'a> {
         Stage::new(fit, means, &self.batch, features).map(Some)
     }
 
-    pub fn on_features(&self, steps: &[Step], course: &mut Course) -> Result<(), StepError> {
+    pub fn on_features(&self, steps: &[Step], course: &mut FittedChain) -> Result<(), StepError> {
         for step in steps {
             let stage = self.stage(step, Features::Tiles(&course.flow))?;
             course.flow.stages.extend(stage);
@@ -80,7 +80,7 @@ impl<'a> Fitting<'a> {
     pub fn on_gram(
         &self,
         tail: &[Step],
-        course: &mut Course,
+        course: &mut FittedChain,
         mut gram: Gram,
     ) -> Result<Gram, StepError> {
         for (index, step) in tail.iter().enumerate() {
@@ -100,7 +100,7 @@ impl<'a> Fitting<'a> {
     pub fn gram(
         &self,
         steps: &[Step],
-        course: &mut Course,
+        course: &mut FittedChain,
         known: Option<Gram>,
     ) -> Result<Gram, StepError> {
         let (head, tail) = super::split(steps);
@@ -114,19 +114,19 @@ impl<'a> Fitting<'a> {
 }
 
 /// The stages that have been fitted so far. Each PCA ends a flow, and starts one on its scores.
-pub(super) struct Course<'a> {
+pub(super) struct FittedChain<'a> {
     /// With the matrix that mixes the flow's centred training subjects into the loadings.
-    pub ended: Vec<(Flow<'a>, Array2<f64>)>,
-    pub flow: Flow<'a>,
+    pub ended: Vec<(TileStream<'a>, Array2<f64>)>,
+    pub flow: TileStream<'a>,
 }
 
-impl<'a> Course<'a> {
-    pub fn of(flow: Flow<'a>) -> Self {
+impl<'a> FittedChain<'a> {
+    pub fn of(flow: TileStream<'a>) -> Self {
         Self { ended: Vec::new(), flow }
     }
 
     fn restart(&mut self, [scores, mixing]: [Array2<f64>; 2]) {
-        let flow = Flow::of_matrix(scores, mixing.nrows());
+        let flow = TileStream::of_matrix(scores, mixing.nrows());
         self.ended.push((std::mem::replace(&mut self.flow, flow), mixing));
     }
 }

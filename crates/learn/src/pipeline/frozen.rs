@@ -5,15 +5,15 @@ use serde::{Deserialize, Serialize};
 
 use super::StepError;
 use super::batch::{Batch, Features};
-use super::fitting::Course;
-use super::flow::Flow;
+use super::fitting::FittedChain;
 use super::stage::Stage;
+use super::tile_stream::TileStream;
 use super::trained::Pass;
 use crate::linalg;
 use crate::source::Source;
 use crate::step::tangent::Tangent;
 use crate::step::{Fit, Parameters, Rule};
-use crate::subjects::{Arrival, Subjects};
+use crate::subjects::{Subjects, UnseenSite};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Frozen {
@@ -42,7 +42,7 @@ struct Saved {
 impl Frozen {
     pub(super) fn new(
         tangents: &[(usize, Tangent)],
-        course: &Course,
+        course: &FittedChain,
         weights: Option<ArrayView1<f64>>,
     ) -> Self {
         // Operations are gathered from the last to the first. While they are linear and the same
@@ -94,7 +94,7 @@ impl Frozen {
         source: &dyn Source,
         subjects: &Subjects,
         rows: &[usize],
-        arrivals: &[Arrival],
+        arrivals: &[UnseenSite],
     ) -> Result<Array2<f64>, StepError> {
         let covariances =
             self.tangents.iter().map(|(first, tangent)| *first..first + tangent.width());
@@ -106,7 +106,7 @@ impl Frozen {
             )));
         }
         let batch = Batch::new(subjects, rows.to_vec(), arrivals);
-        let mut flow = Flow::of_source(source, rows, 0);
+        let mut flow = TileStream::of_source(source, rows, 0);
         for (first, tangent) in &self.tangents {
             let mut matrices = Array2::zeros((rows.len(), tangent.width()));
             source.read(rows, *first..first + tangent.width(), matrices.view_mut());
@@ -128,7 +128,7 @@ impl Frozen {
                         let loadings = loadings.slice(s![.., columns]);
                         linalg::add_product(&mut scores, 1.0, tile.view(), loadings.t());
                     });
-                    flow = Flow::of_matrix(scores, 0);
+                    flow = TileStream::of_matrix(scores, 0);
                 }
             }
         }
@@ -172,7 +172,7 @@ fn sum(weights: Array1<f64>) -> Operation {
 }
 
 /// The loadings that `mixing` makes of a flow's centred subjects, and the scores of their mean.
-fn components(flow: &Flow, mixing: &Array2<f64>) -> (Array2<f64>, Array1<f64>) {
+fn components(flow: &TileStream, mixing: &Array2<f64>) -> (Array2<f64>, Array1<f64>) {
     let count = mixing.nrows();
     let centred = mixing - mixing.sum_axis(Axis(0)) / count as f64;
     let shares = Array2::from_elem((1, count), (count as f64).recip());
@@ -183,7 +183,7 @@ fn components(flow: &Flow, mixing: &Array2<f64>) -> (Array2<f64>, Array1<f64>) {
 }
 
 /// A flow's stages with their parameters.
-fn record(flow: &Flow) -> Vec<Saved> {
+fn record(flow: &TileStream) -> Vec<Saved> {
     let mut tiles = vec![[Vec::new(), Vec::new()]; flow.stages.len()];
     let mut keep = |stage: usize, parameters: ArrayView2<f64>, means: Option<ArrayView2<f64>>| {
         tiles[stage][0].push(parameters.to_owned());

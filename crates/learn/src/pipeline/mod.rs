@@ -5,21 +5,21 @@
 
 mod batch;
 mod fitting;
-mod flow;
 mod frozen;
 mod stage;
 #[cfg(test)]
 mod tests;
 pub(crate) mod tile;
+mod tile_stream;
 mod trained;
 
 use ndarray::Array2;
 
 pub(crate) use batch::{Batch, Features, Training};
-use fitting::{Course, Fitting};
-use flow::Flow;
+use fitting::{FittedChain, Fitting};
 pub use frozen::Frozen;
 use tile::TILE;
+use tile_stream::TileStream;
 pub use trained::{Carried, Needs, Trained};
 
 use crate::gram::{Accumulator, Gram};
@@ -79,7 +79,7 @@ pub fn on_gram(
     rows: &Rows,
     labels: &[bool],
 ) -> Result<Gram, StepError> {
-    let mut featureless = Course::of(Flow::of_matrix(Array2::zeros((0, 0)), 0));
+    let mut featureless = FittedChain::of(TileStream::of_matrix(Array2::zeros((0, 0)), 0));
     Fitting::new(subjects, rows, labels, false)?.on_gram(tail, &mut featureless, gram.clone())
 }
 

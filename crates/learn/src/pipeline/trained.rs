@@ -2,9 +2,9 @@
 
 use ndarray::{Array1, Array2, ArrayView1, ArrayView2, Axis, Zip, s};
 
-use super::fitting::{Course, Fitting};
-use super::flow::Flow;
+use super::fitting::{FittedChain, Fitting};
 use super::stage::Stage;
+use super::tile_stream::TileStream;
 use super::{Frozen, StepError};
 use crate::gram::Gram;
 use crate::linalg;
@@ -16,7 +16,7 @@ use crate::subjects::{Rows, Subjects};
 /// It keeps no parameter that a pass over the source can give again.
 pub struct Trained<'a> {
     tangents: Vec<(usize, Tangent)>,
-    course: Course<'a>,
+    course: FittedChain<'a>,
     gram: Option<Gram>,
 }
 
@@ -135,7 +135,7 @@ impl<'a> Trained<'a> {
     }
 
     /// The first flow, and how many of its stages run before one drops or mixes features.
-    fn before_mixing(&self) -> (&Flow<'a>, usize) {
+    fn before_mixing(&self) -> (&TileStream<'a>, usize) {
         let flow = self.course.ended.first().map_or(&self.course.flow, |(flow, _)| flow);
         let selects = |stage: &Stage| matches!(stage.fit.rule, Rule::Selection(_));
         (flow, flow.stages.iter().position(selects).unwrap_or(flow.stages.len()))
@@ -143,9 +143,10 @@ impl<'a> Trained<'a> {
 
     /// About how many numbers [`Self::freeze`] holds.
     pub fn frozen_size(&self, linear: bool) -> usize {
-        let tables =
-            |flow: &Flow| flow.stages.iter().map(Stage::size).sum::<usize>() * flow.input_width();
-        let loadings = |(index, (flow, mixing)): (usize, &(Flow, Array2<f64>))| {
+        let tables = |flow: &TileStream| {
+            flow.stages.iter().map(Stage::size).sum::<usize>() * flow.input_width()
+        };
+        let loadings = |(index, (flow, mixing)): (usize, &(TileStream, Array2<f64>))| {
             let folded =
                 linear && self.course.ended[index + 1..].iter().all(|later| later.0.folds());
             let folded = folded && self.course.flow.folds();
@@ -172,7 +173,7 @@ pub(super) struct Pass {
 
 impl Pass {
     /// `weights` is sums × subjects.
-    pub fn over(flow: &Flow, depth: usize, weights: ArrayView2<f64>) -> Self {
+    pub fn over(flow: &TileStream, depth: usize, weights: ArrayView2<f64>) -> Self {
         let depth = depth.min(flow.stages.len());
         let mut gains = vec![Vec::new(); depth];
         let mut sums = Array2::zeros((weights.nrows(), flow.width_after(depth)));
@@ -198,14 +199,14 @@ pub struct Carried {
 }
 
 impl Carried {
-    fn of_sum(flow: &Flow, coefficients: ArrayView1<f64>) -> Self {
+    fn of_sum(flow: &TileStream, coefficients: ArrayView1<f64>) -> Self {
         let centred = &coefficients - coefficients.sum() / coefficients.len() as f64;
         let Pass { sums, gains } =
             Pass::over(flow, usize::MAX, centred.view().insert_axis(Axis(0)));
         Self::through(flow, &gains, sums.remove_axis(Axis(0)))
     }
 
-    fn through(flow: &Flow, gains: &[Vec<f64>], weights: Array1<f64>) -> Self {
+    fn through(flow: &TileStream, gains: &[Vec<f64>], weights: Array1<f64>) -> Self {
         let times = |weight, gain| weight * gain;
         Self {
             scaled: back(flow, &[], weights.clone(), times),
@@ -215,7 +216,7 @@ impl Carried {
 }
 
 fn back(
-    flow: &Flow,
+    flow: &TileStream,
     gains: &[Vec<f64>],
     values: Array1<f64>,
     by: fn(f64, f64) -> f64,

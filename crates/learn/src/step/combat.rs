@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 
 use super::regression::{self, Blocks, Problem, Regression};
 use super::standardize::mean_and_deviation;
-use super::{Fit, Method, On, Parameters, Problems, RESIDUE, Rule, SITE, Transform};
+use super::{Fit, On, Parameters, Problems, RESIDUE, Rule, SITE, Transform, Transformer};
 use crate::pipeline::tile::update;
 use crate::pipeline::{Batch, Features, StepError, Training};
 
@@ -48,7 +48,7 @@ pub(crate) struct Harmonisation {
     pub discloses: bool,
 }
 
-impl Method for Combat {
+impl Transformer for Combat {
     fn kind(&self) -> &'static str {
         "combat"
     }

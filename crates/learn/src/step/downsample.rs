@@ -3,7 +3,7 @@
 
 use rand::seq::IndexedRandom;
 
-use super::{Fit, Method, Problems, outside};
+use super::{Fit, Problems, Transformer, outside};
 use crate::hyper::{Axis, Hyper};
 use crate::pipeline::{StepError, Training};
 use crate::random::Seed;
@@ -22,7 +22,7 @@ fn ten() -> Hyper<usize> {
     Hyper::Fixed(10)
 }
 
-impl Method for Downsample {
+impl Transformer for Downsample {
     fn kind(&self) -> &'static str {
         "downsample"
     }

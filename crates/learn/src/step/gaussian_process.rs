@@ -12,7 +12,7 @@ use ndarray::{Array2, ArrayView1, ArrayView2, Axis, concatenate};
 use serde::{Deserialize, Serialize};
 
 use super::regression::{self, Problem};
-use super::{Fit, Method, On, Problems, basis};
+use super::{Fit, On, Problems, Transformer, basis};
 use crate::learner::simd::exp;
 use crate::linalg;
 use crate::pipeline::tile::entries;
@@ -38,7 +38,7 @@ settings! {
     }
 }
 
-impl Method for GaussianProcess {
+impl Transformer for GaussianProcess {
     fn kind(&self) -> &'static str {
         "gaussian-process"
     }

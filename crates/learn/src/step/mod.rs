@@ -114,7 +114,7 @@ pub enum On {
 type Problems = Vec<(&'static str, String)>;
 
 /// What the settings of every kind of step can tell and do.
-trait Method {
+trait Transformer {
     /// As the workflow spells it.
     fn kind(&self) -> &'static str;
 
@@ -147,7 +147,7 @@ trait Method {
 }
 
 impl Step {
-    fn method(&self) -> &dyn Method {
+    fn method(&self) -> &dyn Transformer {
         each!(self, settings => settings)
     }
 

@@ -7,7 +7,7 @@ use ndarray::{Array1, ArrayView2, ArrayViewMut2};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Fit, Method, On, Parameters, RESIDUE, Rule, Transform};
+use super::{Fit, On, Parameters, RESIDUE, Rule, Transform, Transformer};
 use crate::pipeline::{Batch, Features, StepError, Training};
 
 settings! {
@@ -37,7 +37,7 @@ pub(crate) struct Lengths {
     sites: Vec<(String, f64)>,
 }
 
-impl Method for NormalizeKernel {
+impl Transformer for NormalizeKernel {
     fn kind(&self) -> &'static str {
         "normalize-kernel"
     }

@@ -6,7 +6,7 @@
 
 use ndarray::{Array2, ArrayView2, Axis, s};
 
-use super::{Fit, Method, On, Problems, RESIDUE, outside, regression};
+use super::{Fit, On, Problems, RESIDUE, Transformer, outside, regression};
 use crate::gram::Gram;
 use crate::hyper::{self, Hyper};
 use crate::linalg;
@@ -24,7 +24,7 @@ settings! {
     }
 }
 
-impl Method for Pca {
+impl Transformer for Pca {
     fn kind(&self) -> &'static str {
         "pca"
     }

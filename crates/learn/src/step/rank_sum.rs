@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use statrs::function::erf::erfc_inv;
 
 use super::sorting::{LANES, Lanes, sorted_strips};
-use super::{Fit, Method, On, Parameters, Problems, Rule, Transform, outside};
+use super::{Fit, On, Parameters, Problems, Rule, Transform, Transformer, outside};
 use crate::hyper::{Axis, Hyper};
 use crate::linalg::vectorised;
 use crate::pipeline::{StepError, Training};
@@ -31,7 +31,7 @@ settings! {
     }
 }
 
-impl Method for RankSum {
+impl Transformer for RankSum {
     fn kind(&self) -> &'static str {
         "rank-sum"
     }

@@ -1,7 +1,7 @@
 //! Linear residualisation: `x − d B`, with `B` the least-squares fit of the features on an
 //! intercept and the covariates. A covariate that earlier ones determine is left out.
 
-use super::{Fit, Method, On, Problems, regression};
+use super::{Fit, On, Problems, Transformer, regression};
 use crate::pipeline::{StepError, Training};
 
 settings! {
@@ -15,7 +15,7 @@ settings! {
     }
 }
 
-impl Method for Residualize {
+impl Transformer for Residualize {
     fn kind(&self) -> &'static str {
         "residualize"
     }

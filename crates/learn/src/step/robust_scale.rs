@@ -5,7 +5,7 @@ use ndarray::{Array1, ArrayView2};
 
 use super::scaling::{self, Statistic};
 use super::sorting::{LANES, Lanes, sorted_strips};
-use super::{Fit, Method, On, Problems, outside};
+use super::{Fit, On, Problems, Transformer, outside};
 use crate::hyper::{Axis, Hyper};
 use crate::pipeline::{StepError, Training};
 
@@ -24,7 +24,7 @@ fn first_percentile() -> Hyper<f64> {
     Hyper::Fixed(1.0)
 }
 
-impl Method for RobustScale {
+impl Transformer for RobustScale {
     fn kind(&self) -> &'static str {
         "robust-scale"
     }

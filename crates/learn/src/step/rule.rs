@@ -30,13 +30,13 @@ pub(crate) enum Rule {
     Lengths(Lengths),
 }
 
-type Estimator = Box<dyn Fn(ArrayView2<f64>) -> Array2<f64>>;
+type ColumnEstimator = Box<dyn Fn(ArrayView2<f64>) -> Array2<f64>>;
 
 /// The part of a fitted step that has a column for each feature.
 pub(crate) enum Parameters {
     None,
     /// Worked out from each tile of the training subjects' features as it passes.
-    Estimated(Estimator),
+    Estimated(ColumnEstimator),
     Table(Array2<f64>),
 }
 

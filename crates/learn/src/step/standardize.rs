@@ -4,7 +4,7 @@
 use ndarray::{Array1, ArrayView2, Zip};
 
 use super::scaling::{self, Statistic};
-use super::{Fit, Method, On};
+use super::{Fit, On, Transformer};
 use crate::pipeline::tile::column_sums;
 use crate::pipeline::{StepError, Training};
 
@@ -16,7 +16,7 @@ settings! {
     }
 }
 
-impl Method for Standardize {
+impl Transformer for Standardize {
     fn kind(&self) -> &'static str {
         "standardize"
     }

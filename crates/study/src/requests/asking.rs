@@ -7,8 +7,8 @@ use itertools::Itertools;
 use orchestrator_task::{Failure, Products, Runner, Share, SiteName, Submission};
 use serde::{Deserialize, Serialize};
 
-use crate::aggregates::{ANSWER, answer, at_site};
-use crate::kind::{Kind, encode, fetch};
+use crate::federated::{ANSWER, answer, at_site};
+use orchestrator_task::kind::{Kind, encode, fetch};
 
 /// A waiting run asks again after a tenth of the time that it has waited, within these bounds.
 const SHORTEST_PAUSE: Duration = Duration::from_millis(250);

@@ -12,8 +12,8 @@ use orchestrator_task::{Digest, Failure, Submission};
 use serde::{Deserialize, Serialize};
 
 use super::{Description, Request, State};
-use crate::kind::encode;
 use crate::records;
+use orchestrator_task::kind::encode;
 
 const FORMAT: u32 = 1;
 const NOTE_PREFIX: &str = "note-";

@@ -10,8 +10,7 @@ use orchestrator_task::{Executor, Failure, Level, Products, Share, Task};
 
 use super::folder::{Definition, Filed, Note, RequestFolder, fingerprint};
 use super::{Admission, AskPolicy, Description, State, wording};
-use crate::gather;
-use crate::kind::Kind;
+use orchestrator_task::kind::Kind;
 
 /// Which requests wait for the site's operator.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -93,7 +92,7 @@ impl Reviewer {
         fingerprint: String,
         answered: &[(u64, &Definition)],
     ) -> Result<Filed, Failure> {
-        let (workflow, goal) = gather::open(&ask.submission)?;
+        let (workflow, goal) = crate::submission::open(&ask.submission)?;
         let definitions = wording::definitions(&workflow, &ask.submission.assets, site);
         let description = Description {
             site: site.to_owned(),

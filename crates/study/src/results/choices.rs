@@ -4,14 +4,15 @@ use indexmap::IndexMap;
 use itertools::Itertools;
 
 use super::scoring::split_name;
-use crate::evaluate::{Found, Trial, Tuned};
+use crate::evaluate::{CvResult, CvWithNull};
 use crate::outcome::{Outcome, Selected};
+use crate::plan::Experiment;
 
-pub fn selected(trial: &Trial, tuned: &[Tuned]) -> Vec<Selected> {
+pub fn selected(experiment: &Experiment, tuned: &[CvWithNull]) -> Vec<Selected> {
     let mut rows = Vec::new();
-    for Tuned { unit, splits, found, .. } in tuned {
+    for CvWithNull { unit, splits, found, .. } in tuned {
         for (place, split) in splits.outer.iter().enumerate() {
-            let (train, repeat, fold) = split_name(trial, &unit.design, split);
+            let (train, repeat, fold) = split_name(experiment, &unit.design, split);
             let row = |(parameter, value, at_edge)| Selected {
                 train: train.clone(),
                 repeat,
@@ -28,7 +29,7 @@ pub fn selected(trial: &Trial, tuned: &[Tuned]) -> Vec<Selected> {
 }
 
 /// The members' choices, then the model's own.
-fn of_fold(found: &Found, place: usize) -> Vec<(String, String, bool)> {
+fn of_fold(found: &CvResult, place: usize) -> Vec<(String, String, bool)> {
     let inherited = found.members.iter().flat_map(|member| of_fold(member, place));
     let mut rows: Vec<_> =
         inherited.map(|(parameter, value, _)| (parameter, value, false)).collect();
@@ -51,7 +52,7 @@ fn of_fold(found: &Found, place: usize) -> Vec<(String, String, bool)> {
 }
 
 /// One for all grids whose edge most folds of a model chose, and one for all fits that did not converge.
-pub fn warnings(outcomes: &[Outcome], tuned: &[Vec<Tuned>]) -> Vec<String> {
+pub fn warnings(outcomes: &[Outcome], tuned: &[Vec<CvWithNull>]) -> Vec<String> {
     let declared = || outcomes.iter().zip(tuned).filter(|(outcome, _)| outcome.ablates.is_none());
     let mut edges: IndexMap<&str, (usize, usize)> = IndexMap::new();
     // A fusion repeats its members' choices, which say nothing of their edges there.
@@ -70,7 +71,7 @@ pub fn warnings(outcomes: &[Outcome], tuned: &[Vec<Tuned>]) -> Vec<String> {
         .iter()
         .map(|(parameter, (at_edge, all))| format!("`{parameter}` ({at_edge} of {all} folds)"))
         .join(", ");
-    let fails = |tuned: &Tuned| {
+    let fails = |tuned: &CvWithNull| {
         tuned.found.learned.is_some() && tuned.found.folds.iter().any(|fold| fold.unconverged > 0)
     };
     let unconverged = declared()

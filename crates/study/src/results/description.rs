@@ -1,19 +1,24 @@
 //! The splits and permutations that really ran, in words for a methods section.
 
 use itertools::Itertools;
-use orchestrator_learn::design::{self, Design, Inner, Sampler};
 use orchestrator_learn::metrics::Metric;
+use orchestrator_learn::split::{self, Design, Inner, Sampler};
 use orchestrator_tables::quote_some;
 use orchestrator_workflow::analysis::{Evaluation, NewSite, Plan, Scheme};
 use serde_json::{Value, json};
 
-use crate::evaluate::Trial;
+use crate::plan::Experiment;
 
-pub fn describe(name: &str, evaluation: &Evaluation, trials: &[Trial]) -> Value {
-    let trials: Vec<&Trial> =
-        trials.iter().filter(|trial| trial.name == name && !trial.is_baseline()).collect();
-    let designs: Vec<&Design> =
-        trials.iter().flat_map(|trial| &trial.units).map(|unit| &unit.design).collect();
+pub fn describe(name: &str, evaluation: &Evaluation, experiments: &[Experiment]) -> Value {
+    let experiments: Vec<&Experiment> = experiments
+        .iter()
+        .filter(|experiment| experiment.name == name && !experiment.is_baseline())
+        .collect();
+    let designs: Vec<&Design> = experiments
+        .iter()
+        .flat_map(|experiment| &experiment.units)
+        .map(|unit| &unit.design)
+        .collect();
     let mut sentences = vec![splits(evaluation, &designs)];
     sentences.extend(balance(evaluation, &designs));
     if let Some(sites) = &evaluation.sites {
@@ -26,7 +31,11 @@ pub fn describe(name: &str, evaluation: &Evaluation, trials: &[Trial]) -> Value 
         sentences
             .push("The members of a group were never split between training and test.".to_owned());
     }
-    if trials.iter().flat_map(|trial| trial.plan.leaves()).any(|(_, recipe)| recipe.tunes()) {
+    if experiments
+        .iter()
+        .flat_map(|experiment| experiment.plan.leaves())
+        .any(|(_, recipe)| recipe.tunes())
+    {
         let by = designs.iter().map(|design| match design.inner {
             Inner::OtherFolds => "on the other outer folds".to_owned(),
             Inner::Folds(folds) => format!("on {folds} inner folds"),
@@ -38,7 +47,9 @@ pub fn describe(name: &str, evaluation: &Evaluation, trials: &[Trial]) -> Value 
             by.unique().join(" or ")
         ));
     }
-    if let Some(policy) = trials.iter().find_map(|trial| policy(evaluation, &trial.plan)) {
+    if let Some(policy) =
+        experiments.iter().find_map(|experiment| policy(evaluation, &experiment.plan))
+    {
         let how = match evaluation.new_site {
             NewSite::Adapt if evaluation.case_share.is_empty() => {
                 "estimated from its own subjects, without their labels"
@@ -74,15 +85,15 @@ fn splits(evaluation: &Evaluation, designs: &[&Design]) -> String {
         if repeats > 1 { format!(" repeated {repeats} times") } else { String::new() }
     };
     let methods = designs.iter().filter_map(|design| match design.scheme {
-        design::Scheme::Folds { folds, repeats } => {
+        split::Scheme::Folds { folds, repeats } => {
             Some(format!("stratified {folds}-fold cross-validation{}", times(repeats)))
         }
-        design::Scheme::LeaveOneOut => Some("leave-one-out cross-validation".to_owned()),
-        design::Scheme::MonteCarlo { fraction, repeats } => Some(format!(
+        split::Scheme::LeaveOneOut => Some("leave-one-out cross-validation".to_owned()),
+        split::Scheme::MonteCarlo { fraction, repeats } => Some(format!(
             "a stratified random split that tests {fraction} of the subjects{}",
             times(repeats)
         )),
-        design::Scheme::Given(_) => Some("cross-validation on given folds".to_owned()),
+        split::Scheme::Given(_) => Some("cross-validation on given folds".to_owned()),
         _ => None,
     });
     let method = methods.unique().join(" or ");
@@ -102,7 +113,7 @@ fn splits(evaluation: &Evaluation, designs: &[&Design]) -> String {
 }
 
 fn holdout(designs: &[&Design]) -> Option<String> {
-    let Design { scheme: design::Scheme::Holdout { train, fraction }, sites, .. } =
+    let Design { scheme: split::Scheme::Holdout { train, fraction }, sites, .. } =
         designs.first()?
     else {
         return None;
@@ -127,7 +138,7 @@ fn holdout(designs: &[&Design]) -> Option<String> {
 /// What random splits were stratified by.
 fn balance(evaluation: &Evaluation, designs: &[&Design]) -> Option<String> {
     let drawn = designs.iter().find(|design| {
-        matches!(design.scheme, design::Scheme::Folds { .. } | design::Scheme::MonteCarlo { .. })
+        matches!(design.scheme, split::Scheme::Folds { .. } | split::Scheme::MonteCarlo { .. })
     })?;
     let site = (drawn.by_site && drawn.sites.names.len() > 1).then(|| "site".to_owned());
     let columns = evaluation.strata().map(|column| format!("`{column}`"));

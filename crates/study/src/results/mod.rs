@@ -13,8 +13,9 @@ use bytes::Bytes;
 use orchestrator_workflow::Workflow;
 use orchestrator_workflow::cohort::Cohort;
 
-use crate::evaluate::{Trial, Tuned};
+use crate::evaluate::CvWithNull;
 use crate::outcome::Outcome;
+use crate::plan::Experiment;
 pub use baselines::name_baselines;
 pub use description::policy;
 pub use scoring::{members, split_name};
@@ -37,16 +38,19 @@ pub struct Results {
 }
 
 impl Results {
-    pub fn of(workflow: &Workflow, trials: &[Trial], tuned: &[Vec<Tuned>]) -> Self {
-        let outcomes: Vec<Outcome> =
-            trials.iter().zip(tuned).map(|(trial, tuned)| scoring::outcome(trial, tuned)).collect();
+    pub fn of(workflow: &Workflow, experiments: &[Experiment], tuned: &[Vec<CvWithNull>]) -> Self {
+        let outcomes: Vec<Outcome> = experiments
+            .iter()
+            .zip(tuned)
+            .map(|(experiment, tuned)| scoring::outcome(experiment, tuned))
+            .collect();
         let describe = |(name, evaluation): (&String, _)| {
-            (name.clone(), description::describe(name, evaluation, trials))
+            (name.clone(), description::describe(name, evaluation, experiments))
         };
         let mut analysed = BTreeMap::<_, BTreeSet<_>>::new();
-        for trial in trials.iter().filter(|trial| !trial.is_baseline()) {
-            let subjects = trial.units.iter().flat_map(|unit| unit.subjects.iter().copied());
-            analysed.entry(trial.name.to_owned()).or_default().extend(subjects);
+        for experiment in experiments.iter().filter(|experiment| !experiment.is_baseline()) {
+            let subjects = experiment.units.iter().flat_map(|unit| unit.subjects.iter().copied());
+            analysed.entry(experiment.name.to_owned()).or_default().extend(subjects);
         }
         Self {
             analysed,

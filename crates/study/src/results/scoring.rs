@@ -2,19 +2,20 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use orchestrator_learn::design::{self, Design, Split};
+use orchestrator_learn::split::{self, Design, Split};
 use orchestrator_tables::fold;
 use orchestrator_workflow::analysis::{Body, Plan, Scheme, Sets, baseline_name};
 
-use crate::evaluate::{Place, Trial, Tuned};
+use crate::evaluate::{CvWithNull, Place};
 use crate::outcome::{ByRepeat, Cell, Outcome, Prediction, Role, Scores};
+use crate::plan::Experiment;
 
 /// The set of the training sites' subjects whom a holdout's `test_fraction` keeps back.
 const HELD_OUT: &str = "held-out";
 
-pub fn outcome(trial: &Trial, tuned: &[Tuned]) -> Outcome {
+pub fn outcome(experiment: &Experiment, tuned: &[CvWithNull]) -> Outcome {
     let mut predictions: Vec<Prediction> =
-        tuned.iter().flat_map(|tuned| predictions(trial, tuned)).collect();
+        tuned.iter().flat_map(|tuned| predictions(experiment, tuned)).collect();
     predictions.sort_by(|a, b| {
         (&a.train, a.repeat, a.fold, a.subject).cmp(&(&b.train, b.repeat, b.fold, b.subject))
     });
@@ -23,19 +24,22 @@ pub fn outcome(trial: &Trial, tuned: &[Tuned]) -> Outcome {
         tested.entry((&prediction.train, &prediction.test)).or_default().push(prediction);
     }
     let mut null = BTreeMap::new();
-    for Tuned { unit, null: places, .. } in tuned {
+    for CvWithNull { unit, null: places, .. } in tuned {
         null.extend(places.iter().map(|(&place, scores)| {
-            ((train_name(trial, &unit.design, place.0), &unit.design.sites.names[place.1]), scores)
+            (
+                (train_name(experiment, &unit.design, place.0), &unit.design.sites.names[place.1]),
+                scores,
+            )
         }));
     }
-    let scheme = trial.evaluation.scheme;
+    let scheme = experiment.evaluation.scheme;
     let common = tuned
         .first()
-        .map_or_else(|| "all".to_owned(), |tuned| train_name(trial, &tuned.unit.design, None));
+        .map_or_else(|| "all".to_owned(), |tuned| train_name(experiment, &tuned.unit.design, None));
     let pairs: Vec<(&String, &String)> = match scheme {
-        Scheme::WithinSite => trial.sites.iter().map(|site| (site, site)).collect(),
-        Scheme::Transfer => itertools::iproduct!(&trial.sites, &trial.sites).collect(),
-        _ => trial.sites.iter().map(|site| (&common, site)).collect(),
+        Scheme::WithinSite => experiment.sites.iter().map(|site| (site, site)).collect(),
+        Scheme::Transfer => itertools::iproduct!(&experiment.sites, &experiment.sites).collect(),
+        _ => experiment.sites.iter().map(|site| (&common, site)).collect(),
     };
     let of_pair = |(train, site): (&String, &String)| {
         let own = tested.get(&(train.as_str(), site.as_str())).map_or(&[][..], Vec::as_slice);
@@ -63,13 +67,13 @@ pub fn outcome(trial: &Trial, tuned: &[Tuned]) -> Outcome {
         let rows =
             parts.iter().filter_map(|cell| tested.get(&(cell.train.as_str(), cell.test.as_str())));
         let (_, pooled) = score(rows.flatten().copied());
-        let mut cell = Cell::over(train, test, &parts, trial.evaluation.site_weights);
+        let mut cell = Cell::over(train, test, &parts, experiment.evaluation.site_weights);
         (cell.observed.pooled_balanced_accuracy, cell.observed.pooled_auc) =
             (pooled.balanced_accuracy, pooled.auc);
         cell
     };
     let mut sets = Vec::new();
-    if let Some(Design { scheme: design::Scheme::Holdout { train, fraction }, sites, .. }) =
+    if let Some(Design { scheme: split::Scheme::Holdout { train, fraction }, sites, .. }) =
         tuned.first().map(|tuned| &tuned.unit.design)
         && *fraction > 0.0
     {
@@ -78,12 +82,12 @@ pub fn outcome(trial: &Trial, tuned: &[Tuned]) -> Outcome {
         }));
     }
     // A set that is named after its one site has its row already.
-    for (name, sites) in trial
+    for (name, sites) in experiment
         .evaluation
         .test
         .iter()
         .flat_map(Sets::named)
-        .filter(|(name, _)| !trial.sites.contains(name))
+        .filter(|(name, _)| !experiment.sites.contains(name))
     {
         sets.push(over(name, &common, &|cell| {
             sites.iter().any(|site| fold(site) == fold(&cell.test))
@@ -94,25 +98,25 @@ pub fn outcome(trial: &Trial, tuned: &[Tuned]) -> Outcome {
     sets.push(over("all", train, &|cell| scheme != Scheme::Transfer || cell.train != cell.test));
     cells.extend(sets);
     Outcome {
-        evaluation: trial.name.to_owned(),
-        contrast: trial.evaluation.question().to_owned(),
-        model: match trial.beside.first() {
-            Some(model) => baseline_name(&trial.plan.name, model),
-            None => trial.plan.name.clone(),
+        evaluation: experiment.name.to_owned(),
+        contrast: experiment.evaluation.question().to_owned(),
+        model: match experiment.beside.first() {
+            Some(model) => baseline_name(&experiment.plan.name, model),
+            None => experiment.plan.name.clone(),
         },
-        metric: trial.evaluation.metric,
-        site_weights: trial.evaluation.site_weights,
+        metric: experiment.evaluation.metric,
+        site_weights: experiment.evaluation.site_weights,
         transfer: scheme == Scheme::Transfer,
         predictions,
         cells,
-        members: if trial.is_baseline() { Vec::new() } else { members(&trial.plan) },
-        ablates: trial.ablates.clone(),
-        choices: super::choices::selected(trial, tuned),
-        new_site: super::policy(trial.evaluation, &trial.plan),
+        members: if experiment.is_baseline() { Vec::new() } else { members(&experiment.plan) },
+        ablates: experiment.ablates.clone(),
+        choices: super::choices::selected(experiment, tuned),
+        new_site: super::policy(experiment.evaluation, &experiment.plan),
         unadapted: None,
-        beside: trial.beside.clone(),
-        covariates: match &trial.plan.body {
-            Body::Learner { branches, .. } if trial.is_baseline() => {
+        beside: experiment.beside.clone(),
+        covariates: match &experiment.plan.body {
+            Body::Learner { branches, .. } if experiment.is_baseline() => {
                 branches.iter().map(|branch| branch.name.clone()).collect()
             }
             _ => Vec::new(),
@@ -143,12 +147,12 @@ fn score<'a>(tested: impl Iterator<Item = &'a Prediction>) -> ((usize, usize), S
     ((people.len(), cases), Scores::of(&repeats))
 }
 
-fn predictions(trial: &Trial, tuned: &Tuned) -> Vec<Prediction> {
+fn predictions(experiment: &Experiment, tuned: &CvWithNull) -> Vec<Prediction> {
     let design = &tuned.unit.design;
     let mut predictions = Vec::new();
     for (split, fold) in tuned.splits.outer.iter().zip(&tuned.found.folds) {
         let rows = &tuned.splits.fits[split.fit];
-        let (train, repeat, number) = split_name(trial, design, split);
+        let (train, repeat, number) = split_name(experiment, design, split);
         for (place, &subject) in rows.held.iter().enumerate() {
             let (label, decision) = (design.classes[subject], fold.held.get(place).copied());
             if decision.is_some_and(f64::is_nan) {
@@ -179,27 +183,31 @@ fn predictions(trial: &Trial, tuned: &Tuned) -> Vec<Prediction> {
 }
 
 /// The `train`, `repeat` and `fold` under which results list a split.
-pub fn split_name(trial: &Trial, design: &Design, split: &Split) -> (String, usize, usize) {
+pub fn split_name(
+    experiment: &Experiment,
+    design: &Design,
+    split: &Split,
+) -> (String, usize, usize) {
     let fold = match design.scheme {
-        design::Scheme::Given(_) => split.fold,
-        design::Scheme::Transfer => 0,
+        split::Scheme::Given(_) => split.fold,
+        split::Scheme::Transfer => 0,
         _ => split.fold + 1,
     };
-    (train_name(trial, design, Place::of(design, split, 0).0), split.repeat + 1, fold)
+    (train_name(experiment, design, Place::of(design, split, 0).0), split.repeat + 1, fold)
 }
 
-fn train_name(trial: &Trial, design: &Design, origin: Option<usize>) -> String {
+fn train_name(experiment: &Experiment, design: &Design, origin: Option<usize>) -> String {
     let names = &design.sites.names;
-    let name = match (&design.scheme, trial.evaluation.scheme) {
+    let name = match (&design.scheme, experiment.evaluation.scheme) {
         (_, Scheme::WithinSite | Scheme::Transfer) => &names[origin.unwrap_or(0)],
         (_, Scheme::LeaveOneSiteOut) => "others",
-        (design::Scheme::Holdout { train, .. }, _) => {
+        (split::Scheme::Holdout { train, .. }, _) => {
             let sites: Vec<&String> = names
                 .iter()
                 .zip(train)
                 .filter_map(|(name, &trains)| trains.then_some(name))
                 .collect();
-            match (trial.evaluation.train.iter().flat_map(Sets::named).next(), &sites[..]) {
+            match (experiment.evaluation.train.iter().flat_map(Sets::named).next(), &sites[..]) {
                 (Some((name, _)), _) => name,
                 _ if sites.len() == names.len() => "all",
                 (_, [site]) => site,

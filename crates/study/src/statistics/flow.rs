@@ -11,7 +11,7 @@ use orchestrator_workflow::cohort::{Class, Exclusion};
 
 use super::sample::{Sample, named};
 use super::sheet::{Sheet, Sheets};
-use crate::evaluate::{Absence, Available};
+use crate::plan::{Absence, Available};
 
 const FLOW: Sheet =
     Sheet("statistics/flow.tsv", "contrast stage modality reason controls cases others evaluation");

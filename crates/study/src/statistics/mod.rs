@@ -29,9 +29,9 @@ use self::flow::Flow;
 use self::sample::Sample;
 use self::sheet::Sheets;
 use self::tested::Evaluated;
-use crate::gather::Gathered;
 use crate::outcome::{BeyondConfounds, Cell, Outcome};
 use crate::results::{Results, leading};
+use orchestrator_features::Dataset;
 
 pub struct Statistics {
     /// Files for the results folder, by path.
@@ -43,10 +43,10 @@ pub struct Statistics {
 
 pub fn compute(
     workflow: &Workflow,
-    gathered: &Gathered,
+    dataset: &Dataset,
     Results { outcomes, analysed, .. }: &Results,
 ) -> Statistics {
-    let Gathered { cohort, excluded, .. } = gathered;
+    let Dataset { cohort, excluded, .. } = dataset;
     let (mut sheets, mut warnings) = (Sheets::default(), Vec::new());
     let mut unsuited = Vec::new();
     let columns = Columns::of(workflow, cohort, &mut unsuited);
@@ -68,7 +68,7 @@ pub fn compute(
         let mut anywhere = BTreeSet::new();
         for (name, _) in workflow.evaluations.iter().filter(|(_, own)| own.question() == contrast) {
             let Some(analysed) = analysed.get(name) else { continue };
-            flow::write_evaluation(&mut sheets, workflow, gathered, name, analysed);
+            flow::write_evaluation(&mut sheets, workflow, dataset, name, analysed);
             anywhere.extend(analysed);
         }
         demographics::write(&mut sheets, &sample, &anywhere, &columns.demographics);

@@ -1,7 +1,7 @@
 //! What can be wrong with an evaluation, whatever the data.
 
+use orchestrator_learn::cv::{Rule, Weights};
 use orchestrator_learn::metrics::Metric;
-use orchestrator_learn::nested::{Rule, Weights};
 
 use super::{Block, Body, Evaluation, Folds, Inner, NewSite, Plan, Scheme, Sets};
 use crate::Workflow;

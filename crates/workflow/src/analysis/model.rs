@@ -1,9 +1,9 @@
 //! A `[model.NAME]` block.
 
 use indexmap::IndexMap;
+use orchestrator_learn::cv::Threshold;
 use orchestrator_learn::hyper::Hyper;
 use orchestrator_learn::learner::Learner;
-use orchestrator_learn::nested::Threshold;
 use orchestrator_learn::step::Step;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};

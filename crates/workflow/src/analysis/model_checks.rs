@@ -1,6 +1,6 @@
 //! What can be wrong with a model, whatever the data.
 
-use orchestrator_learn::nested::Search as Searching;
+use orchestrator_learn::cv::Search as Searching;
 
 use super::model::{Fusion, Model, Search, Vote};
 use super::{Block, plan};

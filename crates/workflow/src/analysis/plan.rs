@@ -1,7 +1,7 @@
 //! Models as they are evaluated: with their members, ablations and campaigns spelled out.
 
+use orchestrator_learn::cv::{self, Mix, Preparation, Rule, SearchSpace, Threshold, Weights};
 use orchestrator_learn::hyper::Hyper;
-use orchestrator_learn::nested::{self, Mix, Preparation, Recipe, Rule, Threshold, Weights};
 use orchestrator_learn::step::Step;
 
 use super::Evaluation;
@@ -20,7 +20,7 @@ pub enum Body {
     /// One learner, on one branch of features or on several.
     Learner {
         branches: Vec<Branch>,
-        recipe: Recipe,
+        recipe: SearchSpace,
     },
     Late {
         members: Vec<Plan>,
@@ -141,7 +141,7 @@ impl Plan {
     }
 
     /// The bodies of [`Plan::learners`].
-    pub fn leaves(&self) -> Vec<(&[Branch], &Recipe)> {
+    pub fn leaves(&self) -> Vec<(&[Branch], &SearchSpace)> {
         let leaves = self.learners().into_iter().filter_map(|plan| match &plan.body {
             Body::Learner { branches, recipe } => Some((&branches[..], recipe)),
             Body::Late { .. } => None,
@@ -157,7 +157,7 @@ impl Plan {
 }
 
 /// Of a model that has a learner, and members that exist.
-pub(super) fn recipe(workflow: &Workflow, model: &Model) -> Recipe {
+pub(super) fn recipe(workflow: &Workflow, model: &Model) -> SearchSpace {
     let branches = match &model.fusion {
         None => vec![model.steps.clone()],
         Some(fusion) => {
@@ -183,10 +183,10 @@ pub(super) fn recipe(workflow: &Workflow, model: &Model) -> Recipe {
         _ => Mix::Concatenate,
     };
     let search = match model.search {
-        Search::Grid => nested::Search::Grid,
-        Search::Bayes => nested::Search::Bayes { evaluations: model.evaluations.unwrap_or(30) },
+        Search::Grid => cv::Search::Grid,
+        Search::Bayes => cv::Search::Bayes { evaluations: model.evaluations.unwrap_or(30) },
     };
-    Recipe {
+    SearchSpace {
         preparation: Preparation { branches, mix },
         learners: model.learner.to_vec(),
         threshold: model.threshold,
@@ -195,7 +195,7 @@ pub(super) fn recipe(workflow: &Workflow, model: &Model) -> Recipe {
 }
 
 /// The most times that downsampling fits the recipe's learner on one training set.
-pub fn most_draws(recipe: &Recipe) -> usize {
+pub fn most_draws(recipe: &SearchSpace) -> usize {
     let preparations = recipe.grid(1.0).preparations;
     let steps = preparations.iter().flat_map(|preparation| preparation.branches.iter().flatten());
     let draws = steps.filter_map(|step| match step {

@@ -19,7 +19,7 @@ use serde::{Deserialize, Serialize};
 use self::path::Path;
 use super::kernel::{Centred, Kernel};
 use super::setting::{self, ClassWeight, Problem, Strength};
-use super::{Dual, Family, Fitted, Input, Job};
+use super::{Dual, Estimator, Fitted, Input, Job};
 use crate::gram::Gram;
 use crate::hyper::{Axis, Hyper, Tunable, Value};
 use crate::random::Seed;
@@ -122,7 +122,7 @@ impl Svm {
     }
 }
 
-impl Family for Svm {
+impl Estimator for Svm {
     fn decide(path: &[&Self], input: Input, jobs: &mut [Job], _: Seed) {
         let train = jobs[0].labels.len();
         let gram = input.gram(train);

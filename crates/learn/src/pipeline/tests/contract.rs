@@ -12,7 +12,7 @@ use crate::pipeline::tile::TILE;
 use crate::pipeline::{self, Frozen, Needs, Trained};
 use crate::random::Seed;
 use crate::step::Step;
-use crate::subjects::{Arrival, Covariate, Rows};
+use crate::subjects::{Covariate, Rows, UnseenSite};
 
 const UNSEEN: usize = 3;
 
@@ -67,7 +67,7 @@ fn fold(width: usize) -> Fold {
             .for_each(|(&term, effect)| subject.scaled_add(term, &effects.row(effect)));
     }
     let (train, held) = (0..80).partition(|row| row % 20 < 16 && sites[*row] != UNSEEN);
-    let arrivals = vec![Arrival::unlabelled(UNSEEN, (60..80).collect())];
+    let arrivals = vec![UnseenSite::unlabelled(UNSEEN, (60..80).collect())];
     let rows = Rows { train, held, arrivals };
     Fold { features, subjects: subjects(&sites, ages, &sexes), labels, rows }
 }

@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use bytes::Bytes;
-use orchestrator_learn::design::{Design, Sampler, Splits};
+use orchestrator_learn::cv::{Fold, Form, NestedCv, Objective, SearchSpace, Shard, Stage, Supply};
 use orchestrator_learn::gram::Gram;
-use orchestrator_learn::nested::{Fold, Form, Nest, Objective, Recipe, Share, Stage, Supply};
 use orchestrator_learn::pipeline::StepError;
 use orchestrator_learn::source::Source;
+use orchestrator_learn::split::{Design, Sampler, Splits};
 use orchestrator_learn::step::Step;
 use orchestrator_learn::subjects::{Rows, Subjects};
 use orchestrator_task::Failure;
@@ -17,7 +17,7 @@ use serde::{Deserialize, Serialize};
 use super::folds::FoldBlocks;
 use super::prepare::Origin;
 use super::stage::read_stage;
-use crate::kind::Kind;
+use orchestrator_task::kind::Kind;
 
 #[derive(Serialize, Deserialize)]
 pub struct Fit {
@@ -25,13 +25,13 @@ pub struct Fit {
     /// The design's subjects that this learner has. `subjects` and the features hold only them.
     pub present: Vec<usize>,
     pub subjects: Subjects,
-    pub recipe: Recipe,
+    pub recipe: SearchSpace,
     pub objective: Objective,
     /// By branch.
     pub feeds: Vec<Feed>,
     /// 0 is the observed labelling, which stands alone.
     pub labellings: Range<usize>,
-    pub share: Share,
+    pub share: Shard,
     pub fused: bool,
 }
 
@@ -73,7 +73,7 @@ impl Fit {
         };
         let features: Vec<Vec<Bytes>> = self.feeds.iter().map(of_feed).collect();
         let supply = Inputs::open(&self.feeds, inputs, &features)?;
-        let nest = Nest {
+        let nest = NestedCv {
             recipe: &self.recipe,
             subjects: &self.subjects,
             supply: &supply,
@@ -95,7 +95,7 @@ impl Fit {
             };
             let outer = self.share.outer.start.min(splits.outer.len())
                 ..self.share.outer.end.min(splits.outer.len());
-            let share = Share { outer, candidates: self.share.candidates.clone() };
+            let share = Shard { outer, candidates: self.share.candidates.clone() };
             let labels: Vec<Vec<bool>> = alike
                 .iter()
                 .map(|labelling| self.present.iter().map(|&s| labelling.labels[s]).collect())
@@ -120,7 +120,7 @@ impl Fit {
     }
 
     /// Puts NaN in the places of the design's subjects that this learner lacks.
-    fn widen(&self, splits: &Splits, share: &Share, folds: &mut [Fold]) {
+    fn widen(&self, splits: &Splits, share: &Shard, folds: &mut [Fold]) {
         fn spread<T: Copy>(
             values: &[T],
             gap: T,

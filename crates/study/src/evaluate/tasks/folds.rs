@@ -1,11 +1,11 @@
 //! The folds of a block of labellings, as tasks pass them on.
 
 use bytes::Bytes;
-use orchestrator_learn::nested::Fold;
+use orchestrator_learn::cv::Fold;
 use orchestrator_task::Failure;
 use serde::{Deserialize, Serialize};
 
-use crate::kind::{decode, encode};
+use orchestrator_task::kind::{decode, encode};
 
 pub const FOLDS: &str = "folds";
 

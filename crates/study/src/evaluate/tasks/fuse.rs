@@ -3,13 +3,13 @@
 use std::ops::Range;
 
 use bytes::Bytes;
-use orchestrator_learn::design::{Design, Sampler};
-use orchestrator_learn::nested::{Fold, LateFusion};
+use orchestrator_learn::cv::{Fold, LateFusion};
+use orchestrator_learn::split::{Design, Sampler};
 use orchestrator_task::Failure;
 use serde::{Deserialize, Serialize};
 
 use super::folds::FoldBlocks;
-use crate::kind::Kind;
+use orchestrator_task::kind::Kind;
 
 #[derive(Serialize, Deserialize)]
 pub struct Fuse {

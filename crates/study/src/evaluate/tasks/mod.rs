@@ -10,10 +10,10 @@ mod stage;
 use bytes::Bytes;
 use orchestrator_task::{Failure, Products, Task};
 
-use crate::kind::Kind;
 pub use fit::{Feed, Fit, Kept, Ready};
 pub use folds::{FOLDS, FoldBlocks};
 pub use fuse::Fuse;
+use orchestrator_task::kind::Kind;
 pub use prepare::{Origin, Prepare, STAGE};
 pub use score::{NullScores, Place, SCORES, Score};
 pub use stage::read_stage;

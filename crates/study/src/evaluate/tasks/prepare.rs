@@ -2,7 +2,7 @@
 
 use bytes::Bytes;
 use ndarray::Array2;
-use orchestrator_learn::nested::{Form, Stage};
+use orchestrator_learn::cv::{Form, Stage};
 use orchestrator_learn::source::Source;
 use orchestrator_learn::step::Step;
 use orchestrator_learn::subjects::{Rows, Subjects};
@@ -10,8 +10,8 @@ use orchestrator_task::Failure;
 use serde::{Deserialize, Serialize};
 
 use super::stage::write_stage;
-use crate::gather::Selection;
-use crate::kind::Kind;
+use orchestrator_features::Selection;
+use orchestrator_task::kind::Kind;
 
 pub const STAGE: &str = "stage";
 

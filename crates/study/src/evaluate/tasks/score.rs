@@ -4,13 +4,13 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use bytes::Bytes;
-use orchestrator_learn::design::{Design, Sampler, Scheme, Split};
+use orchestrator_learn::split::{Design, Sampler, Scheme, Split};
 use orchestrator_task::Failure;
 use serde::{Deserialize, Serialize};
 
 use super::folds::FoldBlocks;
-use crate::kind::{Kind, encode};
 use crate::outcome::{ByRepeat, Scores};
+use orchestrator_task::kind::{Kind, encode};
 
 pub const SCORES: &str = "scores";
 

@@ -2,9 +2,9 @@
 
 use bytes::Bytes;
 use ndarray::{Array1, Array2};
+use orchestrator_learn::cv::{Form, Stage};
 use orchestrator_learn::gram::Gram;
 use orchestrator_learn::linalg;
-use orchestrator_learn::nested::{Form, Stage};
 
 /// Little-endian doubles: the rows and the width; then the features by rows, or the kernel's
 /// offset terms and lower triangle.

@@ -1,0 +1,173 @@
+//! A cohort with its features.
+
+use std::collections::BTreeMap;
+
+use bytes::Bytes;
+use futures::future::try_join_all;
+use indexmap::IndexMap;
+use itertools::Itertools;
+use orchestrator_tables::Writer;
+use orchestrator_task::{Artifact, Failure, Runner};
+use orchestrator_workflow::Workflow;
+use orchestrator_workflow::cohort::{Cohort, Exclusion};
+
+use super::export::screened_table;
+use super::extraction::{self, Extracted};
+use super::inventory::{Pending, Site};
+use super::modality::Modality;
+use super::quality::QualityTable;
+use super::{CohortInventory, Context, FeatureSchema, Selection, notes, tabular};
+
+#[derive(Default)]
+pub struct Dataset {
+    pub cohort: Cohort,
+    pub excluded: Vec<Exclusion>,
+    /// In plain words, for the terminal, `run.json` and the report.
+    pub warnings: Vec<String>,
+    /// For `run.json`: a hash by the name of each input.
+    pub input_hashes: BTreeMap<String, String>,
+    /// More files for the results folder, such as `qc.tsv`.
+    pub files: Vec<(String, Bytes)>,
+    /// Sets of subjects with identical data in some modality. Sets may overlap.
+    pub duplicates: Vec<Vec<usize>>,
+    pub(super) modalities: IndexMap<String, Modality>,
+}
+
+impl Dataset {
+    pub fn has(&self, modality: &str, subject: usize) -> bool {
+        self.modalities.get(modality).is_some_and(|modality| modality.places[subject].is_some())
+    }
+
+    /// The features of `subjects`, who all have them, with the modalities side by side. It names
+    /// only the artifacts of those subjects' sites, and no modality, so that keys stay stable.
+    pub fn select(&self, modalities: &[String], subjects: &[usize]) -> (Selection, Vec<Artifact>) {
+        Selection::of(&modalities.iter().map(|name| &self.modalities[name]).collect_vec(), subjects)
+    }
+
+    /// What all of a modality's features stand for, the dropped ones too.
+    pub fn meaning(&self, modality: &str) -> &FeatureSchema {
+        &self.modalities[modality].meaning
+    }
+
+    /// By modality, how many features the models get.
+    pub fn widths(&self) -> BTreeMap<&String, usize> {
+        self.modalities.iter().map(|(name, modality)| (name, modality.width())).collect()
+    }
+
+    /// For each column that a selection has of the modality, its index in [`Dataset::meaning`].
+    pub fn kept(&self, modality: &str) -> Vec<usize> {
+        self.modalities[modality].kept.iter().cloned().flatten().collect()
+    }
+}
+
+/// Extracts the modalities that models use or evaluations require.
+pub async fn features(
+    runner: &dyn Runner,
+    workflow: &Workflow,
+    roster: CohortInventory,
+) -> Result<Dataset, Failure> {
+    features_of(runner, workflow, roster, &workflow.used_modalities()).await
+}
+
+pub async fn features_of(
+    runner: &dyn Runner,
+    workflow: &Workflow,
+    roster: CohortInventory,
+    names: &[String],
+) -> Result<Dataset, Failure> {
+    let CohortInventory {
+        cohort,
+        purpose,
+        sites,
+        mut modalities,
+        mut excluded,
+        screened,
+        mut warnings,
+        asset_hashes,
+        ..
+    } = roster;
+    let context = Context { runner, workflow, cohort: &cohort, purpose: &purpose };
+    modalities.retain(|name, _| names.contains(name));
+    let mut extracted = extraction::extract(context, &sites, names).await?;
+    let finishing = modalities.iter_mut().map(|(name, pending)| {
+        finish(context, name, pending, extracted.get(name).map_or(&[], Vec::as_slice))
+    });
+    try_join_all(finishing.collect_vec()).await?;
+    notes::verify(modalities.values().map(|pending| &pending.notes))?;
+
+    let (mut finished, mut duplicates, mut files) = (IndexMap::new(), Vec::new(), Vec::new());
+    let (mut quality, mut dropped, mut screened) = (None, None, screened.cells);
+    for (name, Pending { notes, ready, .. }) in modalities {
+        let modality = ready.ok_or_else(|| {
+            Failure::system(format!("`{name}` has no features, and no reason why"))
+        })?;
+        if let Some(subjects) = extracted.remove(&name) {
+            quality.get_or_insert_with(QualityTable::new).add(context, &name, &modality, subjects);
+        }
+        for feature in &notes.dropped {
+            dropped
+                .get_or_insert_with(|| Writer::new(["modality", "feature"]))
+                .row(&[&name, feature]);
+        }
+        warnings.extend(notes.all_warnings(&name, &cohort));
+        excluded.extend(
+            notes
+                .excluded
+                .into_iter()
+                .map(|(subject, reason)| cohort.subjects[subject].exclusion(Some(&name), reason)),
+        );
+        duplicates.extend(notes.twins);
+        screened.extend(notes.screened.cells);
+        finished.insert(name, modality);
+    }
+    excluded.sort();
+    if let Some((table, doubts)) = quality.map(QualityTable::finish) {
+        files.push(("qc.tsv".to_owned(), table.into()));
+        warnings.extend(doubts);
+    }
+    files.extend(dropped.map(|table| ("dropped_features.tsv".to_owned(), table.finish().into())));
+    if !screened.is_empty() {
+        files.push(("screened.tsv".to_owned(), screened_table(&screened).into()));
+    }
+    Ok(Dataset {
+        cohort,
+        excluded,
+        warnings,
+        input_hashes: asset_hashes
+            .into_iter()
+            .chain(sites.iter().flat_map(|site| hashes(site, names)))
+            .collect(),
+        files,
+        duplicates: duplicates.into_iter().sorted().dedup().collect(),
+        modalities: finished,
+    })
+}
+
+async fn finish(
+    context: Context<'_>,
+    name: &str,
+    pending: &mut Pending,
+    extracted: &[Extracted],
+) -> Result<(), Failure> {
+    let Pending { notes, ready: ready @ None, tables, arrays } = pending else { return Ok(()) };
+    let mut matrices = extraction::stack(context, name, extracted, notes).await?;
+    matrices.append(tables);
+    matrices.extend(tabular::read_arrays(context, name, arrays, notes).await?);
+    if notes.problems.0.is_empty() && notes.unreadable.is_empty() {
+        *ready = Modality::combine(context, name, matrices, notes).await?;
+    }
+    Ok(())
+}
+
+/// Of the files that a site's subjects and `names` come from, as `site:path`.
+fn hashes(site: &Site, names: &[String]) -> Vec<(String, String)> {
+    let shared = names.iter().filter_map(|name| site.listing.shared.get(name)?.as_ref().ok());
+    let own = site
+        .files()
+        .filter(|(prepared, ..)| prepared.gives_any(names))
+        .map(|(.., found)| &found.files);
+    let files = shared.chain(own).flatten().map(|file| (&file.path, file.digest));
+    let files =
+        files.chain(site.listing.rows.tables.iter().zip(site.listing.tables.iter().copied()));
+    files.map(|(path, digest)| (format!("{}:{path}", site.name()), digest.to_string())).collect()
+}

@@ -1,0 +1,93 @@
+//! From a workflow and the sites' folders to a cohort and its features.
+//!
+//! [`roster`] takes each site's inventory and reads its tables; [`features`] extracts the rest and
+//! stacks it into matrices, which stay in the store. `site/` holds what the workers run, and the
+//! other files are the driver's, which reads only small summaries.
+
+mod dataset;
+mod describe;
+mod export;
+mod extraction;
+mod images;
+mod inspection;
+mod inventory;
+mod modality;
+mod notes;
+mod part;
+mod quality;
+mod schema;
+mod screening;
+mod selection;
+mod site;
+mod tabular;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use bytes::Bytes;
+use orchestrator_tables::fold;
+use orchestrator_task::{Failure, Products, Runner, Task};
+use orchestrator_workflow::Workflow;
+use orchestrator_workflow::cohort::Cohort;
+
+pub use dataset::{Dataset, features, features_of};
+pub use export::WARNINGS_FILE;
+pub use export::{excluded_table, export};
+pub use inventory::{CohortInventory, roster, roster_for};
+use notes::Notes;
+pub use part::count_missing;
+pub use schema::FeatureSchema;
+pub use selection::Selection;
+pub use site::{DataFolder, Policy};
+
+/// Runs a task of this module; `None` if the task is of another module's kind.
+pub fn execute(
+    task: &Task,
+    inputs: &[Bytes],
+    data: Option<&DataFolder>,
+) -> Option<Result<Products, Failure>> {
+    screening::execute(task, inputs).or_else(|| site::execute(task, inputs, data))
+}
+
+/// What a cohort is gathered for.
+pub enum Purpose {
+    Study,
+    /// For a saved model. Labels are optional, and no feature is dropped.
+    Scoring {
+        /// The model's covariates, and those of them that are categories.
+        columns: Vec<String>,
+        categorical: Vec<String>,
+        /// By modality, the columns of a table in the model's order. An absent one is refused.
+        features: BTreeMap<String, Vec<String>>,
+    },
+}
+
+impl Purpose {
+    /// The folded names of a table's columns that a saved model uses. A name that several tables
+    /// have ends in `#2` and so on, which the tables' own headers do not.
+    fn columns_of(&self, modality: &str) -> Option<BTreeSet<String>> {
+        let Self::Scoring { features, .. } = self else { return None };
+        let stems = |name: &String| {
+            [&name[..], name.rsplit_once('#').map_or(&name[..], |(stem, _)| stem)].map(fold)
+        };
+        Some(features.get(modality)?.iter().flat_map(stems).collect())
+    }
+}
+
+/// What every stage of the driver needs once the cohort is known.
+#[derive(Clone, Copy)]
+struct Context<'a> {
+    runner: &'a dyn Runner,
+    workflow: &'a Workflow,
+    cohort: &'a Cohort,
+    purpose: &'a Purpose,
+}
+
+/// Whether one worker holds every site in one folder.
+fn is_embedded(runner: &dyn Runner) -> bool {
+    runner.sites().is_none()
+}
+
+/// A message about a file, which says whose folder it is in where there are several.
+fn at_site(runner: &dyn Runner, site: &str, message: &str) -> String {
+    if is_embedded(runner) { message.to_owned() } else { format!("site {site}: {message}") }
+}

@@ -1,0 +1,398 @@
+//! Joins the sites' matrices into one modality: who has it, and which features stay.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::sync::Arc;
+
+use futures::future::try_join_all;
+use itertools::Itertools;
+use orchestrator_imaging::Layout;
+use orchestrator_tables::quote_some;
+use orchestrator_task::Failure;
+use orchestrator_workflow::cohort::Support;
+use orchestrator_workflow::limits;
+
+use super::part::Part;
+use super::schema::{Alignment, FeatureSchema};
+use super::screening::{self, Origin};
+use super::selection::{Run, runs};
+use super::site::profile::{Findings, Profile};
+use super::site::task_at;
+use super::{Context, Dataset, Notes, Purpose};
+use orchestrator_task::kind::fetch;
+
+/// One site's features of one modality, before missing cells are looked at.
+pub(super) struct SiteMatrix {
+    pub site: String,
+    /// The subject of each row. Never empty.
+    pub subjects: Vec<usize>,
+    pub parts: Vec<Part>,
+    pub meaning: Arc<FeatureSchema>,
+    /// For a measure of images, the missing share that it gave for each row.
+    pub measured: Option<Vec<f64>>,
+    /// For tables and arrays, the files that the columns come from, in order.
+    pub origins: Vec<Origin>,
+}
+
+pub(super) struct Modality {
+    pub meaning: Arc<FeatureSchema>,
+    /// The columns of `meaning` that stay.
+    pub kept: Vec<Range<usize>>,
+    pub sites: Vec<SiteParts>,
+    /// For each subject of the cohort.
+    pub places: Vec<Option<Place>>,
+}
+
+pub(super) struct SiteParts {
+    pub parts: Vec<Part>,
+    pub runs: Vec<Run>,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Place {
+    pub site: usize,
+    pub part: usize,
+    pub row: usize,
+    pub has_gaps: bool,
+    pub likeness: Option<f64>,
+}
+
+impl Dataset {
+    /// `stays` has an entry for each column that a selection has of the modality.
+    pub fn keep_features(&mut self, name: &str, stays: &[bool]) {
+        let (kept, modality) = (self.kept(name), &mut self.modalities[name]);
+        let staying = || stays.iter().positions(|&stays| stays).enumerate();
+        for site in &mut modality.sites {
+            let mut sources = vec![None; stays.len()];
+            for run in &site.runs {
+                (0..run.len).for_each(|step| sources[run.to + step] = Some(run.from + step));
+            }
+            site.runs = runs(staying().filter_map(|(to, column)| Some((to, sources[column]?))));
+        }
+        let common = runs(staying().map(|(to, column)| (to, kept[column])));
+        modality.kept = common.iter().map(|run| run.from..run.from + run.len).collect();
+    }
+}
+
+impl Modality {
+    pub fn width(&self) -> usize {
+        self.kept.iter().map(Range::len).sum()
+    }
+
+    /// `None` if `notes` gained a problem.
+    pub async fn combine(
+        context: Context<'_>,
+        name: &str,
+        mut matrices: Vec<SiteMatrix>,
+        notes: &mut Notes,
+    ) -> Result<Option<Self>, Failure> {
+        let place = context.workflow.locate(&["modality", name]);
+        if matrices.iter().any(|matrix| matrix.meaning.width() > limits::FEATURES) {
+            let limit = limits::FEATURES;
+            notes
+                .problems
+                .push(format!("{place}: `{name}` has over the limit of {limit} features"));
+            return Ok(None);
+        }
+        for other in matrices
+            .iter()
+            .skip(1)
+            .filter(|other| !Arc::ptr_eq(&other.meaning, &matrices[0].meaning))
+        {
+            if let Some(why) = matrices[0].meaning.disagreement(&other.meaning) {
+                notes.problems.push(format!(
+                    "{place}: `{name}` differs between sites {} and {}: {why}",
+                    matrices[0].site, other.site
+                ));
+                return Ok(None);
+            }
+        }
+        screening::screen(context, name, &mut matrices, notes).await?;
+        let questions = match context.purpose {
+            Purpose::Study => context.workflow.questions_of_modality(name),
+            Purpose::Scoring { .. } => Vec::new(),
+        };
+        let profiles =
+            matrices.iter().map(|matrix| profile(context, name, matrix, &questions)).collect_vec();
+        let findings = try_join_all(profiles).await?;
+        let mut sites = Vec::new();
+        for (matrix, findings) in matrices.into_iter().zip(findings) {
+            for (&subject, row) in matrix.subjects.iter().zip(&findings.rows) {
+                if let Some(share) = row.too_sparse {
+                    let reason = format!(
+                        "more features are missing than `max_missing` allows: {:.0} %",
+                        100.0 * share
+                    );
+                    notes.exclude(subject, reason);
+                }
+            }
+            let staying = findings.rows.iter().filter(|row| row.too_sparse.is_none()).count();
+            if staying > 0 {
+                sites.push(Examined { matrix, findings, staying });
+            }
+        }
+        if sites.is_empty() {
+            notes.nobody_has(context, name);
+            return Ok(None);
+        }
+
+        let fixed = match context.purpose {
+            Purpose::Scoring { features, .. } => features.get(name).map(Vec::as_slice),
+            Purpose::Study => None,
+        };
+        let alignment =
+            Alignment::of(&sites.iter().map(|site| &site.matrix.meaning).collect_vec(), fixed);
+        let whole = Whole { name, context, sites, alignment };
+        let stays = whole.columns_that_stay(notes);
+        whole.refuse_copies(questions.len(), notes);
+        whole.note_twins(notes);
+        whole.note_constants(&stays, notes);
+        Ok(notes.problems.0.is_empty().then(|| whole.finish(&stays, notes)))
+    }
+}
+
+async fn profile(
+    context: Context<'_>,
+    name: &str,
+    matrix: &SiteMatrix,
+    questions: &[String],
+) -> Result<Findings, Failure> {
+    let labels = |question: &String| {
+        matrix
+            .subjects
+            .iter()
+            .map(|&subject| context.cohort.subjects[subject].label(question))
+            .collect()
+    };
+    let profile = Profile {
+        parts: matrix.parts.iter().map(|part| part.shape).collect(),
+        max_missing: context.workflow.data_at(&matrix.site).modalities[name].max_missing,
+        measured: matrix.measured.clone(),
+        labels: questions.iter().filter(|_| matrix.measured.is_none()).map(labels).collect(),
+    };
+    let inputs = matrix.parts.iter().map(|part| part.artifact).collect_vec();
+    let sizes = inputs.iter().map(|input| input.size).collect_vec();
+    let mut task = task_at(
+        &profile,
+        format!("missing cells of {name} at {}", matrix.site),
+        inputs,
+        &[&matrix.site],
+    );
+    // The parts are mapped and read in turn.
+    task.memory = sizes.iter().max().unwrap_or(&0) + 64 * matrix.meaning.width() as u64;
+    task.cost = 0.001 + sizes.iter().sum::<u64>() as f64 / 5e8;
+    fetch(context.runner, &context.runner.run(task).await?, "findings").await
+}
+
+struct Examined {
+    matrix: SiteMatrix,
+    findings: Findings,
+    /// How many of its rows stay.
+    staying: usize,
+}
+
+struct Whole<'a> {
+    name: &'a str,
+    context: Context<'a>,
+    sites: Vec<Examined>,
+    alignment: Alignment,
+}
+
+impl Whole<'_> {
+    /// Where a site's column is in the whole.
+    fn position(&self, site: usize, column: usize) -> Option<usize> {
+        self.alignment.positions[site].as_ref().map_or(Some(column), |positions| positions[column])
+    }
+
+    /// The columns of the whole that nobody at the site has.
+    fn lacking(&self, site: usize) -> Vec<usize> {
+        let Examined { findings, staying, .. } = &self.sites[site];
+        let empty = findings
+            .gaps
+            .iter()
+            .filter(|(_, count)| count == staying)
+            .flat_map(|(columns, _)| columns.clone());
+        empty.filter_map(|column| self.position(site, column)).chain(self.absent(site)).collect()
+    }
+
+    /// Those of them that the site's table does not even have.
+    fn absent(&self, site: usize) -> Vec<usize> {
+        let Some(positions) = &self.alignment.positions[site] else { return Vec::new() };
+        let mut is_absent = vec![true; self.alignment.meaning.width()];
+        positions.iter().flatten().for_each(|&position| is_absent[position] = false);
+        is_absent.into_iter().positions(|absent| absent).collect()
+    }
+
+    /// A saved model needs all its features, so scoring drops none.
+    fn columns_that_stay(&self, notes: &mut Notes) -> Vec<bool> {
+        let (name, width) = (self.name, self.alignment.meaning.width());
+        let place = self.context.workflow.locate(&["modality", name]);
+        let (mut stays, mut sites) = (vec![true; width], Vec::new());
+        for (at, site) in self.sites.iter().enumerate() {
+            let lacking = self.lacking(at);
+            let max_missing =
+                self.context.workflow.data_at(&site.matrix.site).modalities[name].max_missing;
+            if matches!(self.context.purpose, Purpose::Study) {
+                lacking.iter().for_each(|&column| stays[column] = false);
+                sites.extend((!lacking.is_empty()).then_some(&site.matrix.site));
+            } else if let absent @ [_, ..] = &self.absent(at)[..] {
+                let (site, names) = (&site.matrix.site, self.alignment.meaning.names());
+                let absent = quote_some(absent.iter().map(|&column| &names[column]));
+                notes.problems.push(format!(
+                    "{place}: at site {site}, `{name}` has no column {absent}, which the model needs; \
+                     `rename` the table's, or add them empty to accept the training mean"
+                ));
+            } else if lacking.len() as f64 > max_missing * width as f64 {
+                let (site, names) = (&site.matrix.site, self.alignment.meaning.names());
+                let lacking = quote_some(lacking.iter().map(|&column| &names[column]));
+                notes.problems.push(format!("{place}: site {site} lacks more of the model's `{name}` features than `max_missing` allows: {lacking}"));
+            }
+        }
+        let dropped = stays.iter().positions(|&stays| !stays).collect_vec();
+        if dropped.len() == width {
+            notes.problems.push(format!(
+                "{place}: every feature of `{name}` is missing from some whole site, among {}",
+                quote_some(sites)
+            ));
+        } else if !dropped.is_empty() {
+            let names = self.alignment.meaning.names();
+            notes.warnings.push(format!(
+                "In {name}, {} of {width} features are dropped, since a whole site lacks them ({}): {}.",
+                dropped.len(),
+                sites.iter().join(", "),
+                quote_some(dropped.iter().map(|&column| &names[column]))
+            ));
+            notes.dropped = dropped.into_iter().map(|column| names[column].clone()).collect();
+        }
+        stays
+    }
+
+    fn refuse_copies(&self, questions: usize, notes: &mut Notes) {
+        for question in 0..questions {
+            let voters = self
+                .sites
+                .iter()
+                .enumerate()
+                .filter_map(|(at, site)| {
+                    Some((at, site.findings.suspects.get(question)?.as_ref()?))
+                })
+                .collect_vec();
+            let mut verdicts = BTreeMap::new();
+            for (voter, (site, suspects)) in voters.iter().enumerate() {
+                for (position, support) in suspects
+                    .iter()
+                    .filter_map(|&(column, support)| Some((self.position(*site, column)?, support)))
+                {
+                    verdicts.entry(position).or_insert_with(|| vec![None; voters.len()])[voter] =
+                        Some(support);
+                }
+            }
+            verdicts.retain(|_, sites| Support::convicts(sites, self.alignment.meaning.width()));
+            if !verdicts.is_empty() {
+                let names = self.alignment.meaning.names();
+                notes.problems.push(format!(
+                    "{}: in `{}`, column {} is the label in other codes, and as a feature it would give the diagnosis away; \
+                     leave it out, as with `drop`",
+                    self.context.workflow.locate(&["modality", self.name]),
+                    self.name,
+                    quote_some(verdicts.keys().map(|&column| &names[column]))
+                ));
+            }
+        }
+    }
+
+    fn note_constants(&self, stays: &[bool], notes: &mut Notes) {
+        // Standardised series all have the same variances, and the tangent step still needs them.
+        if matches!(*self.alignment.meaning, FeatureSchema::Image(Layout::Covariances(_))) {
+            return;
+        }
+        let columns = self.sites.iter().enumerate().flat_map(|(site, examined)| {
+            examined
+                .findings
+                .constant
+                .iter()
+                .cloned()
+                .flatten()
+                .filter_map(move |column| self.position(site, column))
+        });
+        let sites_by_column = columns.filter(|&column| stays[column]).counts();
+        if !sites_by_column.is_empty() {
+            notes.warnings.push(format!(
+                "In {}, {} of {} features are constant within a site, {} of them within every site.",
+                self.name,
+                sites_by_column.len(),
+                stays.iter().filter(|&&stays| stays).count(),
+                sites_by_column.values().filter(|&&sites| sites == self.sites.len()).count()
+            ));
+        }
+    }
+
+    fn note_twins(&self, notes: &mut Notes) {
+        let rows =
+            self.sites.iter().flat_map(|site| site.findings.rows.iter().zip(&site.matrix.subjects));
+        let staying = rows.filter(|(row, _)| row.too_sparse.is_none());
+        notes.note_twins(staying.filter_map(|(row, &subject)| Some((row.fingerprint?, subject))));
+    }
+
+    fn finish(self, stays: &[bool], notes: &mut Notes) -> Modality {
+        let columns = || stays.iter().positions(|&stays| stays);
+        let common = runs(columns().enumerate());
+        let mut places = vec![None; self.context.cohort.subjects.len()];
+        let (mut sites, mut missing_cells) = (Vec::new(), 0);
+        for (site, Examined { matrix, findings, staying }) in self.sites.iter().enumerate() {
+            let runs = self.alignment.positions[site].as_ref().map_or_else(
+                || common.clone(),
+                |positions| {
+                    let mut source = vec![None; stays.len()];
+                    positions.iter().enumerate().for_each(|(column, position)| {
+                        position.iter().for_each(|&at| source[at] = Some(column))
+                    });
+                    runs(
+                        columns()
+                            .enumerate()
+                            .filter_map(|(to, column)| Some((to, source[column]?))),
+                    )
+                },
+            );
+            let is_kept = |&column: &usize| {
+                self.position(site, column).is_some_and(|position| stays[position])
+            };
+            let absent = common.iter().map(|run| run.len).sum::<usize>()
+                - runs.iter().map(|run| run.len).sum::<usize>();
+            let gaps = findings
+                .gaps
+                .iter()
+                .map(|(columns, count)| (columns.clone().filter(is_kept).count(), *count))
+                .collect_vec();
+            let missing = absent * staying
+                + gaps.iter().map(|(columns, count)| columns * count).sum::<usize>();
+            let all_have_gaps =
+                absent > 0 || gaps.iter().any(|&(columns, count)| columns > 0 && count == *staying);
+            missing_cells += missing;
+            let slots = matrix
+                .parts
+                .iter()
+                .enumerate()
+                .flat_map(|(at, part)| (0..part.shape.rows).map(move |row| (at, row)));
+            for ((&subject, found), (part, row)) in
+                matrix.subjects.iter().zip(&findings.rows).zip(slots)
+            {
+                let has_gaps = all_have_gaps || (found.has_gaps && missing > 0);
+                places[subject] = found.too_sparse.is_none().then_some(Place {
+                    site,
+                    part,
+                    row,
+                    has_gaps,
+                    likeness: found.likeness,
+                });
+            }
+            sites.push(SiteParts { parts: matrix.parts.clone(), runs });
+        }
+        if missing_cells > 0 {
+            let cells = if missing_cells == 1 { "cell is" } else { "cells are" };
+            notes.warnings.push(format!("In {}, {missing_cells} missing {cells} filled with the mean of the training subjects.", self.name));
+        }
+        let kept = common.iter().map(|run| run.from..run.from + run.len).collect();
+        Modality { meaning: self.alignment.meaning, kept, sites, places }
+    }
+}

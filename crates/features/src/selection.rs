@@ -1,0 +1,214 @@
+//! Some subjects' features, read in place from the sites' matrices.
+
+use std::ops::Range;
+
+use bytes::Bytes;
+use indexmap::IndexSet;
+use itertools::Itertools;
+use ndarray::ArrayViewMut2;
+use orchestrator_learn::source::Source;
+use orchestrator_task::{Artifact, Failure};
+use serde::{Deserialize, Serialize};
+
+use super::modality::Modality;
+use super::part::{Row, Shape};
+
+/// Where a task finds its features among its inputs. Row `i` is the `i`th selected subject.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Selection {
+    /// One for each modality, side by side.
+    blocks: Vec<Block>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+struct Block {
+    width: usize,
+    covariances: bool,
+    has_gaps: bool,
+    /// The distinct ways in which sites' columns become the block's.
+    maps: Vec<Vec<Run>>,
+    /// The index of each part among the inputs, its shape, and the index of its map.
+    parts: Vec<(usize, Shape, usize)>,
+    /// For each subject, a part and a row in it.
+    rows: Vec<(usize, usize)>,
+}
+
+/// Columns of a site's matrix, and where they go. A column that no run fills is missing.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub(super) struct Run {
+    pub from: usize,
+    pub to: usize,
+    pub len: usize,
+}
+
+impl Selection {
+    /// `subjects` have all the modalities.
+    pub(super) fn of(modalities: &[&Modality], subjects: &[usize]) -> (Self, Vec<Artifact>) {
+        let mut inputs = IndexSet::new();
+        let blocks = modalities.iter().map(|modality| {
+            let (mut used, mut maps, mut has_gaps) = (IndexSet::new(), IndexSet::new(), false);
+            let rows = subjects.iter().map(|&subject| {
+                let place = modality.places[subject].expect("a selected subject has the modality");
+                has_gaps |= place.has_gaps;
+                (used.insert_full((place.site, place.part)).0, place.row)
+            });
+            let rows = rows.collect();
+            let parts = used.into_iter().map(|(site, part)| {
+                let (site, part) = (&modality.sites[site], modality.sites[site].parts[part]);
+                (inputs.insert_full(part.artifact).0, part.shape, maps.insert_full(&site.runs).0)
+            });
+            Block {
+                width: modality.width(),
+                covariances: modality.meaning.is_covariances(),
+                has_gaps,
+                parts: parts.collect(),
+                maps: maps.into_iter().cloned().collect(),
+                rows,
+            }
+        });
+        (Self { blocks: blocks.collect() }, inputs.into_iter().collect())
+    }
+
+    pub fn width(&self) -> usize {
+        self.blocks.iter().map(|block| block.width).sum()
+    }
+
+    /// Whether a selected cell is missing.
+    pub fn has_gaps(&self) -> bool {
+        self.blocks.iter().any(|block| block.has_gaps)
+    }
+
+    pub fn has_covariances(&self) -> bool {
+        self.blocks.iter().any(|block| block.covariances)
+    }
+
+    /// `inputs` are the contents of the artifacts that [`super::Dataset::select`] returned. Copies nothing.
+    pub fn open<'a>(&'a self, inputs: &'a [Bytes]) -> Result<Box<dyn Source + 'a>, Failure> {
+        let mut start = 0;
+        let blocks = self.blocks.iter().map(|block| {
+            let parts = block.parts.iter().map(|&(input, shape, map)| {
+                let bytes = inputs
+                    .get(input)
+                    .ok_or_else(|| Failure::system("a task lacks some of its features"))?;
+                Ok((shape.rows(bytes)?.collect::<Vec<_>>(), &block.maps[map][..]))
+            });
+            let parts = parts.collect::<Result<Vec<_>, Failure>>()?;
+            let rows = block.rows.iter().map(|&(part, row)| (parts[part].0[row], parts[part].1));
+            start += block.width;
+            Ok(OpenBlock {
+                columns: start - block.width..start,
+                covariances: block.covariances,
+                rows: rows.collect(),
+            })
+        });
+        Ok(Box::new(Opened { selection: self, blocks: blocks.collect::<Result<_, Failure>>()? }))
+    }
+}
+
+struct Opened<'a> {
+    selection: &'a Selection,
+    blocks: Vec<OpenBlock<'a>>,
+}
+
+struct OpenBlock<'a> {
+    columns: Range<usize>,
+    covariances: bool,
+    rows: Vec<(Row<'a>, &'a [Run])>,
+}
+
+impl Source for Opened<'_> {
+    fn width(&self) -> usize {
+        self.selection.width()
+    }
+
+    fn has_gaps(&self) -> bool {
+        self.selection.has_gaps()
+    }
+
+    fn covariances(&self) -> Vec<Range<usize>> {
+        self.blocks
+            .iter()
+            .filter(|block| block.covariances)
+            .map(|block| block.columns.clone())
+            .collect()
+    }
+
+    fn read(&self, rows: &[usize], columns: Range<usize>, mut tile: ArrayViewMut2<f64>) {
+        /// A tile takes too little of a row for the processor to foresee the next, so it is told.
+        const AHEAD: usize = 4;
+        for block in &self.blocks {
+            let (start, end) =
+                (columns.start.max(block.columns.start), columns.end.min(block.columns.end));
+            if start >= end {
+                continue;
+            }
+            let own = start - block.columns.start..end - block.columns.start;
+            for (place, values) in tile.rows_mut().into_iter().enumerate().take(rows.len()) {
+                if let Some((row, runs)) = rows.get(place + AHEAD).map(|&row| block.rows[row]) {
+                    within(runs, own.clone())
+                        .take(1)
+                        .for_each(|run| row.prefetch(run.from..run.from + run.len));
+                }
+                let values = values.into_slice().expect("a tile has contiguous rows");
+                let (row, runs) = block.rows[rows[place]];
+                read_runs(
+                    row,
+                    runs,
+                    own.start,
+                    &mut values[start - columns.start..end - columns.start],
+                );
+            }
+        }
+    }
+}
+
+/// From pairs of a place and the column that goes there, in the order of the places.
+pub(super) fn runs(columns: impl Iterator<Item = (usize, usize)>) -> Vec<Run> {
+    let singles = columns.map(|(to, from)| Run { from, to, len: 1 });
+    singles
+        .coalesce(|run, next| {
+            match run.from + run.len == next.from && run.to + run.len == next.to {
+                true => Ok(Run { len: run.len + 1, ..run }),
+                false => Err((run, next)),
+            }
+        })
+        .collect()
+}
+
+/// Fills `values` with the modality's columns from `start` on.
+pub(super) fn read_runs(row: Row, runs: &[Run], start: usize, values: &mut [f64]) {
+    let mut filled = 0;
+    for Run { from, to, len } in within(runs, start..start + values.len()) {
+        values[filled..to - start].fill(f64::NAN);
+        filled = to - start + len;
+        row.read(from, &mut values[to - start..filled]);
+    }
+    values[filled..].fill(f64::NAN);
+}
+
+/// The parts of `runs` that give these columns of the modality.
+fn within(runs: &[Run], Range { start, end }: Range<usize>) -> impl Iterator<Item = Run> {
+    let first = runs.partition_point(|run| run.to + run.len <= start);
+    runs[first..].iter().take_while(move |run| run.to < end).map(move |run| {
+        let to = run.to.max(start);
+        Run { from: run.from + to - run.to, to, len: (run.to + run.len).min(end) - to }
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_tile_follows_the_runs() {
+        let (shape, bytes) = Shape::pack(&[0.0, 1.0, 2.0, 3.0, 4.1], 5);
+        let row = shape.rows(&bytes).unwrap().next().unwrap();
+        let runs = [Run { from: 3, to: 1, len: 2 }, Run { from: 0, to: 4, len: 2 }];
+        let whole = [f64::NAN, 3.0, 4.1, f64::NAN, 0.0, 1.0, f64::NAN];
+        for (start, end) in (0..7).flat_map(|start| (start + 1..=7).map(move |end| (start, end))) {
+            let mut tile = vec![9.0; end - start];
+            read_runs(row, &runs, start, &mut tile);
+            assert_eq!(format!("{tile:?}"), format!("{:?}", &whole[start..end]));
+        }
+    }
+}

@@ -1,0 +1,116 @@
+//! What the driver asks a site at the start of every run, and what the site answers.
+
+use std::collections::BTreeMap;
+
+use itertools::Itertools;
+use orchestrator_tables::fold_code;
+use orchestrator_task::Digest;
+use orchestrator_workflow::cohort::{Exclusion, Needs, Rivals, SiteRows};
+use orchestrator_workflow::data::{CohortBlock, Data, Question};
+use orchestrator_workflow::{Key, template};
+use serde::{Deserialize, Serialize};
+
+use super::HashedFile;
+use crate::images::{Extraction, NotFound, Roles};
+use orchestrator_task::kind::Kind;
+
+#[derive(Serialize, Deserialize)]
+pub struct Inventory {
+    /// Empty for every site in the table, which only an embedded worker accepts.
+    pub sites: Vec<String>,
+    pub common: Plan,
+    pub overrides: Vec<(String, Plan)>,
+    pub needs: Needs,
+}
+
+impl Kind for Inventory {
+    const NAME: &'static str = "inventory";
+    const VERSION: u32 = 2;
+}
+
+/// What to look for at a site.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Plan {
+    pub(super) cohort: CohortBlock,
+    pub(super) questions: Vec<(String, Question)>,
+    pub(super) in_paths: Vec<(Key, String)>,
+    /// The name, kind and paths of each table or array.
+    pub(super) shared: Vec<(String, String, Vec<String>)>,
+    pub extractions: Vec<Extraction>,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+pub struct Listing {
+    pub sites: Vec<SiteListing>,
+    /// Each with its site and key, where it has them.
+    pub problems: Vec<(Option<String>, Key, String)>,
+    /// The rows that name no site.
+    pub without_site: Vec<Exclusion>,
+    pub warnings: Vec<String>,
+    /// For `check` alone.
+    pub notes: Vec<String>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct SiteListing {
+    pub rows: SiteRows,
+    /// Of each of the cohort table's files.
+    pub tables: Vec<Digest>,
+    /// For each member.
+    pub rivals: Vec<Rivals>,
+    /// The files of each table or array, or why the site has none.
+    pub shared: BTreeMap<String, Result<Vec<HashedFile>, String>>,
+    /// For each extraction, for each member.
+    pub own: Vec<Vec<Result<SubjectFiles, NotFound>>>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct SubjectFiles {
+    pub files: Vec<HashedFile>,
+    pub roles: Roles,
+}
+
+impl Plan {
+    pub fn of(data: &Data) -> Self {
+        let in_paths = data.templates().into_iter().flat_map(|(key, path)| {
+            let columns = template::columns(path).unwrap_or_default();
+            columns.into_iter().map(move |column| (key.clone(), column.to_owned()))
+        });
+        let shared = data.modalities.iter().map(|(name, modality)| {
+            let paths = modality.source.shared_paths().into_iter().map(str::to_owned).collect_vec();
+            (name.clone(), modality.source.kind().to_owned(), paths)
+        });
+        Self {
+            cohort: data.cohort.clone(),
+            questions: data.questions(),
+            in_paths: in_paths.unique_by(|(_, column)| column.clone()).collect(),
+            shared: shared.filter(|(.., paths)| !paths.is_empty()).collect(),
+            extractions: Extraction::plan(&data.images().collect_vec(), &data.bolds, data.rules),
+        }
+    }
+}
+
+impl Inventory {
+    pub fn plan(&self, site: &str) -> &Plan {
+        let overridden = self.overrides.iter().find(|(name, _)| fold_code(name) == fold_code(site));
+        overridden.map_or(&self.common, |(_, plan)| plan)
+    }
+}
+
+impl Listing {
+    /// How a worker's answer differs from what was `asked` of it. No site may speak for another.
+    pub fn fault(&self, asked: &[String], inventory: &Inventory) -> Option<&'static str> {
+        let fits = |site: &SiteListing| {
+            let (name, members) = (&site.rows.site, site.rows.members.len());
+            (asked.is_empty() || asked.contains(name))
+                && site.rows.excluded.iter().all(|exclusion| exclusion.site == *name)
+                && site.rivals.len() == members
+                && site.tables.len() == site.rows.tables.len()
+                && site.own.len() == inventory.plan(name).extractions.len()
+                && site.own.iter().all(|found| found.len() == members)
+        };
+        let is_whole = self.sites.len() == asked.len() || asked.is_empty();
+        (self.problems.is_empty() && !(is_whole && self.sites.iter().all(fits)))
+            .then_some("the worker's inventory is not of the sites that were asked for")
+    }
+}

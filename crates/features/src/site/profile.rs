@@ -1,0 +1,193 @@
+//! One pass over a site's matrix, for all that the driver must know without reading it.
+
+use std::ops::Range;
+
+use bytes::Bytes;
+use itertools::Itertools;
+use orchestrator_task::{Digest, Failure, Products, Task};
+use orchestrator_workflow::cohort::Support;
+use serde::{Deserialize, Serialize};
+
+use super::Access;
+use crate::images;
+use crate::part::{Row, Shape, count_missing};
+use orchestrator_task::kind::{Kind, encode};
+
+/// The inputs are the parts of the matrix.
+#[derive(Serialize, Deserialize)]
+pub struct Profile {
+    pub parts: Vec<Shape>,
+    pub max_missing: f64,
+    /// For a measure of images, the missing share that it gave for each row.
+    pub measured: Option<Vec<f64>>,
+    /// For each question, each row's label. Empty for a measure of images, which cannot copy one.
+    pub labels: Vec<Vec<Option<bool>>>,
+}
+
+impl Kind for Profile {
+    const NAME: &'static str = "profile";
+    const VERSION: u32 = 3;
+}
+
+/// The output `findings`.
+#[derive(Serialize, Deserialize)]
+pub struct Findings {
+    pub rows: Vec<RowFindings>,
+    /// Stretches of columns, and how many of the rows that stay miss each.
+    pub gaps: Vec<(Range<usize>, usize)>,
+    /// Stretches of columns in which the rows that stay have one value; none if they are too few.
+    pub constant: Vec<Range<usize>>,
+    /// For each question that has both classes here, the columns that may copy its label.
+    pub suspects: Vec<Option<Vec<(usize, Support)>>>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct RowFindings {
+    /// The share that is missing, where that is too much.
+    pub too_sparse: Option<f64>,
+    /// Whether a cell is missing that others at the site have.
+    pub has_gaps: bool,
+    /// `None` if two people could well have these same values.
+    pub fingerprint: Option<Digest>,
+    pub likeness: Option<f64>,
+}
+
+pub fn execute(task: &Task, inputs: &[Bytes], _: &Access) -> Result<Products, Failure> {
+    let profile = Profile::of(task)?;
+    let rows: Vec<Row> = profile
+        .parts
+        .iter()
+        .zip(inputs)
+        .map(|(shape, bytes)| shape.rows(bytes))
+        .flatten_ok()
+        .try_collect()?;
+    let width = profile.parts.first().map_or(0, |shape| shape.width);
+    let is_consistent = profile.parts.iter().all(|shape| shape.width == width)
+        && profile
+            .measured
+            .iter()
+            .map(Vec::len)
+            .chain(profile.labels.iter().map(Vec::len))
+            .all(|count| count == rows.len());
+    if !is_consistent {
+        return Err(Failure::system("the parts of a matrix do not fit together"));
+    }
+    Ok([("findings".to_owned(), encode(&profile.examine(&rows, width)))].into())
+}
+
+impl Profile {
+    fn examine(&self, rows: &[Row], width: usize) -> Findings {
+        let (mut values, mut gaps) = (vec![0.0; width], vec![0usize; width]);
+        let mut scan = |row: &Row| {
+            row.read(0, &mut values);
+            let missing = count_missing(&values, f64::is_nan);
+            if missing > 0 {
+                values
+                    .iter()
+                    .positions(|value| value.is_nan())
+                    .for_each(|column| gaps[column] += 1);
+            }
+            (missing, fingerprint(row, &values))
+        };
+        let scanned: Vec<_> = rows.iter().map(&mut scan).collect();
+
+        // Features that the whole site lacks are dropped rather than held against its subjects,
+        // unless the site is too small to tell, or the study would lose most features to it.
+        let lacking = gaps.iter().filter(|&&count| count == rows.len()).count();
+        let excused = if rows.len() >= 3 && 2 * lacking <= width { lacking } else { 0 };
+        let too_sparse: Vec<Option<f64>> = scanned
+            .iter()
+            .enumerate()
+            .map(|(at, &(missing, _))| {
+                let counted = (missing - excused) as f64 / (width - excused) as f64;
+                let share = match &self.measured {
+                    Some(measured) if missing == 0 => measured[at],
+                    Some(measured) => measured[at].min(counted),
+                    None => counted,
+                };
+                (share > self.max_missing || missing == width).then_some(share)
+            })
+            .collect();
+        for (row, _) in rows.iter().zip(&too_sparse).filter(|(_, share)| share.is_some()) {
+            row.read(0, &mut values);
+            values.iter().positions(|value| value.is_nan()).for_each(|column| gaps[column] -= 1);
+        }
+        let staying: Vec<usize> = too_sparse.iter().positions(Option::is_none).collect();
+        let lacking = gaps.iter().filter(|&&count| count == staying.len()).count();
+
+        let mut findings: Vec<RowFindings> = scanned
+            .into_iter()
+            .zip(too_sparse)
+            .map(|((missing, fingerprint), too_sparse)| RowFindings {
+                too_sparse,
+                has_gaps: missing > lacking,
+                fingerprint,
+                likeness: None,
+            })
+            .collect();
+        if self.measured.is_some() && !staying.is_empty() {
+            let singles: Vec<_> = staying.iter().map(|&at| rows[at].singles()).collect();
+            let likeness = images::likeness(&singles.iter().map(AsRef::as_ref).collect_vec());
+            staying
+                .iter()
+                .zip(likeness)
+                .for_each(|(&at, likeness)| findings[at].likeness = Some(likeness));
+        }
+        let suspects = self.labels.iter().map(|labels| {
+            let labelled =
+                staying.iter().filter_map(|&at| Some((labels[at]?, rows[at]))).collect_vec();
+            suspects(&labelled, width)
+        });
+        Findings {
+            rows: findings,
+            gaps: stretches(&gaps),
+            constant: constant(&staying.iter().map(|&at| rows[at]).collect_vec(), width),
+            suspects: suspects.collect(),
+        }
+    }
+}
+
+/// The same whether the values are stored as f32 or as f64.
+fn fingerprint(row: &Row, values: &[f64]) -> Option<Digest> {
+    /// So many different whole numbers, or half as many fractions, do not coincide by chance.
+    const TELLING: usize = 6;
+    let distinct = values
+        .iter()
+        .filter(|value| !value.is_nan())
+        .unique_by(|value| value.to_bits())
+        .take(TELLING)
+        .collect_vec();
+    let is_telling = distinct.len() == TELLING
+        || distinct.iter().filter(|value| value.fract() != 0.0).count() >= TELLING / 2;
+    is_telling.then(|| match row.double {
+        true => Digest::of(&Shape::pack(values, values.len()).1),
+        false => Digest::of(row.bytes),
+    })
+}
+
+fn constant(rows: &[Row], width: usize) -> Vec<Range<usize>> {
+    let is_constant = |column| {
+        let mut values = rows.iter().map(|row| row.get(column)).filter(|value| !value.is_nan());
+        rows.len() >= 3 && values.next().is_some_and(|first| values.all(|value| value == first))
+    };
+    let flags = (0..width).map(|column| usize::from(is_constant(column))).collect_vec();
+    stretches(&flags).into_iter().map(|(columns, _)| columns).collect()
+}
+
+fn suspects(rows: &[(bool, Row)], width: usize) -> Option<Vec<(usize, Support)>> {
+    let support = |column| {
+        let cells = rows.iter().map(|(label, row)| (*label, row.get(column)));
+        Some((column, Support::of(cells.filter(|(_, value)| !value.is_nan()))?))
+    };
+    (!rows.iter().map(|(label, _)| label).all_equal())
+        .then(|| (0..width).filter_map(support).collect())
+}
+
+fn stretches(counts: &[usize]) -> Vec<(Range<usize>, usize)> {
+    let mut start = 0;
+    let all = counts.chunk_by(|a, b| a == b).map(|stretch| {
+        start += stretch.len();
+        (start - stretch.len()..start, stretch[0])
+    });
+    all.filter(|&(_, count)| count > 0).collect()
+}

@@ -1,0 +1,139 @@
+//! Features from each subject's own files, and the stacking of them into matrices.
+
+use std::io::{self, Read};
+
+use bytes::Bytes;
+use orchestrator_task::{Digest, Failure, Products, Task};
+use serde::{Deserialize, Serialize};
+
+use super::access::Refusal;
+use super::{Access, HashedFile};
+use crate::images::{Files, Quality, Recipe, Roles};
+use orchestrator_task::kind::{Kind, decode, encode};
+
+/// One subject's modalities that come from the same files. The inputs are the assets.
+///
+/// The outputs are `verdicts`, and `values.N` and `layout.N` for each modality that has features.
+#[derive(Serialize, Deserialize)]
+pub struct Extract {
+    pub recipe: Recipe,
+    pub roles: Roles,
+    pub files: Vec<Digest>,
+    pub extent: Extent,
+}
+
+/// How far an extraction goes.
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub enum Extent {
+    /// It reads headers, sidecars and confounds, and gives only `verdicts`.
+    Headers,
+    /// It computes the features, and gives no `values.N`.
+    Whole,
+    Features,
+}
+
+impl Kind for Extract {
+    const NAME: &'static str = "extract";
+    const VERSION: u32 = 3;
+}
+
+/// The hints of an [`Extract`].
+#[derive(Serialize, Deserialize)]
+pub struct Names {
+    pub files: Vec<HashedFile>,
+    pub assets: Vec<String>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Verdict {
+    /// The share of missing features, or why the subject is excluded.
+    pub missing: Result<f64, String>,
+    pub quality: Quality,
+}
+
+/// Whether the policy lets a recipe read one of a subject's files.
+pub fn allow(access: &Access, recipe: &Recipe, path: &str) -> Result<(), Refusal> {
+    access.locate(path)?;
+    if recipe.reveals_images() {
+        access.allow_voxels(path)?;
+    }
+    Ok(())
+}
+
+pub fn extract(task: &Task, inputs: &[Bytes], access: &Access) -> Result<Products, Failure> {
+    let Extract { recipe, roles, files: digests, extent } = Extract::of(task)?;
+    let Names { files, assets } = decode(&task.hints)?;
+    if files.len() != digests.len() || assets.len() != inputs.len() {
+        return Err(Failure::system("an extraction's files do not match their names"));
+    }
+    recipe.kinds().into_iter().try_for_each(|kind| access.allow_measure(kind))?;
+    files.iter().try_for_each(|file| allow(access, &recipe, &file.path))?;
+    let assets = Assets { names: &assets, contents: inputs };
+    let own = SiteFiles { access, files: &files };
+    let (mut products, mut verdicts) = (Products::new(), Vec::new());
+    if extent == Extent::Headers {
+        let (usable, quality) = recipe.inspect(&assets, &roles, &own)?;
+        let verdict = Verdict { missing: usable.map(|()| 0.0), quality };
+        verdicts.resize(recipe.kinds().len(), verdict);
+    } else {
+        for (slot, outcome) in recipe.extract(&assets, &roles, &own)?.into_iter().enumerate() {
+            let missing = outcome.features.map(|features| {
+                if extent == Extent::Features {
+                    let values = features.values.iter().flat_map(|value| value.to_le_bytes());
+                    products.insert(format!("values.{slot}"), values.collect::<Vec<u8>>().into());
+                }
+                products.insert(format!("layout.{slot}"), encode(&features.layout));
+                features.missing
+            });
+            verdicts.push(Verdict { missing, quality: outcome.quality });
+        }
+    }
+    files.iter().zip(digests).try_for_each(|(file, digest)| file.verify(digest, access))?;
+    products.insert("verdicts".to_owned(), encode(&verdicts));
+    Ok(products)
+}
+
+/// The files beside the workflow that a recipe reads.
+pub struct Assets<'a> {
+    pub names: &'a [String],
+    pub contents: &'a [Bytes],
+}
+
+impl Files for Assets<'_> {
+    fn name(&self, file: usize) -> &str {
+        self.names.get(file).map_or("", String::as_str)
+    }
+
+    fn open(&self, file: usize) -> io::Result<Box<dyn Read + '_>> {
+        Ok(Box::new(self.contents.get(file).ok_or(io::ErrorKind::NotFound)?.as_ref()))
+    }
+}
+
+struct SiteFiles<'a> {
+    access: &'a Access<'a>,
+    files: &'a [HashedFile],
+}
+
+impl Files for SiteFiles<'_> {
+    fn name(&self, file: usize) -> &str {
+        self.files.get(file).map_or("", |file| &file.path)
+    }
+
+    fn open(&self, file: usize) -> io::Result<Box<dyn Read + '_>> {
+        Ok(Box::new(self.access.open(self.name(file))?))
+    }
+}
+
+/// Puts its inputs, which are subjects' values, one below the other in the output `values`.
+#[derive(Serialize, Deserialize)]
+pub struct Stack {}
+
+impl Kind for Stack {
+    const NAME: &'static str = "stack";
+    const VERSION: u32 = 1;
+}
+
+pub fn stack(task: &Task, inputs: &[Bytes], _: &Access) -> Result<Products, Failure> {
+    Stack::of(task)?;
+    Ok([("values".to_owned(), inputs.concat().into())].into())
+}

@@ -1,0 +1,195 @@
+//! A model with its open choices, and the candidates that it stands for.
+
+use serde::{Deserialize, Serialize};
+
+use super::Threshold;
+use crate::hyper::{self, Axis, Extent, Hyper, Tunable};
+use crate::learner::Learner;
+use crate::step::Step;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct SearchSpace {
+    pub preparation: Preparation,
+    /// To choose among.
+    pub learners: Vec<Learner>,
+    pub threshold: Threshold,
+    pub search: Search,
+}
+
+/// What makes a learner's input: steps on each set of features, and how they are joined.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Preparation {
+    pub branches: Vec<Vec<Step>>,
+    pub mix: Mix,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Mix {
+    /// Features side by side, which sums their kernels.
+    Concatenate,
+    EasyMkl {
+        lambda: Hyper<f64>,
+    },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Search {
+    Grid,
+    Bayes { evaluations: usize },
+}
+
+/// A recipe with every choice made.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Candidate {
+    pub preparation: Preparation,
+    pub learner: Learner,
+}
+
+/// Candidate `p · learners.len() + l` is preparation `p` with learner `l`.
+pub struct Grid {
+    pub preparations: Vec<Preparation>,
+    pub learners: Vec<Learner>,
+}
+
+/// Where a hyperparameter is found.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) struct Address {
+    /// The branch, and the step in it.
+    pub step: Option<(usize, usize)>,
+    pub kind: &'static str,
+    pub key: &'static str,
+}
+
+impl Grid {
+    pub fn candidates(&self) -> usize {
+        self.preparations.len() * self.learners.len()
+    }
+
+    pub fn candidate(&self, index: usize) -> Candidate {
+        let (preparation, learner) = (index / self.learners.len(), index % self.learners.len());
+        Candidate {
+            preparation: self.preparations[preparation].clone(),
+            learner: self.learners[learner].clone(),
+        }
+    }
+}
+
+impl SearchSpace {
+    /// Every combination of the grids, with ranges fixed at `position`, from 0 to 1.
+    pub fn grid(&self, position: f64) -> Grid {
+        fn close<T: Tunable>(mut open: T, position: f64) -> T {
+            open.axes(&mut |_, axis| {
+                if axis.extent() == Extent::Range {
+                    axis.place(position);
+                }
+            });
+            open
+        }
+        Grid {
+            preparations: hyper::grid(&self.preparation)
+                .into_iter()
+                .map(|open| close(open, position))
+                .collect(),
+            learners: self
+                .learners
+                .iter()
+                .flat_map(hyper::grid)
+                .map(|open| close(open, position))
+                .collect(),
+        }
+    }
+
+    /// At least the number of candidates on the grid, found without listing them.
+    pub fn grid_size(&self) -> f64 {
+        let size = |(preparation, learner): (&Preparation, &Learner)| {
+            let mut size = 1.0;
+            Candidate { preparation: preparation.clone(), learner: learner.clone() }.visit(
+                &mut |_, axis| {
+                    if let Extent::Grid(entries) = axis.extent() {
+                        size *= entries as f64;
+                    }
+                },
+            );
+            size
+        };
+        self.learners.iter().map(|learner| size((&self.preparation, learner))).sum()
+    }
+
+    /// How many candidates the search tries, at most.
+    pub fn tries(&self) -> f64 {
+        match self.search {
+            Search::Grid => self.grid_size(),
+            Search::Bayes { evaluations } => evaluations as f64,
+        }
+    }
+
+    pub fn has_range(&self) -> bool {
+        self.open_axes().iter().any(|&(_, extent)| extent == Extent::Range)
+    }
+
+    /// Whether the model itself needs out-of-fold values.
+    pub fn tunes(&self) -> bool {
+        self.threshold == Threshold::Midpoint
+            || self.has_range()
+            || self.grid_size() > 1.0
+            || self.learners.iter().any(Learner::wants_calibration)
+    }
+
+    /// As [`Self::tunes`], in a design that [`crate::split::Design::centres_sites`] or not.
+    pub fn needs_inner_loop(&self, centres_sites: bool) -> bool {
+        self.tunes() || (centres_sites && self.preparation.models_sites())
+    }
+
+    /// The hyperparameters that a search sets, over all learners.
+    pub(super) fn open_axes(&self) -> Vec<(Address, Extent)> {
+        let mut open = Vec::new();
+        for learner in 0..self.learners.len() {
+            self.with_learner(learner).visit(&mut |address, axis| {
+                if axis.extent() != Extent::Fixed && !open.contains(&(address, axis.extent())) {
+                    open.push((address, axis.extent()));
+                }
+            });
+        }
+        open
+    }
+
+    /// With its hyperparameters still open.
+    pub(super) fn with_learner(&self, learner: usize) -> Candidate {
+        Candidate { preparation: self.preparation.clone(), learner: self.learners[learner].clone() }
+    }
+}
+
+impl Candidate {
+    pub(super) fn visit(&mut self, visit: &mut dyn FnMut(Address, &mut dyn Axis)) {
+        self.preparation.visit(visit);
+        let kind = self.learner.kind();
+        self.learner.axes(&mut |key, axis| visit(Address { step: None, kind, key }, axis));
+    }
+}
+
+impl Preparation {
+    /// Whether any step estimates something per site.
+    pub fn models_sites(&self) -> bool {
+        self.branches.iter().flatten().any(Step::models_sites)
+    }
+
+    fn visit(&mut self, visit: &mut dyn FnMut(Address, &mut dyn Axis)) {
+        for (branch, steps) in self.branches.iter_mut().enumerate() {
+            for (place, step) in steps.iter_mut().enumerate() {
+                let kind = step.kind();
+                step.axes(&mut |key, axis| {
+                    visit(Address { step: Some((branch, place)), kind, key }, axis)
+                });
+            }
+        }
+        if let Mix::EasyMkl { lambda } = &mut self.mix {
+            visit(Address { step: None, kind: "easy-mkl", key: "lambda" }, lambda);
+        }
+    }
+}
+
+impl Tunable for Preparation {
+    fn axes(&mut self, visit: &mut dyn FnMut(&'static str, &mut dyn Axis)) {
+        self.visit(&mut |address, axis| visit(address.key, axis));
+    }
+}

@@ -1,0 +1,124 @@
+//! A batch's features on their way through the steps, one tile of columns at a time.
+
+use std::ops::Range;
+
+use ndarray::{Array2, ArrayView2, ArrayViewMut2, s};
+
+use super::batch::Visitor;
+use super::stage::Stage;
+use super::tile::TILE;
+use crate::gram::{Accumulator, Gram};
+use crate::source::Source;
+
+/// Nothing is kept between sweeps: each reads the source again, and runs every stage.
+pub(crate) struct TileStream<'a> {
+    source: Option<(&'a dyn Source, Vec<usize>)>,
+    /// Columns that are held in memory in place of the source's, by the index of the first.
+    held: Vec<(usize, Array2<f64>)>,
+    shape: (usize, usize),
+    /// The training subjects, who come first.
+    train: usize,
+    pub(super) stages: Vec<Stage>,
+}
+
+/// Receives a stage's index, and its parameters and means for a tile.
+pub(super) type Recorder<'a> = dyn FnMut(usize, ArrayView2<f64>, Option<ArrayView2<f64>>) + 'a;
+
+impl<'a> TileStream<'a> {
+    pub(super) fn of_source(source: &'a dyn Source, rows: &[usize], train: usize) -> Self {
+        let shape = (rows.len(), source.width());
+        let source = Some((source, rows.to_vec()));
+        Self { source, held: Vec::new(), shape, train, stages: Vec::new() }
+    }
+
+    pub(super) fn of_matrix(features: Array2<f64>, train: usize) -> Self {
+        let shape = features.dim();
+        Self { source: None, held: vec![(0, features)], shape, train, stages: Vec::new() }
+    }
+
+    /// Puts `values` in place of the source's columns from `first` on. Calls go from left to right.
+    pub(super) fn replace(&mut self, first: usize, values: Array2<f64>) {
+        self.held.push((first, values));
+    }
+
+    pub fn rows(&self) -> usize {
+        self.shape.0
+    }
+
+    /// The number of features after the stages.
+    pub fn width(&self) -> usize {
+        self.width_after(self.stages.len())
+    }
+
+    pub(super) fn width_after(&self, depth: usize) -> usize {
+        self.stages[..depth].iter().fold(self.shape.1, |width, stage| stage.fit.rule.width(width))
+    }
+
+    pub(super) fn input_width(&self) -> usize {
+        self.shape.1
+    }
+
+    /// Whether a weighted sum of the features can be taken before the stages instead.
+    pub(super) fn folds(&self) -> bool {
+        self.stages.iter().all(|stage| stage.fit.rule.folds())
+    }
+
+    pub fn sweep(&self, visit: &mut Visitor) {
+        self.sweep_through(self.stages.len(), &mut |_, _, _| (), visit);
+    }
+
+    /// Runs the first `depth` stages only.
+    pub(super) fn sweep_through(&self, depth: usize, record: &mut Recorder, visit: &mut Visitor) {
+        let (rows, width) = self.shape;
+        let mut buffer = Array2::zeros((rows, width.min(TILE)));
+        // How many columns have entered each stage, and left the last.
+        let mut passed = vec![0; depth + 1];
+        let mut advance = |stage: usize, count: usize| {
+            passed[stage] += count;
+            passed[stage] - count..passed[stage]
+        };
+        for first in (0..width).step_by(TILE) {
+            let mut count = TILE.min(width - first);
+            self.read(first..first + count, buffer.slice_mut(s![.., ..count]));
+            for (index, stage) in self.stages[..depth].iter().enumerate() {
+                if count > 0 {
+                    let (columns, tile) =
+                        (advance(index, count), buffer.slice_mut(s![.., ..count]));
+                    count = stage.run(columns, tile, self.train, |a, b| record(index, a, b));
+                }
+            }
+            if count > 0 {
+                visit(advance(depth, count), buffer.slice_mut(s![.., ..count]));
+            }
+        }
+    }
+
+    fn read(&self, columns: Range<usize>, mut tile: ArrayViewMut2<f64>) {
+        let overlap = |first: usize, values: &Array2<f64>| {
+            columns.start.max(first)..columns.end.min(first + values.ncols())
+        };
+        let covered = self.held.iter().any(|(first, values)| overlap(*first, values) == columns);
+        if let (false, Some((source, rows))) = (covered, &self.source) {
+            source.read(rows, columns.clone(), tile.view_mut());
+        }
+        for (first, values) in &self.held {
+            let Range { start, end } = overlap(*first, values);
+            if start < end {
+                let mut out = tile.slice_mut(s![.., start - columns.start..end - columns.start]);
+                out.assign(&values.slice(s![.., start - first..end - first]));
+            }
+        }
+    }
+
+    pub fn gram(&self) -> Gram {
+        let mut sum = Accumulator::new(self.rows(), self.width(), self.train);
+        self.sweep(&mut |_, tile| sum.add(tile.view()));
+        sum.finish()
+    }
+
+    pub(super) fn collect(&self) -> Array2<f64> {
+        let mut features = Array2::zeros((self.rows(), self.width()));
+        self.sweep(&mut |columns, tile| features.slice_mut(s![.., columns]).assign(&tile));
+        features
+    }
+}

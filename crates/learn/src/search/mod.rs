@@ -1,3 +1,0 @@
-//! Searching hyperparameters.
-
-pub mod bayes;

@@ -1,0 +1,301 @@
+//! The fits of a nested evaluation, as rows to train on and rows to score.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
+
+use itertools::Itertools;
+
+use super::assignment::{Assignment, FoldAssigner};
+use super::{Inner, NewSite, Scheme};
+use crate::subjects::{Rows, UnseenSite};
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Splits {
+    /// Inner splits that train on the same subjects, such as (i, j) and (j, i), share one fit.
+    pub fits: Vec<Rows>,
+    /// Only those whose training subjects hold both classes.
+    pub outer: Vec<Split>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Split {
+    pub repeat: usize,
+    /// From 0, or as the user's file numbers it. Where sites are left out or transferred from, the site.
+    pub fold: usize,
+    pub fit: usize,
+    /// How many of the fit's held-out rows get a prediction. The rest calibrate their sites.
+    pub judged: usize,
+    pub inner: Vec<Validation>,
+}
+
+/// One inner split: a fit, and the part of its held-out rows on which this outer split is tuned.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Validation {
+    pub fit: usize,
+    pub held: Range<usize>,
+}
+
+impl Splits {
+    /// The subjects who get a prediction from `split`.
+    pub fn judged(&self, split: &Split) -> &[usize] {
+        &self.fits[split.fit].held[..split.judged]
+    }
+
+    /// The subjects who get an out-of-fold value in `split`, in the order of those values.
+    pub fn validated<'a>(&'a self, split: &'a Split) -> impl Iterator<Item = usize> + 'a {
+        split
+            .inner
+            .iter()
+            .flat_map(|inner| self.fits[inner.fit].held[inner.held.clone()].iter().copied())
+    }
+
+    /// Whether any inner fit serves more than one outer split.
+    pub fn shares_fits(&self) -> bool {
+        self.outer.iter().map(|split| 1 + split.inner.len()).sum::<usize>() > self.fits.len()
+    }
+
+    /// The same splits of only the subjects who are `present`, in ascending order, numbered anew from 0.
+    pub fn restricted(&self, present: &[usize]) -> Self {
+        let mut kept = vec![None; present.last().map_or(0, |last| last + 1)];
+        present.iter().enumerate().for_each(|(place, &subject)| kept[subject] = Some(place));
+        let kept = |subject: usize| kept.get(subject).copied().flatten();
+        let keep =
+            |rows: &[usize]| -> Vec<usize> { rows.iter().filter_map(|&row| kept(row)).collect() };
+        let before = |fit: usize, end: usize| {
+            self.fits[fit].held[..end].iter().filter(|&&row| kept(row).is_some()).count()
+        };
+        let fits = self.fits.iter().map(|rows| {
+            let arrivals = rows.arrivals.iter().map(|arrival| UnseenSite {
+                from: keep(&arrival.from),
+                controls: keep(&arrival.controls),
+                ..*arrival
+            });
+            let arrivals = arrivals.filter(|arrival| !arrival.from.is_empty()).collect();
+            Rows { train: keep(&rows.train), held: keep(&rows.held), arrivals }
+        });
+        let outer = self.outer.iter().map(|split| {
+            let inner = split.inner.iter().map(|&Validation { fit, ref held }| Validation {
+                fit,
+                held: before(fit, held.start)..before(fit, held.end),
+            });
+            Split { judged: before(split.fit, split.judged), inner: inner.collect(), ..*split }
+        });
+        Self { fits: fits.collect(), outer: outer.collect() }
+    }
+}
+
+/// Only the repeats that hold one of the outer splits `tuned` get inner ones.
+pub fn build(dealer: &FoldAssigner, assignment: &Assignment, tuned: Range<usize>) -> Splits {
+    let design = dealer.design;
+    let mut unit_of = vec![0; design.classes.len()];
+    for (index, unit) in dealer.units.iter().enumerate() {
+        unit.everyone().for_each(|subject| unit_of[subject] = index);
+    }
+    let mut builder = Builder {
+        dealer,
+        assignment,
+        unit_of: &unit_of,
+        inner: !tuned.is_empty(),
+        splits: Splits::default(),
+        shared: BTreeMap::new(),
+    };
+    let site_of = &design.sites.codes;
+    let labelled = |subject: usize| design.classes[subject].is_some();
+    match &design.scheme {
+        Scheme::Folds { .. } | Scheme::MonteCarlo { .. } | Scheme::Given(_) => {
+            for (repeat, fold_of) in assignment.outer.iter().enumerate() {
+                builder.shared.clear();
+                let folds: BTreeSet<usize> = fold_of.iter().flatten().copied().collect();
+                let first = builder.splits.outer.len();
+                builder.inner = first.max(tuned.start) < tuned.end.min(first + folds.len());
+                for fold in folds {
+                    builder.split(repeat, fold, |subject| fold_of[unit_of[subject]] == Some(fold));
+                }
+            }
+        }
+        Scheme::LeaveOneOut => {
+            let tested = dealer.units.iter().take_while(|unit| !unit.members.is_empty()).count();
+            // Splits that are tuned alike stand together, so that tasks can take them by stretches.
+            let folds = (0..tested).sorted_by_key(|&unit| assignment.inner.get(unit));
+            // The last split trains on everyone, and scores those in neither class.
+            folds.chain([tested]).for_each(|fold| {
+                builder.split(0, fold, |subject| unit_of[subject].min(tested) == fold)
+            });
+        }
+        Scheme::LeaveSiteOut => (0..design.sites.names.len())
+            .for_each(|site| builder.split(0, site, |subject| site_of[subject] == site)),
+        Scheme::Transfer => (0..design.sites.names.len())
+            .for_each(|site| builder.split(0, site, |subject| site_of[subject] != site)),
+        Scheme::Holdout { train, .. } => builder.split(0, 0, |subject| {
+            !train[site_of[subject]]
+                || !labelled(subject)
+                || assignment.outer[0][unit_of[subject]].is_some()
+        }),
+        Scheme::Whole => builder.split(0, 0, |_| false),
+    }
+    let mut splits = std::mem::take(&mut builder.splits);
+    if design.new_site != NewSite::Leave && design.sites.names.len() > 1 {
+        splits.fits.iter_mut().for_each(|rows| rows.arrivals = builder.arrivals(rows));
+        for split in &splits.outer {
+            let Rows { held, arrivals, .. } = &mut splits.fits[split.fit];
+            for arrival in arrivals {
+                let calibrating = held[split.judged..].iter().copied();
+                arrival.controls = calibrating.filter(|&s| site_of[s] == arrival.site).collect();
+            }
+        }
+    }
+    splits
+}
+
+struct Builder<'a> {
+    dealer: &'a FoldAssigner<'a>,
+    assignment: &'a Assignment,
+    unit_of: &'a [usize],
+    inner: bool,
+    splits: Splits,
+    /// Inner fits by their training subjects.
+    shared: BTreeMap<Vec<usize>, usize>,
+}
+
+impl Builder<'_> {
+    fn split(&mut self, repeat: usize, fold: usize, is_held: impl Fn(usize) -> bool) {
+        let design = self.dealer.design;
+        let (held, mut train): (Vec<usize>, Vec<usize>) =
+            (0..design.classes.len()).partition(|&subject| is_held(subject));
+        train.retain(|&subject| design.classes[subject].is_some());
+        let (train, mut held) = self.apart(train, held);
+        let has = |class: bool| train.iter().any(|&subject| self.dealer.labels[subject] == class);
+        if !(has(true) && has(false)) || (held.is_empty() && design.scheme != Scheme::Whole) {
+            return;
+        }
+        let inner = if self.inner { self.tuning(repeat, fold, &train) } else { Vec::new() };
+        let fit = self.splits.fits.len();
+        let judged = self.set_controls_aside(&train, &mut held);
+        self.splits.fits.push(Rows { train, held, ..Rows::default() });
+        self.splits.outer.push(Split { repeat, fold, fit, judged, inner });
+    }
+
+    /// Where a group spans both sides, its tested members win over its training members, and
+    /// those over its members who are only scored.
+    fn apart(&self, mut train: Vec<usize>, mut held: Vec<usize>) -> (Vec<usize>, Vec<usize>) {
+        if self.dealer.units.len() < self.unit_of.len() {
+            let labelled = |subject: usize| self.dealer.design.classes[subject].is_some();
+            let tested: BTreeSet<usize> =
+                held.iter().filter(|&&s| labelled(s)).map(|&s| self.unit_of[s]).collect();
+            train.retain(|&subject| !tested.contains(&self.unit_of[subject]));
+            let trained: BTreeSet<usize> =
+                train.iter().map(|&subject| self.unit_of[subject]).collect();
+            held.retain(|&subject| !trained.contains(&self.unit_of[subject]));
+        }
+        (train, held)
+    }
+
+    fn tuning(&mut self, repeat: usize, fold: usize, train: &[usize]) -> Vec<Validation> {
+        let (design, assignment, unit_of) = (self.dealer.design, self.assignment, self.unit_of);
+        let with = |part_of: &dyn Fn(usize) -> Option<usize>| {
+            train.iter().map(|&subject| (subject, part_of(subject))).collect::<Vec<_>>()
+        };
+        let mut parts = match design.inner {
+            Inner::Sites => with(&|subject| Some(design.sites.codes[subject])),
+            Inner::OtherFolds => with(&|subject| assignment.outer[repeat][unit_of[subject]]),
+            Inner::Folds(_) if !assignment.inner.is_empty() => {
+                with(&|subject| Some(assignment.inner[unit_of[subject]]))
+            }
+            Inner::Folds(folds) => {
+                let mut units: Vec<usize> = train.iter().map(|&subject| unit_of[subject]).collect();
+                units.sort_unstable();
+                units.dedup();
+                let draw = self.dealer.draw.named("inner").at(repeat as u64).at(fold as u64);
+                let fold_of = self.dealer.deal(units.into_iter(), folds, draw);
+                with(&|subject| fold_of[unit_of[subject]])
+            }
+        };
+        let one_out = design.scheme == Scheme::LeaveOneOut;
+        let tests_someone =
+            |unit: usize| self.dealer.units.get(unit).is_some_and(|unit| !unit.members.is_empty());
+        if one_out && design.inner != Inner::Sites && tests_someone(fold) {
+            parts.retain(|&(_, part)| part != Some(assignment.inner[fold]));
+        }
+        let may_share = one_out || !matches!(design.inner, Inner::Folds(_));
+        let mut names: Vec<usize> = parts.iter().filter_map(|&(_, part)| part).collect();
+        names.sort_unstable();
+        names.dedup();
+        let mut validations = Vec::new();
+        for name in names {
+            let (mut train, mut held) = (Vec::with_capacity(parts.len()), Vec::new());
+            for &(subject, part) in &parts {
+                if part == Some(name) { held.push(subject) } else { train.push(subject) }
+            }
+            let (train, held) =
+                if design.inner == Inner::Sites { self.apart(train, held) } else { (train, held) };
+            if train.is_empty() {
+                continue;
+            }
+            let next = self.splits.fits.len();
+            let fit =
+                if may_share { *self.shared.entry(train.clone()).or_insert(next) } else { next };
+            if fit == next {
+                self.splits.fits.push(Rows { train, ..Rows::default() });
+            }
+            validations.push(Validation { fit, held: self.hold(fit, held) });
+        }
+        validations
+    }
+
+    /// Moves the calibration controls of unseen sites to the end of `held`, and returns how many
+    /// subjects come before them.
+    fn set_controls_aside(&self, train: &[usize], held: &mut [usize]) -> usize {
+        let design = self.dealer.design;
+        if !matches!(design.new_site, NewSite::Calibrate(_)) {
+            return held.len();
+        }
+        let seen = self.seen(train);
+        let calibrates = |subject: usize| {
+            self.assignment.calibrates[self.unit_of[subject]]
+                && design.classes[subject].is_some()
+                && !seen[design.sites.codes[subject]]
+        };
+        held.sort_by_key(|&subject| calibrates(subject));
+        held.partition_point(|&subject| !calibrates(subject))
+    }
+
+    /// Adds `subjects` to an inner fit's held-out rows, unless they are there, and returns their places.
+    fn hold(&mut self, fit: usize, subjects: Vec<usize>) -> Range<usize> {
+        let held = &mut self.splits.fits[fit].held;
+        let found = held.windows(subjects.len().max(1)).position(|window| window == subjects);
+        let start = found.unwrap_or_else(|| {
+            held.extend(&subjects);
+            held.len() - subjects.len()
+        });
+        start..start + subjects.len()
+    }
+
+    fn arrivals(&self, rows: &Rows) -> Vec<UnseenSite> {
+        let design = self.dealer.design;
+        let seen = self.seen(&rows.train);
+        let mut unseen: BTreeMap<usize, Vec<usize>> = BTreeMap::new();
+        for &subject in rows.held.iter().filter(|&&subject| !seen[design.sites.codes[subject]]) {
+            unseen.entry(design.sites.codes[subject]).or_default().push(subject);
+        }
+        let arrival = |(site, subjects): (usize, Vec<usize>)| {
+            let mut from = subjects.clone();
+            from.retain(|&subject| design.classes[subject].is_some());
+            match &design.new_site {
+                _ if from.is_empty() => UnseenSite::unlabelled(site, subjects),
+                NewSite::Adapt(shares) => {
+                    UnseenSite { case_share: shares[site], ..UnseenSite::unlabelled(site, from) }
+                }
+                _ => UnseenSite::unlabelled(site, from),
+            }
+        };
+        unseen.into_iter().map(arrival).collect()
+    }
+
+    /// By site, whether any of `train` is from it.
+    fn seen(&self, train: &[usize]) -> Vec<bool> {
+        let sites = &self.dealer.design.sites;
+        let mut seen = vec![false; sites.names.len()];
+        train.iter().for_each(|&subject| seen[sites.codes[subject]] = true);
+        seen
+    }
+}

@@ -1,0 +1,173 @@
+//! Saved models, their weights, and predictions from them.
+//!
+//! After the evaluations, each model is tuned once more on all its subjects. Its learners are then
+//! refitted there, to be saved and described, and in the folds of one evaluation.
+
+mod predict;
+mod refitting;
+mod saving;
+mod tasks;
+mod weights;
+
+use std::cmp::Reverse;
+use std::collections::BTreeSet;
+
+use futures::{StreamExt, TryStreamExt, stream, try_join};
+use indexmap::IndexMap;
+use itertools::Itertools;
+use orchestrator_tables::file_name;
+use orchestrator_task::{Failure, Outputs, Runner, SiteName};
+use orchestrator_workflow::Workflow;
+use orchestrator_workflow::analysis::{Body, Plan, Scheme};
+
+use crate::evaluate::{self, CvWithNull};
+use crate::plan::Experiment;
+use orchestrator_features::Dataset;
+pub use predict::{
+    ACCOUNT_FILE, MODEL_ASSET, PREDICTIONS_FILE, Policy, Prediction, Share, predict,
+    workflow_for_table,
+};
+pub use tasks::execute;
+pub(crate) use weights::check_atlas;
+
+const OPEN_MODELS: usize = 16;
+
+/// What all of a run's outputs are made from.
+#[derive(Clone, Copy)]
+struct Run<'a> {
+    runner: &'a dyn Runner,
+    workflow: &'a Workflow,
+    assets: &'a Outputs,
+    dataset: &'a Dataset,
+}
+
+/// One model under one contrast.
+struct Model<'a> {
+    /// The contrast; empty for the cohort's own.
+    question: &'a str,
+    plan: &'a Plan,
+    /// Each evaluation of it, with its units.
+    experiments: Vec<(&'a Experiment<'a>, &'a [CvWithNull])>,
+    /// The model itself, and those members whose weights no other model writes.
+    describes: BTreeSet<&'a str>,
+}
+
+/// What one model adds to the results.
+#[derive(Default)]
+struct Yield {
+    files: Outputs,
+    warnings: Vec<String>,
+    /// What the model's file holds of single subjects, and its path.
+    disclosure: Option<(String, String)>,
+    entries: Vec<weights::Entry>,
+    predictability: Vec<weights::SiteRow>,
+    joined: Vec<weights::Joined>,
+}
+
+/// The files under `models/` and `weights/`, and warnings about them.
+pub(crate) async fn outputs(
+    runner: &dyn Runner,
+    workflow: &Workflow,
+    assets: &Outputs,
+    dataset: &Dataset,
+    experiments: &[Experiment<'_>],
+    tuned: &[Vec<CvWithNull>],
+) -> Result<(Outputs, Vec<String>), Failure> {
+    let (run, models) = (Run { runner, workflow, assets, dataset }, Model::all(experiments, tuned));
+    let working = models.iter().map(|model| model.outputs(run)).collect_vec();
+    let mut yields: Vec<Yield> = stream::iter(working).buffered(OPEN_MODELS).try_collect().await?;
+    let differences = weights::differences(run, &yields).await?;
+    yields.extend(differences);
+    let mut files = weights::tables(run, &yields).await?;
+    let (mut warnings, mut disclosing) = (Vec::new(), IndexMap::<_, Vec<_>>::new());
+    for own in yields {
+        files.extend(own.files);
+        warnings.extend(own.warnings);
+        if let Some((holds, path)) = own.disclosure {
+            disclosing.entry(holds).or_default().push(format!("`{path}`"));
+        }
+    }
+    warnings.extend(disclosing.into_iter().map(|(holds, paths)| {
+        let (each, paths) = (if paths.len() > 1 { "Each of " } else { "" }, paths.join(", "));
+        format!("{each}{paths} {holds}; share it only as you would share their data.")
+    }));
+    Ok((files, warnings))
+}
+
+impl<'a> Model<'a> {
+    fn all(experiments: &'a [Experiment<'a>], tuned: &'a [Vec<CvWithNull>]) -> Vec<Self> {
+        let mut models = IndexMap::new();
+        for (experiment, units) in experiments.iter().zip(tuned) {
+            if !experiment.is_baseline() && experiment.ablates.is_none() {
+                let (question, plan) = (experiment.evaluation.question(), &experiment.plan);
+                let describes = [plan.name.as_str()].into();
+                let model = Self { question, plan, experiments: Vec::new(), describes };
+                let model = models.entry((question, plan.name.as_str())).or_insert(model);
+                model.experiments.push((experiment, &units[..]));
+            }
+        }
+        let mut described: BTreeSet<(&str, &str)> = models.keys().copied().collect();
+        for model in models.values_mut() {
+            let unclaimed = |name: &&'a str| described.insert((model.question, name));
+            model.describes.extend(members(model.plan).into_iter().filter(unclaimed));
+        }
+        models.into_values().collect()
+    }
+
+    async fn outputs(&self, run: Run<'_>) -> Result<Yield, Failure> {
+        let settings = &run.workflow.outputs;
+        if !settings.models && !settings.weights {
+            return Ok(Yield::default());
+        }
+        // Leaving one more site out would have tuned in the same way, which `predict` can then match.
+        let breadth = |(experiment, units): &&(&Experiment, &[CvWithNull])| {
+            let subjects = units.iter().flat_map(|tuned| &tuned.unit.subjects).unique().count();
+            Reverse((subjects, experiment.evaluation.scheme == Scheme::LeaveOneSiteOut))
+        };
+        let (experiment, _) =
+            self.experiments.iter().min_by_key(breadth).expect("a model has a trial");
+        let Run { runner, workflow, dataset, .. } = run;
+        let Some(whole) =
+            evaluate::whole(runner, workflow, dataset, experiment.evaluation, self.plan).await?
+        else {
+            return Ok(Yield::default());
+        };
+        let (saved, described) =
+            try_join!(saving::save(run, self, &whole), weights::describe(run, self, &whole))?;
+        Ok(Yield {
+            files: saved.files.into_iter().chain(described.files).collect(),
+            warnings: saved.warnings,
+            disclosure: saved.disclosure,
+            ..described
+        })
+    }
+
+    /// The folder of this model's contrast within `top`.
+    fn folder(&self, top: &str) -> String {
+        if self.question.is_empty() {
+            top.to_owned()
+        } else {
+            format!("{top}/{}", folder_name(self.question))
+        }
+    }
+}
+
+/// All models below a late fusion.
+fn members(plan: &Plan) -> Vec<&str> {
+    let Body::Late { members: own, .. } = &plan.body else { return Vec::new() };
+    own.iter()
+        .flat_map(|member| [member.name.as_str()].into_iter().chain(members(member)))
+        .collect()
+}
+
+/// A name that none of our files has.
+fn folder_name(name: &str) -> String {
+    let is_taken =
+        [".tsv", ".gz", ".model"].iter().any(|ending| name.to_lowercase().ends_with(ending));
+    file_name(&if is_taken { format!("{name}/") } else { name.to_owned() })
+}
+
+fn sites(dataset: &Dataset, subjects: impl IntoIterator<Item = usize>) -> BTreeSet<SiteName> {
+    let site = |subject: usize| dataset.cohort.subjects[subject].site.as_str();
+    subjects.into_iter().map(site).dedup().map(SiteName::from).collect()
+}

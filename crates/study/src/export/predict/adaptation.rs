@@ -1,0 +1,262 @@
+//! How `predict` treats a site that a model has not seen.
+
+use std::collections::BTreeSet;
+
+use itertools::Itertools;
+use orchestrator_learn::random::Seed;
+use orchestrator_learn::subjects::{Subjects, UnseenSite};
+use orchestrator_model::{Leaf, Node};
+use orchestrator_tables::{fold_code, quote_some};
+use orchestrator_task::Failure;
+use orchestrator_workflow::analysis::NewSite;
+use orchestrator_workflow::cohort::{Cohort, Subject};
+use serde::{Deserialize, Serialize};
+
+/// With fewer, the error of a site's estimated mean is near half the spread between its subjects.
+const FEWEST_SUBJECTS: usize = 10;
+const FEWEST_CONTROLS: usize = 5;
+/// Labels contradict an assumed share of cases if they put it off by more than this, and by more
+/// than two standard errors. Such an error moves the threshold by a fifth of the classes' distance.
+const LARGEST_SHARE_ERROR: f64 = 0.2;
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Policy {
+    pub new_site: Option<NewSite>,
+    pub case_shares: Vec<Share>,
+    /// How many of a site's controls calibrate it, if not all.
+    pub calibration_controls: Option<usize>,
+}
+
+/// The declared share of cases at one unseen site, or at all that have none of their own.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Share {
+    pub site: Option<String>,
+    pub cases: f64,
+}
+
+/// A policy at work on a cohort.
+pub struct SiteAdaptation<'a> {
+    policy: &'a Policy,
+    pub cohort: &'a Cohort,
+    root: &'a Node,
+    question: &'a str,
+    /// The sites that some learner which models sites has not seen.
+    unseen: Vec<&'a String>,
+    /// The controls who calibrate their site, and so are not scored.
+    pub calibrating: BTreeSet<usize>,
+}
+
+impl<'a> SiteAdaptation<'a> {
+    /// `question` is the model's contrast. A cohort that does not define it answers with its own classes.
+    pub fn new(
+        policy: &'a Policy,
+        cohort: &'a Cohort,
+        root: &'a Node,
+        question: &'a str,
+        seed: Seed,
+    ) -> Result<Self, Failure> {
+        let leaves = root.leaves();
+        let sites = cohort.subjects.iter().map(|subject| &subject.site).dedup().collect_vec();
+        let is_unseen = |site: &&String| leaves.iter().any(|leaf| must_estimate(leaf, site));
+        let unseen = sites.iter().copied().filter(is_unseen).collect_vec();
+        if policy.new_site.is_none() && !unseen.is_empty() {
+            let trained = leaves.iter().flat_map(|leaf| &leaf.sites).unique();
+            return Err(Failure::input(format!(
+                "the model corrects for sites, and was trained on {} but not on {}; choose `--new-site adapt` \
+                 to estimate a new site from its own subjects, `calibrate` to estimate it with the help of \
+                 its controls, or `none` to leave it as it is",
+                quote_some(trained),
+                quote_some(&unseen)
+            )));
+        }
+        let mut named = policy.case_shares.iter().filter_map(|share| share.site.as_ref());
+        if let Some(site) =
+            named.find(|named| sites.iter().all(|site| fold_code(site) != fold_code(named)))
+        {
+            let sites = quote_some(&sites);
+            return Err(Failure::input(format!(
+                "--case-share names `{site}`, but the cohort's sites are {sites}"
+            )));
+        }
+        let is_defined =
+            cohort.subjects.iter().any(|subject| subject.classes.contains_key(question));
+        let question = if is_defined { question } else { "" };
+        let mut reception =
+            Self { policy, cohort, root, question, unseen, calibrating: BTreeSet::new() };
+        for site in reception.unseen.clone() {
+            reception.check_centring(site)?;
+            match policy.new_site {
+                Some(NewSite::Adapt) => reception.check_share(site)?,
+                Some(NewSite::Calibrate) => reception.draw_controls(site, seed),
+                _ => {}
+            }
+        }
+        Ok(reception)
+    }
+
+    fn check_centring(&self, site: &str) -> Result<(), Failure> {
+        let centres =
+            self.policy.new_site == Some(NewSite::Calibrate) || self.declared_share(site).is_some();
+        let mut learners = self.root.learners().into_iter();
+        if centres
+            && learners
+                .any(|(leaf, detail)| must_estimate(leaf, site) && detail.centring().is_none())
+        {
+            return Err(Failure::input(
+                "`--new-site calibrate` and --case-share need the out-of-fold means of the two classes, which \
+                 a model of format 1 does not hold; submit the model's workflow again to save it anew, or use \
+                 `--new-site adapt` without a share, or `--new-site none`",
+            ));
+        }
+        Ok(())
+    }
+
+    /// Refuses to adapt a site whose labels contradict the share of cases that this assumes.
+    fn check_share(&self, site: &str) -> Result<(), Failure> {
+        let here = self.cohort.subjects.iter().filter(|subject| subject.site == site);
+        let labels =
+            here.filter(|subject| self.is_in_mixture(subject)).map(|subject| self.label(subject));
+        let labels = labels.collect_vec();
+        let [cases, controls] =
+            [true, false].map(|class| labels.iter().filter(|&&label| label == Some(class)).count());
+        let (everyone, assumed) = (labels.len(), self.assumed_share(site));
+        if cases + controls == 0 {
+            return Ok(());
+        }
+        // Those without a label may be in either class.
+        let [least, most] =
+            [cases, everyone - controls].map(|count| count as f64 / everyone as f64);
+        let error = (assumed - assumed.clamp(least, most)).abs();
+        let standard_error = (assumed * (1.0 - assumed) / everyone as f64).sqrt();
+        if error <= LARGEST_SHARE_ERROR.max(2.0 * standard_error) {
+            return Ok(());
+        }
+        Err(Failure::input(format!(
+            "`--new-site adapt` assumes that {:.0} % of site `{site}` are cases, but of its {everyone} subjects \
+             the table labels {cases} as cases and {controls} as controls, so their difference from training \
+             would be taken for the site's effect; declare the true share, as in `--case-share {:.2}`, or use \
+             `--new-site calibrate` or `none`",
+            100.0 * assumed,
+            cases as f64 / (cases + controls) as f64,
+        )))
+    }
+
+    fn draw_controls(&mut self, site: &str, seed: Seed) {
+        let is_control =
+            |subject: &Subject| subject.site == site && self.label(subject) == Some(false);
+        let controls = self.cohort.subjects.iter().positions(is_control);
+        let drawn = controls.sorted_by_key(|&index| seed.named(&self.cohort.subjects[index].id).0);
+        self.calibrating.extend(drawn.take(self.policy.calibration_controls.unwrap_or(usize::MAX)));
+    }
+
+    /// For each unseen site, a sentence on what its scores rest on.
+    pub fn assumptions(&self) -> Vec<String> {
+        let sentence = |&site: &&String| match self.policy.new_site {
+            Some(NewSite::Adapt) => format!(
+                "Site `{site}` was adapted on its own subjects, assuming that {:.0} % of them are cases, {}.",
+                100.0 * self.assumed_share(site),
+                match self.declared_share(site) {
+                    Some(_) => "as declared",
+                    None =>
+                        "as in training; if that is wrong, so are the predictions, and --case-share corrects them",
+                }
+            ),
+            Some(NewSite::Calibrate) => format!(
+                "Site `{site}` was adapted on its own subjects, and calibrated on {} of its controls.",
+                self.calibrating
+                    .iter()
+                    .filter(|&&index| self.cohort.subjects[index].site == *site)
+                    .count()
+            ),
+            _ => format!("Site `{site}` was left as it is, so its effect is still in the scores."),
+        };
+        self.unseen.iter().map(sentence).collect()
+    }
+
+    /// Whether the learner's steps estimate this site from its own subjects.
+    pub fn estimates(&self, leaf: &Leaf, site: &str) -> bool {
+        must_estimate(leaf, site) && self.policy.new_site != Some(NewSite::None)
+    }
+
+    /// The unseen sites among `subjects`, whose indices in the cohort are `members`.
+    pub fn arrivals(
+        &self,
+        leaf: &Leaf,
+        subjects: &Subjects,
+        members: &[usize],
+    ) -> Result<Vec<UnseenSite>, Failure> {
+        let mut arrivals = Vec::new();
+        for (site, name) in subjects.sites.names.iter().enumerate() {
+            if !self.estimates(leaf, name) {
+                continue;
+            }
+            let rows = subjects.sites.codes.iter().positions(|&code| code == site).collect_vec();
+            let among = |keep: &dyn Fn(usize) -> bool| {
+                rows.iter().copied().filter(|&row| keep(members[row])).collect_vec()
+            };
+            let mixed = among(&|index| self.is_in_mixture(&self.cohort.subjects[index]));
+            let arrival = UnseenSite {
+                site,
+                from: if mixed.is_empty() { rows.clone() } else { mixed },
+                case_share: self.declared_share(name),
+                controls: among(&|index| self.calibrating.contains(&index)),
+            };
+            let (found, fewest, what) = match self.policy.new_site {
+                Some(NewSite::Calibrate) => {
+                    (arrival.controls.len(), FEWEST_CONTROLS, "labelled controls")
+                }
+                _ => (arrival.from.len(), FEWEST_SUBJECTS, "subjects"),
+            };
+            if found < fewest {
+                return Err(Failure::input(format!(
+                    "estimating the new site `{name}` takes at least {fewest} {what} with all that the model \
+                     needs, but it has {found}; add more, or leave the site as it is with `--new-site none`"
+                )));
+            }
+            arrivals.push(arrival);
+        }
+        Ok(arrivals)
+    }
+
+    /// `true` for a case of the model's contrast.
+    pub fn label(&self, subject: &Subject) -> Option<bool> {
+        subject.label(self.question)
+    }
+
+    /// As in an evaluation, a group that is known to be in neither class does not adapt its site.
+    fn is_in_mixture(&self, subject: &Subject) -> bool {
+        subject.group.is_none() || self.label(subject).is_some()
+    }
+
+    /// `None` also for a site that every learner was trained on.
+    pub fn declared_share(&self, site: &str) -> Option<f64> {
+        let of = |site: Option<String>| {
+            self.policy
+                .case_shares
+                .iter()
+                .rfind(|share| share.site.as_deref().map(fold_code) == site)
+        };
+        let share = of(Some(fold_code(site))).or(of(None))?;
+        self.root.leaves().iter().any(|leaf| known(leaf, site).is_none()).then_some(share.cases)
+    }
+
+    /// The declared share, or else that of training. A model of format 1 does not hold the latter,
+    /// but its probability at the threshold is close to it.
+    fn assumed_share(&self, site: &str) -> f64 {
+        let in_training = self.root.learners().into_iter().find_map(|(_, detail)| {
+            let at_threshold = detail.calibration.map(|sigmoid| sigmoid.probability(0.0));
+            detail.classes.map(|classes| classes.case_share).or(at_threshold)
+        });
+        self.declared_share(site).or(in_training).unwrap_or(0.5)
+    }
+}
+
+/// Whether the learner models sites, and has not seen this one.
+fn must_estimate(leaf: &Leaf, site: &str) -> bool {
+    leaf.models_sites && known(leaf, site).is_none()
+}
+
+/// The model's own spelling of a site that it was trained on.
+pub fn known<'a>(leaf: &'a Leaf, site: &str) -> Option<&'a String> {
+    leaf.sites.iter().find(|known| fold_code(known) == fold_code(site))
+}

@@ -1,0 +1,60 @@
+//! What a model remembers of its training features, and the comparison of new ones with that.
+
+use std::collections::BTreeSet;
+
+use bytes::Bytes;
+use orchestrator_model::{Correction, Picked, Reference};
+use orchestrator_task::{Failure, Products};
+use serde::{Deserialize, Serialize};
+
+use super::{Supply, only};
+use orchestrator_task::kind::{Kind, decode, encode};
+
+/// Gives the [`Reference`] of the one modality in `supply`.
+#[derive(Serialize, Deserialize)]
+pub struct MakeReference {
+    pub supply: Supply,
+}
+
+impl Kind for MakeReference {
+    const NAME: &'static str = "reference";
+    const VERSION: u32 = 1;
+}
+
+impl MakeReference {
+    pub(super) fn run(self, inputs: &[Bytes]) -> Result<Products, Failure> {
+        let site_of = &self.supply.subjects.sites.codes;
+        self.supply
+            .with_sources(inputs, |sources| Ok(only(encode(&Reference::of(sources[0], site_of)))))
+    }
+}
+
+/// Gives an [`orchestrator_model::Comparison`] of the one modality in `supply` with the reference,
+/// which is the last input.
+#[derive(Serialize, Deserialize)]
+pub struct Compare {
+    pub supply: Supply,
+    /// Those that the model was trained on.
+    pub columns: Vec<usize>,
+    /// By site.
+    pub corrections: Vec<Correction>,
+    /// Places among `columns`.
+    pub accepted: BTreeSet<usize>,
+}
+
+impl Kind for Compare {
+    const NAME: &'static str = "compare";
+    const VERSION: u32 = 1;
+}
+
+impl Compare {
+    pub(super) fn run(self, inputs: &[Bytes]) -> Result<Products, Failure> {
+        let Self { supply, columns, corrections, accepted } = self;
+        let reference: Reference = decode(&inputs[inputs.len() - 1])?;
+        supply.with_sources(inputs, |sources| {
+            let (source, site_of) =
+                (Picked { source: sources[0], columns }, &supply.subjects.sites.codes);
+            Ok(only(encode(&reference.compare(&source, site_of, &corrections, &accepted))))
+        })
+    }
+}

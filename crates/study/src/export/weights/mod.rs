@@ -1,0 +1,207 @@
+//! Everything under `weights/`.
+
+mod atlas;
+mod difference;
+mod folds;
+mod index;
+
+use futures::future::try_join_all;
+use futures::try_join;
+use indexmap::IndexMap;
+use itertools::Itertools;
+use orchestrator_learn::cv::{Chosen, Mix};
+use orchestrator_model::Columns;
+use orchestrator_model::weights::{ClusterRule, LEI_REGIONS, Listing, REGIONS, STABILITY};
+use orchestrator_tables::{Writer, file_name};
+use orchestrator_task::{Failure, Task};
+
+use super::refitting::{Refitting, columns};
+use super::tasks::{ATTRIBUTION, Describe, RESULT, Refitted};
+use super::{Model, Run, Yield, folder_name};
+use crate::evaluate::{CvResult, CvWithNull};
+pub(crate) use atlas::check_atlas;
+pub use difference::{Joined, differences};
+use folds::Folds;
+use index::store;
+pub use index::{Entry, SiteRow, tables};
+use orchestrator_task::kind::{Kind, fetch, output};
+
+/// What the leading regions are ranked by.
+const WHOLE_COHORT: &str = "absolute values in the model that was fitted on the whole cohort";
+const HALVES: &str = "the similarity is that of two disjoint halves of the cohort";
+
+/// The files of the model, and of the members that it describes.
+pub async fn describe(
+    run: Run<'_>,
+    model: &Model<'_>,
+    whole: &CvWithNull,
+) -> Result<Yield, Failure> {
+    let parts = (family(&whole.found).into_iter().unique_by(|found| &found.name))
+        .filter(|found| {
+            run.workflow.outputs.weights && model.describes.contains(found.name.as_str())
+        })
+        .map(|found| Part { run, model, found, whole }.describe())
+        .collect_vec();
+    let mut all = Yield::default();
+    for part in try_join_all(parts).await? {
+        all.files.extend(part.files);
+        all.entries.extend(part.entries);
+        all.predictability.extend(part.predictability);
+        all.joined.extend(part.joined);
+    }
+    Ok(all)
+}
+
+/// A model and all below it.
+fn family(found: &CvResult) -> Vec<&CvResult> {
+    [found].into_iter().chain(found.members.iter().flat_map(family)).collect()
+}
+
+/// A model or one of its members, tuned on all subjects.
+struct Part<'a> {
+    run: Run<'a>,
+    model: &'a Model<'a>,
+    found: &'a CvResult,
+    whole: &'a CvWithNull,
+}
+
+impl Part<'_> {
+    async fn describe(self) -> Result<Yield, Failure> {
+        let mut own = Yield::default();
+        if let Some(table) = self.members() {
+            let file = format!("{}/modalities.tsv", self.folder());
+            own.files.insert(file.clone(), store(self.run, table).await?);
+            own.entries.push(Entry {
+                quantity: Some("weight".to_owned()),
+                file: Some(file),
+                ..self.entry("modalities")
+            });
+        }
+        let Some(learner) = Refitting::of(self.run, self.found) else { return Ok(own) };
+        let ((), predictability) =
+            try_join!(self.weights(&learner, &mut own), self.predictability(&learner))?;
+        Ok(Yield { predictability: Vec::from_iter(predictability), ..own })
+    }
+
+    /// The weights that a fusion gave its members.
+    fn members(&self) -> Option<Writer> {
+        let (names, weights) = match &self.found.folds.first()?.detail.as_ref()?.chosen {
+            Chosen::Combiner(combiner) => (
+                self.found.members.iter().map(|member| &member.name).collect_vec(),
+                &combiner.weights,
+            ),
+            Chosen::Candidate { candidate, .. }
+                if candidate.preparation.mix == Mix::Concatenate =>
+            {
+                return None;
+            }
+            Chosen::Candidate { mix, .. } => (
+                self.found.learned.as_ref()?.branches.iter().map(|branch| &branch.name).collect(),
+                mix,
+            ),
+        };
+        let mut table = Writer::new(["member", "weight"]);
+        names.iter().zip(weights).for_each(|(name, weight)| table.row(&[name, weight]));
+        Some(table)
+    }
+
+    async fn predictability(&self, learner: &Refitting<'_>) -> Result<Option<SiteRow>, Failure> {
+        let wanted = self.run.workflow.outputs.site_predictability;
+        let Some(task) = learner.site_predictability().filter(|_| wanted) else { return Ok(None) };
+        let found = fetch(self.run.runner, &self.run.runner.run(task).await?, RESULT).await?;
+        Ok(Some(SiteRow(self.found.name.clone(), self.contrast(), found)))
+    }
+
+    async fn weights(&self, learner: &Refitting<'_>, own: &mut Yield) -> Result<(), Failure> {
+        let Run { runner, workflow, dataset, .. } = self.run;
+        let (Some(refit), Some((chosen, _))) = (learner.whole().await?, learner.chosen(0)) else {
+            return Ok(());
+        };
+        if let Some(reason) = fetch::<Refitted>(runner, &refit, RESULT).await?.unattributed {
+            own.entries.push(Entry { note: Some(reason), ..self.entry("none") });
+            return Ok(());
+        }
+        let Folds { evaluation, folds, weights, note } = self.folds(learner, chosen).await?;
+        let branches = &learner.learned.branches;
+        let used = branches
+            .iter()
+            .flat_map(|branch| branch.modalities.iter().map(move |name| (branch, name)))
+            .collect_vec();
+        let modalities: Vec<Columns> =
+            used.iter().map(|(_, name)| columns(dataset, name)).collect();
+        // Two branches may start from one modality.
+        let is_repeated = !used.iter().map(|(_, name)| name).all_unique();
+        let (mut names, mut starts, mut start) = (Vec::new(), IndexMap::new(), 0);
+        for ((branch, modality), columns) in used.into_iter().zip(&modalities) {
+            let name =
+                if is_repeated { format!("{}.{modality}", branch.name) } else { modality.clone() };
+            starts.insert(name.clone(), (modality.clone(), start));
+            names.push(name);
+            start += columns.count();
+        }
+        let attribution = output(&refit, ATTRIBUTION)?;
+        own.joined.extend(self.joined(learner.learned, chosen, starts, attribution));
+
+        let (atlas, mut inputs) = atlas::of_voxels(self.run, &modalities)?;
+        inputs.extend([attribution].into_iter().chain(weights));
+        let clusters = ClusterRule {
+            share: workflow.outputs.cluster_share,
+            fewest_voxels: workflow.outputs.cluster_voxels,
+        };
+        let label = format!("the weights of model `{}`", self.found.name);
+        let task = Describe { modalities, evaluation, folds, atlas, clusters }.task(
+            label,
+            inputs,
+            &self.whole.unit.sites(),
+        );
+        let (memory, cost) =
+            (2 * task.memory + 200 * learner.width() as u64, 2e-6 * learner.width() as f64);
+        let files = runner.run(Task { memory, cost, ..task }).await?;
+
+        let listings: Vec<(usize, Listing)> = fetch(runner, &files, RESULT).await?;
+        for (place, (modality, listing)) in listings.into_iter().enumerate() {
+            let (name, entry) = (&names[modality], self.entry(&listing.kind));
+            let file = format!("{}/{}.{}", self.folder(), file_name(name), listing.suffix());
+            own.files.insert(file.clone(), output(&files, &place.to_string())?);
+            own.entries.push(Entry {
+                modality: Some(
+                    listing
+                        .seed
+                        .map_or_else(|| name.clone(), |seed| format!("{name}, seed {seed}")),
+                ),
+                quantity: Some(listing.quantity),
+                file: Some(file),
+                note: match listing.kind.as_str() {
+                    REGIONS => Some(WHOLE_COHORT.to_owned()),
+                    LEI_REGIONS => note.clone(),
+                    STABILITY => Some(HALVES.to_owned()),
+                    _ => None,
+                },
+                ..entry
+            });
+        }
+        Ok(())
+    }
+
+    fn folder(&self) -> String {
+        format!("{}/{}", self.model.folder("weights"), folder_name(&self.found.name))
+    }
+
+    fn contrast(&self) -> Option<String> {
+        Some(self.model.question.to_owned()).filter(|contrast| !contrast.is_empty())
+    }
+
+    fn entry(&self, kind: &str) -> Entry {
+        let (model, contrast, kind) = (self.found.name.clone(), self.contrast(), kind.to_owned());
+        Entry {
+            model,
+            contrast,
+            modality: None,
+            kind,
+            quantity: None,
+            file: None,
+            note: None,
+            other: None,
+        }
+    }
+}

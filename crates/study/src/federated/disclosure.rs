@@ -1,0 +1,98 @@
+//! A closed site's checks on who stands behind each number that would leave.
+
+use std::sync::{Mutex, MutexGuard};
+
+use itertools::Itertools;
+use ndarray::ArrayView2;
+use orchestrator_learn::moments;
+use orchestrator_learn::split::{Design, Sampler};
+use orchestrator_task::Failure;
+
+use super::ledger::{Entry, Ledger, MOST_LEVERAGE, Vector, short_hash};
+use super::messages::Regressor;
+
+/// Accompanies one answer while the site's own run computes it.
+pub struct Guard {
+    /// The fewest subjects that an aggregate may stand for.
+    pub minimum: usize,
+    /// A hash of the files that came with the workflow.
+    assets: u64,
+    state: Mutex<State>,
+}
+
+pub struct State {
+    pub ledger: Ledger,
+    /// What the answer will add to the ledger, once its people are chosen.
+    pub entry: Option<Entry>,
+    /// The first refusal. Its words name no subject and no count, so they may leave.
+    pub refusal: Option<String>,
+    /// Whether the refusal follows from the site's history, which no workflow could avoid.
+    pub is_exhausted: bool,
+}
+
+impl Guard {
+    pub fn new(ledger: Ledger, minimum: usize, assets: u64) -> Self {
+        let state = State { ledger, entry: None, refusal: None, is_exhausted: false };
+        Self { minimum, assets, state: Mutex::new(state) }
+    }
+
+    pub fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().expect("no holder panics")
+    }
+
+    pub fn refuse(&self, reason: String) -> Failure {
+        self.state().refusal.get_or_insert_with(|| reason.clone());
+        Failure::input(reason)
+    }
+
+    /// `controls` and `cases` count independent people.
+    pub fn classes(&self, what: &str, [controls, cases]: [usize; 2]) -> Result<(), Failure> {
+        if controls.min(cases) >= self.minimum {
+            return Ok(());
+        }
+        Err(self.refuse(format!(
+            "{what} would rest on fewer than {} cases or controls; loosen its filters and splits, or leave the site out with `sites`",
+            self.minimum
+        )))
+    }
+
+    pub fn design(&self, what: &str, design: &Design) -> Result<(), Failure> {
+        self.classes(what, Sampler::new(design).class_sizes(None))
+    }
+
+    /// A regression on these covariates must single out no few of the subjects.
+    pub fn covariates(
+        &self,
+        what: &str,
+        regressors: &[Regressor],
+        design: ArrayView2<f64>,
+    ) -> Result<(), Failure> {
+        for (regressor, values) in regressors.iter().zip(design.columns()) {
+            let commonest = values
+                .iter()
+                .map(|value| value.to_bits())
+                .counts()
+                .into_values()
+                .max()
+                .unwrap_or(0);
+            if (1..self.minimum).contains(&(values.len() - commonest)) {
+                let (column, minimum) = (&regressor.column, self.minimum);
+                return Err(self.refuse(format!("in {what}, `{column}` sets fewer than {minimum} subjects apart; remove it from the covariates")));
+            }
+        }
+        if !regressors.is_empty() && moments::leverage(design) > MOST_LEVERAGE {
+            return Err(self.refuse(format!("in {what}, the covariates together single out a subject; use fewer, or filter out extreme values")));
+        }
+        Ok(())
+    }
+
+    /// Notes vectors that would leave. `purpose` hashes all that the workflow says about them.
+    pub fn note<'a>(&self, purpose: u64, vectors: impl Iterator<Item = &'a [f64]>) {
+        let vectors = vectors.enumerate().filter(|(_, values)| !values.iter().all_equal());
+        let vector =
+            |(place, values)| Vector::new(values, short_hash(&(purpose, self.assets, place)));
+        let mut state = self.state();
+        let entry = state.entry.as_mut().expect("people are chosen before models are fitted");
+        entry.vectors.extend(vectors.map(vector));
+    }
+}

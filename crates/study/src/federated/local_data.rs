@@ -1,0 +1,159 @@
+//! Features that are at hand: a closed site's own, or on the coordinator the open sites'.
+
+use std::collections::{BTreeSet, HashMap};
+
+use bytes::Bytes;
+use ndarray::{Array2, Axis};
+use orchestrator_learn::random::Seed;
+use orchestrator_learn::source::Source;
+use orchestrator_tables::fold;
+use orchestrator_task::{Failure, Runner};
+use orchestrator_workflow::Workflow;
+use orchestrator_workflow::analysis::{Evaluation, Plan};
+use orchestrator_workflow::cohort::{Cell, Cohort};
+
+use super::disclosure::Guard;
+use super::messages::Regressor;
+use crate::plan::{Available, Subcohort};
+use orchestrator_features::{Dataset, Selection};
+
+#[derive(Clone, Copy)]
+pub struct LocalData<'a> {
+    pub runner: &'a dyn Runner,
+    pub workflow: &'a Workflow,
+    pub dataset: &'a Dataset,
+    pub closed: &'a [String],
+    /// At a closed site.
+    pub guard: Option<&'a Guard>,
+}
+
+/// Some subjects' features of one branch.
+pub struct Loaded {
+    selection: Selection,
+    inputs: Vec<Bytes>,
+    rows: usize,
+    /// What each feature is, so that sites can match theirs whatever they dropped or reordered.
+    pub keys: Vec<u64>,
+}
+
+impl LocalData<'_> {
+    pub async fn load(&self, modalities: &[String], subjects: &[usize]) -> Result<Loaded, Failure> {
+        let (selection, artifacts) = self.dataset.select(modalities, subjects);
+        let inputs = futures::future::try_join_all(
+            artifacts.into_iter().map(|artifact| self.runner.read(artifact)),
+        )
+        .await?;
+        let mut keys = Vec::new();
+        for modality in modalities {
+            let (meaning, scope) = (self.dataset.meaning(modality), Seed(0).named(modality));
+            let key = |feature: usize| match meaning {
+                orchestrator_features::FeatureSchema::Columns(names) => {
+                    scope.named(&fold(&names[feature])).0
+                }
+                _ => scope.at(feature as u64).0,
+            };
+            keys.extend(self.dataset.kept(modality).into_iter().map(key));
+        }
+        Ok(Loaded { selection, inputs, rows: subjects.len(), keys })
+    }
+
+    /// Those of a model's `unit` who have a class, and whom `part` of that model can use.
+    pub fn labelled(&self, evaluation: &Evaluation, part: &Plan, unit: &Subcohort) -> Vec<usize> {
+        let counts = |&subject: &usize| {
+            self.dataset.admits(part, subject)
+                && self.dataset.cohort.subjects[subject].label(evaluation.question()).is_some()
+        };
+        unit.subjects.iter().copied().filter(counts).collect()
+    }
+
+    /// Everyone who has the modality, whether or not they take part.
+    pub fn having(&self, modality: &str) -> Vec<usize> {
+        let everyone = 0..self.dataset.cohort.subjects.len();
+        everyone.filter(|&subject| self.dataset.has(modality, subject)).collect()
+    }
+
+    pub fn id(&self, subject: usize) -> &String {
+        &self.dataset.cohort.subjects[subject].id
+    }
+}
+
+impl Loaded {
+    pub fn source(&self) -> Result<Box<dyn Source + '_>, Failure> {
+        self.selection.open(&self.inputs)
+    }
+
+    pub fn matrix(&self) -> Result<Array2<f64>, Failure> {
+        let mut matrix = Array2::zeros((self.rows, self.keys.len()));
+        self.source()?.read(
+            &(0..self.rows).collect::<Vec<_>>(),
+            0..self.keys.len(),
+            matrix.view_mut(),
+        );
+        Ok(matrix)
+    }
+
+    /// With the features that `keys` name; those that are not here are missing.
+    pub fn aligned(&self, keys: &[u64]) -> Result<Box<dyn Source + '_>, Failure> {
+        if keys == self.keys {
+            return self.source();
+        }
+        let places = places(&self.keys, keys);
+        let mut matrix = self
+            .matrix()?
+            .select(Axis(1), &places.iter().map(|place| place.unwrap_or(0)).collect::<Vec<_>>());
+        matrix
+            .columns_mut()
+            .into_iter()
+            .zip(places)
+            .filter(|(_, place)| place.is_none())
+            .for_each(|(mut column, _)| column.fill(f64::NAN));
+        Ok(Box::new(matrix.as_standard_layout().into_owned()))
+    }
+}
+
+/// Where each of `wanted` is among `keys`.
+pub fn places(keys: &[u64], wanted: &[u64]) -> Vec<Option<usize>> {
+    let place_of: HashMap<u64, usize> = keys.iter().copied().zip(0..).collect();
+    wanted.iter().map(|key| place_of.get(key).copied()).collect()
+}
+
+/// Sites that never meet cannot agree on one spelling of a category, so each uses the plainest.
+pub fn fold_categories(cohort: &mut Cohort) {
+    for cell in cohort.subjects.iter_mut().flat_map(|subject| subject.columns.values_mut()) {
+        if let Cell::Category(name) = cell {
+            *name = fold(name);
+        }
+    }
+}
+
+/// One for each numeric column and each category that `subjects` have.
+pub fn regressors<'a>(
+    cohort: &Cohort,
+    subjects: &[usize],
+    columns: impl Iterator<Item = &'a String>,
+) -> Vec<Regressor> {
+    let of_cell = |column: &String, subject: usize| {
+        let level = if let Cell::Category(name) = cohort.subjects[subject].columns.get(column)? {
+            Some(name.clone())
+        } else {
+            None
+        };
+        Some(Regressor { column: column.clone(), level })
+    };
+    let all: BTreeSet<Regressor> = columns
+        .flat_map(|column| subjects.iter().filter_map(move |&subject| of_cell(column, subject)))
+        .collect();
+    all.into_iter().collect()
+}
+
+/// Subjects × regressors.
+pub fn design(cohort: &Cohort, subjects: &[usize], regressors: &[Regressor]) -> Array2<f64> {
+    Array2::from_shape_fn((subjects.len(), regressors.len()), |(row, place)| {
+        let Regressor { column, level } = &regressors[place];
+        match cohort.subjects[subjects[row]].columns.get(column) {
+            Some(Cell::Number(number)) => *number,
+            Some(Cell::Category(name)) => f64::from(level.as_ref() == Some(name)),
+            None => 0.0,
+        }
+    })
+}

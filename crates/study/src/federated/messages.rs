@@ -1,0 +1,171 @@
+//! All that passes between the coordinator and a closed site.
+
+use std::collections::BTreeMap;
+
+use bytes::Bytes;
+use orchestrator_learn::cv::{Chosen, ClassValues, Detail};
+use orchestrator_learn::moments::Moments;
+use orchestrator_model::Classifier;
+use orchestrator_task::{Products, Submission};
+use serde::{Deserialize, Serialize};
+
+use crate::outcome::{Cell, Selected};
+use orchestrator_features::FeatureSchema;
+use orchestrator_task::kind::Kind;
+
+pub const ANSWER: &str = "answer";
+
+/// Beside the answer, what the coordinator is to remember of the site's ledger.
+pub const LEDGER: &str = "ledger";
+/// In place of the answer, why the site takes no part in this run.
+pub const ABSENT: &str = "absent";
+
+pub fn answer(bytes: Bytes) -> Products {
+    [(ANSWER.to_owned(), bytes)].into()
+}
+
+/// The inputs are the submission's assets, then for [`Question::Score`] every party's [`Release`].
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Ask {
+    pub site: String,
+    pub closed: Vec<String>,
+    pub run: u64,
+    /// The reservations of other runs have lapsed.
+    pub runs_in_progress: Vec<u64>,
+    /// The site reads and checks it for itself.
+    pub submission: Submission,
+    /// What the coordinator remembers of the site's ledger.
+    pub ledger: Option<String>,
+    pub question: Question,
+}
+
+impl Kind for Ask {
+    const NAME: &'static str = "site-analysis";
+    const VERSION: u32 = 5;
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Question {
+    /// Answered with lines for `check`.
+    Survey,
+    /// The site computes its release and sets budget aside for it. It answers with a [`Release`]
+    /// that only says what its features and covariates are.
+    Reserve,
+    /// The run has failed, so the site gives up what it has reserved.
+    Abandon,
+    /// Answered with a [`Release`].
+    Release,
+    /// Answered with a list of [`Scored`].
+    Score,
+}
+
+/// What one closed site, or the open ones together, give to the others.
+#[derive(Default, Serialize, Deserialize)]
+pub struct Release {
+    pub sites: Vec<String>,
+    pub within: Vec<Scored>,
+    pub models: Vec<SiteModel>,
+    pub moments: Vec<SiteMoments>,
+    /// By modality, what the features are.
+    pub meanings: BTreeMap<String, FeatureSchema>,
+    /// By covariate, whether it holds numbers.
+    pub numeric: BTreeMap<String, bool>,
+    /// By modality, how many features the models lack because too few subjects stand behind them.
+    pub withheld: BTreeMap<String, usize>,
+}
+
+impl Release {
+    /// Without any number that comes from subjects.
+    pub fn outline(&self) -> Self {
+        let Self { sites, meanings, numeric, .. } = self;
+        Self {
+            sites: sites.clone(),
+            meanings: meanings.clone(),
+            numeric: numeric.clone(),
+            ..Self::default()
+        }
+    }
+}
+
+/// One row of `summary.tsv`, with its null scores and what its folds chose.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Scored {
+    pub evaluation: String,
+    pub model: String,
+    pub ablates: Option<(String, String)>,
+    pub cell: Cell,
+    pub choices: Vec<Selected>,
+}
+
+/// A model that was tuned and fitted at one closed site, or on open sites pooled.
+#[derive(Serialize, Deserialize)]
+pub struct SiteModel {
+    pub evaluation: String,
+    pub sites: Vec<String>,
+    /// The open site that this model leaves out, so that it can be tested.
+    pub without: Option<String>,
+    pub subjects: usize,
+    pub tree: Tree,
+    /// By the name of a leaf.
+    pub learners: BTreeMap<String, SiteLearner>,
+}
+
+/// How a model's decision value follows from its learners'.
+#[derive(Serialize, Deserialize)]
+pub struct Tree {
+    pub name: String,
+    pub detail: Detail,
+    pub members: Vec<Tree>,
+}
+
+impl Tree {
+    /// `leaf` gives a learner's value by its name, with the threshold taken off.
+    pub fn decide(&self, leaf: &dyn Fn(&str) -> f64) -> f64 {
+        match &self.detail.chosen {
+            Chosen::Combiner(combiner) => {
+                combiner.decide(self.members.iter().map(|member| member.decide(leaf)))
+            }
+            Chosen::Candidate { .. } => leaf(&self.name),
+        }
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct SiteLearner {
+    pub subjects: usize,
+    /// By branch, a key for each feature.
+    pub keys: Vec<Vec<u64>>,
+    pub form: Form,
+    /// What a site with a declared share of cases is centred on, if the steps model sites.
+    pub centring: Option<ClassValues>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub enum Form {
+    /// For a transfer: the steps and the weights, folded together where they can be.
+    Whole { classifier: Classifier, threshold: f64 },
+    /// To be combined with other sites': a weight for each feature of the branches in turn, and
+    /// the decision value at the training subjects' mean.
+    Direction { weights: Vec<f64>, at_mean: f64 },
+}
+
+/// The sufficient statistics of one branch of one learner at one site.
+#[derive(Serialize, Deserialize)]
+pub struct SiteMoments {
+    /// The evaluation, the model and the leaf.
+    pub of: [String; 3],
+    pub branch: usize,
+    pub site: String,
+    pub keys: Vec<u64>,
+    pub covariates: Vec<Regressor>,
+    /// Of everyone, or where a step reads labels, of each class that the site has; `true` marks
+    /// the cases.
+    pub groups: Vec<(bool, Moments)>,
+}
+
+/// A numeric column, or the indicator of one category of a column.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Regressor {
+    pub column: String,
+    pub level: Option<String>,
+}

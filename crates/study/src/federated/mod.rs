@@ -1,0 +1,258 @@
+//! Studies in which some sites let no subject's record leave.
+//!
+//! Such a site is closed: its worker is an [`AggregateOnlyExecutor`], which runs the workflow on its own data.
+//! Once every closed site has reserved its budget, each returns its within-site scores and its
+//! linear models. Then each returns how the other sites' models score on its subjects. The open
+//! sites answer the same questions through the coordinator's own tasks.
+
+mod assembly;
+mod combination;
+mod consistency;
+mod disclosure;
+mod executor;
+mod ledger;
+mod local_data;
+mod messages;
+mod narrowing;
+mod proposal;
+mod questioning;
+mod release;
+mod rules;
+mod scoring;
+mod site_driver;
+mod sparse;
+mod sufficient;
+
+use std::collections::BTreeSet;
+
+use itertools::Itertools;
+use orchestrator_tables::counted;
+use orchestrator_task::{
+    Artifact, Failure, Level, Placement, Products, Provenance, Runner, Share, Submission, Task,
+};
+use orchestrator_workflow::Workflow;
+
+use crate::driver::{self, Findings, Stopwatch};
+use crate::requests::{self, Admission, AskPolicy};
+pub(crate) use executor::budgets;
+pub use executor::{AggregateOnlyExecutor, Engine, Limits};
+use local_data::LocalData;
+pub(crate) use messages::{ANSWER, answer};
+use messages::{Question, Release, Scored};
+use narrowing::Narrowed;
+use orchestrator_task::kind::{Kind, decode, encode};
+use questioning::Questioning;
+
+/// The sites of a workflow, by what they let leave.
+pub(crate) struct Participants {
+    open: Vec<String>,
+    closed: Vec<String>,
+}
+
+impl Participants {
+    /// Waits until every site has let the run in. `None` unless a site is closed.
+    pub async fn find(
+        runner: &dyn Runner,
+        workflow: &Workflow,
+        submission: &Submission,
+    ) -> Result<Option<Self>, Failure> {
+        let sites =
+            driver::consortium_sites(runner, workflow).into_iter().map(|site| site.0).collect_vec();
+        // Gathering explains a site that the consortium lacks.
+        if sites.len() < workflow.data.cohort.sites.len() {
+            return Ok(None);
+        }
+        let shares = requests::ask_sites(runner, submission, &sites).await?;
+        let with = |share: Share| {
+            sites
+                .iter()
+                .zip(&shares)
+                .filter(|(_, own)| **own == share)
+                .map(|(site, _)| site.clone())
+                .collect_vec()
+        };
+        Ok(Some(Self { open: with(Share::Features), closed: with(Share::Aggregates) })
+            .filter(|participants| !participants.closed.is_empty()))
+    }
+
+    /// For what needs each subject's features.
+    pub fn refuse(&self, command: &str) -> Failure {
+        let sites = orchestrator_tables::quote_some(&self.closed);
+        Failure::input(format!(
+            "`{command}` returns a row for each subject, and {sites} share only aggregates; leave them out of `sites`, or run it at the site"
+        ))
+    }
+
+    /// What `check` prints.
+    pub async fn check(
+        &self,
+        runner: &dyn Runner,
+        workflow: &Workflow,
+        submission: &Submission,
+    ) -> Result<String, Failure> {
+        self.admit(workflow)?;
+        let mut text = String::new();
+        if !self.open.is_empty() {
+            let (runner, workflow) = (
+                Narrowed { runner, sites: &self.open },
+                narrowing::local(workflow, &self.open, &self.closed),
+            );
+            text = driver::check(&runner, &workflow, &submission.assets).await?;
+        }
+        text += "Sites that share only aggregates\n";
+        let mut sites = Questioning::new(runner, submission, &self.closed);
+        text +=
+            &read_all::<String>(runner, &sites.ask(Question::Survey, &[]).await?).await?.concat();
+        Ok(text + &sites.absences.iter().map(|absence| format!("warning: {absence}\n")).join(""))
+    }
+
+    pub async fn study(
+        &self,
+        runner: &dyn Runner,
+        workflow: &Workflow,
+        submission: &Submission,
+        stopwatch: &mut Stopwatch,
+    ) -> Result<Findings, Failure> {
+        self.admit(workflow)?;
+        let among_open = Narrowed { runner, sites: &self.open };
+        let mut sites = Questioning::new(runner, submission, &self.closed);
+        let ((mut findings, of_open), outlines) = futures::try_join!(
+            self.study_open(&among_open, workflow, submission),
+            self.reserve(runner, &mut sites)
+        )?;
+        if let Err(failure) = self.agree(workflow, &sites, outlines.iter().chain(&of_open)) {
+            sites.ask(Question::Abandon, &[]).await?;
+            return Err(failure);
+        }
+        let mut released = sites.ask(Question::Release, &[]).await?;
+        if let Some(release) = of_open {
+            let provenance = Provenance {
+                sites: self.open.iter().map(|site| site.as_str().into()).collect(),
+                level: Level::Aggregate,
+            };
+            released.push(runner.write(encode(&release), provenance).await?);
+        }
+        let releases: Vec<Release> = read_all(runner, &released).await?;
+        stopwatch.lap("training");
+
+        let mut scored: Vec<Scored> = Vec::new();
+        if rules::crossing(workflow, &self.closed).next().is_some() {
+            let answers = sites.ask(Question::Score, &released).await?;
+            scored = read_all::<Vec<Scored>>(runner, &answers).await?.concat();
+            let holding = self.holding(&among_open, workflow, &findings);
+            for site in &self.open {
+                let at_site = holding.score(site, &releases, workflow.seed).await?;
+                scored.extend(at_site.into_iter().map(|(scored, _)| scored));
+            }
+        }
+        stopwatch.lap("scoring");
+        findings.results.warnings.extend(sites.absences);
+        for Release { sites, withheld, within, .. } in releases {
+            findings.results.warnings.extend(withheld.iter().map(|(modality, &count)| {
+                let (site, features) = (sites.join(", "), counted(count, "feature"));
+                format!("Site `{site}` withheld {features} of {modality} from the models that it sent, since their means would tell of too few of its people.")
+            }));
+            scored.extend(within);
+        }
+        assembly::complete(&mut findings.results, workflow, &self.closed, scored);
+        Ok(findings)
+    }
+
+    /// What the open sites find among themselves, and their release.
+    async fn study_open(
+        &self,
+        runner: &dyn Runner,
+        workflow: &Workflow,
+        submission: &Submission,
+    ) -> Result<(Findings, Option<Release>), Failure> {
+        if self.open.is_empty() {
+            return Ok((Findings::default(), None));
+        }
+        let local = narrowing::local(workflow, &self.open, &self.closed);
+        let mut findings =
+            driver::study(runner, &local, &submission.assets, &mut Stopwatch::start()).await?;
+        local_data::fold_categories(&mut findings.dataset.cohort);
+        let release = self.holding(runner, workflow, &findings).release(&self.open).await?;
+        Ok((findings, Some(release)))
+    }
+
+    fn holding<'a>(
+        &'a self,
+        runner: &'a dyn Runner,
+        workflow: &'a Workflow,
+        findings: &'a Findings,
+    ) -> LocalData<'a> {
+        LocalData {
+            runner,
+            workflow,
+            dataset: &findings.dataset,
+            closed: &self.closed,
+            guard: None,
+        }
+    }
+
+    /// The outlines of the closed sites' releases. If one site refuses, the others spend nothing.
+    async fn reserve(
+        &self,
+        runner: &dyn Runner,
+        sites: &mut Questioning<'_>,
+    ) -> Result<Vec<Release>, Failure> {
+        match sites.ask(Question::Reserve, &[]).await {
+            Ok(outlines) => read_all(runner, &outlines).await,
+            Err(failure) => sites.ask(Question::Abandon, &[]).await.and(Err(failure)),
+        }
+    }
+
+    /// Whether the sites that are ready are enough, and mean the same by their features.
+    fn agree<'a>(
+        &self,
+        workflow: &Workflow,
+        sites: &Questioning,
+        outlines: impl Iterator<Item = &'a Release>,
+    ) -> Result<(), Failure> {
+        for (name, evaluation) in workflow.evaluations.iter().filter(|_| !sites.absences.is_empty())
+        {
+            let present =
+                self.open.iter().chain(&sites.present).filter(|site| evaluation.involves(site));
+            if present.count() <= usize::from(evaluation.crosses_sites()) {
+                let absences = sites.absences.join("\n");
+                return Err(Failure::input(format!(
+                    "too few sites are left for evaluation `{name}`.\n{absences}"
+                )));
+            }
+        }
+        consistency::agree(&outlines.collect_vec())
+    }
+
+    fn admit(&self, workflow: &Workflow) -> Result<(), Failure> {
+        let everyone = [&self.open[..], &self.closed].concat();
+        let mut problems = consistency::site_problems(workflow, &everyone);
+        problems.0.extend(rules::problems(workflow, &self.closed).0);
+        problems.or(()).map_err(Failure::input)
+    }
+}
+
+/// Answers for a site whose worker is no [`AggregateOnlyExecutor`].
+pub(crate) fn execute(task: &Task) -> Option<Result<Products, Failure>> {
+    (task.kind == AskPolicy::NAME).then(|| Ok(Admission::Granted(Share::Features).products()))
+}
+
+/// A site looks at its folder every time, and keeps its own cache.
+pub(crate) fn at_site(kind: &impl Kind, site: &str, what: &str, inputs: Vec<Artifact>) -> Task {
+    let mut task =
+        kind.task(format!("{what} of site `{site}`"), inputs, &BTreeSet::from([site.into()]));
+    (task.placement, task.provenance.level, task.cacheable) =
+        (Placement::Site(site.into()), Level::Aggregate, false);
+    task
+}
+
+async fn read_all<T: serde::de::DeserializeOwned>(
+    runner: &dyn Runner,
+    artifacts: &[Artifact],
+) -> Result<Vec<T>, Failure> {
+    let mut values = Vec::new();
+    for &artifact in artifacts {
+        values.push(decode(&runner.read(artifact).await?)?);
+    }
+    Ok(values)
+}

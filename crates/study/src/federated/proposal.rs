@@ -1,0 +1,237 @@
+//! Whose data stands behind each number that a workflow asks of a closed site.
+
+use std::collections::BTreeSet;
+
+use itertools::Itertools;
+use ndarray::{Array1, Array2};
+use orchestrator_learn::step::Step;
+use orchestrator_task::{Digest, Failure};
+use orchestrator_workflow::analysis::{Evaluation, Folds, Plan};
+
+use super::ledger::{Population, Proposal, Source, Sum, short_hash};
+use super::local_data::{self, LocalData};
+use super::rules;
+use crate::plan::{SplitFiles, Subcohort};
+
+/// Subjects whose features are summed for a learner that leaves the site.
+pub struct Summed {
+    /// The model and the evaluation, for messages.
+    what: String,
+    steps: Vec<Step>,
+    pub modalities: Vec<String>,
+    pub subjects: Vec<usize>,
+}
+
+impl LocalData<'_> {
+    pub fn proposal(&self, site: &str, splits: &SplitFiles) -> Proposal {
+        let (cohort, mut proposal) = (&self.dataset.cohort, Proposal::default());
+        for evaluation in self.workflow.evaluations.values().filter(|own| own.involves(site)) {
+            let (mut sets, mut anyone) = (Vec::new(), BTreeSet::new());
+            for model in Plan::names(self.workflow, evaluation) {
+                let plan = Plan::of(self.workflow, model);
+                let unit = Subcohort::whole(self.workflow, self.dataset, evaluation, &plan);
+                let ablates = self.workflow.models.get(model).is_some_and(|model| model.ablate);
+                let ablations = (0..plan.parts().len())
+                    .filter(|_| ablates)
+                    .map(|part| plan.without(part))
+                    .collect_vec();
+                let parts = [&plan].into_iter().chain(plan.learners()).chain(&ablations);
+                sets.extend(
+                    parts.map(|part| (self.labelled(evaluation, part, &unit), folds(evaluation))),
+                );
+                sets.extend(self.tested(evaluation, &unit, splits).map(|tested| (tested, 0)));
+                anyone.extend(unit.subjects.iter().copied());
+                let families = unit.design.groups.iter().zip(&unit.subjects).into_group_map();
+                for family in families.into_values().filter(|family| family.len() > 1) {
+                    join(
+                        &mut proposal.families,
+                        family.iter().map(|&&subject| self.id(subject).clone()).collect(),
+                    );
+                }
+            }
+            // The baselines are scored on everyone whom any model can use.
+            sets.push((anyone.into_iter().collect(), folds(evaluation)));
+            for (subjects, least) in sets {
+                let classes = [false, true].map(|class| {
+                    let is_member = |&&subject: &&usize| {
+                        cohort.subjects[subject].label(evaluation.question()) == Some(class)
+                    };
+                    subjects
+                        .iter()
+                        .filter(is_member)
+                        .map(|&subject| self.id(subject).clone())
+                        .collect()
+                });
+                add_new(&mut proposal.populations, Population { classes, least });
+            }
+        }
+        proposal.families.sort();
+        for Summed { steps, subjects, .. } in self.summed() {
+            let regressors =
+                local_data::regressors(cohort, &subjects, steps.iter().flat_map(Step::covariates));
+            let (ones, design) =
+                (Array1::ones(subjects.len()), local_data::design(cohort, &subjects, &regressors));
+            for weights in [ones.view()].into_iter().chain(design.columns()) {
+                let ids = subjects.iter().map(|&subject| self.id(subject).clone());
+                add_new(&mut proposal.features, ids.zip(weights.iter().copied()).collect());
+            }
+        }
+        proposal
+    }
+
+    /// A search may choose any of a learner's steps, so all of them count.
+    pub fn summed(&self) -> Vec<Summed> {
+        let mut all = Vec::new();
+        for (name, evaluation) in rules::crossing(self.workflow, self.closed) {
+            for model in Plan::names(self.workflow, evaluation) {
+                let plan = Plan::of(self.workflow, model);
+                let unit = Subcohort::whole(self.workflow, self.dataset, evaluation, &plan);
+                for leaf in plan.learners() {
+                    let steps = leaf.steps().filter(|step| step.is_used()).cloned().collect_vec();
+                    let branches = leaf.leaves().into_iter().flat_map(|(branches, _)| branches);
+                    let modalities =
+                        branches.flat_map(|branch| branch.modalities.clone()).collect_vec();
+                    let groups =
+                        self.groups(evaluation, &steps, &self.labelled(evaluation, leaf, &unit));
+                    all.extend(groups.into_iter().filter(|group| !group.is_empty()).map(
+                        |subjects| Summed {
+                            what: format!("model `{}` in evaluation `{name}`", leaf.name),
+                            steps: steps.clone(),
+                            modalities: modalities.clone(),
+                            subjects,
+                        },
+                    ));
+                }
+            }
+        }
+        all
+    }
+
+    pub fn vet_covariates(&self) -> Result<(), Failure> {
+        self.summed()
+            .iter()
+            .try_for_each(|Summed { what, steps, subjects, .. }| self.vet(what, steps, subjects))
+    }
+
+    /// The modalities and cohort columns that the workflow uses, each with whether it may have
+    /// changed since a ledger of format 1 recorded sums of it.
+    pub async fn sources(&self, site: &str) -> Result<Vec<(Source, bool)>, Failure> {
+        let (data, subjects) = (self.workflow.data_at(site), &self.dataset.cohort.subjects);
+        let files = self
+            .dataset
+            .input_hashes
+            .iter()
+            .map(|(path, hash)| (short_hash(path), short_hash(hash)));
+        let source = |definition: u64, width, rows| Source {
+            definitions: [definition].into(),
+            width,
+            rows,
+            files: files.clone().collect(),
+        };
+        let summed: BTreeSet<String> =
+            self.summed().into_iter().flat_map(|summed| summed.modalities).collect();
+        let mut sources = Vec::new();
+        for name in self.workflow.used_modalities() {
+            let having = self.having(&name);
+            let loaded = self.load(std::slice::from_ref(&name), &having).await?;
+            let (features, width) = (loaded.source()?, loaded.keys.len());
+            let row = |place: usize| {
+                let mut row = Array2::zeros((1, width));
+                features.read(&[place], 0..width, row.view_mut());
+                row
+            };
+            // Missing cells are skipped, so that a column that nobody had changes only those who gain it.
+            let hash = |place: usize| {
+                let known = row(place)
+                    .into_iter()
+                    .filter(|value| !value.is_nan())
+                    .map(|value| value as f32);
+                short_hash(&Digest::of(bytemuck::cast_slice(&known.collect_vec())))
+            };
+            let rows = having
+                .iter()
+                .enumerate()
+                .map(|(place, &subject)| (self.id(subject).clone(), hash(place)));
+            let source = source(
+                short_hash(&(data.modalities.get(&name), &data.bolds)),
+                width,
+                rows.collect(),
+            );
+            let mean = |sum: &Sum| {
+                let places = having
+                    .iter()
+                    .positions(|&subject| sum.contains_key(self.id(subject)))
+                    .collect_vec();
+                (places.len() == sum.len()).then(|| known_means(width, places.into_iter().map(row)))
+            };
+            let may_have_changed =
+                self.guard.filter(|_| summed.contains(&name)).is_some_and(|guard| {
+                    let ledger = &guard.state().ledger;
+                    !ledger.knows(&source) && ledger.may_have_changed(&source, mean)
+                });
+            sources.push((source, may_have_changed));
+        }
+        for column in subjects.iter().flat_map(|subject| subject.columns.keys()).sorted().dedup() {
+            let rows = subjects
+                .iter()
+                .map(|subject| (subject.id.clone(), short_hash(&subject.columns.get(column))));
+            sources.push((source(short_hash(column), 1, rows.collect()), false));
+        }
+        Ok(sources)
+    }
+
+    /// Under the user's own splits, those who are tested in each repeat, and in any.
+    fn tested(
+        &self,
+        evaluation: &Evaluation,
+        unit: &Subcohort,
+        splits: &SplitFiles,
+    ) -> impl Iterator<Item = Vec<usize>> {
+        let Subcohort { subjects, design } = unit;
+        let file = evaluation.splits.as_ref().map(|name| splits.get(name));
+        let repeats = file.and_then(|file| {
+            file.folds(&self.dataset.cohort, subjects, &design.classes, &design.groups).ok()
+        });
+        let tested = |folds: Vec<Option<usize>>| {
+            subjects
+                .iter()
+                .zip(folds)
+                .filter_map(|(&subject, fold)| fold.map(|_| subject))
+                .collect_vec()
+        };
+        let each = repeats.into_iter().flatten().map(tested).collect_vec();
+        let any = (!each.is_empty()).then(|| each.concat());
+        each.into_iter().chain(any)
+    }
+}
+
+/// How many people of each class the folds that an evaluation asks for need.
+pub fn folds(evaluation: &Evaluation) -> usize {
+    let outer = if let Some(Folds::Count(folds)) = evaluation.folds { folds } else { 0 };
+    outer.max(evaluation.inner_folds.unwrap_or(0))
+}
+
+/// The mean of each column over the rows that have it.
+fn known_means(width: usize, rows: impl Iterator<Item = Array2<f64>>) -> Vec<f64> {
+    let mut totals = vec![(0.0, 0.0); width];
+    for row in rows {
+        for ((sum, count), value) in totals.iter_mut().zip(row).filter(|(_, value)| !value.is_nan())
+        {
+            (*sum, *count) = (*sum + value, *count + 1.0);
+        }
+    }
+    totals.into_iter().map(|(sum, count)| sum / count).collect()
+}
+
+/// Adds a family, and merges it with those that share a member.
+fn join(families: &mut Vec<BTreeSet<String>>, mut family: BTreeSet<String>) {
+    let related = families.extract_if(.., |other| !other.is_disjoint(&family)).collect_vec();
+    family.extend(related.into_iter().flatten());
+    families.push(family);
+}
+
+fn add_new<T: PartialEq>(all: &mut Vec<T>, value: T) {
+    if !all.contains(&value) {
+        all.push(value);
+    }
+}

@@ -1,0 +1,122 @@
+//! What can be computed without a subject's record leaving a site. The coordinator checks this to
+//! explain it, and each closed site again to enforce it.
+
+use itertools::Itertools;
+use orchestrator_learn::cv::{Mix, Preparation, SearchSpace};
+use orchestrator_learn::step::Step;
+use orchestrator_model::has_curved_kernel;
+use orchestrator_tables::quote_some;
+use orchestrator_workflow::analysis::{Evaluation, NewSite, Plan, Scheme};
+use orchestrator_workflow::data::Source;
+use orchestrator_workflow::{Problems, Workflow};
+
+/// The steps that sufficient statistics can fit.
+const POOLED_STEPS: [&str; 3] = ["residualize", "combat", "standardize"];
+const LINEAR_LEARNERS: [&str; 4] = ["svm", "logistic", "ridge", "sparse-logistic"];
+
+pub fn is_pooled(step: &Step) -> bool {
+    step.is_used() && POOLED_STEPS.contains(&step.kind())
+}
+
+/// The evaluations that pass models between sites, of which some are closed.
+pub fn crossing<'a>(
+    workflow: &'a Workflow,
+    closed: &'a [String],
+) -> impl Iterator<Item = (&'a String, &'a Evaluation)> {
+    let crosses = |evaluation: &Evaluation| {
+        evaluation.scheme != Scheme::WithinSite
+            && closed.iter().any(|site| evaluation.involves(site))
+    };
+    workflow.evaluations.iter().filter(move |(_, evaluation)| crosses(evaluation))
+}
+
+/// What the workflow asks that the `closed` sites cannot give.
+pub fn problems(workflow: &Workflow, closed: &[String]) -> Problems {
+    let mut problems = Problems::default();
+    for (name, evaluation) in crossing(workflow, closed) {
+        let sites = closed.iter().filter(|site| evaluation.involves(site)).collect_vec();
+        let since = format!(
+            "as {} {} only aggregates",
+            quote_some(&sites),
+            if sites.len() == 1 { "shares" } else { "share" }
+        );
+        let at = |key: &str| workflow.locate(&["evaluation", name, key]);
+        if matches!(evaluation.scheme, Scheme::Pooled | Scheme::Holdout) {
+            problems.push(format!(
+                "{}: evaluation `{name}` cannot pool subjects, {since}; use `leave-one-site-out` or `within-site`, or list only the other sites in `sites`",
+                at("scheme")
+            ));
+            continue;
+        }
+        if evaluation.new_site == NewSite::Calibrate {
+            problems.push(format!("{}: no controls can be set aside to calibrate, {since}; use `new_site = \"adapt\"` with a `case_share`", at("new_site")));
+        }
+        for plan in
+            Plan::names(workflow, evaluation).into_iter().map(|model| Plan::of(workflow, model))
+        {
+            for (branches, recipe) in plan.leaves() {
+                let is_tangent = |modality: &String| matches!(&workflow.data.modalities[modality].source, Source::Image(image) if image.is_tangent());
+                let embeds = branches.iter().flat_map(|branch| &branch.modalities).any(is_tangent);
+                if let Some((cause, remedy)) = obstacle(recipe, embeds, evaluation.scheme) {
+                    problems.push(format!(
+                        "{}: in evaluation `{name}`, model `{}` {cause}, {since}; {remedy}, or evaluate it `within-site`",
+                        at("models"),
+                        plan.name
+                    ));
+                }
+            }
+        }
+    }
+    problems
+}
+
+fn obstacle(recipe: &SearchSpace, embeds: bool, scheme: Scheme) -> Option<(String, &'static str)> {
+    let grid = recipe.grid(0.5);
+    let combines = scheme == Scheme::LeaveOneSiteOut;
+    if grid
+        .learners
+        .iter()
+        .any(|learner| !LINEAR_LEARNERS.contains(&learner.kind()) || has_curved_kernel(learner))
+    {
+        return Some((
+            "is not linear, so it cannot travel as one weight vector".to_owned(),
+            "use a linear `svm`, `logistic` or `ridge`",
+        ));
+    }
+    if recipe.preparation.mix != Mix::Concatenate {
+        return Some((
+            "cannot weigh kernels across sites".to_owned(),
+            "use a `soft-vote` of its members",
+        ));
+    }
+    let steps = || recipe.preparation.branches.iter().flatten().filter(|step| step.is_used());
+    // Only then do the other steps vanish into the weights.
+    let folds = steps().all(|step| !step.models_sites() && step.kind() != "normalize-kernel");
+    for step in steps() {
+        let remedy = match step.kind() {
+            // Their parameters are single subjects' covariates and features.
+            "gaussian-process" => "use `residualize`",
+            "robust-scale" if !combines && !folds => "use `standardize`",
+            "normalize-kernel" if combines => {
+                "use `standardize`, and a `soft-vote` in place of a sum of kernels"
+            }
+            _ if combines && step.models_sites() && !is_pooled(step) && !step.downsamples() => {
+                "remove its `by`"
+            }
+            _ => continue,
+        };
+        return Some((format!("cannot fit the step `{}` across sites", step.kind()), remedy));
+    }
+    let pooled = |preparation: &Preparation| {
+        preparation.branches.iter().flatten().filter(|step| is_pooled(step)).cloned().collect_vec()
+    };
+    if combines && !grid.preparations.iter().map(pooled).all_equal() {
+        return Some((
+            "cannot search the settings of steps that all sites share".to_owned(),
+            "fix those settings",
+        ));
+    }
+    (combines && embeds).then(|| {
+        ("cannot find a common tangent space".to_owned(), "use `measure = \"correlation\"`")
+    })
+}

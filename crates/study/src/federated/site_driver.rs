@@ -1,0 +1,325 @@
+//! A closed site's own run, which makes the answers.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use itertools::Itertools;
+use orchestrator_learn::split::Sampler;
+use orchestrator_tables::file_name;
+use orchestrator_task::{Driver, Failure, Outputs, Runner, Submission};
+use orchestrator_workflow::Workflow;
+use orchestrator_workflow::analysis::{Evaluation, Plan};
+
+use super::disclosure::Guard;
+use super::ledger::{Extent, Source};
+use super::local_data::{self, LocalData};
+use super::messages::{ANSWER, Ask, Question, Release, Scored};
+use super::narrowing::{self, Narrowed};
+use super::{proposal, rules, scoring};
+use crate::evaluate;
+use crate::outcome::{Cell, Outcome};
+use crate::plan::{Available, EvaluationPlan, SplitFiles, Subcohort};
+use crate::results::{self, Results};
+use crate::statistics::site_beyond_confounds;
+use crate::{columns, driver};
+use orchestrator_features::{self as features, Dataset};
+use orchestrator_task::kind::encode;
+
+/// A longer number followed the data, where a shorter one is an entry of a grid.
+const LONGEST_LISTED_VALUE: usize = 12;
+
+/// Drives the site's own run. Of its files only the answer leaves.
+pub struct SiteDriver {
+    pub ask: Ask,
+    pub releases: Vec<Release>,
+    /// Whether the site has answered this very submission before.
+    pub is_repeat: bool,
+    pub guard: Arc<Guard>,
+}
+
+#[async_trait]
+impl Driver for SiteDriver {
+    async fn drive(
+        &self,
+        submission: Submission,
+        runner: Arc<dyn Runner>,
+    ) -> Result<Outputs, Failure> {
+        let Ask { site, closed, .. } = &self.ask;
+        let sites = std::slice::from_ref(site);
+        let runner = &Narrowed { runner: runner.as_ref(), sites };
+        let (workflow, _) = crate::submission::open(&submission)?;
+        rules::problems(&workflow, closed)
+            .or(())
+            .map_err(|all| self.guard.refuse(all.to_string()))?;
+        let local = narrowing::local(&workflow, sites, closed);
+        let files = self.files(runner, &workflow, &local, &submission.assets).await?;
+        driver::store(runner, files, &local).await
+    }
+}
+
+impl SiteDriver {
+    /// The answer, and the tables that stay at the site.
+    async fn files(
+        &self,
+        runner: &dyn Runner,
+        workflow: &Workflow,
+        local: &Workflow,
+        assets: &Outputs,
+    ) -> Result<BTreeMap<String, Bytes>, Failure> {
+        let Ask { site, question, .. } = &self.ask;
+        let mut roster = features::roster(runner, local, assets).await?;
+        // What is wrong with the plan is told before extraction, which may take hours.
+        self.check_sizes(workflow, &roster)?;
+        let splits = SplitFiles::read(runner, local, assets, &roster.cohort).await?;
+        EvaluationPlan::verify(local, &roster, &splits)?;
+        let used = workflow.used_modalities();
+        let extracts =
+            workflow.data_at(site).images().any(|(name, _)| used.iter().any(|own| own == name));
+        if *question == Question::Survey && extracts {
+            roster.inspect(runner, local).await?;
+            roster.verify()?;
+            // Counts from before and after quality control would give away whom it left out.
+            let line = format!(
+                "  {site}: ready; it counts its subjects once their images have been read\n"
+            );
+            return Ok([(ANSWER.to_owned(), encode(&line))].into());
+        }
+        let mut dataset = features::features(runner, local, roster).await?;
+        local_data::fold_categories(&mut dataset.cohort);
+        self.check_sizes(workflow, &dataset)?;
+        self.choose_people(runner, workflow, &mut dataset, &splits).await?;
+        columns::add_measured_motion(&mut dataset);
+
+        let (answer, table, outcomes) = match question {
+            Question::Survey => {
+                return Ok([(ANSWER.to_owned(), encode(&self.counts(workflow, &dataset)))].into());
+            }
+            Question::Score => {
+                let (scored, outcomes) =
+                    self.score(self.holding(runner, workflow, &dataset)).await?;
+                (encode(&scored), "predictions-across-sites.tsv", outcomes)
+            }
+            _ => {
+                let EvaluationPlan { experiments, excluded, .. } =
+                    EvaluationPlan::of(local, &dataset, &splits)?;
+                dataset.excluded.extend(excluded);
+                let tuned = evaluate::run(runner, &dataset, &experiments).await?;
+                let outcomes = Results::of(local, &experiments, &tuned).outcomes;
+                let release = self.release(runner, workflow, &mut dataset, &outcomes).await?;
+                (encode(&release), "predictions.tsv", outcomes)
+            }
+        };
+        dataset.excluded.sort();
+        let mut private =
+            vec![(table.to_owned(), results::predictions(&outcomes, &dataset.cohort).into())];
+        if *question != Question::Score {
+            private.push((
+                "excluded.tsv".to_owned(),
+                features::excluded_table(&dataset.excluded).into(),
+            ));
+            private.push((features::WARNINGS_FILE.to_owned(), dataset.warnings.join("\n").into()));
+            private.extend(dataset.files);
+        }
+        let folder = format!("results/{}/{}", file_name(site), file_name(&workflow.name));
+        let private = private.into_iter().map(|(name, bytes)| (format!("{folder}/{name}"), bytes));
+        Ok(private.chain([(ANSWER.to_owned(), answer)]).collect())
+    }
+
+    fn holding<'a>(
+        &'a self,
+        runner: &'a dyn Runner,
+        workflow: &'a Workflow,
+        dataset: &'a Dataset,
+    ) -> LocalData<'a> {
+        LocalData { runner, workflow, dataset, closed: &self.ask.closed, guard: Some(&self.guard) }
+    }
+
+    /// Each model under each evaluation that involves the site, with its subjects.
+    fn units<'a>(
+        &'a self,
+        workflow: &'a Workflow,
+        available: &'a dyn Available,
+    ) -> impl Iterator<Item = (&'a String, &'a Evaluation, &'a str, Subcohort)> {
+        let here = workflow
+            .evaluations
+            .iter()
+            .filter(|(_, evaluation)| evaluation.involves(&self.ask.site));
+        here.flat_map(move |(name, evaluation)| {
+            Plan::names(workflow, evaluation).into_iter().map(move |model| {
+                (
+                    name,
+                    evaluation,
+                    model,
+                    Subcohort::whole(workflow, available, evaluation, &Plan::of(workflow, model)),
+                )
+            })
+        })
+    }
+
+    /// Refuses what has too few subjects, without saying how many it has.
+    fn check_sizes(&self, workflow: &Workflow, available: &dyn Available) -> Result<(), Failure> {
+        for (name, evaluation, model, Subcohort { design, .. }) in self.units(workflow, available) {
+            let what = format!("model `{model}` in evaluation `{name}`");
+            self.guard.design(&what, &design)?;
+            let folds = proposal::folds(evaluation);
+            if Sampler::new(&design).class_sizes(None).into_iter().any(|size| size < folds) {
+                return Err(self.guard.refuse(format!(
+                    "{what} has fewer cases or controls than its {folds} folds; lower or remove `folds` and `inner_folds`"
+                )));
+            }
+        }
+        Ok(())
+    }
+
+    /// Drafts the ledger's entry, and takes those whom it holds back out of every evaluation.
+    async fn choose_people(
+        &self,
+        runner: &dyn Runner,
+        workflow: &Workflow,
+        dataset: &mut Dataset,
+        splits: &SplitFiles,
+    ) -> Result<(), Failure> {
+        let (guard, site) = (&self.guard, &self.ask.site);
+        let sources = self.holding(runner, workflow, dataset).sources(site).await?;
+        guard.state().ledger.observe(&sources);
+        let contested = Source::contested(sources.iter().map(|(source, _)| source), guard.minimum);
+        leave_out(
+            dataset,
+            |id| contested.contains(id),
+            "two modalities differ only in a few subjects",
+        );
+
+        let holding = self.holding(runner, workflow, dataset);
+        // A new workflow is told that a covariate sets a few apart. Where that has come about
+        // through the site's own changes, the few are held back and the study goes on.
+        if !self.is_repeat {
+            holding.vet_covariates()?;
+        }
+        let extent = match self.ask.question {
+            Question::Survey => Extent::Counts,
+            Question::Score => Extent::Scores,
+            _ => Extent::Vectors,
+        };
+        let entry =
+            guard.state().ledger.draft(&holding.proposal(site, splits), extent, guard.minimum);
+        let Some(entry) = entry else {
+            guard.state().is_exhausted = true;
+            return Err(guard.refuse(format!(
+                "whomever it held back, its sums and earlier ones would differ by fewer than {} subjects; it can take part again when it has more subjects, or with an earlier filter or fewer covariates",
+                guard.minimum
+            )));
+        };
+        leave_out(
+            dataset,
+            |id| entry.held_back.contains(id),
+            "held back, so that no answer isolates a few subjects",
+        );
+        guard.state().entry = Some(entry);
+        Ok(())
+    }
+
+    fn counts(&self, workflow: &Workflow, dataset: &Dataset) -> String {
+        let line = |(name, _, model, Subcohort { design, .. })| {
+            let [controls, cases] = [false, true]
+                .map(|class| design.classes.iter().filter(|&&own| own == Some(class)).count());
+            format!("  {}, {name}, {model}: {cases} cases and {controls} controls\n", self.ask.site)
+        };
+        self.units(workflow, dataset).map(line).join("")
+    }
+
+    async fn release(
+        &self,
+        runner: &dyn Runner,
+        workflow: &Workflow,
+        dataset: &mut Dataset,
+        outcomes: &[Outcome],
+    ) -> Result<Release, Failure> {
+        let within = outcomes.iter().map(|outcome| self.within(workflow, dataset, outcome));
+        let within = within.collect::<Result<_, _>>()?;
+        let mut withheld = BTreeMap::new();
+        for (modality, stays) in
+            self.holding(runner, workflow, dataset).releasable_features(&self.guard).await?
+        {
+            dataset.keep_features(&modality, &stays);
+            withheld.insert(modality, stays.iter().filter(|&&stays| !stays).count());
+        }
+        let sites = std::slice::from_ref(&self.ask.site);
+        Ok(Release {
+            within,
+            withheld,
+            ..self.holding(runner, workflow, dataset).release(sites).await?
+        })
+    }
+
+    async fn score(&self, holding: LocalData<'_>) -> Result<(Vec<Scored>, Vec<Outcome>), Failure> {
+        let secret = self.guard.state().ledger.secret;
+        let with_outcome = |(scored, predictions): (Scored, _)| {
+            let (evaluation, model) = (scored.evaluation.clone(), scored.model.clone());
+            let contrast = holding.workflow.evaluations[&evaluation].question().to_owned();
+            (scored, Outcome { evaluation, model, contrast, predictions, ..Outcome::default() })
+        };
+        Ok(holding
+            .score(&self.ask.site, &self.releases, secret)
+            .await?
+            .into_iter()
+            .map(with_outcome)
+            .unzip())
+    }
+
+    fn within(
+        &self,
+        workflow: &Workflow,
+        dataset: &Dataset,
+        outcome: &Outcome,
+    ) -> Result<Scored, Failure> {
+        let Outcome { evaluation, model, ablates, predictions, .. } = outcome;
+        // A repeat that tests one class only is not in the score.
+        let repeats = predictions
+            .chunk_by(|a, b| a.repeat == b.repeat)
+            .filter(|repeat| !scoring::people(repeat).contains(&0));
+        self.guard.classes(
+            &format!("model `{model}` in evaluation `{evaluation}`"),
+            scoring::people(&repeats.collect::<Vec<_>>().concat()),
+        )?;
+        // Two folds' choices differ by the subjects that they held out.
+        let folds = predictions.chunk_by(|a, b| (a.repeat, a.fold) == (b.repeat, b.fold));
+        let fewest = folds
+            .map(|fold| scoring::people(fold).iter().sum())
+            .filter(|&people: &usize| people > 0)
+            .min()
+            .unwrap_or(0);
+        let mut choices = if fewest > 1 { outcome.choices.clone() } else { Vec::new() };
+        // A value that follows the data is a sum over a fold, and the ledger does not know the folds.
+        for choice in choices.iter_mut().filter(|choice| choice.value.len() > LONGEST_LISTED_VALUE)
+        {
+            if let Ok(number) = choice.value.parse::<f64>() {
+                choice.value = format!("{number:.1e}");
+            }
+        }
+        let beyond_confounds = outcome.is_declared().then(|| {
+            site_beyond_confounds(
+                workflow,
+                &dataset.cohort,
+                &workflow.evaluations[evaluation],
+                predictions,
+            )
+        });
+        Ok(Scored {
+            evaluation: evaluation.clone(),
+            model: model.clone(),
+            ablates: ablates.clone(),
+            cell: Cell { beyond_confounds: beyond_confounds.flatten(), ..outcome.cells[0].clone() },
+            choices,
+        })
+    }
+}
+
+/// A subject without classes takes part in no evaluation.
+fn leave_out(dataset: &mut Dataset, is_meant: impl Fn(&String) -> bool, reason: &str) {
+    for subject in dataset.cohort.subjects.iter_mut().filter(|subject| is_meant(&subject.id)) {
+        dataset.excluded.push(subject.exclusion(None, reason));
+        subject.classes.clear();
+    }
+}

@@ -1,0 +1,153 @@
+//! Which subjects a model can use.
+
+use std::collections::BTreeSet;
+
+use orchestrator_learn::step::{SITE, Step};
+use orchestrator_learn::subjects::{Categories, Covariate, Subjects};
+use orchestrator_workflow::analysis::{Body, Evaluation, Plan};
+use orchestrator_workflow::cohort::{Cell, Cohort, Exclusion, Subject};
+
+use orchestrator_features::{CohortInventory, Dataset};
+
+/// What keeps a subject out of an evaluation.
+pub enum Absence<'a> {
+    Contrast,
+    Site,
+    /// A modality that the subject lacks.
+    Required(&'a str),
+}
+
+/// A cohort and the modalities that each subject has, before extraction or after it.
+pub trait Available: Sync {
+    fn cohort(&self) -> &Cohort;
+    fn has(&self, modality: &str, subject: usize) -> bool;
+
+    /// Sets of subjects whose features are identical.
+    fn duplicates(&self) -> &[Vec<usize>] {
+        &[]
+    }
+
+    /// The subjects whom an evaluation concerns, whatever the model.
+    fn taking_part(&self, evaluation: &Evaluation) -> Vec<usize> {
+        let everyone = 0..self.cohort().subjects.len();
+        everyone.filter(|&subject| self.absence(evaluation, subject).is_none()).collect()
+    }
+
+    /// The first reason why the subject is not among those [`Self::taking_part`].
+    fn absence<'a>(&self, evaluation: &'a Evaluation, subject: usize) -> Option<Absence<'a>> {
+        let Subject { classes, site, .. } = &self.cohort().subjects[subject];
+        if !classes.contains_key(evaluation.question()) {
+            return Some(Absence::Contrast);
+        }
+        if !evaluation.involves(site) {
+            return Some(Absence::Site);
+        }
+        let lacking = evaluation.require.iter().find(|modality| !self.has(modality, subject))?;
+        Some(Absence::Required(lacking))
+    }
+
+    /// Whether the model can score the subject.
+    fn admits(&self, plan: &Plan, subject: usize) -> bool {
+        match &plan.body {
+            Body::Late { members, rule, .. } if rule.is_vote() => {
+                members.iter().any(|member| self.admits(member, subject))
+            }
+            Body::Late { members, .. } => members.iter().all(|member| self.admits(member, subject)),
+            Body::Learner { .. } => {
+                self.has_features(plan, subject)
+                    && lacking(plan, &self.cohort().subjects[subject]).is_none()
+            }
+        }
+    }
+
+    fn has_features(&self, plan: &Plan, subject: usize) -> bool {
+        let Body::Learner { branches, .. } = &plan.body else { return false };
+        branches
+            .iter()
+            .flat_map(|branch| &branch.modalities)
+            .all(|modality| self.has(modality, subject))
+    }
+
+    /// Those of `subjects` whom only a missing covariate keeps from one of the model's learners.
+    fn without_covariates(&self, plan: &Plan, subjects: &[usize]) -> Vec<Exclusion> {
+        let branches = match &plan.body {
+            Body::Late { members, .. } => {
+                return members
+                    .iter()
+                    .flat_map(|member| self.without_covariates(member, subjects))
+                    .collect();
+            }
+            Body::Learner { branches, .. } => branches,
+        };
+        let modalities: Vec<&str> =
+            branches.iter().flat_map(|branch| &branch.modalities).map(String::as_str).collect();
+        let excluded = |&index: &usize| {
+            let subject = &self.cohort().subjects[index];
+            let column = lacking(plan, subject).filter(|_| self.has_features(plan, index))?;
+            let reason = format!("`{column}` is missing, which model `{}` needs", plan.name);
+            Some(subject.exclusion(Some(&modalities.join("+")), reason))
+        };
+        subjects.iter().filter_map(excluded).collect()
+    }
+}
+
+impl Available for CohortInventory {
+    fn cohort(&self) -> &Cohort {
+        &self.cohort
+    }
+
+    fn has(&self, modality: &str, subject: usize) -> bool {
+        self.has(modality, subject)
+    }
+}
+
+impl Available for Dataset {
+    fn duplicates(&self) -> &[Vec<usize>] {
+        &self.duplicates
+    }
+
+    fn cohort(&self) -> &Cohort {
+        &self.cohort
+    }
+
+    fn has(&self, modality: &str, subject: usize) -> bool {
+        self.has(modality, subject)
+    }
+}
+
+fn lacking<'a>(plan: &'a Plan, subject: &Subject) -> Option<&'a String> {
+    plan.steps()
+        .flat_map(Step::covariates)
+        .find(|column| *column != SITE && !subject.columns.contains_key(*column))
+}
+
+/// The sites of `subjects`, and the covariates that `steps` read, which they all have.
+pub fn subjects_of<'a>(
+    cohort: &Cohort,
+    subjects: &[usize],
+    steps: impl Iterator<Item = &'a Step>,
+) -> Subjects {
+    let columns: BTreeSet<&String> =
+        steps.flat_map(Step::covariates).filter(|column| *column != SITE).collect();
+    let covariate = |column: &String| {
+        let cells = || subjects.iter().map(|&subject| &cohort.subjects[subject].columns[column]);
+        let numbers: Option<Vec<f64>> = cells()
+            .map(|cell| if let Cell::Number(number) = cell { Some(*number) } else { None })
+            .collect();
+        numbers.map_or_else(
+            || Covariate::Categorical(Categories::of(cells().map(text))),
+            Covariate::Numeric,
+        )
+    };
+    Subjects {
+        sites: Categories::of(subjects.iter().map(|&subject| &cohort.subjects[subject].site)),
+        covariates: columns.into_iter().map(|column| (column.clone(), covariate(column))).collect(),
+    }
+}
+
+pub fn text(cell: &Cell) -> String {
+    match cell {
+        Cell::Number(number) => number.to_string(),
+        Cell::Category(name) => name.clone(),
+    }
+}

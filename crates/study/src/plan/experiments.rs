@@ -1,0 +1,282 @@
+//! Every model under every evaluation, checked against the cohort before anything is fitted.
+
+use std::collections::BTreeSet;
+
+use indexmap::IndexMap;
+use itertools::Itertools;
+use orchestrator_learn::split::Sampler;
+use orchestrator_tables::counted;
+use orchestrator_task::Failure;
+use orchestrator_workflow::Workflow;
+use orchestrator_workflow::analysis::{Body, Evaluation, Plan, Scheme, most_draws};
+use orchestrator_workflow::cohort::Exclusion;
+
+use super::baseline;
+use super::eligibility::Available;
+use super::split_file::SplitFiles;
+use super::subcohort::{Drafter, Obstacle, Subcohort};
+
+#[derive(Default)]
+pub struct EvaluationPlan<'a> {
+    pub experiments: Vec<Experiment<'a>>,
+    pub excluded: Vec<Exclusion>,
+    pub warnings: Vec<String>,
+    pub(super) problems: Vec<String>,
+}
+
+/// One model, ablation or baseline under one evaluation.
+pub struct Experiment<'a> {
+    /// Of the evaluation.
+    pub name: &'a str,
+    pub evaluation: &'a Evaluation,
+    pub plan: Plan,
+    /// The whole model and the part that this one lacks.
+    pub ablates: Option<(String, String)>,
+    /// For a baseline, the models that have the same subjects.
+    pub beside: Vec<String>,
+    pub units: Vec<Subcohort>,
+    /// Those where the model has subjects.
+    pub sites: Vec<String>,
+    pub permutations: usize,
+    /// The evaluation's models whose out-of-fold values some fusion reads.
+    pub fused: BTreeSet<String>,
+}
+
+impl<'a> EvaluationPlan<'a> {
+    /// Fails with every problem at once.
+    pub fn of(
+        workflow: &'a Workflow,
+        available: &dyn Available,
+        files: &SplitFiles,
+    ) -> Result<Self, Failure> {
+        let mut evaluation_plan = Self::draft(workflow, available, files)?;
+        evaluation_plan.review_tuning();
+        evaluation_plan.warnings = evaluation_plan.warnings.into_iter().unique().collect();
+        evaluation_plan.excluded.sort();
+        evaluation_plan.excluded.dedup();
+        Ok(evaluation_plan)
+    }
+
+    /// Fails where [`Self::of`] would, and builds no inner split.
+    pub fn verify(
+        workflow: &'a Workflow,
+        available: &dyn Available,
+        files: &SplitFiles,
+    ) -> Result<(), Failure> {
+        Self::draft(workflow, available, files).map(drop)
+    }
+
+    /// The trials of [`Self::of`], without its review of their inner splits.
+    pub fn draft(
+        workflow: &'a Workflow,
+        available: &dyn Available,
+        files: &SplitFiles,
+    ) -> Result<Self, Failure> {
+        let mut evaluation_plan = Self::default();
+        // A site's own part of a study may have evaluations in which it has nothing to do alone.
+        let has_sites = |evaluation: &Evaluation| {
+            evaluation.sites.as_ref().is_none_or(|sites| !sites.is_empty())
+        };
+        for (name, evaluation) in
+            workflow.evaluations.iter().filter(|(_, evaluation)| has_sites(evaluation))
+        {
+            let before = evaluation_plan.problems.len();
+            evaluation_plan.check_names(workflow, available, name, evaluation);
+            if evaluation_plan.problems.len() == before {
+                evaluation_plan.add(workflow, available, files, name, evaluation);
+            }
+        }
+        if !evaluation_plan.problems.is_empty() {
+            return Err(Failure::input(evaluation_plan.problems.iter().unique().join("\n")));
+        }
+        Ok(evaluation_plan)
+    }
+
+    fn add(
+        &mut self,
+        workflow: &'a Workflow,
+        available: &dyn Available,
+        files: &SplitFiles,
+        name: &'a str,
+        evaluation: &'a Evaluation,
+    ) {
+        let candidates = available.taking_part(evaluation);
+        let plans: Vec<Plan> = Plan::names(workflow, evaluation)
+            .into_iter()
+            .map(|model| Plan::of(workflow, model))
+            .collect();
+        let fused: BTreeSet<String> = plans.iter().flat_map(members).collect();
+        let experiment = |plan: Plan, subjects: &[usize], permutations: usize| Experiment {
+            name,
+            evaluation,
+            plan,
+            ablates: None,
+            beside: Vec::new(),
+            units: Vec::new(),
+            sites: subjects
+                .iter()
+                .map(|&subject| &available.cohort().subjects[subject].site)
+                .dedup()
+                .cloned()
+                .collect(),
+            permutations,
+            fused: fused.clone(),
+        };
+        let mut models_by_subjects = IndexMap::<Vec<usize>, Vec<String>>::new();
+        for plan in &plans {
+            let subjects: Vec<usize> = candidates
+                .iter()
+                .copied()
+                .filter(|&subject| available.admits(plan, subject))
+                .collect();
+            self.excluded.extend(available.without_covariates(plan, &candidates));
+            models_by_subjects.entry(subjects.clone()).or_default().push(plan.name.clone());
+            let (units, obstacles) =
+                units(&Drafter { workflow, available, evaluation, plan }, &subjects, files);
+            let whole = Experiment {
+                units,
+                ..experiment(plan.clone(), &subjects, evaluation.permutations)
+            };
+            self.review(workflow, &whole, obstacles);
+            let parts = if workflow.models.get(&plan.name).is_some_and(|model| model.ablate) {
+                plan.parts()
+            } else {
+                Vec::new()
+            };
+            // An ablation keeps the whole model's subjects and splits, so that the two compare.
+            let ablations = parts.iter().enumerate().map(|(part, dropped)| Experiment {
+                ablates: Some((plan.name.clone(), (*dropped).to_owned())),
+                units: whole.units.clone(),
+                ..experiment(plan.without(part), &subjects, 0)
+            });
+            let ablations: Vec<Experiment> = ablations.collect();
+            self.experiments.extend([whole].into_iter().chain(ablations));
+        }
+        for plan in &baseline::plans(workflow, available.cohort()) {
+            for (subjects, models) in &models_by_subjects {
+                let (units, _) =
+                    units(&Drafter { workflow, available, evaluation, plan }, subjects, files);
+                let beside = models.clone();
+                self.experiments.push(Experiment {
+                    units,
+                    beside,
+                    ..experiment(plan.clone(), subjects, 0)
+                });
+            }
+        }
+    }
+
+    /// For `check`: the size of the work, by evaluation.
+    pub fn describe(&self) -> String {
+        let mut text = String::new();
+        for (name, experiments) in &self
+            .experiments
+            .iter()
+            .filter(|experiment| !experiment.is_baseline())
+            .chunk_by(|experiment| experiment.name)
+        {
+            let experiments: Vec<&Experiment> = experiments.collect();
+            let fits: f64 = experiments.iter().map(|experiment| experiment.fits()).sum();
+            text += &format!(
+                "  {name}: {}, {}, up to {fits} fits\n",
+                counted(experiments.len(), "model"),
+                counted(experiments[0].permutations, "permutation")
+            );
+            for experiment in experiments {
+                let subjects = experiment
+                    .units
+                    .iter()
+                    .flat_map(|unit| unit.subjects.iter().zip(&unit.design.classes))
+                    .filter(|(_, class)| class.is_some());
+                text += &format!(
+                    "    {}: {} subjects at {}\n",
+                    experiment.plan.name,
+                    subjects.unique().count(),
+                    counted(experiment.sites.len(), "site")
+                );
+            }
+        }
+        if text.is_empty() { text } else { format!("Work\n{text}") }
+    }
+}
+
+impl<'a> Experiment<'a> {
+    pub fn is_baseline(&self) -> bool {
+        baseline::is_one(&self.plan)
+    }
+
+    pub fn whole(
+        workflow: &Workflow,
+        available: &dyn Available,
+        evaluation: &'a Evaluation,
+        plan: &Plan,
+    ) -> Self {
+        let unit = Subcohort::whole(workflow, available, evaluation, plan);
+        let sites = unit.design.sites.names.clone();
+        let units = if Sampler::new(&unit.design).observed_splits(false).outer.is_empty() {
+            Vec::new()
+        } else {
+            vec![unit]
+        };
+        Self {
+            name: "whole cohort",
+            evaluation,
+            plan: plan.clone(),
+            ablates: None,
+            beside: Vec::new(),
+            units,
+            sites,
+            permutations: 0,
+            fused: members(plan).into_iter().collect(),
+        }
+    }
+
+    /// Counting a fusion's members, which it may share with other trials.
+    fn fits(&self) -> f64 {
+        let of_unit = |unit: &Subcohort| {
+            let splits = Sampler::new(&unit.design).observed_splits(true);
+            let inner = (splits.fits.len() - splits.outer.len()) as f64;
+            let of_leaf = |(_, recipe): (_, &orchestrator_learn::cv::SearchSpace)| {
+                let tuning = if recipe.tunes() { inner * recipe.tries() } else { 0.0 };
+                (splits.outer.len() as f64 + tuning) * most_draws(recipe) as f64
+            };
+            self.plan.leaves().into_iter().map(of_leaf).sum::<f64>()
+        };
+        self.units.iter().map(of_unit).sum::<f64>() * (self.permutations + 1) as f64
+    }
+}
+
+/// The units that could be drafted, and for the others whose they were and why not.
+fn units(
+    drafter: &Drafter,
+    subjects: &[usize],
+    files: &SplitFiles,
+) -> (Vec<Subcohort>, Vec<(String, Obstacle)>) {
+    let scheme = drafter.evaluation.scheme;
+    let site_of = |subject: usize| &drafter.available.cohort().subjects[subject].site;
+    let mut drafts = Vec::new();
+    let everyone = || "the cohort".to_owned();
+    match scheme {
+        _ if subjects.is_empty() => {}
+        Scheme::WithinSite => {}
+        Scheme::Pooled => drafts
+            .push((everyone(), drafter.cross_validation(subjects.to_vec(), &everyone(), files))),
+        _ => drafts.push((everyone(), drafter.across_sites(subjects.to_vec()))),
+    }
+    if let Scheme::WithinSite | Scheme::Transfer = scheme {
+        for site in subjects.chunk_by(|&a, &b| site_of(a) == site_of(b)) {
+            let whose = format!("site `{}`", site_of(site[0]));
+            drafts.push((whose.clone(), drafter.cross_validation(site.to_vec(), &whose, files)));
+        }
+    }
+    drafts
+        .into_iter()
+        .map(|(whose, draft)| draft.map_err(|obstacle| (whose, obstacle)))
+        .partition_result()
+}
+
+/// The names of all models below a late fusion.
+fn members(plan: &Plan) -> Vec<String> {
+    let Body::Late { members: own, .. } = &plan.body else { return Vec::new() };
+    own.iter().flat_map(|member| members(member).into_iter().chain([member.name.clone()])).collect()
+}

@@ -1,0 +1,15 @@
+//! Decides which models are evaluated on which subjects, and how those subjects are split.
+//!
+//! Nothing here computes a fit. Start at [`EvaluationPlan::of`].
+
+pub mod baseline;
+mod eligibility;
+mod experiments;
+mod review;
+mod split_file;
+mod subcohort;
+
+pub use eligibility::{Absence, Available, subjects_of};
+pub use experiments::{EvaluationPlan, Experiment};
+pub use split_file::SplitFiles;
+pub use subcohort::Subcohort;

@@ -1,0 +1,194 @@
+//! The user's own folds.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use itertools::Itertools;
+use orchestrator_tables::{Table, fold_code, quote_some};
+use orchestrator_task::{Failure, Outputs, Runner};
+use orchestrator_workflow::Workflow;
+use orchestrator_workflow::cohort::{Cohort, bare_id};
+
+use orchestrator_task::kind::output;
+
+/// By the path that evaluations give.
+#[derive(Default)]
+pub struct SplitFiles(BTreeMap<String, SplitFile>);
+
+pub struct SplitFile {
+    name: String,
+    /// For each repeat, the fold of each subject that has a row; `None` for one who only trains.
+    repeats: Vec<BTreeMap<usize, Option<usize>>>,
+}
+
+impl SplitFiles {
+    pub async fn read(
+        runner: &dyn Runner,
+        workflow: &Workflow,
+        assets: &Outputs,
+        cohort: &Cohort,
+    ) -> Result<Self, Failure> {
+        let mut files = BTreeMap::new();
+        for name in workflow
+            .evaluations
+            .values()
+            .filter_map(|evaluation| evaluation.splits.as_ref())
+            .collect::<BTreeSet<_>>()
+        {
+            let table = Table::parse(name, &runner.read(output(assets, name)?).await?)
+                .map_err(Failure::input)?;
+            files.insert(name.clone(), SplitFile::of(name, &table, cohort)?);
+        }
+        Ok(Self(files))
+    }
+
+    pub fn get(&self, name: &str) -> &SplitFile {
+        &self.0[name]
+    }
+}
+
+impl SplitFile {
+    fn of(name: &str, table: &Table, cohort: &Cohort) -> Result<Self, Failure> {
+        let id = table
+            .find("participant_id")
+            .map_or_else(|| table.column("id"), Ok)
+            .map_err(Failure::input)?;
+        let fold_column = table.column("fold").map_err(Failure::input)?;
+        let (site, repeat) = (table.find("site"), table.find("repeat"));
+        for (row, column) in
+            table.rows().cartesian_product([Some(id), Some(fold_column), site, repeat])
+        {
+            column.map_or(Ok(()), |column| row.check(column)).map_err(Failure::input)?;
+        }
+        for column in std::iter::once(fold_column).chain(repeat) {
+            refuse_stray_cells(table, column)?;
+        }
+        let (fold_numbers, repeat_numbers) =
+            (numbering(table, Some(fold_column)), numbering(table, repeat));
+        let mut by_id: BTreeMap<String, Vec<usize>> = BTreeMap::new();
+        for (index, subject) in cohort.subjects.iter().enumerate() {
+            by_id.entry(bare_id(&subject.id)).or_default().push(index);
+        }
+        let mut repeats: BTreeMap<Option<usize>, BTreeMap<usize, Option<usize>>> = BTreeMap::new();
+        for row in table.rows() {
+            let wrong = |cause: String| Failure::input(format!("{name}:{}: {cause}", row.line()));
+            let mut meant = by_id.get(&bare_id(row.text(id))).cloned().unwrap_or_default();
+            meant.retain(|&subject| {
+                site.is_none_or(|site| {
+                    fold_code(row.text(site)) == fold_code(&cohort.subjects[subject].site)
+                })
+            });
+            if meant.len() > 1
+                && meant.iter().any(|&subject| cohort.subjects[subject].id == row.text(id))
+            {
+                meant.retain(|&subject| cohort.subjects[subject].id == row.text(id));
+            }
+            let subject = match meant[..] {
+                [] => continue,
+                [subject] => subject,
+                _ => {
+                    return Err(wrong(format!(
+                        "`{}` fits {} subjects; add a `site` column, and spell ids as the cohort does",
+                        row.text(id),
+                        meant.len()
+                    )));
+                }
+            };
+            let number = row.value(fold_column).map(|text| fold_numbers[text]);
+            let repeat =
+                repeat.and_then(|repeat| row.value(repeat)).map(|text| repeat_numbers[text]);
+            if repeats
+                .entry(repeat)
+                .or_default()
+                .insert(subject, number)
+                .is_some_and(|earlier| earlier != number)
+            {
+                return Err(wrong(format!(
+                    "`{}` is in two folds; keep one row for it, or tell the rows apart with a `repeat` column",
+                    row.text(id)
+                )));
+            }
+        }
+        if repeats.is_empty() {
+            let example = cohort.subjects.first().map_or("", |subject| &subject.id);
+            return Err(Failure::input(format!(
+                "{name}: no row names a subject of the cohort; spell sites and ids as it does, such as `{example}`"
+            )));
+        }
+        Ok(Self { name: name.to_owned(), repeats: repeats.into_values().collect() })
+    }
+
+    /// For each repeat, the folds of `subjects`; or what keeps the file from serving them.
+    pub fn folds(
+        &self,
+        cohort: &Cohort,
+        subjects: &[usize],
+        classes: &[Option<bool>],
+        groups: &[usize],
+    ) -> Result<Vec<Vec<Option<usize>>>, String> {
+        let id = |place: usize| cohort.subjects[subjects[place]].id.as_str();
+        let labelled = || (0..subjects.len()).filter(|&place| classes[place].is_some());
+        let of_repeat = |rows: &BTreeMap<usize, Option<usize>>| {
+            let absent: Vec<&str> =
+                labelled().filter(|&place| !rows.contains_key(&subjects[place])).map(id).collect();
+            if !absent.is_empty() {
+                return Err(format!(
+                    "{} has no row for {}; give each a fold, or `n/a` to only train on them",
+                    self.name,
+                    quote_some(&absent)
+                ));
+            }
+            let folds: Vec<Option<usize>> =
+                subjects.iter().map(|subject| rows.get(subject).copied().flatten()).collect();
+            let mut first_of = BTreeMap::new();
+            for place in labelled() {
+                let first = *first_of.entry(groups[place]).or_insert(place);
+                if folds[first] != folds[place] {
+                    return Err(format!(
+                        "{} puts `{}` and `{}`, who are of one group, in different folds; give them one",
+                        self.name,
+                        id(first),
+                        id(place)
+                    ));
+                }
+            }
+            Ok(folds)
+        };
+        self.repeats.iter().map(of_repeat).collect()
+    }
+}
+
+/// Among numbered folds, a negative number or a mark such as `?` is a code for "no fold" or a slip,
+/// and would otherwise become a fold of its own.
+fn refuse_stray_cells(table: &Table, column: usize) -> Result<(), Failure> {
+    let filled = || table.rows().filter(|row| row.value(column).is_some());
+    let is_numbered = filled().any(|row| row.is_numeric(column));
+    let stray = filled().find(|row| match row.number(column) {
+        Ok(number) => number.is_some_and(|number| number < 0.0),
+        Err(_) => is_numbered && !row.is_numeric(column),
+    });
+    let Some(row) = stray else { return Ok(()) };
+    Err(Failure::input(format!(
+        "{}:{}: column `{}` holds {} among numbers from 0 up; correct it, or write `n/a` for a subject who is only trained on",
+        table.name(),
+        row.line(),
+        table.header()[column],
+        quote_some([row.text(column)])
+    )))
+}
+
+/// A column's values as numbers: themselves if all are whole, else from 1 in sorted order.
+fn numbering(table: &Table, column: Option<usize>) -> BTreeMap<&str, usize> {
+    let names: BTreeSet<&str> = table.rows().filter_map(|row| row.value(column?)).collect();
+    let whole = |name: &str| {
+        fold_code(name)
+            .parse::<f64>()
+            .ok()
+            .filter(|number| number.fract() == 0.0 && (0.0..1e9).contains(number))
+    };
+    let own: Option<BTreeMap<&str, usize>> =
+        names.iter().map(|&name| Some((name, whole(name)? as usize))).collect();
+    let folded: BTreeSet<String> = names.iter().map(|name| fold_code(name)).collect();
+    own.unwrap_or_else(|| {
+        names.iter().map(|&name| (name, folded.range(..=fold_code(name)).count())).collect()
+    })
+}
