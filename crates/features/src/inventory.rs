@@ -7,7 +7,7 @@ use std::sync::Arc;
 use futures::future::{join_all, try_join_all};
 use indexmap::IndexMap;
 use itertools::Itertools;
-use orchestrator_tables::fold_code;
+use orchestrator_tables::casefold_code;
 use orchestrator_task::{Failure, Fault, Outputs, Runner};
 use orchestrator_workflow::cohort::{
     Assembled, Cohort, Exclusion, Needs, assemble, site_name_problem,
@@ -182,10 +182,9 @@ async fn take(
         }
     };
     let tasks = holders.iter().map(|sites| {
-        let overrides = inventory
-            .overrides
-            .iter()
-            .filter(|(name, _)| offers.is_none() || fold_code(name) == fold_code(&sites[0]));
+        let overrides = inventory.overrides.iter().filter(|(name, _)| {
+            offers.is_none() || casefold_code(name) == casefold_code(&sites[0])
+        });
         let request = Inventory {
             sites: sites.clone(),
             common: inventory.common.clone(),
@@ -269,7 +268,7 @@ fn consortium_sites(
     for site in workflow
         .sites
         .keys()
-        .filter(|site| !expected.iter().any(|known| fold_code(known) == fold_code(site)))
+        .filter(|site| !expected.iter().any(|known| casefold_code(known) == casefold_code(site)))
     {
         problems.push(format!(
             "{}: the consortium has no site `{site}`; {}",

@@ -24,7 +24,7 @@ mod tabular;
 use std::collections::{BTreeMap, BTreeSet};
 
 use bytes::Bytes;
-use orchestrator_tables::fold;
+use orchestrator_tables::casefold;
 use orchestrator_task::{Failure, Products, Runner, Task};
 use orchestrator_workflow::Workflow;
 use orchestrator_workflow::cohort::Cohort;
@@ -67,7 +67,7 @@ impl Purpose {
     fn columns_of(&self, modality: &str) -> Option<BTreeSet<String>> {
         let Self::Scoring { features, .. } = self else { return None };
         let stems = |name: &String| {
-            [&name[..], name.rsplit_once('#').map_or(&name[..], |(stem, _)| stem)].map(fold)
+            [&name[..], name.rsplit_once('#').map_or(&name[..], |(stem, _)| stem)].map(casefold)
         };
         Some(features.get(modality)?.iter().flat_map(stems).collect())
     }

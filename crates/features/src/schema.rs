@@ -5,7 +5,7 @@ use std::sync::Arc;
 use indexmap::IndexMap;
 use itertools::Itertools;
 use orchestrator_imaging::Layout;
-use orchestrator_tables::{fold, quote_some};
+use orchestrator_tables::{casefold, quote_some};
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -44,9 +44,9 @@ impl FeatureSchema {
         match (self, other) {
             (Self::Columns(ours), Self::Columns(theirs)) => {
                 let folded: std::collections::HashSet<String> =
-                    theirs.iter().map(|name| fold(name)).collect();
+                    theirs.iter().map(|name| casefold(name)).collect();
                 let only_ours =
-                    ours.iter().filter(|name| !folded.contains(&fold(name))).collect_vec();
+                    ours.iter().filter(|name| !folded.contains(&casefold(name))).collect_vec();
                 (2 * (ours.len() - only_ours.len()) < ours.len().max(theirs.len())).then(|| {
                     format!(
                         "they share fewer than half of their columns: one has {} and the other {}; `rename` one's, or choose the \
@@ -87,10 +87,10 @@ impl Alignment {
         }
         let mut whole = IndexMap::new();
         for name in fixed.into_iter().flatten().chain(of_sites.filter(|_| fixed.is_none())) {
-            whole.entry(fold(name)).or_insert_with(|| name.clone());
+            whole.entry(casefold(name)).or_insert_with(|| name.clone());
         }
         let place = |meaning: &&Arc<FeatureSchema>| {
-            Some(meaning.names().iter().map(|name| whole.get_index_of(&fold(name))).collect())
+            Some(meaning.names().iter().map(|name| whole.get_index_of(&casefold(name))).collect())
         };
         let positions = sites.iter().map(place).collect();
         Self { meaning: Arc::new(FeatureSchema::Columns(whole.into_values().collect())), positions }

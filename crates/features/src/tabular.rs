@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use futures::future::{join_all, try_join_all};
 use itertools::Itertools;
-use orchestrator_tables::{fold, quote_some};
+use orchestrator_tables::{casefold, quote_some};
 use orchestrator_task::{Failure, Outputs, Task};
 use orchestrator_workflow::data::{ArrayModality, Source, TableModality};
 use orchestrator_workflow::template;
@@ -268,7 +268,9 @@ fn table_request(
         join: Join::new(&data.cohort, &table.id, &table.site),
         among: table.among.clone(),
         cohort_among: (data.cohort.among.clone().into_iter())
-            .filter(|(name, _)| data.cohort.recode.keys().all(|other| fold(other) != fold(name)))
+            .filter(|(name, _)| {
+                data.cohort.recode.keys().all(|other| casefold(other) != casefold(name))
+            })
             .collect(),
         columns: table.columns.to_vec(),
         drop: table.drop.to_vec(),

@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use itertools::Itertools;
 use orchestrator_imaging::Rules;
-use orchestrator_tables::{fold, quote_some};
+use orchestrator_tables::{casefold, quote_some};
 use orchestrator_workflow::Workflow;
 use orchestrator_workflow::data::{Data, Modality, Source};
 use orchestrator_workflow::images::{Bold, is_template};
@@ -79,8 +79,8 @@ impl Extraction {
         imposed.evaluations.clear();
         imposed.outputs = Default::default();
         for site in workflow.sites.keys().chain(self.sites.keys()) {
-            if imposed.sites.keys().all(|other| fold(other) != fold(site)) {
-                let own = self.sites.iter().find(|(other, _)| fold(other) == fold(site));
+            if imposed.sites.keys().all(|other| casefold(other) != casefold(site)) {
+                let own = self.sites.iter().find(|(other, _)| casefold(other) == casefold(site));
                 let blocks = own.map_or(&self.common, |(_, blocks)| blocks);
                 imposed.sites.insert(site.clone(), blocks.impose(workflow, Some(site))?);
             }

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use itertools::Itertools;
-use orchestrator_tables::fold;
+use orchestrator_tables::casefold;
 use orchestrator_workflow::Workflow;
 use orchestrator_workflow::data::ClassRule;
 use serde::{Deserialize, Serialize};
@@ -68,13 +68,13 @@ impl TableLayout {
         };
         let asked = workflow.data.questions().into_iter().find(|(name, _)| name == question);
         let labels = asked.and_then(|(_, asked)| {
-            let column = asked.label.filter(|column| fold(column) != fold(&cohort.id))?;
+            let column = asked.label.filter(|column| casefold(column) != casefold(&cohort.id))?;
             Some(Labels { column, case: values(&asked.case)?, control: values(&asked.control)? })
         });
         let label = labels.as_ref().map(|labels| &labels.column);
         let read = covariates.iter().copied().chain(&cohort.site).chain(label);
-        let read = read.map(|column| fold(column)).collect_vec();
-        let recode = cohort.recode.iter().filter(|(column, _)| read.contains(&fold(column)));
+        let read = read.map(|column| casefold(column)).collect_vec();
+        let recode = cohort.recode.iter().filter(|(column, _)| read.contains(&casefold(column)));
         let recode = recode.map(|(column, codes)| {
             (column.clone(), codes.iter().map(|(old, new)| (old.clone(), new.0.clone())).collect())
         });

@@ -20,7 +20,7 @@ pub use codes::{FILL, is_code};
 pub use error::{Error, Problem};
 pub use gzip::{Gunzip, inflated};
 pub use matrix::Matrix;
-pub use names::{counted, file_name, fold, fold_code, nearest, quote_some};
+pub use names::{casefold, casefold_code, counted, file_name, nearest, quote_some};
 pub use number::is_missing;
 pub use records::MAX_BYTES;
 pub use table::{Row, Table};

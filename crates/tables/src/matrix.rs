@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use crate::number::{Notation, Reading};
 use crate::records::{Records, is_spreadsheet_error};
-use crate::{Error, Problem, Table, fold, is_missing};
+use crate::{Error, Problem, Table, casefold, is_missing};
 
 /// What pandas, R, AFNI and people call a column that says which row this is.
 const ROW_COUNTERS: [&str; 19] = [
@@ -270,7 +270,7 @@ impl<'a> Body<'a> {
 
     /// Whether both its name and its cells show that a column describes the rows.
     fn is_about_rows(&self, column: usize, name: &str) -> bool {
-        let name = fold(name);
+        let name = casefold(name);
         if ROW_KEYS.contains(&&*name) {
             let is_whole = |cell: &str| cell.parse::<u64>().is_ok();
             self.is_words(column) || self.column(column).all(is_whole)

@@ -7,28 +7,28 @@ use crate::number::Reading;
 
 /// The form in which two names are compared: lower case, with single spaces between words, and
 /// with accents composed, since macOS writes the `ü` of `Zürich` as two characters.
-pub fn fold(name: &str) -> String {
+pub fn casefold(name: &str) -> String {
     let lower = name.split_whitespace().collect::<Vec<_>>().join(" ").to_lowercase();
     if lower.is_ascii() { lower } else { lower.nfc().collect() }
 }
 
-/// The form in which two codes, such as sites or labels, are compared. It is that of [`fold`],
+/// The form in which two codes, such as sites or labels, are compared. It is that of [`casefold`],
 /// except that all spellings of one number (`1`, `01`, `1.0`, `1,0`) have the same form.
-pub fn fold_code(code: &str) -> String {
+pub fn casefold_code(code: &str) -> String {
     /// A longer whole number may not survive the conversion to floating point.
     const EXACT: f64 = 1e15;
     match Reading::of(code.trim()) {
         Reading::Number(value, _) if value.abs() < EXACT => format_number(value),
         Reading::Either { decimals, .. } if decimals.fract() == 0.0 => format_number(decimals),
-        _ => fold(code),
+        _ => casefold(code),
     }
 }
 
 /// The candidate that `name` most likely misspells, if any is close.
 pub fn nearest<'a>(name: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
-    let name = fold(name);
+    let name = casefold(name);
     let likeness = |candidate: &str| {
-        let candidate = fold(candidate);
+        let candidate = casefold(candidate);
         let edits = strsim::normalized_damerau_levenshtein(&name, &candidate);
         let shortened = name.len().min(candidate.len()) >= 3
             && (candidate.contains(&name) || name.contains(&candidate));
@@ -113,9 +113,9 @@ mod tests {
 
     #[test]
     fn spellings_of_one_code_fold_alike() {
-        assert_eq!(fold_code("Zu\u{308}rich "), fold_code("zürich"));
-        assert_eq!(["01", "1.0", "1,0", "1.000", "+1"].map(fold_code), ["1"; 5]);
-        assert_ne!(fold_code("12345678901234567"), fold_code("12345678901234568"));
+        assert_eq!(casefold_code("Zu\u{308}rich "), casefold_code("zürich"));
+        assert_eq!(["01", "1.0", "1,0", "1.000", "+1"].map(casefold_code), ["1"; 5]);
+        assert_ne!(casefold_code("12345678901234567"), casefold_code("12345678901234568"));
     }
 
     #[test]

@@ -8,7 +8,7 @@ use calamine::{Data, Dimensions, Range, Reader, SheetType, SheetVisible, Sheets}
 use crate::number::Reading;
 use crate::records::{MAX_BYTES, Records};
 use crate::text::tidy;
-use crate::{Problem, fold, quote_some};
+use crate::{Problem, casefold, quote_some};
 
 /// Stands in a cell whose formula has no stored result, as in a workbook that a script wrote.
 pub(crate) const UNCALCULATED: &str = "#UNCALCULATED!";
@@ -22,7 +22,7 @@ pub(crate) fn records(bytes: &[u8], wanted: Option<&str>) -> Result<Records, Pro
     let (mut tables, mut is_found) = (Vec::new(), false);
     for sheet in workbook.sheets_metadata().to_vec() {
         let is_candidate = match wanted {
-            Some(name) => fold(name) == fold(&sheet.name),
+            Some(name) => casefold(name) == casefold(&sheet.name),
             None => sheet.visible == SheetVisible::Visible && sheet.typ == SheetType::WorkSheet,
         };
         if !is_candidate {

@@ -6,7 +6,7 @@ use crate::names::excerpt;
 use crate::number::{Notation, Reading, Unreadable};
 use crate::records::{Records, SAMPLE, is_spreadsheet_error, read_file};
 use crate::spreadsheet::UNCALCULATED;
-use crate::{Error, Problem, fold, is_missing, nearest, quote_some, text, writer};
+use crate::{Error, Problem, casefold, is_missing, nearest, quote_some, text, writer};
 
 /// Named columns of trimmed cells. Titles, comments, empty rows and repeats of the header are gone.
 #[derive(Clone, Debug)]
@@ -116,7 +116,7 @@ impl Table {
 
     /// Declares more spellings of "missing". `-9999` also covers `-9999.0`.
     pub fn with_missing<S: AsRef<str>>(mut self, codes: impl IntoIterator<Item = S>) -> Self {
-        let words: Vec<String> = codes.into_iter().map(|code| fold(code.as_ref())).collect();
+        let words: Vec<String> = codes.into_iter().map(|code| casefold(code.as_ref())).collect();
         let numbers = words.iter().filter_map(|code| code.parse().ok()).collect();
         self.missing = Missing::Usual { words, numbers };
         self
@@ -193,8 +193,8 @@ impl Table {
         if !exact.is_empty() {
             return exact;
         }
-        let name = fold(name);
-        columns().filter(|&at| fold(&self.header[at]) == name).collect()
+        let name = casefold(name);
+        columns().filter(|&at| casefold(&self.header[at]) == name).collect()
     }
 
     /// Whether a column only numbers the rows, as pandas, R and spreadsheets add them: it has no
@@ -323,7 +323,7 @@ impl<'a> Row<'a> {
             Missing::Usual { words, .. } if words.is_empty() => is_missing(cell),
             Missing::Usual { words, numbers } => match self.table.notation.read(cell, column) {
                 Ok(value) => numbers.contains(&value),
-                Err(_) => is_missing(cell) || words.contains(&fold(cell)),
+                Err(_) => is_missing(cell) || words.contains(&casefold(cell)),
             },
         };
         (!is_absent).then(|| self.text(column))

@@ -17,7 +17,7 @@ use std::sync::Arc;
 
 use indexmap::IndexMap;
 use itertools::Itertools;
-use orchestrator_tables::fold_code;
+use orchestrator_tables::casefold_code;
 
 use analysis::{Evaluation, Model, Plan};
 use data::Data;
@@ -75,13 +75,15 @@ impl Workflow {
 
     /// As [`Workflow::locate`], preferring the site's own override of the key.
     pub fn locate_at(&self, site: Option<&str>, key: &[String]) -> String {
-        let site =
-            site.and_then(|site| self.sites.keys().find(|name| fold_code(name) == fold_code(site)));
+        let site = site.and_then(|site| {
+            self.sites.keys().find(|name| casefold_code(name) == casefold_code(site))
+        });
         self.origin.place(self.origin.line_at(site.map(String::as_str), key))
     }
 
     pub fn data_at(&self, site: &str) -> &Data {
-        let overridden = self.sites.iter().find(|(name, _)| fold_code(name) == fold_code(site));
+        let overridden =
+            self.sites.iter().find(|(name, _)| casefold_code(name) == casefold_code(site));
         overridden.map_or(&self.data, |(_, data)| data)
     }
 

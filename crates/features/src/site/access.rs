@@ -5,7 +5,7 @@ use std::io;
 use std::path::{Component, Path, PathBuf};
 
 use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
-use orchestrator_tables::{Problem, Table, fold, fold_code};
+use orchestrator_tables::{Problem, Table, casefold, casefold_code};
 use orchestrator_task::{Failure, Share, SiteName};
 use orchestrator_workflow::cohort::Permission;
 
@@ -274,13 +274,13 @@ impl<'a> Access<'a> {
                 "the ids of `{name}` are measurements, so its rows are not subjects"
             ));
         }
-        let site = fold_code(site);
+        let site = casefold_code(site);
         let is_about_sites = |&column: &usize| {
-            SITE_COLUMNS.contains(&fold(&table.header()[column]).as_str())
+            SITE_COLUMNS.contains(&casefold(&table.header()[column]).as_str())
                 || Some(column) == site_column
         };
         for column in (0..table.header().len()).filter(is_about_sites) {
-            let is_own = |row: usize| fold_code(table.row(row).text(column)) == site;
+            let is_own = |row: usize| casefold_code(table.row(row).text(column)) == site;
             if (0..table.len()).any(is_own) && !rows.iter().all(|&row| is_own(row)) {
                 return refuse(format!(
                     "`{name}` also has rows of sites that this worker does not hold; name its column of sites with `site`"

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use itertools::Itertools;
-use orchestrator_tables::fold_code;
+use orchestrator_tables::casefold_code;
 use orchestrator_task::Digest;
 use orchestrator_workflow::cohort::{Exclusion, Needs, Rivals, SiteRows};
 use orchestrator_workflow::data::{CohortBlock, Data, Question};
@@ -92,7 +92,8 @@ impl Plan {
 
 impl Inventory {
     pub fn plan(&self, site: &str) -> &Plan {
-        let overridden = self.overrides.iter().find(|(name, _)| fold_code(name) == fold_code(site));
+        let overridden =
+            self.overrides.iter().find(|(name, _)| casefold_code(name) == casefold_code(site));
         overridden.map_or(&self.common, |(_, plan)| plan)
     }
 }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashSet};
 
 use indexmap::IndexMap;
 use itertools::Itertools;
-use orchestrator_tables::{Row, Table, fold, fold_code};
+use orchestrator_tables::{Row, Table, casefold, casefold_code};
 use orchestrator_workflow::Problems;
 use orchestrator_workflow::cohort::{IdIndex, Match, Permission, Rivals, bare_id, site_cell};
 use orchestrator_workflow::data::{CohortBlock, Text};
@@ -48,17 +48,16 @@ pub struct Keyed<'a> {
 
 /// A column's name in the workflow, and in the cohort table if that renames it.
 pub fn spellings(cohort: &CohortBlock, name: &str) -> Vec<String> {
-    let renamed = cohort.rename.iter().filter(|(_, new)| fold(new) == fold(name));
+    let renamed = cohort.rename.iter().filter(|(_, new)| casefold(new) == casefold(name));
     std::iter::once(name.to_owned()).chain(renamed.map(|(old, _)| old.clone())).collect()
 }
 
 impl Join {
     pub fn new(cohort: &CohortBlock, id: &Option<String>, site: &Option<String>) -> Self {
         let cohort_site = cohort.site.iter().flat_map(|name| spellings(cohort, name));
-        let codes = cohort
-            .recode
-            .iter()
-            .find(|(name, _)| cohort.site.as_ref().is_some_and(|site| fold(site) == fold(name)));
+        let codes = cohort.recode.iter().find(|(name, _)| {
+            cohort.site.as_ref().is_some_and(|site| casefold(site) == casefold(name))
+        });
         Self {
             id: id.clone(),
             site: site.clone(),
@@ -100,7 +99,7 @@ impl Join {
                 row.check(column).map_err(|error| access.tell(error))?;
             }
             let site = site.and_then(|site| site_cell(row, site, Some(&self.site_codes)));
-            by_site.entry(site.map(fold_code).unwrap_or_default()).or_default().push(index);
+            by_site.entry(site.map(casefold_code).unwrap_or_default()).or_default().push(index);
         }
         Ok(Keyed { table, join: self, access, id, site, by_site })
     }
@@ -127,7 +126,7 @@ fn first_column(table: &Table, site: Option<usize>) -> Option<usize> {
 impl Keyed<'_> {
     /// The rows that may be a site's, and whether the table itself says that they are.
     fn candidates(&self, site: &str) -> (Vec<usize>, bool) {
-        let own = self.by_site.get(&fold_code(site));
+        let own = self.by_site.get(&casefold_code(site));
         let is_binding =
             self.site.is_some() && (self.join.site.is_some() || self.join.sites_are_named);
         match own {
@@ -139,7 +138,7 @@ impl Keyed<'_> {
 
     /// Whether some id has several rows at one site, as in a table with a row for each visit.
     pub fn repeats_ids(&self) -> bool {
-        let id = |&row: &usize| fold(self.table.row(row).text(self.id));
+        let id = |&row: &usize| casefold(self.table.row(row).text(self.id));
         !self.by_site.values().all(|rows| rows.iter().map(id).all_unique())
     }
 
@@ -167,7 +166,7 @@ impl Keyed<'_> {
         }
         let mut index = IdIndex::default();
         candidates.iter().for_each(|&row| index.add(row, self.table.row(row).text(self.id)));
-        let taken: HashSet<String> = wanted.people.iter().map(|(id, _)| fold(id)).collect();
+        let taken: HashSet<String> = wanted.people.iter().map(|(id, _)| casefold(id)).collect();
         let place = |row| format!("{}:{}", self.table.name(), self.table.row(row).line());
         let mut faults = Vec::new();
         let rows: Vec<_> = wanted.people.iter().map(|(id, rivals)| {

@@ -6,7 +6,7 @@ use std::io;
 
 use bytes::Bytes;
 use itertools::Itertools;
-use orchestrator_tables::{MAX_BYTES, Problem, Table, fold, fold_code, quote_some};
+use orchestrator_tables::{MAX_BYTES, Problem, Table, casefold, casefold_code, quote_some};
 use orchestrator_task::{Digest, Failure, Products, Task};
 use orchestrator_workflow::cohort::{
     CohortTable, Member, NA, Namesakes, Rivals, SiteRows, site_name_problem,
@@ -123,7 +123,7 @@ impl<'a> Survey<'a> {
         let Some(table) = self.table(None) else { return Vec::new() };
         let found = self.tables[table].table.sites().into_iter().map(str::to_owned);
         let sites: Vec<String> =
-            found.chain(overridden).unique_by(|site| fold_code(site)).collect();
+            found.chain(overridden).unique_by(|site| casefold_code(site)).collect();
         let problem = match sites.len() {
             0 => Some("every row's site is missing; fill the column, or remove `site`".to_owned()),
             1..=limits::SITES => sites.iter().find_map(|site| site_name_problem(site)),
@@ -144,15 +144,17 @@ impl<'a> Survey<'a> {
         for Opened { table, block, .. } in tables.filter(|_| self.access.policy().is_none()) {
             self.listing.without_site.extend(table.without_site(&names));
             let name = table.name();
-            let (listed, unlisted): (Vec<_>, Vec<_>) = (table.sites().into_iter())
-                .partition(|found| names.iter().any(|site| fold_code(site) == fold_code(found)));
+            let (listed, unlisted): (Vec<_>, Vec<_>) =
+                (table.sites().into_iter()).partition(|found| {
+                    names.iter().any(|site| casefold_code(site) == casefold_code(found))
+                });
             if !unlisted.is_empty() {
                 self.listing.notes.push(format!(
                     "{name} also has sites that are not in the study: {}.",
                     quote_some(unlisted)
                 ));
             }
-            if block.sites.is_empty() && listed.iter().any(|site| fold(site) == NA) {
+            if block.sites.is_empty() && listed.iter().any(|site| casefold(site) == NA) {
                 self.listing.warnings.push(format!(
                     "In {name}, `NA` is taken for the name of a site, since no other column holds it. If it \
                      means that the site is unknown, list it under `missing`."
@@ -160,7 +162,9 @@ impl<'a> Survey<'a> {
             }
             let has_several_sites = |file: &Table| {
                 let column = file.find("site");
-                column.is_some_and(|at| !file.rows().map(|row| fold_code(row.text(at))).all_equal())
+                column.is_some_and(|at| {
+                    !file.rows().map(|row| casefold_code(row.text(at))).all_equal()
+                })
             };
             if block.site.is_none() && table.tables().iter().any(has_several_sites) {
                 self.listing.warnings.push(format!(

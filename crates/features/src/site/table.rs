@@ -6,7 +6,7 @@ use std::ops::Range;
 use bytes::Bytes;
 use indexmap::IndexMap;
 use itertools::Itertools;
-use orchestrator_tables::{Row, Table, fold};
+use orchestrator_tables::{Row, Table, casefold};
 use orchestrator_task::{Digest, Failure, Products, Task};
 use orchestrator_workflow::Problems;
 use orchestrator_workflow::cohort::{Permission, bare_id, names_people, recoded, rename};
@@ -205,7 +205,7 @@ impl ReadTable {
             let is_wanted = (self.columns.is_empty() || !hits.is_empty())
                 && hits.iter().all(|&hit| hit < self.columns.len());
             if !is_wanted
-                || self.only.as_ref().is_some_and(|only| !only.contains(&fold(name)))
+                || self.only.as_ref().is_some_and(|only| !only.contains(&casefold(name)))
                 || column == keyed.id
                 || Some(column) == keyed.site
                 || table.is_index(column)
@@ -213,14 +213,14 @@ impl ReadTable {
             {
                 continue;
             }
-            if self.labels.iter().any(|label| fold(label) == fold(name)) {
+            if self.labels.iter().any(|label| casefold(label) == casefold(name)) {
                 problems.push(format!(
                     "{}:{}: column `{name}` is the label, and as a feature it would give the diagnosis away; add it to `drop`",
                     table.name(),
                     table.header_line()
                 ));
             } else if self.only.is_none()
-                && !self.columns.iter().any(|named| fold(named) == fold(name))
+                && !self.columns.iter().any(|named| casefold(named) == casefold(name))
                 && labels_rows(&table, column, keyed.id)
             {
                 labelling.push(name.clone());
@@ -299,11 +299,11 @@ fn distinct<'a>(names: impl Iterator<Item = &'a String>) -> Vec<String> {
     let mut seen = HashMap::new();
     let number = |name: &String| {
         let mut distinct = name.clone();
-        while let Some(count) = seen.get_mut(&fold(&distinct)) {
+        while let Some(count) = seen.get_mut(&casefold(&distinct)) {
             *count += 1;
             distinct = format!("{distinct}#{count}");
         }
-        seen.insert(fold(&distinct), 1);
+        seen.insert(casefold(&distinct), 1);
         distinct
     };
     names.map(number).collect()

@@ -5,7 +5,7 @@
 
 use std::collections::BTreeSet;
 
-use orchestrator_tables::{Table, decode, decode_lossy, fold, inflated};
+use orchestrator_tables::{Table, casefold, decode, decode_lossy, inflated};
 
 use super::whole;
 use crate::Error;
@@ -111,7 +111,7 @@ fn has_cells(line: &str, separators: &[char]) -> bool {
 }
 
 fn rank(heading: &str, headings: &[&str]) -> Option<usize> {
-    let squeezed = fold(heading).replace([' ', '_', '.', '-'], "");
+    let squeezed = casefold(heading).replace([' ', '_', '.', '-'], "");
     headings.iter().position(|&known| known == squeezed)
 }
 

@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 use orchestrator_learn::step::Step;
-use orchestrator_tables::{fold, quote_some};
+use orchestrator_tables::{casefold, quote_some};
 use orchestrator_task::Failure;
 use orchestrator_workflow::{Problems, Workflow};
 
@@ -17,7 +17,9 @@ pub fn site_problems(workflow: &Workflow, everyone: &[String]) -> Problems {
             .iter()
             .flat_map(|sites| sites.iter())
             .chain(evaluation.case_share.keys());
-        for site in named.filter(|site| everyone.iter().all(|known| fold(known) != fold(site))) {
+        for site in
+            named.filter(|site| everyone.iter().all(|known| casefold(known) != casefold(site)))
+        {
             problems.push(format!(
                 "{}: the study has no site `{site}`; its sites are {}",
                 workflow.locate(&["evaluation", name]),

@@ -6,7 +6,7 @@ use bytes::Bytes;
 use ndarray::{Array2, Axis};
 use orchestrator_learn::random::Seed;
 use orchestrator_learn::source::Source;
-use orchestrator_tables::fold;
+use orchestrator_tables::casefold;
 use orchestrator_task::{Failure, Runner};
 use orchestrator_workflow::Workflow;
 use orchestrator_workflow::analysis::{Evaluation, Plan};
@@ -48,7 +48,7 @@ impl LocalData<'_> {
             let (meaning, scope) = (self.dataset.meaning(modality), Seed(0).named(modality));
             let key = |feature: usize| match meaning {
                 orchestrator_features::FeatureSchema::Columns(names) => {
-                    scope.named(&fold(&names[feature])).0
+                    scope.named(&casefold(&names[feature])).0
                 }
                 _ => scope.at(feature as u64).0,
             };
@@ -121,7 +121,7 @@ pub fn places(keys: &[u64], wanted: &[u64]) -> Vec<Option<usize>> {
 pub fn fold_categories(cohort: &mut Cohort) {
     for cell in cohort.subjects.iter_mut().flat_map(|subject| subject.columns.values_mut()) {
         if let Cell::Category(name) = cell {
-            *name = fold(name);
+            *name = casefold(name);
         }
     }
 }

@@ -3,7 +3,7 @@
 use async_trait::async_trait;
 use bytes::Bytes;
 use orchestrator_learn::step::Step;
-use orchestrator_tables::fold;
+use orchestrator_tables::casefold;
 use orchestrator_task::{Artifact, Failure, Outputs, Provenance, Runner, SiteName, Task};
 use orchestrator_workflow::Workflow;
 use orchestrator_workflow::analysis::{List, Scheme};
@@ -12,7 +12,7 @@ use orchestrator_workflow::data::Text;
 /// What `sites` can evaluate among themselves: within-site scores, which are also a transfer's
 /// diagonal, and whatever concerns no closed site.
 pub fn local(workflow: &Workflow, sites: &[String], closed: &[String]) -> Workflow {
-    let is_here = |name: &str| sites.iter().any(|site| fold(site) == fold(name));
+    let is_here = |name: &str| sites.iter().any(|site| casefold(site) == casefold(name));
     let mut local = workflow.clone();
     local.data.cohort.sites = List(sites.iter().cloned().map(Text).collect());
     local.sites.retain(|site, _| is_here(site));

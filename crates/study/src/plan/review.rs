@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use itertools::Itertools;
 use orchestrator_learn::split::{Design, Sampler, Split};
 use orchestrator_learn::subjects::Rows;
-use orchestrator_tables::{fold_code, quote_some};
+use orchestrator_tables::{casefold_code, quote_some};
 use orchestrator_workflow::analysis::{Evaluation, Sets};
 use orchestrator_workflow::{Workflow, suggest};
 
@@ -28,7 +28,8 @@ impl EvaluationPlan<'_> {
             .map(|subject| subject.site.as_str())
             .dedup()
             .collect();
-        let is_known = |site: &str| known.iter().any(|known| fold_code(known) == fold_code(site));
+        let is_known =
+            |site: &str| known.iter().any(|known| casefold_code(known) == casefold_code(site));
         let mut refuse = |key: &str, cause: String| {
             self.problems.push(format!("{}: {cause}", workflow.locate(&["evaluation", name, key])))
         };
@@ -48,7 +49,8 @@ impl EvaluationPlan<'_> {
         }
         for (key, sets) in [("train", &evaluation.train), ("test", &evaluation.test)] {
             for (set, _) in sets.iter().flat_map(Sets::named).filter(|(set, sites)| {
-                is_known(set) && !(sites.len() == 1 && fold_code(&sites[0]) == fold_code(set))
+                is_known(set)
+                    && !(sites.len() == 1 && casefold_code(&sites[0]) == casefold_code(set))
             }) {
                 refuse(key, format!("the set `{set}` has the name of a site; rename it"));
             }

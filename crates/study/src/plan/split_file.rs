@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use itertools::Itertools;
-use orchestrator_tables::{Table, fold_code, quote_some};
+use orchestrator_tables::{Table, casefold_code, quote_some};
 use orchestrator_task::{Failure, Outputs, Runner};
 use orchestrator_workflow::Workflow;
 use orchestrator_workflow::cohort::{Cohort, bare_id};
@@ -74,7 +74,7 @@ impl SplitFile {
             let mut meant = by_id.get(&bare_id(row.text(id))).cloned().unwrap_or_default();
             meant.retain(|&subject| {
                 site.is_none_or(|site| {
-                    fold_code(row.text(site)) == fold_code(&cohort.subjects[subject].site)
+                    casefold_code(row.text(site)) == casefold_code(&cohort.subjects[subject].site)
                 })
             });
             if meant.len() > 1
@@ -180,15 +180,15 @@ fn refuse_stray_cells(table: &Table, column: usize) -> Result<(), Failure> {
 fn numbering(table: &Table, column: Option<usize>) -> BTreeMap<&str, usize> {
     let names: BTreeSet<&str> = table.rows().filter_map(|row| row.value(column?)).collect();
     let whole = |name: &str| {
-        fold_code(name)
+        casefold_code(name)
             .parse::<f64>()
             .ok()
             .filter(|number| number.fract() == 0.0 && (0.0..1e9).contains(number))
     };
     let own: Option<BTreeMap<&str, usize>> =
         names.iter().map(|&name| Some((name, whole(name)? as usize))).collect();
-    let folded: BTreeSet<String> = names.iter().map(|name| fold_code(name)).collect();
+    let folded: BTreeSet<String> = names.iter().map(|name| casefold_code(name)).collect();
     own.unwrap_or_else(|| {
-        names.iter().map(|&name| (name, folded.range(..=fold_code(name)).count())).collect()
+        names.iter().map(|&name| (name, folded.range(..=casefold_code(name)).count())).collect()
     })
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use orchestrator_learn::random::Seed;
 use orchestrator_learn::split::{self, Design, Sampler};
 use orchestrator_learn::subjects::Categories;
-use orchestrator_tables::fold_code;
+use orchestrator_tables::casefold_code;
 use orchestrator_task::SiteName;
 use orchestrator_workflow::Workflow;
 use orchestrator_workflow::analysis::{Body, Evaluation, Folds, Inner, NewSite, Plan, Scheme};
@@ -188,7 +188,7 @@ impl Drafter<'_> {
             evaluation
                 .case_share
                 .iter()
-                .find(|(name, _)| fold_code(name) == fold_code(site))
+                .find(|(name, _)| casefold_code(name) == casefold_code(site))
                 .map(|(_, share)| *share)
         };
         let mut groups = codes(people.iter().enumerate().map(group));

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use orchestrator_learn::split::{self, Design, Split};
-use orchestrator_tables::fold;
+use orchestrator_tables::casefold;
 use orchestrator_workflow::analysis::{Body, Plan, Scheme, Sets, baseline_name};
 
 use crate::evaluate::{CvWithNull, Place};
@@ -90,7 +90,7 @@ pub fn outcome(experiment: &Experiment, tuned: &[CvWithNull]) -> Outcome {
         .filter(|(name, _)| !experiment.sites.contains(name))
     {
         sets.push(over(name, &common, &|cell| {
-            sites.iter().any(|site| fold(site) == fold(&cell.test))
+            sites.iter().any(|site| casefold(site) == casefold(&cell.test))
         }));
     }
     let train =

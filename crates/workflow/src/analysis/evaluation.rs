@@ -2,7 +2,7 @@
 
 use indexmap::IndexMap;
 use orchestrator_learn::metrics::{Metric, SiteWeights};
-use orchestrator_tables::fold_code;
+use orchestrator_tables::casefold_code;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -120,7 +120,7 @@ pub enum Sets {
 
 impl Sets {
     pub fn lists(&self, site: &str) -> bool {
-        self.sites().into_iter().any(|listed| fold_code(listed) == fold_code(site))
+        self.sites().into_iter().any(|listed| casefold_code(listed) == casefold_code(site))
     }
 
     pub fn sites(&self) -> Vec<&str> {
@@ -147,10 +147,9 @@ impl Evaluation {
     pub fn involves(&self, site: &str) -> bool {
         let sets = self.train.as_ref().zip(self.test.as_ref());
         sets.is_none_or(|(train, test)| train.lists(site) || test.lists(site))
-            && self
-                .sites
-                .as_ref()
-                .is_none_or(|sites| sites.iter().any(|own| fold_code(own) == fold_code(site)))
+            && self.sites.as_ref().is_none_or(|sites| {
+                sites.iter().any(|own| casefold_code(own) == casefold_code(site))
+            })
     }
 
     pub fn crosses_sites(&self) -> bool {

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use itertools::Itertools;
-use orchestrator_tables::{fold_code, quote_some};
+use orchestrator_tables::{casefold_code, quote_some};
 
 use super::columns::Found;
 use super::{
@@ -107,7 +107,7 @@ pub(super) struct Spellings(BTreeMap<String, String>);
 
 impl Spellings {
     pub fn of<'a>(texts: impl Iterator<Item = &'a str>) -> Self {
-        let alike = texts.into_group_map_by(|text| fold_code(text)).into_iter();
+        let alike = texts.into_group_map_by(|text| casefold_code(text)).into_iter();
         Self(
             alike
                 .filter_map(|(folded, texts)| Some((folded, usual_spelling(texts)?.to_owned())))
@@ -116,7 +116,7 @@ impl Spellings {
     }
 
     pub fn usual(&self, text: &str) -> String {
-        self.0[&fold_code(text)].clone()
+        self.0[&casefold_code(text)].clone()
     }
 }
 

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
 use itertools::Itertools;
-use orchestrator_tables::{fold, format_number, quote_some};
+use orchestrator_tables::{casefold, format_number, quote_some};
 
 use super::assemble::Spellings;
 use super::{Assembled, Cell, Entry, Member, Reading, SiteRows, usual_spelling};
@@ -126,7 +126,8 @@ impl Assembled {
 fn sexes(cells: &[String]) -> Option<Vec<&String>> {
     const WORDS: [[&str; 4]; 2] =
         [["m", "male", "man", "männlich"], ["f", "female", "woman", "weiblich"]];
-    let sex = |cell: &String| WORDS.iter().position(|words| words.contains(&fold(cell).as_str()));
+    let sex =
+        |cell: &String| WORDS.iter().position(|words| words.contains(&casefold(cell).as_str()));
     let codes: Vec<usize> = cells.iter().map(sex).collect::<Option<_>>()?;
     let usual = [0, 1].map(|sex| {
         let own = || {
@@ -161,8 +162,9 @@ fn suspicion(
     }
     let is_letter = |value: &&&String| value.len() == 1 && value.contains(char::is_alphabetic);
     values.iter().filter(is_letter).find_map(|letter| {
-        let word =
-            values.iter().find(|word| word.len() > 2 && fold(word).starts_with(&fold(letter)))?;
+        let word = values
+            .iter()
+            .find(|word| word.len() > 2 && casefold(word).starts_with(&casefold(letter)))?;
         Some(format!("Column `{name}` holds both `{letter}` and `{word}`. {remedy}"))
     })
 }

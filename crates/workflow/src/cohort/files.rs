@@ -7,7 +7,7 @@ use std::collections::{BTreeSet, HashMap};
 
 use indexmap::IndexMap;
 use itertools::Itertools;
-use orchestrator_tables::{Row, Table, fold, fold_code};
+use orchestrator_tables::{Row, Table, casefold, casefold_code};
 
 use super::bare_id;
 use super::row::{recoded, site_cell};
@@ -156,7 +156,7 @@ impl<'a> Files<'a> {
         let mut stacks = IndexMap::<BTreeSet<String>, Vec<usize>>::new();
         for (file, table) in self.tables.iter().enumerate() {
             stacks
-                .entry(table.header().iter().map(|name| fold(name)).collect())
+                .entry(table.header().iter().map(|name| casefold(name)).collect())
                 .or_default()
                 .push(file);
         }
@@ -190,7 +190,7 @@ impl<'a> Files<'a> {
     /// a table of visits does.
     fn add(&mut self, rows: Vec<(usize, usize)>, adds_people: bool) -> Result<(), String> {
         let person = |record: &[(usize, usize)]| {
-            (self.site_of(record).map(fold_code), self.id_of(record).map(fold))
+            (self.site_of(record).map(casefold_code), self.id_of(record).map(casefold))
         };
         let people = self.records.iter().map(|record| person(record)).collect_vec();
         let known: HashMap<String, Vec<usize>> = (people.iter().enumerate())

@@ -5,12 +5,12 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use orchestrator_tables::{fold, fold_code};
+use orchestrator_tables::{casefold, casefold_code};
 use serde::{Deserialize, Serialize};
 
 /// What all spellings of one id have in common.
 pub fn bare_id(id: &str) -> String {
-    let id = fold(id);
+    let id = casefold(id);
     let id = ["sub-", "sub_"].iter().find_map(|prefix| id.strip_prefix(prefix)).unwrap_or(&id);
     let id = id.strip_suffix(".0").filter(|whole| whole.parse::<u64>().is_ok()).unwrap_or(id);
     id.trim_start_matches('0').to_owned()
@@ -40,11 +40,11 @@ pub struct Namesakes(HashMap<String, BTreeSet<(String, String)>>);
 
 impl Namesakes {
     pub fn add(&mut self, site: &str, id: &str) {
-        self.0.entry(bare_id(id)).or_default().insert((fold_code(site), fold(id)));
+        self.0.entry(bare_id(id)).or_default().insert((casefold_code(site), casefold(id)));
     }
 
     pub fn rivals(&self, site: &str, id: &str) -> Rivals {
-        let (site, folded) = (fold_code(site), fold(id));
+        let (site, folded) = (casefold_code(site), casefold(id));
         let mut rivals = Rivals::default();
         for (other_site, other_id) in self.0.get(&bare_id(id)).into_iter().flatten() {
             rivals.here |= *other_site == site && *other_id != folded;
@@ -73,12 +73,13 @@ pub enum Match {
 
 impl IdIndex {
     pub fn add(&mut self, row: usize, id: &str) {
-        self.0.entry(bare_id(id)).or_default().push((row, fold(id)));
+        self.0.entry(bare_id(id)).or_default().push((row, casefold(id)));
     }
 
     /// `is_taken` says whether a folded id is exactly another subject's.
     pub fn find(&self, id: &str, rivals: Rivals, is_taken: impl Fn(&str) -> bool) -> Match {
-        let (folded, alike) = (fold(id), self.0.get(&bare_id(id)).map_or(&[][..], Vec::as_slice));
+        let (folded, alike) =
+            (casefold(id), self.0.get(&bare_id(id)).map_or(&[][..], Vec::as_slice));
         let rows = |keep: &dyn Fn(&str) -> bool| -> Vec<usize> {
             alike.iter().filter(|(_, id)| keep(id)).map(|&(row, _)| row).collect()
         };

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use itertools::Itertools;
-use orchestrator_tables::{fold, quote_some};
+use orchestrator_tables::{casefold, quote_some};
 
 use super::{Assembled, Class, SiteRows, Support, covariates};
 use crate::data::{ClassRule, Question};
@@ -64,7 +64,7 @@ impl Assembled {
             let is_slip = |label: &&String| {
                 values().any(|value| {
                     value.len() >= 5
-                        && strsim::damerau_levenshtein(&fold(label), &fold(&value)) == 1
+                        && strsim::damerau_levenshtein(&casefold(label), &casefold(&value)) == 1
                 })
             };
             if name.is_empty() && lacks_class && !others.is_empty() {

@@ -17,7 +17,7 @@ mod table;
 
 use std::collections::BTreeMap;
 
-use orchestrator_tables::fold;
+use orchestrator_tables::casefold;
 use serde::{Deserialize, Serialize};
 
 pub use assemble::{Assembled, assemble};
@@ -122,7 +122,7 @@ impl Subject {
 
 /// Result tables use two names for sets of sites.
 pub fn site_name_problem(site: &str) -> Option<String> {
-    ["all", "others"].contains(&fold(site).as_str()).then(|| {
+    ["all", "others"].contains(&casefold(site).as_str()).then(|| {
         format!("a site may not be called `{site}`, which result tables use for several sites; rename or `recode` it")
     })
 }

@@ -2,7 +2,7 @@
 
 use indexmap::IndexMap;
 use itertools::Itertools;
-use orchestrator_tables::fold;
+use orchestrator_tables::casefold;
 use serde::{Deserialize, Serialize};
 
 use crate::{Key, Keyed, Workflow, analysis, key};
@@ -78,7 +78,7 @@ impl Needs {
 
 impl Reading {
     fn declared(name: &str, categorical: &[String]) -> Self {
-        if categorical.iter().any(|column| fold(column) == fold(name)) {
+        if categorical.iter().any(|column| casefold(column) == casefold(name)) {
             Self::Categories
         } else {
             Self::AsFound

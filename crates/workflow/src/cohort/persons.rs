@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use itertools::Itertools;
-use orchestrator_tables::{Table, fold};
+use orchestrator_tables::{Table, casefold};
 use serde::{Deserialize, Serialize};
 
 use super::{Subject, bare_id};
@@ -39,7 +39,7 @@ const FAMILY: [&str; 8] =
     ["family", "fam", "relfamily", "mother", "twinpair", "pair", "sibship", "household"];
 
 fn relation_by_name(name: &str) -> Option<Relation> {
-    let name = fold(name).replace(|c: char| !c.is_alphanumeric(), "");
+    let name = casefold(name).replace(|c: char| !c.is_alphanumeric(), "");
     let stem = ["id", "number", "num", "no", "nr", "code", "name", "label"]
         .iter()
         .find_map(|ending| name.strip_suffix(ending))
@@ -145,7 +145,7 @@ fn before_visit(id: &str) -> Option<&str> {
 /// Two sites may each have a `sub-01`. Such ids are taken for one person who travelled only if
 /// `may_travel`, no two sites share a whole id, and no person would then have two labels.
 pub(super) fn repeats(subjects: &[Subject], may_travel: bool) -> Vec<Vec<usize>> {
-    let ids = subjects.iter().map(|subject| fold(&subject.id)).collect_vec();
+    let ids = subjects.iter().map(|subject| casefold(&subject.id)).collect_vec();
     let visitors =
         ids.iter().zip(subjects).filter_map(|(id, it)| Some((&it.site, before_visit(id)?)));
     let visits: HashMap<_, usize> = visitors.counts();

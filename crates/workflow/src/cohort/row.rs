@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 
 use indexmap::IndexMap;
-use orchestrator_tables::{Row, fold, fold_code, is_missing};
+use orchestrator_tables::{Row, casefold, casefold_code, is_missing};
 
 use super::files::{Files, JoinedColumn, Record};
 use super::{Class, Entry, Member, NA, Needs, Place, Reading};
@@ -39,7 +39,7 @@ impl<'a> RowReader<'a> {
             }
             let place = Place { file, line: row.line() };
             let first = found.get_or_insert_with(|| Entry { text: text.to_owned(), number, place });
-            if first.place != place && fold_code(&first.text) != fold_code(text) {
+            if first.place != place && casefold_code(&first.text) != casefold_code(text) {
                 return Err(format!(
                     "{}: `{name}` differs from that of the same id at {}; correct one, or if the \
                      files hold different people, give each site its own `table` under [site.NAME.cohort]",
@@ -191,7 +191,7 @@ pub fn site_cell<'a>(
     column: usize,
     codes: Option<&'a IndexMap<String, Text>>,
 ) -> Option<&'a str> {
-    let is_recoded = || codes.into_iter().flatten().any(|(old, _)| fold(old) == NA);
+    let is_recoded = || codes.into_iter().flatten().any(|(old, _)| casefold(old) == NA);
     let is_na = |text: &&str| text.eq_ignore_ascii_case(NA) && !is_recoded();
     recoded(row, column, codes).map(|(text, _)| text).or(Some(row.text(column)).filter(is_na))
 }

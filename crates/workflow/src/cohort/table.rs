@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap};
 
 use itertools::Itertools;
-use orchestrator_tables::{Table, fold, fold_code};
+use orchestrator_tables::{Table, casefold, casefold_code};
 use serde::{Deserialize, Serialize};
 
 use super::files::{Files, Permission, Record};
@@ -129,7 +129,7 @@ impl<'a> CohortTable<'a> {
         let mut by_site = BTreeMap::<_, Vec<_>>::new();
         for (index, record) in files.records.iter().enumerate() {
             by_site
-                .entry(files.site_of(record).map(fold_code).unwrap_or_default())
+                .entry(files.site_of(record).map(casefold_code).unwrap_or_default())
                 .or_default()
                 .push(index);
         }
@@ -169,7 +169,7 @@ impl<'a> CohortTable<'a> {
                 .any(|(row, at)| row.text(at).eq_ignore_ascii_case(NA))
         };
         self.records_of(NA).len() >= 3
-            && !self.block.missing.iter().any(|code| fold(&code.0) == NA)
+            && !self.block.missing.iter().any(|code| casefold(&code.0) == NA)
             && !self.tables().iter().zip(&site.in_files).any(is_elsewhere)
     }
 
@@ -183,7 +183,7 @@ impl<'a> CohortTable<'a> {
     }
 
     fn records_of(&self, site: &str) -> impl ExactSizeIterator<Item = &Record> + Clone {
-        let folded = if self.files.site.is_some() { fold_code(site) } else { String::new() };
+        let folded = if self.files.site.is_some() { casefold_code(site) } else { String::new() };
         let indices = self.by_site.get(&folded).map_or(&[][..], Vec::as_slice);
         indices.iter().map(|&index| &self.files.records[index])
     }
@@ -203,7 +203,7 @@ impl<'a> CohortTable<'a> {
         let na = "the row's site is `NA`, which means missing unless `sites` lists it or `recode` renames it";
         let causes = [("", "the row has no site"), (NA, na)].into_iter().filter(|(name, _)| {
             self.files.site.is_some()
-                && !sites.iter().chain(&self.sites()).any(|site| fold(site) == *name)
+                && !sites.iter().chain(&self.sites()).any(|site| casefold(site) == *name)
         });
         let exclusions = causes.flat_map(|(name, reason)| {
             self.records_of(name).map(move |record| Exclusion {
@@ -247,8 +247,8 @@ impl<'a> CohortTable<'a> {
             } else if let Some((met, reason)) =
                 problems.note(reader.failure(record, &self.block.among)).flatten()
             {
-                filtered.push((fold(id), Reverse(met), exclusion(reason)));
-            } else if let Some(first) = kept.insert(fold(id), record) {
+                filtered.push((casefold(id), Reverse(met), exclusion(reason)));
+            } else if let Some(first) = kept.insert(casefold(id), record) {
                 problems.push(self.repeated_id(id, first, record));
             } else {
                 let member = reader.member(record, id, needs, in_paths);
@@ -345,7 +345,7 @@ impl<'a> CohortTable<'a> {
             Some((table.header()[column].clone(), relation))
         });
         let is_label =
-            |name: &str| self.block.label.as_ref().is_some_and(|it| fold(it) == fold(name));
+            |name: &str| self.block.label.as_ref().is_some_and(|it| casefold(it) == casefold(name));
         found.filter(|(name, _)| !is_label(name)).min_by_key(|&(_, relation)| relation)
     }
 

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use indexmap::IndexMap;
-use orchestrator_tables::fold;
+use orchestrator_tables::casefold;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::de::Error;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
@@ -63,7 +63,7 @@ pub struct CohortBlock {
 
 impl CohortBlock {
     pub fn trusts(&self, column: &str) -> bool {
-        self.trusted.iter().any(|name| name == "*" || fold(name) == fold(column))
+        self.trusted.iter().any(|name| name == "*" || casefold(name) == casefold(column))
     }
 }
 

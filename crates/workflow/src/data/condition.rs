@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use indexmap::IndexMap;
 use itertools::Itertools;
-use orchestrator_tables::fold_code;
+use orchestrator_tables::casefold_code;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::de::Error;
 use serde::{Deserialize, Deserializer, Serialize};
@@ -20,7 +20,7 @@ pub struct Text(pub String);
 impl Text {
     /// Whether a cell says the same, but for case and spaces, or as a number (`1` and `1.0`).
     pub fn matches(&self, text: &str, number: Option<f64>) -> bool {
-        fold_code(&self.0) == fold_code(text)
+        casefold_code(&self.0) == casefold_code(text)
             || number.is_some_and(|number| self.0.parse() == Ok(number))
     }
 }

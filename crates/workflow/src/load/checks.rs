@@ -1,7 +1,7 @@
 //! What can be wrong between the keys of a workflow, with no data at hand.
 
 use itertools::Itertools;
-use orchestrator_tables::{fold, fold_code, is_missing};
+use orchestrator_tables::{casefold, casefold_code, is_missing};
 
 use super::suggest;
 use crate::cohort::{NA, covariates, site_name_problem};
@@ -41,7 +41,7 @@ fn check_names(workflow: &Workflow, found: &mut Keyed) {
         ("site", workflow.sites.keys().collect()),
     ];
     for (section, names) in sections {
-        for name in names.iter().duplicates_by(|name| fold(name)) {
+        for name in names.iter().duplicates_by(|name| casefold(name)) {
             let message = "another block has this name but for case or spaces; rename one";
             found.push((key(&[section, name]), message.to_owned()));
         }
@@ -69,17 +69,19 @@ fn check_sites(workflow: &Workflow, found: &mut Keyed) {
         report(format!("the limit is {} sites", limits::SITES));
         return;
     }
-    for site in listed.iter().duplicates_by(|site| fold_code(site)) {
+    for site in listed.iter().duplicates_by(|site| casefold_code(site)) {
         report(format!("`{site}` is listed twice; remove one"));
     }
     for site in &listed {
-        if is_missing(site.trim()) && fold(site) != NA {
+        if is_missing(site.trim()) && casefold(site) != NA {
             report(format!("`{site}` means \"missing\" in a table; give the site another name"));
         }
         site_name_problem(site).into_iter().for_each(&mut report);
     }
     for site in workflow.sites.keys() {
-        if !listed.is_empty() && !listed.iter().any(|name| fold_code(name) == fold_code(site)) {
+        if !listed.is_empty()
+            && !listed.iter().any(|name| casefold_code(name) == casefold_code(site))
+        {
             let hint = suggest(site, listed.iter().copied());
             found.push((key(&["site", site]), format!("`{site}` is not in `sites`; {hint}")));
         }
@@ -89,7 +91,7 @@ fn check_sites(workflow: &Workflow, found: &mut Keyed) {
 fn check_columns(workflow: &Workflow, found: &mut Keyed) {
     let cohort = &workflow.data.cohort;
     let is = |column: &str, name: &Option<String>| {
-        name.as_ref().is_some_and(|name| fold(name) == fold(column))
+        name.as_ref().is_some_and(|name| casefold(name) == casefold(column))
     };
     let questions = workflow.data.questions();
     for (key, column) in covariates(workflow) {
@@ -100,7 +102,7 @@ fn check_columns(workflow: &Workflow, found: &mut Keyed) {
                  diagnosis into the model; remove it"
             );
             found.push((key, message));
-        } else if column != "site" && (is(&column, &cohort.site) || fold(&column) == "site") {
+        } else if column != "site" && (is(&column, &cohort.site) || casefold(&column) == "site") {
             found.push((key, format!("`{column}` is the column of sites; write `site` for it")));
         }
     }

@@ -13,7 +13,7 @@ use std::sync::Arc;
 
 use indexmap::IndexMap;
 use itertools::Itertools;
-use orchestrator_tables::{fold, nearest, quote_some};
+use orchestrator_tables::{casefold, nearest, quote_some};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
@@ -305,7 +305,7 @@ impl Loader {
 /// "did you mean …?", or else the names that there are.
 pub fn suggest<'a>(name: &str, known: impl Iterator<Item = &'a str> + Clone) -> String {
     match nearest(name, known.clone()) {
-        Some(near) if fold(near) == fold(name) => format!("it is spelled `{near}`"),
+        Some(near) if casefold(near) == casefold(name) => format!("it is spelled `{near}`"),
         Some(near) => format!("did you mean `{near}`?"),
         None => format!("there are {}", quote_some(known)),
     }

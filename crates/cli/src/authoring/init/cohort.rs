@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use std::path::Path;
 
 use itertools::Itertools;
-use orchestrator_tables::{Table, counted, fold, fold_code};
+use orchestrator_tables::{Table, casefold, casefold_code, counted};
 use orchestrator_workflow::cohort::{Relation, bare_id, names_people, repeated_column};
 
 use super::columns::{holds_numbers, is_counter, missing_codes, named, values};
@@ -96,7 +96,8 @@ impl<'a> Cohort<'a> {
 
     /// The rows of each site.
     pub fn rows_by_site(&self) -> Vec<Vec<usize>> {
-        let site = |&row: &usize| self.site.map(|site| fold_code(self.table.row(row).text(site)));
+        let site =
+            |&row: &usize| self.site.map(|site| casefold_code(self.table.row(row).text(site)));
         let has_id = |&row: &usize| {
             self.table.row(row).value(self.id).is_some_and(|id| Some(id) != self.placeholder)
         };
@@ -109,7 +110,7 @@ impl<'a> Cohort<'a> {
     }
 
     pub fn has_unique_ids(&self) -> bool {
-        let id = |&row: &usize| fold(self.table.row(row).text(self.id));
+        let id = |&row: &usize| casefold(self.table.row(row).text(self.id));
         self.rows_by_site().iter().all(|rows| rows.iter().map(id).all_unique())
     }
 
@@ -190,7 +191,7 @@ impl<'a> Cohort<'a> {
             );
         };
         // Sites that each count their people from 1 share most of their numbers.
-        let cell = |&row: &usize| self.table.row(row).value(column).map(fold_code);
+        let cell = |&row: &usize| self.table.row(row).value(column).map(casefold_code);
         let at_sites = sites.iter().flat_map(|rows| rows.iter().filter_map(cell).unique()).counts();
         let is_per_site =
             4 * at_sites.values().filter(|&&sites| sites > 1).count() > at_sites.len();
@@ -272,9 +273,11 @@ fn placeholder(table: &Table, column: usize, site: Option<usize>) -> Option<Opti
     let mut seen = HashSet::new();
     let ids = table
         .rows()
-        .filter_map(|row| Some((site.map(|site| fold(row.text(site))), row.value(column)?)));
-    let repeated: HashSet<&str> =
-        ids.filter(|(site, id)| !seen.insert((site.clone(), fold(id)))).map(|(_, id)| id).collect();
+        .filter_map(|row| Some((site.map(|site| casefold(row.text(site))), row.value(column)?)));
+    let repeated: HashSet<&str> = ids
+        .filter(|(site, id)| !seen.insert((site.clone(), casefold(id))))
+        .map(|(_, id)| id)
+        .collect();
     let word = repeated.iter().next().copied();
     let is_placeholder =
         repeated.len() <= 1 && word.is_none_or(|word| !word.contains(|c: char| c.is_ascii_digit()));

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use orchestrator_tables::{Row, Table, fold_code, format_number};
+use orchestrator_tables::{Row, Table, casefold_code, format_number};
 use orchestrator_workflow::cohort::MISSING_CODES;
 
 use super::words;
@@ -34,7 +34,7 @@ pub fn known(table: &Table, column: usize) -> impl Iterator<Item = Row<'_>> {
 pub fn values(table: &Table, column: usize) -> BTreeMap<String, (&str, usize)> {
     let mut values = BTreeMap::new();
     for value in known(table, column).map(|row| row.text(column)) {
-        values.entry(fold_code(value)).or_insert((value, 0)).1 += 1;
+        values.entry(casefold_code(value)).or_insert((value, 0)).1 += 1;
     }
     values
 }

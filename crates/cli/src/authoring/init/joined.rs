@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use indexmap::IndexMap;
 use itertools::Itertools;
-use orchestrator_tables::{Row, Table, Writer, fold, fold_code, format_number, quote_some};
+use orchestrator_tables::{Row, Table, Writer, casefold, casefold_code, format_number, quote_some};
 use orchestrator_workflow::cohort::bare_id;
 
 use super::cohort::{Cohort, is_about_people, label};
@@ -86,7 +86,7 @@ impl<'a> Joined<'a> {
             added: Vec::new(),
         };
 
-        let id = fold(first.name(first.id));
+        let id = casefold(first.name(first.id));
         for (path, table) in
             others().filter(|(path, _)| !joined.stacked.contains(&path.as_path())).collect_vec()
         {
@@ -139,7 +139,7 @@ impl<'a> Joined<'a> {
         let id = self.table.find(self.first.name(self.first.id)).unwrap_or_default();
         let site = named(&self.table, words::SITE, |_| true);
         let person = |row: Row| {
-            Some((site.map(|site| fold_code(row.text(site))), fold_code(row.value(id)?)))
+            Some((site.map(|site| casefold_code(row.text(site))), casefold_code(row.value(id)?)))
         };
         self.table.rows().filter_map(person).unique().count()
     }
@@ -163,7 +163,8 @@ impl<'a> Joined<'a> {
         draft.key("table", format!("[{paths}]"), "joined by id");
         draft.note(format!("the cohort is in several files: {paths}"));
         let id = self.first.name(self.first.id);
-        let others = self.added.iter().map(|&(_, name)| name).filter(|name| fold(name) != fold(id));
+        let others =
+            self.added.iter().map(|&(_, name)| name).filter(|name| casefold(name) != casefold(id));
         let renamed =
             others.unique().map(|name| format!("{} = {}", text(name), text(id))).join(", ");
         if !renamed.is_empty() {
@@ -174,8 +175,8 @@ impl<'a> Joined<'a> {
 
 /// Whether a table has the cohort's column of ids, and most of its other columns.
 fn has_like_columns(first: &Cohort, table: &Table) -> bool {
-    let names: HashSet<String> = first.table.header().iter().map(|name| fold(name)).collect();
-    let shared = table.header().iter().filter(|name| names.contains(&fold(name))).count();
+    let names: HashSet<String> = first.table.header().iter().map(|name| casefold(name)).collect();
+    let shared = table.header().iter().filter(|name| names.contains(&casefold(name))).count();
     table.find(first.name(first.id)).is_some()
         && first.label.is_none_or(|label| table.find(first.name(label)).is_some())
         && 2 * shared > names.len().max(table.header().len())
@@ -188,7 +189,7 @@ fn has_other_people(first: &Cohort, table: &Table) -> bool {
     let (ours, theirs): (Vec<_>, Vec<_>) =
         compared.filter_map(|column| Some((column, table.find(first.name(column))?))).unzip();
     let key = |row: Row, columns: &[usize]| {
-        columns.iter().map(|&at| fold_code(row.text(at))).collect_vec()
+        columns.iter().map(|&at| casefold_code(row.text(at))).collect_vec()
     };
     let known: HashSet<_> = first.table.rows().map(|row| key(row, &ours)).collect();
     let shared = table.rows().filter(|&row| known.contains(&key(row, &theirs))).count();
@@ -203,8 +204,8 @@ fn add_names(
 ) -> Vec<String> {
     let mut add = |&column: &usize| {
         let name = &table.header()[column];
-        header.entry(fold(name)).or_insert_with(|| name.clone());
-        fold(name)
+        header.entry(casefold(name)).or_insert_with(|| name.clone());
+        casefold(name)
     };
     columns.iter().map(&mut add).collect()
 }

@@ -6,7 +6,7 @@ use itertools::Itertools;
 use orchestrator_learn::random::Seed;
 use orchestrator_learn::subjects::{Subjects, UnseenSite};
 use orchestrator_model::{Leaf, Node};
-use orchestrator_tables::{fold_code, quote_some};
+use orchestrator_tables::{casefold_code, quote_some};
 use orchestrator_task::Failure;
 use orchestrator_workflow::analysis::NewSite;
 use orchestrator_workflow::cohort::{Cohort, Subject};
@@ -71,7 +71,7 @@ impl<'a> SiteAdaptation<'a> {
         }
         let mut named = policy.case_shares.iter().filter_map(|share| share.site.as_ref());
         if let Some(site) =
-            named.find(|named| sites.iter().all(|site| fold_code(site) != fold_code(named)))
+            named.find(|named| sites.iter().all(|site| casefold_code(site) != casefold_code(named)))
         {
             let sites = quote_some(&sites);
             return Err(Failure::input(format!(
@@ -234,9 +234,9 @@ impl<'a> SiteAdaptation<'a> {
             self.policy
                 .case_shares
                 .iter()
-                .rfind(|share| share.site.as_deref().map(fold_code) == site)
+                .rfind(|share| share.site.as_deref().map(casefold_code) == site)
         };
-        let share = of(Some(fold_code(site))).or(of(None))?;
+        let share = of(Some(casefold_code(site))).or(of(None))?;
         self.root.leaves().iter().any(|leaf| known(leaf, site).is_none()).then_some(share.cases)
     }
 
@@ -258,5 +258,5 @@ fn must_estimate(leaf: &Leaf, site: &str) -> bool {
 
 /// The model's own spelling of a site that it was trained on.
 pub fn known<'a>(leaf: &'a Leaf, site: &str) -> Option<&'a String> {
-    leaf.sites.iter().find(|known| fold_code(known) == fold_code(site))
+    leaf.sites.iter().find(|known| casefold_code(known) == casefold_code(site))
 }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use itertools::Itertools;
 use orchestrator_model::{Fingerprints, SavedModel};
-use orchestrator_tables::{counted, fold, quote_some};
+use orchestrator_tables::{casefold, counted, quote_some};
 use orchestrator_task::{Failure, Fault, Outputs, Runner};
 use orchestrator_workflow::analysis::List;
 use orchestrator_workflow::cohort::Cohort;
@@ -45,7 +45,7 @@ impl Placement {
         if workflow.sites.len() > given.sites.len() {
             let cohort = cohort_alone(runner, given, Vec::new()).await?;
             let has = |site: &String| {
-                cohort.subjects.iter().any(|subject| fold(&subject.site) == fold(site))
+                cohort.subjects.iter().any(|subject| casefold(&subject.site) == casefold(site))
             };
             workflow.sites.retain(|site, _| given.sites.contains_key(site) || has(site));
         }
@@ -71,7 +71,7 @@ impl Placement {
                 if moved.contains(&false) { &mut as_in_training } else { &mut in_cohort_table };
             kind.insert(name.clone());
             for column in columns.into_iter().filter(|_| moves_whole) {
-                let (other, its) = owners.entry(fold(column)).or_insert((name, source.clone()));
+                let (other, its) = owners.entry(casefold(column)).or_insert((name, source.clone()));
                 if its.shared_paths() != source.shared_paths() {
                     return Err(Failure::input(format!(
                         "the model's `{other}` and `{name}` came from different tables that both have a column \

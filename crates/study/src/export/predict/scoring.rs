@@ -7,7 +7,7 @@ use orchestrator_learn::cv::Detail;
 use orchestrator_learn::pipeline;
 use orchestrator_learn::subjects::{Categories, Covariate, Subjects};
 use orchestrator_model::{Leaf, Meaning, SavedModel};
-use orchestrator_tables::{Writer, fold, quote_some};
+use orchestrator_tables::{Writer, casefold, quote_some};
 use orchestrator_task::{Artifact, Failure, Runner, Task};
 use orchestrator_workflow::cohort::{Cell, Cohort};
 
@@ -203,7 +203,7 @@ fn as_in_training(leaf: &Leaf, cohort: &Cohort, members: &[usize]) -> Result<Sub
                 };
                 levels
                     .iter()
-                    .find(|level| fold(level) == fold(&value))
+                    .find(|level| casefold(level) == casefold(&value))
                     .ok_or_else(|| refuse(&value, format!("only {}", quote_some(levels))))
             };
             Covariate::Categorical(Categories::of(cells.map(level).collect::<Result<Vec<_>, _>>()?))

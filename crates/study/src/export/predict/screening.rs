@@ -7,7 +7,7 @@ use itertools::Itertools;
 use orchestrator_learn::cv::Chosen;
 use orchestrator_learn::step::Step;
 use orchestrator_model::{Comparison, Correction, FarFeature, Numbers, Range, SavedModel};
-use orchestrator_tables::{counted, fold, format_number, quote_some};
+use orchestrator_tables::{casefold, counted, format_number, quote_some};
 use orchestrator_task::{Artifact, Failure, Provenance, Task};
 use orchestrator_workflow::cohort::{Cell, Cohort};
 use orchestrator_workflow::{Problems, suggest};
@@ -36,8 +36,8 @@ pub fn check_names(model: &SavedModel, accepted: &[String]) -> Result<(), Failur
     let covariates = model.root.leaves().into_iter().flat_map(|leaf| leaf.covariates.keys());
     let features = model.columns.values().filter_map(used_names).flatten();
     let known = model.columns.keys().chain(covariates).chain(features).collect_vec();
-    let folded: BTreeSet<String> = known.iter().map(|name| fold(name)).collect();
-    let Some(name) = accepted.iter().find(|name| !folded.contains(&fold(name))) else {
+    let folded: BTreeSet<String> = known.iter().map(|name| casefold(name)).collect();
+    let Some(name) = accepted.iter().find(|name| !folded.contains(&casefold(name))) else {
         return Ok(());
     };
     Err(Failure::input(format!(
@@ -53,7 +53,7 @@ impl Screening {
         provenance: &Provenance,
     ) -> Result<Self, Failure> {
         let model = scoring.model;
-        let accepted: BTreeSet<String> = accepted.iter().map(|name| fold(name)).collect();
+        let accepted: BTreeSet<String> = accepted.iter().map(|name| casefold(name)).collect();
         let mut working = Vec::new();
         for (name, reference) in
             model.references.iter().filter(|(name, _)| model.columns.contains_key(*name))
@@ -68,7 +68,7 @@ impl Screening {
             all.trained_on.extend(own.trained_on);
         }
         let covariates = model.training.iter().flat_map(|training| &training.covariates);
-        for (name, numbers) in covariates.filter(|(name, _)| !accepted.contains(&fold(name))) {
+        for (name, numbers) in covariates.filter(|(name, _)| !accepted.contains(&casefold(name))) {
             all.problems.0.extend(far_covariate(&scoring.dataset.cohort, name, numbers));
         }
         Ok(all)
@@ -106,7 +106,7 @@ impl Screening {
         inputs.push(reference);
         let site_names = supply.subjects.sites.names.clone();
         let names = used_names(&scoring.model.columns[name]);
-        let correction = |site: &String| match accepted.contains(&fold(name)) {
+        let correction = |site: &String| match accepted.contains(&casefold(name)) {
             true => Correction::ShiftAndScale,
             false => correction(scoring, name, site),
         };
@@ -116,7 +116,7 @@ impl Screening {
             accepted: names
                 .iter()
                 .flatten()
-                .positions(|name| accepted.contains(&fold(name)))
+                .positions(|name| accepted.contains(&casefold(name)))
                 .collect(),
             supply,
         };

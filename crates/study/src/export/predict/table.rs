@@ -4,7 +4,7 @@ use std::path::Path;
 
 use itertools::Itertools;
 use orchestrator_model::TableLayout;
-use orchestrator_tables::{Table, fold};
+use orchestrator_tables::{Table, casefold};
 use orchestrator_task::Failure;
 use serde_json::{Value, json};
 
@@ -32,7 +32,7 @@ pub fn workflow_for_table(file: &str, model: &[u8], path: &Path) -> Result<Strin
     let name = path.file_name().unwrap_or_default().to_string_lossy();
     let mut cohort =
         json!({ "table": name, "id": id, "missing": missing, "rename": rename, "recode": recode });
-    if let Some(site) = site.filter(|site| fold(site) != fold(id)) {
+    if let Some(site) = site.filter(|site| casefold(site) != casefold(id)) {
         cohort["site"] = json!(site);
     }
     if let Some(labels) = labels.filter(|labels| has(&labels.column)) {
