@@ -45,8 +45,8 @@ impl Dataset {
     }
 
     /// What all of a modality's features stand for, the dropped ones too.
-    pub fn meaning(&self, modality: &str) -> &FeatureSchema {
-        &self.modalities[modality].meaning
+    pub fn schema(&self, modality: &str) -> &FeatureSchema {
+        &self.modalities[modality].schema
     }
 
     /// By modality, how many features the models get.
@@ -54,25 +54,25 @@ impl Dataset {
         self.modalities.iter().map(|(name, modality)| (name, modality.width())).collect()
     }
 
-    /// For each column that a selection has of the modality, its index in [`Dataset::meaning`].
+    /// For each column that a selection has of the modality, its index in [`Dataset::schema`].
     pub fn kept(&self, modality: &str) -> Vec<usize> {
         self.modalities[modality].kept.iter().cloned().flatten().collect()
     }
 }
 
 /// Extracts the modalities that models use or evaluations require.
-pub async fn features(
+pub async fn extract(
     runner: &dyn Runner,
     workflow: &Workflow,
-    roster: CohortInventory,
+    inventory: CohortInventory,
 ) -> Result<Dataset, Failure> {
-    features_of(runner, workflow, roster, &workflow.used_modalities()).await
+    extract_only(runner, workflow, inventory, &workflow.used_modalities()).await
 }
 
-pub async fn features_of(
+pub async fn extract_only(
     runner: &dyn Runner,
     workflow: &Workflow,
-    roster: CohortInventory,
+    inventory: CohortInventory,
     names: &[String],
 ) -> Result<Dataset, Failure> {
     let CohortInventory {
@@ -85,7 +85,7 @@ pub async fn features_of(
         mut warnings,
         asset_hashes,
         ..
-    } = roster;
+    } = inventory;
     let context = Context { runner, workflow, cohort: &cohort, purpose: &purpose };
     modalities.retain(|name, _| names.contains(name));
     let mut extracted = extraction::extract(context, &sites, names).await?;

@@ -13,7 +13,7 @@ use orchestrator_workflow::screen::Screened;
 use super::modality::Modality;
 use super::part::{Shape, narrow};
 use super::selection::{Run, read_runs};
-use super::{CohortInventory, Dataset, FeatureSchema, features_of};
+use super::{CohortInventory, Dataset, FeatureSchema, extract_only};
 use crate::images;
 
 /// Among the files of an export: one warning a line.
@@ -23,7 +23,7 @@ pub const WARNINGS_FILE: &str = "warnings.txt";
 pub async fn export(
     runner: &dyn Runner,
     workflow: &Workflow,
-    roster: CohortInventory,
+    inventory: CohortInventory,
     maps: bool,
 ) -> Result<Outputs, Failure> {
     let names = workflow.data.modalities.keys().cloned().collect_vec();
@@ -33,7 +33,7 @@ pub async fn export(
             workflow.locate(&[])
         )));
     }
-    let dataset = features_of(runner, workflow, roster, &names).await?;
+    let dataset = extract_only(runner, workflow, inventory, &names).await?;
     let sites =
         dataset.cohort.subjects.iter().map(|subject| subject.site.as_str().into()).collect();
     let mut folder = Folder {
@@ -48,7 +48,7 @@ pub async fn export(
         folder
             .add(
                 format!("{stem}.features.tsv"),
-                features(dataset.meaning(name), &dataset.kept(name)),
+                features(dataset.schema(name), &dataset.kept(name)),
             )
             .await?;
     }
@@ -120,7 +120,7 @@ async fn array(
             }
             folder.add(path, converted).await?;
         }
-        let (true, FeatureSchema::Image(layout)) = (maps, modality.meaning.as_ref()) else {
+        let (true, FeatureSchema::Image(layout)) = (maps, modality.schema.as_ref()) else {
             continue;
         };
         for (subject, place) in of_part {
@@ -143,8 +143,8 @@ fn subjects(dataset: &Dataset, modality: &Modality) -> Vec<u8> {
     table.finish()
 }
 
-fn features(meaning: &FeatureSchema, kept: &[usize]) -> Vec<u8> {
-    let layout = if let FeatureSchema::Image(layout) = meaning { Some(layout) } else { None };
+fn features(schema: &FeatureSchema, kept: &[usize]) -> Vec<u8> {
+    let layout = if let FeatureSchema::Image(layout) = schema { Some(layout) } else { None };
     let header = layout.into_iter().flat_map(|layout| layout.header());
     let mut table = Writer::new(std::iter::once("feature").chain(header));
     let (mut kept, mut column) = (kept.iter().peekable(), 0);
@@ -156,7 +156,7 @@ fn features(meaning: &FeatureSchema, kept: &[usize]) -> Vec<u8> {
     };
     match layout {
         Some(layout) => layout.describe(&mut add),
-        None => meaning.names().iter().for_each(|name| add(name, &[])),
+        None => schema.names().iter().for_each(|name| add(name, &[])),
     }
     table.finish()
 }

@@ -289,7 +289,7 @@ pub(super) async fn extract(
 
 /// What the features of all these subjects stand for. `None` if there is no subject, or if they
 /// differ, which `notes` is told.
-pub(super) async fn common_meaning(
+pub(super) async fn common_schema(
     context: Context<'_>,
     name: &str,
     layouts: Vec<(usize, Artifact, &Quality)>,
@@ -297,17 +297,17 @@ pub(super) async fn common_meaning(
 ) -> Result<Option<Arc<FeatureSchema>>, Failure> {
     let mut first: Option<(usize, Arc<FeatureSchema>, &Quality)> = None;
     for (subject, layout, quality) in layouts.into_iter().unique_by(|row| row.1).collect_vec() {
-        let meaning = FeatureSchema::Image(decode(&context.runner.read(layout).await?)?);
+        let schema = FeatureSchema::Image(decode(&context.runner.read(layout).await?)?);
         let (reference, common, theirs) =
-            first.get_or_insert_with(|| (subject, Arc::new(meaning.clone()), quality));
-        let Some(mut why) = common.disagreement(&meaning) else { continue };
+            first.get_or_insert_with(|| (subject, Arc::new(schema.clone()), quality));
+        let Some(mut why) = common.disagreement(&schema) else { continue };
         let [a, b] = [*reference, subject].map(|at| &context.cohort.subjects[at]);
         let mut images = context.workflow.data_at(&b.site).images();
         let volumes = [quality, theirs].map(|quality| quality.figures.get("volumes"));
         if images.any(|(own, modality)| own == name && modality.bold().is_none())
             && volumes[0].is_some()
             && volumes[0] == volumes[1]
-            && common.width() != meaning.width()
+            && common.width() != schema.width()
         {
             why += ". Their files have equally many rows: if those are regions, set `transpose = true`";
         }
@@ -318,7 +318,7 @@ pub(super) async fn common_meaning(
         ));
         return Ok(None);
     }
-    Ok(first.map(|(_, meaning, _)| meaning))
+    Ok(first.map(|(_, schema, _)| schema))
 }
 
 /// Stacks one modality's subjects into their sites' matrices.
@@ -341,11 +341,11 @@ pub(super) async fn stack(
         }
     }
     let person = |subject: usize| &context.cohort.subjects[subject];
-    let meaning = common_meaning(context, name, layouts, notes).await?;
-    let Some(meaning) = meaning.filter(|_| notes.unreadable.is_empty()) else {
+    let schema = common_schema(context, name, layouts, notes).await?;
+    let Some(schema) = schema.filter(|_| notes.unreadable.is_empty()) else {
         return Ok(Vec::new());
     };
-    if meaning.width() == 0 {
+    if schema.width() == 0 {
         let place = context.workflow.locate(&["modality", name]);
         notes
             .problems
@@ -358,7 +358,7 @@ pub(super) async fn stack(
             site: person(rows[0].0).site.clone(),
             subjects: rows.iter().map(|row| row.0).collect(),
             parts: Vec::new(),
-            meaning: meaning.clone(),
+            schema: schema.clone(),
             measured: Some(rows.iter().map(|row| row.2).collect()),
             origins: Vec::new(),
         };
@@ -376,7 +376,7 @@ async fn stack_site(
     mut matrix: SiteMatrix,
     values: Vec<Artifact>,
 ) -> Result<SiteMatrix, Failure> {
-    let width = matrix.meaning.width();
+    let width = matrix.schema.width();
     if width >= WIDE_ENOUGH_ALONE {
         let shape = Shape { rows: 1, width, double: false };
         matrix.parts = values.into_iter().map(|artifact| Part { artifact, shape }).collect();

@@ -5,7 +5,7 @@ use itertools::Itertools;
 use orchestrator_task::{Failure, Runner};
 use orchestrator_workflow::Workflow;
 
-use super::extraction::{Job, answers, common_meaning};
+use super::extraction::{Job, answers, common_schema};
 use super::site::subject::Extent;
 use super::{CohortInventory, Context};
 use crate::images::site_warnings;
@@ -72,7 +72,7 @@ impl CohortInventory {
             if notes.excluded.len() == context.cohort.subjects.len() {
                 notes.nobody_has(context, name);
             }
-            checks.push(common_meaning(context, name, layouts, notes));
+            checks.push(common_schema(context, name, layouts, notes));
         }
         try_join_all(checks).await.map(drop)
     }

@@ -100,15 +100,15 @@ impl CohortInventory {
     }
 }
 
-pub async fn roster(
+pub async fn take_inventory(
     runner: &dyn Runner,
     workflow: &Workflow,
     assets: &Outputs,
 ) -> Result<CohortInventory, Failure> {
-    roster_for(runner, workflow, assets, Purpose::Study).await
+    take_inventory_for(runner, workflow, assets, Purpose::Study).await
 }
 
-pub async fn roster_for(
+pub async fn take_inventory_for(
     runner: &dyn Runner,
     workflow: &Workflow,
     assets: &Outputs,

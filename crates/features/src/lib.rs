@@ -1,6 +1,6 @@
 //! From a workflow and the sites' folders to a cohort and its features.
 //!
-//! [`roster`] takes each site's inventory and reads its tables; [`features`] extracts the rest and
+//! [`take_inventory`] takes each site's inventory and reads its tables; [`extract`] extracts the rest and
 //! stacks it into matrices, which stay in the store. `site/` holds what the workers run, and the
 //! other files are the driver's, which reads only small summaries.
 
@@ -29,10 +29,10 @@ use orchestrator_task::{Failure, Products, Runner, Task};
 use orchestrator_workflow::Workflow;
 use orchestrator_workflow::cohort::Cohort;
 
-pub use dataset::{Dataset, features, features_of};
+pub use dataset::{Dataset, extract, extract_only};
 pub use export::WARNINGS_FILE;
 pub use export::{excluded_table, export};
-pub use inventory::{CohortInventory, roster, roster_for};
+pub use inventory::{CohortInventory, take_inventory, take_inventory_for};
 use notes::Notes;
 pub use part::count_missing;
 pub use schema::FeatureSchema;

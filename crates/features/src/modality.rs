@@ -27,7 +27,7 @@ pub(super) struct SiteMatrix {
     /// The subject of each row. Never empty.
     pub subjects: Vec<usize>,
     pub parts: Vec<Part>,
-    pub meaning: Arc<FeatureSchema>,
+    pub schema: Arc<FeatureSchema>,
     /// For a measure of images, the missing share that it gave for each row.
     pub measured: Option<Vec<f64>>,
     /// For tables and arrays, the files that the columns come from, in order.
@@ -35,8 +35,8 @@ pub(super) struct SiteMatrix {
 }
 
 pub(super) struct Modality {
-    pub meaning: Arc<FeatureSchema>,
-    /// The columns of `meaning` that stay.
+    pub schema: Arc<FeatureSchema>,
+    /// The columns of `schema` that stay.
     pub kept: Vec<Range<usize>>,
     pub sites: Vec<SiteParts>,
     /// For each subject of the cohort.
@@ -87,19 +87,17 @@ impl Modality {
         notes: &mut Notes,
     ) -> Result<Option<Self>, Failure> {
         let place = context.workflow.locate(&["modality", name]);
-        if matrices.iter().any(|matrix| matrix.meaning.width() > limits::FEATURES) {
+        if matrices.iter().any(|matrix| matrix.schema.width() > limits::FEATURES) {
             let limit = limits::FEATURES;
             notes
                 .problems
                 .push(format!("{place}: `{name}` has over the limit of {limit} features"));
             return Ok(None);
         }
-        for other in matrices
-            .iter()
-            .skip(1)
-            .filter(|other| !Arc::ptr_eq(&other.meaning, &matrices[0].meaning))
+        for other in
+            matrices.iter().skip(1).filter(|other| !Arc::ptr_eq(&other.schema, &matrices[0].schema))
         {
-            if let Some(why) = matrices[0].meaning.disagreement(&other.meaning) {
+            if let Some(why) = matrices[0].schema.disagreement(&other.schema) {
                 notes.problems.push(format!(
                     "{place}: `{name}` differs between sites {} and {}: {why}",
                     matrices[0].site, other.site
@@ -141,7 +139,7 @@ impl Modality {
             Purpose::Study => None,
         };
         let alignment =
-            Alignment::of(&sites.iter().map(|site| &site.matrix.meaning).collect_vec(), fixed);
+            Alignment::of(&sites.iter().map(|site| &site.matrix.schema).collect_vec(), fixed);
         let whole = Whole { name, context, sites, alignment };
         let stays = whole.columns_that_stay(notes);
         whole.refuse_copies(questions.len(), notes);
@@ -179,7 +177,7 @@ async fn profile(
         &[&matrix.site],
     );
     // The parts are mapped and read in turn.
-    task.memory = sizes.iter().max().unwrap_or(&0) + 64 * matrix.meaning.width() as u64;
+    task.memory = sizes.iter().max().unwrap_or(&0) + 64 * matrix.schema.width() as u64;
     task.cost = 0.001 + sizes.iter().sum::<u64>() as f64 / 5e8;
     fetch(context.runner, &context.runner.run(task).await?, "findings").await
 }
@@ -218,14 +216,14 @@ impl Whole<'_> {
     /// Those of them that the site's table does not even have.
     fn absent(&self, site: usize) -> Vec<usize> {
         let Some(positions) = &self.alignment.positions[site] else { return Vec::new() };
-        let mut is_absent = vec![true; self.alignment.meaning.width()];
+        let mut is_absent = vec![true; self.alignment.schema.width()];
         positions.iter().flatten().for_each(|&position| is_absent[position] = false);
         is_absent.into_iter().positions(|absent| absent).collect()
     }
 
     /// A saved model needs all its features, so scoring drops none.
     fn columns_that_stay(&self, notes: &mut Notes) -> Vec<bool> {
-        let (name, width) = (self.name, self.alignment.meaning.width());
+        let (name, width) = (self.name, self.alignment.schema.width());
         let place = self.context.workflow.locate(&["modality", name]);
         let (mut stays, mut sites) = (vec![true; width], Vec::new());
         for (at, site) in self.sites.iter().enumerate() {
@@ -236,14 +234,14 @@ impl Whole<'_> {
                 lacking.iter().for_each(|&column| stays[column] = false);
                 sites.extend((!lacking.is_empty()).then_some(&site.matrix.site));
             } else if let absent @ [_, ..] = &self.absent(at)[..] {
-                let (site, names) = (&site.matrix.site, self.alignment.meaning.names());
+                let (site, names) = (&site.matrix.site, self.alignment.schema.names());
                 let absent = quote_some(absent.iter().map(|&column| &names[column]));
                 notes.problems.push(format!(
                     "{place}: at site {site}, `{name}` has no column {absent}, which the model needs; \
                      `rename` the table's, or add them empty to accept the training mean"
                 ));
             } else if lacking.len() as f64 > max_missing * width as f64 {
-                let (site, names) = (&site.matrix.site, self.alignment.meaning.names());
+                let (site, names) = (&site.matrix.site, self.alignment.schema.names());
                 let lacking = quote_some(lacking.iter().map(|&column| &names[column]));
                 notes.problems.push(format!("{place}: site {site} lacks more of the model's `{name}` features than `max_missing` allows: {lacking}"));
             }
@@ -255,7 +253,7 @@ impl Whole<'_> {
                 quote_some(sites)
             ));
         } else if !dropped.is_empty() {
-            let names = self.alignment.meaning.names();
+            let names = self.alignment.schema.names();
             notes.warnings.push(format!(
                 "In {name}, {} of {width} features are dropped, since a whole site lacks them ({}): {}.",
                 dropped.len(),
@@ -287,9 +285,9 @@ impl Whole<'_> {
                         Some(support);
                 }
             }
-            verdicts.retain(|_, sites| Support::convicts(sites, self.alignment.meaning.width()));
+            verdicts.retain(|_, sites| Support::convicts(sites, self.alignment.schema.width()));
             if !verdicts.is_empty() {
-                let names = self.alignment.meaning.names();
+                let names = self.alignment.schema.names();
                 notes.problems.push(format!(
                     "{}: in `{}`, column {} is the label in other codes, and as a feature it would give the diagnosis away; \
                      leave it out, as with `drop`",
@@ -303,7 +301,7 @@ impl Whole<'_> {
 
     fn note_constants(&self, stays: &[bool], notes: &mut Notes) {
         // Standardised series all have the same variances, and the tangent step still needs them.
-        if matches!(*self.alignment.meaning, FeatureSchema::Image(Layout::Covariances(_))) {
+        if matches!(*self.alignment.schema, FeatureSchema::Image(Layout::Covariances(_))) {
             return;
         }
         let columns = self.sites.iter().enumerate().flat_map(|(site, examined)| {
@@ -393,6 +391,6 @@ impl Whole<'_> {
             notes.warnings.push(format!("In {}, {missing_cells} missing {cells} filled with the mean of the training subjects.", self.name));
         }
         let kept = common.iter().map(|run| run.from..run.from + run.len).collect();
-        Modality { meaning: self.alignment.meaning, kept, sites, places }
+        Modality { schema: self.alignment.schema, kept, sites, places }
     }
 }

@@ -69,7 +69,7 @@ impl FeatureSchema {
 
 /// The features of all sites together.
 pub(super) struct Alignment {
-    pub meaning: Arc<FeatureSchema>,
+    pub schema: Arc<FeatureSchema>,
     /// For each site whose columns are not simply the whole's: where each is in the whole, if at all.
     pub positions: Vec<Option<Vec<Option<usize>>>>,
 }
@@ -77,22 +77,22 @@ pub(super) struct Alignment {
 impl Alignment {
     /// Columns are matched by name, in the order of `fixed` or else of their first appearance.
     pub fn of(sites: &[&Arc<FeatureSchema>], fixed: Option<&[String]>) -> Self {
-        let of_sites = sites.iter().flat_map(|meaning| match meaning.as_ref() {
+        let of_sites = sites.iter().flat_map(|schema| match schema.as_ref() {
             FeatureSchema::Columns(names) => names.as_slice(),
             _ => &[],
         });
         let is_table = matches!(sites[0].as_ref(), FeatureSchema::Columns(_));
         if !is_table || (fixed.is_none() && sites.iter().all_equal()) {
-            return Self { meaning: sites[0].clone(), positions: vec![None; sites.len()] };
+            return Self { schema: sites[0].clone(), positions: vec![None; sites.len()] };
         }
         let mut whole = IndexMap::new();
         for name in fixed.into_iter().flatten().chain(of_sites.filter(|_| fixed.is_none())) {
             whole.entry(casefold(name)).or_insert_with(|| name.clone());
         }
-        let place = |meaning: &&Arc<FeatureSchema>| {
-            Some(meaning.names().iter().map(|name| whole.get_index_of(&casefold(name))).collect())
+        let place = |schema: &&Arc<FeatureSchema>| {
+            Some(schema.names().iter().map(|name| whole.get_index_of(&casefold(name))).collect())
         };
         let positions = sites.iter().map(place).collect();
-        Self { meaning: Arc::new(FeatureSchema::Columns(whole.into_values().collect())), positions }
+        Self { schema: Arc::new(FeatureSchema::Columns(whole.into_values().collect())), positions }
     }
 }

@@ -59,7 +59,7 @@ impl Selection {
             });
             Block {
                 width: modality.width(),
-                covariances: modality.meaning.is_covariances(),
+                covariances: modality.schema.is_covariances(),
                 has_gaps,
                 parts: parts.collect(),
                 maps: maps.into_iter().cloned().collect(),

@@ -187,7 +187,7 @@ async fn tables(
             );
             notes.warnings.extend((!notes.warnings.contains(&warning)).then_some(warning));
         }
-        let meaning = Arc::new(FeatureSchema::Columns(summary.names));
+        let schema = Arc::new(FeatureSchema::Columns(summary.names));
         for (at, (site, found)) in sites.into_iter().zip(summary.sites).enumerate() {
             notes.hints.extend(
                 found
@@ -209,7 +209,7 @@ async fn tables(
                     site: site.name().to_owned(),
                     subjects,
                     parts,
-                    meaning: meaning.clone(),
+                    schema: schema.clone(),
                     measured: None,
                     origins: origins.collect(),
                 });
@@ -362,12 +362,12 @@ impl FoundArray {
             read_part(context, task)
         });
         let parts = try_join_all(parts.collect_vec()).await?;
-        let meaning = Arc::new(FeatureSchema::Numbered(self.width));
+        let schema = Arc::new(FeatureSchema::Numbered(self.width));
         Ok(SiteMatrix {
             site: site.clone(),
             subjects: self.subjects.clone(),
             parts,
-            meaning,
+            schema,
             measured: None,
             origins: vec![Origin {
                 file: self.files[0].path.clone(),

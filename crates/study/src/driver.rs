@@ -51,8 +51,8 @@ impl Driver for StudyDriver {
             }
             (Goal::Predict(_), Some(participants)) => Err(participants.refuse("predict")),
             (Goal::Extract { maps }, None) => {
-                let roster = features::roster(runner, &workflow, assets).await?;
-                features::export(runner, &workflow, roster, maps).await
+                let inventory = features::take_inventory(runner, &workflow, assets).await?;
+                features::export(runner, &workflow, inventory, maps).await
             }
             (Goal::Extract { .. }, Some(participants)) => Err(participants.refuse("extract")),
             (Goal::Check, participants) => {
@@ -109,18 +109,21 @@ pub(crate) async fn check(
     workflow: &Workflow,
     assets: &Outputs,
 ) -> Result<String, Failure> {
-    let mut roster = features::roster(runner, workflow, assets).await?;
-    roster.inspect(runner, workflow).await?;
-    roster.verify()?;
+    let mut inventory = features::take_inventory(runner, workflow, assets).await?;
+    inventory.inspect(runner, workflow).await?;
+    inventory.verify()?;
     export::check_atlas(runner, workflow, assets).await?;
-    let files = SplitFiles::read(runner, workflow, assets, &roster.cohort).await?;
-    let evaluation_plan = EvaluationPlan::of(workflow, &roster, &files)?;
-    let mut text = format!("{}\n{}", roster.describe(), evaluation_plan.describe());
+    let files = SplitFiles::read(runner, workflow, assets, &inventory.cohort).await?;
+    let evaluation_plan = EvaluationPlan::of(workflow, &inventory, &files)?;
+    let mut text = format!("{}\n{}", inventory.describe(), evaluation_plan.describe());
     for left_out in &evaluation_plan.excluded {
         text += &format!("left out: {} {}: {}\n", left_out.site, left_out.id, left_out.reason);
     }
-    text +=
-        &warning_lines(&statistics::cohort_warnings(workflow, &roster.cohort, &roster.excluded()));
+    text += &warning_lines(&statistics::cohort_warnings(
+        workflow,
+        &inventory.cohort,
+        &inventory.excluded(),
+    ));
     Ok(text + &warning_lines(&evaluation_plan.warnings))
 }
 
@@ -130,14 +133,14 @@ pub(crate) async fn study(
     assets: &Outputs,
     stopwatch: &mut Stopwatch,
 ) -> Result<Findings, Failure> {
-    let roster = features::roster(runner, workflow, assets).await?;
+    let inventory = features::take_inventory(runner, workflow, assets).await?;
     // What is wrong with the plan is told before extraction, which may take hours.
     export::check_atlas(runner, workflow, assets).await?;
-    let splits = SplitFiles::read(runner, workflow, assets, &roster.cohort).await?;
-    EvaluationPlan::verify(workflow, &roster, &splits)?;
+    let splits = SplitFiles::read(runner, workflow, assets, &inventory.cohort).await?;
+    EvaluationPlan::verify(workflow, &inventory, &splits)?;
     stopwatch.lap("inventory");
 
-    let mut dataset = features::features(runner, workflow, roster).await?;
+    let mut dataset = features::extract(runner, workflow, inventory).await?;
     columns::add_measured_motion(&mut dataset);
     let EvaluationPlan { experiments, excluded, warnings, .. } =
         EvaluationPlan::of(workflow, &dataset, &splits)?;

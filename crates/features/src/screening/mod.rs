@@ -56,8 +56,8 @@ pub(super) async fn screen(
         Purpose::Scoring { features, .. } => features.get(name).map(Vec::as_slice),
         Purpose::Study => None,
     };
-    let alignment = Alignment::of(&matrices.iter().map(|it| &it.meaning).collect_vec(), fixed);
-    let width = alignment.meaning.width();
+    let alignment = Alignment::of(&matrices.iter().map(|it| &it.schema).collect_vec(), fixed);
+    let width = alignment.schema.width();
     let columns_of = |positions: &Option<Vec<Option<usize>>>| match positions {
         None => vec![Run { from: 0, to: 0, len: width }],
         Some(positions) => runs(
@@ -65,12 +65,12 @@ pub(super) async fn screen(
         ),
     };
     let runs = alignment.positions.iter().map(columns_of).collect_vec();
-    let mut flags = find(context, name, matrices, &runs, &alignment.meaning).await?;
+    let mut flags = find(context, name, matrices, &runs, &alignment.schema).await?;
 
     let trusted =
         context.workflow.views().flat_map(|(_, data)| data.modalities[name].source.trusted());
     let trusted = globs(&trusted.collect_vec(), true)?;
-    let screening = Screening { context, name, meaning: &alignment.meaning, runs };
+    let screening = Screening { context, name, schema: &alignment.schema, runs };
     flags.columns.retain(|flagged| !trusted.is_match(screening.column_name(flagged.column)));
     flags.units.retain(|&(column, _)| !trusted.is_match(screening.column_name(column)));
     // Among thousands of columns, a few differ this much between sites by chance.
@@ -85,16 +85,16 @@ async fn find(
     name: &str,
     matrices: &[SiteMatrix],
     runs: &[Vec<Run>],
-    meaning: &FeatureSchema,
+    schema: &FeatureSchema,
 ) -> Result<Flags, Failure> {
-    let (runner, width) = (context.runner, meaning.width());
+    let (runner, width) = (context.runner, schema.width());
     let inputs = matrices.iter().flat_map(|it| &it.parts).map(|part| part.artifact).collect_vec();
     let rows: usize = matrices.iter().map(|matrix| matrix.subjects.len()).sum();
     let block = (BLOCK / rows).max(1);
     let request = |start: usize| {
         let columns = start..width.min(start + block);
         let names =
-            if let FeatureSchema::Columns(names) = meaning { &names[columns.clone()] } else { &[] };
+            if let FeatureSchema::Columns(names) = schema { &names[columns.clone()] } else { &[] };
         let quantities = (start..).zip(names.iter().map(|name| Quantity::of(name)));
         let shapes = matrices.iter().map(|it| it.parts.iter().map(|part| part.shape).collect());
         Screen {
@@ -130,14 +130,14 @@ async fn find(
 struct Screening<'a> {
     context: Context<'a>,
     name: &'a str,
-    meaning: &'a FeatureSchema,
-    /// For each site, how its columns become those of `meaning`.
+    schema: &'a FeatureSchema,
+    /// For each site, how its columns become those of `schema`.
     runs: Vec<Vec<Run>>,
 }
 
 impl Screening<'_> {
     fn column_name(&self, column: usize) -> String {
-        match self.meaning {
+        match self.schema {
             FeatureSchema::Columns(names) => names[column].clone(),
             _ => column.to_string(),
         }

@@ -194,7 +194,7 @@ impl<'a> Refitting<'a> {
 
 /// The features of a modality that models use.
 pub fn columns(dataset: &Dataset, modality: &str) -> Columns {
-    let meaning = match dataset.meaning(modality) {
+    let meaning = match dataset.schema(modality) {
         features::FeatureSchema::Image(layout) => Meaning::Image(layout.clone()),
         other => Meaning::Names(other.names()),
     };

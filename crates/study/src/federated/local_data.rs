@@ -45,7 +45,7 @@ impl LocalData<'_> {
         .await?;
         let mut keys = Vec::new();
         for modality in modalities {
-            let (meaning, scope) = (self.dataset.meaning(modality), Seed(0).named(modality));
+            let (meaning, scope) = (self.dataset.schema(modality), Seed(0).named(modality));
             let key = |feature: usize| match meaning {
                 orchestrator_features::FeatureSchema::Columns(names) => {
                     scope.named(&casefold(&names[feature])).0

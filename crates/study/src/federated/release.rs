@@ -70,7 +70,7 @@ impl LocalData<'_> {
                 {
                     release
                         .meanings
-                        .insert(modality.clone(), self.dataset.meaning(modality).clone());
+                        .insert(modality.clone(), self.dataset.schema(modality).clone());
                 }
             }
         }

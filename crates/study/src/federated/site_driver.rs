@@ -69,24 +69,24 @@ impl SiteDriver {
         assets: &Outputs,
     ) -> Result<BTreeMap<String, Bytes>, Failure> {
         let Ask { site, question, .. } = &self.ask;
-        let mut roster = features::roster(runner, local, assets).await?;
+        let mut inventory = features::take_inventory(runner, local, assets).await?;
         // What is wrong with the plan is told before extraction, which may take hours.
-        self.check_sizes(workflow, &roster)?;
-        let splits = SplitFiles::read(runner, local, assets, &roster.cohort).await?;
-        EvaluationPlan::verify(local, &roster, &splits)?;
+        self.check_sizes(workflow, &inventory)?;
+        let splits = SplitFiles::read(runner, local, assets, &inventory.cohort).await?;
+        EvaluationPlan::verify(local, &inventory, &splits)?;
         let used = workflow.used_modalities();
         let extracts =
             workflow.data_at(site).images().any(|(name, _)| used.iter().any(|own| own == name));
         if *question == Question::Survey && extracts {
-            roster.inspect(runner, local).await?;
-            roster.verify()?;
+            inventory.inspect(runner, local).await?;
+            inventory.verify()?;
             // Counts from before and after quality control would give away whom it left out.
             let line = format!(
                 "  {site}: ready; it counts its subjects once their images have been read\n"
             );
             return Ok([(ANSWER.to_owned(), encode(&line))].into());
         }
-        let mut dataset = features::features(runner, local, roster).await?;
+        let mut dataset = features::extract(runner, local, inventory).await?;
         local_data::fold_categories(&mut dataset.cohort);
         self.check_sizes(workflow, &dataset)?;
         self.choose_people(runner, workflow, &mut dataset, &splits).await?;

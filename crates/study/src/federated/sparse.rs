@@ -47,7 +47,7 @@ impl LocalData<'_> {
                 continue;
             }
             // A covariance matrix cannot do without some of its entries.
-            if !stays.contains(&true) || self.dataset.meaning(name).is_covariances() {
+            if !stays.contains(&true) || self.dataset.schema(name).is_covariances() {
                 return Err(guard.refuse(format!(
                     "the means of `{name}` would tell of fewer than {} subjects, as too few have or differ in its features; evaluate it `within-site`",
                     guard.minimum

@@ -230,5 +230,5 @@ async fn cohort_alone(
     }
     let purpose =
         Purpose::Scoring { categorical: columns.clone(), columns, features: BTreeMap::new() };
-    Ok(features::roster_for(runner, &bare, &Outputs::new(), purpose).await?.cohort)
+    Ok(features::take_inventory_for(runner, &bare, &Outputs::new(), purpose).await?.cohort)
 }

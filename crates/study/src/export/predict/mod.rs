@@ -77,13 +77,13 @@ pub async fn predict(
     let placement = Placement::of(runner, &model, &given, asked.table_workflow.is_some()).await?;
     let workflow = &placement.workflow;
     let purpose = purpose(&root.leaves(), columns);
-    let roster = features::roster_for(runner, workflow, &assets, purpose).await;
-    let roster = roster.map_err(|failure| placement.explain(&model, failure))?;
+    let inventory = features::take_inventory_for(runner, workflow, &assets, purpose).await;
+    let inventory = inventory.map_err(|failure| placement.explain(&model, failure))?;
     let seed = Seed(workflow.seed);
     // What is wrong with the policy is told before extraction, which may take hours.
-    SiteAdaptation::new(policy, &roster.cohort, root, question, seed)?;
+    SiteAdaptation::new(policy, &inventory.cohort, root, question, seed)?;
     let names = columns.keys().cloned().collect_vec();
-    let dataset = features::features_of(runner, workflow, roster, &names).await?;
+    let dataset = features::extract_only(runner, workflow, inventory, &names).await?;
     let reception = SiteAdaptation::new(policy, &dataset.cohort, root, question, seed)?;
     let provenance = Provenance {
         sites: sites(&dataset, 0..dataset.cohort.subjects.len()),

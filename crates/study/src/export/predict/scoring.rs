@@ -158,7 +158,7 @@ impl Scoring<'_> {
     pub fn trained_columns(&self, modalities: &[String]) -> Result<Vec<usize>, Failure> {
         let (mut picked, mut first) = (Vec::new(), 0);
         for name in modalities {
-            let (saved, found) = (&self.model.columns[name], self.dataset.meaning(name));
+            let (saved, found) = (&self.model.columns[name], self.dataset.schema(name));
             let (then, now) = (saved.meaning.width(), found.width());
             let disagreement = match (&saved.meaning, found) {
                 // A table's columns have been found by their names.
