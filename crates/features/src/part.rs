@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::ops::Range;
 
 use bytes::Bytes;
-use orchestrator_learn::linalg::vectorised;
+use orchestrator_simd::vectorised;
 use orchestrator_task::{Artifact, Failure};
 use serde::{Deserialize, Serialize};
 

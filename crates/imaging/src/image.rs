@@ -1,7 +1,8 @@
 //! An image in memory.
 
+use orchestrator_simd::vectorised;
+
 use crate::Grid;
-use crate::simd::vectorised;
 
 /// One or more volumes on a grid.
 #[derive(Clone, Debug, PartialEq)]

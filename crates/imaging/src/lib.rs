@@ -16,7 +16,6 @@ pub mod nifti;
 mod readout;
 pub mod regional;
 mod rules;
-mod simd;
 mod smooth;
 #[cfg(test)]
 mod tests;

@@ -5,9 +5,9 @@
 
 use std::ops::Range;
 
+use orchestrator_simd::vectorised;
 use pulp::{Simd, WithSimd};
 
-use crate::simd::vectorised;
 use crate::{Error, Grid};
 
 const MAX_RADIUS: f64 = 1000.0;

@@ -1,9 +1,10 @@
 //! The inner products of subjects' feature vectors: all that a kernel method needs of them.
 
 use ndarray::{Array1, Array2, ArrayView2, Axis, s};
+use orchestrator_simd::vectorised;
 
 use crate::linalg;
-use crate::pipeline::tile::{self, TILE};
+use crate::tile::{self, TILE};
 
 /// With subject i's features written `μ + xᵢ`, for a label-free offset `μ`, the products `xᵢ·xⱼ`.
 ///
@@ -46,7 +47,7 @@ impl Gram {
         let stretches: Vec<(usize, usize)> = runs.map(|run| (run[0], run.len())).collect();
         let all = self.products.as_slice().expect("products are in row order");
         let (mut products, mut end) = (vec![0.0; rows.len() * rows.len() + STRETCH], 0);
-        linalg::vectorised(
+        vectorised(
             #[inline(always)]
             || {
                 for &row in rows {

@@ -13,8 +13,11 @@ pub mod metrics;
 pub mod moments;
 pub mod pipeline;
 pub mod random;
+mod simd;
 pub mod source;
 pub mod split;
 pub mod stats;
 pub mod step;
 pub mod subjects;
+
+mod tile;

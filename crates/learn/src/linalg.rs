@@ -6,6 +6,7 @@ use faer::linalg::matmul::triangular::{self, BlockStructure};
 use faer::linalg::solvers::{DenseSolveCore, Solve};
 use faer::{Accum, Mat, MatMut, MatRef, Par, Side};
 use ndarray::{Array1, Array2, ArrayView2, ArrayViewMut2};
+use orchestrator_simd::vectorised;
 
 /// `a b`
 pub fn product(a: ArrayView2<f64>, b: ArrayView2<f64>) -> Array2<f64> {
@@ -99,12 +100,6 @@ pub fn invert(matrix: &mut Array2<f64>, tolerance: f64) -> f64 {
         },
     );
     log_determinant
-}
-
-/// Runs `work` with the processor's widest vectors. Mark the closure `#[inline(always)]`.
-#[inline(always)]
-pub fn vectorised<T>(work: impl FnOnce() -> T) -> T {
-    pulp::Arch::new().dispatch(work)
 }
 
 /// The eigenvalues of a symmetric matrix, ascending, and its eigenvectors as columns. `None` if

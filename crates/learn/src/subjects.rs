@@ -78,7 +78,7 @@ impl UnseenSite {
         Self { site, from, case_share: None, controls: Vec::new() }
     }
 
-    /// Whether the site's decision values are centred, by [`crate::cv::ClassValues::centre`].
+    /// Whether the site's decision values are centred.
     pub fn is_centred(&self) -> bool {
         self.case_share.is_some() || !self.controls.is_empty()
     }

@@ -3,8 +3,9 @@
 use ndarray::{Array1, Array2, ArrayView2, Axis, concatenate};
 use orchestrator_learn::gram::Gram;
 use orchestrator_learn::learner::{Fitted, Input};
-use orchestrator_learn::pipeline::{Frozen, StepError};
+use orchestrator_learn::pipeline::Frozen;
 use orchestrator_learn::source::Source;
+use orchestrator_learn::step::StepError;
 use orchestrator_learn::subjects::{Subjects, UnseenSite};
 use serde::{Deserialize, Serialize};
 

@@ -7,9 +7,9 @@ use itertools::Itertools;
 use ndarray::{Array2, Axis, s};
 use orchestrator_learn::gram::Gram;
 use orchestrator_learn::linalg::{self, Cholesky};
-use orchestrator_learn::pipeline::{self, StepError};
+use orchestrator_learn::pipeline;
 use orchestrator_learn::source::Source;
-use orchestrator_learn::step::Step;
+use orchestrator_learn::step::{Step, StepError};
 use orchestrator_learn::subjects::{Rows, Subjects};
 use serde::{Deserialize, Serialize};
 

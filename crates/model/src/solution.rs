@@ -5,9 +5,10 @@ use orchestrator_learn::cv::Candidate;
 use orchestrator_learn::gram::Gram;
 use orchestrator_learn::hyper::Tunable;
 use orchestrator_learn::learner::{self, Fitted, Input, Kernel, Learner};
-use orchestrator_learn::pipeline::{self, Carried, Needs, StepError, Trained};
+use orchestrator_learn::pipeline::{self, Carried, Needs, Trained};
 use orchestrator_learn::random::Seed;
 use orchestrator_learn::source::Source;
+use orchestrator_learn::step::StepError;
 use orchestrator_learn::subjects::{Rows, Subjects};
 
 use crate::classifier::{Classifier, Scorer, mean, side_by_side};

@@ -1,10 +1,10 @@
 //! Hands each task to the module that computes its kind.
 
 use bytes::Bytes;
+use orchestrator_features::{self as features, DataFolder};
 use orchestrator_task::{Executor, Failure, Products, Task};
 
-use crate::{evaluate, export, federated};
-use orchestrator_features::{self as features, DataFolder};
+use crate::{evaluate, export, requests};
 
 pub struct StudyExecutor {
     /// `None` on a worker that only computes.
@@ -16,7 +16,7 @@ impl Executor for StudyExecutor {
         features::execute(task, inputs, self.data.as_ref())
             .or_else(|| evaluate::execute(task, inputs))
             .or_else(|| export::execute(task, inputs))
-            .or_else(|| federated::execute(task))
+            .or_else(|| requests::execute(task))
             .unwrap_or_else(|| {
                 Err(Failure::unsupported(format!(
                     "this worker knows no `{}` tasks; install the coordinator's release",

@@ -1,19 +1,16 @@
 //! The driver of a study, what each task computes, and what may leave a site.
 
-mod columns;
 mod driver;
 mod evaluate;
 mod executor;
 pub mod export;
 pub mod federated;
-mod outcome;
 mod plan;
 mod records;
 pub mod requests;
 mod results;
-mod statistics;
+mod stages;
 mod submission;
-mod unadapted;
 
 pub use driver::{CHECK_FILE, SUMMARY_FILE, StudyDriver};
 pub use executor::StudyExecutor;

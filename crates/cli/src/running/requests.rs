@@ -50,7 +50,7 @@ struct SiteStore {
 
 impl Requests {
     pub fn run(self) -> anyhow::Result<()> {
-        let overview = requests::overview(&self.site.store)?;
+        let overview = orchestrator_study::federated::overview(&self.site.store)?;
         let Some(id) = self.id else { return self.listing.print(&overview, || summary(&overview)) };
         let request = overview.requests.iter().find(|request| request.id == id);
         let request = request.ok_or_else(|| Failure::input(format!("there is no request {id}")))?;

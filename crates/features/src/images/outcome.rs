@@ -7,7 +7,7 @@ use orchestrator_imaging::Layout;
 use orchestrator_imaging::atlas::Region;
 use orchestrator_imaging::bold::Unfit;
 use orchestrator_imaging::measure::Association;
-use orchestrator_learn::linalg::vectorised;
+use orchestrator_simd::vectorised;
 
 use super::Quality;
 use super::recipe::SeriesMeasure;

@@ -3,9 +3,9 @@
 use faer::linalg::matmul::matmul;
 use faer::{Accum, MatMut, MatRef, Par};
 use ndarray::Array2;
+use orchestrator_simd::vectorised;
 
 use crate::mask::stretches;
-use crate::simd::vectorised;
 use crate::{Grid, Mask};
 
 /// Voxels transformed at once. A few hundred volumes of them stay in the processor's cache.

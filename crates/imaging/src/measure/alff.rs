@@ -4,8 +4,9 @@
 //! aₖ = 2|FFTₖ|/T, ALFF is the mean of aₖ over the band, and fALFF is the band's share of the sum
 //! over k = 1…P/2.
 
+use orchestrator_simd::vectorised;
+
 use crate::bold::{Band, Cleaner, Operator, Spectrum, TILE, Unfit, VoxelSeries, detrend};
-use crate::simd::vectorised;
 
 pub fn alff(series: &VoxelSeries, cleaner: &Cleaner, band: Band) -> Result<Vec<f32>, Unfit> {
     amplitudes(series, cleaner, band, false)

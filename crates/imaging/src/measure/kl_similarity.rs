@@ -6,7 +6,7 @@
 
 use std::f64::consts::TAU;
 
-use crate::simd::vectorised;
+use orchestrator_simd::vectorised;
 
 /// exp(−z²/2) underflows past this z.
 const REACH: f64 = 38.61;

@@ -1,6 +1,6 @@
 //! How much each subject's features look like the others'.
 
-use crate::simd::vectorised;
+use orchestrator_simd::vectorised;
 
 /// Independent sums, so that the loop runs in vector registers.
 const LANES: usize = 8;

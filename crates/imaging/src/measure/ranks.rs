@@ -49,7 +49,7 @@ impl Ranker {
     /// For series of fewer than 2¹⁵ values.
     pub fn new(length: usize) -> Self {
         Self {
-            comparisons: merge_exchange(length),
+            comparisons: comparisons(length),
             keys: vec![Keys([0; LANES]); length],
             time_bits: length.next_power_of_two() as u32 - 1,
             alike: Vec::new(),
@@ -131,41 +131,11 @@ impl Ranker {
     }
 }
 
-/// Batcher's odd–even merge sort for any length (Knuth, TAOCP 5.2.2), as pairs to put in order.
-///
-/// They come layer by layer, so that none waits for the one before it.
-fn merge_exchange(length: usize) -> Vec<[u16; 2]> {
-    fn sort(start: usize, size: usize, length: usize, pairs: &mut Vec<[u16; 2]>) {
-        if size < 2 || start + 1 >= length {
-            return;
-        }
-        let half = size / 2;
-        sort(start, half, length, pairs);
-        sort(start + half, half, length, pairs);
-        if start + half >= length {
-            return;
-        }
-        let mut step = half;
-        while step > 0 {
-            // The places past `length` stand for +∞, which never moves.
-            let lower = (0..size - step).filter(|at| step == half || at & step != 0);
-            let lower = lower.map(|at| start + at).filter(|at| at + step < length);
-            pairs.extend(lower.map(|at| [at as u16, (at + step) as u16]));
-            step /= 2;
-        }
-    }
+/// Lists the pairs of places that the sorting network puts in order.
+fn comparisons(length: usize) -> Vec<[u16; 2]> {
     let mut pairs = Vec::new();
-    sort(0, length.next_power_of_two(), length, &mut pairs);
-    let mut depths = vec![0_u16; length];
-    let layered = pairs.into_iter().map(|pair| {
-        let [i, j] = pair.map(usize::from);
-        let depth = 1 + depths[i].max(depths[j]);
-        (depths[i], depths[j]) = (depth, depth);
-        (depth, pair)
-    });
-    let mut layered: Vec<_> = layered.collect();
-    layered.sort_unstable();
-    layered.into_iter().map(|(_, pair)| pair).collect()
+    orchestrator_simd::merge_exchange(length, |low, high| pairs.push([low as u16, high as u16]));
+    pairs
 }
 
 #[cfg(test)]

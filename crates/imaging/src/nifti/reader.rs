@@ -2,10 +2,10 @@
 
 use std::io::{self, BufRead, BufReader, ErrorKind, Read};
 
+use orchestrator_simd::vectorised;
 use orchestrator_tables::Gunzip;
 
 use super::header::{Header, Number};
-use crate::simd::vectorised;
 use crate::{Error, Image};
 
 /// Bytes decoded at once: a multiple of every number's size that stays in the processor's cache.

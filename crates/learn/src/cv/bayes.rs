@@ -7,9 +7,9 @@ use rand::seq::SliceRandom;
 use rand_chacha::ChaCha8Rng;
 use statrs::distribution::{Continuous, ContinuousCDF, Normal};
 
-use crate::learner::simd::{exp, vectorised};
 use crate::linalg::{self, Cholesky};
 use crate::random::Seed;
+use crate::simd::{exp, with_simd};
 
 /// Positions tried before the model has a say.
 const STARTS: usize = 4;
@@ -78,7 +78,7 @@ struct Shape {
 impl Shape {
     fn correlations(&self, a: ArrayView2<f64>, b: ArrayView2<f64>) -> Array2<f64> {
         let mut entries = vec![0.0; a.nrows() * b.nrows()];
-        vectorised!(|_simd| {
+        with_simd!(|_simd| {
             for (dimension, length) in self.lengths.iter().enumerate() {
                 let (others, scale) = (b.column(dimension).to_vec(), 5.0 / (length * length));
                 for (row, own) in entries.chunks_exact_mut(b.nrows()).zip(a.column(dimension)) {

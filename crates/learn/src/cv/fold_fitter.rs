@@ -10,9 +10,9 @@ use super::search_space::{Candidate, Mix, Preparation};
 use crate::fusion::mkl;
 use crate::gram::Gram;
 use crate::learner::{self, Decisions, Input, Learner, Recorder, Subset};
-use crate::pipeline::{self, StepError};
+use crate::pipeline;
 use crate::source::Source;
-use crate::step::Step;
+use crate::step::{Step, StepError};
 use crate::subjects::Rows;
 
 /// Transformed features of more cells than this (64 MB) are recomputed rather than kept.

@@ -10,8 +10,8 @@ use super::NestedCv;
 use super::fold_fitter::FoldFitter;
 use super::search_space::{Grid, Mix, Preparation};
 use crate::learner::{Decisions, Learner, Subset};
-use crate::pipeline::StepError;
 use crate::split::{Split, Splits};
+use crate::step::StepError;
 use crate::subjects::Rows;
 
 /// By inner fit: labellings × candidates × held-out subjects, and the count of unconverged fits by

@@ -6,16 +6,15 @@ use std::ops::Range;
 use ndarray::s;
 use serde::{Deserialize, Serialize};
 
-use super::bayes;
 use super::fold_fitter::{FoldFitter, Supply};
 use super::inner::InnerValues;
 use super::objective::{Judge, Objective};
 use super::search_space::{Candidate, Grid, Preparation, Search, SearchSpace};
-use super::{Chosen, Detail, Fold, TIE, Threshold, choices};
+use super::{Chosen, Detail, Fold, TIE, Threshold, bayes, choices};
 use crate::hyper::Extent;
-use crate::pipeline::StepError;
 use crate::random::Seed;
 use crate::split::{Split, Splits};
+use crate::step::StepError;
 use crate::subjects::{Rows, Subjects, UnseenSite};
 
 /// The nested evaluation of one recipe.

@@ -5,11 +5,10 @@ use rand::RngExt;
 use serde_json::{from_value, json};
 
 use super::*;
-use crate::pipeline::StepError;
 use crate::random::Seed;
 use crate::source::Source;
 use crate::split::{Design, Inner, NewSite, Sampler, Scheme};
-use crate::step::Step;
+use crate::step::{Step, StepError};
 use crate::subjects::{Categories, Rows, Subjects};
 
 impl Supply for Array2<f64> {

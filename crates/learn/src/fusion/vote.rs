@@ -11,7 +11,7 @@ use ndarray::{ArrayView2, Axis};
 use pulp::Simd;
 
 use crate::learner::setting::sign;
-use crate::learner::simd::{Aligned, padded, vectorised};
+use crate::simd::{Aligned, padded, with_simd};
 
 /// Sums that differ by less than this share of their terms are equal.
 const ROUNDING: f64 = 1e-12;
@@ -24,7 +24,7 @@ const ROUNDING: f64 = 1e-12;
 pub fn search(values: ArrayView2<f64>, labels: &[bool], worth: &[f64], grid: &[f64]) -> Vec<f64> {
     let (subjects, labels, worth) = net_of_twins(values, labels, worth);
     let mut search = Search::new(values.select(Axis(1), &subjects).view(), &labels, &worth, grid);
-    vectorised!(|simd| search.run(simd));
+    with_simd!(|simd| search.run(simd));
     search.best.iter().map(|&entry| grid[entry]).collect()
 }
 
@@ -307,8 +307,8 @@ mod tests {
     use ndarray::{Array2, ArrayView1};
 
     use super::*;
-    use crate::learner::simd::tests::on_every_instruction_set;
     use crate::learner::tests::noise;
+    use crate::simd::tests::on_every_instruction_set;
 
     fn brute_force(values: &Array2<f64>, labels: &[bool], worth: &[f64], grid: &[f64]) -> Vec<f64> {
         let mut best = (Vec::new(), -1.0);

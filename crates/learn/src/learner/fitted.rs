@@ -5,10 +5,10 @@ use serde::{Deserialize, Serialize};
 
 use super::Input;
 use super::kernel::{Centred, Kernel};
-use super::simd::Aligned;
 use super::tree::Ensemble;
 use super::weird::Prototypes;
 use crate::gram::Gram;
+use crate::simd::Aligned;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]

@@ -8,8 +8,8 @@ use bytemuck::Pod;
 use pulp::Simd;
 use serde::{Deserialize, Serialize};
 
-use super::simd::{Aligned, dot, exp, padded, sum, vectorised};
 use crate::gram::Gram;
+use crate::simd::{Aligned, dot, exp, padded, sum, with_simd};
 
 /// A kernel with its parameters as numbers.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -87,7 +87,7 @@ pub(super) struct Centred<'a> {
 impl<'a> Centred<'a> {
     pub fn new(kernel: Kernel, gram: &'a Gram, train: usize) -> Self {
         let mut means = vec![0.0; gram.rows()];
-        let (plain, plain_stride) = vectorised!(|simd| {
+        let (plain, plain_stride) = with_simd!(|simd| {
             let (plain, plain_stride) = kernel.entries(gram, train.max(1));
             for (mean, row) in means.iter_mut().zip(plain.chunks_exact(plain_stride)) {
                 *mean = sum(simd, &row[..train]) / train as f64;
@@ -123,7 +123,7 @@ impl<'a> Centred<'a> {
         let mut block = Aligned::zeros(subjects.len() * self.stride);
         let Some(offsets) = &self.offsets else { return block };
         let shrink = 1.0 / self.scale;
-        vectorised!(
+        with_simd!(
             |_simd| for (subject, row) in subjects.zip(block.chunks_exact_mut(self.stride)) {
                 let (plain, own) =
                     (&self.plain[subject * self.plain_stride..][..self.train], offsets[subject]);
@@ -173,7 +173,7 @@ impl<'a> Centred<'a> {
         values: &mut [f64],
     ) {
         let held_out = self.held_out.get_or_init(|| self.doubles(self.train..self.rows));
-        vectorised!(|simd| for (value, subject) in values.iter_mut().zip(subjects) {
+        with_simd!(|simd| for (value, subject) in values.iter_mut().zip(subjects) {
             let row = match subject.checked_sub(self.train) {
                 Some(place) => &held_out[place * self.stride..][..self.stride],
                 None => self.row(subject),

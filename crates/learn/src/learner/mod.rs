@@ -9,7 +9,6 @@ mod penalised;
 pub mod platt;
 pub mod ridge;
 pub(crate) mod setting;
-pub(crate) mod simd;
 pub mod sparse_logistic;
 mod subsets;
 pub mod svm;

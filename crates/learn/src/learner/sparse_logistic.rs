@@ -6,15 +6,16 @@
 //! and drops the features whose `α` has grown past all bounds.
 
 use ndarray::{Array1, Array2, ArrayView1, ArrayView2, Axis as Dimension, Zip, s};
+use orchestrator_simd::vectorised;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::setting::{self, Problem, sign};
-use super::simd::exp;
 use super::{Estimator, Fitted, Input, Job, platt};
 use crate::hyper::{Axis, Hyper, Tunable};
 use crate::linalg::{self, Cholesky};
 use crate::random::Seed;
+use crate::simd::exp;
 
 /// A feature whose precision reaches this is dropped.
 const IRRELEVANT: f64 = 1e8;
@@ -86,7 +87,7 @@ impl Design {
                 break;
             };
             let mut outputs = vec![0.0; labels.len()];
-            linalg::vectorised(
+            vectorised(
                 #[inline(always)]
                 || {
                     for (row, weight) in

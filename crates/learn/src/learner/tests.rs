@@ -110,7 +110,7 @@ fn planted(width: usize, seed: u64) -> (Array2<f64>, Vec<bool>) {
 
 #[test]
 fn decision_values_match_the_oracles_on_a_path_and_alone() {
-    simd::tests::on_every_instruction_set(compare_with_oracles);
+    crate::simd::tests::on_every_instruction_set(compare_with_oracles);
 }
 
 fn compare_with_oracles() {

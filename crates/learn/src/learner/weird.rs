@@ -9,10 +9,10 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::setting::{Problem, choice, class_sizes};
-use super::simd::{Aligned, add_scaled, dot, exp, padded, vectorised};
 use super::{Estimator, Fitted, Input, Job};
 use crate::hyper::{Axis, Hyper, Tunable};
 use crate::random::Seed;
+use crate::simd::{Aligned, add_scaled, dot, exp, padded, with_simd};
 
 /// Features handled at once, so that all labellings find them in the cache.
 const TILE: usize = 128;
@@ -177,7 +177,7 @@ impl Estimator for Weird {
 
     fn decide(path: &[&Self], input: Input, jobs: &mut [Job], _: Seed) {
         let (features, train) = (input.features(), jobs[0].labels.len());
-        vectorised!(|simd| for columns in features.axis_chunks_iter(Dimension(1), TILE) {
+        with_simd!(|simd| for columns in features.axis_chunks_iter(Dimension(1), TILE) {
             let mut tile = Tile::new(columns, train);
             for job in jobs.iter_mut() {
                 for (point, learner) in path.iter().enumerate() {

@@ -2,14 +2,12 @@
 
 use ndarray::{Array2, Axis};
 
-use super::StepError;
-use super::batch::{Batch, Features, Training};
 use super::stage::{Stage, training_means};
 use super::tile_stream::TileStream;
 use crate::gram::Gram;
 use crate::source::Source;
 use crate::step::tangent::Tangent;
-use crate::step::{Step, fill};
+use crate::step::{Batch, Features, Step, StepError, Tiles, Training, fill};
 use crate::subjects::{Rows, Subjects};
 
 pub(super) struct Fitting<'a> {

@@ -3,8 +3,6 @@
 use ndarray::{Array1, Array2, ArrayView1, ArrayView2, Axis, concatenate, s};
 use serde::{Deserialize, Serialize};
 
-use super::StepError;
-use super::batch::{Batch, Features};
 use super::fitting::FittedChain;
 use super::stage::Stage;
 use super::tile_stream::TileStream;
@@ -12,7 +10,7 @@ use super::trained::Pass;
 use crate::linalg;
 use crate::source::Source;
 use crate::step::tangent::Tangent;
-use crate::step::{Fit, Parameters, Rule};
+use crate::step::{Batch, Features, Fit, Parameters, Rule, StepError, Tiles};
 use crate::subjects::{Subjects, UnseenSite};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

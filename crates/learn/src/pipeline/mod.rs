@@ -3,39 +3,25 @@
 //! `labels` always belong to `rows.train`, in order, with `true` for a case. They may be empty
 //! where [`reads_labels`] is false. The steps' hyperparameters are all fixed.
 
-mod batch;
 mod fitting;
 mod frozen;
 mod stage;
 #[cfg(test)]
 mod tests;
-pub(crate) mod tile;
 mod tile_stream;
 mod trained;
 
 use ndarray::Array2;
 
-pub(crate) use batch::{Batch, Features, Training};
-use fitting::{FittedChain, Fitting};
-pub use frozen::Frozen;
-use tile::TILE;
-use tile_stream::TileStream;
-pub use trained::{Carried, Needs, Trained};
-
 use crate::gram::{Accumulator, Gram};
 use crate::source::Source;
-use crate::step::Step;
+use crate::step::{Step, StepError};
 use crate::subjects::{Rows, Subjects};
-
-#[derive(Debug, thiserror::Error)]
-#[error("{0}")]
-pub struct StepError(pub String);
-
-impl StepError {
-    pub(crate) fn overflow() -> Self {
-        Self("the features are infinite or too large to multiply; rescale them".to_owned())
-    }
-}
+use crate::tile::TILE;
+use fitting::{FittedChain, Fitting};
+pub use frozen::Frozen;
+use tile_stream::TileStream;
+pub use trained::{Carried, Needs, Trained};
 
 /// The transformed features of `rows`. Gaps are filled and covariances embedded before the steps.
 pub fn features(

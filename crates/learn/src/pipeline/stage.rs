@@ -4,11 +4,9 @@ use std::ops::{AddAssign, Range};
 
 use ndarray::{Array2, ArrayView2, ArrayViewMut2, Zip, s};
 
-use super::StepError;
-use super::batch::{Batch, Features, Newcomers};
 use crate::gram::Gram;
 use crate::linalg;
-use crate::step::{Fit, Parameters, Rule, Transform};
+use crate::step::{Batch, Features, Fit, Newcomers, Parameters, Rule, StepError, Transform};
 
 pub(super) struct Stage {
     pub fit: Fit,

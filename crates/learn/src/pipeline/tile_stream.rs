@@ -4,11 +4,11 @@ use std::ops::Range;
 
 use ndarray::{Array2, ArrayView2, ArrayViewMut2, s};
 
-use super::batch::Visitor;
 use super::stage::Stage;
-use super::tile::TILE;
 use crate::gram::{Accumulator, Gram};
 use crate::source::Source;
+use crate::step::{Tiles, Visitor};
+use crate::tile::TILE;
 
 /// Nothing is kept between sweeps: each reads the source again, and runs every stage.
 pub(crate) struct TileStream<'a> {
@@ -41,15 +41,6 @@ impl<'a> TileStream<'a> {
         self.held.push((first, values));
     }
 
-    pub fn rows(&self) -> usize {
-        self.shape.0
-    }
-
-    /// The number of features after the stages.
-    pub fn width(&self) -> usize {
-        self.width_after(self.stages.len())
-    }
-
     pub(super) fn width_after(&self, depth: usize) -> usize {
         self.stages[..depth].iter().fold(self.shape.1, |width, stage| stage.fit.rule.width(width))
     }
@@ -61,10 +52,6 @@ impl<'a> TileStream<'a> {
     /// Whether a weighted sum of the features can be taken before the stages instead.
     pub(super) fn folds(&self) -> bool {
         self.stages.iter().all(|stage| stage.fit.rule.folds())
-    }
-
-    pub fn sweep(&self, visit: &mut Visitor) {
-        self.sweep_through(self.stages.len(), &mut |_, _, _| (), visit);
     }
 
     /// Runs the first `depth` stages only.
@@ -110,15 +97,30 @@ impl<'a> TileStream<'a> {
         }
     }
 
-    pub fn gram(&self) -> Gram {
-        let mut sum = Accumulator::new(self.rows(), self.width(), self.train);
-        self.sweep(&mut |_, tile| sum.add(tile.view()));
-        sum.finish()
-    }
-
     pub(super) fn collect(&self) -> Array2<f64> {
         let mut features = Array2::zeros((self.rows(), self.width()));
         self.sweep(&mut |columns, tile| features.slice_mut(s![.., columns]).assign(&tile));
         features
+    }
+}
+
+impl Tiles for TileStream<'_> {
+    fn rows(&self) -> usize {
+        self.shape.0
+    }
+
+    /// Returns the number of features after the steps.
+    fn width(&self) -> usize {
+        self.width_after(self.stages.len())
+    }
+
+    fn sweep(&self, visit: &mut Visitor) {
+        self.sweep_through(self.stages.len(), &mut |_, _, _| (), visit);
+    }
+
+    fn gram(&self) -> Gram {
+        let mut sum = Accumulator::new(self.rows(), self.width(), self.train);
+        self.sweep(&mut |_, tile| sum.add(tile.view()));
+        sum.finish()
     }
 }

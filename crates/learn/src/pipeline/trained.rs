@@ -2,15 +2,15 @@
 
 use ndarray::{Array1, Array2, ArrayView1, ArrayView2, Axis, Zip, s};
 
+use super::Frozen;
 use super::fitting::{FittedChain, Fitting};
 use super::stage::Stage;
 use super::tile_stream::TileStream;
-use super::{Frozen, StepError};
 use crate::gram::Gram;
 use crate::linalg;
 use crate::source::Source;
 use crate::step::tangent::Tangent;
-use crate::step::{Rule, Step};
+use crate::step::{Rule, Step, StepError, Tiles};
 use crate::subjects::{Rows, Subjects};
 
 /// It keeps no parameter that a pass over the source can give again.

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::SITE;
 use super::gaussian_process::Curve;
-use crate::pipeline::StepError;
+use crate::step::StepError;
 use crate::subjects::{Categories, Covariate, Subjects};
 
 /// Every term has mean zero over the subjects of the fit, and spans about one unit among them.

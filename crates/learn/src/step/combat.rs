@@ -13,9 +13,11 @@ use serde::{Deserialize, Serialize};
 
 use super::regression::{self, Blocks, Problem, Regression};
 use super::standardize::mean_and_deviation;
-use super::{Fit, On, Parameters, Problems, RESIDUE, Rule, SITE, Transform, Transformer};
-use crate::pipeline::tile::update;
-use crate::pipeline::{Batch, Features, StepError, Training};
+use super::{
+    Batch, Features, Fit, On, Parameters, Problems, RESIDUE, Rule, SITE, StepError, Training,
+    Transform, Transformer,
+};
+use crate::tile::update;
 
 settings! {
     /// Removes each site's shift and scale from every feature.

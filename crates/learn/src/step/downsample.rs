@@ -3,9 +3,8 @@
 
 use rand::seq::IndexedRandom;
 
-use super::{Fit, Problems, Transformer, outside};
+use super::{Fit, Problems, StepError, Training, Transformer, outside};
 use crate::hyper::{Axis, Hyper};
-use crate::pipeline::{StepError, Training};
 use crate::random::Seed;
 use crate::subjects::Subjects;
 

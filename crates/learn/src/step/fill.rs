@@ -5,7 +5,7 @@ use std::ops::Range;
 use ndarray::{Array1, Array2, ArrayView2, ArrayViewMut2, Axis};
 
 use super::{Fit, Parameters, Rule, Transform};
-use crate::pipeline::tile::update;
+use crate::tile::update;
 
 pub(crate) fn fit() -> Fit {
     Fit { rule: Rule::Fill, parameters: Parameters::estimated(means) }

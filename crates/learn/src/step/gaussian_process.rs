@@ -9,14 +9,14 @@
 //! of the likelihood does not touch a matrix of subjects × subjects.
 
 use ndarray::{Array2, ArrayView1, ArrayView2, Axis, concatenate};
+use orchestrator_simd::vectorised;
 use serde::{Deserialize, Serialize};
 
 use super::regression::{self, Problem};
-use super::{Fit, On, Problems, Transformer, basis};
-use crate::learner::simd::exp;
+use super::{Fit, On, Problems, StepError, Training, Transformer, basis};
 use crate::linalg;
-use crate::pipeline::tile::entries;
-use crate::pipeline::{StepError, Training};
+use crate::simd::exp;
+use crate::tile::entries;
 
 /// The share of a subject's prior variance that the factorisation may miss.
 const MISSED_VARIANCE: f64 = 1e-5;
@@ -156,7 +156,7 @@ impl Knot {
         let (earlier, term) = terms.split_at_mut(start);
         let (own, before) = self.terms.split_last().expect("a knot has its own term");
         let (decay, shrink) = (-0.5 / (length * length), own.recip());
-        linalg::vectorised(
+        vectorised(
             #[inline(always)]
             || {
                 for (covariate, at) in points.rows().into_iter().zip(&self.at) {

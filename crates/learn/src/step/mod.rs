@@ -23,6 +23,7 @@ macro_rules! settings {
 }
 
 mod basis;
+mod batch;
 mod combat;
 mod downsample;
 pub(crate) mod fill;
@@ -42,6 +43,7 @@ pub(crate) mod tangent;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+pub(crate) use batch::{Batch, Features, Newcomers, Tiles, Training, Visitor};
 pub use combat::Combat;
 pub use downsample::Downsample;
 pub use gaussian_process::GaussianProcess;
@@ -54,9 +56,6 @@ pub(crate) use rule::{Fit, Parameters, Rule, Transform};
 pub use standardize::Standardize;
 
 use crate::hyper::{Axis, Hyper, Tunable};
-#[cfg(doc)]
-use crate::pipeline::Batch;
-use crate::pipeline::{StepError, Training};
 
 /// The covariate that stands for the subject's site.
 pub const SITE: &str = "site";
@@ -108,6 +107,16 @@ pub enum On {
     #[default]
     All,
     Controls,
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct StepError(pub String);
+
+impl StepError {
+    pub(crate) fn overflow() -> Self {
+        Self("the features are infinite or too large to multiply; rescale them".to_owned())
+    }
 }
 
 /// What is wrong with a step's settings, each as the key and the remedy.

@@ -7,8 +7,10 @@ use ndarray::{Array1, ArrayView2, ArrayViewMut2};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Fit, On, Parameters, RESIDUE, Rule, Transform, Transformer};
-use crate::pipeline::{Batch, Features, StepError, Training};
+use super::{
+    Batch, Features, Fit, On, Parameters, RESIDUE, Rule, StepError, Training, Transform,
+    Transformer,
+};
 
 settings! {
     /// Brings the linear kernel to a common scale.

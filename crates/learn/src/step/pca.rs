@@ -6,11 +6,10 @@
 
 use ndarray::{Array2, ArrayView2, Axis, s};
 
-use super::{Fit, On, Problems, RESIDUE, Transformer, outside, regression};
+use super::{Fit, On, Problems, RESIDUE, StepError, Training, Transformer, outside, regression};
 use crate::gram::Gram;
 use crate::hyper::{self, Hyper};
 use crate::linalg;
-use crate::pipeline::{StepError, Training};
 
 settings! {
     /// Replaces the features by their scores on the training subjects' principal components.

@@ -8,14 +8,15 @@ use std::f64::consts::SQRT_2;
 use std::ops::Range;
 
 use ndarray::{ArrayView2, ArrayViewMut2};
+use orchestrator_simd::vectorised;
 use serde::{Deserialize, Serialize};
 use statrs::function::erf::erfc_inv;
 
 use super::sorting::{LANES, Lanes, sorted_strips};
-use super::{Fit, On, Parameters, Problems, Rule, Transform, Transformer, outside};
+use super::{
+    Fit, On, Parameters, Problems, Rule, StepError, Training, Transform, Transformer, outside,
+};
 use crate::hyper::{Axis, Hyper};
-use crate::linalg::vectorised;
-use crate::pipeline::{StepError, Training};
 
 const DEFAULT_P: f64 = 0.05;
 

@@ -9,10 +9,9 @@ use ndarray::{Array1, Array2, ArrayView2, ArrayViewMut2, Axis, s};
 use serde::{Deserialize, Serialize};
 
 use super::basis::{self, Basis};
-use super::{By, Fit, On, Parameters, RESIDUE, Rule, SITE, Transform};
+use super::{Batch, By, Fit, On, Parameters, RESIDUE, Rule, SITE, StepError, Training, Transform};
 use crate::linalg;
-use crate::pipeline::tile::update;
-use crate::pipeline::{Batch, StepError, Training};
+use crate::tile::update;
 
 /// Terms span about one unit, so one whose sum of squares adds less than this is redundant.
 const COLLINEAR: f64 = 1e-9;

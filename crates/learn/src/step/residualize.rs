@@ -1,8 +1,7 @@
 //! Linear residualisation: `x − d B`, with `B` the least-squares fit of the features on an
 //! intercept and the covariates. A covariate that earlier ones determine is left out.
 
-use super::{Fit, On, Problems, Transformer, regression};
-use crate::pipeline::{StepError, Training};
+use super::{Fit, On, Problems, StepError, Training, Transformer, regression};
 
 settings! {
     /// Removes the linear effects of covariates.

@@ -5,9 +5,8 @@ use ndarray::{Array1, ArrayView2};
 
 use super::scaling::{self, Statistic};
 use super::sorting::{LANES, Lanes, sorted_strips};
-use super::{Fit, On, Problems, Transformer, outside};
+use super::{Fit, On, Problems, StepError, Training, Transformer, outside};
 use crate::hyper::{Axis, Hyper};
-use crate::pipeline::{StepError, Training};
 
 settings! {
     /// Centres each feature on its median, and divides it by the range between two percentiles.

@@ -11,7 +11,7 @@ use super::normalize_kernel::Lengths;
 use super::rank_sum::Selection;
 use super::regression::Regression;
 use super::scaling::Scaling;
-use crate::pipeline::{Batch, Features, StepError};
+use super::{Batch, Features, StepError};
 
 pub(crate) struct Fit {
     pub rule: Rule,

@@ -5,9 +5,10 @@ use std::ops::{MulAssign, Range};
 use ndarray::{Array1, Array2, ArrayView1, ArrayView2, ArrayViewMut2, Zip};
 use serde::{Deserialize, Serialize};
 
-use super::{Fit, On, Parameters, RESIDUE, Rule, Transform, robust_scale, standardize};
-use crate::pipeline::tile::update;
-use crate::pipeline::{Batch, Training};
+use super::{
+    Batch, Fit, On, Parameters, RESIDUE, Rule, Training, Transform, robust_scale, standardize,
+};
+use crate::tile::update;
 
 /// A site with fewer subjects has no spread of its own, and takes the sites' mean.
 const FEWEST: usize = 3;

@@ -1,9 +1,9 @@
 //! Sorts many columns at once, one in each lane of a vector.
 
 use ndarray::ArrayView2;
+use orchestrator_simd::vectorised;
 
-use crate::linalg::vectorised;
-use crate::pipeline::tile::entries;
+use crate::tile::entries;
 
 pub(super) const LANES: usize = 16;
 
@@ -32,32 +32,21 @@ pub(super) fn sorted_strips(
     }
 }
 
-/// Batcher's merge exchange (Knuth, volume 3, algorithm 5.2.2 M), whose comparisons do not depend on
-/// the values.
 #[inline(always)]
 fn sort(strip: &mut [Lanes]) {
-    let count = strip.len();
-    let top = count.next_power_of_two() / 2;
-    let mut bit = top;
-    while bit > 0 {
-        let (mut stage, mut wanted, mut distance) = (top, 0, bit);
-        loop {
-            for i in (0..count - distance).filter(|i| i & bit == wanted) {
-                let (a, b) = (strip[i], strip[i + distance]);
-                let (mut low, mut high) = (a, b);
-                for lane in 0..LANES {
-                    low[lane] = if a[lane] < b[lane] { a[lane] } else { b[lane] };
-                    high[lane] = if b[lane] > a[lane] { b[lane] } else { a[lane] };
-                }
-                (strip[i], strip[i + distance]) = (low, high);
+    orchestrator_simd::merge_exchange(
+        strip.len(),
+        #[inline(always)]
+        |first, second| {
+            let (a, b) = (strip[first], strip[second]);
+            let (mut low, mut high) = (a, b);
+            for lane in 0..LANES {
+                low[lane] = if a[lane] < b[lane] { a[lane] } else { b[lane] };
+                high[lane] = if b[lane] > a[lane] { b[lane] } else { a[lane] };
             }
-            if stage == bit {
-                break;
-            }
-            (distance, stage, wanted) = (stage - bit, stage / 2, bit);
-        }
-        bit /= 2;
-    }
+            (strip[first], strip[second]) = (low, high);
+        },
+    );
 }
 
 #[cfg(test)]

@@ -4,9 +4,8 @@
 use ndarray::{Array1, ArrayView2, Zip};
 
 use super::scaling::{self, Statistic};
-use super::{Fit, On, Transformer};
-use crate::pipeline::tile::column_sums;
-use crate::pipeline::{StepError, Training};
+use super::{Fit, On, StepError, Training, Transformer};
+use crate::tile::column_sums;
 
 settings! {
     /// Gives each feature mean 0 and variance 1.

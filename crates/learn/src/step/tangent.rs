@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 
 use super::fill;
 use crate::linalg;
-use crate::pipeline::StepError;
+use crate::step::StepError;
 
 /// nilearn's limits: on the norm of the mean embedding per entry, and on the rounds.
 const TOLERANCE: f64 = 1e-7;

@@ -16,8 +16,8 @@ use orchestrator_task::{Failure, Runner};
 use orchestrator_workflow::Workflow;
 use orchestrator_workflow::analysis::{Evaluation, Plan};
 
-use crate::outcome::Scores;
 use crate::plan::{Experiment, Subcohort};
+use crate::results::outcome::Scores;
 use model_tasks::ModelTasks;
 pub use model_tasks::{CvResult, LearnerData};
 use orchestrator_features::Dataset;

@@ -8,7 +8,7 @@ use orchestrator_workflow::analysis::{Evaluation, Plan, Scheme};
 use serde_json::json;
 
 use super::messages::Scored;
-use crate::outcome::{Cell, Outcome, Scores};
+use crate::results::outcome::{Cell, Outcome, Scores};
 use crate::results::{self, Results};
 
 /// Adds `scored` to the `results` that the open sites found among themselves.

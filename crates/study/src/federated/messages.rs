@@ -2,27 +2,21 @@
 
 use std::collections::BTreeMap;
 
-use bytes::Bytes;
+use orchestrator_features::FeatureSchema;
 use orchestrator_learn::cv::{Chosen, ClassValues, Detail};
 use orchestrator_learn::moments::Moments;
 use orchestrator_model::Classifier;
-use orchestrator_task::{Products, Submission};
+use orchestrator_task::Submission;
+use orchestrator_task::kind::Kind;
 use serde::{Deserialize, Serialize};
 
-use crate::outcome::{Cell, Selected};
-use orchestrator_features::FeatureSchema;
-use orchestrator_task::kind::Kind;
-
-pub const ANSWER: &str = "answer";
+pub(crate) use crate::requests::ANSWER;
+use crate::results::outcome::{Cell, Selected};
 
 /// Beside the answer, what the coordinator is to remember of the site's ledger.
 pub const LEDGER: &str = "ledger";
 /// In place of the answer, why the site takes no part in this run.
 pub const ABSENT: &str = "absent";
-
-pub fn answer(bytes: Bytes) -> Products {
-    [(ANSWER.to_owned(), bytes)].into()
-}
 
 /// The inputs are the submission's assets, then for [`Question::Score`] every party's [`Release`].
 #[derive(Clone, Serialize, Deserialize)]

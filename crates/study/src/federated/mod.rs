@@ -23,24 +23,20 @@ mod site_driver;
 mod sparse;
 mod sufficient;
 
-use std::collections::BTreeSet;
+use std::path::Path;
 
 use itertools::Itertools;
 use orchestrator_tables::counted;
-use orchestrator_task::{
-    Artifact, Failure, Level, Placement, Products, Provenance, Runner, Share, Submission, Task,
-};
+use orchestrator_task::kind::{decode, encode};
+use orchestrator_task::{Artifact, Failure, Level, Provenance, Runner, Share, Submission};
 use orchestrator_workflow::Workflow;
 
-use crate::driver::{self, Findings, Stopwatch};
-use crate::requests::{self, Admission, AskPolicy};
-pub(crate) use executor::budgets;
+use crate::requests::{self, Overview, RequestFolder};
+use crate::stages::{self, Findings, Stopwatch};
 pub use executor::{AggregateOnlyExecutor, Engine, Limits};
 use local_data::LocalData;
-pub(crate) use messages::{ANSWER, answer};
 use messages::{Question, Release, Scored};
 use narrowing::Narrowed;
-use orchestrator_task::kind::{Kind, decode, encode};
 use questioning::Questioning;
 
 /// The sites of a workflow, by what they let leave.
@@ -57,7 +53,7 @@ impl Participants {
         submission: &Submission,
     ) -> Result<Option<Self>, Failure> {
         let sites =
-            driver::consortium_sites(runner, workflow).into_iter().map(|site| site.0).collect_vec();
+            stages::consortium_sites(runner, workflow).into_iter().map(|site| site.0).collect_vec();
         // Gathering explains a site that the consortium lacks.
         if sites.len() < workflow.data.cohort.sites.len() {
             return Ok(None);
@@ -97,7 +93,7 @@ impl Participants {
                 Narrowed { runner, sites: &self.open },
                 narrowing::local(workflow, &self.open, &self.closed),
             );
-            text = driver::check(&runner, &workflow, &submission.assets).await?;
+            text = stages::check(&runner, &workflow, &submission.assets).await?;
         }
         text += "Sites that share only aggregates\n";
         let mut sites = Questioning::new(runner, submission, &self.closed);
@@ -170,7 +166,7 @@ impl Participants {
         }
         let local = narrowing::local(workflow, &self.open, &self.closed);
         let mut findings =
-            driver::study(runner, &local, &submission.assets, &mut Stopwatch::start()).await?;
+            stages::study(runner, &local, &submission.assets, &mut Stopwatch::start()).await?;
         local_data::fold_categories(&mut findings.dataset.cohort);
         let release = self.holding(runner, workflow, &findings).release(&self.open).await?;
         Ok((findings, Some(release)))
@@ -232,18 +228,10 @@ impl Participants {
     }
 }
 
-/// Answers for a site whose worker is no [`AggregateOnlyExecutor`].
-pub(crate) fn execute(task: &Task) -> Option<Result<Products, Failure>> {
-    (task.kind == AskPolicy::NAME).then(|| Ok(Admission::Granted(Share::Features).products()))
-}
-
-/// A site looks at its folder every time, and keeps its own cache.
-pub(crate) fn at_site(kind: &impl Kind, site: &str, what: &str, inputs: Vec<Artifact>) -> Task {
-    let mut task =
-        kind.task(format!("{what} of site `{site}`"), inputs, &BTreeSet::from([site.into()]));
-    (task.placement, task.provenance.level, task.cacheable) =
-        (Placement::Site(site.into()), Level::Aggregate, false);
-    task
+/// Reads a worker's store. It takes no lock, so it does not wait for a running analysis.
+pub fn overview(store: &Path) -> Result<Overview, Failure> {
+    let requests = RequestFolder::existing(store)?.all()?;
+    Ok(Overview { requests, budgets: executor::budgets(store)? })
 }
 
 async fn read_all<T: serde::de::DeserializeOwned>(

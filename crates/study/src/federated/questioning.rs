@@ -2,11 +2,11 @@
 
 use futures::future::join_all;
 use itertools::Itertools;
+use orchestrator_task::kind::{Kind, fetch, output};
 use orchestrator_task::{Artifact, Failure, Runner, SiteName, Submission, Task};
 
-use super::at_site;
 use super::messages::{ABSENT, ANSWER, Ask, LEDGER, Question};
-use orchestrator_task::kind::{Kind, fetch, output};
+use crate::requests::at_site;
 
 pub struct Questioning<'a> {
     runner: &'a dyn Runner,

@@ -17,9 +17,9 @@ use super::messages::{Form, Release, Scored, SiteModel};
 use super::release::among;
 use super::rules;
 use super::sufficient::pooled_steps;
-use crate::outcome::{Cell, Prediction, Role, Scores};
 use crate::plan::{Available, Subcohort};
-use crate::statistics::site_beyond_confounds;
+use crate::results::outcome::{Cell, Prediction, Role, Scores};
+use crate::results::statistics::site_beyond_confounds;
 
 /// One learner's subjects at the test site.
 struct Batch<'a> {

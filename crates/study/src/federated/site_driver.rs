@@ -6,8 +6,10 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use bytes::Bytes;
 use itertools::Itertools;
+use orchestrator_features::{self as features, Dataset};
 use orchestrator_learn::split::Sampler;
 use orchestrator_tables::file_name;
+use orchestrator_task::kind::encode;
 use orchestrator_task::{Driver, Failure, Outputs, Runner, Submission};
 use orchestrator_workflow::Workflow;
 use orchestrator_workflow::analysis::{Evaluation, Plan};
@@ -18,14 +20,11 @@ use super::local_data::{self, LocalData};
 use super::messages::{ANSWER, Ask, Question, Release, Scored};
 use super::narrowing::{self, Narrowed};
 use super::{proposal, rules, scoring};
-use crate::evaluate;
-use crate::outcome::{Cell, Outcome};
-use crate::plan::{Available, EvaluationPlan, SplitFiles, Subcohort};
+use crate::plan::{Available, EvaluationPlan, SplitFiles, Subcohort, columns};
+use crate::results::outcome::{Cell, Outcome};
+use crate::results::statistics::site_beyond_confounds;
 use crate::results::{self, Results};
-use crate::statistics::site_beyond_confounds;
-use crate::{columns, driver};
-use orchestrator_features::{self as features, Dataset};
-use orchestrator_task::kind::encode;
+use crate::{evaluate, stages};
 
 /// A longer number followed the data, where a shorter one is an entry of a grid.
 const LONGEST_LISTED_VALUE: usize = 12;
@@ -55,7 +54,7 @@ impl Driver for SiteDriver {
             .map_err(|all| self.guard.refuse(all.to_string()))?;
         let local = narrowing::local(&workflow, sites, closed);
         let files = self.files(runner, &workflow, &local, &submission.assets).await?;
-        driver::store(runner, files, &local).await
+        stages::store(runner, files, &local).await
     }
 }
 

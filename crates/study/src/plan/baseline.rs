@@ -13,7 +13,7 @@ use orchestrator_workflow::analysis::{Body, Branch, COVARIATES_ONLY, Plan, basel
 use orchestrator_workflow::cohort::Cohort;
 use serde_json::{from_value, json};
 
-use crate::columns::{self, Column};
+use crate::plan::columns::{self, Column};
 
 pub fn is_one(plan: &Plan) -> bool {
     baseline_kind(&plan.name).is_some()

@@ -3,6 +3,7 @@
 //! Nothing here computes a fit. Start at [`EvaluationPlan::of`].
 
 pub mod baseline;
+pub mod columns;
 mod eligibility;
 mod experiments;
 mod review;

@@ -1,14 +1,18 @@
 //! The coordinator's side of a request: it asks each site, and waits for the operators.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use futures::future::try_join_all;
 use itertools::Itertools;
-use orchestrator_task::{Failure, Products, Runner, Share, SiteName, Submission};
+use orchestrator_task::kind::{Kind, encode, fetch};
+use orchestrator_task::{
+    Artifact, Failure, Level, Placement, Products, Runner, Share, SiteName, Submission, Task,
+};
 use serde::{Deserialize, Serialize};
 
-use crate::federated::{ANSWER, answer, at_site};
-use orchestrator_task::kind::{Kind, encode, fetch};
+/// This names the output that holds a site's answer.
+pub const ANSWER: &str = "answer";
 
 /// A waiting run asks again after a tenth of the time that it has waited, within these bounds.
 const SHORTEST_PAUSE: Duration = Duration::from_millis(250);
@@ -36,7 +40,7 @@ pub enum Admission {
 
 impl Admission {
     pub fn products(&self) -> Products {
-        answer(encode(self))
+        [(ANSWER.to_owned(), encode(self))].into()
     }
 }
 
@@ -72,4 +76,18 @@ async fn ask_site(runner: &dyn Runner, ask: &AskPolicy, site: &str) -> Result<Sh
         runner.pause(pause).await;
         waited += pause;
     }
+}
+
+/// Answers for a site whose worker shares its features, and returns `None` for any other task.
+pub fn execute(task: &Task) -> Option<Result<Products, Failure>> {
+    (task.kind == AskPolicy::NAME).then(|| Ok(Admission::Granted(Share::Features).products()))
+}
+
+/// Makes a question to a site. It is never cached, since the site looks at its folder every time.
+pub fn at_site(kind: &impl Kind, site: &str, what: &str, inputs: Vec<Artifact>) -> Task {
+    let mut task =
+        kind.task(format!("{what} of site `{site}`"), inputs, &BTreeSet::from([site.into()]));
+    (task.placement, task.provenance.level, task.cacheable) =
+        (Placement::Site(site.into()), Level::Aggregate, false);
+    task
 }

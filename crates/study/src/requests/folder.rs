@@ -59,7 +59,7 @@ impl RequestFolder {
     }
 
     /// For the operator's commands, to which a mistyped folder must not look like a quiet site.
-    pub(super) fn existing(store: &Path) -> Result<Self, Failure> {
+    pub fn existing(store: &Path) -> Result<Self, Failure> {
         if !["sent", "private"].iter().any(|folder| store.join(folder).is_dir()) {
             return Err(Failure::input(format!(
                 "{} is not the store of a site's worker; give the folder that the worker has as --store",
@@ -111,7 +111,7 @@ impl RequestFolder {
         Ok(None)
     }
 
-    pub(super) fn all(&self) -> Result<Vec<Request>, Failure> {
+    pub fn all(&self) -> Result<Vec<Request>, Failure> {
         let filed = self.ids()?.into_iter().filter_map(|id| self.filed(id).transpose());
         filed.map(|filed| self.complete(filed?)).collect()
     }

@@ -13,8 +13,7 @@ use std::path::Path;
 use orchestrator_task::Failure;
 use serde::{Deserialize, Serialize};
 
-use crate::federated;
-pub(crate) use asking::{Admission, AskPolicy, ask_sites};
+pub(crate) use asking::{ANSWER, Admission, AskPolicy, ask_sites, at_site, execute};
 pub(crate) use folder::{Note, RequestFolder, fingerprint};
 pub use reviewer::{Review, Reviewer};
 
@@ -114,12 +113,6 @@ impl std::fmt::Display for Budget {
         }
         Ok(())
     }
-}
-
-/// Reads a worker's store. It takes no lock, so it does not wait for a running analysis.
-pub fn overview(store: &Path) -> Result<Overview, Failure> {
-    let requests = RequestFolder::existing(store)?.all()?;
-    Ok(Overview { requests, budgets: federated::budgets(store)? })
 }
 
 /// Answers a waiting request. The researcher is told the `reason` for declining.

@@ -7,7 +7,7 @@ use orchestrator_workflow::Workflow;
 use orchestrator_workflow::analysis::{self, COVARIATES_ONLY, baseline_kind};
 
 use super::leading;
-use crate::outcome::Outcome;
+use crate::results::outcome::Outcome;
 
 pub fn name_baselines(workflow: &Workflow, outcomes: &mut Vec<Outcome>) {
     // Sites that share only aggregates do not say who was scored, so their counts must agree.

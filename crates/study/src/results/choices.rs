@@ -5,8 +5,8 @@ use itertools::Itertools;
 
 use super::scoring::split_name;
 use crate::evaluate::{CvResult, CvWithNull};
-use crate::outcome::{Outcome, Selected};
 use crate::plan::Experiment;
+use crate::results::outcome::{Outcome, Selected};
 
 pub fn selected(experiment: &Experiment, tuned: &[CvWithNull]) -> Vec<Selected> {
     let mut rows = Vec::new();

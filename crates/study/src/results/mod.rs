@@ -3,9 +3,12 @@
 mod baselines;
 mod choices;
 mod description;
+pub mod outcome;
 mod scoring;
+pub mod statistics;
 mod summary;
 mod tables;
+pub mod unadapted;
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -14,8 +17,8 @@ use orchestrator_workflow::Workflow;
 use orchestrator_workflow::cohort::Cohort;
 
 use crate::evaluate::CvWithNull;
-use crate::outcome::Outcome;
 use crate::plan::Experiment;
+use crate::results::outcome::Outcome;
 pub use baselines::name_baselines;
 pub use description::policy;
 pub use scoring::{members, split_name};

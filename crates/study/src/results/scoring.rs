@@ -7,8 +7,8 @@ use orchestrator_tables::casefold;
 use orchestrator_workflow::analysis::{Body, Plan, Scheme, Sets, baseline_name};
 
 use crate::evaluate::{CvWithNull, Place};
-use crate::outcome::{ByRepeat, Cell, Outcome, Prediction, Role, Scores};
 use crate::plan::Experiment;
+use crate::results::outcome::{ByRepeat, Cell, Outcome, Prediction, Role, Scores};
 
 /// The set of the training sites' subjects whom a holdout's `test_fraction` keeps back.
 const HELD_OUT: &str = "held-out";

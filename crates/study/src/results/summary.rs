@@ -8,7 +8,7 @@ use orchestrator_tables::quote_some;
 use orchestrator_workflow::Workflow;
 
 use super::{Results, leading};
-use crate::outcome::BeyondConfounds;
+use crate::results::outcome::BeyondConfounds;
 
 /// `beyond_confounds` holds, by evaluation, what was found for its leading model.
 pub fn summary(

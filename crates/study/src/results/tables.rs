@@ -4,7 +4,7 @@ use itertools::Itertools;
 use orchestrator_tables::{Writer, file_name};
 use orchestrator_workflow::cohort::Cohort;
 
-use crate::outcome::{Outcome, Role};
+use crate::results::outcome::{Outcome, Role};
 
 pub fn all(outcomes: &[Outcome], cohort: &Cohort) -> Vec<(String, Vec<u8>)> {
     let models = || outcomes.iter().filter(|outcome| !outcome.is_baseline());

@@ -49,7 +49,7 @@ impl Dashboard {
         let identity =
             self.identity.as_deref().map(Identity::load).transpose().map_err(Failure::from)?;
         if let Some(store) = &self.store {
-            requests::overview(store)?;
+            orchestrator_study::federated::overview(store)?;
         }
         let (latest, consortium) = watch::channel(Err("Connecting to the coordinator.".to_owned()));
         let sources = Arc::new(Sources { identity, consortium, store: self.store });
@@ -72,7 +72,7 @@ impl Sources {
     fn page(&self) -> Page {
         let mut page = Page::default();
         if let Some(store) = &self.store {
-            page.add_site(store, requests::overview(store));
+            page.add_site(store, orchestrator_study::federated::overview(store));
         }
         if let Some(identity) = &self.identity {
             page.add_consortium(identity, &self.consortium.borrow());

@@ -5,8 +5,8 @@ use pulp::Simd;
 
 use super::Loss;
 use crate::learner::kernel::Centred;
-use crate::learner::simd::{Aligned, add_scaled, dot, sum, vectorised};
 use crate::linalg::{self, Cholesky};
+use crate::simd::{Aligned, add_scaled, dot, sum, with_simd};
 
 /// A linear model, or a step between two.
 #[derive(Clone)]
@@ -44,7 +44,7 @@ impl Basis {
         let mut pivots = Vec::new();
         let mut unexplained = kernel.diagonal.to_vec();
         let rounding = 1e-15 * unexplained.iter().copied().fold(1.0, f64::max);
-        vectorised!(|simd| for rank in 0..width {
+        with_simd!(|simd| for rank in 0..width {
             let largest =
                 unexplained.iter().copied().enumerate().max_by(|a, b| a.1.total_cmp(&b.1));
             let Some((pivot, square)) = largest.filter(|pair| pair.1 > rounding) else { break };

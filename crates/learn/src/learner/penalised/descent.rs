@@ -9,8 +9,8 @@ use super::Loss;
 use super::basis::{Basis, Model};
 use crate::learner::kernel::Centred;
 use crate::learner::setting::{ClassWeight, sign};
-use crate::learner::simd::{Aligned, add_scaled, dot, sum, vectorised};
 use crate::linalg::Cholesky;
+use crate::simd::{Aligned, add_scaled, dot, sum, with_simd};
 
 /// On the length of the gradient, which bounds the error of a decision value, for C ≥ 1.
 const TOLERANCE: f64 = 5e-5;
@@ -80,7 +80,7 @@ impl<'a> Descent<'a> {
         }
         self.hard = true;
         for _ in 0..MOST_FACTORISATIONS {
-            vectorised!(|_simd| self.evaluate(&self.basis.zero(self.kernel), 0.0));
+            with_simd!(|_simd| self.evaluate(&self.basis.zero(self.kernel), 0.0));
             let least = 1e-10 * c.min(1.0);
             let curvatures: Vec<f64> = self.curvatures.iter().map(|w| w.max(least)).collect();
             let Some(factor) = self.basis.factor(self.kernel, &curvatures) else { break };
@@ -92,7 +92,7 @@ impl<'a> Descent<'a> {
     }
 
     fn descend(&mut self, hessian: Option<(&Cholesky, &[f64])>, steps: usize) -> bool {
-        vectorised!(|simd| self.conjugate_gradients(simd, hessian, steps))
+        with_simd!(|simd| self.conjugate_gradients(simd, hessian, steps))
     }
 
     #[inline(always)]

@@ -7,9 +7,9 @@ use self::basis::Basis;
 use self::descent::Descent;
 use super::kernel::{Centred, Kernel};
 use super::setting::{ClassWeight, Strength};
-use super::simd::exp;
 use super::{Dual, Fitted, Input, Job};
 use crate::gram::Gram;
+use crate::simd::exp;
 
 #[derive(Clone, Copy)]
 pub enum Loss {

@@ -6,7 +6,7 @@ use pulp::Simd;
 use super::coefficients::Coefficients;
 use super::face::Face;
 use crate::learner::kernel::Centred;
-use crate::learner::simd::{Aligned, add_scaled, dot};
+use crate::simd::{Aligned, add_scaled, dot};
 
 /// Added to a violation to keep its subject out of the search.
 const BARRED: f64 = -1e300;

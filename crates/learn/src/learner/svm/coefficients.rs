@@ -1,7 +1,7 @@
 //! The variables of the dual problem, which both solvers move.
 
 use crate::learner::setting::sign;
-use crate::learner::simd::Aligned;
+use crate::simd::Aligned;
 
 /// A coefficient this near to a bound, relatively, is not free. Otherwise rounding leaves one free
 /// when all belong at their bounds, and throws the intercept to ±1.

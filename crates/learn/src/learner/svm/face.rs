@@ -3,7 +3,7 @@
 use pulp::Simd;
 
 use crate::learner::kernel::Centred;
-use crate::learner::simd::{Aligned, add_scaled, dot};
+use crate::simd::{Aligned, add_scaled, dot};
 
 /// With `RᵀR = K + 11ᵀ` over the members. Adding `11ᵀ` changes nothing along directions that keep
 /// `Σβ = 0`, and makes the matrix definite whenever the problem on this face has one solution.

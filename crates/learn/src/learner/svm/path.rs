@@ -7,7 +7,7 @@ use super::coefficients::Coefficients;
 use super::smo::Smo;
 use crate::learner::Job;
 use crate::learner::kernel::Centred;
-use crate::learner::simd::{dot, vectorised};
+use crate::simd::{dot, with_simd};
 
 /// SMO's largest gap, for C ≥ 1. Below that the decision values shrink with C, and so does this.
 const TOLERANCE: f64 = 1e-3;
@@ -72,7 +72,7 @@ impl<'a> Path<'a> {
     /// Begins a labelling of both classes, with these weights for a control and a case. A subject
     /// whose label is `None` takes no part.
     pub fn restart<L: Copy + Into<Option<bool>>>(&mut self, labels: &[L], weights: [f64; 2]) {
-        vectorised!(|simd| {
+        with_simd!(|simd| {
             self.intercept = self.coefficients.start(labels, weights);
             self.smo.multiply(simd, &self.coefficients);
         });
@@ -109,13 +109,13 @@ impl<'a> Path<'a> {
         match self.stage {
             Stage::HardMargin => return false,
             Stage::ActiveSet => self.coefficients.rescale(growth, c),
-            Stage::Start | Stage::Smo => vectorised!(|simd| self.try_smo(simd, c)),
+            Stage::Start | Stage::Smo => with_simd!(|simd| self.try_smo(simd, c)),
         }
         if self.stage == Stage::ActiveSet {
             let solver = self.active_set.as_mut().expect("SMO handed over to it");
             let (kernel, coefficients) = (self.kernel, &mut self.coefficients);
             (self.intercept, self.converged) =
-                vectorised!(|simd| solver.solve(simd, kernel, coefficients, self.rounding));
+                with_simd!(|simd| solver.solve(simd, kernel, coefficients, self.rounding));
         }
         if self.coefficients.hard_margin() {
             self.stage = Stage::HardMargin;

@@ -5,7 +5,7 @@ use pulp::Simd;
 
 use super::coefficients::{AT_BOUND, Coefficients};
 use crate::learner::kernel::Centred;
-use crate::learner::simd::Aligned;
+use crate::simd::Aligned;
 
 /// Added to a score to keep its subject out of a maximum.
 const BARRED: f32 = -1e30;

@@ -8,11 +8,11 @@ use serde_json::{Value, json};
 use super::{Fold, assert_close, steps, subjects};
 use crate::gram::Gram;
 use crate::hyper;
-use crate::pipeline::tile::TILE;
 use crate::pipeline::{self, Frozen, Needs, Trained};
 use crate::random::Seed;
 use crate::step::Step;
 use crate::subjects::{Covariate, Rows, UnseenSite};
+use crate::tile::TILE;
 
 const UNSEEN: usize = 3;
 

@@ -6,18 +6,17 @@ use std::ops::Range;
 use bytes::Bytes;
 use orchestrator_learn::cv::{Fold, Form, NestedCv, Objective, SearchSpace, Shard, Stage, Supply};
 use orchestrator_learn::gram::Gram;
-use orchestrator_learn::pipeline::StepError;
 use orchestrator_learn::source::Source;
 use orchestrator_learn::split::{Design, Sampler, Splits};
-use orchestrator_learn::step::Step;
+use orchestrator_learn::step::{Step, StepError};
 use orchestrator_learn::subjects::{Rows, Subjects};
 use orchestrator_task::Failure;
+use orchestrator_task::kind::Kind;
 use serde::{Deserialize, Serialize};
 
 use super::folds::FoldBlocks;
 use super::prepare::Origin;
 use super::stage::read_stage;
-use orchestrator_task::kind::Kind;
 
 #[derive(Serialize, Deserialize)]
 pub struct Fit {

@@ -6,11 +6,11 @@ use std::ops::Range;
 use bytes::Bytes;
 use orchestrator_learn::split::{Design, Sampler, Scheme, Split};
 use orchestrator_task::Failure;
+use orchestrator_task::kind::{Kind, encode};
 use serde::{Deserialize, Serialize};
 
 use super::folds::FoldBlocks;
-use crate::outcome::{ByRepeat, Scores};
-use orchestrator_task::kind::{Kind, encode};
+use crate::results::outcome::{ByRepeat, Scores};
 
 pub const SCORES: &str = "scores";
 

@@ -3,6 +3,7 @@
 //! Adapting a site uses its own scans, which a hospital that scores its first patient does not have.
 //! A reader so needs both scores.
 
+use orchestrator_features::Dataset;
 use orchestrator_task::{Failure, Runner};
 use orchestrator_workflow::Workflow;
 use orchestrator_workflow::analysis::{Evaluation, List, NewSite};
@@ -10,7 +11,6 @@ use orchestrator_workflow::analysis::{Evaluation, List, NewSite};
 use crate::evaluate;
 use crate::plan::{EvaluationPlan, SplitFiles};
 use crate::results::{self, Results};
-use orchestrator_features::Dataset;
 
 /// Evaluates those models again under `new_site = "none"`, and adds each headline to its outcome.
 pub async fn add(

@@ -2,8 +2,7 @@
 
 use itertools::izip;
 use ndarray::{Array1, ArrayView1, ArrayView2, ArrayViewMut1, Axis};
-
-use crate::linalg::vectorised;
+use orchestrator_simd::vectorised;
 
 /// Columns per tile: a few hundred subjects' worth stays in the cache. Rows whose length is a power
 /// of two would compete for the same cache lines.

@@ -1,11 +1,10 @@
 //! Scores by diagnostic group, those outside the two classes included, compared within sites.
 
 use itertools::Itertools;
-use orchestrator_learn::stats::Test;
 use orchestrator_learn::stats::anova::Anova;
-use orchestrator_learn::stats::bonferroni;
 use orchestrator_learn::stats::chi_squared::association;
 use orchestrator_learn::stats::describe::{mean, quantiles, standard_deviation};
+use orchestrator_learn::stats::{Test, bonferroni};
 use orchestrator_tables::Writer;
 
 use super::sample::{Group, Sample};

@@ -13,8 +13,8 @@ use super::columns::{Columns, complete_cases};
 use super::sample::{Group, Sample};
 use super::sheet::{Cells, Sheet, Sheets};
 use super::tested::{Evaluated, Person};
-use crate::columns::Column;
-use crate::outcome::Outcome;
+use crate::plan::columns::Column;
+use crate::results::outcome::Outcome;
 
 const CONFOUNDS: Sheet = Sheet(
     "statistics/confounds.tsv",

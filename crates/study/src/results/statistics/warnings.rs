@@ -7,7 +7,7 @@ use orchestrator_tables::quote_some;
 use super::flow::{Flow, Tally, total};
 use super::sample::{Sample, SiteCounts, class_totals, named};
 use super::tested::Evaluated;
-use crate::outcome::Outcome;
+use crate::results::outcome::Outcome;
 
 /// With fewer in each class, a cross-validated balanced accuracy is uncertain by over 13 points.
 const SMALL_CLASS: usize = 50;

@@ -8,7 +8,7 @@ use orchestrator_learn::stats::site_mean::{CROSS_VALIDATION_DESIGN_EFFECT, Sampl
 
 use super::tested::{Person, Tested};
 use super::transfer::training_variance;
-use crate::outcome::{Cell, Outcome};
+use crate::results::outcome::{Cell, Outcome};
 
 pub struct Evidence {
     /// By site.

@@ -16,8 +16,10 @@ use super::columns::{Columns, complete_cases};
 use super::sample::Sample;
 use super::sheet::{Sheet, Sheets};
 use super::tested::{Evaluated, Person, headline_predictions};
-use crate::columns::Column;
-use crate::outcome::{BeyondConfounds, Cell, Outcome, Prediction, Role, SiteBeyondConfounds};
+use crate::plan::columns::Column;
+use crate::results::outcome::{
+    BeyondConfounds, Cell, Outcome, Prediction, Role, SiteBeyondConfounds,
+};
 
 const BEYOND_CONFOUNDS: Sheet = Sheet(
     "statistics/beyond_confounds.tsv",

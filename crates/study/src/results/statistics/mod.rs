@@ -20,6 +20,7 @@ mod warnings;
 use std::collections::{BTreeMap, BTreeSet};
 
 use bytes::Bytes;
+use orchestrator_features::Dataset;
 use orchestrator_workflow::Workflow;
 use orchestrator_workflow::cohort::{Cohort, Exclusion};
 
@@ -29,9 +30,8 @@ use self::flow::Flow;
 use self::sample::Sample;
 use self::sheet::Sheets;
 use self::tested::Evaluated;
-use crate::outcome::{BeyondConfounds, Cell, Outcome};
+use crate::results::outcome::{BeyondConfounds, Cell, Outcome};
 use crate::results::{Results, leading};
-use orchestrator_features::Dataset;
 
 pub struct Statistics {
     /// Files for the results folder, by path.

@@ -6,7 +6,7 @@ use orchestrator_learn::stats::ranking::Ranking;
 use super::sample::Sample;
 use super::sheet::{Sheet, Sheets};
 use super::tested::{Evaluated, Tested, headline_predictions, is_set, set_predictions};
-use crate::outcome::Role;
+use crate::results::outcome::Role;
 
 const CURVES: Sheet = Sheet("statistics/curves.tsv", "evaluation model test curve x y");
 

@@ -11,7 +11,7 @@ use orchestrator_learn::stats::describe::{mean, standard_deviation};
 use super::groups::side;
 use super::sample::{Group, Sample, SiteCounts, class_totals, named};
 use super::sheet::{Cells, Sheet, Sheets};
-use crate::columns::Column;
+use crate::plan::columns::Column;
 
 const DEMOGRAPHICS: Sheet = Sheet(
     "statistics/demographics.tsv",

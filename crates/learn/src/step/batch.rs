@@ -5,9 +5,8 @@ use std::ops::Range;
 
 use ndarray::{Array1, ArrayViewMut2, Axis, CowArray, Ix2, s};
 
-use super::tile_stream::TileStream;
+use super::On;
 use crate::gram::Gram;
-use crate::step::On;
 use crate::subjects::{Subjects, UnseenSite};
 
 /// Receives each tile of columns in turn, and may overwrite it.
@@ -61,15 +60,23 @@ impl<'a> Batch<'a> {
     }
 }
 
-/// A batch's features, as the steps so far leave them.
+/// This gives a batch's features one tile of columns at a time.
+pub(crate) trait Tiles {
+    fn rows(&self) -> usize;
+    fn width(&self) -> usize;
+    fn sweep(&self, visit: &mut Visitor);
+    fn gram(&self) -> Gram;
+}
+
+/// These are a batch's features, as the steps so far leave them.
 #[derive(Clone, Copy)]
 pub(crate) enum Features<'a> {
-    Tiles(&'a TileStream<'a>),
+    Tiles(&'a dyn Tiles),
     Gram(&'a Gram),
 }
 
 impl<'a> Features<'a> {
-    fn flow(self) -> &'a TileStream<'a> {
+    fn flow(self) -> &'a dyn Tiles {
         let Self::Tiles(flow) = self else {
             unreachable!("`split` keeps this step out of the tail")
         };
@@ -111,7 +118,7 @@ pub(crate) struct Training<'a> {
 
 impl<'a> Training<'a> {
     /// The first subjects of `batch`, one for each of `count`. An `open` fit must serve any site.
-    pub(super) fn new(
+    pub fn new(
         batch: &'a Batch,
         count: usize,
         labels: &'a [bool],

@@ -15,7 +15,7 @@ use super::evidence::{self, Evidence};
 use super::sample::Sample;
 use super::sheet::{Cells, Sheet, Sheets};
 use super::tested::{Evaluated, Tested, is_set, set_predictions};
-use crate::outcome::{Cell, Outcome};
+use crate::results::outcome::{Cell, Outcome};
 
 const METRICS: Sheet = Sheet(
     "statistics/metrics.tsv",

@@ -12,7 +12,7 @@ use orchestrator_learn::stats::site_mean::{
 
 use super::sample::{Group, Sample};
 use super::transfer::training_variance;
-use crate::outcome::{Cell, Outcome, Prediction, Role};
+use crate::results::outcome::{Cell, Outcome, Prediction, Role};
 
 /// One model under one evaluation, with the predictions behind its headline.
 pub struct Evaluated<'a> {

@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 
 use orchestrator_learn::metrics::Metric;
 
-use crate::outcome::Outcome;
+use crate::results::outcome::Outcome;
 
 /// By training site, how far its model's scores above or below the other models' move the headline.
 /// Other schemes have no such sites.

@@ -1,6 +1,6 @@
 //! Vector arithmetic for the solvers' inner loops.
 //!
-//! Everything is inlined into [`vectorised!`], which picks the processor's widest instructions at
+//! Everything is inlined into [`with_simd!`], which picks the processor's widest instructions at
 //! run time. A function between the two that is not `#[inline(always)]` loses them.
 
 use std::ops::{Deref, DerefMut};
@@ -9,26 +9,26 @@ use bytemuck::Pod;
 use pulp::Simd;
 
 /// Evaluates an expression with `$simd` bound to the best instruction set of this processor.
-macro_rules! vectorised {
+macro_rules! with_simd {
     (|$simd:ident| $body:expr) => {
-        match $crate::learner::simd::instruction_set() {
+        match $crate::simd::instruction_set() {
             #[cfg(target_arch = "x86_64")]
-            pulp::Arch::V4($simd) => $crate::learner::simd::vectorised!(@with $simd, $body),
+            pulp::Arch::V4($simd) => $crate::simd::with_simd!(@with $simd, $body),
             #[cfg(target_arch = "x86_64")]
-            pulp::Arch::V3($simd) => $crate::learner::simd::vectorised!(@with $simd, $body),
+            pulp::Arch::V3($simd) => $crate::simd::with_simd!(@with $simd, $body),
             #[cfg(target_arch = "aarch64")]
-            pulp::Arch::Neon($simd) => $crate::learner::simd::vectorised!(@with $simd, $body),
+            pulp::Arch::Neon($simd) => $crate::simd::with_simd!(@with $simd, $body),
             _ => {
                 let $simd = pulp::Scalar::new();
-                $crate::learner::simd::vectorised!(@with $simd, $body)
+                $crate::simd::with_simd!(@with $simd, $body)
             }
         }
     };
     (@with $simd:ident, $body:expr) => {
-        $crate::learner::simd::enter($simd, #[inline(always)] || $body)
+        $crate::simd::enter($simd, #[inline(always)] || $body)
     };
 }
-pub(crate) use vectorised;
+pub(crate) use with_simd;
 
 #[inline]
 pub fn instruction_set() -> pulp::Arch {

@@ -5,7 +5,7 @@ use orchestrator_workflow::Workflow;
 use orchestrator_workflow::cohort::Cohort;
 
 use super::groups::MOST_GROUPS;
-use crate::columns::{self, Column};
+use crate::plan::columns::{self, Column};
 
 pub struct Columns {
     pub confounds: Vec<Column>,

@@ -1,0 +1,135 @@
+//! The stages of a study whose features the driver can reach: plan, extract, evaluate and export.
+//!
+//! The coordinator runs them for the sites that share features, and a site that shares only
+//! aggregates runs them for itself.
+
+use std::collections::BTreeMap;
+use std::time::Instant;
+
+use bytes::Bytes;
+use indexmap::IndexMap;
+use orchestrator_features::{self as features, Dataset};
+use orchestrator_task::{Failure, Level, Outputs, Provenance, Runner, SiteName};
+use orchestrator_workflow::Workflow;
+
+use crate::plan::{EvaluationPlan, SplitFiles, columns};
+use crate::results::{Results, statistics, unadapted};
+use crate::{evaluate, export};
+
+/// What a run has found, before it is written down.
+#[derive(Default)]
+pub struct Findings {
+    pub dataset: Dataset,
+    pub results: Results,
+    /// Saved models and weights, by path in the results folder.
+    pub models: Outputs,
+}
+
+/// Seconds by stage, for `run.json`.
+pub struct Stopwatch {
+    started: Instant,
+    laps: IndexMap<&'static str, f64>,
+}
+
+impl Stopwatch {
+    pub fn start() -> Self {
+        Self { started: Instant::now(), laps: IndexMap::new() }
+    }
+
+    pub fn lap(&mut self, stage: &'static str) {
+        let earlier: f64 = self.laps.values().sum();
+        self.laps.insert(stage, self.started.elapsed().as_secs_f64() - earlier);
+    }
+
+    /// Returns the seconds of each stage, and their total.
+    pub fn finish(mut self) -> IndexMap<&'static str, f64> {
+        self.laps.insert("total", self.laps.values().sum());
+        self.laps
+    }
+}
+
+pub async fn check(
+    runner: &dyn Runner,
+    workflow: &Workflow,
+    assets: &Outputs,
+) -> Result<String, Failure> {
+    let mut inventory = features::take_inventory(runner, workflow, assets).await?;
+    inventory.inspect(runner, workflow).await?;
+    inventory.verify()?;
+    export::check_atlas(runner, workflow, assets).await?;
+    let files = SplitFiles::read(runner, workflow, assets, &inventory.cohort).await?;
+    let evaluation_plan = EvaluationPlan::of(workflow, &inventory, &files)?;
+    let mut text = format!("{}\n{}", inventory.describe(), evaluation_plan.describe());
+    for left_out in &evaluation_plan.excluded {
+        text += &format!("left out: {} {}: {}\n", left_out.site, left_out.id, left_out.reason);
+    }
+    text += &warning_lines(&statistics::cohort_warnings(
+        workflow,
+        &inventory.cohort,
+        &inventory.excluded(),
+    ));
+    Ok(text + &warning_lines(&evaluation_plan.warnings))
+}
+
+pub async fn study(
+    runner: &dyn Runner,
+    workflow: &Workflow,
+    assets: &Outputs,
+    stopwatch: &mut Stopwatch,
+) -> Result<Findings, Failure> {
+    let inventory = features::take_inventory(runner, workflow, assets).await?;
+    // What is wrong with the plan is told before extraction, which may take hours.
+    export::check_atlas(runner, workflow, assets).await?;
+    let splits = SplitFiles::read(runner, workflow, assets, &inventory.cohort).await?;
+    EvaluationPlan::verify(workflow, &inventory, &splits)?;
+    stopwatch.lap("inventory");
+
+    let mut dataset = features::extract(runner, workflow, inventory).await?;
+    columns::add_measured_motion(&mut dataset);
+    let EvaluationPlan { experiments, excluded, warnings, .. } =
+        EvaluationPlan::of(workflow, &dataset, &splits)?;
+    dataset.excluded.extend(excluded);
+    dataset.excluded.sort();
+    stopwatch.lap("extraction");
+
+    let tuned = evaluate::run(runner, &dataset, &experiments).await?;
+    let mut results = Results::of(workflow, &experiments, &tuned);
+    unadapted::add(runner, workflow, &dataset, &splits, &mut results).await?;
+    stopwatch.lap("evaluation");
+
+    let (models, model_warnings) =
+        export::outputs(runner, workflow, assets, &dataset, &experiments, &tuned).await?;
+    results.warnings = [warnings, results.warnings, model_warnings].concat();
+    stopwatch.lap("models");
+    Ok(Findings { dataset, results, models })
+}
+
+pub fn warning_lines(warnings: &[String]) -> String {
+    warnings.iter().map(|warning| format!("warning: {warning}\n")).collect()
+}
+
+/// The files may tell of the subjects of any of the workflow's sites.
+pub async fn store(
+    runner: &dyn Runner,
+    files: BTreeMap<String, Bytes>,
+    workflow: &Workflow,
+) -> Result<Outputs, Failure> {
+    let sites = consortium_sites(runner, workflow).into_iter().collect();
+    let provenance = Provenance { sites, level: Level::Subject };
+    let mut outputs = Outputs::new();
+    for (name, bytes) in files {
+        outputs.insert(name, runner.write(bytes, provenance.clone()).await?);
+    }
+    Ok(outputs)
+}
+
+/// Those that take part in the workflow, in order; none when embedded.
+pub fn consortium_sites(runner: &dyn Runner, workflow: &Workflow) -> Vec<SiteName> {
+    let (listed, mut sites) = (&workflow.data.cohort.sites, runner.sites().unwrap_or_default());
+    if !listed.is_empty() {
+        sites.extend(runner.invited_sites());
+        sites.retain(|site| listed.iter().any(|own| own.0 == site.0));
+        sites.sort();
+    }
+    sites
+}
