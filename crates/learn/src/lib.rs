@@ -3,6 +3,7 @@
 //! Everything here is synchronous and single-threaded, and depends only on its arguments.
 
 pub mod cv;
+pub mod effects;
 pub mod fusion;
 pub mod gram;
 pub mod hyper;

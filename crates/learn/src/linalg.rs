@@ -25,6 +25,11 @@ pub fn add_product_to(out: ArrayViewMut2<f64>, scale: f64, a: ArrayView2<f64>, b
     matmul(transposed_mut(out), Accum::Add, view(b.t()), view(a.t()), scale, Par::Seq);
 }
 
+/// `out = a b`, in single precision.
+pub fn single_product(out: ArrayViewMut2<f32>, a: ArrayView2<f32>, b: ArrayView2<f32>) {
+    matmul(transposed_mut(out), Accum::Replace, view(b.t()), view(a.t()), 1.0, Par::Seq);
+}
+
 /// Adds `x xᵀ` to the lower triangle of `out`. [`mirror`] completes it.
 pub fn add_gram(out: &mut Array2<f64>, x: ArrayView2<f64>) {
     add_lower(out, x, x.t());
@@ -134,7 +139,7 @@ impl Cholesky {
     }
 }
 
-fn view(a: ArrayView2<'_, f64>) -> MatRef<'_, f64> {
+fn view<T>(a: ArrayView2<'_, T>) -> MatRef<'_, T> {
     // SAFETY: the pointer, shape and strides come from a view that is borrowed for as long.
     unsafe {
         MatRef::from_raw_parts(a.as_ptr(), a.nrows(), a.ncols(), a.strides()[0], a.strides()[1])
@@ -142,7 +147,7 @@ fn view(a: ArrayView2<'_, f64>) -> MatRef<'_, f64> {
 }
 
 /// faer is fastest on columns, and the rows of an array are the columns of its transpose.
-fn transposed_mut(mut a: ArrayViewMut2<'_, f64>) -> MatMut<'_, f64> {
+fn transposed_mut<T>(mut a: ArrayViewMut2<'_, T>) -> MatMut<'_, T> {
     let ((rows, columns), strides) = (a.dim(), [a.strides()[0], a.strides()[1]]);
     // SAFETY: the pointer, shape and strides come from an exclusive view that is given up for as long.
     unsafe { MatMut::from_raw_parts_mut(a.as_mut_ptr(), columns, rows, strides[1], strides[0]) }

@@ -22,7 +22,7 @@ macro_rules! settings {
     };
 }
 
-mod basis;
+pub(crate) mod basis;
 mod batch;
 mod combat;
 mod downsample;

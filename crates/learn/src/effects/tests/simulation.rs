@@ -1,0 +1,151 @@
+//! Error rates on cohorts whose truth is known. `ORCHESTRATOR_SIMULATED_COHORTS=500` runs the larger
+//! simulation of `docs/effects.md`, and `--nocapture` prints its table.
+
+use itertools::{Itertools, iproduct};
+use ndarray::{Array2, Array3, s};
+use rand::RngExt;
+use rand_distr::StandardNormal;
+
+use super::design;
+use crate::effects::*;
+use crate::subjects::Covariate;
+
+const SIDE: usize = 13;
+const FEATURES: usize = SIDE * SIDE * SIDE;
+const REGIONS: usize = 66;
+const PERMUTATIONS: usize = 99;
+/// Each site has a size, a share of cases, and a standard deviation of its noise.
+const SITES: [(usize, f64, f64); 4] =
+    [(20, 0.2, 0.8), (36, 0.4, 1.0), (24, 0.6, 1.3), (32, 0.8, 1.0)];
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Kind {
+    TwoClasses,
+    Number,
+    /// A tenth of the features are missing in a third of the cases.
+    MissingCells,
+    /// Half of the people are scanned twice.
+    RepeatedScans,
+}
+
+fn cohorts() -> u64 {
+    std::env::var("ORCHESTRATOR_SIMULATED_COHORTS").map_or(25, |count| count.parse().unwrap())
+}
+
+/// The features are smooth, and follow site and age. Cases are older, and differ in nothing else.
+fn null_cohort(kind: Kind, seed: Seed) -> (Design, Array2<f64>) {
+    let mut rng = seed.rng();
+    let (mut people, mut cells) = (Vec::new(), Vec::new());
+    for (site, (size, share, spread)) in SITES.into_iter().enumerate() {
+        let offsets = (0..FEATURES).map(|_| rng.sample::<f64, _>(StandardNormal)).collect_vec();
+        for place in 0..size {
+            let is_case = (place as f64) < share * size as f64;
+            let age = f64::from(is_case) + rng.sample::<f64, _>(StandardNormal);
+            let (score, group) = (age + rng.random::<f64>().ln(), people.len());
+            let noise = Array3::from_shape_simple_fn([SIDE + 1; 3], || {
+                rng.sample::<f64, _>(StandardNormal)
+            });
+            let mut smooth = Array3::<f64>::zeros([SIDE; 3]);
+            for (i, j, k) in iproduct!(0..2, 0..2, 0..2) {
+                smooth += &noise.slice(s![i..i + SIDE, j..j + SIDE, k..k + SIDE]);
+            }
+            for _ in 0..1 + usize::from(kind == Kind::RepeatedScans && place % 2 == 0) {
+                people.push((site, is_case, age, score, group));
+                let has_gaps = kind == Kind::MissingCells && is_case && place % 3 == 0;
+                for (feature, (noise, offset)) in smooth.iter().zip(&offsets).enumerate() {
+                    let value = spread * noise + 3.0 * offset + 2.0 * age + rng.random::<f64>();
+                    cells.push(if has_gaps && feature % 10 == 0 { f64::NAN } else { value });
+                }
+            }
+        }
+    }
+    let (sites, cases, ages, scores, groups): (Vec<_>, _, _, _, _) =
+        people.into_iter().multiunzip();
+    let predictor =
+        if kind == Kind::Number { Predictor::Number(scores) } else { Predictor::TwoClasses(cases) };
+    let design = design(&sites, vec![("age", Covariate::Numeric(ages))], predictor);
+    (
+        Design { groups, seed, ..design },
+        Array2::from_shape_vec((sites.len(), FEATURES), cells).unwrap(),
+    )
+}
+
+#[test]
+fn each_family_wise_test_errs_in_one_null_cohort_of_twenty() {
+    let voxels = iproduct!(0..SIDE, 0..SIDE, 0..SIDE).map(Into::into).collect_vec();
+    let edges = (0..REGIONS).flat_map(|a| (0..a).map(move |b| (a, b))).collect_vec();
+    let edge_count = edges.len();
+    let tests = [
+        (5, None),
+        (FEATURES, None),
+        (FEATURES, Some(ClusterStatistic::Tfce(Neighbours::of_voxels(&voxels)))),
+        (edge_count, Some(ClusterStatistic::Network(Network { edges, threshold: 2.0 }))),
+    ];
+    println!(
+        "cohort: max-t of 5, max-t, TFCE, NBS, FDR, Holm on pooled d, p, interval, pooled interval"
+    );
+    let mut all_errors = 0.0;
+    for kind in [Kind::TwoClasses, Kind::Number, Kind::MissingCells, Kind::RepeatedScans] {
+        let mut errors = [0.0; 9];
+        for cohort in 0..cohorts() {
+            let (design, features) = null_cohort(kind, Seed(cohort).at(kind as u64));
+            let model = LinearModel::new(&design).unwrap();
+            let found = model.estimate(&features, 0..FEATURES).into_iter().flatten().collect_vec();
+            let map = found.iter().map(|own| own.overall.t as f32).collect_vec();
+            for ((width, cluster), errors) in tests.iter().zip(&mut errors) {
+                let maxima =
+                    model.null_maxima(&features, 0..*width, 1..PERMUTATIONS + 1, cluster.as_ref());
+                let null =
+                    maxima.iter().map(|own| if cluster.is_some() { own.cluster } else { own.t });
+                let null = NullDistribution::of(null).unwrap();
+                let map =
+                    cluster.as_ref().map_or(map[..*width].to_vec(), |own| own.of(&map[..*width]));
+                *errors += f64::from(map.iter().any(|&value| null.p_value(value) <= 0.05));
+            }
+            let p_values = found.iter().map(|own| Some(own.overall.p_value())).collect_vec();
+            let pooled = found.iter().map(|own| own.pooled().unwrap()).collect_vec();
+            let pooled_p = pooled.iter().map(|own| Some(own.p_value())).collect_vec();
+            let passing = |p: &[Option<f64>]| p.iter().filter(|&&p| p <= Some(0.05)).count() as f64;
+            let misses = |own: crate::stats::Interval| f64::from(own.low * own.high > 0.0);
+            errors[4] += passing(&false_discovery_rates(&p_values)).min(1.0);
+            errors[5] += passing(&holm(&pooled_p)).min(1.0);
+            errors[6] += passing(&p_values) / FEATURES as f64;
+            errors[7] += found.iter().map(|own| misses(own.overall.interval())).sum::<f64>()
+                / FEATURES as f64;
+            errors[8] +=
+                pooled.iter().map(|own| misses(own.interval())).sum::<f64>() / FEATURES as f64;
+        }
+        let rates = errors.map(|count| count / cohorts() as f64);
+        println!("{kind:?}: {rates:.3?}");
+        assert!(rates[6..].iter().all(|rate| (0.02..0.07).contains(rate)), "{kind:?}: {rates:?}");
+        all_errors += rates[..4].iter().sum::<f64>() / 16.0;
+    }
+    // The tests on one cohort are not independent, so each cohort counts once.
+    let margin = 2.0 * (0.05 * 0.95 / (4 * cohorts()) as f64).sqrt();
+    assert!((all_errors - 0.05).abs() < margin, "{all_errors}");
+}
+
+#[test]
+fn intervals_cover_a_planted_effect() {
+    const WIDTH: usize = 4000;
+    let mut rng = Seed(1).rng();
+    for (site_count, spread, least) in [(4, 0.0, 0.94), (4, 0.3, 0.87), (12, 0.3, 0.91)] {
+        let sites = (0..60 * site_count).map(|subject| subject / 60).collect_vec();
+        let cases = (0..sites.len()).map(|subject| subject % 3 == 0).collect_vec();
+        let mut normal = || rng.sample::<f64, _>(StandardNormal);
+        let planted = Array2::from_shape_simple_fn((site_count, WIDTH), || 0.5 + spread * normal());
+        let features = Array2::from_shape_fn((sites.len(), WIDTH), |(subject, feature)| {
+            normal() + f64::from(cases[subject]) * planted[[sites[subject], feature]]
+        });
+        let found =
+            super::estimate(&design(&sites, vec![], Predictor::TwoClasses(cases)), &features);
+        let coverage = |interval: fn(&FeatureEffects) -> crate::stats::Interval| {
+            let intervals = found.iter().flatten().map(interval);
+            intervals.filter(|own| (own.low..own.high).contains(&0.5)).count() as f64 / WIDTH as f64
+        };
+        let overall = coverage(|own| own.overall.interval());
+        let pooled = coverage(|own| own.pooled().unwrap().interval());
+        println!("{site_count} sites, SD {spread}: overall {overall:.3}, pooled {pooled:.3}");
+        assert!(pooled > least && (spread > 0.0 || (0.935..0.965).contains(&overall)));
+    }
+}
