@@ -28,29 +28,31 @@ jobs:
         with:
           init-shell: none
       # Docker here is the runner's, which cannot mount this container's files, so the Compose
-      # check is left to the archive job.
+      # check is left to the job that builds the packages.
       - run: .ci/run slurm kubernetes systemd disk
 
-  archive:
+  packages:
     strategy:
       matrix:
-        # The oldest runners, so that the binaries need no newer C library than clusters have.
-        runner: [ubuntu-22.04, ubuntu-22.04-arm]
+        runner: [ubuntu-24.04, ubuntu-24.04-arm]
     runs-on: ${{ matrix.runner }}
     timeout-minutes: 60
     steps:
       - uses: actions/checkout@v4
       - run: rustup toolchain install 1.95 --profile minimal && rustup default 1.95
       - run: .ci/release dist
-      - run: bash .ci/consortium target/release/orchestrator compose
+      - run: mkdir unpacked && tar -xzf dist/*.tar.gz -C unpacked --strip-components 1
+      # AlmaLinux 8 has glibc 2.28, as many clusters do.
+      - run: docker run --rm --volume "$PWD/unpacked:/opt:ro" almalinux:8 /opt/orchestrator demo
+      - run: bash .ci/consortium unpacked/orchestrator compose
       - uses: actions/upload-artifact@v4
         with:
-          name: archive-${{ matrix.runner }}
+          name: packages-${{ matrix.runner }}
           path: dist/
 
   release:
     if: startsWith(github.ref, 'refs/tags/v')
-    needs: [checks, archive]
+    needs: [checks, packages]
     runs-on: ubuntu-24.04
     permissions:
       contents: write

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fs::File;
-use std::io::Read;
+use std::io::{self, Read};
 use std::path::Path;
 
 use bytes::Bytes;
@@ -45,11 +45,16 @@ struct Request {
 
 const VERSION: u32 = 1;
 
-/// Reads a workflow and the files beside it that it names.
+/// Reads a workflow and the files beside it that it names. The path `-` means standard input, and
+/// such a workflow's files are looked for in the current folder.
 pub fn package(workflow: &Path, goal: Goal) -> Result<Package, Failure> {
-    let file = workflow.display().to_string();
+    let is_piped = workflow == Path::new("-");
+    let file = if is_piped { "workflow".to_owned() } else { workflow.display().to_string() };
     let bytes = match &goal {
         Goal::Predict(Prediction { table_workflow: Some(text), .. }) => text.clone().into_bytes(),
+        _ if is_piped => {
+            read_to_limit(io::stdin(), &file, limits::WORKFLOW_BYTES).map_err(Failure::input)?
+        }
         _ => read(workflow, limits::WORKFLOW_BYTES).map_err(Failure::input)?,
     };
     let text = orchestrator_tables::decode(&file, &bytes).map_err(Failure::input)?.into_owned();
@@ -69,16 +74,26 @@ pub fn package(workflow: &Path, goal: Goal) -> Result<Package, Failure> {
 }
 
 fn read(path: &Path, limit: u64) -> Result<Vec<u8>, String> {
-    let unreadable = |cause| format!("{}: cannot be read: {cause}", path.display());
-    let file = File::open(path).map_err(unreadable)?;
-    let mut bytes = Vec::new();
-    let size = file.metadata().map_err(unreadable)?.len();
-    if size > limit
-        || file.take(limit + 1).read_to_end(&mut bytes).map_err(unreadable)? as u64 > limit
-    {
-        return Err(format!("{}: is larger than the limit of {} MiB", path.display(), limit >> 20));
+    let name = path.display().to_string();
+    let file = File::open(path).map_err(|cause| unreadable(&name, cause))?;
+    if file.metadata().is_ok_and(|metadata| metadata.len() > limit) {
+        return Err(too_large(&name, limit));
     }
-    Ok(bytes)
+    read_to_limit(file, &name, limit)
+}
+
+fn read_to_limit(source: impl Read, name: &str, limit: u64) -> Result<Vec<u8>, String> {
+    let mut bytes = Vec::new();
+    source.take(limit + 1).read_to_end(&mut bytes).map_err(|cause| unreadable(name, cause))?;
+    if bytes.len() as u64 > limit { Err(too_large(name, limit)) } else { Ok(bytes) }
+}
+
+fn unreadable(name: &str, cause: io::Error) -> String {
+    format!("{name}: cannot be read: {cause}")
+}
+
+fn too_large(name: &str, limit: u64) -> String {
+    format!("{name}: is larger than the limit of {} MiB", limit >> 20)
 }
 
 /// The coordinator's side of [`package`].
