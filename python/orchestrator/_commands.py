@@ -46,7 +46,9 @@ def check(workflow: Workflow, **options: Unpack[RunOptions]) -> str:
     return Text(_run("check", workflow, options).decode())
 
 
-def submit(workflow: Workflow, out: PathLike | None = None, **options: Unpack[RunOptions]) -> Results:
+def submit(
+    workflow: Workflow, out: PathLike | None = None, **options: Unpack[RunOptions]
+) -> Results:
     """Runs a workflow. The results go to `out`, by default `results` beside the workflow."""
     beside = Path() if isinstance(workflow, Mapping) else Path(workflow).parent
     folder = beside / "results" if out is None else Path(out)
@@ -156,5 +158,10 @@ def _run(
         else:
             operand, text = inputs.file(source, ("cohort",)), ""
         return execute(
-            command, [*before, operand], options, stdin=text, progress=progress, reword=inputs.reword
+            command,
+            [*before, operand],
+            options,
+            stdin=text,
+            progress=progress,
+            reword=inputs.reword,
         )

@@ -97,7 +97,9 @@ class Results:
         # The frame keeps the report's styles and the notebook's apart.
         page = html.escape(self._report.decode())
         style = "width: 100%; height: 48em; border: 0; background: white"
-        return f'<div><iframe sandbox title="Report" style="{style}" srcdoc="{page}"></iframe></div>'
+        return (
+            f'<div><iframe sandbox title="Report" style="{style}" srcdoc="{page}"></iframe></div>'
+        )
 
     def _own(self, path: Path) -> Path:
         if (self.folder / "run.json").read_bytes() != self._record:
@@ -113,7 +115,9 @@ class Results:
         kind: Any = type(nibabel.load(self._own(path)))
         content = path.read_bytes()
         is_compressed = path.suffix in (".gz", ".mgz")
-        image: FileBasedImage = kind.from_bytes(gzip.decompress(content) if is_compressed else content)
+        image: FileBasedImage = kind.from_bytes(
+            gzip.decompress(content) if is_compressed else content
+        )
         return image
 
 

@@ -66,7 +66,9 @@ class Splits:
 
         arrays = [np.asarray(one) for one in values]
         if len(arrays) != len(self._splits):
-            raise ValueError(f"there are {len(self._splits)} splits, but {len(arrays)} sets of values")
+            raise ValueError(
+                f"there are {len(self._splits)} splits, but {len(arrays)} sets of values"
+            )
         tables = []
         for number, (rows, array) in enumerate(zip(self._splits, arrays), 1):
             tested = rows.loc[rows["role"] == "test", SPLIT + SUBJECT]
@@ -160,7 +162,7 @@ def _positions(order: pd.Index[Any], rows: pd.DataFrame) -> Rows:
     wanted = _index(rows)
     positions: Rows = order.get_indexer(wanted)
     if (positions < 0).any():
-        site, subject = wanted[positions.argmin()]
+        site, subject = wanted[int(positions.argmin())]
         raise ValueError(f"X has no row for subject {subject} of site {site}")
     return positions
 

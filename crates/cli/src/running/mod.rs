@@ -28,6 +28,7 @@ pub use submit::{note_warnings, submit};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
+    #[command(visible_alias = "run")]
     Submit(submit::Submit),
     Status(runs::Status),
     Results(runs::Results),

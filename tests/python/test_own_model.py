@@ -1,0 +1,92 @@
+import os
+from pathlib import Path
+
+import nbclient
+import nbformat
+import numpy as np
+import orchestrator
+import pytest
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import roc_auc_score
+from sklearn.model_selection import GridSearchCV, cross_val_predict, cross_validate
+
+SCHEMES = [
+    {"scheme": "leave-one-site-out", "inner": "sites"},
+    {"scheme": "pooled", "folds": 3, "repeats": 2},
+    {"scheme": "within-site", "folds": 3},
+    {"scheme": "transfer", "folds": 3},
+    {"scheme": "holdout", "test": ["1"], "test_fraction": 0.2},
+]
+
+
+@pytest.mark.parametrize("evaluation", SCHEMES, ids=lambda keys: keys["scheme"])
+def test_scikit_learn_on_our_splits_repeats_our_model(workflow, features, evaluation):
+    learner = {"kind": "logistic", "c": 0.5, "class_weight": "none"}
+    workflow["model"] = {"ours": {"modality": "volumes", "learner": learner, "threshold": "none"}}
+    workflow["evaluation"] = {"only": evaluation}
+    cv = orchestrator.splits(workflow)
+    X = features.sample(frac=1, random_state=0)
+    y = cv.target.reindex(X.index)
+    model = LogisticRegression(C=0.5, tol=1e-10)
+    decisions = [
+        model.fit(X.iloc[train], y.iloc[train]).decision_function(X.iloc[test])
+        for train, test in cv.split(X)
+    ]
+    workflow["model"]["theirs"] = {"modality": "volumes", "predictions": cv.predictions(decisions)}
+    results = orchestrator.submit(workflow)
+
+    ours, theirs = (rows for _, rows in results.predictions.groupby("model"))
+    assert ours["id"].tolist() == theirs["id"].tolist()
+    np.testing.assert_allclose(ours["decision"], theirs["decision"], atol=1e-3)
+    ours, theirs = (rows for _, rows in results.summary.groupby("model"))
+    np.testing.assert_allclose(ours["auc"], theirs["auc"], atol=0.005)
+    assert "cannot vouch" in results.report.read_text()
+
+
+def test_inner_splits_are_recognised_within_cross_validation(workflow, features):
+    workflow["evaluation"]["unseen"]["inner"] = "sites"
+    cv = orchestrator.splits(workflow)
+    X = features.loc[cv.subjects]
+    for number, (train, test) in enumerate(cv.split(X)):
+        inner = list(cv.inner.split(X.iloc[train]))
+        sites = X.index[train].get_level_values("site")
+        assert [(sites[a].nunique(), sites[b].nunique()) for a, b in inner] == [(1, 1), (1, 1)]
+        assert set(sites).isdisjoint(X.index[test].get_level_values("site"))
+        by_number = list(cv.inner[number].split(X.to_numpy()[train]))
+        assert np.array_equal(inner, by_number)
+    search = GridSearchCV(LogisticRegression(), {"C": [0.1, 1]}, cv=cv.inner)
+    assert (
+        cross_validate(search, X, cv.target, cv=cv, error_score="raise")["test_score"].min() > 0.6
+    )
+    values = cross_val_predict(search, X, cv.target, cv=cv, method="decision_function")
+    assert roc_auc_score(cv.target, values) > 0.75
+    with pytest.raises(ValueError, match="89 rows"):
+        next(cv.split(X.to_numpy()[1:]))
+
+
+@pytest.mark.parametrize(
+    ("spoil", "message"),
+    [
+        (lambda table: table.iloc[1:], "has no row for"),
+        (lambda table: table.assign(fold=table["fold"].iloc[::-1].to_numpy()), "does not test"),
+        (lambda table: table.iloc[[0, *range(len(table))]], "a second row"),
+        (lambda table: table.assign(decision=np.nan), "has no value"),
+        (lambda table: table.rename(columns={"decision": "probability"}), "from 0 to 1"),
+    ],
+)
+def test_predictions_that_do_not_fit_are_refused(workflow, spoil, message):
+    cv = orchestrator.splits(workflow)
+    table = cv.predictions(np.linspace(-1, 1, len(test)) for _, test in cv.split())
+    workflow["model"]["theirs"] = {"modality": "volumes", "predictions": spoil(table)}
+    with pytest.raises(orchestrator.InputError, match=message):
+        orchestrator.submit(workflow)
+
+
+@pytest.mark.skipif(not os.environ.get("ORCHESTRATOR_TEST_DATA"), reason="needs the ABIDE files")
+def test_the_notebook_runs(monkeypatch):
+    monkeypatch.setenv("ABIDE", os.environ["ORCHESTRATOR_TEST_DATA"] + "/abide1")
+    notebook = nbformat.read(Path(__file__).parents[2] / "docs/abide.ipynb", as_version=4)
+    nbclient.execute(notebook, timeout=300)
+    scores, _, report = (cell.outputs[-1].data for cell in notebook.cells[-3:])
+    assert "svm" in scores["text/plain"] and "sklearn" in scores["text/plain"]
+    assert "<iframe" in report["text/html"]
