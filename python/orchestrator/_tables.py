@@ -21,7 +21,6 @@ def read_table(content: bytes) -> pd.DataFrame:
         dtype=dict.fromkeys(NAMES, str),
         na_values=["n/a"],
         keep_default_na=False,
-        float_precision="round_trip",
         low_memory=False,
     )
     # The program puts an apostrophe before text that a spreadsheet would take for a formula.
