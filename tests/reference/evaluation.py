@@ -75,7 +75,7 @@ def workflow() -> str:
             lines += [f'steps = [{{ kind = "residualize", {step} }}, {{ kind = "standardize" }}]']
     for scheme in SCHEMES:
         lines += ["", f"[evaluation.{scheme}]", f'scheme = "{scheme}"', "folds = 4"]
-        # Only k-fold exports its inner folds, as they are its other outer folds.
+        # Only k-fold's inner folds can be read from the results: they are its other outer folds.
         names = [name for name in MODELS if name != "tuned" or scheme == "pooled"]
         lines += [f"models = {names}".replace("'", '"')]
     return "\n".join(lines) + "\n"
@@ -98,7 +98,7 @@ def decide(model: Model, c: float, people: pd.DataFrame, x: Values, train: Mask)
 def tune(
     model: Model, people: pd.DataFrame, x: Values, train: Mask, folds: Values
 ) -> tuple[float, float]:
-    """The first C with the best mean over sites, and its midpoint threshold."""
+    """Returns the first C that has the best mean score over sites, and its midpoint threshold."""
     y = people["case"].to_numpy()
     found = []
     for c in model.c:

@@ -54,7 +54,7 @@ def on_grid(source: Any, target: Any, interpolation: str = "nearest") -> Array:
 
 
 def write_atlas() -> Any:
-    """Finer than the images, wider, and flipped left to right."""
+    """Writes an atlas that is finer and wider than the images, and flipped left to right."""
     i, j, _ = np.indices((20, 22, 20))
     labels = LABELS[(i >= 10) * 3 + np.clip((j - 2) // 6, 0, 2)].astype(np.int16)
     labels[:, :, :4] = 0
@@ -70,7 +70,7 @@ def write_run(name: str, volumes: int) -> Any:
 
 def write_confounds() -> tuple[Array, Array]:
     motion = RANDOM.normal(size=(VOLUMES, 6)) * [0.03, 0.03, 0.03, 4e-4, 4e-4, 4e-4]
-    # Jumps: right after the dropped volumes, alone, in a row, and at the very end.
+    # The head jumps right after the dropped volumes, once alone, thrice in a row, and at the end.
     for start in [5, 20, 33, 34, 35, VOLUMES - 1]:
         motion[start:, 0] += 0.8
     motion = rounded("rp_bold.txt", motion)
@@ -171,7 +171,7 @@ def by_formulas(run: Any, atlas: Any, mask: Any, motion: Array) -> dict[str, Arr
 
 def of_grey_matter(atlas: Any, mask: Any) -> dict[str, Array]:
     values = RANDOM.gamma(3, 0.1, size=(14, 15, 14)).astype(np.float32)
-    # Regions whose median deviation is 0, and regions with two modes far apart.
+    # Some regions get a median deviation of 0, and others get two modes that lie far apart.
     values[:7, :5] *= RANDOM.uniform(size=(7, 5, 14)) < 0.3
     values[7:, 10:] += 2 * (RANDOM.uniform(size=(7, 5, 14)) < 0.3)
     grey = save("grey.nii.gz", values, affine([1.9, 1.9, 1.9], [-12.3, -13.4, -12.2]))
@@ -209,7 +209,7 @@ def of_tables() -> dict[str, Array]:
 
 
 def write_formats() -> None:
-    """Every data type once, across both versions, byte orders, containers and kinds of affine."""
+    """Writes each data type once, varying the NIfTI version, byte order, container and affine."""
     (FOLDER / "formats").mkdir(exist_ok=True)
     kinds = [nib.Nifti1Image, nib.Nifti2Image, nib.Nifti1Pair, nib.Nifti2Pair]
     for n, dtype in enumerate(["u1", "i1", "u2", "i2", "u4", "i4", "u8", "i8", "f4", "f8"]):
@@ -217,7 +217,7 @@ def write_formats() -> None:
         header = kind.header_class(endianness=order)
         header.set_data_dtype(dtype)
         values = RANDOM.integers(0 if dtype[0] == "u" else -100, 100, size=(3, 4, 2, 2))
-        # nibabel gives fractions a slope and an intercept.
+        # nibabel stores fractions as integers with a slope and an intercept.
         nifti = kind(values / 7 if n in (0, 3, 8) else values, None, header)
         turn = np.linalg.qr(RANDOM.normal(size=(3, 3)))[0] * [2, 2.5, 3 * (-1) ** (n // 2)]
         grid = nib.affines.from_matvec(turn, RANDOM.uniform(-90, 90, size=3))
@@ -228,7 +228,7 @@ def write_formats() -> None:
 
 
 def checksums(root: Path, folders: list[str]) -> dict[str, Any]:
-    """For each image that nibabel reads as a volume, sums that any misplaced voxel changes."""
+    """Returns sums of each image that nibabel reads as a volume. A misplaced voxel changes them."""
     found = {}
     for path in sorted(path for folder in folders for path in (root / folder).rglob("*")):
         if not path.name.endswith((".nii", ".nii.gz", ".hdr", ".hdr.gz")) or "dconn" in path.name:

@@ -25,7 +25,7 @@ def friston(motion: Array) -> Array:
 
 
 def residual(series: Array, design: Array, fitted_on: Array | slice = slice(None)) -> Array:
-    """What an intercept and the design, fitted on some volumes, leave at all of them."""
+    """Fits an intercept and the design on the volumes `fitted_on`, and returns all residuals."""
     design = np.column_stack([np.ones(len(design)), design / np.linalg.norm(design, axis=0)])
     weights = np.linalg.pinv(design[fitted_on]).astype(series.dtype) @ series[fitted_on]
     return np.asarray(series - design.astype(series.dtype) @ weights)
@@ -60,7 +60,7 @@ def ideal_filter(series: Array, band: Band, tr: float) -> Array:
 
 
 def clean(series: Array, confounds: Array, kept: Array, band: Band | None, tr: float) -> Array:
-    """The filtered series at the kept volumes, or without a band the unfiltered one at all."""
+    """Returns the cleaned series: filtered and censored with a band, and neither without one."""
     series, confounds = detrend(bridge(series, kept)), detrend(bridge(confounds, kept))
     times = np.flatnonzero(kept) - np.argmax(kept)
     if band is None:
@@ -69,7 +69,7 @@ def clean(series: Array, confounds: Array, kept: Array, band: Band | None, tr: f
 
 
 def amplitudes(series: Array, band: Band, tr: float) -> tuple[Array, Array]:
-    """ALFF and fALFF."""
+    """Returns the ALFF and the fALFF of each voxel."""
     padded, passed = bins(len(series), band, tr)
     amplitude = 2 * np.abs(fft.rfft(detrend(series), padded, axis=0)) / len(series)
     return amplitude[passed].mean(axis=0), amplitude[passed].sum(axis=0) / amplitude[1:].sum(axis=0)
@@ -80,7 +80,7 @@ def mid_ranks(series: Array) -> Array:
 
 
 def ranks(series: Array) -> Array:
-    """As `mid_ranks` where there are no ties, and several times as fast."""
+    """Gives the same ranks as `mid_ranks` if there are no ties, and is several times as fast."""
     order = np.argsort(np.ascontiguousarray(series.T), axis=1)
     result = np.empty(order.shape, np.float32)
     np.put_along_axis(result, order, np.arange(1, len(series) + 1, dtype=np.float32), axis=1)
@@ -88,7 +88,7 @@ def ranks(series: Array) -> Array:
 
 
 def reho(ranks: Array, mask: Array, neighbours: int) -> Array:
-    """`ranks` has a row for each voxel of the mask."""
+    """Returns each voxel's regional homogeneity. `ranks` has a row for each voxel of the mask."""
     count, volumes = ranks.shape
     index = np.full(np.array(mask.shape) + 2, count)
     index[1:-1, 1:-1, 1:-1][mask] = np.arange(count)
@@ -113,7 +113,7 @@ def seed_map(series: Array, seed: Array) -> Array:
 
 
 def region_means(values: Array, labels: Array) -> Array:
-    """Over the last axis, whose voxels have these labels."""
+    """Averages each region's voxels, which lie along the last axis and have these `labels`."""
     members = labels[:, None] == np.unique(labels[labels > 0])
     return np.asarray(values @ (members / members.sum(axis=0)).astype(values.dtype))
 

@@ -58,9 +58,9 @@ def cohorts() -> dict[str, Cohort]:
         "wide": draw(80, 19),
         "middling": draw(20, 27, offset=0.5),
         "narrow": draw(3, 15),
-        # A thickness, a small volume, a large one and an intracranial volume.
+        # The four features are a thickness, a small, a large and an intracranial volume.
         "raw": draw(4, 21, np.array([0.1, 30, 1e3, 1e4]), np.array([2.5, 400, 8e3, 1e6])),
-        # No value lies on a midpoint of two others, where single precision would decide.
+        # No value lies midway between two others, where rounding would decide a tree's split.
         "untied": draw(6, 22, offset=rng.uniform(0, 0.01, (TRAIN + HELD_OUT, 6))),
     }
 
@@ -84,7 +84,7 @@ def svm(cohort: Cohort, settings: Settings) -> Floats:
     shares = np.abs(machine.dual_coef_[0]) / limits
     if np.any((shares > 1e-9) & (shares < 1 - 1e-9)):
         return values
-    # With no free coefficient, libsvm's intercept is rounding: take the middle of its interval.
+    # With no free coefficient, rounding decides libsvm's intercept, so take its interval's middle.
     residuals = cohort.signs - machine.decision_function(cohort.train)
     bound = np.isin(np.arange(TRAIN), machine.support_[shares > 0.5])
     can_rise = bound != cohort.labels
@@ -92,7 +92,7 @@ def svm(cohort: Cohort, settings: Settings) -> Floats:
 
 
 def primal_svm(cohort: Cohort, settings: Settings) -> Floats:
-    """The linear machine as a quadratic programme, for features on which libsvm never converges."""
+    """Solves the linear SVM as a quadratic programme, for features where libsvm cannot converge."""
     mean, spread = cohort.train.mean(0), cohort.train.std(0)
     design = np.c_[(cohort.features - mean) / spread, np.ones(TRAIN + HELD_OUT)]
     size = design.shape[1]
@@ -122,7 +122,7 @@ def ridge(cohort: Cohort, settings: Settings) -> Floats:
 
 
 def sparse_logistic(cohort: Cohort, settings: Settings) -> Floats:
-    """SLR-VAR as Yamashita et al. (2008) state it, always among the features."""
+    """Fits SLR-VAR as Yamashita et al. (2008) state it, always solving in feature space."""
     centred = cohort.features - cohort.train.mean(0)
     design = np.c_[centred / np.abs(centred[:TRAIN]).max(0), np.ones(len(centred))]
     alpha, xi = np.ones(design.shape[1]), np.full(TRAIN, 2.0)
@@ -144,7 +144,7 @@ def bagging(cohort: Cohort, settings: Settings) -> Floats:
 
 
 def adaboost(cohort: Cohort, settings: Settings) -> Floats:
-    # Two layers are three splits only while both children split, which is asserted.
+    # A depth of 2 means three splits only if both children split, which is asserted below.
     depth = {1: 1, 3: 2}[settings["splits"]]
     tree = DecisionTreeClassifier(max_depth=depth, min_samples_leaf=settings["leaf_size"])
     model = AdaBoostClassifier(
@@ -191,7 +191,7 @@ def platt(cohort: Cohort, column: int) -> list[float]:
 
 
 def grids() -> Iterator[tuple[str, Settings, str, list[Any], Any]]:
-    """A cohort, a learner, the key and values of its grid, and the oracle."""
+    """Yields a cohort's name, a learner, its grid's key and values, and the reference solver."""
     for weight in ("balanced", "none"):
         machine = {"kind": "svm", "class_weight": weight}
         for name in ("wide", "middling", "narrow"):

@@ -45,7 +45,7 @@ def write_arrays() -> None:
 
 
 def write_version_7_3() -> None:
-    """MATLAB's layout: a text header in HDF5's user block, reversed axes and a class attribute."""
+    """Imitates MATLAB: a header in HDF5's user block, reversed axes and a class attribute."""
     path = FOLDER / "series-7.3.mat"
     with h5py.File(path, "w", userblock_size=512) as file:
         data = file.create_dataset("ROISignals", data=SERIES.T, compression="gzip")

@@ -18,7 +18,7 @@ CONFUSIONS = [[51, 42, 46, 38], [92, 27, 79, 18], [8, 0, 9, 3], [1, 2, 300, 80]]
 
 
 def sample() -> pd.DataFrame:
-    """Three sites with offsets and unequal groups; scores are rounded so that they tie."""
+    """Draws three sites with offsets and unequal groups. Scores are rounded so that some tie."""
     rng = np.random.default_rng(1)
     site = np.repeat([0, 1, 2], [14, 20, 26])
     group = rng.binomial(2, 0.3 + 0.15 * site)
@@ -109,7 +109,7 @@ def curves(data: pd.DataFrame) -> dict[str, Any]:
 
 
 def confounds() -> dict[str, Any]:
-    """Sites too small for their own slopes, large enough for those, and for their own curves."""
+    """Of the three sites, one gets no terms of its own, one gets slopes, and one curves too."""
     rng = np.random.default_rng(2)
     site = np.repeat([0, 1, 2], [10, 50, 140])
     age, male = rng.uniform(18, 65, site.size).round(1), rng.random(site.size) < 0.5

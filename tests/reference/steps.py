@@ -28,7 +28,7 @@ SUBJECTS, TRAIN, FEATURES = 54, 45, 9
 
 
 def cohort() -> tuple[pd.DataFrame, Matrix]:
-    """Three sites that differ in mean and scale; age acts on a curve; one feature has ties."""
+    """Draws three sites of different mean and scale. Age acts on a curve; one feature has ties."""
     rng = np.random.default_rng(1)
     site = rng.permutation(np.arange(SUBJECTS) % 3)
     age, sex = rng.integers(18, 70, SUBJECTS), rng.integers(0, 2, SUBJECTS)
@@ -54,7 +54,7 @@ def combat(people: pd.DataFrame, x: Matrix, fit: Mask, eb: bool = True) -> Matri
 
 
 def combat_formulas(people: pd.DataFrame, x: Matrix, fit: Mask, reference: int | None) -> Matrix:
-    """With a reference site, or else for means only: neuroHarmonize offers neither."""
+    """Computes ComBat with a reference site, or else for means only. neuroHarmonize has neither."""
     sites, kept = np.eye(3)[people.site], people[["age", "sex"]].to_numpy(float)
     design = np.column_stack([sites, kept])
     beta = np.linalg.lstsq(design[fit], x[fit], rcond=None)[0]
@@ -80,7 +80,7 @@ def combat_formulas(people: pd.DataFrame, x: Matrix, fit: Mask, reference: int |
 
 
 def gaussian_process(covariates: Matrix, x: Matrix, fit: Mask) -> Matrix:
-    """The dense kernel, and its restricted likelihood maximised over all four parameters."""
+    """Uses the dense kernel, and maximises the restricted likelihood over all four parameters."""
     c = (covariates - covariates[fit].min(0)) / np.ptp(covariates[fit], axis=0)
     squares = ((c[:, None] - c[None]) ** 2).sum(2)
     contrasts = linalg.null_space(np.ones((1, int(fit.sum()))))
@@ -157,7 +157,7 @@ def steps(people: pd.DataFrame, x: Matrix) -> list[dict[str, Any]]:
         ("pca", {"components": 3}, PCA(3).fit(x[train]).transform(x), 1e-6),
         ("pca", {"variance": 0.8}, PCA(0.8).fit(x[train]).transform(x), 1e-6),
         ("rank-sum", {"keep": 2}, x[:, np.sort(np.argsort(p)[:2])], 0.0),
-        # On either side of the tied feature's p-value, which pins that value down.
+        # These two thresholds lie just above and below the tied feature's p-value, and so check it.
         ("rank-sum", {"p": p[0] * (1 + 1e-6)}, x[:, p <= p[0]], 0.0),
         ("rank-sum", {"p": p[0] * (1 - 1e-6)}, x[:, p < p[0]], 0.0),
         ("normalize-kernel", {}, normalize(x), 1e-6),
@@ -180,7 +180,7 @@ def steps(people: pd.DataFrame, x: Matrix) -> list[dict[str, Any]]:
 
 
 def weights(people: pd.DataFrame, x: Matrix) -> dict[str, Any]:
-    """A linear SVM on everyone after four steps, carried back through them."""
+    """Fits a linear SVM on everyone after four steps, and traces its weights back through them."""
     case, everyone = people.case.to_numpy(), np.ones(SUBJECTS, bool)
     left = residuals(people[["age", "sex"]].to_numpy(float), x, everyone)
     scaler = StandardScaler().fit(left)
@@ -211,7 +211,7 @@ def tangent() -> dict[str, Any]:
 
 
 def fcon1000(data: Path) -> dict[str, Any]:
-    """For each feature, sums over the training and the held-out subjects (every fifth row)."""
+    """Returns each feature's sums over the training and the held-out (every fifth) subjects."""
     table = pd.read_csv(data / "fcon1000" / "fcon1000.csv")
     columns = [name for name in table.columns if name.endswith("_thickness")]
     train = np.arange(len(table)) % 5 != 4

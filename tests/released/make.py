@@ -27,7 +27,7 @@ from numpy.typing import NDArray
 
 HERE = Path(__file__).parent
 SHAPE = (6, 6, 4)
-# Files that name the machine or a process, or that hold keys.
+# These files are not kept, because they name the machine or a process, or hold keys.
 LEFT_OUT = {"holder", "authority.json", "admin.identity", "sent"}
 
 
@@ -39,7 +39,7 @@ def write_image(path: Path, values: NDArray[np.float64]) -> None:
 
 
 def write_tables(folder: Path, sites: dict[str, int], is_new: bool) -> None:
-    """The new cohort has no labels, and some of its people lack `y`."""
+    """Writes a cohort's tables. A new cohort has no labels, and some of its people lack `y`."""
     rng = np.random.default_rng(int(is_new))
     people = ["id\tsite\tage\tsex" + ("" if is_new else "\tdiagnosis")]
     header = "id," + ",".join(f"f{feature}" for feature in range(8))
@@ -106,7 +106,7 @@ class Release:
 
 
 def save_models(release: Release, out: Path, at_new_site: list[str]) -> None:
-    """Each model, and what the release itself makes of new subjects with it."""
+    """Saves each model, and the values that the release itself gives new subjects with it."""
     for study, data, policies in [("tables", "new", at_new_site), ("scans", "scans", [""])]:
         trained_on = "train" if study == "tables" else data
         release.run(f"submit {study}.toml --data {trained_on} --out {study} --store {study}.store")

@@ -48,7 +48,7 @@ def save(path: Path, values: NDArray[np.float64]) -> None:
 
 
 def write_subject(folder: Path, number: int) -> None:
-    """Has zeros outside the field of view, labels out of order and a volume that is not steady."""
+    """The files have zeros outside the field of view, unordered labels and an unsteady volume."""
     folder.mkdir()
     values = RANDOM.normal(1 + 0.1 * (number % 2), 0.1, SHAPE)
     values[:, :, : number % 3] = 0

@@ -1,4 +1,4 @@
-//! `orchestrator demo`.
+//! `orchestrator demo` writes a synthetic consortium, and runs a published protocol on it.
 
 use std::num::NonZeroUsize;
 use std::path::PathBuf;

@@ -1,4 +1,9 @@
-//! The `orchestrator` command.
+//! This crate is the `orchestrator` command. It parses the arguments, connects the other crates,
+//! and prints progress and errors. It holds no analysis of its own.
+//!
+//! Start at `Command`, which leads to a module for each group of subcommands. `authoring` has those
+//! for writing and checking a workflow, and `running` has those for running one and for operating a
+//! consortium. `demo` and `predict` have one each.
 
 // `eprintln!` panics when standard error is full or closed; `running::note` does not.
 #![cfg_attr(not(test), deny(clippy::print_stderr))]
@@ -14,7 +19,8 @@ use std::process::ExitCode;
 use clap::{Parser, Subcommand};
 use orchestrator_task::{Failure, Fault};
 
-/// It keeps a task's freed pages for the next task. Fresh ones cost up to a third of an extraction.
+/// mimalloc keeps the pages that one task frees for the next task. Getting fresh pages from the
+/// system costs up to a third of an extraction's time.
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
@@ -48,7 +54,8 @@ fn main() -> ExitCode {
         Command::Running(command) => command.run(),
     };
     let Err(error) = outcome else { return ExitCode::SUCCESS };
-    // A reader such as `head` has seen enough.
+    // A closed pipe is no failure: it means that a reader such as `head` has read all that it
+    // wants.
     if error
         .downcast_ref::<std::io::Error>()
         .is_some_and(|cause| cause.kind() == ErrorKind::BrokenPipe)

@@ -1,4 +1,4 @@
-//! `orchestrator predict`.
+//! `orchestrator predict` applies a saved model to new subjects.
 
 use std::fs;
 use std::io::Write;
@@ -14,7 +14,7 @@ use orchestrator_workflow::analysis::NewSite;
 
 use crate::running::{self, RunArgs};
 
-/// The endings by which a table is told from a workflow.
+/// An input with one of these file extensions is read as a table, and any other as a workflow.
 const TABLES: [&str; 9] = ["csv", "tsv", "tab", "txt", "gz", "xlsx", "xls", "ods", "sav"];
 
 /// Score a table, or a workflow's cohort, with a saved model. Labels are optional.
@@ -64,7 +64,8 @@ impl Predict {
         let model = fs::read(&self.model)
             .map_err(|cause| Failure::input(format!("cannot read the model {file}: {cause}")))?;
         self.check_paths()?;
-        // A file that exists may be writable where its folder is not, as /dev/stdout is.
+        // The folder is checked only for a new file. An existing one, such as /dev/stdout, may be
+        // writable although its folder is not.
         if let Some(folder) = self.out.as_deref().filter(|out| !out.exists()).and_then(Path::parent)
         {
             running::check_writable(folder)?;
@@ -151,7 +152,8 @@ impl Predict {
     }
 }
 
-/// The digests of the files that a run read, if the model still lies in that run's results folder.
+/// Reads from `run.json` the digests of the files that the model was trained on. Returns `None` if
+/// the model is no longer in its results folder.
 fn recorded_inputs(model: &Path) -> Option<Vec<String>> {
     let model = model.canonicalize().ok()?;
     let models = model.ancestors().take(3).find(|folder| folder.ends_with("models"))?;

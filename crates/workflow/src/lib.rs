@@ -1,4 +1,10 @@
-//! The workflow schema, the cohort and their checks.
+//! This crate reads a workflow file and a cohort table, and finds what is wrong with them.
+//!
+//! Start at [`Workflow`], which [`Workflow::parse`] makes from the text of a TOML file. Its blocks
+//! have their types in [`data`] (the cohort and the modalities), [`images`], [`analysis`] (models
+//! and evaluations), [`statistics`] and [`outputs`]. [`cohort`] turns the rows of the sites' tables
+//! into subjects, and [`screen`] finds values that cannot be measurements. The crate knows nothing
+//! of tasks, and computes no features.
 
 pub mod analysis;
 pub mod cohort;
@@ -31,16 +37,16 @@ pub struct Workflow {
     pub seed: u64,
     /// The model that the results lead with.
     pub primary: Option<String>,
-    /// The data keys of every site that overrides none.
+    /// The cohort, contrast, BOLD and modality blocks, as they apply to a site with no overrides.
     #[serde(flatten)]
     pub data: Data,
-    /// The data keys of the other sites, with their overrides applied.
+    /// The same blocks for each site that has a `[site.NAME]`, with its overrides applied.
     pub sites: IndexMap<String, Data>,
     /// The columns that tell which subjects are one person or one family.
     pub group_by: Vec<String>,
     pub models: IndexMap<String, Model>,
     pub evaluations: IndexMap<String, Evaluation>,
-    /// For each `[model.NAME]` that `each` expanded, the models that it became.
+    /// Maps each `[model.NAME]` that has an `each` to the names of the models that it expands into.
     pub campaigns: IndexMap<String, Vec<String>>,
     pub statistics: statistics::Statistics,
     pub outputs: outputs::Outputs,
@@ -48,13 +54,14 @@ pub struct Workflow {
     origin: Arc<load::Origin>,
 }
 
-/// What `init` writes for a value that only the user knows. A workflow that still has it is refused.
+/// `init` writes this for a value that only the user knows. A workflow that still contains it is
+/// refused.
 pub const PLACEHOLDER: &str = "TODO";
 
 /// The path of a key, such as `["evaluation", "within", "folds"]`.
 pub type Key = Vec<String>;
 
-/// Pieces of text, each with the key that it concerns.
+/// A list of messages or column names, each paired with the workflow key that it concerns.
 pub type Keyed = Vec<(Key, String)>;
 
 pub fn key(parts: &[&str]) -> Key {
@@ -62,18 +69,19 @@ pub fn key(parts: &[&str]) -> Key {
 }
 
 impl Workflow {
-    /// `file` stands for the workflow in messages.
+    /// Reads and checks the text of a workflow. `file` is the name that messages give it.
     pub fn parse(file: &str, text: &str) -> Result<Self, Problems> {
         load::load(file, text)
     }
 
-    /// `file:line` of a key such as `["evaluation", "within", "folds"]`, or of the nearest table
-    /// around it that the file has.
+    /// Returns the `file:line` of a key such as `["evaluation", "within", "folds"]`. If the file
+    /// does not set that key, it returns the place of the nearest enclosing table.
     pub fn locate(&self, key: &[&str]) -> String {
         self.origin.place(self.origin.line(&crate::key(key)))
     }
 
-    /// As [`Workflow::locate`], preferring the site's own override of the key.
+    /// Works like [`Workflow::locate`], but points to the site's override of the key if there is
+    /// one.
     pub fn locate_at(&self, site: Option<&str>, key: &[String]) -> String {
         let site = site.and_then(|site| {
             self.sites.keys().find(|name| casefold_code(name) == casefold_code(site))
@@ -87,13 +95,14 @@ impl Workflow {
         overridden.map_or(&self.data, |(_, data)| data)
     }
 
-    /// The common data keys, then those of each site that overrides some.
+    /// Yields the common data blocks, and then the data blocks of each site that has overrides.
     pub fn views(&self) -> impl Iterator<Item = (Option<&str>, &Data)> {
         let sites = self.sites.iter().map(|(site, data)| (Some(site.as_str()), data));
         std::iter::once((None, &self.data)).chain(sites)
     }
 
-    /// The files beside the workflow that it names, each with the `file:line` that names it.
+    /// Lists the files, such as masks and atlases, that are read from the workflow's folder. Each
+    /// pair holds the `file:line` that names the file, and then its path.
     pub fn assets(&self) -> Vec<(String, String)> {
         let of_data = self.views().flat_map(|(site, data)| {
             data.assets().into_iter().map(move |(key, path)| (self.locate_at(site, &key), path))
@@ -116,13 +125,15 @@ impl Workflow {
         self.data.modalities.keys().filter(|name| used.contains(name)).cloned().collect()
     }
 
-    /// The questions that evaluations ask: contrasts by name, and `[cohort]`'s by the empty name.
-    /// With no evaluation, all that are defined.
+    /// Lists the case–control questions that the evaluations ask. A contrast goes by its name, and
+    /// the question of `[cohort]` by the empty name. If the workflow has no evaluation, every
+    /// question that it defines is listed.
     pub fn questions(&self) -> Vec<String> {
         self.questions_of(|_| true)
     }
 
-    /// Those asked of the model that `key` lies in, or for any other key, of any.
+    /// If `key` lies in a `[model.NAME]` block, lists the questions on which that model is
+    /// evaluated. For any other key, it lists all the questions.
     pub fn questions_of_key(&self, key: &[String]) -> Vec<String> {
         match key {
             [section, model, ..] if section == "model" => self.questions_of(|name| name == model),
@@ -130,8 +141,8 @@ impl Workflow {
         }
     }
 
-    /// Those asked of the models that use a modality. One question's label, such as sex, may well
-    /// be a feature for another.
+    /// Lists the questions on which the models that use `modality` are evaluated. This matters
+    /// because the label of one question, such as sex, may be a legitimate feature for another.
     pub fn questions_of_modality(&self, modality: &str) -> Vec<String> {
         self.questions_of(|name| {
             self.models
@@ -140,12 +151,12 @@ impl Workflow {
         })
     }
 
-    /// What a fusion or an evaluation may name: the models, and the campaigns.
+    /// Lists the names that a fusion or an evaluation may refer to: the models and the campaigns.
     fn model_names(&self) -> Vec<&str> {
         self.models.keys().chain(self.campaigns.keys()).map(String::as_str).collect()
     }
 
-    /// Of a fusion or a campaign; none for any other name.
+    /// Returns the members of a fusion or a campaign. Any other name has no members.
     fn members_of(&self, name: &str) -> &[String] {
         let fused = self.models.get(name).and_then(|model| Some(model.fusion.as_ref()?.members()));
         fused.or(self.campaigns.get(name).map(Vec::as_slice)).unwrap_or_default()
@@ -183,12 +194,12 @@ impl Problems {
         self.0.push(problem.to_string());
     }
 
-    /// The value of `result`, or `None` after noting its problem.
+    /// Returns the value of `result`. If it is an error, records it and returns `None`.
     pub fn note<T>(&mut self, result: Result<T, impl ToString>) -> Option<T> {
         result.map_err(|problem| self.push(problem)).ok()
     }
 
-    /// `value`, if nothing is wrong.
+    /// Returns `value` if no problem was recorded, and otherwise the problems.
     pub fn or<T>(self, value: T) -> Result<T, Self> {
         if self.0.is_empty() { Ok(value) } else { Err(self) }
     }

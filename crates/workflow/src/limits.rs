@@ -1,12 +1,13 @@
-//! The largest inputs that are accepted, each well above real use.
+//! These are the largest inputs that are accepted. Each limit lies well above real use.
 
 pub const WORKFLOW_BYTES: u64 = 1 << 20;
-/// Of one mask, atlas or other file beside the workflow.
+/// The largest size of one mask, atlas or other file beside the workflow.
 pub const ASSET_BYTES: u64 = 1 << 30;
-/// Models, and likewise modalities, once `each` is expanded.
+/// The most models, and separately the most modalities, that a workflow may have once `each` is
+/// expanded.
 pub const BLOCKS: usize = 2_000;
 pub const SITES: usize = 1_000;
-/// Rows of a cohort table, and subjects of all sites together.
+/// The most rows in one cohort table, and also the most subjects at all sites together.
 pub const SUBJECTS: usize = 200_000;
-/// Of one modality.
+/// The most features that one modality may have.
 pub const FEATURES: usize = 20_000_000;

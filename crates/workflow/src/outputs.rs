@@ -14,11 +14,13 @@ pub struct Outputs {
     pub max_model_megabytes: f64,
     /// Whether `weights/` is written.
     pub weights: bool,
-    /// Whether weights are also taken from each fold. Default: unless that would double a long run.
+    /// Whether weights are also taken from each fold. By default they are, unless the model has no
+    /// inner loop or permutations and the refits would take over a second.
     pub stability: Option<bool>,
     /// Whether the site is predicted from the features, before and after steps that model sites.
     pub site_predictability: bool,
-    /// Names the regions of voxel maps. Default: the first atlas that a modality has.
+    /// An atlas that names the regions of voxel maps. By default it is the first atlas that a
+    /// modality has.
     pub atlas: Option<String>,
     /// A file that names that atlas's regions.
     pub labels: Option<String>,
@@ -52,7 +54,7 @@ impl Outputs {
         atlas.map(|path| ("atlas", path)).chain(labels).collect()
     }
 
-    /// What is wrong with the settings, each as the key and the remedy.
+    /// Lists each key whose setting is wrong, with a message that says how to correct it.
     pub fn problems(&self) -> Vec<(&'static str, String)> {
         let share = 0.0 < self.cluster_share && self.cluster_share <= 1.0;
         let size = 0.0 < self.max_model_megabytes && self.max_model_megabytes <= 4000.0;

@@ -10,8 +10,9 @@ use crate::analysis::List;
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Statistics {
-    /// What scores should not depend on, such as age, sex and motion. Every model is tested beyond
-    /// them, and the covariates-only baseline is trained on them. By default, the covariates that the models' steps name.
+    /// Columns that scores should not depend on, such as age, sex and motion. Every model is tested
+    /// beyond them, and the covariates-only baseline is trained on them. By default they are the
+    /// covariates that the models' steps name.
     confounds: List<String>,
     /// More columns to describe by site and class, beside the confounds.
     pub demographics: List<String>,
@@ -22,7 +23,7 @@ pub struct Statistics {
 }
 
 impl Statistics {
-    /// The declared confounds.
+    /// Returns only the confounds that the block itself lists, without the default.
     pub fn confounds(&self) -> &[String] {
         &self.confounds
     }

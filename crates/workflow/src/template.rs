@@ -1,9 +1,9 @@
-//! Paths in which cohort columns stand in braces.
+//! Fills in path templates such as `{site}/{id}/gm.nii.gz`, whose braces name cohort columns.
 
 /// The text before a pair of braces, and the name inside.
 type Piece<'a> = (&'a str, &'a str);
 
-/// The pieces, then the text after the last.
+/// Splits a template into its pieces and the text that follows the last pair of braces.
 fn split(template: &str) -> Result<(Vec<Piece<'_>>, &str), String> {
     let unpaired = || format!("the braces in `{template}` do not pair up around a column's name");
     let (mut pieces, mut rest) = (Vec::new(), template);
@@ -23,7 +23,8 @@ pub fn columns(template: &str) -> Result<Vec<&str>, String> {
     Ok(split(template)?.0.into_iter().map(|(_, name)| name).collect())
 }
 
-/// The path, or why there is none. Braces in a cell stay as they are.
+/// Replaces each column's name with what `cell` returns for it, and fails if a cell is missing.
+/// Braces within a cell's own text are not expanded.
 pub fn fill<'a>(template: &str, cell: impl Fn(&str) -> Option<&'a str>) -> Result<String, String> {
     let (pieces, end) = split(template)?;
     let mut path = String::new();
@@ -34,7 +35,7 @@ pub fn fill<'a>(template: &str, cell: impl Fn(&str) -> Option<&'a str>) -> Resul
     Ok(path + end)
 }
 
-/// A path in which only `{site}` may stand.
+/// Fills in a template that may name no column other than `{site}`.
 pub fn fill_site(template: &str, site: &str) -> Result<String, String> {
     fill(template, |name| (name == "site").then_some(site))
 }

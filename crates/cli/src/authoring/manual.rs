@@ -6,7 +6,7 @@ use clap::Parser;
 use clap::error::ErrorKind;
 use orchestrator_workflow::Workflow;
 
-/// The files of a folder of the checkout that have an extension, with their text.
+/// Returns the path and the text of each file with this extension in a folder of the checkout.
 fn files(folder: &str, extension: &str) -> Vec<(PathBuf, String)> {
     let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../..").join(folder);
     let paths = folder.read_dir().unwrap().map(|entry| entry.unwrap().path());
@@ -14,7 +14,7 @@ fn files(folder: &str, extension: &str) -> Vec<(PathBuf, String)> {
     paths.map(|path| (path.clone(), std::fs::read_to_string(path).unwrap())).collect()
 }
 
-/// The fenced blocks of all pages, each with its page and language.
+/// Returns every fenced code block of the manual as its page, its language and its code.
 fn blocks() -> Vec<(String, String, String)> {
     let mut blocks = Vec::new();
     for (path, text) in [".", "docs", "deploy"].iter().flat_map(|folder| files(folder, "md")) {
@@ -31,7 +31,8 @@ fn blocks() -> Vec<(String, String, String)> {
     blocks
 }
 
-/// The words of a command, up to whatever the shell would take for its end.
+/// Splits a command into words as a shell would, and stops at a pipe, a redirection, a comment or
+/// the like.
 fn words(command: &str) -> Vec<String> {
     let (mut words, mut quote, mut depth) = (vec![String::new()], None, 0);
     for c in command.chars() {

@@ -20,11 +20,11 @@ pub struct CohortBlock {
     /// A list of tables is joined by id.
     #[serde(serialize_with = "only_entry_or_list")]
     pub table: List<String>,
-    /// Which sheet, if the table is a workbook with several.
+    /// The sheet to read, if the table is a workbook with several.
     pub sheet: Option<String>,
-    /// The column of ids. A subject is a site and an id.
+    /// The column of ids. A subject is identified by site and id together.
     pub id: String,
-    /// The column of sites. Without it, the table is one site's.
+    /// The column of sites. Without it, all rows belong to one site.
     pub site: Option<String>,
     /// The column of diagnoses.
     pub label: Option<String>,
@@ -41,8 +41,8 @@ pub struct CohortBlock {
     /// Keeps the rows that meet every condition.
     #[serde(default, rename = "where")]
     pub among: Conditions,
-    /// Columns that name a person or a family, whose subjects stay on one side of every split.
-    /// An empty list says that every row is another person.
+    /// Columns that name a person or a family, whose subjects stay on one side of every split. An
+    /// empty list declares that all rows are unrelated.
     pub group_by: Option<List<String>>,
     /// Columns whose values are used as they are, even those that look like codes or other units.
     #[serde(default)]
@@ -50,13 +50,13 @@ pub struct CohortBlock {
     /// Columns whose numbers are codes for categories.
     #[serde(default)]
     pub categorical: List<String>,
-    /// New names for columns, as `{ the_tables = "the_workflows" }`.
+    /// New names for columns, as `{ name_in_the_table = "name_in_the_workflow" }`.
     #[serde(default)]
     pub rename: IndexMap<String, String>,
-    /// New values by column, as `{ sex = { 1 = "M", 2 = "F" } }`. It follows `rename`.
+    /// New values by column, as `{ sex = { 1 = "M", 2 = "F" } }`. They are applied after `rename`.
     #[serde(default)]
     pub recode: IndexMap<String, IndexMap<String, Text>>,
-    /// What a subject's unreadable file leads to.
+    /// What happens if a subject's file cannot be read.
     #[serde(default)]
     pub unreadable: Unreadable,
 }
@@ -67,7 +67,8 @@ impl CohortBlock {
     }
 }
 
-/// Scripts that read `run.json` find a single table as text.
+/// Writes a list with one entry as plain text, because scripts that read `run.json` expect a single
+/// table in that form.
 fn only_entry_or_list<S: Serializer>(
     list: &List<String>,
     serializer: S,
@@ -92,7 +93,7 @@ pub enum Unreadable {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Contrast {
-    /// Default: the cohort's.
+    /// The column of labels. By default it is the cohort's `label`.
     pub label: Option<String>,
     pub case: ClassRule,
     pub control: ClassRule,
@@ -113,7 +114,7 @@ pub struct Question {
 /// Who is in a class: a value of the label, a list of them, or `{ values, where }`.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct ClassRule {
-    /// Empty if the conditions alone decide.
+    /// The labels of the class. The list is empty if the conditions alone decide who is in it.
     pub values: List<Text>,
     #[serde(rename = "where")]
     pub among: Conditions,
@@ -153,7 +154,8 @@ impl JsonSchema for ClassRule {
 }
 
 impl Question {
-    /// The block that asks the question of this name.
+    /// Returns the key of the block that defines this question: `[cohort]` for the empty name, and
+    /// otherwise `[contrast.NAME]`.
     pub fn key(name: &str) -> crate::Key {
         if name.is_empty() { crate::key(&["cohort"]) } else { crate::key(&["contrast", name]) }
     }

@@ -1,4 +1,4 @@
-//! Values of cells, and conditions on them.
+//! The conditions of a `where`, and the values that a workflow compares cells with.
 
 use std::borrow::Cow;
 
@@ -12,13 +12,14 @@ use serde_json::Value;
 
 use crate::analysis::List;
 
-/// What a cell may hold, written with or without quotes.
+/// A value that a cell may hold. It can be written with or without quotes.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[serde(transparent)]
 pub struct Text(pub String);
 
 impl Text {
-    /// Whether a cell says the same, but for case and spaces, or as a number (`1` and `1.0`).
+    /// Tells whether a cell holds this value. Case and spaces are ignored, and numbers are compared
+    /// as numbers, so `1` matches `1.0`.
     pub fn matches(&self, text: &str, number: Option<f64>) -> bool {
         casefold_code(&self.0) == casefold_code(text)
             || number.is_some_and(|number| self.0.parse() == Ok(number))
@@ -51,7 +52,7 @@ impl JsonSchema for Text {
     }
 }
 
-/// By column. A row must meet them all, and a missing cell meets none.
+/// Maps each column to its condition. A row must meet them all, and a missing cell meets none.
 pub type Conditions = IndexMap<String, Condition>;
 
 /// A value, a list of values, or bounds.
@@ -79,7 +80,7 @@ impl Condition {
         matches!(self, Self::Bounds(bounds) if bounds.min.or(bounds.max).is_some())
     }
 
-    /// How a cell fails, as in "is above 0.2"; `None` if it passes.
+    /// Says in words why a cell fails, as in "is above 0.2". Returns `None` if the cell passes.
     pub fn failure(&self, text: &str, number: Option<f64>) -> Option<String> {
         let matches = |value: &&Text| value.matches(text, number);
         match self {
@@ -100,7 +101,7 @@ impl Condition {
     }
 }
 
-// By hand, since a derived untagged enum would hide why a value is wrong.
+// This is written by hand, because a derived untagged enum would hide why a value is wrong.
 impl<'de> Deserialize<'de> for Condition {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let raw = Value::deserialize(deserializer)?;

@@ -1,4 +1,4 @@
-//! The keys that say where a site's data is and what it means. A site may override any of them.
+//! These blocks say where a site's data is and what it means. A site may override their keys.
 
 mod cohort;
 mod condition;
@@ -15,20 +15,22 @@ pub use modality::{ArrayModality, Modality, Source, TableModality};
 use crate::images::{Bold, ImageModality};
 use crate::{Key, key};
 
-/// The data keys as one site sees them.
+/// The cohort, contrast, BOLD and modality blocks as they apply to one site.
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
 pub struct Data {
     pub cohort: CohortBlock,
     pub contrasts: IndexMap<String, Contrast>,
     pub bolds: IndexMap<String, Bold>,
     pub modalities: IndexMap<String, Modality>,
-    /// No key sets this: a saved model brings the rules by which its features were extracted.
+    /// The version of the rules for extracting features. No workflow key sets it, but a saved model
+    /// brings the rules that it was trained with.
     #[serde(skip)]
     pub rules: Rules,
 }
 
 impl Data {
-    /// `[cohort]`'s own question under the empty name, if it has one, then the contrasts.
+    /// Lists the case–control questions by name. If `[cohort]` defines classes, its question comes
+    /// first, under the empty name. The contrasts follow.
     pub fn questions(&self) -> Vec<(String, Question)> {
         let cohort = &self.cohort;
         let own = cohort.case.clone().zip(cohort.control.clone()).map(|(case, control)| {
@@ -49,7 +51,8 @@ impl Data {
         })
     }
 
-    /// The paths of subjects' own files, each with its block.
+    /// Lists the path templates of the files that each subject has, with the key of the block that
+    /// names each.
     pub fn templates(&self) -> Vec<(Key, &str)> {
         let bolds = self.bolds.iter().map(|(name, bold)| (key(&["bold", name]), bold.templates()));
         let images =
@@ -57,7 +60,8 @@ impl Data {
         spread(bolds.chain(images))
     }
 
-    /// The files beside the workflow, each with its block.
+    /// Lists the masks, atlases and other files in the workflow's folder, with the key of the block
+    /// that names each.
     pub fn assets(&self) -> Vec<(Key, String)> {
         let bolds = self.bolds.iter().map(|(name, bold)| (key(&["bold", name]), bold.assets()));
         let images = self.images().map(|(name, image)| (key(&["modality", name]), image.assets()));

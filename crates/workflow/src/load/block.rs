@@ -13,7 +13,9 @@ use crate::Key;
 /// The most faults that are looked for in one block.
 const MAX_FAULTS: usize = 20;
 
-/// The block without its faulty keys, unless it needs them, and the faults by their keys within it.
+/// Deserialises a block after mending or removing its faulty keys, and lists the faults by their
+/// keys within the block. The value is `None` if the block is still invalid, as when a required key
+/// had to be removed.
 pub(super) fn typed<T: DeserializeOwned>(mut block: Value) -> (Option<T>, Vec<(Key, String)>) {
     let faults =
         mend(&mut block, &|block| T::deserialize(block).err().map(|error| error.to_string()));
@@ -44,7 +46,8 @@ fn mend(block: &mut Value, fault: &dyn Fn(&Value) -> Option<String>) -> Vec<(Key
             *node(block, &key) = near.into();
             continue;
         }
-        // An entry is not removed alone, since the later ones would then be reported out of place.
+        // The whole list is removed, since removing one entry would shift the positions that later
+        // faults are reported at.
         while key.pop_if(|part| part.parse::<usize>().is_ok()).is_some() {}
         let Some((name, Value::Object(table))) = key.pop().map(|name| (name, node(block, &key)))
         else {
@@ -58,7 +61,8 @@ fn mend(block: &mut Value, fault: &dyn Fn(&Value) -> Option<String>) -> Vec<(Key
     faults
 }
 
-/// The deepest key without which, and without all that follow it, the fault does not arise.
+/// Finds the key that causes a fault. At each level, it keeps ever more of the keys until the fault
+/// `arises`, and then descends into the last key that it kept.
 fn culprit(block: &Value, arises: &dyn Fn(&Value) -> bool) -> Key {
     let mut key = Key::new();
     let mut block = block.clone();
@@ -87,7 +91,7 @@ fn culprit(block: &Value, arises: &dyn Fn(&Value) -> bool) -> Key {
     }
 }
 
-/// The value at a key, or the deepest one on the way to it.
+/// Returns the value at `key`. If there is none, it returns the deepest value on the way there.
 fn node<'a>(value: &'a mut Value, key: &[String]) -> &'a mut Value {
     let Some((name, rest)) = key.split_first() else { return value };
     match name.parse::<usize>() {
@@ -101,7 +105,8 @@ fn quoted(message: &str) -> Vec<&str> {
     message.split('`').skip(1).step_by(2).collect()
 }
 
-/// Serde's message in the words of a workflow. `names` are those that it quotes.
+/// Rewrites serde's message in the terms of a workflow. `names` are the names that the message
+/// quotes.
 fn reword(message: &str, names: &[&str], near: Option<&str>) -> String {
     let unknown = |what: &str| match (near, &names[1..]) {
         (Some(near), _) => format!("unknown {what} `{}`; did you mean `{near}`?", names[0]),

@@ -1,4 +1,4 @@
-//! What can be wrong between the keys of a workflow, with no data at hand.
+//! Checks that the keys of a workflow agree with each other. These checks need no data.
 
 use itertools::Itertools;
 use orchestrator_tables::{casefold, casefold_code, is_missing};
@@ -8,8 +8,8 @@ use crate::cohort::{NA, covariates, site_name_problem};
 use crate::data::{Data, Question};
 use crate::{Key, Keyed, Workflow, analysis, images, key, limits, template};
 
-/// Each with the site whose overrides may be at fault. `modalities` and `contrasts` also name the
-/// blocks that could not be read.
+/// Lists the problems, each with its key and with the site whose overrides may have caused it.
+/// `modalities` and `contrasts` include the names of the blocks that could not be read.
 pub(super) fn problems<'a>(
     workflow: &'a Workflow,
     modalities: &[&str],
@@ -51,7 +51,8 @@ fn check_names(workflow: &Workflow, found: &mut Keyed) {
             }
         }
     }
-    // `transfer/<evaluation>.<model>.tsv`
+    // Results are named `transfer/<evaluation>.<model>.tsv`, so evaluations called `a` and `a.b`
+    // could write the same file.
     for (name, other) in workflow.evaluations.keys().cartesian_product(workflow.evaluations.keys())
     {
         if name.strip_prefix(other).is_some_and(|rest| rest.starts_with('.')) {
@@ -107,7 +108,8 @@ fn check_columns(workflow: &Workflow, found: &mut Keyed) {
         }
     }
     for column in &workflow.group_by {
-        // Beside another column, the site tells apart families that two sites number alike.
+        // `site` is allowed together with another column, where it separates families that have the
+        // same number at two sites.
         let is_only_site = column == "site" && workflow.group_by.len() == 1;
         if is(column, &cohort.label)
             || is_only_site

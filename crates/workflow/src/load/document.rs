@@ -1,4 +1,4 @@
-//! TOML as plain values, and the line of every key.
+//! Parses TOML into untyped values, and records the line of every key.
 
 use std::collections::HashMap;
 use std::ops::Range;
@@ -9,13 +9,14 @@ use toml::de::{DeTable, DeValue};
 
 use crate::{Key, PLACEHOLDER, Problems, key};
 
-/// Where a workflow's keys are written.
+/// Records where each key of a workflow is written, so that messages can point to it.
 #[derive(Debug, Default)]
 pub(crate) struct Origin {
     file: String,
-    /// An entry of a list is keyed by its index.
+    /// The line of each key. An entry of a list has its index as the last part of its key.
     lines: HashMap<Key, usize>,
-    /// The block that an expanded model or modality came from, by section and name.
+    /// Maps the section and name of an expanded model or modality to the block that it was made
+    /// from.
     expanded: HashMap<(String, String), String>,
 }
 
@@ -28,7 +29,7 @@ impl Origin {
         self.expanded.insert((section.to_owned(), into.to_owned()), block.to_owned());
     }
 
-    /// The key as the file has it, before `each` was expanded.
+    /// Returns the key as it is written in the file, before `each` was expanded.
     pub fn written(&self, key: &[String]) -> Key {
         let mut key = key.to_vec();
         if let [section, name, ..] = &mut key[..]
@@ -39,13 +40,14 @@ impl Origin {
         key
     }
 
-    /// Of the key, or of the nearest table around it.
+    /// Returns the line of the key or, if the file does not set it, of the nearest enclosing table.
     pub fn line(&self, key: &[String]) -> usize {
         let key = self.written(key);
         (1..=key.len()).rev().find_map(|depth| self.lines.get(&key[..depth])).copied().unwrap_or(1)
     }
 
-    /// As [`Origin::line`], unless `site` overrides the key.
+    /// Works like [`Origin::line`], but returns the line of the override if `site` overrides the
+    /// key.
     pub fn line_at(&self, site: Option<&str>, inner: &[String]) -> usize {
         let Some(site) = site else { return self.line(inner) };
         let block_depth =
@@ -69,7 +71,7 @@ pub(super) fn parse(file: &str, text: &str) -> Result<(Map<String, Value>, Origi
     let mut last_line = 0;
     for error in errors {
         let line = reader.line(error.span().unwrap_or_default());
-        // What else the parser finds on the line follows from the first fault.
+        // Only the first error on a line is reported, because any others follow from it.
         if std::mem::replace(&mut last_line, line) != line {
             let hint = hint(text.lines().nth(line - 1).unwrap_or_default());
             let place = reader.origin.place(line);

@@ -5,7 +5,8 @@ use serde_json::{Value, json};
 
 use crate::limits;
 
-/// The blocks that `block` stands for, with their names. Earlier lists vary slowest.
+/// Returns the named blocks that `block` expands into. The earlier a list is, the more slowly its
+/// entries vary.
 pub(super) fn expand(name: &str, block: &Value) -> Result<Vec<(String, Value)>, String> {
     let (mut done, mut open) = (Vec::new(), vec![(name.to_owned(), block.clone())]);
     while let Some((name, mut block)) = open.pop() {
@@ -31,7 +32,8 @@ pub(super) fn expand(name: &str, block: &Value) -> Result<Vec<(String, Value)>, 
     Ok(done)
 }
 
-/// Replaces each mention of `block` in `names` by a list of what it was expanded into.
+/// Replaces each mention of `block` in `names` with an `each` over the block's `variants`, so that
+/// a model is expanded along with its modality.
 pub(super) fn follow(names: &mut Value, block: &str, variants: &[String]) {
     match names {
         Value::String(name) if name == block => {
@@ -44,7 +46,8 @@ pub(super) fn follow(names: &mut Value, block: &str, variants: &[String]) {
             entries.iter_mut().for_each(|entry| follow(entry, block, variants))
         }
         Value::Object(_) => {
-            // Entries are named first, so that their tags are those of the names as written.
+            // The entries get their tags before they are replaced, so the tags come from the names
+            // that the user wrote.
             let Ok(mut entries) = entries(names) else { return };
             entries.iter_mut().for_each(|(_, entry)| follow(entry, block, variants));
             *names = json!({ "each": entries.into_iter().collect::<serde_json::Map<_, _>>() });
@@ -64,7 +67,7 @@ pub(super) fn first_list(value: &mut Value) -> Option<&mut Value> {
     }
 }
 
-/// Each entry with the tag that it adds to the block's name.
+/// Returns each entry of an `each`, with the tag that it adds to the block's name.
 fn entries(list: &Value) -> Result<Vec<(String, Value)>, String> {
     if list.as_object().is_some_and(|table| table.len() > 1) {
         return Err(
@@ -88,7 +91,8 @@ fn entries(list: &Value) -> Result<Vec<(String, Value)>, String> {
     }
 }
 
-/// A file's stem, a table's kind or a value; or if `full`, all that the entry holds.
+/// Makes a tag from a path's file stem, a table's `kind` or a plain value. With `full`, the tag is
+/// made from everything in the entry, which separates entries whose short tags are equal.
 fn tag(entry: &Value, full: bool) -> String {
     let words = |text: &str| {
         text.split(|c: char| !c.is_alphanumeric() && !"_-".contains(c))

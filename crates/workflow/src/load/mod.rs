@@ -1,4 +1,5 @@
-//! From the text of a workflow to a [`Workflow`], or to everything that is wrong with it.
+//! Turns the text of a workflow into a [`Workflow`], or into a list of everything that is wrong
+//! with it.
 
 mod block;
 mod checks;
@@ -26,7 +27,8 @@ use crate::{Key, Problems, Workflow, key, limits};
 
 type Blocks = Map<String, Value>;
 
-/// The keys of the file, with each block still untyped, so that a fault in one hides no other's.
+/// The top-level keys of the file. Each block is still untyped, so that a fault in one block does
+/// not hide the faults in another.
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 struct File {
@@ -45,7 +47,8 @@ struct File {
     outputs: Blocks,
 }
 
-/// The data keys, of the file or of one `[site.NAME]`.
+/// The untyped blocks that describe the data, either at the top of the file or under one
+/// `[site.NAME]`.
 #[derive(Clone, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 struct Sections {
@@ -58,7 +61,8 @@ struct Sections {
 struct Loader {
     origin: Origin,
     problems: Vec<(usize, String)>,
-    /// Blocks that could not be read. What follows from their absence is not reported.
+    /// The keys of the blocks that could not be read. Problems that only follow from their absence
+    /// are not reported.
     broken: Vec<Key>,
 }
 
@@ -198,7 +202,8 @@ impl Loader {
         }
     }
 
-    /// The expanded blocks, and the names that each block with an `each` became.
+    /// Expands every `each` in a section. Returns the resulting blocks, and a map from each block
+    /// that had an `each` to the names of its copies.
     fn expand(&mut self, section: &str, blocks: Blocks) -> (Blocks, IndexMap<String, Vec<String>>) {
         let (mut expanded, mut sweeps) = (Blocks::new(), IndexMap::new());
         for (name, block) in &blocks {
@@ -283,7 +288,8 @@ impl Loader {
         sections
     }
 
-    /// Each key of `keys` replaces the block's whole value. Another `kind` starts afresh.
+    /// Applies a site's overrides to a block. Each of `keys` replaces the whole value of that key,
+    /// and a different `kind` discards all the block's keys first.
     fn overlay(&mut self, at: &[String], block: &mut Blocks, mut keys: Blocks) {
         if keys.get("kind").is_some_and(|kind| Some(kind) != block.get("kind")) {
             block.clear();
@@ -302,7 +308,8 @@ impl Loader {
     }
 }
 
-/// "did you mean …?", or else the names that there are.
+/// Returns a hint for an unknown name: "did you mean …?" if a known name is close, and otherwise a
+/// list of the known names.
 pub fn suggest<'a>(name: &str, known: impl Iterator<Item = &'a str> + Clone) -> String {
     match nearest(name, known.clone()) {
         Some(near) if casefold(near) == casefold(name) => format!("it is spelled `{near}`"),

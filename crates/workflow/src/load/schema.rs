@@ -11,7 +11,8 @@ use crate::images::Bold;
 use crate::outputs::Outputs;
 use crate::statistics::Statistics;
 
-/// Generated from the types that a workflow is read into, with `each` and site overrides added.
+/// Generates the schema from the types that a workflow is read into, and adds `each` and the
+/// overrides of sites.
 pub fn json_schema() -> Value {
     // Draft 7 is what TOML editors understand.
     let settings =
@@ -68,7 +69,8 @@ pub fn json_schema() -> Value {
         "type": "object", "required": ["each"], "additionalProperties": false,
         "properties": { "each": { "type": ["array", "object"] } },
     });
-    // Where the kind itself is swept, which other keys belong is known only after expansion.
+    // If `kind` itself has an `each`, the other valid keys are known only after expansion, so any
+    // are allowed.
     let of_each_kind =
         json!({ "type": "object", "required": ["kind"], "properties": { "kind": each } });
     definitions.insert("each".to_owned(), json!({ "anyOf": [each, of_each_kind] }));
@@ -97,7 +99,8 @@ fn collect_kinds(mut schema: Value, kinds: &mut Vec<Value>) {
     }
 }
 
-/// A block as a site overrides it: no key is required, and any can be unset.
+/// Turns the schema of a block into that of a site's override, in which no key is required and any
+/// key can be unset.
 fn partial(mut block: Value) -> Value {
     if let Some(Value::Array(forms)) = block.get_mut("anyOf").map(Value::take) {
         return json!({ "anyOf": forms.into_iter().map(partial).collect::<Vec<_>>() });

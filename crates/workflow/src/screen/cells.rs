@@ -1,22 +1,24 @@
-//! Codes, fill values, failed measurements and slips among the cells of one column.
+//! Finds missing-value codes, fill values, failed measurements and typing errors in one column.
 
 use itertools::Itertools;
 use orchestrator_tables::{FILL, is_code};
 
 use super::{Bulk, Cause, Quantity, cause_among};
 
-/// A column with fewer values says too little about their distribution.
+/// A column with fewer values than this says too little about their distribution.
 const ENOUGH: usize = 10;
 
-/// A column with fewer different values may hold categories.
+/// A column with fewer distinct values than this may hold categories.
 const CONTINUOUS: usize = 7;
 
-/// The codes from -1 to -9, which a column with other negative values could well hold.
+/// Tells whether a value is a whole number from -9 to -1. These are common codes, but they can be
+/// real values in a column that has other negative ones.
 fn is_small_code(value: f64) -> bool {
     (-9.0..=-1.0).contains(&value) && value.fract() == 0.0
 }
 
-/// The different values of a column that cannot be measurements, in rising order. Missing values are NaN.
+/// Returns the distinct values of a column that cannot be measurements, in rising order. Missing
+/// values are given as NaN.
 pub fn impossible_values(values: &[f64], quantity: Quantity) -> Vec<(f64, Cause)> {
     if !deserves_a_look(values, quantity) {
         return Vec::new();
@@ -24,7 +26,8 @@ pub fn impossible_values(values: &[f64], quantity: Quantity) -> Vec<(f64, Cause)
     let mut sorted = values.iter().copied().filter(|value| !value.is_nan()).collect_vec();
     sorted.sort_unstable_by(f64::total_cmp);
     let mut found: Vec<(f64, Cause)> = Vec::new();
-    // Each kind can hide another, so each search follows the removal of what the last one found.
+    // One kind of bad value can hide another, so each search runs on what the earlier searches
+    // left.
     for search in [codes, zeros, far_values, codes, zeros] {
         found.extend(search(&sorted, quantity));
         found.sort_by(|a, b| a.0.total_cmp(&b.0));
@@ -33,8 +36,9 @@ pub fn impossible_values(values: &[f64], quantity: Quantity) -> Vec<(f64, Cause)
     found
 }
 
-/// Rules out most columns without sorting them. Whatever the screen finds lies at an end of the
-/// column, and makes the column far wider than a sample of it unless it is a code or a zero.
+/// Rules out most columns quickly, without sorting them. Every impossible value lies at the low or
+/// the high end of a column. Unless it is a code or a zero, it also makes the column's range far
+/// wider than the spread of a small sample.
 fn deserves_a_look(values: &[f64], quantity: Quantity) -> bool {
     const SAMPLE: usize = 15;
     let (mut low, mut high) = (f64::INFINITY, f64::NEG_INFINITY);
@@ -56,8 +60,9 @@ fn deserves_a_look(values: &[f64], quantity: Quantity) -> bool {
             || is_wide())
 }
 
-/// A value that looks like a code is one if it stands apart from the other values. A volume of
-/// 999 mm³ among others of 400 and 1,500 is a measurement.
+/// Finds the codes for missing values. A value that looks like a code counts as one only if it
+/// stands apart from the other values: a volume of 999 mm³ among others of 400 and 1,500 is a
+/// measurement.
 fn codes(sorted: &[f64], quantity: Quantity) -> Vec<(f64, Cause)> {
     if quantity == Quantity::Sex {
         let (usual, odd): (Vec<f64>, Vec<f64>) =
@@ -96,8 +101,8 @@ fn stands_apart(code: f64, others: &[f64]) -> bool {
         }
 }
 
-/// Whether a small negative whole number is foreign to a column that has no other negative value.
-/// It is not where the column may be a scale, such as one from -1 to 5.
+/// Tells whether a small negative whole number is a code, in a column that has no other negative
+/// value. It is not taken for one if the column may be a rating scale, such as one from -1 to 5.
 fn is_out_of_sign(code: f64, others: &[f64], quantity: Quantity) -> bool {
     let fractions = others.iter().filter(|value| value.fract() != 0.0).count();
     others[0] >= 0.0
@@ -109,7 +114,8 @@ fn is_out_of_sign(code: f64, others: &[f64], quantity: Quantity) -> bool {
             || is_size(others))
 }
 
-/// Whether a column has enough positive values to show that they are sizes.
+/// Tells whether a column's positive values are numerous, varied and far enough from zero to be
+/// sizes, such as volumes or thicknesses.
 fn is_size(sorted: &[f64]) -> bool {
     let positive = &sorted[sorted.partition_point(|&value| value <= 0.0)..];
     positive.len() >= ENOUGH
@@ -139,8 +145,9 @@ fn zeros(sorted: &[f64], quantity: Quantity) -> Vec<(f64, Cause)> {
     if has_failed { vec![(0.0, Cause::Zero)] } else { Vec::new() }
 }
 
-/// Up to a fifth of the values are slips if they lie many times as far from the median as all the
-/// others do. A column of sizes allows less room than one that may have a long tail.
+/// Finds typing errors, such as a lost decimal point. Up to a fifth of the values are flagged if
+/// they lie many times as far from the median as all the others do. The factor is smaller for a
+/// column of sizes than for one that may have a long tail.
 fn far_values(sorted: &[f64], quantity: Quantity) -> Vec<(f64, Cause)> {
     if sorted.len() < ENOUGH {
         return Vec::new();
@@ -154,7 +161,8 @@ fn far_values(sorted: &[f64], quantity: Quantity) -> Vec<(f64, Cause)> {
     let limit = leap.map(|pair| pair[0]).filter(|&limit| {
         is_continuous(sorted.iter().copied().filter(|&value| distance(value) <= limit))
     });
-    // Where most ages are plainly in years, one that no person reaches is in months or is a code.
+    // If most ages are clearly in years, an age that no person reaches must be in months or be a
+    // code.
     let oldest = (quantity == Quantity::Age && (5.0..100.0).contains(&sorted[usual - 1]))
         .then(|| (4.0 * sorted[usual - 1]).max(125.0));
     let is_far = |&value: &f64| {

@@ -1,7 +1,7 @@
 //! Finds values that cannot be measurements, in features and in covariates. It reads no label.
 //!
-//! It judges the cells of one column, and compares that column between sites. It takes only what
-//! is beyond doubt, so that a real extreme stays.
+//! It judges the cells of one column, and compares that column between sites. It flags only what is
+//! beyond doubt, so that a real extreme value is kept. Start at [`Findings::of`].
 
 mod cells;
 mod quantity;
@@ -43,13 +43,14 @@ impl Cause {
 /// What is wrong with one column.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Findings {
-    /// In rising order.
+    /// The distinct values that cannot be measurements, in rising order, each with its cause.
     pub impossible: Vec<(f64, Cause)>,
     pub units: Option<OtherUnits>,
 }
 
 impl Findings {
-    /// `sites` are the stretches of `values` that belong to each site. Missing values are NaN.
+    /// Screens one column, in which missing values are NaN. `sites` gives the range of `values`
+    /// that belongs to each site.
     pub fn of(values: &[f64], sites: &[Range<usize>], quantity: Quantity) -> Self {
         let mut impossible = impossible_values(values, quantity);
         let mut measured = Cow::Borrowed(values);
@@ -62,13 +63,15 @@ impl Findings {
         }
         let by_site: Vec<&[f64]> = sites.iter().map(|rows| &measured[rows.clone()]).collect();
         let units = units::other_units(&by_site, quantity);
-        // The values of a small site in other units are far from the rest, but none is a slip.
+        // If a small site uses other units, its values lie far from the rest, but they are not
+        // typing errors.
         impossible.retain(|&(_, cause)| cause != Cause::Far || units.is_none());
         Self { impossible, units }
     }
 
-    /// As [`Findings::of`], for a column that describes people. A dose or a symptom score is truly
-    /// zero in many of them, so only the column's name can speak against a zero.
+    /// Works like [`Findings::of`], but for a column that describes people. A dose or a symptom
+    /// score is truly zero for many people, so a zero is flagged only if the column's name rules it
+    /// out.
     pub fn of_covariate(values: &[f64], sites: &[Range<usize>], quantity: Quantity) -> Self {
         let mut findings = Self::of(values, sites, quantity);
         findings
@@ -82,13 +85,13 @@ impl Findings {
     }
 }
 
-/// Looks a value up among impossible ones, which are in rising order.
+/// Looks up a value in a list of impossible values, which must be in rising order.
 fn cause_among(impossible: &[(f64, Cause)], value: f64) -> Option<Cause> {
     let &(odd, cause) = impossible.get(impossible.partition_point(|&(odd, _)| odd < value))?;
     (odd == value).then_some(cause)
 }
 
-/// Stretches of the given lengths, one after the other.
+/// Returns consecutive ranges that have the given lengths, starting at 0.
 pub fn stretches(lengths: impl IntoIterator<Item = usize>) -> Vec<Range<usize>> {
     let mut end = 0;
     let next = |length| {
@@ -103,7 +106,7 @@ pub fn stretches(lengths: impl IntoIterator<Item = usize>) -> Vec<Range<usize>> 
 pub struct Screened {
     pub site: String,
     pub id: String,
-    /// `None` for a cell of the cohort table.
+    /// The modality that the cell belongs to, or `None` for a cell of the cohort table.
     pub modality: Option<String>,
     pub file: String,
     /// The line of a table, counted from 1, or the row of an array, counted from 0.
@@ -116,7 +119,7 @@ pub struct Screened {
 /// The screened cells of one modality, or of the cohort table.
 #[derive(Clone, Debug, Default)]
 pub struct Listed {
-    /// At most [`Listed::LIMIT`] of them.
+    /// The first cells that were found, up to [`Listed::LIMIT`].
     pub cells: Vec<Screened>,
     count: usize,
 }
@@ -166,7 +169,7 @@ impl Extend<Screened> for Listed {
     }
 }
 
-/// The middle and the spread of some values, which a few wild ones do not move.
+/// Robust estimates of the centre and the spread of some values, which a few outliers do not move.
 #[derive(Clone, Copy, Debug)]
 struct Bulk {
     count: usize,
@@ -176,7 +179,7 @@ struct Bulk {
 }
 
 impl Bulk {
-    /// `None` if there are no values.
+    /// Returns `None` if there are no values.
     fn of(values: impl IntoIterator<Item = f64>) -> Option<Self> {
         let mut values: Vec<f64> = values.into_iter().collect();
         let middle = values.len().checked_sub(1)? / 2;
@@ -186,13 +189,14 @@ impl Bulk {
         Some(Self { count: values.len(), median, spread })
     }
 
-    /// Whether the values keep so far from zero that no measurement comes near it, as those of a
-    /// cortical region do and those of a lesion or a vessel do not. A small sample must keep farther.
+    /// Tells whether the values stay so far above zero that no true measurement comes near it. That
+    /// holds for the size of a cortical region, but not for a lesion or a vessel. A small sample
+    /// must stay farther from zero to count.
     fn is_of_sizes(self) -> bool {
         self.clears_zero_by(2.5 + 6.0 / (self.count as f64).sqrt())
     }
 
-    /// Whether the median lies at least so many spreads above zero.
+    /// Tells whether the median is positive, and at least `spreads` times the spread.
     fn clears_zero_by(self, spreads: f64) -> bool {
         self.median > 0.0 && self.median >= spreads * self.spread
     }

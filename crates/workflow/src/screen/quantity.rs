@@ -1,11 +1,11 @@
-//! What a column's name says about the values that it can hold.
+//! Infers from a column's name which values it can hold.
 
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Quantity {
     Unknown,
-    /// It is above zero in every living person, as the thickness of a region is.
+    /// A quantity that is above zero in every living person, such as the thickness of a region.
     Positive,
     Age,
     Sex,

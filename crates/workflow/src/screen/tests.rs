@@ -1,4 +1,4 @@
-//! The screen against simulated truth.
+//! Tests the screen on simulated columns, in which the bad values are known.
 
 use itertools::Itertools;
 use rand::{RngExt, SeedableRng};
@@ -6,7 +6,7 @@ use rand_chacha::ChaCha8Rng;
 
 use super::*;
 
-/// Honest measurements of many shapes, rounded as tables round them.
+/// Draws valid measurements with many shapes of distribution, rounded as they would be in a table.
 fn honest(seed: u64, shape: usize, count: usize) -> Vec<f64> {
     let mut random = ChaCha8Rng::seed_from_u64(seed);
     let mut normal = || {

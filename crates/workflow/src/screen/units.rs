@@ -9,14 +9,16 @@ use super::{Bulk, Quantity};
 /// Two sites that cannot have measured a column in the same units.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct OtherUnits {
-    /// The site that is farther from the rest, then the other.
+    /// The index of the site with the unusual units, and then that of the site that it was compared
+    /// with.
     pub sites: [usize; 2],
-    /// The median size of a value at each.
+    /// The median absolute value at each of the two sites.
     pub typical: [f64; 2],
 }
 
 impl OtherUnits {
-    /// As in "typically 420 at site C but 36 at site A". `sites` are the names of [`Self::sites`].
+    /// Describes the difference, as in "typically 420 at site C but 36 at site A". The argument
+    /// gives the names of the two [`Self::sites`].
     pub fn describe(&self, [odd, usual]: [&str; 2]) -> String {
         let rounded = |value: f64| format!("{value:.2e}").parse().map(format_number);
         let [there, here] = self.typical.map(|value| rounded(value).unwrap_or_default());
@@ -24,7 +26,8 @@ impl OtherUnits {
     }
 }
 
-/// One site's values without the missing ones and the zeros, which are the same in any unit.
+/// A summary of one site's values. It leaves out missing values, and zeros, which are the same in
+/// any unit.
 struct Sample {
     site: usize,
     bulk: Bulk,
@@ -80,7 +83,8 @@ fn differ(small: &Sample, large: &Sample, quantity: Quantity) -> bool {
     }
     // Counts, such as a surface's defects, have no units, and can differ tenfold between scanners.
     let may_be_counts = both(|sample| sample.is_whole) && small.size < 1000.0;
-    // The less the two samples say, the larger the factor must be.
+    // The weaker the evidence in the two samples, the larger their ratio must be to count as a
+    // change of units.
     let factor =
         if !may_be_counts && both(|sample| sample.bulk.count >= 5 && sample.bulk.is_of_sizes()) {
             7.0
