@@ -14,7 +14,6 @@ use super::modality::Modality;
 use super::part::{Shape, narrow};
 use super::selection::{Run, read_runs};
 use super::{CohortInventory, Dataset, FeatureSchema, extract_only};
-use crate::images;
 
 /// Among the files of an export: one warning a line.
 pub const WARNINGS_FILE: &str = "warnings.txt";
@@ -48,7 +47,7 @@ pub async fn export(
         folder
             .add(
                 format!("{stem}.features.tsv"),
-                features(dataset.schema(name), &dataset.kept(name)),
+                features_table(dataset.schema(name), &dataset.kept(name)),
             )
             .await?;
     }
@@ -124,9 +123,9 @@ async fn array(
             continue;
         };
         for (subject, place) in of_part {
-            if let Some(map) = images::map(layout, &rows[place.row].singles()) {
+            for (ending, map) in layout.map_files(&rows[place.row].singles()) {
                 let [site, id] = [&subject.site, &subject.id].map(|name| file_name(name));
-                folder.add(format!("maps/{stem}/{site}/{id}.nii.gz"), map).await?;
+                folder.add(format!("maps/{stem}/{site}/{id}.{ending}"), map).await?;
             }
         }
     }
@@ -143,7 +142,8 @@ fn subjects(dataset: &Dataset, modality: &Modality) -> Vec<u8> {
     table.finish()
 }
 
-fn features(schema: &FeatureSchema, kept: &[usize]) -> Vec<u8> {
+/// Returns `NAME.features.tsv`, which has a row for each of the `kept` features.
+pub fn features_table(schema: &FeatureSchema, kept: &[usize]) -> Vec<u8> {
     let layout = if let FeatureSchema::Image(layout) = schema { Some(layout) } else { None };
     let header = layout.into_iter().flat_map(|layout| layout.header());
     let mut table = Writer::new(std::iter::once("feature").chain(header));

@@ -49,7 +49,7 @@ impl Prepared {
             try_join_all(assets.iter().map(|&asset| context.runner.read(asset)).collect_vec())
                 .await?;
         let footprint = extraction
-            .recipe
+            .settings
             .footprint(&Assets { names: &extraction.assets, contents: &contents })?;
         Ok(Self { extraction: extraction.clone(), assets, footprint })
     }
@@ -70,7 +70,7 @@ impl Prepared {
 
     /// False for time series and matrices.
     pub fn reads_images(&self) -> bool {
-        self.extraction.recipe.reads_images()
+        self.extraction.settings.reads_images()
     }
 }
 
@@ -90,11 +90,11 @@ type Answer = Result<(Outputs, Vec<Verdict>), String>;
 
 impl Job<'_> {
     fn task(&self, context: Context) -> Task {
-        let Extraction { modalities, assets, recipe, .. } = &self.prepared.extraction;
+        let Extraction { modalities, assets, settings, .. } = &self.prepared.extraction;
         let (person, SubjectFiles { files, roles }) =
             (&context.cohort.subjects[self.subject], self.found);
         let extract = Extract {
-            recipe: if self.has_header { recipe.with_header() } else { recipe.clone() },
+            settings: if self.has_header { settings.with_header() } else { settings.clone() },
             roles: roles.clone(),
             files: files.iter().map(|file| file.digest).collect(),
             extent: self.extent,

@@ -118,10 +118,10 @@ pub async fn take_inventory_for(
         Purpose::Study => Needs::of(workflow),
         Purpose::Scoring { columns, categorical, .. } => Needs::for_scoring(columns, categorical),
     };
-    let overrides =
-        workflow.sites.iter().map(|(site, data)| (site.clone(), Plan::of(data))).collect();
+    let overrides = workflow.sites.iter().map(|(site, data)| Ok((site.clone(), Plan::of(data)?)));
+    let overrides = overrides.collect::<Result<_, Failure>>()?;
     let sites = workflow.data.cohort.sites.iter().map(|site| site.0.clone()).collect();
-    let inventory = Inventory { sites, common: Plan::of(&workflow.data), overrides, needs };
+    let inventory = Inventory { sites, common: Plan::of(&workflow.data)?, overrides, needs };
     let mut listing = take(runner, workflow, &inventory).await?;
 
     let rows = listing.sites.iter().map(|site| &site.rows).collect_vec();

@@ -31,7 +31,7 @@ use orchestrator_workflow::cohort::Cohort;
 
 pub use dataset::{Dataset, extract, extract_only};
 pub use export::WARNINGS_FILE;
-pub use export::{excluded_table, export};
+pub use export::{excluded_table, export, features_table};
 pub use inventory::{CohortInventory, take_inventory, take_inventory_for};
 use notes::Notes;
 pub use part::count_missing;

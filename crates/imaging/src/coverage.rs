@@ -7,7 +7,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::Grid;
+use crate::{Grid, Space};
 
 /// About so many lines are looked at across each axis.
 const LINES: usize = 16;
@@ -60,6 +60,18 @@ struct Sample {
 }
 
 impl Uncovered {
+    /// Judges a volume as [`Self::of`] does. A surface has no background to fade into, so there a
+    /// 0 among continuous values is the medial wall, or a vertex that the pipeline left out.
+    pub fn in_space(space: &Space, map: &[f32], stated: Option<Zeros>) -> Self {
+        let is_continuous = || map.iter().any(|value| value.is_finite() && value.fract() != 0.0);
+        match (space, stated) {
+            (Space::Volume(grid), _) => Self::of(grid, map, stated),
+            (_, Some(Zeros::Missing)) => Self::AllZeros,
+            (_, None) if is_continuous() => Self::AllZeros,
+            _ => Self::Nothing,
+        }
+    }
+
     pub fn of(grid: &Grid, map: &[f32], stated: Option<Zeros>) -> Self {
         match stated {
             Some(Zeros::Missing) => return Self::AllZeros,

@@ -3,8 +3,7 @@
 use std::io;
 
 use crate::Grid;
-use crate::atlas::MAX_REGIONS;
-use crate::nifti::{MAX_VOLUMES, MAX_VOXELS};
+use crate::limits::{MAX_REGIONS, MAX_VERTICES, MAX_VOLUMES, MAX_VOXELS};
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -21,12 +20,12 @@ pub enum Error {
     #[error("is truncated: it ends inside its header; copy the file again")]
     TruncatedHeader,
     #[error(
-        "is truncated: its header promises {promised} bytes of voxels, which the file does not \
+        "is truncated: its header promises {promised} bytes of values, which the file does not \
          hold; copy the file again"
     )]
     Truncated { promised: u64 },
     #[error("is {0}")]
-    NotNifti(&'static str),
+    OtherFormat(&'static str),
     #[error("is the header of a .hdr/.img pair, but the .img file with the voxels is missing")]
     NoVoxelFile,
     #[error("its header is damaged: {0}")]
@@ -38,7 +37,9 @@ pub enum Error {
          {MAX_VOXELS} a volume and {MAX_VOLUMES} volumes"
     )]
     TooLarge(Vec<i64>),
-    #[error("has {0} volumes where one 3D image is needed")]
+    #[error(
+        "has {0} volumes where one 3D image is needed; of several maps, choose one with `volume`"
+    )]
     NotOneVolume(usize),
     #[error("has {volumes} volumes, counted from 0, so there is no volume {wanted}")]
     NoSuchVolume { wanted: usize, volumes: usize },
@@ -52,9 +53,61 @@ pub enum Error {
          correct the header, or set `trust_sform = true` if the sform is right"
     )]
     Mirrored,
+    #[error("its XML is damaged: {0}")]
+    Xml(String),
+    #[error("is damaged: {0}")]
+    Surface(String),
+    #[error("is no usable mesh: {0}")]
+    Mesh(&'static str),
+    #[error("is a mesh, where values on its vertices are needed; give it as `mesh`")]
+    MeshAsMap,
+    #[error(
+        "claims {volumes} maps of {vertices} vertices, past the limits of {MAX_VOLUMES} maps and \
+         {MAX_VERTICES} vertices"
+    )]
+    TooManyVertices { vertices: usize, volumes: usize },
+    #[error(
+        "does not say which hemisphere it holds; put `lh` or `rh` in its name, or name both files \
+         with a `?`, as in `?h.thickness` or `hemi-?`"
+    )]
+    NoHemisphere,
+    #[error("holds {0}, but its name is that of the other hemisphere; one of them is wrong")]
+    OtherHemisphere(&'static str),
+    #[error("has no file for the right hemisphere beside it")]
+    NoRightHemisphere,
+    #[error("its counterpart for the right hemisphere cannot be used: {0}")]
+    InRightHemisphere(Box<Error>),
+    #[error("has {0} maps or time points, but the file of the right hemisphere has {1}")]
+    HemispheresDiffer(usize, usize),
+    #[error(
+        "is on another mesh than {other}: its {structure} has {ours} vertices against {theirs}; \
+         resample one to the other's mesh"
+    )]
+    MeshesDiffer { structure: String, other: String, ours: usize, theirs: usize },
+    #[error(
+        "has nothing in common with {other}: it holds {ours}, against {theirs}; a `?` in a path \
+         stands for both hemispheres"
+    )]
+    NoCommonStructure { other: String, ours: String, theirs: String },
+    #[error(
+        "cannot be matched with {0}, since one is a volume and the other is on the surface; use \
+         masks, atlases and seeds of the data's kind"
+    )]
+    VolumeAndSurface(String),
+    #[error("needs a mesh of {0} for this; name the midthickness or white surfaces with `mesh`")]
+    NoMesh(String),
+    #[error("is on the surface, where `voxel_size` does not apply; remove it, or use an atlas")]
+    VoxelSizeOnSurface,
+    #[error(
+        "has {rows} rows, of which it keeps {kept}, but the run beside it has {volumes} volumes; \
+         it must have either number"
+    )]
+    OutlierRows { rows: usize, kept: usize, volumes: usize },
+    #[error("is no list of outliers, which has one column of zeros and ones")]
+    NotOutliers,
     #[error("does not fit with the subject's first run: {0}")]
     RunsDiffer(String),
-    #[error("selects no voxel")]
+    #[error("selects no voxel or vertex")]
     EmptyMask,
     #[error("`voxel_size` is {size} mm, finer than the grid's {spacing:.2} mm; it only coarsens")]
     FinerThanGrid { size: f64, spacing: f64 },
@@ -163,7 +216,7 @@ pub enum Error {
         "has no trustworthy repetition time: its header says {0}, and no sidecar has \
          `RepetitionTime`; set `tr`, in seconds, in the [bold.*] block"
     )]
-    NoRepetitionTime(f64),
+    NoRepetitionTime(String),
 }
 
 impl Error {

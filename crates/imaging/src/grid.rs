@@ -57,6 +57,11 @@ impl Grid {
         determinant(&self.affine).abs()
     }
 
+    /// Tells whether the affine is finite and gives each voxel some room.
+    pub(crate) fn is_placed(&self) -> bool {
+        self.affine.as_flattened().iter().all(|v| v.abs() < 1e9) && self.voxel_volume() > 1e-12
+    }
+
     /// Whether both have the same voxels in the same order, up to rounding.
     pub fn matches(&self, other: &Self) -> bool {
         self.shape == other.shape

@@ -3,12 +3,15 @@
 use serde::{Deserialize, Serialize};
 
 use crate::atlas::Region;
+use crate::nifti::{self, Storage};
+use crate::surface::Grayordinates;
 use crate::{Grid, Image};
 
 /// The meaning of a feature vector.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Layout {
     Voxels(VoxelSet),
+    Vertices(Grayordinates),
     Regions(Vec<Region>),
     /// The strict lower triangle by rows: (1, 0), (2, 0), (2, 1) and so on.
     Edges(Vec<Region>),
@@ -26,6 +29,7 @@ impl Layout {
     pub fn width(&self) -> usize {
         match self {
             Self::Voxels(voxels) => voxels.count(),
+            Self::Vertices(vertices) => vertices.count(),
             Self::Regions(regions) => regions.len(),
             Self::Edges(regions) => regions.len() * regions.len().saturating_sub(1) / 2,
             Self::Covariances(regions) => regions.len() * (regions.len() + 1) / 2,
@@ -36,7 +40,7 @@ impl Layout {
     /// `None` for voxels.
     pub fn regions(&self) -> Option<&[Region]> {
         match self {
-            Self::Voxels(_) => None,
+            Self::Voxels(_) | Self::Vertices(_) => None,
             Self::Regions(regions) | Self::Edges(regions) | Self::Covariances(regions) => {
                 Some(regions)
             }
@@ -49,6 +53,15 @@ impl Layout {
         match self {
             Self::Voxels(voxels) => Some(voxels),
             Self::Seeds { each, .. } => each.voxels(),
+            _ => None,
+        }
+    }
+
+    /// Returns `None` unless the features are on the surface.
+    pub fn vertices(&self) -> Option<&Grayordinates> {
+        match self {
+            Self::Vertices(vertices) => Some(vertices),
+            Self::Seeds { each, .. } => each.vertices(),
             _ => None,
         }
     }
@@ -74,6 +87,7 @@ impl Layout {
     pub fn header(&self) -> Vec<&'static str> {
         match self {
             Self::Voxels(_) => vec!["i", "j", "k", "x", "y", "z"],
+            Self::Vertices(_) => vec!["structure", "vertex", "i", "j", "k"],
             Self::Regions(_) => vec!["label", "region"],
             Self::Edges(_) | Self::Covariances(_) => {
                 vec!["label_1", "region_1", "label_2", "region_2"]
@@ -88,6 +102,7 @@ impl Layout {
             self.regions().into_iter().flatten().map(|region| region.label.to_string()).collect();
         match self {
             Self::Voxels(voxels) => voxels.describe(each),
+            Self::Vertices(vertices) => vertices.describe(each),
             Self::Regions(regions) => {
                 for (region, label) in regions.iter().zip(&labels) {
                     each(&region.name, &[label, &region.name]);
@@ -123,6 +138,17 @@ impl Layout {
         Some(Image::new(voxels.grid.clone(), values))
     }
 
+    /// Returns the ending and the contents of each file that holds the features as a map. Voxels
+    /// give a `.nii.gz` file, vertices give their own format, and regions and edges give none.
+    pub fn map_files(&self, features: &[f32]) -> Vec<(String, Vec<u8>)> {
+        if let Some(vertices) = self.vertices() {
+            return vertices.encode(features);
+        }
+        let file =
+            |image: Image| ("nii.gz".to_owned(), nifti::encode_gzip(&image, Storage::Float32));
+        self.image(features).map(file).into_iter().collect()
+    }
+
     /// Why features in the two layouts cannot stand in one matrix, if they cannot.
     pub fn disagreement(&self, other: &Self) -> Option<String> {
         if std::mem::discriminant(self) != std::mem::discriminant(other) {
@@ -139,6 +165,17 @@ impl Layout {
             if ours.runs != theirs.runs {
                 return Some("their masks differ; give all sites one `mask`".to_owned());
             }
+        }
+        if let (Some(ours), Some(theirs)) = (self.vertices(), other.vertices())
+            && !ours.matches(theirs)
+        {
+            let remedy = match ours.check_meshes_of(theirs, "") {
+                Ok(()) => "give all subjects one `mask`, whose vertices they then share",
+                Err(_) => "bring all subjects to one mesh, such as fsaverage",
+            };
+            return Some(format!(
+                "their vertices differ: one has {ours}, and the other {theirs}; {remedy}"
+            ));
         }
         if let (Some(ours), Some(theirs)) = (self.regions(), other.regions()) {
             if ours.len() != theirs.len() {

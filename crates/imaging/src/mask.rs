@@ -1,48 +1,52 @@
-//! Masks.
+//! Selects some of an image's voxels or vertices.
 
 use std::borrow::Cow;
 
-use crate::{Error, Grid, Image, extremes};
+use crate::{BrainMap, Error, Space, extremes};
 
-/// At least one voxel of a grid.
+/// A mask holds at least one voxel or vertex.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Mask {
-    grid: Grid,
+    space: Space,
     inside: Vec<bool>,
     count: usize,
 }
 
 impl Mask {
-    /// `inside` has a flag for each voxel.
-    pub fn new(grid: Grid, inside: Vec<bool>) -> Result<Self, Error> {
-        assert_eq!(inside.len(), grid.voxels());
+    /// `inside` has a flag for each voxel or vertex.
+    pub fn new(space: Space, inside: Vec<bool>) -> Result<Self, Error> {
+        assert_eq!(inside.len(), space.count());
         match inside.iter().filter(|&&inside| inside).count() {
             0 => Err(Error::EmptyMask),
-            count => Ok(Self { grid, inside, count }),
+            count => Ok(Self { space, inside, count }),
         }
     }
 
-    /// The voxels of the first volume whose value passes `test`.
-    pub fn of(image: &Image, test: impl Fn(f32) -> bool) -> Result<Self, Error> {
-        Self::new(image.grid.clone(), image.volume(0).iter().map(|&value| test(value)).collect())
+    pub fn whole(space: &Space) -> Self {
+        Self { space: space.clone(), inside: vec![true; space.count()], count: space.count() }
     }
 
-    /// The voxels that are neither 0 nor missing.
-    pub fn nonzero(image: &Image) -> Result<Self, Error> {
+    /// Selects the values that pass `test`.
+    pub fn of(image: &BrainMap, test: impl Fn(f32) -> bool) -> Result<Self, Error> {
+        Self::new(image.space.clone(), image.values.iter().map(|&value| test(value)).collect())
+    }
+
+    /// Selects the values that are neither 0 nor missing.
+    pub fn nonzero(image: &BrainMap) -> Result<Self, Error> {
         Self::of(image, |value| value != 0.0 && value.is_finite())
     }
 
-    /// The voxels that an image of a mask selects: those that are neither 0 nor missing, apart
-    /// from what resampling left in its background.
-    pub fn drawn(image: &Image) -> Result<Self, Error> {
+    /// Selects the values that are neither 0 nor missing, apart from what resampling left in the
+    /// background.
+    pub fn drawn(image: &BrainMap) -> Result<Self, Error> {
         let [low, high] = Self::background(image);
         Self::of(image, |value| (value < low || value > high) && value.is_finite())
     }
 
     /// The range of the values that stand for 0 in an image of a mask.
-    pub fn background(image: &Image) -> [f32; 2] {
-        let finite = || image.volume(0).iter().copied().filter(|value| value.is_finite());
-        let [least, most] = extremes(image.volume(0), f32::NAN);
+    pub fn background(image: &BrainMap) -> [f32; 2] {
+        let finite = || image.values.iter().copied().filter(|value| value.is_finite());
+        let [least, most] = extremes(&image.values, f32::NAN);
         // A spline rings about 0 outside the edge, which itself lies at half the height.
         let negative = || finite().filter(|&value| value < 0.0);
         let ripples = negative().filter(|&value| value > -0.1 * most).count();
@@ -60,31 +64,31 @@ impl Mask {
         [-noise, noise]
     }
 
-    pub fn grid(&self) -> &Grid {
-        &self.grid
+    pub fn space(&self) -> &Space {
+        &self.space
     }
 
     pub fn count(&self) -> usize {
         self.count
     }
 
-    /// In mm³.
-    pub fn volume(&self) -> f64 {
-        self.count as f64 * self.grid.voxel_volume()
+    /// Returns its volume in mm³, or on the surface its number of vertices.
+    pub fn size(&self) -> f64 {
+        self.count as f64 * self.space.cell_size()
     }
 
-    /// For each voxel of `grid`, whether the mask's nearest voxel is inside.
-    pub fn on(&self, grid: &Grid) -> Cow<'_, [bool]> {
-        if grid.matches(&self.grid) {
+    /// Returns a flag for each voxel or vertex of `space`, as [`Space::resample`] finds it.
+    pub fn on(&self, space: &Space) -> Cow<'_, [bool]> {
+        if space.matches(&self.space) {
             Cow::Borrowed(&self.inside)
         } else {
-            Cow::Owned(grid.resample(&self.grid, &self.inside, false))
+            Cow::Owned(space.resample(&self.space, &self.inside, false))
         }
     }
 
-    /// The offsets of the voxels of `grid` that are inside, ascending.
-    pub fn offsets_on(&self, grid: &Grid) -> Vec<u32> {
-        (0..).zip(self.on(grid).iter()).filter(|(_, inside)| **inside).map(|(at, _)| at).collect()
+    /// Returns the offsets in `space` that are inside, in ascending order.
+    pub fn offsets_on(&self, space: &Space) -> Vec<u32> {
+        (0..).zip(self.on(space).iter()).filter(|(_, inside)| **inside).map(|(at, _)| at).collect()
     }
 }
 

@@ -1,8 +1,38 @@
-//! Reading a map at a mask's voxels, whatever grid the map is on.
+//! Reads a map at a mask's voxels or vertices, whatever grid or order the map has.
 
 use crate::grid::transform;
 use crate::mask::stretches;
+use crate::surface::{Grayordinates, NO_POSITION};
 use crate::{Error, Grid, Mask, VoxelSet};
+
+/// This turns surface maps into features at a mask's vertices.
+pub struct VertexReadout {
+    /// The features stand for these, and are written back in the maps' format.
+    pub features: Grayordinates,
+    /// Each feature has its position in a map here, or [`NO_POSITION`].
+    positions: Vec<u32>,
+}
+
+impl VertexReadout {
+    /// The maps have their values at `members`.
+    pub fn new(mask: &Mask, members: &Grayordinates) -> Result<Self, Error> {
+        let own = mask.space().grayordinates();
+        let own = own.ok_or_else(|| Error::VolumeAndSurface("the mask".to_owned()))?;
+        let features =
+            Grayordinates { format: members.format, ..own.subset(&mask.on(mask.space())) };
+        Ok(Self { positions: features.positions_in(members), features })
+    }
+
+    /// Returns the positions in a map that [`Self::read`] uses.
+    pub fn sources(&self) -> Vec<u32> {
+        self.positions.iter().copied().filter(|&at| at != NO_POSITION).collect()
+    }
+
+    /// The vertices that the map lacks are missing.
+    pub fn read(&self, map: &[f32]) -> Vec<f32> {
+        self.positions.iter().map(|&at| map.get(at as usize).copied().unwrap_or(f32::NAN)).collect()
+    }
+}
 
 /// Turns maps into features on a mask's grid, or on a coarser one.
 pub struct VoxelReadout {
@@ -24,9 +54,11 @@ struct Cells {
 impl VoxelReadout {
     /// With `voxel_size`, in mm, voxels are averaged within cubes that start at the grid's corner.
     pub fn new(mask: &Mask, voxel_size: Option<f64>) -> Result<Self, Error> {
-        let fine = VoxelSet::new(mask.grid().clone(), &mask.on(mask.grid()));
+        let grid =
+            mask.space().grid().ok_or_else(|| Error::VolumeAndSurface("the image".to_owned()))?;
+        let fine = VoxelSet::new(grid.clone(), &mask.on(mask.space()));
         let coarse = voxel_size.map(|size| Cells::new(&fine, size)).transpose()?;
-        let offsets = mask.offsets_on(mask.grid());
+        let offsets = mask.offsets_on(mask.space());
         let mut place_at = vec![0; fine.grid.voxels()];
         (0..).zip(fine.iter()).for_each(|(place, voxel)| place_at[fine.grid.offset(voxel)] = place);
         let places = offsets.iter().map(|&offset| place_at[offset as usize]).collect();

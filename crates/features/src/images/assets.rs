@@ -5,14 +5,17 @@ use std::io::{self, Read};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use orchestrator_imaging::atlas::{Atlas, Parcels, RegionChoice, RegionNames};
-use orchestrator_imaging::nifti::{Header, Reader};
-use orchestrator_imaging::{Error, Grid, Image, Mask, Rules, VoxelReadout};
+use orchestrator_imaging::surface::{Grayordinates, Mesh, Meshes, SurfaceSmoother};
+use orchestrator_imaging::{
+    BrainMap, Error, Grid, ImageHeader, ImageReader, Mask, Rules, Space, VertexReadout,
+    VoxelReadout,
+};
 use orchestrator_task::Digest;
+use orchestrator_task::kind::encode;
 use serde::Serialize;
 
-use super::recipe::{Parcellation, Seed};
-use super::{Files, ImageFile, Recipe};
-use orchestrator_task::kind::encode;
+use super::settings::{AtlasFile, Parcellation, SeedFile};
+use super::{ExtractionSettings, Files, ImageFile};
 
 /// Decoding a 1 mm atlas takes longer than a subject's map, so the process remembers the latest
 /// ones, by their contents, up to about this many bytes.
@@ -29,7 +32,7 @@ static REMEMBERED: Mutex<Vec<Remembered>> = Mutex::new(Vec::new());
 
 pub(super) struct Assets<'a> {
     files: &'a dyn Files,
-    pub recipe: &'a Recipe,
+    pub settings: &'a ExtractionSettings,
     contents: Vec<Vec<u8>>,
     digests: Vec<Digest>,
 }
@@ -45,31 +48,86 @@ impl Files for Assets<'_> {
 }
 
 impl<'a> Assets<'a> {
-    pub fn read(recipe: &'a Recipe, files: &'a dyn Files) -> Result<Self, Error> {
+    pub fn read(settings: &'a ExtractionSettings, files: &'a dyn Files) -> Result<Self, Error> {
         let contents: Vec<_> =
-            (0..recipe.assets).map(|file| files.read(file)).collect::<Result<_, _>>()?;
+            (0..settings.assets).map(|file| files.read(file)).collect::<Result<_, _>>()?;
         let digests = contents.iter().map(|bytes| Digest::of(bytes)).collect();
-        Ok(Self { files, recipe, contents, digests })
+        Ok(Self { files, settings, contents, digests })
     }
 
-    pub fn headers(&self) -> impl Iterator<Item = Result<(&str, Header), Error>> {
-        self.recipe.images.iter().map(|image| {
-            image.read(self, |reader| Ok((self.name(image.header), reader.header().clone())))
+    pub fn headers(&self) -> impl Iterator<Item = Result<(&str, Arc<ImageHeader>), Error>> {
+        self.settings.images.iter().map(|image| {
+            let header = || image.read(self, |reader| Ok((reader.header().clone(), 0)));
+            Ok((self.name(image.first), self.remember(("header", image), header)?))
         })
     }
 
-    /// Fails if an asset could be laid over this image only by guessing an orientation.
-    pub fn check_alignment(&self, image: &Header) -> Result<(), Error> {
-        self.headers().try_for_each(|asset| {
+    /// Fails if an asset is on another mesh than this image, or could be laid over it only by
+    /// guessing an orientation.
+    pub fn check_alignment(&self, image: &ImageHeader) -> Result<(), Error> {
+        for asset in self.headers() {
             let (name, header) = asset?;
-            check_alignment(image, name, &header)
+            check_alignment(image, name, &header)?;
+        }
+        self.settings.meshes.iter().try_for_each(|&file| {
+            let name = self.name(file.first);
+            let members = image.space.grayordinates();
+            let members = members.ok_or_else(|| Error::VolumeAndSurface(name.to_owned()))?;
+            members.check_meshes(&*self.meshes(file)?, name)
+        })
+    }
+
+    pub fn meshes(&self, file: ImageFile) -> Result<Arc<Meshes>, Error> {
+        self.remember(("meshes", file), || {
+            let (mut meshes, mut bytes) = (Meshes::default(), 0);
+            for (nth, own) in [file.first].into_iter().chain(file.second).enumerate() {
+                let mut add = || {
+                    let mesh = Mesh::parse(&self.contents[own])?;
+                    bytes += 36 * mesh.points.len();
+                    meshes.insert(mesh, file.pairing.hemisphere(nth))
+                };
+                add().map_err(|error| error.in_file(self.name(own)))?;
+            }
+            Ok((meshes, bytes))
+        })
+    }
+
+    /// Subjects usually share their medial wall, and then share the smoother.
+    pub fn surface_smoother(
+        &self,
+        mesh: Option<ImageFile>,
+        members: &Grayordinates,
+        fwhm: f64,
+        has_value: Vec<bool>,
+    ) -> Result<Arc<SurfaceSmoother>, Error> {
+        let mesh = mesh.ok_or_else(|| Error::NoMesh("the cortex".to_owned()))?;
+        let flags = Digest::of(bytemuck::cast_slice(&has_value));
+        self.remember(("smoother", mesh, members, fwhm, flags), || {
+            let smoother = SurfaceSmoother::new(members, &*self.meshes(mesh)?, fwhm, has_value)?;
+            Ok((smoother, 60 * members.count()))
+        })
+    }
+
+    /// Without a mask, the features are all of the maps' `members`.
+    pub fn vertex_readout(
+        &self,
+        mask: Option<ImageFile>,
+        members: &Arc<Grayordinates>,
+    ) -> Result<Arc<(VertexReadout, Vec<u32>)>, Error> {
+        self.remember(("vertices", mask, members), || {
+            let whole = || Ok(Mask::whole(&Space::Surface(members.clone())).into());
+            let mask = mask.map_or_else(whole, |file| self.mask(file))?;
+            let readout = VertexReadout::new(&mask, members)?;
+            let sources = readout.sources();
+            Ok(((readout, sources), 8 * mask.count()))
         })
     }
 
     pub fn mask(&self, file: ImageFile) -> Result<Arc<Mask>, Error> {
-        let select = if self.recipe.rules == Rules::Version1 { Mask::nonzero } else { Mask::drawn };
+        let select =
+            if self.settings.rules == Rules::Version1 { Mask::nonzero } else { Mask::drawn };
         self.remember(("mask", file), || {
-            self.select(file, |reader| select(&reader.into_volume(None)?))
+            self.select(file, |reader| select(&reader.into_map(None)?))
         })
     }
 
@@ -83,17 +141,17 @@ impl<'a> Assets<'a> {
     }
 
     pub fn tissue(&self, file: ImageFile, threshold: f64) -> Result<Arc<Mask>, Error> {
-        let select = |reader: Reader| tissue(&reader.into_volume(None)?, threshold);
+        let select = |reader: ImageReader| tissue(&reader.into_map(None)?, threshold);
         self.remember(("tissue", file, threshold), || self.select(file, select))
     }
 
-    pub fn seed(&self, seed: &Seed) -> Result<Arc<Mask>, Error> {
-        let select = |reader: Reader| {
+    pub fn seed(&self, seed: &SeedFile) -> Result<Arc<Mask>, Error> {
+        let select = |reader: ImageReader| {
             if let Some(labels) = &seed.regions {
-                return Atlas::new(&reader.into_labels(seed.volume)?)?.mask(labels);
+                return Atlas::of_map(&reader.into_labels(seed.volume)?)?.mask(labels);
             }
-            let image = reader.into_volume(seed.volume)?;
-            let least = match (seed.threshold, self.recipe.rules) {
+            let image = reader.into_map(seed.volume)?;
+            let least = match (seed.threshold, self.settings.rules) {
                 (Some(threshold), _) => return Mask::of(&image, |value| value >= threshold as f32),
                 (None, Rules::Version1) => 0.0,
                 (None, Rules::Current) => Mask::background(&image)[1],
@@ -105,7 +163,7 @@ impl<'a> Assets<'a> {
 
     pub fn readout(&self, mask: ImageFile, size: Option<f64>) -> Result<Arc<VoxelReadout>, Error> {
         self.remember(("readout", mask, size), || {
-            let (name, mask) = (self.name(mask.header), self.mask(mask)?);
+            let (name, mask) = (self.name(mask.first), self.mask(mask)?);
             let readout = VoxelReadout::new(&mask, size).map_err(|error| error.in_file(name))?;
             Ok((readout, 4 * mask.count()))
         })
@@ -120,15 +178,16 @@ impl<'a> Assets<'a> {
 
     pub fn atlas(
         &self,
-        file: ImageFile,
+        file: AtlasFile,
         labels: Option<usize>,
         regions: Option<&RegionChoice>,
+        mesh: Option<ImageFile>,
     ) -> Result<Arc<Atlas>, Error> {
-        self.remember(("atlas", file, labels, regions), || {
-            file.read(self, |reader| {
-                let mut atlas = Atlas::new(&reader.into_labels(None)?)?;
+        self.remember(("atlas", file, labels, regions, mesh), || {
+            file.image.read(self, |reader| {
+                let mut atlas = Atlas::of_map(&reader.into_labels(file.volume)?)?;
                 if let Some(labels) = labels {
-                    atlas = match self.recipe.rules {
+                    atlas = match self.settings.rules {
                         // That release misread many label files, so its names are not compared.
                         Rules::Version1 => atlas.nameless(),
                         Rules::Current => atlas.named(&*self.names(labels)?)?,
@@ -137,30 +196,42 @@ impl<'a> Assets<'a> {
                 if let Some(regions) = regions {
                     atlas = atlas.only(regions)?;
                 }
-                let bytes = 2 * atlas.grid().voxels();
+                if let Some(mesh) = mesh {
+                    atlas = atlas.located(&*self.meshes(mesh)?);
+                }
+                let bytes = 2 * atlas.space().count();
                 Ok((atlas, bytes))
             })
         })
     }
 
     pub fn atlas_of(&self, parcellation: &Parcellation) -> Result<Arc<Atlas>, Error> {
-        self.atlas(parcellation.atlas, parcellation.labels, parcellation.regions.as_ref())
+        self.atlas(
+            parcellation.atlas,
+            parcellation.labels,
+            parcellation.regions.as_ref(),
+            parcellation.mesh,
+        )
     }
 
-    pub fn parcels(&self, parcellation: &Parcellation, grid: &Grid) -> Result<Arc<Parcels>, Error> {
-        self.remember(("parcels", parcellation, grid), || {
+    pub fn parcels(
+        &self,
+        parcellation: &Parcellation,
+        space: &Space,
+    ) -> Result<Arc<Parcels>, Error> {
+        self.remember(("parcels", parcellation, space), || {
             let mask = parcellation.mask.map(|file| self.mask(file)).transpose()?;
-            Ok((self.atlas_of(parcellation)?.parcels(grid, mask.as_deref()), 2 * grid.voxels()))
+            Ok((self.atlas_of(parcellation)?.parcels(space, mask.as_deref()), 2 * space.count()))
         })
     }
 
     fn select(
         &self,
         file: ImageFile,
-        select: impl Fn(Reader) -> Result<Mask, Error>,
+        select: impl Fn(ImageReader) -> Result<Mask, Error>,
     ) -> Result<(Mask, usize), Error> {
         let mask = file.read(self, select)?;
-        let bytes = mask.grid().voxels();
+        let bytes = mask.space().count();
         Ok((mask, bytes))
     }
 
@@ -170,7 +241,7 @@ impl<'a> Assets<'a> {
         what: impl Serialize,
         make: impl FnOnce() -> Result<(T, usize), Error>,
     ) -> Result<Arc<T>, Error> {
-        let key = Digest::of(&encode(&(what, &self.digests, self.recipe.rules)));
+        let key = Digest::of(&encode(&(what, &self.digests, self.settings.rules)));
         let value = match recall(key).and_then(|value| value.downcast().ok()) {
             Some(value) => value,
             None => {
@@ -202,17 +273,21 @@ fn keep(entry: Remembered) {
     });
 }
 
-pub(super) fn tissue(image: &Image, threshold: f64) -> Result<Mask, Error> {
+pub(super) fn tissue(image: &BrainMap, threshold: f64) -> Result<Mask, Error> {
     Mask::of(image, |value| value > threshold as f32)
 }
 
-pub(super) fn check_alignment(image: &Header, name: &str, other: &Header) -> Result<(), Error> {
-    if (image.oriented && other.oriented) || image.grid.matches(&other.grid) {
-        return Ok(());
+pub(super) fn check_alignment(
+    image: &ImageHeader,
+    name: &str,
+    other: &ImageHeader,
+) -> Result<(), Error> {
+    image.space.check_reaches(&other.space, name)?;
+    match image.space.grid().zip(other.space.grid()) {
+        Some((ours, theirs)) if !((image.oriented && other.oriented) || ours.matches(theirs)) => {
+            let [ours, theirs] = [ours, theirs].map(|grid| Box::new(grid.clone()));
+            Err(Error::Unoriented { other: name.to_owned(), ours, theirs })
+        }
+        _ => Ok(()),
     }
-    Err(Error::Unoriented {
-        other: name.to_owned(),
-        ours: Box::new(image.grid.clone()),
-        theirs: Box::new(other.grid.clone()),
-    })
 }

@@ -10,9 +10,12 @@ use super::find::{RunPaths, join, split};
 use super::{Folder, NotFound};
 
 /// Entities in which the images that come from one acquisition differ. They share its confounds.
-const DERIVED: [&str; 8] = ["space", "cohort", "res", "den", "desc", "variant", "echo", "part"];
+const DERIVED: [&str; 9] =
+    ["space", "hemi", "cohort", "res", "den", "desc", "variant", "echo", "part"];
 /// Entities in which the runs of one measurement may differ.
 const REPEATS: [&str; 2] = ["run", "dir"];
+
+const SURFACE_EXTENSIONS: [&str; 2] = ["dtseries.nii", "func.gii"];
 
 /// A file's name, such as `sub-01_task-rest_desc-preproc_bold.nii.gz`.
 struct Name<'a> {
@@ -33,11 +36,16 @@ impl<'a> Name<'a> {
             entities.insert("desc", entities.get("variant").copied().unwrap_or(description));
             suffixes.pop();
         }
+        // fMRIPrep's surface outputs are all preprocessed, and do not say so.
+        if SURFACE_EXTENSIONS.contains(&extension) {
+            entities.entry("desc").or_insert("preproc");
+        }
         Self { whole, entities, suffixes, extension }
     }
 
     fn is_bold_image(&self) -> bool {
-        self.suffixes == ["bold"] && ["nii", "nii.gz"].contains(&self.extension)
+        self.suffixes == ["bold"]
+            && ["nii", "nii.gz"].iter().chain(&SURFACE_EXTENSIONS).contains(&self.extension)
     }
 
     /// `run-1` is also `run-01`. An empty `wanted` asks for a name without the entity.
@@ -96,6 +104,7 @@ pub(super) fn runs(bold: &Bold, folder: &dyn Folder) -> Result<Vec<RunPaths>, No
     let is_wanted = |name: &&Name| {
         let space = name.entities.get("space");
         name.is_bold_image()
+            && (wanted.contains_key("hemi") || !name.has("hemi", "R"))
             && wanted.iter().all(|(key, value)| name.has(key, value))
             && (wanted.contains_key("space") || space.is_some_and(|space| space.starts_with("MNI")))
     };
@@ -105,9 +114,12 @@ pub(super) fn runs(bold: &Bold, folder: &dyn Folder) -> Result<Vec<RunPaths>, No
         let visible = listing.iter().filter(|name| !name.starts_with('.'));
         let names = visible.map(|name| Name::parse(name)).collect_vec();
         for image in names.iter().filter(is_wanted) {
-            let path = join(func, image.whole);
+            let both =
+                (!wanted.contains_key("hemi")).then(|| image.whole.replace("_hemi-L", "_hemi-?"));
+            let path = join(func, both.as_deref().unwrap_or(image.whole));
             if let Some((first, _)) = runs.first()
-                && let Some(key) = difference(&Name::parse(split(first).1), image)
+                && let Some(key) =
+                    difference(&Name::parse(split(first).1), &Name::parse(split(&path).1))
             {
                 return Err(NotFound::Unreadable(format!(
                     "both {first} and {path} match, and they are not runs of one measurement; \
@@ -147,6 +159,21 @@ fn difference(a: &Name, b: &Name) -> Option<String> {
         }
     };
     Some(format!("{} or {}", spell(a), spell(b)))
+}
+
+/// Returns where XCP-D would list the censored volumes of a series or a denoised run at `path`.
+pub(super) fn outliers(path: &str) -> Option<String> {
+    let (folder, whole) = split(path);
+    let name = Name::parse(whole);
+    let is_denoised = name.entities.get("desc").is_some_and(|desc| desc.starts_with("denoised"));
+    let is_series = name.suffixes == ["timeseries"] || (name.suffixes == ["bold"] && is_denoised);
+    let is_of_acquisition = |part: &&str| {
+        let key = part.split_once('-').map(|(key, _)| key);
+        key.is_some_and(|key| !DERIVED.iter().chain(&["atlas", "seg", "stat"]).contains(&key))
+    };
+    let stem = whole.split('_').filter(is_of_acquisition).join("_");
+    (is_series && name.entities.contains_key("sub"))
+        .then(|| join(folder, &format!("{stem}_outliers.tsv")))
 }
 
 /// The template that an image's name says it is in, such as `MNIPediatricAsym_cohort-2`.

@@ -1,26 +1,37 @@
 //! Looking for one subject's files.
 
 use itertools::Itertools;
-use orchestrator_imaging::Error;
-use orchestrator_imaging::bold::MotionFormat;
-use orchestrator_imaging::nifti::{self, Reader};
-use orchestrator_workflow::images::{Bold, ImageModality, Runs, is_template};
+use orchestrator_imaging::bold::{MotionFormat, Outliers};
+use orchestrator_imaging::surface::Hemisphere;
+use orchestrator_imaging::{Error, ImageHeader, ImageReader, Pairing, Rules, Space, files_of};
+use orchestrator_workflow::images::{Bold, MapKeys, Runs, Settings, is_template};
 use orchestrator_workflow::template;
 use serde::{Deserialize, Serialize};
 
-use super::{Extraction, Folder, ImageFile, bids, number};
+use super::{Files, Folder, ImageFile, bids, number};
 
 /// Where an extraction's files are, for any subject.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(super) enum Source {
-    Maps(Runs),
-    Tables(Runs),
+pub struct Location(Input);
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+enum Input {
+    /// Unless the workflow chooses among several volumes, each file must have only one.
+    Maps {
+        runs: Runs,
+        has_one_volume: bool,
+    },
+    /// Models of format 1 were trained without XCP-D's lists of outliers.
+    Tables {
+        runs: Runs,
+        has_outliers: bool,
+    },
     Bold(Box<Bold>),
 }
 
 /// A subject's files for one extraction.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Found {
+pub struct SubjectPaths {
     pub paths: Vec<String>,
     pub roles: Roles,
 }
@@ -28,7 +39,7 @@ pub struct Found {
 /// What each of a subject's files is for, and how large it is. It holds no path.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Roles {
-    pub(super) runs: Vec<Run>,
+    pub(super) runs: Vec<RunFiles>,
     /// For each tissue, the subject's own mask.
     pub(super) tissues: [Option<ImageFile>; 2],
     /// Whether a run was left out for want of its confounds.
@@ -38,18 +49,19 @@ pub struct Roles {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(super) struct Run {
-    /// A table is a `header` alone.
+pub(super) struct RunFiles {
     pub file: ImageFile,
     pub size: Size,
     pub confounds: Option<(usize, Option<MotionFormat>)>,
+    /// This is the file in which XCP-D flags the volumes that it censored.
+    pub outliers: Option<usize>,
     /// In sets of equal rank, the highest first.
     pub sidecars: Vec<Vec<usize>>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub(super) enum Size {
-    Image { voxels: usize, volumes: usize, voxel_volume: f64 },
+    Image { voxels: usize, volumes: usize, voxel_volume: f64, is_on_surface: bool },
     Table { bytes: u64 },
 }
 
@@ -70,28 +82,50 @@ impl NotFound {
 /// A run's file, and its confounds or why it must be left out without them.
 pub(super) type RunPaths = (String, Result<Option<String>, String>);
 
-impl Source {
-    pub fn of(modality: &ImageModality, bold: Option<&Bold>) -> Self {
-        let runs = || modality.runs().expect("the check asks for a path").clone();
-        match (modality, bold) {
-            (_, Some(bold)) => Self::Bold(Box::new(bold.clone())),
-            (
-                ImageModality::Matrix(_)
-                | ImageModality::Connectivity(_)
-                | ImageModality::Dynamics(_),
-                _,
-            ) => Self::Tables(runs()),
-            _ => Self::Maps(runs()),
+impl RunFiles {
+    fn new(file: ImageFile, size: Size) -> Self {
+        Self { file, size, confounds: None, outliers: None, sidecars: Vec::new() }
+    }
+
+    /// Returns when each of the run's `volumes` was acquired, or `None` if it was interpolated.
+    pub fn acquisition_times(
+        &self,
+        volumes: usize,
+        files: &dyn Files,
+    ) -> Result<Vec<Option<usize>>, Error> {
+        match self.outliers {
+            Some(file) => Outliers::parse(files.name(file), &files.read(file)?)?.times(volumes),
+            None => Ok((0..volumes).map(Some).collect()),
         }
     }
 }
 
-impl Extraction {
-    /// Whether its paths lead each site to files of its own.
+impl Location {
+    pub(super) fn of(checked: Settings, rules: Rules) -> Self {
+        let maps = |keys: &MapKeys| Input::Maps {
+            runs: keys.path.clone(),
+            has_one_volume: keys.volume.is_none(),
+        };
+        Self(match checked {
+            Settings::Voxels(keys) => maps(&keys.map),
+            Settings::Regions { keys, .. } => maps(&keys.map),
+            Settings::Matrix(keys) => {
+                Input::Tables { runs: keys.path.clone(), has_outliers: false }
+            }
+            Settings::SeriesFiles { runs, .. } => {
+                Input::Tables { runs: runs.clone(), has_outliers: rules == Rules::Current }
+            }
+            Settings::BoldMap { bold, .. } | Settings::BoldSeries { bold, .. } => {
+                Input::Bold(Box::new(bold.clone()))
+            }
+        })
+    }
+
+    /// Tells whether its paths lead each site to files of its own.
     pub fn is_by_site(&self) -> bool {
-        let paths = match &self.source {
-            Source::Maps(runs) | Source::Tables(runs) => runs.templates(),
-            Source::Bold(bold) => {
+        let paths = match &self.0 {
+            Input::Maps { runs, .. } | Input::Tables { runs, .. } => runs.templates(),
+            Input::Bold(bold) => {
                 bold.path.as_ref().map_or(bold.fmriprep.as_slice(), Runs::templates)
             }
         };
@@ -99,38 +133,46 @@ impl Extraction {
     }
 
     /// Looks for a subject's files, and reads at most their headers.
-    pub fn find(&self, folder: &dyn Folder) -> Result<Found, NotFound> {
-        let mut search = Search { folder, paths: Vec::new() };
+    pub fn find(&self, folder: &dyn Folder) -> Result<SubjectPaths, NotFound> {
+        let mut search = FileSearch { folder, paths: Vec::new(), first_run: None };
         let mut roles = Roles::default();
-        match &self.source {
-            Source::Tables(runs) => {
+        match &self.0 {
+            Input::Tables { runs, has_outliers } => {
                 for (path, _) in search.runs(runs, None)? {
-                    let file = ImageFile { header: number(&path, &mut search.paths), voxels: None };
                     let size = Size::Table { bytes: folder.size(&path).unwrap_or(0) };
-                    roles.runs.push(Run { file, size, confounds: None, sidecars: Vec::new() });
+                    let mut run = RunFiles::new(ImageFile::plain(&path, &mut search.paths), size);
+                    run.outliers = has_outliers.then(|| search.outliers(&path)).flatten();
+                    roles.runs.push(run);
                 }
             }
-            Source::Maps(runs) => {
+            Input::Maps { runs, has_one_volume } => {
                 let found = search.runs(runs, None)?;
                 // A workflow that spells a template out in a site's path has chosen it.
                 let is_chosen = |name: &String| runs.templates().iter().any(|t| t.contains(name));
                 roles.template = common_template(&found)?.filter(|name| !is_chosen(name));
                 for (path, _) in found {
-                    roles.runs.push(search.image(&path, true)?);
+                    roles.runs.push(search.run(&path, *has_one_volume)?);
                 }
             }
-            Source::Bold(bold) => roles = search.bold(bold)?,
+            Input::Bold(bold) => roles = search.bold(bold)?,
         }
-        Ok(Found { paths: search.paths, roles })
+        Ok(SubjectPaths { paths: search.paths, roles })
     }
 }
 
-struct Search<'a> {
+struct FileSearch<'a> {
     folder: &'a dyn Folder,
     paths: Vec<String>,
+    /// This holds the first run's path, and the surface structures that it has.
+    first_run: Option<(String, Vec<String>)>,
 }
 
-impl Search<'_> {
+impl FileSearch<'_> {
+    fn outliers(&mut self, series: &str) -> Option<usize> {
+        let path = bids::outliers(series).filter(|path| self.folder.exists(path))?;
+        Some(number(&path, &mut self.paths))
+    }
+
     fn bold(&mut self, bold: &Bold) -> Result<Roles, NotFound> {
         let runs = match &bold.path {
             Some(runs) => self.runs(runs, bold.confounds.as_ref())?,
@@ -150,12 +192,13 @@ impl Search<'_> {
                 roles.lacks_confounds = true;
                 continue;
             };
-            let mut run = self.image(&image, false)?;
+            let mut run = self.run(&image, false)?;
+            run.outliers = self.outliers(&image);
             run.confounds = confounds.map(|path| {
                 let format = bold.motion_format.or(MotionFormat::of_file(split(&path).1));
                 (number(&path, &mut self.paths), format)
             });
-            for set in bids::sidecars(&image, self.folder) {
+            for set in bids::sidecars(&files_of(&image)[0], self.folder) {
                 run.sidecars.push(set.iter().map(|path| number(path, &mut self.paths)).collect());
             }
             roles.runs.push(run);
@@ -167,7 +210,7 @@ impl Search<'_> {
                 if !self.folder.exists(&path) {
                     return Err(NotFound::file(&path));
                 }
-                *role = Some(self.image(&path, true)?.file);
+                *role = Some(self.image(&path, true)?.0);
             }
         }
         Ok(roles)
@@ -204,42 +247,72 @@ impl Search<'_> {
     /// At least one path, in order, each with the part of its name that the stars stand for.
     fn matches(&self, template: &str) -> Result<Vec<(String, String)>, NotFound> {
         let path = self.folder.fill(template).map_err(NotFound::Absent)?;
-        let (folder, pattern) = split(&path);
+        // Of two hemispheres the left is looked for, and the right must then be beside it.
+        let left = Hemisphere::Left.fill(&path);
         let mut found = Vec::new();
         if template.contains('*') {
+            let (folder, pattern) = split(&left);
             for name in self.folder.list(folder).iter().filter(|name| !name.starts_with('.')) {
-                let first_file = nifti::files_of(name).swap_remove(0);
-                found.extend(starred(pattern, name).map(|part| (join(folder, &first_file), part)));
+                let Some(part) = starred(pattern, name) else { continue };
+                let own = match path.contains('?') {
+                    true => path.replacen('*', &part, 1),
+                    false => join(folder, &files_of(name)[0]),
+                };
+                found.push((own, part));
             }
             found.sort();
             found.dedup_by(|a, b| a.0 == b.0);
-        } else if self.folder.exists(&path) {
+        } else if self.folder.exists(&left) {
             found.push((path.clone(), String::new()));
         }
-        if found.is_empty() { Err(NotFound::file(&path)) } else { Ok(found) }
+        if found.is_empty() { Err(NotFound::file(&left)) } else { Ok(found) }
     }
 
-    fn image(&mut self, path: &str, is_3d: bool) -> Result<Run, NotFound> {
-        let files = nifti::files_of(path);
-        let size = || {
+    /// Runs are averaged, so two hemispheres must not pass for two runs.
+    fn run(&mut self, path: &str, has_one_volume: bool) -> Result<RunFiles, NotFound> {
+        let (file, ImageHeader { space, volumes, .. }) = self.image(path, has_one_volume)?;
+        let structures = space.grayordinates().into_iter().flat_map(|it| &it.structures);
+        let names = structures.map(|structure| structure.name.clone()).collect_vec();
+        let (first, theirs) =
+            self.first_run.get_or_insert_with(|| (path.to_owned(), names.clone()));
+        if *theirs != names {
+            return Err(NotFound::Unreadable(format!(
+                "{first} and {path} hold different parts of the brain, so they are not runs of one \
+                 measurement; name two hemispheres with a `?`, as in `?h.thickness` or `hemi-?`"
+            )));
+        }
+        let (voxels, voxel_volume) = (space.count(), space.cell_size());
+        let is_on_surface = matches!(space, Space::Surface(_));
+        Ok(RunFiles::new(file, Size::Image { voxels, volumes, voxel_volume, is_on_surface }))
+    }
+
+    fn image(
+        &mut self,
+        path: &str,
+        has_one_volume: bool,
+    ) -> Result<(ImageFile, ImageHeader), NotFound> {
+        let (files, pairing) = (files_of(path), Pairing::of(path));
+        let header = || {
             let open = |path: &String| {
                 self.folder.open(path).map_err(|cause| Error::Unreadable(cause).in_file(path))
             };
-            let voxels = files.get(1).filter(|path| self.folder.exists(path));
-            let reader = Reader::new(open(&files[0])?, voxels.map(open).transpose()?)?;
-            if let Some(size) = self.folder.size(voxels.unwrap_or(&files[0])) {
+            let second = files.get(1).filter(|path| self.folder.exists(path));
+            let reader =
+                ImageReader::new(open(&files[0])?, second.map(open).transpose()?, pairing)?;
+            if let Some(size) = self.folder.size(second.unwrap_or(&files[0])) {
                 reader.check_size(size)?;
             }
-            let nifti::Header { grid, volumes, .. } = reader.header();
-            if is_3d && *volumes > 1 {
-                return Err(Error::NotOneVolume(*volumes));
+            match reader.header() {
+                header if has_one_volume && header.volumes > 1 => {
+                    Err(Error::NotOneVolume(header.volumes))
+                }
+                header => Ok(header.clone()),
             }
-            let (voxels, voxel_volume) = (grid.voxels(), grid.voxel_volume());
-            Ok(Size::Image { voxels, volumes: *volumes, voxel_volume })
         };
-        let size = size().map_err(|error| NotFound::Unreadable(error.in_file(path).to_string()))?;
-        let file = ImageFile::numbered(path, &mut self.paths);
-        Ok(Run { file, size, confounds: None, sidecars: Vec::new() })
+        let shown = if pairing == Pairing::Hemispheres { &files[0] } else { path };
+        let header =
+            header().map_err(|error| NotFound::Unreadable(error.in_file(shown).to_string()))?;
+        Ok((ImageFile::numbered(path, &mut self.paths), header))
     }
 }
 

@@ -1,18 +1,22 @@
-//! From a 3D map to features.
+//! Reduces a map, which is a volume or lies on the surface, to features.
 
 use std::cell::{Cell, OnceCell};
+use std::sync::Arc;
 
 use orchestrator_imaging::atlas::Parcels;
-use orchestrator_imaging::measure::kl_similarity;
-use orchestrator_imaging::nifti::Header;
+use orchestrator_imaging::measure::{AnyRegionMeasure, RegionValues};
+use orchestrator_imaging::surface::Grayordinates;
 use orchestrator_imaging::{
-    Error, Grid, Layout, Mask, Rules, Smoother, Uncovered, VoxelReadout, Zeros,
+    Error, Grid, ImageHeader, Layout, Mask, Rules, Smoother, Space, Uncovered, VoxelReadout, Zeros,
 };
 
 use super::assets::Assets;
 use super::outcome::{Measured, RunOutcome};
-use super::recipe::{MapMeasure, Parcellation, Reduction};
+use super::settings::{MapMeasure, Parcellation, Reduction};
 use super::{Files, ImageFile, Quality, screen};
+
+/// The medial wall takes up to about this share of a mesh. More zeros than that are a fault.
+const MEDIAL_WALL: f64 = 0.15;
 
 /// 16 MB a volume.
 const MAX_SPARE_VOXELS: usize = 4 << 20;
@@ -31,15 +35,13 @@ pub(super) fn extract(
     let [mut raw, mut smoothed] = SPARE.take();
     let outcomes = file.read(files, |mut reader| {
         let header = reader.header().clone();
-        if header.volumes > 1 {
-            return Err(Error::NotOneVolume(header.volumes));
-        }
         let mut quality = inspect(&header, assets)?;
-        reader.next_volume(&mut raw)?;
-        if assets.recipe.screens() {
-            quality.screened = screen::map(&mut raw, &header.grid, file.header);
+        reader.read_volume(assets.settings.reading.volume, &mut raw)?;
+        if assets.settings.screens() {
+            quality.screened = screen::map(&mut raw, &header.space, file.first);
         }
-        let mut map = Map::new(&header.grid, &mut raw, &mut smoothed, assets.recipe.vouched.zeros);
+        let mut map =
+            Map::new(&header.space, &mut raw, &mut smoothed, assets.settings.reading.zeros);
         let outcome = |measure| {
             let mut quality = quality.clone();
             let measured = map.measure(measure, assets, &mut quality)?;
@@ -54,8 +56,8 @@ pub(super) fn extract(
 }
 
 /// What a subject's header alone says of its fit with the assets.
-pub(super) fn inspect(header: &Header, assets: &Assets) -> Result<Quality, Error> {
-    assets.recipe.check_sides(header)?;
+pub(super) fn inspect(header: &ImageHeader, assets: &Assets) -> Result<Quality, Error> {
+    assets.settings.check_sides(header)?;
     assets.check_alignment(header)?;
     let mut quality = Quality::default();
     if !header.oriented {
@@ -65,7 +67,7 @@ pub(super) fn inspect(header: &Header, assets: &Assets) -> Result<Quality, Error
 }
 
 pub(super) struct Map<'a> {
-    grid: &'a Grid,
+    space: &'a Space,
     raw: &'a mut [f32],
     zeros: Option<Zeros>,
     /// Judged only if a measure meets a zero.
@@ -84,12 +86,12 @@ struct Gaps {
 
 impl<'a> Map<'a> {
     pub fn new(
-        grid: &'a Grid,
+        space: &'a Space,
         raw: &'a mut [f32],
         scratch: &'a mut Vec<f32>,
         zeros: Option<Zeros>,
     ) -> Self {
-        Self { grid, raw, zeros, uncovered: OnceCell::new(), smoothed: (None, scratch) }
+        Self { space, raw, zeros, uncovered: OnceCell::new(), smoothed: (None, scratch) }
     }
 
     pub fn measure(
@@ -98,38 +100,39 @@ impl<'a> Map<'a> {
         assets: &Assets,
         quality: &mut Quality,
     ) -> Result<Measured, Error> {
-        let (mut gaps, fwhm) = (Gaps::default(), measure.fwhm);
-        let measured = match &measure.reduction {
-            &Reduction::Voxels { mask, size } => {
-                let (readout, needed) = match mask {
-                    Some(mask) => (assets.readout(mask, size)?, assets.needed(mask, self.grid)?),
+        let mut gaps = Gaps::default();
+        let measured = match (&measure.reduction, self.space) {
+            (&Reduction::Voxels { mask, size }, Space::Volume(grid)) => {
+                let (readout, needed): (Arc<VoxelReadout>, Arc<Vec<u32>>) = match mask {
+                    Some(mask) => (assets.readout(mask, size)?, assets.needed(mask, grid)?),
                     None => {
-                        let all = Mask::new(self.grid.clone(), vec![true; self.grid.voxels()])?;
-                        (VoxelReadout::new(&all, size)?.into(), all.offsets_on(self.grid).into())
+                        let all = Mask::whole(self.space);
+                        (VoxelReadout::new(&all, size)?.into(), all.offsets_on(self.space).into())
                     }
                 };
-                let (grid, voxels) = (self.grid, readout.voxels().clone());
-                if 2.0 * voxels.grid.voxel_volume() < grid.voxel_volume() {
+                if 2.0 * readout.voxels().grid.voxel_volume() < grid.voxel_volume() {
                     quality.warn(
                         "the mask is finer than the image, which multiplies the features and adds \
                          no information; use a coarser mask or `voxel_size`",
                     );
                 }
                 self.find_gaps(&needed, assets, &mut gaps);
-                let values = self.read(fwhm, &gaps, |map| readout.read(grid, map))?;
+                let values = self.read(measure, &gaps, assets, |map| readout.read(grid, map))?;
                 // Without a mask the features include the background, which no subject lacks.
                 let background = if mask.is_none() { gaps.zeros } else { 0 };
-                Measured::new(values, Layout::Voxels(voxels))
+                Measured::new(values, Layout::Voxels(readout.voxels().clone()))
                     .with_background(background as f64 / grid.voxels() as f64)
             }
-            Reduction::Means(parcellation) => {
-                self.regional(parcellation, fwhm, None, assets, &mut gaps)?
+            (&Reduction::Voxels { mask, size: None }, Space::Surface(members)) => {
+                self.vertices(measure, mask, members, assets, &mut gaps)?
             }
-            Reduction::KlSimilarity { parcellation, points } => {
-                self.regional(parcellation, fwhm, Some(*points), assets, &mut gaps)?
+            (Reduction::Voxels { .. }, Space::Surface(_)) => return Err(Error::VoxelSizeOnSurface),
+            (Reduction::Regions(parcellation, of_regions), _) => {
+                self.regional(measure, parcellation, of_regions, assets, &mut gaps)?
             }
         };
-        if gaps.zeros > 0 && self.zeros.is_none() {
+        let usual = self.space.grayordinates().map_or(0.0, |it| MEDIAL_WALL * it.count() as f64);
+        if gaps.zeros as f64 > usual && self.zeros.is_none() {
             quality.warn(
                 "the map drops to 0 where it was cut off or masked, and those zeros are taken as \
                  missing; if they are true values, set `zeros = \"measured\"`",
@@ -138,80 +141,110 @@ impl<'a> Map<'a> {
         Ok(measured)
     }
 
-    /// The regions' means, or with `points` their KL similarity.
+    fn vertices(
+        &mut self,
+        measure: &MapMeasure,
+        mask: Option<ImageFile>,
+        members: &Arc<Grayordinates>,
+        assets: &Assets,
+        gaps: &mut Gaps,
+    ) -> Result<Measured, Error> {
+        let (readout, needed) = &*assets.vertex_readout(mask, members)?;
+        self.find_gaps(needed, assets, gaps);
+        let values = self.read(measure, gaps, assets, |map| readout.read(map))?;
+        // Without a mask the features include the medial wall, which no subject lacks.
+        let wall =
+            if mask.is_none() { gaps.offsets.len() as f64 / needed.len() as f64 } else { 0.0 };
+        let layout = Layout::Vertices(readout.features.clone());
+        Ok(Measured::new(values, layout).with_background(wall.min(MEDIAL_WALL)))
+    }
+
     fn regional(
         &mut self,
+        measure: &MapMeasure,
         parcellation: &Parcellation,
-        fwhm: Option<f64>,
-        points: Option<usize>,
+        of_regions: &AnyRegionMeasure,
         assets: &Assets,
         gaps: &mut Gaps,
     ) -> Result<Measured, Error> {
         let regions = assets.atlas_of(parcellation)?.regions().to_vec();
-        let parcels: &Parcels = &*assets.parcels(parcellation, self.grid)?;
-        let (mut places, mut covered) = (Vec::new(), 0.0);
+        let parcels: &Parcels = &*assets.parcels(parcellation, self.space)?;
+        let (mut seen, mut covered) = (Vec::new(), 0.0);
         for place in 0..regions.len() {
             let (offsets, before) = (parcels.offsets(place), gaps.offsets.len());
             self.find_gaps(offsets, assets, gaps);
             let share = 1.0 - (gaps.offsets.len() - before) as f64 / offsets.len() as f64;
             // Smoothing would spread values into a region that the scan missed.
-            let is_seen = match assets.recipe.vouched.zeros {
+            let is_seen = match assets.settings.reading.zeros {
                 Some(Zeros::Measured) => share > 0.0,
                 _ => parcels.is_seen(place, self.raw),
             };
-            places.push(is_seen.then_some(place));
+            seen.push(is_seen);
             covered += if is_seen { share / regions.len() as f64 } else { 0.0 };
         }
-        let places = places.into_iter();
-        let measured = self.read(fwhm, gaps, |map| match points {
-            None => {
-                let means = places.map(|at| at.map_or(f32::NAN, |at| parcels.mean(at, map) as f32));
-                Measured::new(means.collect(), Layout::Regions(regions))
-            }
-            Some(points) => {
-                let values =
-                    places.map(|at| at.map_or_else(Vec::new, |at| parcels.values(at, map)));
-                Measured::new(kl_similarity(values, points), Layout::Edges(regions))
-            }
-        })?;
+        let compute =
+            |map: &[f32]| of_regions.compute(&RegionValues { parcels, map, is_seen: &seen });
+        let values = self.read(measure, gaps, assets, compute)?;
+        let measured = Measured::new(values, of_regions.output().layout(regions));
         Ok(if gaps.offsets.is_empty() { measured } else { measured.with_coverage(covered) })
     }
 
     fn find_gaps(&self, needed: &[u32], assets: &Assets, gaps: &mut Gaps) {
-        if assets.recipe.rules == Rules::Version1 {
+        if assets.settings.rules == Rules::Version1 {
             return;
         }
         for &offset in needed.iter().filter(|&&offset| !self.raw[offset as usize].is_normal()) {
-            let value = self.raw[offset as usize];
-            let uncovered = || Uncovered::of(self.grid, self.raw, self.zeros);
-            let is_fill =
-                value == 0.0 && self.uncovered.get_or_init(uncovered).has(offset as usize);
-            if is_fill || !value.is_finite() {
+            if self.is_gap(offset as usize) {
                 gaps.offsets.push(offset);
-                gaps.zeros += usize::from(is_fill);
+                gaps.zeros += usize::from(self.raw[offset as usize] == 0.0);
             }
         }
     }
 
-    /// Gives `read` the map, smoothed by `fwhm`, with the gaps missing.
+    fn is_gap(&self, offset: usize) -> bool {
+        let (value, judge) =
+            (self.raw[offset], || Uncovered::in_space(self.space, self.raw, self.zeros));
+        !value.is_finite() || (value == 0.0 && self.uncovered.get_or_init(judge).has(offset))
+    }
+
+    /// Gives `read` the map, smoothed as `measure` asks, with the gaps missing.
     fn read<T>(
         &mut self,
-        fwhm: Option<f64>,
+        measure: &MapMeasure,
         gaps: &Gaps,
+        assets: &Assets,
         read: impl FnOnce(&[f32]) -> T,
     ) -> Result<T, Error> {
         let offsets = || gaps.offsets.iter().map(|&offset| offset as usize);
-        let Some(width) = fwhm else {
+        let Some(fwhm) = measure.fwhm else {
             let blank = |offset: usize| std::mem::replace(&mut self.raw[offset], f32::NAN);
             let held: Vec<f32> = offsets().map(blank).collect();
             let result = read(self.raw);
             offsets().zip(held).for_each(|(offset, value)| self.raw[offset] = value);
             return Ok(result);
         };
-        let smoother = Smoother::new(self.grid, width)?;
-        if self.smoothed.0 != fwhm {
+        match self.space {
+            Space::Volume(grid) => self.read_smoothed_volume(grid, fwhm, gaps, read),
+            Space::Surface(members) => {
+                let has_value = (0..self.raw.len()).map(|offset| !self.is_gap(offset)).collect();
+                let smoother = assets.surface_smoother(measure.mesh, members, fwhm, has_value)?;
+                smoother.smooth(self.raw, self.smoothed.1);
+                Ok(read(self.smoothed.1))
+            }
+        }
+    }
+
+    fn read_smoothed_volume<T>(
+        &mut self,
+        grid: &Grid,
+        fwhm: f64,
+        gaps: &Gaps,
+        read: impl FnOnce(&[f32]) -> T,
+    ) -> Result<T, Error> {
+        let smoother = Smoother::new(grid, fwhm)?;
+        if self.smoothed.0 != Some(fwhm) {
             smoother.smooth(self.raw, self.smoothed.1);
-            self.smoothed.0 = fwhm;
+            self.smoothed.0 = Some(fwhm);
         }
         if gaps.offsets.is_empty() {
             return Ok(read(self.smoothed.1));

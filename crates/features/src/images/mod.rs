@@ -1,8 +1,9 @@
-//! Per-subject extraction from images, time series and matrices.
+//! Extracts one subject's features from images, time series and matrices.
 //!
-//! [`Extraction::plan`] turns modalities into recipes, [`Extraction::find`] looks for one subject's
-//! files, and [`Recipe::extract`] computes that subject's features. All reading goes through
-//! [`Folder`] and [`Files`], so that the caller can hash the files and confine the paths.
+//! [`Extraction::plan`] groups the modalities that share files, [`Location::find`] looks for one
+//! subject's files, and [`ExtractionSettings::extract`] computes that subject's features. All
+//! reading goes through [`Folder`] and [`Files`], so that the caller can hash the files and confine
+//! the paths. The measures themselves are in `orchestrator_imaging::measure`.
 
 mod assets;
 mod bids;
@@ -13,24 +14,22 @@ mod maps;
 mod outcome;
 mod plan;
 mod quality;
-mod recipe;
 mod regional;
 mod screen;
+mod settings;
 
 use std::io::{self, Read};
 use std::rc::Rc;
 
-use orchestrator_imaging::nifti::{self, Reader, Storage};
-use orchestrator_imaging::{Error, Layout};
+use orchestrator_imaging::{Error, ImageReader, Pairing, files_of};
 use serde::{Deserialize, Serialize};
 
-pub use find::{NotFound, Roles};
+pub use find::{Location, NotFound, Roles, SubjectPaths};
 pub use footprint::Footprint;
-pub use orchestrator_imaging::measure::likeness;
 pub use outcome::Outcome;
 pub use plan::Extraction;
 pub use quality::{QUALITY_COLUMNS, Quality, site_warnings};
-pub use recipe::Recipe;
+pub use settings::ExtractionSettings;
 
 /// One subject's view of a site's data folder. Paths are relative to it, with `/` between parts.
 pub trait Folder {
@@ -68,32 +67,38 @@ pub trait Files {
     }
 }
 
-/// An image among numbered files.
+/// This points to an image among numbered files.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 struct ImageFile {
-    header: usize,
-    /// The `.img` half of a pair.
-    voxels: Option<usize>,
+    first: usize,
+    /// This is the `.img` half of a pair, or the right hemisphere.
+    second: Option<usize>,
+    pairing: Pairing,
 }
 
 impl ImageFile {
     /// Adds the image's files to `paths`, unless they are there.
     fn numbered(path: &str, paths: &mut Vec<String>) -> Self {
-        let files: Vec<usize> =
-            nifti::files_of(path).iter().map(|file| number(file, paths)).collect();
-        Self { header: files[0], voxels: files.get(1).copied() }
+        let files: Vec<usize> = files_of(path).iter().map(|file| number(file, paths)).collect();
+        Self { first: files[0], second: files.get(1).copied(), pairing: Pairing::of(path) }
+    }
+
+    /// Points to a file that is no image, such as a table.
+    fn plain(path: &str, paths: &mut Vec<String>) -> Self {
+        Self { first: number(path, paths), second: None, pairing: Pairing::Single(None) }
     }
 
     /// Opens the image for `read`, whose errors get the file's name.
     fn read<T>(
         self,
         files: &dyn Files,
-        read: impl FnOnce(Reader) -> Result<T, Error>,
+        read: impl FnOnce(ImageReader) -> Result<T, Error>,
     ) -> Result<T, Error> {
         let open =
             |file| files.open(file).map_err(|why| Error::Unreadable(why).in_file(files.name(file)));
-        let reader = Reader::new(open(self.header)?, self.voxels.map(open).transpose()?);
-        reader.and_then(read).map_err(|error| error.in_file(files.name(self.header)))
+        let reader =
+            ImageReader::new(open(self.first)?, self.second.map(open).transpose()?, self.pairing);
+        reader.and_then(read).map_err(|error| error.in_file(files.name(self.first)))
     }
 }
 
@@ -102,9 +107,4 @@ fn number(path: &str, paths: &mut Vec<String>) -> usize {
         paths.push(path.to_owned());
         paths.len() - 1
     })
-}
-
-/// A subject's features as a `.nii.gz` file; `None` unless they are voxels.
-pub fn map(layout: &Layout, values: &[f32]) -> Option<Vec<u8>> {
-    Some(nifti::encode_gzip(&layout.image(values)?, Storage::Float32))
 }

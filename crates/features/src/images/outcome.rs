@@ -6,12 +6,11 @@ use ndarray::Array2;
 use orchestrator_imaging::Layout;
 use orchestrator_imaging::atlas::Region;
 use orchestrator_imaging::bold::Unfit;
-use orchestrator_imaging::measure::Association;
+use orchestrator_imaging::measure::{AnySeriesMeasure, weighted_mean};
 use orchestrator_simd::vectorised;
 
 use super::Quality;
-use super::recipe::SeriesMeasure;
-use crate::count_missing;
+use crate::part::count_missing;
 
 /// One modality of one subject. It holds no path and no name, so it can be cached.
 pub struct Outcome {
@@ -74,27 +73,26 @@ impl Measured {
         Self { background, coverage: (self.coverage / (1.0 - background)).min(1.0), ..self }
     }
 
+    /// Puts the `values` of so many `maps`, each laid out as this one, side by side.
+    pub fn side_by_side(self, values: Vec<f32>, maps: usize) -> Self {
+        let layout = match maps {
+            1 => self.layout,
+            seeds => Layout::Seeds { seeds, each: Box::new(self.layout) },
+        };
+        Self::new(values, layout).with_background(self.background)
+    }
+
     /// `series` has a column for each region, of which `present` have a signal, and a row for each
     /// of `times`.
     pub fn of_series(
-        measure: &SeriesMeasure,
+        measure: &AnySeriesMeasure,
         series: Array2<f64>,
         times: &[usize],
         present: usize,
         regions: Vec<Region>,
     ) -> Result<Self, Unfit> {
         let coverage = present as f64 / regions.len() as f64;
-        let (values, layout) = match measure {
-            SeriesMeasure::Dynamics(dynamics) => {
-                (dynamics.compute(series.view(), times)?, Layout::Regions(regions))
-            }
-            SeriesMeasure::Connectivity(connectivity) => match connectivity.association {
-                Association::Tangent => {
-                    (connectivity.compute(series), Layout::Covariances(regions))
-                }
-                _ => (connectivity.compute(series), Layout::Edges(regions)),
-            },
-        };
+        let (values, layout) = (measure.compute(series, times)?, measure.output().layout(regions));
         Ok(Self::new(values, layout).with_coverage(coverage))
     }
 }
@@ -152,18 +150,6 @@ pub(super) fn combine(mut runs: Vec<RunOutcome>) -> Outcome {
         missing = missing.max(1.0 - present * (present - 1.0) / (count * (count - 1.0)));
     }
     Outcome { features: Ok(Features { values, layout, missing }), quality }
-}
-
-/// Element by element, over those that are not missing.
-pub(super) fn weighted_mean(maps: &[Vec<f32>], weights: &[f64]) -> Vec<f32> {
-    let mean = |at: usize| {
-        let present = maps.iter().zip(weights).filter(|(map, _)| !map[at].is_nan());
-        let (sum, total) = present.fold((0.0, 0.0), |(sum, total), (map, weight)| {
-            (sum + weight * f64::from(map[at]), total + weight)
-        });
-        (sum / total) as f32
-    };
-    (0..maps[0].len()).map(mean).collect()
 }
 
 fn missing_share(values: &[f32]) -> f64 {

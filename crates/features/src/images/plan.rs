@@ -1,205 +1,183 @@
-//! From the workflow's blocks to recipes, with every default filled in.
+//! Turns the workflow's checked blocks into the settings of tasks, with every default filled in.
 
 use indexmap::IndexMap;
 use orchestrator_imaging::Rules;
-use orchestrator_imaging::atlas::RegionChoice;
 use orchestrator_imaging::bold::{Band, Cleaning};
-use orchestrator_imaging::measure::{Association, Connectivity, Normalization};
-use orchestrator_workflow::images::{self as keys, Bold, ImageModality, is_template};
+use orchestrator_imaging::measure::{AnyRegionMeasure, AnyVoxelMeasure};
+use orchestrator_imaging::regional::Arrangement;
+use orchestrator_task::Failure;
+use orchestrator_workflow::images::{
+    AtlasKeys, Bold, BoldMapKeys, ImageModality, MapKeys, Settings, is_template,
+};
 use serde::{Deserialize, Serialize};
 
-use super::find::Source;
-use super::recipe::{
-    BoldMeasure, Columns, MapMeasure, MatrixEdges, Parcellation, Preparation, Reduction, Scrub,
-    Seed, SeriesMeasure, Statistic, Vouched, Work,
+use super::settings::{
+    AtlasFile, BoldMap, BoldMeasure, Computation, MapMeasure, MatrixEdges, Parcellation,
+    Preparation, Reading, Reduction, RegionColumns, Scrub, SeedFile,
 };
-use super::{ImageFile, Recipe, number};
+use super::{ExtractionSettings, ImageFile, Location, number};
 
 /// One task per subject: some modalities that come from the same files.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Extraction {
-    /// The names of the modalities, in the order of [`Recipe::extract`]'s outcomes.
+    /// The names of the modalities, in the order of [`ExtractionSettings::extract`]'s outcomes.
     pub modalities: Vec<String>,
-    /// The files beside the workflow, in the order in which the recipe counts them.
+    /// The files beside the workflow, in the order in which the settings count them.
     pub assets: Vec<String>,
-    pub recipe: Recipe,
-    pub(super) source: Source,
+    pub settings: ExtractionSettings,
+    pub location: Location,
 }
 
 impl Extraction {
-    /// Groups checked modalities, as one site sees them, so that each image is decoded once.
-    /// Tables are cheap to read, so each of their modalities has a task, and a key, of its own.
+    /// Groups modalities, as one site sees them, so that each image is decoded once. Tables are
+    /// cheap to read, so each of their modalities has a task, and a key, of its own.
     pub fn plan(
         modalities: &[(&str, &ImageModality)],
         bolds: &IndexMap<String, Bold>,
         rules: Rules,
-    ) -> Vec<Self> {
+    ) -> Result<Vec<Self>, Failure> {
         let mut extractions: Vec<Self> = Vec::new();
         for &(name, modality) in modalities {
-            let bold = modality.bold().map(|name| &bolds[name]);
-            let source = Source::of(modality, bold);
-            let vouched = Vouched::of(modality, bold);
+            let checked = modality.settings(bolds).map_err(|problems| {
+                let messages = problems.into_iter().map(|problem| problem.message);
+                Failure::input(format!(
+                    "[modality.{name}]: {}",
+                    messages.collect::<Vec<_>>().join("; ")
+                ))
+            })?;
+            let (location, reading) =
+                (Location::of(checked, rules), Reading::of(modality, checked));
             let shared = extractions.iter().position(|known| {
-                known.source == source
-                    && known.recipe.vouched == vouched
-                    && !matches!(source, Source::Tables(_))
+                known.location == location
+                    && known.settings.reading == reading
+                    && known.settings.reads_images()
             });
-            let earlier = shared.map(|place| extractions.remove(place));
-            let extraction = Self::with(earlier, name, modality, bold, source, rules);
+            let (mut modalities, mut planner, earlier) =
+                match shared.map(|at| extractions.remove(at)) {
+                    Some(Self { modalities, assets, settings, .. }) => {
+                        let ExtractionSettings { images, meshes, computation, .. } = settings;
+                        (modalities, Planner { assets, images, meshes }, Some(computation))
+                    }
+                    None => Default::default(),
+                };
+            let computation = match (earlier, planner.computation(checked, rules)) {
+                (Some(Computation::Maps(known)), Computation::Maps(new)) => {
+                    Computation::Maps([known, new].concat())
+                }
+                (Some(Computation::Bold(_, known)), Computation::Bold(preparation, new)) => {
+                    Computation::Bold(preparation, [known, new].concat())
+                }
+                (_, computation) => computation,
+            };
+            modalities.push(name.to_owned());
+            let Planner { assets, images, meshes } = planner;
+            let settings = ExtractionSettings {
+                assets: assets.len(),
+                images,
+                meshes,
+                computation,
+                reading,
+                rules,
+            };
+            let extraction = Self { modalities, assets, settings, location };
             extractions.insert(shared.unwrap_or(extractions.len()), extraction);
         }
-        extractions
-    }
-
-    fn with(
-        earlier: Option<Self>,
-        name: &str,
-        modality: &ImageModality,
-        bold: Option<&Bold>,
-        source: Source,
-        rules: Rules,
-    ) -> Self {
-        let (mut modalities, mut planner, work) = match earlier {
-            Some(Self { modalities, assets, recipe, .. }) => {
-                (modalities, Planner { assets, images: recipe.images }, Some(recipe.work))
-            }
-            None => Default::default(),
-        };
-        let work = match (work, planner.work(modality, bold, rules)) {
-            (Some(Work::Maps(known)), Work::Maps(new)) => Work::Maps([known, new].concat()),
-            (Some(Work::Bold(_, known)), Work::Bold(preparation, new)) => {
-                Work::Bold(preparation, [known, new].concat())
-            }
-            (_, work) => work,
-        };
-        modalities.push(name.to_owned());
-        let Planner { assets, images } = planner;
-        let vouched = Vouched::of(modality, bold);
-        let recipe = Recipe { assets: assets.len(), images, work, vouched, rules };
-        Self { modalities, recipe, assets, source }
+        Ok(extractions)
     }
 }
 
-impl Vouched {
-    fn of(modality: &ImageModality, bold: Option<&Bold>) -> Self {
-        let (sform, zeros) = match modality {
-            ImageModality::Voxels(k) => (k.trust_sform, k.zeros),
-            ImageModality::Regions(k) => (k.trust_sform, k.zeros),
-            ImageModality::KlSimilarity(k) => (k.trust_sform, k.zeros),
-            _ => (bold.is_some_and(|bold| bold.trust_sform), None),
+impl Reading {
+    fn of(modality: &ImageModality, checked: Settings) -> Self {
+        let map = modality.map();
+        let trusts_sform = match checked {
+            Settings::BoldMap { bold, .. } | Settings::BoldSeries { bold, .. } => bold.trust_sform,
+            _ => map.is_some_and(|map| map.trust_sform),
         };
-        Self { values: !modality.trusted().is_empty(), sform, zeros }
+        let (zeros, volume) = map.map_or((None, None), |map| (map.zeros, map.volume));
+        Self { trusts_values: !modality.trusted().is_empty(), trusts_sform, zeros, volume }
     }
 }
 
-/// Numbers the assets as they are met.
+/// This numbers the assets as they are met.
 #[derive(Default)]
 struct Planner {
     assets: Vec<String>,
     images: Vec<ImageFile>,
+    meshes: Vec<ImageFile>,
 }
 
 type Path<'a> = Option<&'a String>;
 
 impl Planner {
-    fn work(&mut self, modality: &ImageModality, bold: Option<&Bold>, rules: Rules) -> Work {
-        let map = |fwhm, reduction| Work::Maps(vec![MapMeasure { fwhm: length(fwhm), reduction }]);
-        match (modality, bold) {
-            (_, Some(bold)) => Work::Bold(
+    fn computation(&mut self, checked: Settings, rules: Rules) -> Computation {
+        match checked {
+            Settings::Voxels(keys) => {
+                let reduction = self.voxels(keys.map.mask.as_ref(), keys.voxel_size);
+                self.of_map(&keys.map, reduction)
+            }
+            Settings::Regions { keys, measure, atlas } => {
+                let (mask, mesh) = (keys.map.mask.as_ref(), keys.map.mesh.as_ref());
+                let parcellation = self.parcellation(atlas, &keys.atlas, mask, mesh);
+                self.of_map(&keys.map, Reduction::Regions(parcellation, measure.clone()))
+            }
+            Settings::Matrix(keys) => Computation::Matrix(
+                self.columns(&keys.atlas, &keys.arrangement),
+                MatrixEdges { fisher: keys.fisher, symmetrize: keys.symmetrize },
+            ),
+            Settings::SeriesFiles { keys, measure, .. } => {
+                Computation::Series(self.columns(&keys.atlas, &keys.arrangement), measure.clone())
+            }
+            Settings::BoldMap { keys, measure, bold } => Computation::Bold(
                 Box::new(self.preparation(bold, rules)),
-                vec![self.of_bold(modality, bold)],
+                vec![BoldMeasure::Map(self.bold_map(keys, measure.clone(), bold))],
             ),
-            (ImageModality::Voxels(k), _) => {
-                map(k.smooth_fwhm, self.voxels(k.mask.as_ref(), k.voxel_size))
+            Settings::BoldSeries { keys, measure, bold, atlas } => {
+                let preparation = Box::new(self.preparation(bold, rules));
+                let parcellation =
+                    self.parcellation(atlas, &keys.atlas, bold.mask.as_ref(), bold.mesh.as_ref());
+                let (fwhm, measure) = (length(keys.smooth_fwhm), measure.clone());
+                Computation::Bold(
+                    preparation,
+                    vec![BoldMeasure::Regional { parcellation, fwhm, measure }],
+                )
             }
-            (ImageModality::Regions(k), _) => {
-                let parcellation = self.parcellation(&k.atlas, &k.labels, &k.regions, &k.mask);
-                map(k.smooth_fwhm, Reduction::Means(parcellation))
-            }
-            (ImageModality::KlSimilarity(k), _) => {
-                let parcellation = self.parcellation(&k.atlas, &k.labels, &k.regions, &k.mask);
-                let points = k.points.unwrap_or(256);
-                map(k.smooth_fwhm, Reduction::KlSimilarity { parcellation, points })
-            }
-            (ImageModality::Matrix(k), _) => Work::Matrix(
-                self.columns(modality, k.atlas.as_ref(), k.labels.as_ref(), &k.regions),
-                MatrixEdges { fisher: k.fisher, symmetrize: k.symmetrize },
-            ),
-            (ImageModality::Connectivity(k), _) => Work::Series(
-                self.columns(modality, k.atlas.as_ref(), k.labels.as_ref(), &k.regions),
-                connectivity(k),
-            ),
-            (ImageModality::Dynamics(k), _) => Work::Series(
-                self.columns(modality, k.atlas.as_ref(), k.labels.as_ref(), &k.regions),
-                SeriesMeasure::Dynamics(k.measure),
-            ),
-            _ => unreachable!("every other kind names a [bold.*] block"),
         }
     }
 
-    fn of_bold(&mut self, modality: &ImageModality, bold: &Bold) -> BoldMeasure {
-        let band = |keys: &keys::BoldMap| {
-            let [low, high] = keys.band.or(bold.band).expect("the check asks for a band");
-            Band { low, high: Some(high) }
-        };
-        let (k, statistic, normalize) = match modality {
-            ImageModality::Alff(k) => (k, Statistic::Alff(band(k)), Normalization::Mean),
-            ImageModality::Falff(k) => (k, Statistic::Falff(band(k)), Normalization::None),
-            ImageModality::Reho(k) => {
-                (k, Statistic::Reho { neighbours: k.neighbours.unwrap_or(27) }, Normalization::Mean)
-            }
-            ImageModality::Seed(k) => return self.seeds(k, bold),
-            ImageModality::Connectivity(k) => {
-                let parcellation = self.of_series(bold, &k.atlas, &k.labels, &k.regions);
-                let (fwhm, measure) = (length(k.smooth_fwhm), connectivity(k));
-                return BoldMeasure::Regional { parcellation, fwhm, measure };
-            }
-            ImageModality::Dynamics(k) => {
-                let parcellation = self.of_series(bold, &k.atlas, &k.labels, &k.regions);
-                let measure = SeriesMeasure::Dynamics(k.measure);
-                return BoldMeasure::Regional { parcellation, fwhm: None, measure };
-            }
-            _ => unreachable!("no other kind names a [bold.*] block"),
-        };
-        // Smoothing the volumes would inflate ReHo, so its map is smoothed instead.
-        let (fwhm, map_fwhm) = match statistic {
-            Statistic::Reho { .. } => (None, length(k.smooth_fwhm)),
-            _ => (length(k.smooth_fwhm), None),
-        };
-        let reduction = self.reduction(bold, k.atlas.as_ref(), &k.labels, &k.regions, k.voxel_size);
-        BoldMeasure::Map {
-            statistic,
-            fwhm,
-            normalize: k.normalize.unwrap_or(normalize),
-            then: MapMeasure { fwhm: map_fwhm, reduction },
-        }
+    fn of_map(&mut self, keys: &MapKeys, reduction: Reduction) -> Computation {
+        let (fwhm, mesh) = (length(keys.smooth_fwhm), self.mesh(keys.mesh.as_ref()));
+        Computation::Maps(vec![MapMeasure { fwhm, mesh, reduction }])
     }
 
-    fn of_series(
+    fn bold_map(
         &mut self,
+        keys: &BoldMapKeys,
+        mut measure: AnyVoxelMeasure,
         bold: &Bold,
-        atlas: &Option<String>,
-        labels: &Option<String>,
-        regions: &Option<RegionChoice>,
-    ) -> Parcellation {
-        let atlas = atlas.as_ref().expect("the check asks for an atlas");
-        self.parcellation(atlas, labels, regions, &bold.mask)
-    }
-
-    fn seeds(&mut self, k: &keys::SeedConnectivity, bold: &Bold) -> BoldMeasure {
-        let seeds = k.seeds.iter().map(|seed| Seed {
+    ) -> BoldMap {
+        let seeds = measure.take_seeds().into_iter().map(|seed| SeedFile {
             image: self.image(&seed.image),
-            regions: seed.regions.clone(),
+            regions: seed.regions,
             threshold: seed.threshold,
             volume: seed.volume,
         });
-        let statistic = Statistic::Seeds { seeds: seeds.collect(), average: k.average };
-        let reduction = self.reduction(bold, k.atlas.as_ref(), &k.labels, &k.regions, k.voxel_size);
-        BoldMeasure::Map {
-            statistic,
-            fwhm: length(k.smooth_fwhm),
-            normalize: Normalization::None,
-            then: MapMeasure { fwhm: None, reduction },
+        let (seeds, needs, width) = (seeds.collect(), measure.needs(), length(keys.smooth_fwhm));
+        let (fwhm, map_fwhm) = if needs.smooths_map { (None, width) } else { (width, None) };
+        let (mask, mesh) = (bold.mask.as_ref(), bold.mesh.as_ref());
+        let reduction = match &keys.atlas.atlas {
+            Some(atlas) => Reduction::Regions(
+                self.parcellation(atlas, &keys.atlas, mask, mesh),
+                AnyRegionMeasure::Means(Default::default()),
+            ),
+            None => self.voxels(mask, keys.voxel_size),
+        };
+        let then = MapMeasure { fwhm: map_fwhm, mesh: self.mesh(mesh), reduction };
+        BoldMap {
+            measure,
+            seeds,
+            fwhm,
+            normalize: keys.normalize.unwrap_or(needs.normalization),
+            then,
         }
     }
 
@@ -209,6 +187,7 @@ impl Planner {
         let (before, after) = (bold.scrub_before, bold.scrub_after);
         Preparation {
             mask: bold.mask.as_ref().map(|path| self.image(path)),
+            mesh: self.mesh(bold.mesh.as_ref()),
             tissues: [&bold.white_matter_mask, &bold.csf_mask].map(|path| {
                 path.as_ref().filter(|path| !is_template(path)).map(|path| self.image(path))
             }),
@@ -230,20 +209,6 @@ impl Planner {
         }
     }
 
-    fn reduction(
-        &mut self,
-        bold: &Bold,
-        atlas: Path,
-        labels: &Option<String>,
-        regions: &Option<RegionChoice>,
-        voxel_size: Option<f64>,
-    ) -> Reduction {
-        match atlas {
-            Some(atlas) => Reduction::Means(self.parcellation(atlas, labels, regions, &bold.mask)),
-            None => self.voxels(bold.mask.as_ref(), voxel_size),
-        }
-    }
-
     fn voxels(&mut self, mask: Path, size: Option<f64>) -> Reduction {
         Reduction::Voxels { mask: mask.map(|path| self.image(path)), size: length(size) }
     }
@@ -251,52 +216,47 @@ impl Planner {
     fn parcellation(
         &mut self,
         atlas: &str,
-        labels: &Option<String>,
-        regions: &Option<RegionChoice>,
-        mask: &Option<String>,
+        keys: &AtlasKeys,
+        mask: Path,
+        mesh: Path,
     ) -> Parcellation {
         Parcellation {
-            atlas: self.image(atlas),
-            labels: labels.as_ref().map(|path| number(path, &mut self.assets)),
-            regions: regions.clone(),
-            mask: mask.as_ref().map(|path| self.image(path)),
+            atlas: AtlasFile { image: self.image(atlas), volume: keys.atlas_volume },
+            labels: keys.labels.as_ref().map(|path| number(path, &mut self.assets)),
+            regions: keys.regions.clone(),
+            mask: mask.map(|path| self.image(path)),
+            mesh: self.mesh(mesh),
         }
     }
 
-    fn columns(
-        &mut self,
-        modality: &ImageModality,
-        atlas: Path,
-        labels: Path,
-        regions: &Option<RegionChoice>,
-    ) -> Columns {
-        Columns {
-            atlas: atlas.map(|path| self.image(path)),
-            labels: labels.map(|path| number(path, &mut self.assets)),
-            regions: regions.clone(),
-            arrangement: modality.arrangement(),
+    fn columns(&mut self, keys: &AtlasKeys, arrangement: &Arrangement) -> RegionColumns {
+        let atlas =
+            |path: &String| AtlasFile { image: self.image(path), volume: keys.atlas_volume };
+        RegionColumns {
+            atlas: keys.atlas.as_ref().map(atlas),
+            labels: keys.labels.as_ref().map(|path| number(path, &mut self.assets)),
+            regions: keys.regions.clone(),
+            arrangement: arrangement.clone(),
         }
     }
 
     fn image(&mut self, path: &str) -> ImageFile {
-        let image = ImageFile::numbered(path, &mut self.assets);
-        if !self.images.contains(&image) {
-            self.images.push(image);
-        }
-        image
+        listed(ImageFile::numbered(path, &mut self.assets), &mut self.images)
     }
+
+    fn mesh(&mut self, path: Path) -> Option<ImageFile> {
+        Some(listed(ImageFile::numbered(path?, &mut self.assets), &mut self.meshes))
+    }
+}
+
+fn listed(file: ImageFile, list: &mut Vec<ImageFile>) -> ImageFile {
+    if !list.contains(&file) {
+        list.push(file);
+    }
+    file
 }
 
 /// 0 means none, so that a campaign can sweep over it.
 fn length(millimetres: Option<f64>) -> Option<f64> {
     millimetres.filter(|&length| length > 0.0)
-}
-
-fn connectivity(keys: &keys::Connectivity) -> SeriesMeasure {
-    SeriesMeasure::Connectivity(Connectivity {
-        association: keys.measure,
-        fisher: keys.fisher.unwrap_or(keys.measure != Association::Tangent),
-        standardize: keys.standardize,
-        shrinkage: keys.shrinkage,
-    })
 }

@@ -3,27 +3,29 @@
 use ndarray::Axis;
 use orchestrator_imaging::atlas::KnownRegions;
 use orchestrator_imaging::bold::{MIN_VOLUMES, Unfit};
-use orchestrator_imaging::measure::blank_flat_series;
+use orchestrator_imaging::measure::{AnySeriesMeasure, blank_flat_series};
 use orchestrator_imaging::regional::{Series, Square};
 use orchestrator_imaging::{Error, Layout};
 
 use super::assets::Assets;
+use super::find::RunFiles;
 use super::outcome::{Measured, RunOutcome};
-use super::recipe::{Columns, MatrixEdges, SeriesMeasure};
+use super::settings::{MatrixEdges, RegionColumns};
 use super::{Files, Quality, screen};
 
 pub(super) fn series(
-    columns: &Columns,
-    measure: &SeriesMeasure,
+    columns: &RegionColumns,
+    measure: &AnySeriesMeasure,
     assets: &Assets,
-    file: usize,
+    run: &RunFiles,
     files: &dyn Files,
 ) -> Result<RunOutcome, Error> {
+    let file = run.file.first;
     let (stated, bytes) = (&columns.arrangement, files.read(file)?);
     let mut series = columns
         .with_known(assets, |known| Series::parse(files.name(file), &bytes, stated, known))?;
     let mut quality = Quality::default();
-    if assets.recipe.screens() {
+    if assets.settings.screens() {
         quality.screened = screen::series(&mut series, file, stated.transpose == Some(true));
     }
     let Series { mut values, regions, first_row, is_surely_upright, .. } = series;
@@ -34,13 +36,15 @@ pub(super) fn series(
              confirm that with `transpose = false`, or set `transpose = true`",
         );
     }
-    // Some pipelines blank the volumes that they censor.
-    let is_kept = |&volume: &usize| values.row(volume).iter().any(|value| !value.is_nan());
-    let times: Vec<usize> = (0..values.nrows()).filter(is_kept).collect();
+    // XCP-D interpolates or removes the volumes that it censors, and other pipelines blank them.
+    let acquired = run.acquisition_times(values.nrows(), files)?;
+    let is_measured = |row: usize| values.row(row).iter().any(|value| !value.is_nan());
+    let kept = acquired.iter().enumerate().filter_map(|(row, time)| Some((row, (*time)?)));
+    let (rows, times): (Vec<usize>, Vec<usize>) = kept.filter(|&(row, _)| is_measured(row)).unzip();
     quality.set("volumes", values.nrows() as f64);
     quality.set("kept_volumes", times.len() as f64);
-    if times.len() < values.nrows() {
-        values = values.select(Axis(0), &times);
+    if rows.len() < values.nrows() {
+        values = values.select(Axis(0), &rows);
     }
     let measured = if times.len() < MIN_VOLUMES {
         Err(Unfit::TooFewVolumes { kept: times.len(), needed: MIN_VOLUMES })
@@ -52,7 +56,7 @@ pub(super) fn series(
 }
 
 pub(super) fn matrix(
-    columns: &Columns,
+    columns: &RegionColumns,
     edges: &MatrixEdges,
     assets: &Assets,
     file: usize,
@@ -62,7 +66,7 @@ pub(super) fn matrix(
     let mut square =
         columns.with_known(assets, |known| Square::parse(name, &bytes, stated, known))?;
     let mut quality = Quality::default();
-    if assets.recipe.screens() {
+    if assets.settings.screens() {
         quality.screened = screen::square(&mut square, file);
     }
     let values =
@@ -71,19 +75,19 @@ pub(super) fn matrix(
     Ok(RunOutcome::new(Ok(Measured::new(values, Layout::Edges(square.regions))), quality))
 }
 
-impl Columns {
+impl RegionColumns {
     fn with_known<T>(
         &self,
         assets: &Assets,
         read: impl FnOnce(&KnownRegions) -> Result<T, Error>,
     ) -> Result<T, Error> {
-        let atlas = self.atlas.map(|file| assets.atlas(file, None, None)).transpose()?;
+        let atlas = self.atlas.map(|file| assets.atlas(file, None, None, None)).transpose()?;
         let names = self.labels.map(|file| assets.names(file)).transpose()?;
         read(&KnownRegions {
             atlas: atlas.as_deref(),
             names: names.as_deref(),
             choice: self.regions.as_ref(),
-            rules: assets.recipe.rules,
+            rules: assets.settings.rules,
         })
     }
 }

@@ -3,7 +3,7 @@
 use itertools::Itertools;
 use ndarray::{Array2, ArrayView1};
 use orchestrator_imaging::regional::{Series, Square};
-use orchestrator_imaging::{Grid, extremes};
+use orchestrator_imaging::{Space, extremes};
 use orchestrator_workflow::screen::{Cause, Quantity, impossible_values};
 use serde::{Deserialize, Serialize};
 
@@ -133,7 +133,7 @@ fn empty_regions(square: &Square) -> Vec<usize> {
 ///
 /// A map is too large to sort. A code is its least or its greatest value, so the screen judges
 /// those two beside a sample, and a suspect again beside the extremes of all other voxels.
-pub(super) fn map(map: &mut [f32], grid: &Grid, file: usize) -> Vec<Cell> {
+pub(super) fn map(map: &mut [f32], space: &Space, file: usize) -> Vec<Cell> {
     let mut found = Vec::new();
     let mut ends = extremes(map, f32::NAN);
     while let Some((code, rest)) = ends.into_iter().find_map(|suspect| {
@@ -150,15 +150,31 @@ pub(super) fn map(map: &mut [f32], grid: &Grid, file: usize) -> Vec<Cell> {
         let rest = (could_be && is_code(&ends)).then(|| extremes(map, suspect))?;
         is_code(&rest).then_some((suspect, rest))
     }) {
-        let [i, j, k] = grid.voxel(map.iter().position(|&value| value == code).unwrap_or(0));
+        let (row, first) = locate(space, map.iter().position(|&value| value == code).unwrap_or(0));
+        let unit = if space.grid().is_some() { "voxels" } else { "vertices" };
         let count =
             map.iter_mut().filter(|value| **value == code).map(|value| *value = f32::NAN).count();
         let column = match count {
-            1 => format!("{i}_{j}_{k}"),
-            _ => format!("{i}_{j}_{k} and {} more voxels", count - 1),
+            1 => first,
+            _ => format!("{first} and {} more {unit}", count - 1),
         };
-        found.push(Cell { file, row: k, column, value: code.into(), cause: Cause::Code });
+        found.push(Cell { file, row, column, value: code.into(), cause: Cause::Code });
         ends = rest;
     }
     found
+}
+
+/// Returns the slice and the name of a voxel, or the number and the structure of a vertex.
+fn locate(space: &Space, offset: usize) -> (usize, String) {
+    match space {
+        Space::Volume(grid) => {
+            let [i, j, k] = grid.voxel(offset);
+            (k, format!("{i}_{j}_{k}"))
+        }
+        Space::Surface(members) => {
+            let all = members.structures.iter();
+            let mut all = all.flat_map(|it| it.members().map(|at| (at as usize, &it.name)));
+            all.nth(offset).map(|(at, name)| (at, format!("{name} {at}"))).unwrap_or_default()
+        }
+    }
 }

@@ -5,6 +5,8 @@ use std::io;
 use std::path::{Component, Path, PathBuf};
 
 use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
+use orchestrator_imaging::surface::Hemisphere;
+use orchestrator_imaging::{Content, ImageReader, Pairing};
 use orchestrator_tables::{Problem, Table, casefold, casefold_code};
 use orchestrator_task::{Failure, Share, SiteName};
 use orchestrator_workflow::cohort::Permission;
@@ -52,6 +54,25 @@ const ANATOMICAL: [&str; 20] = [
     "t2map",
     "t2starmap",
     "pdmap",
+];
+
+/// FreeSurfer and FastSurfer give these names to their copies of a structural scan. They number
+/// the scans that they import, as in `orig/001.mgz`.
+const FREESURFER_ANATOMICAL: [&str; 14] = [
+    "t1",
+    "t2",
+    "t2raw",
+    "flairraw",
+    "orig",
+    "rawavg",
+    "nu",
+    "norm",
+    "brain",
+    "brainmask",
+    "antsdn",
+    "template",
+    "conform",
+    "conformed",
 ];
 
 /// The usual names of a column of sites.
@@ -211,13 +232,38 @@ impl<'a> Access<'a> {
     pub fn allow_voxels(&self, path: &str) -> Result<(), Refusal> {
         let is_anatomical = |name: &String| {
             let mut stems = name.split('.');
-            stems.any(|stem| ANATOMICAL.contains(&stem.rsplit('_').next().unwrap_or(stem)))
+            let is_mgh = stems.clone().skip(1).any(|ending| ["mgz", "mgh"].contains(&ending));
+            let is_import = |stem: &str| stem.len() == 3 && stem.starts_with("00");
+            let is_copy = |word: &str| FREESURFER_ANATOMICAL.contains(&word);
+            let is_freesurfers = stems.clone().next().is_some_and(is_import)
+                || name.split(['.', '_', '-']).any(is_copy);
+            (is_mgh && is_freesurfers)
+                || stems.any(|stem| ANATOMICAL.contains(&stem.rsplit('_').next().unwrap_or(stem)))
         };
         if self.policy().is_some_and(|policy| !policy.allow_anatomical)
             && self.names(path)?.iter().any(is_anatomical)
         {
             return refuse(format!(
                 "`{path}` is a raw anatomical scan, which its voxels would rebuild; use a tissue map or regions"
+            ));
+        }
+        Ok(())
+    }
+
+    /// Judges a file of whose several volumes one would leave as features. Asking for each in turn
+    /// would rebuild a time series, so the file itself must say that it is none.
+    pub fn allow_volumes(&self, path: &str) -> Result<(), Refusal> {
+        let is_no_series = || {
+            let file = Box::new(self.open(path).ok()?);
+            let named = Hemisphere::named_in(path).or(Some(Hemisphere::Left));
+            let header =
+                ImageReader::new(file, None, Pairing::Single(named)).ok()?.header().clone();
+            Some(header.volumes == 1 || header.content != Content::Unstated)
+        };
+        if self.policy().is_some() && is_no_series() != Some(true) {
+            return refuse(format!(
+                "`{path}` may be a time series, whose volumes never leave as features; `volume` \
+                 chooses only among the maps of a .dscalar.nii file here"
             ));
         }
         Ok(())
@@ -231,6 +277,8 @@ impl<'a> Access<'a> {
                 [
                     "1d",
                     "timeseries",
+                    "dtseries",
+                    "ptseries",
                     "timecourse",
                     "timecourses",
                     "roisignals",

@@ -11,12 +11,10 @@ use orchestrator_workflow::template;
 
 use super::Access;
 use super::access::Refusal;
-use crate::images::{Extraction, Folder, NotFound, Roles};
+use crate::images::{Folder, Location, NotFound, SubjectPaths};
 
 /// The most characters to which an id is padded with zeros in search of its files.
 const WIDEST_PADDING: usize = 10;
-
-type Search = Result<(Vec<String>, Roles), NotFound>;
 
 pub struct Finder<'a> {
     access: &'a Access<'a>,
@@ -38,12 +36,12 @@ impl<'a> Finder<'a> {
         site: &str,
         member: &Member,
         rivals: Rivals,
-        extraction: &Extraction,
-    ) -> Result<Search, Refusal> {
+        location: &Location,
+    ) -> Result<Result<SubjectPaths, NotFound>, Refusal> {
         let search = |id: &str| {
             let folder =
                 SubjectFolder { finder: self, site, member, id, refusal: RefCell::default() };
-            let found = extraction.find(&folder).map(|found| (found.paths, found.roles));
+            let found = location.find(&folder);
             folder.refusal.into_inner().map_or(Ok(found), Err)
         };
         let exact = search(&member.id)?;
@@ -56,7 +54,7 @@ impl<'a> Finder<'a> {
                 others.push((id, found));
             }
         }
-        let rivals = if extraction.is_by_site() { rivals.within_site() } else { rivals };
+        let rivals = if location.is_by_site() { rivals.within_site() } else { rivals };
         Ok(match index.find(&member.id, rivals, |_| false) {
             Match::Absent => exact,
             Match::Row(at) => others.swap_remove(at).1,
@@ -115,9 +113,10 @@ impl Folder for SubjectFolder<'_> {
             text => text.map(String::as_str),
         };
         // It would match other subjects' files.
-        let is_wildcard = |column: &&str| cell(column).is_some_and(|text| text.contains('*'));
+        let is_wildcard =
+            |column: &&str| cell(column).is_some_and(|text| text.contains(['*', '?']));
         match template::columns(path)?.into_iter().find(is_wildcard) {
-            Some(column) => Err(format!("`{column}` holds a `*`, so there is no path")),
+            Some(column) => Err(format!("`{column}` holds a `*` or a `?`, so there is no path")),
             None => template::fill(path, cell),
         }
     }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use itertools::Itertools;
 use orchestrator_tables::casefold_code;
-use orchestrator_task::Digest;
+use orchestrator_task::{Digest, Failure};
 use orchestrator_workflow::cohort::{Exclusion, Needs, Rivals, SiteRows};
 use orchestrator_workflow::data::{CohortBlock, Data, Question};
 use orchestrator_workflow::{Key, template};
@@ -71,7 +71,7 @@ pub struct SubjectFiles {
 }
 
 impl Plan {
-    pub fn of(data: &Data) -> Self {
+    pub fn of(data: &Data) -> Result<Self, Failure> {
         let in_paths = data.templates().into_iter().flat_map(|(key, path)| {
             let columns = template::columns(path).unwrap_or_default();
             columns.into_iter().map(move |column| (key.clone(), column.to_owned()))
@@ -80,13 +80,13 @@ impl Plan {
             let paths = modality.source.shared_paths().into_iter().map(str::to_owned).collect_vec();
             (name.clone(), modality.source.kind().to_owned(), paths)
         });
-        Self {
+        Ok(Self {
             cohort: data.cohort.clone(),
             questions: data.questions(),
             in_paths: in_paths.unique_by(|(_, column)| column.clone()).collect(),
             shared: shared.filter(|(.., paths)| !paths.is_empty()).collect(),
-            extractions: Extraction::plan(&data.images().collect_vec(), &data.bolds, data.rules),
-        }
+            extractions: Extraction::plan(&data.images().collect_vec(), &data.bolds, data.rules)?,
+        })
     }
 }
 

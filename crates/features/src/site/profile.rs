@@ -4,12 +4,12 @@ use std::ops::Range;
 
 use bytes::Bytes;
 use itertools::Itertools;
+use orchestrator_imaging::measure::likeness;
 use orchestrator_task::{Digest, Failure, Products, Task};
 use orchestrator_workflow::cohort::Support;
 use serde::{Deserialize, Serialize};
 
 use super::Access;
-use crate::images;
 use crate::part::{Row, Shape, count_missing};
 use orchestrator_task::kind::{Kind, encode};
 
@@ -127,7 +127,7 @@ impl Profile {
             .collect();
         if self.measured.is_some() && !staying.is_empty() {
             let singles: Vec<_> = staying.iter().map(|&at| rows[at].singles()).collect();
-            let likeness = images::likeness(&singles.iter().map(AsRef::as_ref).collect_vec());
+            let likeness = likeness(&singles.iter().map(AsRef::as_ref).collect_vec());
             staying
                 .iter()
                 .zip(likeness)

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::access::Refusal;
 use super::{Access, HashedFile};
-use crate::images::{Files, Quality, Recipe, Roles};
+use crate::images::{ExtractionSettings, Files, Quality, Roles};
 use orchestrator_task::kind::{Kind, decode, encode};
 
 /// One subject's modalities that come from the same files. The inputs are the assets.
@@ -16,7 +16,7 @@ use orchestrator_task::kind::{Kind, decode, encode};
 /// The outputs are `verdicts`, and `values.N` and `layout.N` for each modality that has features.
 #[derive(Serialize, Deserialize)]
 pub struct Extract {
-    pub recipe: Recipe,
+    pub settings: ExtractionSettings,
     pub roles: Roles,
     pub files: Vec<Digest>,
     pub extent: Extent,
@@ -34,7 +34,7 @@ pub enum Extent {
 
 impl Kind for Extract {
     const NAME: &'static str = "extract";
-    const VERSION: u32 = 3;
+    const VERSION: u32 = 4;
 }
 
 /// The hints of an [`Extract`].
@@ -51,32 +51,35 @@ pub struct Verdict {
     pub quality: Quality,
 }
 
-/// Whether the policy lets a recipe read one of a subject's files.
-pub fn allow(access: &Access, recipe: &Recipe, path: &str) -> Result<(), Refusal> {
+/// Whether the policy lets a settings read one of a subject's files.
+pub fn allow(access: &Access, settings: &ExtractionSettings, path: &str) -> Result<(), Refusal> {
     access.locate(path)?;
-    if recipe.reveals_images() {
+    if settings.reveals_images() {
         access.allow_voxels(path)?;
+    }
+    if settings.picks_volume() {
+        access.allow_volumes(path)?;
     }
     Ok(())
 }
 
 pub fn extract(task: &Task, inputs: &[Bytes], access: &Access) -> Result<Products, Failure> {
-    let Extract { recipe, roles, files: digests, extent } = Extract::of(task)?;
+    let Extract { settings, roles, files: digests, extent } = Extract::of(task)?;
     let Names { files, assets } = decode(&task.hints)?;
     if files.len() != digests.len() || assets.len() != inputs.len() {
         return Err(Failure::system("an extraction's files do not match their names"));
     }
-    recipe.kinds().into_iter().try_for_each(|kind| access.allow_measure(kind))?;
-    files.iter().try_for_each(|file| allow(access, &recipe, &file.path))?;
+    settings.kinds().into_iter().try_for_each(|kind| access.allow_measure(kind))?;
+    files.iter().try_for_each(|file| allow(access, &settings, &file.path))?;
     let assets = Assets { names: &assets, contents: inputs };
     let own = SiteFiles { access, files: &files };
     let (mut products, mut verdicts) = (Products::new(), Vec::new());
     if extent == Extent::Headers {
-        let (usable, quality) = recipe.inspect(&assets, &roles, &own)?;
+        let (usable, quality) = settings.inspect(&assets, &roles, &own)?;
         let verdict = Verdict { missing: usable.map(|()| 0.0), quality };
-        verdicts.resize(recipe.kinds().len(), verdict);
+        verdicts.resize(settings.kinds().len(), verdict);
     } else {
-        for (slot, outcome) in recipe.extract(&assets, &roles, &own)?.into_iter().enumerate() {
+        for (slot, outcome) in settings.extract(&assets, &roles, &own)?.into_iter().enumerate() {
             let missing = outcome.features.map(|features| {
                 if extent == Extent::Features {
                     let values = features.values.iter().flat_map(|value| value.to_le_bytes());
@@ -93,7 +96,7 @@ pub fn extract(task: &Task, inputs: &[Bytes], access: &Access) -> Result<Product
     Ok(products)
 }
 
-/// The files beside the workflow that a recipe reads.
+/// The files beside the workflow that a settings reads.
 pub struct Assets<'a> {
     pub names: &'a [String],
     pub contents: &'a [Bytes],

@@ -19,7 +19,7 @@ use super::folder::Finder;
 use super::hashes::{Hashes, read_table};
 use super::inventory::{Inventory, Listing, SiteListing, SubjectFiles};
 use super::{Access, HashedFile};
-use crate::images::{Extraction, NotFound};
+use crate::images::{Extraction, NotFound, SubjectPaths};
 use orchestrator_task::kind::{Kind, encode};
 
 /// The name of the only site of a study that names none.
@@ -314,16 +314,17 @@ impl<'a> Survey<'a> {
         extraction: &Extraction,
     ) -> Result<Result<SubjectFiles, NotFound>, Refusal> {
         extraction
-            .recipe
+            .settings
             .kinds()
             .into_iter()
             .try_for_each(|kind| self.access.allow_measure(kind))?;
-        let (paths, roles) = match self.finder.find(site, member, rivals, extraction)? {
-            Ok(found) => found,
-            Err(reason) => return Ok(Err(reason)),
-        };
+        let SubjectPaths { paths, roles } =
+            match self.finder.find(site, member, rivals, &extraction.location)? {
+                Ok(found) => found,
+                Err(reason) => return Ok(Err(reason)),
+            };
         for path in &paths {
-            super::subject::allow(self.access, &extraction.recipe, path)?;
+            super::subject::allow(self.access, &extraction.settings, path)?;
         }
         let files = paths.iter().map(|path| {
             self.hashes

@@ -2,8 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::names::is_background;
-use super::{Atlas, MAX_REGIONS, Region, RegionChoice, RegionNames, whole};
+use super::{Atlas, Region, RegionChoice, RegionNames, whole};
+use crate::background::is_background;
+use crate::limits::MAX_REGIONS;
 use crate::{Error, Rules};
 
 /// What AFNI's 3dROIstats and R's `read.csv` put before a label in a header.
@@ -22,7 +23,7 @@ pub struct KnownRegions<'a> {
 }
 
 /// The regions in the order of a file's columns. `None` stands for the background.
-type Columns = Vec<Option<Region>>;
+type ColumnRegions = Vec<Option<Region>>;
 /// The column of each chosen region, and the regions.
 type Chosen = (Vec<usize>, Vec<Region>);
 
@@ -82,7 +83,7 @@ impl KnownRegions<'_> {
         Ok(places.zip(self.listed()?))
     }
 
-    fn identify(&self, count: usize, header: Option<&[String]>) -> Result<Columns, Error> {
+    fn identify(&self, count: usize, header: Option<&[String]>) -> Result<ColumnRegions, Error> {
         let Some(header) = header else { return self.by_position(count) };
         let label = |name: &String| {
             let bare = LABEL_PREFIXES.iter().find_map(|prefix| name.strip_prefix(prefix));
@@ -129,8 +130,8 @@ impl KnownRegions<'_> {
         }
     }
 
-    /// Columns are matched by their position only if there is one for each region.
-    fn by_position(&self, count: usize) -> Result<Columns, Error> {
+    /// ColumnRegions are matched by their position only if there is one for each region.
+    fn by_position(&self, count: usize) -> Result<ColumnRegions, Error> {
         match self.listed()? {
             Some(regions) if regions.len() == count => Ok(regions.into_iter().map(Some).collect()),
             Some(_) => Err(self.miscount(count)),
@@ -171,12 +172,12 @@ impl KnownRegions<'_> {
     }
 
     /// A header's own names win, so that subjects whose columns differ are told apart.
-    fn by_name(&self, header: &[String]) -> Result<Columns, Error> {
+    fn by_name(&self, header: &[String]) -> Result<ColumnRegions, Error> {
         let count = header.len();
-        if self.names.is_some() {
+        if self.names.is_some() || self.atlas.is_some_and(|atlas| atlas.has_names) {
             let listed = self.listed()?.unwrap_or_default();
             let lookup: BTreeMap<&String, &Region> = listed.iter().map(|r| (&r.name, r)).collect();
-            let found: Columns =
+            let found: ColumnRegions =
                 header.iter().map(|name| lookup.get(name).copied().cloned()).collect();
             let is_distinct = header.iter().collect::<BTreeSet<_>>().len() == count;
             if is_distinct && lookup.len() == listed.len() && found.iter().all(Option::is_some) {
@@ -193,7 +194,7 @@ impl KnownRegions<'_> {
 
     /// The regions as a model in format 1 knows them. That release misread many label files, so
     /// their names are left empty and are not compared.
-    fn as_in_version_1(&self, count: usize, header: Option<&[String]>) -> Columns {
+    fn as_in_version_1(&self, count: usize, header: Option<&[String]>) -> ColumnRegions {
         let numbers: Option<Vec<i64>> =
             header.and_then(|header| header.iter().map(|name| whole(name)).collect());
         let header = header.filter(|_| numbers.is_none());

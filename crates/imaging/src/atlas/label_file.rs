@@ -9,6 +9,7 @@ use orchestrator_tables::{Table, casefold, decode, decode_lossy, inflated};
 
 use super::whole;
 use crate::Error;
+use crate::xml::Element;
 
 /// What a header calls the column of names, the likeliest first, in lower case and without spaces.
 const NAME_HEADINGS: [&str; 22] = [
@@ -40,10 +41,10 @@ const LABEL_HEADINGS: [&str; 8] =
     ["index", "id", "label", "value", "roilabel", "roiid", "number", "intensity"];
 
 /// The names, and each column of numbers that may be their labels, the likeliest first.
-type Columns = (Vec<String>, Vec<Vec<i64>>);
+type NamesAndLabels = (Vec<String>, Vec<Vec<i64>>);
 type Row = Vec<String>;
 
-pub(super) fn read(file: &str, bytes: &[u8]) -> Result<Columns, Error> {
+pub(super) fn read(file: &str, bytes: &[u8]) -> Result<NamesAndLabels, Error> {
     let bytes = &*inflated(file, bytes)?;
     if bytes
         .strip_prefix("\u{feff}".as_bytes())
@@ -116,7 +117,7 @@ fn rank(heading: &str, headings: &[&str]) -> Option<usize> {
 }
 
 /// A list of names, without the heading that pandas or R put above it.
-fn bare(mut names: Vec<String>) -> Columns {
+fn bare(mut names: Vec<String>) -> NamesAndLabels {
     // `V1` and `X` can be regions, and then the next name is of their kind.
     let is_series = names.get(1).is_some_and(|next| next.len() <= 3) && names[0].len() <= 2;
     if names
@@ -135,7 +136,7 @@ fn numbering<'a>(cells: impl Iterator<Item = &'a str>) -> Option<Vec<i64>> {
 }
 
 /// Rows of equal length. `None` if they are no table of names.
-fn from_cells(rows: &[Row]) -> Option<Columns> {
+fn from_cells(rows: &[Row]) -> Option<NamesAndLabels> {
     let columns = || 0..rows.first().map_or(0, Vec::len);
     // pandas heads an unnamed column with a `0`, beside an index without a name.
     let is_data = |row: &Row| !row[0].is_empty() && row.iter().any(|cell| whole(cell).is_some());
@@ -189,7 +190,7 @@ fn from_cells(rows: &[Row]) -> Option<Columns> {
 }
 
 /// Lines in which spaces both separate cells and stand in names. `None` if they have no labels.
-fn from_words(lines: &[&str]) -> Option<Columns> {
+fn from_words(lines: &[&str]) -> Option<NamesAndLabels> {
     let rows: Vec<Vec<&str>> = lines.iter().map(|line| words(line)).collect();
     let is_number = |word: &&&str| word.parse::<f64>().is_ok();
     let has_header = rows.len() > 1 && !rows[0].iter().any(|word| is_number(&word));
@@ -239,17 +240,19 @@ fn words(line: &str) -> Vec<&str> {
     words
 }
 
-fn from_xml(text: &str) -> Result<Columns, Error> {
-    let document =
-        roxmltree::Document::parse(text).map_err(|why| Error::Labels(why.to_string()))?;
-    let text_of = |node: roxmltree::Node, tag: &str| {
-        Some(node.descendants().find(|node| node.has_tag_name(tag))?.text()?.trim().to_owned())
+fn from_xml(text: &str) -> Result<NamesAndLabels, Error> {
+    // The text has been decoded, so the encoding that it declares no longer holds.
+    let body = text.split_once("?>").filter(|(before, _)| before.contains("<?xml"));
+    let document = Element::parse(body.map_or(text, |(_, body)| body).as_bytes())?;
+    let text_of = |node: &Element, tag: &str| {
+        let text = node.descendants_named(tag).first()?.text.trim();
+        (!text.is_empty()).then(|| text.to_owned())
     };
     // FSL counts the volumes of a probabilistic atlas from 0, and its labels from 1.
-    let is_probabilistic = text_of(document.root(), "type")
-        .is_some_and(|kind| kind.to_lowercase().starts_with("probab"));
+    let is_probabilistic =
+        text_of(&document, "type").is_some_and(|kind| kind.to_lowercase().starts_with("probab"));
     let (mut names, mut labels) = (Vec::new(), Vec::new());
-    for node in document.descendants().filter(|node| node.has_tag_name("label")) {
+    for node in document.descendants_named("label") {
         let (index, name, shift) = match node.attribute("index") {
             Some(index) => (Some(index.to_owned()), text_of(node, "label"), is_probabilistic),
             None => (text_of(node, "index"), text_of(node, "name"), false),

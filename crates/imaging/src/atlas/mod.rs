@@ -14,12 +14,13 @@ pub use choice::RegionChoice;
 pub use columns::KnownRegions;
 pub(crate) use columns::are_placeholders;
 pub use names::RegionNames;
-pub use parcels::Parcels;
+pub use parcels::{Parcels, RegionSums};
 
 use crate::grid::transform;
-use crate::{Error, Grid, Image, Mask};
+use crate::limits::MAX_REGIONS;
+use crate::surface::Meshes;
+use crate::{BrainMap, Error, Image, Mask, Space};
 
-pub const MAX_REGIONS: usize = 5000;
 const BACKGROUND: u16 = u16::MAX;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -41,7 +42,9 @@ impl Region {
 /// An image of labels. 0 is background.
 #[derive(Clone, Debug)]
 pub struct Atlas {
-    grid: Grid,
+    space: Space,
+    /// It is true if the atlas's own file names the regions.
+    has_names: bool,
     /// In ascending order of label.
     regions: Vec<Region>,
     /// Each voxel's place in `regions`.
@@ -53,18 +56,33 @@ impl Atlas {
         if image.volumes() > 1 {
             return Err(Error::NotOneVolume(image.volumes()));
         }
-        let grid = image.grid.clone();
+        Self::of_labels(Space::Volume(image.grid.clone()), &image.values)
+    }
+
+    /// Takes a volume or a surface map, as [`crate::ImageReader::into_labels`] returns it.
+    pub fn of_map(map: &BrainMap) -> Result<Self, Error> {
+        let mut atlas = Self::of_labels(map.space.clone(), &map.values)?;
+        for region in &mut atlas.regions {
+            map.names.get(&region.label).into_iter().for_each(|name| region.name.clone_from(name));
+        }
+        Ok(Self { has_names: !map.names.is_empty(), ..atlas })
+    }
+
+    fn of_labels(space: Space, labels: &[f32]) -> Result<Self, Error> {
+        let grid = space.grid();
+        let line_length = grid.map_or(labels.len(), |grid| grid.shape[0]);
         // For each label: the order in which it was met, its voxels, and their indices' sums.
         let mut met: BTreeMap<i64, (u16, f64, [f64; 3])> = BTreeMap::new();
-        let mut places = vec![BACKGROUND; grid.voxels()];
-        for (line, values) in image.values.chunks_exact(grid.shape[0]).enumerate() {
-            let mut start = line * grid.shape[0];
+        let mut places = vec![BACKGROUND; labels.len()];
+        for (line, values) in labels.chunks_exact(line_length).enumerate() {
+            let mut start = line * line_length;
             for run in values.chunk_by(|a, b| a == b) {
                 if let Some(label) = label_of(run[0])? {
                     let next = met.len() as u16;
                     let (order, count, sums) = met.entry(label).or_insert((next, 0.0, [0.0; 3]));
                     let length = run.len() as f64;
-                    let mut middle = grid.voxel(start).map(|index| index as f64);
+                    let mut middle =
+                        grid.map_or([0; 3], |grid| grid.voxel(start)).map(|index| index as f64);
                     middle[0] += (length - 1.0) / 2.0;
                     (0..3).for_each(|axis| sums[axis] += length * middle[axis]);
                     *count += length;
@@ -81,10 +99,26 @@ impl Atlas {
         }
         renumber(&mut places, met.len(), met.values().map(|&(order, ..)| order.into()));
         let regions = met.into_iter().map(|(label, (_, count, sums))| Region {
-            centre: Some(transform(&grid.affine, sums.map(|sum| sum / count))),
+            centre: grid.map(|grid| transform(&grid.affine, sums.map(|sum| sum / count))),
             ..Region::unnamed(label)
         });
-        Ok(Self { regions: regions.collect(), grid, places })
+        Ok(Self { regions: regions.collect(), space, has_names: false, places })
+    }
+
+    /// Gives the regions of a surface atlas their centres, as far as `meshes` place their vertices.
+    pub fn located(mut self, meshes: &Meshes) -> Self {
+        let Some(members) = self.space.grayordinates() else { return self };
+        let mut sums = vec![([0.0; 3], 0.0); self.regions.len()];
+        for (&place, point) in self.places.iter().zip(members.coordinates(meshes)) {
+            if let Some(((sum, count), point)) = sums.get_mut(usize::from(place)).zip(point) {
+                (0..3).for_each(|axis| sum[axis] += point[axis]);
+                *count += 1.0;
+            }
+        }
+        for (region, (sum, count)) in self.regions.iter_mut().zip(sums) {
+            region.centre = (count > 0.0).then(|| sum.map(|sum| sum / count));
+        }
+        self
     }
 
     pub fn named(mut self, names: &RegionNames) -> Result<Self, Error> {
@@ -106,8 +140,8 @@ impl Atlas {
         Ok(self)
     }
 
-    pub fn grid(&self) -> &Grid {
-        &self.grid
+    pub fn space(&self) -> &Space {
+        &self.space
     }
 
     pub fn regions(&self) -> &[Region] {
@@ -116,7 +150,8 @@ impl Atlas {
 
     /// The place in [`Self::regions`] of the region at a world position.
     pub fn place_at(&self, world: [f64; 3]) -> Option<usize> {
-        let place = self.places[self.grid.offset(self.grid.nearest(world)?)];
+        let grid = self.space.grid()?;
+        let place = self.places[grid.offset(grid.nearest(world)?)];
         (place != BACKGROUND).then_some(place.into())
     }
 
@@ -124,15 +159,15 @@ impl Atlas {
     pub fn mask(&self, labels: &RegionChoice) -> Result<Mask, Error> {
         let chosen = labels.labelled(&self.regions)?;
         let inside = self.places.iter().map(|&place| chosen.binary_search(&place.into()).is_ok());
-        Mask::new(self.grid.clone(), inside.collect())
+        Mask::new(self.space.clone(), inside.collect())
     }
 
-    /// Each region's voxels on `grid`, by nearest neighbour, within `mask` if there is one.
-    pub fn parcels(&self, grid: &Grid, mask: Option<&Mask>) -> Parcels {
-        let inside = mask.map(|mask| mask.on(grid));
+    /// Returns each region's voxels or vertices in `space`, within `mask` if there is one.
+    pub fn parcels(&self, space: &Space, mask: Option<&Mask>) -> Parcels {
+        let inside = mask.map(|mask| mask.on(space));
         let mut offsets = vec![Vec::new(); self.regions.len()];
         for (offset, place) in
-            grid.resample(&self.grid, &self.places, BACKGROUND).iter().enumerate()
+            space.resample(&self.space, &self.places, BACKGROUND).iter().enumerate()
         {
             if *place != BACKGROUND && inside.as_ref().is_none_or(|inside| inside[offset]) {
                 offsets[usize::from(*place)].push(offset as u32);

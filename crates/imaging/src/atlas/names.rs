@@ -4,37 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Region, label_file};
 use crate::Error;
-
-/// What label files call the voxels that belong to no region, in lower case and without spaces.
-const BACKGROUNDS: [&str; 22] = [
-    "",
-    "background",
-    "bg",
-    "bkg",
-    "unknown",
-    "unclassified",
-    "unlabeled",
-    "unlabelled",
-    "unassigned",
-    "undefined",
-    "nolabel",
-    "clearlabel",
-    "clear",
-    "none",
-    "null",
-    "na",
-    "nan",
-    "empty",
-    "outside",
-    "air",
-    "medialwall",
-    "nonbrain",
-];
-
-pub(super) fn is_background(name: &str) -> bool {
-    let squeezed: String = name.to_lowercase().chars().filter(|c| c.is_alphanumeric()).collect();
-    BACKGROUNDS.contains(&&*squeezed) || squeezed.starts_with("background")
-}
+use crate::background::is_background;
 
 /// Names, and the numbers that may be their labels. The background is not among them.
 #[derive(Clone, Debug)]

@@ -1,4 +1,8 @@
-//! Regions as sets of an image's voxels.
+//! Holds regions as sets of an image's voxels or vertices, and takes their means.
+
+use ndarray::Array2;
+
+use orchestrator_simd::vectorised;
 
 /// For each region, the offsets of its voxels on one grid. A region may have none.
 #[derive(Clone, Debug)]
@@ -49,5 +53,61 @@ impl Parcels {
         }
         let finite = self.values(place, volume);
         finite.iter().sum::<f64>() / finite.len() as f64
+    }
+}
+
+/// This adds up the regions' time series from one vertex's whole series after another.
+pub struct RegionSums {
+    /// This pairs each offset with the place of each region that has it, in ascending order.
+    memberships: Vec<(u32, usize)>,
+    /// These have a row for each region. A series without a gap is counted once, in `whole`.
+    sums: Array2<f64>,
+    counts: Array2<f64>,
+    whole: Vec<f64>,
+}
+
+impl RegionSums {
+    pub fn new(parcels: &Parcels, volumes: usize) -> Self {
+        let of_region = |place: usize| parcels.0[place].iter().map(move |&offset| (offset, place));
+        let mut memberships: Vec<_> = (0..parcels.count()).flat_map(of_region).collect();
+        memberships.sort_unstable();
+        let sums = Array2::zeros((parcels.count(), volumes));
+        Self { memberships, counts: sums.clone(), sums, whole: vec![0.0; parcels.count()] }
+    }
+
+    /// A series of nothing but zeros and gaps lies outside the scan, and does not count.
+    pub fn add(&mut self, offset: usize, series: &[f32]) {
+        let first = self.memberships.partition_point(|&(own, _)| (own as usize) < offset);
+        let places = self.memberships[first..].iter().take_while(|it| it.0 as usize == offset);
+        for &(_, place) in places {
+            let sums = self.sums.row_mut(place).into_slice().expect("the rows are contiguous");
+            let is_whole = vectorised(
+                #[inline(always)]
+                || {
+                    let largest = series.iter().fold(0, |most, it| most.max(it.abs().to_bits()));
+                    let is_whole = largest > 0 && largest < f32::INFINITY.to_bits();
+                    if is_whole {
+                        sums.iter_mut().zip(series).for_each(|(sum, &it)| *sum += f64::from(it));
+                    }
+                    is_whole
+                },
+            );
+            if is_whole {
+                self.whole[place] += 1.0;
+            } else if series.iter().any(|value| value.is_finite() && *value != 0.0) {
+                for (t, &value) in series.iter().enumerate().filter(|(_, it)| it.is_finite()) {
+                    sums[t] += f64::from(value);
+                    self.counts[[place, t]] += 1.0;
+                }
+            }
+        }
+    }
+
+    /// Returns a row for each volume and a column for each region, missing where it had no series.
+    pub fn means(&self) -> Array2<f64> {
+        let (regions, volumes) = self.sums.dim();
+        Array2::from_shape_fn((volumes, regions), |(t, place)| {
+            self.sums[[place, t]] / (self.whole[place] + self.counts[[place, t]])
+        })
     }
 }

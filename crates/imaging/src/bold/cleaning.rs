@@ -37,6 +37,8 @@ pub enum Unfit {
     SilentSeed(usize),
     #[error("all regions have one amplitude; use series that were not standardised")]
     EqualAmplitudes,
+    #[error("the measure needs `{0}` in the [bold.*] block")]
+    Lacks(&'static str),
 }
 
 enum Filter {

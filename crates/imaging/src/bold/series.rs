@@ -6,14 +6,14 @@ use ndarray::Array2;
 use orchestrator_simd::vectorised;
 
 use crate::mask::stretches;
-use crate::{Grid, Mask};
+use crate::{Mask, Space};
 
 /// Voxels transformed at once. A few hundred volumes of them stay in the processor's cache.
 pub(crate) const TILE: usize = 192;
 
 /// Only the in-mask voxels are kept, so a run takes a quarter of its size or less.
 pub struct VoxelSeries {
-    grid: Grid,
+    space: Space,
     offsets: Vec<u32>,
     /// Each stretch of neighbours along the first axis, as its first offset and its length.
     stretches: Vec<(usize, usize)>,
@@ -41,10 +41,10 @@ impl Operator {
 }
 
 impl VoxelSeries {
-    pub fn new(grid: &Grid, mask: &Mask) -> Self {
-        let offsets = mask.offsets_on(grid);
+    pub fn new(space: &Space, mask: &Mask) -> Self {
+        let offsets = mask.offsets_on(space);
         Self {
-            grid: grid.clone(),
+            space: space.clone(),
             stretches: stretches(&offsets),
             volumes: Vec::new(),
             travel: vec![0.0; offsets.len()],
@@ -77,8 +77,8 @@ impl VoxelSeries {
         }
     }
 
-    pub fn grid(&self) -> &Grid {
-        &self.grid
+    pub fn space(&self) -> &Space {
+        &self.space
     }
 
     /// Where each voxel lies on the grid, ascending.
@@ -99,7 +99,7 @@ impl VoxelSeries {
 
     /// A value for each voxel as a map of the whole grid, missing where there is no signal.
     pub(crate) fn map(&self, values: &[f32]) -> Vec<f32> {
-        let mut map = vec![f32::NAN; self.grid.voxels()];
+        let mut map = vec![f32::NAN; self.space.count()];
         for voxel in (0..self.offsets.len()).filter(|&voxel| self.has_signal(voxel)) {
             map[self.offsets[voxel] as usize] = values[voxel];
         }

@@ -18,16 +18,24 @@ impl RepetitionTime {
     /// The workflow wins over the sidecar, and the sidecar over the header.
     ///
     /// A header's 1 is not believed: it is what many tools write when they lose the true value.
-    pub fn choose(workflow: Option<f64>, sidecar: Option<f64>, header: f64) -> Result<Self, Error> {
+    pub fn choose(
+        workflow: Option<f64>,
+        sidecar: Option<f64>,
+        header: Option<f64>,
+    ) -> Result<Self, Error> {
         // Single precision turns 2.2 into 2.2000000477.
-        let header = (header * 1e6).round() / 1e6;
-        let believed = Some(header).filter(|tr| PLAUSIBLE_TR.contains(tr) && *tr != 1.0);
+        let header = header.map(|step| (step * 1e6).round() / 1e6);
+        let believed = header.filter(|tr| PLAUSIBLE_TR.contains(tr) && *tr != 1.0);
         let (seconds, source, (other, other_source)) = match (workflow, sidecar) {
             (Some(tr), Some(_)) => (tr, "workflow", (sidecar, "sidecar")),
             (Some(tr), None) => (tr, "workflow", (believed, "header")),
-            (None, Some(tr)) => (tr, "sidecar", (Some(header), "header")),
+            (None, Some(tr)) => (tr, "sidecar", (header, "header")),
             (None, None) => {
-                let seconds = believed.ok_or(Error::NoRepetitionTime(header))?;
+                let seconds = believed.ok_or_else(|| {
+                    Error::NoRepetitionTime(
+                        header.map_or("nothing".to_owned(), |it| it.to_string()),
+                    )
+                })?;
                 return Ok(Self { seconds, warning: None });
             }
         };

@@ -10,12 +10,15 @@ use ndarray::Array2;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::{KeyProblems, Measure, Output, SeriesMeasure, Wording};
+use crate::bold::Unfit;
+
 /// Keeps a covariance positive definite after rounding to single precision.
 const MIN_SHRINKAGE: f64 = 1e-5;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
-pub enum Association {
+enum Association {
     /// Pearson's.
     #[default]
     Correlation,
@@ -24,15 +27,59 @@ pub enum Association {
     Tangent,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+/// Gives the connectivity between each pair of regions.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Connectivity {
-    pub association: Association,
-    /// Ignored for covariances.
-    pub fisher: bool,
-    /// Scale each series to unit variance first.
-    pub standardize: bool,
-    /// ρ. Without it, 0 for correlations, and otherwise Ledoit and Wolf's.
-    pub shrinkage: Option<f64>,
+    #[serde(default)]
+    measure: Association,
+    /// Applies Fisher's z to correlations and partial correlations. It is on by default.
+    fisher: Option<bool>,
+    /// Scales each series to unit variance first, which matters for `partial` and `tangent`.
+    #[serde(default)]
+    standardize: bool,
+    /// Shrinks the covariance by this share. The default is 0 for `correlation`, and otherwise
+    /// Ledoit and Wolf's.
+    shrinkage: Option<f64>,
+}
+
+impl Measure for Connectivity {
+    fn wording(&self) -> Wording {
+        let fisher = if self.fisher == Some(false) { "" } else { "Fisher-transformed " };
+        let shrinkage = match (self.shrinkage, self.measure) {
+            (Some(share), _) => format!(", with the covariance shrunk by {share}"),
+            (None, Association::Correlation) => String::new(),
+            (None, _) => ", with Ledoit–Wolf shrinkage".to_owned(),
+        };
+        let between = format!("between each pair of regions{shrinkage}");
+        match self.measure {
+            Association::Correlation => {
+                Wording::uncited(format!("the {fisher}Pearson correlation {between}"))
+            }
+            Association::Partial => {
+                Wording::uncited(format!("the {fisher}partial correlation {between}"))
+            }
+            Association::Tangent => Wording::cited(
+                format!("the tangent-space connectivity [ref] {between}"),
+                "Varoquaux G, Baronnet F, Kleinschmidt A, Fillard P, Thirion B (2010). Detection of \
+                 brain functional-connectivity difference in post-stroke patients using group-level \
+                 covariance modeling. Medical Image Computing and Computer-Assisted Intervention, \
+                 200–208.",
+            ),
+        }
+    }
+
+    fn check(&self, problems: &mut KeyProblems) {
+        problems.unless(
+            self.measure != Association::Tangent || self.fisher != Some(true),
+            "fisher",
+            "tangent vectors are not correlations; remove `fisher`",
+        );
+        problems.unless(
+            self.shrinkage.is_none_or(|share| share > 0.0 && share < 1.0),
+            "shrinkage",
+            "`shrinkage` must be above 0 and below 1",
+        );
+    }
 }
 
 /// atanh r, finite even where |r| is 1.
@@ -58,16 +105,17 @@ pub fn blank_flat_series(series: &mut Array2<f64>) -> usize {
     left
 }
 
-impl Connectivity {
-    /// The lower triangle by rows of a volumes × regions matrix's connectivity; with its diagonal
-    /// for covariances.
-    ///
+impl SeriesMeasure for Connectivity {
+    fn output(&self) -> Output {
+        if self.measure == Association::Tangent { Output::Covariances } else { Output::Edges }
+    }
+
     /// A region that is constant or missing has missing correlations. In a covariance it is a
     /// series of zeros, to which shrinkage gives a small variance, as in scikit-learn.
-    pub fn compute(&self, mut series: Array2<f64>) -> Vec<f32> {
+    fn compute(&self, mut series: Array2<f64>, _: &[usize]) -> Result<Vec<f32>, Unfit> {
         blank_flat_series(&mut series);
         let (volumes, regions) = series.dim();
-        let is_plain = self.association == Association::Correlation;
+        let is_plain = self.measure == Association::Correlation;
         let mut present = vec![false; regions];
         let mut centred = Mat::<f64>::zeros(volumes, regions);
         for (region, column) in series.columns().into_iter().enumerate() {
@@ -90,10 +138,10 @@ impl Connectivity {
                 shrink(&mut matrix, share);
             }
         }
-        let (matrix, sign) = match self.association {
+        let (matrix, sign) = match self.measure {
             Association::Tangent => {
                 let triangle = (0..regions).flat_map(|i| (0..=i).map(move |j| (i, j)));
-                return triangle.map(|at| matrix[at] as f32).collect();
+                return Ok(triangle.map(|at| matrix[at] as f32).collect());
             }
             Association::Correlation => (matrix, 1.0),
             Association::Partial => match matrix.llt(Side::Lower) {
@@ -106,9 +154,9 @@ impl Connectivity {
             .collect();
         let edge = |i: usize, j: usize| {
             let r = (sign * matrix[(j, i)] * scales[i] * scales[j]).clamp(-1.0, 1.0);
-            (if self.fisher { fisher_z(r) } else { r }) as f32
+            (if self.fisher != Some(false) { fisher_z(r) } else { r }) as f32
         };
-        (0..regions).flat_map(|i| (0..i).map(move |j| edge(i, j))).collect()
+        Ok((0..regions).flat_map(|i| (0..i).map(move |j| edge(i, j))).collect())
     }
 }
 

@@ -7,6 +7,10 @@
 use std::f64::consts::TAU;
 
 use orchestrator_simd::vectorised;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{KeyProblems, Measure, Output, RegionMeasure, RegionValues, Wording};
 
 /// exp(−z²/2) underflows past this z.
 const REACH: f64 = 38.61;
@@ -17,15 +21,49 @@ const CELL: f64 = 0.125;
 /// Points summed at once, in vector registers.
 const LANES: usize = 16;
 
-/// The strict lower triangle by rows. `regions` yields each region's finite values; one with fewer
-/// than two has missing similarities.
-pub fn kl_similarity(regions: impl Iterator<Item = Vec<f64>>, points: usize) -> Vec<f32> {
-    let densities: Vec<_> = regions.map(|values| Density::of(values, points)).collect();
-    let similarity = |i: usize, j: usize| match (&densities[i], &densities[j]) {
-        (Some(p), Some(q)) => (-p.divergence(q)).exp() as f32,
-        _ => f32::NAN,
-    };
-    (0..densities.len()).flat_map(|i| (0..i).map(move |j| similarity(i, j))).collect()
+/// Gives a network of how alike the distributions of a map's values are between regions.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct KlSimilarity {
+    /// Each density is evaluated at this many points. The default is 256.
+    points: Option<usize>,
+}
+
+impl Measure for KlSimilarity {
+    fn wording(&self) -> Wording {
+        Wording::cited(
+            "the Kullback–Leibler similarity [ref] of a map's values between each pair of regions",
+            "Wang H, Jin X, Zhang Y, Wang J (2016). Single-subject morphological brain networks: \
+             connectivity mapping, topological characterization and test-retest reliability. Brain \
+             and Behavior 6, e00448.",
+        )
+    }
+
+    fn check(&self, problems: &mut KeyProblems) {
+        let holds = self.points.is_none_or(|points| (8..=4096).contains(&points));
+        problems.unless(holds, "points", "`points` must be between 8 and 4096");
+    }
+}
+
+impl RegionMeasure for KlSimilarity {
+    fn output(&self) -> Output {
+        Output::Edges
+    }
+
+    fn reveals_map(&self) -> bool {
+        false
+    }
+
+    /// A region with fewer than two values has missing similarities.
+    fn compute(&self, regions: &RegionValues) -> Vec<f32> {
+        let points = self.points.unwrap_or(256);
+        let densities: Vec<_> =
+            regions.values().map(|values| Density::of(values, points)).collect();
+        let similarity = |i: usize, j: usize| match (&densities[i], &densities[j]) {
+            (Some(p), Some(q)) => (-p.divergence(q)).exp() as f32,
+            _ => f32::NAN,
+        };
+        (0..densities.len()).flat_map(|i| (0..i).map(move |j| similarity(i, j))).collect()
+    }
 }
 
 /// Each point's probability and its logarithm.

@@ -1,4 +1,4 @@
-//! Putting subjects' maps on one scale.
+//! Puts subjects' maps on one scale, and averages maps.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -29,4 +29,16 @@ impl Normalization {
         };
         map.iter_mut().for_each(|value| *value = ((f64::from(*value) - shift) / scale) as f32);
     }
+}
+
+/// Averages maps element by element, over those in which the element is not missing.
+pub fn weighted_mean(maps: &[Vec<f32>], weights: &[f64]) -> Vec<f32> {
+    let mean = |at: usize| {
+        let present = maps.iter().zip(weights).filter(|(map, _)| !map[at].is_nan());
+        let (sum, total) = present.fold((0.0, 0.0), |(sum, total), (map, weight)| {
+            (sum + weight * f64::from(map[at]), total + weight)
+        });
+        (sum / total) as f32
+    };
+    (0..maps[0].len()).map(mean).collect()
 }

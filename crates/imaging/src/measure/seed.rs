@@ -5,19 +5,73 @@
 
 use faer::{Mat, Side};
 use ndarray::{Array1, Array2, Axis};
+use orchestrator_tables::counted;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 
-use crate::Mask;
-use crate::bold::{Cleaner, Operator, Unfit, VoxelSeries};
+use super::{
+    CleanRun, KeyProblems, Measure, Normalization, Seed, VoxelMeasure, VoxelNeeds, Wording,
+    weighted_mean,
+};
+use crate::bold::{Operator, Unfit};
 
-/// A map for each seed.
-pub fn seed_maps(
-    series: &VoxelSeries,
-    cleaner: &Cleaner,
-    seeds: &[&Mask],
-) -> Result<Vec<Vec<f32>>, Unfit> {
+/// Gives each voxel's regression on a seed's first eigenvariate.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct SeedConnectivity {
+    seeds: Vec<Seed>,
+    /// Averages the seeds' maps, which otherwise stand side by side.
+    #[serde(default)]
+    average: bool,
+}
+
+impl Measure for SeedConnectivity {
+    fn wording(&self) -> Wording {
+        let seeds = counted(self.seeds.len(), "seed");
+        let mean = if self.average && self.seeds.len() > 1 { "mean " } else { "" };
+        Wording::uncited(format!(
+            "the {mean}connectivity with {seeds}, as the regression on a seed's first eigenvariate"
+        ))
+    }
+
+    fn check(&self, problems: &mut KeyProblems) {
+        let message = "name at least one seed, such as { image = \"aal.nii.gz\", regions = 71 }";
+        problems.unless(!self.seeds.is_empty(), "seeds", message);
+        for seed in &self.seeds {
+            let is_single = seed.regions.is_none() || seed.threshold.is_none();
+            problems.unless(is_single, "seeds", "a seed takes either `regions` or `threshold`");
+            let is_number = seed.threshold.is_none_or(f64::is_finite);
+            problems.unless(is_number, "seeds", "a seed's `threshold` must be a number");
+        }
+    }
+}
+
+impl VoxelMeasure for SeedConnectivity {
+    fn needs(&self) -> VoxelNeeds {
+        VoxelNeeds {
+            tr: false,
+            band: false,
+            mesh: false,
+            smooths_map: false,
+            normalization: Normalization::None,
+            bytes_per_sample: 0,
+        }
+    }
+
+    fn take_seeds(&mut self) -> Vec<Seed> {
+        std::mem::take(&mut self.seeds)
+    }
+
+    fn compute(&self, run: &CleanRun) -> Result<Vec<Vec<f32>>, Unfit> {
+        let maps = seed_maps(run)?;
+        Ok(if self.average { vec![weighted_mean(&maps, &vec![1.0; maps.len()])] } else { maps })
+    }
+}
+
+fn seed_maps(run: &CleanRun) -> Result<Vec<Vec<f32>>, Unfit> {
+    let CleanRun { series, cleaner, seeds, .. } = run;
     let mut regressions = Array2::zeros((seeds.len(), cleaner.kept()));
     for (index, seed) in seeds.iter().enumerate() {
-        let inside = seed.on(series.grid());
+        let inside = seed.on(series.space());
         let voxels: Vec<usize> = (0..series.offsets().len())
             .filter(|&voxel| inside[series.offsets()[voxel] as usize] && series.has_signal(voxel))
             .collect();

@@ -1,11 +1,10 @@
 //! What a NIfTI-1 or NIfTI-2 header says. Offsets are those of `nifti1.h` and `nifti2.h`.
 
-use std::io::{ErrorKind, Read};
-
 use nifti::{Endianness, NiftiHeader};
 
-use super::{MAX_VOLUMES, MAX_VOXELS};
+use crate::encoding::{Encoding, Number, Stream};
 use crate::grid::determinant;
+use crate::limits::{MAX_VOLUMES, MAX_VOXELS};
 use crate::{Error, Grid};
 
 const NIFTI_1: usize = 348;
@@ -21,28 +20,24 @@ pub struct Header {
     pub volumes: usize,
     /// The step along the fourth axis, in seconds unless the header has no unit. Often wrong.
     pub time_step: f64,
-    pub(super) number: Number,
-    pub(super) big_endian: bool,
-    /// Slope and intercept.
-    pub(super) scaling: Option<(f64, f64)>,
+    pub(crate) encoding: Encoding,
     /// Whether the voxels are in a file of their own.
-    pub(super) paired: bool,
+    pub(crate) paired: bool,
     /// The bytes between the end of the header, or the start of the `.img` file, and the voxels.
-    pub(super) gap: u64,
+    pub(crate) gap: u64,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Number {
-    U8,
-    I8,
-    U16,
-    I16,
-    U32,
-    I32,
-    U64,
-    I64,
-    F32,
-    F64,
+/// This holds what the NIfTI-2 header of a CIFTI file says of its matrix.
+pub(crate) struct CiftiHeader {
+    pub lengths: [usize; 2],
+    pub encoding: Encoding,
+    /// So many bytes of extensions lie between the header and the matrix.
+    pub gap: u64,
+}
+
+pub(crate) enum AnyHeader {
+    Volume(Header),
+    Cifti(CiftiHeader),
 }
 
 /// The fields that both versions have, unchecked.
@@ -66,44 +61,33 @@ struct Fields {
 }
 
 impl Header {
-    /// The size of all voxels, uncompressed.
-    pub fn voxel_bytes(&self) -> u64 {
-        self.volume_bytes() as u64 * self.volumes as u64
+    /// Returns the uncompressed size of all voxels.
+    pub(crate) fn voxel_bytes(&self) -> u64 {
+        (self.grid.voxels() * self.encoding.size()) as u64 * self.volumes as u64
     }
+}
 
-    pub fn volume_bytes(&self) -> usize {
-        self.grid.voxels()
-            * match self.number {
-                Number::U8 | Number::I8 => 1,
-                Number::U16 | Number::I16 => 2,
-                Number::U32 | Number::I32 | Number::F32 => 4,
-                Number::U64 | Number::I64 | Number::F64 => 8,
-            }
-    }
-
-    /// Takes exactly the header from an uncompressed stream.
-    pub(super) fn take_from(stream: &mut dyn Read) -> Result<Self, Error> {
-        let mut bytes = Vec::with_capacity(NIFTI_2);
-        let mut fill = |bytes: &mut Vec<u8>, size: usize| {
-            let more = (size - bytes.len()) as u64;
-            stream.take(more).read_to_end(bytes).map_err(|cause| match cause.kind() {
-                ErrorKind::UnexpectedEof => Error::TruncatedHeader,
-                _ => super::reader::failure(cause),
-            })
-        };
-        fill(&mut bytes, NIFTI_1)?;
+impl AnyHeader {
+    /// Takes exactly the header from the stream.
+    pub fn take_from(stream: &mut Stream) -> Result<Self, Error> {
+        let mut bytes = stream.header_bytes(NIFTI_1)?;
         let declares = |size: usize| {
             let size = size as u32;
             bytes.starts_with(&size.to_le_bytes()) || bytes.starts_with(&size.to_be_bytes())
         };
         let Some(size) = [NIFTI_1, NIFTI_2].into_iter().find(|&size| declares(size)) else {
-            return Err(Error::NotNifti(recognise(&bytes)));
+            return Err(Error::OtherFormat(recognise(&bytes)));
         };
-        fill(&mut bytes, size)?;
+        bytes.extend(stream.header_bytes(size - bytes.len())?);
         if bytes.len() < size {
             return Err(Error::TruncatedHeader);
         }
-        if size == NIFTI_1 { version_1(&bytes) } else { version_2(&bytes) }?.check()
+        let fields = if size == NIFTI_1 { version_1(&bytes) } else { version_2(&bytes) }?;
+        // CIFTI owns these intent codes.
+        if (3000..3100).contains(&fields.intent) {
+            return fields.cifti().map(Self::Cifti);
+        }
+        fields.volume().map(Self::Volume)
     }
 }
 
@@ -117,11 +101,14 @@ fn recognise(bytes: &[u8]) -> &'static str {
     } else if has(b"git-lfs") {
         "a Git LFS pointer, not the image; fetch it with `git lfs pull`"
     } else if has(b"GIFTI") {
-        "a GIFTI surface file, not a volume; export its regions as a table"
+        "a GIFTI surface file, where a volume is needed"
+    } else if has(b"#!ascii label") {
+        "a FreeSurfer label, which does not say how large its mesh is; use an annotation, such as \
+         `?h.aparc.annot`, whose regions make a mask of the cortex"
     } else if bytes.get(128..132) == Some(b"DICM") {
         "a DICOM file; convert it to NIfTI and preprocess it first"
     } else {
-        "not a NIfTI image; convert it to .nii or .nii.gz"
+        "not a NIfTI image, nor MGH, CIFTI, GIFTI or a FreeSurfer overlay; convert it"
     }
 }
 
@@ -130,7 +117,7 @@ fn version_1(bytes: &[u8]) -> Result<Fields, Error> {
         b"n+1\0" => false,
         b"ni1\0" => true,
         _ => {
-            return Err(Error::NotNifti(
+            return Err(Error::OtherFormat(
                 "an Analyze 7.5 header, which does not say which side is left; convert it to NIfTI",
             ));
         }
@@ -189,13 +176,20 @@ fn version_2(bytes: &[u8]) -> Result<Fields, Error> {
 }
 
 impl Fields {
-    fn check(self) -> Result<Header, Error> {
-        if (3000..3100).contains(&self.intent) {
-            return Err(Error::NotNifti(
-                "a CIFTI-2 file of surface data, not a volume; export it as text, and use it as \
-                 `timeseries` or a `matrix`",
-            ));
-        }
+    fn cifti(self) -> Result<CiftiHeader, Error> {
+        let length =
+            |axis: usize| usize::try_from(self.dim[axis]).ok().filter(|&length| length > 0);
+        let is_matrix = self.dim[..5] == [6, 1, 1, 1, 1] && !self.paired;
+        let Some((columns, rows)) = length(5).zip(length(6)).filter(|_| is_matrix) else {
+            return Err(Error::Header(format!(
+                "it claims the shape {:?}, and no matrix",
+                self.dim
+            )));
+        };
+        Ok(CiftiHeader { lengths: [columns, rows], encoding: self.encoding()?, gap: self.gap()? })
+    }
+
+    fn volume(self) -> Result<Header, Error> {
         let (shape, volumes) = self.shape()?;
         let is_set = |code| (1..=5).contains(&code);
         let affine = match (is_set(self.sform_code), is_set(self.qform_code)) {
@@ -209,21 +203,8 @@ impl Fields {
             }
         };
         let grid = Grid { shape, affine };
-        if !(affine.as_flattened().iter().all(|v| v.abs() < 1e9) && grid.voxel_volume() > 1e-12) {
+        if !grid.is_placed() {
             return Err(Error::Header(format!("the affine {affine:?} places no voxel in space")));
-        }
-        let scales = self.slope != 0.0 && self.slope.is_finite();
-        if scales && !self.intercept.is_finite() {
-            return Err(Error::Header("it has a slope but no valid intercept".to_owned()));
-        }
-        // Some writers leave the offset at 0, and put the voxels after the extension flags.
-        let gap = match (self.paired, self.vox_offset) {
-            (true, offset) => offset,
-            (false, 0.0) => 4.0,
-            (false, offset) => offset - self.size as f64,
-        };
-        if !(0.0..1e12).contains(&gap) {
-            return Err(Error::Header(format!("the voxels start at byte {}", self.vox_offset)));
         }
         let steps_per_second = match self.units & 0x38 {
             16 => 1e3,
@@ -238,12 +219,32 @@ impl Fields {
             oriented: is_set(self.sform_code) || is_set(self.qform_code),
             volumes,
             time_step: self.pixdim[4] / steps_per_second,
-            number: self.number()?,
-            big_endian: self.big_endian,
-            scaling: Some((self.slope, self.intercept)).filter(|&by| scales && by != (1.0, 0.0)),
+            encoding: self.encoding()?,
             paired: self.paired,
-            gap: gap as u64,
+            gap: self.gap()?,
         })
+    }
+
+    fn encoding(&self) -> Result<Encoding, Error> {
+        let scales = self.slope != 0.0 && self.slope.is_finite();
+        if scales && !self.intercept.is_finite() {
+            return Err(Error::Header("it has a slope but no valid intercept".to_owned()));
+        }
+        let scaling = Some((self.slope, self.intercept)).filter(|&by| scales && by != (1.0, 0.0));
+        Ok(Encoding { number: self.number()?, big_endian: self.big_endian, scaling })
+    }
+
+    fn gap(&self) -> Result<u64, Error> {
+        // Some writers leave the offset at 0, and put the voxels after the extension flags.
+        let gap = match (self.paired, self.vox_offset) {
+            (true, offset) => offset,
+            (false, 0.0) => 4.0,
+            (false, offset) => offset - self.size as f64,
+        };
+        if !(0.0..1e12).contains(&gap) {
+            return Err(Error::Header(format!("the voxels start at byte {}", self.vox_offset)));
+        }
+        Ok(gap as u64)
     }
 
     fn shape(&self) -> Result<([usize; 3], usize), Error> {
@@ -262,7 +263,7 @@ impl Fields {
         // AFNI keeps its sub-bricks on the fifth axis.
         let further = || lengths.iter().skip(3).filter(|&&length| length > 1);
         if further().count() > 1 {
-            return Err(Error::NotNifti("an image of more than four dimensions; split it"));
+            return Err(Error::OtherFormat("an image of more than four dimensions; split it"));
         }
         let volumes = further().product::<i64>() as usize;
         if shape.iter().product::<usize>() > MAX_VOXELS || volumes > MAX_VOLUMES {

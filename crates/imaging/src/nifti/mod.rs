@@ -9,15 +9,12 @@ use std::io::Read;
 use std::path::Path;
 
 pub use header::Header;
+pub(crate) use header::{AnyHeader, CiftiHeader};
 pub use reader::Reader;
+pub(crate) use reader::chosen_volume;
 pub use writer::{Storage, encode, encode_gzip};
 
 use crate::{Error, Image};
-
-/// The most voxels in one volume: a head at 0.35 mm.
-pub const MAX_VOXELS: usize = 1 << 28;
-/// The most volumes in one image.
-pub const MAX_VOLUMES: usize = 10_000;
 
 /// Reads a whole image. Errors name the file.
 pub fn read(path: &Path) -> Result<Image, Error> {

@@ -1,6 +1,7 @@
 //! Files that have a column for each region: time series, and region × region matrices.
 
 mod afni;
+mod cifti;
 mod margins;
 mod matlab;
 mod numpy;
@@ -10,8 +11,11 @@ mod square;
 #[cfg(test)]
 mod tests;
 
+use std::borrow::Cow;
+
 use ndarray::{Array2, Axis, Slice};
-use orchestrator_tables::{Matrix, quote_some};
+use orchestrator_tables::{Matrix, inflated, quote_some};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub use margins::FirstRow;
@@ -20,15 +24,20 @@ pub use square::Square;
 
 use crate::Error;
 
-/// What a workflow says of how such files are laid out. What it leaves open is told from each file.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+/// These keys say how such files are laid out. What they leave open is told from each file.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Arrangement {
+    /// Names the matrix of a `.mat`, `.npz`, `.netcc` or `.grid` file that holds several.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub variable: Option<String>,
-    /// Whether a first row of numbers labels the columns.
+    /// Says whether a first row of numbers labels the columns. By default the files tell.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub header: Option<bool>,
-    /// Whether the first column only numbers or labels the rows.
+    /// Says whether the first column only numbers or labels the rows. By default the files tell.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub index: Option<bool>,
-    /// Whether time series have a row for each region.
+    /// Says whether time series have a row for each region and a column for each volume.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub transpose: Option<bool>,
 }
 
@@ -53,6 +62,24 @@ struct Wanted<'a> {
 }
 
 impl Sheet {
+    /// Returns the sheet, the file's inflated contents, and the arrangement that holds for it.
+    fn open<'a>(
+        file: &str,
+        bytes: &'a [u8],
+        stated: &Arrangement,
+        is_square: bool,
+    ) -> Result<(Self, Cow<'a, [u8]>, Arrangement), Error> {
+        let bytes = inflated(file, bytes)?;
+        if cifti::is_nifti_2(&bytes) {
+            // The file's XML says what each row and column is, so nothing is guessed or stated.
+            let (header, index, transpose) = (Some(true), Some(false), Some(false));
+            let known = Arrangement { variable: None, header, index, transpose };
+            return Ok((cifti::read(&bytes, is_square)?, bytes, known));
+        }
+        let wanted = Wanted { variable: stated.variable.as_deref(), is_square };
+        Ok((Self::parse(file, &bytes, wanted)?, bytes, stated.clone()))
+    }
+
     /// Tells the format from the contents, which have been inflated.
     fn parse(file: &str, bytes: &[u8], wanted: Wanted) -> Result<Self, Error> {
         if bytes.starts_with(b"\x93NUMPY") {

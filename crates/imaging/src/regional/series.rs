@@ -1,9 +1,8 @@
 //! Ready-made region time series.
 
 use ndarray::{Array2, Axis};
-use orchestrator_tables::inflated;
 
-use super::{Arrangement, FirstRow, Sheet, Wanted};
+use super::{Arrangement, FirstRow, Sheet};
 use crate::atlas::{KnownRegions, Region};
 use crate::{Error, Rules};
 
@@ -29,9 +28,7 @@ impl Series {
         known: &KnownRegions,
     ) -> Result<Self, Error> {
         let parse = || {
-            let wanted = Wanted { variable: stated.variable.as_deref(), is_square: false };
-            let bytes = &*inflated(file, bytes)?;
-            let mut sheet = Sheet::parse(file, bytes, wanted)?;
+            let (mut sheet, bytes, ref stated) = Sheet::open(file, bytes, stated, false)?;
             if stated.transpose == Some(true) {
                 sheet = sheet.transposed();
             }
@@ -44,7 +41,7 @@ impl Series {
             let values = Array2::from_shape_fn((sheet.values.nrows(), places.len()), cell);
             let (values, lines) = match sheet.lines {
                 (Axis(0), lines) if known.rules == Rules::Version1 => (values, lines),
-                (Axis(0), lines) => with_empty_volumes(values, lines, bytes),
+                (Axis(0), lines) => with_empty_volumes(values, lines, &bytes),
                 (_, lines) => (values, places.iter().map(|&place| lines[place]).collect()),
             };
             Ok(Self { values, regions, lines, first_row, is_surely_upright })

@@ -4,9 +4,8 @@ use std::cmp::Ordering;
 use std::collections::HashMap;
 
 use ndarray::{Array2, Axis, s};
-use orchestrator_tables::inflated;
 
-use super::{Arrangement, FirstRow, Sheet, Wanted};
+use super::{Arrangement, FirstRow, Sheet};
 use crate::atlas::{KnownRegions, Region, are_placeholders};
 use crate::measure::fisher_z;
 use crate::{Error, Rules};
@@ -32,9 +31,7 @@ impl Square {
         known: &KnownRegions,
     ) -> Result<Self, Error> {
         let parse = || {
-            let wanted = Wanted { variable: stated.variable.as_deref(), is_square: true };
-            let bytes = &*inflated(file, bytes)?;
-            let mut sheet = Sheet::parse(file, bytes, wanted)?;
+            let (mut sheet, bytes, ref stated) = Sheet::open(file, bytes, stated, true)?;
             if known.rules == Rules::Version1 {
                 // That release read neither the rows' names nor CONN's.
                 sheet.row_names = None;

@@ -6,6 +6,7 @@ mod modality;
 
 use indexmap::IndexMap;
 use orchestrator_imaging::Rules;
+use orchestrator_imaging::measure::Wording;
 use serde::Serialize;
 
 pub use cohort::{ClassRule, CohortBlock, Contrast, Question, Unreadable};
@@ -42,6 +43,16 @@ impl Data {
             (name.clone(), Question { label: label.or(cohort.label.clone()), case, control, among })
         });
         own.into_iter().chain(contrasts).collect()
+    }
+
+    /// Returns the wording of each `[bold.*]` block, for the report's methods.
+    pub fn bold_wordings(&self) -> IndexMap<&String, Wording> {
+        self.bolds.iter().map(|(name, bold)| (name, bold.wording())).collect()
+    }
+
+    /// Returns the wording of each modality, for the report's methods.
+    pub fn modality_wordings(&self) -> IndexMap<&String, Wording> {
+        self.modalities.iter().map(|(name, modality)| (name, modality.source.wording())).collect()
     }
 
     pub fn images(&self) -> impl Iterator<Item = (&str, &ImageModality)> {

@@ -1,6 +1,8 @@
 //! A `[modality.NAME]` block, and the kinds that are ready-made features.
 
 use indexmap::IndexMap;
+use itertools::Itertools;
+use orchestrator_imaging::measure::Wording;
 use schemars::JsonSchema;
 use serde::de::Error;
 use serde::{Deserialize, Deserializer, Serialize};
@@ -95,6 +97,15 @@ impl Source {
         }
     }
 
+    /// Returns a noun phrase for the report's methods, which follows "We measured".
+    pub fn wording(&self) -> Wording {
+        match self {
+            Self::Table(_) => Wording::uncited("the columns of a table"),
+            Self::Array(_) => Wording::uncited("a ready-made array of features"),
+            Self::Image(image) => image.wording(),
+        }
+    }
+
     /// The globs of the columns that the screen leaves alone.
     pub fn trusted(&self) -> Vec<String> {
         match self {
@@ -126,15 +137,15 @@ impl Modality {
     fn of(mut keys: serde_json::Map<String, Value>) -> Result<Self, serde_json::Error> {
         let max_missing = keys.shift_remove("max_missing").map(f64::deserialize).transpose()?;
         let kind = String::deserialize(keys.get("kind").ok_or(Error::missing_field("kind"))?)?;
-        let source = if ImageModality::KINDS.contains(&kind.as_str()) {
-            Source::Image(Deserialize::deserialize(Value::Object(keys))?)
+        let source = if let Some(image) = ImageModality::read(&kind, keys.clone()) {
+            Source::Image(Box::new(image?))
         } else {
             keys.shift_remove("kind");
             match kind.as_str() {
                 "table" => Source::Table(Deserialize::deserialize(Value::Object(keys))?),
                 "array" => Source::Array(Deserialize::deserialize(Value::Object(keys))?),
                 _ => {
-                    let images = ImageModality::KINDS.join("`, `");
+                    let images = ImageModality::kinds().join("`, `");
                     return Err(Error::custom(format!(
                         "unknown variant `{kind}`, expected one of `table`, `array`, `{images}`"
                     )));

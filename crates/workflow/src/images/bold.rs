@@ -3,10 +3,12 @@
 use std::collections::BTreeMap;
 
 use orchestrator_imaging::bold::{FilterKind, MotionFormat};
+use orchestrator_imaging::measure::KeyProblems;
+use orchestrator_imaging::{files_of, names_surface};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Problem, Problems, Runs, is_template};
+use super::{KeyChecks, Problem, Runs, is_template};
 
 /// One cleaned run, shared by the measures that name it. An operation whose key is left out is
 /// not done.
@@ -33,6 +35,9 @@ pub struct Bold {
     pub trust_sform: bool,
     /// The brain mask. Voxel features lie on its grid.
     pub mask: Option<String>,
+    /// A run on the surface is smoothed along these meshes, which also give ReHo its neighbours.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub mesh: Option<String>,
     /// An fMRIPrep confounds table, or the motion file of SPM, FSL, AFNI or the HCP, for each run.
     pub confounds: Option<Runs>,
     /// The order and units of a motion file without a header, where its name does not tell.
@@ -95,8 +100,16 @@ impl Bold {
     /// The files beside the workflow, both halves of a `.hdr`/`.img` pair included.
     pub fn assets(&self) -> Vec<String> {
         let shared = self.tissue_masks().filter(|path| !is_template(path));
-        let named = self.mask.as_deref().into_iter().chain(shared);
-        named.flat_map(orchestrator_imaging::nifti::files_of).collect()
+        let named = self.mask.as_deref().into_iter().chain(self.mesh.as_deref()).chain(shared);
+        named.flat_map(files_of).collect()
+    }
+
+    /// Tells from the paths whether the runs are on the surface.
+    pub fn is_on_surface(&self) -> bool {
+        let mut paths = self.path.iter().flat_map(Runs::templates);
+        // fMRIPrep's surface spaces are fsLR, fsnative and the fsaverage family.
+        let space = self.space.as_deref().unwrap_or_default().trim_start_matches("space-");
+        paths.any(|path| names_surface(path)) || space.starts_with("fs")
     }
 
     fn tissue_masks(&self) -> impl Iterator<Item = &str> {
@@ -104,7 +117,7 @@ impl Bold {
     }
 
     pub fn check(&self) -> Vec<Problem> {
-        let mut problems = Problems::default();
+        let mut problems = KeyProblems::default();
         self.check_files(&mut problems);
         self.check_motion(&mut problems);
         problems.band(self.band);
@@ -155,7 +168,7 @@ impl Bold {
         self.confounds.is_some() || self.fmriprep.is_some()
     }
 
-    fn check_files(&self, problems: &mut Problems) {
+    fn check_files(&self, problems: &mut KeyProblems) {
         problems.unless(
             self.path.is_some() != self.fmriprep.is_some(),
             "path",
@@ -164,6 +177,7 @@ impl Bold {
         problems.runs("path", self.path.as_ref());
         problems.runs("confounds", self.confounds.as_ref());
         problems.asset("mask", self.mask.as_ref());
+        problems.asset("mesh", self.mesh.as_ref());
         if let (Some(path), Some(confounds)) = (&self.path, &self.confounds) {
             let (images, tables) = (path.templates().len(), confounds.templates().len());
             let message = format!("`path` names {images} runs but `confounds` names {tables}");
@@ -202,7 +216,7 @@ impl Bold {
         ]
     }
 
-    fn check_motion(&self, problems: &mut Problems) {
+    fn check_motion(&self, problems: &mut KeyProblems) {
         for (key, limit) in self.motion_limits() {
             problems.positive(key, limit);
             let message = format!("`{key}` needs the motion parameters; add `confounds`");

@@ -1,20 +1,25 @@
 //! The `[bold.*]` blocks and the modalities that come from images, time series and matrices.
 //!
 //! A *template* is a path in the data folder, in which cohort columns stand in braces. An *asset*
-//! is a file beside the workflow that all subjects share: a mask, an atlas or a label file.
+//! is a file beside the workflow that all subjects share: a mask, an atlas, a mesh or a label file.
+//! In either, a `?` stands for both hemispheres.
 
 mod bold;
+mod keys;
+mod kinds;
 mod modality;
-mod modality_checks;
+mod settings;
+mod wording;
 
+pub use orchestrator_imaging::measure::KeyProblem as Problem;
+use orchestrator_imaging::measure::KeyProblems;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub use bold::Bold;
-pub use modality::{
-    BoldMap, Connectivity, Dynamics, ImageModality, KlSimilarity, Matrix, RegionMeans, Seed,
-    SeedConnectivity, Voxels,
-};
+pub use keys::{AtlasKeys, BoldMapKeys, MapKeys, Matrix, RegionKeys, SeriesKeys, Voxels};
+pub use modality::{ImageModality, WithMeasure};
+pub use settings::Settings;
 
 /// A template, or a list with one for each run. A `*` in a file's name matches several runs.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -33,42 +38,29 @@ impl Runs {
     }
 }
 
-/// What is wrong with one key of a block, and the remedy.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Problem {
-    pub key: &'static str,
-    pub message: String,
-}
-
 /// Whether a path that may be either is a template rather than an asset.
 pub fn is_template(path: &str) -> bool {
     path.contains('{')
 }
 
-#[derive(Default)]
-struct Problems(Vec<Problem>);
+/// These checks apply to keys of several blocks.
+trait KeyChecks {
+    fn positive(&mut self, key: &'static str, value: Option<f64>);
+    /// The value is a length in mm, of which 0 means none.
+    fn length(&mut self, key: &'static str, value: Option<f64>);
+    fn runs(&mut self, key: &'static str, runs: Option<&Runs>);
+    fn asset(&mut self, key: &'static str, path: Option<&String>);
+}
 
-impl Problems {
-    fn unless(&mut self, holds: bool, key: &'static str, message: impl Into<String>) {
-        if !holds {
-            self.0.push(Problem { key, message: message.into() });
-        }
-    }
-
+impl KeyChecks for KeyProblems {
     fn positive(&mut self, key: &'static str, value: Option<f64>) {
         let holds = value.is_none_or(|value| value.is_finite() && value > 0.0);
         self.unless(holds, key, format!("`{key}` must be above 0; leave it out to do without"));
     }
 
-    /// A length in mm, of which 0 means none.
     fn length(&mut self, key: &'static str, value: Option<f64>) {
         let holds = value.is_none_or(|value| (0.0..=100.0).contains(&value));
         self.unless(holds, key, format!("`{key}` must be between 0 and 100 mm"));
-    }
-
-    fn band(&mut self, band: Option<[f64; 2]>) {
-        let holds = band.is_none_or(|[low, high]| low >= 0.0 && low < high && high.is_finite());
-        self.unless(holds, "band", "`band` must be [low, high] in Hz, such as [0.01, 0.08]");
     }
 
     fn runs(&mut self, key: &'static str, runs: Option<&Runs>) {
@@ -85,6 +77,11 @@ impl Problems {
                 !template.rsplit_once('/').is_some_and(|(folder, _)| folder.contains('*')),
                 key,
                 "a `*` may stand only in a file's name; list the folders' paths instead",
+            );
+            self.unless(
+                !template.contains('?') || template.matches('*').count() < 2,
+                key,
+                "a path with a `?` for the hemispheres may have only one `*`",
             );
         }
     }

@@ -4,15 +4,14 @@ mod nuisance;
 mod scan;
 
 use orchestrator_imaging::bold::{Cleaner, RepetitionTime, Unfit, VoxelSeries, sidecar_tr};
-use orchestrator_imaging::measure::{alff, blank_flat_series, falff, reho, seed_maps};
-use orchestrator_imaging::nifti::Header;
-use orchestrator_imaging::{Error, Layout, Zeros};
+use orchestrator_imaging::measure::{CleanRun, blank_flat_series};
+use orchestrator_imaging::{Error, ImageHeader, Zeros};
 
 use super::assets::Assets;
-use super::find::Run;
+use super::find::RunFiles;
 use super::maps::{Map, inspect};
-use super::outcome::{Measured, RunOutcome, weighted_mean};
-use super::recipe::{BoldMeasure, Preparation, Statistic};
+use super::outcome::{Measured, RunOutcome};
+use super::settings::{BoldMap, BoldMeasure, Preparation};
 use super::{Files, Quality, Roles};
 use nuisance::Nuisance;
 use scan::Scan;
@@ -26,7 +25,7 @@ pub(super) struct BoldRun<'a> {
     pub measures: &'a [BoldMeasure],
     pub assets: &'a Assets<'a>,
     pub roles: &'a Roles,
-    pub run: &'a Run,
+    pub run: &'a RunFiles,
     pub files: &'a dyn Files,
 }
 
@@ -41,7 +40,7 @@ impl BoldRun<'_> {
     /// Reads the sidecars and the confounds. The inner error says why the run is left out.
     pub fn prepare<'a>(
         &'a self,
-        header: &'a Header,
+        header: &'a ImageHeader,
         quality: &mut Quality,
     ) -> Result<Result<Ready<'a>, String>, Error> {
         let Self { preparation, measures, assets, roles, run, files } = *self;
@@ -72,7 +71,7 @@ impl BoldRun<'_> {
                 Err(reason) => return excluded(reason, &quality),
             };
             let scan = Scan::read(reader, preparation, measures, nuisance.masks(), assets)?;
-            let cleaner = nuisance.regressors(scan.signals()).and_then(|confounds| {
+            let cleaner = nuisance.regressors(scan.signals.view()).and_then(|confounds| {
                 Cleaner::new(preparation.cleaning, tr, &kept, confounds)
                     .map_err(|why| why.to_string())
             });
@@ -86,13 +85,65 @@ impl BoldRun<'_> {
                  confounds or widen the band",
                 );
             }
-            let outcome = |(place, measure)| {
+            let outcome = |(measure, &slot)| {
                 let mut quality = quality.clone();
-                let measured = compute(place, measure, &scan, &cleaner, assets, &mut quality)?;
+                let measured = self.compute(measure, slot, &scan, &cleaner, &mut quality)?;
                 Ok(RunOutcome::new(measured.map_err(|why| why.to_string()), quality))
             };
-            measures.iter().enumerate().map(outcome).collect()
+            measures.iter().zip(&scan.slots).map(outcome).collect()
         })
+    }
+
+    /// `slot` says which of the scan's series the measure starts from.
+    fn compute(
+        &self,
+        measure: &BoldMeasure,
+        slot: usize,
+        scan: &Scan,
+        cleaner: &Cleaner,
+        quality: &mut Quality,
+    ) -> Result<Result<Measured, Unfit>, Error> {
+        match measure {
+            BoldMeasure::Map(map) => self.compute_map(map, &scan.voxels[slot], cleaner, quality),
+            BoldMeasure::Regional { parcellation, measure, .. } => {
+                let mut series = scan.regions[slot].clone();
+                let present = blank_flat_series(&mut series);
+                let regions = self.assets.atlas_of(parcellation)?.regions().to_vec();
+                let cleaned = cleaner.clean(series.view());
+                Ok(Measured::of_series(measure, cleaned, cleaner.times(), present, regions))
+            }
+        }
+    }
+
+    fn compute_map(
+        &self,
+        map: &BoldMap,
+        series: &VoxelSeries,
+        cleaner: &Cleaner,
+        quality: &mut Quality,
+    ) -> Result<Result<Measured, Unfit>, Error> {
+        let Self { preparation, assets, .. } = *self;
+        let seeds: Vec<_> =
+            map.seeds.iter().map(|seed| assets.seed(seed)).collect::<Result<_, _>>()?;
+        let meshes = preparation.mesh.map(|file| assets.meshes(file)).transpose()?;
+        let seeds: Vec<_> = seeds.iter().map(|mask| &**mask).collect();
+        let band = preparation.cleaning.band;
+        let run = CleanRun { series, cleaner, band, seeds: &seeds, meshes: meshes.as_deref() };
+        let maps = match map.measure.compute(&run) {
+            Ok(maps) => maps,
+            Err(unfit) => return Ok(Err(unfit)),
+        };
+        let (count, mut values, mut last) = (maps.len(), Vec::new(), None);
+        for mut own in maps {
+            map.normalize.apply(&mut own);
+            let measured =
+                Map::new(series.space(), &mut own, &mut Vec::new(), Some(Zeros::Measured))
+                    .measure(&map.then, assets, quality)?;
+            values.extend(&measured.values);
+            last = Some(measured);
+        }
+        let Some(last) = last else { return Ok(Err(Unfit::Lacks("seeds"))) };
+        Ok(Ok(last.side_by_side(values, count)))
     }
 }
 
@@ -100,8 +151,8 @@ impl BoldRun<'_> {
 fn repetition_time(
     preparation: &Preparation,
     measures: &[BoldMeasure],
-    header: &Header,
-    run: &Run,
+    header: &ImageHeader,
+    run: &RunFiles,
     files: &dyn Files,
     quality: &mut Quality,
 ) -> Result<f64, Error> {
@@ -123,12 +174,8 @@ fn repetition_time(
         Err(_) if preparation.tr.is_some() => None,
         sidecar => sidecar?,
     };
-    let is_spectral = |measure: &BoldMeasure| {
-        matches!(
-            measure,
-            BoldMeasure::Map { statistic: Statistic::Alff(_) | Statistic::Falff(_), .. }
-        )
-    };
+    let is_spectral =
+        |it: &BoldMeasure| matches!(it, BoldMeasure::Map(map) if map.measure.needs().tr);
     match RepetitionTime::choose(preparation.tr, sidecar, header.time_step) {
         Ok(RepetitionTime { seconds, warning }) => {
             quality.set("tr", seconds);
@@ -140,62 +187,4 @@ fn repetition_time(
         }
         Err(error) => Err(error),
     }
-}
-
-fn compute(
-    place: usize,
-    measure: &BoldMeasure,
-    scan: &Scan,
-    cleaner: &Cleaner,
-    assets: &Assets,
-    quality: &mut Quality,
-) -> Result<Result<Measured, Unfit>, Error> {
-    let (statistic, fwhm, normalize, then) = match measure {
-        BoldMeasure::Map { statistic, fwhm, normalize, then } => (statistic, fwhm, normalize, then),
-        BoldMeasure::Regional { parcellation, measure, .. } => {
-            let mut series = scan.regions(place);
-            let present = blank_flat_series(&mut series);
-            let regions = assets.atlas_of(parcellation)?.regions().to_vec();
-            let cleaned = cleaner.clean(series.view());
-            let times = cleaner.times();
-            return Ok(Measured::of_series(measure, cleaned, times, present, regions));
-        }
-    };
-    let series = scan.voxels(*fwhm);
-    let maps = match voxel_maps(statistic, series, cleaner, assets)? {
-        Ok(maps) => maps,
-        Err(unfit) => return Ok(Err(unfit)),
-    };
-    let (seeds, mut values, mut layout) = (maps.len(), Vec::new(), None);
-    for mut map in maps {
-        normalize.apply(&mut map);
-        let measured = Map::new(series.grid(), &mut map, &mut Vec::new(), Some(Zeros::Measured))
-            .measure(then, assets, quality)?;
-        values.extend(measured.values);
-        layout = Some(measured.layout);
-    }
-    let each = layout.expect("the check asks for a seed");
-    let layout = if seeds > 1 { Layout::Seeds { seeds, each: Box::new(each) } } else { each };
-    Ok(Ok(Measured::new(values, layout)))
-}
-
-fn voxel_maps(
-    statistic: &Statistic,
-    series: &VoxelSeries,
-    cleaner: &Cleaner,
-    assets: &Assets,
-) -> Result<Result<Vec<Vec<f32>>, Unfit>, Error> {
-    Ok(match statistic {
-        Statistic::Alff(band) => alff(series, cleaner, *band).map(|map| vec![map]),
-        Statistic::Falff(band) => falff(series, cleaner, *band).map(|map| vec![map]),
-        Statistic::Reho { neighbours } => Ok(vec![reho(series, cleaner, *neighbours)]),
-        Statistic::Seeds { seeds, average } => {
-            let masks: Vec<_> =
-                seeds.iter().map(|seed| assets.seed(seed)).collect::<Result<_, _>>()?;
-            let maps =
-                seed_maps(series, cleaner, &masks.iter().map(|mask| &**mask).collect::<Vec<_>>());
-            let mean = |maps: Vec<Vec<f32>>| vec![weighted_mean(&maps, &vec![1.0; maps.len()])];
-            if *average { maps.map(mean) } else { maps }
-        }
-    })
 }

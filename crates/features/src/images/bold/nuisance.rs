@@ -2,20 +2,21 @@
 
 use std::sync::Arc;
 
-use ndarray::Array2;
+use ndarray::{Array2, ArrayView2};
 use orchestrator_imaging::bold::{Confounds, MIN_VOLUMES, Unfit, censor};
-use orchestrator_imaging::nifti::Header;
-use orchestrator_imaging::{Error, Mask};
+use orchestrator_imaging::{Error, ImageHeader, Mask};
 
 use crate::images::assets::{self, Assets};
-use crate::images::find::Run;
-use crate::images::recipe::{MOTION_LIMITS, Preparation, Scrub, TISSUES};
+use crate::images::find::RunFiles;
+use crate::images::settings::{MOTION_LIMITS, Preparation, Scrub, TISSUES};
 use crate::images::{Files, Quality, Roles};
 
 pub(super) struct Nuisance<'a> {
     preparation: &'a Preparation,
-    header: &'a Header,
+    header: &'a ImageHeader,
     table: Option<Confounds>,
+    /// It is false for each volume that an earlier pipeline filled by interpolation.
+    is_acquired: Vec<bool>,
     /// Regressors from the table.
     columns: Vec<Vec<f64>>,
     /// Regressors that are the image's mean in a mask.
@@ -25,8 +26,8 @@ pub(super) struct Nuisance<'a> {
 impl<'a> Nuisance<'a> {
     pub fn read(
         preparation: &'a Preparation,
-        header: &'a Header,
-        run: &Run,
+        header: &'a ImageHeader,
+        run: &RunFiles,
         files: &dyn Files,
     ) -> Result<Self, Error> {
         let parse = |(file, format)| {
@@ -34,7 +35,9 @@ impl<'a> Nuisance<'a> {
                 .aligned(header.volumes, preparation.drop)
         };
         let table = run.confounds.map(parse).transpose()?;
-        Ok(Self { preparation, header, table, columns: Vec::new(), masks: Vec::new() })
+        let times = run.acquisition_times(header.volumes, files)?;
+        let is_acquired = times.iter().skip(preparation.drop).map(Option::is_some).collect();
+        Ok(Self { preparation, header, table, is_acquired, columns: Vec::new(), masks: Vec::new() })
     }
 
     fn volumes(&self) -> usize {
@@ -73,6 +76,7 @@ impl<'a> Nuisance<'a> {
         if let Some(table) = self.table.as_ref().filter(|_| !self.preparation.keep_non_steady) {
             table.non_steady()?.into_iter().for_each(|volume| kept[volume] = false);
         }
+        kept.iter_mut().zip(&self.is_acquired).for_each(|(kept, acquired)| *kept &= acquired);
         let (count, needed) =
             (kept.iter().filter(|&&kept| kept).count(), min_volumes.max(MIN_VOLUMES));
         quality.set("volumes", self.header.volumes as f64);
@@ -134,9 +138,9 @@ impl<'a> Nuisance<'a> {
             return tissues[tissue].map(|file| assets.tissue(file, threshold)).transpose();
         };
         own.read(files, |reader| {
-            assets.recipe.check_sides(reader.header())?;
+            assets.settings.check_sides(reader.header())?;
             assets::check_alignment(reader.header(), "the BOLD image", self.header)?;
-            Ok(Some(assets::tissue(&reader.into_volume(None)?, threshold)?.into()))
+            Ok(Some(assets::tissue(&reader.into_map(None)?, threshold)?.into()))
         })
     }
 
@@ -145,7 +149,7 @@ impl<'a> Nuisance<'a> {
     }
 
     /// All regressors as columns, given the mean in each of [`Self::masks`], or why there are none.
-    pub fn regressors(&self, signals: Array2<f64>) -> Result<Array2<f64>, String> {
+    pub fn regressors(&self, signals: ArrayView2<f64>) -> Result<Array2<f64>, String> {
         for ((name, _), signal) in self.masks.iter().zip(signals.columns()) {
             if signal.iter().any(|value| value.is_nan()) {
                 return Err(format!("no `{name}` signal: its mask lies outside the image"));

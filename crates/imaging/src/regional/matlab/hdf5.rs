@@ -5,8 +5,7 @@ use hdf5_reader::{Attribute, Dataset, Hdf5File, OpenOptions};
 
 use super::{MAX_DEPTH, Variable, damaged, expand};
 use crate::Error;
-use crate::atlas::MAX_REGIONS;
-use crate::nifti::MAX_VOLUMES;
+use crate::limits::{MAX_REGIONS, MAX_VOLUMES};
 
 const NUMERIC_CLASSES: [&str; 11] = [
     "double", "single", "logical", "int8", "uint8", "int16", "uint16", "int32", "uint32", "int64",

@@ -7,7 +7,7 @@ use ndarray::{Array2, ShapeBuilder};
 
 use super::{Sheet, Wanted, not_two_axes, two_axes};
 use crate::Error;
-use crate::atlas::MAX_REGIONS;
+use crate::limits::MAX_REGIONS;
 
 /// How deep in structs a variable is looked for.
 const MAX_DEPTH: usize = 4;

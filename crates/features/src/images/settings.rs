@@ -1,11 +1,12 @@
-//! What one subject's task computes.
+//! Says what one subject's task computes, and runs it.
 
 use orchestrator_imaging::atlas::RegionChoice;
-use orchestrator_imaging::bold::{Band, Cleaning};
-use orchestrator_imaging::measure::{Connectivity, Dynamics, Normalization};
-use orchestrator_imaging::nifti::Header;
+use orchestrator_imaging::bold::Cleaning;
+use orchestrator_imaging::measure::{
+    AnyRegionMeasure, AnySeriesMeasure, AnyVoxelMeasure, Normalization,
+};
 use orchestrator_imaging::regional::Arrangement;
-use orchestrator_imaging::{Error, Rules, Zeros};
+use orchestrator_imaging::{Error, ImageHeader, Rules, Zeros};
 use orchestrator_task::Failure;
 use serde::{Deserialize, Serialize};
 
@@ -14,67 +15,73 @@ use super::bold::BoldRun;
 use super::outcome::{self, RunOutcome};
 use super::{Files, ImageFile, Outcome, Quality, Roles, maps, regional};
 
-/// It holds no path and no name, so it can be part of a task's key. Its files are assets.
+/// These hold no path and no name, so they can be part of a task's key. Their files are assets.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Recipe {
+pub struct ExtractionSettings {
     pub(super) assets: usize,
-    /// The assets that are images.
+    /// These are the assets that are images.
     pub(super) images: Vec<ImageFile>,
-    pub(super) work: Work,
-    pub(super) vouched: Vouched,
+    pub(super) meshes: Vec<ImageFile>,
+    pub(super) computation: Computation,
+    pub(super) reading: Reading,
     pub(super) rules: Rules,
 }
 
-/// What the workflow says is right in the files, however it looks.
+/// This says how the files' values are taken. Only modalities that agree on it can share a task.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub(super) struct Vouched {
-    pub values: bool,
-    pub sform: bool,
+pub(super) struct Reading {
+    pub trusts_values: bool,
+    pub trusts_sform: bool,
     pub zeros: Option<Zeros>,
+    pub volume: Option<usize>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(super) enum Work {
+pub(super) enum Computation {
     Maps(Vec<MapMeasure>),
     Bold(Box<Preparation>, Vec<BoldMeasure>),
-    Series(Columns, SeriesMeasure),
-    Matrix(Columns, MatrixEdges),
+    Series(RegionColumns, AnySeriesMeasure),
+    Matrix(RegionColumns, MatrixEdges),
 }
 
-/// A measure of region time series.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub(super) enum SeriesMeasure {
-    Connectivity(Connectivity),
-    Dynamics(Dynamics),
-}
-
-/// A measure of a 3D image.
+/// This smooths a map, and reduces it to features.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(super) struct MapMeasure {
     pub fwhm: Option<f64>,
+    pub mesh: Option<ImageFile>,
     pub reduction: Reduction,
 }
 
-/// From a map to features.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(super) enum Reduction {
-    Voxels { mask: Option<ImageFile>, size: Option<f64> },
-    Means(Parcellation),
-    KlSimilarity { parcellation: Parcellation, points: usize },
+    /// This takes each voxel or vertex.
+    Voxels {
+        mask: Option<ImageFile>,
+        size: Option<f64>,
+    },
+    Regions(Parcellation, AnyRegionMeasure),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub(super) struct AtlasFile {
+    pub image: ImageFile,
+    pub volume: Option<usize>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(super) struct Parcellation {
-    pub atlas: ImageFile,
+    pub atlas: AtlasFile,
     pub labels: Option<usize>,
     pub regions: Option<RegionChoice>,
     pub mask: Option<ImageFile>,
+    /// It places the regions of a surface atlas.
+    pub mesh: Option<ImageFile>,
 }
 
-/// What is known of the regions of a time series or a matrix.
+/// This holds what is known of the regions of a time series or a matrix.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(super) struct Columns {
-    pub atlas: Option<ImageFile>,
+pub(super) struct RegionColumns {
+    pub atlas: Option<AtlasFile>,
     pub labels: Option<usize>,
     pub regions: Option<RegionChoice>,
     pub arrangement: Arrangement,
@@ -90,6 +97,7 @@ pub(super) struct MatrixEdges {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(super) struct Preparation {
     pub mask: Option<ImageFile>,
+    pub mesh: Option<ImageFile>,
     /// For each of [`TISSUES`], its mask if all subjects share one.
     pub tissues: [Option<ImageFile>; 2],
     pub tissue_threshold: f64,
@@ -117,90 +125,98 @@ pub(super) struct Scrub {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(super) enum BoldMeasure {
-    Map {
-        statistic: Statistic,
-        /// Of the volumes.
-        fwhm: Option<f64>,
-        normalize: Normalization,
-        then: MapMeasure,
-    },
-    Regional {
-        parcellation: Parcellation,
-        fwhm: Option<f64>,
-        measure: SeriesMeasure,
-    },
+    Map(BoldMap),
+    Regional { parcellation: Parcellation, fwhm: Option<f64>, measure: AnySeriesMeasure },
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(super) enum Statistic {
-    Alff(Band),
-    Falff(Band),
-    Reho { neighbours: usize },
-    Seeds { seeds: Vec<Seed>, average: bool },
+pub(super) struct BoldMap {
+    pub measure: AnyVoxelMeasure,
+    pub seeds: Vec<SeedFile>,
+    /// The volumes are smoothed by this width.
+    pub fwhm: Option<f64>,
+    pub normalize: Normalization,
+    pub then: MapMeasure,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(super) struct Seed {
+pub(super) struct SeedFile {
     pub image: ImageFile,
     pub regions: Option<RegionChoice>,
     pub threshold: Option<f64>,
     pub volume: Option<usize>,
 }
 
-impl Recipe {
-    /// The modality kinds that it computes, for a site's policy.
+impl BoldMeasure {
+    /// Returns the width by which the volumes are smoothed.
+    pub fn fwhm(&self) -> Option<f64> {
+        let (Self::Map(BoldMap { fwhm, .. }) | Self::Regional { fwhm, .. }) = self;
+        *fwhm
+    }
+
+    /// Tells whether it needs nothing but the regions' mean series.
+    pub fn needs_only_means(&self) -> bool {
+        matches!(self, Self::Regional { fwhm: None, .. })
+    }
+}
+
+impl ExtractionSettings {
+    /// Returns the `kind` of each of its modalities, for a site's policy.
     pub fn kinds(&self) -> Vec<&'static str> {
-        let of_map = |measure: &MapMeasure| match measure.reduction {
+        let of_map = |measure: &MapMeasure| match &measure.reduction {
             Reduction::Voxels { .. } => "voxels",
-            Reduction::Means(_) => "regions",
-            Reduction::KlSimilarity { .. } => "kl-similarity",
-        };
-        let of_series = |measure: &SeriesMeasure| match measure {
-            SeriesMeasure::Connectivity(_) => "connectivity",
-            SeriesMeasure::Dynamics(_) => "dynamics",
+            Reduction::Regions(_, measure) => measure.kind(),
         };
         let of_bold = |measure: &BoldMeasure| match measure {
-            BoldMeasure::Map { statistic: Statistic::Alff(_), .. } => "alff",
-            BoldMeasure::Map { statistic: Statistic::Falff(_), .. } => "falff",
-            BoldMeasure::Map { statistic: Statistic::Reho { .. }, .. } => "reho",
-            BoldMeasure::Map { statistic: Statistic::Seeds { .. }, .. } => "seed",
-            BoldMeasure::Regional { measure, .. } => of_series(measure),
+            BoldMeasure::Map(map) => map.measure.kind(),
+            BoldMeasure::Regional { measure, .. } => measure.kind(),
         };
-        match &self.work {
-            Work::Maps(measures) => measures.iter().map(of_map).collect(),
-            Work::Bold(_, measures) => measures.iter().map(of_bold).collect(),
-            Work::Series(_, measure) => vec![of_series(measure)],
-            Work::Matrix(..) => vec!["matrix"],
+        match &self.computation {
+            Computation::Maps(measures) => measures.iter().map(of_map).collect(),
+            Computation::Bold(_, measures) => measures.iter().map(of_bold).collect(),
+            Computation::Series(_, measure) => vec![measure.kind()],
+            Computation::Matrix(..) => vec!["matrix"],
         }
     }
 
-    /// Whether its features can rebuild a 3D input image, for a site's policy on anatomical scans.
-    /// Means count too, since an atlas may have a region for each voxel of a face.
+    /// Tells whether its features can rebuild a map that it reads, for a site's policy.
     pub fn reveals_images(&self) -> bool {
-        self.kinds().iter().any(|kind| ["voxels", "regions"].contains(kind))
+        let reveals = |measure: &MapMeasure| match &measure.reduction {
+            Reduction::Voxels { .. } => true,
+            Reduction::Regions(_, measure) => measure.reveals_map(),
+        };
+        matches!(&self.computation, Computation::Maps(measures) if measures.iter().any(reveals))
+    }
+
+    /// Tells whether it takes one of a file's several volumes, for a site's policy.
+    pub fn picks_volume(&self) -> bool {
+        self.reading.volume.is_some()
     }
 
     pub fn reads_images(&self) -> bool {
-        matches!(self.work, Work::Maps(_) | Work::Bold(..))
+        matches!(self.computation, Computation::Maps(_) | Computation::Bold(..))
     }
 
-    /// The recipe for files whose first row is known to be a header.
+    /// Returns the settings for files whose first row is known to be a header.
     pub fn with_header(&self) -> Self {
-        let mut recipe = self.clone();
-        if let Work::Series(columns, _) | Work::Matrix(columns, _) = &mut recipe.work {
+        let mut settings = self.clone();
+        if let Computation::Series(columns, _) | Computation::Matrix(columns, _) =
+            &mut settings.computation
+        {
             columns.arrangement.header = Some(true);
         }
-        recipe
+        settings
     }
 
-    /// Whether codes and fill values are looked for.
+    /// Tells whether codes and fill values are looked for.
     pub(super) fn screens(&self) -> bool {
-        self.rules == Rules::Current && !self.vouched.values
+        self.rules == Rules::Current && !self.reading.trusts_values
     }
 
     /// Fails if an image's header leaves open which side is left.
-    pub(super) fn check_sides(&self, header: &Header) -> Result<(), Error> {
-        let is_doubtful = header.is_mirrored && !self.vouched.sform && self.rules == Rules::Current;
+    pub(super) fn check_sides(&self, header: &ImageHeader) -> Result<(), Error> {
+        let is_doubtful =
+            header.is_mirrored && !self.reading.trusts_sform && self.rules == Rules::Current;
         if is_doubtful { Err(Error::Mirrored) } else { Ok(()) }
     }
 
@@ -218,7 +234,7 @@ impl Recipe {
             for run in &roles.runs {
                 run.file.read(files, |reader| {
                     let mut quality = maps::inspect(reader.header(), &assets)?;
-                    if let Work::Bold(preparation, measures) = &self.work {
+                    if let Computation::Bold(preparation, measures) = &self.computation {
                         let run =
                             BoldRun { preparation, measures, assets: &assets, roles, run, files };
                         verdicts.push(run.prepare(reader.header(), &mut quality)?.map(drop));
@@ -246,17 +262,19 @@ impl Recipe {
             let mut by_modality: Vec<Vec<RunOutcome>> = Vec::new();
             by_modality.resize_with(self.kinds().len(), Vec::new);
             for run in &roles.runs {
-                let file = run.file.header;
-                let outcomes = match &self.work {
-                    Work::Maps(measures) => maps::extract(measures, &assets, run.file, files)?,
-                    Work::Bold(preparation, measures) => {
+                let file = run.file.first;
+                let outcomes = match &self.computation {
+                    Computation::Maps(measures) => {
+                        maps::extract(measures, &assets, run.file, files)?
+                    }
+                    Computation::Bold(preparation, measures) => {
                         BoldRun { preparation, measures, assets: &assets, roles, run, files }
                             .extract()?
                     }
-                    Work::Series(columns, measure) => {
-                        vec![regional::series(columns, measure, &assets, file, files)?]
+                    Computation::Series(columns, measure) => {
+                        vec![regional::series(columns, measure, &assets, run, files)?]
                     }
-                    Work::Matrix(columns, edges) => {
+                    Computation::Matrix(columns, edges) => {
                         vec![regional::matrix(columns, edges, &assets, file, files)?]
                     }
                 };
