@@ -7,7 +7,8 @@ use std::path::{Path, PathBuf};
 use anyhow::Context;
 use orchestrator_study::Goal;
 use orchestrator_study::export::{
-    ACCOUNT_FILE, MODEL_ASSET, PREDICTIONS_FILE, Policy, Prediction, Share, workflow_for_table,
+    ACCOUNT_FILE, AdaptationPolicy, CaseShare, MODEL_ASSET, PREDICTIONS_FILE, PredictRequest,
+    workflow_for_table,
 };
 use orchestrator_task::Failure;
 use orchestrator_workflow::analysis::NewSite;
@@ -33,7 +34,7 @@ pub struct Predict {
     new_site: Option<NewSitePolicy>,
     /// With `adapt`: the share of cases at every new site, or at one [default: as in training].
     #[arg(long, value_name = "[SITE=]SHARE", value_parser = share)]
-    case_share: Vec<Share>,
+    case_share: Vec<CaseShare>,
     /// With `calibrate`: how many of each new site's controls are used [default: all].
     #[arg(long, value_name = "N")]
     calibration_controls: Option<usize>,
@@ -72,7 +73,7 @@ impl Predict {
         }
         let table_workflow =
             self.is_table().then(|| workflow_for_table(&file, &model, &self.cohort));
-        let goal = Goal::Predict(Prediction {
+        let goal = Goal::Predict(PredictRequest {
             policy,
             without: self.without.clone(),
             accept_far: self.accept_far.clone(),
@@ -132,7 +133,7 @@ impl Predict {
         Ok(())
     }
 
-    fn policy(&self) -> Result<Policy, Failure> {
+    fn policy(&self) -> Result<AdaptationPolicy, Failure> {
         if !self.case_share.is_empty() && self.new_site != Some(NewSitePolicy::Adapt) {
             return Err(Failure::input("--case-share needs `--new-site adapt`"));
         }
@@ -144,7 +145,7 @@ impl Predict {
             NewSitePolicy::Calibrate => NewSite::Calibrate,
             NewSitePolicy::None => NewSite::None,
         });
-        Ok(Policy {
+        Ok(AdaptationPolicy {
             new_site,
             case_shares: self.case_share.clone(),
             calibration_controls: self.calibration_controls,
@@ -168,11 +169,11 @@ fn recorded_inputs(model: &Path) -> Option<Vec<String>> {
     )
 }
 
-fn share(text: &str) -> Result<Share, &'static str> {
+fn share(text: &str) -> Result<CaseShare, &'static str> {
     let (site, number) =
         text.rsplit_once('=').map_or((None, text), |(site, number)| (Some(site), number));
     let cases = number.parse().ok().filter(|cases| (0.0..=1.0).contains(cases));
-    Ok(Share {
+    Ok(CaseShare {
         site: site.map(str::to_owned),
         cases: cases.ok_or("give a share from 0 to 1, such as 0.3")?,
     })

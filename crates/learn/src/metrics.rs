@@ -1,15 +1,224 @@
-//! How well decision values separate cases from controls.
+//! The scores of predictions, and how they are averaged over repeats and sites.
+
+use std::collections::BTreeMap;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-/// What is tuned and what is tested.
+use crate::target::{TWO_CLASSES, Target, Targets, is_case};
+
+/// This names a score. A workflow can tune and test those that it can spell.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Metric {
     #[default]
     BalancedAccuracy,
+    #[serde(skip)]
+    Sensitivity,
+    #[serde(skip)]
+    Specificity,
     Auc,
+}
+
+impl Metric {
+    pub const ALL: [Self; 4] =
+        [Self::BalancedAccuracy, Self::Sensitivity, Self::Specificity, Self::Auc];
+
+    /// Lists the metrics of a target, in the order of the tables' columns.
+    pub fn of(target: Target) -> impl Iterator<Item = Self> + Clone {
+        Self::ALL.into_iter().filter(move |metric| target.is_among(metric.targets()))
+    }
+
+    pub fn targets(self) -> Targets {
+        match self {
+            Self::BalancedAccuracy | Self::Sensitivity | Self::Specificity | Self::Auc => {
+                TWO_CLASSES
+            }
+        }
+    }
+
+    /// Returns whether a model can be tuned and tested by this metric alone.
+    pub fn can_lead(self) -> bool {
+        match self {
+            Self::BalancedAccuracy | Self::Auc => true,
+            Self::Sensitivity | Self::Specificity => false,
+        }
+    }
+
+    /// Turns a score into a number that is higher for a better model. Whatever compares scores
+    /// compares these.
+    pub fn merit(self, score: f64) -> f64 {
+        match self {
+            Self::BalancedAccuracy | Self::Sensitivity | Self::Specificity | Self::Auc => score,
+        }
+    }
+
+    /// Returns the name of the metric's column in the tables.
+    pub fn column(self) -> &'static str {
+        self.names()[0]
+    }
+
+    /// Returns the metric's name in a sentence.
+    pub fn name(self) -> &'static str {
+        self.names()[1]
+    }
+
+    /// Returns the metric's name in a terminal.
+    pub fn short_name(self) -> &'static str {
+        self.names()[2]
+    }
+
+    fn names(self) -> [&'static str; 3] {
+        match self {
+            Self::BalancedAccuracy => ["balanced_accuracy", "balanced accuracy", "bal. acc."],
+            Self::Sensitivity => ["sensitivity", "sensitivity", "sens."],
+            Self::Specificity => ["specificity", "specificity", "spec."],
+            Self::Auc => ["auc", "AUC", "AUC"],
+        }
+    }
+}
+
+/// This holds the response and the decision values of each tested subject, by repeat.
+pub type ByRepeat<'a> = BTreeMap<usize, Vec<(f64, &'a [f64])>>;
+
+/// This holds a score for each [`Metric`] that is defined.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Scores([Option<f64>; Metric::ALL.len()]);
+
+impl Scores {
+    /// Scores the subjects of each repeat together, and averages over the repeats. A repeat without
+    /// a leading score, as when it tested one class only, counts only if no repeat has one.
+    pub fn of(target: Target, repeats: &ByRepeat) -> Self {
+        let of_repeat = |tested: &Vec<(f64, &[f64])>| match target {
+            Target::TwoClasses => Self::of_two_classes(
+                tested.iter().map(|&(response, values)| (is_case(response), values[0])),
+            ),
+        };
+        let all: Vec<Self> = repeats.values().map(of_repeat).collect();
+        let alike = all.iter().map(|scores| (scores, 1.0));
+        if all.iter().any(Self::can_lead) { Self::mean(alike) } else { Self::mean_of_all(alike) }
+    }
+
+    /// Scores pairs of whether a subject is a case, and the subject's decision value.
+    pub fn of_two_classes(scored: impl Iterator<Item = (bool, f64)> + Clone) -> Self {
+        let confusion = Confusion::of_decisions(scored.clone());
+        Self::from_fn(|metric| match metric {
+            Metric::BalancedAccuracy => confusion.balanced_accuracy(),
+            Metric::Sensitivity => confusion.sensitivity(),
+            Metric::Specificity => confusion.specificity(),
+            Metric::Auc => auc(scored.clone()),
+        })
+    }
+
+    pub fn from_fn(score: impl FnMut(Metric) -> Option<f64>) -> Self {
+        Self(Metric::ALL.map(score))
+    }
+
+    /// Returns the weighted mean of those that have a leading score.
+    pub fn mean<'a>(all: impl Iterator<Item = (&'a Self, f64)> + Clone) -> Self {
+        Self::mean_of_all(all.filter(|(scores, _)| scores.can_lead()))
+    }
+
+    fn mean_of_all<'a>(all: impl Iterator<Item = (&'a Self, f64)> + Clone) -> Self {
+        Self::from_fn(|metric| {
+            weighted_mean(all.clone().map(|(scores, weight)| (scores.get(metric), weight)))
+        })
+    }
+
+    pub fn get(&self, metric: Metric) -> Option<f64> {
+        self.0[metric as usize]
+    }
+
+    /// Keeps the scores in the metrics that can lead, which are all that a permutation test needs.
+    pub fn leading(&self) -> Self {
+        Self::from_fn(|metric| self.get(metric).filter(|_| metric.can_lead()))
+    }
+
+    fn can_lead(&self) -> bool {
+        Metric::ALL.into_iter().any(|metric| metric.can_lead() && self.get(metric).is_some())
+    }
+}
+
+/// This counts the people behind a score, in the detail that its precision depends on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum SampleSize {
+    TwoClasses { controls: usize, cases: usize },
+}
+
+impl SampleSize {
+    /// Counts people from their responses.
+    pub fn of(target: Target, responses: impl IntoIterator<Item = f64>) -> Self {
+        match target {
+            Target::TwoClasses => {
+                let mut sizes = [0; 2];
+                responses
+                    .into_iter()
+                    .for_each(|response| sizes[usize::from(is_case(response))] += 1);
+                Self::of_strata(target, |stratum| sizes[stratum])
+            }
+        }
+    }
+
+    /// Counts people from the `size` of each stratum.
+    pub fn of_strata(target: Target, size: impl Fn(usize) -> usize) -> Self {
+        match target {
+            Target::TwoClasses => Self::TwoClasses { controls: size(0), cases: size(1) },
+        }
+    }
+
+    pub fn total(self) -> usize {
+        match self {
+            Self::TwoClasses { controls, cases } => controls + cases,
+        }
+    }
+
+    /// Returns the numbers of controls and of cases, for code that declares [`TWO_CLASSES`].
+    pub fn controls_and_cases(self) -> [usize; 2] {
+        match self {
+            Self::TwoClasses { controls, cases } => [controls, cases],
+        }
+    }
+
+    /// Returns the size and the name of the smallest stratum, which limits the number of folds.
+    pub fn smallest(self) -> (usize, &'static str) {
+        match self {
+            Self::TwoClasses { controls, cases } if cases < controls => (cases, "cases"),
+            Self::TwoClasses { controls, .. } => (controls, "controls"),
+        }
+    }
+
+    /// Returns how much a site of this size counts in a mean over sites.
+    pub fn weight(self, weights: SiteWeights) -> f64 {
+        match self {
+            Self::TwoClasses { controls, cases } => weights.weight(cases as f64, controls as f64),
+        }
+    }
+
+    pub fn plus(self, other: Self) -> Self {
+        match (self, other) {
+            (Self::TwoClasses { controls: a, cases: b }, Self::TwoClasses { controls, cases }) => {
+                Self::TwoClasses { controls: a + controls, cases: b + cases }
+            }
+        }
+    }
+
+    /// Returns the larger of two samples, or of equally large ones that with more cases.
+    pub fn max(self, other: Self) -> Self {
+        let rank = |size: &Self| match *size {
+            Self::TwoClasses { cases, .. } => (size.total(), cases),
+        };
+        std::cmp::max_by_key(self, other, rank)
+    }
+}
+
+impl std::fmt::Display for SampleSize {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        match self {
+            Self::TwoClasses { controls, cases } => {
+                write!(formatter, "{cases} cases and {controls} controls")
+            }
+        }
+    }
 }
 
 /// How much each site counts in a mean over sites.
@@ -35,32 +244,51 @@ impl SiteWeights {
     }
 }
 
-/// Counts of predictions, where a decision value above 0 predicts a case.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+/// This is the confusion matrix of two classes. Its counts may be means over repeats.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Confusion {
-    pub true_positives: u32,
-    pub false_negatives: u32,
-    pub true_negatives: u32,
-    pub false_positives: u32,
+    pub true_positives: f64,
+    pub false_negatives: f64,
+    pub true_negatives: f64,
+    pub false_positives: f64,
 }
 
 impl Confusion {
-    /// From pairs of a label (`true` for a case) and a decision value.
-    pub fn of(scored: impl IntoIterator<Item = (bool, f64)>) -> Self {
-        let mut counts = [0; 4];
-        for (case, decision) in scored {
-            counts[2 * usize::from(case) + usize::from(decision > 0.0)] += 1;
+    /// Counts pairs of whether a person is a case, and the share of their predictions that were right.
+    pub fn of(people: impl IntoIterator<Item = (bool, f64)>) -> Self {
+        let mut counts = [[0.0; 2]; 2];
+        for (case, share) in people {
+            let [right, wrong] = &mut counts[usize::from(case)];
+            *right += share;
+            *wrong += 1.0 - share;
         }
-        let [true_negatives, false_positives, false_negatives, true_positives] = counts;
+        let [[true_negatives, false_positives], [true_positives, false_negatives]] = counts;
         Self { true_positives, false_negatives, true_negatives, false_positives }
     }
 
+    /// Counts pairs of whether a subject is a case, and a decision value that predicts one above 0.
+    pub fn of_decisions(scored: impl IntoIterator<Item = (bool, f64)>) -> Self {
+        Self::of(scored.into_iter().map(|(case, value)| (case, f64::from((value > 0.0) == case))))
+    }
+
+    pub fn cases(&self) -> f64 {
+        self.true_positives + self.false_negatives
+    }
+
+    pub fn controls(&self) -> f64 {
+        self.true_negatives + self.false_positives
+    }
+
+    pub fn has_both_classes(&self) -> bool {
+        self.cases() > 0.0 && self.controls() > 0.0
+    }
+
     pub fn sensitivity(&self) -> Option<f64> {
-        share(self.true_positives, self.false_negatives)
+        ratio(self.true_positives, self.cases())
     }
 
     pub fn specificity(&self) -> Option<f64> {
-        share(self.true_negatives, self.false_positives)
+        ratio(self.true_negatives, self.controls())
     }
 
     pub fn balanced_accuracy(&self) -> Option<f64> {
@@ -68,24 +296,53 @@ impl Confusion {
     }
 }
 
-fn share(right: u32, wrong: u32) -> Option<f64> {
-    (right + wrong > 0).then(|| f64::from(right) / f64::from(right + wrong))
+pub(crate) fn ratio(part: f64, whole: f64) -> Option<f64> {
+    (whole > 0.0).then(|| part / whole)
 }
 
-/// The area under the ROC curve: the share of case-control pairs in the right order, with ties
-/// counting a half. `None` without both classes.
+/// Returns the area under the ROC curve, which is the share of case-control pairs in the right
+/// order, with ties counting a half. It needs both classes.
 pub fn auc(scored: impl IntoIterator<Item = (bool, f64)>) -> Option<f64> {
     let mut scored: Vec<(bool, f64)> = scored.into_iter().collect();
     scored.sort_unstable_by(|a, b| a.1.total_cmp(&b.1));
-    let (mut cases, mut controls, mut half_pairs) = (0, 0, 0);
-    for tied in scored.chunk_by(|a, b| a.1 == b.1) {
-        let tied_cases = tied.iter().filter(|(case, _)| *case).count();
-        let tied_controls = tied.len() - tied_cases;
-        half_pairs += tied_cases * (2 * controls + tied_controls);
-        cases += tied_cases;
-        controls += tied_controls;
+    let cases = scored.iter().filter(|(case, _)| *case).count();
+    let ordered = ordered_pairs(&scored, |&(case, value)| (case, value, 1.0));
+    ratio(ordered, (cases * (scored.len() - cases)) as f64)
+}
+
+/// Returns a metric of two classes for people who are each given as whether they are a case, their
+/// decision value and their weight.
+pub fn weighted_score(metric: Metric, mut people: Vec<(bool, f64, f64)>) -> Option<f64> {
+    let total = |case: bool| -> f64 {
+        people.iter().filter(|person| person.0 == case).map(|person| person.2).sum()
+    };
+    let pairs = total(true) * total(false);
+    match metric {
+        Metric::Auc => {}
+        // Balanced accuracy is the AUC of the predicted classes.
+        Metric::BalancedAccuracy => {
+            people.iter_mut().for_each(|person| person.1 = f64::from(person.1 > 0.0))
+        }
+        Metric::Sensitivity | Metric::Specificity => return None,
     }
-    (cases * controls > 0).then(|| half_pairs as f64 / (2 * cases * controls) as f64)
+    people.sort_by(|a, b| a.1.total_cmp(&b.1));
+    ratio(ordered_pairs(&people, |&person| person), pairs)
+}
+
+/// Sums the weights of the case-control pairs that are in the right order, and half of the tied
+/// ones. `read` gives whether a person is a case, their value and their weight.
+fn ordered_pairs<T>(ascending: &[T], read: impl Fn(&T) -> (bool, f64, f64)) -> f64 {
+    let (mut ordered, mut controls_below) = (0.0, 0.0);
+    for tied in ascending.chunk_by(|a, b| read(a).1 == read(b).1) {
+        let (mut cases, mut controls) = (0.0, 0.0);
+        for (case, _, weight) in tied.iter().map(&read) {
+            cases += weight * f64::from(case);
+            controls += weight * f64::from(!case);
+        }
+        ordered += cases * (controls_below + controls / 2.0);
+        controls_below += controls;
+    }
+    ordered
 }
 
 /// The mean of the values that are defined, if any is.

@@ -182,7 +182,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::pipeline::{Needs, Trained};
+    use crate::pipeline::{TrainedSteps, Wanted};
     use crate::random::Seed;
     use crate::step::Step;
     use crate::subjects::{Categories, Covariate, Subjects, UnseenSite};
@@ -216,9 +216,10 @@ mod tests {
                 + 0.01 * covariates[[row, 0]]
                 + covariates[[row, 1]]
         });
-        let labels: Vec<bool> = (0..60).map(|row| row % 20 >= 10).collect();
+        let labels: Vec<_> =
+            (0..60).map(|row| crate::target::Label::of_class(row % 20 >= 10)).collect();
         let (train, all): (Vec<usize>, Vec<usize>) = ((0..60).collect(), (0..80).collect());
-        let arrivals = [UnseenSite::unlabelled(3, (60..80).collect())];
+        let unseen = [UnseenSite::unlabelled(3, (60..80).collect())];
         for (group, steps) in [
             (20, json!([{ "kind": "combat", "covariates": ["age", "sex"] }])),
             (
@@ -246,18 +247,18 @@ mod tests {
             )
             .unwrap();
             let transformed = |source: &dyn Source, trained_on: &Subjects| {
-                let trained = Trained::fit(
+                let trained = TrainedSteps::fit(
                     &steps,
                     source,
                     trained_on,
                     &train,
                     &labels,
-                    Needs { gram: false, head: None, frozen: true },
+                    Wanted { gram: false, head: None, frozen: true },
                 )
                 .unwrap();
                 trained
                     .freeze(None)
-                    .apply(&features, &subjects(&covariates), &all, &arrivals)
+                    .apply(&features, &subjects(&covariates), &all, &unseen)
                     .unwrap()
             };
             let difference = transformed(&stand_ins, &subjects(&their_covariates))

@@ -18,6 +18,19 @@ pub enum Covariate {
     Categorical(Categories),
 }
 
+impl Covariate {
+    /// Returns the values of these subjects, in this order.
+    pub fn select(&self, subjects: &[usize]) -> Self {
+        match self {
+            Self::Numeric(values) => Self::Numeric(subjects.iter().map(|&at| values[at]).collect()),
+            Self::Categorical(Categories { names, codes }) => Self::Categorical(Categories {
+                names: names.clone(),
+                codes: subjects.iter().map(|&at| codes[at]).collect(),
+            }),
+        }
+    }
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Categories {
     /// Sorted.
@@ -46,7 +59,7 @@ pub struct Rows {
     pub train: Vec<usize>,
     pub held: Vec<usize>,
     /// Sites among `held` that `train` lacks. One that is not listed is left as it is.
-    pub arrivals: Vec<UnseenSite>,
+    pub unseen: Vec<UnseenSite>,
 }
 
 impl Rows {
@@ -56,7 +69,7 @@ impl Rows {
 
     /// The share of cases that was declared for an unseen site.
     pub fn case_share(&self, site: usize) -> Option<f64> {
-        self.arrivals.iter().find(|arrival| arrival.site == site)?.case_share
+        self.unseen.iter().find(|unseen_site| unseen_site.site == site)?.case_share
     }
 }
 

@@ -1,27 +1,31 @@
-//! A fitted pipeline, its file and its weights.
+//! Fitted models: how one is refitted, applied to new subjects, explained and saved.
 //!
-//! A [`Solution`] is one candidate fitted on one training set. It gives [`weights`], and a
-//! [`Classifier`] that needs the training data no more. A [`SavedModel`] joins classifiers with all
-//! else that scoring raw files takes.
+//! Start reading at [`FittedModel`], the tree of learners and late fusions that an evaluation,
+//! `predict` and the sites that share aggregates all use. A [`FittedPipeline`] is one of its learners
+//! fitted on a training set. It gives the [`weights`], and a [`Predictor`] that needs the training
+//! data no more. A [`SavedModel`] joins the tree and its predictors with all else that scoring raw
+//! files takes.
 
-mod classifier;
-mod columns;
 mod extraction;
 mod file;
 mod fingerprints;
+mod fitted_pipeline;
+mod predictor;
 mod range;
-mod reference;
 pub mod site_predictability;
-mod solution;
 mod training_cohort;
+mod training_features;
+mod tree;
+mod used_features;
 pub mod weights;
 
-pub use classifier::Classifier;
-pub use columns::{Columns, Meaning, Picked};
 pub use extraction::Extraction;
-pub use file::{FileError, Leaf, Node, SavedModel};
+pub use file::{FileError, LearnerNeeds, SavedModel, SavedTree};
 pub use fingerprints::Fingerprints;
-pub use range::Range;
-pub use reference::{Comparison, Correction, FarFeature, Reference};
-pub use solution::{Solution, Training, has_curved_kernel};
-pub use training_cohort::{Labels, Numbers, TableLayout, TrainingCohort};
+pub use fitted_pipeline::{FittedPipeline, TrainingData};
+pub use predictor::Predictor;
+pub use range::ValueRange;
+pub use training_cohort::{ClassColumn, Numbers, TableLayout, TrainingCohort};
+pub use training_features::{Comparison, Correction, FarFeature, TrainingFeatures};
+pub use tree::{FittedFusion, FittedLearner, FittedModel};
+pub use used_features::{Picked, SavedSchema, UsedFeatures};

@@ -25,25 +25,25 @@ pub(crate) const BEYOND_CHANCE: f64 = 6.0;
 /// A column among the training subjects.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(from = "[f32; 2]", into = "[f32; 2]")]
-pub struct Range {
+pub struct ValueRange {
     pub mean: f32,
     /// 0 for a column that is not checked.
     pub deviation: f32,
 }
 
-impl From<[f32; 2]> for Range {
+impl From<[f32; 2]> for ValueRange {
     fn from([mean, deviation]: [f32; 2]) -> Self {
         Self { mean, deviation }
     }
 }
 
-impl From<Range> for [f32; 2] {
-    fn from(range: Range) -> Self {
+impl From<ValueRange> for [f32; 2] {
+    fn from(range: ValueRange) -> Self {
         [range.mean, range.deviation]
     }
 }
 
-impl Range {
+impl ValueRange {
     pub(crate) const UNCHECKED: Self = Self { mean: 0.0, deviation: 0.0 };
 
     /// From the values at each training site, none of which is NaN. A column in which a training
@@ -103,7 +103,7 @@ mod tests {
     }
 
     fn is_far(trained: [f64; 2], found: [f64; 2]) -> bool {
-        let range = Range::of(&mut [evenly(trained[0], trained[1])]);
+        let range = ValueRange::of(&mut [evenly(trained[0], trained[1])]);
         range.far_value(&mut evenly(found[0], found[1])).is_some()
     }
 
@@ -123,7 +123,10 @@ mod tests {
     #[test]
     fn one_wild_value_is_found_unless_training_sites_differed_as_much() {
         let mut found = [2.4, 2.6, -9999.0, 2.5];
-        assert_eq!(Range::of(&mut [evenly(2.0, 3.0)]).far_value(&mut found), Some(-9999.0));
-        assert_eq!(Range::of(&mut [evenly(2.0, 3.0), evenly(2e3, 3e3)]), Range::UNCHECKED);
+        assert_eq!(ValueRange::of(&mut [evenly(2.0, 3.0)]).far_value(&mut found), Some(-9999.0));
+        assert_eq!(
+            ValueRange::of(&mut [evenly(2.0, 3.0), evenly(2e3, 3e3)]),
+            ValueRange::UNCHECKED
+        );
     }
 }

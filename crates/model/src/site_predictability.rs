@@ -11,6 +11,7 @@ use orchestrator_learn::pipeline;
 use orchestrator_learn::source::Source;
 use orchestrator_learn::step::{Step, StepError};
 use orchestrator_learn::subjects::{Rows, Subjects};
+use orchestrator_learn::target::Label;
 use serde::{Deserialize, Serialize};
 
 use crate::Picked;
@@ -45,7 +46,7 @@ pub fn measure(
     branches: &[Vec<Step>],
     sources: &[&dyn Source],
     subjects: &Subjects,
-    labels: &[bool],
+    labels: &[Label],
     sites: &[Vec<usize>],
 ) -> Result<Predictability, StepError> {
     let everyone = Rows { train: sites.concat(), ..Rows::default() };
@@ -65,8 +66,8 @@ pub fn measure(
             };
             let ((train, trained), (held, tested)): ((Vec<_>, Vec<_>), (_, Vec<_>)) =
                 (members(false), members(true));
-            let labels: Vec<bool> = train.iter().map(|&row| labels[row]).collect();
-            let rows = Rows { train, held, arrivals: Vec::new() };
+            let labels: Vec<Label> = train.iter().map(|&row| labels[row]).collect();
+            let rows = Rows { train, held, unseen: Vec::new() };
             let mut grams = Vec::new();
             for (steps, features) in branches.iter().zip(&features) {
                 let steps = steps.iter().filter(|step| harmonised || !step.models_sites());

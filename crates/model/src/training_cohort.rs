@@ -8,7 +8,7 @@ use orchestrator_workflow::Workflow;
 use orchestrator_workflow::data::ClassRule;
 use serde::{Deserialize, Serialize};
 
-use crate::{Fingerprints, Range};
+use crate::{Fingerprints, ValueRange};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct TrainingCohort {
@@ -27,14 +27,14 @@ pub struct TableLayout {
     pub id: Option<String>,
     pub site: Option<String>,
     /// `None` where conditions had a part in the classes, since those may list ids.
-    pub labels: Option<Labels>,
+    pub labels: Option<ClassColumn>,
     pub missing: Vec<String>,
     pub rename: BTreeMap<String, String>,
     pub recode: BTreeMap<String, BTreeMap<String, String>>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Labels {
+pub struct ClassColumn {
     pub column: String,
     pub case: Vec<String>,
     pub control: Vec<String>,
@@ -43,7 +43,7 @@ pub struct Labels {
 /// A numeric covariate among the training subjects.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Numbers {
-    pub range: Range,
+    pub range: ValueRange,
     /// Its two values, if it had only two whole numbers, which are then most likely codes.
     pub codes: Option<[f64; 2]>,
 }
@@ -55,7 +55,7 @@ impl Numbers {
         let codes = distinct
             .collect_array()
             .filter(|codes: &[f64; 2]| codes.iter().all(|code| code.fract() == 0.0));
-        Self { range: Range::of(sites), codes }
+        Self { range: ValueRange::of(sites), codes }
     }
 }
 
@@ -69,7 +69,11 @@ impl TableLayout {
         let asked = workflow.data.questions().into_iter().find(|(name, _)| name == question);
         let labels = asked.and_then(|(_, asked)| {
             let column = asked.label.filter(|column| casefold(column) != casefold(&cohort.id))?;
-            Some(Labels { column, case: values(&asked.case)?, control: values(&asked.control)? })
+            Some(ClassColumn {
+                column,
+                case: values(&asked.case)?,
+                control: values(&asked.control)?,
+            })
         });
         let label = labels.as_ref().map(|labels| &labels.column);
         let read = covariates.iter().copied().chain(&cohort.site).chain(label);

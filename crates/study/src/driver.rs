@@ -95,6 +95,7 @@ async fn publish(
         "inputs": dataset.input_hashes,
         "features": dataset.widths(),
         "evaluations": results.evaluations,
+        "methods": { "models": results::model_wordings(workflow, &dataset) },
         "warnings": warnings,
         "timings": stopwatch.finish(),
         "tasks": { "executed": executed, "cached": cached },

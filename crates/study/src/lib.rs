@@ -1,4 +1,17 @@
-//! The driver of a study, what each task computes, and what may leave a site.
+//! The driver of a study, what each of its tasks computes, and what may leave a site.
+//!
+//! Start reading at `stages::study`, which calls the modules in the order in which data flows:
+//!
+//! | module | its job |
+//! |---|---|
+//! | `plan` | It decides which models are evaluated on which subjects, and how those are split. |
+//! | `evaluate` | It cuts nested cross-validation into tasks, and collects what they find. |
+//! | `results` | It turns that into predictions, scores, statistics and their tables. |
+//! | [`export`] | It refits, saves and describes the models, and scores new cohorts with them. |
+//! | [`federated`] | It runs a study in which some sites share only aggregates. |
+//! | [`requests`] | It lets a site's operator see and answer what is asked of the site. |
+//!
+//! [`StudyDriver`] runs on the coordinator, and [`StudyExecutor`] on each worker.
 
 mod driver;
 mod evaluate;

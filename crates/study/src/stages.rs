@@ -92,13 +92,13 @@ pub async fn study(
     dataset.excluded.sort();
     stopwatch.lap("extraction");
 
-    let tuned = evaluate::run(runner, &dataset, &experiments).await?;
-    let mut results = Results::of(workflow, &experiments, &tuned);
+    let evaluated = evaluate::run(runner, &dataset, &experiments).await?;
+    let mut results = Results::of(workflow, &experiments, &evaluated);
     unadapted::add(runner, workflow, &dataset, &splits, &mut results).await?;
     stopwatch.lap("evaluation");
 
     let (models, model_warnings) =
-        export::outputs(runner, workflow, assets, &dataset, &experiments, &tuned).await?;
+        export::outputs(runner, workflow, assets, &dataset, &experiments, &evaluated).await?;
     results.warnings = [warnings, results.warnings, model_warnings].concat();
     stopwatch.lap("models");
     Ok(Findings { dataset, results, models })

@@ -6,12 +6,12 @@ use std::io::{self, Read};
 use std::path::Path;
 
 use bytes::Bytes;
+use orchestrator_task::kind::{decode, encode};
 use orchestrator_task::{Failure, Submission};
 use orchestrator_workflow::{Problems, Workflow, limits};
 use serde::{Deserialize, Serialize};
 
-use crate::export::Prediction;
-use orchestrator_task::kind::{decode, encode};
+use crate::export::PredictRequest;
 
 /// What a submission asks for.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -23,7 +23,7 @@ pub enum Goal {
     /// Returns the results folder.
     Run,
     /// Returns `predictions.tsv`.
-    Predict(Prediction),
+    Predict(PredictRequest),
 }
 
 /// A workflow file, checked and ready to be submitted.
@@ -51,7 +51,9 @@ pub fn package(workflow: &Path, goal: Goal) -> Result<Package, Failure> {
     let is_piped = workflow == Path::new("-");
     let file = if is_piped { "workflow".to_owned() } else { workflow.display().to_string() };
     let bytes = match &goal {
-        Goal::Predict(Prediction { table_workflow: Some(text), .. }) => text.clone().into_bytes(),
+        Goal::Predict(PredictRequest { table_workflow: Some(text), .. }) => {
+            text.clone().into_bytes()
+        }
         _ if is_piped => {
             read_to_limit(io::stdin(), &file, limits::WORKFLOW_BYTES).map_err(Failure::input)?
         }

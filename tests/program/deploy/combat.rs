@@ -30,7 +30,7 @@ fn combat_matches_neuroharmonize_on_fcon1000() {
             .into(),
     };
     let (train, held) = (0..table.len()).partition(|row| row % 5 != 4);
-    let rows = Rows { train, held, arrivals: Vec::new() };
+    let rows = Rows { train, held, unseen: Vec::new() };
     let step =
         serde_json::from_str(r#"{ "kind": "combat", "covariates": ["age", "sex"] }"#).unwrap();
     let found = pipeline::features(&[step], &features, &subjects, &rows, &[]).unwrap();

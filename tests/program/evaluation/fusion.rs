@@ -124,3 +124,29 @@ fn a_campaign_also_scores_the_choice_among_its_models() {
     assert_eq!(sandbox.accuracy("e", "sweep"), sandbox.accuracy("e", "sweep-x"));
     assert!(sandbox.accuracy("e", "sweep") > sandbox.accuracy("e", "sweep-noise") + 0.2);
 }
+
+#[test]
+fn a_late_fusion_is_tested_by_auc() {
+    let mut cohort = Cohort::new(3, &[(15, 15), (15, 15)]);
+    let effects = Effects { disease: 3.0, ..NOISE };
+    let sandbox = cohort.sandbox(effects);
+    let y = cohort.features(effects);
+    cohort.write_features(&sandbox, "y", &y);
+    sandbox.submit(
+        r#"[model.x]
+modality = "x"
+learner = { kind = "ridge" }
+[model.y]
+modality = "y"
+learner = { kind = "ridge" }
+[model.vote]
+fusion = { kind = "soft-vote", models = ["x", "y"] }
+[evaluation.e]
+scheme = "pooled"
+folds = 3
+metric = "auc"
+permutations = 19"#,
+    );
+    let headline = sandbox.rows("summary", &[("model", "vote"), ("test", "all")]);
+    assert_eq!(number(&headline[0], "p_value"), 0.05);
+}

@@ -1,8 +1,9 @@
 //! A row of `null.tsv` is what an ordinary run gives on that permutation's labels and splits.
 
 use orchestrator_learn::random::Seed;
-use orchestrator_learn::split::{Design, Inner, NewSite, Sampler, Scheme};
+use orchestrator_learn::split::{Design, InnerSplitter, Sampler, Splitter};
 use orchestrator_learn::subjects::Categories;
+use orchestrator_learn::target::{Responses, Target};
 
 use super::cohort::{Cohort, Effects, NOISE};
 use super::contract::{NESTED_FUSIONS, every_model, model_names};
@@ -61,29 +62,28 @@ fn a_null_score_is_the_observed_score_of_its_permutation() {
 
         for ((subjects, votes), names) in &alike {
             let each = || subjects.iter().copied();
-            let given = Scheme::Given(vec![each().map(|place| Some(fold_of(place))).collect()]);
+            let given = Splitter::Given(vec![each().map(|place| Some(fold_of(place))).collect()]);
+            let values = each().map(|place| Some(f64::from(people[place].is_case()))).collect();
+            let responses = Responses { target: Target::TwoClasses, values };
+            let sites = Categories::of(each().map(|place| format!("s{}", people[place].site)));
             let design = Design {
-                sites: Categories::of(each().map(|place| format!("s{}", people[place].site))),
-                classes: each().map(|place| Some(people[place].is_case())).collect(),
-                groups: (0..subjects.len()).collect(),
-                strata: vec![0; subjects.len()],
                 patterns: each().map(|place| usize::from(*votes && has_y(place))).collect(),
-                by_site: true,
-                scheme: if keeps_splits { Scheme::LeaveSiteOut } else { given },
-                inner: if keeps_splits { Inner::Sites } else { Inner::OtherFolds },
-                new_site: NewSite::Leave,
+                scheme: if keeps_splits { Splitter::LeaveSiteOut } else { given },
+                inner: if keeps_splits { InnerSplitter::Sites } else { InnerSplitter::OtherFolds },
                 seed: Seed(1),
+                ..Design::k_fold(sites, responses.strata(), responses.reference_group(), 4)
             };
             let sampler = Sampler::new(&design);
             assert_eq!(sampler.keeps_splits(), keeps_splits, "{names:?}");
-            let labelling = sampler.labelling(PERMUTATION);
-            for (place, &case) in each().zip(&labelling.labels) {
-                cohort.people[place].diagnosis = if case { "patient" } else { "control" };
+            let labelling = sampler.permutation(PERMUTATION);
+            for (place, label) in each().zip(responses.labels(&design.reference, &labelling)) {
+                cohort.people[place].diagnosis =
+                    if label.is_case() { "patient" } else { "control" };
             }
             cohort.write_participants(&sandbox);
             let (splits, mut folds) = (sampler.splits(&labelling, false), "id\tfold\n".to_owned());
             for split in &splits.outer {
-                for &row in splits.judged(split) {
+                for &row in splits.tested(split) {
                     folds += &format!("{}\t{}\n", people[subjects[row]].id, split.fold);
                 }
             }

@@ -40,14 +40,14 @@ pub fn maximise(
             *position = (stratum as f64 + rng.random::<f64>()) / starts as f64;
         }
     }
-    let mut shape = Shape { lengths: vec![0.4; dimensions], noise: 0.01 };
+    let mut shape = SurrogateShape { lengths: vec![0.4; dimensions], noise: 0.01 };
     let mut values = Vec::with_capacity(evaluations);
     for done in 0..evaluations {
         if done >= starts {
             let tried = positions.slice(s![..done, ..]);
             let next = match standardised(&values) {
                 Some(targets) => {
-                    let model = Model::likeliest(tried, &targets, shape);
+                    let model = Surrogate::likeliest(tried, &targets, shape);
                     let next = model.most_promising(tried, &mut rng);
                     shape = model.shape;
                     next
@@ -70,12 +70,12 @@ fn standardised(values: &[f64]) -> Option<Array1<f64>> {
 }
 
 #[derive(Clone)]
-struct Shape {
+struct SurrogateShape {
     lengths: Vec<f64>,
     noise: f64,
 }
 
-impl Shape {
+impl SurrogateShape {
     fn correlations(&self, a: ArrayView2<f64>, b: ArrayView2<f64>) -> Array2<f64> {
         let mut entries = vec![0.0; a.nrows() * b.nrows()];
         with_simd!(|_simd| {
@@ -96,8 +96,8 @@ impl Shape {
     }
 }
 
-struct Model {
-    shape: Shape,
+struct Surrogate {
+    shape: SurrogateShape,
     factor: Cholesky,
     weights: Array1<f64>,
     /// The signal variance that is likeliest for this shape.
@@ -106,8 +106,8 @@ struct Model {
     evidence: f64,
 }
 
-impl Model {
-    fn new(tried: ArrayView2<f64>, targets: &Array1<f64>, shape: Shape) -> Self {
+impl Surrogate {
+    fn new(tried: ArrayView2<f64>, targets: &Array1<f64>, shape: SurrogateShape) -> Self {
         let mut correlations = shape.correlations(tried, tried);
         correlations.diag_mut().mapv_inplace(|own| own + shape.noise);
         let factor = Cholesky::of(correlations.view()).expect("the noise keeps it definite");
@@ -120,7 +120,7 @@ impl Model {
     }
 
     /// One sweep of coordinate ascent. Each evaluation adds one, and shifts the optimum little.
-    fn likeliest(tried: ArrayView2<f64>, targets: &Array1<f64>, shape: Shape) -> Self {
+    fn likeliest(tried: ArrayView2<f64>, targets: &Array1<f64>, shape: SurrogateShape) -> Self {
         let mut best = Self::new(tried, targets, shape);
         for coordinate in 0..=tried.ncols() {
             for direction in [1, -1] {

@@ -25,14 +25,14 @@ impl Choice {
 /// The values that were searched for, and those that followed the data: `settings` holds the
 /// learner's as they came out.
 pub fn describe(
-    recipe: &SearchSpace,
+    space: &SearchSpace,
     chosen: &Candidate,
     settings: &[(&'static str, String)],
     mix: &[f64],
 ) -> Vec<Choice> {
-    let open = recipe.open_axes();
+    let open = space.open_axes();
     let mut choices = Vec::new();
-    if recipe.learners.len() > 1 {
+    if space.learners.len() > 1 {
         choices.push(Choice::plain(None, "learner", chosen.learner.kind()));
     }
     chosen.clone().visit(&mut |address, axis| {
@@ -43,18 +43,18 @@ pub fn describe(
             .find(|(key, _)| of_learner && *key == address.key)
             .map_or(&written, |(_, value)| value);
         if *value != written
-            || recipe.learners.len() > 1 && of_learner
+            || space.learners.len() > 1 && of_learner
             || open.iter().any(|(open, _)| *open == address)
         {
             choices.push(Choice {
                 part: address.step.map(|(branch, _)| branch),
                 parameter: format!("{}.{}", address.kind, address.key),
                 value: value.clone(),
-                at_edge: at_edge(recipe, address, &written),
+                at_edge: at_edge(space, address, &written),
             });
         }
     });
-    if let Mix::EasyMkl { .. } = recipe.preparation.mix {
+    if let Mix::EasyMkl { .. } = space.preparation.mix {
         choices.extend(
             mix.iter()
                 .enumerate()
@@ -64,12 +64,12 @@ pub fn describe(
     choices
 }
 
-fn at_edge(recipe: &SearchSpace, address: Address, written: &str) -> bool {
+fn at_edge(space: &SearchSpace, address: Address, written: &str) -> bool {
     let mut listed: Vec<f64> = Vec::new();
-    for learner in 0..recipe.learners.len() {
+    for learner in 0..space.learners.len() {
         for entry in 0.. {
             let before = listed.len();
-            recipe.with_learner(learner).visit(&mut |here, axis| {
+            space.with_learner(learner).visit(&mut |here, axis| {
                 if here == address
                     && matches!(axis.extent(), Extent::Grid(entries) if entry < entries)
                 {

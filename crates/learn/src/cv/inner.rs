@@ -6,10 +6,10 @@ use std::ops::Range;
 use itertools::Itertools;
 use ndarray::{Array3, s};
 
-use super::NestedCv;
 use super::fold_fitter::FoldFitter;
 use super::search_space::{Grid, Mix, Preparation};
-use crate::learner::{Decisions, Learner, Subset};
+use super::{Labellings, NestedCv};
+use crate::learner::{DecisionBlock, Learner, Subset};
 use crate::split::{Split, Splits};
 use crate::step::StepError;
 use crate::subjects::Rows;
@@ -19,7 +19,7 @@ use crate::subjects::Rows;
 pub(super) type InnerValues = BTreeMap<usize, (Array3<f64>, Vec<u32>)>;
 
 /// Neighbouring candidates with one preparation and one kind of learner.
-struct Run<'a> {
+struct Neighbours<'a> {
     /// The place of the first among the candidates that are searched.
     first: usize,
     preparation: &'a Preparation,
@@ -32,22 +32,23 @@ impl NestedCv<'_> {
         grid: &Grid,
         splits: &Splits,
         outer: &[Split],
-        labellings: &[Vec<bool>],
+        labellings: Labellings,
         candidates: &Range<usize>,
     ) -> Result<InnerValues, StepError> {
         let runs = runs(grid, candidates);
-        let every: Vec<usize> = (0..labellings.len()).collect();
+        let every: Vec<usize> = (0..labellings.all().len()).collect();
         // Many labellings repay a copy of each fit's kernel. A fit that several splits share must
         // not depend on any one's subjects, even by rounding.
-        let in_place = labellings.len() == 1
+        let in_place = labellings.all().len() == 1
             && runs.iter().all(|run| self.learns_nothing_ahead(run))
             && !splits.shares_fits();
         let mut all = InnerValues::new();
         for split in outer {
             let fits = split.inner.iter().map(|inner| inner.fit);
             let fits: Vec<usize> = fits.filter(|fit| !all.contains_key(fit)).unique().collect();
-            let mut record = |fit: usize, first: usize, found: Decisions| {
-                let shape = (labellings.len(), candidates.len(), splits.fits[fit].held.len());
+            let mut record = |fit: usize, first: usize, found: DecisionBlock| {
+                let held = splits.fits[fit].held.len() * self.objective.target.outputs();
+                let shape = (every.len(), candidates.len(), held);
                 let (values, unconverged) =
                     all.entry(fit).or_insert_with(|| (Array3::zeros(shape), vec![0; shape.0]));
                 let points = first..first + found.values.dim().1;
@@ -60,17 +61,17 @@ impl NestedCv<'_> {
                 let subsets: Vec<_> =
                     places.iter().map(|[train, held]| Subset { train, held }).collect();
                 let rows = Rows { train: train.clone(), ..Rows::default() };
-                let mut bench = FoldFitter::new(self, split.fit, &rows, labellings);
-                for &Run { first, preparation, points } in &runs {
+                let mut fitter = FoldFitter::new(self, split.fit, &rows, labellings);
+                for &Neighbours { first, preparation, points } in &runs {
                     let record = &mut |at, point, found| record(fits[at], first + point, found);
-                    bench.decide_subsets(preparation, points, 0, &subsets, record)?;
+                    fitter.decide_subsets(preparation, points, 0, &subsets, record)?;
                 }
                 continue;
             }
             for &fit in &fits {
-                let mut bench = FoldFitter::new(self, fit, &splits.fits[fit], labellings);
-                for &Run { first, preparation, points } in &runs {
-                    record(fit, first, bench.decide(preparation, points, &every)?);
+                let mut fitter = FoldFitter::new(self, fit, &splits.fits[fit], labellings);
+                for &Neighbours { first, preparation, points } in &runs {
+                    record(fit, first, fitter.decide(preparation, points, &every)?);
                 }
             }
         }
@@ -78,7 +79,7 @@ impl NestedCv<'_> {
     }
 
     /// Whether an inner fit's input is a part of the outer fit's, as nothing is fitted before the learner.
-    fn learns_nothing_ahead(&self, run: &Run) -> bool {
+    fn learns_nothing_ahead(&self, run: &Neighbours) -> bool {
         let Preparation { branches, mix } = run.preparation;
         *mix == Mix::Concatenate
             && !run.points[0].needs_features()
@@ -87,14 +88,14 @@ impl NestedCv<'_> {
     }
 }
 
-fn runs<'a>(grid: &'a Grid, candidates: &Range<usize>) -> Vec<Run<'a>> {
+fn runs<'a>(grid: &'a Grid, candidates: &Range<usize>) -> Vec<Neighbours<'a>> {
     let (mut runs, mut first) = (Vec::new(), 0);
     while first < candidates.len() {
         let next = candidates.start + first;
         let points = &grid.learners[next % grid.learners.len()..];
         let alike = points.iter().take_while(|point| point.kind() == points[0].kind()).count();
         let points = &points[..alike.min(candidates.len() - first)];
-        runs.push(Run {
+        runs.push(Neighbours {
             first,
             preparation: &grid.preparations[next / grid.learners.len()],
             points,

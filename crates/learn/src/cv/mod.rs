@@ -1,12 +1,14 @@
 //! Nested cross-validation: everything that learns, or is chosen, is redone in each training set.
+//!
+//! [`NestedCv::run`] searches a [`SearchSpace`] in the inner loop of each outer split, fits the best
+//! [`Candidate`] on that split's training subjects, and gives a [`FoldResult`]. [`FusedCv`] makes a
+//! late fusion's result from those of its members.
 
 mod bayes;
 mod choices;
-mod classes;
 mod fold_fitter;
 mod inner;
-mod late;
-mod objective;
+mod prepared;
 mod search;
 mod search_space;
 #[cfg(test)]
@@ -14,92 +16,132 @@ mod tests;
 
 use serde::{Deserialize, Serialize};
 
-use crate::learner::platt::Sigmoid;
+use crate::fusion::{Combiner, LateFusion};
+use crate::objective::{Calibration, CalibrationParts, TIE, Threshold, gain};
+use crate::split::{Split, Splits};
+use crate::target::{Decisions, Label};
 pub use choices::Choice;
-pub use classes::ClassValues;
-pub use fold_fitter::{Form, LARGEST_SHARED_FEATURES, Stage, Supply, shared_prefix};
-pub use late::{Combiner, LateFusion, Rule, Weights};
-pub use objective::{Objective, Threshold};
+pub use prepared::{
+    FeatureSupply, InputForm, LARGEST_SHARED_FEATURES, Prepared, shared_prefix, side_by_side,
+};
 pub use search::{NestedCv, Shard};
-pub use search_space::{Candidate, Grid, Mix, Preparation, Search, SearchSpace};
+pub use search_space::{Candidate, Grid, Mix, Preparation, SearchMethod, SearchSpace};
 
-/// Inner scores closer than this differ by rounding alone.
-const TIE: f64 = 1e-12;
-
-/// What one outer split found under one labelling. Values have the threshold taken off, and are
-/// NaN for a subject whom the model cannot score.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Fold {
-    /// For [`crate::split::Splits::judged`].
-    pub held: Vec<f64>,
-    /// For [`crate::split::Splits::validated`], if they were asked for.
-    pub validation: Vec<f32>,
-    /// In the inner loop; `None` without one, or if it lacked a class.
-    pub score: Option<f64>,
-    /// Whether another candidate scored as well.
-    pub tied: bool,
-    pub unconverged: u32,
-    /// For the observed labelling.
-    pub detail: Option<Box<Detail>>,
+/// These are the labels of all subjects, under each of the labellings that are fitted together.
+///
+/// The observed labelling stands alone, so a step that reads it can be fitted once and shared.
+#[derive(Clone, Copy)]
+pub enum Labellings<'a> {
+    Observed(&'a Vec<Label>),
+    Permuted(&'a [Vec<Label>]),
 }
 
-impl Fold {
-    /// Of the same split, searched over two runs of candidates, the one that a single search would
-    /// have found.
+impl<'a> Labellings<'a> {
+    pub fn is_observed(self) -> bool {
+        matches!(self, Self::Observed(_))
+    }
+
+    fn all(self) -> &'a [Vec<Label>] {
+        match self {
+            Self::Observed(labels) => std::slice::from_ref(labels),
+            Self::Permuted(all) => all,
+        }
+    }
+
+    fn only(self, labelling: usize) -> Self {
+        match self {
+            Self::Observed(_) => self,
+            Self::Permuted(all) => Self::Permuted(&all[labelling..=labelling]),
+        }
+    }
+}
+
+/// This is what one outer split found under one labelling. Its values have the threshold taken off.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct FoldResult {
+    /// These belong to the subjects of [`Splits::tested`].
+    pub held: Decisions,
+    /// These belong to the subjects of [`Splits::validated`], and are kept only for a fusion.
+    pub validation: Decisions<f32>,
+    /// This is the merit in the inner loop, if there was one and its score was defined.
+    pub merit: Option<f64>,
+    /// This is true if another candidate scored as well.
+    pub tied: bool,
+    pub unconverged: u32,
+    /// Only the observed labelling keeps this, and only where a model could be fitted.
+    pub tuning: Option<Box<Tuning>>,
+}
+
+impl FoldResult {
+    /// Merges the results of one split over two stretches of candidates into what a single search
+    /// would have found.
     pub fn best(self, later: Self) -> Self {
         let unconverged = self.unconverged + later.unconverged;
-        let gain = later.score.unwrap_or(0.0) - self.score.unwrap_or(0.0);
+        let gain = gain(later.merit, self.merit);
         let winner = if gain > TIE { later } else { self };
         Self { tied: winner.tied || gain.abs() <= TIE, unconverged, ..winner }
     }
 }
 
+/// This is all that the inner loop of one outer split decided.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Detail {
+pub struct Tuning {
     pub chosen: Chosen,
-    pub threshold: f64,
+    pub calibration: Calibration,
     pub choices: Vec<Choice>,
-    /// From the decision value, threshold taken off, to a probability.
-    pub calibration: Option<Sigmoid>,
-    /// With the threshold taken off. `None` without an inner loop, and in model files of format 1.
-    #[serde(default)]
-    pub classes: Option<ClassValues>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Chosen {
     Candidate {
         candidate: Candidate,
-        /// What each branch's kernel was multiplied by.
+        /// Each branch's kernel was multiplied by its entry here.
         mix: Vec<f64>,
     },
     Combiner(Combiner),
 }
 
-impl Detail {
-    /// What an unseen site is centred on. Only a learner whose steps model sites centres one.
-    pub fn centring(&self) -> Option<ClassValues> {
-        let Chosen::Candidate { candidate, .. } = &self.chosen else { return None };
-        self.classes.filter(|_| candidate.preparation.models_sites())
-    }
+/// This is a late fusion under nested cross-validation. Its fields are those of [`NestedCv`].
+pub struct FusedCv<'a> {
+    pub fusion: &'a LateFusion,
+    pub site_of: &'a [usize],
+    pub observed: bool,
+    pub fused: bool,
+}
 
-    /// The probability of a case, for a decision value that has the threshold taken off.
-    /// `case_share` is the share of cases that was declared for the subject's site.
-    pub fn probability(&self, decision: f64, case_share: Option<f64>) -> Option<f64> {
-        let sigmoid = self.calibration?;
-        let prior = self.classes.zip(case_share);
-        let prior = prior.map_or(0.0, |(classes, share)| classes.log_odds_ratio(share));
-        Some(Sigmoid { offset: sigmoid.offset + prior, ..sigmoid }.probability(decision))
-    }
-
-    /// What a model file of format 1 gives where it has no sigmoid: the learner's own probability,
-    /// or the mean of a soft vote's members'. With many features, neither is calibrated.
-    pub fn uncalibrated_probability(&self, decision: f64) -> Option<f64> {
-        match &self.chosen {
-            Chosen::Candidate { candidate, .. } => {
-                candidate.learner.probability(decision + self.threshold)
-            }
-            Chosen::Combiner(combiner) => combiner.probability(decision),
+impl FusedCv<'_> {
+    /// Combines the `members`' results for one split, which must carry their out-of-fold values.
+    pub fn run(
+        &self,
+        splits: &Splits,
+        split: &Split,
+        labels: &[Label],
+        members: &[&FoldResult],
+    ) -> FoldResult {
+        let scorer = self.fusion.objective.scorer(splits.validated(split), labels, self.site_of);
+        let inner: Vec<_> =
+            members.iter().map(|member| (&member.validation, member.merit)).collect();
+        let (combiner, values) = self.fusion.fit(&scorer, &inner, self.observed || self.fused);
+        let mut fold = FoldResult {
+            held: combiner.decide(&members.iter().map(|member| &member.held).collect::<Vec<_>>()),
+            unconverged: members.iter().map(|member| member.unconverged).sum(),
+            ..FoldResult::default()
+        };
+        let Some(mut values) = values else { return fold };
+        fold.merit = scorer.merit(&values, Threshold::None);
+        if self.fused {
+            fold.validation = values.map(|value| value as f32);
         }
+        if self.observed {
+            let parameter = format!("{}.weight", self.fusion.rule.kind());
+            let choice = |(member, weight)| Choice::plain(Some(member), &parameter, weight);
+            let parts = CalibrationParts { probabilities: true, centring: true };
+            fold.tuning = Some(Box::new(Tuning {
+                choices: combiner.weights.iter().enumerate().map(choice).collect(),
+                calibration: scorer.calibrate(&mut values, Threshold::None, parts),
+                chosen: Chosen::Combiner(combiner),
+            }));
+        }
+        fold
     }
 }

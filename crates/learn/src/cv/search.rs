@@ -6,315 +6,171 @@ use std::ops::Range;
 use ndarray::s;
 use serde::{Deserialize, Serialize};
 
-use super::fold_fitter::{FoldFitter, Supply};
+use super::fold_fitter::FoldFitter;
 use super::inner::InnerValues;
-use super::objective::{Judge, Objective};
-use super::search_space::{Candidate, Grid, Preparation, Search, SearchSpace};
-use super::{Chosen, Detail, Fold, TIE, Threshold, bayes, choices};
+use super::search_space::{Candidate, Grid, Preparation, SearchMethod, SearchSpace};
+use super::{Chosen, FeatureSupply, FoldResult, Labellings, Tuning, bayes, choices};
 use crate::hyper::Extent;
+use crate::objective::{Calibration, CalibrationParts, Objective, Scorer, TIE, Threshold, gain};
 use crate::random::Seed;
 use crate::split::{Split, Splits};
 use crate::step::StepError;
 use crate::subjects::{Rows, Subjects, UnseenSite};
+use crate::target::{Decisions, Label};
 
-/// The nested evaluation of one recipe.
+/// This is the nested cross-validation of one search space.
 pub struct NestedCv<'a> {
-    pub recipe: &'a SearchSpace,
+    pub space: &'a SearchSpace,
     pub subjects: &'a Subjects,
-    pub supply: &'a dyn Supply,
+    pub supply: &'a dyn FeatureSupply,
     pub objective: Objective,
-    /// The same for every fit, so that a fit depends on its training set and not on its number.
+    /// Every fit gets this seed, so that it depends on its training set and not on its number.
     pub seed: Seed,
-    /// As [`crate::split::Design::centres_sites`].
+    /// This is the design's [`centres_sites`](crate::split::Design::centres_sites).
     pub centres_sites: bool,
-    /// Whether the one labelling is the observed one, whose folds carry their details.
-    pub observed: bool,
-    /// Whether folds carry their out-of-fold values, for a fusion.
+    /// If this is true, the results carry their out-of-fold values, for a fusion to read.
     pub fused: bool,
 }
 
-/// A part of the work on one labelling, to be merged by [`Fold::best`].
+/// This is a part of the work on one labelling. [`FoldResult::best`] merges the parts.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Shard {
     pub outer: Range<usize>,
-    /// Of the grid. A Bayesian search is never parted.
+    /// These are places on the grid. A Bayesian search is never parted.
     pub candidates: Range<usize>,
 }
 
-/// The best candidate so far for one outer split and labelling.
-#[derive(Clone, Default)]
+/// This is the best candidate so far for one outer split and labelling.
+#[derive(Default)]
 struct Leader {
-    /// On the grid, or in `found` for a Bayesian search.
+    /// A grid search names the candidate by its place, and a Bayesian search holds it in `found`.
     candidate: usize,
     found: Option<Candidate>,
-    threshold: f64,
-    score: Option<f64>,
+    merit: Option<f64>,
     tied: bool,
     unconverged: u32,
-    /// Out-of-fold values, with the threshold taken off. Empty until a candidate is entered.
-    values: Vec<f64>,
+    /// These are its out-of-fold values, which are empty until a candidate is entered.
+    values: Decisions,
 }
 
 impl NestedCv<'_> {
     pub fn needs_inner_loop(&self) -> bool {
-        self.fused || self.recipe.needs_inner_loop(self.centres_sites)
+        self.fused || self.space.needs_inner_loop(self.centres_sites)
     }
 
-    /// The folds of `share`, by labelling and then by outer split. All `labellings` have these `splits`.
+    /// Returns the results of `shard`, by labelling and then by outer split. All `labellings` have
+    /// these `splits`.
     pub fn run(
         &self,
         splits: &Splits,
-        labellings: &[Vec<bool>],
-        share: &Shard,
-    ) -> Result<Vec<Vec<Fold>>, StepError> {
-        let outer = &splits.outer[share.outer.clone()];
-        let grid = self.recipe.grid(0.5);
-        let values = match self.recipe.search {
-            Search::Grid => {
-                self.inner_values(&grid, splits, outer, labellings, &share.candidates)?
+        labellings: Labellings,
+        shard: &Shard,
+    ) -> Result<Vec<Vec<FoldResult>>, StepError> {
+        let outer = &splits.outer[shard.outer.clone()];
+        let grid = self.space.grid(0.5);
+        let inner = match self.space.search {
+            SearchMethod::Grid => {
+                self.inner_values(&grid, splits, outer, labellings, &shard.candidates)?
             }
-            Search::Bayes { .. } => BTreeMap::new(),
+            SearchMethod::Bayes { .. } => BTreeMap::new(),
         };
-        let mut folds = vec![Vec::with_capacity(outer.len()); labellings.len()];
+        let observed = labellings.is_observed();
+        let (tunes, centres) =
+            (self.space.tunes(), self.centres_sites && self.space.preparation.models_sites());
+        let mut folds = vec![Vec::with_capacity(outer.len()); labellings.all().len()];
         // Under leave-one-out, many outer splits are tuned on the same inner ones.
-        let mut tuned: Vec<(&Split, Vec<Leader>)> = Vec::new();
+        let mut searched: Vec<(&Split, Vec<(Leader, Calibration)>)> = Vec::new();
         for split in outer {
-            let known = tuned.iter().position(|(other, _)| other.inner == split.inner);
-            let fresh = |(labelling, labels): (usize, &Vec<bool>)| match self.recipe.search {
-                Search::Grid => Ok(self.best_on_grid(
-                    &grid,
-                    splits,
-                    split,
-                    (labelling, labels),
-                    &values,
-                    &share.candidates,
-                )),
-                Search::Bayes { evaluations } => {
-                    self.best_by_bayes(splits, split, labels, evaluations)
-                }
+            let search = |(labelling, labels): (usize, &Vec<Label>)| {
+                let scorer = self.objective.scorer(
+                    splits.validated(split),
+                    labels,
+                    &self.subjects.sites.codes,
+                );
+                let search = InnerSearch { cv: self, splits, split, scorer: &scorer };
+                let mut leader = match self.space.search {
+                    SearchMethod::Grid => {
+                        search.on_grid(&grid, &shard.candidates, &inner, labelling)
+                    }
+                    SearchMethod::Bayes { evaluations } => {
+                        search.by_bayes(labellings.only(labelling), evaluations)?
+                    }
+                };
+                let parts = CalibrationParts {
+                    probabilities: observed && tunes && leader.merit.is_some(),
+                    centring: observed || centres,
+                };
+                let calibration = scorer.calibrate(&mut leader.values, self.space.threshold, parts);
+                Ok((leader, calibration))
             };
+            let known = searched.iter().position(|(other, _)| other.inner == split.inner);
             if known.is_none() {
-                tuned.push((
-                    split,
-                    labellings.iter().enumerate().map(fresh).collect::<Result<_, _>>()?,
-                ));
+                let leaders: Result<_, StepError> =
+                    labellings.all().iter().enumerate().map(search).collect();
+                searched.push((split, leaders?));
             }
-            let leaders = &tuned[known.unwrap_or(tuned.len() - 1)].1;
-            for (folds, fold) in
-                folds.iter_mut().zip(self.refit(&grid, splits, split, labellings, leaders)?)
-            {
-                folds.push(fold);
-            }
+            let leaders = &searched[known.unwrap_or(searched.len() - 1)].1;
+            let found = self.test(&grid, splits, split, labellings, leaders)?;
+            folds.iter_mut().zip(found).for_each(|(folds, fold)| folds.push(fold));
         }
         Ok(folds)
     }
 
-    fn best_on_grid(
+    /// Fits each labelling's leader on the split's training subjects, and scores its test subjects.
+    fn test(
         &self,
         grid: &Grid,
         splits: &Splits,
         split: &Split,
-        (labelling, labels): (usize, &[bool]),
-        inner: &InnerValues,
-        candidates: &Range<usize>,
-    ) -> Leader {
-        let judge = self.judge(splits, split, labels);
-        let mut leader = Leader { candidate: candidates.start, ..Leader::default() };
-        let fits: Vec<_> = split
-            .inner
-            .iter()
-            .map(|validation| (&inner[&validation.fit], &validation.held))
-            .collect();
-        leader.unconverged = fits.iter().map(|((_, unconverged), _)| unconverged[labelling]).sum();
-        let mut values = Vec::with_capacity(judge.labels.len());
-        for (place, candidate) in candidates.clone().enumerate() {
-            values.clear();
-            for ((all, _), held) in &fits {
-                let start = (labelling * candidates.len() + place) * all.dim().2;
-                values.extend_from_slice(
-                    &all.as_slice().expect("in row order")[start + held.start..start + held.end],
-                );
-            }
-            let preparation = &grid.preparations[candidate / grid.learners.len()];
-            self.centre_inner(preparation, splits, split, &judge, &mut values);
-            if self.enter(&mut leader, &judge, &values).1 {
-                leader.candidate = candidate;
-            }
-        }
-        leader
-    }
-
-    fn best_by_bayes(
-        &self,
-        splits: &Splits,
-        split: &Split,
-        labels: &[bool],
-        evaluations: usize,
-    ) -> Result<Leader, StepError> {
-        let judge = self.judge(splits, split, labels);
-        let labelling = [labels.to_vec()];
-        let mut benches: Vec<_> = split
-            .inner
-            .iter()
-            .map(|inner| FoldFitter::new(self, inner.fit, &splits.fits[inner.fit], &labelling))
-            .collect();
-        let (axes, learners) = (self.recipe.open_axes(), self.recipe.learners.len());
-        let mut leader = Leader::default();
-        let mut failure = None;
-        // A choice among learners is the last dimension.
-        bayes::maximise(
-            axes.len() + usize::from(learners > 1),
-            evaluations,
-            self.seed,
-            &mut |position| {
-                let learner = position
-                    .get(axes.len())
-                    .map_or(0, |at| ((at * learners as f64) as usize).min(learners - 1));
-                let mut candidate = self.recipe.with_learner(learner);
-                candidate.visit(&mut |address, axis| {
-                    if axis.extent() != Extent::Fixed {
-                        let dimension =
-                            axes.iter().position(|open| *open == (address, axis.extent()));
-                        axis.place(dimension.map_or(0.5, |dimension| position[dimension]));
-                    }
-                });
-                let mut values = Vec::with_capacity(judge.labels.len());
-                for (bench, inner) in benches.iter_mut().zip(&split.inner) {
-                    match bench.decide(
-                        &candidate.preparation,
-                        std::slice::from_ref(&candidate.learner),
-                        &[0],
-                    ) {
-                        Ok(found) => {
-                            values.extend(found.values.slice(s![0, 0, inner.held.clone()]));
-                            leader.unconverged += found.unconverged[0];
-                        }
-                        Err(cause) => failure = Some(cause),
-                    }
-                }
-                if failure.is_none() {
-                    self.centre_inner(&candidate.preparation, splits, split, &judge, &mut values);
-                }
-                let (score, leads) = self.enter(&mut leader, &judge, &values);
-                if leads || leader.found.is_none() {
-                    leader.found = Some(candidate);
-                }
-                score
-            },
-        );
-        failure.map_or(Ok(leader), Err)
-    }
-
-    /// Where the inner loop leaves out a site with a declared share of cases, it is centred as it
-    /// would be in a test.
-    fn centre_inner(
-        &self,
-        preparation: &Preparation,
-        splits: &Splits,
-        split: &Split,
-        judge: &Judge,
-        mut values: &mut [f64],
-    ) {
-        let mut arrivals = split.inner.iter().flat_map(|inner| &splits.fits[inner.fit].arrivals);
-        if !(self.centres_sites
-            && preparation.models_sites()
-            && arrivals.any(UnseenSite::is_centred))
-        {
-            return;
-        }
-        let Some(classes) = judge.classes(values) else { return };
-        for inner in &split.inner {
-            let Rows { held, arrivals, .. } = &splits.fits[inner.fit];
-            let own = values.split_off_mut(..inner.held.len()).expect("a value for each subject");
-            classes.centre(own, &held[inner.held.clone()], &self.subjects.sites.codes, arrivals);
-        }
-    }
-
-    /// Scores a candidate's out-of-fold values at its own threshold, and tells if it now leads.
-    fn enter(&self, leader: &mut Leader, judge: &Judge, values: &[f64]) -> (f64, bool) {
-        let threshold =
-            if self.recipe.threshold == Threshold::Midpoint { judge.midpoint(values) } else { 0.0 };
-        let score = judge.score(values, threshold);
-        let gain = score.unwrap_or(0.0) - leader.score.unwrap_or(0.0);
-        let leads = gain > TIE || (leader.values.is_empty() && !values.is_empty());
-        leader.tied = !leads && (leader.tied || gain.abs() <= TIE);
-        if leads {
-            (leader.threshold, leader.score) = (threshold, score);
-            leader.values.clear();
-            leader.values.extend(values.iter().map(|value| value - threshold));
-        }
-        (score.unwrap_or(0.5), leads)
-    }
-
-    /// One fold per labelling, each fitted with its leader.
-    fn refit(
-        &self,
-        grid: &Grid,
-        splits: &Splits,
-        split: &Split,
-        labellings: &[Vec<bool>],
-        leaders: &[Leader],
-    ) -> Result<Vec<Fold>, StepError> {
-        let rows = &splits.fits[split.fit];
-        let mut bench = FoldFitter::new(self, split.fit, rows, labellings);
-        let unscored = |leader: &Leader| Fold {
-            held: vec![f64::NAN; split.judged],
+        labellings: Labellings,
+        leaders: &[(Leader, Calibration)],
+    ) -> Result<Vec<FoldResult>, StepError> {
+        let (rows, outputs) = (&splits.fits[split.fit], self.objective.target.outputs());
+        let mut fitter = FoldFitter::new(self, split.fit, rows, labellings);
+        let unscored = |(leader, _): &(Leader, _)| FoldResult {
+            held: Decisions::missing(outputs, split.tested),
             validation: if self.fused {
-                leader.values.iter().map(|&value| value as f32).collect()
+                leader.values.map(|value| value as f32)
             } else {
-                Vec::new()
+                Decisions::default()
             },
-            score: leader.score,
+            merit: leader.merit,
             tied: leader.tied,
             unconverged: leader.unconverged,
-            detail: None,
+            tuning: None,
         };
-        let mut folds: Vec<Fold> = leaders.iter().map(unscored).collect();
+        let mut folds: Vec<FoldResult> = leaders.iter().map(unscored).collect();
+        // The labellings that chose one candidate are fitted together.
         let mut alike: BTreeMap<usize, Vec<usize>> = BTreeMap::new();
-        for (labelling, leader) in
-            leaders.iter().enumerate().filter(|&(labelling, _)| bench.has_both_classes(labelling))
+        for (labelling, (leader, _)) in
+            leaders.iter().enumerate().filter(|&(labelling, _)| fitter.can_learn(labelling))
         {
-            alike
-                .entry(if leader.found.is_some() { labelling } else { leader.candidate })
-                .or_default()
-                .push(labelling);
+            let key = if leader.found.is_some() { labelling } else { leader.candidate };
+            alike.entry(key).or_default().push(labelling);
         }
         for which in alike.into_values() {
-            let first = &leaders[which[0]];
+            let (first, _) = &leaders[which[0]];
             let candidate = first.found.clone().unwrap_or_else(|| grid.candidate(first.candidate));
-            let found = bench.decide(
-                &candidate.preparation,
-                std::slice::from_ref(&candidate.learner),
-                &which,
-            )?;
-            let centres = candidate.preparation.models_sites()
-                && rows.arrivals.iter().any(UnseenSite::is_centred);
+            let Candidate { preparation, learner } = &candidate;
+            let found = fitter.decide(preparation, std::slice::from_ref(learner), &which)?;
+            let (site_of, unseen) = (&self.subjects.sites.codes, preparation.centred(&rows.unseen));
             for (place, &labelling) in which.iter().enumerate() {
-                let (fold, leader) = (&mut folds[labelling], &leaders[labelling]);
-                let judge = || self.judge(splits, split, &labellings[labelling]);
-                let values = found.values.slice(s![place, 0, ..]);
-                fold.held = values.iter().map(|value| value - leader.threshold).collect();
-                if centres && let Some(classes) = judge().classes(&leader.values) {
-                    let site_of = &self.subjects.sites.codes;
-                    classes.centre(&mut fold.held, &rows.held, site_of, &rows.arrivals);
-                }
-                fold.held.truncate(split.judged);
+                let (fold, (_, calibration)) = (&mut folds[labelling], &leaders[labelling]);
+                fold.held = Decisions::new(outputs, found.values.slice(s![place, 0, ..]).to_vec());
+                calibration.apply(fold.held.values_mut(), &rows.held, site_of, unseen);
+                fold.held.truncate(split.tested);
                 fold.unconverged += found.unconverged[place];
-                if fold.held.iter().any(|value| !value.is_finite()) {
+                if fold.held.values().iter().any(|value| !value.is_finite()) {
+                    let (kind, remedy) = (learner.kind(), "check the features for extreme values");
                     return Err(StepError(format!(
-                        "`{}` gave a value that is not finite; check the features for extreme values",
-                        candidate.learner.kind()
+                        "`{kind}` gave a value that is not finite; {remedy}"
                     )));
                 }
-                if self.observed {
-                    let (settings, mix) = bench.inspect(&candidate, labelling)?;
-                    let judge = judge();
-                    fold.detail = Some(Box::new(Detail {
-                        threshold: leader.threshold,
-                        choices: choices::describe(self.recipe, &candidate, &settings, &mix),
-                        calibration: (self.recipe.tunes() && leader.score.is_some())
-                            .then(|| judge.sigmoid(&leader.values)),
-                        classes: judge.classes(&leader.values),
+                if labellings.is_observed() {
+                    let (settings, mix) = fitter.inspect(&candidate, labelling)?;
+                    fold.tuning = Some(Box::new(Tuning {
+                        choices: choices::describe(self.space, &candidate, &settings, &mix),
+                        calibration: calibration.clone(),
                         chosen: Chosen::Candidate { candidate: candidate.clone(), mix },
                     }));
                 }
@@ -322,8 +178,131 @@ impl NestedCv<'_> {
         }
         Ok(folds)
     }
+}
 
-    fn judge(&self, splits: &Splits, split: &Split, labels: &[bool]) -> Judge {
-        Judge::new(self.objective, splits.validated(split), labels, &self.subjects.sites.codes)
+/// This is the inner loop of one outer split under one labelling.
+struct InnerSearch<'a> {
+    cv: &'a NestedCv<'a>,
+    splits: &'a Splits,
+    split: &'a Split,
+    scorer: &'a Scorer,
+}
+
+impl InnerSearch<'_> {
+    fn on_grid(
+        &self,
+        grid: &Grid,
+        candidates: &Range<usize>,
+        inner: &InnerValues,
+        labelling: usize,
+    ) -> Leader {
+        let mut leader = Leader { candidate: candidates.start, ..Leader::default() };
+        let fits: Vec<_> = self
+            .split
+            .inner
+            .iter()
+            .map(|validation| (&inner[&validation.fit], self.places(&validation.held)))
+            .collect();
+        leader.unconverged = fits.iter().map(|((_, unconverged), _)| unconverged[labelling]).sum();
+        let mut values = self.no_values();
+        for (place, candidate) in candidates.clone().enumerate() {
+            values.truncate(0);
+            for ((all, _), held) in &fits {
+                let start = (labelling * candidates.len() + place) * all.dim().2;
+                values.extend(&all.as_slice().expect("in row order")[start..][held.clone()]);
+            }
+            let preparation = &grid.preparations[candidate / grid.learners.len()];
+            if self.enter(&mut leader, preparation, &mut values).1 {
+                leader.candidate = candidate;
+            }
+        }
+        leader
+    }
+
+    fn by_bayes(&self, labelling: Labellings, evaluations: usize) -> Result<Leader, StepError> {
+        let Self { cv, splits, split, scorer } = *self;
+        let fitter = |fit: usize| FoldFitter::new(cv, fit, &splits.fits[fit], labelling);
+        let mut fitters: Vec<_> = split.inner.iter().map(|inner| fitter(inner.fit)).collect();
+        let (axes, learners) = (cv.space.open_axes(), cv.space.learners.len());
+        let mut leader = Leader::default();
+        let mut enter = |position: &[f64]| {
+            // A choice among learners is the last dimension.
+            let place = |at: &f64| ((at * learners as f64) as usize).min(learners - 1);
+            let mut candidate = cv.space.with_learner(position.get(axes.len()).map_or(0, place));
+            candidate.visit(&mut |address, axis| {
+                if axis.extent() != Extent::Fixed {
+                    let dimension = axes.iter().position(|open| *open == (address, axis.extent()));
+                    axis.place(dimension.map_or(0.5, |dimension| position[dimension]));
+                }
+            });
+            let (point, mut values) = (std::slice::from_ref(&candidate.learner), self.no_values());
+            for (fitter, inner) in fitters.iter_mut().zip(&split.inner) {
+                let found = fitter.decide(&candidate.preparation, point, &[0])?;
+                values.extend(
+                    &found.values.as_slice().expect("in row order")[self.places(&inner.held)],
+                );
+                leader.unconverged += found.unconverged[0];
+            }
+            let (merit, leads) = self.enter(&mut leader, &candidate.preparation, &mut values);
+            if leads || leader.found.is_none() {
+                leader.found = Some(candidate);
+            }
+            Ok(merit)
+        };
+        let (dimensions, mut failure) = (axes.len() + usize::from(learners > 1), None);
+        bayes::maximise(dimensions, evaluations, cv.seed, &mut |position| {
+            let merit = enter(position).map_err(|cause| failure = Some(cause));
+            merit.ok().flatten().unwrap_or(scorer.chance())
+        });
+        failure.map_or(Ok(leader), Err)
+    }
+
+    /// Scores a candidate's out-of-fold values, and returns their merit and whether they now lead.
+    fn enter(
+        &self,
+        leader: &mut Leader,
+        preparation: &Preparation,
+        values: &mut Decisions,
+    ) -> (Option<f64>, bool) {
+        self.centre(preparation, values);
+        let merit = self.scorer.merit(values, self.cv.space.threshold);
+        let gain = gain(merit, leader.merit);
+        let leads = gain > TIE || (leader.values.subjects() == 0 && values.subjects() > 0);
+        leader.tied = !leads && (leader.tied || gain.abs() <= TIE);
+        if leads {
+            (leader.merit, leader.values) = (merit, values.clone());
+        }
+        (merit, leads)
+    }
+
+    /// Where the inner loop leaves out a site with a declared share of cases, this centres the site
+    /// as a test would.
+    fn centre(&self, preparation: &Preparation, values: &mut Decisions) {
+        let Self { cv, splits, split, scorer } = *self;
+        let mut unseen = split.inner.iter().flat_map(|inner| &splits.fits[inner.fit].unseen);
+        if !(cv.centres_sites && preparation.models_sites() && unseen.any(UnseenSite::is_centred)) {
+            return;
+        }
+        let parts = CalibrationParts { probabilities: false, centring: true };
+        let calibration = scorer.calibrate(values, Threshold::None, parts);
+        let mut rest = values.values_mut();
+        for inner in &split.inner {
+            let Rows { held, unseen, .. } = &splits.fits[inner.fit];
+            let own = rest
+                .split_off_mut(..self.places(&inner.held).len())
+                .expect("a value for each subject");
+            calibration.apply(own, &held[inner.held.clone()], &cv.subjects.sites.codes, unseen);
+        }
+    }
+
+    /// Returns where the values of some held-out subjects lie among those of their fit.
+    fn places(&self, held: &Range<usize>) -> Range<usize> {
+        let outputs = self.cv.objective.target.outputs();
+        held.start * outputs..held.end * outputs
+    }
+
+    fn no_values(&self) -> Decisions {
+        let outputs = self.cv.objective.target.outputs();
+        Decisions::new(outputs, Vec::with_capacity(self.scorer.subjects() * outputs))
     }
 }

@@ -2,10 +2,14 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::Threshold;
 use crate::hyper::{self, Axis, Extent, Hyper, Tunable};
 use crate::learner::Learner;
+use crate::objective::Threshold;
+use crate::pipeline;
+use crate::random::Seed;
 use crate::step::Step;
+use crate::subjects::{Rows, Subjects, UnseenSite};
+use crate::target::{Label, TWO_CLASSES, Targets};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct SearchSpace {
@@ -13,7 +17,7 @@ pub struct SearchSpace {
     /// To choose among.
     pub learners: Vec<Learner>,
     pub threshold: Threshold,
-    pub search: Search,
+    pub search: SearchMethod,
 }
 
 /// What makes a learner's input: steps on each set of features, and how they are joined.
@@ -33,7 +37,7 @@ pub enum Mix {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub enum Search {
+pub enum SearchMethod {
     Grid,
     Bayes { evaluations: usize },
 }
@@ -75,6 +79,27 @@ impl Grid {
 }
 
 impl SearchSpace {
+    /// Returns the grid search of one learner after one list of steps, with the default threshold.
+    pub fn new(steps: Vec<Step>, learner: Learner) -> Self {
+        let preparation = Preparation { branches: vec![steps], mix: Mix::Concatenate };
+        Self {
+            preparation,
+            learners: vec![learner],
+            threshold: Threshold::default(),
+            search: SearchMethod::Grid,
+        }
+    }
+
+    /// Lists the name of each step, mix and learner with the targets that it takes.
+    pub fn targets(&self) -> impl Iterator<Item = (&'static str, Targets)> {
+        let steps = self.preparation.branches.iter().flatten().filter(|step| step.is_used());
+        let mix = match self.preparation.mix {
+            Mix::Concatenate => None,
+            Mix::EasyMkl { .. } => Some(("easy-mkl", TWO_CLASSES)),
+        };
+        let learners = self.learners.iter().map(|learner| (learner.kind(), learner.targets()));
+        steps.map(|step| (step.kind(), step.targets())).chain(mix).chain(learners)
+    }
     /// Every combination of the grids, with ranges fixed at `position`, from 0 to 1.
     pub fn grid(&self, position: f64) -> Grid {
         fn close<T: Tunable>(mut open: T, position: f64) -> T {
@@ -118,8 +143,8 @@ impl SearchSpace {
     /// How many candidates the search tries, at most.
     pub fn tries(&self) -> f64 {
         match self.search {
-            Search::Grid => self.grid_size(),
-            Search::Bayes { evaluations } => evaluations as f64,
+            SearchMethod::Grid => self.grid_size(),
+            SearchMethod::Bayes { evaluations } => evaluations as f64,
         }
     }
 
@@ -171,6 +196,31 @@ impl Preparation {
     /// Whether any step estimates something per site.
     pub fn models_sites(&self) -> bool {
         self.branches.iter().flatten().any(Step::models_sites)
+    }
+
+    /// Returns the unseen sites whose decision values may be centred. Only steps that model sites
+    /// move a site's mean, so without them there is nothing to correct.
+    pub fn centred<'a>(&self, unseen: &'a [UnseenSite]) -> &'a [UnseenSite] {
+        if self.models_sites() { unseen } else { &[] }
+    }
+
+    /// Returns whether the learner's input depends on the labels.
+    pub fn reads_labels(&self) -> bool {
+        self.mix != Mix::Concatenate
+            || self.branches.iter().any(|steps| pipeline::reads_labels(steps))
+    }
+
+    /// Returns the [`pipeline::samples`] of the first branch that downsamples.
+    pub fn samples(
+        &self,
+        subjects: &Subjects,
+        rows: &Rows,
+        labels: &[Label],
+        seed: Seed,
+    ) -> Option<Vec<Vec<usize>>> {
+        self.branches
+            .iter()
+            .find_map(|steps| pipeline::samples(steps, subjects, rows, labels, seed))
     }
 
     fn visit(&mut self, visit: &mut dyn FnMut(Address, &mut dyn Axis)) {

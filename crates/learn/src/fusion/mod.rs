@@ -1,4 +1,9 @@
-//! Combining modalities.
+//! Combining modalities, either by weighing their kernels or by weighing their models' values.
 
+mod combiner;
+mod late;
 pub mod mkl;
-pub mod vote;
+mod vote;
+
+pub use combiner::{Combiner, MemberScaling, Squash};
+pub use late::{FusionRule, LateFusion, VoteWeights};

@@ -23,7 +23,8 @@ const ROUNDING: f64 = 1e-12;
 /// `values` is members × subjects, with 0 where a member lacks a subject. No worth is negative.
 pub fn search(values: ArrayView2<f64>, labels: &[bool], worth: &[f64], grid: &[f64]) -> Vec<f64> {
     let (subjects, labels, worth) = net_of_twins(values, labels, worth);
-    let mut search = Search::new(values.select(Axis(1), &subjects).view(), &labels, &worth, grid);
+    let mut search =
+        BranchAndBound::new(values.select(Axis(1), &subjects).view(), &labels, &worth, grid);
     with_simd!(|simd| search.run(simd));
     search.best.iter().map(|&entry| grid[entry]).collect()
 }
@@ -64,9 +65,9 @@ struct Open {
 #[derive(Clone, Copy)]
 struct Cut {
     member: usize,
-    /// The place in [`Search::ranges`] of that member's range so far.
+    /// The place in [`BranchAndBound::ranges`] of that member's range so far.
     range: usize,
-    /// Which of [`Search::open`] the margins follow.
+    /// Which of [`BranchAndBound::open`] the margins follow.
     open: usize,
 }
 
@@ -75,12 +76,12 @@ struct Cut {
 struct Half {
     depth: usize,
     range: [usize; 2],
-    /// Its row of [`Search::margins`].
+    /// Its row of [`BranchAndBound::margins`].
     row: usize,
     bound: f64,
 }
 
-struct Search {
+struct BranchAndBound {
     members: usize,
     /// The grid's distinct weights, ascending, each with its first place in the grid.
     levels: Vec<(f64, usize)>,
@@ -103,7 +104,7 @@ const SIFTS: [usize; 2] = [14, 18];
 /// With no more subjects than this, it never does.
 const FEW_SUBJECTS: usize = 128;
 
-impl Search {
+impl BranchAndBound {
     fn new(values: ArrayView2<f64>, labels: &[bool], worth: &[f64], grid: &[f64]) -> Self {
         let (members, subjects) = values.dim();
         let levels: Vec<(f64, usize)> = (grid.iter().copied().zip(0..))
@@ -280,7 +281,7 @@ impl Search {
     }
 }
 
-/// The cuts, each of the member whose range then loosens the bound most, and [`Search::places`].
+/// The cuts, each of the member whose range then loosens the bound most, and [`BranchAndBound::places`].
 /// `sway` is how much each member's weight moves the sums.
 fn schedule(sway: &[f64], levels: usize, depths: usize, sift: bool) -> (Vec<Cut>, Vec<usize>) {
     let mut sizes = vec![levels; sway.len()];

@@ -9,9 +9,11 @@ use serde::{Deserialize, Serialize};
 
 use super::setting::{self, ClassWeight, Problem, sign};
 use super::tree::{self, Ensemble, Grower, Limits, Tree};
-use super::{Estimator, Fitted, Input, Job};
+use super::{Estimator, FittedEstimator, Input, Job, Shape};
 use crate::hyper::{Axis, Hyper, Tunable};
 use crate::random::Seed;
+use crate::target::{TWO_CLASSES, Targets};
+use crate::wording::{self, Wording};
 
 /// An error this near to 0 or to ½ ends the boosting. It also caps a faultless tree's say.
 const LEAST_ERROR: f64 = 1e-10;
@@ -83,8 +85,26 @@ impl AdaBoost {
     }
 }
 
+const REFERENCE: &str = "Freund Y, Schapire RE (1997). A decision-theoretic generalization of on-line \
+    learning and an application to boosting. Journal of Computer and System Sciences 55, 119–139.";
+
 impl Estimator for AdaBoost {
+    const TARGETS: Targets = TWO_CLASSES;
     const NEEDS_FEATURES: bool = true;
+
+    fn shape(&self) -> Shape {
+        Shape::Other
+    }
+
+    fn wording(&self) -> Wording {
+        Wording::new("AdaBoost").citing(REFERENCE).with([
+            format!("up to {} trees", wording::values(&self.cycles)),
+            format!("a split limit of {}", wording::values(&self.splits)),
+            format!("a leaf size of {}", wording::values(&self.leaf_size)),
+            format!("a learning rate of {}", wording::values(&self.learning_rate)),
+            ClassWeight::wording(&self.class_weight),
+        ])
+    }
 
     fn decide(path: &[&Self], input: Input, jobs: &mut [Job], _: Seed) {
         let training = input.training(jobs[0].labels.len());
@@ -96,11 +116,11 @@ impl Estimator for AdaBoost {
         }
     }
 
-    fn fit(&self, input: Input, labels: &[bool], _: Seed) -> Fitted {
+    fn fit(&self, input: Input, labels: &[bool], _: Seed) -> FittedEstimator {
         let training = input.training(labels.len());
         let mut grower = Grower::new(training);
         let trees = self.trees(&mut grower, training, labels).take(*self.cycles.get()).collect();
-        Fitted::Trees { ensemble: Ensemble(trees), width: training.ncols() }
+        FittedEstimator::Trees { ensemble: Ensemble(trees), width: training.ncols() }
     }
 
     fn cost(path: &[&Self], train: usize, width: usize) -> f64 {

@@ -8,9 +8,11 @@ use serde::{Deserialize, Serialize};
 
 use super::setting::{self, ClassWeight, Problem};
 use super::tree::{self, Ensemble, Grower, Limits, Tree};
-use super::{Estimator, Fitted, Input, Job};
+use super::{Estimator, FittedEstimator, Input, Job, Shape};
 use crate::hyper::{Axis, Hyper, Tunable};
 use crate::random::Seed;
+use crate::target::{TWO_CLASSES, Targets};
+use crate::wording::{self, Wording};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
@@ -71,8 +73,28 @@ impl Bagging {
     }
 }
 
+const REFERENCE: &str = "Breiman L (2001). Random forests. Machine Learning 45, 5–32.";
+
 impl Estimator for Bagging {
+    const TARGETS: Targets = TWO_CLASSES;
     const NEEDS_FEATURES: bool = true;
+
+    fn shape(&self) -> Shape {
+        Shape::Other
+    }
+
+    fn wording(&self) -> Wording {
+        let settings = [
+            Some(format!("{} trees", wording::values(&self.cycles))),
+            Some(format!("a leaf size of {}", wording::values(&self.leaf_size))),
+            self.splits.as_ref().map(|most| format!("a split limit of {}", wording::values(most))),
+            self.features
+                .as_ref()
+                .map(|count| format!("{} features drawn for each split", wording::values(count))),
+            Some(ClassWeight::wording(&self.class_weight)),
+        ];
+        Wording::new("a random forest").citing(REFERENCE).with(settings.into_iter().flatten())
+    }
 
     fn decide(path: &[&Self], input: Input, jobs: &mut [Job], seed: Seed) {
         let training = input.training(jobs[0].labels.len());
@@ -84,13 +106,13 @@ impl Estimator for Bagging {
         }
     }
 
-    fn fit(&self, input: Input, labels: &[bool], seed: Seed) -> Fitted {
+    fn fit(&self, input: Input, labels: &[bool], seed: Seed) -> FittedEstimator {
         let (training, cycles) = (input.training(labels.len()), *self.cycles.get());
         let mut grower = Grower::new(training);
         let mut trees: Vec<Tree> =
             self.trees(&mut grower, training.ncols(), labels, seed).take(cycles).collect();
         trees.iter_mut().for_each(|tree| tree.map_leaves(|value| value / cycles as f64));
-        Fitted::Trees { ensemble: Ensemble(trees), width: training.ncols() }
+        FittedEstimator::Trees { ensemble: Ensemble(trees), width: training.ncols() }
     }
 
     fn cost(path: &[&Self], train: usize, width: usize) -> f64 {

@@ -1,7 +1,6 @@
 //! A learner after training: what a saved model holds, and where weights come from.
 
 use ndarray::{Array1, Array2, ArrayView1, ArrayView2, Axis, concatenate, s};
-use serde::{Deserialize, Serialize};
 
 use super::Input;
 use super::kernel::{Centred, Kernel};
@@ -10,9 +9,8 @@ use super::weird::Prototypes;
 use crate::gram::Gram;
 use crate::simd::Aligned;
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Fitted {
+#[derive(Clone, Debug, PartialEq)]
+pub enum FittedEstimator {
     /// Training saw one class only.
     Constant(f64),
     /// Fitted on a Gram matrix: scoring needs the products with the training subjects.
@@ -39,7 +37,7 @@ pub enum Fitted {
 ///
 /// The coefficients sum to 0. So with a linear kernel the weights are `Σ coefficientsᵢ xᵢ`, and
 /// the intercept is the decision value at the training mean.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Dual {
     pub kernel: Kernel,
     /// One for each training subject.
@@ -47,7 +45,7 @@ pub struct Dual {
     pub intercept: f64,
 }
 
-impl Fitted {
+impl FittedEstimator {
     /// The decision values of new subjects.
     ///
     /// Features are those of the new subjects alone. A Gram matrix, which only [`Self::Dual`]
@@ -120,10 +118,10 @@ impl Dual {
         coefficients: &[f64],
         intercept: f64,
         input: Input,
-    ) -> Fitted {
+    ) -> FittedEstimator {
         let coefficients =
             coefficients[..centred.train].iter().map(|c| c / centred.scale).collect();
-        let fitted = Fitted::Dual(Self { kernel, coefficients, intercept });
+        let fitted = FittedEstimator::Dual(Self { kernel, coefficients, intercept });
         match input {
             Input::Gram(_) => fitted,
             Input::Features(_) => fitted.with_features(input.training(centred.train)),

@@ -6,14 +6,12 @@ use std::ops::Range;
 
 use bytemuck::Pod;
 use pulp::Simd;
-use serde::{Deserialize, Serialize};
 
 use crate::gram::Gram;
 use crate::simd::{Aligned, dot, exp, padded, sum, with_simd};
 
 /// A kernel with its parameters as numbers.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Kernel {
     /// `x·z`
     Linear,

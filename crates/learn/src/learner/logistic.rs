@@ -7,9 +7,11 @@ use serde::{Deserialize, Serialize};
 
 use super::penalised::{self, Loss};
 use super::setting::{ClassWeight, Problem, Strength};
-use super::{Estimator, Fitted, Input, Job, platt};
+use super::{Estimator, FittedEstimator, Input, Job, Shape, platt};
 use crate::hyper::{Axis, Hyper, Tunable};
 use crate::random::Seed;
+use crate::target::{TWO_CLASSES, Targets};
+use crate::wording::Wording;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
@@ -26,12 +28,22 @@ impl Default for Logistic {
 }
 
 impl Estimator for Logistic {
+    const TARGETS: Targets = TWO_CLASSES;
+
+    fn shape(&self) -> Shape {
+        Shape::Linear
+    }
+
+    fn wording(&self) -> Wording {
+        Wording::new("L2-penalised logistic regression")
+            .with([ClassWeight::wording(&self.class_weight), Strength::wording("C", &self.c)])
+    }
     fn decide(path: &[&Self], input: Input, jobs: &mut [Job], _: Seed) {
         let cs = path.iter().map(|point| *point.c.get());
         Loss::Logistic.decide(cs, *path[0].class_weight.get(), input, jobs);
     }
 
-    fn fit(&self, input: Input, labels: &[bool], _: Seed) -> Fitted {
+    fn fit(&self, input: Input, labels: &[bool], _: Seed) -> FittedEstimator {
         Loss::Logistic.fit(*self.c.get(), *self.class_weight.get(), input, labels)
     }
 

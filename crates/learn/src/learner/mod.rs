@@ -1,4 +1,7 @@
 //! Learners: from training subjects and their labels to decision values for held-out subjects.
+//!
+//! [`decide`] scores held-out subjects under a block of labellings, and [`fit`] keeps one fit. A new
+//! learner is a file that implements `Estimator`, and a line in the list below.
 
 pub mod adaboost;
 pub mod bagging;
@@ -23,7 +26,7 @@ use ndarray::{Array3, ArrayView2};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-pub use self::fitted::{Dual, Fitted};
+pub use self::fitted::{Dual, FittedEstimator};
 pub use self::kernel::Kernel;
 pub use self::setting::{ClassWeight, Strength};
 use self::setting::{Problem, class_sizes, sign};
@@ -31,6 +34,8 @@ pub use self::subsets::{Recorder, Subset, decide_subsets};
 use crate::gram::Gram;
 use crate::hyper::{Axis, Tunable};
 use crate::random::Seed;
+use crate::target::{Label, Target, Targets};
+use crate::wording::Wording;
 
 /// Declares [`Learner`], and the functions that only pass a call on to its family.
 macro_rules! learners {
@@ -45,6 +50,19 @@ macro_rules! learners {
             /// As the workflow spells it.
             pub fn kind(&self) -> &'static str {
                 match self { $(Self::$variant(_) => $kind,)* }
+            }
+
+            pub fn targets(&self) -> Targets {
+                match self { $(Self::$variant(_) => <$family>::TARGETS,)* }
+            }
+
+            pub fn shape(&self) -> Shape {
+                match self { $(Self::$variant(point) => point.shape(),)* }
+            }
+
+            /// Returns a noun phrase for the learner and the settings that it may take.
+            pub fn wording(&self) -> Wording {
+                match self { $(Self::$variant(open) => open.wording(),)* }
             }
 
             /// Whether it takes [`Input::Features`] rather than [`Input::Gram`].
@@ -99,7 +117,7 @@ macro_rules! learners {
             }
         }
 
-        fn fit_both_classes(point: &Learner, input: Input, labels: &[bool], seed: Seed) -> Fitted {
+        fn fit_both_classes(point: &Learner, input: Input, labels: &[bool], seed: Seed) -> FittedEstimator {
             match point { $(Learner::$variant(point) => point.fit(input, labels, seed),)* }
         }
     };
@@ -138,7 +156,17 @@ impl Learner {
     }
 }
 
-/// Training subjects first, then held-out ones.
+/// This says how a learner's decision value depends on the features.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Shape {
+    /// It is a weighted sum of them.
+    Linear,
+    /// It comes from a kernel that is not linear, and so needs the training subjects' features.
+    CurvedKernel,
+    Other,
+}
+
+/// The training subjects come first, and then the held-out ones.
 #[derive(Clone, Copy)]
 pub enum Input<'a> {
     Gram(&'a Gram),
@@ -146,6 +174,17 @@ pub enum Input<'a> {
 }
 
 impl<'a> Input<'a> {
+    /// Hands `work` the input of these subjects only, in this order.
+    pub fn select<T>(self, rows: &[usize], work: impl FnOnce(Input) -> T) -> T {
+        match self {
+            _ if rows.iter().copied().eq(0..self.rows()) => work(self),
+            Self::Gram(gram) => work(Input::Gram(&gram.select(rows))),
+            Self::Features(features) => {
+                work(Input::Features(features.select(ndarray::Axis(0), rows).view()))
+            }
+        }
+    }
+
     fn rows(self) -> usize {
         match self {
             Self::Gram(gram) => gram.rows(),
@@ -172,8 +211,8 @@ impl<'a> Input<'a> {
     }
 }
 
-pub struct Decisions {
-    /// Labellings × points × held-out subjects; positive leans to the cases.
+pub struct DecisionBlock {
+    /// The axes are labellings, points, and each held-out subject's [`Target::outputs`] in turn.
     pub values: Array3<f64>,
     /// For each labelling, how many fits stopped at their iteration limit.
     pub unconverged: Vec<u32>,
@@ -182,15 +221,29 @@ pub struct Decisions {
 /// Fits every point on every labelling, and scores the held-out subjects.
 ///
 /// `points` are learners of one kind with fixed hyperparameters, in the order of
-/// [`crate::hyper::grid`]. `labellings` is labellings × training subjects, `true` for a case.
-/// The values of one labelling depend on no other labelling. One with a single class gives +1 for
-/// cases and -1 for controls.
+/// [`crate::hyper::grid`]. `labellings` is labellings × training subjects. The values of one
+/// labelling depend on no other labelling.
 pub fn decide(
+    points: &[Learner],
+    input: Input,
+    target: Target,
+    labellings: ArrayView2<Label>,
+    seed: Seed,
+) -> DecisionBlock {
+    match target {
+        Target::TwoClasses => {
+            decide_two_classes(points, input, labellings.mapv(Label::is_case).view(), seed)
+        }
+    }
+}
+
+/// A labelling with a single class gives +1 if that is the cases, and −1 if it is the controls.
+fn decide_two_classes(
     points: &[Learner],
     input: Input,
     labellings: ArrayView2<bool>,
     seed: Seed,
-) -> Decisions {
+) -> DecisionBlock {
     let (count, train) = labellings.dim();
     let held_out = input.rows() - train;
     let mut values = Array3::zeros((count, points.len(), held_out));
@@ -215,15 +268,32 @@ pub fn decide(
             jobs.iter_mut().for_each(|job| job.first_point += path.len());
         }
     }
-    Decisions { values, unconverged }
+    DecisionBlock { values, unconverged }
 }
 
 /// Fits one point on the first `labels.len()` subjects, to the values that [`decide`] gives for it.
 ///
 /// Any learner takes [`Input::Features`], and then needs nothing else to score new subjects.
-pub fn fit(point: &Learner, input: Input, labels: &[bool], seed: Seed) -> Fitted {
+pub fn fit(
+    point: &Learner,
+    input: Input,
+    target: Target,
+    labels: &[Label],
+    seed: Seed,
+) -> FittedEstimator {
+    match target {
+        Target::TwoClasses => fit_two_classes(point, input, &crate::target::cases(labels), seed),
+    }
+}
+
+pub(crate) fn fit_two_classes(
+    point: &Learner,
+    input: Input,
+    labels: &[bool],
+    seed: Seed,
+) -> FittedEstimator {
     match lone_class(labels) {
-        Some(value) => Fitted::Constant(value),
+        Some(value) => FittedEstimator::Constant(value),
         None => fit_both_classes(point, input, labels, seed),
     }
 }
@@ -243,15 +313,22 @@ fn lone_class(labels: &[bool]) -> Option<f64> {
 }
 
 /// One kind of learner. A path is a run of points that differ only in their last hyperparameter.
+///
+/// `decide` and `fit` tell two classes apart, and their labels are true for a case.
 trait Estimator: Tunable {
+    const TARGETS: Targets;
     const NEEDS_FEATURES: bool = false;
 
     /// Records the values of every point for every job, of which there is at least one.
     fn decide(path: &[&Self], input: Input, jobs: &mut [Job], seed: Seed);
-    fn fit(&self, input: Input, labels: &[bool], seed: Seed) -> Fitted;
+    fn fit(&self, input: Input, labels: &[bool], seed: Seed) -> FittedEstimator;
     fn cost(path: &[&Self], train: usize, width: usize) -> f64;
     fn shares_path(&self, other: &Self) -> bool;
     fn problems(&self) -> Vec<Problem>;
+    fn shape(&self) -> Shape;
+
+    /// Returns a noun phrase that can follow "The features were given to".
+    fn wording(&self) -> Wording;
 
     /// The numbers that settings which may follow the data come to.
     fn following_data(&self, _input: Input, _train: usize) -> Vec<(&'static str, f64)> {

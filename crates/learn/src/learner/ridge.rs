@@ -7,9 +7,11 @@ use serde::{Deserialize, Serialize};
 
 use super::penalised::{self, Loss};
 use super::setting::{ClassWeight, Problem, Strength};
-use super::{Estimator, Fitted, Input, Job};
+use super::{Estimator, FittedEstimator, Input, Job, Shape};
 use crate::hyper::{Axis, Hyper, Tunable};
 use crate::random::Seed;
+use crate::target::{TWO_CLASSES, Targets};
+use crate::wording::Wording;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
@@ -27,12 +29,24 @@ impl Default for Ridge {
 }
 
 impl Estimator for Ridge {
+    const TARGETS: Targets = TWO_CLASSES;
+
+    fn shape(&self) -> Shape {
+        Shape::Linear
+    }
+
+    fn wording(&self) -> Wording {
+        Wording::new("a ridge classifier").with([
+            ClassWeight::wording(&self.class_weight),
+            Strength::wording("a penalty", &self.alpha),
+        ])
+    }
     fn decide(path: &[&Self], input: Input, jobs: &mut [Job], _: Seed) {
         let alphas = path.iter().map(|point| *point.alpha.get());
         Loss::Squared.decide(alphas, *path[0].class_weight.get(), input, jobs);
     }
 
-    fn fit(&self, input: Input, labels: &[bool], _: Seed) -> Fitted {
+    fn fit(&self, input: Input, labels: &[bool], _: Seed) -> FittedEstimator {
         Loss::Squared.fit(*self.alpha.get(), *self.class_weight.get(), input, labels)
     }
 

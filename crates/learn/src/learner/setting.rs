@@ -6,6 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::hyper::{Hyper, Value};
+use crate::wording;
 
 /// A key of the learner, and what to do about its value.
 pub type Problem = (&'static str, String);
@@ -35,6 +36,21 @@ impl Strength {
         match self {
             Self::Absolute(value) => value,
             Self::Relative { relative } => relative * unit,
+        }
+    }
+
+    /// Words the values of the setting that is called `name`.
+    pub(super) fn wording(name: &str, values: &Hyper<Self>) -> String {
+        let relative = |value: &Self| match value {
+            Self::Relative { relative } => Some(relative.to_string()),
+            Self::Absolute(_) => None,
+        };
+        match values.values().iter().map(relative).collect::<Option<Vec<_>>>() {
+            Some(all) if !all.is_empty() => format!(
+                "{name} of {} relative to the kernel's mean diagonal",
+                wording::listed(all, "or")
+            ),
+            _ => format!("{name} of {}", wording::values(values)),
         }
     }
 
@@ -70,6 +86,13 @@ pub enum ClassWeight {
 }
 
 impl ClassWeight {
+    pub(super) fn wording(values: &Hyper<Self>) -> String {
+        let word = |value: &Self| match value {
+            Self::Balanced => "balanced".to_owned(),
+            Self::None => "no".to_owned(),
+        };
+        format!("{} class weights", wording::listed(values.values().iter().map(word), "or"))
+    }
     /// The weights of a control and of a case, which average 1 over the subjects.
     pub(super) fn of(self, labels: &[bool]) -> [f64; 2] {
         match self {

@@ -11,11 +11,13 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::setting::{self, Problem, sign};
-use super::{Estimator, Fitted, Input, Job, platt};
+use super::{Estimator, FittedEstimator, Input, Job, Shape, platt};
 use crate::hyper::{Axis, Hyper, Tunable};
 use crate::linalg::{self, Cholesky};
 use crate::random::Seed;
 use crate::simd::exp;
+use crate::target::{TWO_CLASSES, Targets};
+use crate::wording::{self, Wording};
 
 /// A feature whose precision reaches this is dropped.
 const IRRELEVANT: f64 = 1e8;
@@ -36,7 +38,7 @@ impl Default for SparseLogistic {
 }
 
 /// The training features, centred and scaled to at most 1 in size.
-struct Design {
+struct ScaledFeatures {
     /// Features × subjects, and last a constant, which is penalised like the others.
     rows: Array2<f64>,
     means: Array1<f64>,
@@ -53,7 +55,7 @@ struct Posterior {
     variances: Array1<f64>,
 }
 
-impl Design {
+impl ScaledFeatures {
     fn new(training: ArrayView2<f64>) -> Self {
         let mut rows = Array2::ones((training.ncols() + 1, training.nrows()));
         rows.slice_mut(s![..-1, ..]).assign(&training.t());
@@ -71,7 +73,7 @@ impl Design {
     }
 
     /// The model, and whether every round could be solved.
-    fn fit(&self, labels: &[bool], rounds: usize) -> (Fitted, bool) {
+    fn fit(&self, labels: &[bool], rounds: usize) -> (FittedEstimator, bool) {
         let halves: Array1<f64> = labels.iter().map(|&case| sign(case) / 2.0).collect();
         let mut rows = self.rows.clone();
         let mut features: Vec<usize> = (0..rows.nrows()).collect();
@@ -124,7 +126,7 @@ impl Design {
         (self.unscaled(&features, weights.view()), solved)
     }
 
-    fn unscaled(&self, features: &[usize], found: ArrayView1<f64>) -> Fitted {
+    fn unscaled(&self, features: &[usize], found: ArrayView1<f64>) -> FittedEstimator {
         let (mut weights, mut intercept) = (vec![0.0; self.means.len()], 0.0);
         for (&feature, &weight) in features.iter().zip(found) {
             if feature == weights.len() {
@@ -134,7 +136,7 @@ impl Design {
                 intercept -= weights[feature] * self.means[feature];
             }
         }
-        Fitted::Linear { weights, intercept }
+        FittedEstimator::Linear { weights, intercept }
     }
 }
 
@@ -194,12 +196,26 @@ fn inverse(x: ArrayView2<f64>, diagonal: &Array1<f64>) -> Option<Array2<f64>> {
     Some(Cholesky::of(matrix.view())?.inverse())
 }
 
+const REFERENCE: &str = "Yamashita O, Sato M, Yoshioka T, Tong F, Kamitani Y (2008). Sparse estimation \
+    automatically selects voxels relevant for the decoding of fMRI activity patterns. NeuroImage 42, \
+    1414–1429.";
+
 impl Estimator for SparseLogistic {
+    const TARGETS: Targets = TWO_CLASSES;
     const NEEDS_FEATURES: bool = true;
+
+    fn shape(&self) -> Shape {
+        Shape::Linear
+    }
+
+    fn wording(&self) -> Wording {
+        let rounds = format!("at most {} rounds", wording::values(&self.rounds));
+        Wording::new("sparse logistic regression").citing(REFERENCE).with([rounds])
+    }
 
     fn decide(path: &[&Self], input: Input, jobs: &mut [Job], _: Seed) {
         let train = jobs[0].labels.len();
-        let design = Design::new(input.training(train));
+        let design = ScaledFeatures::new(input.training(train));
         for job in jobs {
             for (point, learner) in path.iter().enumerate() {
                 let (fitted, solved) = design.fit(job.labels, *learner.rounds.get());
@@ -208,8 +224,8 @@ impl Estimator for SparseLogistic {
         }
     }
 
-    fn fit(&self, input: Input, labels: &[bool], _: Seed) -> Fitted {
-        Design::new(input.training(labels.len())).fit(labels, *self.rounds.get()).0
+    fn fit(&self, input: Input, labels: &[bool], _: Seed) -> FittedEstimator {
+        ScaledFeatures::new(input.training(labels.len())).fit(labels, *self.rounds.get()).0
     }
 
     fn cost(path: &[&Self], train: usize, width: usize) -> f64 {

@@ -1,10 +1,11 @@
 //! Fits on many subsets of one training set: its inner folds, or the draws of downsampling.
 
-use ndarray::{ArrayView2, Axis};
+use ndarray::ArrayView2;
 
 use super::svm::Svm;
-use super::{Decisions, Input, Learner, decide};
+use super::{DecisionBlock, Input, Learner, decide_two_classes};
 use crate::random::Seed;
+use crate::target::{Label, Target};
 
 /// Whom a fit trains on and whom it scores, as rows of the input.
 #[derive(Clone, Copy)]
@@ -14,10 +15,26 @@ pub struct Subset<'a> {
 }
 
 /// Receives the place of a subset, the place of a point, and the decisions from that point on.
-pub type Recorder<'a> = dyn FnMut(usize, usize, Decisions) + 'a;
+pub type Recorder<'a> = dyn FnMut(usize, usize, DecisionBlock) + 'a;
 
-/// As [`decide`] on each subset's own rows, under one labelling of the input's first rows.
+/// As [`super::decide`] on each subset's own rows, under one labelling of the input's first rows.
 pub fn decide_subsets(
+    points: &[Learner],
+    input: Input,
+    target: Target,
+    labels: &[Label],
+    subsets: &[Subset],
+    seed: Seed,
+    record: &mut Recorder,
+) {
+    match target {
+        Target::TwoClasses => {
+            of_two_classes(points, input, &crate::target::cases(labels), subsets, seed, record)
+        }
+    }
+}
+
+fn of_two_classes(
     points: &[Learner],
     input: Input,
     labels: &[bool],
@@ -50,16 +67,11 @@ fn decide_copy(
     labels: &[bool],
     subset: &Subset,
     seed: Seed,
-) -> Decisions {
+) -> DecisionBlock {
     let rows = [subset.train, subset.held].concat();
     let labels: Vec<bool> = subset.train.iter().map(|&row| labels[row]).collect();
     let labels = ArrayView2::from_shape((1, labels.len()), &labels).expect("one labelling");
-    match input {
-        Input::Gram(gram) => decide(path, Input::Gram(&gram.select(&rows)), labels, seed),
-        Input::Features(features) => {
-            decide(path, Input::Features(features.select(Axis(0), &rows).view()), labels, seed)
-        }
-    }
+    input.select(&rows, |input| decide_two_classes(path, input, labels, seed))
 }
 
 #[cfg(test)]
@@ -95,7 +107,7 @@ mod tests {
             let subsets: Vec<_> =
                 rows.iter().map(|(train, held)| Subset { train, held: &held[1..] }).collect();
             let (input, mut recorded) = (Input::Gram(&gram), 0);
-            decide_subsets(&points, input, &labels, &subsets, Seed(0), &mut |at, first, found| {
+            of_two_classes(&points, input, &labels, &subsets, Seed(0), &mut |at, first, found| {
                 let path = &points[first..first + found.values.dim().1];
                 let expected = decide_copy(path, input, &labels, &subsets[at], Seed(0));
                 let error = distance(&found.values, &expected.values);
@@ -117,8 +129,8 @@ mod tests {
                 let labels: Vec<bool> =
                     (0..60).map(|row| if row % 5 == 0 { outside } else { row % 3 == 0 }).collect();
                 let mut values: Vec<f64> = Vec::new();
-                let record = &mut |_, _, found: Decisions| values.extend(found.values.iter());
-                decide_subsets(&points, Input::Gram(&gram), &labels, &subsets, Seed(0), record);
+                let record = &mut |_, _, found: DecisionBlock| values.extend(found.values.iter());
+                of_two_classes(&points, Input::Gram(&gram), &labels, &subsets, Seed(0), record);
                 values
             });
             assert_eq!(as_cases.len(), points.len() * held.len());

@@ -69,7 +69,7 @@ pub(crate) fn points(learner: Value) -> Vec<Learner> {
 
 pub(crate) fn run(points: &[Learner], features: ArrayView2<f64>, labels: &[bool]) -> Array2<f64> {
     let labellings = ArrayView2::from_shape((1, labels.len()), labels).unwrap();
-    let decisions = decide(points, Input::Features(features), labellings, Seed(1));
+    let decisions = decide_two_classes(points, Input::Features(features), labellings, Seed(1));
     assert_eq!(decisions.unconverged, [0], "{points:?}");
     decisions.values.index_axis_move(Axis(0), 0)
 }
@@ -143,8 +143,12 @@ fn a_labelling_depends_on_no_other() {
         labellings.row_mut(1).fill(true);
         labellings.row_mut(2).fill(false);
         for points in every_learner() {
-            let block =
-                decide(&points, Input::Features(features.view()), labellings.view(), Seed(1));
+            let block = decide_two_classes(
+                &points,
+                Input::Features(features.view()),
+                labellings.view(),
+                Seed(1),
+            );
             assert!(block.values.slice(s![1, .., ..]).iter().all(|&value| value == 1.0));
             assert!(block.values.slice(s![2, .., ..]).iter().all(|&value| value == -1.0));
             for index in [0, 3, 11, 18] {
@@ -172,11 +176,10 @@ fn a_saved_fit_scores_as_decide_does() {
     let gram = Gram::of(features.view(), 90);
     for point in every_learner().concat() {
         let expected = run(std::slice::from_ref(&point), features.view(), &labels[..60]);
-        let fitted = fit(&point, Input::Features(train), &labels[..60], Seed(1));
-        let saved: Fitted = serde_json::from_value(json!(fitted)).unwrap();
-        assert!(distance(&saved.decide(Input::Features(new), 0), &expected) < 1e-6, "{point:?}");
+        let fitted = fit_two_classes(&point, Input::Features(train), &labels[..60], Seed(1));
+        assert!(distance(&fitted.decide(Input::Features(new), 0), &expected) < 1e-6, "{point:?}");
         if !point.needs_features() {
-            let dual = fit(&point, Input::Gram(&gram), &labels[..60], Seed(1));
+            let dual = fit_two_classes(&point, Input::Gram(&gram), &labels[..60], Seed(1));
             assert!(distance(&dual.decide(Input::Gram(&gram), 60), &expected) < 5e-3, "{point:?}");
         }
     }
@@ -201,9 +204,9 @@ fn planted_signal_is_ranked_first() {
 fn importances_point_at_the_planted_features() {
     let (features, labels) = planted(20, 9);
     for point in every_learner().iter().map(|points| &points[0]) {
-        let fitted = fit(point, Input::Features(features.view()), &labels, Seed(1));
+        let fitted = fit_two_classes(point, Input::Features(features.view()), &labels, Seed(1));
         let Some(importances) = fitted.importances() else {
-            assert!(matches!(fitted, Fitted::Kernel { .. }));
+            assert!(matches!(fitted, FittedEstimator::Kernel { .. }));
             continue;
         };
         let top = (0..20).max_by(|&a, &b| importances[a].abs().total_cmp(&importances[b].abs()));
@@ -265,6 +268,22 @@ fn the_default_grid_follows_the_scale_of_the_features() {
     let (key, c) = settings.last().unwrap();
     assert_eq!(*key, "c");
     assert!((c.parse::<f64>().unwrap() * variance - 10.0).abs() < 1e-9);
+}
+
+#[test]
+fn a_linear_shape_gives_weights_and_each_citation_has_its_place() {
+    let (features, labels) = planted(8, 1);
+    for point in every_learner().concat() {
+        let fitted = fit_two_classes(&point, Input::Features(features.view()), &labels, Seed(1));
+        let shape = match fitted {
+            FittedEstimator::Linear { .. } => Shape::Linear,
+            FittedEstimator::Kernel { .. } => Shape::CurvedKernel,
+            _ => Shape::Other,
+        };
+        assert_eq!(point.shape(), shape, "{point:?}");
+        let Wording { text, references } = point.wording();
+        assert_eq!(text.matches("[ref]").count(), references.len());
+    }
 }
 
 #[test]

@@ -9,10 +9,12 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::setting::{Problem, choice, class_sizes};
-use super::{Estimator, Fitted, Input, Job};
+use super::{Estimator, FittedEstimator, Input, Job, Shape};
 use crate::hyper::{Axis, Hyper, Tunable};
 use crate::random::Seed;
 use crate::simd::{Aligned, add_scaled, dot, exp, padded, with_simd};
+use crate::target::{TWO_CLASSES, Targets};
+use crate::wording::{self, Wording};
 
 /// Features handled at once, so that all labellings find them in the cache.
 const TILE: usize = 128;
@@ -51,7 +53,7 @@ pub enum Votes {
 choice!(Weighting, Votes);
 
 /// The class means of each feature, and what its vote is multiplied by.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Prototypes {
     pub votes: Votes,
     pub controls: Vec<f64>,
@@ -172,8 +174,23 @@ impl Tile {
     }
 }
 
+const REFERENCE: &str = "Guggenmos M, Schmack K, Sterzer P (2016). WeiRD: a fast and performant \
+    multivoxel pattern classifier. International Workshop on Pattern Recognition in Neuroimaging, 1–4.";
+
 impl Estimator for Weird {
+    const TARGETS: Targets = TWO_CLASSES;
     const NEEDS_FEATURES: bool = true;
+
+    fn shape(&self) -> Shape {
+        Shape::Other
+    }
+
+    fn wording(&self) -> Wording {
+        Wording::new("a weighted robust distance classifier").citing(REFERENCE).with([
+            format!("{} votes", wording::values(&self.votes)),
+            format!("{} weighting", wording::values(&self.weighting)),
+        ])
+    }
 
     fn decide(path: &[&Self], input: Input, jobs: &mut [Job], _: Seed) {
         let (features, train) = (input.features(), jobs[0].labels.len());
@@ -188,7 +205,7 @@ impl Estimator for Weird {
         });
     }
 
-    fn fit(&self, input: Input, labels: &[bool], _: Seed) -> Fitted {
+    fn fit(&self, input: Input, labels: &[bool], _: Seed) -> FittedEstimator {
         let training = input.training(labels.len());
         let (mut controls, mut cases, mut weights) = (Vec::new(), Vec::new(), Vec::new());
         for columns in training.axis_chunks_iter(Dimension(1), TILE) {
@@ -199,7 +216,7 @@ impl Estimator for Weird {
             cases.extend(origin.iter().zip(&*tile.cases).map(|(origin, mean)| origin + mean));
             weights.extend(&tile.weights[..columns.ncols()]);
         }
-        Fitted::Weird(Prototypes { votes: *self.votes.get(), controls, cases, weights })
+        FittedEstimator::Weird(Prototypes { votes: *self.votes.get(), controls, cases, weights })
     }
 
     fn cost(path: &[&Self], train: usize, width: usize) -> f64 {

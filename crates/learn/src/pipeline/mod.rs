@@ -1,11 +1,11 @@
 //! A list of steps, fitted on training subjects and applied to all.
 //!
-//! `labels` always belong to `rows.train`, in order, with `true` for a case. They may be empty
+//! `labels` always belong to `rows.train`, in order. They may be empty
 //! where [`reads_labels`] is false. The steps' hyperparameters are all fixed.
 
-mod fitting;
+mod applied;
+mod chain;
 mod frozen;
-mod stage;
 #[cfg(test)]
 mod tests;
 mod tile_stream;
@@ -17,11 +17,12 @@ use crate::gram::{Accumulator, Gram};
 use crate::source::Source;
 use crate::step::{Step, StepError};
 use crate::subjects::{Rows, Subjects};
+use crate::target::Label;
 use crate::tile::TILE;
-use fitting::{FittedChain, Fitting};
-pub use frozen::Frozen;
+use chain::{ChainFitter, FittedChain};
+pub use frozen::{FrozenStep, FrozenSteps, Operation};
 use tile_stream::TileStream;
-pub use trained::{Carried, Needs, Trained};
+pub use trained::{Carried, TrainedSteps, Wanted};
 
 /// The transformed features of `rows`. Gaps are filled and covariances embedded before the steps.
 pub fn features(
@@ -29,12 +30,12 @@ pub fn features(
     source: &dyn Source,
     subjects: &Subjects,
     rows: &Rows,
-    labels: &[bool],
+    labels: &[Label],
 ) -> Result<Array2<f64>, StepError> {
-    let fitting = Fitting::new(subjects, rows, labels, false)?;
-    let (mut course, _) = fitting.start(source)?;
-    fitting.on_features(steps, &mut course)?;
-    Ok(course.flow.collect())
+    let fitting = ChainFitter::new(subjects, rows, labels, false)?;
+    let (mut chain, _) = fitting.start(source)?;
+    fitting.on_features(steps, &mut chain)?;
+    Ok(chain.stream.collect())
 }
 
 /// The Gram matrix of [`features`], accumulated over column tiles in bounded memory.
@@ -43,9 +44,9 @@ pub fn gram(
     source: &dyn Source,
     subjects: &Subjects,
     rows: &Rows,
-    labels: &[bool],
+    labels: &[Label],
 ) -> Result<Gram, StepError> {
-    let fitting = Fitting::new(subjects, rows, labels, false)?;
+    let fitting = ChainFitter::new(subjects, rows, labels, false)?;
     fitting.gram(steps, &mut fitting.start(source)?.0, None)
 }
 
@@ -63,10 +64,10 @@ pub fn on_gram(
     gram: &Gram,
     subjects: &Subjects,
     rows: &Rows,
-    labels: &[bool],
+    labels: &[Label],
 ) -> Result<Gram, StepError> {
     let mut featureless = FittedChain::of(TileStream::of_matrix(Array2::zeros((0, 0)), 0));
-    Fitting::new(subjects, rows, labels, false)?.on_gram(tail, &mut featureless, gram.clone())
+    ChainFitter::new(subjects, rows, labels, false)?.on_gram(tail, &mut featureless, gram.clone())
 }
 
 /// Whether the transformed features depend on the labels. Downsampling does not count: it reads
@@ -81,7 +82,7 @@ pub fn samples(
     steps: &[Step],
     subjects: &Subjects,
     rows: &Rows,
-    labels: &[bool],
+    labels: &[Label],
     seed: crate::random::Seed,
 ) -> Option<Vec<Vec<usize>>> {
     steps.iter().rev().find_map(|step| match step {
@@ -107,12 +108,7 @@ pub fn cost(steps: &[Step], rows: usize, width: Option<usize>, covariances: bool
 
 /// Estimated peak bytes for [`gram`], besides the source.
 pub fn memory(steps: &[Step], rows: usize, width: usize, covariances: bool) -> u64 {
-    // ComBat keeps two parameters per site and feature; this allows for sites of 50 subjects.
-    let tables = steps.iter().map(|step| match step {
-        Step::Combat(_) => 24 + rows / 25,
-        Step::RankSum(_) => 3,
-        _ => 0,
-    });
+    let tables = steps.iter().map(|step| step.numbers_per_feature(rows));
     let per_feature = tables.sum::<usize>() + if covariances { 4 * rows } else { 0 };
     let squares = if steps.iter().any(|step| step.pca().is_some()) { 7 } else { 2 };
     let tiles = 2 * TILE + Accumulator::depth(rows);

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use ndarray::{Array2, ArrayView2, ArrayViewMut2, s};
 
-use super::stage::Stage;
+use super::applied::AppliedStep;
 use crate::gram::{Accumulator, Gram};
 use crate::source::Source;
 use crate::step::{Tiles, Visitor};
@@ -18,22 +18,23 @@ pub(crate) struct TileStream<'a> {
     shape: (usize, usize),
     /// The training subjects, who come first.
     train: usize,
-    pub(super) stages: Vec<Stage>,
+    pub(super) applied_steps: Vec<AppliedStep>,
 }
 
 /// Receives a stage's index, and its parameters and means for a tile.
-pub(super) type Recorder<'a> = dyn FnMut(usize, ArrayView2<f64>, Option<ArrayView2<f64>>) + 'a;
+pub(super) type ParameterRecorder<'a> =
+    dyn FnMut(usize, ArrayView2<f64>, Option<ArrayView2<f64>>) + 'a;
 
 impl<'a> TileStream<'a> {
     pub(super) fn of_source(source: &'a dyn Source, rows: &[usize], train: usize) -> Self {
         let shape = (rows.len(), source.width());
         let source = Some((source, rows.to_vec()));
-        Self { source, held: Vec::new(), shape, train, stages: Vec::new() }
+        Self { source, held: Vec::new(), shape, train, applied_steps: Vec::new() }
     }
 
     pub(super) fn of_matrix(features: Array2<f64>, train: usize) -> Self {
         let shape = features.dim();
-        Self { source: None, held: vec![(0, features)], shape, train, stages: Vec::new() }
+        Self { source: None, held: vec![(0, features)], shape, train, applied_steps: Vec::new() }
     }
 
     /// Puts `values` in place of the source's columns from `first` on. Calls go from left to right.
@@ -42,7 +43,9 @@ impl<'a> TileStream<'a> {
     }
 
     pub(super) fn width_after(&self, depth: usize) -> usize {
-        self.stages[..depth].iter().fold(self.shape.1, |width, stage| stage.fit.rule.width(width))
+        self.applied_steps[..depth]
+            .iter()
+            .fold(self.shape.1, |width, applied| applied.fit.rule.width(width))
     }
 
     pub(super) fn input_width(&self) -> usize {
@@ -51,27 +54,32 @@ impl<'a> TileStream<'a> {
 
     /// Whether a weighted sum of the features can be taken before the stages instead.
     pub(super) fn folds(&self) -> bool {
-        self.stages.iter().all(|stage| stage.fit.rule.folds())
+        self.applied_steps.iter().all(|applied| applied.fit.rule.folds())
     }
 
     /// Runs the first `depth` stages only.
-    pub(super) fn sweep_through(&self, depth: usize, record: &mut Recorder, visit: &mut Visitor) {
+    pub(super) fn sweep_through(
+        &self,
+        depth: usize,
+        record: &mut ParameterRecorder,
+        visit: &mut Visitor,
+    ) {
         let (rows, width) = self.shape;
         let mut buffer = Array2::zeros((rows, width.min(TILE)));
         // How many columns have entered each stage, and left the last.
         let mut passed = vec![0; depth + 1];
-        let mut advance = |stage: usize, count: usize| {
-            passed[stage] += count;
-            passed[stage] - count..passed[stage]
+        let mut advance = |applied: usize, count: usize| {
+            passed[applied] += count;
+            passed[applied] - count..passed[applied]
         };
         for first in (0..width).step_by(TILE) {
             let mut count = TILE.min(width - first);
             self.read(first..first + count, buffer.slice_mut(s![.., ..count]));
-            for (index, stage) in self.stages[..depth].iter().enumerate() {
+            for (index, applied) in self.applied_steps[..depth].iter().enumerate() {
                 if count > 0 {
                     let (columns, tile) =
                         (advance(index, count), buffer.slice_mut(s![.., ..count]));
-                    count = stage.run(columns, tile, self.train, |a, b| record(index, a, b));
+                    count = applied.run(columns, tile, self.train, |a, b| record(index, a, b));
                 }
             }
             if count > 0 {
@@ -111,11 +119,11 @@ impl Tiles for TileStream<'_> {
 
     /// Returns the number of features after the steps.
     fn width(&self) -> usize {
-        self.width_after(self.stages.len())
+        self.width_after(self.applied_steps.len())
     }
 
     fn sweep(&self, visit: &mut Visitor) {
-        self.sweep_through(self.stages.len(), &mut |_, _, _| (), visit);
+        self.sweep_through(self.applied_steps.len(), &mut |_, _, _| (), visit);
     }
 
     fn gram(&self) -> Gram {

@@ -7,27 +7,23 @@ use crate::random::Seed;
 
 /// A group, or a subject without one.
 pub struct Group {
-    /// Those in either class.
+    /// These are the subjects who have a stratum.
     pub members: Vec<usize>,
-    /// Those in neither.
+    /// These are the subjects who have none.
     pub scored: Vec<usize>,
-    /// Of the first member.
+    /// The site and the block are those of the first member.
     pub site: usize,
-    pub stratum: usize,
-    /// Whether it holds both classes.
+    pub block: usize,
+    /// This is true if the members are in several strata.
     pub mixed: bool,
     /// From the site's name and the unit's place in it, so that no other site moves it.
     pub seed: Seed,
 }
 
 impl Group {
-    /// 0 for controls, 1 for cases, 2 for both, 3 for neither.
-    pub fn kind(&self, labels: &[bool]) -> u8 {
-        match self.members.first() {
-            None => 3,
-            Some(_) if self.mixed => 2,
-            Some(&first) => labels[first].into(),
-        }
+    /// Returns the stratum that all members share, when each has the response of its donor.
+    pub fn stratum(&self, design: &Design, donors: &[usize]) -> Option<usize> {
+        design.strata[donors[*self.members.first().filter(|_| !self.mixed)?]]
     }
 
     pub fn everyone(&self) -> impl Iterator<Item = usize> + '_ {
@@ -35,11 +31,11 @@ impl Group {
     }
 }
 
-/// The units with a member in either class, by their first member; then the rest.
-pub fn units(design: &Design) -> Vec<Group> {
+/// Returns the groups that have members, in the order of their first ones, and then the rest.
+pub fn groups(design: &Design) -> Vec<Group> {
     let (labelled, scored): (Vec<usize>, Vec<usize>) =
-        (0..design.classes.len()).partition(|&s| design.classes[s].is_some());
-    let mut units: Vec<Group> = Vec::new();
+        (0..design.subjects()).partition(|&subject| design.is_labelled(subject));
+    let mut groups: Vec<Group> = Vec::new();
     let mut of_group = BTreeMap::new();
     let mut at_site = vec![0; design.sites.names.len()];
     for subject in labelled.into_iter().chain(scored) {
@@ -47,24 +43,24 @@ pub fn units(design: &Design) -> Vec<Group> {
             let site = design.sites.codes[subject];
             at_site[site] += 1;
             let seed = design.seed.named(&design.sites.names[site]).at(at_site[site]);
-            let stratum = design.strata[subject];
-            units.push(Group {
+            let block = design.blocks[subject];
+            groups.push(Group {
                 members: Vec::new(),
                 scored: Vec::new(),
                 site,
-                stratum,
+                block,
                 mixed: false,
                 seed,
             });
-            units.len() - 1
+            groups.len() - 1
         });
-        let unit = &mut units[index];
-        if design.classes[subject].is_some() {
-            unit.members.push(subject);
-            unit.mixed |= design.classes[subject] != design.classes[unit.members[0]];
+        let group = &mut groups[index];
+        if design.is_labelled(subject) {
+            group.members.push(subject);
+            group.mixed |= design.strata[subject] != design.strata[group.members[0]];
         } else {
-            unit.scored.push(subject);
+            group.scored.push(subject);
         }
     }
-    units
+    groups
 }

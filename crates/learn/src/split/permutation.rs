@@ -1,5 +1,6 @@
 //! Permuted labellings that are exchangeable with the observed one.
 
+use itertools::Itertools;
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
@@ -7,8 +8,8 @@ use rand::seq::SliceRandom;
 use statrs::function::factorial::ln_binomial;
 
 use super::assignment::{Assignment, FoldAssigner};
-use super::groups::{Group, units};
-use super::{Design, Inner, Scheme, Splits, splits};
+use super::groups::{Group, groups};
+use super::{Design, InnerSplitter, Splits, Splitter, splits};
 use crate::random::Seed;
 
 /// Cells that allow fewer labellings than this leave a test too coarse.
@@ -18,42 +19,42 @@ const LEAST_VARIANCE: f64 = 0.8;
 
 /// Draws the labellings and splits of a design.
 ///
-/// Labels always stay within their site, stratum and pattern. Where it costs no power they also
+/// Responses always stay within their site, block and pattern. Where it costs no power they also
 /// stay within their fold, so that one set of splits serves every permutation. Otherwise the
 /// splits are drawn again from the permuted labels, by the same rule.
 pub struct Sampler<'a> {
     design: &'a Design,
-    units: Vec<Group>,
-    labels: Vec<bool>,
+    groups: Vec<Group>,
+    /// Under the observed labelling, each subject is its own donor.
+    identity: Vec<usize>,
     observed: Assignment,
-    /// Sets of single-class units that exchange labels.
+    /// Each cell is a set of groups, none of them mixed, that exchange responses.
     cells: Vec<Vec<usize>>,
     within_folds: bool,
 }
 
-/// Number 0 is the observed labelling.
-pub struct Labelling {
-    number: usize,
-    /// `true` for a case; `false` also for a subject in neither class.
-    pub labels: Vec<bool>,
-    /// For each unit, the one whose label it took.
-    donors: Vec<usize>,
+/// This says whose response each subject takes. Number 0 leaves everyone their own.
+pub struct Permutation {
+    pub number: usize,
+    pub donors: Vec<usize>,
+    /// This says the same of whole groups.
+    group_donors: Vec<usize>,
 }
 
 impl<'a> Sampler<'a> {
     pub fn new(design: &'a Design) -> Self {
-        let units = units(design);
-        let labels: Vec<bool> = design.classes.iter().map(|class| *class == Some(true)).collect();
+        let groups = groups(design);
+        let identity: Vec<usize> = (0..design.subjects()).collect();
         let observed =
-            FoldAssigner { design, units: &units, labels: &labels, draw: Seed(0) }.assign();
+            FoldAssigner { design, groups: &groups, donors: &identity, draw: Seed(0) }.assign();
         let mut sampler =
-            Self { design, units, labels, observed, cells: Vec::new(), within_folds: false };
+            Self { design, groups, identity, observed, cells: Vec::new(), within_folds: false };
         sampler.cells = sampler.cells(false);
         let shares_folds = match design.scheme {
-            Scheme::Folds { repeats, .. } => {
-                repeats == 1 && !matches!(design.inner, Inner::Folds(_))
+            Splitter::Folds { repeats, .. } => {
+                repeats == 1 && !matches!(design.inner, InnerSplitter::Folds(_))
             }
-            Scheme::MonteCarlo { .. } => false,
+            Splitter::MonteCarlo { .. } => false,
             _ => true,
         };
         if shares_folds {
@@ -70,10 +71,12 @@ impl<'a> Sampler<'a> {
 
     /// Whether every labelling has the splits of the observed one.
     pub fn keeps_splits(&self) -> bool {
-        let by_site = matches!(self.design.scheme, Scheme::LeaveSiteOut | Scheme::Transfer)
-            && self.design.inner == Inner::Sites;
-        let inner_is_dealt =
-            matches!((&self.design.scheme, self.design.inner), (Scheme::Given(_), Inner::Folds(_)));
+        let by_site = matches!(self.design.scheme, Splitter::LeaveSiteOut | Splitter::Transfer)
+            && self.design.inner == InnerSplitter::Sites;
+        let inner_is_dealt = matches!(
+            (&self.design.scheme, self.design.inner),
+            (Splitter::Given(_), InnerSplitter::Folds(_))
+        );
         (self.within_folds && !inner_is_dealt)
             || (by_site && !self.observed.calibrates.contains(&true))
     }
@@ -83,100 +86,111 @@ impl<'a> Sampler<'a> {
         self.freedom(&self.cells).0
     }
 
-    /// How many independent units hold a control and a case, at one site or at all.
-    pub fn class_sizes(&self, site: Option<usize>) -> [usize; 2] {
-        let here = || self.units.iter().filter(|unit| site.is_none_or(|site| unit.site == site));
-        [0, 1].map(|class| {
-            here().filter(|unit| [class, 2].contains(&unit.kind(&self.labels))).count()
-        })
+    /// Counts the groups that have a member in this stratum.
+    pub fn stratum_size(&self, stratum: usize) -> usize {
+        let is_in = |&subject: &usize| self.design.strata[subject] == Some(stratum);
+        self.groups.iter().filter(|group| group.members.iter().any(is_in)).count()
     }
 
-    pub fn labelling(&self, number: usize) -> Labelling {
-        let mut labels = self.labels.clone();
-        let mut donors: Vec<usize> = (0..self.units.len()).collect();
+    /// Counts the groups of a site that have a member in the reference group.
+    pub fn reference_size(&self, site: usize) -> usize {
+        let is_in = |&subject: &usize| self.design.reference.members[subject];
+        self.groups
+            .iter()
+            .filter(|group| group.site == site && group.members.iter().any(is_in))
+            .count()
+    }
+
+    pub fn permutation(&self, number: usize) -> Permutation {
+        let mut donors = self.identity.clone();
+        let mut group_donors: Vec<usize> = (0..self.groups.len()).collect();
         if number == 0 {
-            return Labelling { number, labels, donors };
+            return Permutation { number, donors, group_donors };
         }
         let draw = Seed(number as u64).named("labels");
         let mut shuffled = Vec::new();
         for cell in &self.cells {
             shuffled.clear();
-            shuffled.extend(cell.iter().map(|&unit| (self.units[unit].seed.at(draw.0).0, unit)));
+            shuffled
+                .extend(cell.iter().map(|&group| (self.groups[group].seed.at(draw.0).0, group)));
             shuffled.sort_unstable();
-            for (&donor, &(_, unit)) in cell.iter().zip(&shuffled) {
-                donors[unit] = donor;
-                for &member in &self.units[unit].members {
-                    labels[member] = self.labels[self.units[donor].members[0]];
-                }
+            for (&donor, &(_, group)) in cell.iter().zip(&shuffled) {
+                group_donors[group] = donor;
+                let giving = self.groups[donor].members.iter().cycle();
+                self.groups[group]
+                    .members
+                    .iter()
+                    .zip(giving)
+                    .for_each(|(&member, &giver)| donors[member] = giver);
             }
         }
-        // A group of both classes has no one label to trade, so its members trade among themselves.
-        for unit in self.units.iter().filter(|unit| unit.mixed) {
-            let mut rng = unit.seed.at(draw.0).rng();
-            for members in unit
-                .members
-                .chunk_by(|&a, &b| self.design.sites.codes[a] == self.design.sites.codes[b])
-            {
-                let mut own: Vec<bool> =
-                    members.iter().map(|&member| self.labels[member]).collect();
-                own.shuffle(&mut rng);
-                members.iter().zip(own).for_each(|(&member, label)| labels[member] = label);
+        // A mixed group has no one stratum to trade, so its members trade among themselves.
+        let site_of = &self.design.sites.codes;
+        for group in self.groups.iter().filter(|group| group.mixed) {
+            let mut rng = group.seed.at(draw.0).rng();
+            for members in group.members.chunk_by(|&a, &b| site_of[a] == site_of[b]) {
+                let mut giving = members.to_vec();
+                giving.shuffle(&mut rng);
+                members.iter().zip(giving).for_each(|(&member, giver)| donors[member] = giver);
             }
         }
-        Labelling { number, labels, donors }
+        Permutation { number, donors, group_donors }
     }
 
     /// With `inner` false the inner fits are left out, which changes only the numbering of fits.
-    pub fn splits(&self, labelling: &Labelling, inner: bool) -> Splits {
-        self.splits_tuning(labelling, if inner { 0..usize::MAX } else { 0..0 })
+    pub fn splits(&self, permutation: &Permutation, inner: bool) -> Splits {
+        self.splits_tuning(permutation, if inner { 0..usize::MAX } else { 0..0 })
     }
 
     /// As [`Self::splits`], for one who needs the inner fits of only these `outer` splits.
-    pub fn splits_tuning(&self, labelling: &Labelling, outer: Range<usize>) -> Splits {
-        let draw = Seed(labelling.number as u64);
-        let dealer = FoldAssigner {
+    pub fn splits_tuning(&self, permutation: &Permutation, outer: Range<usize>) -> Splits {
+        let draw = Seed(permutation.number as u64);
+        let assigner = FoldAssigner {
             design: self.design,
-            units: &self.units,
-            labels: &labelling.labels,
+            groups: &self.groups,
+            donors: &permutation.donors,
             draw,
         };
-        if self.within_folds || labelling.number == 0 {
-            return splits::build(&dealer, &self.observed, outer);
+        if self.within_folds || permutation.number == 0 {
+            return splits::build(&assigner, &self.observed, outer);
         }
-        let mut assignment = dealer.assign();
+        let mut assignment = assigner.assign();
         // The rule behind a user's folds is unknown, so each fold travels with its label.
-        if let Scheme::Given(_) = self.design.scheme {
+        if let Splitter::Given(_) = self.design.scheme {
             for folds in &mut assignment.outer {
-                *folds = labelling.donors.iter().map(|&donor| folds[donor]).collect();
+                *folds = permutation.group_donors.iter().map(|&donor| folds[donor]).collect();
             }
         }
-        splits::build(&dealer, &assignment, outer)
+        splits::build(&assigner, &assignment, outer)
     }
 
-    /// Visits each labelling's number, labels and splits.
+    /// Visits each of these permutations with its splits.
     pub fn each<E>(
         &self,
         numbers: Range<usize>,
         inner: bool,
-        mut visit: impl FnMut(usize, &[bool], &Splits) -> Result<(), E>,
+        mut visit: impl FnMut(&Permutation, &Splits) -> Result<(), E>,
     ) -> Result<(), E> {
         let kept = self.keeps_splits().then(|| self.observed_splits(inner));
-        numbers.map(|number| self.labelling(number)).try_for_each(|labelling| match &kept {
-            Some(splits) => visit(labelling.number, &labelling.labels, splits),
-            None => visit(labelling.number, &labelling.labels, &self.splits(&labelling, inner)),
+        numbers.map(|number| self.permutation(number)).try_for_each(|permutation| match &kept {
+            Some(splits) => visit(&permutation, splits),
+            None => visit(&permutation, &self.splits(&permutation, inner)),
         })
     }
 
     pub fn observed_splits(&self, inner: bool) -> Splits {
-        self.splits(&self.labelling(0), inner)
+        self.splits(&self.permutation(0), inner)
     }
 
     fn cells(&self, within_folds: bool) -> Vec<Vec<usize>> {
         let mut cells: BTreeMap<_, Vec<usize>> = BTreeMap::new();
-        for (index, unit) in
-            self.units.iter().enumerate().filter(|(_, unit)| unit.kind(&self.labels) < 2)
+        for (index, group) in self
+            .groups
+            .iter()
+            .enumerate()
+            .filter(|(_, group)| group.stratum(self.design, &self.identity).is_some())
         {
-            let places: BTreeSet<_> = unit
+            let places: BTreeSet<_> = group
                 .members
                 .iter()
                 .map(|&s| (self.design.sites.codes[s], self.design.patterns[s]))
@@ -185,30 +199,30 @@ impl<'a> Sampler<'a> {
                 let outer: Vec<_> = self.observed.outer.iter().map(|folds| folds[index]).collect();
                 (outer, self.observed.inner.get(index), self.observed.calibrates[index])
             });
-            cells.entry((places, unit.stratum, folds)).or_default().push(index);
+            cells.entry((places, group.block, folds)).or_default().push(index);
         }
         cells.into_values().collect()
     }
 
-    /// The number of labellings that the cells allow, and Σ n p (1 − p) over them.
+    /// Returns how many arrangements of the strata the cells allow, and the variance that moves in
+    /// them. For two strata that is Σ n p (1 − p) over the cells.
     fn freedom(&self, cells: &[Vec<usize>]) -> (f64, f64) {
-        let counts = cells.iter().map(|cell| {
-            (
-                cell.len(),
-                cell.iter().filter(|&&unit| self.units[unit].kind(&self.labels) == 1).count(),
-            )
-        });
-        let families = self.units.iter().filter(|unit| unit.mixed).map(|unit| &unit.members);
-        let counts =
-            counts.chain(families.map(|members| {
-                (members.len(), members.iter().filter(|&&s| self.labels[s]).count())
-            }));
-        let (log_count, variance) = counts.fold((0.0, 0.0), |(log_count, variance), (n, cases)| {
-            (
-                log_count + ln_binomial(n as u64, cases as u64),
-                variance + (cases * (n - cases)) as f64 / n as f64,
-            )
-        });
+        let firsts = |cell: &Vec<usize>| {
+            cell.iter().map(|&group| self.groups[group].members[0]).collect_vec()
+        };
+        let mixed =
+            self.groups.iter().filter(|group| group.mixed).map(|group| group.members.clone());
+        let (mut log_count, mut variance) = (0.0, 0.0);
+        for subjects in cells.iter().map(firsts).chain(mixed) {
+            let strata =
+                subjects.iter().map(|&subject| self.design.strata[subject]).sorted_unstable();
+            let mut left = subjects.len();
+            for (size, _) in strata.rev().dedup_with_count() {
+                log_count += ln_binomial(left as u64, size as u64);
+                left -= size;
+                variance += (size * left) as f64 / subjects.len() as f64;
+            }
+        }
         (log_count.exp().round(), variance)
     }
 }

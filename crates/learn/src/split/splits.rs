@@ -6,14 +6,14 @@ use std::ops::Range;
 use itertools::Itertools;
 
 use super::assignment::{Assignment, FoldAssigner};
-use super::{Inner, NewSite, Scheme};
+use super::{InnerSplitter, Splitter, UnseenSitePolicy};
 use crate::subjects::{Rows, UnseenSite};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Splits {
     /// Inner splits that train on the same subjects, such as (i, j) and (j, i), share one fit.
     pub fits: Vec<Rows>,
-    /// Only those whose training subjects hold both classes.
+    /// A split whose training subjects are all in one stratum is left out.
     pub outer: Vec<Split>,
 }
 
@@ -24,7 +24,7 @@ pub struct Split {
     pub fold: usize,
     pub fit: usize,
     /// How many of the fit's held-out rows get a prediction. The rest calibrate their sites.
-    pub judged: usize,
+    pub tested: usize,
     pub inner: Vec<Validation>,
 }
 
@@ -37,8 +37,8 @@ pub struct Validation {
 
 impl Splits {
     /// The subjects who get a prediction from `split`.
-    pub fn judged(&self, split: &Split) -> &[usize] {
-        &self.fits[split.fit].held[..split.judged]
+    pub fn tested(&self, split: &Split) -> &[usize] {
+        &self.fits[split.fit].held[..split.tested]
     }
 
     /// The subjects who get an out-of-fold value in `split`, in the order of those values.
@@ -65,82 +65,84 @@ impl Splits {
             self.fits[fit].held[..end].iter().filter(|&&row| kept(row).is_some()).count()
         };
         let fits = self.fits.iter().map(|rows| {
-            let arrivals = rows.arrivals.iter().map(|arrival| UnseenSite {
-                from: keep(&arrival.from),
-                controls: keep(&arrival.controls),
-                ..*arrival
+            let unseen = rows.unseen.iter().map(|unseen_site| UnseenSite {
+                from: keep(&unseen_site.from),
+                controls: keep(&unseen_site.controls),
+                ..*unseen_site
             });
-            let arrivals = arrivals.filter(|arrival| !arrival.from.is_empty()).collect();
-            Rows { train: keep(&rows.train), held: keep(&rows.held), arrivals }
+            let unseen = unseen.filter(|unseen_site| !unseen_site.from.is_empty()).collect();
+            Rows { train: keep(&rows.train), held: keep(&rows.held), unseen }
         });
         let outer = self.outer.iter().map(|split| {
             let inner = split.inner.iter().map(|&Validation { fit, ref held }| Validation {
                 fit,
                 held: before(fit, held.start)..before(fit, held.end),
             });
-            Split { judged: before(split.fit, split.judged), inner: inner.collect(), ..*split }
+            Split { tested: before(split.fit, split.tested), inner: inner.collect(), ..*split }
         });
         Self { fits: fits.collect(), outer: outer.collect() }
     }
 }
 
 /// Only the repeats that hold one of the outer splits `tuned` get inner ones.
-pub fn build(dealer: &FoldAssigner, assignment: &Assignment, tuned: Range<usize>) -> Splits {
-    let design = dealer.design;
-    let mut unit_of = vec![0; design.classes.len()];
-    for (index, unit) in dealer.units.iter().enumerate() {
-        unit.everyone().for_each(|subject| unit_of[subject] = index);
+pub fn build(assigner: &FoldAssigner, assignment: &Assignment, tuned: Range<usize>) -> Splits {
+    let design = assigner.design;
+    let mut group_of = vec![0; design.subjects()];
+    for (index, group) in assigner.groups.iter().enumerate() {
+        group.everyone().for_each(|subject| group_of[subject] = index);
     }
     let mut builder = Builder {
-        dealer,
+        assigner,
         assignment,
-        unit_of: &unit_of,
+        group_of: &group_of,
         inner: !tuned.is_empty(),
         splits: Splits::default(),
         shared: BTreeMap::new(),
     };
     let site_of = &design.sites.codes;
-    let labelled = |subject: usize| design.classes[subject].is_some();
+    let labelled = |subject: usize| design.is_labelled(subject);
     match &design.scheme {
-        Scheme::Folds { .. } | Scheme::MonteCarlo { .. } | Scheme::Given(_) => {
+        Splitter::Folds { .. } | Splitter::MonteCarlo { .. } | Splitter::Given(_) => {
             for (repeat, fold_of) in assignment.outer.iter().enumerate() {
                 builder.shared.clear();
                 let folds: BTreeSet<usize> = fold_of.iter().flatten().copied().collect();
                 let first = builder.splits.outer.len();
                 builder.inner = first.max(tuned.start) < tuned.end.min(first + folds.len());
                 for fold in folds {
-                    builder.split(repeat, fold, |subject| fold_of[unit_of[subject]] == Some(fold));
+                    builder.split(repeat, fold, |subject| fold_of[group_of[subject]] == Some(fold));
                 }
             }
         }
-        Scheme::LeaveOneOut => {
-            let tested = dealer.units.iter().take_while(|unit| !unit.members.is_empty()).count();
+        Splitter::LeaveOneOut => {
+            let tested =
+                assigner.groups.iter().take_while(|group| !group.members.is_empty()).count();
             // Splits that are tuned alike stand together, so that tasks can take them by stretches.
-            let folds = (0..tested).sorted_by_key(|&unit| assignment.inner.get(unit));
+            let folds = (0..tested).sorted_by_key(|&group| assignment.inner.get(group));
             // The last split trains on everyone, and scores those in neither class.
             folds.chain([tested]).for_each(|fold| {
-                builder.split(0, fold, |subject| unit_of[subject].min(tested) == fold)
+                builder.split(0, fold, |subject| group_of[subject].min(tested) == fold)
             });
         }
-        Scheme::LeaveSiteOut => (0..design.sites.names.len())
+        Splitter::LeaveSiteOut => (0..design.sites.names.len())
             .for_each(|site| builder.split(0, site, |subject| site_of[subject] == site)),
-        Scheme::Transfer => (0..design.sites.names.len())
+        Splitter::Transfer => (0..design.sites.names.len())
             .for_each(|site| builder.split(0, site, |subject| site_of[subject] != site)),
-        Scheme::Holdout { train, .. } => builder.split(0, 0, |subject| {
+        Splitter::Holdout { train, .. } => builder.split(0, 0, |subject| {
             !train[site_of[subject]]
                 || !labelled(subject)
-                || assignment.outer[0][unit_of[subject]].is_some()
+                || assignment.outer[0][group_of[subject]].is_some()
         }),
-        Scheme::Whole => builder.split(0, 0, |_| false),
+        Splitter::Whole => builder.split(0, 0, |_| false),
     }
     let mut splits = std::mem::take(&mut builder.splits);
-    if design.new_site != NewSite::Leave && design.sites.names.len() > 1 {
-        splits.fits.iter_mut().for_each(|rows| rows.arrivals = builder.arrivals(rows));
+    if design.new_site != UnseenSitePolicy::Leave && design.sites.names.len() > 1 {
+        splits.fits.iter_mut().for_each(|rows| rows.unseen = builder.unseen(rows));
         for split in &splits.outer {
-            let Rows { held, arrivals, .. } = &mut splits.fits[split.fit];
-            for arrival in arrivals {
-                let calibrating = held[split.judged..].iter().copied();
-                arrival.controls = calibrating.filter(|&s| site_of[s] == arrival.site).collect();
+            let Rows { held, unseen, .. } = &mut splits.fits[split.fit];
+            for unseen_site in unseen {
+                let calibrating = held[split.tested..].iter().copied();
+                unseen_site.controls =
+                    calibrating.filter(|&s| site_of[s] == unseen_site.site).collect();
             }
         }
     }
@@ -148,9 +150,9 @@ pub fn build(dealer: &FoldAssigner, assignment: &Assignment, tuned: Range<usize>
 }
 
 struct Builder<'a> {
-    dealer: &'a FoldAssigner<'a>,
+    assigner: &'a FoldAssigner<'a>,
     assignment: &'a Assignment,
-    unit_of: &'a [usize],
+    group_of: &'a [usize],
     inner: bool,
     splits: Splits,
     /// Inner fits by their training subjects.
@@ -159,64 +161,68 @@ struct Builder<'a> {
 
 impl Builder<'_> {
     fn split(&mut self, repeat: usize, fold: usize, is_held: impl Fn(usize) -> bool) {
-        let design = self.dealer.design;
+        let design = self.assigner.design;
         let (held, mut train): (Vec<usize>, Vec<usize>) =
-            (0..design.classes.len()).partition(|&subject| is_held(subject));
-        train.retain(|&subject| design.classes[subject].is_some());
+            (0..design.subjects()).partition(|&subject| is_held(subject));
+        train.retain(|&subject| design.is_labelled(subject));
         let (train, mut held) = self.apart(train, held);
-        let has = |class: bool| train.iter().any(|&subject| self.dealer.labels[subject] == class);
-        if !(has(true) && has(false)) || (held.is_empty() && design.scheme != Scheme::Whole) {
+        let mut strata = train.iter().map(|&subject| design.strata[self.assigner.donors[subject]]);
+        if strata.all_equal() || (held.is_empty() && design.scheme != Splitter::Whole) {
             return;
         }
         let inner = if self.inner { self.tuning(repeat, fold, &train) } else { Vec::new() };
         let fit = self.splits.fits.len();
-        let judged = self.set_controls_aside(&train, &mut held);
+        let tested = self.set_controls_aside(&train, &mut held);
         self.splits.fits.push(Rows { train, held, ..Rows::default() });
-        self.splits.outer.push(Split { repeat, fold, fit, judged, inner });
+        self.splits.outer.push(Split { repeat, fold, fit, tested, inner });
     }
 
     /// Where a group spans both sides, its tested members win over its training members, and
     /// those over its members who are only scored.
     fn apart(&self, mut train: Vec<usize>, mut held: Vec<usize>) -> (Vec<usize>, Vec<usize>) {
-        if self.dealer.units.len() < self.unit_of.len() {
-            let labelled = |subject: usize| self.dealer.design.classes[subject].is_some();
+        if self.assigner.groups.len() < self.group_of.len() {
+            let labelled = |subject: usize| self.assigner.design.is_labelled(subject);
             let tested: BTreeSet<usize> =
-                held.iter().filter(|&&s| labelled(s)).map(|&s| self.unit_of[s]).collect();
-            train.retain(|&subject| !tested.contains(&self.unit_of[subject]));
+                held.iter().filter(|&&s| labelled(s)).map(|&s| self.group_of[s]).collect();
+            train.retain(|&subject| !tested.contains(&self.group_of[subject]));
             let trained: BTreeSet<usize> =
-                train.iter().map(|&subject| self.unit_of[subject]).collect();
-            held.retain(|&subject| !trained.contains(&self.unit_of[subject]));
+                train.iter().map(|&subject| self.group_of[subject]).collect();
+            held.retain(|&subject| !trained.contains(&self.group_of[subject]));
         }
         (train, held)
     }
 
     fn tuning(&mut self, repeat: usize, fold: usize, train: &[usize]) -> Vec<Validation> {
-        let (design, assignment, unit_of) = (self.dealer.design, self.assignment, self.unit_of);
+        let (design, assignment, group_of) = (self.assigner.design, self.assignment, self.group_of);
         let with = |part_of: &dyn Fn(usize) -> Option<usize>| {
             train.iter().map(|&subject| (subject, part_of(subject))).collect::<Vec<_>>()
         };
         let mut parts = match design.inner {
-            Inner::Sites => with(&|subject| Some(design.sites.codes[subject])),
-            Inner::OtherFolds => with(&|subject| assignment.outer[repeat][unit_of[subject]]),
-            Inner::Folds(_) if !assignment.inner.is_empty() => {
-                with(&|subject| Some(assignment.inner[unit_of[subject]]))
+            InnerSplitter::Sites => with(&|subject| Some(design.sites.codes[subject])),
+            InnerSplitter::OtherFolds => {
+                with(&|subject| assignment.outer[repeat][group_of[subject]])
             }
-            Inner::Folds(folds) => {
-                let mut units: Vec<usize> = train.iter().map(|&subject| unit_of[subject]).collect();
-                units.sort_unstable();
-                units.dedup();
-                let draw = self.dealer.draw.named("inner").at(repeat as u64).at(fold as u64);
-                let fold_of = self.dealer.deal(units.into_iter(), folds, draw);
-                with(&|subject| fold_of[unit_of[subject]])
+            InnerSplitter::Folds(_) if !assignment.inner.is_empty() => {
+                with(&|subject| Some(assignment.inner[group_of[subject]]))
+            }
+            InnerSplitter::Folds(folds) => {
+                let mut groups: Vec<usize> =
+                    train.iter().map(|&subject| group_of[subject]).collect();
+                groups.sort_unstable();
+                groups.dedup();
+                let draw = self.assigner.draw.named("inner").at(repeat as u64).at(fold as u64);
+                let fold_of = self.assigner.deal(groups.into_iter(), folds, draw);
+                with(&|subject| fold_of[group_of[subject]])
             }
         };
-        let one_out = design.scheme == Scheme::LeaveOneOut;
-        let tests_someone =
-            |unit: usize| self.dealer.units.get(unit).is_some_and(|unit| !unit.members.is_empty());
-        if one_out && design.inner != Inner::Sites && tests_someone(fold) {
+        let one_out = design.scheme == Splitter::LeaveOneOut;
+        let tests_someone = |group: usize| {
+            self.assigner.groups.get(group).is_some_and(|group| !group.members.is_empty())
+        };
+        if one_out && design.inner != InnerSplitter::Sites && tests_someone(fold) {
             parts.retain(|&(_, part)| part != Some(assignment.inner[fold]));
         }
-        let may_share = one_out || !matches!(design.inner, Inner::Folds(_));
+        let may_share = one_out || !matches!(design.inner, InnerSplitter::Folds(_));
         let mut names: Vec<usize> = parts.iter().filter_map(|&(_, part)| part).collect();
         names.sort_unstable();
         names.dedup();
@@ -226,8 +232,11 @@ impl Builder<'_> {
             for &(subject, part) in &parts {
                 if part == Some(name) { held.push(subject) } else { train.push(subject) }
             }
-            let (train, held) =
-                if design.inner == Inner::Sites { self.apart(train, held) } else { (train, held) };
+            let (train, held) = if design.inner == InnerSplitter::Sites {
+                self.apart(train, held)
+            } else {
+                (train, held)
+            };
             if train.is_empty() {
                 continue;
             }
@@ -245,14 +254,14 @@ impl Builder<'_> {
     /// Moves the calibration controls of unseen sites to the end of `held`, and returns how many
     /// subjects come before them.
     fn set_controls_aside(&self, train: &[usize], held: &mut [usize]) -> usize {
-        let design = self.dealer.design;
-        if !matches!(design.new_site, NewSite::Calibrate(_)) {
+        let design = self.assigner.design;
+        if !matches!(design.new_site, UnseenSitePolicy::Calibrate(_)) {
             return held.len();
         }
         let seen = self.seen(train);
         let calibrates = |subject: usize| {
-            self.assignment.calibrates[self.unit_of[subject]]
-                && design.classes[subject].is_some()
+            self.assignment.calibrates[self.group_of[subject]]
+                && design.is_labelled(subject)
                 && !seen[design.sites.codes[subject]]
         };
         held.sort_by_key(|&subject| calibrates(subject));
@@ -270,30 +279,30 @@ impl Builder<'_> {
         start..start + subjects.len()
     }
 
-    fn arrivals(&self, rows: &Rows) -> Vec<UnseenSite> {
-        let design = self.dealer.design;
+    fn unseen(&self, rows: &Rows) -> Vec<UnseenSite> {
+        let design = self.assigner.design;
         let seen = self.seen(&rows.train);
         let mut unseen: BTreeMap<usize, Vec<usize>> = BTreeMap::new();
         for &subject in rows.held.iter().filter(|&&subject| !seen[design.sites.codes[subject]]) {
             unseen.entry(design.sites.codes[subject]).or_default().push(subject);
         }
-        let arrival = |(site, subjects): (usize, Vec<usize>)| {
+        let unseen_site = |(site, subjects): (usize, Vec<usize>)| {
             let mut from = subjects.clone();
-            from.retain(|&subject| design.classes[subject].is_some());
+            from.retain(|&subject| design.is_labelled(subject));
             match &design.new_site {
                 _ if from.is_empty() => UnseenSite::unlabelled(site, subjects),
-                NewSite::Adapt(shares) => {
+                UnseenSitePolicy::Adapt(shares) => {
                     UnseenSite { case_share: shares[site], ..UnseenSite::unlabelled(site, from) }
                 }
                 _ => UnseenSite::unlabelled(site, from),
             }
         };
-        unseen.into_iter().map(arrival).collect()
+        unseen.into_iter().map(unseen_site).collect()
     }
 
     /// By site, whether any of `train` is from it.
     fn seen(&self, train: &[usize]) -> Vec<bool> {
-        let sites = &self.dealer.design.sites;
+        let sites = &self.assigner.design.sites;
         let mut seen = vec![false; sites.names.len()];
         train.iter().for_each(|&subject| seen[sites.codes[subject]] = true);
         seen

@@ -13,8 +13,8 @@ use std::ops::Range;
 use itertools::Itertools;
 use ndarray::{Array1, s};
 
+use super::coding;
 use super::orthonormal::{Orthonormal, ROUNDING, length};
-use super::spline;
 use crate::subjects::Covariate;
 
 /// How many people a block needs for each term before it gets its own slopes, and its own curves.
@@ -45,21 +45,18 @@ impl Adjustment {
     /// `blocks` and each of the `confounds` have an entry for every person.
     pub fn new(blocks: &[usize], confounds: &[Covariate]) -> Self {
         let order = (0..blocks.len()).sorted_by_key(|&person| blocks[person]).collect_vec();
-        let numeric = confounds.iter().filter(|column| matches!(column, Covariate::Numeric(_)));
-        let knots = spline::knots(order.len(), numeric.count());
+        let confounds = confounds.iter().map(|confound| confound.select(&order)).collect_vec();
         let (mut slopes, mut curves) = (Vec::new(), Vec::new());
-        for confound in confounds {
+        for (confound, terms) in confounds.iter().zip(coding::terms(&confounds, order.len())) {
+            let mut terms = terms.into_iter();
             match confound {
-                Covariate::Numeric(values) => {
-                    let values = order.iter().map(|&person| values[person]).collect_vec();
-                    let mut terms = spline::terms(&values, knots).into_iter();
+                Covariate::Numeric(_) => {
                     slopes.extend(terms.next());
                     curves.extend(terms);
                 }
-                Covariate::Categorical(categories) => {
-                    let codes = || order.iter().map(|&person| categories.codes[person]);
-                    let indicator = |level| codes().map(|code| f64::from(code == level)).collect();
-                    slopes.extend(codes().sorted().dedup().skip(1).map(indicator));
+                // The intercepts stand for the first category that anyone has.
+                Covariate::Categorical(_) => {
+                    slopes.extend(terms.filter(|term| term.sum() > 0.0).skip(1))
                 }
             }
         }

@@ -14,7 +14,7 @@ use itertools::{Itertools, izip};
 use super::adjustment::Adjustment;
 use super::describe::standard_deviation;
 use super::{Test, sum_by_cluster};
-use crate::metrics::{Metric, SiteWeights};
+use crate::metrics::SiteWeights;
 use crate::subjects::Covariate;
 
 /// A site whose overlap weights sum to less than this in a class has next to no comparable people.
@@ -111,23 +111,4 @@ impl Confounding {
         let squares: f64 = self.overlap.iter().map(|weight| weight * weight).sum();
         if sum < 2.0 * LEAST_OVERLAP { 0.0 } else { sum * sum / squares }
     }
-}
-
-/// The metric of weighted people, each given as a label, a decision value and a weight.
-pub fn weighted_score(metric: Metric, mut people: Vec<(bool, f64, f64)>) -> Option<f64> {
-    let weight = |people: &[(bool, f64, f64)], case: bool| -> f64 {
-        people.iter().filter(|person| person.0 == case).map(|person| person.2).sum()
-    };
-    let (cases, controls) = (weight(&people, true), weight(&people, false));
-    if metric == Metric::BalancedAccuracy {
-        // Balanced accuracy is the AUC of the predicted classes.
-        people.iter_mut().for_each(|person| person.1 = f64::from(person.1 > 0.0));
-    }
-    people.sort_by(|a, b| a.1.total_cmp(&b.1));
-    let (mut ordered, mut controls_below) = (0.0, 0.0);
-    for tied in people.chunk_by(|a, b| a.1 == b.1) {
-        ordered += weight(tied, true) * (controls_below + weight(tied, false) / 2.0);
-        controls_below += weight(tied, false);
-    }
-    (cases * controls > 0.0).then(|| ordered / (cases * controls))
 }

@@ -1,45 +1,11 @@
 //! Precision, recall and F1 of each class, and their means.
 
-/// A confusion matrix whose counts may be means over repeats.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Counts {
-    pub true_positives: f64,
-    pub false_negatives: f64,
-    pub true_negatives: f64,
-    pub false_positives: f64,
-}
+use crate::metrics::{Confusion, ratio};
 
 /// Precision, recall and F1, in that order.
 pub type Retrieval = [Option<f64>; 3];
 
-impl Counts {
-    /// From each person's label and the share of their predictions that were right.
-    pub fn of(people: impl IntoIterator<Item = (bool, f64)>) -> Self {
-        let mut counts = Self::default();
-        for (case, right) in people {
-            if case {
-                counts.true_positives += right;
-                counts.false_negatives += 1.0 - right;
-            } else {
-                counts.true_negatives += right;
-                counts.false_positives += 1.0 - right;
-            }
-        }
-        counts
-    }
-
-    pub fn cases(&self) -> f64 {
-        self.true_positives + self.false_negatives
-    }
-
-    pub fn controls(&self) -> f64 {
-        self.true_negatives + self.false_positives
-    }
-
-    pub fn has_both_classes(&self) -> bool {
-        self.cases() > 0.0 && self.controls() > 0.0
-    }
-
+impl Confusion {
     pub fn accuracy(&self) -> Option<f64> {
         ratio(self.true_positives + self.true_negatives, self.cases() + self.controls())
     }
@@ -74,8 +40,4 @@ fn retrieval(found: f64, mistaken: f64, missed: f64) -> Retrieval {
     let recall = ratio(found, found + missed);
     let f1 = recall.and(ratio(2.0 * found, 2.0 * found + mistaken + missed));
     [ratio(found, found + mistaken), recall, f1]
-}
-
-fn ratio(part: f64, whole: f64) -> Option<f64> {
-    (whole > 0.0).then(|| part / whole)
 }

@@ -8,6 +8,7 @@ pub mod anova;
 pub mod beyond_confounds;
 pub mod chi_squared;
 pub mod classification;
+pub mod coding;
 pub mod corrected_t;
 pub mod correlation;
 pub mod describe;

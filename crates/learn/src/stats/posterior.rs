@@ -9,8 +9,7 @@
 //! positive, so far tails keep their relative precision.
 
 use super::Interval;
-use super::classification::Counts;
-use crate::metrics::{SiteWeights, weighted_mean};
+use crate::metrics::{Confusion, SiteWeights, weighted_mean};
 
 /// Grid points per root-mean-square standard deviation.
 const RESOLUTION: f64 = 12.0;
@@ -30,11 +29,15 @@ pub struct Posterior {
 
 /// The posterior of the mean over those of `sites` that have both classes. `design_effect` is how
 /// many times its variance exceeds that of independent predictions.
-pub fn posterior(sites: &[Counts], weights: SiteWeights, design_effect: f64) -> Option<Posterior> {
+pub fn posterior(
+    sites: &[Confusion],
+    weights: SiteWeights,
+    design_effect: f64,
+) -> Option<Posterior> {
     let sites = sites.iter().filter(|site| site.has_both_classes());
     let sites: Vec<_> =
         sites.map(|site| (site, weights.weight(site.cases(), site.controls()))).collect();
-    let beta = |class: fn(&Counts) -> (f64, f64)| {
+    let beta = |class: fn(&Confusion) -> (f64, f64)| {
         let rates =
             sites.iter().map(|&(site, weight)| (Some(class(site).0 / class(site).1), weight));
         let rate = weighted_mean(rates)?;

@@ -7,10 +7,9 @@
 
 use statrs::distribution::{ContinuousCDF, Normal};
 
-use super::classification::Counts;
 use super::describe::variance;
 use super::{Interval, Test, sum_by_cluster};
-use crate::metrics::{Metric, SiteWeights, weighted_mean};
+use crate::metrics::{Confusion, Metric, SiteWeights, weighted_mean};
 
 /// How many times cross-validation multiplies the variance of independent test subjects.
 ///
@@ -90,7 +89,7 @@ impl SiteMean {
     /// The same from each site's confusion matrix and AUC alone. The variance of AUC is then that of
     /// Hanley and McNeil (1982), and relatives count as strangers.
     pub fn of_counts(
-        sites: &[(Counts, Option<f64>)],
+        sites: &[(Confusion, Option<f64>)],
         metric: Metric,
         sampling: Sampling,
     ) -> Option<Self> {

@@ -25,9 +25,9 @@ pub fn knots(people: usize, covariates: usize) -> usize {
 }
 
 /// The uncorrelated terms of a spline with knots at evenly spaced quantiles. The first term is the
-/// straight line. A value that is NaN is NaN in every term, and constant values give no term.
+/// straight line. Constant values give no term.
 pub fn terms(values: &[f64], knots: usize) -> Vec<Array1<f64>> {
-    let known: Array1<f64> = values.iter().copied().filter(|value| !value.is_nan()).collect();
+    let known = Array1::from(values.to_vec());
     let sorted = known.iter().copied().sorted_by(f64::total_cmp).collect_vec();
     let share = |knot: usize| TAIL + (1.0 - 2.0 * TAIL) * knot as f64 / (knots - 1) as f64;
     let knots = (0..knots).filter_map(|knot| quantile(&sorted, share(knot))).dedup().collect_vec();
@@ -42,10 +42,5 @@ pub fn terms(values: &[f64], knots: usize) -> Vec<Array1<f64>> {
             basis.add(known.mapv(|x| piece(x, knot) - piece(x, *last_but_one)));
         }
     }
-    let with_gaps = |term: &Array1<f64>| {
-        let mut term = term.iter().copied();
-        let entry = |value: &f64| if value.is_nan() { None } else { term.next() };
-        values.iter().map(entry).map(|entry| entry.unwrap_or(f64::NAN)).collect()
-    };
-    basis.vectors().iter().skip(1).map(with_gaps).collect()
+    basis.vectors()[1.min(basis.vectors().len())..].to_vec()
 }

@@ -7,12 +7,11 @@ use serde_json::Value;
 
 use super::adjustment::Adjustment;
 use super::anova::Anova;
-use super::beyond_confounds::{Confounding, Participant, weighted_score};
-use super::classification::Counts;
+use super::beyond_confounds::{Confounding, Participant};
 use super::ranking::Ranking;
 use super::site_mean::{CROSS_VALIDATION_DESIGN_EFFECT, Contribution, Sampling, SiteMean};
 use super::*;
-use crate::metrics::{Metric, SiteWeights};
+use crate::metrics::{Confusion, Metric, SiteWeights, weighted_score};
 use crate::random::Seed;
 use crate::subjects::{Categories, Covariate};
 
@@ -136,7 +135,7 @@ fn chi_squared_matches_scipy_and_statsmodels() {
 fn classification_matches_scikit_learn() {
     let (first, second) = (scored("score"), scored("other"));
     let right = |&(case, value): &(bool, f64)| case == (value > 0.0);
-    let counts = Counts::of(first.iter().map(|s| (s.0, f64::from(right(s)))));
+    let counts = Confusion::of(first.iter().map(|s| (s.0, f64::from(right(s)))));
     let rows =
         [counts.of_controls(), counts.of_cases(), counts.macro_mean(), counts.weighted_mean()];
     agrees("retrieval", &rows.into_iter().flatten().flatten().collect::<Vec<_>>(), 1e-12);
@@ -194,7 +193,7 @@ fn one_site_gives_delong_and_wilson() {
 fn counts_alone_give_the_same_error_as_people() {
     let people = contributions((0..90).map(|i| (i / 50, i % 3 == 0, f64::from(i % 7 < 5))));
     let of_site =
-        |site: &[Contribution]| (Counts::of(site.iter().map(|p| (p.case, p.value))), None);
+        |site: &[Contribution]| (Confusion::of(site.iter().map(|p| (p.case, p.value))), None);
     let sites: Vec<_> = people.chunks(50).map(of_site).collect();
     let whole = SiteMean::of(&people, Metric::BalancedAccuracy, ONCE).unwrap();
     let counted = SiteMean::of_counts(&sites, Metric::BalancedAccuracy, ONCE).unwrap();
@@ -218,7 +217,7 @@ fn a_second_scan_of_everyone_adds_no_information() {
 #[test]
 fn the_posterior_matches_quadrature_and_gives_site_no_credit() {
     let counts = |[true_positives, false_negatives, true_negatives, false_positives]: [f64; 4]| {
-        Counts { true_positives, false_negatives, true_negatives, false_positives }
+        Confusion { true_positives, false_negatives, true_negatives, false_positives }
     };
     let tables: Vec<[f64; 4]> = reference("confusions");
     for (index, &table) in tables.iter().enumerate() {
@@ -252,8 +251,10 @@ fn what_is_undefined_is_none() {
     assert!(chi_squared::association(&groups, &groups, &groups).is_none());
     assert!(kappa::agreement([(true, true)]).unwrap().kappa.is_none());
     assert!(mcnemar::mcnemar(&[], SiteWeights::Size, 1.0).is_none());
-    assert!(posterior::posterior(&[Counts::of([(true, 1.0)])], SiteWeights::Size, 1.0).is_none());
-    assert_eq!(Counts::of([(true, 0.0), (false, 1.0)]).of_cases(), [None, Some(0.0), Some(0.0)]);
+    assert!(
+        posterior::posterior(&[Confusion::of([(true, 1.0)])], SiteWeights::Size, 1.0).is_none()
+    );
+    assert_eq!(Confusion::of([(true, 0.0), (false, 1.0)]).of_cases(), [None, Some(0.0), Some(0.0)]);
 }
 
 /// A nearest-mean classifier under leave-one-site-out, whose true scores on noise are a half.

@@ -4,7 +4,6 @@ use std::f64::consts::FRAC_1_SQRT_2;
 
 use itertools::Itertools;
 use ndarray::{Array1, Array2, Axis, concatenate};
-use serde::{Deserialize, Serialize};
 
 use super::SITE;
 use super::gaussian_process::Curve;
@@ -12,15 +11,15 @@ use crate::step::StepError;
 use crate::subjects::{Categories, Covariate, Subjects};
 
 /// Every term has mean zero over the subjects of the fit, and spans about one unit among them.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Basis {
-    covariates: Vec<(String, Coding)>,
+#[derive(Clone, Debug, PartialEq)]
+pub struct CovariateBasis {
+    pub covariates: Vec<(String, Coding)>,
     /// Further terms, which are smooth functions of the others.
     pub curve: Option<Curve>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-enum Coding {
+#[derive(Clone, Debug, PartialEq)]
+pub enum Coding {
     Number {
         mean: f64,
         factor: f64,
@@ -29,25 +28,25 @@ enum Coding {
     Levels(Vec<(String, f64)>),
 }
 
-enum Column<'a> {
+enum CovariateValues<'a> {
     Numbers(&'a [f64]),
     Categories(&'a Categories),
 }
 
-impl Basis {
+impl CovariateBasis {
     /// `rows` is not empty.
     pub fn fit(names: &[String], subjects: &Subjects, rows: &[usize]) -> Result<Self, StepError> {
         let count = rows.len() as f64;
         let mut covariates = Vec::with_capacity(names.len());
         for name in names {
             let coding = match column(subjects, name)? {
-                Column::Numbers(values) => {
+                CovariateValues::Numbers(values) => {
                     let values = rows.iter().map(|&row| values[row]);
                     let (low, high) = values.clone().minmax().into_option().unwrap_or_default();
                     let factor = if high > low { (high - low).recip() } else { 0.0 };
                     Coding::Number { mean: values.sum::<f64>() / count, factor }
                 }
-                Column::Categories(categories) => {
+                CovariateValues::Categories(categories) => {
                     let mut shares = vec![0.0; categories.names.len()];
                     rows.iter().for_each(|&row| shares[categories.codes[row]] += 1.0);
                     let levels = categories.names.iter().zip(shares).filter(|level| level.1 > 0.0);
@@ -77,10 +76,10 @@ impl Basis {
         let mut entries = Vec::with_capacity(self.linear_size() * rows.len());
         for (name, coding) in &self.covariates {
             match (coding, column(subjects, name)?) {
-                (Coding::Number { mean, factor }, Column::Numbers(values)) => {
+                (Coding::Number { mean, factor }, CovariateValues::Numbers(values)) => {
                     entries.extend(rows.iter().map(|&row| (values[row] - mean) * factor));
                 }
-                (Coding::Levels(levels), Column::Categories(categories)) => {
+                (Coding::Levels(levels), CovariateValues::Categories(categories)) => {
                     let find = |name| levels.binary_search_by(|level| level.0.cmp(name)).ok();
                     let found: Vec<_> = categories.names.iter().map(find).collect();
                     for (level, (_, share)) in levels.iter().enumerate() {
@@ -123,11 +122,11 @@ pub(super) fn with_constant(value: f64, terms: &Array2<f64>) -> Array2<f64> {
     concatenate![Axis(0), constant, *terms]
 }
 
-fn column<'a>(subjects: &'a Subjects, name: &str) -> Result<Column<'a>, StepError> {
+fn column<'a>(subjects: &'a Subjects, name: &str) -> Result<CovariateValues<'a>, StepError> {
     match subjects.covariates.get(name) {
-        _ if name == SITE => Ok(Column::Categories(&subjects.sites)),
-        Some(Covariate::Numeric(values)) => Ok(Column::Numbers(values)),
-        Some(Covariate::Categorical(categories)) => Ok(Column::Categories(categories)),
+        _ if name == SITE => Ok(CovariateValues::Categories(&subjects.sites)),
+        Some(Covariate::Numeric(values)) => Ok(CovariateValues::Numbers(values)),
+        Some(Covariate::Categorical(categories)) => Ok(CovariateValues::Categories(categories)),
         None => {
             Err(StepError(format!("a step needs the covariate `{name}`; add it to the cohort")))
         }

@@ -8,6 +8,7 @@ use ndarray::{Array1, ArrayViewMut2, Axis, CowArray, Ix2, s};
 use super::On;
 use crate::gram::Gram;
 use crate::subjects::{Subjects, UnseenSite};
+use crate::target::Label;
 
 /// Receives each tile of columns in turn, and may overwrite it.
 pub(crate) type Visitor<'a> = dyn FnMut(Range<usize>, ArrayViewMut2<f64>) + 'a;
@@ -16,29 +17,30 @@ pub(crate) type Visitor<'a> = dyn FnMut(Range<usize>, ArrayViewMut2<f64>) + 'a;
 pub(crate) struct Batch<'a> {
     pub subjects: &'a Subjects,
     pub rows: Vec<usize>,
-    pub arrivals: Vec<Newcomers>,
+    pub unseen: Vec<UnseenRows>,
 }
 
 /// An [`UnseenSite`], by positions in the batch.
 #[derive(Clone)]
-pub(crate) struct Newcomers {
+pub(crate) struct UnseenRows {
     pub members: Vec<usize>,
     /// Not empty.
     pub from: Vec<usize>,
 }
 
 impl<'a> Batch<'a> {
-    pub fn new(subjects: &'a Subjects, rows: Vec<usize>, arrivals: &[UnseenSite]) -> Self {
-        let place = |arrival: &UnseenSite| {
-            let at_site = |&position: &usize| subjects.sites.codes[rows[position]] == arrival.site;
+    pub fn new(subjects: &'a Subjects, rows: Vec<usize>, unseen: &[UnseenSite]) -> Self {
+        let place = |unseen_site: &UnseenSite| {
+            let at_site =
+                |&position: &usize| subjects.sites.codes[rows[position]] == unseen_site.site;
             let members: Vec<usize> = (0..rows.len()).filter(at_site).collect();
             let mut gives = vec![false; subjects.sites.codes.len()];
-            arrival.from.iter().for_each(|&row| gives[row] = true);
+            unseen_site.from.iter().for_each(|&row| gives[row] = true);
             let from: Vec<usize> = members.iter().copied().filter(|&at| gives[rows[at]]).collect();
-            (!from.is_empty()).then_some(Newcomers { members, from })
+            (!from.is_empty()).then_some(UnseenRows { members, from })
         };
-        let arrivals = arrivals.iter().filter_map(place).collect();
-        Self { subjects, rows, arrivals }
+        let unseen = unseen.iter().filter_map(place).collect();
+        Self { subjects, rows, unseen }
     }
 
     /// For each subject, the index of its site among `known`.
@@ -70,30 +72,30 @@ pub(crate) trait Tiles {
 
 /// These are a batch's features, as the steps so far leave them.
 #[derive(Clone, Copy)]
-pub(crate) enum Features<'a> {
+pub(crate) enum BatchFeatures<'a> {
     Tiles(&'a dyn Tiles),
     Gram(&'a Gram),
 }
 
-impl<'a> Features<'a> {
-    fn flow(self) -> &'a dyn Tiles {
-        let Self::Tiles(flow) = self else {
+impl<'a> BatchFeatures<'a> {
+    fn stream(self) -> &'a dyn Tiles {
+        let Self::Tiles(stream) = self else {
             unreachable!("`split` keeps this step out of the tail")
         };
-        flow
+        stream
     }
 
     pub fn sweep(self, visit: &mut Visitor) {
-        self.flow().sweep(visit);
+        self.stream().sweep(visit);
     }
 
     /// The squared length of each subject's feature vector.
     pub fn squares(self) -> Array1<f64> {
         match self {
             Self::Gram(gram) => (0..gram.rows()).map(|i| gram.uncentred(i, i)).collect(),
-            Self::Tiles(flow) => {
-                let mut squares = Array1::zeros(flow.rows());
-                flow.sweep(&mut |_, tile| {
+            Self::Tiles(stream) => {
+                let mut squares = Array1::zeros(stream.rows());
+                stream.sweep(&mut |_, tile| {
                     squares
                         .iter_mut()
                         .zip(tile.rows())
@@ -110,8 +112,9 @@ pub(crate) struct Training<'a> {
     pub subjects: &'a Subjects,
     /// Not empty. Positions count along these.
     pub rows: &'a [usize],
-    pub labels: &'a [bool],
-    features: Features<'a>,
+    /// These are empty for a step that does not declare that it reads them.
+    labels: &'a [Label],
+    features: BatchFeatures<'a>,
     /// To how many sites the fit will be applied, if that is known.
     sites: Option<usize>,
 }
@@ -121,19 +124,27 @@ impl<'a> Training<'a> {
     pub fn new(
         batch: &'a Batch,
         count: usize,
-        labels: &'a [bool],
-        features: Features<'a>,
+        labels: &'a [Label],
+        features: BatchFeatures<'a>,
         open: bool,
     ) -> Self {
         let sites = (!open).then(|| batch.site_count());
         Self { subjects: batch.subjects, rows: &batch.rows[..count], labels, features, sites }
     }
 
+    /// # Panics
+    /// It panics if the step did not declare that it reads labels, since a fit that did so unnoticed
+    /// would be shared among permutations.
+    pub fn labels(&self) -> &'a [Label] {
+        assert_eq!(self.labels.len(), self.rows.len(), "a step that reads labels must declare it");
+        self.labels
+    }
+
     /// The positions of the subjects that `on` names, or of everyone if there is none.
     pub fn fitting(&self, on: On) -> Vec<usize> {
         let everyone = 0..self.rows.len();
-        if on == On::Controls && self.labels.contains(&false) {
-            everyone.filter(|&position| !self.labels[position]).collect()
+        if on == On::Controls && self.labels().iter().any(|label| label.is_reference) {
+            everyone.filter(|&position| self.labels[position].is_reference).collect()
         } else {
             everyone.collect()
         }
@@ -168,7 +179,7 @@ impl<'a> Training<'a> {
     }
 
     pub fn width(&self) -> usize {
-        self.features.flow().width()
+        self.features.stream().width()
     }
 
     pub fn sweep(&self, visit: &mut Visitor) {
@@ -185,8 +196,8 @@ impl<'a> Training<'a> {
     pub fn products(&self) -> CowArray<'a, f64, Ix2> {
         let own = s![..self.rows.len(), ..self.rows.len()];
         match self.features {
-            Features::Gram(gram) => gram.products.slice(own).into(),
-            Features::Tiles(flow) => flow.gram().products.slice_move(own).into(),
+            BatchFeatures::Gram(gram) => gram.products.slice(own).into(),
+            BatchFeatures::Tiles(stream) => stream.gram().products.slice_move(own).into(),
         }
     }
 }

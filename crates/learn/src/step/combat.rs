@@ -9,15 +9,16 @@
 use std::ops::{MulAssign, Range};
 
 use ndarray::{Array1, Array2, ArrayView1, ArrayView2, ArrayViewMut1, ArrayViewMut2, Zip, s};
-use serde::{Deserialize, Serialize};
 
-use super::regression::{self, Blocks, Problem, Regression};
+use super::regression::{self, Blocks, LeastSquares, Regression};
 use super::standardize::mean_and_deviation;
 use super::{
-    Batch, Features, Fit, On, Parameters, Problems, RESIDUE, Rule, SITE, StepError, Training,
-    Transform, Transformer,
+    Batch, BatchFeatures, FittedStep, On, Parameters, Problems, RESIDUE, SITE, StepError, StepRule,
+    Training, Transform, Transformer,
 };
+use crate::target::{ANY_TARGET, Targets};
 use crate::tile::update;
+use crate::wording::{self, Wording};
 
 settings! {
     /// Removes each site's shift and scale from every feature.
@@ -40,27 +41,47 @@ settings! {
 }
 
 /// The parameters are `α`, `β` and `σ`, then `σ γ` and `1 / √δ` for each of `sites`.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Harmonisation {
-    regression: Regression,
-    sites: Vec<String>,
-    empirical_bayes: bool,
-    mean_only: bool,
+#[derive(Clone, Debug, PartialEq)]
+pub struct Harmonisation {
+    pub regression: Regression,
+    pub sites: Vec<String>,
+    pub empirical_bayes: bool,
+    pub mean_only: bool,
     /// Whether some site's shift comes from one subject's features.
     pub discloses: bool,
 }
 
+const REFERENCE: &str = "Johnson WE, Li C, Rabinovic A (2007). Adjusting batch effects in microarray \
+    expression data using empirical Bayes methods. Biostatistics 8, 118–127.";
+
 impl Transformer for Combat {
-    fn kind(&self) -> &'static str {
-        "combat"
+    fn targets(&self) -> Targets {
+        ANY_TARGET
     }
 
-    fn fit(&self, training: &Training) -> Result<Option<Fit>, StepError> {
+    fn wording(&self) -> Wording {
+        let (kept, site) =
+            (wording::names(&self.covariates), wording::names(self.reference.as_slice()));
+        let wording = Wording::new("harmonised across sites by ComBat")
+            .citing(REFERENCE)
+            .then_switched(&self.empirical_bayes, false, " without empirical Bayes")
+            .then_switched(&self.mean_only, true, ", in their means only")
+            .then_if(!site.is_empty(), format!(", with {site} as the reference"))
+            .then_if(!kept.is_empty(), format!(", preserving {kept}"));
+        super::fitted_on(wording, None, self.on)
+    }
+
+    /// It keeps two parameters for each site, and this allows for sites of 50 subjects.
+    fn numbers_per_feature(&self, subjects: usize) -> usize {
+        24 + subjects / 25
+    }
+
+    fn fit(&self, training: &Training) -> Result<Option<FittedStep>, StepError> {
         let fitting = training.fitting(self.on);
         let (sites, groups): (Vec<&str>, Vec<_>) = training.by_site(&fitting).into_iter().unzip();
         let (mut regression, mut weights) = (Regression::default(), Blocks::default());
         let within = training.site_groups(&fitting);
-        let problem = Problem::new(training, &self.covariates, &fitting, &within)?;
+        let problem = LeastSquares::new(training, &self.covariates, &fitting, &within)?;
         regression.add(None, problem, &mut weights);
         let design = regression.adapt(&training.batch())?;
         // One subject has no variance for the others to match.
@@ -111,7 +132,10 @@ impl Transformer for Combat {
                 rule.site_effects(rows.len(), sigma.view(), shifts, factors);
             }
         }
-        Ok(Some(Fit { rule: Rule::Harmonisation(rule), parameters: Parameters::Table(table) }))
+        Ok(Some(FittedStep {
+            rule: StepRule::Harmonisation(rule),
+            parameters: Parameters::Table(table),
+        }))
     }
 
     fn seconds(&self) -> f64 {
@@ -182,32 +206,32 @@ impl Harmonisation {
         &self,
         parameters: &Parameters,
         batch: &Batch,
-        features: Features,
+        features: BatchFeatures,
     ) -> Result<Harmoniser, StepError> {
         let Parameters::Table(table) = parameters else { unreachable!("ComBat fits a table") };
         let design = self.regression.adapt(batch)?;
         let sigma = design.parameters();
-        let mut arrivals = Vec::new();
-        if !batch.arrivals.is_empty() && !self.mean_only {
+        let mut unseen = Vec::new();
+        if !batch.unseen.is_empty() && !self.mean_only {
             let mut found =
-                vec![[(); 2].map(|()| Array1::zeros(table.ncols())); batch.arrivals.len()];
+                vec![[(); 2].map(|()| Array1::zeros(table.ncols())); batch.unseen.len()];
             features.sweep(&mut |columns, mut tile| {
                 design.add_fitted(-1.0, table.slice(s![.., columns.clone()]), tile.view_mut());
-                for (site, [means, deviations]) in batch.arrivals.iter().zip(&mut found) {
+                for (site, [means, deviations]) in batch.unseen.iter().zip(&mut found) {
                     let (mean, deviation) = mean_and_deviation(tile.view(), &site.from);
                     means.slice_mut(s![columns.clone()]).assign(&mean);
                     deviations.slice_mut(s![columns.clone()]).assign(&deviation);
                 }
             });
-            for (site, [mut means, mut factors]) in batch.arrivals.iter().zip(found) {
+            for (site, [mut means, mut factors]) in batch.unseen.iter().zip(found) {
                 let count = site.from.len();
                 self.site_effects(count, table.row(sigma), means.view_mut(), factors.view_mut());
-                arrivals.push((site.members.clone(), factors));
+                unseen.push((site.members.clone(), factors));
             }
         }
         let own = batch.find_sites(self.sites.iter().map(String::as_str));
         let shifts = own.iter().map(|site| site.map(|site| sigma + 1 + 2 * site)).collect();
-        Ok(Harmoniser { design, shifts, arrivals })
+        Ok(Harmoniser { design, shifts, unseen })
     }
 }
 
@@ -253,7 +277,7 @@ pub(super) struct Harmoniser {
     /// For each subject of a known site, the row of its shift.
     shifts: Vec<Option<usize>>,
     /// The subjects of each unseen site, and its `1 / √δ`.
-    arrivals: Vec<(Vec<usize>, Array1<f64>)>,
+    unseen: Vec<(Vec<usize>, Array1<f64>)>,
 }
 
 impl Transform for Harmoniser {
@@ -270,7 +294,7 @@ impl Transform for Harmoniser {
                 (x - shift) * by
             });
         }
-        for (members, factors) in &self.arrivals {
+        for (members, factors) in &self.unseen {
             let factors = factors.slice(s![columns.clone()]);
             members.iter().for_each(|&row| tile.row_mut(row).mul_assign(&factors));
         }

@@ -3,10 +3,12 @@
 
 use rand::seq::IndexedRandom;
 
-use super::{Fit, Problems, StepError, Training, Transformer, outside};
+use super::{FittedStep, On, Problems, StepError, Training, Transformer, outside};
 use crate::hyper::{Axis, Hyper};
 use crate::random::Seed;
 use crate::subjects::Subjects;
+use crate::target::{Label, TWO_CLASSES, Targets};
+use crate::wording::{self, Wording};
 
 settings! {
     /// Fits the learner on equally many cases and controls. Other steps see every training subject.
@@ -22,11 +24,24 @@ fn ten() -> Hyper<usize> {
 }
 
 impl Transformer for Downsample {
-    fn kind(&self) -> &'static str {
-        "downsample"
+    fn targets(&self) -> Targets {
+        TWO_CLASSES
     }
 
-    fn fit(&self, _: &Training) -> Result<Option<Fit>, StepError> {
+    fn wording(&self) -> Wording {
+        let repeats = wording::values(&self.repeats);
+        let text = format!(
+            "taken from equally many cases and controls, in {repeats} draws whose models were averaged"
+        );
+        super::fitted_on(Wording::new(text), self.by, On::All)
+    }
+
+    /// It leaves the features as they are, and reads the labels only when it draws the subjects.
+    fn reads_labels(&self) -> bool {
+        false
+    }
+
+    fn fit(&self, _: &Training) -> Result<Option<FittedStep>, StepError> {
         Ok(None)
     }
 
@@ -59,14 +74,14 @@ impl Downsample {
         &self,
         subjects: &Subjects,
         train: &[usize],
-        labels: &[bool],
+        labels: &[Label],
         seed: Seed,
     ) -> Vec<Vec<usize>> {
         let strata = |by_site: bool| {
             let mut strata = vec![[Vec::new(), Vec::new()]; subjects.sites.names.len().max(1)];
-            for (position, (&row, &case)) in train.iter().zip(labels).enumerate() {
+            for (position, (&row, label)) in train.iter().zip(labels).enumerate() {
                 let site = if by_site { subjects.sites.codes[row] } else { 0 };
-                strata[site][usize::from(case)].push(position);
+                strata[site][usize::from(label.is_case())].push(position);
             }
             strata.retain(|classes| classes.iter().all(|class| !class.is_empty()));
             Some(strata).filter(|strata| !strata.is_empty())

@@ -4,11 +4,11 @@ use std::ops::Range;
 
 use ndarray::{Array1, Array2, ArrayView2, ArrayViewMut2, Axis};
 
-use super::{Fit, Parameters, Rule, Transform};
+use super::{FittedStep, Parameters, StepRule, Transform};
 use crate::tile::update;
 
-pub(crate) fn fit() -> Fit {
-    Fit { rule: Rule::Fill, parameters: Parameters::estimated(means) }
+pub(crate) fn fit() -> FittedStep {
+    FittedStep { rule: StepRule::Fill, parameters: Parameters::estimated(means) }
 }
 
 /// NaN for a feature that no training subject has.

@@ -10,13 +10,14 @@
 
 use ndarray::{Array2, ArrayView1, ArrayView2, Axis, concatenate};
 use orchestrator_simd::vectorised;
-use serde::{Deserialize, Serialize};
 
-use super::regression::{self, Problem};
-use super::{Fit, On, Problems, StepError, Training, Transformer, basis};
+use super::regression::{self, LeastSquares};
+use super::{FittedStep, On, Problems, StepError, Training, Transformer, basis};
 use crate::linalg;
 use crate::simd::exp;
+use crate::target::{ANY_TARGET, Targets};
 use crate::tile::entries;
+use crate::wording::{self, Wording};
 
 /// The share of a subject's prior variance that the factorisation may miss.
 const MISSED_VARIANCE: f64 = 1e-5;
@@ -38,14 +39,23 @@ settings! {
     }
 }
 
+const REFERENCE: &str = "Kostro D, Abdulkadir A, Durr A, et al. (2014). Correction of inter-scanner and \
+    within-subject variance in structural MRI based automated diagnosing. NeuroImage 98, 405–415.";
+
 impl Transformer for GaussianProcess {
-    fn kind(&self) -> &'static str {
-        "gaussian-process"
+    fn targets(&self) -> Targets {
+        ANY_TARGET
     }
 
-    fn fit(&self, training: &Training) -> Result<Option<Fit>, StepError> {
+    fn wording(&self) -> Wording {
+        let names = wording::names(&self.covariates);
+        let text = format!("cleared of the effects of {names} by Gaussian-process regression");
+        super::fitted_on(Wording::new(text).citing(REFERENCE), self.by, self.on)
+    }
+
+    fn fit(&self, training: &Training) -> Result<Option<FittedStep>, StepError> {
         let products = training.products();
-        let refine = |problem: &mut Problem| maximise_likelihood(problem, products.view());
+        let refine = |problem: &mut LeastSquares| maximise_likelihood(problem, products.view());
         regression::fit(training, &self.covariates, self.on, self.by.is_some(), &refine).map(Some)
     }
 
@@ -76,19 +86,19 @@ impl Transformer for GaussianProcess {
 }
 
 /// Terms whose products give the squared exponential kernel.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Curve {
-    length: f64,
-    knots: Vec<Knot>,
+#[derive(Clone, Debug, PartialEq)]
+pub struct Curve {
+    pub length: f64,
+    pub knots: Vec<Knot>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-struct Knot {
-    at: Vec<f64>,
+#[derive(Clone, Debug, PartialEq)]
+pub struct Knot {
+    pub at: Vec<f64>,
     /// The values here of the terms so far; the last is this knot's own.
-    terms: Vec<f64>,
+    pub terms: Vec<f64>,
     /// Of this knot's term, over the fitting subjects.
-    mean: f64,
+    pub mean: f64,
 }
 
 impl Curve {
@@ -190,7 +200,7 @@ impl Knot {
 
 /// Gives the problem the curve and penalties that are most likely. `products` is the Gram matrix of
 /// all training subjects.
-fn maximise_likelihood(problem: &mut Problem, products: ArrayView2<f64>) {
+fn maximise_likelihood(problem: &mut LeastSquares, products: ArrayView2<f64>) {
     let (positions, groups) = (problem.positions, problem.groups);
     let count = positions.len();
     let mut own = Vec::with_capacity(count * count);

@@ -1,8 +1,10 @@
 //! Steps that learn from training subjects and transform everyone's features.
 //!
 //! A step is fitted on a [`Training`], which shows it training subjects only. That gives a
-//! [`Rule`] and a column of parameters for each feature. The rule is then adapted to a [`Batch`] of
+//! [`StepRule`] and a column of parameters for each feature. The rule is then adapted to a [`Batch`] of
 //! subjects, which has no labels, and the resulting [`Transform`] is applied to their features.
+//!
+//! A new step is a file that implements `Transformer`, and a line in the list below.
 
 /// Declares a step's settings, with the two keys that every step takes.
 macro_rules! settings {
@@ -43,7 +45,10 @@ pub(crate) mod tangent;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-pub(crate) use batch::{Batch, Features, Newcomers, Tiles, Training, Visitor};
+use crate::hyper::{Axis, Hyper, Tunable};
+use crate::target::Targets;
+use crate::wording::Wording;
+pub(crate) use batch::{Batch, BatchFeatures, Tiles, Training, UnseenRows, Visitor};
 pub use combat::Combat;
 pub use downsample::Downsample;
 pub use gaussian_process::GaussianProcess;
@@ -52,10 +57,21 @@ pub use pca::Pca;
 pub use rank_sum::RankSum;
 pub use residualize::Residualize;
 pub use robust_scale::RobustScale;
-pub(crate) use rule::{Fit, Parameters, Rule, Transform};
+pub(crate) use rule::{FittedStep, Parameters, StepRule, Transform};
 pub use standardize::Standardize;
 
-use crate::hyper::{Axis, Hyper, Tunable};
+/// These are the parts of fitted steps, which a saved model copies into types of its own.
+pub mod fitted {
+    pub use super::basis::{Coding, CovariateBasis};
+    pub use super::combat::Harmonisation;
+    pub use super::gaussian_process::{Curve, Knot};
+    pub use super::normalize_kernel::Lengths;
+    pub use super::rank_sum::KeptFeatures;
+    pub use super::regression::{Regression, SiteRegression};
+    pub use super::rule::StepRule;
+    pub use super::scaling::{Scaling, Statistic};
+    pub use super::tangent::Tangent;
+}
 
 /// The covariate that stands for the subject's site.
 pub const SITE: &str = "site";
@@ -63,35 +79,51 @@ pub const SITE: &str = "site";
 /// A difference below this share of the numbers that gave it is taken for rounding error.
 const RESIDUE: f64 = 1e-10;
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(tag = "kind", rename_all = "kebab-case")]
-pub enum Step {
-    Residualize(Residualize),
-    GaussianProcess(GaussianProcess),
-    Combat(Combat),
-    Standardize(Standardize),
-    RobustScale(RobustScale),
-    Pca(Pca),
-    RankSum(RankSum),
-    NormalizeKernel(NormalizeKernel),
-    Downsample(Downsample),
-}
+/// Declares [`Step`], and the functions that only pass a call on to its settings.
+macro_rules! steps {
+    ($($variant:ident = $kind:literal,)*) => {
+        #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+        #[serde(tag = "kind")]
+        pub enum Step {
+            $(#[serde(rename = $kind)] $variant($variant),)*
+        }
 
-/// Evaluates `$body` on the settings of whichever step this is.
-macro_rules! each {
-    ($step:expr, $settings:ident => $body:expr) => {
-        match $step {
-            Step::Residualize($settings) => $body,
-            Step::GaussianProcess($settings) => $body,
-            Step::Combat($settings) => $body,
-            Step::Standardize($settings) => $body,
-            Step::RobustScale($settings) => $body,
-            Step::Pca($settings) => $body,
-            Step::RankSum($settings) => $body,
-            Step::NormalizeKernel($settings) => $body,
-            Step::Downsample($settings) => $body,
+        impl Step {
+            /// Returns the step's name, as the workflow spells it.
+            pub fn kind(&self) -> &'static str {
+                match self { $(Self::$variant(_) => $kind,)* }
+            }
+
+            fn used(&self) -> &Hyper<bool> {
+                match self { $(Self::$variant(settings) => &settings.used,)* }
+            }
+
+            fn method(&self) -> &dyn Transformer {
+                match self { $(Self::$variant(settings) => settings,)* }
+            }
+        }
+
+        impl Tunable for Step {
+            fn axes(&mut self, visit: &mut dyn FnMut(&'static str, &mut dyn Axis)) {
+                match self { $(Self::$variant(settings) => visit("use", &mut settings.used),)* }
+                if self.is_used() {
+                    match self { $(Self::$variant(settings) => settings.axes(visit),)* }
+                }
+            }
         }
     };
+}
+
+steps! {
+    Residualize = "residualize",
+    GaussianProcess = "gaussian-process",
+    Combat = "combat",
+    Standardize = "standardize",
+    RobustScale = "robust-scale",
+    Pca = "pca",
+    RankSum = "rank-sum",
+    NormalizeKernel = "normalize-kernel",
+    Downsample = "downsample",
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -124,11 +156,13 @@ type Problems = Vec<(&'static str, String)>;
 
 /// What the settings of every kind of step can tell and do.
 trait Transformer {
-    /// As the workflow spells it.
-    fn kind(&self) -> &'static str;
+    fn targets(&self) -> Targets;
+
+    /// Returns a phrase that can follow "The features were".
+    fn wording(&self) -> Wording;
 
     /// `None` if the step leaves each feature as it is.
-    fn fit(&self, training: &Training) -> Result<Option<Fit>, StepError>;
+    fn fit(&self, training: &Training) -> Result<Option<FittedStep>, StepError>;
 
     /// Estimated seconds per feature value, or per entry of a Gram matrix.
     fn seconds(&self) -> f64;
@@ -144,8 +178,13 @@ trait Transformer {
 
     fn models_sites(&self) -> bool;
 
-    fn reads_labels(&self) -> bool {
-        false
+    /// Returns whether `fit` reads the responses or the reference group. A step that says no is shown
+    /// no labels, and is fitted once for all permutations.
+    fn reads_labels(&self) -> bool;
+
+    /// Returns how many numbers the fitted step holds for each feature, for so many subjects.
+    fn numbers_per_feature(&self, _subjects: usize) -> usize {
+        0
     }
 
     fn problems(&self) -> Problems {
@@ -156,13 +195,13 @@ trait Transformer {
 }
 
 impl Step {
-    fn method(&self) -> &dyn Transformer {
-        each!(self, settings => settings)
+    pub fn targets(&self) -> Targets {
+        self.method().targets()
     }
 
-    /// As the workflow spells it.
-    pub fn kind(&self) -> &'static str {
-        self.method().kind()
+    /// Returns a phrase that can follow "The features were".
+    pub fn wording(&self) -> Wording {
+        self.method().wording().then_switched(self.used(), true, "")
     }
 
     /// The cohort columns that the step reads. [`SITE`] may be among them.
@@ -172,7 +211,7 @@ impl Step {
 
     /// False if `use` is fixed at false.
     pub fn is_used(&self) -> bool {
-        each!(self, settings => settings.used.values().contains(&true))
+        self.used().values().contains(&true)
     }
 
     /// Whether the step estimates anything per site, and so must adapt to an unseen one.
@@ -199,6 +238,10 @@ impl Step {
         self.is_used() && self.method().reads_labels()
     }
 
+    pub(crate) fn numbers_per_feature(&self, subjects: usize) -> usize {
+        self.method().numbers_per_feature(subjects)
+    }
+
     pub(crate) fn maps_subjects(&self) -> bool {
         !self.is_used() || self.method().maps_subjects()
     }
@@ -207,23 +250,21 @@ impl Step {
         if self.is_used() { self.method().seconds() } else { 0.0 }
     }
 
-    /// The components that follow this step's [`Fit`], if it is a PCA.
+    /// The components that follow this step's [`FittedStep`], if it is a PCA.
     pub(crate) fn pca(&self) -> Option<&Pca> {
         if let (true, Self::Pca(pca)) = (self.is_used(), self) { Some(pca) } else { None }
     }
 
-    pub(crate) fn fit(&self, training: &Training) -> Result<Option<Fit>, StepError> {
+    pub(crate) fn fit(&self, training: &Training) -> Result<Option<FittedStep>, StepError> {
         if self.is_used() { self.method().fit(training) } else { Ok(None) }
     }
 }
 
-impl Tunable for Step {
-    fn axes(&mut self, visit: &mut dyn FnMut(&'static str, &mut dyn Axis)) {
-        each!(self, settings => visit("use", &mut settings.used));
-        if self.is_used() {
-            each!(self, settings => settings.axes(visit));
-        }
-    }
+/// Adds to a step's wording where, and on whom, it was fitted.
+fn fitted_on(wording: Wording, by: Option<By>, on: On) -> Wording {
+    wording
+        .then_if(by.is_some(), ", separately at each site")
+        .then_if(on == On::Controls, ", as estimated in the training controls")
 }
 
 fn always() -> Hyper<bool> {

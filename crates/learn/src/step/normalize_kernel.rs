@@ -8,9 +8,11 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Batch, Features, Fit, On, Parameters, RESIDUE, Rule, StepError, Training, Transform,
-    Transformer,
+    Batch, BatchFeatures, FittedStep, On, Parameters, RESIDUE, StepError, StepRule, Training,
+    Transform, Transformer,
 };
+use crate::target::{ANY_TARGET, Targets};
+use crate::wording::Wording;
 
 settings! {
     /// Brings the linear kernel to a common scale.
@@ -30,21 +32,39 @@ pub enum Normalization {
     MeanDiagonal,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Lengths {
-    method: Normalization,
+#[derive(Clone, Debug, PartialEq)]
+pub struct Lengths {
+    pub method: Normalization,
     /// The mean squared length of the training subjects.
-    square: f64,
+    pub square: f64,
     /// The same for each site, if they are scaled apart.
-    sites: Vec<(String, f64)>,
+    pub sites: Vec<(String, f64)>,
+}
+
+impl Default for NormalizeKernel {
+    fn default() -> Self {
+        Self { used: super::always(), by: None, method: Normalization::default() }
+    }
 }
 
 impl Transformer for NormalizeKernel {
-    fn kind(&self) -> &'static str {
-        "normalize-kernel"
+    fn targets(&self) -> Targets {
+        ANY_TARGET
     }
 
-    fn fit(&self, training: &Training) -> Result<Option<Fit>, StepError> {
+    fn wording(&self) -> Wording {
+        let text = match self.method {
+            Normalization::Cosine => "scaled to unit length for each subject",
+            Normalization::MeanDiagonal => "scaled so that their kernel had a mean diagonal of 1",
+        };
+        super::fitted_on(Wording::new(text), self.by.filter(|_| self.models_sites()), On::All)
+    }
+
+    fn reads_labels(&self) -> bool {
+        false
+    }
+
+    fn fit(&self, training: &Training) -> Result<Option<FittedStep>, StepError> {
         let (squares, everyone) = (training.squares(), training.fitting(On::All));
         let sites = if self.models_sites() { training.by_site(&everyone) } else { Vec::new() };
         let lengths = Lengths {
@@ -55,7 +75,7 @@ impl Transformer for NormalizeKernel {
                 .map(|(site, rows)| ((*site).to_owned(), mean(&squares, rows)))
                 .collect(),
         };
-        Ok(Some(Fit { rule: Rule::Lengths(lengths), parameters: Parameters::None }))
+        Ok(Some(FittedStep { rule: StepRule::Lengths(lengths), parameters: Parameters::None }))
     }
 
     fn seconds(&self) -> f64 {
@@ -76,7 +96,7 @@ fn mean(squares: &Array1<f64>, rows: &[usize]) -> f64 {
 }
 
 impl Lengths {
-    pub(super) fn adapt(&self, batch: &Batch, features: Features) -> Factors {
+    pub(super) fn adapt(&self, batch: &Batch, features: BatchFeatures) -> Factors {
         let squares = if self.method == Normalization::Cosine {
             features.squares()
         } else {
@@ -85,9 +105,9 @@ impl Lengths {
                 .iter()
                 .map(|site| site.map_or(self.square, |site| self.sites[site].1))
                 .collect();
-            if !self.sites.is_empty() && !batch.arrivals.is_empty() {
+            if !self.sites.is_empty() && !batch.unseen.is_empty() {
                 let actual = features.squares();
-                for site in &batch.arrivals {
+                for site in &batch.unseen {
                     let square = mean(&actual, &site.from);
                     site.members.iter().for_each(|&row| squares[row] = square);
                 }

@@ -6,10 +6,14 @@
 
 use ndarray::{Array2, ArrayView2, Axis, s};
 
-use super::{Fit, On, Problems, RESIDUE, StepError, Training, Transformer, outside, regression};
+use super::{
+    FittedStep, On, Problems, RESIDUE, StepError, Training, Transformer, outside, regression,
+};
 use crate::gram::Gram;
 use crate::hyper::{self, Hyper};
 use crate::linalg;
+use crate::target::{ANY_TARGET, Targets};
+use crate::wording::{self, Wording};
 
 settings! {
     /// Replaces the features by their scores on the training subjects' principal components.
@@ -24,11 +28,24 @@ settings! {
 }
 
 impl Transformer for Pca {
-    fn kind(&self) -> &'static str {
-        "pca"
+    fn targets(&self) -> Targets {
+        ANY_TARGET
     }
 
-    fn fit(&self, training: &Training) -> Result<Option<Fit>, StepError> {
+    fn wording(&self) -> Wording {
+        let count = self.components.as_ref().map_or("their".to_owned(), wording::values);
+        let share = self.variance.as_ref().map(wording::values).unwrap_or_default();
+        Wording::new(format!("reduced to {count} principal components"))
+            .then_if(self.components.is_some() && self.variance.is_some(), " at most")
+            .then_if(self.variance.is_some(), format!(", keeping {share} of the variance"))
+            .then_if(self.by.is_some(), ", after centring each site")
+    }
+
+    fn reads_labels(&self) -> bool {
+        false
+    }
+
+    fn fit(&self, training: &Training) -> Result<Option<FittedStep>, StepError> {
         self.by.map(|_| regression::fit(training, &[], On::All, true, &|_| ())).transpose()
     }
 

@@ -9,14 +9,16 @@ use std::ops::Range;
 
 use ndarray::{ArrayView2, ArrayViewMut2};
 use orchestrator_simd::vectorised;
-use serde::{Deserialize, Serialize};
 use statrs::function::erf::erfc_inv;
 
 use super::sorting::{LANES, Lanes, sorted_strips};
 use super::{
-    Fit, On, Parameters, Problems, Rule, StepError, Training, Transform, Transformer, outside,
+    FittedStep, On, Parameters, Problems, StepError, StepRule, Training, Transform, Transformer,
+    outside,
 };
 use crate::hyper::{Axis, Hyper};
+use crate::target::{TWO_CLASSES, Targets};
+use crate::wording::{self, Wording};
 
 const DEFAULT_P: f64 = 0.05;
 
@@ -33,17 +35,36 @@ settings! {
 }
 
 impl Transformer for RankSum {
-    fn kind(&self) -> &'static str {
-        "rank-sum"
+    fn targets(&self) -> Targets {
+        TWO_CLASSES
     }
 
-    fn fit(&self, training: &Training) -> Result<Option<Fit>, StepError> {
+    fn wording(&self) -> Wording {
+        let p = self
+            .p
+            .as_ref()
+            .map(wording::values)
+            .or(self.keep.is_none().then(|| DEFAULT_P.to_string()));
+        let settings = [
+            p.map(|p| format!("p below {p}")),
+            self.keep.as_ref().map(|keep| format!("at most {} kept", wording::values(keep))),
+        ];
+        Wording::new("selected by a rank-sum test")
+            .then_if(self.by.is_some(), " within sites")
+            .with(settings.into_iter().flatten())
+    }
+
+    fn numbers_per_feature(&self, _: usize) -> usize {
+        3
+    }
+
+    fn fit(&self, training: &Training) -> Result<Option<FittedStep>, StepError> {
         let everyone = training.fitting(On::All);
         let strata =
             if self.by.is_some() { training.site_groups(&everyone) } else { vec![everyone] };
-        let mut scores = Vec::with_capacity(training.width());
-        training
-            .sweep(&mut |_, tile| scores.extend(z_scores(tile.view(), &strata, training.labels)));
+        let (cases, mut scores) =
+            (crate::target::cases(training.labels()), Vec::with_capacity(training.width()));
+        training.sweep(&mut |_, tile| scores.extend(z_scores(tile.view(), &strata, &cases)));
 
         let p = self.p.as_ref().map(|p| *p.get()).or(self.keep.is_none().then_some(DEFAULT_P));
         let critical = p.filter(|&p| p < 1.0).map_or(f64::NEG_INFINITY, |p| SQRT_2 * erfc_inv(p));
@@ -57,8 +78,11 @@ impl Transformer for RankSum {
             kept.truncate(count);
             kept.sort_unstable();
         }
-        let selection = Selection { width: scores.len(), kept };
-        Ok(Some(Fit { rule: Rule::Selection(selection), parameters: Parameters::None }))
+        let selection = KeptFeatures { width: scores.len(), kept };
+        Ok(Some(FittedStep {
+            rule: StepRule::KeptFeatures(selection),
+            parameters: Parameters::None,
+        }))
     }
 
     fn seconds(&self) -> f64 {
@@ -147,14 +171,14 @@ fn rank(sorted: &[Lanes]) -> (Lanes, Lanes) {
     (ranks, ties)
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Selection {
+#[derive(Clone, Debug, PartialEq)]
+pub struct KeptFeatures {
     pub width: usize,
     /// Ascending.
     pub kept: Vec<usize>,
 }
 
-impl Transform for Selection {
+impl Transform for KeptFeatures {
     fn apply(
         &self,
         _: ArrayView2<f64>,

@@ -6,10 +6,11 @@
 use std::ops::Range;
 
 use ndarray::{Array1, Array2, ArrayView2, ArrayViewMut2, Axis, s};
-use serde::{Deserialize, Serialize};
 
-use super::basis::{self, Basis};
-use super::{Batch, By, Fit, On, Parameters, RESIDUE, Rule, SITE, StepError, Training, Transform};
+use super::basis::{self, CovariateBasis};
+use super::{
+    Batch, By, FittedStep, On, Parameters, RESIDUE, SITE, StepError, StepRule, Training, Transform,
+};
 use crate::linalg;
 use crate::tile::update;
 
@@ -17,29 +18,29 @@ use crate::tile::update;
 const COLLINEAR: f64 = 1e-9;
 
 /// The parameters are each part's intercept and slopes, in turn.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Regression {
-    parts: Vec<Part>,
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Regression {
+    pub parts: Vec<SiteRegression>,
     /// Whether some subject's features follow from the parameters.
     pub discloses: bool,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-struct Part {
+#[derive(Clone, Debug, PartialEq)]
+pub struct SiteRegression {
     /// `None` for the last part, which serves every site that has none of its own.
-    site: Option<String>,
-    basis: Basis,
+    pub site: Option<String>,
+    pub basis: CovariateBasis,
 }
 
 /// The subjects of one part, before its slopes are solved.
-pub(super) struct Problem<'a> {
+pub(super) struct LeastSquares<'a> {
     /// Positions among the training subjects.
     pub positions: &'a [usize],
     /// Indices into `positions`. Slopes are estimated within these groups.
     pub groups: &'a [Vec<usize>],
     /// Terms × `positions`.
     pub terms: Array2<f64>,
-    pub basis: Basis,
+    pub basis: CovariateBasis,
     /// The ridge penalty of each term.
     pub penalties: Vec<f64>,
 }
@@ -67,12 +68,12 @@ pub(super) fn fit(
     covariates: &[String],
     on: On,
     by_site: bool,
-    refine: &dyn Fn(&mut Problem),
-) -> Result<Fit, StepError> {
+    refine: &dyn Fn(&mut LeastSquares),
+) -> Result<FittedStep, StepError> {
     let fitting = training.fitting(on);
     let (mut regression, mut weights) = (Regression::default(), Blocks::default());
     let mut add = |site: Option<&str>, positions: &[usize], groups: &[Vec<usize>]| {
-        let mut problem = Problem::new(training, covariates, positions, groups)?;
+        let mut problem = LeastSquares::new(training, covariates, positions, groups)?;
         refine(&mut problem);
         regression.add(site, problem, &mut weights);
         Ok::<_, StepError>(())
@@ -89,10 +90,10 @@ pub(super) fn fit(
         add(None, &fitting, &[(0..fitting.len()).collect()])?;
     }
     let parameters = Parameters::estimated(move |train| weights.times(train));
-    Ok(Fit { rule: Rule::Regression(regression), parameters })
+    Ok(FittedStep { rule: StepRule::Regression(regression), parameters })
 }
 
-impl<'a> Problem<'a> {
+impl<'a> LeastSquares<'a> {
     pub fn new(
         training: &Training,
         covariates: &[String],
@@ -100,7 +101,7 @@ impl<'a> Problem<'a> {
         groups: &'a [Vec<usize>],
     ) -> Result<Self, StepError> {
         let rows: Vec<usize> = positions.iter().map(|&position| training.rows[position]).collect();
-        let basis = Basis::fit(covariates, training.subjects, &rows)?;
+        let basis = CovariateBasis::fit(covariates, training.subjects, &rows)?;
         let terms = basis.terms(training.subjects, &rows)?;
         Ok(Self { positions, groups, penalties: vec![0.0; terms.nrows()], terms, basis })
     }
@@ -112,8 +113,8 @@ impl Regression {
     }
 
     /// Solves a part, and appends to `weights` what turns training features into its parameters.
-    pub(super) fn add(&mut self, site: Option<&str>, problem: Problem, weights: &mut Blocks) {
-        let Problem { positions, groups, mut terms, basis, penalties } = problem;
+    pub(super) fn add(&mut self, site: Option<&str>, problem: LeastSquares, weights: &mut Blocks) {
+        let LeastSquares { positions, groups, mut terms, basis, penalties } = problem;
         basis::centre(&mut terms, groups);
         let mut inverse = linalg::product(terms.view(), terms.t());
         inverse.diag_mut().iter_mut().zip(penalties).for_each(|(x, penalty)| *x += penalty);
@@ -132,7 +133,7 @@ impl Regression {
         let parameters = weights.parameters..weights.parameters + solved.nrows();
         weights.parameters = parameters.end;
         weights.blocks.push(Block { parameters, subjects, entries });
-        self.parts.push(Part { site: site.map(str::to_owned), basis });
+        self.parts.push(SiteRegression { site: site.map(str::to_owned), basis });
     }
 
     /// The batch's terms.

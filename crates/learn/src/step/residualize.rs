@@ -1,7 +1,9 @@
 //! Linear residualisation: `x − d B`, with `B` the least-squares fit of the features on an
 //! intercept and the covariates. A covariate that earlier ones determine is left out.
 
-use super::{Fit, On, Problems, StepError, Training, Transformer, regression};
+use super::{FittedStep, On, Problems, StepError, Training, Transformer, regression};
+use crate::target::{ANY_TARGET, Targets};
+use crate::wording::{self, Wording};
 
 settings! {
     /// Removes the linear effects of covariates.
@@ -15,11 +17,19 @@ settings! {
 }
 
 impl Transformer for Residualize {
-    fn kind(&self) -> &'static str {
-        "residualize"
+    fn targets(&self) -> Targets {
+        ANY_TARGET
     }
 
-    fn fit(&self, training: &Training) -> Result<Option<Fit>, StepError> {
+    fn wording(&self) -> Wording {
+        let text = match &self.covariates[..] {
+            [] => "centred".to_owned(),
+            names => format!("cleared of the linear effects of {}", wording::names(names)),
+        };
+        super::fitted_on(Wording::new(text), self.by, self.on)
+    }
+
+    fn fit(&self, training: &Training) -> Result<Option<FittedStep>, StepError> {
         regression::fit(training, &self.covariates, self.on, self.by.is_some(), &|_| ()).map(Some)
     }
 

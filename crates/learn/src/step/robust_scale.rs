@@ -5,8 +5,10 @@ use ndarray::{Array1, ArrayView2};
 
 use super::scaling::{self, Statistic};
 use super::sorting::{LANES, Lanes, sorted_strips};
-use super::{Fit, On, Problems, StepError, Training, Transformer, outside};
+use super::{FittedStep, On, Problems, StepError, Training, Transformer, outside};
 use crate::hyper::{Axis, Hyper};
+use crate::target::{ANY_TARGET, Targets};
+use crate::wording::{self, Wording};
 
 settings! {
     /// Centres each feature on its median, and divides it by the range between two percentiles.
@@ -24,11 +26,19 @@ fn first_percentile() -> Hyper<f64> {
 }
 
 impl Transformer for RobustScale {
-    fn kind(&self) -> &'static str {
-        "robust-scale"
+    fn targets(&self) -> Targets {
+        ANY_TARGET
     }
 
-    fn fit(&self, training: &Training) -> Result<Option<Fit>, StepError> {
+    fn wording(&self) -> Wording {
+        let low = wording::values(&self.percentile);
+        let text = format!(
+            "centred on their median and scaled by the range from percentile {low} to its opposite"
+        );
+        super::fitted_on(Wording::new(text), self.by, self.on)
+    }
+
+    fn fit(&self, training: &Training) -> Result<Option<FittedStep>, StepError> {
         let statistic = Statistic::Percentile(*self.percentile.get());
         Ok(Some(scaling::fit(training, statistic, self.on, self.by.is_some())))
     }

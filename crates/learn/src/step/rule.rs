@@ -3,30 +3,28 @@
 use std::ops::Range;
 
 use ndarray::{Array1, Array2, ArrayView2, ArrayViewMut2, CowArray, Ix2, s};
-use serde::{Deserialize, Serialize};
 
 use super::combat::Harmonisation;
 use super::fill::Filling;
 use super::normalize_kernel::Lengths;
-use super::rank_sum::Selection;
+use super::rank_sum::KeptFeatures;
 use super::regression::Regression;
 use super::scaling::Scaling;
-use super::{Batch, Features, StepError};
+use super::{Batch, BatchFeatures, StepError};
 
-pub(crate) struct Fit {
-    pub rule: Rule,
+pub(crate) struct FittedStep {
+    pub rule: StepRule,
     pub parameters: Parameters,
 }
 
 /// The part of a fitted step that all features share.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub(crate) enum Rule {
+#[derive(Clone, Debug, PartialEq)]
+pub enum StepRule {
     Fill,
     Regression(Regression),
     Scaling(Scaling),
     Harmonisation(Harmonisation),
-    Selection(Selection),
+    KeptFeatures(KeptFeatures),
     Lengths(Lengths),
 }
 
@@ -69,27 +67,27 @@ pub(crate) trait Transform {
     fn finish(&self, _parameters: ArrayView2<f64>, _tile: ArrayViewMut2<f64>) {}
 }
 
-impl Fit {
+impl FittedStep {
     /// `features` are the batch's, as the steps before this one leave them.
     pub fn adapt(
         &self,
         batch: &Batch,
-        features: Features,
+        features: BatchFeatures,
     ) -> Result<Box<dyn Transform>, StepError> {
         Ok(match &self.rule {
-            Rule::Fill => Box::new(Filling),
-            Rule::Regression(regression) => Box::new(regression.adapt(batch)?),
-            Rule::Scaling(scaling) => Box::new(scaling.adapt(batch)),
-            Rule::Harmonisation(combat) => {
+            StepRule::Fill => Box::new(Filling),
+            StepRule::Regression(regression) => Box::new(regression.adapt(batch)?),
+            StepRule::Scaling(scaling) => Box::new(scaling.adapt(batch)),
+            StepRule::Harmonisation(combat) => {
                 Box::new(combat.adapt(&self.parameters, batch, features)?)
             }
-            Rule::Selection(selection) => Box::new(selection.clone()),
-            Rule::Lengths(lengths) => Box::new(lengths.adapt(batch, features)),
+            StepRule::KeptFeatures(selection) => Box::new(selection.clone()),
+            StepRule::Lengths(lengths) => Box::new(lengths.adapt(batch, features)),
         })
     }
 }
 
-impl Rule {
+impl StepRule {
     /// The rule and parameters that subtract `centre`.
     pub fn shift(centre: Array1<f64>) -> (Self, Array2<f64>) {
         let (scaling, parameters) = Scaling::shift(centre);
@@ -103,7 +101,7 @@ impl Rule {
             Self::Regression(regression) => regression.size(),
             Self::Scaling(scaling) => scaling.size(),
             Self::Harmonisation(combat) => combat.size(),
-            Self::Selection(_) | Self::Lengths(_) => 0,
+            Self::KeptFeatures(_) | Self::Lengths(_) => 0,
         }
     }
 
@@ -113,14 +111,14 @@ impl Rule {
             Self::Regression(regression) => regression.discloses,
             Self::Scaling(scaling) => scaling.discloses,
             Self::Harmonisation(combat) => combat.discloses,
-            Self::Fill | Self::Selection(_) | Self::Lengths(_) => false,
+            Self::Fill | Self::KeptFeatures(_) | Self::Lengths(_) => false,
         }
     }
 
     /// Whether a weighted sum of the step's outputs follows from one of its inputs.
     pub fn folds(&self) -> bool {
         match self {
-            Self::Regression(_) | Self::Selection(_) => true,
+            Self::Regression(_) | Self::KeptFeatures(_) => true,
             Self::Scaling(scaling) => scaling.is_shared(),
             Self::Fill | Self::Harmonisation(_) | Self::Lengths(_) => false,
         }
@@ -140,7 +138,7 @@ impl Rule {
     ) -> Array1<f64> {
         values.iter_mut().zip(gains).for_each(|(value, &gain)| *value = by(*value, gain));
         match self {
-            Self::Selection(Selection { width, kept }) => {
+            Self::KeptFeatures(KeptFeatures { width, kept }) => {
                 let mut all = Array1::zeros(*width);
                 kept.iter().zip(values).for_each(|(&feature, value)| all[feature] = value);
                 all
@@ -152,6 +150,6 @@ impl Rule {
 
     /// The number of features that the step makes of `width`.
     pub fn width(&self, width: usize) -> usize {
-        if let Self::Selection(selection) = self { selection.kept.len() } else { width }
+        if let Self::KeptFeatures(selection) = self { selection.kept.len() } else { width }
     }
 }

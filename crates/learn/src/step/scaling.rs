@@ -3,10 +3,10 @@
 use std::ops::{MulAssign, Range};
 
 use ndarray::{Array1, Array2, ArrayView1, ArrayView2, ArrayViewMut2, Zip};
-use serde::{Deserialize, Serialize};
 
 use super::{
-    Batch, Fit, On, Parameters, RESIDUE, Rule, Training, Transform, robust_scale, standardize,
+    Batch, FittedStep, On, Parameters, RESIDUE, StepRule, Training, Transform, robust_scale,
+    standardize,
 };
 use crate::tile::update;
 
@@ -14,16 +14,16 @@ use crate::tile::update;
 const FEWEST: usize = 3;
 
 /// The parameters are a centre and an inverse spread for any site, then for each of `sites`.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Scaling {
-    statistic: Statistic,
-    sites: Vec<String>,
+#[derive(Clone, Debug, PartialEq)]
+pub struct Scaling {
+    pub statistic: Statistic,
+    pub sites: Vec<String>,
     /// Whether some centre is one subject's features.
     pub discloses: bool,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub(super) enum Statistic {
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Statistic {
     Moments,
     /// The median, and the range from this percentile to the one opposite.
     Percentile(f64),
@@ -43,7 +43,7 @@ impl Statistic {
     }
 }
 
-pub(super) fn fit(training: &Training, statistic: Statistic, on: On, by_site: bool) -> Fit {
+pub(super) fn fit(training: &Training, statistic: Statistic, on: On, by_site: bool) -> FittedStep {
     let fitting = training.fitting(on);
     let (sites, groups): (Vec<String>, Vec<Vec<usize>>) = if by_site {
         training.by_site(&fitting).into_iter().map(|(site, rows)| (site.to_owned(), rows)).unzip()
@@ -52,7 +52,7 @@ pub(super) fn fit(training: &Training, statistic: Statistic, on: On, by_site: bo
     };
     let (own, discloses) = (sites.len(), groups.iter().any(|rows| rows.len() == 1));
     let parameters = Parameters::estimated(move |train| estimate(statistic, &groups, own, train));
-    Fit { rule: Rule::Scaling(Scaling { statistic, sites, discloses }), parameters }
+    FittedStep { rule: StepRule::Scaling(Scaling { statistic, sites, discloses }), parameters }
 }
 
 /// The first `own` groups get parameters of their own.
@@ -91,7 +91,7 @@ pub(super) struct Scaler {
     /// For each subject, the row of the centre.
     centres: Vec<usize>,
     /// For each unseen site that is scaled by its own spread: who gives it, and who gets it.
-    arrivals: Vec<(Vec<usize>, Vec<usize>)>,
+    unseen: Vec<(Vec<usize>, Vec<usize>)>,
 }
 
 impl Scaling {
@@ -112,11 +112,11 @@ impl Scaling {
 
     pub(super) fn adapt(&self, batch: &Batch) -> Scaler {
         let own = batch.find_sites(self.sites.iter().map(String::as_str));
-        let arrivals = batch.arrivals.iter().filter(|_| !self.is_shared());
+        let unseen = batch.unseen.iter().filter(|_| !self.is_shared());
         Scaler {
             statistic: self.statistic,
             centres: own.iter().map(|site| site.map_or(0, |site| 2 + 2 * site)).collect(),
-            arrivals: arrivals.map(|site| (site.from.clone(), site.members.clone())).collect(),
+            unseen: unseen.map(|site| (site.from.clone(), site.members.clone())).collect(),
         }
     }
 }
@@ -137,7 +137,7 @@ impl Transform for Scaler {
                 }
             });
         }
-        for (from, members) in &self.arrivals {
+        for (from, members) in &self.unseen {
             let (_, spread) = self.statistic.of(tile.view(), from);
             let factors = factors(&spread, from.len(), Array1::ones(spread.len()).view());
             members.iter().for_each(|&row| tile.row_mut(row).mul_assign(&factors));

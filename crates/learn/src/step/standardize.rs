@@ -4,8 +4,10 @@
 use ndarray::{Array1, ArrayView2, Zip};
 
 use super::scaling::{self, Statistic};
-use super::{Fit, On, StepError, Training, Transformer};
+use super::{FittedStep, On, StepError, Training, Transformer};
+use crate::target::{ANY_TARGET, Targets};
 use crate::tile::column_sums;
+use crate::wording::Wording;
 
 settings! {
     /// Gives each feature mean 0 and variance 1.
@@ -15,12 +17,22 @@ settings! {
     }
 }
 
+impl Default for Standardize {
+    fn default() -> Self {
+        Self { used: super::always(), by: None, on: On::default() }
+    }
+}
+
 impl Transformer for Standardize {
-    fn kind(&self) -> &'static str {
-        "standardize"
+    fn targets(&self) -> Targets {
+        ANY_TARGET
     }
 
-    fn fit(&self, training: &Training) -> Result<Option<Fit>, StepError> {
+    fn wording(&self) -> Wording {
+        super::fitted_on(Wording::new("standardised"), self.by, self.on)
+    }
+
+    fn fit(&self, training: &Training) -> Result<Option<FittedStep>, StepError> {
         Ok(Some(scaling::fit(training, Statistic::Moments, self.on, self.by.is_some())))
     }
 

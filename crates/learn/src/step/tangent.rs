@@ -9,7 +9,6 @@
 use std::f64::consts::FRAC_1_SQRT_2;
 
 use ndarray::{Array1, Array2, ArrayView1, ArrayView2, ArrayViewMut1, ArrayViewMut2, Axis};
-use serde::{Deserialize, Serialize};
 
 use super::fill;
 use crate::linalg;
@@ -23,12 +22,12 @@ const LOGARITHM: [(f64, f64); 3] = [(-3.0, 1.769), (0.0, 1.394), (3.0, 1.769)];
 /// A matrix that is not positive definite has its eigenvalues raised to this share of the largest.
 const SMALLEST: f64 = 1e-12;
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Tangent {
+#[derive(Clone, Debug, PartialEq)]
+pub struct Tangent {
     /// `G^−½`
-    whitening: Array2<f64>,
+    pub whitening: Array2<f64>,
     /// The training mean of each entry, for the gaps in a matrix.
-    typical: Array2<f64>,
+    pub typical: Array2<f64>,
 }
 
 impl Tangent {
@@ -41,7 +40,7 @@ impl Tangent {
         let mut tangent = Self { whitening: function(&guess, inverse_root)?, typical };
         tangent.improve(&guess, matrices.view(), &scales)?;
         let size = tangent.whitening.nrows();
-        let mut search = Search::default();
+        let mut search = MeanSearch::default();
         // The latest decompositions, and the inverse of the whitening that they were made under.
         let (mut spectra, mut colouring) = (Vec::new(), Array2::zeros((size, size)));
         let tolerance = TOLERANCE * (size * size) as f64;
@@ -214,14 +213,14 @@ fn first_guess(matrices: ArrayView2<f64>) -> Result<(Array2<f64>, Vec<f64>), Ste
 
 /// Limited-memory BFGS on the mean squared distance, whose gradient is minus the mean embedding.
 #[derive(Default)]
-struct Search {
+struct MeanSearch {
     /// The latest step, and the mean before it.
     latest: Option<(Array2<f64>, Array2<f64>)>,
     /// Each step, and by how much it lowered the mean.
     history: Vec<(Array2<f64>, Array2<f64>)>,
 }
 
-impl Search {
+impl MeanSearch {
     fn step(&mut self, mean: Array2<f64>, curvature: f64) -> Array2<f64> {
         if let Some((step, before)) = self.latest.take() {
             let fall = before - &mean;

@@ -10,7 +10,7 @@ use orchestrator_tables::Writer;
 use serde::{Deserialize, Serialize};
 
 use super::{region_at, short};
-use crate::{Columns, Meaning};
+use crate::{SavedSchema, UsedFeatures};
 
 /// For each modality. Only fine voxels have more.
 const MOST_ROWS: usize = 10_000;
@@ -19,7 +19,7 @@ const MOST_ROWS: usize = 10_000;
 #[derive(Serialize, Deserialize)]
 pub struct Shared {
     pub name: String,
-    pub columns: Columns,
+    pub columns: UsedFeatures,
     /// Where its features start among each model's weights.
     pub starts: [usize; 2],
 }
@@ -30,12 +30,12 @@ pub fn table(modalities: &[Shared], weights: [&[f32]; 2], atlas: Option<&Atlas>)
     let mut table = Writer::new(["modality", "feature", "weight", "other_weight", "difference"]);
     for Shared { name, columns, starts } in modalities {
         let rows = columns.kept().enumerate().map(|(place, feature)| {
-            let unit =
+            let subcohort =
                 |model: usize| f64::from(weights[model][starts[model] + place]) / lengths[model];
-            (feature, unit(0), unit(1))
+            (feature, subcohort(0), subcohort(1))
         });
         let size = |&(_, own, other): &(usize, f64, f64)| (own - other).abs();
-        let name_of = namer(&columns.meaning, atlas);
+        let name_of = namer(&columns.schema, atlas);
         for (feature, own, other) in
             rows.sorted_by(|a, b| size(b).total_cmp(&size(a))).take(MOST_ROWS)
         {
@@ -46,10 +46,13 @@ pub fn table(modalities: &[Shared], weights: [&[f32]; 2], atlas: Option<&Atlas>)
 }
 
 /// A voxel goes by its region and its position, as in `Insula L (-38, 6, 3)`.
-fn namer<'a>(meaning: &'a Meaning, atlas: Option<&'a Atlas>) -> Box<dyn Fn(usize) -> String + 'a> {
-    let layout = match meaning {
-        Meaning::Names(names) => return Box::new(|feature| names[feature].clone()),
-        Meaning::Image(layout) => layout,
+fn namer<'a>(
+    schema: &'a SavedSchema,
+    atlas: Option<&'a Atlas>,
+) -> Box<dyn Fn(usize) -> String + 'a> {
+    let layout = match schema {
+        SavedSchema::Names(names) => return Box::new(|feature| names[feature].clone()),
+        SavedSchema::Image(layout) => layout,
     };
     let Some(mask) = layout.voxels() else {
         let names = layout.names();

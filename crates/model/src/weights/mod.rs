@@ -13,7 +13,7 @@ use orchestrator_imaging::atlas::Atlas;
 use orchestrator_imaging::nifti::{self, Storage};
 use serde::{Deserialize, Serialize};
 
-use crate::{Columns, Meaning};
+use crate::{SavedSchema, UsedFeatures};
 pub use clusters::ClusterRule;
 use regions::Regions;
 
@@ -49,7 +49,7 @@ pub enum Quantity {
 
 /// Where a fold lies in its evaluation.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Fold {
+pub struct FoldName {
     pub train: String,
     /// Whether `train` is a site, whose regions are then ranked on their own.
     pub within_site: bool,
@@ -60,7 +60,7 @@ pub struct Fold {
 /// A model's values on the whole cohort, and its scaled weights in the folds of one evaluation.
 pub struct Findings {
     pub whole: Attribution,
-    pub folds: Vec<(Fold, Vec<f32>)>,
+    pub folds: Vec<(FoldName, Vec<f32>)>,
     /// The scaled weights in pairs of disjoint halves of the cohort, one half after the other.
     pub halves: Vec<Vec<f32>>,
 }
@@ -107,7 +107,7 @@ impl Listing {
 
 impl Findings {
     /// Those of one modality, whose used features start at `first`, for all its features.
-    pub fn of_modality(&self, first: usize, columns: &Columns) -> Self {
+    pub fn of_modality(&self, first: usize, columns: &UsedFeatures) -> Self {
         let mut own = self.part(first..first + columns.count());
         // Importances are never negative, so those of any two fits point the same way.
         for half in own.halves.iter_mut().filter(|_| self.whole.quantity == Quantity::Importance) {
@@ -134,9 +134,9 @@ impl Findings {
 }
 
 impl Describer<'_> {
-    pub fn files(&self, findings: &Findings, meaning: &Meaning) -> Vec<(Listing, Vec<u8>)> {
-        if let Meaning::Image(Layout::Seeds { seeds, each }) = meaning {
-            let (width, each) = (each.width(), Meaning::Image(Layout::clone(each)));
+    pub fn files(&self, findings: &Findings, schema: &SavedSchema) -> Vec<(Listing, Vec<u8>)> {
+        if let SavedSchema::Image(Layout::Seeds { seeds, each }) = schema {
+            let (width, each) = (each.width(), SavedSchema::Image(Layout::clone(each)));
             let of_seed = |seed: usize| {
                 let files = self.files(&findings.part(seed * width..(seed + 1) * width), &each);
                 let seed = (*seeds > 1).then_some(seed + 1);
@@ -151,8 +151,8 @@ impl Describer<'_> {
                 Listing { kind: kind.to_owned(), quantity: quantity.to_owned(), seed: None };
             files.extend(bytes.map(|bytes| (listing, bytes)));
         };
-        match meaning {
-            Meaning::Image(layout @ Layout::Voxels(voxels)) => {
+        match schema {
+            SavedSchema::Image(layout @ Layout::Voxels(voxels)) => {
                 let map = |values: &Vec<f32>| {
                     Some(nifti::encode_gzip(&layout.image(values)?, Storage::Float32))
                 };
@@ -172,18 +172,18 @@ impl Describer<'_> {
                 add("clusters", own, Some(clusters(&whole.scaled)));
                 add("clusters", PATTERN, whole.pattern.as_ref().map(clusters));
             }
-            Meaning::Image(layout @ Layout::Regions(_)) => {
+            SavedSchema::Image(layout @ Layout::Regions(_)) => {
                 let regions = layout.regions().unwrap_or_default().iter();
                 let named = regions.map(|region| (region.name.as_str(), region.centre));
                 add("features", own, Some(features::table(named, findings)));
             }
-            Meaning::Image(layout) => add("edges", own, features::edges(layout, findings)),
-            Meaning::Names(names) => {
+            SavedSchema::Image(layout) => add("edges", own, features::edges(layout, findings)),
+            SavedSchema::Names(names) => {
                 let named = names.iter().map(|name| (name.as_str(), None));
                 add("features", own, Some(features::table(named, findings)));
             }
         }
-        if let Some(regions) = Regions::of(meaning, self.atlas) {
+        if let Some(regions) = Regions::of(schema, self.atlas) {
             let (quantity, values) = match &whole.correlation {
                 Some(correlations) => ("correlation", correlations),
                 None => (own, &whole.scaled),

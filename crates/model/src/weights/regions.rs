@@ -7,7 +7,7 @@ use orchestrator_imaging::atlas::Atlas;
 use orchestrator_tables::Writer;
 
 use super::{Findings, position, short};
-use crate::Meaning;
+use crate::SavedSchema;
 
 /// For each site. Only a wide table has more.
 const MOST_RANKS: usize = 1000;
@@ -24,8 +24,8 @@ pub(super) struct Regions<'a>(Vec<Part<'a>>);
 
 impl<'a> Regions<'a> {
     /// `None` for voxels without an atlas.
-    pub fn of(meaning: &'a Meaning, atlas: Option<&'a Atlas>) -> Option<Self> {
-        let mut parts = parts(meaning, atlas)?;
+    pub fn of(schema: &'a SavedSchema, atlas: Option<&'a Atlas>) -> Option<Self> {
+        let mut parts = parts(schema, atlas)?;
         parts.retain(|part| !part.features.is_empty());
         Some(Self(parts))
     }
@@ -75,10 +75,10 @@ fn mean(vectors: impl ExactSizeIterator<Item = Array1<f64>>) -> Option<Array1<f6
     Some(vectors.reduce(|sum, vector| sum + vector)? / count)
 }
 
-fn parts<'a>(meaning: &'a Meaning, atlas: Option<&'a Atlas>) -> Option<Vec<Part<'a>>> {
-    let layout = match meaning {
-        Meaning::Image(layout) => layout,
-        Meaning::Names(names) => {
+fn parts<'a>(schema: &'a SavedSchema, atlas: Option<&'a Atlas>) -> Option<Vec<Part<'a>>> {
+    let layout = match schema {
+        SavedSchema::Image(layout) => layout,
+        SavedSchema::Names(names) => {
             let part = |(i, name): (usize, &'a String)| Part {
                 label: None,
                 name,

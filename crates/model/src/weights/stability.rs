@@ -70,12 +70,12 @@ mod tests {
     use orchestrator_tables::Table;
 
     use super::*;
-    use crate::weights::{Attribution, Fold, Quantity};
+    use crate::weights::{Attribution, FoldName, Quantity};
 
     #[test]
     fn folds_lie_by_the_direction_of_their_weights() {
         let weights = [[1.0, 0.0], [30.0, 0.0], [0.0, 0.2], [0.0, 5.0]];
-        let fold = Fold { train: "all".to_owned(), within_site: false, repeat: 1, fold: 1 };
+        let fold = FoldName { train: "all".to_owned(), within_site: false, repeat: 1, fold: 1 };
         let folds = weights.map(|w| (fold.clone(), w.to_vec()));
         let (quantity, none) = (Quantity::Weight, Vec::new);
         let whole = Attribution {

@@ -1,5 +1,6 @@
 //! The fixed bounds of blocks of permutations.
 
+use serde::{Deserialize, Serialize};
 use std::ops::Range;
 
 /// Each divides the one before, so that the blocks of different models nest.
@@ -9,11 +10,32 @@ const EARLY_ENDS: [usize; 2] = [20, 50];
 /// Seconds that a task should not exceed, where the work can be cut.
 pub const LONGEST_TASK: f64 = 0.5;
 
+/// These are the labellings of one task. The observed one never shares a task with permuted ones.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum LabellingBlock {
+    Observed,
+    Permuted(Range<usize>),
+}
+
+impl LabellingBlock {
+    pub fn is_observed(&self) -> bool {
+        *self == Self::Observed
+    }
+
+    /// Returns the numbers of the permutations, of which 0 is the observed labelling.
+    pub fn numbers(&self) -> Range<usize> {
+        match self {
+            Self::Observed => 0..1,
+            Self::Permuted(numbers) => numbers.clone(),
+        }
+    }
+}
+
 /// The most permutations that one task takes. They are numbered from 1.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Blocks(usize);
+pub struct BlockSize(usize);
 
-impl Blocks {
+impl BlockSize {
     pub const LARGEST: Self = Self(SIZES[0]);
 
     /// For work that takes `seconds` per permutation.
@@ -45,13 +67,13 @@ impl Blocks {
 fn blocks_tile_the_permutations_and_nest() {
     for (place, &size) in SIZES.iter().enumerate() {
         assert_eq!(
-            Blocks(size).covering(300).flatten().collect::<Vec<_>>(),
+            BlockSize(size).covering(300).flatten().collect::<Vec<_>>(),
             (1..=300).collect::<Vec<_>>()
         );
         for (block, &larger) in
-            itertools::iproduct!(Blocks(size).covering(300).collect::<Vec<_>>(), &SIZES[..place])
+            itertools::iproduct!(BlockSize(size).covering(300).collect::<Vec<_>>(), &SIZES[..place])
         {
-            assert!(Blocks(larger).around(block.start).end >= block.end);
+            assert!(BlockSize(larger).around(block.start).end >= block.end);
         }
     }
 }

@@ -4,6 +4,7 @@
 //! observed labels go through every unit first, then the permutations, a block at a time.
 
 mod blocks;
+mod cv_result;
 mod learner_tasks;
 mod model_tasks;
 mod tasks;
@@ -11,31 +12,31 @@ mod tasks;
 use std::collections::BTreeMap;
 
 use futures::{StreamExt, TryStreamExt, stream};
+use orchestrator_features::Dataset;
+use orchestrator_learn::metrics::Scores;
 use orchestrator_learn::split::{Sampler, Splits};
 use orchestrator_task::{Failure, Runner};
 use orchestrator_workflow::Workflow;
 use orchestrator_workflow::analysis::{Evaluation, Plan};
 
 use crate::plan::{Experiment, Subcohort};
-use crate::results::outcome::Scores;
+pub use cv_result::{CvResult, LearnerData};
 use model_tasks::ModelTasks;
-pub use model_tasks::{CvResult, LearnerData};
-use orchestrator_features::Dataset;
-pub use tasks::{Place, execute, read_stage};
+pub use tasks::{SitePair, execute, read_prepared};
 
 /// How many units are prepared at once, and how many permutation blocks are open at once. The
 /// second bounds both the driver's memory and the workers that one run can keep busy.
-const OPEN_UNITS: usize = 32;
+const OPEN_SUBCOHORTS: usize = 32;
 const OPEN_BLOCKS: usize = 512;
 
 /// What a model found on one unit.
 pub struct CvWithNull {
-    pub unit: Subcohort,
+    pub subcohort: Subcohort,
     /// Of the observed labels, without the inner fits.
     pub splits: Splits,
     pub found: CvResult,
     /// By permutation.
-    pub null: BTreeMap<Place, Vec<Scores>>,
+    pub null: BTreeMap<SitePair, Vec<Scores>>,
 }
 
 /// For each of the `experiments`, its units in order.
@@ -46,22 +47,23 @@ pub async fn run(
 ) -> Result<Vec<Vec<CvWithNull>>, Failure> {
     let mut jobs = Vec::new();
     for (number, experiment) in experiments.iter().enumerate() {
-        for unit in &experiment.units {
-            let work = ModelTasks::plan(dataset, experiment, unit);
-            work.announce(runner, experiment.permutations);
-            jobs.push((number, unit, work));
+        for subcohort in &experiment.subcohorts {
+            let tasks = ModelTasks::plan(dataset, experiment, subcohort);
+            tasks.announce(runner, experiment.permutations);
+            jobs.push((number, subcohort, tasks));
         }
     }
-    let observing = jobs.iter_mut().map(|(number, unit, work)| {
-        observe(runner, unit, work, experiments[*number].permutations > 0)
+    let observing = jobs.iter_mut().map(|(number, subcohort, tasks)| {
+        observe(runner, subcohort, tasks, experiments[*number].permutations > 0)
     });
-    let mut tuned: Vec<CvWithNull> =
-        stream::iter(observing.collect::<Vec<_>>()).buffered(OPEN_UNITS).try_collect().await?;
+    let mut evaluated: Vec<CvWithNull> =
+        stream::iter(observing.collect::<Vec<_>>()).buffered(OPEN_SUBCOHORTS).try_collect().await?;
 
     let jobs = &jobs;
     let blocks = (0..jobs.len()).flat_map(|job| {
-        let (number, _, work) = &jobs[job];
-        work.blocks()
+        let (number, _, tasks) = &jobs[job];
+        tasks
+            .blocks()
             .covering(experiments[*number].permutations)
             .map(move |block| (job, block.start))
     });
@@ -72,19 +74,19 @@ pub async fn run(
     while let Some((job, first, block)) = scored.try_next().await? {
         let permutations = experiments[jobs[job].0].permutations;
         for (number, places) in (first..=permutations).zip(block) {
-            for (place, balanced_accuracy, auc) in places {
-                let null = tuned[job]
+            for (place, scores) in places {
+                let null = evaluated[job]
                     .null
                     .entry(place)
                     .or_insert_with(|| vec![Scores::default(); permutations]);
-                null[number - 1] = Scores { balanced_accuracy, auc, ..Scores::default() };
+                null[number - 1] = scores;
             }
         }
     }
-    let mut tuned = tuned.into_iter();
+    let mut evaluated = evaluated.into_iter();
     Ok(experiments
         .iter()
-        .map(|experiment| tuned.by_ref().take(experiment.units.len()).collect())
+        .map(|experiment| evaluated.by_ref().take(experiment.subcohorts.len()).collect())
         .collect())
 }
 
@@ -103,15 +105,15 @@ pub async fn whole(
 
 async fn observe(
     runner: &dyn Runner,
-    unit: &Subcohort,
-    work: &mut ModelTasks,
+    subcohort: &Subcohort,
+    tasks: &mut ModelTasks,
     permutes: bool,
 ) -> Result<CvWithNull, Failure> {
-    work.prepare(runner, permutes).await?;
-    let found = work.observe(runner).await?;
+    tasks.prepare(runner, permutes).await?;
+    let (found, _) = tasks.observed(runner).await?;
     Ok(CvWithNull {
-        unit: unit.clone(),
-        splits: Sampler::new(&unit.design).observed_splits(false),
+        subcohort: subcohort.clone(),
+        splits: Sampler::new(&subcohort.design).observed_splits(false),
         found,
         null: BTreeMap::new(),
     })

@@ -15,18 +15,19 @@ use std::collections::BTreeSet;
 use futures::{StreamExt, TryStreamExt, stream, try_join};
 use indexmap::IndexMap;
 use itertools::Itertools;
+use orchestrator_features::Dataset;
 use orchestrator_tables::file_name;
 use orchestrator_task::{Failure, Outputs, Runner, SiteName};
 use orchestrator_workflow::Workflow;
-use orchestrator_workflow::analysis::{Body, Plan, Scheme};
+use orchestrator_workflow::analysis::{Plan, Scheme};
 
 use crate::evaluate::{self, CvWithNull};
 use crate::plan::Experiment;
-use orchestrator_features::Dataset;
 pub use predict::{
-    ACCOUNT_FILE, MODEL_ASSET, PREDICTIONS_FILE, Policy, Prediction, Share, predict,
-    workflow_for_table,
+    ACCOUNT_FILE, AdaptationPolicy, CaseShare, MODEL_ASSET, PREDICTIONS_FILE, PredictRequest,
+    predict, workflow_for_table,
 };
+pub(crate) use refitting::Refitter;
 pub use tasks::execute;
 pub(crate) use weights::check_atlas;
 
@@ -34,7 +35,7 @@ const OPEN_MODELS: usize = 16;
 
 /// What all of a run's outputs are made from.
 #[derive(Clone, Copy)]
-struct Run<'a> {
+struct Exporter<'a> {
     runner: &'a dyn Runner,
     workflow: &'a Workflow,
     assets: &'a Outputs,
@@ -42,7 +43,7 @@ struct Run<'a> {
 }
 
 /// One model under one contrast.
-struct Model<'a> {
+struct ExportedModel<'a> {
     /// The contrast; empty for the cohort's own.
     question: &'a str,
     plan: &'a Plan,
@@ -54,14 +55,14 @@ struct Model<'a> {
 
 /// What one model adds to the results.
 #[derive(Default)]
-struct Yield {
+struct Exported {
     files: Outputs,
     warnings: Vec<String>,
     /// What the model's file holds of single subjects, and its path.
     disclosure: Option<(String, String)>,
-    entries: Vec<weights::Entry>,
+    entries: Vec<weights::IndexRow>,
     predictability: Vec<weights::SiteRow>,
-    joined: Vec<weights::Joined>,
+    joined: Vec<weights::EarlyFusion>,
 }
 
 /// The files under `models/` and `weights/`, and warnings about them.
@@ -71,16 +72,20 @@ pub(crate) async fn outputs(
     assets: &Outputs,
     dataset: &Dataset,
     experiments: &[Experiment<'_>],
-    tuned: &[Vec<CvWithNull>],
+    evaluated: &[Vec<CvWithNull>],
 ) -> Result<(Outputs, Vec<String>), Failure> {
-    let (run, models) = (Run { runner, workflow, assets, dataset }, Model::all(experiments, tuned));
-    let working = models.iter().map(|model| model.outputs(run)).collect_vec();
-    let mut yields: Vec<Yield> = stream::iter(working).buffered(OPEN_MODELS).try_collect().await?;
-    let differences = weights::differences(run, &yields).await?;
-    yields.extend(differences);
-    let mut files = weights::tables(run, &yields).await?;
+    let (exporter, models) = (
+        Exporter { runner, workflow, assets, dataset },
+        ExportedModel::all(experiments, evaluated),
+    );
+    let working = models.iter().map(|model| model.outputs(exporter)).collect_vec();
+    let mut exported: Vec<Exported> =
+        stream::iter(working).buffered(OPEN_MODELS).try_collect().await?;
+    let differences = weights::differences(exporter, &exported).await?;
+    exported.extend(differences);
+    let mut files = weights::tables(exporter, &exported).await?;
     let (mut warnings, mut disclosing) = (Vec::new(), IndexMap::<_, Vec<_>>::new());
-    for own in yields {
+    for own in exported {
         files.extend(own.files);
         warnings.extend(own.warnings);
         if let Some((holds, path)) = own.disclosure {
@@ -94,47 +99,60 @@ pub(crate) async fn outputs(
     Ok((files, warnings))
 }
 
-impl<'a> Model<'a> {
-    fn all(experiments: &'a [Experiment<'a>], tuned: &'a [Vec<CvWithNull>]) -> Vec<Self> {
+impl<'a> ExportedModel<'a> {
+    fn all(experiments: &'a [Experiment<'a>], evaluated: &'a [Vec<CvWithNull>]) -> Vec<Self> {
         let mut models = IndexMap::new();
-        for (experiment, units) in experiments.iter().zip(tuned) {
+        for (experiment, subcohorts) in experiments.iter().zip(evaluated) {
             if !experiment.is_baseline() && experiment.ablates.is_none() {
                 let (question, plan) = (experiment.evaluation.question(), &experiment.plan);
                 let describes = [plan.name.as_str()].into();
                 let model = Self { question, plan, experiments: Vec::new(), describes };
                 let model = models.entry((question, plan.name.as_str())).or_insert(model);
-                model.experiments.push((experiment, &units[..]));
+                model.experiments.push((experiment, &subcohorts[..]));
             }
         }
         let mut described: BTreeSet<(&str, &str)> = models.keys().copied().collect();
         for model in models.values_mut() {
             let unclaimed = |name: &&'a str| described.insert((model.question, name));
-            model.describes.extend(members(model.plan).into_iter().filter(unclaimed));
+            model.describes.extend(
+                model
+                    .plan
+                    .descendants()
+                    .into_iter()
+                    .map(|member| member.name.as_str())
+                    .filter(unclaimed),
+            );
         }
         models.into_values().collect()
     }
 
-    async fn outputs(&self, run: Run<'_>) -> Result<Yield, Failure> {
-        let settings = &run.workflow.outputs;
+    async fn outputs(&self, exporter: Exporter<'_>) -> Result<Exported, Failure> {
+        let settings = &exporter.workflow.outputs;
         if !settings.models && !settings.weights {
-            return Ok(Yield::default());
+            return Ok(Exported::default());
         }
         // Leaving one more site out would have tuned in the same way, which `predict` can then match.
-        let breadth = |(experiment, units): &&(&Experiment, &[CvWithNull])| {
-            let subjects = units.iter().flat_map(|tuned| &tuned.unit.subjects).unique().count();
+        let breadth = |(experiment, subcohorts): &&(&Experiment, &[CvWithNull])| {
+            let subjects = subcohorts
+                .iter()
+                .flat_map(|evaluated| &evaluated.subcohort.subjects)
+                .unique()
+                .count();
             Reverse((subjects, experiment.evaluation.scheme == Scheme::LeaveOneSiteOut))
         };
         let (experiment, _) =
             self.experiments.iter().min_by_key(breadth).expect("a model has a trial");
-        let Run { runner, workflow, dataset, .. } = run;
+        let Exporter { runner, workflow, dataset, .. } = exporter;
         let Some(whole) =
             evaluate::whole(runner, workflow, dataset, experiment.evaluation, self.plan).await?
         else {
-            return Ok(Yield::default());
+            return Ok(Exported::default());
         };
-        let (saved, described) =
-            try_join!(saving::save(run, self, &whole), weights::describe(run, self, &whole))?;
-        Ok(Yield {
+        let (saved, described) = try_join!(
+            saving::save(exporter, self, &whole),
+            weights::describe(exporter, self, &whole)
+        )?;
+        Ok(Exported {
             files: saved.files.into_iter().chain(described.files).collect(),
             warnings: saved.warnings,
             disclosure: saved.disclosure,
@@ -150,14 +168,6 @@ impl<'a> Model<'a> {
             format!("{top}/{}", folder_name(self.question))
         }
     }
-}
-
-/// All models below a late fusion.
-fn members(plan: &Plan) -> Vec<&str> {
-    let Body::Late { members: own, .. } = &plan.body else { return Vec::new() };
-    own.iter()
-        .flat_map(|member| [member.name.as_str()].into_iter().chain(members(member)))
-        .collect()
 }
 
 /// A name that none of our files has.

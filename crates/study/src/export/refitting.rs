@@ -1,41 +1,53 @@
 //! The tasks that fit one learner again, on the training sets of one unit.
 
-use orchestrator_learn::cv::{Candidate, Chosen};
-use orchestrator_learn::learner;
-use orchestrator_learn::pipeline;
-use orchestrator_learn::random::Seed;
-use orchestrator_learn::step::Step;
-use orchestrator_model::{Columns, Meaning, has_curved_kernel, site_predictability};
-use orchestrator_task::{Artifact, Failure, Outputs, Task};
-
-use super::tasks::{Case, FoldWeights, PredictSites, Refit, Supply};
-use super::{Run, sites};
-use crate::evaluate::{CvResult, LearnerData};
 use orchestrator_features::{self as features, Dataset};
-use orchestrator_task::kind::Kind;
+use orchestrator_learn::cv::{Candidate, Chosen};
+use orchestrator_learn::learner::Shape;
+use orchestrator_learn::step::Step;
+use orchestrator_learn::{learner, pipeline};
+use orchestrator_model::weights::Attribution;
+use orchestrator_model::{Predictor, SavedSchema, UsedFeatures, site_predictability};
+use orchestrator_task::kind::{Kind, fetch, output};
+use orchestrator_task::{Artifact, Failure, Outputs, Runner, Task};
+use orchestrator_workflow::Workflow;
 
-pub struct Refitting<'a> {
-    run: Run<'a>,
+use super::sites;
+use super::tasks::{
+    ATTRIBUTION, Attributing, Decide, FoldWeights, LearnerInputs, PREDICTOR, PredictSites, Refit,
+    TrainingSet,
+};
+use crate::evaluate::{CvResult, LearnerData};
+
+pub struct Refitter<'a> {
+    runner: &'a dyn Runner,
+    dataset: &'a Dataset,
     pub found: &'a CvResult,
-    pub learned: &'a LearnerData,
-    supply: Supply,
+    pub data: &'a LearnerData,
+    supply: LearnerInputs,
     features: Vec<Artifact>,
 }
 
-impl<'a> Refitting<'a> {
+/// This is a linear learner that was refitted on all its training subjects.
+pub struct LinearFit {
+    /// There is one for each feature of the branches in turn.
+    pub weights: Vec<f64>,
+    outputs: Outputs,
+}
+
+impl<'a> Refitter<'a> {
     /// `None` for a late fusion.
-    pub fn of(run: Run<'a>, found: &'a CvResult) -> Option<Self> {
-        let learned = found.learned.as_ref()?;
-        let branches = learned.branches.iter().map(|branch| &branch.modalities[..]);
+    pub fn of(runner: &'a dyn Runner, dataset: &'a Dataset, found: &'a CvResult) -> Option<Self> {
+        let data = found.data.as_ref()?;
+        let branches = data.branches.iter().map(|branch| &branch.modalities[..]);
         let (supply, features) =
-            Supply::of(run.dataset, branches, &learned.cohort, learned.subjects.clone());
-        Some(Self { run, found, learned, supply, features })
+            LearnerInputs::of(dataset, branches, &data.cohort, data.subjects.clone());
+        Some(Self { runner, dataset, found, data, supply, features })
     }
 
     /// What an outer split chose, with the weights of its branches; `None` if it fitted nothing.
     pub fn chosen(&self, split: usize) -> Option<(&'a Candidate, &'a [f64])> {
         let Chosen::Candidate { candidate, mix } =
-            &self.found.folds.get(split)?.detail.as_ref()?.chosen
+            &self.found.folds.get(split)?.tuning.as_ref()?.chosen
         else {
             return None;
         };
@@ -43,7 +55,7 @@ impl<'a> Refitting<'a> {
     }
 
     pub fn rows(&self, split: usize) -> &'a [usize] {
-        let splits = &self.learned.splits;
+        let splits = &self.data.splits;
         &splits.fits[splits.outer[split].fit].train
     }
 
@@ -52,51 +64,103 @@ impl<'a> Refitting<'a> {
     }
 
     /// The first split's classifier and weights. Saving and describing share the task.
-    pub async fn whole(&self) -> Result<Option<Outputs>, Failure> {
-        let (settings, mut inputs) = (&self.run.workflow.outputs, self.features.clone());
-        let Some(case) = self.case(0, &mut inputs) else { return Ok(None) };
+    pub async fn whole(&self, workflow: &Workflow) -> Result<Option<Outputs>, Failure> {
+        let (settings, mut inputs) = (&workflow.outputs, self.features.clone());
+        let Some(training_set) = self.training_set(0, &mut inputs) else { return Ok(None) };
         let limit =
             if settings.models { (settings.max_model_megabytes * 1e6).ceil() as u64 } else { 0 };
-        let (point, has_pca) = (&case.candidate.learner, |step: &Step| step.kind() == "pca");
-        let mut steps = case.candidate.preparation.branches.iter().flatten();
-        let is_bulky = has_curved_kernel(point) || (point.needs_features() && steps.any(has_pca));
+        let attributing =
+            if settings.weights { Attributing::WithPattern } else { Attributing::Nothing };
+        self.refit(training_set, inputs, limit, attributing).await.map(Some)
+    }
+
+    /// Returns the first split's predictor, for other sites to score with.
+    ///
+    /// It reads no stored kernel. Which kernels are stored depends on the cohort's size, they round
+    /// differently, and a site's ledger must recognise weights that have left before.
+    pub async fn for_sites(&self) -> Result<Option<LinearFit>, Failure> {
+        let Some(mut training_set) = self.training_set(0, &mut Vec::new()) else { return Ok(None) };
+        training_set.kernels.fill(None);
+        let outputs =
+            self.refit(training_set, self.features.clone(), u64::MAX, Attributing::Weights).await?;
+        let Attribution { weights, .. } = fetch(self.runner, &outputs, ATTRIBUTION).await?;
+        let weights = weights.into_iter().map(f64::from).collect();
+        Ok(Some(LinearFit { weights, outputs }))
+    }
+
+    /// Returns a fit's mean raw value over the subjects that it was trained on.
+    pub async fn training_mean(&self, fit: &LinearFit) -> Result<f64, Failure> {
+        let columns =
+            self.supply.branches.iter().map(|(selection, _)| (0..selection.width()).collect());
+        let decide =
+            Decide { supply: self.supply.clone(), columns: columns.collect(), unseen: Vec::new() };
+        let sites = sites(self.dataset, self.data.cohort.iter().copied());
+        let predictor = output(&fit.outputs, PREDICTOR)?;
+        let found = decide.ask(self.runner, self.features.clone(), predictor, &sites).await?;
+        let rows = self.rows(0);
+        Ok(rows.iter().map(|&row| found.values()[row]).sum::<f64>() / rows.len() as f64)
+    }
+
+    pub async fn predictor(&self, fit: &LinearFit) -> Result<Predictor, Failure> {
+        fetch(self.runner, &fit.outputs, PREDICTOR).await
+    }
+
+    async fn refit(
+        &self,
+        training_set: TrainingSet,
+        inputs: Vec<Artifact>,
+        limit: u64,
+        attributing: Attributing,
+    ) -> Result<Outputs, Failure> {
+        let (point, has_pca) =
+            (&training_set.candidate.learner, |step: &Step| matches!(step, Step::Pca(_)));
+        let mut steps = training_set.candidate.preparation.branches.iter().flatten();
+        let is_bulky =
+            point.shape() == Shape::CurvedKernel || (point.needs_features() && steps.any(has_pca));
         // Parameters are held as tiles, then whole, and then encoded.
         let per_feature = if is_bulky {
-            case.rows.len()
+            training_set.rows.len()
         } else {
-            16 + 2 * self.learned.subjects.sites.names.len()
+            16 + 2 * self.data.subjects.sites.names.len()
         };
         let kept = 3 * limit.min(9 * (per_feature * self.width()) as u64);
-        let (memory, cost) = (self.memory(&case) + kept, 2.0 * self.cost(0));
-        let refit =
-            Refit { supply: self.supply.clone(), case, limit, attributes: settings.weights };
-        self.run.runner.run(self.task(&refit, inputs, memory, cost)).await.map(Some)
+        let (memory, cost) = (self.memory(&training_set) + kept, 2.0 * self.cost(0));
+        let refit = Refit { supply: self.supply.clone(), training_set, limit, attributing };
+        self.runner.run(self.task(&refit, inputs, memory, cost)).await
     }
 
     /// For splits that have [`Self::chosen`] something.
     pub fn fold_weights(&self, splits: &[usize]) -> Task {
         let mut inputs = self.features.clone();
-        let cases = splits.iter().filter_map(|&split| self.case(split, &mut inputs)).collect();
-        self.weights_of(cases, inputs, splits.iter().map(|&split| self.cost(split)).sum())
+        let training_sets =
+            splits.iter().filter_map(|&split| self.training_set(split, &mut inputs)).collect();
+        self.weights_of(training_sets, inputs, splits.iter().map(|&split| self.cost(split)).sum())
     }
 
     /// What the first split chose, fitted on each of two `halves` of its rows.
     pub fn half_weights(&self, halves: [&[usize]; 2]) -> Task {
         let mut inputs = self.features.clone();
-        let cases = halves.iter().filter_map(|rows| self.case_on(0, rows, &mut inputs)).collect();
-        self.weights_of(cases, inputs, self.cost(0))
+        let training_sets =
+            halves.iter().filter_map(|rows| self.training_set_on(0, rows, &mut inputs)).collect();
+        self.weights_of(training_sets, inputs, self.cost(0))
     }
 
-    fn weights_of(&self, cases: Vec<Case>, inputs: Vec<Artifact>, cost: f64) -> Task {
-        let memory = cases.iter().map(|case| self.memory(case)).max().unwrap_or(0);
-        let memory = memory + (8 * cases.len() * self.width()) as u64;
-        self.task(&FoldWeights { supply: self.supply.clone(), cases }, inputs, memory, cost)
+    fn weights_of(
+        &self,
+        training_sets: Vec<TrainingSet>,
+        inputs: Vec<Artifact>,
+        cost: f64,
+    ) -> Task {
+        let memory =
+            training_sets.iter().map(|training_set| self.memory(training_set)).max().unwrap_or(0);
+        let memory = memory + (8 * training_sets.len() * self.width()) as u64;
+        self.task(&FoldWeights { supply: self.supply.clone(), training_sets }, inputs, memory, cost)
     }
 
     /// For the first split; `None` unless its steps model sites, and it has several.
     pub fn site_predictability(&self) -> Option<Task> {
         let steps = self.chosen(0)?.0.preparation.branches.clone();
-        let sample = site_predictability::sample(&self.learned.subjects, self.rows(0));
+        let sample = site_predictability::sample(&self.data.subjects, self.rows(0));
         if sample.len() < 2 || !steps.iter().flatten().any(Step::models_sites) {
             return None;
         }
@@ -105,11 +169,11 @@ impl<'a> Refitting<'a> {
             self.supply.branches.iter().map(|branch| &branch.0).filter(|s| s.has_covariances());
         let width = embedded.map(|selection| selection.width()).sum();
         let memory = pipeline::memory(&[], count, width, true)
-            + 40_000 * (self.learned.cohort.len() * steps.len()) as u64;
+            + 40_000 * (self.data.cohort.len() * steps.len()) as u64;
         let cost = 0.1 + pipeline::cost(&[], count, Some(width), true);
         let kind = PredictSites {
             supply: self.supply.clone(),
-            labels: self.learned.labels.clone(),
+            labels: self.data.labels.clone(),
             steps,
             sample,
         };
@@ -137,16 +201,21 @@ impl<'a> Refitting<'a> {
         let (candidate, _) =
             self.chosen(split).filter(|(chosen, _)| !chosen.learner.needs_features())?;
         let (head, _) = pipeline::split(&candidate.preparation.branches[branch]);
-        self.learned.kernel(branch, head, self.learned.splits.outer[split].fit)
+        self.data.kernel(branch, head, self.data.splits.outer[split].fit)
     }
 
     /// Adds the kernels that it uses to `inputs`.
-    fn case(&self, split: usize, inputs: &mut Vec<Artifact>) -> Option<Case> {
-        self.case_on(split, self.rows(split), inputs)
+    fn training_set(&self, split: usize, inputs: &mut Vec<Artifact>) -> Option<TrainingSet> {
+        self.training_set_on(split, self.rows(split), inputs)
     }
 
-    /// As [`Self::case`], but fitted on `rows`.
-    fn case_on(&self, split: usize, rows: &[usize], inputs: &mut Vec<Artifact>) -> Option<Case> {
+    /// As [`Self::training_set`], but fitted on `rows`.
+    fn training_set_on(
+        &self,
+        split: usize,
+        rows: &[usize],
+        inputs: &mut Vec<Artifact>,
+    ) -> Option<TrainingSet> {
         let (candidate, mix) = self.chosen(split)?;
         // Steps that were fitted on other rows are of no use.
         let kernel = |branch: usize| {
@@ -158,32 +227,34 @@ impl<'a> Refitting<'a> {
             }
             Some((inputs.iter().position(|&input| input == artifact)?, of_all))
         };
-        Some(Case {
+        Some(TrainingSet {
             candidate: candidate.clone(),
             mix: mix.to_vec(),
             rows: rows.to_vec(),
-            labels: rows.iter().map(|&row| self.learned.labels[row]).collect(),
-            seed: Seed(self.run.workflow.seed),
+            labels: rows.iter().map(|&row| self.data.labels[row]).collect(),
+            target: self.data.target,
+            seed: self.data.seed,
             kernels: (0..mix.len()).map(|branch| place(kernel(branch)?)).collect(),
         })
     }
 
     /// Besides the inputs.
-    fn memory(&self, case: &Case) -> u64 {
-        let rows = self.learned.cohort.len();
+    fn memory(&self, training_set: &TrainingSet) -> u64 {
+        let rows = self.data.cohort.len();
         let of_branch = |(steps, (selection, _)): (&Vec<Step>, &(features::Selection, _))| {
-            let copies = if case.candidate.learner.needs_features() { 3 * rows } else { 0 };
+            let copies = if training_set.candidate.learner.needs_features() { 3 * rows } else { 0 };
             let own = 8 * (rows * rows + (8 + copies) * selection.width());
             pipeline::memory(steps, rows, selection.width(), selection.has_covariances())
                 + own as u64
         };
-        let branches = case.candidate.preparation.branches.iter().zip(&self.supply.branches);
+        let branches =
+            training_set.candidate.preparation.branches.iter().zip(&self.supply.branches);
         branches.map(of_branch).sum::<u64>() + (16 * rows * rows) as u64
     }
 
     fn task(&self, kind: &impl Kind, inputs: Vec<Artifact>, memory: u64, cost: f64) -> Task {
         let memory = memory + inputs.iter().map(|input| input.size).sum::<u64>();
-        let sites = sites(self.run.dataset, self.learned.cohort.iter().copied());
+        let sites = sites(self.dataset, self.data.cohort.iter().copied());
         Task {
             memory,
             cost,
@@ -193,10 +264,10 @@ impl<'a> Refitting<'a> {
 }
 
 /// The features of a modality that models use.
-pub fn columns(dataset: &Dataset, modality: &str) -> Columns {
-    let meaning = match dataset.schema(modality) {
-        features::FeatureSchema::Image(layout) => Meaning::Image(layout.clone()),
-        other => Meaning::Names(other.names()),
+pub fn columns(dataset: &Dataset, modality: &str) -> UsedFeatures {
+    let schema = match dataset.schema(modality) {
+        features::FeatureSchema::Image(layout) => SavedSchema::Image(layout.clone()),
+        other => SavedSchema::Names(other.names()),
     };
-    Columns::new(meaning, &dataset.kept(modality))
+    UsedFeatures::new(schema, &dataset.kept(modality))
 }

@@ -1,14 +1,15 @@
 //! The results of a study, from its sites' scores.
 
 use itertools::Itertools;
+use orchestrator_learn::metrics::{Metric, Scores};
 use orchestrator_learn::stats::stouffer;
+use orchestrator_learn::target::Target;
 use orchestrator_tables::quote_some;
 use orchestrator_workflow::Workflow;
 use orchestrator_workflow::analysis::{Evaluation, Plan, Scheme};
-use serde_json::json;
 
-use super::messages::Scored;
-use crate::results::outcome::{Cell, Outcome, Scores};
+use super::messages::SharedRow;
+use crate::results::outcome::{Outcome, SummaryRow};
 use crate::results::{self, Results};
 
 /// Adds `scored` to the `results` that the open sites found among themselves.
@@ -16,7 +17,7 @@ pub fn complete(
     results: &mut Results,
     workflow: &Workflow,
     closed: &[String],
-    scored: Vec<Scored>,
+    scored: Vec<SharedRow>,
 ) {
     let mut local = std::mem::take(&mut results.outcomes);
     for (name, evaluation) in &workflow.evaluations {
@@ -26,7 +27,7 @@ pub fn complete(
             let rows = scored.iter().filter(|row| row.evaluation == *name).collect_vec();
             own = merged(workflow, name, evaluation, own, &rows);
             let description = describe(evaluation, closed);
-            let record = json!({ "scheme": evaluation.scheme, "metric": evaluation.metric, "permutations": evaluation.permutations, "description": description });
+            let record = results::record(evaluation, &description);
             results.evaluations.insert(name.clone(), record);
             if evaluation.scheme == Scheme::LeaveOneSiteOut {
                 results.warnings.push(format!("In evaluation `{name}`, each model is a combination of site models, not a pooled fit."));
@@ -45,7 +46,7 @@ fn merged(
     name: &str,
     evaluation: &Evaluation,
     mut outcomes: Vec<Outcome>,
-    rows: &[&Scored],
+    rows: &[&SharedRow],
 ) -> Vec<Outcome> {
     outcomes.iter_mut().for_each(|outcome| drop(outcome.cells.pop()));
     let declared = Plan::names(workflow, evaluation);
@@ -71,7 +72,8 @@ fn merged(
     for outcome in &mut outcomes {
         (outcome.metric, outcome.transfer, outcome.from_aggregates) =
             (evaluation.metric, evaluation.scheme == Scheme::Transfer, true);
-        (outcome.site_weights, outcome.unadapted) = (evaluation.site_weights, None);
+        (outcome.target, outcome.site_weights, outcome.unadapted) =
+            (evaluation.target(), evaluation.site_weights, None);
         if declared.contains(&outcome.model.as_str()) {
             let plan = Plan::of(workflow, &outcome.model);
             (outcome.new_site, outcome.members) =
@@ -86,23 +88,17 @@ fn merged(
     outcomes
 }
 
-fn headline(evaluation: &Evaluation, cells: &[Cell]) -> Cell {
+fn headline(evaluation: &Evaluation, cells: &[SummaryRow]) -> SummaryRow {
     let parts = cells
         .iter()
         .filter(|cell| evaluation.scheme != Scheme::Transfer || cell.train != cell.test)
         .collect_vec();
     let train = if evaluation.scheme == Scheme::LeaveOneSiteOut { "others" } else { "all" };
-    let mut headline = Cell::over(train, "all", &parts, evaluation.site_weights);
-    let pooled = |rate: fn(&Scores) -> Option<f64>, size: fn(&Cell) -> usize| {
-        let total: usize = parts.iter().map(|cell| size(cell)).sum();
-        let right: f64 =
-            parts.iter().filter_map(|cell| Some(rate(&cell.observed)? * size(cell) as f64)).sum();
-        (total > 0).then(|| right / total as f64)
+    let mut headline =
+        SummaryRow::over(train, "all", &parts, evaluation.target(), evaluation.site_weights);
+    headline.pooled = match evaluation.target() {
+        Target::TwoClasses => pooled_two_classes(&parts),
     };
-    let rates = pooled(|scores| scores.sensitivity, |cell| cell.cases)
-        .zip(pooled(|scores| scores.specificity, |cell| cell.n - cell.cases));
-    headline.observed.pooled_balanced_accuracy =
-        rates.map(|(sensitivity, specificity)| (sensitivity + specificity) / 2.0);
     if evaluation.crosses_sites() {
         // Each site's null holds its model fixed, and one site's labels trained the next one's
         // model, so the nulls cannot be averaged.
@@ -112,12 +108,26 @@ fn headline(evaluation: &Evaluation, cells: &[Cell]) -> Cell {
     headline
 }
 
-fn combined(cells: &[&Cell], evaluation: &Evaluation) -> Option<f64> {
-    let metric = evaluation.metric;
+/// The sites' counts and rates give the pooled balanced accuracy, but not the pooled AUC.
+fn pooled_two_classes(parts: &[&SummaryRow]) -> Scores {
+    let rate = |metric: Metric, class: usize| {
+        let size = |cell: &SummaryRow| cell.size.controls_and_cases()[class];
+        let total: usize = parts.iter().map(|cell| size(cell)).sum();
+        let right =
+            parts.iter().filter_map(|cell| Some(cell.observed.get(metric)? * size(cell) as f64));
+        (total > 0).then(|| right.sum::<f64>() / total as f64)
+    };
+    let rates = rate(Metric::Sensitivity, 1).zip(rate(Metric::Specificity, 0));
+    let accuracy = rates.map(|(sensitivity, specificity)| (sensitivity + specificity) / 2.0);
+    Scores::from_fn(|metric| accuracy.filter(|_| metric == Metric::BalancedAccuracy))
+}
+
+fn combined(cells: &[&SummaryRow], evaluation: &Evaluation) -> Option<f64> {
+    let merit = |scores: &Scores| Some(evaluation.metric.merit(scores.get(evaluation.metric)?));
     stouffer::p_value(cells.iter().filter_map(|cell| {
-        let null = cell.null.iter().filter_map(|scores| scores.get(metric));
+        let null = cell.null.iter().filter_map(merit);
         let weight = cell.weight(evaluation.site_weights);
-        Some((stouffer::normal_score(cell.observed.get(metric)?, null)?, weight))
+        Some((stouffer::normal_score(merit(&cell.observed)?, null)?, weight))
     }))
 }
 

@@ -9,17 +9,19 @@ use std::collections::{BTreeSet, HashSet};
 
 use itertools::Itertools;
 use ndarray::{Array1, Array2, ArrayView2, Axis, concatenate};
-use orchestrator_learn::cv::ClassValues;
 use orchestrator_learn::moments::StandIns;
-use orchestrator_learn::pipeline::{Frozen, Needs, Trained};
+use orchestrator_learn::objective::Calibration;
+use orchestrator_learn::pipeline::{FrozenSteps, TrainedSteps, Wanted};
 use orchestrator_learn::source::Source;
 use orchestrator_learn::step::{SITE, Step};
 use orchestrator_learn::subjects::{Categories, Covariate, Subjects, UnseenSite};
+use orchestrator_learn::target::{Decisions, Label};
+use orchestrator_model::FittedLearner;
 use orchestrator_task::Failure;
 use orchestrator_workflow::cohort::Cohort;
 
 use super::local_data::{self, Loaded, places};
-use super::messages::{Form, Regressor, SiteLearner, SiteMoments};
+use super::messages::{Regressor, SharedWeights, SiteLearner, SiteMoments};
 
 /// The shared steps of one branch, fitted on the training sites.
 pub struct CommonSpace<'a> {
@@ -27,7 +29,7 @@ pub struct CommonSpace<'a> {
     /// The features that every site has.
     keys: Vec<u64>,
     regressors: Vec<Regressor>,
-    steps: Frozen,
+    steps: FrozenSteps,
 }
 
 impl<'a> CommonSpace<'a> {
@@ -54,7 +56,7 @@ impl<'a> CommonSpace<'a> {
                 let group = moments.select(&columns).stand_ins();
                 designs.push(widened(group.covariates.view(), site, &regressors));
                 names.extend(std::iter::repeat_n(site.site.as_str(), moments.count));
-                labels.extend(std::iter::repeat_n(*is_case, moments.count));
+                labels.extend(std::iter::repeat_n(Label::of_class(*is_case), moments.count));
                 stand_ins.push(group);
             }
         }
@@ -63,8 +65,8 @@ impl<'a> CommonSpace<'a> {
                 .map_err(Failure::system)?;
         let (subjects, rows) = (subjects(&names, design.view()), (0..names.len()).collect_vec());
         let steps = steps.iter().map(|step| on_regressors(step, &regressors)).collect_vec();
-        let needs = Needs { gram: false, head: None, frozen: true };
-        let steps = Trained::fit(&steps, &stand_ins, &subjects, &rows, &labels, needs)
+        let needs = Wanted { gram: false, head: None, frozen: true };
+        let steps = TrainedSteps::fit(&steps, &stand_ins, &subjects, &rows, &labels, needs)
             .map_err(Failure::input)?
             .freeze(None);
         Ok(Self { sites, keys, regressors, steps })
@@ -76,13 +78,13 @@ impl<'a> CommonSpace<'a> {
         loaded: &Loaded,
         cohort: &Cohort,
         tested: &[usize],
-        arrivals: &[UnseenSite],
+        unseen: &[UnseenSite],
     ) -> Result<Array2<f64>, Failure> {
         let names =
             tested.iter().map(|&subject| cohort.subjects[subject].site.as_str()).collect_vec();
         let subjects =
             subjects(&names, local_data::design(cohort, tested, &self.regressors).view());
-        self.apply(&*loaded.aligned(&self.keys)?, &subjects, arrivals)
+        self.apply(&*loaded.aligned(&self.keys)?, &subjects, unseen)
     }
 
     /// Over `sites`, by their sizes: the mean in the common space, and each feature's gain.
@@ -116,25 +118,26 @@ impl<'a> CommonSpace<'a> {
         &self,
         source: &dyn Source,
         subjects: &Subjects,
-        arrivals: &[UnseenSite],
+        unseen: &[UnseenSite],
     ) -> Result<Array2<f64>, Failure> {
         self.steps
-            .apply(source, subjects, &(0..subjects.sites.codes.len()).collect_vec(), arrivals)
+            .apply(source, subjects, &(0..subjects.sites.codes.len()).collect_vec(), unseen)
             .map_err(Failure::input)
     }
 }
 
-/// The combined model's values for subjects that are `placed` in each branch's space, and what
-/// an unseen site is centred on. `learners` come with the sites that they were trained on.
+/// Returns the combined model's raw values for subjects that are `placed` in each branch's space, and
+/// their calibration. `learners` come with the sites that they were trained on, and there is one at
+/// least.
 pub fn decide(
     spaces: &[CommonSpace],
     placed: &[Array2<f64>],
-    learners: &[(&[String], &SiteLearner)],
-) -> Result<(Vec<f64>, Option<ClassValues>), Failure> {
-    let mut classes = Vec::new();
+    learners: &[(&[String], &FittedLearner<SiteLearner>)],
+) -> Result<(Decisions, Calibration), Failure> {
+    let mut centring = Vec::new();
     let (mut sum, mut length, mut total) = (Array1::<f64>::zeros(placed[0].nrows()), 0.0, 0.0);
-    for (sites, learner) in learners {
-        let Form::Direction { weights, at_mean } = &learner.form else { continue };
+    for (sites, FittedLearner { candidate, calibration, data: learner, .. }) in learners {
+        let SharedWeights::Direction { weights, at_mean } = &learner.form else { continue };
         let (mut values, mut square, mut first) = (Array1::from_elem(sum.len(), *at_mean), 0.0, 0);
         for (space, features, keys) in itertools::izip!(spaces, placed, &learner.keys) {
             let (mean, gain) = space.image(sites)?;
@@ -150,15 +153,18 @@ pub fn decide(
         if square > 0.0 {
             let share = learner.subjects as f64;
             sum.scaled_add(share / square.sqrt(), &values);
-            classes.extend(learner.centring.map(|own| (own, share / square.sqrt())));
+            if candidate.preparation.models_sites() {
+                centring.push((calibration, share / square.sqrt()));
+            }
             length += share * square.sqrt();
             total += share;
         }
     }
     // The mean length keeps the scale on which a vote's members were calibrated.
     let scale = if total > 0.0 { length / (total * total) } else { 1.0 };
-    let classes = classes.into_iter().map(|(own, factor)| (own, factor * scale));
-    Ok(((sum * scale).to_vec(), ClassValues::of_sum(&classes.collect_vec())))
+    centring.iter_mut().for_each(|(_, factor)| *factor *= scale);
+    let calibration = Calibration::of_sum(learners[0].1.calibration.target(), &centring);
+    Ok((Decisions::new(1, (sum * scale).to_vec()), calibration))
 }
 
 /// A site's covariates under everyone's regressors. A category that it lacks is 0 there.

@@ -55,8 +55,8 @@ pub fn site_problems(workflow: &Workflow, everyone: &[String]) -> Problems {
 /// Fails if sites mean different things by a modality or a covariate.
 pub fn agree(releases: &[&Release]) -> Result<(), Failure> {
     for [first, other] in releases.iter().array_combinations() {
-        let features = first.meanings.iter().filter_map(|(name, meaning)| {
-            Some((name, meaning.disagreement(other.meanings.get(name)?)?))
+        let features = first.schemas.iter().filter_map(|(name, schema)| {
+            Some((name, schema.disagreement(other.schemas.get(name)?)?))
         });
         let columns = first.numeric.iter().filter(|(name, numeric)| {
             other.numeric.get(*name).is_some_and(|theirs| theirs != *numeric)

@@ -57,7 +57,8 @@ impl Guard {
     }
 
     pub fn design(&self, what: &str, design: &Design) -> Result<(), Failure> {
-        self.classes(what, Sampler::new(design).class_sizes(None))
+        let sampler = Sampler::new(design);
+        self.classes(what, [0, 1].map(|class| sampler.stratum_size(class)))
     }
 
     /// A regression on these covariates must single out no few of the subjects.

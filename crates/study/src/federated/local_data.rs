@@ -4,6 +4,7 @@ use std::collections::{BTreeSet, HashMap};
 
 use bytes::Bytes;
 use ndarray::{Array2, Axis};
+use orchestrator_features::{Dataset, Selection};
 use orchestrator_learn::random::Seed;
 use orchestrator_learn::source::Source;
 use orchestrator_tables::casefold;
@@ -15,7 +16,6 @@ use orchestrator_workflow::cohort::{Cell, Cohort};
 use super::disclosure::Guard;
 use super::messages::Regressor;
 use crate::plan::{Available, Subcohort};
-use orchestrator_features::{Dataset, Selection};
 
 #[derive(Clone, Copy)]
 pub struct LocalData<'a> {
@@ -43,10 +43,15 @@ impl LocalData<'_> {
             artifacts.into_iter().map(|artifact| self.runner.read(artifact)),
         )
         .await?;
+        Ok(Loaded { selection, inputs, rows: subjects.len(), keys: self.keys(modalities) })
+    }
+
+    /// Returns the [keys](Loaded::keys) of the features of these modalities.
+    pub fn keys(&self, modalities: &[String]) -> Vec<u64> {
         let mut keys = Vec::new();
         for modality in modalities {
-            let (meaning, scope) = (self.dataset.schema(modality), Seed(0).named(modality));
-            let key = |feature: usize| match meaning {
+            let (schema, scope) = (self.dataset.schema(modality), Seed(0).named(modality));
+            let key = |feature: usize| match schema {
                 orchestrator_features::FeatureSchema::Columns(names) => {
                     scope.named(&casefold(&names[feature])).0
                 }
@@ -54,16 +59,21 @@ impl LocalData<'_> {
             };
             keys.extend(self.dataset.kept(modality).into_iter().map(key));
         }
-        Ok(Loaded { selection, inputs, rows: subjects.len(), keys })
+        keys
     }
 
-    /// Those of a model's `unit` who have a class, and whom `part` of that model can use.
-    pub fn labelled(&self, evaluation: &Evaluation, part: &Plan, unit: &Subcohort) -> Vec<usize> {
+    /// Those of a model's `subcohort` who have a class, and whom `part` of that model can use.
+    pub fn labelled(
+        &self,
+        evaluation: &Evaluation,
+        part: &Plan,
+        subcohort: &Subcohort,
+    ) -> Vec<usize> {
         let counts = |&subject: &usize| {
             self.dataset.admits(part, subject)
-                && self.dataset.cohort.subjects[subject].label(evaluation.question()).is_some()
+                && self.dataset.cohort.subjects[subject].response(evaluation).is_some()
         };
-        unit.subjects.iter().copied().filter(counts).collect()
+        subcohort.subjects.iter().copied().filter(counts).collect()
     }
 
     /// Everyone who has the modality, whether or not they take part.

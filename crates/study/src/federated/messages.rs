@@ -3,15 +3,14 @@
 use std::collections::BTreeMap;
 
 use orchestrator_features::FeatureSchema;
-use orchestrator_learn::cv::{Chosen, ClassValues, Detail};
 use orchestrator_learn::moments::Moments;
-use orchestrator_model::Classifier;
+use orchestrator_model::{FittedLearner, FittedModel, Predictor};
 use orchestrator_task::Submission;
 use orchestrator_task::kind::Kind;
 use serde::{Deserialize, Serialize};
 
 pub(crate) use crate::requests::ANSWER;
-use crate::results::outcome::{Cell, Selected};
+use crate::results::outcome::{Selected, SummaryRow};
 
 /// Beside the answer, what the coordinator is to remember of the site's ledger.
 pub const LEDGER: &str = "ledger";
@@ -35,7 +34,7 @@ pub struct Ask {
 
 impl Kind for Ask {
     const NAME: &'static str = "site-analysis";
-    const VERSION: u32 = 5;
+    const VERSION: u32 = 6;
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -49,7 +48,7 @@ pub enum Question {
     Abandon,
     /// Answered with a [`Release`].
     Release,
-    /// Answered with a list of [`Scored`].
+    /// Answered with a list of [`SharedRow`].
     Score,
 }
 
@@ -57,11 +56,11 @@ pub enum Question {
 #[derive(Default, Serialize, Deserialize)]
 pub struct Release {
     pub sites: Vec<String>,
-    pub within: Vec<Scored>,
+    pub within: Vec<SharedRow>,
     pub models: Vec<SiteModel>,
     pub moments: Vec<SiteMoments>,
     /// By modality, what the features are.
-    pub meanings: BTreeMap<String, FeatureSchema>,
+    pub schemas: BTreeMap<String, FeatureSchema>,
     /// By covariate, whether it holds numbers.
     pub numeric: BTreeMap<String, bool>,
     /// By modality, how many features the models lack because too few subjects stand behind them.
@@ -71,10 +70,10 @@ pub struct Release {
 impl Release {
     /// Without any number that comes from subjects.
     pub fn outline(&self) -> Self {
-        let Self { sites, meanings, numeric, .. } = self;
+        let Self { sites, schemas, numeric, .. } = self;
         Self {
             sites: sites.clone(),
-            meanings: meanings.clone(),
+            schemas: schemas.clone(),
             numeric: numeric.clone(),
             ..Self::default()
         }
@@ -83,11 +82,11 @@ impl Release {
 
 /// One row of `summary.tsv`, with its null scores and what its folds chose.
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Scored {
+pub struct SharedRow {
     pub evaluation: String,
     pub model: String,
     pub ablates: Option<(String, String)>,
-    pub cell: Cell,
+    pub cell: SummaryRow,
     pub choices: Vec<Selected>,
 }
 
@@ -95,49 +94,33 @@ pub struct Scored {
 #[derive(Serialize, Deserialize)]
 pub struct SiteModel {
     pub evaluation: String,
+    pub model: String,
     pub sites: Vec<String>,
     /// The open site that this model leaves out, so that it can be tested.
     pub without: Option<String>,
     pub subjects: usize,
-    pub tree: Tree,
-    /// By the name of a leaf.
-    pub learners: BTreeMap<String, SiteLearner>,
+    pub tree: FittedModel<SiteLearner>,
 }
 
-/// How a model's decision value follows from its learners'.
-#[derive(Serialize, Deserialize)]
-pub struct Tree {
-    pub name: String,
-    pub detail: Detail,
-    pub members: Vec<Tree>,
-}
-
-impl Tree {
-    /// `leaf` gives a learner's value by its name, with the threshold taken off.
-    pub fn decide(&self, leaf: &dyn Fn(&str) -> f64) -> f64 {
-        match &self.detail.chosen {
-            Chosen::Combiner(combiner) => {
-                combiner.decide(self.members.iter().map(|member| member.decide(leaf)))
-            }
-            Chosen::Candidate { .. } => leaf(&self.name),
-        }
+impl SiteModel {
+    pub fn learner(&self, name: &str) -> Option<&FittedLearner<SiteLearner>> {
+        self.tree.learners().into_iter().find(|learner| learner.data.name == name)
     }
 }
 
 #[derive(Serialize, Deserialize)]
 pub struct SiteLearner {
+    pub name: String,
     pub subjects: usize,
-    /// By branch, a key for each feature.
+    /// Each branch has a key for each of its features.
     pub keys: Vec<Vec<u64>>,
-    pub form: Form,
-    /// What a site with a declared share of cases is centred on, if the steps model sites.
-    pub centring: Option<ClassValues>,
+    pub form: SharedWeights,
 }
 
 #[derive(Serialize, Deserialize)]
-pub enum Form {
+pub enum SharedWeights {
     /// For a transfer: the steps and the weights, folded together where they can be.
-    Whole { classifier: Classifier, threshold: f64 },
+    Whole(Predictor),
     /// To be combined with other sites': a weight for each feature of the branches in turn, and
     /// the decision value at the training subjects' mean.
     Direction { weights: Vec<f64>, at_mean: f64 },

@@ -35,7 +35,7 @@ use crate::requests::{self, Overview, RequestFolder};
 use crate::stages::{self, Findings, Stopwatch};
 pub use executor::{AggregateOnlyExecutor, Engine, Limits};
 use local_data::LocalData;
-use messages::{Question, Release, Scored};
+use messages::{Question, Release, SharedRow};
 use narrowing::Narrowed;
 use questioning::Questioning;
 
@@ -131,13 +131,13 @@ impl Participants {
         let releases: Vec<Release> = read_all(runner, &released).await?;
         stopwatch.lap("training");
 
-        let mut scored: Vec<Scored> = Vec::new();
+        let mut scored: Vec<SharedRow> = Vec::new();
         if rules::crossing(workflow, &self.closed).next().is_some() {
             let answers = sites.ask(Question::Score, &released).await?;
-            scored = read_all::<Vec<Scored>>(runner, &answers).await?.concat();
-            let holding = self.holding(&among_open, workflow, &findings);
+            scored = read_all::<Vec<SharedRow>>(runner, &answers).await?.concat();
+            let local_data = self.local_data(&among_open, workflow, &findings);
             for site in &self.open {
-                let at_site = holding.score(site, &releases, workflow.seed).await?;
+                let at_site = local_data.score(site, &releases, workflow.seed).await?;
                 scored.extend(at_site.into_iter().map(|(scored, _)| scored));
             }
         }
@@ -168,11 +168,11 @@ impl Participants {
         let mut findings =
             stages::study(runner, &local, &submission.assets, &mut Stopwatch::start()).await?;
         local_data::fold_categories(&mut findings.dataset.cohort);
-        let release = self.holding(runner, workflow, &findings).release(&self.open).await?;
+        let release = self.local_data(runner, workflow, &findings).release(&self.open).await?;
         Ok((findings, Some(release)))
     }
 
-    fn holding<'a>(
+    fn local_data<'a>(
         &'a self,
         runner: &'a dyn Runner,
         workflow: &'a Workflow,

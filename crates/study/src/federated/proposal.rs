@@ -187,10 +187,10 @@ impl LocalData<'_> {
         unit: &Subcohort,
         splits: &SplitFiles,
     ) -> impl Iterator<Item = Vec<usize>> {
-        let Subcohort { subjects, design } = unit;
+        let Subcohort { subjects, design, .. } = unit;
         let file = evaluation.splits.as_ref().map(|name| splits.get(name));
         let repeats = file.and_then(|file| {
-            file.folds(&self.dataset.cohort, subjects, &design.classes, &design.groups).ok()
+            file.folds(&self.dataset.cohort, subjects, &design.strata, &design.groups).ok()
         });
         let tested = |folds: Vec<Option<usize>>| {
             subjects

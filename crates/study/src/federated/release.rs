@@ -1,26 +1,23 @@
 //! Training the linear models that other sites will score.
 
-use std::collections::BTreeMap;
-
 use itertools::Itertools;
-use orchestrator_learn::cv::Chosen;
+use orchestrator_learn::metrics::SampleSize;
 use orchestrator_learn::pipeline;
-use orchestrator_learn::random::Seed;
-use orchestrator_learn::source::Source;
 use orchestrator_learn::step::Step;
-use orchestrator_model::{Solution, Training};
+use orchestrator_learn::target::Decisions;
+use orchestrator_model::FittedLearner;
 use orchestrator_task::Failure;
 use orchestrator_workflow::Workflow;
 use orchestrator_workflow::analysis::{self, Evaluation, List, Plan, Scheme};
 use orchestrator_workflow::cohort::Cell;
 use serde::Serialize;
-use serde_json::Value;
 
 use super::ledger::short_hash;
-use super::local_data::{self, Loaded, LocalData};
-use super::messages::{Form, Release, SiteLearner, SiteModel, Tree};
+use super::local_data::{self, LocalData};
+use super::messages::{Release, SharedWeights, SiteLearner, SiteModel};
 use super::rules;
 use crate::evaluate::{self, CvResult, LearnerData};
+use crate::export::Refitter;
 
 impl LocalData<'_> {
     /// Without the within-site scores.
@@ -68,9 +65,7 @@ impl LocalData<'_> {
                     .flat_map(|branch| &branch.modalities)
                     .filter(|_| !here.is_empty())
                 {
-                    release
-                        .meanings
-                        .insert(modality.clone(), self.dataset.schema(modality).clone());
+                    release.schemas.insert(modality.clone(), self.dataset.schema(modality).clone());
                 }
             }
         }
@@ -97,103 +92,74 @@ impl LocalData<'_> {
         plan: &Plan,
         without: Option<String>,
     ) -> Result<Option<SiteModel>, Failure> {
-        let Some(tuned) =
+        let Some(evaluated) =
             evaluate::whole(self.runner, self.workflow, self.dataset, evaluation, plan).await?
         else {
             return Ok(None);
         };
-        let mut learners = BTreeMap::new();
-        for found in leaves(&tuned.found) {
-            let what = format!("model `{}` in evaluation `{name}`", found.name);
-            if let Some(learner) = self.fit(&what, evaluation, plan, found).await? {
-                learners.insert(found.name.clone(), learner);
-            }
+        let Some(fitted) = evaluated.found.fitted(0) else { return Ok(None) };
+        let mut shared = Vec::new();
+        for learner in fitted.learners() {
+            let what = format!("model `{}` in evaluation `{name}`", learner.data.name);
+            shared.push(self.share(&what, evaluation, plan, learner).await?);
         }
-        let sites = tuned.unit.design.sites.names.clone();
-        let subjects = tuned.unit.design.classes.iter().flatten().count();
-        Ok(tree(&tuned.found).map(|tree| SiteModel {
+        let mut shared = shared.into_iter();
+        Ok(fitted.map(&mut |_| shared.next().flatten()).map(|tree| SiteModel {
             evaluation: name.to_owned(),
-            sites,
+            model: plan.name.clone(),
+            sites: evaluated.subcohort.design.sites.names.clone(),
             without,
-            subjects,
+            subjects: evaluated.subcohort.responses.values.iter().flatten().count(),
             tree,
-            learners,
         }))
     }
 
-    async fn fit(
+    /// Refits a learner, and returns what other sites get of it.
+    async fn share(
         &self,
         what: &str,
         evaluation: &Evaluation,
         plan: &Plan,
-        found: &CvResult,
+        learner: &FittedLearner<&CvResult>,
     ) -> Result<Option<SiteLearner>, Failure> {
-        let (Some(learned), Some(detail)) =
-            (&found.learned, found.folds.first().and_then(|fold| fold.detail.as_ref()))
-        else {
+        let Some(refitter) = Refitter::of(self.runner, self.dataset, learner.data) else {
             return Ok(None);
         };
-        let Chosen::Candidate { candidate, mix } = &detail.chosen else { return Ok(None) };
-        let LearnerData { branches, cohort, subjects, labels, splits, .. } = learned;
-        let rows = &splits.fits[splits.outer[0].fit].train;
+        let (LearnerData { branches, cohort, labels, target, .. }, rows) =
+            (refitter.data, refitter.rows(0));
         let trained_on = rows.iter().map(|&row| cohort[row]).collect_vec();
-        let mut loaded = Vec::new();
-        for (branch, steps) in branches.iter().zip(&candidate.preparation.branches) {
-            loaded.push(self.load(&branch.modalities, cohort).await?);
+        for steps in &learner.candidate.preparation.branches {
             for group in self.groups(evaluation, steps, &trained_on) {
                 self.vet(what, steps, &group)?;
             }
         }
-        let sources = loaded.iter().map(Loaded::source).collect::<Result<Vec<_>, _>>()?;
-        let sources: Vec<&dyn Source> = sources.iter().map(AsRef::as_ref).collect();
-        let labels = rows.iter().map(|&row| labels[row]).collect_vec();
-        let training = Training {
-            sources: &sources,
-            subjects,
-            rows,
-            labels: &labels,
-            seed: Seed(self.workflow.seed),
-            heads: vec![None; mix.len()],
-        };
-        let solution = Solution::fit(candidate, mix, training, true).map_err(Failure::input)?;
-        let weights: Vec<f64> = solution
-            .attribution(false)
-            .map_err(Failure::system)?
-            .weights
-            .into_iter()
-            .map(f64::from)
-            .collect();
-        let classifier = solution.classifier();
-        let width = loaded.iter().map(|branch| branch.keys.len()).min().unwrap_or(1);
+        let Some(fit) = refitter.for_sites().await? else { return Ok(None) };
+        let keys = branches.iter().map(|branch| self.keys(&branch.modalities)).collect_vec();
         let (form, vectors) = if evaluation.scheme == Scheme::LeaveOneSiteOut {
-            let values = classifier.decide(&sources, subjects, &[]).map_err(Failure::input)?;
-            let at_mean = rows.iter().map(|&row| values[row]).sum::<f64>() / rows.len() as f64
-                - detail.threshold;
-            (Form::Direction { weights: weights.clone(), at_mean }, vec![weights])
+            let mean = Decisions::new(1, vec![refitter.training_mean(&fit).await?]);
+            let at_mean = learner.finish(mean, &[0], &[]).values()[0];
+            (SharedWeights::Direction { weights: fit.weights.clone(), at_mean }, vec![fit.weights])
         } else {
+            let predictor = refitter.predictor(&fit).await?;
+            let width = keys.iter().map(Vec::len).min().unwrap_or(1);
+            let tables = predictor.tables();
             let vectors =
-                long_rows(&serde_json::to_value(&classifier).map_err(Failure::system)?, width);
-            (Form::Whole { classifier, threshold: detail.threshold }, vectors)
+                tables.iter().flat_map(|table| table.chunks_exact(width)).map(<[f64]>::to_vec);
+            (SharedWeights::Whole(predictor), vectors.collect())
         };
+        let name = &learner.data.name;
         if let Some(guard) = self.guard {
-            guard.classes(
-                what,
-                [false, true].map(|class| labels.iter().filter(|&&label| label == class).count()),
-            )?;
-            let leaf = plan.learners().into_iter().filter(|leaf| leaf.name == found.name);
-            let recipes = leaf.flat_map(Plan::leaves).map(|(_, recipe)| recipe).collect_vec();
+            let size = SampleSize::of(*target, rows.iter().map(|&row| labels[row].response));
+            guard.classes(what, size.controls_and_cases())?;
+            let own = plan.learners().into_iter().filter(|own| own.name == *name);
+            let spaces = own.flat_map(Plan::leaves).map(|(_, space)| space).collect_vec();
             let modalities = branches.iter().flat_map(|branch| &branch.modalities);
             let Workflow { seed, group_by, .. } = self.workflow;
             let purpose =
-                self.purpose(evaluation, modalities, (recipes, evaluation, seed, group_by));
+                self.purpose(evaluation, modalities, (spaces, evaluation, seed, group_by));
             guard.note(purpose, vectors.iter().map(Vec::as_slice));
         }
-        Ok(Some(SiteLearner {
-            subjects: rows.len(),
-            keys: loaded.iter().map(|branch| branch.keys.clone()).collect(),
-            form,
-            centring: detail.centring(),
-        }))
+        Ok(Some(SiteLearner { name: name.clone(), subjects: rows.len(), keys, form }))
     }
 
     /// Everyone; or the controls and the cases, where steps tell them apart.
@@ -249,37 +215,4 @@ pub fn among(evaluation: &Evaluation, sites: &[String]) -> Evaluation {
 /// Where each of `some` is among `all`, which ascend.
 pub fn positions(all: &[usize], some: &[usize]) -> Vec<usize> {
     some.iter().filter_map(|subject| all.binary_search(subject).ok()).collect()
-}
-
-fn leaves(found: &CvResult) -> Vec<&CvResult> {
-    if found.members.is_empty() {
-        vec![found]
-    } else {
-        found.members.iter().flat_map(leaves).collect()
-    }
-}
-
-fn tree(found: &CvResult) -> Option<Tree> {
-    let detail = found.folds.first()?.detail.as_deref()?.clone();
-    Some(Tree {
-        name: found.name.clone(),
-        detail,
-        members: found.members.iter().map(tree).collect::<Option<_>>()?,
-    })
-}
-
-/// Every `width` numbers of the lists in a serialised value. Counting what is really sent keeps the
-/// budget true whatever a step stores.
-fn long_rows(value: &Value, width: usize) -> Vec<Vec<f64>> {
-    match value {
-        Value::Array(entries) if entries.iter().all(Value::is_f64) => entries
-            .chunks_exact(width)
-            .map(|row| row.iter().filter_map(Value::as_f64).collect())
-            .collect(),
-        Value::Array(entries) => entries.iter().flat_map(|entry| long_rows(entry, width)).collect(),
-        Value::Object(fields) => {
-            fields.values().flat_map(|field| long_rows(field, width)).collect()
-        }
-        _ => Vec::new(),
-    }
 }

@@ -3,19 +3,29 @@
 
 use itertools::Itertools;
 use orchestrator_learn::cv::{Mix, Preparation, SearchSpace};
+use orchestrator_learn::learner::Shape;
 use orchestrator_learn::step::Step;
-use orchestrator_model::has_curved_kernel;
+use orchestrator_learn::target::{TWO_CLASSES, Targets};
 use orchestrator_tables::quote_some;
 use orchestrator_workflow::analysis::{Evaluation, NewSite, Plan, Scheme};
 use orchestrator_workflow::data::Source;
 use orchestrator_workflow::{Problems, Workflow};
 
-/// The steps that sufficient statistics can fit.
-const POOLED_STEPS: [&str; 3] = ["residualize", "combat", "standardize"];
-const LINEAR_LEARNERS: [&str; 4] = ["svm", "logistic", "ridge", "sparse-logistic"];
+/// The ledger and the checks on disclosure count cases and controls.
+const TARGETS: Targets = TWO_CLASSES;
 
+/// Returns whether the sites fit the step together, from their sufficient statistics.
 pub fn is_pooled(step: &Step) -> bool {
-    step.is_used() && POOLED_STEPS.contains(&step.kind())
+    step.is_used()
+        && match step {
+            Step::Residualize(_) | Step::Combat(_) | Step::Standardize(_) => true,
+            Step::GaussianProcess(_)
+            | Step::RobustScale(_)
+            | Step::Pca(_)
+            | Step::RankSum(_)
+            | Step::NormalizeKernel(_)
+            | Step::Downsample(_) => false,
+        }
 }
 
 /// The evaluations that pass models between sites, of which some are closed.
@@ -33,6 +43,18 @@ pub fn crossing<'a>(
 /// What the workflow asks that the `closed` sites cannot give.
 pub fn problems(workflow: &Workflow, closed: &[String]) -> Problems {
     let mut problems = Problems::default();
+    for (name, evaluation) in &workflow.evaluations {
+        if !evaluation.target().is_among(TARGETS)
+            && closed.iter().any(|site| evaluation.involves(site))
+        {
+            let (place, target) =
+                (workflow.locate(&["evaluation", name]), evaluation.target().kind());
+            let remedy = "list only the other sites in `sites`";
+            problems.push(format!(
+                "{place}: a site that shares only aggregates cannot predict {target}; {remedy}"
+            ));
+        }
+    }
     for (name, evaluation) in crossing(workflow, closed) {
         let sites = closed.iter().filter(|site| evaluation.involves(site)).collect_vec();
         let since = format!(
@@ -73,11 +95,7 @@ pub fn problems(workflow: &Workflow, closed: &[String]) -> Problems {
 fn obstacle(recipe: &SearchSpace, embeds: bool, scheme: Scheme) -> Option<(String, &'static str)> {
     let grid = recipe.grid(0.5);
     let combines = scheme == Scheme::LeaveOneSiteOut;
-    if grid
-        .learners
-        .iter()
-        .any(|learner| !LINEAR_LEARNERS.contains(&learner.kind()) || has_curved_kernel(learner))
-    {
+    if grid.learners.iter().any(|learner| learner.shape() != Shape::Linear) {
         return Some((
             "is not linear, so it cannot travel as one weight vector".to_owned(),
             "use a linear `svm`, `logistic` or `ridge`",
@@ -91,19 +109,28 @@ fn obstacle(recipe: &SearchSpace, embeds: bool, scheme: Scheme) -> Option<(Strin
     }
     let steps = || recipe.preparation.branches.iter().flatten().filter(|step| step.is_used());
     // Only then do the other steps vanish into the weights.
-    let folds = steps().all(|step| !step.models_sites() && step.kind() != "normalize-kernel");
+    let folds =
+        steps().all(|step| !step.models_sites() && !matches!(step, Step::NormalizeKernel(_)));
     for step in steps() {
-        let remedy = match step.kind() {
-            // Their parameters are single subjects' covariates and features.
-            "gaussian-process" => "use `residualize`",
-            "robust-scale" if !combines && !folds => "use `standardize`",
-            "normalize-kernel" if combines => {
+        // There is no wildcard, so that no new step leaves a site before someone has judged it.
+        let remedy = match step {
+            // The parameters of these two are single subjects' covariates and features.
+            Step::GaussianProcess(_) => "use `residualize`",
+            Step::RobustScale(_) if !combines && !folds => "use `standardize`",
+            Step::NormalizeKernel(_) if combines => {
                 "use `standardize`, and a `soft-vote` in place of a sum of kernels"
             }
-            _ if combines && step.models_sites() && !is_pooled(step) && !step.downsamples() => {
+            Step::RobustScale(_) | Step::Pca(_) if combines && step.models_sites() => {
                 "remove its `by`"
             }
-            _ => continue,
+            Step::Residualize(_)
+            | Step::Combat(_)
+            | Step::Standardize(_)
+            | Step::RobustScale(_)
+            | Step::Pca(_)
+            | Step::RankSum(_)
+            | Step::NormalizeKernel(_)
+            | Step::Downsample(_) => continue,
         };
         return Some((format!("cannot fit the step `{}` across sites", step.kind()), remedy));
     }

@@ -3,46 +3,40 @@
 use std::collections::BTreeMap;
 
 use itertools::Itertools;
-use orchestrator_learn::cv::ClassValues;
+use orchestrator_learn::metrics;
+use orchestrator_learn::metrics::{SampleSize, Scores};
+use orchestrator_learn::objective::Calibration;
 use orchestrator_learn::random::Seed;
 use orchestrator_learn::source::Source;
-use orchestrator_learn::split::{self, NewSite, Sampler};
+use orchestrator_learn::split::{self, Sampler, UnseenSitePolicy};
 use orchestrator_learn::subjects::UnseenSite;
+use orchestrator_learn::target::{Decisions, Responses, is_scored};
 use orchestrator_task::Failure;
 use orchestrator_workflow::analysis::{Body, Evaluation, Plan, Scheme};
 
 use super::combination::{self, CommonSpace};
 use super::local_data::{Loaded, LocalData};
-use super::messages::{Form, Release, Scored, SiteModel};
+use super::messages::{Release, SharedRow, SharedWeights, SiteModel};
 use super::release::among;
 use super::rules;
 use super::sufficient::pooled_steps;
 use crate::plan::{Available, Subcohort};
-use crate::results::outcome::{Cell, Prediction, Role, Scores};
-use crate::results::statistics::site_beyond_confounds;
+use crate::results::outcome::{Prediction, Role, SummaryRow};
+use crate::results::statistics::SiteTest;
 
 /// One learner's subjects at the test site.
-struct Batch<'a> {
-    leaf: &'a Plan,
+struct TestedLearner<'a> {
+    member: &'a Plan,
     /// In the cohort.
     subjects: Vec<usize>,
+    /// This says which of the subcohort's subjects those are.
+    is_own: Vec<bool>,
     branches: Vec<Loaded>,
-    arrivals: Vec<UnseenSite>,
+    unseen: Vec<UnseenSite>,
 }
 
-impl Batch<'_> {
-    /// The learner's `values` by subject in the cohort, corrected for a declared share of cases.
-    fn centred(&self, mut values: Vec<f64>, classes: Option<ClassValues>) -> BTreeMap<usize, f64> {
-        if let Some(classes) = classes {
-            let (rows, sites) = ((0..values.len()).collect_vec(), vec![0; values.len()]);
-            classes.centre(&mut values, &rows, &sites, &self.arrivals);
-        }
-        self.subjects.iter().copied().zip(values).collect()
-    }
-}
-
-/// By the name of a leaf, then by subject in the cohort.
-type Values<'a> = BTreeMap<&'a str, BTreeMap<usize, f64>>;
+/// This holds each learner's decisions for the whole subcohort, by the learner's name.
+type Values<'a> = BTreeMap<&'a str, Decisions>;
 
 impl LocalData<'_> {
     /// Each score, with the predictions behind it. `secret` seeds the permutations.
@@ -51,8 +45,9 @@ impl LocalData<'_> {
         site: &String,
         releases: &[Release],
         secret: u64,
-    ) -> Result<Vec<(Scored, Vec<Prediction>)>, Failure> {
+    ) -> Result<Vec<(SharedRow, Vec<Prediction>)>, Failure> {
         let mut all = Vec::new();
+        let beyond_confounds = SiteTest::new(self.workflow, &self.dataset.cohort);
         for (name, evaluation) in rules::crossing(self.workflow, self.closed)
             .filter(|(_, evaluation)| evaluation.involves(site))
         {
@@ -61,8 +56,8 @@ impl LocalData<'_> {
                 .into_iter()
                 .map(|model| Plan::of(self.workflow, model))
             {
-                let unit = Subcohort::whole(self.workflow, self.dataset, evaluation, &plan);
-                let batches = self.batches(&unit, &plan).await?;
+                let subcohort = Subcohort::whole(self.workflow, self.dataset, evaluation, &plan);
+                let batches = self.batches(&subcohort, &plan).await?;
                 let mut models = Vec::new();
                 for release in releases {
                     // The open sites have a model for each of them to be left out of, and one for the rest.
@@ -71,7 +66,7 @@ impl LocalData<'_> {
                     });
                     let fits = |model: &&SiteModel| {
                         model.evaluation == *name
-                            && model.tree.name == plan.name
+                            && model.model == plan.name
                             && model.without.as_ref() == without
                     };
                     models.extend(
@@ -83,13 +78,10 @@ impl LocalData<'_> {
                     );
                 }
                 let mut scored = |train: &str, models: &[&SiteModel], values: Values| {
-                    let (cell, predictions) = self.cell(
-                        evaluation,
-                        &unit,
-                        (train, site),
-                        &decisions(&unit, models, &values),
-                        secret,
-                    );
+                    let decisions = decisions(&subcohort, models, &values);
+                    let (mut cell, predictions) =
+                        summarise(evaluation, &subcohort, (train, site), &decisions, secret);
+                    cell.beyond_confounds = beyond_confounds.of(evaluation, &predictions);
                     if let Some(guard) = self.guard {
                         guard.classes(
                             &format!("model `{}` in evaluation `{name}`", plan.name),
@@ -97,7 +89,7 @@ impl LocalData<'_> {
                         )?;
                     }
                     all.push((
-                        Scored {
+                        SharedRow {
                             evaluation: name.clone(),
                             model: plan.name.clone(),
                             ablates: None,
@@ -126,34 +118,35 @@ impl LocalData<'_> {
 
     async fn batches<'a>(
         &self,
-        unit: &Subcohort,
+        subcohort: &Subcohort,
         plan: &'a Plan,
-    ) -> Result<Vec<Batch<'a>>, Failure> {
+    ) -> Result<Vec<TestedLearner<'a>>, Failure> {
         let mut batches = Vec::new();
-        for leaf in plan.learners() {
-            let places = (0..unit.subjects.len())
-                .filter(|&place| self.dataset.admits(leaf, unit.subjects[place]))
+        for member in plan.learners() {
+            let is_own = subcohort
+                .subjects
+                .iter()
+                .map(|&subject| self.dataset.admits(member, subject))
                 .collect_vec();
-            let (Body::Learner { branches: own, .. }, false) = (&leaf.body, places.is_empty())
+            let places = is_own.iter().positions(|&is_own| is_own).collect_vec();
+            let (Body::Learner { branches: own, .. }, false) = (&member.body, places.is_empty())
             else {
                 continue;
             };
-            let subjects = places.iter().map(|&place| unit.subjects[place]).collect_vec();
+            let subjects = places.iter().map(|&place| subcohort.subjects[place]).collect_vec();
             let mut branches = Vec::new();
             for branch in own {
                 branches.push(self.load(&branch.modalities, &subjects).await?);
             }
-            let from = places
-                .iter()
-                .positions(|&place| unit.design.classes[place].is_some())
-                .collect_vec();
-            let arrivals = match &unit.design.new_site {
-                NewSite::Adapt(shares) if !from.is_empty() => {
+            let from =
+                places.iter().positions(|&place| subcohort.design.is_labelled(place)).collect_vec();
+            let unseen = match &subcohort.design.new_site {
+                UnseenSitePolicy::Adapt(shares) if !from.is_empty() => {
                     vec![UnseenSite { case_share: shares[0], ..UnseenSite::unlabelled(0, from) }]
                 }
                 _ => Vec::new(),
             };
-            batches.push(Batch { leaf, subjects, branches, arrivals });
+            batches.push(TestedLearner { member, subjects, is_own, branches, unseen });
         }
         Ok(batches)
     }
@@ -161,25 +154,28 @@ impl LocalData<'_> {
     fn transferred<'a>(
         &self,
         model: &SiteModel,
-        batches: &[Batch<'a>],
+        batches: &[TestedLearner<'a>],
     ) -> Result<Values<'a>, Failure> {
         let mut values = Values::new();
         for batch in batches {
-            let Some(learner) = model.learners.get(&batch.leaf.name) else { continue };
-            let Form::Whole { classifier, threshold } = &learner.form else { continue };
+            let Some(learner) = model.learner(&batch.member.name) else { continue };
+            let SharedWeights::Whole(predictor) = &learner.data.form else { continue };
             let sources = batch
                 .branches
                 .iter()
-                .zip(&learner.keys)
+                .zip(&learner.data.keys)
                 .map(|(loaded, keys)| loaded.aligned(keys))
                 .collect::<Result<Vec<_>, _>>()?;
             let sources: Vec<&dyn Source> = sources.iter().map(AsRef::as_ref).collect();
-            let subjects =
-                crate::plan::subjects_of(&self.dataset.cohort, &batch.subjects, batch.leaf.steps());
+            let subjects = crate::plan::subjects_of(
+                &self.dataset.cohort,
+                &batch.subjects,
+                batch.member.steps(),
+            );
             let decided =
-                classifier.decide(&sources, &subjects, &batch.arrivals).map_err(Failure::input)?;
-            let decided = decided.iter().map(|value| value - threshold).collect();
-            values.insert(&batch.leaf.name, batch.centred(decided, learner.centring));
+                predictor.decide(&sources, &subjects, &batch.unseen).map_err(Failure::input)?;
+            let decided = learner.finish(decided, &subjects.sites.codes, &batch.unseen);
+            values.insert(&batch.member.name, decided.spread(batch.is_own.iter().copied()));
         }
         Ok(values)
     }
@@ -189,22 +185,22 @@ impl LocalData<'_> {
         [evaluation, model]: [&String; 2],
         models: &[&SiteModel],
         releases: &[Release],
-        batches: &[Batch<'a>],
+        batches: &[TestedLearner<'a>],
     ) -> Result<Values<'a>, Failure> {
         let mut values = Values::new();
-        for batch @ Batch { leaf, subjects, branches, arrivals } in batches {
+        for TestedLearner { member, subjects, is_own, branches, unseen } in batches {
             let learners = models
                 .iter()
-                .filter_map(|model| Some((&model.sites[..], model.learners.get(&leaf.name)?)))
+                .filter_map(|model| Some((&model.sites[..], model.learner(&member.name)?)))
                 .collect_vec();
-            let (Body::Learner { recipe, .. }, false) = (&leaf.body, learners.is_empty()) else {
+            let (Body::Learner { space, .. }, false) = (&member.body, learners.is_empty()) else {
                 continue;
             };
             let (mut spaces, mut placed) = (Vec::new(), Vec::new());
-            for (branch, (steps, loaded)) in pooled_steps(recipe).iter().zip(branches).enumerate() {
+            for (branch, (steps, loaded)) in pooled_steps(space).iter().zip(branches).enumerate() {
                 let moments = releases.iter().flat_map(|release| &release.moments);
                 let moments = moments.filter(|site| {
-                    site.of.each_ref() == [evaluation, model, &leaf.name] && site.branch == branch
+                    site.of.each_ref() == [evaluation, model, &member.name] && site.branch == branch
                 });
                 let trained = moments
                     .filter(|site| learners.iter().any(|(sites, _)| sites.contains(&site.site)));
@@ -213,96 +209,92 @@ impl LocalData<'_> {
                     trained.sorted_by_key(|site| &site.site).collect(),
                     &loaded.keys,
                 )?;
-                placed.push(space.place(loaded, &self.dataset.cohort, subjects, arrivals)?);
+                placed.push(space.place(loaded, &self.dataset.cohort, subjects, unseen)?);
                 spaces.push(space);
             }
-            let (decided, centring) = combination::decide(&spaces, &placed, &learners)?;
-            values.insert(&leaf.name, batch.centred(decided, centring));
+            let (mut decided, calibration) = combination::decide(&spaces, &placed, &learners)?;
+            let (rows, site_of) = ((0..subjects.len()).collect_vec(), vec![0; subjects.len()]);
+            calibration.apply(decided.values_mut(), &rows, &site_of, unseen);
+            values.insert(&member.name, decided.spread(is_own.iter().copied()));
         }
         Ok(values)
     }
-
-    /// The null scores keep the decision values and permute the site's labels.
-    fn cell(
-        &self,
-        evaluation: &Evaluation,
-        unit: &Subcohort,
-        (train, site): (&str, &str),
-        decisions: &[f64],
-        secret: u64,
-    ) -> (Cell, Vec<Prediction>) {
-        // A scheme that keeps no folds lets labels move through the whole site.
-        let scheme = split::Scheme::MonteCarlo { fraction: 0.5, repeats: 1 };
-        let design = split::Design { scheme, seed: Seed(secret), ..unit.design.clone() };
-        let sampler = Sampler::new(&design);
-        let decided =
-            (0..decisions.len()).filter(|&place| !decisions[place].is_nan()).collect_vec();
-        let tested =
-            decided.iter().copied().filter(|&place| design.classes[place].is_some()).collect_vec();
-        let scores = |number: usize| {
-            let labels = sampler.labelling(number).labels;
-            Scores::of(
-                &[(0, tested.iter().map(|&place| (labels[place], decisions[place])).collect())]
-                    .into(),
-            )
-        };
-        let predictions = decided.iter().map(|&place| Prediction {
-            train: train.to_owned(),
-            test: site.to_owned(),
-            repeat: 1,
-            fold: 0,
-            trained_on: 0,
-            subject: unit.subjects[place],
-            cluster: design.groups[place],
-            role: if design.classes[place].is_some() { Role::Test } else { Role::Scored },
-            label: design.classes[place],
-            decision: Some(decisions[place]),
-            probability: None,
-        });
-        let predictions = predictions.collect_vec();
-        let cohort = &self.dataset.cohort;
-        let cell = Cell {
-            train: train.to_owned(),
-            test: site.to_owned(),
-            sites: vec![site.to_owned()],
-            n: tested.len(),
-            cases: tested.iter().filter(|&&place| design.classes[place] == Some(true)).count(),
-            observed: scores(0),
-            null: (1..=evaluation.permutations).map(scores).collect(),
-            combined_p_value: None,
-            beyond_confounds: site_beyond_confounds(
-                self.workflow,
-                cohort,
-                evaluation,
-                &predictions,
-            ),
-        };
-        (cell, predictions)
-    }
 }
 
-/// For each subject of the unit, the mean over `models`, by their sizes, of what each one's own
-/// fusion makes of the learners' values.
-fn decisions(unit: &Subcohort, models: &[&SiteModel], values: &Values) -> Vec<f64> {
-    let of_subject = |subject: &usize| {
-        let leaf = |name: &str| {
-            values.get(name).and_then(|values| values.get(subject)).copied().unwrap_or(f64::NAN)
-        };
-        let decided = models
-            .iter()
-            .map(|model| (model.tree.decide(&leaf), model.subjects as f64))
-            .filter(|(value, _)| !value.is_nan());
-        let (sum, total) = decided
-            .fold((0.0, 0.0), |(sum, total), (value, share)| (sum + value * share, total + share));
-        sum / total
+/// Returns the site's row of the summary, and the predictions behind it. The null scores keep the
+/// decision values and permute the site's responses.
+fn summarise(
+    evaluation: &Evaluation,
+    subcohort: &Subcohort,
+    (train, site): (&str, &str),
+    decisions: &Decisions,
+    secret: u64,
+) -> (SummaryRow, Vec<Prediction>) {
+    // A splitter that keeps no folds lets responses move through the whole site.
+    let scheme = split::Splitter::MonteCarlo { fraction: 0.5, repeats: 1 };
+    let design = split::Design { scheme, seed: Seed(secret), ..subcohort.design.clone() };
+    let (sampler, Responses { target, values: responses }) =
+        (Sampler::new(&design), &subcohort.responses);
+    let decided =
+        decisions.by_subject().enumerate().filter(|(_, values)| is_scored(values)).collect_vec();
+    let scores = |number: usize| {
+        let donors = sampler.permutation(number).donors;
+        let tested =
+            decided.iter().filter_map(|&(row, values)| Some((responses[donors[row]]?, values)));
+        Scores::of(*target, &[(0, tested.collect())].into())
     };
-    unit.subjects.iter().map(of_subject).collect()
+    let predictions = decided.iter().map(|&(row, values)| Prediction {
+        train: train.to_owned(),
+        test: site.to_owned(),
+        repeat: 1,
+        fold: 0,
+        trained_on: 0,
+        subject: subcohort.subjects[row],
+        cluster: design.groups[row],
+        role: if design.is_labelled(row) { Role::Test } else { Role::Scored },
+        response: responses[row],
+        estimate: Some(Calibration::none(*target).estimate(values, None)),
+    });
+    let observed = scores(0);
+    let cell = SummaryRow {
+        train: train.to_owned(),
+        test: site.to_owned(),
+        sites: vec![site.to_owned()],
+        size: SampleSize::of(*target, decided.iter().filter_map(|&(row, _)| responses[row])),
+        observed,
+        pooled: observed,
+        null: (1..=evaluation.permutations).map(|number| scores(number).leading()).collect(),
+        combined_p_value: None,
+        beyond_confounds: None,
+    };
+    (cell, predictions.collect())
+}
+
+/// Returns the mean over `models`, by their sizes, of what each one's own fusion makes of the
+/// learners' values.
+fn decisions(subcohort: &Subcohort, models: &[&SiteModel], values: &Values) -> Decisions {
+    let mut mean =
+        Decisions::missing(subcohort.responses.target.outputs(), subcohort.subjects.len());
+    let decide = |model: &&SiteModel| {
+        let decided = model.tree.decide(subcohort.subjects.len(), &mut |learner| {
+            values.get(learner.data.name.as_str()).unwrap_or(&mean).clone()
+        });
+        (decided, model.subjects as f64)
+    };
+    let decided = models.iter().map(decide).collect_vec();
+    for (place, mean) in mean.values_mut().iter_mut().enumerate() {
+        let each = decided.iter().map(|(own, share)| {
+            (Some(own.values()[place]).filter(|value| !value.is_nan()), *share)
+        });
+        *mean = metrics::weighted_mean(each).unwrap_or(f64::NAN);
+    }
+    mean
 }
 
 /// How many independent controls and cases were tested.
 pub fn people(predictions: &[Prediction]) -> [usize; 2] {
     let tested = |class: bool| {
-        predictions.iter().filter(move |row| row.role == Role::Test && row.label == Some(class))
+        predictions.iter().filter(move |row| row.role == Role::Test && row.label() == Some(class))
     };
     [false, true].map(|class| tested(class).map(|row| row.cluster).unique().count())
 }

@@ -7,7 +7,7 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use itertools::Itertools;
 use orchestrator_features::{self as features, Dataset};
-use orchestrator_learn::split::Sampler;
+use orchestrator_learn::metrics::SampleSize;
 use orchestrator_tables::file_name;
 use orchestrator_task::kind::encode;
 use orchestrator_task::{Driver, Failure, Outputs, Runner, Submission};
@@ -17,12 +17,12 @@ use orchestrator_workflow::analysis::{Evaluation, Plan};
 use super::disclosure::Guard;
 use super::ledger::{Extent, Source};
 use super::local_data::{self, LocalData};
-use super::messages::{ANSWER, Ask, Question, Release, Scored};
+use super::messages::{ANSWER, Ask, Question, Release, SharedRow};
 use super::narrowing::{self, Narrowed};
 use super::{proposal, rules, scoring};
 use crate::plan::{Available, EvaluationPlan, SplitFiles, Subcohort, columns};
-use crate::results::outcome::{Cell, Outcome};
-use crate::results::statistics::site_beyond_confounds;
+use crate::results::outcome::{Outcome, SummaryRow};
+use crate::results::statistics::SiteTest;
 use crate::results::{self, Results};
 use crate::{evaluate, stages};
 
@@ -97,15 +97,15 @@ impl SiteDriver {
             }
             Question::Score => {
                 let (scored, outcomes) =
-                    self.score(self.holding(runner, workflow, &dataset)).await?;
+                    self.score(self.local_data(runner, workflow, &dataset)).await?;
                 (encode(&scored), "predictions-across-sites.tsv", outcomes)
             }
             _ => {
                 let EvaluationPlan { experiments, excluded, .. } =
                     EvaluationPlan::of(local, &dataset, &splits)?;
                 dataset.excluded.extend(excluded);
-                let tuned = evaluate::run(runner, &dataset, &experiments).await?;
-                let outcomes = Results::of(local, &experiments, &tuned).outcomes;
+                let evaluated = evaluate::run(runner, &dataset, &experiments).await?;
+                let outcomes = Results::of(local, &experiments, &evaluated).outcomes;
                 let release = self.release(runner, workflow, &mut dataset, &outcomes).await?;
                 (encode(&release), "predictions.tsv", outcomes)
             }
@@ -126,7 +126,7 @@ impl SiteDriver {
         Ok(private.chain([(ANSWER.to_owned(), answer)]).collect())
     }
 
-    fn holding<'a>(
+    fn local_data<'a>(
         &'a self,
         runner: &'a dyn Runner,
         workflow: &'a Workflow,
@@ -136,7 +136,7 @@ impl SiteDriver {
     }
 
     /// Each model under each evaluation that involves the site, with its subjects.
-    fn units<'a>(
+    fn subcohorts<'a>(
         &'a self,
         workflow: &'a Workflow,
         available: &'a dyn Available,
@@ -159,11 +159,11 @@ impl SiteDriver {
 
     /// Refuses what has too few subjects, without saying how many it has.
     fn check_sizes(&self, workflow: &Workflow, available: &dyn Available) -> Result<(), Failure> {
-        for (name, evaluation, model, Subcohort { design, .. }) in self.units(workflow, available) {
+        for (name, evaluation, model, subcohort) in self.subcohorts(workflow, available) {
             let what = format!("model `{model}` in evaluation `{name}`");
-            self.guard.design(&what, &design)?;
+            self.guard.design(&what, &subcohort.design)?;
             let folds = proposal::folds(evaluation);
-            if Sampler::new(&design).class_sizes(None).into_iter().any(|size| size < folds) {
+            if subcohort.size().smallest().0 < folds {
                 return Err(self.guard.refuse(format!(
                     "{what} has fewer cases or controls than its {folds} folds; lower or remove `folds` and `inner_folds`"
                 )));
@@ -181,7 +181,7 @@ impl SiteDriver {
         splits: &SplitFiles,
     ) -> Result<(), Failure> {
         let (guard, site) = (&self.guard, &self.ask.site);
-        let sources = self.holding(runner, workflow, dataset).sources(site).await?;
+        let sources = self.local_data(runner, workflow, dataset).sources(site).await?;
         guard.state().ledger.observe(&sources);
         let contested = Source::contested(sources.iter().map(|(source, _)| source), guard.minimum);
         leave_out(
@@ -190,11 +190,11 @@ impl SiteDriver {
             "two modalities differ only in a few subjects",
         );
 
-        let holding = self.holding(runner, workflow, dataset);
+        let local_data = self.local_data(runner, workflow, dataset);
         // A new workflow is told that a covariate sets a few apart. Where that has come about
         // through the site's own changes, the few are held back and the study goes on.
         if !self.is_repeat {
-            holding.vet_covariates()?;
+            local_data.vet_covariates()?;
         }
         let extent = match self.ask.question {
             Question::Survey => Extent::Counts,
@@ -202,7 +202,7 @@ impl SiteDriver {
             _ => Extent::Vectors,
         };
         let entry =
-            guard.state().ledger.draft(&holding.proposal(site, splits), extent, guard.minimum);
+            guard.state().ledger.draft(&local_data.proposal(site, splits), extent, guard.minimum);
         let Some(entry) = entry else {
             guard.state().is_exhausted = true;
             return Err(guard.refuse(format!(
@@ -220,12 +220,11 @@ impl SiteDriver {
     }
 
     fn counts(&self, workflow: &Workflow, dataset: &Dataset) -> String {
-        let line = |(name, _, model, Subcohort { design, .. })| {
-            let [controls, cases] = [false, true]
-                .map(|class| design.classes.iter().filter(|&&own| own == Some(class)).count());
-            format!("  {}, {name}, {model}: {cases} cases and {controls} controls\n", self.ask.site)
+        let line = |(name, _, model, Subcohort { responses, .. })| {
+            let size = SampleSize::of(responses.target, responses.values.into_iter().flatten());
+            format!("  {}, {name}, {model}: {size}\n", self.ask.site)
         };
-        self.units(workflow, dataset).map(line).join("")
+        self.subcohorts(workflow, dataset).map(line).join("")
     }
 
     async fn release(
@@ -235,11 +234,13 @@ impl SiteDriver {
         dataset: &mut Dataset,
         outcomes: &[Outcome],
     ) -> Result<Release, Failure> {
-        let within = outcomes.iter().map(|outcome| self.within(workflow, dataset, outcome));
+        let beyond_confounds = SiteTest::new(workflow, &dataset.cohort);
+        let within =
+            outcomes.iter().map(|outcome| self.within(workflow, &beyond_confounds, outcome));
         let within = within.collect::<Result<_, _>>()?;
         let mut withheld = BTreeMap::new();
         for (modality, stays) in
-            self.holding(runner, workflow, dataset).releasable_features(&self.guard).await?
+            self.local_data(runner, workflow, dataset).releasable_features(&self.guard).await?
         {
             dataset.keep_features(&modality, &stays);
             withheld.insert(modality, stays.iter().filter(|&&stays| !stays).count());
@@ -248,18 +249,25 @@ impl SiteDriver {
         Ok(Release {
             within,
             withheld,
-            ..self.holding(runner, workflow, dataset).release(sites).await?
+            ..self.local_data(runner, workflow, dataset).release(sites).await?
         })
     }
 
-    async fn score(&self, holding: LocalData<'_>) -> Result<(Vec<Scored>, Vec<Outcome>), Failure> {
+    async fn score(
+        &self,
+        local_data: LocalData<'_>,
+    ) -> Result<(Vec<SharedRow>, Vec<Outcome>), Failure> {
         let secret = self.guard.state().ledger.secret;
-        let with_outcome = |(scored, predictions): (Scored, _)| {
+        let with_outcome = |(scored, predictions): (SharedRow, _)| {
             let (evaluation, model) = (scored.evaluation.clone(), scored.model.clone());
-            let contrast = holding.workflow.evaluations[&evaluation].question().to_owned();
-            (scored, Outcome { evaluation, model, contrast, predictions, ..Outcome::default() })
+            let asked = &local_data.workflow.evaluations[&evaluation];
+            let (contrast, target) = (asked.question().to_owned(), asked.target());
+            (
+                scored,
+                Outcome { evaluation, model, contrast, target, predictions, ..Outcome::default() },
+            )
         };
-        Ok(holding
+        Ok(local_data
             .score(&self.ask.site, &self.releases, secret)
             .await?
             .into_iter()
@@ -270,9 +278,9 @@ impl SiteDriver {
     fn within(
         &self,
         workflow: &Workflow,
-        dataset: &Dataset,
+        beyond_confounds: &SiteTest,
         outcome: &Outcome,
-    ) -> Result<Scored, Failure> {
+    ) -> Result<SharedRow, Failure> {
         let Outcome { evaluation, model, ablates, predictions, .. } = outcome;
         // A repeat that tests one class only is not in the score.
         let repeats = predictions
@@ -297,19 +305,17 @@ impl SiteDriver {
                 choice.value = format!("{number:.1e}");
             }
         }
-        let beyond_confounds = outcome.is_declared().then(|| {
-            site_beyond_confounds(
-                workflow,
-                &dataset.cohort,
-                &workflow.evaluations[evaluation],
-                predictions,
-            )
-        });
-        Ok(Scored {
+        let beyond_confounds = outcome
+            .is_declared()
+            .then(|| beyond_confounds.of(&workflow.evaluations[evaluation], predictions));
+        Ok(SharedRow {
             evaluation: evaluation.clone(),
             model: model.clone(),
             ablates: ablates.clone(),
-            cell: Cell { beyond_confounds: beyond_confounds.flatten(), ..outcome.cells[0].clone() },
+            cell: SummaryRow {
+                beyond_confounds: beyond_confounds.flatten(),
+                ..outcome.cells[0].clone()
+            },
             choices,
         })
     }

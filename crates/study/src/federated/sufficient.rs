@@ -25,15 +25,15 @@ impl LocalData<'_> {
         plan: &Plan,
     ) -> Result<Vec<SiteMoments>, Failure> {
         let cohort = &self.dataset.cohort;
-        let unit = Subcohort::whole(self.workflow, self.dataset, evaluation, plan);
+        let subcohort = Subcohort::whole(self.workflow, self.dataset, evaluation, plan);
         let mut all = Vec::new();
-        for leaf in plan.learners() {
-            let Body::Learner { branches, recipe } = &leaf.body else { continue };
-            let subjects = self.labelled(evaluation, leaf, &unit);
+        for member in plan.learners() {
+            let Body::Learner { branches, space } = &member.body else { continue };
+            let subjects = self.labelled(evaluation, member, &subcohort);
             for (branch, steps) in
-                pooled_steps(recipe).iter().enumerate().filter(|_| !subjects.is_empty())
+                pooled_steps(space).iter().enumerate().filter(|_| !subjects.is_empty())
             {
-                let what = format!("model `{}` in evaluation `{name}`", leaf.name);
+                let what = format!("model `{}` in evaluation `{name}`", member.name);
                 let loaded = self.load(&branches[branch].modalities, &subjects).await?;
                 let (matrix, everyone) = (
                     loaded.matrix()?,
@@ -52,7 +52,7 @@ impl LocalData<'_> {
                     &subjects,
                     steps.iter().flat_map(Step::covariates),
                 );
-                let spreads = steps.iter().any(|step| step.kind() != "residualize");
+                let spreads = steps.iter().any(|step| !matches!(step, Step::Residualize(_)));
                 let mut groups = Vec::new();
                 let classes = [false, true].into_iter();
                 // An open site of one class is trained on together with the other open sites.
@@ -65,7 +65,7 @@ impl LocalData<'_> {
                     if group.len() < covariates.len() + 2 {
                         return Err(Failure::input(format!(
                             "site `{}` has too few subjects to fit the steps of {what}; leave it out with `sites`",
-                            unit.design.sites.names[0]
+                            subcohort.design.sites.names[0]
                         )));
                     }
                     let moments = Moments::of(
@@ -85,7 +85,7 @@ impl LocalData<'_> {
                         });
                         let modalities = branches[branch].modalities.iter();
                         // A subject who lacks any of the learner's covariates is in none of its sums.
-                        let needed = leaf.steps().flat_map(Step::covariates).collect_vec();
+                        let needed = member.steps().flat_map(Step::covariates).collect_vec();
                         let class = (group.len() < subjects.len()).then_some(is_case);
                         let what = (needed, &covariates, class, spreads);
                         let purpose = self.purpose(evaluation, modalities, what);
@@ -93,11 +93,11 @@ impl LocalData<'_> {
                     }
                     groups.push((is_case, moments));
                 }
-                let of = [name, &plan.name, &leaf.name].map(str::to_owned);
+                let of = [name, &plan.name, &member.name].map(str::to_owned);
                 all.push(SiteMoments {
                     of,
                     branch,
-                    site: unit.design.sites.names[0].clone(),
+                    site: subcohort.design.sites.names[0].clone(),
                     keys: loaded.keys,
                     covariates,
                     groups,
@@ -109,7 +109,7 @@ impl LocalData<'_> {
 }
 
 /// By branch, the steps that are fitted on all training sites together.
-pub fn pooled_steps(recipe: &SearchSpace) -> Vec<Vec<Step>> {
-    let branches = recipe.grid(0.5).preparations.swap_remove(0).branches;
+pub fn pooled_steps(space: &SearchSpace) -> Vec<Vec<Step>> {
+    let branches = space.grid(0.5).preparations.swap_remove(0).branches;
     branches.into_iter().map(|steps| steps.into_iter().filter(rules::is_pooled).collect()).collect()
 }

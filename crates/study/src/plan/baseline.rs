@@ -4,68 +4,72 @@ use std::collections::BTreeSet;
 
 use itertools::Itertools;
 use ndarray::{Array1, Array2};
-use orchestrator_learn::cv::{Fold, Mix, Preparation, Search, SearchSpace, Threshold};
-use orchestrator_learn::split::{Design, Sampler, Split};
-use orchestrator_learn::stats::spline;
+use orchestrator_learn::cv::{FoldResult, SearchSpace};
+use orchestrator_learn::hyper::Hyper;
+use orchestrator_learn::learner::logistic::Logistic;
+use orchestrator_learn::learner::{ClassWeight, Learner, Strength};
+use orchestrator_learn::metrics::mean;
+use orchestrator_learn::objective::Threshold;
+use orchestrator_learn::split::{Sampler, Split};
+use orchestrator_learn::stats::coding;
+use orchestrator_learn::step::{Standardize, Step};
+use orchestrator_learn::target::{Decisions, Target};
 use orchestrator_workflow::Workflow;
-pub use orchestrator_workflow::analysis::SITE_ONLY;
 use orchestrator_workflow::analysis::{Body, Branch, COVARIATES_ONLY, Plan, baseline_kind};
 use orchestrator_workflow::cohort::Cohort;
-use serde_json::{from_value, json};
 
-use crate::plan::columns::{self, Column};
+use super::Subcohort;
+use crate::plan::columns::{self, CohortColumn};
+pub use orchestrator_workflow::analysis::SITE_ONLY;
 
 pub fn is_one(plan: &Plan) -> bool {
     baseline_kind(&plan.name).is_some()
 }
 
-/// The baseline of site, and that of the confounds if there are any. Its branches are named after them.
-pub fn plans(workflow: &Workflow, cohort: &Cohort) -> Vec<Plan> {
-    let plan = |name: &str, columns: Vec<String>| {
-        let standardize =
-            from_value(json!({ "kind": "standardize" })).expect("the step has defaults");
-        let logistic =
-            from_value(json!({ "kind": "logistic", "c": 1.0, "class_weight": "balanced" }))
-                .expect("a learner");
-        let preparation = Preparation { branches: vec![vec![standardize]], mix: Mix::Concatenate };
-        let recipe = SearchSpace {
-            preparation,
-            learners: vec![logistic],
-            threshold: Threshold::None,
-            search: Search::Grid,
-        };
-        let branches =
-            columns.into_iter().map(|name| Branch { name, modalities: Vec::new() }).collect();
-        Plan { name: name.to_owned(), body: Body::Learner { branches, recipe } }
-    };
-    let confounds = columns::confounds(workflow, cohort);
-    let covariates = (!confounds.is_empty()).then(|| plan(COVARIATES_ONLY, confounds));
-    [plan(SITE_ONLY, Vec::new())].into_iter().chain(covariates).collect()
+/// Returns the columns that the baseline of covariates is fitted on.
+pub fn confounds(workflow: &Workflow, cohort: &Cohort) -> Vec<CohortColumn> {
+    columns::confounds(workflow, cohort)
+        .iter()
+        .map(|name| CohortColumn::of(cohort, name, 2))
+        .collect()
 }
 
-/// Subjects × the terms of a spline for each number and an indicator for each category, with NaN
-/// where a cell is missing. The knots follow from the covariates alone, and from no label.
-pub fn covariates<'a>(
-    cohort: &Cohort,
-    subjects: &[usize],
-    names: impl Iterator<Item = &'a String>,
-) -> Array2<f64> {
-    let columns = names.map(|name| Column::of(cohort, name, 2)).collect_vec();
-    let numeric = columns.iter().filter(|column| column.levels.is_empty()).count();
-    let knots = spline::knots(subjects.len(), numeric);
-    let mut features: Vec<Array1<f64>> = Vec::new();
-    for Column { values, levels, .. } in &columns {
-        let values = || subjects.iter().map(|&subject| values[subject]);
-        if levels.is_empty() {
-            let values = values().map(|value| value.unwrap_or(f64::NAN)).collect_vec();
-            features.extend(spline::terms(&values, knots));
+/// Returns the baseline of site, and that of the `confounds` if there are any. The branches of the
+/// latter are named after them.
+pub fn plans(target: Target, confounds: &[CohortColumn]) -> Vec<Plan> {
+    let learner = match target {
+        Target::TwoClasses => Learner::Logistic(Logistic {
+            c: Hyper::Fixed(Strength::Absolute(1.0)),
+            class_weight: Hyper::Fixed(ClassWeight::Balanced),
+        }),
+    };
+    let steps = vec![Step::Standardize(Standardize::default())];
+    let space = SearchSpace { threshold: Threshold::None, ..SearchSpace::new(steps, learner) };
+    let plan = |name: &str, columns: &[CohortColumn]| {
+        let branch =
+            |column: &CohortColumn| Branch { name: column.name.clone(), modalities: Vec::new() };
+        let branches = columns.iter().map(branch).collect();
+        Plan { name: name.to_owned(), body: Body::Learner { branches, space: space.clone() } }
+    };
+    let covariates = (!confounds.is_empty()).then(|| plan(COVARIATES_ONLY, confounds));
+    [plan(SITE_ONLY, &[])].into_iter().chain(covariates).collect()
+}
+
+/// Returns subjects × the terms of the `confounds`, with NaN where a cell is missing. The knots of
+/// their splines follow from the confounds alone, and from no label.
+pub fn covariates(confounds: &[CohortColumn], subjects: &[usize]) -> Array2<f64> {
+    let known =
+        confounds.iter().map(|column| column.covariate(subjects.iter().copied())).collect_vec();
+    let mut features: Vec<Vec<f64>> = Vec::new();
+    for (column, terms) in confounds.iter().zip(coding::terms(&known, subjects.len())) {
+        for mut term in terms.into_iter().map(Array1::into_iter) {
+            let entry = |&subject: &usize| column.has(subject).then(|| term.next()).flatten();
+            features
+                .push(subjects.iter().map(entry).map(|entry| entry.unwrap_or(f64::NAN)).collect());
         }
-        features.extend((0..levels.len()).map(|level| {
-            values().map(|own| own.map_or(f64::NAN, |own| f64::from(own == level as f64))).collect()
-        }));
     }
     if features.is_empty() {
-        features.push(Array1::zeros(subjects.len()));
+        features.push(vec![0.0; subjects.len()]);
     }
     Array2::from_shape_fn((subjects.len(), features.len()), |(subject, feature)| {
         features[feature][subject]
@@ -75,29 +79,27 @@ pub fn covariates<'a>(
 /// A subject's value is the share of cases at their site less the share overall, or 0 at a site
 /// that training never saw. The shares are not taken fold by fold: a fold that tests more cases
 /// trains on fewer, which would push the baseline below chance.
-pub fn site_only(design: &Design) -> Vec<Fold> {
-    let share = |site: Option<usize>| {
-        let here = design
-            .classes
+pub fn site_only(Subcohort { design, responses, .. }: &Subcohort) -> Vec<FoldResult> {
+    let site_of = &design.sites.codes;
+    let mean_at = |site: Option<usize>| {
+        let here = responses
+            .values
             .iter()
-            .zip(&design.sites.codes)
-            .filter(|(_, code)| site.is_none_or(|site| site == **code));
-        orchestrator_learn::metrics::mean(here.map(|(class, _)| class.map(f64::from)))
-            .unwrap_or(0.0)
+            .zip(site_of)
+            .filter(|(_, own)| site.is_none_or(|site| site == **own));
+        mean(here.map(|(response, _)| *response)).unwrap_or(0.0)
     };
-    let overall = share(None);
-    let excess: Vec<f64> =
-        (0..design.sites.names.len()).map(|site| share(Some(site)) - overall).collect();
+    let (overall, sites) = (mean_at(None), 0..design.sites.names.len());
+    let (by_site, elsewhere): (Vec<f64>, f64) = match responses.target {
+        Target::TwoClasses => (sites.map(|site| mean_at(Some(site)) - overall).collect(), 0.0),
+    };
     let splits = Sampler::new(design).observed_splits(false);
     let fold = |split: &Split| {
-        let rows = &splits.fits[split.fit];
-        let seen: BTreeSet<usize> =
-            rows.train.iter().map(|&subject| design.sites.codes[subject]).collect();
-        let sites = splits.judged(split).iter().map(|&subject| design.sites.codes[subject]);
-        Fold {
-            held: sites.map(|site| if seen.contains(&site) { excess[site] } else { 0.0 }).collect(),
-            ..Fold::default()
-        }
+        let trained = splits.fits[split.fit].train.iter();
+        let seen: BTreeSet<usize> = trained.map(|&subject| site_of[subject]).collect();
+        let sites = splits.tested(split).iter().map(|&subject| site_of[subject]);
+        let values = sites.map(|site| if seen.contains(&site) { by_site[site] } else { elsewhere });
+        FoldResult { held: Decisions::new(1, values.collect()), ..FoldResult::default() }
     };
     splits.outer.iter().map(fold).collect()
 }

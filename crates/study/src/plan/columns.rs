@@ -48,7 +48,7 @@ pub fn add_measured_motion(Dataset { cohort, files, .. }: &mut Dataset) {
 
 /// One value for each subject of the cohort.
 #[derive(Clone)]
-pub struct Column {
+pub struct CohortColumn {
     pub name: String,
     /// For categories, these are indices into `levels`.
     pub values: Vec<Option<f64>>,
@@ -56,7 +56,7 @@ pub struct Column {
     pub levels: Vec<String>,
 }
 
-impl Column {
+impl CohortColumn {
     /// Numbers with no more than `codes` distinct values stand for categories, like sex as 1 and 2.
     pub fn of(cohort: &Cohort, name: &str, codes: usize) -> Self {
         let cells = || cohort.subjects.iter().map(|subject| subject.columns.get(name));

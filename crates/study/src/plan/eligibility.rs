@@ -131,23 +131,14 @@ pub fn subjects_of<'a>(
         steps.flat_map(Step::covariates).filter(|column| *column != SITE).collect();
     let covariate = |column: &String| {
         let cells = || subjects.iter().map(|&subject| &cohort.subjects[subject].columns[column]);
-        let numbers: Option<Vec<f64>> = cells()
-            .map(|cell| if let Cell::Number(number) = cell { Some(*number) } else { None })
-            .collect();
+        let numbers: Option<Vec<f64>> = cells().map(Cell::number).collect();
         numbers.map_or_else(
-            || Covariate::Categorical(Categories::of(cells().map(text))),
+            || Covariate::Categorical(Categories::of(cells().map(Cell::text))),
             Covariate::Numeric,
         )
     };
     Subjects {
         sites: Categories::of(subjects.iter().map(|&subject| &cohort.subjects[subject].site)),
         covariates: columns.into_iter().map(|column| (column.clone(), covariate(column))).collect(),
-    }
-}
-
-pub fn text(cell: &Cell) -> String {
-    match cell {
-        Cell::Number(number) => number.to_string(),
-        Cell::Category(name) => name.clone(),
     }
 }

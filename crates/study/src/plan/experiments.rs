@@ -1,6 +1,7 @@
 //! Every model under every evaluation, checked against the cohort before anything is fitted.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use indexmap::IndexMap;
 use itertools::Itertools;
@@ -8,10 +9,11 @@ use orchestrator_learn::split::Sampler;
 use orchestrator_tables::counted;
 use orchestrator_task::Failure;
 use orchestrator_workflow::Workflow;
-use orchestrator_workflow::analysis::{Body, Evaluation, Plan, Scheme, most_draws};
+use orchestrator_workflow::analysis::{Evaluation, Plan, Scheme, most_draws};
 use orchestrator_workflow::cohort::Exclusion;
 
 use super::baseline;
+use super::columns::CohortColumn;
 use super::eligibility::Available;
 use super::split_file::SplitFiles;
 use super::subcohort::{Drafter, Obstacle, Subcohort};
@@ -34,7 +36,9 @@ pub struct Experiment<'a> {
     pub ablates: Option<(String, String)>,
     /// For a baseline, the models that have the same subjects.
     pub beside: Vec<String>,
-    pub units: Vec<Subcohort>,
+    /// A baseline of covariates is fitted on these columns.
+    pub confounds: Arc<[CohortColumn]>,
+    pub subcohorts: Vec<Subcohort>,
     /// Those where the model has subjects.
     pub sites: Vec<String>,
     pub permutations: usize,
@@ -112,7 +116,8 @@ impl<'a> EvaluationPlan<'a> {
             plan,
             ablates: None,
             beside: Vec::new(),
-            units: Vec::new(),
+            confounds: Arc::default(),
+            subcohorts: Vec::new(),
             sites: subjects
                 .iter()
                 .map(|&subject| &available.cohort().subjects[subject].site)
@@ -131,10 +136,13 @@ impl<'a> EvaluationPlan<'a> {
                 .collect();
             self.excluded.extend(available.without_covariates(plan, &candidates));
             models_by_subjects.entry(subjects.clone()).or_default().push(plan.name.clone());
-            let (units, obstacles) =
-                units(&Drafter { workflow, available, evaluation, plan }, &subjects, files);
+            let (subcohorts, obstacles) = draft_subcohorts(
+                &Drafter { workflow, available, evaluation, plan },
+                &subjects,
+                files,
+            );
             let whole = Experiment {
-                units,
+                subcohorts,
                 ..experiment(plan.clone(), &subjects, evaluation.permutations)
             };
             self.review(workflow, &whole, obstacles);
@@ -146,20 +154,26 @@ impl<'a> EvaluationPlan<'a> {
             // An ablation keeps the whole model's subjects and splits, so that the two compare.
             let ablations = parts.iter().enumerate().map(|(part, dropped)| Experiment {
                 ablates: Some((plan.name.clone(), (*dropped).to_owned())),
-                units: whole.units.clone(),
+                subcohorts: whole.subcohorts.clone(),
                 ..experiment(plan.without(part), &subjects, 0)
             });
             let ablations: Vec<Experiment> = ablations.collect();
             self.experiments.extend([whole].into_iter().chain(ablations));
         }
-        for plan in &baseline::plans(workflow, available.cohort()) {
+        let confounds: Arc<[CohortColumn]> =
+            baseline::confounds(workflow, available.cohort()).into();
+        for plan in &baseline::plans(evaluation.target(), &confounds) {
             for (subjects, models) in &models_by_subjects {
-                let (units, _) =
-                    units(&Drafter { workflow, available, evaluation, plan }, subjects, files);
+                let (subcohorts, _) = draft_subcohorts(
+                    &Drafter { workflow, available, evaluation, plan },
+                    subjects,
+                    files,
+                );
                 let beside = models.clone();
                 self.experiments.push(Experiment {
-                    units,
+                    subcohorts,
                     beside,
+                    confounds: confounds.clone(),
                     ..experiment(plan.clone(), subjects, 0)
                 });
             }
@@ -184,14 +198,16 @@ impl<'a> EvaluationPlan<'a> {
             );
             for experiment in experiments {
                 let subjects = experiment
-                    .units
+                    .subcohorts
                     .iter()
-                    .flat_map(|unit| unit.subjects.iter().zip(&unit.design.classes))
-                    .filter(|(_, class)| class.is_some());
+                    .flat_map(|subcohort| {
+                        subcohort.subjects.iter().zip(&subcohort.responses.values)
+                    })
+                    .filter(|(_, response)| response.is_some());
                 text += &format!(
                     "    {}: {} subjects at {}\n",
                     experiment.plan.name,
-                    subjects.unique().count(),
+                    subjects.map(|(subject, _)| subject).unique().count(),
                     counted(experiment.sites.len(), "site")
                 );
             }
@@ -211,12 +227,13 @@ impl<'a> Experiment<'a> {
         evaluation: &'a Evaluation,
         plan: &Plan,
     ) -> Self {
-        let unit = Subcohort::whole(workflow, available, evaluation, plan);
-        let sites = unit.design.sites.names.clone();
-        let units = if Sampler::new(&unit.design).observed_splits(false).outer.is_empty() {
+        let subcohort = Subcohort::whole(workflow, available, evaluation, plan);
+        let sites = subcohort.design.sites.names.clone();
+        let subcohorts = if Sampler::new(&subcohort.design).observed_splits(false).outer.is_empty()
+        {
             Vec::new()
         } else {
-            vec![unit]
+            vec![subcohort]
         };
         Self {
             name: "whole cohort",
@@ -224,7 +241,8 @@ impl<'a> Experiment<'a> {
             plan: plan.clone(),
             ablates: None,
             beside: Vec::new(),
-            units,
+            confounds: Arc::default(),
+            subcohorts,
             sites,
             permutations: 0,
             fused: members(plan).into_iter().collect(),
@@ -233,21 +251,21 @@ impl<'a> Experiment<'a> {
 
     /// Counting a fusion's members, which it may share with other trials.
     fn fits(&self) -> f64 {
-        let of_unit = |unit: &Subcohort| {
-            let splits = Sampler::new(&unit.design).observed_splits(true);
+        let of_subcohort = |subcohort: &Subcohort| {
+            let splits = Sampler::new(&subcohort.design).observed_splits(true);
             let inner = (splits.fits.len() - splits.outer.len()) as f64;
-            let of_leaf = |(_, recipe): (_, &orchestrator_learn::cv::SearchSpace)| {
-                let tuning = if recipe.tunes() { inner * recipe.tries() } else { 0.0 };
-                (splits.outer.len() as f64 + tuning) * most_draws(recipe) as f64
+            let of_learner = |(_, space): (_, &orchestrator_learn::cv::SearchSpace)| {
+                let tuning = if space.tunes() { inner * space.tries() } else { 0.0 };
+                (splits.outer.len() as f64 + tuning) * most_draws(space) as f64
             };
-            self.plan.leaves().into_iter().map(of_leaf).sum::<f64>()
+            self.plan.leaves().into_iter().map(of_learner).sum::<f64>()
         };
-        self.units.iter().map(of_unit).sum::<f64>() * (self.permutations + 1) as f64
+        self.subcohorts.iter().map(of_subcohort).sum::<f64>() * (self.permutations + 1) as f64
     }
 }
 
 /// The units that could be drafted, and for the others whose they were and why not.
-fn units(
+fn draft_subcohorts(
     drafter: &Drafter,
     subjects: &[usize],
     files: &SplitFiles,
@@ -277,6 +295,5 @@ fn units(
 
 /// The names of all models below a late fusion.
 fn members(plan: &Plan) -> Vec<String> {
-    let Body::Late { members: own, .. } = &plan.body else { return Vec::new() };
-    own.iter().flat_map(|member| members(member).into_iter().chain([member.name.clone()])).collect()
+    plan.descendants().into_iter().map(|member| member.name.clone()).collect()
 }

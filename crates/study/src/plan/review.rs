@@ -1,5 +1,6 @@
 //! What keeps an evaluation from running on this cohort, or from running well.
 
+use orchestrator_learn::step::Step;
 use std::collections::BTreeSet;
 
 use itertools::Itertools;
@@ -73,7 +74,7 @@ impl EvaluationPlan<'_> {
                 .subjects
                 .iter()
                 .filter_map(|subject| subject.columns.get(column))
-                .map(super::eligibility::text);
+                .map(orchestrator_workflow::cohort::Cell::text);
             let (all, distinct) = (values.clone().count(), values.unique().count());
             if distinct > (all / 4).max(4) {
                 refuse(
@@ -98,40 +99,40 @@ impl EvaluationPlan<'_> {
         let before = self.problems.len();
         for (whose, obstacle) in obstacles {
             match obstacle {
-                Obstacle::TooFew { controls, cases } => self.warnings.push(format!(
-                    "Evaluation `{name}` cannot cross-validate {whose}, which has {cases} cases and {controls} controls; its scores are n/a."
-                )),
+                Obstacle::TooFew(size) => self.warnings.push(format!(
+"Evaluation `{name}` cannot cross-validate {whose}, which has {size}; its scores are n/a."
+)),
                 Obstacle::Setting(key, cause) => self.problems.push(format!("{}: {cause}", workflow.locate(&["evaluation", name, key]))),
             }
         }
         let mut tests_both_classes = false;
-        for design in experiment.units.iter().map(|unit| &unit.design) {
+        for design in experiment.subcohorts.iter().map(|subcohort| &subcohort.design) {
             let sampler = Sampler::new(design);
             let splits = sampler.observed_splits(false);
-            let judged = || splits.outer.iter().flat_map(|split| splits.judged(split));
-            let tested: BTreeSet<(usize, bool)> = judged()
-                .filter_map(|&s| Some((design.sites.codes[s], design.classes[s]?)))
+            let tested = || splits.outer.iter().flat_map(|split| splits.tested(split));
+            let tested: BTreeSet<(usize, usize)> = tested()
+                .filter_map(|&s| Some((design.sites.codes[s], design.strata[s]?)))
                 .collect();
             for (site, called) in design.sites.names.iter().enumerate() {
-                match tested.range((site, false)..=(site, true)).count() {
-                    2 => tests_both_classes = true,
+                match tested.range((site, 0)..(site + 1, 0)).count() {
+2.. => tests_both_classes = true,
                     1 => self.warnings.push(format!("Evaluation `{name}` tests one class only at site `{called}`, so the mean over sites leaves it out.")),
                     _ => {}
                 }
             }
             let mut outer = splits.outer.iter().map(|split| &splits.fits[split.fit].train);
-            if experiment.plan.steps().any(|step| step.kind() == "combat")
+            if experiment.plan.steps().any(|step| matches!(step, Step::Combat(_)))
                 && outer.any(|train| {
                     train.iter().map(|&subject| design.sites.codes[subject]).all_equal()
                 })
             {
                 self.warnings.push(format!("In evaluation `{name}`, model `{model}` fits ComBat on a single site, where it has no sites to harmonise."));
             }
-            let labelled = design.classes.iter().flatten().count();
+            let labelled = design.strata.iter().flatten().count();
             let used = |split: &Split| {
                 let rows = &splits.fits[split.fit];
                 rows.train.len()
-                    + rows.held.iter().filter(|&&subject| design.classes[subject].is_some()).count()
+                    + rows.held.iter().filter(|&&subject| design.is_labelled(subject)).count()
             };
             if let Some(dropped) = splits
                 .outer
@@ -144,7 +145,7 @@ impl EvaluationPlan<'_> {
                     "In evaluation `{name}`, groups span sites, so up to {dropped} subjects are kept out of a training set. If sites reuse group names, add `site` to `group_by`."
                 ));
             }
-            if experiment.units.len() == 1
+            if experiment.subcohorts.len() == 1
                 && sampler.labellings() < experiment.permutations.min(1000) as f64
             {
                 self.warnings.push(format!("Evaluation `{name}` allows only {} distinct labellings{}, so its p-values are coarse.", sampler.labellings(), at_site(design)));
@@ -160,18 +161,21 @@ impl EvaluationPlan<'_> {
 
     /// Warns of inner folds that lack a class.
     pub(super) fn review_tuning(&mut self) {
-        let tuned = (self.experiments.iter())
-            .filter(|experiment| experiment.plan.leaves().iter().any(|(_, recipe)| recipe.tunes()));
+        let evaluated = (self.experiments.iter())
+            .filter(|experiment| experiment.plan.leaves().iter().any(|(_, space)| space.tunes()));
         // Inner splits are dear, and the models of an evaluation mostly have the same ones.
-        let distinct = tuned
+        let distinct = evaluated
             .map(|experiment| {
-                (experiment.name, experiment.units.iter().map(|unit| &unit.design).collect_vec())
+                (
+                    experiment.name,
+                    experiment.subcohorts.iter().map(|subcohort| &subcohort.design).collect_vec(),
+                )
             })
             .dedup();
         for (name, designs) in distinct {
             for design in designs {
                 let has_one_class =
-                    |rows: &Rows| rows.train.iter().map(|&s| design.classes[s]).all_equal();
+                    |rows: &Rows| rows.train.iter().map(|&s| design.strata[s]).all_equal();
                 if Sampler::new(design).observed_splits(true).fits.iter().any(has_one_class) {
                     let at = at_site(design);
                     self.warnings.push(format!("In evaluation `{name}`{at}, an inner fold is trained on one class only, which makes tuning unreliable."));

@@ -122,11 +122,11 @@ impl SplitFile {
         &self,
         cohort: &Cohort,
         subjects: &[usize],
-        classes: &[Option<bool>],
+        strata: &[Option<usize>],
         groups: &[usize],
     ) -> Result<Vec<Vec<Option<usize>>>, String> {
         let id = |place: usize| cohort.subjects[subjects[place]].id.as_str();
-        let labelled = || (0..subjects.len()).filter(|&place| classes[place].is_some());
+        let labelled = || (0..subjects.len()).filter(|&place| strata[place].is_some());
         let of_repeat = |rows: &BTreeMap<usize, Option<usize>>| {
             let absent: Vec<&str> =
                 labelled().filter(|&place| !rows.contains_key(&subjects[place])).map(id).collect();

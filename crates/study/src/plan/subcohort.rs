@@ -2,16 +2,18 @@
 
 use std::collections::BTreeSet;
 
+use orchestrator_learn::metrics::SampleSize;
 use orchestrator_learn::random::Seed;
 use orchestrator_learn::split::{self, Design, Sampler};
 use orchestrator_learn::subjects::Categories;
+use orchestrator_learn::target::Responses;
 use orchestrator_tables::casefold_code;
 use orchestrator_task::SiteName;
 use orchestrator_workflow::Workflow;
 use orchestrator_workflow::analysis::{Body, Evaluation, Folds, Inner, NewSite, Plan, Scheme};
-use orchestrator_workflow::cohort::Subject;
+use orchestrator_workflow::cohort::{Cell, Subject};
 
-use super::eligibility::{Available, text};
+use super::eligibility::Available;
 use super::split_file::SplitFiles;
 
 const DEFAULT_FOLDS: usize = 10;
@@ -25,6 +27,7 @@ pub struct Subcohort {
     /// For each subject of the design, the index in the cohort.
     pub subjects: Vec<usize>,
     pub design: Design,
+    pub responses: Responses,
 }
 
 impl Subcohort {
@@ -40,6 +43,12 @@ impl Subcohort {
         Drafter { workflow, available, evaluation, plan }.whole(subjects)
     }
 
+    /// Counts the independent people who have a response.
+    pub fn size(&self) -> SampleSize {
+        let sampler = Sampler::new(&self.design);
+        SampleSize::of_strata(self.responses.target, |stratum| sampler.stratum_size(stratum))
+    }
+
     pub fn sites(&self) -> BTreeSet<SiteName> {
         self.design.sites.names.iter().map(|name| name.as_str().into()).collect()
     }
@@ -48,7 +57,7 @@ impl Subcohort {
 /// Why subjects cannot be split as asked.
 pub enum Obstacle {
     /// No setting would help, so the rest of the evaluation goes on.
-    TooFew { controls: usize, cases: usize },
+    TooFew(SampleSize),
     /// The evaluation's key, and the cause and remedy.
     Setting(&'static str, String),
 }
@@ -70,12 +79,12 @@ impl Drafter<'_> {
         files: &SplitFiles,
     ) -> Result<Subcohort, Obstacle> {
         let evaluation = self.evaluation;
-        let Subcohort { subjects, mut design } = self.whole(subjects);
-        let [controls, cases] = Sampler::new(&design).class_sizes(None);
-        let (fewest, class) =
-            if cases < controls { (cases, "cases") } else { (controls, "controls") };
+        let whole = self.whole(subjects);
+        let size = whole.size();
+        let Subcohort { subjects, mut design, responses } = whole;
+        let (fewest, class) = size.smallest();
         if fewest < 2 {
-            return Err(Obstacle::TooFew { controls, cases });
+            return Err(Obstacle::TooFew(size));
         }
         let count =
             if let Some(Folds::Count(folds)) = evaluation.folds { Some(folds) } else { None };
@@ -99,39 +108,40 @@ impl Drafter<'_> {
                 let folds = files.get(name).folds(
                     self.available.cohort(),
                     &subjects,
-                    &design.classes,
+                    &design.strata,
                     &design.groups,
                 );
-                split::Scheme::Given(folds.map_err(|cause| Obstacle::Setting("splits", cause))?)
+                split::Splitter::Given(folds.map_err(|cause| Obstacle::Setting("splits", cause))?)
             }
-            (_, Some(fraction), _) => split::Scheme::MonteCarlo { fraction, repeats },
-            (.., Some(Folds::Named(_))) => split::Scheme::LeaveOneOut,
-            _ => {
-                split::Scheme::Folds { folds: count.unwrap_or(DEFAULT_FOLDS.min(fewest)), repeats }
-            }
+            (_, Some(fraction), _) => split::Splitter::MonteCarlo { fraction, repeats },
+            (.., Some(Folds::Named(_))) => split::Splitter::LeaveOneOut,
+            _ => split::Splitter::Folds {
+                folds: count.unwrap_or(DEFAULT_FOLDS.min(fewest)),
+                repeats,
+            },
         };
         let tunes_on_other_folds = match &design.scheme {
-            split::Scheme::Folds { folds, .. } => *folds > 2,
-            split::Scheme::Given(repeats) => repeats.iter().all(|folds| {
+            split::Splitter::Folds { folds, .. } => *folds > 2,
+            split::Splitter::Given(repeats) => repeats.iter().all(|folds| {
                 (3..=MOST_SHARED_FOLDS)
                     .contains(&folds.iter().flatten().collect::<BTreeSet<_>>().len())
             }),
             _ => false,
         };
         design.inner = match evaluation.inner_folds {
-            _ if evaluation.inner == Inner::Sites => split::Inner::Sites,
-            None if tunes_on_other_folds => split::Inner::OtherFolds,
-            folds => split::Inner::Folds(folds.unwrap_or(DEFAULT_FOLDS)),
+            _ if evaluation.inner == Inner::Sites => split::InnerSplitter::Sites,
+            None if tunes_on_other_folds => split::InnerSplitter::OtherFolds,
+            folds => split::InnerSplitter::Folds(folds.unwrap_or(DEFAULT_FOLDS)),
         };
         if design.sites.names.len() == 1 {
-            (design.by_site, design.new_site) = (true, split::NewSite::Leave);
+            (design.by_site, design.new_site) = (true, split::UnseenSitePolicy::Leave);
         }
-        self.checked(Subcohort { subjects, design })
+        self.checked(Subcohort { subjects, design, responses })
     }
 
     /// The splits that hold out whole sites, or a fraction once.
     pub fn across_sites(&self, subjects: Vec<usize>) -> Result<Subcohort, Obstacle> {
-        let Subcohort { subjects, mut design } = self.whole(subjects);
+        let Subcohort { subjects, mut design, responses } = self.whole(subjects);
         let Evaluation { train, test, test_fraction, .. } = self.evaluation;
         design.scheme = match self.evaluation.scheme {
             Scheme::Holdout => {
@@ -141,7 +151,7 @@ impl Drafter<'_> {
                         |train| train.lists(site),
                     )
                 };
-                split::Scheme::Holdout {
+                split::Splitter::Holdout {
                     train: design.sites.names.iter().map(trains).collect(),
                     fraction: test_fraction.unwrap_or(0.0),
                 }
@@ -156,10 +166,10 @@ impl Drafter<'_> {
                     ),
                 ));
             }
-            Scheme::Transfer => split::Scheme::Transfer,
-            _ => split::Scheme::LeaveSiteOut,
+            Scheme::Transfer => split::Splitter::Transfer,
+            _ => split::Splitter::LeaveSiteOut,
         };
-        self.checked(Subcohort { subjects, design })
+        self.checked(Subcohort { subjects, design, responses })
     }
 
     /// One fit on all of `subjects`.
@@ -173,7 +183,7 @@ impl Drafter<'_> {
             if column == "site" {
                 Some(person.site.clone())
             } else {
-                person.columns.get(column).map(text)
+                person.columns.get(column).map(Cell::text)
             }
         };
         let group_by = evaluation.group_by.as_deref().unwrap_or(&self.workflow.group_by);
@@ -201,30 +211,35 @@ impl Drafter<'_> {
             &mut groups,
             sets.map(|set| set.iter().filter_map(|one| subjects.binary_search(one).ok()).collect()),
         );
+        let values = people.iter().map(|person| person.response(evaluation)).collect();
+        let responses = Responses { target: evaluation.target(), values };
         let design = Design {
-            classes: people.iter().map(|person| person.label(evaluation.question())).collect(),
+            strata: responses.strata(),
+            reference: responses.reference_group(),
             groups,
-            strata: codes(people.iter().map(|person| {
+            blocks: codes(people.iter().map(|person| {
                 evaluation.strata().map(|column| cell(person, column)).collect::<Vec<_>>()
             })),
             patterns: codes(subjects.iter().map(|&subject| self.pattern(self.plan, subject))),
             by_site: evaluation.stratifies_by_site(),
-            scheme: split::Scheme::Whole,
+            scheme: split::Splitter::Whole,
             inner: match evaluation.inner {
-                Inner::Sites if sites.names.len() > 1 => split::Inner::Sites,
-                _ => split::Inner::Folds(evaluation.inner_folds.unwrap_or(count)),
+                Inner::Sites if sites.names.len() > 1 => split::InnerSplitter::Sites,
+                _ => split::InnerSplitter::Folds(evaluation.inner_folds.unwrap_or(count)),
             },
             new_site: match evaluation.new_site {
-                NewSite::Adapt => split::NewSite::Adapt(sites.names.iter().map(share_at).collect()),
-                NewSite::Calibrate => split::NewSite::Calibrate(
+                NewSite::Adapt => {
+                    split::UnseenSitePolicy::Adapt(sites.names.iter().map(share_at).collect())
+                }
+                NewSite::Calibrate => split::UnseenSitePolicy::Calibrate(
                     evaluation.calibration_controls.unwrap_or(DEFAULT_CALIBRATION_CONTROLS),
                 ),
-                NewSite::None => split::NewSite::Leave,
+                NewSite::None => split::UnseenSitePolicy::Leave,
             },
             seed: Seed(self.workflow.seed),
             sites,
         };
-        Subcohort { subjects, design }
+        Subcohort { subjects, design, responses }
     }
 
     /// Which of the model's learners can use the subject.
@@ -237,8 +252,8 @@ impl Drafter<'_> {
         }
     }
 
-    fn checked(&self, unit: Subcohort) -> Result<Subcohort, Obstacle> {
-        let design = &unit.design;
+    fn checked(&self, subcohort: Subcohort) -> Result<Subcohort, Obstacle> {
+        let design = &subcohort.design;
         let sampler = Sampler::new(design);
         let splits = sampler.observed_splits(false);
         let training_sites = |split: &split::Split| {
@@ -258,11 +273,11 @@ impl Drafter<'_> {
             );
             return Err(Obstacle::Setting("inner", format!("{cause}; remove `inner`")));
         }
-        if let split::NewSite::Calibrate(wanted) = design.new_site {
+        if let split::UnseenSitePolicy::Calibrate(wanted) = design.new_site {
             for (site, name) in design.sites.names.iter().enumerate() {
                 let never_unseen =
-                    matches!(&design.scheme, split::Scheme::Holdout { train, .. } if train[site]);
-                let [controls, _] = sampler.class_sizes(Some(site));
+                    matches!(&design.scheme, split::Splitter::Holdout { train, .. } if train[site]);
+                let controls = sampler.reference_size(site);
                 if controls <= wanted && !never_unseen {
                     let cause = format!(
                         "{wanted} controls would calibrate site `{name}`, which has {controls}, leaving none to test"
@@ -276,7 +291,7 @@ impl Drafter<'_> {
                 }
             }
         }
-        Ok(unit)
+        Ok(subcohort)
     }
 }
 

@@ -229,7 +229,7 @@ fn conditions(all: &Conditions) -> impl Iterator<Item = String> {
 
 fn model(plan: &Plan) -> String {
     let name = &plan.name;
-    let Body::Learner { branches, recipe } = &plan.body else {
+    let Body::Learner { branches, space: recipe } = &plan.body else {
         return format!("Model {name:?} combines {}.", quoted(plan.parts(), " and "));
     };
     let learners = recipe.learners.iter().map(|learner| learner.kind()).unique().join(" or ");

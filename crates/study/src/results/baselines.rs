@@ -12,7 +12,7 @@ use crate::results::outcome::Outcome;
 pub fn name_baselines(workflow: &Workflow, outcomes: &mut Vec<Outcome>) {
     // Sites that share only aggregates do not say who was scored, so their counts must agree.
     let counts = |outcome: &Outcome| -> Vec<_> {
-        outcome.cells.iter().map(|cell| (cell.test.clone(), cell.n, cell.cases)).collect()
+        outcome.cells.iter().map(|cell| (cell.test.clone(), cell.size)).collect()
     };
     for place in 0..outcomes.len() {
         let baseline = &outcomes[place];

@@ -8,11 +8,11 @@ use crate::evaluate::{CvResult, CvWithNull};
 use crate::plan::Experiment;
 use crate::results::outcome::{Outcome, Selected};
 
-pub fn selected(experiment: &Experiment, tuned: &[CvWithNull]) -> Vec<Selected> {
+pub fn selected(experiment: &Experiment, evaluated: &[CvWithNull]) -> Vec<Selected> {
     let mut rows = Vec::new();
-    for CvWithNull { unit, splits, found, .. } in tuned {
+    for CvWithNull { subcohort, splits, found, .. } in evaluated {
         for (place, split) in splits.outer.iter().enumerate() {
-            let (train, repeat, fold) = split_name(experiment, &unit.design, split);
+            let (train, repeat, fold) = split_name(experiment, &subcohort.design, split);
             let row = |(parameter, value, at_edge)| Selected {
                 train: train.clone(),
                 repeat,
@@ -34,11 +34,9 @@ fn of_fold(found: &CvResult, place: usize) -> Vec<(String, String, bool)> {
     let mut rows: Vec<_> =
         inherited.map(|(parameter, value, _)| (parameter, value, false)).collect();
     let Some(fold) = found.folds.get(place) else { return rows };
-    for choice in fold.detail.iter().flat_map(|detail| &detail.choices) {
-        let part = choice.part.and_then(|part| match &found.learned {
-            Some(learned) => {
-                Some(&learned.branches[part].name).filter(|_| learned.branches.len() > 1)
-            }
+    for choice in fold.tuning.iter().flat_map(|detail| &detail.choices) {
+        let part = choice.part.and_then(|part| match &found.data {
+            Some(data) => Some(&data.branches[part].name).filter(|_| data.branches.len() > 1),
             None => Some(&found.members[part].name),
         });
         let suffix = part.map_or_else(String::new, |part| format!(".{part}"));
@@ -52,8 +50,9 @@ fn of_fold(found: &CvResult, place: usize) -> Vec<(String, String, bool)> {
 }
 
 /// One for all grids whose edge most folds of a model chose, and one for all fits that did not converge.
-pub fn warnings(outcomes: &[Outcome], tuned: &[Vec<CvWithNull>]) -> Vec<String> {
-    let declared = || outcomes.iter().zip(tuned).filter(|(outcome, _)| outcome.ablates.is_none());
+pub fn warnings(outcomes: &[Outcome], evaluated: &[Vec<CvWithNull>]) -> Vec<String> {
+    let declared =
+        || outcomes.iter().zip(evaluated).filter(|(outcome, _)| outcome.ablates.is_none());
     let mut edges: IndexMap<&str, (usize, usize)> = IndexMap::new();
     // A fusion repeats its members' choices, which say nothing of their edges there.
     let is_own = |outcome: &Outcome, row: &Selected| {
@@ -71,11 +70,12 @@ pub fn warnings(outcomes: &[Outcome], tuned: &[Vec<CvWithNull>]) -> Vec<String> 
         .iter()
         .map(|(parameter, (at_edge, all))| format!("`{parameter}` ({at_edge} of {all} folds)"))
         .join(", ");
-    let fails = |tuned: &CvWithNull| {
-        tuned.found.learned.is_some() && tuned.found.folds.iter().any(|fold| fold.unconverged > 0)
+    let fails = |evaluated: &CvWithNull| {
+        evaluated.found.data.is_some()
+            && evaluated.found.folds.iter().any(|fold| fold.unconverged > 0)
     };
     let unconverged = declared()
-        .filter(|(_, tuned)| tuned.iter().any(fails))
+        .filter(|(_, evaluated)| evaluated.iter().any(fails))
         .map(|(outcome, _)| format!("`{}`", outcome.model))
         .unique()
         .join(", ");

@@ -1,8 +1,7 @@
 //! The splits and permutations that really ran, in words for a methods section.
 
 use itertools::Itertools;
-use orchestrator_learn::metrics::Metric;
-use orchestrator_learn::split::{self, Design, Inner, Sampler};
+use orchestrator_learn::split::{self, Design, InnerSplitter, Sampler};
 use orchestrator_tables::quote_some;
 use orchestrator_workflow::analysis::{Evaluation, NewSite, Plan, Scheme};
 use serde_json::{Value, json};
@@ -16,8 +15,8 @@ pub fn describe(name: &str, evaluation: &Evaluation, experiments: &[Experiment])
         .collect();
     let designs: Vec<&Design> = experiments
         .iter()
-        .flat_map(|experiment| &experiment.units)
-        .map(|unit| &unit.design)
+        .flat_map(|experiment| &experiment.subcohorts)
+        .map(|subcohort| &subcohort.design)
         .collect();
     let mut sentences = vec![splits(evaluation, &designs)];
     sentences.extend(balance(evaluation, &designs));
@@ -34,14 +33,14 @@ pub fn describe(name: &str, evaluation: &Evaluation, experiments: &[Experiment])
     if experiments
         .iter()
         .flat_map(|experiment| experiment.plan.leaves())
-        .any(|(_, recipe)| recipe.tunes())
+        .any(|(_, space)| space.tunes())
     {
         let by = designs.iter().map(|design| match design.inner {
-            Inner::OtherFolds => "on the other outer folds".to_owned(),
-            Inner::Folds(folds) => format!("on {folds} inner folds"),
-            Inner::Sites => "by leaving out each training site".to_owned(),
+            InnerSplitter::OtherFolds => "on the other outer folds".to_owned(),
+            InnerSplitter::Folds(folds) => format!("on {folds} inner folds"),
+            InnerSplitter::Sites => "by leaving out each training site".to_owned(),
         });
-        let metric = if evaluation.metric == Metric::Auc { "AUC" } else { "balanced accuracy" };
+        let metric = evaluation.metric.name();
         sentences.push(format!(
             "Models were tuned for {metric} within each training set, {}.",
             by.unique().join(" or ")
@@ -77,7 +76,18 @@ pub fn describe(name: &str, evaluation: &Evaluation, experiments: &[Experiment])
         let permutations = evaluation.permutations;
         sentences.push(format!("Labels were permuted {permutations} times within sites, {how}, and everything that sees a label was redone."));
     }
-    json!({ "scheme": evaluation.scheme, "metric": evaluation.metric, "permutations": evaluation.permutations, "description": sentences.join(" ") })
+    record(evaluation, &sentences.join(" "))
+}
+
+/// Returns the evaluation's entry in `run.json`.
+pub fn record(evaluation: &Evaluation, description: &str) -> Value {
+    json!({
+        "scheme": evaluation.scheme,
+        "target": { "kind": evaluation.target().kind() },
+        "metric": evaluation.metric,
+        "permutations": evaluation.permutations,
+        "description": description,
+    })
 }
 
 fn splits(evaluation: &Evaluation, designs: &[&Design]) -> String {
@@ -85,15 +95,15 @@ fn splits(evaluation: &Evaluation, designs: &[&Design]) -> String {
         if repeats > 1 { format!(" repeated {repeats} times") } else { String::new() }
     };
     let methods = designs.iter().filter_map(|design| match design.scheme {
-        split::Scheme::Folds { folds, repeats } => {
+        split::Splitter::Folds { folds, repeats } => {
             Some(format!("stratified {folds}-fold cross-validation{}", times(repeats)))
         }
-        split::Scheme::LeaveOneOut => Some("leave-one-out cross-validation".to_owned()),
-        split::Scheme::MonteCarlo { fraction, repeats } => Some(format!(
+        split::Splitter::LeaveOneOut => Some("leave-one-out cross-validation".to_owned()),
+        split::Splitter::MonteCarlo { fraction, repeats } => Some(format!(
             "a stratified random split that tests {fraction} of the subjects{}",
             times(repeats)
         )),
-        split::Scheme::Given(_) => Some("cross-validation on given folds".to_owned()),
+        split::Splitter::Given(_) => Some("cross-validation on given folds".to_owned()),
         _ => None,
     });
     let method = methods.unique().join(" or ");
@@ -113,7 +123,7 @@ fn splits(evaluation: &Evaluation, designs: &[&Design]) -> String {
 }
 
 fn holdout(designs: &[&Design]) -> Option<String> {
-    let Design { scheme: split::Scheme::Holdout { train, fraction }, sites, .. } =
+    let Design { scheme: split::Splitter::Holdout { train, fraction }, sites, .. } =
         designs.first()?
     else {
         return None;
@@ -138,7 +148,7 @@ fn holdout(designs: &[&Design]) -> Option<String> {
 /// What random splits were stratified by.
 fn balance(evaluation: &Evaluation, designs: &[&Design]) -> Option<String> {
     let drawn = designs.iter().find(|design| {
-        matches!(design.scheme, split::Scheme::Folds { .. } | split::Scheme::MonteCarlo { .. })
+        matches!(design.scheme, split::Splitter::Folds { .. } | split::Splitter::MonteCarlo { .. })
     })?;
     let site = (drawn.by_site && drawn.sites.names.len() > 1).then(|| "site".to_owned());
     let columns = evaluation.strata().map(|column| format!("`{column}`"));

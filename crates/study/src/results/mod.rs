@@ -3,6 +3,7 @@
 mod baselines;
 mod choices;
 mod description;
+mod methods;
 pub mod outcome;
 mod scoring;
 pub mod statistics;
@@ -20,7 +21,8 @@ use crate::evaluate::CvWithNull;
 use crate::plan::Experiment;
 use crate::results::outcome::Outcome;
 pub use baselines::name_baselines;
-pub use description::policy;
+pub use description::{policy, record};
+pub use methods::model_wordings;
 pub use scoring::{members, split_name};
 pub use summary::summary;
 pub use tables::predictions;
@@ -41,23 +43,30 @@ pub struct Results {
 }
 
 impl Results {
-    pub fn of(workflow: &Workflow, experiments: &[Experiment], tuned: &[Vec<CvWithNull>]) -> Self {
+    pub fn of(
+        workflow: &Workflow,
+        experiments: &[Experiment],
+        evaluated: &[Vec<CvWithNull>],
+    ) -> Self {
         let outcomes: Vec<Outcome> = experiments
             .iter()
-            .zip(tuned)
-            .map(|(experiment, tuned)| scoring::outcome(experiment, tuned))
+            .zip(evaluated)
+            .map(|(experiment, evaluated)| scoring::outcome(experiment, evaluated))
             .collect();
         let describe = |(name, evaluation): (&String, _)| {
             (name.clone(), description::describe(name, evaluation, experiments))
         };
         let mut analysed = BTreeMap::<_, BTreeSet<_>>::new();
         for experiment in experiments.iter().filter(|experiment| !experiment.is_baseline()) {
-            let subjects = experiment.units.iter().flat_map(|unit| unit.subjects.iter().copied());
+            let subjects = experiment
+                .subcohorts
+                .iter()
+                .flat_map(|subcohort| subcohort.subjects.iter().copied());
             analysed.entry(experiment.name.to_owned()).or_default().extend(subjects);
         }
         Self {
             analysed,
-            warnings: choices::warnings(&outcomes, tuned),
+            warnings: choices::warnings(&outcomes, evaluated),
             evaluations: workflow.evaluations.iter().map(describe).collect(),
             outcomes,
         }

@@ -3,7 +3,9 @@
 use std::cmp::Ordering;
 use std::collections::BTreeMap;
 
-use orchestrator_learn::metrics::{self, Confusion, Metric, SiteWeights};
+use orchestrator_learn::metrics::{self, Metric, SampleSize, Scores, SiteWeights};
+use orchestrator_learn::objective::Estimate;
+use orchestrator_learn::target::{Target, is_case};
 use orchestrator_workflow::analysis::baseline_kind;
 use serde::{Deserialize, Serialize};
 
@@ -14,13 +16,14 @@ pub struct Outcome {
     /// The contrast that the evaluation asks; empty for the cohort's own question.
     pub contrast: String,
     pub model: String,
+    pub target: Target,
     pub metric: Metric,
     pub site_weights: SiteWeights,
     /// Whether each `train` is tested on its own site too, which the headline leaves out.
     pub transfer: bool,
     pub predictions: Vec<Prediction>,
     /// The rows of `summary.tsv`. The last is the headline, whose `test` is `all`.
-    pub cells: Vec<Cell>,
+    pub cells: Vec<SummaryRow>,
     /// For a fusion, the models that it combines.
     pub members: Vec<String>,
     /// For a fusion with one member dropped, the whole fusion and that member.
@@ -29,7 +32,7 @@ pub struct Outcome {
     /// The policy for an unseen site, where the model's steps make that matter.
     pub new_site: Option<&'static str>,
     /// For a leading model that adapts unseen sites, its headline when they are left as they are.
-    pub unadapted: Option<Cell>,
+    pub unadapted: Option<SummaryRow>,
     /// For a baseline, the models that were scored on the same people.
     pub beside: Vec<String>,
     /// For the baseline of covariates, their names.
@@ -66,14 +69,16 @@ impl Outcome {
     }
 
     /// The cells of single sites that the headline is a mean of.
-    pub fn headline_parts(&self) -> impl Iterator<Item = &Cell> {
+    pub fn headline_parts(&self) -> impl Iterator<Item = &SummaryRow> {
         let of_sites = self.cells.iter().filter(|cell| cell.sites.contains(&cell.test));
         of_sites.filter(|cell| !(self.transfer && cell.train == cell.test))
     }
 
     /// The better model comes first.
     pub fn by_rank(&self, other: &Self) -> Ordering {
-        other.score().unwrap_or(-1.0).total_cmp(&self.score().unwrap_or(-1.0))
+        let merit =
+            |own: &Self| own.score().map_or(f64::NEG_INFINITY, |score| own.metric.merit(score));
+        merit(other).total_cmp(&merit(self))
     }
 }
 
@@ -114,10 +119,29 @@ pub struct Prediction {
     /// A number that the subjects of one person or family share.
     pub cluster: usize,
     pub role: Role,
-    pub label: Option<bool>,
-    /// The threshold is already taken off. `None` for a calibration control.
-    pub decision: Option<f64>,
-    pub probability: Option<f64>,
+    pub response: Option<f64>,
+    /// A subject who calibrates their site has none.
+    pub estimate: Option<Estimate>,
+}
+
+/// These are for the tables that take two classes.
+impl Prediction {
+    /// Returns true for a case and false for a control.
+    pub fn label(&self) -> Option<bool> {
+        self.response.map(is_case)
+    }
+
+    pub fn decision(&self) -> Option<f64> {
+        match self.estimate.as_ref()? {
+            Estimate::TwoClasses { decision, .. } => Some(*decision),
+        }
+    }
+
+    pub fn probability(&self) -> Option<f64> {
+        match self.estimate.as_ref()? {
+            Estimate::TwoClasses { probability, .. } => *probability,
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -130,16 +154,17 @@ pub enum Role {
 
 /// The score of one `train` on one `test`.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Cell {
+pub struct SummaryRow {
     pub train: String,
     pub test: String,
     /// Those that `test` stands for.
     pub sites: Vec<String>,
-    /// People tested.
-    pub n: usize,
-    /// Those of them who are cases.
-    pub cases: usize,
+    /// This counts the people who were tested.
+    pub size: SampleSize,
+    /// These are averaged over the repeats, and over the sites if there are several.
     pub observed: Scores,
+    /// These score the subjects of all those sites together.
+    pub pooled: Scores,
     /// By permutation.
     pub null: Vec<Scores>,
     /// In place of null scores, where only the sites' own p-values can be combined.
@@ -147,13 +172,20 @@ pub struct Cell {
     pub beyond_confounds: Option<SiteBeyondConfounds>,
 }
 
-impl Cell {
+impl SummaryRow {
     /// The mean of cells that each test one site. It has no pooled scores.
-    pub fn over(train: &str, test: &str, parts: &[&Self], weights: SiteWeights) -> Self {
-        let mut by_site: BTreeMap<&String, (usize, usize)> = BTreeMap::new();
+    pub fn over(
+        train: &str,
+        test: &str,
+        parts: &[&Self],
+        target: Target,
+        weights: SiteWeights,
+    ) -> Self {
+        // Under a transfer, several models have tested the same people.
+        let mut by_site: BTreeMap<&String, SampleSize> = BTreeMap::new();
         for part in parts {
-            let largest = by_site.entry(&part.test).or_default();
-            *largest = (part.n, part.cases).max(*largest);
+            let largest = by_site.entry(&part.test).or_insert(part.size);
+            *largest = part.size.max(*largest);
         }
         let weight = |part: &Self| part.weight(weights);
         let mean = Scores::mean(parts.iter().map(|part| (&part.observed, weight(part))));
@@ -167,9 +199,9 @@ impl Cell {
             train: train.to_owned(),
             test: test.to_owned(),
             sites: by_site.keys().map(|&site| site.clone()).collect(),
-            n: by_site.values().map(|(n, _)| n).sum(),
-            cases: by_site.values().map(|(_, cases)| cases).sum(),
-            observed: Scores { pooled_balanced_accuracy: None, pooled_auc: None, ..mean },
+            size: by_site.into_values().fold(SampleSize::of(target, []), SampleSize::plus),
+            observed: mean,
+            pooled: Scores::default(),
             null: (0..permutations).map(null).collect(),
             combined_p_value: None,
             beyond_confounds: None,
@@ -178,78 +210,12 @@ impl Cell {
 
     /// How much a cell that tests one site counts in a mean over sites.
     pub fn weight(&self, weights: SiteWeights) -> f64 {
-        weights.weight(self.cases as f64, (self.n - self.cases) as f64)
+        self.size.weight(weights)
     }
 
     pub fn p_value(&self, metric: Metric) -> Option<f64> {
-        let null = self.null.iter().filter_map(|scores| scores.get(metric));
-        self.combined_p_value.or(metrics::p_value(self.observed.get(metric)?, null))
-    }
-}
-
-/// Labels and decision values, by repeat.
-pub type ByRepeat = BTreeMap<usize, Vec<(bool, f64)>>;
-
-/// Averaged over repeats. Over several sites, all but the pooled ones are means over the sites.
-#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
-pub struct Scores {
-    pub balanced_accuracy: Option<f64>,
-    pub sensitivity: Option<f64>,
-    pub specificity: Option<f64>,
-    pub auc: Option<f64>,
-    pub pooled_balanced_accuracy: Option<f64>,
-    pub pooled_auc: Option<f64>,
-}
-
-impl Scores {
-    /// Of subjects taken together. Repeats that tested one class only count if all did.
-    pub fn of(repeats: &ByRepeat) -> Self {
-        let of_repeat = |scored: &Vec<(bool, f64)>| {
-            let confusion = Confusion::of(scored.iter().copied());
-            let (balanced_accuracy, auc) =
-                (confusion.balanced_accuracy(), metrics::auc(scored.iter().copied()));
-            let (sensitivity, specificity) = (confusion.sensitivity(), confusion.specificity());
-            Self {
-                balanced_accuracy,
-                sensitivity,
-                specificity,
-                auc,
-                pooled_balanced_accuracy: balanced_accuracy,
-                pooled_auc: auc,
-            }
-        };
-        let all: Vec<Self> = repeats.values().map(of_repeat).collect();
-        let alike = all.iter().map(|scores| (scores, 1.0));
-        if all.iter().any(|scores| scores.auc.is_some()) {
-            Self::mean(alike)
-        } else {
-            Self::mean_of_all(alike)
-        }
-    }
-
-    /// The weighted mean of those that had both classes.
-    fn mean<'a>(all: impl Iterator<Item = (&'a Self, f64)> + Clone) -> Self {
-        Self::mean_of_all(all.filter(|(scores, _)| scores.auc.is_some()))
-    }
-
-    fn mean_of_all<'a>(all: impl Iterator<Item = (&'a Self, f64)> + Clone) -> Self {
-        let mean = |score: fn(&Self) -> Option<f64>| {
-            metrics::weighted_mean(all.clone().map(|(scores, weight)| (score(scores), weight)))
-        };
-        Self {
-            balanced_accuracy: mean(|scores| scores.balanced_accuracy),
-            sensitivity: mean(|scores| scores.sensitivity),
-            specificity: mean(|scores| scores.specificity),
-            auc: mean(|scores| scores.auc),
-            pooled_balanced_accuracy: mean(|scores| scores.pooled_balanced_accuracy),
-            pooled_auc: mean(|scores| scores.pooled_auc),
-        }
-    }
-
-    pub fn get(&self, metric: Metric) -> Option<f64> {
-        match metric {
-            Metric::BalancedAccuracy => self.balanced_accuracy,
-            Metric::Auc => self.auc,
-        }
+        let merit = |scores: &Scores| scores.get(metric).map(|score| metric.merit(score));
+        self.combined_p_value
+            .or(metrics::p_value(merit(&self.observed)?, self.null.iter().filter_map(merit)))
     }
 }

@@ -1,21 +1,24 @@
 //! From folds to predictions, and from predictions to scores by site and over sites.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
+use orchestrator_learn::metrics::{ByRepeat, SampleSize, Scores};
+use orchestrator_learn::objective::{Calibration, Estimate};
 use orchestrator_learn::split::{self, Design, Split};
+use orchestrator_learn::target::{Target, is_scored};
 use orchestrator_tables::casefold;
 use orchestrator_workflow::analysis::{Body, Plan, Scheme, Sets, baseline_name};
 
-use crate::evaluate::{CvWithNull, Place};
+use crate::evaluate::{CvWithNull, SitePair};
 use crate::plan::Experiment;
-use crate::results::outcome::{ByRepeat, Cell, Outcome, Prediction, Role, Scores};
+use crate::results::outcome::{Outcome, Prediction, Role, SummaryRow};
 
 /// The set of the training sites' subjects whom a holdout's `test_fraction` keeps back.
 const HELD_OUT: &str = "held-out";
 
-pub fn outcome(experiment: &Experiment, tuned: &[CvWithNull]) -> Outcome {
+pub fn outcome(experiment: &Experiment, evaluated: &[CvWithNull]) -> Outcome {
     let mut predictions: Vec<Prediction> =
-        tuned.iter().flat_map(|tuned| predictions(experiment, tuned)).collect();
+        evaluated.iter().flat_map(|evaluated| predictions(experiment, evaluated)).collect();
     predictions.sort_by(|a, b| {
         (&a.train, a.repeat, a.fold, a.subject).cmp(&(&b.train, b.repeat, b.fold, b.subject))
     });
@@ -24,18 +27,22 @@ pub fn outcome(experiment: &Experiment, tuned: &[CvWithNull]) -> Outcome {
         tested.entry((&prediction.train, &prediction.test)).or_default().push(prediction);
     }
     let mut null = BTreeMap::new();
-    for CvWithNull { unit, null: places, .. } in tuned {
+    for CvWithNull { subcohort, null: places, .. } in evaluated {
         null.extend(places.iter().map(|(&place, scores)| {
             (
-                (train_name(experiment, &unit.design, place.0), &unit.design.sites.names[place.1]),
+                (
+                    train_name(experiment, &subcohort.design, place.0),
+                    &subcohort.design.sites.names[place.1],
+                ),
                 scores,
             )
         }));
     }
-    let scheme = experiment.evaluation.scheme;
-    let common = tuned
-        .first()
-        .map_or_else(|| "all".to_owned(), |tuned| train_name(experiment, &tuned.unit.design, None));
+    let (scheme, target) = (experiment.evaluation.scheme, experiment.evaluation.target());
+    let common = evaluated.first().map_or_else(
+        || "all".to_owned(),
+        |evaluated| train_name(experiment, &evaluated.subcohort.design, None),
+    );
     let pairs: Vec<(&String, &String)> = match scheme {
         Scheme::WithinSite => experiment.sites.iter().map(|site| (site, site)).collect(),
         Scheme::Transfer => itertools::iproduct!(&experiment.sites, &experiment.sites).collect(),
@@ -43,38 +50,38 @@ pub fn outcome(experiment: &Experiment, tuned: &[CvWithNull]) -> Outcome {
     };
     let of_pair = |(train, site): (&String, &String)| {
         let own = tested.get(&(train.as_str(), site.as_str())).map_or(&[][..], Vec::as_slice);
-        let ((n, cases), observed) = score(own.iter().copied());
+        let (size, observed) = score(target, own.iter().copied());
         let null = null.get(&(train.clone(), site)).map_or_else(Vec::new, |scores| scores.to_vec());
-        Cell {
+        SummaryRow {
             train: train.clone(),
             test: site.clone(),
             sites: vec![site.clone()],
-            n,
-            cases,
+            size,
             observed,
+            pooled: observed,
             null,
             combined_p_value: None,
             beyond_confounds: None,
         }
     };
-    let mut cells: Vec<Cell> = pairs
+    let mut cells: Vec<SummaryRow> = pairs
         .into_iter()
         .map(of_pair)
-        .filter(|cell| scheme != Scheme::Holdout || cell.n > 0)
+        .filter(|cell| scheme != Scheme::Holdout || cell.size.total() > 0)
         .collect();
-    let over = |test: &str, train: &str, counts: &dyn Fn(&Cell) -> bool| {
-        let parts: Vec<&Cell> = cells.iter().filter(|cell| counts(cell)).collect();
+    let over = |test: &str, train: &str, counts: &dyn Fn(&SummaryRow) -> bool| {
+        let parts: Vec<&SummaryRow> = cells.iter().filter(|cell| counts(cell)).collect();
         let rows =
             parts.iter().filter_map(|cell| tested.get(&(cell.train.as_str(), cell.test.as_str())));
-        let (_, pooled) = score(rows.flatten().copied());
-        let mut cell = Cell::over(train, test, &parts, experiment.evaluation.site_weights);
-        (cell.observed.pooled_balanced_accuracy, cell.observed.pooled_auc) =
-            (pooled.balanced_accuracy, pooled.auc);
-        cell
+        let (_, pooled) = score(target, rows.flatten().copied());
+        SummaryRow {
+            pooled,
+            ..SummaryRow::over(train, test, &parts, target, experiment.evaluation.site_weights)
+        }
     };
     let mut sets = Vec::new();
-    if let Some(Design { scheme: split::Scheme::Holdout { train, fraction }, sites, .. }) =
-        tuned.first().map(|tuned| &tuned.unit.design)
+    if let Some(Design { scheme: split::Splitter::Holdout { train, fraction }, sites, .. }) =
+        evaluated.first().map(|evaluated| &evaluated.subcohort.design)
         && *fraction > 0.0
     {
         sets.push(over(HELD_OUT, &common, &|cell| {
@@ -104,6 +111,7 @@ pub fn outcome(experiment: &Experiment, tuned: &[CvWithNull]) -> Outcome {
             Some(model) => baseline_name(&experiment.plan.name, model),
             None => experiment.plan.name.clone(),
         },
+        target,
         metric: experiment.evaluation.metric,
         site_weights: experiment.evaluation.site_weights,
         transfer: scheme == Scheme::Transfer,
@@ -111,15 +119,14 @@ pub fn outcome(experiment: &Experiment, tuned: &[CvWithNull]) -> Outcome {
         cells,
         members: if experiment.is_baseline() { Vec::new() } else { members(&experiment.plan) },
         ablates: experiment.ablates.clone(),
-        choices: super::choices::selected(experiment, tuned),
+        choices: super::choices::selected(experiment, evaluated),
         new_site: super::policy(experiment.evaluation, &experiment.plan),
         unadapted: None,
         beside: experiment.beside.clone(),
-        covariates: match &experiment.plan.body {
-            Body::Learner { branches, .. } if experiment.is_baseline() => {
-                branches.iter().map(|branch| branch.name.clone()).collect()
-            }
-            _ => Vec::new(),
+        covariates: if experiment.is_baseline() {
+            branch_names(&experiment.plan)
+        } else {
+            Vec::new()
         },
         from_aggregates: false,
     }
@@ -133,49 +140,53 @@ pub fn members(plan: &Plan) -> Vec<String> {
     }
 }
 
-/// How many people and how many cases, and their scores taken together.
-fn score<'a>(tested: impl Iterator<Item = &'a Prediction>) -> ((usize, usize), Scores) {
-    let (mut people, mut repeats) = (BTreeSet::new(), ByRepeat::new());
-    for prediction in tested {
-        people.insert((prediction.subject, prediction.label));
-        repeats
-            .entry(prediction.repeat)
-            .or_default()
-            .extend(prediction.label.zip(prediction.decision));
-    }
-    let cases = people.iter().filter(|(_, label)| *label == Some(true)).count();
-    ((people.len(), cases), Scores::of(&repeats))
+fn branch_names(plan: &Plan) -> Vec<String> {
+    let branches = plan.leaves().into_iter().flat_map(|(branches, _)| branches);
+    branches.map(|branch| branch.name.clone()).collect()
 }
 
-fn predictions(experiment: &Experiment, tuned: &CvWithNull) -> Vec<Prediction> {
-    let design = &tuned.unit.design;
+/// Counts the people who were tested, and scores them together.
+fn score<'a>(target: Target, tested: impl Iterator<Item = &'a Prediction>) -> (SampleSize, Scores) {
+    let (mut people, mut repeats) = (BTreeMap::new(), ByRepeat::new());
+    for Prediction { subject, repeat, response, estimate, .. } in tested {
+        people.insert(subject, *response);
+        let values = estimate.as_ref().map(Estimate::values);
+        repeats.entry(*repeat).or_default().extend(response.zip(values));
+    }
+    (SampleSize::of(target, people.into_values().flatten()), Scores::of(target, &repeats))
+}
+
+fn predictions(experiment: &Experiment, evaluated: &CvWithNull) -> Vec<Prediction> {
+    let (design, responses) = (&evaluated.subcohort.design, &evaluated.subcohort.responses);
+    let uncalibrated = Calibration::none(responses.target);
     let mut predictions = Vec::new();
-    for (split, fold) in tuned.splits.outer.iter().zip(&tuned.found.folds) {
-        let rows = &tuned.splits.fits[split.fit];
+    for (split, fold) in evaluated.splits.outer.iter().zip(&evaluated.found.folds) {
+        let rows = &evaluated.splits.fits[split.fit];
         let (train, repeat, number) = split_name(experiment, design, split);
-        for (place, &subject) in rows.held.iter().enumerate() {
-            let (label, decision) = (design.classes[subject], fold.held.get(place).copied());
-            if decision.is_some_and(f64::is_nan) {
+        let calibration = fold.tuning.as_ref().map_or(&uncalibrated, |tuning| &tuning.calibration);
+        // The subjects who calibrate their sites come last, and have no values.
+        let mut decisions = fold.held.by_subject();
+        for &subject in &rows.held {
+            let (response, values) = (responses.values[subject], decisions.next());
+            if values.is_some_and(|values| !is_scored(values)) {
                 continue;
             }
+            let case_share = rows.case_share(design.sites.codes[subject]);
             predictions.push(Prediction {
                 train: train.clone(),
                 test: design.sites.names[design.sites.codes[subject]].clone(),
                 repeat,
                 fold: number,
                 trained_on: rows.train.len(),
-                subject: tuned.unit.subjects[subject],
-                cluster: tuned.unit.subjects[design.groups[subject]],
-                role: match (decision, label) {
+                subject: evaluated.subcohort.subjects[subject],
+                cluster: evaluated.subcohort.subjects[design.groups[subject]],
+                role: match (values, response) {
                     (None, _) => Role::Calibration,
                     (_, None) => Role::Scored,
                     _ => Role::Test,
                 },
-                label,
-                decision,
-                probability: fold.detail.as_ref().zip(decision).and_then(|(detail, decision)| {
-                    detail.probability(decision, rows.case_share(design.sites.codes[subject]))
-                }),
+                response,
+                estimate: values.map(|values| calibration.estimate(values, case_share)),
             });
         }
     }
@@ -189,11 +200,11 @@ pub fn split_name(
     split: &Split,
 ) -> (String, usize, usize) {
     let fold = match design.scheme {
-        split::Scheme::Given(_) => split.fold,
-        split::Scheme::Transfer => 0,
+        split::Splitter::Given(_) => split.fold,
+        split::Splitter::Transfer => 0,
         _ => split.fold + 1,
     };
-    (train_name(experiment, design, Place::of(design, split, 0).0), split.repeat + 1, fold)
+    (train_name(experiment, design, SitePair::of(design, split, 0).0), split.repeat + 1, fold)
 }
 
 fn train_name(experiment: &Experiment, design: &Design, origin: Option<usize>) -> String {
@@ -201,7 +212,7 @@ fn train_name(experiment: &Experiment, design: &Design, origin: Option<usize>) -
     let name = match (&design.scheme, experiment.evaluation.scheme) {
         (_, Scheme::WithinSite | Scheme::Transfer) => &names[origin.unwrap_or(0)],
         (_, Scheme::LeaveOneSiteOut) => "others",
-        (split::Scheme::Holdout { train, .. }, _) => {
+        (split::Splitter::Holdout { train, .. }, _) => {
             let sites: Vec<&String> = names
                 .iter()
                 .zip(train)

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt::Write;
 
 use orchestrator_learn::metrics::Metric;
+use orchestrator_learn::target::Target;
 use orchestrator_tables::quote_some;
 use orchestrator_workflow::Workflow;
 
@@ -24,38 +25,42 @@ pub fn summary(
     let width = names.fold("model".len(), usize::max);
     for (name, evaluation) in &workflow.evaluations {
         let scheme = results.evaluations[name]["scheme"].as_str().unwrap_or_default();
-        let tested = if evaluation.metric == Metric::Auc { "p (AUC)" } else { "p" };
+        let (metrics, metric) = (Metric::of(evaluation.target()), evaluation.metric.short_name());
+        let (usual, pooled) = match evaluation.target() {
+            Target::TwoClasses => (Metric::BalancedAccuracy, Metric::Auc),
+        };
+        let tested =
+            if evaluation.metric == usual { "p".to_owned() } else { format!("p ({metric})") };
+        let pooled_name = format!("pooled {}", pooled.short_name());
+        let row = |model: &str,
+                   n: &str,
+                   score: &dyn Fn(Metric) -> String,
+                   p: &str,
+                   pooled: &str| {
+            let column = |metric: Metric| {
+                format!(" {:>1$}", score(metric), 1 + metric.short_name().len().max(5))
+            };
+            let scores: String = metrics.clone().map(column).collect();
+            format!("  {model:width$} {n:>6}{scores} {p:>8} {pooled:>0$}", 1 + pooled_name.len())
+        };
         let _ = writeln!(text, "\n{name} ({scheme}), mean over sites");
-        let _ = writeln!(
-            text,
-            "  {:width$}      n  bal. acc.  sens.  spec.    AUC  {tested:>7}  pooled AUC",
-            "model"
-        );
+        let short_name = |metric: Metric| metric.short_name().to_owned();
+        let _ = writeln!(text, "{}", row("model", "n", &short_name, &tested, &pooled_name));
         for outcome in results.outcomes.iter().filter(|outcome| outcome.evaluation == *name) {
             let Some(cell) = outcome.cells.last() else { continue };
-            let scores = cell.observed;
-            let [accuracy, sensitivity, specificity, auc, pooled] = [
-                scores.balanced_accuracy,
-                scores.sensitivity,
-                scores.specificity,
-                scores.auc,
-                scores.pooled_auc,
-            ]
-            .map(|score| figure(score, 3));
+
             let p = figure(
                 cell.p_value(outcome.metric),
                 evaluation.permutations.to_string().len().max(3),
             );
             let policy =
                 outcome.new_site.map_or_else(String::new, |policy| format!("  new site: {policy}"));
-            let (model, n) = (&outcome.model, cell.n);
-            let _ = writeln!(
-                text,
-                "  {model:width$} {n:6} {accuracy:>10} {sensitivity:>6} {specificity:>6} {auc:>6} {p:>8} {pooled:>11}{policy}"
-            );
+            let (n, pooled) = (cell.size.total().to_string(), figure(cell.pooled.get(pooled), 3));
+            let score = |metric| figure(cell.observed.get(metric), 3);
+            let _ = writeln!(text, "{}{policy}", row(&outcome.model, &n, &score, &p, &pooled));
         }
         let Some(leader) = leading(workflow, name, &results.outcomes) else { continue };
-        let metric = if evaluation.metric == Metric::Auc { "AUC" } else { "bal. acc." };
+
         if let Some(found) = beyond_confounds.get(name) {
             let BeyondConfounds { confounds, score, p_value, p_bonferroni } = found;
             let was_picked = workflow.primary.as_ref() != Some(&leader.model);

@@ -1,10 +1,18 @@
 //! The tab-separated tables.
 
 use itertools::Itertools;
+use orchestrator_learn::metrics::Metric;
+use orchestrator_learn::target::Target;
 use orchestrator_tables::{Writer, file_name};
 use orchestrator_workflow::cohort::Cohort;
 
+use super::statistics::Cells;
 use crate::results::outcome::{Outcome, Role};
+
+/// The tables have a column for each of these scores, which is `n/a` for a target that lacks it.
+const SUMMARY: [Metric; 4] =
+    [Metric::BalancedAccuracy, Metric::Sensitivity, Metric::Specificity, Metric::Auc];
+const POOLED_AND_NULL: [Metric; 2] = [Metric::BalancedAccuracy, Metric::Auc];
 
 pub fn all(outcomes: &[Outcome], cohort: &Cohort) -> Vec<(String, Vec<u8>)> {
     let models = || outcomes.iter().filter(|outcome| !outcome.is_baseline());
@@ -33,27 +41,25 @@ fn header(names: &str) -> Writer {
 }
 
 fn summary(outcomes: &[Outcome], baselines: bool) -> Vec<u8> {
-    let shared = "evaluation model train test n balanced_accuracy sensitivity specificity auc p_value pooled_balanced_accuracy pooled_auc new_site";
-    let mut table = header(&[shared, if baselines { " beside covariates" } else { "" }].concat());
+    let scores = SUMMARY.map(Metric::column).join(" ");
+    let pooled = POOLED_AND_NULL.map(|metric| format!("pooled_{}", metric.column())).join(" ");
+    let shared = format!("evaluation model train test n {scores} p_value {pooled} new_site");
+    let mut table =
+        header(&[shared.as_str(), if baselines { " beside covariates" } else { "" }].concat());
     let listed = |names: &[String]| (!names.is_empty()).then(|| names.join(", "));
     for outcome in outcomes.iter().filter(|outcome| outcome.is_baseline() == baselines) {
         for cell in &outcome.cells {
-            let scores = &cell.observed;
             table
                 .cell(&outcome.evaluation)
                 .cell(&outcome.model)
                 .cell(&cell.train)
                 .cell(&cell.test)
-                .cell(cell.n);
+                .cell(cell.size.total());
             table
-                .cell(scores.balanced_accuracy)
-                .cell(scores.sensitivity)
-                .cell(scores.specificity)
-                .cell(scores.auc);
+                .numbers(SUMMARY.map(|metric| cell.observed.get(metric)))
+                .cell(cell.p_value(outcome.metric));
             table
-                .cell(cell.p_value(outcome.metric))
-                .cell(scores.pooled_balanced_accuracy)
-                .cell(scores.pooled_auc)
+                .numbers(POOLED_AND_NULL.map(|metric| cell.pooled.get(metric)))
                 .cell(outcome.new_site);
             if baselines {
                 table.cell(listed(&outcome.beside)).cell(listed(&outcome.covariates));
@@ -86,13 +92,13 @@ pub fn predictions(outcomes: &[Outcome], cohort: &Cohort) -> Vec<u8> {
                 .cell(&subject.site)
                 .cell(&subject.id)
                 .cell(subject.group_in(&outcome.contrast))
-                .cell(role)
-                .cell(row.label);
-            table
-                .cell(row.decision)
-                .cell(row.probability)
-                .cell(row.decision.map(|decision| decision > 0.0))
-                .end_row();
+                .cell(role);
+            match outcome.target {
+                Target::TwoClasses => {
+                    table.cell(row.label()).cell(row.decision()).cell(row.probability());
+                    table.cell(row.decision().map(|decision| decision > 0.0)).end_row();
+                }
+            }
         }
     }
     table.finish()
@@ -119,7 +125,8 @@ fn choices(outcomes: &[Outcome]) -> Vec<u8> {
 }
 
 fn null<'a>(outcomes: impl Iterator<Item = &'a Outcome>) -> Vec<u8> {
-    let mut table = header("evaluation model train test permutation balanced_accuracy auc");
+    let scores = POOLED_AND_NULL.map(Metric::column).join(" ");
+    let mut table = header(&format!("evaluation model train test permutation {scores}"));
     for outcome in outcomes {
         for cell in &outcome.cells {
             for (number, scores) in (1usize..).zip(&cell.null) {
@@ -128,7 +135,10 @@ fn null<'a>(outcomes: impl Iterator<Item = &'a Outcome>) -> Vec<u8> {
                     .cell(&outcome.model)
                     .cell(&cell.train)
                     .cell(&cell.test);
-                table.cell(number).cell(scores.balanced_accuracy).cell(scores.auc).end_row();
+                table
+                    .cell(number)
+                    .numbers(POOLED_AND_NULL.map(|metric| scores.get(metric)))
+                    .end_row();
             }
         }
     }

@@ -40,8 +40,8 @@ pub async fn add(
     experiments.retain(|experiment| {
         experiment.evaluation.models.iter().any(|own| own.contains(&experiment.plan.name))
     });
-    let tuned = evaluate::run(runner, dataset, &experiments).await?;
-    for mut found in Results::of(&again, &experiments, &tuned).outcomes {
+    let evaluated = evaluate::run(runner, dataset, &experiments).await?;
+    for mut found in Results::of(&again, &experiments, &evaluated).outcomes {
         let mut outcomes = results.outcomes.iter_mut();
         if let Some(outcome) =
             outcomes.find(|own| own.evaluation == found.evaluation && own.model == found.model)

@@ -2,6 +2,8 @@
 
 use indexmap::IndexMap;
 use orchestrator_learn::metrics::{Metric, SiteWeights};
+use orchestrator_learn::objective::Objective;
+use orchestrator_learn::target::Target;
 use orchestrator_tables::casefold_code;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -138,6 +140,13 @@ impl Sets {
 }
 
 impl Evaluation {
+    pub fn target(&self) -> Target {
+        Target::TwoClasses
+    }
+
+    pub fn objective(&self) -> Objective {
+        Objective { target: self.target(), metric: self.metric, site_weights: self.site_weights }
+    }
     /// The key of this evaluation's question in a subject's classes.
     pub fn question(&self) -> &str {
         self.contrast.as_deref().unwrap_or_default()

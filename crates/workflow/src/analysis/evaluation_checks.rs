@@ -1,6 +1,6 @@
 //! What can be wrong with an evaluation, whatever the data.
 
-use orchestrator_learn::cv::{Rule, Weights};
+use orchestrator_learn::fusion::{FusionRule, VoteWeights};
 use orchestrator_learn::metrics::Metric;
 
 use super::{Block, Body, Evaluation, Folds, Inner, NewSite, Plan, Scheme, Sets};
@@ -22,6 +22,12 @@ pub fn check(
 ) -> bool {
     block.refers("require", "modality", &evaluation.require, modalities);
     block.refers("contrast", "contrast", evaluation.contrast.as_slice(), contrasts);
+    let (metric, target) = (evaluation.metric, evaluation.target());
+    block.refuse(
+        !target.is_among(metric.targets()),
+        "metric",
+        format!("{} cannot score {}; remove `metric`", metric.name(), target.kind()),
+    );
     check_counts(evaluation, block);
     check_scheme(evaluation, block);
     check_sets(evaluation, block);
@@ -38,9 +44,17 @@ pub fn check(
 pub fn check_models(workflow: &Workflow, evaluation: &Evaluation, block: &mut Block) {
     for plan in Plan::names(workflow, evaluation).into_iter().map(|name| Plan::of(workflow, name)) {
         let name = &plan.name;
-        let no_learner = plan.leaves().iter().any(|(_, recipe)| recipe.learners.is_empty());
+        let no_learner = plan.leaves().iter().any(|(_, space)| space.learners.is_empty());
         block.refuse(no_learner, "models", format!("`{name}` has no learner; give it one, or evaluate only the fusion that uses its steps"));
-        let too_many = evaluation.metric == Metric::Auc
+        let target = evaluation.target().kind();
+        for method in plan.unsuited_to(target) {
+            let remedy = "replace it, or leave the model out with `models`";
+            block.note(
+                "models",
+                format!("`{name}` uses `{method}`, which cannot predict {target}; {remedy}"),
+            );
+        }
+        let too_many = evaluation.metric != Metric::BalancedAccuracy
             && weight_combinations(&plan) > MOST_WEIGHT_COMBINATIONS_BY_AUC;
         block.refuse(too_many, "metric", format!("`{name}` has over {MOST_WEIGHT_COMBINATIONS_BY_AUC} combinations of weights, the limit when tuning by AUC; shorten its `weight_grid`"));
         if workflow.models.get(name).is_some_and(|model| model.ablate) {
@@ -58,9 +72,9 @@ pub fn check_models(workflow: &Workflow, evaluation: &Evaluation, block: &mut Bl
 fn weight_combinations(plan: &Plan) -> f64 {
     let Body::Late { members, rule, .. } = &plan.body else { return 1.0 };
     let own = match rule {
-        Rule::SoftVote(Weights::Grid(grid))
-        | Rule::BinaryVote(Weights::Grid(grid))
-        | Rule::DecisionVote { weights: Weights::Grid(grid), .. } => grid.len() as f64,
+        FusionRule::SoftVote(VoteWeights::Grid(grid))
+        | FusionRule::BinaryVote(VoteWeights::Grid(grid))
+        | FusionRule::DecisionVote { weights: VoteWeights::Grid(grid), .. } => grid.len() as f64,
         _ => 1.0,
     };
     members.iter().map(weight_combinations).fold(own.powi(members.len() as i32), f64::max)

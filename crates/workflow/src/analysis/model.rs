@@ -1,10 +1,11 @@
 //! A `[model.NAME]` block.
 
 use indexmap::IndexMap;
-use orchestrator_learn::cv::Threshold;
 use orchestrator_learn::hyper::Hyper;
 use orchestrator_learn::learner::Learner;
+use orchestrator_learn::objective::Threshold;
 use orchestrator_learn::step::Step;
+use orchestrator_learn::wording::{self, Wording};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -27,7 +28,7 @@ pub struct Model {
     /// Combines other models, in place of a modality.
     pub fusion: Option<Fusion>,
     #[serde(default)]
-    pub search: Search,
+    pub search: SearchKind,
     /// How many candidates a Bayesian search tries; 30 by default.
     pub evaluations: Option<usize>,
     /// Also evaluates the model without each of its modalities or members in turn.
@@ -37,7 +38,7 @@ pub struct Model {
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
-pub enum Search {
+pub enum SearchKind {
     /// Every combination of the listed values.
     #[default]
     Grid,
@@ -100,7 +101,63 @@ pub struct Vote {
     pub scale: Option<bool>,
 }
 
+const EASY_MKL: &str = "Aiolli F, Donini M (2015). EasyMKL: a scalable multiple kernel learning \
+    algorithm. Neurocomputing 169, 215–224.";
+const STACKING: &str = "Wolpert DH (1992). Stacked generalization. Neural Networks 5, 241–259.";
+
+impl EasyMkl {
+    pub fn lambda(&self) -> Hyper<f64> {
+        self.lambda.clone().unwrap_or(Hyper::Fixed(0.1))
+    }
+}
+
+impl Stacking {
+    pub fn c(&self) -> f64 {
+        self.c.unwrap_or(1.0)
+    }
+}
+
+impl Vote {
+    pub fn scales(&self) -> bool {
+        self.scale.unwrap_or(true)
+    }
+
+    fn wording(&self, on: &str) -> Wording {
+        let weights = match (&self.weight_grid, &self.weights) {
+            (Some(grid), _) => format!(
+                "weights chosen among {}",
+                wording::listed(grid.iter().map(f64::to_string), "and")
+            ),
+            (None, Some(weights)) => {
+                let each =
+                    weights.iter().map(|(member, weight)| format!("{weight} for `{member}`"));
+                format!("weights of {}", wording::listed(each, "and"))
+            }
+            (None, None) => "equal weights".to_owned(),
+        };
+        Wording::new(format!("a vote on {on}")).with([weights])
+    }
+}
+
 impl Fusion {
+    /// Returns a noun phrase that can stand before "over `a` and `b`".
+    pub fn wording(&self) -> Wording {
+        match self {
+            Self::Concatenate(_) => Wording::new("concatenation"),
+            Self::KernelSum(_) => Wording::new("a sum of normalised kernels"),
+            Self::EasyMkl(mkl) => Wording::new("EasyMKL")
+                .citing(EASY_MKL)
+                .with([format!("λ of {}", wording::values(&mkl.lambda()))]),
+            Self::Stacking(stacking) => Wording::new("stacking")
+                .citing(STACKING)
+                .then(format!(" by logistic regression with C of {}", stacking.c())),
+            Self::SoftVote(vote) => vote.wording("probabilities"),
+            Self::DecisionVote(vote) if vote.scales() => vote.wording("scaled decision values"),
+            Self::DecisionVote(vote) => vote.wording("decision values"),
+            Self::BinaryVote(vote) => vote.wording("predicted classes"),
+            Self::Best(_) => Wording::new("the inner loop's choice"),
+        }
+    }
     pub fn members(&self) -> &[String] {
         match self {
             Self::Concatenate(Members { models })

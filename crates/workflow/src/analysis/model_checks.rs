@@ -1,8 +1,8 @@
 //! What can be wrong with a model, whatever the data.
 
-use orchestrator_learn::cv::Search as Searching;
+use orchestrator_learn::cv::SearchMethod;
 
-use super::model::{Fusion, Model, Search, Vote};
+use super::model::{Fusion, Model, SearchKind, Vote};
 use super::{Block, plan};
 use crate::Workflow;
 
@@ -67,29 +67,29 @@ pub fn check(
         }
     }
     block.refuse(
-        model.evaluations.is_some() && model.search == Search::Grid,
+        model.evaluations.is_some() && model.search == SearchKind::Grid,
         "evaluations",
         "only a Bayesian search takes `evaluations`; add `search = \"bayes\"`",
     );
     if block.found.len() > before || model.learner.is_empty() {
         return;
     }
-    let recipe = plan::recipe(workflow, model);
-    let size = recipe.grid_size();
+    let space = plan::search_space(workflow, model);
+    let size = space.grid_size();
     block.refuse(size > MOST_CANDIDATES, "", format!("the grids make {size} candidates, over the limit of {MOST_CANDIDATES}; shorten them, or search ranges with `search = \"bayes\"`"));
-    match recipe.search {
-        Searching::Grid => block.refuse(
-            recipe.has_range(),
+    match space.search {
+        SearchMethod::Grid => block.refuse(
+            space.has_range(),
             "learner",
             "a grid search cannot try a range; list the values, or add `search = \"bayes\"`",
         ),
-        Searching::Bayes { evaluations } => {
+        SearchMethod::Bayes { evaluations } => {
             block.refuse(
                 !(1..=MOST_EVALUATIONS).contains(&evaluations),
                 "evaluations",
                 format!("`evaluations` is {evaluations}; choose from 1 to {MOST_EVALUATIONS}"),
             );
-            block.refuse(size <= 1.0 && !recipe.has_range(), "search", "there is nothing to search; give a hyperparameter a list or a range, or remove `search`");
+            block.refuse(size <= 1.0 && !space.has_range(), "search", "there is nothing to search; give a hyperparameter a list or a range, or remove `search`");
         }
     }
 }
@@ -131,7 +131,7 @@ fn check_fusion(
         for (key, given) in [
             ("learner", !model.learner.is_empty()),
             ("steps", !model.steps.is_empty()),
-            ("search", model.search != Search::Grid),
+            ("search", model.search != SearchKind::Grid),
         ] {
             block.refuse(given, key, format!("this fusion combines its members' values, so it takes no `{key}`; move that to the members"));
         }

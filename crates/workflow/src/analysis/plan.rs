@@ -1,11 +1,14 @@
 //! Models as they are evaluated: with their members, ablations and campaigns spelled out.
 
-use orchestrator_learn::cv::{self, Mix, Preparation, Rule, SearchSpace, Threshold, Weights};
-use orchestrator_learn::hyper::Hyper;
-use orchestrator_learn::step::Step;
+use itertools::Itertools;
+use orchestrator_learn::cv::{self, Mix, Preparation, SearchSpace};
+use orchestrator_learn::fusion::{FusionRule, VoteWeights};
+use orchestrator_learn::objective::Threshold;
+use orchestrator_learn::step::{NormalizeKernel, Step};
+use orchestrator_learn::target::TargetKind;
 
 use super::Evaluation;
-use super::model::{Fusion, Members, Model, Search, Vote};
+use super::model::{Fusion, Members, Model, SearchKind, Vote};
 use crate::Workflow;
 
 /// A model that has passed its checks.
@@ -20,11 +23,11 @@ pub enum Body {
     /// One learner, on one branch of features or on several.
     Learner {
         branches: Vec<Branch>,
-        recipe: SearchSpace,
+        space: SearchSpace,
     },
     Late {
         members: Vec<Plan>,
-        rule: Rule,
+        rule: FusionRule,
         threshold: Threshold,
     },
 }
@@ -72,19 +75,17 @@ impl Plan {
             let members = workflow.campaigns.get(name).map_or(&[][..], Vec::as_slice);
             members.iter().chain((members.len() != 1).then_some(name))
         };
-        itertools::Itertools::unique(listed.iter().flat_map(with_members))
-            .map(String::as_str)
-            .collect()
+        listed.iter().flat_map(with_members).unique().map(String::as_str).collect()
     }
 
     fn from_model(workflow: &Workflow, name: &str, model: &Model) -> Self {
-        let body = match &model.fusion {
-            Some(fusion) if !fusion.is_early() => {
+        let body = match (&model.fusion, model.fusion.as_ref().and_then(rule)) {
+            (Some(fusion), Some(rule)) => {
                 let members =
                     fusion.members().iter().map(|member| Self::of(workflow, member)).collect();
-                Body::Late { members, rule: rule(fusion), threshold: model.threshold }
+                Body::Late { members, rule, threshold: model.threshold }
             }
-            fusion => {
+            (fusion, _) => {
                 let own = [name.to_owned()];
                 let sources = fusion.as_ref().map_or(&own[..], Fusion::members);
                 let branch = |source: &String| Branch {
@@ -93,7 +94,7 @@ impl Plan {
                 };
                 Body::Learner {
                     branches: sources.iter().map(branch).collect(),
-                    recipe: recipe(workflow, model),
+                    space: search_space(workflow, model),
                 }
             }
         };
@@ -123,13 +124,33 @@ impl Plan {
                 members.remove(part);
                 rule.forget(part);
             }
-            Body::Learner { branches, recipe } if branches.len() > 1 => {
+            Body::Learner { branches, space } if branches.len() > 1 => {
                 branches.remove(part);
-                recipe.preparation.branches.remove(part);
+                space.preparation.branches.remove(part);
             }
             Body::Learner { branches, .. } => drop(branches[0].modalities.remove(part)),
         }
         Self { name: format!("{}-without-{}", self.name, self.parts()[part]), body }
+    }
+
+    /// Returns every model below a late fusion, each before its own members.
+    pub fn descendants(&self) -> Vec<&Self> {
+        let Body::Late { members, .. } = &self.body else { return Vec::new() };
+        members.iter().flat_map(|member| [member].into_iter().chain(member.descendants())).collect()
+    }
+
+    /// Returns the names of its steps, learners and fusions that do not take this kind of target.
+    pub fn unsuited_to(&self, target: TargetKind) -> Vec<&'static str> {
+        let methods =
+            self.descendants().into_iter().chain([self]).flat_map(|plan| match &plan.body {
+                Body::Learner { space, .. } => space.targets().collect(),
+                Body::Late { rule, .. } => vec![(rule.kind(), rule.targets())],
+            });
+        methods
+            .filter(|(_, targets)| !targets.contains(&target))
+            .map(|(name, _)| name)
+            .unique()
+            .collect()
     }
 
     /// Every model of one learner in this one.
@@ -143,33 +164,27 @@ impl Plan {
     /// The bodies of [`Plan::learners`].
     pub fn leaves(&self) -> Vec<(&[Branch], &SearchSpace)> {
         let leaves = self.learners().into_iter().filter_map(|plan| match &plan.body {
-            Body::Learner { branches, recipe } => Some((&branches[..], recipe)),
+            Body::Learner { branches, space } => Some((&branches[..], space)),
             Body::Late { .. } => None,
         });
         leaves.collect()
     }
 
     pub fn steps(&self) -> impl Iterator<Item = &Step> {
-        self.leaves()
-            .into_iter()
-            .flat_map(|(_, recipe)| recipe.preparation.branches.iter().flatten())
+        self.leaves().into_iter().flat_map(|(_, space)| space.preparation.branches.iter().flatten())
     }
 }
 
 /// Of a model that has a learner, and members that exist.
-pub(super) fn recipe(workflow: &Workflow, model: &Model) -> SearchSpace {
+pub(super) fn search_space(workflow: &Workflow, model: &Model) -> SearchSpace {
     let branches = match &model.fusion {
         None => vec![model.steps.clone()],
         Some(fusion) => {
             let branch = |member: &String| {
                 let mut steps = [&workflow.models[member].steps[..], &model.steps].concat();
-                if !matches!(fusion, Fusion::Concatenate(_))
-                    && steps.iter().all(|step| step.kind() != NORMALIZE)
-                {
-                    steps.push(
-                        serde_json::from_value(serde_json::json!({ "kind": NORMALIZE }))
-                            .expect("the step has defaults"),
-                    );
+                let normalizes = steps.iter().any(|step| matches!(step, Step::NormalizeKernel(_)));
+                if !matches!(fusion, Fusion::Concatenate(_)) && !normalizes {
+                    steps.push(Step::NormalizeKernel(NormalizeKernel::default()));
                 }
                 steps
             };
@@ -177,14 +192,14 @@ pub(super) fn recipe(workflow: &Workflow, model: &Model) -> SearchSpace {
         }
     };
     let mix = match &model.fusion {
-        Some(Fusion::EasyMkl(mkl)) => {
-            Mix::EasyMkl { lambda: mkl.lambda.clone().unwrap_or(Hyper::Fixed(0.1)) }
-        }
+        Some(Fusion::EasyMkl(mkl)) => Mix::EasyMkl { lambda: mkl.lambda() },
         _ => Mix::Concatenate,
     };
     let search = match model.search {
-        Search::Grid => cv::Search::Grid,
-        Search::Bayes => cv::Search::Bayes { evaluations: model.evaluations.unwrap_or(30) },
+        SearchKind::Grid => cv::SearchMethod::Grid,
+        SearchKind::Bayes => {
+            cv::SearchMethod::Bayes { evaluations: model.evaluations.unwrap_or(30) }
+        }
     };
     SearchSpace {
         preparation: Preparation { branches, mix },
@@ -195,8 +210,8 @@ pub(super) fn recipe(workflow: &Workflow, model: &Model) -> SearchSpace {
 }
 
 /// The most times that downsampling fits the recipe's learner on one training set.
-pub fn most_draws(recipe: &SearchSpace) -> usize {
-    let preparations = recipe.grid(1.0).preparations;
+pub fn most_draws(space: &SearchSpace) -> usize {
+    let preparations = space.grid(1.0).preparations;
     let steps = preparations.iter().flat_map(|preparation| preparation.branches.iter().flatten());
     let draws = steps.filter_map(|step| match step {
         Step::Downsample(settings) if step.is_used() => Some(*settings.repeats.get()),
@@ -205,25 +220,50 @@ pub fn most_draws(recipe: &SearchSpace) -> usize {
     draws.max().unwrap_or(1)
 }
 
-const NORMALIZE: &str = "normalize-kernel";
-
-fn rule(fusion: &Fusion) -> Rule {
+/// Returns the rule of a late fusion, and `None` for an early one.
+fn rule(fusion: &Fusion) -> Option<FusionRule> {
     let weights = |vote: &Vote| match (&vote.weight_grid, &vote.weights) {
-        (Some(grid), _) => Weights::Grid(grid.clone()),
-        (None, weights) => Weights::Fixed(
+        (Some(grid), _) => VoteWeights::Grid(grid.clone()),
+        (None, weights) => VoteWeights::Fixed(
             vote.models
                 .iter()
                 .map(|member| weights.as_ref().map_or(1.0, |weights| weights[member]))
                 .collect(),
         ),
     };
-    match fusion {
-        Fusion::SoftVote(vote) => Rule::SoftVote(weights(vote)),
+    Some(match fusion {
+        Fusion::SoftVote(vote) => FusionRule::SoftVote(weights(vote)),
         Fusion::DecisionVote(vote) => {
-            Rule::DecisionVote { weights: weights(vote), scale: vote.scale.unwrap_or(true) }
+            FusionRule::DecisionVote { weights: weights(vote), scale: vote.scales() }
         }
-        Fusion::BinaryVote(vote) => Rule::BinaryVote(weights(vote)),
-        Fusion::Stacking(stacking) => Rule::Stacking { c: stacking.c.unwrap_or(1.0) },
-        _ => Rule::Best,
+        Fusion::BinaryVote(vote) => FusionRule::BinaryVote(weights(vote)),
+        Fusion::Stacking(stacking) => FusionRule::Stacking { c: stacking.c() },
+        Fusion::Best(_) => FusionRule::Best,
+        Fusion::Concatenate(_) | Fusion::KernelSum(_) | Fusion::EasyMkl(_) => return None,
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_method_that_cannot_predict_a_target_is_named() {
+        let text = r#"
+            cohort = { table = "people.tsv", id = "id", label = "group", case = "patient", control = "control" }
+            modality.x = { kind = "table", path = "x.tsv" }
+            [model.a]
+            modality = "x"
+            steps = [{ kind = "standardize" }, { kind = "rank-sum" }, { kind = "downsample", use = false }]
+            learner = { kind = "weird" }
+            [model.b]
+            modality = "x"
+            learner = { kind = "weird" }
+            [model.vote]
+            fusion = { kind = "binary-vote", models = ["a", "b"] }
+        "#;
+        let plan = Plan::of(&Workflow::parse("w.toml", text).unwrap(), "vote");
+        assert!(plan.unsuited_to(TargetKind::TwoClasses).is_empty());
+        assert_eq!(plan.unsuited_to(TargetKind::Number), ["rank-sum", "weird", "binary-vote"]);
     }
 }

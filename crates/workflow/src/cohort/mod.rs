@@ -17,9 +17,11 @@ mod table;
 
 use std::collections::BTreeMap;
 
+use orchestrator_learn::target::Target;
 use orchestrator_tables::casefold;
 use serde::{Deserialize, Serialize};
 
+use crate::analysis::Evaluation;
 pub use assemble::{Assembled, assemble};
 pub use copies::Support;
 pub use files::{Permission, rename};
@@ -75,6 +77,13 @@ pub enum Cell {
 }
 
 impl Cell {
+    /// Returns the cell as the name of a category.
+    pub fn text(&self) -> String {
+        match self {
+            Self::Number(number) => number.to_string(),
+            Self::Category(name) => name.clone(),
+        }
+    }
     pub fn number(&self) -> Option<f64> {
         if let Self::Number(number) = self { Some(*number) } else { None }
     }
@@ -110,7 +119,14 @@ impl Subject {
         self.contrast_groups.get(question).unwrap_or(&self.group).as_deref()
     }
 
-    /// `true` for a case and `false` for a control.
+    /// Returns the subject's response in an evaluation, if it can be trained and tested on them.
+    pub fn response(&self, evaluation: &Evaluation) -> Option<f64> {
+        match evaluation.target() {
+            Target::TwoClasses => self.label(evaluation.question()).map(f64::from),
+        }
+    }
+
+    /// Returns true for a case and false for a control.
     pub fn label(&self, question: &str) -> Option<bool> {
         match self.classes.get(question)? {
             Class::Case => Some(true),

@@ -7,7 +7,7 @@ use self::basis::Basis;
 use self::descent::Descent;
 use super::kernel::{Centred, Kernel};
 use super::setting::{ClassWeight, Strength};
-use super::{Dual, Fitted, Input, Job};
+use super::{Dual, FittedEstimator, Input, Job};
 use crate::gram::Gram;
 use crate::simd::exp;
 
@@ -84,7 +84,7 @@ impl Loss {
         class_weight: ClassWeight,
         input: Input,
         labels: &[bool],
-    ) -> Fitted {
+    ) -> FittedEstimator {
         let gram = input.gram(labels.len());
         let (centred, basis) = prepare(&gram, labels.len());
         let c = self.scaled_c(strength, &centred);

@@ -9,7 +9,7 @@ use super::path::Path;
 use super::{Gamma, GammaRule, Svm};
 use crate::gram::Gram;
 use crate::learner::kernel::Centred;
-use crate::learner::{Decisions, Job, Subset, lone_class};
+use crate::learner::{DecisionBlock, Job, Subset, lone_class};
 
 /// A subset with less of the subjects is solved sooner on a copy.
 const LEAST_SHARE: f64 = 0.6;
@@ -23,7 +23,7 @@ impl Svm {
         gram: &Gram,
         labels: &[bool],
         subsets: &[Subset],
-        record: &mut dyn FnMut(usize, Decisions),
+        record: &mut dyn FnMut(usize, DecisionBlock),
     ) {
         let train = labels.len();
         let is_large = |subset: &Subset| subset.train.len() as f64 >= LEAST_SHARE * train as f64;
@@ -54,7 +54,7 @@ impl Svm {
             };
             solver.restart(&classes, path[0].class_weight.get().of(&own));
             solver.follow(&Self::rising_c(path, &centred, spread), subset.held, &mut job);
-            record(place, Decisions { values, unconverged: vec![unconverged] });
+            record(place, DecisionBlock { values, unconverged: vec![unconverged] });
         }
     }
 }

@@ -19,10 +19,12 @@ use serde::{Deserialize, Serialize};
 use self::path::Path;
 use super::kernel::{Centred, Kernel};
 use super::setting::{self, ClassWeight, Problem, Strength};
-use super::{Dual, Estimator, Fitted, Input, Job};
+use super::{Dual, Estimator, FittedEstimator, Input, Job, Shape};
 use crate::gram::Gram;
 use crate::hyper::{Axis, Hyper, Tunable, Value};
 use crate::random::Seed;
+use crate::target::{TWO_CLASSES, Targets};
+use crate::wording::{self, Wording};
 
 /// A support vector machine.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -122,7 +124,35 @@ impl Svm {
     }
 }
 
+const REFERENCE: &str =
+    "Cortes C, Vapnik V (1995). Support-vector networks. Machine Learning 20, 273–297.";
+
 impl Estimator for Svm {
+    const TARGETS: Targets = TWO_CLASSES;
+
+    fn shape(&self) -> Shape {
+        if self.uses_gamma() { Shape::CurvedKernel } else { Shape::Linear }
+    }
+
+    fn wording(&self) -> Wording {
+        let name = |kernel: &KernelKind| match kernel {
+            KernelKind::Linear => "linear".to_owned(),
+            KernelKind::Rbf => "radial-basis".to_owned(),
+            KernelKind::Polynomial => "polynomial".to_owned(),
+        };
+        let kernels = wording::listed(self.kernel.values().iter().map(name), "or");
+        let polynomial = self.may_use(KernelKind::Polynomial);
+        let settings = [
+            Some(ClassWeight::wording(&self.class_weight)),
+            polynomial.then(|| format!("a degree of {}", wording::values(&self.degree))),
+            polynomial.then(|| format!("a constant term of {}", wording::values(&self.coef0))),
+            self.uses_gamma().then(|| format!("γ set to {}", wording::values(&self.gamma))),
+            Some(Strength::wording("C", &self.c)),
+        ];
+        Wording::new(format!("a {kernels} support vector machine"))
+            .citing(REFERENCE)
+            .with(settings.into_iter().flatten())
+    }
     fn decide(path: &[&Self], input: Input, jobs: &mut [Job], _: Seed) {
         let train = jobs[0].labels.len();
         let gram = input.gram(train);
@@ -136,7 +166,7 @@ impl Estimator for Svm {
         }
     }
 
-    fn fit(&self, input: Input, labels: &[bool], _: Seed) -> Fitted {
+    fn fit(&self, input: Input, labels: &[bool], _: Seed) -> FittedEstimator {
         let gram = input.gram(labels.len());
         let kernel = self.resolved_kernel(&gram, labels.len());
         let centred = Centred::new(kernel, &gram, labels.len());

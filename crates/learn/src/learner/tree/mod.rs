@@ -3,7 +3,6 @@
 mod grow;
 
 use ndarray::ArrayView1;
-use serde::{Deserialize, Serialize};
 
 pub(super) use self::grow::{Grower, Limits};
 use super::{Input, Job};
@@ -12,12 +11,11 @@ use super::{Input, Job};
 pub(super) const MOST: usize = 1_000_000;
 
 /// A tree whose root is its first node.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Tree(pub(super) Vec<Node>);
+#[derive(Clone, Debug, PartialEq)]
+pub struct Tree(pub Vec<Node>);
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub(super) enum Node {
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Node {
     /// As grown, the weighted mean of the labels as ±1.
     Leaf(f64),
     /// Values up to the threshold go to node `left`, and others to the node after it. `gain` is the
@@ -26,8 +24,8 @@ pub(super) enum Node {
 }
 
 /// Trees whose values are summed.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Ensemble(pub(super) Vec<Tree>);
+#[derive(Clone, Debug, PartialEq)]
+pub struct Ensemble(pub Vec<Tree>);
 
 impl Tree {
     pub(super) fn decide(&self, subject: ArrayView1<f64>) -> f64 {

@@ -5,10 +5,10 @@ use rand::RngExt;
 use rand_distr::StandardNormal;
 use serde_json::{Value, json};
 
-use super::{Fold, assert_close, steps, subjects};
+use super::{TestFold, assert_close, steps, subjects};
 use crate::gram::Gram;
 use crate::hyper;
-use crate::pipeline::{self, Frozen, Needs, Trained};
+use crate::pipeline::{self, FrozenSteps, TrainedSteps, Wanted};
 use crate::random::Seed;
 use crate::step::Step;
 use crate::subjects::{Covariate, Rows, UnseenSite};
@@ -48,7 +48,7 @@ fn pipelines() -> Vec<Vec<Step>> {
 }
 
 /// Three training sites of 20, of whom 4 are held out, and an unseen one.
-fn fold(width: usize) -> Fold {
+fn fold(width: usize) -> TestFold {
     let mut rng = Seed(width as u64).rng();
     let sites: Vec<usize> = (0..80).map(|row| row / 20).collect();
     let sexes: Vec<usize> = sites.iter().map(|_| rng.random_range(0..2)).collect();
@@ -67,9 +67,9 @@ fn fold(width: usize) -> Fold {
             .for_each(|(&term, effect)| subject.scaled_add(term, &effects.row(effect)));
     }
     let (train, held) = (0..80).partition(|row| row % 20 < 16 && sites[*row] != UNSEEN);
-    let arrivals = vec![UnseenSite::unlabelled(UNSEEN, (60..80).collect())];
-    let rows = Rows { train, held, arrivals };
-    Fold { features, subjects: subjects(&sites, ages, &sexes), labels, rows }
+    let unseen = vec![UnseenSite::unlabelled(UNSEEN, (60..80).collect())];
+    let rows = Rows { train, held, unseen };
+    TestFold { features, subjects: subjects(&sites, ages, &sexes), labels, rows }
 }
 
 fn uncentred(gram: &Gram) -> Array2<f64> {
@@ -83,20 +83,20 @@ fn largest(matrix: &Array2<f64>) -> f64 {
     matrix.fold(1.0, |largest, x| x.abs().max(largest))
 }
 
-impl Fold {
+impl TestFold {
     fn gram(&self, steps: &[Step]) -> Gram {
         let labels = self.training_labels();
         pipeline::gram(steps, &self.features, &self.subjects, &self.rows, &labels).unwrap()
     }
 
-    fn trained(&self, steps: &[Step], gram: bool) -> Trained<'_> {
-        let (labels, needs) = (self.training_labels(), Needs { gram, head: None, frozen: true });
-        Trained::fit(steps, &self.features, &self.subjects, &self.rows.train, &labels, needs)
+    fn trained(&self, steps: &[Step], gram: bool) -> TrainedSteps<'_> {
+        let (labels, wanted) = (self.training_labels(), Wanted { gram, head: None, frozen: true });
+        TrainedSteps::fit(steps, &self.features, &self.subjects, &self.rows.train, &labels, wanted)
             .unwrap()
     }
 
-    fn apply(&self, frozen: &Frozen) -> Array2<f64> {
-        frozen.apply(&self.features, &self.subjects, &self.rows.all(), &self.rows.arrivals).unwrap()
+    fn apply(&self, frozen: &FrozenSteps) -> Array2<f64> {
+        frozen.apply(&self.features, &self.subjects, &self.rows.all(), &self.rows.unseen).unwrap()
     }
 }
 
@@ -124,7 +124,7 @@ fn a_held_out_subject_changes_nobody_else() {
     let (train, known) = (fold.rows.train.len(), 12);
     let mut alone = fold.clone();
     alone.rows.held = vec![fold.rows.held[known - 1]];
-    alone.rows.arrivals.clear();
+    alone.rows.unseen.clear();
     let kept: Vec<usize> = (0..train).chain([train + known - 1]).collect();
     for steps in pipelines() {
         let in_batch = fold.run(&steps).select(Axis(0), &kept);
@@ -149,8 +149,7 @@ fn saved_steps_give_what_the_fold_gave() {
     fold.features[[79, 2]] = f64::NAN;
     for (index, steps) in pipelines().into_iter().enumerate() {
         let (expected, trained) = (fold.run(&steps), fold.trained(&steps, index % 4 < 2));
-        let saved = serde_json::to_string(&trained.freeze(None)).unwrap();
-        let found = fold.apply(&serde_json::from_str(&saved).unwrap());
+        let found = fold.apply(&trained.freeze(None));
         assert_close(found.view(), expected.view(), 1e-7, &steps);
 
         let weights = Array1::from_shape_fn(expected.ncols(), |feature| (feature as f64).cos());
@@ -214,7 +213,7 @@ fn an_unseen_site_lands_on_the_training_mean() {
     for steps in pipelines().into_iter().filter(aligned) {
         for from in [60..80, 70..75] {
             let mut fold = fold(20);
-            fold.rows.arrivals[0].from = from.clone().collect();
+            fold.rows.unseen[0].from = from.clone().collect();
             let (found, all) = (fold.run(&steps), fold.rows.all());
             let mean = |wanted: &dyn Fn(usize) -> bool| {
                 let rows: Vec<usize> = (0..all.len()).filter(|&at| wanted(all[at])).collect();
@@ -241,7 +240,7 @@ fn combat_removes_an_unseen_sites_scale_and_keeps_its_age() {
     assert!((0.85..1.15).contains(&ratio), "{ratio}");
 }
 
-fn ages_of(fold: &Fold) -> &[f64] {
+fn ages_of(fold: &TestFold) -> &[f64] {
     let Covariate::Numeric(ages) = &fold.subjects.covariates["age"] else { panic!() };
     ages
 }
@@ -261,7 +260,7 @@ fn awkward_folds_give_finite_features() {
         let mut fold = fold(width);
         fold.rows.held = (0..80).filter(|row| !train.contains(row)).collect();
         fold.rows.train.clone_from(train);
-        fold.rows.arrivals[0].from.truncate(width);
+        fold.rows.unseen[0].from.truncate(width);
         fold.features.slice_mut(s![.., width * 2 / 5 + 1..]).fill(0.0);
         fold.features.slice_mut(s![..20, 0]).fill(0.1);
         fold.features.slice_mut(s![..60, width.min(3)..width.min(4)]).fill(f64::NAN);
@@ -338,7 +337,10 @@ fn downsampling_balances_the_classes() {
         assert!(samples.len() == 5 && samples[0] != samples[1]);
         for sample in samples {
             assert!(sample.len() == size && sample.is_sorted_by(|a, b| a < b));
-            assert_eq!(sample.iter().filter(|&&position| labels[position]).count(), size / 2);
+            assert_eq!(
+                sample.iter().filter(|&&position| labels[position].is_case()).count(),
+                size / 2
+            );
         }
     }
 }
@@ -361,4 +363,17 @@ fn use_is_searched_first_and_wrong_settings_are_named() {
     let keys: Vec<_> = wrong.iter().flat_map(Step::problems).map(|problem| problem.0).collect();
     assert_eq!(keys, ["variance", "p", "covariates", "covariates"]);
     assert!(pipelines().iter().flatten().all(|step| step.problems().is_empty()));
+}
+
+#[test]
+fn every_kind_of_step_is_under_this_contract_and_can_be_worded() {
+    let schema = json!(schemars::schema_for!(Step));
+    let steps = pipelines().concat();
+    for variant in schema["oneOf"].as_array().unwrap() {
+        let kind = &variant["properties"]["kind"]["const"];
+        assert!(steps.iter().any(|step| kind == step.kind()), "add {kind} to `pipelines`");
+    }
+    for wording in steps.iter().map(Step::wording) {
+        assert_eq!(wording.text.matches("[ref]").count(), wording.references.len());
+    }
 }

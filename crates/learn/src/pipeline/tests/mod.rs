@@ -6,10 +6,11 @@ use serde_json::Value;
 
 use crate::step::Step;
 use crate::subjects::{Categories, Covariate, Rows, Subjects};
+use crate::target::Label;
 
 /// One fold of a cohort.
 #[derive(Clone)]
-struct Fold {
+struct TestFold {
     features: Array2<f64>,
     subjects: Subjects,
     /// Of all subjects.
@@ -17,9 +18,9 @@ struct Fold {
     rows: Rows,
 }
 
-impl Fold {
-    fn training_labels(&self) -> Vec<bool> {
-        self.rows.train.iter().map(|&row| self.labels[row]).collect()
+impl TestFold {
+    fn training_labels(&self) -> Vec<Label> {
+        self.rows.train.iter().map(|&row| Label::of_class(self.labels[row])).collect()
     }
 
     fn run(&self, steps: &[Step]) -> Array2<f64> {

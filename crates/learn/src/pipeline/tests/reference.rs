@@ -6,8 +6,8 @@ use ndarray::{Array2, ArrayViewMut2};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use super::{Fold, assert_close, steps, subjects};
-use crate::pipeline::{self, Needs, Trained};
+use super::{TestFold, assert_close, steps, subjects};
+use crate::pipeline::{self, TrainedSteps, Wanted};
 use crate::source::Source;
 use crate::subjects::Rows;
 
@@ -26,7 +26,7 @@ fn matrix(value: &Value) -> Array2<f64> {
 
 fn rows(train: &Value, all: usize) -> Rows {
     let train: usize = parse(train);
-    Rows { train: (0..train).collect(), held: (train..all).collect(), arrivals: Vec::new() }
+    Rows { train: (0..train).collect(), held: (train..all).collect(), unseen: Vec::new() }
 }
 
 #[test]
@@ -34,7 +34,7 @@ fn each_step_agrees_with_its_oracle() {
     let reference = reference();
     let people = &reference["people"];
     let (sites, sexes): (Vec<_>, Vec<_>) = (parse(&people["site"]), parse(&people["sex"]));
-    let fold = Fold {
+    let fold = TestFold {
         features: matrix(&reference["features"]),
         subjects: subjects(&sites, parse(&people["age"]), &sexes),
         labels: parse(&people["case"]),
@@ -89,9 +89,9 @@ fn the_tangent_embedding_agrees_with_nilearn() {
     let found = pipeline::features(&[], &source, &subjects, &rows, &[]).unwrap();
     assert_close(found.view(), expected.view(), 1e-5, &"in a fold");
 
-    let needs = Needs { frozen: true, ..Needs::default() };
+    let wanted = Wanted { frozen: true, ..Wanted::default() };
     let frozen =
-        Trained::fit(&[], &source, &subjects, &rows.train, &[], needs).unwrap().freeze(None);
+        TrainedSteps::fit(&[], &source, &subjects, &rows.train, &[], wanted).unwrap().freeze(None);
     let saved = frozen.apply(&source, &subjects, &rows.all(), &[]).unwrap();
     assert_close(saved.view(), expected.view(), 1e-5, &"saved");
 }

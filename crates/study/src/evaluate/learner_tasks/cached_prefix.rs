@@ -5,16 +5,17 @@ use std::collections::BTreeSet;
 use futures::future::try_join_all;
 use futures::{StreamExt, TryStreamExt, stream};
 use itertools::Itertools;
-use orchestrator_learn::cv::{Form, Grid, LARGEST_SHARED_FEATURES, shared_prefix};
+use orchestrator_learn::cv::{Grid, InputForm, LARGEST_SHARED_FEATURES, shared_prefix};
 use orchestrator_learn::pipeline;
 use orchestrator_learn::step::Step;
 use orchestrator_learn::subjects::{Rows, Subjects};
+use orchestrator_task::kind::{Kind, output};
 use orchestrator_task::{Artifact, Failure, Runner, Task};
 
 use super::{LearnerTasks, size};
-use crate::evaluate::model_tasks::{Context, LearnerData};
-use crate::evaluate::tasks::{Prepare, STAGE};
-use orchestrator_task::kind::{Kind, output};
+use crate::evaluate::LearnerData;
+use crate::evaluate::model_tasks::TaskContext;
+use crate::evaluate::tasks::{PREPARED, Prepare};
 
 /// Seconds below which steps are redone in each block rather than stored.
 const WORTH_STORING: f64 = 0.004;
@@ -37,7 +38,7 @@ pub struct CachedPrefixes {
 pub struct CachedPrefix {
     pub branch: usize,
     pub steps: Vec<Step>,
-    pub form: Form,
+    pub form: InputForm,
     /// One kernel of all subjects, rather than one for each fit.
     pub whole: bool,
     pub artifacts: Vec<Artifact>,
@@ -47,41 +48,43 @@ impl LearnerData {
     /// The stored kernel of a branch after `head`, and whether it is of all subjects rather than
     /// of this fit's rows.
     pub fn kernel(&self, branch: usize, head: &[Step], fit: usize) -> Option<(Artifact, bool)> {
-        let store = self.stores.iter().find(|store| store.holds(branch, head, Form::Gram))?;
-        Some((store.artifacts[if store.whole { 0 } else { fit }], store.whole))
+        let cached =
+            self.prefixes.iter().find(|cached| cached.holds(branch, head, InputForm::Gram))?;
+        Some((cached.artifacts[if cached.whole { 0 } else { fit }], cached.whole))
     }
 }
 
 impl CachedPrefix {
-    pub fn holds(&self, branch: usize, steps: &[Step], form: Form) -> bool {
+    pub fn holds(&self, branch: usize, steps: &[Step], form: InputForm) -> bool {
         (self.branch, &self.steps[..], self.form) == (branch, steps, form)
     }
 }
 
 impl LearnerTasks {
-    pub(super) fn stores(&self, grid: &Grid, observed: bool) -> CachedPrefixes {
-        let mut stores = CachedPrefixes::default();
-        let (rows, fits) = (self.largest_fit(), self.learned.splits.fits.len());
-        let forms: Vec<Form> = grid.learners.iter().map(Form::taken_by).unique().collect();
+    pub(super) fn plan_prefixes(&self, grid: &Grid, observed: bool) -> CachedPrefixes {
+        let mut prefixes = CachedPrefixes::default();
+        let (rows, fits) = (self.largest_fit(), self.data.splits.fits.len());
+        let forms: Vec<InputForm> =
+            grid.learners.iter().map(InputForm::taken_by).unique().collect();
         for (preparation, elsewhere) in
-            grid.preparations.iter().zip(self.recipe.grid(1.0).preparations)
+            grid.preparations.iter().zip(self.space.grid(1.0).preparations)
         {
             for ((branch, steps), &wanted) in
                 preparation.branches.iter().enumerate().cartesian_product(&forms)
             {
                 let (prefix, form) = shared_prefix(steps, wanted, observed);
-                if stores.kept.iter().any(|store| store.holds(branch, prefix, form)) {
+                if prefixes.kept.iter().any(|cached| cached.holds(branch, prefix, form)) {
                     continue;
                 }
                 let origin = &self.origins[branch].0;
                 let idle = prefix.is_empty() && !origin.has_covariances();
-                let whole = idle && form == Form::Gram && !origin.has_gaps();
+                let whole = idle && form == InputForm::Gram && !origin.has_gaps();
                 let cells = rows * origin.width();
                 let suits = match form {
-                    Form::Gram => {
+                    InputForm::Gram => {
                         fits <= FITS_ALWAYS_STORED || 4 * rows * rows * fits <= MOST_STORED_KERNELS
                     }
-                    Form::Features => {
+                    InputForm::Features => {
                         !idle
                             && cells <= LARGEST_SHARED_FEATURES
                             && 8 * cells * fits <= MOST_STORED_FEATURES
@@ -93,7 +96,7 @@ impl LearnerTasks {
                     && !follows_a_range
                     && self.steps_cost(branch, prefix) >= WORTH_STORING;
                 if whole || per_fit {
-                    stores.kept.push(CachedPrefix {
+                    prefixes.kept.push(CachedPrefix {
                         branch,
                         steps: prefix.to_vec(),
                         form,
@@ -103,77 +106,77 @@ impl LearnerTasks {
                 }
                 // A search may also reach steps that the grid's points do not show.
                 if !(whole || per_fit)
-                    || (self.recipe.has_range() && elsewhere.branches[branch] != *steps)
+                    || (self.space.has_range() && elsewhere.branches[branch] != *steps)
                 {
-                    stores.read.insert(branch);
+                    prefixes.read.insert(branch);
                 }
             }
         }
-        stores
+        prefixes
     }
 
     pub async fn prepare(
         &mut self,
         runner: &dyn Runner,
-        context: &Context,
+        context: &TaskContext,
         permutes: bool,
     ) -> Result<(), Failure> {
         let everyone = [Rows { train: (0..self.present.len()).collect(), ..Rows::default() }];
         for which in 0..1 + usize::from(permutes) {
-            let of_store = |store| {
-                let store: &CachedPrefix = store;
-                let fits = if store.whole { &everyone[..] } else { &self.learned.splits.fits };
+            let of_prefix = |cached| {
+                let cached: &CachedPrefix = cached;
+                let fits = if cached.whole { &everyone[..] } else { &self.data.splits.fits };
                 let running =
-                    fits.iter().map(|rows| self.prepare_one(runner, context, store, rows));
+                    fits.iter().map(|rows| self.prepare_one(runner, context, cached, rows));
                 stream::iter(running.collect::<Vec<_>>())
                     .buffered(OPEN_PREPARATIONS)
                     .try_collect::<Vec<Artifact>>()
             };
             let prepared =
-                try_join_all(self.stores[which].kept.iter().map(of_store).collect::<Vec<_>>())
+                try_join_all(self.prefixes[which].kept.iter().map(of_prefix).collect::<Vec<_>>())
                     .await?;
-            self.stores[which]
+            self.prefixes[which]
                 .kept
                 .iter_mut()
                 .zip(prepared)
-                .for_each(|(store, artifacts)| store.artifacts = artifacts);
+                .for_each(|(cached, artifacts)| cached.artifacts = artifacts);
         }
-        self.learned.stores.clone_from(&self.stores[0].kept);
+        self.data.prefixes.clone_from(&self.prefixes[0].kept);
         Ok(())
     }
 
     async fn prepare_one(
         &self,
         runner: &dyn Runner,
-        context: &Context,
-        store: &CachedPrefix,
+        context: &TaskContext,
+        cached: &CachedPrefix,
         rows: &Rows,
     ) -> Result<Artifact, Failure> {
-        let (origin, inputs) = &self.origins[store.branch];
-        let mut subjects: Subjects = self.learned.subjects.clone();
+        let (origin, inputs) = &self.origins[cached.branch];
+        let mut subjects: Subjects = self.data.subjects.clone();
         subjects
             .covariates
-            .retain(|column, _| store.steps.iter().any(|step| step.covariates().contains(column)));
+            .retain(|column, _| cached.steps.iter().any(|step| step.covariates().contains(column)));
         let labels =
-            if pipeline::reads_labels(&store.steps) { self.labels(rows) } else { Vec::new() };
+            if pipeline::reads_labels(&cached.steps) { self.labels(rows) } else { Vec::new() };
         let prepare = Prepare {
             origin: origin.clone(),
             subjects,
-            steps: store.steps.clone(),
-            form: store.form,
+            steps: cached.steps.clone(),
+            form: cached.form,
             rows: rows.clone(),
             labels,
         };
         let task = prepare.task(context.label.clone(), inputs.clone(), &context.sites);
         let count = rows.train.len() + rows.held.len();
         let memory = size(inputs)
-            + self.steps_memory(store.branch, &store.steps, store.form, count)
+            + self.steps_memory(cached.branch, &cached.steps, cached.form, count)
             + (8 * count * count) as u64;
         output(
             &runner
-                .run(Task { memory, cost: self.steps_cost(store.branch, &store.steps), ..task })
+                .run(Task { memory, cost: self.steps_cost(cached.branch, &cached.steps), ..task })
                 .await?,
-            STAGE,
+            PREPARED,
         )
     }
 }

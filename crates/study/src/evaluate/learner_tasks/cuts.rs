@@ -3,7 +3,9 @@
 use std::ops::Range;
 
 use itertools::Itertools;
-use orchestrator_learn::cv::{Form, Grid, Mix, Preparation, Search, Shard, shared_prefix};
+use orchestrator_learn::cv::{
+    Grid, InputForm, Mix, Preparation, SearchMethod, Shard, shared_prefix,
+};
 use orchestrator_learn::learner::{self, Learner};
 use orchestrator_learn::pipeline;
 use orchestrator_learn::random::Seed;
@@ -11,8 +13,8 @@ use orchestrator_learn::split::Split;
 use orchestrator_learn::step::Step;
 
 use super::{CachedPrefix, LearnerTasks};
-use crate::evaluate::blocks::{Blocks, LONGEST_TASK};
-use crate::evaluate::model_tasks::LearnerData;
+use crate::evaluate::LearnerData;
+use crate::evaluate::blocks::{BlockSize, LONGEST_TASK};
 
 /// Of stored kernels and features, as far as parting the outer splits can keep to it.
 const MOST_INPUT_BYTES: usize = 256 << 20;
@@ -20,7 +22,7 @@ const MOST_INPUT_BYTES: usize = 256 << 20;
 impl LearnerTasks {
     /// Splits that share no fit are parted first; then the grid, between C paths.
     pub(super) fn cut(&self, grid: &Grid) -> Vec<(Shard, f64)> {
-        let splits = &self.learned.splits;
+        let splits = &self.data.splits;
         let mut paths: Vec<(Range<usize>, f64)> = Vec::new();
         for preparation in &grid.preparations {
             let (steps, repeats) = (self.preparation_cost(preparation), self.samples(preparation));
@@ -33,17 +35,17 @@ impl LearnerTasks {
             }
         }
         let mut total: f64 = paths.iter().map(|(_, cost)| cost).sum();
-        if let Search::Bayes { evaluations } = self.recipe.search {
-            let tuned = splits.outer.iter().map(|split| &split.inner).unique().count();
+        if let SearchMethod::Bayes { evaluations } = self.space.search {
+            let evaluated = splits.outer.iter().map(|split| &split.inner).unique().count();
             let inner = splits.outer.first().map_or(0, |split| split.inner.len());
-            total *= (tuned * inner * evaluations + splits.outer.len()) as f64
+            total *= (evaluated * inner * evaluations + splits.outer.len()) as f64
                 / (paths.len() * splits.fits.len()).max(1) as f64;
             paths = vec![(0..1, total)];
         }
         let shares_fits = splits.shares_fits();
-        let shares_work = |a: &Split, b: &Split| match self.recipe.search {
-            Search::Grid => shares_fits && a.repeat == b.repeat,
-            Search::Bayes { .. } => a.inner == b.inner,
+        let shares_work = |a: &Split, b: &Split| match self.space.search {
+            SearchMethod::Grid => shares_fits && a.repeat == b.repeat,
+            SearchMethod::Bayes { .. } => a.inner == b.inner,
         };
         // Splits that share work are parted only if their inputs would crowd one task.
         let mut starts: Vec<usize> = (splits.outer.iter().enumerate())
@@ -75,34 +77,37 @@ impl LearnerTasks {
                 starts.get(part * starts.len() / outer_parts).copied().unwrap_or(0)
             }
         };
-        let share = |(part, (candidates, cost))| {
+        let shard = |(part, (candidates, cost))| {
             (Shard { outer: bound(part)..bound(part + 1), candidates }, cost)
         };
-        (0..outer_parts).cartesian_product(runs.collect::<Vec<_>>()).map(share).collect()
+        (0..outer_parts).cartesian_product(runs.collect::<Vec<_>>()).map(shard).collect()
     }
 
     /// Of what is stored for each fit, under the observed labels or under the permuted ones.
     fn stored_bytes(&self) -> usize {
         let rows = self.largest_fit();
-        let per_fit = |store: &CachedPrefix| match store.form {
-            _ if store.whole => 0,
-            Form::Gram => 4 * rows * rows,
-            Form::Features => 8 * rows * self.origins[store.branch].0.width(),
+        let per_fit = |cached: &CachedPrefix| match cached.form {
+            _ if cached.whole => 0,
+            InputForm::Gram => 4 * rows * rows,
+            InputForm::Features => 8 * rows * self.origins[cached.branch].0.width(),
         };
-        let largest =
-            self.stores.iter().map(|stores| stores.kept.iter().map(per_fit).sum::<usize>()).max();
-        largest.unwrap_or(0) * self.learned.splits.fits.len()
+        let largest = self
+            .prefixes
+            .iter()
+            .map(|prefixes| prefixes.kept.iter().map(per_fit).sum::<usize>())
+            .max();
+        largest.unwrap_or(0) * self.data.splits.fits.len()
     }
 
     /// Seconds per fit and permutation.
     fn preparation_cost(&self, preparation: &Preparation) -> f64 {
         let rows = self.largest_fit();
-        let wanted = Form::taken_by(&self.recipe.learners[0]);
+        let wanted = InputForm::taken_by(&self.space.learners[0]);
         let of_branch = |(branch, steps): (usize, &Vec<Step>)| {
             let (prefix, form) = shared_prefix(steps, wanted, false);
             let rest = &steps[prefix.len()..];
             let is_stored =
-                self.stores[1].kept.iter().any(|store| store.holds(branch, prefix, form));
+                self.prefixes[1].kept.iter().any(|cached| cached.holds(branch, prefix, form));
             let begin = if is_stored {
                 1e-9 * (rows * rows) as f64
             } else {
@@ -111,11 +116,11 @@ impl LearnerTasks {
             let finish = pipeline::cost(
                 rest,
                 rows,
-                (form == Form::Features).then(|| self.origins[branch].0.width()),
+                (form == InputForm::Features).then(|| self.origins[branch].0.width()),
                 false,
             );
             let per_block =
-                1.0 / if self.keeps_splits { Blocks::LARGEST.size() as f64 } else { 1.0 };
+                1.0 / if self.keeps_splits { BlockSize::LARGEST.size() as f64 } else { 1.0 };
             begin * per_block + finish * if pipeline::reads_labels(rest) { 1.0 } else { per_block }
         };
         let mixing = if preparation.mix == Mix::Concatenate {
@@ -133,15 +138,12 @@ impl LearnerTasks {
 
     /// How many times downsampling fits the learner.
     fn samples(&self, preparation: &Preparation) -> f64 {
-        let LearnerData { subjects, splits, .. } = &self.learned;
-        let of_branch = |steps: &Vec<Step>| {
-            let rows = splits.fits.first()?;
-            pipeline::samples(steps, subjects, rows, &self.labels(rows), Seed(0))
-        };
-        preparation.branches.iter().find_map(of_branch).map_or(1.0, |samples| samples.len() as f64)
+        let LearnerData { subjects, splits, .. } = &self.data;
+        let samples = |rows| preparation.samples(subjects, rows, &self.labels(rows), Seed(0));
+        splits.fits.first().and_then(samples).map_or(1.0, |samples| samples.len() as f64)
     }
 
     fn largest_training(&self) -> usize {
-        self.learned.splits.fits.iter().map(|rows| rows.train.len()).max().unwrap_or(0)
+        self.data.splits.fits.iter().map(|rows| rows.train.len()).max().unwrap_or(0)
     }
 }

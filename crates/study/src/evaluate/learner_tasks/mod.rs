@@ -7,121 +7,118 @@ mod cached_prefix;
 mod cuts;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::ops::Range;
 
 use futures::future::try_join_all;
-use orchestrator_learn::cv::{Form, LARGEST_SHARED_FEATURES, Objective, SearchSpace, Shard};
+use orchestrator_features::Dataset;
+use orchestrator_learn::cv::{InputForm, LARGEST_SHARED_FEATURES, SearchSpace, Shard};
 use orchestrator_learn::learner::Learner;
+use orchestrator_learn::objective::Objective;
 use orchestrator_learn::pipeline;
 use orchestrator_learn::split::{Sampler, Split};
 use orchestrator_learn::step::Step;
 use orchestrator_learn::subjects::Rows;
+use orchestrator_learn::target::Label;
+use orchestrator_task::kind::{Kind, output};
 use orchestrator_task::{Artifact, Failure, Runner, Task};
 use orchestrator_workflow::analysis::{Body, Branch, Plan};
 
-use super::blocks::Blocks;
-use super::model_tasks::{Context, LearnerData};
+use super::LearnerData;
+use super::blocks::{BlockSize, LabellingBlock};
+use super::model_tasks::TaskContext;
 use super::tasks::{FOLDS, Feed, Fit, Kept, Origin, Prepare, Ready};
-use crate::plan::Subcohort;
-use crate::plan::baseline;
-use crate::plan::{Available, subjects_of};
+use crate::plan::{Available, Experiment, Subcohort, baseline, subjects_of};
 pub use cached_prefix::CachedPrefix;
 use cached_prefix::CachedPrefixes;
-use orchestrator_features::Dataset;
-use orchestrator_task::kind::{Kind, output};
 
 pub struct LearnerTasks {
-    pub learned: LearnerData,
-    pub blocks: Blocks,
-    recipe: SearchSpace,
+    pub data: LearnerData,
+    pub blocks: BlockSize,
+    space: SearchSpace,
     objective: Objective,
     /// The learner's subjects, as places in the unit.
     present: Vec<usize>,
     origins: Vec<(Origin, Vec<Artifact>)>,
     keeps_splits: bool,
     /// With the seconds that each takes for one labelling.
-    shares: Vec<(Shard, f64)>,
+    shards: Vec<(Shard, f64)>,
     /// By branch, the bytes that a task needs if it runs the steps itself.
     steps_bytes: Vec<u64>,
     /// For the observed labelling, then for the permuted ones.
-    stores: [CachedPrefixes; 2],
+    prefixes: [CachedPrefixes; 2],
 }
 
 impl LearnerTasks {
+    /// `plan` is the experiment's model, or a member of it that has one learner.
     pub fn plan(
         dataset: &Dataset,
-        unit: &Subcohort,
+        experiment: &Experiment,
+        subcohort: &Subcohort,
         plan: &Plan,
-        objective: Objective,
-        context: &Context,
     ) -> Self {
-        let Body::Learner { branches, recipe } = &plan.body else {
-            unreachable!("a leaf has one learner")
+        let Body::Learner { branches, space } = &plan.body else {
+            unreachable!("the plan has one learner")
         };
-        let present: Vec<usize> = (0..unit.subjects.len())
-            .filter(|&place| dataset.admits(plan, unit.subjects[place]))
+        let present: Vec<usize> = (0..subcohort.subjects.len())
+            .filter(|&place| dataset.admits(plan, subcohort.subjects[place]))
             .collect();
-        let cohort: Vec<usize> = present.iter().map(|&place| unit.subjects[place]).collect();
+        let cohort: Vec<usize> = present.iter().map(|&place| subcohort.subjects[place]).collect();
         let stored = |branch: &Branch| {
             let (selection, inputs) = dataset.select(&branch.modalities, &cohort);
             (Origin::Stored(selection), inputs)
         };
         let origins = if baseline::is_one(plan) {
-            vec![(
-                Origin::Given(baseline::covariates(
-                    &dataset.cohort,
-                    &cohort,
-                    branches.iter().map(|branch| &branch.name),
-                )),
-                Vec::new(),
-            )]
+            vec![(Origin::Given(baseline::covariates(&experiment.confounds, &cohort)), Vec::new())]
         } else {
             branches.iter().map(stored).collect()
         };
         let mut subjects = subjects_of(&dataset.cohort, &cohort, plan.steps());
         // Splits number sites as the unit does, also those where this learner has nobody.
-        subjects.sites.names.clone_from(&unit.design.sites.names);
+        subjects.sites.names.clone_from(&subcohort.design.sites.names);
         subjects.sites.codes =
-            present.iter().map(|&place| unit.design.sites.codes[place]).collect();
-        let sampler = Sampler::new(&unit.design);
-        let inner = context.fused || recipe.needs_inner_loop(unit.design.centres_sites());
+            present.iter().map(|&place| subcohort.design.sites.codes[place]).collect();
+        let sampler = Sampler::new(&subcohort.design);
+        let inner = experiment.fused.contains(&plan.name)
+            || space.needs_inner_loop(subcohort.design.centres_sites());
         let splits = sampler.observed_splits(inner).restricted(&present);
         let labels =
-            present.iter().map(|&place| unit.design.classes[place] == Some(true)).collect();
-        let mut leaf = Self {
-            learned: LearnerData {
+            subcohort.responses.labels(&subcohort.design.reference, &sampler.permutation(0));
+        let labels = present.iter().map(|&place| labels[place]).collect();
+        let mut learner = Self {
+            data: LearnerData {
                 branches: branches.clone(),
                 cohort,
                 subjects,
+                target: subcohort.responses.target,
                 labels,
                 splits,
-                stores: Vec::new(),
+                seed: subcohort.design.seed,
+                prefixes: Vec::new(),
             },
-            blocks: Blocks::LARGEST,
-            recipe: recipe.clone(),
-            objective,
+            blocks: BlockSize::LARGEST,
+            space: space.clone(),
+            objective: experiment.evaluation.objective(),
             present,
             origins,
             keeps_splits: sampler.keeps_splits(),
-            shares: Vec::new(),
+            shards: Vec::new(),
             steps_bytes: Vec::new(),
-            stores: Default::default(),
+            prefixes: Default::default(),
         };
-        let grid = recipe.grid(0.5);
-        leaf.stores = [true, false].map(|observed| leaf.stores(&grid, observed));
-        leaf.steps_bytes = leaf.steps_bytes();
-        leaf.shares = leaf.cut(&grid);
-        let longest = leaf.shares.iter().map(|(_, cost)| *cost).fold(0.0, f64::max);
-        leaf.blocks = Blocks::of(longest);
-        leaf
+        let grid = space.grid(0.5);
+        learner.prefixes = [true, false].map(|observed| learner.plan_prefixes(&grid, observed));
+        learner.steps_bytes = learner.steps_bytes();
+        learner.shards = learner.cut(&grid);
+        let longest = learner.shards.iter().map(|(_, cost)| *cost).fold(0.0, f64::max);
+        learner.blocks = BlockSize::of(longest);
+        learner
     }
 
-    fn labels(&self, rows: &Rows) -> Vec<bool> {
-        rows.train.iter().map(|&subject| self.learned.labels[subject]).collect()
+    fn labels(&self, rows: &Rows) -> Vec<Label> {
+        rows.train.iter().map(|&subject| self.data.labels[subject]).collect()
     }
 
     fn largest_fit(&self) -> usize {
-        self.learned
+        self.data
             .splits
             .fits
             .iter()
@@ -132,33 +129,36 @@ impl LearnerTasks {
 
     /// Its `permutations` will be asked for in as many `blocks`.
     pub fn announce(&self, runner: &dyn Runner, blocks: usize, permutations: usize) {
-        for store in
-            self.stores.iter().take(1 + usize::from(blocks > 0)).flat_map(|stores| &stores.kept)
+        for cached in self
+            .prefixes
+            .iter()
+            .take(1 + usize::from(blocks > 0))
+            .flat_map(|prefixes| &prefixes.kept)
         {
-            let tasks = if store.whole { 1 } else { self.learned.splits.fits.len() };
+            let tasks = if cached.whole { 1 } else { self.data.splits.fits.len() };
             runner.expect(
                 Prepare::NAME,
                 tasks as u64,
-                tasks as f64 * self.steps_cost(store.branch, &store.steps),
+                tasks as f64 * self.steps_cost(cached.branch, &cached.steps),
             );
         }
-        let cost: f64 = self.shares.iter().map(|(_, cost)| cost).sum();
+        let cost: f64 = self.shards.iter().map(|(_, cost)| cost).sum();
         runner.expect(
             Fit::NAME,
-            ((1 + blocks) * self.shares.len()) as u64,
+            ((1 + blocks) * self.shards.len()) as u64,
             (1 + permutations) as f64 * cost,
         );
     }
 
-    fn steps_memory(&self, branch: usize, steps: &[Step], form: Form, rows: usize) -> u64 {
+    fn steps_memory(&self, branch: usize, steps: &[Step], form: InputForm, rows: usize) -> u64 {
         let origin = &self.origins[branch].0;
-        let features = if form == Form::Features { 3 * 8 * rows * origin.width() } else { 0 };
+        let features = if form == InputForm::Features { 3 * 8 * rows * origin.width() } else { 0 };
         pipeline::memory(steps, rows, origin.width(), origin.has_covariances()) + features as u64
     }
 
-    fn wanted(&self) -> Form {
-        let needs_features = self.recipe.learners.iter().any(Learner::needs_features);
-        if needs_features { Form::Features } else { Form::Gram }
+    fn wanted(&self) -> InputForm {
+        let needs_features = self.space.learners.iter().any(Learner::needs_features);
+        if needs_features { InputForm::Features } else { InputForm::Gram }
     }
 
     fn steps_bytes(&self) -> Vec<u64> {
@@ -167,28 +167,33 @@ impl LearnerTasks {
             let cells = (rows * self.origins[branch].0.width()).min(LARGEST_SHARED_FEATURES);
             self.steps_memory(branch, steps, self.wanted(), rows) + 8 * cells as u64
         };
-        self.recipe.grid(1.0).preparations[0].branches.iter().enumerate().map(of_branch).collect()
+        self.space.grid(1.0).preparations[0].branches.iter().enumerate().map(of_branch).collect()
     }
 
     /// The parts that together hold the folds of `labellings`.
     pub async fn fit(
         &self,
         runner: &dyn Runner,
-        context: &Context,
-        labellings: Range<usize>,
+        context: &TaskContext,
+        labellings: LabellingBlock,
     ) -> Result<Vec<Artifact>, Failure> {
         let labellings = &labellings;
-        let running = self.shares.iter().map(|(share, cost)| async move {
-            let task = self.fit_task(context, share, labellings.clone());
-            output(&runner.run(Task { cost: cost * labellings.len() as f64, ..task }).await?, FOLDS)
+        let running = self.shards.iter().map(|(shard, cost)| async move {
+            let task = self.fit_task(context, shard, labellings.clone());
+            output(
+                &runner
+                    .run(Task { cost: cost * labellings.numbers().len() as f64, ..task })
+                    .await?,
+                FOLDS,
+            )
         });
         try_join_all(running).await
     }
 
-    fn fit_task(&self, context: &Context, share: &Shard, labellings: Range<usize>) -> Task {
-        let observed = labellings.start == 0;
-        let stores = &self.stores[usize::from(!observed)];
-        let outer = self.learned.splits.outer.iter().take(share.outer.end).skip(share.outer.start);
+    fn fit_task(&self, context: &TaskContext, shard: &Shard, labellings: LabellingBlock) -> Task {
+        let observed = labellings.is_observed();
+        let prefixes = &self.prefixes[usize::from(!observed)];
+        let outer = self.data.splits.outer.iter().take(shard.outer.end).skip(shard.outer.start);
         let fits_of = |split: &Split| {
             split.inner.iter().map(|inner| inner.fit).chain([split.fit]).collect::<Vec<_>>()
         };
@@ -197,7 +202,7 @@ impl LearnerTasks {
         // A whole kernel, a fit's part of it, that after the steps, and the solver's copy.
         let mut memory = (8 * rows * rows * (2 + 2 * self.origins.len())) as u64;
         // Each task lists the rows of all fits.
-        memory += (12 * rows * self.learned.splits.fits.len()) as u64;
+        memory += (12 * rows * self.data.splits.fits.len()) as u64;
         let mut inputs = Vec::new();
         let mut feeds = Vec::new();
         for (branch, (origin, artifacts)) in self.origins.iter().enumerate() {
@@ -205,37 +210,39 @@ impl LearnerTasks {
                 inputs.push(artifact);
                 inputs.len() - 1
             };
-            let reads = stores.read.contains(&branch);
+            let reads = prefixes.read.contains(&branch);
             let source = reads.then(|| {
                 (origin.clone(), artifacts.iter().map(|&artifact| add(artifact)).collect())
             });
-            let ready = stores.kept.iter().filter(|store| store.branch == branch).map(|store| {
-                let kept = match store.whole {
-                    true => Kept::Whole(add(store.artifacts[0])),
-                    false => Kept::ByFit(
-                        fits.iter()
-                            .map(|&fit| (fit, add(store.artifacts[fit])))
-                            .collect::<BTreeMap<_, _>>(),
-                    ),
-                };
-                Ready { steps: store.steps.clone(), form: store.form, kept }
-            });
+            let ready =
+                prefixes.kept.iter().filter(|cached| cached.branch == branch).map(|cached| {
+                    let kept = match cached.whole {
+                        true => Kept::Whole(add(cached.artifacts[0])),
+                        false => Kept::ByFit(
+                            fits.iter()
+                                .map(|&fit| (fit, add(cached.artifacts[fit])))
+                                .collect::<BTreeMap<_, _>>(),
+                        ),
+                    };
+                    Ready { steps: cached.steps.clone(), form: cached.form, kept }
+                });
             feeds.push(Feed { source, ready: ready.collect() });
-            if reads || self.wanted() == Form::Features {
+            if reads || self.wanted() == InputForm::Features {
                 memory += self.steps_bytes[branch];
             }
         }
         let fit = Fit {
             design: context.design.clone(),
+            responses: context.responses.clone(),
             present: self.present.clone(),
-            subjects: self.learned.subjects.clone(),
-            recipe: self.recipe.clone(),
+            subjects: self.data.subjects.clone(),
+            space: self.space.clone(),
             objective: self.objective,
             feeds,
             labellings,
-            share: share.clone(),
+            shard: shard.clone(),
             // Keeping the observed values anyway lets a fusion that is added later reuse them.
-            fused: context.fused || (observed && self.recipe.tunes()),
+            fused: context.fused || (observed && self.space.tunes()),
         };
         memory += size(&inputs);
         Task { memory, ..fit.task(context.label.clone(), inputs, &context.sites) }

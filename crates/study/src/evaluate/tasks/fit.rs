@@ -1,36 +1,40 @@
 //! Nested fits of one learner, over a block of labellings, splits and candidates.
 
 use std::collections::BTreeMap;
-use std::ops::Range;
 
 use bytes::Bytes;
-use orchestrator_learn::cv::{Fold, Form, NestedCv, Objective, SearchSpace, Shard, Stage, Supply};
+use orchestrator_learn::cv::{
+    FeatureSupply, FoldResult, InputForm, Labellings, NestedCv, Prepared, SearchSpace, Shard,
+};
 use orchestrator_learn::gram::Gram;
+use orchestrator_learn::objective::Objective;
 use orchestrator_learn::source::Source;
-use orchestrator_learn::split::{Design, Sampler, Splits};
+use orchestrator_learn::split::{Design, Permutation, Sampler, Splits};
 use orchestrator_learn::step::{Step, StepError};
 use orchestrator_learn::subjects::{Rows, Subjects};
+use orchestrator_learn::target::{Label, Responses};
 use orchestrator_task::Failure;
 use orchestrator_task::kind::Kind;
 use serde::{Deserialize, Serialize};
 
 use super::folds::FoldBlocks;
 use super::prepare::Origin;
-use super::stage::read_stage;
+use super::prepared::read_prepared;
+use crate::evaluate::blocks::LabellingBlock;
 
 #[derive(Serialize, Deserialize)]
 pub struct Fit {
     pub design: Design,
+    pub responses: Responses,
     /// The design's subjects that this learner has. `subjects` and the features hold only them.
     pub present: Vec<usize>,
     pub subjects: Subjects,
-    pub recipe: SearchSpace,
+    pub space: SearchSpace,
     pub objective: Objective,
     /// By branch.
     pub feeds: Vec<Feed>,
-    /// 0 is the observed labelling, which stands alone.
-    pub labellings: Range<usize>,
-    pub share: Shard,
+    pub labellings: LabellingBlock,
+    pub shard: Shard,
     pub fused: bool,
 }
 
@@ -45,7 +49,7 @@ pub struct Feed {
 #[derive(Serialize, Deserialize)]
 pub struct Ready {
     pub steps: Vec<Step>,
-    pub form: Form,
+    pub form: InputForm,
     pub kept: Kept,
 }
 
@@ -58,7 +62,7 @@ pub enum Kept {
 
 impl Kind for Fit {
     const NAME: &'static str = "fit";
-    const VERSION: u32 = 4;
+    const VERSION: u32 = 5;
 }
 
 impl Fit {
@@ -71,45 +75,56 @@ impl Fit {
                 .collect()
         };
         let features: Vec<Vec<Bytes>> = self.feeds.iter().map(of_feed).collect();
-        let supply = Inputs::open(&self.feeds, inputs, &features)?;
-        let nest = NestedCv {
-            recipe: &self.recipe,
+        let supply = TaskInputs::open(&self.feeds, inputs, &features)?;
+        let cv = NestedCv {
+            space: &self.space,
             subjects: &self.subjects,
             supply: &supply,
             objective: self.objective,
             seed: self.design.seed,
             centres_sites: self.design.centres_sites(),
-            observed: self.labellings.start == 0,
+
             fused: self.fused,
         };
         let sampler = Sampler::new(&self.design);
-        let labellings: Vec<_> =
-            self.labellings.clone().map(|number| sampler.labelling(number)).collect();
+        let numbers = self.labellings.numbers();
+        let permutations: Vec<_> =
+            numbers.clone().map(|number| sampler.permutation(number)).collect();
         let mut folds = Vec::new();
-        for alike in labellings.chunks(if sampler.keeps_splits() { labellings.len() } else { 1 }) {
-            let splits = if nest.needs_inner_loop() && !self.names_fits() {
-                sampler.splits_tuning(&alike[0], self.share.outer.clone())
+        for alike in permutations.chunks(if sampler.keeps_splits() { numbers.len() } else { 1 }) {
+            let splits = if cv.needs_inner_loop() && !self.names_fits() {
+                sampler.splits_tuning(&alike[0], self.shard.outer.clone())
             } else {
-                sampler.splits(&alike[0], nest.needs_inner_loop())
+                sampler.splits(&alike[0], cv.needs_inner_loop())
             };
-            let outer = self.share.outer.start.min(splits.outer.len())
-                ..self.share.outer.end.min(splits.outer.len());
-            let share = Shard { outer, candidates: self.share.candidates.clone() };
-            let labels: Vec<Vec<bool>> = alike
-                .iter()
-                .map(|labelling| self.present.iter().map(|&s| labelling.labels[s]).collect())
-                .collect();
-            let own = (self.present.len() < self.design.classes.len())
+            let outer = self.shard.outer.start.min(splits.outer.len())
+                ..self.shard.outer.end.min(splits.outer.len());
+            let shard = Shard { outer, candidates: self.shard.candidates.clone() };
+            let labels: Vec<_> = alike.iter().map(|permutation| self.labels(permutation)).collect();
+            let labellings = match self.labellings {
+                LabellingBlock::Observed => Labellings::Observed(&labels[0]),
+                LabellingBlock::Permuted(_) => Labellings::Permuted(&labels),
+            };
+            let own = (self.present.len() < self.design.subjects())
                 .then(|| splits.restricted(&self.present));
-            let mut found = nest
-                .run(own.as_ref().unwrap_or(&splits), &labels, &share)
+            let mut found = cv
+                .run(own.as_ref().unwrap_or(&splits), labellings, &shard)
                 .map_err(Failure::input)?;
             if own.is_some() {
-                found.iter_mut().for_each(|folds| self.widen(&splits, &share, folds));
+                found.iter_mut().for_each(|folds| self.widen(&splits, &shard, folds));
             }
             folds.extend(found);
         }
-        Ok(FoldBlocks::write(self.labellings.start, self.share.outer.start, &folds))
+        Ok(FoldBlocks::write(numbers.start, self.shard.outer.start, &folds))
+    }
+
+    /// Returns the labels of the learner's own subjects.
+    fn labels(&self, permutation: &Permutation) -> Vec<Label> {
+        let all = self.responses.labels(&self.design.reference, permutation);
+        if all.len() == self.present.len() {
+            return all;
+        }
+        self.present.iter().map(|&subject| all[subject]).collect()
     }
 
     /// Whether an input is found by its fit's number, which counts the fits of all splits.
@@ -119,33 +134,19 @@ impl Fit {
     }
 
     /// Puts NaN in the places of the design's subjects that this learner lacks.
-    fn widen(&self, splits: &Splits, share: &Shard, folds: &mut [Fold]) {
-        fn spread<T: Copy>(
-            values: &[T],
-            gap: T,
-            subjects: impl Iterator<Item = usize>,
-            present: &[usize],
-        ) -> Vec<T> {
-            let mut values = values.iter().copied();
-            subjects
-                .map(|subject| {
-                    present.binary_search(&subject).ok().and_then(|_| values.next()).unwrap_or(gap)
-                })
-                .collect()
-        }
-        for (split, fold) in splits.outer[share.outer.clone()].iter().zip(folds) {
-            fold.held =
-                spread(&fold.held, f64::NAN, splits.judged(split).iter().copied(), &self.present);
+    fn widen(&self, splits: &Splits, shard: &Shard, folds: &mut [FoldResult]) {
+        let is_own = |subject: usize| self.present.binary_search(&subject).is_ok();
+        for (split, fold) in splits.outer[shard.outer.clone()].iter().zip(folds) {
+            fold.held = fold.held.spread(splits.tested(split).iter().copied().map(is_own));
             if self.fused {
-                fold.validation =
-                    spread(&fold.validation, f32::NAN, splits.validated(split), &self.present);
+                fold.validation = fold.validation.spread(splits.validated(split).map(is_own));
             }
         }
     }
 }
 
 /// A task's inputs, as the nested evaluation asks for them.
-struct Inputs<'a> {
+struct TaskInputs<'a> {
     feeds: &'a [Feed],
     inputs: &'a [Bytes],
     sources: Vec<Option<Box<dyn Source + 'a>>>,
@@ -153,7 +154,7 @@ struct Inputs<'a> {
     whole: BTreeMap<usize, Gram>,
 }
 
-impl<'a> Inputs<'a> {
+impl<'a> TaskInputs<'a> {
     fn open(
         feeds: &'a [Feed],
         inputs: &'a [Bytes],
@@ -164,7 +165,9 @@ impl<'a> Inputs<'a> {
         });
         let whole = feeds.iter().flat_map(|feed| &feed.ready).filter_map(|ready| {
             let Kept::Whole(input) = ready.kept else { return None };
-            let Stage::Gram(gram) = read_stage(Form::Gram, &inputs[input])? else { return None };
+            let Prepared::Gram(gram) = read_prepared(InputForm::Gram, &inputs[input])? else {
+                return None;
+            };
             Some((input, gram))
         });
         Ok(Self {
@@ -176,7 +179,7 @@ impl<'a> Inputs<'a> {
     }
 }
 
-impl Supply for Inputs<'_> {
+impl FeatureSupply for TaskInputs<'_> {
     fn source(&self, branch: usize) -> Result<&dyn Source, StepError> {
         self.sources[branch]
             .as_deref()
@@ -191,18 +194,18 @@ impl Supply for Inputs<'_> {
         &self,
         branch: usize,
         steps: &[Step],
-        form: Form,
+        form: InputForm,
         fit: usize,
         rows: &Rows,
-    ) -> Option<Stage> {
+    ) -> Option<Prepared> {
         match &self.feeds[branch]
             .ready
             .iter()
             .find(|ready| (&ready.steps[..], ready.form) == (steps, form))?
             .kept
         {
-            Kept::Whole(input) => Some(Stage::Gram(self.whole.get(input)?.select(&rows.all()))),
-            Kept::ByFit(inputs) => read_stage(form, &self.inputs[*inputs.get(&fit)?]),
+            Kept::Whole(input) => Some(Prepared::Gram(self.whole.get(input)?.select(&rows.all()))),
+            Kept::ByFit(inputs) => read_prepared(form, &self.inputs[*inputs.get(&fit)?]),
         }
     }
 }

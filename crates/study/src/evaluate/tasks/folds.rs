@@ -1,7 +1,7 @@
 //! The folds of a block of labellings, as tasks pass them on.
 
 use bytes::Bytes;
-use orchestrator_learn::cv::Fold;
+use orchestrator_learn::cv::FoldResult;
 use orchestrator_task::Failure;
 use serde::{Deserialize, Serialize};
 
@@ -11,18 +11,22 @@ pub const FOLDS: &str = "folds";
 
 /// Each labelling is encoded alone, since a reader may want only some.
 #[derive(Serialize, Deserialize)]
-struct Part {
+struct EncodedFolds {
     first_labelling: usize,
     first_split: usize,
     labellings: Vec<Bytes>,
 }
 
 /// One model's parts of a block, in the order of their splits and candidates.
-pub struct FoldBlocks(Vec<Part>);
+pub struct FoldBlocks(Vec<EncodedFolds>);
 
 impl FoldBlocks {
-    pub fn write(first_labelling: usize, first_split: usize, labellings: &[Vec<Fold>]) -> Bytes {
-        encode(&Part {
+    pub fn write(
+        first_labelling: usize,
+        first_split: usize,
+        labellings: &[Vec<FoldResult>],
+    ) -> Bytes {
+        encode(&EncodedFolds {
             first_labelling,
             first_split,
             labellings: labellings.iter().map(encode).collect(),
@@ -34,10 +38,11 @@ impl FoldBlocks {
     }
 
     /// By outer split.
-    pub fn folds(&self, labelling: usize) -> Result<Vec<Fold>, Failure> {
-        let mut merged: Vec<Fold> = Vec::new();
+    pub fn folds(&self, labelling: usize) -> Result<Vec<FoldResult>, Failure> {
+        let mut merged: Vec<FoldResult> = Vec::new();
         for part in &self.0 {
-            let folds: Vec<Fold> = decode(&part.labellings[labelling - part.first_labelling])?;
+            let folds: Vec<FoldResult> =
+                decode(&part.labellings[labelling - part.first_labelling])?;
             for (split, fold) in (part.first_split..).zip(folds) {
                 match merged.get_mut(split) {
                     Some(earlier) => *earlier = std::mem::take(earlier).best(fold),

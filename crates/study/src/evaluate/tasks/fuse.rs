@@ -1,21 +1,23 @@
 //! Late fusion of members' folds, over a block of labellings.
 
-use std::ops::Range;
-
 use bytes::Bytes;
-use orchestrator_learn::cv::{Fold, LateFusion};
+use orchestrator_learn::cv::{FoldResult, FusedCv};
+use orchestrator_learn::fusion::LateFusion;
 use orchestrator_learn::split::{Design, Sampler};
+use orchestrator_learn::target::Responses;
 use orchestrator_task::Failure;
+use orchestrator_task::kind::Kind;
 use serde::{Deserialize, Serialize};
 
 use super::folds::FoldBlocks;
-use orchestrator_task::kind::Kind;
+use crate::evaluate::blocks::LabellingBlock;
 
 #[derive(Serialize, Deserialize)]
 pub struct Fuse {
     pub design: Design,
+    pub responses: Responses,
     pub fusion: LateFusion,
-    pub labellings: Range<usize>,
+    pub labellings: LabellingBlock,
     /// How many of the inputs belong to each member, in order.
     pub parts: Vec<usize>,
     /// Whether another fusion reads this one.
@@ -24,7 +26,7 @@ pub struct Fuse {
 
 impl Kind for Fuse {
     const NAME: &'static str = "fuse";
-    const VERSION: u32 = 2;
+    const VERSION: u32 = 3;
 }
 
 impl Fuse {
@@ -34,28 +36,24 @@ impl Fuse {
             .iter()
             .map(|&parts| FoldBlocks::open(inputs.split_off(..parts).unwrap_or_default()));
         let members: Vec<FoldBlocks> = members.collect::<Result<_, _>>()?;
-        let mut fused = Vec::new();
-        Sampler::new(&self.design).each(
-            self.labellings.clone(),
-            true,
-            |number, labels, splits| {
-                let folds: Vec<Vec<Fold>> =
-                    members.iter().map(|member| member.folds(number)).collect::<Result<_, _>>()?;
-                let of_split = |(place, split)| {
-                    let members: Vec<&Fold> = folds.iter().map(|folds| &folds[place]).collect();
-                    self.fusion.run(
-                        splits,
-                        split,
-                        labels,
-                        &self.design.sites.codes,
-                        &members,
-                        (number == 0, self.fused),
-                    )
-                };
-                fused.push(splits.outer.iter().enumerate().map(of_split).collect());
-                Ok::<_, Failure>(())
-            },
-        )?;
-        Ok(FoldBlocks::write(self.labellings.start, 0, &fused))
+        let cv = FusedCv {
+            fusion: &self.fusion,
+            site_of: &self.design.sites.codes,
+            observed: self.labellings.is_observed(),
+            fused: self.fused,
+        };
+        let (numbers, mut fused) = (self.labellings.numbers(), Vec::new());
+        Sampler::new(&self.design).each(numbers.clone(), true, |permutation, splits| {
+            let labels = self.responses.labels(&self.design.reference, permutation);
+            let folds = members.iter().map(|member| member.folds(permutation.number));
+            let folds: Vec<Vec<FoldResult>> = folds.collect::<Result<_, _>>()?;
+            let of_split = |(place, split)| {
+                let members: Vec<&FoldResult> = folds.iter().map(|folds| &folds[place]).collect();
+                cv.run(splits, split, &labels, &members)
+            };
+            fused.push(splits.outer.iter().enumerate().map(of_split).collect());
+            Ok::<_, Failure>(())
+        })?;
+        Ok(FoldBlocks::write(numbers.start, 0, &fused))
     }
 }

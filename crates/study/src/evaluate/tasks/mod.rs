@@ -4,8 +4,8 @@ mod fit;
 mod folds;
 mod fuse;
 mod prepare;
+mod prepared;
 mod score;
-mod stage;
 
 use bytes::Bytes;
 use orchestrator_task::{Failure, Products, Task};
@@ -14,14 +14,14 @@ pub use fit::{Feed, Fit, Kept, Ready};
 pub use folds::{FOLDS, FoldBlocks};
 pub use fuse::Fuse;
 use orchestrator_task::kind::Kind;
-pub use prepare::{Origin, Prepare, STAGE};
-pub use score::{NullScores, Place, SCORES, Score};
-pub use stage::read_stage;
+pub use prepare::{Origin, PREPARED, Prepare};
+pub use prepared::read_prepared;
+pub use score::{NullScores, SCORES, Score, SitePair};
 
 /// `None` if the task is of another module's kind.
 pub fn execute(task: &Task, inputs: &[Bytes]) -> Option<Result<Products, Failure>> {
     let (name, computed) = match task.kind.as_str() {
-        Prepare::NAME => (STAGE, Prepare::of(task).and_then(|prepare| prepare.run(inputs))),
+        Prepare::NAME => (PREPARED, Prepare::of(task).and_then(|prepare| prepare.run(inputs))),
         Fit::NAME => (FOLDS, Fit::of(task).and_then(|fit| fit.run(inputs))),
         Fuse::NAME => (FOLDS, Fuse::of(task).and_then(|fuse| fuse.run(inputs))),
         Score::NAME => (SCORES, Score::of(task).and_then(|score| score.run(inputs))),

@@ -2,33 +2,34 @@
 
 use bytes::Bytes;
 use ndarray::Array2;
-use orchestrator_learn::cv::{Form, Stage};
+use orchestrator_features::Selection;
+use orchestrator_learn::cv::{InputForm, Prepared};
 use orchestrator_learn::source::Source;
 use orchestrator_learn::step::Step;
 use orchestrator_learn::subjects::{Rows, Subjects};
+use orchestrator_learn::target::Label;
 use orchestrator_task::Failure;
+use orchestrator_task::kind::Kind;
 use serde::{Deserialize, Serialize};
 
-use super::stage::write_stage;
-use orchestrator_features::Selection;
-use orchestrator_task::kind::Kind;
+use super::prepared::write_prepared;
 
-pub const STAGE: &str = "stage";
+pub const PREPARED: &str = "stage";
 
 #[derive(Serialize, Deserialize)]
 pub struct Prepare {
     pub origin: Origin,
     pub subjects: Subjects,
     pub steps: Vec<Step>,
-    pub form: Form,
+    pub form: InputForm,
     pub rows: Rows,
     /// Empty unless the steps read them.
-    pub labels: Vec<bool>,
+    pub labels: Vec<Label>,
 }
 
 impl Kind for Prepare {
     const NAME: &'static str = "prepare";
-    const VERSION: u32 = 3;
+    const VERSION: u32 = 4;
 }
 
 impl Prepare {
@@ -38,10 +39,16 @@ impl Prepare {
             return Ok(Bytes::new());
         }
         let source = self.origin.open(inputs)?;
-        let stage =
-            Stage::of(self.form, &self.steps, &*source, &self.subjects, &self.rows, &self.labels)
-                .map_err(Failure::input)?;
-        Ok(write_stage(&stage))
+        let prepared = Prepared::of(
+            self.form,
+            &self.steps,
+            &*source,
+            &self.subjects,
+            &self.rows,
+            &self.labels,
+        )
+        .map_err(Failure::input)?;
+        Ok(write_prepared(&prepared))
     }
 }
 

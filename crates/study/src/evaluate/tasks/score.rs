@@ -4,68 +4,72 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use bytes::Bytes;
-use orchestrator_learn::split::{Design, Sampler, Scheme, Split};
+use orchestrator_learn::metrics::{ByRepeat, Scores};
+use orchestrator_learn::split::{Design, Sampler, Split, Splitter};
+use orchestrator_learn::target::{Responses, is_scored};
 use orchestrator_task::Failure;
 use orchestrator_task::kind::{Kind, encode};
 use serde::{Deserialize, Serialize};
 
 use super::folds::FoldBlocks;
-use crate::results::outcome::{ByRepeat, Scores};
 
 pub const SCORES: &str = "scores";
 
-/// By permutation: the balanced accuracy and AUC of each place.
-pub type NullScores = Vec<Vec<(Place, Option<f64>, Option<f64>)>>;
+/// This holds the scores of each pair of sites, by permutation.
+pub type NullScores = Vec<Vec<(SitePair, Scores)>>;
 
 /// The site that a transferred model comes from, and the site that is tested.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct Place(pub Option<usize>, pub usize);
+pub struct SitePair(pub Option<usize>, pub usize);
 
-impl Place {
+impl SitePair {
     pub fn of(design: &Design, split: &Split, subject: usize) -> Self {
-        Self((design.scheme == Scheme::Transfer).then_some(split.fold), design.sites.codes[subject])
+        Self(
+            (design.scheme == Splitter::Transfer).then_some(split.fold),
+            design.sites.codes[subject],
+        )
     }
 }
 
 #[derive(Serialize, Deserialize)]
 pub struct Score {
     pub design: Design,
+    pub responses: Responses,
     pub labellings: Range<usize>,
 }
 
 impl Kind for Score {
     const NAME: &'static str = "score";
-    const VERSION: u32 = 1;
+    const VERSION: u32 = 2;
 }
 
 impl Score {
     pub fn run(&self, inputs: &[Bytes]) -> Result<Bytes, Failure> {
         let blocks = FoldBlocks::open(inputs)?;
         let mut null = NullScores::new();
+        let Responses { target, values: responses } = &self.responses;
         Sampler::new(&self.design).each(
             self.labellings.clone(),
             false,
-            |number, labels, splits| {
-                let mut places: BTreeMap<Place, ByRepeat> = BTreeMap::new();
-                for (split, fold) in splits.outer.iter().zip(blocks.folds(number)?) {
-                    for (&subject, decision) in splits.judged(split).iter().zip(fold.held) {
-                        if self.design.classes[subject].is_some() && !decision.is_nan() {
-                            let place =
-                                places.entry(Place::of(&self.design, split, subject)).or_default();
-                            place
-                                .entry(split.repeat)
-                                .or_default()
-                                .push((labels[subject], decision));
+            |permutation, splits| {
+                let folds = blocks.folds(permutation.number)?;
+                let mut pairs: BTreeMap<SitePair, ByRepeat> = BTreeMap::new();
+                for (split, fold) in splits.outer.iter().zip(&folds) {
+                    for (&subject, values) in
+                        splits.tested(split).iter().zip(fold.held.by_subject())
+                    {
+                        if let Some(response) = responses[permutation.donors[subject]]
+                            && is_scored(values)
+                        {
+                            let pair = pairs
+                                .entry(SitePair::of(&self.design, split, subject))
+                                .or_default();
+                            pair.entry(split.repeat).or_default().push((response, values));
                         }
                     }
                 }
-                let scores =
-                    places.into_iter().map(|(place, repeats)| (place, Scores::of(&repeats)));
-                null.push(
-                    scores
-                        .map(|(place, scores)| (place, scores.balanced_accuracy, scores.auc))
-                        .collect(),
-                );
+                let score = |(pair, repeats)| (pair, Scores::of(*target, &repeats).leading());
+                null.push(pairs.into_iter().map(score).collect());
                 Ok::<_, Failure>(())
             },
         )?;

@@ -3,9 +3,10 @@
 use std::collections::BTreeSet;
 
 use itertools::Itertools;
+use orchestrator_learn::objective::Calibration;
 use orchestrator_learn::random::Seed;
 use orchestrator_learn::subjects::{Subjects, UnseenSite};
-use orchestrator_model::{Leaf, Node};
+use orchestrator_model::{FittedLearner, LearnerNeeds, SavedTree};
 use orchestrator_tables::{casefold_code, quote_some};
 use orchestrator_task::Failure;
 use orchestrator_workflow::analysis::NewSite;
@@ -20,25 +21,25 @@ const FEWEST_CONTROLS: usize = 5;
 const LARGEST_SHARE_ERROR: f64 = 0.2;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Policy {
+pub struct AdaptationPolicy {
     pub new_site: Option<NewSite>,
-    pub case_shares: Vec<Share>,
+    pub case_shares: Vec<CaseShare>,
     /// How many of a site's controls calibrate it, if not all.
     pub calibration_controls: Option<usize>,
 }
 
 /// The declared share of cases at one unseen site, or at all that have none of their own.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Share {
+pub struct CaseShare {
     pub site: Option<String>,
     pub cases: f64,
 }
 
 /// A policy at work on a cohort.
 pub struct SiteAdaptation<'a> {
-    policy: &'a Policy,
+    policy: &'a AdaptationPolicy,
     pub cohort: &'a Cohort,
-    root: &'a Node,
+    root: &'a SavedTree,
     question: &'a str,
     /// The sites that some learner which models sites has not seen.
     unseen: Vec<&'a String>,
@@ -49,18 +50,18 @@ pub struct SiteAdaptation<'a> {
 impl<'a> SiteAdaptation<'a> {
     /// `question` is the model's contrast. A cohort that does not define it answers with its own classes.
     pub fn new(
-        policy: &'a Policy,
+        policy: &'a AdaptationPolicy,
         cohort: &'a Cohort,
-        root: &'a Node,
+        root: &'a SavedTree,
         question: &'a str,
         seed: Seed,
     ) -> Result<Self, Failure> {
-        let leaves = root.leaves();
+        let all_needs = root.data();
         let sites = cohort.subjects.iter().map(|subject| &subject.site).dedup().collect_vec();
-        let is_unseen = |site: &&String| leaves.iter().any(|leaf| must_estimate(leaf, site));
+        let is_unseen = |site: &&String| all_needs.iter().any(|needs| must_estimate(needs, site));
         let unseen = sites.iter().copied().filter(is_unseen).collect_vec();
         if policy.new_site.is_none() && !unseen.is_empty() {
-            let trained = leaves.iter().flat_map(|leaf| &leaf.sites).unique();
+            let trained = all_needs.iter().flat_map(|needs| &needs.sites).unique();
             return Err(Failure::input(format!(
                 "the model corrects for sites, and was trained on {} but not on {}; choose `--new-site adapt` \
                  to estimate a new site from its own subjects, `calibrate` to estimate it with the help of \
@@ -81,27 +82,29 @@ impl<'a> SiteAdaptation<'a> {
         let is_defined =
             cohort.subjects.iter().any(|subject| subject.classes.contains_key(question));
         let question = if is_defined { question } else { "" };
-        let mut reception =
+        let mut adaptation =
             Self { policy, cohort, root, question, unseen, calibrating: BTreeSet::new() };
-        for site in reception.unseen.clone() {
-            reception.check_centring(site)?;
+        for site in adaptation.unseen.clone() {
+            adaptation.check_centring(site)?;
             match policy.new_site {
-                Some(NewSite::Adapt) => reception.check_share(site)?,
-                Some(NewSite::Calibrate) => reception.draw_controls(site, seed),
+                Some(NewSite::Adapt) => adaptation.check_share(site)?,
+                Some(NewSite::Calibrate) => adaptation.draw_controls(site, seed),
                 _ => {}
             }
         }
-        Ok(reception)
+        Ok(adaptation)
     }
 
     fn check_centring(&self, site: &str) -> Result<(), Failure> {
         let centres =
             self.policy.new_site == Some(NewSite::Calibrate) || self.declared_share(site).is_some();
+        let cannot_centre = |learner: &FittedLearner<LearnerNeeds>| match &learner.calibration {
+            Calibration::TwoClasses(own) => {
+                must_estimate(&learner.data, site) && own.classes.is_none()
+            }
+        };
         let mut learners = self.root.learners().into_iter();
-        if centres
-            && learners
-                .any(|(leaf, detail)| must_estimate(leaf, site) && detail.centring().is_none())
-        {
+        if centres && learners.any(cannot_centre) {
             return Err(Failure::input(
                 "`--new-site calibrate` and --case-share need the out-of-fold means of the two classes, which \
                  a model of format 1 does not hold; submit the model's workflow again to save it anew, or use \
@@ -174,20 +177,20 @@ impl<'a> SiteAdaptation<'a> {
     }
 
     /// Whether the learner's steps estimate this site from its own subjects.
-    pub fn estimates(&self, leaf: &Leaf, site: &str) -> bool {
-        must_estimate(leaf, site) && self.policy.new_site != Some(NewSite::None)
+    pub fn estimates(&self, needs: &LearnerNeeds, site: &str) -> bool {
+        must_estimate(needs, site) && self.policy.new_site != Some(NewSite::None)
     }
 
     /// The unseen sites among `subjects`, whose indices in the cohort are `members`.
-    pub fn arrivals(
+    pub fn unseen(
         &self,
-        leaf: &Leaf,
+        needs: &LearnerNeeds,
         subjects: &Subjects,
         members: &[usize],
     ) -> Result<Vec<UnseenSite>, Failure> {
-        let mut arrivals = Vec::new();
+        let mut unseen = Vec::new();
         for (site, name) in subjects.sites.names.iter().enumerate() {
-            if !self.estimates(leaf, name) {
+            if !self.estimates(needs, name) {
                 continue;
             }
             let rows = subjects.sites.codes.iter().positions(|&code| code == site).collect_vec();
@@ -195,7 +198,7 @@ impl<'a> SiteAdaptation<'a> {
                 rows.iter().copied().filter(|&row| keep(members[row])).collect_vec()
             };
             let mixed = among(&|index| self.is_in_mixture(&self.cohort.subjects[index]));
-            let arrival = UnseenSite {
+            let unseen_site = UnseenSite {
                 site,
                 from: if mixed.is_empty() { rows.clone() } else { mixed },
                 case_share: self.declared_share(name),
@@ -203,9 +206,9 @@ impl<'a> SiteAdaptation<'a> {
             };
             let (found, fewest, what) = match self.policy.new_site {
                 Some(NewSite::Calibrate) => {
-                    (arrival.controls.len(), FEWEST_CONTROLS, "labelled controls")
+                    (unseen_site.controls.len(), FEWEST_CONTROLS, "labelled controls")
                 }
-                _ => (arrival.from.len(), FEWEST_SUBJECTS, "subjects"),
+                _ => (unseen_site.from.len(), FEWEST_SUBJECTS, "subjects"),
             };
             if found < fewest {
                 return Err(Failure::input(format!(
@@ -213,9 +216,9 @@ impl<'a> SiteAdaptation<'a> {
                      needs, but it has {found}; add more, or leave the site as it is with `--new-site none`"
                 )));
             }
-            arrivals.push(arrival);
+            unseen.push(unseen_site);
         }
-        Ok(arrivals)
+        Ok(unseen)
     }
 
     /// `true` for a case of the model's contrast.
@@ -237,26 +240,27 @@ impl<'a> SiteAdaptation<'a> {
                 .rfind(|share| share.site.as_deref().map(casefold_code) == site)
         };
         let share = of(Some(casefold_code(site))).or(of(None))?;
-        self.root.leaves().iter().any(|leaf| known(leaf, site).is_none()).then_some(share.cases)
+        self.root.data().iter().any(|needs| known(needs, site).is_none()).then_some(share.cases)
     }
 
     /// The declared share, or else that of training. A model of format 1 does not hold the latter,
     /// but its probability at the threshold is close to it.
     fn assumed_share(&self, site: &str) -> f64 {
-        let in_training = self.root.learners().into_iter().find_map(|(_, detail)| {
-            let at_threshold = detail.calibration.map(|sigmoid| sigmoid.probability(0.0));
-            detail.classes.map(|classes| classes.case_share).or(at_threshold)
+        let in_training = self.root.learners().into_iter().find_map(|learner| {
+            let Calibration::TwoClasses(own) = &learner.calibration;
+            let at_threshold = own.sigmoid.map(|sigmoid| sigmoid.probability(0.0));
+            own.classes.map(|classes| classes.case_share).or(at_threshold)
         });
         self.declared_share(site).or(in_training).unwrap_or(0.5)
     }
 }
 
 /// Whether the learner models sites, and has not seen this one.
-fn must_estimate(leaf: &Leaf, site: &str) -> bool {
-    leaf.models_sites && known(leaf, site).is_none()
+fn must_estimate(needs: &LearnerNeeds, site: &str) -> bool {
+    needs.models_sites && known(needs, site).is_none()
 }
 
 /// The model's own spelling of a site that it was trained on.
-pub fn known<'a>(leaf: &'a Leaf, site: &str) -> Option<&'a String> {
-    leaf.sites.iter().find(|known| casefold_code(known) == casefold_code(site))
+pub fn known<'a>(needs: &'a LearnerNeeds, site: &str) -> Option<&'a String> {
+    needs.sites.iter().find(|known| casefold_code(known) == casefold_code(site))
 }

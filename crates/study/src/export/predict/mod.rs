@@ -11,20 +11,21 @@ use std::collections::BTreeMap;
 
 use futures::future::try_join_all;
 use itertools::Itertools;
+use orchestrator_features::{self as features, Purpose, WARNINGS_FILE};
 use orchestrator_learn::random::Seed;
-use orchestrator_model::{Columns, Fingerprints, Leaf, Meaning, SavedModel};
+use orchestrator_learn::target::Target;
+use orchestrator_model::{Fingerprints, LearnerNeeds, SavedModel, SavedSchema, UsedFeatures};
 use orchestrator_tables::quote_some;
+use orchestrator_task::kind::output;
 use orchestrator_task::{Failure, Level, Outputs, Provenance, Runner};
 use orchestrator_workflow::Workflow;
 use serde::{Deserialize, Serialize};
 
 use super::sites;
 use adaptation::SiteAdaptation;
-pub use adaptation::{Policy, Share};
+pub use adaptation::{AdaptationPolicy, CaseShare};
 use files::Placement;
 pub(super) use files::read_at;
-use orchestrator_features::{self as features, Purpose, WARNINGS_FILE};
-use orchestrator_task::kind::output;
 use scoring::Scoring;
 use screening::Screening;
 pub use table::workflow_for_table;
@@ -37,10 +38,10 @@ pub const ACCOUNT_FILE: &str = "account.txt";
 
 /// What `predict` was asked for.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Prediction {
+pub struct PredictRequest {
     /// Stands for the model in messages.
     pub file: String,
-    pub policy: Policy,
+    pub policy: AdaptationPolicy,
     /// The modalities that nobody in the cohort has.
     pub without: Vec<String>,
     /// The modalities and columns whose values are right, however far from training they are.
@@ -56,9 +57,9 @@ pub async fn predict(
     runner: &dyn Runner,
     given: Workflow,
     assets: &Outputs,
-    asked: Prediction,
+    asked: PredictRequest,
 ) -> Result<Outputs, Failure> {
-    let Prediction { file, policy, without, .. } = &asked;
+    let PredictRequest { file, policy, without, .. } = &asked;
     let mut model = open(file, &runner.read(output(assets, MODEL_ASSET)?).await?)?;
     if let Some(name) = without.iter().find(|name| !model.columns.contains_key(*name)) {
         let used = quote_some(model.columns.keys());
@@ -70,13 +71,13 @@ pub async fn predict(
     for (path, contents) in std::mem::take(&mut model.assets) {
         assets.insert(path, runner.write(contents.into_vec().into(), Provenance::public()).await?);
     }
-    let classifiers = std::mem::take(&mut model.classifiers);
+    let predictors = std::mem::take(&mut model.predictors);
     let SavedModel { question, extraction, columns, root, training, .. } = &model;
     screening::check_names(&model, &asked.accept_far)?;
 
     let placement = Placement::of(runner, &model, &given, asked.table_workflow.is_some()).await?;
     let workflow = &placement.workflow;
-    let purpose = purpose(&root.leaves(), columns);
+    let purpose = purpose(&root.data(), columns);
     let inventory = features::take_inventory_for(runner, workflow, &assets, purpose).await;
     let inventory = inventory.map_err(|failure| placement.explain(&model, failure))?;
     let seed = Seed(workflow.seed);
@@ -84,13 +85,13 @@ pub async fn predict(
     SiteAdaptation::new(policy, &inventory.cohort, root, question, seed)?;
     let names = columns.keys().cloned().collect_vec();
     let dataset = features::extract_only(runner, workflow, inventory, &names).await?;
-    let reception = SiteAdaptation::new(policy, &dataset.cohort, root, question, seed)?;
+    let adaptation = SiteAdaptation::new(policy, &dataset.cohort, root, question, seed)?;
     let provenance = Provenance {
         sites: sites(&dataset, 0..dataset.cohort.subjects.len()),
         level: Level::Subject,
     };
 
-    let scoring = Scoring { runner, dataset: &dataset, model: &model, reception: &reception };
+    let scoring = Scoring { runner, dataset: &dataset, model: &model, adaptation: &adaptation };
     let screening = Screening::of(&scoring, &asked.accept_far, &provenance).await?;
     let trained_on = match training {
         Some(training) => Some(training.files.clone()),
@@ -101,9 +102,9 @@ pub async fn predict(
     screening.verify()?;
 
     let mut working = Vec::new();
-    for (learner, classifier) in root.learners().into_iter().zip(classifiers) {
-        let classifier = runner.write(classifier.into_vec().into(), provenance.clone()).await?;
-        working.push(scoring.decide(learner, classifier));
+    for (learner, predictor) in root.learners().into_iter().zip(predictors) {
+        let predictor = runner.write(predictor.into_vec().into(), provenance.clone()).await?;
+        working.push(scoring.decide(learner, predictor));
     }
     let values = try_join_all(working).await?;
     let training_subjects = screening.training_subjects();
@@ -111,9 +112,13 @@ pub async fn predict(
         .table(&values, &training_subjects)
         .map_err(|cause| Failure::input(format!("{file} {cause}")))?;
 
-    let performance = performance::lines(&reception, &scored.decisions, &training_subjects);
+    let performance = match root.calibration().target() {
+        Target::TwoClasses => {
+            performance::lines(&adaptation, &scored.estimates, &training_subjects)
+        }
+    };
     let may_hold_training = reading.is_training_cohort && !screening.knows_training_subjects();
-    let account = [reading.lines, reception.assumptions(), performance].concat();
+    let account = [reading.lines, adaptation.assumptions(), performance].concat();
     let warnings = (dataset.warnings.iter().cloned())
         .chain(extraction.doubts(&given))
         .chain(scored.warning)
@@ -152,9 +157,9 @@ fn training_warning(recognised: usize, may_hold_training: bool) -> Option<String
     ))
 }
 
-fn purpose(leaves: &[&Leaf], columns: &BTreeMap<String, Columns>) -> Purpose {
-    let covariates = || leaves.iter().flat_map(|leaf| &leaf.covariates);
-    let used = |(modality, columns): (&String, &Columns)| {
+fn purpose(all_needs: &[&LearnerNeeds], columns: &BTreeMap<String, UsedFeatures>) -> Purpose {
+    let covariates = || all_needs.iter().flat_map(|needs| &needs.covariates);
+    let used = |(modality, columns): (&String, &UsedFeatures)| {
         let names = used_names(columns)?;
         Some((modality.clone(), names.into_iter().cloned().collect()))
     };
@@ -169,7 +174,7 @@ fn purpose(leaves: &[&Leaf], columns: &BTreeMap<String, Columns>) -> Purpose {
 }
 
 /// The names of the features that the model uses; `None` for those of an image.
-fn used_names(columns: &Columns) -> Option<Vec<&String>> {
-    let Meaning::Names(names) = &columns.meaning else { return None };
+fn used_names(columns: &UsedFeatures) -> Option<Vec<&String>> {
+    let SavedSchema::Names(names) = &columns.schema else { return None };
     Some(columns.kept().map(|column| &names[column]).collect())
 }

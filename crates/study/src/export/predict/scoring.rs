@@ -3,31 +3,30 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use itertools::Itertools;
-use orchestrator_learn::cv::Detail;
-use orchestrator_learn::pipeline;
+use orchestrator_features::{self as features, Dataset};
+use orchestrator_learn::objective::Estimate;
 use orchestrator_learn::subjects::{Categories, Covariate, Subjects};
-use orchestrator_model::{Leaf, Meaning, SavedModel};
+use orchestrator_learn::target::{Decisions, Target, is_scored};
+use orchestrator_model::{FittedLearner, LearnerNeeds, SavedModel, SavedSchema};
 use orchestrator_tables::{Writer, casefold, quote_some};
-use orchestrator_task::{Artifact, Failure, Runner, Task};
+use orchestrator_task::{Artifact, Failure, Runner};
 use orchestrator_workflow::cohort::{Cell, Cohort};
 
 use super::adaptation::{SiteAdaptation, known};
 use crate::export::sites;
-use crate::export::tasks::{Decide, RESULT, Supply};
-use orchestrator_features::{self as features, Dataset};
-use orchestrator_task::kind::{Kind, fetch};
+use crate::export::tasks::{Decide, LearnerInputs};
 
 pub struct Scoring<'a> {
     pub runner: &'a dyn Runner,
     pub dataset: &'a Dataset,
     pub model: &'a SavedModel,
-    pub reception: &'a SiteAdaptation<'a>,
+    pub adaptation: &'a SiteAdaptation<'a>,
 }
 
-pub struct Scored {
+pub struct PredictionTable {
     pub table: Vec<u8>,
     /// By subject.
-    pub decisions: Vec<Option<f64>>,
+    pub estimates: Vec<Option<Estimate>>,
     /// Of the subjects who could not be scored.
     pub warning: Option<String>,
 }
@@ -37,106 +36,111 @@ impl Scoring<'_> {
     /// one who lacks what it needs.
     pub async fn decide(
         &self,
-        (leaf, detail): (&Leaf, &Detail),
-        classifier: Artifact,
-    ) -> Result<Vec<f64>, Failure> {
-        let cohort = &self.dataset.cohort;
-        let mut values = vec![f64::NAN; cohort.subjects.len()];
-        let members = self.members(leaf);
+        learner: &FittedLearner<LearnerNeeds>,
+        predictor: Artifact,
+    ) -> Result<Decisions, Failure> {
+        let (cohort, needs) = (&self.dataset.cohort, &learner.data);
+        let members = self.members(needs);
         if members.is_empty() {
-            return Ok(values);
+            return Ok(Decisions::missing(self.outputs(), cohort.subjects.len()));
         }
-        let subjects = as_in_training(leaf, cohort, &members)?;
-        let arrivals = self.reception.arrivals(leaf, &subjects, &members)?;
-        let columns = leaf
+        let subjects = as_in_training(needs, cohort, &members)?;
+        let unseen = self.adaptation.unseen(needs, &subjects, &members)?;
+        let columns = needs
             .branches
             .iter()
             .map(|modalities| self.trained_columns(modalities))
             .try_collect()?;
-        let (supply, mut inputs) =
-            Supply::of(self.dataset, leaf.branches.iter().map(Vec::as_slice), &members, subjects);
-        inputs.push(classifier);
-        let (rows, width) = (members.len(), supply.width());
-        let embeds = supply.branches.iter().any(|(selection, _)| selection.has_covariances());
-        // A classifier that is not linear takes all features at once, and is itself of that order.
-        let memory = 4 * classifier.size
-            + (8 * width * rows) as u64 * u64::from(embeds || classifier.size > 400 * width as u64);
-        let sites = sites(self.dataset, members.iter().copied());
-        let site_of = supply.subjects.sites.codes.clone();
-        let task = Decide { supply, columns, arrivals: arrivals.clone() }.task(
-            "scoring".to_owned(),
-            inputs,
-            &sites,
+        let (supply, inputs) = LearnerInputs::of(
+            self.dataset,
+            needs.branches.iter().map(Vec::as_slice),
+            &members,
+            subjects,
         );
-        let task = Task {
-            memory: task.memory / 2 + memory,
-            cost: pipeline::cost(&[], rows, Some(width), embeds),
-            ..task
-        };
-        let found: Vec<f64> = fetch(self.runner, &self.runner.run(task).await?, RESULT).await?;
-        let mut found = found.into_iter().map(|value| value - detail.threshold).collect_vec();
-        if let Some(classes) = detail.centring() {
-            classes.centre(&mut found, &(0..rows).collect_vec(), &site_of, &arrivals);
-        }
-        members.into_iter().zip(found).for_each(|(subject, value)| values[subject] = value);
-        Ok(values)
+        let (sites, site_of) =
+            (sites(self.dataset, members.iter().copied()), supply.subjects.sites.codes.clone());
+        let decide = Decide { supply, columns, unseen: unseen.clone() };
+        let raw = decide.ask(self.runner, inputs, predictor, &sites).await?;
+        let is_member =
+            (0..cohort.subjects.len()).map(|subject| members.binary_search(&subject).is_ok());
+        Ok(learner.finish(raw, &site_of, &unseen).spread(is_member))
+    }
+
+    fn outputs(&self) -> usize {
+        self.model.root.calibration().target().outputs()
     }
 
     /// The predictions, from the `values` of each learner. The model was `trained_on` some subjects.
     pub fn table(
         &self,
-        values: &[Vec<f64>],
+        values: &[Decisions],
         trained_on: &BTreeSet<usize>,
-    ) -> Result<Scored, String> {
-        let Self { dataset, reception, model, .. } = self;
-        let (root, leaves) = (&model.root, model.root.leaves());
-        let mut table = Writer::new(["site", "id", "decision", "predicted", "probability", "note"]);
-        let (mut decisions, mut unscored) = (Vec::new(), Vec::new());
-        for (index, subject) in dataset.cohort.subjects.iter().enumerate() {
-            let calibrates = reception.calibrating.contains(&index);
-            let decision = root.decide(&mut values.iter().map(|values| values[index]));
-            let decision = Some(decision).filter(|decision| !decision.is_nan() && !calibrates);
-            let lacking = leaves.iter().filter_map(|leaf| self.lacks(leaf, index)).unique();
+    ) -> Result<PredictionTable, String> {
+        let Self { dataset, adaptation, model, .. } = self;
+        let (people, all_needs) = (&dataset.cohort.subjects, model.root.data());
+        let mut values = values.iter().cloned();
+        let decisions =
+            model.root.decide(people.len(), &mut |_| values.next().expect("one for each learner"));
+        let mut table = match model.root.calibration().target() {
+            Target::TwoClasses => {
+                Writer::new(["site", "id", "decision", "predicted", "probability", "note"])
+            }
+        };
+        let (mut estimates, mut unscored) = (Vec::new(), Vec::new());
+        for (index, (subject, values)) in people.iter().zip(decisions.by_subject()).enumerate() {
+            let calibrates = adaptation.calibrating.contains(&index);
+            let share = adaptation.declared_share(&subject.site);
+            let estimate =
+                (is_scored(values) && !calibrates).then(|| model.estimate(values, share));
+            let lacking = all_needs.iter().filter_map(|needs| self.lacks(needs, index)).unique();
             let trained = trained_on.contains(&index).then(|| "was a training subject".to_owned());
             let note = if calibrates {
                 "calibrates its site".to_owned()
             } else {
                 lacking.chain(trained).join("; ")
             };
-            unscored.extend((decision.is_none() && !calibrates).then(|| note.clone()));
-            let share = reception.declared_share(&subject.site);
-            table.cell(&subject.site).cell(&subject.id).cell(decision);
-            table.cell(decision.map(|value| value > 0.0));
-            table.cell(decision.and_then(|decision| model.probability(decision, share)));
+            unscored.extend((estimate.is_none() && !calibrates).then(|| note.clone()));
+            table.cell(&subject.site).cell(&subject.id);
+            match estimate {
+                Some(Estimate::TwoClasses { decision, probability }) => {
+                    table.cell(decision).cell(decision > 0.0).cell(probability)
+                }
+                None => table.cell(None::<f64>).cell(None::<bool>).cell(None::<f64>),
+            };
             table.cell(Some(note).filter(|note| !note.is_empty())).end_row();
-            decisions.push(decision);
+            estimates.push(estimate);
         }
-        let (count, everyone) = (unscored.len(), decisions.len());
+        let (count, everyone) = (unscored.len(), estimates.len());
         if let Some(reason) = unscored.first().filter(|_| count == everyone) {
             return Err(format!("can score none of the {everyone} subjects; the first {reason}"));
         }
         let warning = (count > 0).then(|| {
             format!("{count} of {everyone} subjects are not scored; the column `note` says why.")
         });
-        Ok(Scored { table: table.finish(), decisions, warning })
+        Ok(PredictionTable { table: table.finish(), estimates, warning })
     }
 
     /// The subjects whom the learner scores. As in an evaluation, one whom the whole model cannot
     /// score has no part in adapting a site either.
-    fn members(&self, leaf: &Leaf) -> Vec<usize> {
-        let (root, leaves) = (&self.model.root, self.model.root.leaves());
-        let is_scored = |&subject: &usize| {
-            let stand_in = |leaf: &&Leaf| self.lacks(leaf, subject).map_or(0.0, |_| f64::NAN);
-            !stand_in(&leaf).is_nan() && !root.decide(&mut leaves.iter().map(stand_in)).is_nan()
+    fn members(&self, needs: &LearnerNeeds) -> Vec<usize> {
+        let everyone = self.dataset.cohort.subjects.len();
+        let stand_ins = |needs: &LearnerNeeds| {
+            let has = (0..everyone).map(|subject| self.lacks(needs, subject).is_none());
+            Decisions::new(self.outputs(), vec![0.0; everyone * self.outputs()]).spread(has)
         };
-        (0..self.dataset.cohort.subjects.len()).filter(is_scored).collect()
+        let whole = self.model.root.decide(everyone, &mut |learner| stand_ins(&learner.data));
+        let own = stand_ins(needs);
+        own.by_subject()
+            .zip(whole.by_subject())
+            .positions(|(own, whole)| is_scored(own) && is_scored(whole))
+            .collect()
     }
 
     /// What keeps the learner from scoring a subject.
-    fn lacks(&self, leaf: &Leaf, subject: usize) -> Option<String> {
+    fn lacks(&self, needs: &LearnerNeeds, subject: usize) -> Option<String> {
         let person = &self.dataset.cohort.subjects[subject];
         if let Some(modality) =
-            leaf.branches.iter().flatten().find(|name| !self.dataset.has(name, subject))
+            needs.branches.iter().flatten().find(|name| !self.dataset.has(name, subject))
         {
             let (excluded, own) =
                 (&self.dataset.excluded, (&person.site, &person.id, Some(modality)));
@@ -148,7 +152,8 @@ impl Scoring<'_> {
                 why.map(|row| format!(": {}", row.reason)).unwrap_or_default()
             ));
         }
-        leaf.covariates
+        needs
+            .covariates
             .keys()
             .find(|name| !person.columns.contains_key(*name))
             .map(|name| format!("lacks `{name}`"))
@@ -159,15 +164,15 @@ impl Scoring<'_> {
         let (mut picked, mut first) = (Vec::new(), 0);
         for name in modalities {
             let (saved, found) = (&self.model.columns[name], self.dataset.schema(name));
-            let (then, now) = (saved.meaning.width(), found.width());
-            let disagreement = match (&saved.meaning, found) {
+            let (then, now) = (saved.schema.width(), found.width());
+            let disagreement = match (&saved.schema, found) {
                 // A table's columns have been found by their names.
                 (_, features::FeatureSchema::Columns(_)) => {
                     picked.extend(first..first + now);
                     first += now;
                     continue;
                 }
-                (Meaning::Image(saved), features::FeatureSchema::Image(found)) => {
+                (SavedSchema::Image(saved), features::FeatureSchema::Image(found)) => {
                     saved.disagreement(found)
                 }
                 _ => (then != now).then(|| format!("one has {then} features and the other {now}")),
@@ -185,10 +190,14 @@ impl Scoring<'_> {
 }
 
 /// The sites and covariates of `members`, spelled as the training cohort spelled them.
-fn as_in_training(leaf: &Leaf, cohort: &Cohort, members: &[usize]) -> Result<Subjects, Failure> {
+fn as_in_training(
+    needs: &LearnerNeeds,
+    cohort: &Cohort,
+    members: &[usize],
+) -> Result<Subjects, Failure> {
     let people = || members.iter().map(|&member| &cohort.subjects[member]);
     let mut covariates = BTreeMap::new();
-    for (name, levels) in &leaf.covariates {
+    for (name, levels) in &needs.covariates {
         let refuse = |value: &str, known: String| {
             Failure::input(format!(
                 "the column `{name}` holds `{value}`, but the model knows {known}; translate the values with `recode` under [cohort]"
@@ -197,10 +206,7 @@ fn as_in_training(leaf: &Leaf, cohort: &Cohort, members: &[usize]) -> Result<Sub
         let cells = people().map(|person| &person.columns[name]);
         let covariate = if let Some(levels) = levels {
             let level = |cell: &Cell| {
-                let value = match cell {
-                    Cell::Number(number) => number.to_string(),
-                    Cell::Category(value) => value.clone(),
-                };
+                let value = cell.text();
                 levels
                     .iter()
                     .find(|level| casefold(level) == casefold(&value))
@@ -217,6 +223,6 @@ fn as_in_training(leaf: &Leaf, cohort: &Cohort, members: &[usize]) -> Result<Sub
         covariates.insert(name.clone(), covariate);
     }
     let sites =
-        Categories::of(people().map(|person| known(leaf, &person.site).unwrap_or(&person.site)));
+        Categories::of(people().map(|person| known(needs, &person.site).unwrap_or(&person.site)));
     Ok(Subjects { sites, covariates })
 }

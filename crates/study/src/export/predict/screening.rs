@@ -4,10 +4,12 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use futures::future::try_join_all;
 use itertools::Itertools;
-use orchestrator_learn::cv::Chosen;
 use orchestrator_learn::step::Step;
-use orchestrator_model::{Comparison, Correction, FarFeature, Numbers, Range, SavedModel};
+use orchestrator_model::{
+    Comparison, Correction, FarFeature, FittedLearner, Numbers, SavedModel, ValueRange,
+};
 use orchestrator_tables::{casefold, counted, format_number, quote_some};
+use orchestrator_task::kind::{Kind, fetch};
 use orchestrator_task::{Artifact, Failure, Provenance, Task};
 use orchestrator_workflow::cohort::{Cell, Cohort};
 use orchestrator_workflow::{Problems, suggest};
@@ -15,8 +17,7 @@ use orchestrator_workflow::{Problems, suggest};
 use super::scoring::Scoring;
 use super::used_names;
 use crate::export::sites;
-use crate::export::tasks::{Compare, RESULT, Supply};
-use orchestrator_task::kind::{Kind, fetch};
+use crate::export::tasks::{Compare, LearnerInputs, RESULT};
 
 /// Single voxels and edges at a mask's rim can be far by chance, so an image needs this share.
 const FAR_SHARE_OF_AN_IMAGE: f64 = 0.1;
@@ -33,7 +34,7 @@ pub struct Screening {
 
 /// Refuses a name given to `--accept-far` that the model does not use.
 pub fn check_names(model: &SavedModel, accepted: &[String]) -> Result<(), Failure> {
-    let covariates = model.root.leaves().into_iter().flat_map(|leaf| leaf.covariates.keys());
+    let covariates = model.root.data().into_iter().flat_map(|needs| needs.covariates.keys());
     let features = model.columns.values().filter_map(used_names).flatten();
     let known = model.columns.keys().chain(covariates).chain(features).collect_vec();
     let folded: BTreeSet<String> = known.iter().map(|name| casefold(name)).collect();
@@ -102,7 +103,7 @@ impl Screening {
         let Scoring { runner, dataset, .. } = *scoring;
         let people = &dataset.cohort.subjects;
         let members = (0..people.len()).filter(|&subject| dataset.has(name, subject)).collect_vec();
-        let (supply, mut inputs) = Supply::of_modality(dataset, name, &members);
+        let (supply, mut inputs) = LearnerInputs::of_modality(dataset, name, &members);
         inputs.push(reference);
         let site_names = supply.subjects.sites.names.clone();
         let names = used_names(&scoring.model.columns[name]);
@@ -166,12 +167,11 @@ impl Screening {
 /// What every learner that uses the modality takes out of this site's features.
 fn correction(scoring: &Scoring, modality: &String, site: &str) -> Correction {
     let mut corrections = Vec::new();
-    for (leaf, detail) in scoring.model.root.learners() {
-        let Chosen::Candidate { candidate, .. } = &detail.chosen else { continue };
-        let branches = leaf.branches.iter().zip(&candidate.preparation.branches);
+    for FittedLearner { candidate, data: needs, .. } in scoring.model.root.learners() {
+        let branches = needs.branches.iter().zip(&candidate.preparation.branches);
         for (_, steps) in branches.filter(|(modalities, _)| modalities.contains(modality)) {
             corrections.push(match steps.iter().find(|step| step.is_used()) {
-                _ if !scoring.reception.estimates(leaf, site) => Correction::Nothing,
+                _ if !scoring.adaptation.estimates(needs, site) => Correction::Nothing,
                 Some(first @ (Step::Standardize(_) | Step::RobustScale(_)))
                     if first.models_sites() =>
                 {
@@ -202,7 +202,12 @@ fn far_covariate(cohort: &Cohort, name: &str, numbers: &Numbers) -> Option<Strin
     })
 }
 
-fn detail(column: &str, value: f64, site: &str, Range { mean, deviation }: Range) -> String {
+fn detail(
+    column: &str,
+    value: f64,
+    site: &str,
+    ValueRange { mean, deviation }: ValueRange,
+) -> String {
     let short = |value: f64| format_number(format!("{value:.3e}").parse().unwrap_or(value));
     let [value, mean, deviation] = [value, mean.into(), deviation.into()].map(short);
     format!(

@@ -16,7 +16,7 @@ const USUAL_IDS: [&str; 2] = ["participant_id", "id"];
 pub fn workflow_for_table(file: &str, model: &[u8], path: &Path) -> Result<String, Failure> {
     let model = super::open(file, model)?;
     let mut table = Table::read(path).map_err(Failure::input)?;
-    let is_multisite = model.root.leaves().iter().any(|leaf| leaf.sites.len() > 1);
+    let is_multisite = model.root.data().iter().any(|needs| needs.sites.len() > 1);
     let TableLayout { id, site, labels, missing, mut rename, mut recode } =
         model.training.map(|training| training.layout).unwrap_or_default();
     let first = (0..table.header().len()).find(|&column| !table.is_index(column)).unwrap_or(0);

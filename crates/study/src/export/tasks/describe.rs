@@ -5,23 +5,25 @@ use std::io::Read;
 use bytes::Bytes;
 use orchestrator_imaging::atlas::{Atlas, RegionNames};
 use orchestrator_imaging::nifti::Reader;
-use orchestrator_model::Columns;
+use orchestrator_model::UsedFeatures;
 use orchestrator_model::weights::difference::{self, Shared};
-use orchestrator_model::weights::{Attribution, ClusterRule, Describer, Findings, Fold, Listing};
+use orchestrator_model::weights::{
+    Attribution, ClusterRule, Describer, Findings, FoldName, Listing,
+};
+use orchestrator_task::kind::{Kind, decode, encode};
 use orchestrator_task::{Failure, Products};
 use serde::{Deserialize, Serialize};
 
 use super::only;
-use orchestrator_task::kind::{Kind, decode, encode};
 
 /// Gives each file under its place in the result, which lists them with their modality's place.
 ///
 /// The inputs are the atlas's files, the attribution, the folds' weights and the halves' weights.
 #[derive(Serialize, Deserialize)]
 pub struct Describe {
-    pub modalities: Vec<Columns>,
+    pub modalities: Vec<UsedFeatures>,
     pub evaluation: String,
-    pub folds: Vec<Fold>,
+    pub folds: Vec<FoldName>,
     pub atlas: Option<AtlasFiles>,
     pub clusters: ClusterRule,
 }
@@ -41,7 +43,7 @@ impl Kind for Describe {
 impl Describe {
     pub(super) fn run(self, inputs: &[Bytes]) -> Result<Products, Failure> {
         let (atlas, inputs) = take_atlas(self.atlas.as_ref(), inputs)?;
-        let width: usize = self.modalities.iter().map(Columns::count).sum();
+        let width: usize = self.modalities.iter().map(UsedFeatures::count).sum();
         let singles =
             |bytes: &[u8]| bytes.as_chunks().0.iter().copied().map(f32::from_le_bytes).collect();
         let mut weights = inputs[1..].iter().flat_map(|part| part.chunks(4 * width)).map(singles);
@@ -60,7 +62,7 @@ impl Describe {
         let mut first = 0;
         for (modality, columns) in self.modalities.iter().enumerate() {
             for (listing, bytes) in
-                describer.files(&findings.of_modality(first, columns), &columns.meaning)
+                describer.files(&findings.of_modality(first, columns), &columns.schema)
             {
                 products.insert(listings.len().to_string(), bytes.into());
                 listings.push((modality, listing));

@@ -4,24 +4,26 @@ mod describe;
 mod reference;
 mod refit;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
 use bytes::Bytes;
+use orchestrator_features::{Dataset, Selection};
+use orchestrator_learn::pipeline;
 use orchestrator_learn::source::Source;
 use orchestrator_learn::step::Step;
 use orchestrator_learn::subjects::{Subjects, UnseenSite};
-use orchestrator_model::{Classifier, Picked, SavedModel, site_predictability};
-use orchestrator_task::{Artifact, Failure, Products, Task};
+use orchestrator_learn::target::{Decisions, Label};
+use orchestrator_model::{Picked, Predictor, SavedModel, site_predictability};
+use orchestrator_task::kind::{Kind, decode, encode, fetch};
+use orchestrator_task::{Artifact, Failure, Products, Runner, SiteName, Task};
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 
 use crate::plan::subjects_of;
 pub use describe::{AtlasFiles, Describe, Difference};
-use orchestrator_features::{Dataset, Selection};
-use orchestrator_task::kind::{Kind, decode, encode};
-pub use reference::{Compare, MakeReference};
-pub use refit::{ATTRIBUTION, CLASSIFIER, Case, FoldWeights, Refit, Refitted};
+pub use reference::{Compare, RememberFeatures};
+pub use refit::{ATTRIBUTION, Attributing, FoldWeights, PREDICTOR, Refit, Refitted, TrainingSet};
 
 /// The name of a task's main output.
 pub const RESULT: &str = "result";
@@ -34,7 +36,7 @@ pub fn execute(task: &Task, inputs: &[Bytes]) -> Option<Result<Products, Failure
         Describe::NAME => Describe::of(task).and_then(|kind| kind.run(inputs)),
         Difference::NAME => Difference::of(task).and_then(|kind| kind.run(inputs)),
         PredictSites::NAME => PredictSites::of(task).and_then(|kind| kind.run(inputs)),
-        MakeReference::NAME => MakeReference::of(task).and_then(|kind| kind.run(inputs)),
+        RememberFeatures::NAME => RememberFeatures::of(task).and_then(|kind| kind.run(inputs)),
         Compare::NAME => Compare::of(task).and_then(|kind| kind.run(inputs)),
         Save::NAME => Save::of(task).map(|kind| kind.run(inputs)),
         Decide::NAME => Decide::of(task).and_then(|kind| kind.run(inputs)),
@@ -51,12 +53,12 @@ fn only(result: impl Into<Bytes>) -> Products {
 
 /// A learner's subjects, and where each branch's features are among the first inputs.
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Supply {
+pub struct LearnerInputs {
     pub branches: Vec<(Selection, Range<usize>)>,
     pub subjects: Subjects,
 }
 
-impl Supply {
+impl LearnerInputs {
     /// `cohort` holds the indices of `subjects`.
     pub fn of<'a>(
         dataset: &Dataset,
@@ -108,15 +110,15 @@ impl Supply {
 /// Gives a [`site_predictability::Predictability`].
 #[derive(Serialize, Deserialize)]
 pub struct PredictSites {
-    pub supply: Supply,
-    pub labels: Vec<bool>,
+    pub supply: LearnerInputs,
+    pub labels: Vec<Label>,
     pub steps: Vec<Vec<Step>>,
     pub sample: Vec<Vec<usize>>,
 }
 
 impl Kind for PredictSites {
     const NAME: &'static str = "site-predictability";
-    const VERSION: u32 = 2;
+    const VERSION: u32 = 3;
 }
 
 impl PredictSites {
@@ -151,7 +153,7 @@ impl Save {
         let assets: BTreeMap<_, _> = self.assets.into_iter().zip(&mut contents).collect();
         let references = self.references.into_iter().zip(&mut contents).collect();
         only(
-            SavedModel { assets, references, classifiers: contents.collect(), ..self.model }
+            SavedModel { assets, references, predictors: contents.collect(), ..self.model }
                 .to_bytes(),
         )
     }
@@ -160,21 +162,40 @@ impl Save {
 /// Gives a classifier's value for each subject. The classifier is the last input.
 #[derive(Serialize, Deserialize)]
 pub struct Decide {
-    pub supply: Supply,
+    pub supply: LearnerInputs,
     /// Of each branch, those that the classifier was trained on.
     pub columns: Vec<Vec<usize>>,
-    pub arrivals: Vec<UnseenSite>,
+    pub unseen: Vec<UnseenSite>,
 }
 
 impl Kind for Decide {
     const NAME: &'static str = "predict";
-    const VERSION: u32 = 2;
+    const VERSION: u32 = 3;
 }
 
 impl Decide {
+    /// Runs the task on the `features` of its supply, and returns the predictor's raw values.
+    pub async fn ask(
+        self,
+        runner: &dyn Runner,
+        mut features: Vec<Artifact>,
+        predictor: Artifact,
+        sites: &BTreeSet<SiteName>,
+    ) -> Result<Decisions, Failure> {
+        let (rows, width) = (self.supply.subjects.sites.codes.len(), self.supply.width());
+        let embeds = self.supply.branches.iter().any(|(selection, _)| selection.has_covariances());
+        // A predictor that is not linear takes all features at once, and is itself of that order.
+        let is_bulky = embeds || predictor.size > 400 * width as u64;
+        let memory = 4 * predictor.size + (8 * width * rows) as u64 * u64::from(is_bulky);
+        features.push(predictor);
+        let task = self.task("scoring".to_owned(), features, sites);
+        let cost = pipeline::cost(&[], rows, Some(width), embeds);
+        let task = Task { memory: task.memory / 2 + memory, cost, ..task };
+        fetch(runner, &runner.run(task).await?, RESULT).await
+    }
     fn run(self, inputs: &[Bytes]) -> Result<Products, Failure> {
-        let Self { supply, columns, arrivals } = self;
-        let classifier: Classifier = decode(&inputs[inputs.len() - 1])?;
+        let Self { supply, columns, unseen } = self;
+        let predictor: Predictor = decode(&inputs[inputs.len() - 1])?;
         supply.with_sources(inputs, |sources| {
             let picked: Vec<_> = sources
                 .iter()
@@ -182,7 +203,7 @@ impl Decide {
                 .map(|(&source, columns)| Picked { source, columns })
                 .collect();
             let sources: Vec<&dyn Source> = picked.iter().map(|source| source as _).collect();
-            let values = classifier.decide(&sources, &supply.subjects, &arrivals);
+            let values = predictor.decide(&sources, &supply.subjects, &unseen);
             Ok(only(encode(&values.map_err(Failure::input)?)))
         })
     }

@@ -3,29 +3,30 @@
 use std::collections::BTreeSet;
 
 use bytes::Bytes;
-use orchestrator_model::{Correction, Picked, Reference};
+use orchestrator_model::{Correction, Picked, TrainingFeatures};
+use orchestrator_task::kind::{Kind, decode, encode};
 use orchestrator_task::{Failure, Products};
 use serde::{Deserialize, Serialize};
 
-use super::{Supply, only};
-use orchestrator_task::kind::{Kind, decode, encode};
+use super::{LearnerInputs, only};
 
-/// Gives the [`Reference`] of the one modality in `supply`.
+/// Gives the [`TrainingFeatures`] of the one modality in `supply`.
 #[derive(Serialize, Deserialize)]
-pub struct MakeReference {
-    pub supply: Supply,
+pub struct RememberFeatures {
+    pub supply: LearnerInputs,
 }
 
-impl Kind for MakeReference {
+impl Kind for RememberFeatures {
     const NAME: &'static str = "reference";
     const VERSION: u32 = 1;
 }
 
-impl MakeReference {
+impl RememberFeatures {
     pub(super) fn run(self, inputs: &[Bytes]) -> Result<Products, Failure> {
         let site_of = &self.supply.subjects.sites.codes;
-        self.supply
-            .with_sources(inputs, |sources| Ok(only(encode(&Reference::of(sources[0], site_of)))))
+        self.supply.with_sources(inputs, |sources| {
+            Ok(only(encode(&TrainingFeatures::of(sources[0], site_of))))
+        })
     }
 }
 
@@ -33,7 +34,7 @@ impl MakeReference {
 /// which is the last input.
 #[derive(Serialize, Deserialize)]
 pub struct Compare {
-    pub supply: Supply,
+    pub supply: LearnerInputs,
     /// Those that the model was trained on.
     pub columns: Vec<usize>,
     /// By site.
@@ -50,7 +51,7 @@ impl Kind for Compare {
 impl Compare {
     pub(super) fn run(self, inputs: &[Bytes]) -> Result<Products, Failure> {
         let Self { supply, columns, corrections, accepted } = self;
-        let reference: Reference = decode(&inputs[inputs.len() - 1])?;
+        let reference: TrainingFeatures = decode(&inputs[inputs.len() - 1])?;
         supply.with_sources(inputs, |sources| {
             let (source, site_of) =
                 (Picked { source: sources[0], columns }, &supply.subjects.sites.codes);

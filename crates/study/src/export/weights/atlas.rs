@@ -2,13 +2,13 @@
 
 use futures::future::try_join_all;
 use orchestrator_imaging::nifti;
-use orchestrator_model::{Columns, Meaning};
+use orchestrator_model::{SavedSchema, UsedFeatures};
+use orchestrator_task::kind::output;
 use orchestrator_task::{Artifact, Failure, Outputs, Runner};
 use orchestrator_workflow::Workflow;
 
-use crate::export::Run;
+use crate::export::Exporter;
 use crate::export::tasks::AtlasFiles;
-use orchestrator_task::kind::output;
 
 /// Reads the atlas of `[outputs]`, so that a fault in it shows before the work and not after.
 pub(crate) async fn check_atlas(
@@ -25,12 +25,12 @@ pub(crate) async fn check_atlas(
 
 /// The atlas and its files, if one of `modalities` has voxels.
 pub fn of_voxels<'a>(
-    run: Run<'_>,
-    modalities: impl IntoIterator<Item = &'a Columns>,
+    exporter: Exporter<'_>,
+    modalities: impl IntoIterator<Item = &'a UsedFeatures>,
 ) -> Result<(Option<AtlasFiles>, Vec<Artifact>), Failure> {
-    let has_voxels = |columns: &Columns| matches!(&columns.meaning, Meaning::Image(layout) if layout.voxels().is_some());
-    let atlas = atlas(run.workflow).filter(|_| modalities.into_iter().any(has_voxels));
-    let files = atlas.as_ref().map(|atlas| artifacts(atlas, run.assets)).transpose()?;
+    let has_voxels = |columns: &UsedFeatures| matches!(&columns.schema, SavedSchema::Image(layout) if layout.voxels().is_some());
+    let atlas = atlas(exporter.workflow).filter(|_| modalities.into_iter().any(has_voxels));
+    let files = atlas.as_ref().map(|atlas| artifacts(atlas, exporter.assets)).transpose()?;
     Ok((atlas, files.unwrap_or_default()))
 }
 

@@ -3,18 +3,19 @@
 use futures::future::try_join_all;
 use itertools::Itertools;
 use orchestrator_learn::cv::Candidate;
-use orchestrator_learn::split::{self, Design, NewSite, Sampler};
-use orchestrator_model::has_curved_kernel;
-use orchestrator_model::weights::Fold;
+use orchestrator_learn::learner::Shape;
+use orchestrator_learn::split::{self, Design, Sampler, UnseenSitePolicy};
+use orchestrator_learn::target::varies;
+use orchestrator_model::weights::FoldName;
+use orchestrator_task::kind::output;
 use orchestrator_task::{Artifact, Failure, Task};
 use orchestrator_workflow::analysis::Scheme;
 
-use super::{Part, family};
+use super::DescribedModel;
 use crate::evaluate::CvWithNull;
-use crate::export::refitting::Refitting;
+use crate::export::refitting::Refitter;
 use crate::export::tasks::RESULT;
 use crate::results::split_name;
-use orchestrator_task::kind::output;
 
 /// More folds of one unit are thinned evenly, as are those whose weights pass this many numbers.
 const MOST_FOLDS: usize = 100;
@@ -26,95 +27,113 @@ const HALVINGS: usize = 5;
 
 /// The weights of the folds, followed by those of the halves.
 #[derive(Default)]
-pub struct Folds {
+pub struct FoldFindings {
     pub evaluation: String,
-    pub folds: Vec<Fold>,
+    pub folds: Vec<FoldName>,
     pub weights: Vec<Artifact>,
     /// What Lei's ranking is made from.
     pub note: Option<String>,
 }
 
-impl Part<'_> {
+impl DescribedModel<'_> {
     /// From the first evaluation within sites, or else the first with several folds. Only folds
     /// whose weights compare with those of `chosen` count.
     pub(super) async fn folds(
         &self,
-        whole: &Refitting<'_>,
+        whole: &Refitter<'_>,
         chosen: &Candidate,
-    ) -> Result<Folds, Failure> {
+    ) -> Result<FoldFindings, Failure> {
         let is_within = |scheme| matches!(scheme, Scheme::WithinSite | Scheme::Transfer);
-        let has_folds =
-            |units: &[CvWithNull]| units.iter().any(|tuned| tuned.splits.outer.len() > 1);
-        let first = (self.model.experiments.iter().filter(|(_, units)| has_folds(units)))
+        let has_folds = |subcohorts: &[CvWithNull]| {
+            subcohorts.iter().any(|evaluated| evaluated.splits.outer.len() > 1)
+        };
+        let first = (self.model.experiments.iter().filter(|(_, subcohorts)| has_folds(subcohorts)))
             .min_by_key(|(experiment, _)| !is_within(experiment.evaluation.scheme));
-        let Some((experiment, units)) = first else {
+        let Some((experiment, subcohorts)) = first else {
             let note = "from the whole cohort alone, since no evaluation has several folds";
-            return Ok(Folds { note: Some(note.to_owned()), ..Folds::default() });
+            return Ok(FoldFindings { note: Some(note.to_owned()), ..FoldFindings::default() });
         };
         let within_site = is_within(experiment.evaluation.scheme);
         let (mut folds, mut tasks, mut tuned_inside) = (Vec::new(), Vec::new(), false);
-        for tuned in
-            units.iter().filter(|tuned| !within_site || tuned.unit.design.sites.names.len() == 1)
+        for evaluated in subcohorts
+            .iter()
+            .filter(|evaluated| !within_site || evaluated.subcohort.design.sites.names.len() == 1)
         {
-            let found =
-                family(&tuned.found).into_iter().find(|found| found.name == self.found.name);
-            let Some(learner) = found.and_then(|found| Refitting::of(self.run, found)) else {
+            let found = evaluated
+                .found
+                .with_descendants()
+                .into_iter()
+                .find(|found| found.name == self.found.name);
+            let Some(learner) = found
+                .and_then(|found| Refitter::of(self.exporter.runner, self.exporter.dataset, found))
+            else {
                 continue;
             };
             let compares = |&split: &usize| {
                 let own = learner.chosen(split).map(|(own, _)| &own.learner);
                 own.is_some_and(|own| {
-                    own.kind() == chosen.learner.kind() && !has_curved_kernel(own)
+                    own.kind() == chosen.learner.kind() && own.shape() != Shape::CurvedKernel
                 })
             };
-            let splits = (0..tuned.splits.outer.len()).filter(compares).collect_vec();
-            let most = (MOST_FOLD_WEIGHTS / (units.len() * learner.width())).clamp(2, MOST_FOLDS);
+            let splits = (0..evaluated.splits.outer.len()).filter(compares).collect_vec();
+            let most =
+                (MOST_FOLD_WEIGHTS / (subcohorts.len() * learner.width())).clamp(2, MOST_FOLDS);
             let splits =
                 splits.iter().copied().step_by(splits.len().div_ceil(most).max(1)).collect_vec();
             let Some(&first) = splits.first() else { continue };
-            tuned_inside |= learner.found.folds[first].score.is_some();
+            tuned_inside |= learner.found.folds[first].merit.is_some();
             let per_task = ((AFFORDABLE / learner.cost(first)) as usize).max(1);
             tasks.extend(splits.chunks(per_task).map(|splits| learner.fold_weights(splits)));
             folds.extend(splits.iter().map(|&split| {
-                let (train, repeat, fold) =
-                    split_name(experiment, &tuned.unit.design, &tuned.splits.outer[split]);
-                Fold { train, within_site, repeat, fold }
+                let (train, repeat, fold) = split_name(
+                    experiment,
+                    &evaluated.subcohort.design,
+                    &evaluated.splits.outer[split],
+                );
+                FoldName { train, within_site, repeat, fold }
             }));
         }
         // Beside an inner loop, one more fit per fold is a small part of the run.
         let is_cheap = tuned_inside
             || experiment.permutations > 0
             || tasks.iter().map(|task| task.cost).sum::<f64>() <= AFFORDABLE;
-        if !self.run.workflow.outputs.stability.unwrap_or(is_cheap) {
+        if !self.exporter.workflow.outputs.stability.unwrap_or(is_cheap) {
             let note = "from the whole cohort alone; set `stability = true` under [outputs] to refit every fold";
-            return Ok(Folds { note: Some(note.to_owned()), ..Folds::default() });
+            return Ok(FoldFindings { note: Some(note.to_owned()), ..FoldFindings::default() });
         }
         if folds.len() > 1 {
             tasks.extend(self.halves(whole));
         }
-        let outputs = try_join_all(tasks.into_iter().map(|task| self.run.runner.run(task))).await?;
+        let outputs =
+            try_join_all(tasks.into_iter().map(|task| self.exporter.runner.run(task))).await?;
         let weights = outputs.iter().map(|outputs| output(outputs, RESULT)).try_collect()?;
         let each = if within_site { ", each trained at one site, and then over sites" } else { "" };
         let note = format!(
             "absolute values, averaged over the folds of evaluation `{}`{each}",
             experiment.name
         );
-        Ok(Folds { evaluation: experiment.name.to_owned(), folds, weights, note: Some(note) })
+        Ok(FoldFindings {
+            evaluation: experiment.name.to_owned(),
+            folds,
+            weights,
+            note: Some(note),
+        })
     }
 
     /// A task for each pair of halves. They are balanced as folds are, and keep groups together.
-    fn halves(&self, whole: &Refitting<'_>) -> Vec<Task> {
-        let (unit, learned) = (&self.whole.unit, whole.learned);
-        let scheme = split::Scheme::Folds { folds: 2, repeats: HALVINGS };
-        let design = Design { scheme, new_site: NewSite::Leave, ..unit.design.clone() };
-        let is_present = |subject: &usize| learned.cohort.binary_search(subject).is_ok();
-        let present = unit.subjects.iter().positions(is_present).collect_vec();
+    fn halves(&self, whole: &Refitter<'_>) -> Vec<Task> {
+        let (subcohort, data) = (&self.whole.subcohort, whole.data);
+        let scheme = split::Splitter::Folds { folds: 2, repeats: HALVINGS };
+        let design =
+            Design { scheme, new_site: UnseenSitePolicy::Leave, ..subcohort.design.clone() };
+        let is_present = |subject: &usize| data.cohort.binary_search(subject).is_ok();
+        let present = subcohort.subjects.iter().positions(is_present).collect_vec();
         let splits = Sampler::new(&design).observed_splits(false).restricted(&present);
-        let has_both_classes =
-            |rows: &&[usize]| !rows.iter().map(|&row| learned.labels[row]).all_equal();
+        let can_learn =
+            |rows: &&[usize]| varies(&rows.iter().map(|&row| data.labels[row]).collect_vec());
         let pairs = splits.outer.chunk_by(|a, b| a.repeat == b.repeat).filter_map(|pair| {
             let halves = pair.iter().map(|split| &splits.fits[split.fit].train[..]);
-            halves.filter(has_both_classes).collect_array()
+            halves.filter(can_learn).collect_array()
         });
         pairs.map(|halves| whole.half_weights(halves)).collect()
     }

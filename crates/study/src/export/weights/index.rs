@@ -5,11 +5,11 @@ use orchestrator_model::site_predictability::Predictability;
 use orchestrator_tables::Writer;
 use orchestrator_task::{Artifact, Failure, Level, Outputs, Provenance};
 
-use crate::export::{Run, Yield, sites};
+use crate::export::{Exported, Exporter, sites};
 
 /// A row of `index.tsv`.
 #[derive(Clone)]
-pub struct Entry {
+pub struct IndexRow {
     pub model: String,
     pub contrast: Option<String>,
     pub modality: Option<String>,
@@ -25,15 +25,15 @@ pub struct Entry {
 pub struct SiteRow(pub String, pub Option<String>, pub Predictability);
 
 /// `index.tsv` and `site_predictability.tsv`, if they have rows.
-pub async fn tables(run: Run<'_>, yields: &[Yield]) -> Result<Outputs, Failure> {
+pub async fn tables(exporter: Exporter<'_>, exported: &[Exported]) -> Result<Outputs, Failure> {
     let mut index =
         Writer::new(["model", "contrast", "modality", "kind", "quantity", "file", "note", "other"]);
-    let entries = yields.iter().flat_map(|own| &own.entries).collect_vec();
-    for Entry { model, contrast, modality, kind, quantity, file, note, other } in &entries {
+    let entries = exported.iter().flat_map(|own| &own.entries).collect_vec();
+    for IndexRow { model, contrast, modality, kind, quantity, file, note, other } in &entries {
         index.row(&[model, contrast, modality, kind, quantity, file, note, other]);
     }
     let mut by_site = Writer::new(["model", "contrast", "sites", "n", "chance", "before", "after"]);
-    let rows = yields.iter().flat_map(|own| &own.predictability).collect_vec();
+    let rows = exported.iter().flat_map(|own| &own.predictability).collect_vec();
     for SiteRow(model, contrast, Predictability { sites, subjects, before, after }) in &rows {
         by_site.row(&[model, contrast, sites, subjects, &(*sites as f64).recip(), before, after]);
     }
@@ -42,13 +42,16 @@ pub async fn tables(run: Run<'_>, yields: &[Yield]) -> Result<Outputs, Failure> 
         [("index", index, entries.len()), ("site_predictability", by_site, rows.len())]
     {
         if count > 0 {
-            files.insert(format!("weights/{name}.tsv"), store(run, table).await?);
+            files.insert(format!("weights/{name}.tsv"), store(exporter, table).await?);
         }
     }
     Ok(files)
 }
 
-pub async fn store(run: Run<'_>, table: Writer) -> Result<Artifact, Failure> {
-    let sites = sites(run.dataset, 0..run.dataset.cohort.subjects.len());
-    run.runner.write(table.finish().into(), Provenance { sites, level: Level::Aggregate }).await
+pub async fn store(exporter: Exporter<'_>, table: Writer) -> Result<Artifact, Failure> {
+    let sites = sites(exporter.dataset, 0..exporter.dataset.cohort.subjects.len());
+    exporter
+        .runner
+        .write(table.finish().into(), Provenance { sites, level: Level::Aggregate })
+        .await
 }

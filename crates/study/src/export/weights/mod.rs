@@ -10,20 +10,20 @@ use futures::try_join;
 use indexmap::IndexMap;
 use itertools::Itertools;
 use orchestrator_learn::cv::{Chosen, Mix};
-use orchestrator_model::Columns;
+use orchestrator_model::UsedFeatures;
 use orchestrator_model::weights::{ClusterRule, LEI_REGIONS, Listing, REGIONS, STABILITY};
 use orchestrator_tables::{Writer, file_name};
 use orchestrator_task::{Failure, Task};
 
-use super::refitting::{Refitting, columns};
+use super::refitting::{Refitter, columns};
 use super::tasks::{ATTRIBUTION, Describe, RESULT, Refitted};
-use super::{Model, Run, Yield, folder_name};
+use super::{Exported, ExportedModel, Exporter, folder_name};
 use crate::evaluate::{CvResult, CvWithNull};
 pub(crate) use atlas::check_atlas;
-pub use difference::{Joined, differences};
-use folds::Folds;
+pub use difference::{EarlyFusion, differences};
+use folds::FoldFindings;
 use index::store;
-pub use index::{Entry, SiteRow, tables};
+pub use index::{IndexRow, SiteRow, tables};
 use orchestrator_task::kind::{Kind, fetch, output};
 
 /// What the leading regions are ranked by.
@@ -32,17 +32,17 @@ const HALVES: &str = "the similarity is that of two disjoint halves of the cohor
 
 /// The files of the model, and of the members that it describes.
 pub async fn describe(
-    run: Run<'_>,
-    model: &Model<'_>,
+    exporter: Exporter<'_>,
+    model: &ExportedModel<'_>,
     whole: &CvWithNull,
-) -> Result<Yield, Failure> {
-    let parts = (family(&whole.found).into_iter().unique_by(|found| &found.name))
+) -> Result<Exported, Failure> {
+    let parts = (whole.found.with_descendants().into_iter().unique_by(|found| &found.name))
         .filter(|found| {
-            run.workflow.outputs.weights && model.describes.contains(found.name.as_str())
+            exporter.workflow.outputs.weights && model.describes.contains(found.name.as_str())
         })
-        .map(|found| Part { run, model, found, whole }.describe())
+        .map(|found| DescribedModel { exporter, model, found, whole }.describe())
         .collect_vec();
-    let mut all = Yield::default();
+    let mut all = Exported::default();
     for part in try_join_all(parts).await? {
         all.files.extend(part.files);
         all.entries.extend(part.entries);
@@ -52,40 +52,38 @@ pub async fn describe(
     Ok(all)
 }
 
-/// A model and all below it.
-fn family(found: &CvResult) -> Vec<&CvResult> {
-    [found].into_iter().chain(found.members.iter().flat_map(family)).collect()
-}
-
 /// A model or one of its members, tuned on all subjects.
-struct Part<'a> {
-    run: Run<'a>,
-    model: &'a Model<'a>,
+struct DescribedModel<'a> {
+    exporter: Exporter<'a>,
+    model: &'a ExportedModel<'a>,
     found: &'a CvResult,
     whole: &'a CvWithNull,
 }
 
-impl Part<'_> {
-    async fn describe(self) -> Result<Yield, Failure> {
-        let mut own = Yield::default();
+impl DescribedModel<'_> {
+    async fn describe(self) -> Result<Exported, Failure> {
+        let mut own = Exported::default();
         if let Some(table) = self.members() {
             let file = format!("{}/modalities.tsv", self.folder());
-            own.files.insert(file.clone(), store(self.run, table).await?);
-            own.entries.push(Entry {
+            own.files.insert(file.clone(), store(self.exporter, table).await?);
+            own.entries.push(IndexRow {
                 quantity: Some("weight".to_owned()),
                 file: Some(file),
                 ..self.entry("modalities")
             });
         }
-        let Some(learner) = Refitting::of(self.run, self.found) else { return Ok(own) };
+        let Some(learner) = Refitter::of(self.exporter.runner, self.exporter.dataset, self.found)
+        else {
+            return Ok(own);
+        };
         let ((), predictability) =
             try_join!(self.weights(&learner, &mut own), self.predictability(&learner))?;
-        Ok(Yield { predictability: Vec::from_iter(predictability), ..own })
+        Ok(Exported { predictability: Vec::from_iter(predictability), ..own })
     }
 
     /// The weights that a fusion gave its members.
     fn members(&self) -> Option<Writer> {
-        let (names, weights) = match &self.found.folds.first()?.detail.as_ref()?.chosen {
+        let (names, weights) = match &self.found.folds.first()?.tuning.as_ref()?.chosen {
             Chosen::Combiner(combiner) => (
                 self.found.members.iter().map(|member| &member.name).collect_vec(),
                 &combiner.weights,
@@ -96,7 +94,7 @@ impl Part<'_> {
                 return None;
             }
             Chosen::Candidate { mix, .. } => (
-                self.found.learned.as_ref()?.branches.iter().map(|branch| &branch.name).collect(),
+                self.found.data.as_ref()?.branches.iter().map(|branch| &branch.name).collect(),
                 mix,
             ),
         };
@@ -105,29 +103,31 @@ impl Part<'_> {
         Some(table)
     }
 
-    async fn predictability(&self, learner: &Refitting<'_>) -> Result<Option<SiteRow>, Failure> {
-        let wanted = self.run.workflow.outputs.site_predictability;
+    async fn predictability(&self, learner: &Refitter<'_>) -> Result<Option<SiteRow>, Failure> {
+        let wanted = self.exporter.workflow.outputs.site_predictability;
         let Some(task) = learner.site_predictability().filter(|_| wanted) else { return Ok(None) };
-        let found = fetch(self.run.runner, &self.run.runner.run(task).await?, RESULT).await?;
+        let found =
+            fetch(self.exporter.runner, &self.exporter.runner.run(task).await?, RESULT).await?;
         Ok(Some(SiteRow(self.found.name.clone(), self.contrast(), found)))
     }
 
-    async fn weights(&self, learner: &Refitting<'_>, own: &mut Yield) -> Result<(), Failure> {
-        let Run { runner, workflow, dataset, .. } = self.run;
-        let (Some(refit), Some((chosen, _))) = (learner.whole().await?, learner.chosen(0)) else {
+    async fn weights(&self, learner: &Refitter<'_>, own: &mut Exported) -> Result<(), Failure> {
+        let Exporter { runner, workflow, dataset, .. } = self.exporter;
+        let (Some(refit), Some((chosen, _))) = (learner.whole(workflow).await?, learner.chosen(0))
+        else {
             return Ok(());
         };
         if let Some(reason) = fetch::<Refitted>(runner, &refit, RESULT).await?.unattributed {
-            own.entries.push(Entry { note: Some(reason), ..self.entry("none") });
+            own.entries.push(IndexRow { note: Some(reason), ..self.entry("none") });
             return Ok(());
         }
-        let Folds { evaluation, folds, weights, note } = self.folds(learner, chosen).await?;
-        let branches = &learner.learned.branches;
+        let FoldFindings { evaluation, folds, weights, note } = self.folds(learner, chosen).await?;
+        let branches = &learner.data.branches;
         let used = branches
             .iter()
             .flat_map(|branch| branch.modalities.iter().map(move |name| (branch, name)))
             .collect_vec();
-        let modalities: Vec<Columns> =
+        let modalities: Vec<UsedFeatures> =
             used.iter().map(|(_, name)| columns(dataset, name)).collect();
         // Two branches may start from one modality.
         let is_repeated = !used.iter().map(|(_, name)| name).all_unique();
@@ -140,9 +140,9 @@ impl Part<'_> {
             start += columns.count();
         }
         let attribution = output(&refit, ATTRIBUTION)?;
-        own.joined.extend(self.joined(learner.learned, chosen, starts, attribution));
+        own.joined.extend(self.joined(learner.data, chosen, starts, attribution));
 
-        let (atlas, mut inputs) = atlas::of_voxels(self.run, &modalities)?;
+        let (atlas, mut inputs) = atlas::of_voxels(self.exporter, &modalities)?;
         inputs.extend([attribution].into_iter().chain(weights));
         let clusters = ClusterRule {
             share: workflow.outputs.cluster_share,
@@ -152,7 +152,7 @@ impl Part<'_> {
         let task = Describe { modalities, evaluation, folds, atlas, clusters }.task(
             label,
             inputs,
-            &self.whole.unit.sites(),
+            &self.whole.subcohort.sites(),
         );
         let (memory, cost) =
             (2 * task.memory + 200 * learner.width() as u64, 2e-6 * learner.width() as f64);
@@ -163,7 +163,7 @@ impl Part<'_> {
             let (name, entry) = (&names[modality], self.entry(&listing.kind));
             let file = format!("{}/{}.{}", self.folder(), file_name(name), listing.suffix());
             own.files.insert(file.clone(), output(&files, &place.to_string())?);
-            own.entries.push(Entry {
+            own.entries.push(IndexRow {
                 modality: Some(
                     listing
                         .seed
@@ -191,9 +191,9 @@ impl Part<'_> {
         Some(self.model.question.to_owned()).filter(|contrast| !contrast.is_empty())
     }
 
-    fn entry(&self, kind: &str) -> Entry {
+    fn entry(&self, kind: &str) -> IndexRow {
         let (model, contrast, kind) = (self.found.name.clone(), self.contrast(), kind.to_owned());
-        Entry {
+        IndexRow {
             model,
             contrast,
             modality: None,

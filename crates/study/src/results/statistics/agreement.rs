@@ -2,9 +2,12 @@
 
 use itertools::Itertools;
 use orchestrator_learn::stats::kappa::agreement;
+use orchestrator_learn::target::{TWO_CLASSES, Targets};
 
 use super::sheet::{Sheet, Sheets};
 use super::tested::{Evaluated, shared};
+
+pub const TARGETS: Targets = TWO_CLASSES;
 
 const AGREEMENT: Sheet =
     Sheet("statistics/agreement.tsv", "evaluation model other n agreement kappa");

@@ -7,14 +7,17 @@ use orchestrator_learn::stats::anova::Anova;
 use orchestrator_learn::stats::correlation::{pearson, slope, spearman};
 use orchestrator_learn::stats::describe::mean;
 use orchestrator_learn::stats::{Test, bonferroni};
+use orchestrator_learn::target::{TWO_CLASSES, Targets};
 use orchestrator_workflow::analysis::Scheme;
 
-use super::columns::{Columns, complete_cases};
-use super::sample::{Group, Sample};
+use super::columns::{StatisticsColumns, complete_cases};
+use super::sample::{Diagnosis, Sample};
 use super::sheet::{Cells, Sheet, Sheets};
 use super::tested::{Evaluated, Person};
-use crate::plan::columns::Column;
+use crate::plan::columns::CohortColumn;
 use crate::results::outcome::Outcome;
+
+pub const TARGETS: Targets = TWO_CLASSES;
 
 const CONFOUNDS: Sheet = Sheet(
     "statistics/confounds.tsv",
@@ -40,7 +43,7 @@ pub fn write<'a>(
     sample: &Sample,
     model: &Evaluated,
     scheme: Scheme,
-    columns: &'a Columns,
+    columns: &'a StatisticsColumns,
 ) -> Vec<&'a str> {
     let people = model.headline.unrelated(sample);
     let notable = confounds(sheets, model.outcome, scheme, &people, &columns.confounds);
@@ -58,8 +61,8 @@ fn confounds<'a>(
     sheets: &mut Sheets,
     outcome: &Outcome,
     scheme: Scheme,
-    people: &[(Group, Person)],
-    columns: &'a [Column],
+    people: &[(Diagnosis, Person)],
+    columns: &'a [CohortColumn],
 ) -> Vec<&'a str> {
     let people: Vec<(usize, &Person)> = people
         .iter()
@@ -121,8 +124,8 @@ impl Adjusted {
     /// For those of `people` who have the column and the confounds. A column is no confound of itself.
     fn of<'a>(
         people: impl Iterator<Item = &'a Person>,
-        column: &Column,
-        confounds: &[Column],
+        column: &CohortColumn,
+        confounds: &[CohortColumn],
     ) -> Self {
         let mut people = people.filter(|person| column.has(person.subject)).collect_vec();
         let others = confounds.iter().filter(|confound| confound.name != column.name);
@@ -142,9 +145,9 @@ impl Adjusted {
 fn clinical(
     sheets: &mut Sheets,
     outcome: &Outcome,
-    group: Group,
+    group: Diagnosis,
     people: &[Person],
-    columns: &Columns,
+    columns: &StatisticsColumns,
 ) {
     let measured: Vec<_> = (columns.clinical.iter())
         .map(|column| (column, Adjusted::of(people.iter(), column, &columns.confounds)))
@@ -164,10 +167,10 @@ fn clinical(
 fn subgroups(
     sheets: &mut Sheets,
     outcome: &Outcome,
-    group: Group,
+    group: Diagnosis,
     people: &[Person],
-    column: &Column,
-    confounds: &[Column],
+    column: &CohortColumn,
+    confounds: &[CohortColumn],
 ) {
     let level = |person: &Person| column.values[person.subject].map(|level| level as usize);
     let scores = people.iter().filter_map(|p| Some((level(p)?, p.decision))).into_group_map();

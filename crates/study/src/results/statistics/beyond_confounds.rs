@@ -4,22 +4,25 @@
 use std::collections::{BTreeMap, HashMap};
 
 use itertools::Itertools;
-use orchestrator_learn::metrics::{self, weighted_mean};
-use orchestrator_learn::stats::beyond_confounds::{Confounding, Participant, weighted_score};
+use orchestrator_learn::metrics::{self, weighted_mean, weighted_score};
+use orchestrator_learn::stats::beyond_confounds::{Confounding, Participant};
 use orchestrator_learn::stats::site_mean::CROSS_VALIDATION_DESIGN_EFFECT;
 use orchestrator_learn::stats::{Test, bonferroni, stouffer};
+use orchestrator_learn::target::{TWO_CLASSES, Targets};
 use orchestrator_workflow::Workflow;
 use orchestrator_workflow::analysis::Evaluation;
 use orchestrator_workflow::cohort::Cohort;
 
-use super::columns::{Columns, complete_cases};
+use super::columns::{StatisticsColumns, complete_cases};
 use super::sample::Sample;
 use super::sheet::{Sheet, Sheets};
 use super::tested::{Evaluated, Person, headline_predictions};
-use crate::plan::columns::Column;
+use crate::plan::columns::CohortColumn;
 use crate::results::outcome::{
-    BeyondConfounds, Cell, Outcome, Prediction, Role, SiteBeyondConfounds,
+    BeyondConfounds, Outcome, Prediction, Role, SiteBeyondConfounds, SummaryRow,
 };
+
+pub const TARGETS: Targets = TWO_CLASSES;
 
 const BEYOND_CONFOUNDS: Sheet = Sheet(
     "statistics/beyond_confounds.tsv",
@@ -52,7 +55,7 @@ pub fn write<'a>(
     sheets: &mut Sheets,
     sample: &Sample,
     models: &[&Evaluated<'a>],
-    confounds: &[Column],
+    confounds: &[CohortColumn],
 ) -> Vec<(&'a Outcome, BeyondConfounds)> {
     let mut regressions = Regressions::new();
     let mut all = Vec::new();
@@ -89,28 +92,41 @@ pub fn write<'a>(
     all
 }
 
-/// One site's own test of its `predictions` under one model, for a study in which sites share only
-/// aggregates.
-pub fn at_site(
-    workflow: &Workflow,
-    cohort: &Cohort,
-    evaluation: &Evaluation,
-    predictions: &[Prediction],
-) -> Option<SiteBeyondConfounds> {
-    let confounds = Columns::of(workflow, cohort, &mut Vec::new()).confounds;
-    let outcome = Outcome {
-        metric: evaluation.metric,
-        predictions: predictions.to_vec(),
-        ..Outcome::default()
-    };
-    rounded(&outcome, &Sample::new(cohort, evaluation.question()), &confounds)
+/// This makes a site's own test, in a study where sites share only aggregates.
+pub struct SiteTest<'a> {
+    cohort: &'a Cohort,
+    confounds: Vec<CohortColumn>,
+}
+
+impl<'a> SiteTest<'a> {
+    pub fn new(workflow: &Workflow, cohort: &'a Cohort) -> Self {
+        Self {
+            cohort,
+            confounds: StatisticsColumns::of(workflow, cohort, &mut Vec::new()).confounds,
+        }
+    }
+
+    /// Tests one model's `predictions` at one site.
+    pub fn of(
+        &self,
+        evaluation: &Evaluation,
+        predictions: &[Prediction],
+    ) -> Option<SiteBeyondConfounds> {
+        let (target, metric) = (evaluation.target(), evaluation.metric);
+        if self.confounds.is_empty() || !target.is_among(TARGETS) {
+            return None;
+        }
+        let outcome =
+            Outcome { target, metric, predictions: predictions.to_vec(), ..Outcome::default() };
+        rounded(&outcome, &Sample::new(self.cohort, evaluation.question()), &self.confounds)
+    }
 }
 
 /// The figures are rounded, since their last digits would tell small changes in the people apart.
 fn rounded(
     outcome: &Outcome,
     sample: &Sample,
-    confounds: &[Column],
+    confounds: &[CohortColumn],
 ) -> Option<SiteBeyondConfounds> {
     let model = Evaluated::of(outcome, sample);
     let tested = of_people(&model, sample, confounds, 1.0, &mut Regressions::new())?;
@@ -124,8 +140,8 @@ fn rounded(
 }
 
 /// Combines the sites' own tests by Stouffer's sum, and averages their scores as the headline does.
-fn over_sites(outcome: &Outcome, sample: &Sample, confounds: &[Column]) -> Option<Inference> {
-    let of_cell = |cell: &Cell| {
+fn over_sites(outcome: &Outcome, sample: &Sample, confounds: &[CohortColumn]) -> Option<Inference> {
+    let of_cell = |cell: &SummaryRow| {
         // Sites that share features are cross-validated at the coordinator, which has their values.
         let from_values = || {
             let own = outcome
@@ -133,6 +149,7 @@ fn over_sites(outcome: &Outcome, sample: &Sample, confounds: &[Column]) -> Optio
                 .iter()
                 .filter(|row| row.train == cell.train && row.test == cell.test);
             let own = Outcome {
+                target: outcome.target,
                 metric: outcome.metric,
                 predictions: own.cloned().collect(),
                 ..Outcome::default()
@@ -143,7 +160,7 @@ fn over_sites(outcome: &Outcome, sample: &Sample, confounds: &[Column]) -> Optio
     };
     let parts =
         outcome.headline_parts().filter_map(|cell| Some((cell, of_cell(cell)?))).collect_vec();
-    let weight = |cell: &Cell| cell.weight(outcome.site_weights);
+    let weight = |cell: &SummaryRow| cell.weight(outcome.site_weights);
     let by_site =
         parts.iter().sorted_by_key(|(cell, _)| &cell.test).chunk_by(|(cell, _)| &cell.test);
     let sites = by_site.into_iter().map(|(_, parts)| parts.collect_vec()).collect_vec();
@@ -159,7 +176,7 @@ fn over_sites(outcome: &Outcome, sample: &Sample, confounds: &[Column]) -> Optio
             .unique()
             .collect(),
         score: weighted_mean(parts.iter().map(|(cell, own)| (own.score, weight(cell)))),
-        people: sites.iter().map(|parts| parts[0].0.n).sum(),
+        people: sites.iter().map(|parts| parts[0].0.size.total()).sum(),
         effective_people: None,
         test: None,
         design_effect: CROSS_VALIDATION_DESIGN_EFFECT,
@@ -169,7 +186,7 @@ fn over_sites(outcome: &Outcome, sample: &Sample, confounds: &[Column]) -> Optio
 fn of_people(
     Evaluated { outcome, headline }: &Evaluated,
     sample: &Sample,
-    confounds: &[Column],
+    confounds: &[CohortColumn],
     design_effect: f64,
     regressions: &mut Regressions,
 ) -> Option<Inference> {
@@ -188,7 +205,7 @@ fn of_people(
             case: label == Some(true),
             cluster,
         };
-        let covariate = |column: &&Column| column.covariate(subjects.iter().copied());
+        let covariate = |column: &&CohortColumn| column.covariate(subjects.iter().copied());
         let covariates = confounds.iter().map(covariate).collect_vec();
         Confounding::new(
             people.iter().map(participant).collect(),
@@ -221,7 +238,7 @@ fn balanced_score(
     let mut sites = BTreeMap::<usize, BTreeMap<_, Vec<_>>>::new();
     for row in headline_predictions(outcome).filter(|row| row.role == Role::Test) {
         if let (Ok(place), Some(label), Some(decision)) =
-            (subjects.binary_search(&row.subject), row.label, row.decision)
+            (subjects.binary_search(&row.subject), row.label(), row.decision())
         {
             let site = sites.entry(sample.sites.codes[row.subject]).or_default();
             let scored_together = site.entry((&row.train, row.repeat)).or_default();

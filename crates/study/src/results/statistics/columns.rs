@@ -5,24 +5,24 @@ use orchestrator_workflow::Workflow;
 use orchestrator_workflow::cohort::Cohort;
 
 use super::groups::MOST_GROUPS;
-use crate::plan::columns::{self, Column};
+use crate::plan::columns::{self, CohortColumn};
 
-pub struct Columns {
-    pub confounds: Vec<Column>,
-    pub demographics: Vec<Column>,
-    pub clinical: Vec<Column>,
-    pub subgroups: Vec<Column>,
+pub struct StatisticsColumns {
+    pub confounds: Vec<CohortColumn>,
+    pub demographics: Vec<CohortColumn>,
+    pub clinical: Vec<CohortColumn>,
+    pub subgroups: Vec<CohortColumn>,
 }
 
-impl Columns {
+impl StatisticsColumns {
     /// A column that does not suit its list is left out, with a warning.
     pub fn of(workflow: &Workflow, cohort: &Cohort, warnings: &mut Vec<String>) -> Self {
-        let read = |names: &[String], codes: usize| -> Vec<Column> {
+        let read = |names: &[String], codes: usize| -> Vec<CohortColumn> {
             let named = names.iter().unique().filter(|name| *name != "site");
-            named.map(|name| Column::of(cohort, name, codes)).collect()
+            named.map(|name| CohortColumn::of(cohort, name, codes)).collect()
         };
-        let mut suited = |key: &str, mut columns: Vec<Column>| {
-            columns.retain(|Column { name, levels, .. }| {
+        let mut suited = |key: &str, mut columns: Vec<CohortColumn>| {
+            columns.retain(|CohortColumn { name, levels, .. }| {
                 let fault = match key {
                     "clinical" if !levels.is_empty() => "text, not numbers".to_owned(),
                     _ if levels.len() > MOST_GROUPS => {
@@ -55,10 +55,10 @@ impl Columns {
 pub fn complete_cases<'a, T>(
     people: &mut Vec<T>,
     subject: impl Fn(&T) -> usize,
-    confounds: impl IntoIterator<Item = &'a Column>,
-) -> Vec<&'a Column> {
-    let is_known = |column: &&Column| people.iter().any(|person| column.has(subject(person)));
-    let known: Vec<&Column> = confounds.into_iter().filter(is_known).collect();
+    confounds: impl IntoIterator<Item = &'a CohortColumn>,
+) -> Vec<&'a CohortColumn> {
+    let is_known = |column: &&CohortColumn| people.iter().any(|person| column.has(subject(person)));
+    let known: Vec<&CohortColumn> = confounds.into_iter().filter(is_known).collect();
     people.retain(|person| known.iter().all(|column| column.has(subject(person))));
     known
 }

@@ -10,6 +10,7 @@ use orchestrator_learn::stats::corrected_t::corrected_t;
 use orchestrator_learn::stats::mcnemar::mcnemar;
 use orchestrator_learn::stats::site_mean::{Contribution, Sampling, SiteMean};
 use orchestrator_learn::stats::{Interval, Test, bonferroni};
+use orchestrator_learn::target::{TWO_CLASSES, Targets};
 use orchestrator_tables::Writer;
 use orchestrator_workflow::Workflow;
 use orchestrator_workflow::analysis::{SITE_ONLY, baseline_kind};
@@ -18,6 +19,8 @@ use super::sample::Sample;
 use super::sheet::{Cells, Sheet, Sheets};
 use super::tested::{Evaluated, Person, Tested, headline_predictions, shared};
 use super::transfer::training_variance;
+
+pub const TARGETS: Targets = TWO_CLASSES;
 
 const COMPARISONS: Sheet = Sheet(
     "statistics/comparisons.tsv",
@@ -100,7 +103,9 @@ fn leaderboard(
     for (rank, model) in places.chain(chooser.map(|model| (None, model))) {
         let outcome = model.outcome;
         let row = sheets.open(&LEADERBOARD).cell(&outcome.evaluation).cell(campaign).cell(rank);
-        row.cell(&outcome.model).cell(outcome.cells.last().map(|cell| cell.n)).cell(model.score());
+        row.cell(&outcome.model)
+            .cell(outcome.cells.last().map(|cell| cell.size.total()))
+            .cell(model.score());
         let estimate = model.site_mean(outcome.metric).zip(model.score());
         row.interval(estimate.map(|(mean, score)| mean.interval(score)));
         let paired = Paired::of(model, best, sample);

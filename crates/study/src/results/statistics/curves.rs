@@ -2,11 +2,14 @@
 
 use itertools::Itertools;
 use orchestrator_learn::stats::ranking::Ranking;
+use orchestrator_learn::target::{TWO_CLASSES, Targets};
 
 use super::sample::Sample;
 use super::sheet::{Sheet, Sheets};
 use super::tested::{Evaluated, Tested, headline_predictions, is_set, set_predictions};
 use crate::results::outcome::Role;
+
+pub const TARGETS: Targets = TWO_CLASSES;
 
 const CURVES: Sheet = Sheet("statistics/curves.tsv", "evaluation model test curve x y");
 
@@ -37,7 +40,7 @@ pub fn write(sheets: &mut Sheets, sample: &Sample, model: &Evaluated) {
 
     let mut forecasts: Vec<(f64, bool)> = headline_predictions(outcome)
         .filter(|row| row.role == Role::Test)
-        .filter_map(|row| row.probability.zip(row.label))
+        .filter_map(|row| row.probability().zip(row.label()))
         .collect();
     forecasts.sort_by(|a, b| a.0.total_cmp(&b.0));
     let bins = (headline.labelled().count() / PEOPLE_PER_BIN).clamp(2, MOST_BINS);

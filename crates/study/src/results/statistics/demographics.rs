@@ -9,17 +9,22 @@ use orchestrator_learn::stats::chi_squared::association;
 use orchestrator_learn::stats::describe::{mean, standard_deviation};
 
 use super::groups::side;
-use super::sample::{Group, Sample, SiteCounts, class_totals, named};
+use super::sample::{Diagnosis, Sample, SiteCounts, class_totals, named};
 use super::sheet::{Cells, Sheet, Sheets};
-use crate::plan::columns::Column;
+use crate::plan::columns::CohortColumn;
 
 const DEMOGRAPHICS: Sheet = Sheet(
     "statistics/demographics.tsv",
     "contrast site group column level n share mean sd statistic df p_value",
 );
 
-pub fn write(sheets: &mut Sheets, sample: &Sample, analysed: &BTreeSet<usize>, columns: &[Column]) {
-    let members: Vec<(usize, Group)> =
+pub fn write(
+    sheets: &mut Sheets,
+    sample: &Sample,
+    analysed: &BTreeSet<usize>,
+    columns: &[CohortColumn],
+) {
+    let members: Vec<(usize, Diagnosis)> =
         analysed.iter().filter_map(|&i| Some((i, sample.group(i)?))).collect();
     for site in members.chunk_by(|a, b| sample.sites.codes[a.0] == sample.sites.codes[b.0]) {
         describe(sheets, sample, &sample.subjects[site[0].0].site, site, columns);
@@ -30,7 +35,7 @@ pub fn write(sheets: &mut Sheets, sample: &Sample, analysed: &BTreeSet<usize>, c
 /// Where nothing else is known of the participants.
 pub fn write_counts(sheets: &mut Sheets, contrast: &str, sites: &[SiteCounts]) {
     for (site, counts) in sites.iter().chain([&("all".to_owned(), class_totals(sites))]) {
-        for (group, &n) in [Group::Controls, Group::Cases].into_iter().zip(counts) {
+        for (group, &n) in [Diagnosis::Controls, Diagnosis::Cases].into_iter().zip(counts) {
             let row =
                 sheets.open(&DEMOGRAPHICS).cell(named(contrast)).cell(site).cell(group.name());
             row.numbers([None; 2]).cell(n).cell(n as f64 / (counts[0] + counts[1]) as f64);
@@ -43,8 +48,8 @@ fn describe(
     sheets: &mut Sheets,
     sample: &Sample,
     site: &str,
-    members: &[(usize, Group)],
-    columns: &[Column],
+    members: &[(usize, Diagnosis)],
+    columns: &[CohortColumn],
 ) {
     let tests: Vec<_> = columns.iter().map(|column| difference(sample, members, column)).collect();
     let mut groups = BTreeMap::<_, Vec<usize>>::new();
@@ -77,11 +82,15 @@ fn describe(
 }
 
 /// Cases against controls within sites: t for a quantity, chi-squared for categories.
-fn difference(sample: &Sample, members: &[(usize, Group)], column: &Column) -> Option<Test> {
+fn difference(
+    sample: &Sample,
+    members: &[(usize, Diagnosis)],
+    column: &CohortColumn,
+) -> Option<Test> {
     let (values, classes, sites): (Vec<_>, Vec<_>, Vec<_>) = members
         .iter()
         .filter_map(|&(subject, group)| {
-            let case = side(group, [Group::Cases, Group::Controls])?;
+            let case = side(group, [Diagnosis::Cases, Diagnosis::Controls])?;
             Some((column.values[subject]?, usize::from(!case), sample.sites.codes[subject]))
         })
         .multiunzip();

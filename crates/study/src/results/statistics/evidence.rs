@@ -2,17 +2,16 @@
 
 use std::collections::BTreeMap;
 
-use orchestrator_learn::metrics::Metric;
-use orchestrator_learn::stats::classification::Counts;
+use orchestrator_learn::metrics::{Confusion, Metric};
 use orchestrator_learn::stats::site_mean::{CROSS_VALIDATION_DESIGN_EFFECT, Sampling, SiteMean};
 
 use super::tested::{Person, Tested};
 use super::transfer::training_variance;
-use crate::results::outcome::{Cell, Outcome};
+use crate::results::outcome::{Outcome, SummaryRow};
 
 pub struct Evidence {
     /// By site.
-    pub counts: Vec<Counts>,
+    pub counts: Vec<Confusion>,
     /// Of balanced accuracy, and of AUC.
     means: [Option<SiteMean>; 2],
     pub sampling: Sampling,
@@ -23,7 +22,7 @@ pub const METRICS: [Metric; 2] = [Metric::BalancedAccuracy, Metric::Auc];
 impl Evidence {
     pub fn of_people(tested: &Tested) -> Self {
         let counts =
-            |site: &[Person]| Counts::of(site.iter().filter_map(|p| Some((p.label?, p.right))));
+            |site: &[Person]| Confusion::of(site.iter().filter_map(|p| Some((p.label?, p.right))));
         Self {
             counts: tested.people.chunk_by(|a, b| a.site == b.site).map(counts).collect(),
             means: METRICS.map(|metric| tested.site_mean(metric)),
@@ -32,20 +31,20 @@ impl Evidence {
     }
 
     /// For a cell of an outcome that has no predictions.
-    pub fn of_cell(outcome: &Outcome, cell: &Cell) -> Self {
+    pub fn of_cell(outcome: &Outcome, cell: &SummaryRow) -> Self {
         let is_headline = cell.test == "all";
         let parts = if is_headline { by_site(outcome) } else { vec![cell.clone()] };
-        let counted = |part: &Cell| {
-            let (cases, controls) = (part.cases as f64, (part.n - part.cases) as f64);
+        let counted = |part: &SummaryRow| {
+            let [controls, cases] = part.size.controls_and_cases().map(|count| count as f64);
             let right =
                 |rate: Option<f64>, n: f64| if n > 0.0 { Some(rate? * n) } else { Some(0.0) };
-            let true_positives = right(part.observed.sensitivity, cases)?;
-            let true_negatives = right(part.observed.specificity, controls)?;
+            let true_positives = right(part.observed.get(Metric::Sensitivity), cases)?;
+            let true_negatives = right(part.observed.get(Metric::Specificity), controls)?;
             let (false_negatives, false_positives) =
                 (cases - true_positives, controls - true_negatives);
             Some((
-                Counts { true_positives, false_negatives, true_negatives, false_positives },
-                part.observed.auc,
+                Confusion { true_positives, false_negatives, true_negatives, false_positives },
+                part.observed.get(Metric::Auc),
             ))
         };
         let sites: Vec<_> = parts.iter().filter_map(counted).collect();
@@ -73,13 +72,13 @@ impl Evidence {
     }
 
     /// The sampling error of the cell's score in `metric`, and that score.
-    pub fn estimate(&self, metric: Metric, cell: &Cell) -> Option<(&SiteMean, f64)> {
+    pub fn estimate(&self, metric: Metric, cell: &SummaryRow) -> Option<(&SiteMean, f64)> {
         self.means[usize::from(metric == Metric::Auc)].as_ref().zip(cell.observed.get(metric))
     }
 
-    pub fn pooled(&self) -> Counts {
-        let sum = |count: fn(&Counts) -> f64| self.counts.iter().map(count).sum();
-        Counts {
+    pub fn pooled(&self) -> Confusion {
+        let sum = |count: fn(&Confusion) -> f64| self.counts.iter().map(count).sum();
+        Confusion {
             true_positives: sum(|site| site.true_positives),
             false_negatives: sum(|site| site.false_negatives),
             true_negatives: sum(|site| site.true_negatives),
@@ -89,13 +88,15 @@ impl Evidence {
 }
 
 /// Each site's part in the headline.
-pub fn by_site(outcome: &Outcome) -> Vec<Cell> {
+pub fn by_site(outcome: &Outcome) -> Vec<SummaryRow> {
     let mut sites = BTreeMap::<_, Vec<_>>::new();
     for cell in outcome.headline_parts() {
         sites.entry(&cell.test).or_default().push(cell);
     }
     sites
         .into_iter()
-        .map(|(site, cells)| Cell::over("all", site, &cells, outcome.site_weights))
+        .map(|(site, cells)| {
+            SummaryRow::over("all", site, &cells, outcome.target, outcome.site_weights)
+        })
         .collect()
 }

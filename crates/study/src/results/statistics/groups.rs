@@ -5,11 +5,14 @@ use orchestrator_learn::stats::anova::Anova;
 use orchestrator_learn::stats::chi_squared::association;
 use orchestrator_learn::stats::describe::{mean, quantiles, standard_deviation};
 use orchestrator_learn::stats::{Test, bonferroni};
+use orchestrator_learn::target::{TWO_CLASSES, Targets};
 use orchestrator_tables::Writer;
 
-use super::sample::{Group, Sample};
+use super::sample::{Diagnosis, Sample};
 use super::sheet::{Cells, Sheet, Sheets};
 use super::tested::{Evaluated, Person, Tested, is_set, set_predictions};
+
+pub const TARGETS: Targets = TWO_CLASSES;
 
 const GROUPS: Sheet = Sheet(
     "statistics/groups.tsv",
@@ -60,8 +63,13 @@ fn begin<'a>(table: &'a mut Writer, key: [&str; 3]) -> &'a mut Writer {
     key.into_iter().fold(table, |row, name| row.cell(name))
 }
 
-fn compare(sheets: &mut Sheets, key: [&str; 3], people: &[(Group, Person)], design_effect: f64) {
-    let groups: Vec<Group> = people.iter().map(|(group, _)| *group).sorted().dedup().collect();
+fn compare(
+    sheets: &mut Sheets,
+    key: [&str; 3],
+    people: &[(Diagnosis, Person)],
+    design_effect: f64,
+) {
+    let groups: Vec<Diagnosis> = people.iter().map(|(group, _)| *group).sorted().dedup().collect();
     let (codes, values, called, sites): (Vec<_>, Vec<_>, Vec<_>, Vec<_>) = people
         .iter()
         .map(|(group, person)| {
@@ -86,7 +94,7 @@ fn compare(sheets: &mut Sheets, key: [&str; 3], people: &[(Group, Person)], desi
     }
 
     let mut write =
-        |method: &str, pair: Option<[Group; 2]>, effect: f64, test, error_df, family| {
+        |method: &str, pair: Option<[Diagnosis; 2]>, effect: f64, test, error_df, family| {
             let row = begin(sheets.open(&TESTS), key).cell(method);
             row.cell(pair.map(|pair| pair[0].name())).cell(pair.map(|pair| pair[1].name()));
             let adjusted = Option::map(test, |test: Test| bonferroni(test.p_value, family));

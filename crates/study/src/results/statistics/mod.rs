@@ -1,4 +1,6 @@
 //! The statistics that follow from predictions, null scores and the cohort.
+//!
+//! Each module writes one table or a few, and declares in `TARGETS` the targets that they take.
 
 mod agreement;
 mod associations;
@@ -24,13 +26,14 @@ use orchestrator_features::Dataset;
 use orchestrator_workflow::Workflow;
 use orchestrator_workflow::cohort::{Cohort, Exclusion};
 
-pub use self::beyond_confounds::at_site as site_beyond_confounds;
-use self::columns::Columns;
+pub use self::beyond_confounds::SiteTest;
+use self::columns::StatisticsColumns;
 use self::flow::Flow;
 use self::sample::Sample;
+pub use self::sheet::Cells;
 use self::sheet::Sheets;
 use self::tested::Evaluated;
-use crate::results::outcome::{BeyondConfounds, Cell, Outcome};
+use crate::results::outcome::{BeyondConfounds, Outcome, SummaryRow};
 use crate::results::{Results, leading};
 
 pub struct Statistics {
@@ -49,14 +52,16 @@ pub fn compute(
     let Dataset { cohort, excluded, .. } = dataset;
     let (mut sheets, mut warnings) = (Sheets::default(), Vec::new());
     let mut unsuited = Vec::new();
-    let columns = Columns::of(workflow, cohort, &mut unsuited);
+    let columns = StatisticsColumns::of(workflow, cohort, &mut unsuited);
     for contrast in contrasts(workflow) {
         let asks =
             |outcome: &Outcome| workflow.evaluations[&outcome.evaluation].question() == contrast;
         let closed = outcomes.iter().filter(|outcome| outcome.from_aggregates && asks(outcome));
         // The cohort then lacks some sites, and only the scores say who took part.
-        if let Some(widest) = closed.max_by_key(|outcome| outcome.cells.last().map(|cell| cell.n)) {
-            let counts = |cell: Cell| (cell.test, [cell.n - cell.cases, cell.cases]);
+        if let Some(widest) =
+            closed.max_by_key(|outcome| outcome.cells.last().map(|cell| cell.size.total()))
+        {
+            let counts = |cell: SummaryRow| (cell.test, cell.size.controls_and_cases());
             let sites: Vec<_> = evidence::by_site(widest).into_iter().map(counts).collect();
             demographics::write_counts(&mut sheets, contrast, &sites);
             warnings.extend(warnings::of_cohort(contrast, &sites, None));
@@ -81,24 +86,44 @@ pub fn compute(
         let sample = Sample::new(cohort, evaluation.question());
         let own = outcomes.iter().filter(|outcome| outcome.evaluation == *name);
         let models: Vec<_> = own.map(|outcome| Evaluated::of(outcome, &sample)).collect();
-        performance::write(&mut sheets, &sample, &models);
-        comparisons::write(&mut sheets, &sample, &models, workflow);
-        agreement::write(&mut sheets, &models);
         let declared: Vec<_> = models.iter().filter(|model| model.is_declared()).collect();
-        let leader = leading(workflow, name, outcomes).map(|leader| &leader.model);
-        let found = beyond_confounds::write(&mut sheets, &sample, &declared, &columns.confounds);
-        let of_leader = found.into_iter().find(|(outcome, _)| Some(&outcome.model) == leader);
-        beyond_confounds.extend(of_leader.map(|(_, found)| (name.clone(), found)));
+        let takes = |targets| evaluation.target().is_among(targets);
+        if takes(performance::TARGETS) {
+            performance::write(&mut sheets, &sample, &models);
+        }
+        if takes(comparisons::TARGETS) {
+            comparisons::write(&mut sheets, &sample, &models, workflow);
+        }
+        if takes(agreement::TARGETS) {
+            agreement::write(&mut sheets, &models);
+        }
+        if takes(beyond_confounds::TARGETS) {
+            let leader = leading(workflow, name, outcomes).map(|leader| &leader.model);
+            let found =
+                beyond_confounds::write(&mut sheets, &sample, &declared, &columns.confounds);
+            let of_leader = found.into_iter().find(|(outcome, _)| Some(&outcome.model) == leader);
+            beyond_confounds.extend(of_leader.map(|(_, found)| (name.clone(), found)));
+        }
         for model in declared.into_iter().filter(|model| !model.outcome.from_aggregates) {
-            curves::write(&mut sheets, &sample, model);
-            groups::write(&mut sheets, &sample, model);
-            for confound in
-                associations::write(&mut sheets, &sample, model, evaluation.scheme, &columns)
-            {
-                dependent.entry(confound).or_default().push(model.outcome);
+            if takes(curves::TARGETS) {
+                curves::write(&mut sheets, &sample, model);
+            }
+            if takes(groups::TARGETS) {
+                groups::write(&mut sheets, &sample, model);
+            }
+            if takes(associations::TARGETS) {
+                for confound in
+                    associations::write(&mut sheets, &sample, model, evaluation.scheme, &columns)
+                {
+                    dependent.entry(confound).or_default().push(model.outcome);
+                }
             }
         }
-        small.extend(warnings::few_tested(&sample, &models).map(|counts| (name.as_str(), counts)));
+        if takes(warnings::TARGETS) {
+            small.extend(
+                warnings::few_tested(&sample, &models).map(|counts| (name.as_str(), counts)),
+            );
+        }
     }
     warnings.extend(warnings::of_small_tests(&small));
     warnings
@@ -120,7 +145,10 @@ pub fn cohort_warnings(
     contrasts(workflow).into_iter().flat_map(of).collect()
 }
 
-/// The contrasts that evaluations ask about; the cohort's own has the empty name.
+/// Returns the contrasts whose participants the tables of flow and demographics describe. The
+/// cohort's own has the empty name.
 fn contrasts(workflow: &Workflow) -> indexmap::IndexSet<&str> {
-    workflow.evaluations.values().map(|evaluation| evaluation.question()).collect()
+    let described =
+        workflow.evaluations.values().filter(|own| own.target().is_among(sample::TARGETS));
+    described.map(|evaluation| evaluation.question()).collect()
 }

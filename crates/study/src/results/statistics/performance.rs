@@ -3,19 +3,21 @@
 use std::collections::HashMap;
 
 use itertools::Itertools;
-use orchestrator_learn::metrics::Metric;
-use orchestrator_learn::stats::classification::Counts;
+use orchestrator_learn::metrics::{Confusion, Metric};
 use orchestrator_learn::stats::describe::{mean, quantiles};
 use orchestrator_learn::stats::max_statistic::Maxima;
 use orchestrator_learn::stats::posterior::posterior;
 use orchestrator_learn::stats::ranking::Ranking;
+use orchestrator_learn::target::{TWO_CLASSES, Targets};
 use orchestrator_tables::Writer;
 
 use super::evidence::{self, Evidence};
 use super::sample::Sample;
 use super::sheet::{Cells, Sheet, Sheets};
 use super::tested::{Evaluated, Tested, is_set, set_predictions};
-use crate::results::outcome::{Cell, Outcome};
+use crate::results::outcome::{Outcome, SummaryRow};
+
+pub const TARGETS: Targets = TWO_CLASSES;
 
 const METRICS: Sheet = Sheet(
     "statistics/metrics.tsv",
@@ -50,11 +52,13 @@ pub fn write(sheets: &mut Sheets, sample: &Sample, models: &[Evaluated]) {
     let declared = models.iter().filter(|model| model.is_declared()).count();
     for model in models.iter().filter(|model| model.outcome.ablates.is_none()) {
         let outcome = model.outcome;
-        if let Some(Cell { n, observed, .. }) = &outcome.unadapted {
-            let row =
-                sheets.open(&UNADAPTED).cell(&outcome.evaluation).cell(&outcome.model).cell(*n);
-            row.numbers([observed.balanced_accuracy, observed.sensitivity, observed.specificity]);
-            row.cell(observed.auc).end_row();
+        if let Some(SummaryRow { size, observed, .. }) = &outcome.unadapted {
+            let row = sheets
+                .open(&UNADAPTED)
+                .cell(&outcome.evaluation)
+                .cell(&outcome.model)
+                .cell(size.total());
+            row.numbers(Metric::of(outcome.target).map(|metric| observed.get(metric))).end_row();
         }
         let mut by_cell =
             outcome.predictions.iter().into_group_map_by(|row| (&row.train, &row.test));
@@ -101,12 +105,13 @@ pub fn write(sheets: &mut Sheets, sample: &Sample, models: &[Evaluated]) {
     }
 }
 
-fn begin<'a>(row: &'a mut Writer, outcome: &Outcome, cell: &Cell) -> &'a mut Writer {
+fn begin<'a>(row: &'a mut Writer, outcome: &Outcome, cell: &SummaryRow) -> &'a mut Writer {
     row.cell(&outcome.evaluation).cell(&outcome.model).cell(&cell.train).cell(&cell.test)
 }
 
-fn intervals(row: &mut Writer, metric: Metric, cell: &Cell, evidence: &Evidence) {
-    row.cell(cell.cases).cell(cell.n - cell.cases);
+fn intervals(row: &mut Writer, metric: Metric, cell: &SummaryRow, evidence: &Evidence) {
+    let [controls, cases] = cell.size.controls_and_cases();
+    row.cell(cases).cell(controls);
     for measure in evidence::METRICS {
         let interval = evidence.estimate(measure, cell).map(|(mean, score)| mean.interval(score));
         row.cell(cell.observed.get(measure)).interval(interval);
@@ -133,7 +138,7 @@ fn summaries(row: &mut Writer, tested: &Tested) {
     }
 }
 
-fn confusion(row: &mut Writer, counts: &Counts) {
+fn confusion(row: &mut Writer, counts: &Confusion) {
     row.cell(counts.true_positives).cell(counts.false_negatives);
     row.cell(counts.true_negatives).cell(counts.false_positives).cell(counts.accuracy());
     row.numbers(counts.of_cases()).numbers(counts.of_controls());

@@ -1,7 +1,10 @@
 //! The cohort as one case-control question sees it.
 
 use orchestrator_learn::subjects::Categories;
+use orchestrator_learn::target::{TWO_CLASSES, Targets};
 use orchestrator_workflow::cohort::{Class, Cohort, Subject};
+
+pub const TARGETS: Targets = TWO_CLASSES;
 
 pub struct Sample<'a> {
     pub subjects: &'a [Subject],
@@ -12,13 +15,13 @@ pub struct Sample<'a> {
 
 /// A diagnostic group. The two classes go by their role, as sites may spell them differently.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum Group<'a> {
+pub enum Diagnosis<'a> {
     Controls,
     Other(&'a str),
     Cases,
 }
 
-impl<'a> Group<'a> {
+impl<'a> Diagnosis<'a> {
     pub fn name(self) -> &'a str {
         match self {
             Self::Controls => "controls",
@@ -39,12 +42,14 @@ impl<'a> Sample<'a> {
     }
 
     /// `None` for a subject who takes no part in this question.
-    pub fn group(&self, subject: usize) -> Option<Group<'a>> {
+    pub fn group(&self, subject: usize) -> Option<Diagnosis<'a>> {
         let subject = &self.subjects[subject];
         Some(match subject.classes.get(self.contrast)? {
-            Class::Case => Group::Cases,
-            Class::Control => Group::Controls,
-            Class::Other => Group::Other(subject.group_in(self.contrast).unwrap_or("unlabelled")),
+            Class::Case => Diagnosis::Cases,
+            Class::Control => Diagnosis::Controls,
+            Class::Other => {
+                Diagnosis::Other(subject.group_in(self.contrast).unwrap_or("unlabelled"))
+            }
         })
     }
 
@@ -52,7 +57,7 @@ impl<'a> Sample<'a> {
         let mut counts = vec![[0; 2]; self.sites.names.len()];
         for (subject, &site) in self.sites.codes.iter().enumerate() {
             if let Some(group) = self.group(subject).filter(|group| group.is_trained_on()) {
-                counts[site][usize::from(group == Group::Cases)] += 1;
+                counts[site][usize::from(group == Diagnosis::Cases)] += 1;
             }
         }
         self.sites.names.iter().cloned().zip(counts).filter(|(_, n)| *n != [0; 2]).collect()

@@ -10,9 +10,9 @@ use orchestrator_learn::stats::site_mean::{
     CROSS_VALIDATION_DESIGN_EFFECT, Contribution, Sampling, SiteMean,
 };
 
-use super::sample::{Group, Sample};
+use super::sample::{Diagnosis, Sample};
 use super::transfer::training_variance;
-use crate::results::outcome::{Cell, Outcome, Prediction, Role};
+use crate::results::outcome::{Outcome, Prediction, Role, SummaryRow};
 
 /// One model under one evaluation, with the predictions behind its headline.
 pub struct Evaluated<'a> {
@@ -56,12 +56,12 @@ pub fn headline_predictions(outcome: &Outcome) -> impl Iterator<Item = &Predicti
 /// The predictions at a named set of sites.
 pub fn set_predictions<'a>(
     outcome: &'a Outcome,
-    set: &'a Cell,
+    set: &'a SummaryRow,
 ) -> impl Iterator<Item = &'a Prediction> {
     outcome.predictions.iter().filter(|row| set.sites.contains(&row.test))
 }
 
-pub fn is_set(cell: &Cell) -> bool {
+pub fn is_set(cell: &SummaryRow) -> bool {
     cell.test != "all" && !cell.sites.contains(&cell.test)
 }
 
@@ -135,9 +135,9 @@ impl Tested {
         site_weights: SiteWeights,
     ) -> Self {
         let decided = |row: &'a Prediction| {
-            let label = row.label.filter(|_| row.role == Role::Test);
+            let label = row.label().filter(|_| row.role == Role::Test);
             let site = sample.sites.codes[row.subject];
-            Some(Decided { row, site, label, decision: row.decision?, placement: None })
+            Some(Decided { row, site, label, decision: row.decision()?, placement: None })
         };
         let mut rows: Vec<Decided> = predictions.into_iter().filter_map(decided).collect();
         rows.sort_by_key(|row| (row.fit(), row.row.subject));
@@ -194,7 +194,7 @@ impl Tested {
     }
 
     /// For tests that need independent observations: in each group, one member of each cluster.
-    pub fn unrelated<'a>(&self, sample: &Sample<'a>) -> Vec<(Group<'a>, Person)> {
+    pub fn unrelated<'a>(&self, sample: &Sample<'a>) -> Vec<(Diagnosis<'a>, Person)> {
         let mut seen = HashSet::new();
         let grouped = self.people.iter().filter_map(|&p| Some((sample.group(p.subject)?, p)));
         grouped.filter(|&(group, person)| seen.insert((group, person.cluster))).collect()
@@ -217,7 +217,7 @@ fn fold_scores(fold: &[Decided], weights: SiteWeights) -> FoldScores {
     let of_site = |rows: &[Decided]| {
         let scored: Vec<_> = rows.iter().filter_map(Decided::scored).collect();
         let precision = Ranking::of(&scored)?.average_precision();
-        let accuracy = Confusion::of(scored.iter().copied()).balanced_accuracy()?;
+        let accuracy = Confusion::of_decisions(scored.iter().copied()).balanced_accuracy()?;
         let weight = site_weight(scored.iter().map(|&(case, _)| case), weights);
         Some(([accuracy, metrics::auc(scored)?, precision], weight))
     };

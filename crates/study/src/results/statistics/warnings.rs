@@ -2,12 +2,15 @@
 
 use itertools::Itertools;
 use orchestrator_learn::stats::chi_squared::association;
+use orchestrator_learn::target::{TWO_CLASSES, Targets};
 use orchestrator_tables::quote_some;
 
 use super::flow::{Flow, Tally, total};
 use super::sample::{Sample, SiteCounts, class_totals, named};
 use super::tested::Evaluated;
 use crate::results::outcome::Outcome;
+
+pub const TARGETS: Targets = TWO_CLASSES;
 
 /// With fewer in each class, a cross-validated balanced accuracy is uncertain by over 13 points.
 const SMALL_CLASS: usize = 50;
@@ -58,7 +61,7 @@ fn of_losses(flow: &Flow) -> Vec<String> {
 pub fn few_tested(sample: &Sample, models: &[Evaluated]) -> Option<[usize; 2]> {
     let declared = models.iter().filter(|model| model.is_declared());
     let headlines = declared.filter_map(|model| model.outcome.cells.last());
-    let counts = headlines.map(|cell| [cell.n - cell.cases, cell.cases]);
+    let counts = headlines.map(|cell| cell.size.controls_and_cases());
     let most = counts.max_by_key(|[controls, cases]| *controls.min(cases))?;
     (is_small(most) && !is_small(class_totals(&sample.class_counts()))).then_some(most)
 }

@@ -1,13 +1,18 @@
 //! The `.model` file: a line that names the format and its version, the BLAKE3 hash of the rest,
 //! and a [`SavedModel`] in MessagePack. Nothing in it is run.
 
+mod predictor;
+mod steps;
+mod stored;
+mod tree;
+
 use std::collections::BTreeMap;
 
-use orchestrator_learn::cv::{Chosen, Detail};
+use orchestrator_learn::objective::{Calibration, Estimate};
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 
-use crate::{Columns, Extraction, TrainingCohort};
+use crate::{Extraction, FittedModel, TrainingCohort, UsedFeatures};
 
 const MAGIC: &str = "orchestrator model ";
 /// Raise it whenever a file would be read, or its subjects scored, differently. Every earlier
@@ -20,33 +25,28 @@ pub struct SavedModel {
     pub question: String,
     pub extraction: Extraction,
     /// By modality.
-    pub columns: BTreeMap<String, Columns>,
-    pub root: Node,
+    pub columns: BTreeMap<String, UsedFeatures>,
+    #[serde(with = "tree")]
+    pub root: SavedTree,
     /// `None` in format 1.
     #[serde(default)]
     pub training: Option<TrainingCohort>,
-    /// By modality, a [`crate::Reference`] in MessagePack. Format 1 has none.
+    /// By modality, a [`crate::TrainingFeatures`] in MessagePack. Format 1 has none.
     #[serde(default)]
     pub references: BTreeMap<String, ByteBuf>,
     /// The files that the extraction names.
     pub assets: BTreeMap<String, ByteBuf>,
-    /// Each is a [`crate::Classifier`] in MessagePack, so that only its user need decode it.
-    pub classifiers: Vec<ByteBuf>,
+    /// Each is a [`crate::Predictor`] in MessagePack, so that only its user need decode it.
+    #[serde(rename = "classifiers")]
+    pub predictors: Vec<ByteBuf>,
 }
 
-/// A learner, or a fusion of models.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Node {
-    /// What tuning chose, with the threshold and the calibration.
-    pub detail: Detail,
-    pub leaf: Option<Leaf>,
-    /// Those of a fusion, less any that it does not use.
-    pub members: Vec<Option<Node>>,
-}
+/// The learners of this tree are in the order of [`SavedModel::predictors`].
+pub type SavedTree = FittedModel<LearnerNeeds>;
 
 /// What one learner needs of a subject.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Leaf {
+pub struct LearnerNeeds {
     /// The modalities of each branch.
     pub branches: Vec<Vec<String>>,
     /// Those that it was trained on.
@@ -71,12 +71,29 @@ pub enum FileError {
 }
 
 impl SavedModel {
-    /// As [`Detail::probability`]. A file of format 1 gives what it gave in its own release.
-    pub fn probability(&self, decision: f64, case_share: Option<f64>) -> Option<f64> {
-        let detail = &self.root.detail;
-        let of_format_1 =
-            || detail.uncalibrated_probability(decision).filter(|_| self.training.is_none());
-        detail.probability(decision, case_share).or_else(of_format_1)
+    /// Says what one subject's decision values mean, as [`Calibration::estimate`] does.
+    pub fn estimate(&self, values: &[f64], case_share: Option<f64>) -> Estimate {
+        let mut estimate = self.root.calibration().estimate(values, case_share);
+        let is_format_1 = self.training.is_none();
+        if is_format_1
+            && let Estimate::TwoClasses { decision, probability: probability @ None } =
+                &mut estimate
+        {
+            *probability = self.uncalibrated_probability(*decision);
+        }
+        estimate
+    }
+
+    /// Without a sigmoid, a file of format 1 gives what it gave in its own release: the learner's own
+    /// probability, or the mean of a soft vote's members'. With many features, neither is calibrated.
+    fn uncalibrated_probability(&self, decision: f64) -> Option<f64> {
+        let Calibration::TwoClasses(calibration) = self.root.calibration();
+        match &self.root {
+            FittedModel::Learner(own) => {
+                own.candidate.learner.probability(decision + calibration.threshold)
+            }
+            FittedModel::Fusion(fusion) => fusion.combiner.probability(decision),
+        }
     }
 
     pub fn to_bytes(&self) -> Vec<u8> {
@@ -101,30 +118,5 @@ impl SavedModel {
         let (_, body) =
             parts.filter(|(hash, body)| blake3::hash(body) == **hash).ok_or(FileError::Damaged)?;
         rmp_serde::from_slice(body).map_err(|_| FileError::Damaged)
-    }
-}
-
-impl Node {
-    /// Each learner with what its tuning chose, in the order of [`SavedModel::classifiers`].
-    pub fn learners(&self) -> Vec<(&Leaf, &Detail)> {
-        let own = self.leaf.iter().map(|leaf| (leaf, &self.detail));
-        own.chain(self.members.iter().flatten().flat_map(Self::learners)).collect()
-    }
-
-    /// In the order of [`Self::learners`].
-    pub fn leaves(&self) -> Vec<&Leaf> {
-        self.learners().into_iter().map(|(leaf, _)| leaf).collect()
-    }
-
-    /// One subject's decision value, from that of each of [`Self::leaves`] with its threshold
-    /// taken off. NaN marks a missing one.
-    pub fn decide(&self, leaves: &mut dyn Iterator<Item = f64>) -> f64 {
-        let Chosen::Combiner(combiner) = &self.detail.chosen else {
-            return leaves.next().unwrap_or(f64::NAN);
-        };
-        let of_member = |member: &Option<Node>| {
-            member.as_ref().map_or(f64::NAN, |member| member.decide(leaves))
-        };
-        combiner.decide(self.members.iter().map(of_member).collect::<Vec<_>>())
     }
 }

@@ -2,24 +2,24 @@
 
 use bytes::Bytes;
 use ndarray::{Array1, Array2};
-use orchestrator_learn::cv::{Form, Stage};
+use orchestrator_learn::cv::{InputForm, Prepared};
 use orchestrator_learn::gram::Gram;
 use orchestrator_learn::linalg;
 
 /// Little-endian doubles: the rows and the width; then the features by rows, or the kernel's
 /// offset terms and lower triangle.
-pub fn write_stage(stage: &Stage) -> Bytes {
+pub fn write_prepared(prepared: &Prepared) -> Bytes {
     let mut bytes = Vec::new();
     let mut put = |values: &mut dyn ExactSizeIterator<Item = &f64>| {
         bytes.reserve(8 * values.len());
         values.for_each(|value| bytes.extend(value.to_le_bytes()));
     };
-    match stage {
-        Stage::Features(features) => {
+    match prepared {
+        Prepared::Features(features) => {
             put(&mut [features.nrows() as f64, features.ncols() as f64].iter());
             put(&mut features.iter());
         }
-        Stage::Gram(gram) => {
+        Prepared::Gram(gram) => {
             put(&mut [gram.rows() as f64, gram.width as f64, gram.offset_square, gram.offset_sum]
                 .iter());
             put(&mut gram.with_offset.iter());
@@ -34,17 +34,17 @@ pub fn write_stage(stage: &Stage) -> Bytes {
     bytes.into()
 }
 
-pub fn read_stage(form: Form, bytes: &[u8]) -> Option<Stage> {
+pub fn read_prepared(form: InputForm, bytes: &[u8]) -> Option<Prepared> {
     let mut words = bytes.as_chunks::<8>().0;
     let mut take =
         |count: usize| Some(words.split_off(..count)?.iter().map(|word| f64::from_le_bytes(*word)));
     let [rows, width] = take(2)?.map(|count| count as usize).collect::<Vec<_>>()[..] else {
         return None;
     };
-    if form == Form::Features {
+    if form == InputForm::Features {
         return Array2::from_shape_vec((rows, width), take(rows * width)?.collect())
             .ok()
-            .map(Stage::Features);
+            .map(Prepared::Features);
     }
     let [offset_square, offset_sum] = take(2)?.collect::<Vec<_>>()[..] else { return None };
     let (with_offset, sums) = (Array1::from_iter(take(rows)?), Array1::from_iter(take(rows)?));
@@ -56,5 +56,5 @@ pub fn read_stage(form: Form, bytes: &[u8]) -> Option<Stage> {
             .for_each(|(out, product)| *out = product);
     }
     linalg::mirror(&mut products);
-    Some(Stage::Gram(Gram { products, with_offset, sums, offset_square, offset_sum, width }))
+    Some(Prepared::Gram(Gram { products, with_offset, sums, offset_square, offset_sum, width }))
 }

@@ -9,19 +9,20 @@ use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Meaning {
+pub enum SavedSchema {
     Names(Vec<String>),
     Image(Layout),
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Columns {
-    pub meaning: Meaning,
+pub struct UsedFeatures {
+    #[serde(rename = "meaning")]
+    pub schema: SavedSchema,
     /// The runs of features that are used, in ascending order.
     runs: Vec<Range<usize>>,
 }
 
-impl Meaning {
+impl SavedSchema {
     pub fn width(&self) -> usize {
         match self {
             Self::Names(names) => names.len(),
@@ -30,10 +31,10 @@ impl Meaning {
     }
 }
 
-impl Columns {
+impl UsedFeatures {
     /// `kept` is ascending.
-    pub fn new(meaning: Meaning, kept: &[usize]) -> Self {
-        Self { meaning, runs: runs(kept).collect() }
+    pub fn new(schema: SavedSchema, kept: &[usize]) -> Self {
+        Self { schema, runs: runs(kept).collect() }
     }
 
     pub fn kept(&self) -> impl Iterator<Item = usize> {
@@ -46,7 +47,7 @@ impl Columns {
 
     /// Gives each feature its entry of `values`, or 0 if it is not used.
     pub fn spread(&self, values: impl IntoIterator<Item = f32>) -> Vec<f32> {
-        let mut all = vec![0.0; self.meaning.width()];
+        let mut all = vec![0.0; self.schema.width()];
         self.kept().zip(values).for_each(|(feature, value)| all[feature] = value);
         all
     }

@@ -32,7 +32,7 @@ pub struct ClassValues {
 impl ClassValues {
     /// Of a sum of several models' values, each multiplied by its factor. The variance is the most
     /// that such a sum can have.
-    pub fn of_sum(terms: &[(Self, f64)]) -> Option<Self> {
+    pub(super) fn of_sum(terms: &[(Self, f64)]) -> Option<Self> {
         let sum = |of: fn(&Self) -> f64| terms.iter().map(|(own, by)| by * of(own)).sum::<f64>();
         Some(Self {
             midpoint: sum(|own| own.midpoint),
@@ -44,34 +44,35 @@ impl ClassValues {
 
     /// Shifts the `values` of `subjects` at each unseen site that has a declared share of cases or
     /// calibration controls. `site_of` gives each subject's site.
-    pub fn centre(
+    pub(super) fn centre(
         &self,
         values: &mut [f64],
         subjects: &[usize],
         site_of: &[usize],
-        arrivals: &[UnseenSite],
+        unseen: &[UnseenSite],
     ) {
-        for arrival in arrivals.iter().filter(|arrival| arrival.is_centred()) {
-            let is_here = |subject: usize| site_of[subject] == arrival.site;
+        for unseen_site in unseen.iter().filter(|unseen_site| unseen_site.is_centred()) {
+            let is_here = |subject: usize| site_of[subject] == unseen_site.site;
             let all = subjects.iter().copied().zip(values.iter().copied());
             let here: HashMap<usize, f64> = all.filter(|&(subject, _)| is_here(subject)).collect();
-            let Some(shift) = self.shift(arrival, &here) else { continue };
+            let Some(shift) = self.shift(unseen_site, &here) else { continue };
             let own = values.iter_mut().zip(subjects).filter(|(_, subject)| is_here(**subject));
             own.for_each(|(value, _)| *value += shift);
         }
     }
 
     /// `None` if `values`, which are by subject, hold nobody of the site.
-    fn shift(&self, arrival: &UnseenSite, values: &HashMap<usize, f64>) -> Option<f64> {
+    fn shift(&self, unseen_site: &UnseenSite, values: &HashMap<usize, f64>) -> Option<f64> {
         let gap = |share: f64, subjects: &[usize]| {
             let found = mean(subjects.iter().map(|subject| values.get(subject).copied()))?;
             Some(self.midpoint + (share - 0.5) * self.separation - found)
         };
-        let by_share = gap(arrival.case_share.unwrap_or(self.case_share), &arrival.from)?;
-        let Some(by_controls) = gap(0.0, &arrival.controls) else { return Some(by_share) };
+        let by_share = gap(unseen_site.case_share.unwrap_or(self.case_share), &unseen_site.from)?;
+        let Some(by_controls) = gap(0.0, &unseen_site.controls) else { return Some(by_share) };
         // The mean of a few controls is noisy, and the training sites' share may not be this site's.
         // The two estimates are weighted by their precisions.
-        let [controls, everyone] = [&arrival.controls, &arrival.from].map(|set| set.len() as f64);
+        let [controls, everyone] =
+            [&unseen_site.controls, &unseen_site.from].map(|set| set.len() as f64);
         let noise = self.variance * (controls.recip() - everyone.recip());
         let doubt = SHARE_VARIANCE * self.separation.powi(2);
         let weight = if noise > 0.0 { doubt / (doubt + noise) } else { 1.0 };

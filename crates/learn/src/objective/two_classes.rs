@@ -1,62 +1,87 @@
-//! Thresholds and scores from out-of-fold values.
+//! The objective of cases against controls: its threshold, its scores and its probabilities.
 
-use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::ClassValues;
+use super::{CalibrationParts, ClassValues, Objective, Threshold};
 use crate::learner::platt::Sigmoid;
 use crate::metrics::{self, Metric, SiteWeights};
+use crate::target::Label;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "kebab-case")]
-pub enum Threshold {
-    /// Halfway between the two classes' mean out-of-fold values.
-    #[default]
-    Midpoint,
-    /// The learner's own.
-    None,
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct TwoClassCalibration {
+    pub threshold: f64,
+    /// This turns a decision value, which has the threshold taken off, into a probability.
+    pub sigmoid: Option<Sigmoid>,
+    /// A model without an inner loop lacks these, and so does a model file of format 1.
+    pub classes: Option<ClassValues>,
 }
 
-/// What the inner loop maximises: a metric, averaged over sites.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Objective {
-    pub metric: Metric,
-    pub site_weights: SiteWeights,
+impl TwoClassCalibration {
+    pub(super) fn probability(&self, decision: f64, case_share: Option<f64>) -> Option<f64> {
+        let sigmoid = self.sigmoid?;
+        let prior = self.classes.zip(case_share);
+        let prior = prior.map_or(0.0, |(classes, share)| classes.log_odds_ratio(share));
+        Some(Sigmoid { offset: sigmoid.offset + prior, ..sigmoid }.probability(decision))
+    }
 }
 
 /// The labels and sites of the subjects on whom one outer split is tuned. Values that are NaN
 /// count for nothing.
-pub struct Judge {
-    pub labels: Vec<bool>,
+pub(crate) struct TwoClassScorer {
+    pub cases: Vec<bool>,
     /// Twice the site, plus one for a case.
     cells: Vec<usize>,
     sites: usize,
     objective: Objective,
 }
 
-impl Judge {
+impl TwoClassScorer {
     pub fn new(
         objective: Objective,
         subjects: impl Iterator<Item = usize>,
-        labels: &[bool],
+        labels: &[Label],
         site_of: &[usize],
     ) -> Self {
-        let (labels, cells): (Vec<bool>, Vec<usize>) =
-            subjects.map(|s| (labels[s], 2 * site_of[s] + usize::from(labels[s]))).unzip();
+        let of_subject = |subject: usize| {
+            let case = labels[subject].is_case();
+            (case, 2 * site_of[subject] + usize::from(case))
+        };
+        let (cases, cells): (Vec<bool>, Vec<usize>) = subjects.map(of_subject).unzip();
         let sites = cells.iter().max().map_or(0, |cell| cell / 2 + 1);
-        let mut judge = Self { labels, cells, sites, objective };
+        let mut scorer = Self { cases, cells, sites, objective };
         // Only where no site has both classes is there nothing better than pooling them.
-        if judge.counts(|_| true).iter().all(|counts| counts.contains(&0)) {
-            judge.cells.iter_mut().for_each(|cell| *cell %= 2);
+        if scorer.counts(|_| true).iter().all(|counts| counts.contains(&0)) {
+            scorer.cells.iter_mut().for_each(|cell| *cell %= 2);
         }
-        judge
+        scorer
     }
 
-    /// 0 without both classes.
+    pub fn threshold(&self, values: &[f64], rule: Threshold) -> f64 {
+        match rule {
+            Threshold::Midpoint => self.midpoint(values),
+            Threshold::None => 0.0,
+        }
+    }
+
+    pub fn calibrate(
+        &self,
+        values: &mut [f64],
+        rule: Threshold,
+        parts: CalibrationParts,
+    ) -> TwoClassCalibration {
+        let threshold = self.threshold(values, rule);
+        values.iter_mut().for_each(|value| *value -= threshold);
+        TwoClassCalibration {
+            threshold,
+            sigmoid: parts.probabilities.then(|| self.sigmoid(values)),
+            classes: parts.centring.then(|| self.classes(values)).flatten(),
+        }
+    }
+
+    /// Returns the value halfway between the two classes' means, or 0 if one class is missing.
     pub fn midpoint(&self, values: &[f64]) -> f64 {
         let (mut sum, mut case_sum, mut count, mut cases) = (0.0, 0.0, 0, 0);
-        for (&value, &case) in values.iter().zip(&self.labels).filter(|(value, _)| !value.is_nan())
-        {
+        for (&value, &case) in values.iter().zip(&self.cases).filter(|(value, _)| !value.is_nan()) {
             sum += value;
             case_sum += value * f64::from(case);
             count += 1;
@@ -68,11 +93,10 @@ impl Judge {
         (case_sum / f64::from(cases) + (sum - case_sum) / f64::from(count - cases)) / 2.0
     }
 
-    /// The mean over the sites that have both classes, as in the headline, so that tuning gains
-    /// nothing from telling sites apart.
-    pub fn score(&self, values: &[f64], threshold: f64) -> Option<f64> {
+    /// Returns the mean score over the sites that have both classes.
+    pub fn merit(&self, values: &[f64], threshold: f64) -> Option<f64> {
         match self.objective.metric {
-            Metric::BalancedAccuracy => {
+            metric @ (Metric::BalancedAccuracy | Metric::Sensitivity | Metric::Specificity) => {
                 let mut tallies = vec![(0u32, 0u32); 2 * self.sites];
                 for (&value, &cell) in values.iter().zip(&self.cells) {
                     let (above, all) = &mut tallies[cell];
@@ -83,8 +107,12 @@ impl Judge {
                     |(above, all): (u32, u32)| (all > 0).then(|| f64::from(above) / f64::from(all));
                 metrics::weighted_mean(tallies.chunks(2).map(|site| {
                     let rates = rate(site[0]).zip(rate(site[1]));
-                    let accuracy = rates.map(|(controls, cases)| (1.0 - controls + cases) / 2.0);
-                    (accuracy, self.weight([site[0].1, site[1].1]))
+                    let score = rates.map(|(controls, cases)| match metric {
+                        Metric::Sensitivity => cases,
+                        Metric::Specificity => 1.0 - controls,
+                        _ => (1.0 - controls + cases) / 2.0,
+                    });
+                    (score, self.weight([site[0].1, site[1].1]))
                 }))
             }
             Metric::Auc => {
@@ -112,14 +140,14 @@ impl Judge {
     }
 
     pub fn sigmoid(&self, values: &[f64]) -> Sigmoid {
-        let known = values.iter().zip(&self.labels).filter(|(value, _)| !value.is_nan());
+        let known = values.iter().zip(&self.cases).filter(|(value, _)| !value.is_nan());
         let (values, labels): (Vec<f64>, Vec<bool>) =
             known.map(|(&value, &label)| (value, label)).unzip();
         Sigmoid::fit(&values, &labels)
     }
 
     /// `None` unless some site has values of both classes.
-    pub fn classes(&self, values: &[f64]) -> Option<ClassValues> {
+    fn classes(&self, values: &[f64]) -> Option<ClassValues> {
         let known = || values.iter().zip(&self.cells).filter(|(value, _)| !value.is_nan());
         let counts = self.counts(|place| !values[place].is_nan());
         let sizes: Vec<f64> = counts.iter().flatten().map(|&count| count.into()).collect();

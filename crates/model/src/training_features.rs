@@ -8,7 +8,7 @@ use orchestrator_learn::source::Source;
 use serde::{Deserialize, Serialize};
 
 use crate::range::BEYOND_CHANCE;
-use crate::{Fingerprints, Range};
+use crate::{Fingerprints, ValueRange};
 
 /// Columns that are read at a time.
 const STRIP: usize = 250;
@@ -16,9 +16,9 @@ const STRIP: usize = 250;
 const FEWEST_BITS: f64 = 40.0;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Reference {
+pub struct TrainingFeatures {
     /// By feature.
-    ranges: Vec<Range>,
+    ranges: Vec<ValueRange>,
     /// Of each training subject's features.
     subjects: Option<Fingerprints>,
 }
@@ -32,7 +32,7 @@ pub enum Correction {
     ShiftAndScale,
 }
 
-/// How new subjects' features compare with a [`Reference`]. Subjects are rows of their source.
+/// How new subjects' features compare with a [`TrainingFeatures`]. Subjects are rows of their source.
 #[derive(Default, Serialize, Deserialize)]
 pub struct Comparison {
     pub far_features: Vec<FarFeature>,
@@ -49,10 +49,10 @@ pub struct FarFeature {
     pub feature: usize,
     pub site: usize,
     pub value: f64,
-    pub range: Range,
+    pub range: ValueRange,
 }
 
-impl Reference {
+impl TrainingFeatures {
     /// `site_of` has the site of each row of `source`.
     pub fn of(source: &dyn Source, site_of: &[usize]) -> Self {
         let (sites, covariances) = (rows_by_site(site_of), source.covariances());
@@ -60,10 +60,10 @@ impl Reference {
         let hashes = scan(source, site_of.len(), |feature, values| {
             // Covariances keep their scanners' arbitrary units until they are embedded.
             ranges.push(match covariances.iter().any(|columns| columns.contains(&feature)) {
-                true => Range::UNCHECKED,
-                false => {
-                    Range::of(&mut sites.values().map(|rows| known(values, rows)).collect_vec())
-                }
+                true => ValueRange::UNCHECKED,
+                false => ValueRange::of(
+                    &mut sites.values().map(|rows| known(values, rows)).collect_vec(),
+                ),
             });
             if bits < FEWEST_BITS {
                 let distinct: HashSet<u64> = values.iter().map(|value| value.to_bits()).collect();

@@ -2,33 +2,34 @@
 
 use ndarray::{Array2, Axis};
 
-use super::stage::{Stage, training_means};
+use super::applied::{AppliedStep, training_means};
 use super::tile_stream::TileStream;
 use crate::gram::Gram;
 use crate::source::Source;
 use crate::step::tangent::Tangent;
-use crate::step::{Batch, Features, Step, StepError, Tiles, Training, fill};
+use crate::step::{Batch, BatchFeatures, Step, StepError, Tiles, Training, fill};
 use crate::subjects::{Rows, Subjects};
+use crate::target::Label;
 
-pub(super) struct Fitting<'a> {
+pub(super) struct ChainFitter<'a> {
     pub batch: Batch<'a>,
     pub train: usize,
-    labels: &'a [bool],
+    labels: &'a [Label],
     /// Whether the fit will be kept for subjects who are yet to come.
     open: bool,
 }
 
-impl<'a> Fitting<'a> {
+impl<'a> ChainFitter<'a> {
     pub fn new(
         subjects: &'a Subjects,
         rows: &Rows,
-        labels: &'a [bool],
+        labels: &'a [Label],
         open: bool,
     ) -> Result<Self, StepError> {
         if rows.train.is_empty() {
             return Err(StepError("there is no training subject to fit the steps on".to_owned()));
         }
-        let batch = Batch::new(subjects, rows.all(), &rows.arrivals);
+        let batch = Batch::new(subjects, rows.all(), &rows.unseen);
         Ok(Self { batch, train: rows.train.len(), labels, open })
     }
 
@@ -37,7 +38,7 @@ impl<'a> Fitting<'a> {
         &self,
         source: &'s dyn Source,
     ) -> Result<(FittedChain<'s>, Vec<(usize, Tangent)>), StepError> {
-        let mut flow = TileStream::of_source(source, &self.batch.rows, self.train);
+        let mut stream = TileStream::of_source(source, &self.batch.rows, self.train);
         let mut tangents = Vec::new();
         for columns in source.covariances() {
             let mut matrices = Array2::zeros((self.batch.rows.len(), columns.len()));
@@ -46,29 +47,35 @@ impl<'a> Fitting<'a> {
             let tangent = Tangent::fit(train)?;
             tangent.embed(held)?;
             tangents.push((columns.start, tangent));
-            flow.replace(columns.start, matrices);
+            stream.replace(columns.start, matrices);
         }
         if self.open || source.has_gaps() {
-            let stage = Stage::new(fill::fit(), None, &self.batch, Features::Tiles(&flow))?;
-            flow.stages.push(stage);
+            let applied =
+                AppliedStep::new(fill::fit(), None, &self.batch, BatchFeatures::Tiles(&stream))?;
+            stream.applied_steps.push(applied);
         }
-        Ok((FittedChain::of(flow), tangents))
+        Ok((FittedChain::of(stream), tangents))
     }
 
-    fn stage(&self, step: &Step, features: Features) -> Result<Option<Stage>, StepError> {
-        let training = Training::new(&self.batch, self.train, self.labels, features, self.open);
+    fn applied(
+        &self,
+        step: &Step,
+        features: BatchFeatures,
+    ) -> Result<Option<AppliedStep>, StepError> {
+        let labels = if step.reads_labels() { self.labels } else { &[] };
+        let training = Training::new(&self.batch, self.train, labels, features, self.open);
         let Some(fit) = step.fit(&training)? else { return Ok(None) };
-        let aligns = step.models_sites() && (self.open || !self.batch.arrivals.is_empty());
+        let aligns = step.models_sites() && (self.open || !self.batch.unseen.is_empty());
         let means = aligns.then(|| training_means(self.train));
-        Stage::new(fit, means, &self.batch, features).map(Some)
+        AppliedStep::new(fit, means, &self.batch, features).map(Some)
     }
 
-    pub fn on_features(&self, steps: &[Step], course: &mut FittedChain) -> Result<(), StepError> {
+    pub fn on_features(&self, steps: &[Step], chain: &mut FittedChain) -> Result<(), StepError> {
         for step in steps {
-            let stage = self.stage(step, Features::Tiles(&course.flow))?;
-            course.flow.stages.extend(stage);
+            let applied = self.applied(step, BatchFeatures::Tiles(&chain.stream))?;
+            chain.stream.applied_steps.extend(applied);
             if let Some(pca) = step.pca() {
-                course.restart(pca.scores(&course.flow.gram(), self.train)?);
+                chain.restart(pca.scores(&chain.stream.gram(), self.train)?);
             }
         }
         Ok(())
@@ -78,17 +85,17 @@ impl<'a> Fitting<'a> {
     pub fn on_gram(
         &self,
         tail: &[Step],
-        course: &mut FittedChain,
+        chain: &mut FittedChain,
         mut gram: Gram,
     ) -> Result<Gram, StepError> {
         for (index, step) in tail.iter().enumerate() {
-            if let Some(stage) = self.stage(step, Features::Gram(&gram))? {
-                stage.map(&mut gram, self.train);
-                course.flow.stages.push(stage);
+            if let Some(applied) = self.applied(step, BatchFeatures::Gram(&gram))? {
+                applied.map(&mut gram, self.train);
+                chain.stream.applied_steps.push(applied);
             }
             if let Some(pca) = step.pca() {
-                course.restart(pca.scores(&gram, self.train)?);
-                return self.gram(&tail[index + 1..], course, None);
+                chain.restart(pca.scores(&gram, self.train)?);
+                return self.gram(&tail[index + 1..], chain, None);
             }
         }
         Ok(gram)
@@ -98,16 +105,16 @@ impl<'a> Fitting<'a> {
     pub fn gram(
         &self,
         steps: &[Step],
-        course: &mut FittedChain,
+        chain: &mut FittedChain,
         known: Option<Gram>,
     ) -> Result<Gram, StepError> {
         let (head, tail) = super::split(steps);
-        self.on_features(head, course)?;
-        let gram = known.unwrap_or_else(|| course.flow.gram());
+        self.on_features(head, chain)?;
+        let gram = known.unwrap_or_else(|| chain.stream.gram());
         if !gram.products.diag().sum().is_finite() {
             return Err(StepError::overflow());
         }
-        self.on_gram(tail, course, gram)
+        self.on_gram(tail, chain, gram)
     }
 }
 
@@ -115,16 +122,16 @@ impl<'a> Fitting<'a> {
 pub(super) struct FittedChain<'a> {
     /// With the matrix that mixes the flow's centred training subjects into the loadings.
     pub ended: Vec<(TileStream<'a>, Array2<f64>)>,
-    pub flow: TileStream<'a>,
+    pub stream: TileStream<'a>,
 }
 
 impl<'a> FittedChain<'a> {
-    pub fn of(flow: TileStream<'a>) -> Self {
-        Self { ended: Vec::new(), flow }
+    pub fn of(stream: TileStream<'a>) -> Self {
+        Self { ended: Vec::new(), stream }
     }
 
     fn restart(&mut self, [scores, mixing]: [Array2<f64>; 2]) {
-        let flow = TileStream::of_matrix(scores, mixing.nrows());
-        self.ended.push((std::mem::replace(&mut self.flow, flow), mixing));
+        let stream = TileStream::of_matrix(scores, mixing.nrows());
+        self.ended.push((std::mem::replace(&mut self.stream, stream), mixing));
     }
 }

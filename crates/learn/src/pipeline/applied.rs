@@ -6,26 +6,28 @@ use ndarray::{Array2, ArrayView2, ArrayViewMut2, Zip, s};
 
 use crate::gram::Gram;
 use crate::linalg;
-use crate::step::{Batch, Features, Fit, Newcomers, Parameters, Rule, StepError, Transform};
+use crate::step::{
+    Batch, BatchFeatures, FittedStep, Parameters, StepError, StepRule, Transform, UnseenRows,
+};
 
-pub(super) struct Stage {
-    pub fit: Fit,
+pub(super) struct AppliedStep {
+    pub fit: FittedStep,
     /// For a step that models sites, the first row holds the means that it gives the training
     /// subjects. Unseen sites are moved onto them.
     pub means: Option<Parameters>,
     transform: Box<dyn Transform>,
-    arrivals: Vec<Newcomers>,
+    unseen: Vec<UnseenRows>,
 }
 
-impl Stage {
+impl AppliedStep {
     pub fn new(
-        fit: Fit,
+        fit: FittedStep,
         means: Option<Parameters>,
         batch: &Batch,
-        features: Features,
+        features: BatchFeatures,
     ) -> Result<Self, StepError> {
         let transform = fit.adapt(batch, features)?;
-        Ok(Self { fit, means, transform, arrivals: batch.arrivals.clone() })
+        Ok(Self { fit, means, transform, unseen: batch.unseen.clone() })
     }
 
     /// How many numbers it has for each feature.
@@ -58,7 +60,7 @@ impl Stage {
         train: usize,
     ) -> Option<Array2<f64>> {
         let means = self.means.as_ref()?.of(columns, tile.slice(s![..train, ..])).into_owned();
-        for Newcomers { members, from } in &self.arrivals {
+        for UnseenRows { members, from } in &self.unseen {
             let mut shift = means.row(0).to_owned();
             from.iter()
                 .for_each(|&row| shift.scaled_add(-(from.len() as f64).recip(), &tile.row(row)));
@@ -80,7 +82,7 @@ impl Stage {
         map_rows(&mut gram.products);
 
         // Where the covariates explain everything, a learner would scale the rounding errors up.
-        if matches!(self.fit.rule, Rule::Regression(_))
+        if matches!(self.fit.rule, StepRule::Regression(_))
             && gram.products.diag().sum() <= 1e-13 * before
         {
             gram.products.fill(0.0);
@@ -108,7 +110,7 @@ impl Stage {
     }
 }
 
-/// Estimates [`Stage::means`] from this many training subjects.
+/// Estimates [`AppliedStep::means`] from this many training subjects.
 pub(super) fn training_means(train: usize) -> Parameters {
     let weights = Array2::from_elem((1, train), (train as f64).recip());
     Parameters::estimated(move |train| linalg::product(weights.view(), train))

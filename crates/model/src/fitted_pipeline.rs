@@ -1,48 +1,51 @@
 //! A candidate, fitted on one training set as the nested search fits it.
 
+use std::borrow::Cow;
+
 use ndarray::{Array1, Array2, ArrayView1, Axis, stack};
-use orchestrator_learn::cv::Candidate;
+use orchestrator_learn::cv::{Candidate, Prepared, side_by_side};
 use orchestrator_learn::gram::Gram;
-use orchestrator_learn::hyper::Tunable;
-use orchestrator_learn::learner::{self, Fitted, Input, Kernel, Learner};
-use orchestrator_learn::pipeline::{self, Carried, Needs, Trained};
+use orchestrator_learn::learner::{self, FittedEstimator, Input, Kernel};
+use orchestrator_learn::pipeline::{Carried, TrainedSteps, Wanted};
 use orchestrator_learn::random::Seed;
 use orchestrator_learn::source::Source;
 use orchestrator_learn::step::StepError;
 use orchestrator_learn::subjects::{Rows, Subjects};
+use orchestrator_learn::target::{Label, Target};
 
-use crate::classifier::{Classifier, Scorer, mean, side_by_side};
+use crate::predictor::{FinalEstimator, Predictor, mean};
 use crate::weights::{Attribution, Quantity};
 
-/// What a [`Solution`] is fitted on.
-pub struct Training<'a> {
+/// What a [`FittedPipeline`] is fitted on.
+pub struct TrainingData<'a> {
     /// By branch.
     pub sources: &'a [&'a dyn Source],
     pub subjects: &'a Subjects,
     pub rows: &'a [usize],
-    /// Of `rows`.
-    pub labels: &'a [bool],
+    pub target: Target,
+    /// These belong to `rows`.
+    pub labels: &'a [Label],
     pub seed: Seed,
     /// By branch, the Gram matrix of `rows` after the head of its steps, where that is at hand.
     pub heads: Vec<Option<Gram>>,
 }
 
-pub struct Solution<'a> {
+pub struct FittedPipeline<'a> {
     /// With what each one's kernel is multiplied by.
-    branches: Vec<(Trained<'a>, f64)>,
+    branches: Vec<(TrainedSteps<'a>, f64)>,
     subjects: usize,
-    form: Form,
+    form: MeanFit,
 }
 
 /// The mean of the learner's fits, of which downsampling makes several.
-enum Form {
+enum MeanFit {
     Linear {
         direction: Direction,
         /// Of the training subjects.
         decisions: Array1<f64>,
     },
-    Kernel(Vec<(Vec<usize>, Fitted)>),
-    Features(Vec<Fitted>),
+    Kernel(Vec<(Vec<usize>, FittedEstimator)>),
+    Features(Vec<FittedEstimator>),
 }
 
 enum Direction {
@@ -52,59 +55,44 @@ enum Direction {
     Primal(Vec<Array1<f64>>),
 }
 
-/// Whether the learner, with its hyperparameters fixed, has a kernel that is not linear.
-pub fn has_curved_kernel(learner: &Learner) -> bool {
-    let mut curved = false;
-    learner.clone().axes(&mut |key, axis| {
-        curved |= key == "kernel" && axis.text().is_some_and(|kernel| kernel != "linear");
-    });
-    curved
-}
-
-impl<'a> Solution<'a> {
+impl<'a> FittedPipeline<'a> {
     /// `mix` has the weight of each branch's kernel. Only a `lasting` solution gives a classifier.
     pub fn fit(
         candidate: &Candidate,
         mix: &[f64],
-        training: Training<'a>,
+        training: TrainingData<'a>,
         lasting: bool,
     ) -> Result<Self, StepError> {
-        let Training { sources, subjects, rows, labels, seed, heads } = training;
+        let TrainingData { sources, subjects, rows, target, labels, seed, heads } = training;
         let (steps, point) = (&candidate.preparation.branches, &candidate.learner);
         let mut branches = Vec::new();
         for (steps, &source, head, &weight) in itertools::izip!(steps, sources, heads, mix) {
-            let needs = Needs { gram: !point.needs_features(), head, frozen: lasting };
-            branches.push((Trained::fit(steps, source, subjects, rows, labels, needs)?, weight));
+            let needs = Wanted { gram: !point.needs_features(), head, frozen: lasting };
+            branches
+                .push((TrainedSteps::fit(steps, source, subjects, rows, labels, needs)?, weight));
         }
         let fit = Rows { train: rows.to_vec(), ..Rows::default() };
-        let samples =
-            steps.iter().find_map(|steps| pipeline::samples(steps, subjects, &fit, labels, seed));
+        let samples = candidate.preparation.samples(subjects, &fit, labels, seed);
         let samples = samples.unwrap_or_else(|| vec![(0..rows.len()).collect()]);
-        let learn = |input: Input, sample: &[usize]| {
-            let labels: Vec<bool> = sample.iter().map(|&position| labels[position]).collect();
-            learner::fit(point, input, &labels, seed)
+        let prepare = |(steps, _): &mut (TrainedSteps, f64)| {
+            Cow::Owned(match steps.take_gram() {
+                Some(gram) => Prepared::Gram(gram),
+                None => Prepared::Features(steps.features()),
+            })
         };
-
-        let grams = branches
-            .iter_mut()
-            .filter_map(|(steps, weight)| Some(steps.take_gram()?.scaled(*weight)));
-        let joined = grams.reduce(|mut sum, gram| {
-            sum.concatenate(&gram);
-            sum
-        });
-        let form = if let Some(gram) = joined {
-            let machine = |sample: Vec<usize>| {
-                let machine = learn(Input::Gram(&gram.select(&sample)), &sample);
-                (sample, machine)
-            };
-            Form::of_machines(samples.into_iter().map(machine).collect(), &gram)
-        } else {
-            let features = features(&branches);
-            let on = |sample: &Vec<usize>| match sample.len() == rows.len() {
-                true => learn(Input::Features(features.view()), sample),
-                false => learn(Input::Features(features.select(Axis(0), sample).view()), sample),
-            };
-            Form::of_learners(samples.iter().map(on).collect(), &features, &branches)
+        let prepared = Prepared::join(branches.iter_mut().map(prepare).collect(), mix);
+        let fit = |sample: &Vec<usize>| {
+            let labels: Vec<Label> = sample.iter().map(|&position| labels[position]).collect();
+            prepared
+                .input()
+                .select(sample, |input| learner::fit(point, input, target, &labels, seed))
+        };
+        let fits: Vec<FittedEstimator> = samples.iter().map(fit).collect();
+        let form = match &prepared {
+            Prepared::Gram(gram) => {
+                MeanFit::of_machines(samples.into_iter().zip(fits).collect(), gram)
+            }
+            Prepared::Features(features) => MeanFit::of_learners(fits, features, &branches),
         };
         Ok(Self { branches, subjects: rows.len(), form })
     }
@@ -113,13 +101,14 @@ impl<'a> Solution<'a> {
     /// asks for a linear model's pattern and correlations too.
     pub fn attribution(&self, patterned: bool) -> Result<Attribution, &'static str> {
         let learners = match &self.form {
-            Form::Linear { direction, decisions } => {
-                let carry = |(branch, (steps, weight)): (usize, &(Trained, f64))| match direction {
-                    Direction::Dual(coefficients) => {
-                        steps.carry_back_sum((coefficients * *weight).view())
-                    }
-                    Direction::Primal(weights) => steps.carry_back(weights[branch].view()),
-                };
+            MeanFit::Linear { direction, decisions } => {
+                let carry =
+                    |(branch, (steps, weight)): (usize, &(TrainedSteps, f64))| match direction {
+                        Direction::Dual(coefficients) => {
+                            steps.carry_back_sum((coefficients * *weight).view())
+                        }
+                        Direction::Primal(weights) => steps.carry_back(weights[branch].view()),
+                    };
                 let carried: Vec<Carried> = self.branches.iter().enumerate().map(carry).collect();
                 let patterns =
                     self.branches.iter().flat_map(|(steps, _)| steps.pattern(decisions.view()));
@@ -135,12 +124,12 @@ impl<'a> Solution<'a> {
                     correlation: patterned.then(|| singles(correlations)),
                 });
             }
-            Form::Kernel(_) => {
+            MeanFit::Kernel(_) => {
                 return Err("its kernel is not linear, so its features have no weights");
             }
-            Form::Features(learners) => learners,
+            MeanFit::Features(learners) => learners,
         };
-        let each: Option<Vec<_>> = learners.iter().map(Fitted::importances).collect();
+        let each: Option<Vec<_>> = learners.iter().map(FittedEstimator::importances).collect();
         let values = mean(each.ok_or("it was trained on one class")?.into_iter());
         let placed = self.branches.iter().zip(by_branch(&values, &self.branches));
         let placed: Option<Vec<_>> =
@@ -148,7 +137,7 @@ impl<'a> Solution<'a> {
         let placed =
             placed.ok_or("it is not linear, and works on components that mix all features")?;
         let weights = singles(placed.into_iter().flatten());
-        let votes = matches!(learners[0], Fitted::Weird(_));
+        let votes = matches!(learners[0], FittedEstimator::Weird(_));
         let quantity = if votes { Quantity::Vote } else { Quantity::Importance };
         Ok(Attribution {
             quantity,
@@ -159,17 +148,17 @@ impl<'a> Solution<'a> {
         })
     }
 
-    /// About how many bytes [`Self::classifier`] takes in a file.
+    /// About how many bytes [`Self::predictor`] takes in a file.
     pub fn size(&self) -> u64 {
-        let of_branch = |(steps, _): &(Trained, f64)| match self.form {
-            Form::Linear { .. } => steps.frozen_size(true) + steps.width(),
-            Form::Kernel(_) => steps.frozen_size(false) + self.subjects * steps.width(),
-            Form::Features(_) => steps.frozen_size(false),
+        let of_branch = |(steps, _): &(TrainedSteps, f64)| match self.form {
+            MeanFit::Linear { .. } => steps.frozen_size(true) + steps.width(),
+            MeanFit::Kernel(_) => steps.frozen_size(false) + self.subjects * steps.width(),
+            MeanFit::Features(_) => steps.frozen_size(false),
         };
         9 * self.branches.iter().map(of_branch).sum::<usize>() as u64
     }
 
-    pub fn classifier(self) -> Classifier {
+    pub fn predictor(self) -> Predictor {
         let frozen = || {
             self.branches
                 .iter()
@@ -177,7 +166,7 @@ impl<'a> Solution<'a> {
                 .collect()
         };
         match self.form {
-            Form::Linear { direction, decisions } => {
+            MeanFit::Linear { direction, decisions } => {
                 let everyone = Array1::from_elem(self.subjects, (self.subjects as f64).recip());
                 let mut intercept = decisions.dot(&everyone);
                 let mut branches = Vec::new();
@@ -196,28 +185,35 @@ impl<'a> Solution<'a> {
                     intercept -= weights.dot(&centre);
                     branches.push((steps.freeze(Some(weights.view())), 1.0));
                 }
-                Classifier { branches, scorer: Scorer::Linear { intercept } }
+                Predictor { branches, estimator: FinalEstimator::Linear { intercept } }
             }
-            Form::Kernel(machines) => {
-                let training = features(&self.branches);
-                Classifier { branches: frozen(), scorer: Scorer::Kernel { training, machines } }
+            MeanFit::Kernel(machines) => {
+                let branches = self
+                    .branches
+                    .iter()
+                    .map(|(steps, weight)| (steps.features().into(), weight.sqrt()));
+                let training = side_by_side(branches.collect());
+                Predictor {
+                    branches: frozen(),
+                    estimator: FinalEstimator::Kernel { training, machines },
+                }
             }
-            Form::Features(learners) => {
-                Classifier { branches: frozen(), scorer: Scorer::Features(learners) }
+            MeanFit::Features(learners) => {
+                Predictor { branches: frozen(), estimator: FinalEstimator::Features(learners) }
             }
         }
     }
 }
 
-impl Form {
+impl MeanFit {
     /// Each machine was fitted on some rows of `gram`.
-    fn of_machines(machines: Vec<(Vec<usize>, Fitted)>, gram: &Gram) -> Self {
+    fn of_machines(machines: Vec<(Vec<usize>, FittedEstimator)>, gram: &Gram) -> Self {
         let (mut coefficients, mut decisions) =
             (Array1::zeros(gram.rows()), Array1::zeros(gram.rows()));
         for (sample, machine) in &machines {
             let mut own = Array1::<f64>::zeros(gram.rows());
             let intercept = match machine {
-                Fitted::Dual(dual) if dual.kernel == Kernel::Linear => {
+                FittedEstimator::Dual(dual) if dual.kernel == Kernel::Linear => {
                     // Rounding leaves the sum near zero, and the features' mean would magnify it.
                     let excess = dual.coefficients.iter().sum::<f64>() / sample.len() as f64;
                     sample
@@ -226,7 +222,7 @@ impl Form {
                         .for_each(|(&row, c)| own[row] = c - excess);
                     dual.intercept
                 }
-                &Fitted::Constant(value) => value,
+                &FittedEstimator::Constant(value) => value,
                 _ => return Self::Kernel(machines),
             };
             let values = gram.products.dot(&own);
@@ -242,14 +238,15 @@ impl Form {
     }
 
     fn of_learners(
-        learners: Vec<Fitted>,
+        learners: Vec<FittedEstimator>,
         features: &Array2<f64>,
-        branches: &[(Trained, f64)],
+        branches: &[(TrainedSteps, f64)],
     ) -> Self {
-        if !learners.iter().all(|learner| matches!(learner, Fitted::Linear { .. })) {
+        if !learners.iter().all(|learner| matches!(learner, FittedEstimator::Linear { .. })) {
             return Self::Features(learners);
         }
-        let decide = |learner: &Fitted| learner.decide(Input::Features(features.view()), 0);
+        let decide =
+            |learner: &FittedEstimator| learner.decide(Input::Features(features.view()), 0);
         let weights =
             mean(learners.iter().map(|learner| learner.importances().unwrap_or_default()));
         Self::Linear {
@@ -259,12 +256,8 @@ impl Form {
     }
 }
 
-fn features(branches: &[(Trained, f64)]) -> Array2<f64> {
-    side_by_side(branches.iter().map(|(steps, weight)| steps.features() * weight.sqrt()).collect())
-}
-
 /// Cuts a value for each of the learner's features into those of each branch.
-fn by_branch(mut values: &[f64], branches: &[(Trained, f64)]) -> Vec<Array1<f64>> {
+fn by_branch(mut values: &[f64], branches: &[(TrainedSteps, f64)]) -> Vec<Array1<f64>> {
     let mut take = |count| values.split_off(..count).expect("the branches make up the features");
     branches.iter().map(|(steps, _)| ArrayView1::from(take(steps.width())).to_owned()).collect()
 }

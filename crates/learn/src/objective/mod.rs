@@ -1,0 +1,191 @@
+//! What tuning maximises, and what it learns from out-of-fold values besides the best candidate.
+//!
+//! The search and the fusions see only the enums of this file. Each target has a file of its own
+//! that gives them their meaning, as [`two_classes`] does.
+
+mod class_values;
+pub mod two_classes;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::metrics::{Metric, SiteWeights};
+use crate::subjects::UnseenSite;
+use crate::target::{Decisions, Label, Target};
+pub use class_values::ClassValues;
+use two_classes::{TwoClassCalibration, TwoClassScorer};
+
+/// Merits that are closer than this differ by rounding alone.
+pub(crate) const TIE: f64 = 1e-12;
+
+/// The inner loop maximises this metric of this target, averaged over sites.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Objective {
+    pub target: Target,
+    pub metric: Metric,
+    pub site_weights: SiteWeights,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum Threshold {
+    /// The threshold lies halfway between the two classes' mean out-of-fold values.
+    #[default]
+    Midpoint,
+    /// The learner's own threshold is kept.
+    None,
+}
+
+impl Objective {
+    /// Returns the scorer for the out-of-fold values of `subjects`, in that order. `labels` and
+    /// `site_of` cover all subjects.
+    pub(crate) fn scorer(
+        self,
+        subjects: impl Iterator<Item = usize>,
+        labels: &[Label],
+        site_of: &[usize],
+    ) -> Scorer {
+        match self.target {
+            Target::TwoClasses => {
+                Scorer::TwoClasses(TwoClassScorer::new(self, subjects, labels, site_of))
+            }
+        }
+    }
+}
+
+/// Returns how much better `merit` is than `other`. Any merit beats an undefined one.
+pub(crate) fn gain(merit: Option<f64>, other: Option<f64>) -> f64 {
+    match (merit, other) {
+        (None, None) => 0.0,
+        _ => merit.unwrap_or(f64::NEG_INFINITY) - other.unwrap_or(f64::NEG_INFINITY),
+    }
+}
+
+/// This knows the labels and sites of the subjects on whom one outer split is tuned.
+pub(crate) enum Scorer {
+    TwoClasses(TwoClassScorer),
+}
+
+/// This says which of the dearer parts of a [`Calibration`] will be used.
+#[derive(Clone, Copy)]
+pub(crate) struct CalibrationParts {
+    pub probabilities: bool,
+    pub centring: bool,
+}
+
+impl Scorer {
+    /// Returns the [merit](Metric::merit) of the values at their own threshold, as a mean over sites
+    /// like the headline, so that tuning gains nothing from telling sites apart.
+    pub fn merit(&self, values: &Decisions, threshold: Threshold) -> Option<f64> {
+        match self {
+            Self::TwoClasses(scorer) => {
+                scorer.merit(values.values(), scorer.threshold(values.values(), threshold))
+            }
+        }
+    }
+
+    pub fn subjects(&self) -> usize {
+        match self {
+            Self::TwoClasses(scorer) => scorer.cases.len(),
+        }
+    }
+
+    /// Returns the merit of guessing.
+    pub fn chance(&self) -> f64 {
+        match self {
+            Self::TwoClasses(_) => 0.5,
+        }
+    }
+
+    /// Learns a calibration from the values, and takes its threshold off them.
+    pub fn calibrate(
+        &self,
+        values: &mut Decisions,
+        threshold: Threshold,
+        parts: CalibrationParts,
+    ) -> Calibration {
+        match self {
+            Self::TwoClasses(scorer) => {
+                Calibration::TwoClasses(scorer.calibrate(values.values_mut(), threshold, parts))
+            }
+        }
+    }
+}
+
+/// This turns a model's raw values into decision values, and those into an [`Estimate`].
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Calibration {
+    TwoClasses(TwoClassCalibration),
+}
+
+impl Calibration {
+    /// Returns the calibration that leaves values as they are.
+    pub fn none(target: Target) -> Self {
+        match target {
+            Target::TwoClasses => Self::TwoClasses(TwoClassCalibration::default()),
+        }
+    }
+
+    /// Returns the calibration of a sum of several models' decision values, each multiplied by its
+    /// factor. It only centres unseen sites, since each model's threshold is off already.
+    pub fn of_sum(target: Target, terms: &[(&Self, f64)]) -> Self {
+        match target {
+            Target::TwoClasses => {
+                let terms = terms
+                    .iter()
+                    .filter_map(|&(Self::TwoClasses(own), factor)| Some((own.classes?, factor)));
+                let classes = ClassValues::of_sum(&terms.collect::<Vec<_>>());
+                Self::TwoClasses(TwoClassCalibration { classes, ..Default::default() })
+            }
+        }
+    }
+
+    pub fn target(&self) -> Target {
+        match self {
+            Self::TwoClasses(_) => Target::TwoClasses,
+        }
+    }
+
+    /// Takes the threshold off the raw `values` of `subjects`, and centres those of the `unseen`
+    /// sites that ask for it. `site_of` covers all subjects.
+    pub fn apply(
+        &self,
+        values: &mut [f64],
+        subjects: &[usize],
+        site_of: &[usize],
+        unseen: &[UnseenSite],
+    ) {
+        match self {
+            Self::TwoClasses(TwoClassCalibration { threshold, classes, .. }) => {
+                values.iter_mut().for_each(|value| *value -= threshold);
+                classes.inspect(|classes| classes.centre(values, subjects, site_of, unseen));
+            }
+        }
+    }
+
+    /// Says what one subject's decision `values` mean. `case_share` is the share of cases that was
+    /// declared for the subject's site.
+    pub fn estimate(&self, values: &[f64], case_share: Option<f64>) -> Estimate {
+        match self {
+            Self::TwoClasses(own) => Estimate::TwoClasses {
+                decision: values[0],
+                probability: own.probability(values[0], case_share),
+            },
+        }
+    }
+}
+
+/// This is what a model says of one subject.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Estimate {
+    TwoClasses { decision: f64, probability: Option<f64> },
+}
+
+impl Estimate {
+    /// Returns the decision values that it was made from.
+    pub fn values(&self) -> &[f64] {
+        match self {
+            Self::TwoClasses { decision, .. } => std::slice::from_ref(decision),
+        }
+    }
+}
