@@ -1,4 +1,5 @@
-//! The inner products of subjects' feature vectors: all that a kernel method needs of them.
+//! This module holds the inner products of subjects' feature vectors, which are all that a kernel
+//! method needs of them.
 
 use ndarray::{Array1, Array2, ArrayView2, Axis, s};
 use orchestrator_simd::vectorised;
@@ -6,28 +7,30 @@ use orchestrator_simd::vectorised;
 use crate::linalg;
 use crate::tile::{self, TILE};
 
-/// With subject i's features written `μ + xᵢ`, for a label-free offset `μ`, the products `xᵢ·xⱼ`.
+/// This holds the products `xᵢ·xⱼ`, where subject i's features are `μ + xᵢ` for a label-free offset
+/// `μ`.
 ///
 /// Leaving `μ` out keeps large feature means from cancelling. Linear and RBF machines do not
 /// depend on it; the other fields recover what does.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Gram {
-    /// `xᵢ·xⱼ`: square, symmetric and in row order.
+    /// This matrix of `xᵢ·xⱼ` is square, symmetric and in row order.
     pub products: Array2<f64>,
-    /// `xᵢ·μ`
+    /// This is `xᵢ·μ`.
     pub with_offset: Array1<f64>,
-    /// `xᵢ·1`
+    /// This is `xᵢ·1`.
     pub sums: Array1<f64>,
-    /// `μ·μ`
+    /// This is `μ·μ`.
     pub offset_square: f64,
-    /// `μ·1`
+    /// This is `μ·1`.
     pub offset_sum: f64,
-    /// The number of features.
+    /// This is the number of features.
     pub width: usize,
 }
 
 impl Gram {
-    /// Of subjects × features, with the mean of the first `train` rows as the offset.
+    /// Returns the products of subjects × features, with the mean of the first `train` rows as the
+    /// offset.
     pub fn of(features: ArrayView2<f64>, train: usize) -> Self {
         let mut sum = Accumulator::new(features.nrows(), features.ncols(), train);
         sum.add(features.as_standard_layout().view());
@@ -38,7 +41,7 @@ impl Gram {
         self.products.nrows()
     }
 
-    /// Of these subjects only, in this order.
+    /// Returns the products of these subjects only, in this order.
     pub fn select(&self, rows: &[usize]) -> Self {
         // A fit's subjects are mostly neighbours, so a row is copied in stretches. Each copy has one
         // length, which needs no call, and the next overwrites what it took too much.
@@ -75,19 +78,19 @@ impl Gram {
         }
     }
 
-    /// The product of two subjects' whole feature vectors, offset included.
+    /// Returns the product of two subjects' whole feature vectors, offset included.
     pub fn uncentred(&self, i: usize, j: usize) -> f64 {
         self.products[[i, j]] + self.with_offset[i] + self.with_offset[j] + self.offset_square
     }
 
-    /// The variance of all feature values of the first `train` subjects.
+    /// Returns the variance of all feature values of the first `train` subjects.
     pub fn entry_variance(&self, train: usize) -> f64 {
         let entries = (train * self.width) as f64;
         let mean = (0..train).map(|i| self.sums[i] + self.offset_sum).sum::<f64>() / entries;
         (0..train).map(|i| self.uncentred(i, i)).sum::<f64>() / entries - mean * mean
     }
 
-    /// Of the features multiplied by `√weight`.
+    /// Returns the products of the features multiplied by `√weight`.
     pub fn scaled(mut self, weight: f64) -> Self {
         self.products *= weight;
         self.with_offset *= weight;
@@ -112,7 +115,7 @@ impl Gram {
 pub(crate) struct Accumulator {
     train: usize,
     width: usize,
-    /// Centred columns that wait until there are enough for an efficient product. Below the
+    /// Centred columns wait here until there are enough for an efficient product. Below the
     /// subjects stand the offset and a row of ones, so that one product gives every field.
     pending: Array2<f64>,
     filled: usize,
@@ -120,14 +123,16 @@ pub(crate) struct Accumulator {
 }
 
 impl Accumulator {
-    /// For about `width` columns in all, with the mean of the first `train` rows as the offset.
+    /// Prepares for about `width` columns in all, with the mean of the first `train` rows as the
+    /// offset.
     pub fn new(rows: usize, width: usize, train: usize) -> Self {
         let mut pending = Array2::zeros((rows + 2, width.clamp(1, Self::depth(rows))));
         pending.row_mut(rows + 1).fill(1.0);
         Self { train, pending, filled: 0, width: 0, products: Array2::zeros((rows + 2, rows + 2)) }
     }
 
-    /// The columns per product. Many subjects need more, to repay a pass over the sums.
+    /// Returns how many columns go into one product. Many subjects need more, to repay a pass over
+    /// the sums.
     pub fn depth(rows: usize) -> usize {
         if rows <= 1000 { TILE } else { 4 * TILE }
     }

@@ -1,4 +1,4 @@
-//! Hyperparameters: a value, a grid of values, or a range.
+//! This module holds hyperparameters, each of which is a value, a grid of values, or a range.
 
 use std::borrow::Cow;
 use std::fmt::Display;
@@ -7,14 +7,14 @@ use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::de::{DeserializeOwned, Error};
 use serde::{Deserialize, Deserializer, Serialize};
 
-/// A setting that the inner loop may choose.
+/// This is a setting that the inner loop may choose.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[serde(untagged)]
 pub enum Hyper<T> {
     Fixed(T),
-    /// Never empty. Ties go to the earliest entry.
+    /// A grid is never empty. Ties go to the earliest entry.
     Grid(Vec<T>),
-    /// Positive bounds, on a logarithmic scale, for Bayesian search.
+    /// A Bayesian search tries values between these positive bounds, on a logarithmic scale.
     Range {
         min: f64,
         max: f64,
@@ -22,7 +22,7 @@ pub enum Hyper<T> {
 }
 
 impl<T> Hyper<T> {
-    /// The value of a setting that a search has fixed.
+    /// Returns the value of a setting that a search has fixed.
     ///
     /// # Panics
     /// If it is still open: fit only what [`grid`] or a search returned.
@@ -33,7 +33,7 @@ impl<T> Hyper<T> {
         }
     }
 
-    /// The values that are listed; none for a range.
+    /// Returns the values that are listed, of which a range has none.
     pub fn values(&self) -> &[T] {
         match self {
             Self::Fixed(value) => std::slice::from_ref(value),
@@ -49,9 +49,9 @@ impl<T: Default> Default for Hyper<T> {
     }
 }
 
-/// What a hyperparameter can hold.
+/// A hyperparameter can hold a value of this kind.
 pub trait Value: Clone + Display {
-    /// The value nearest to a point of a range, for the types that are numbers.
+    /// Returns the value nearest to a point of a range, for the types that are numbers.
     fn from_number(_number: f64) -> Option<Self> {
         None
     }
@@ -71,14 +71,14 @@ impl Value for usize {
     }
 }
 
-/// One hyperparameter, whatever its type.
+/// This is one hyperparameter, whatever its type.
 pub trait Axis {
     fn extent(&self) -> Extent;
     /// Fixes a grid at its `index`th entry.
     fn pick(&mut self, index: usize);
     /// Fixes a grid or a range at `position`, from 0 to 1.
     fn place(&mut self, position: f64);
-    /// The value as users read it, once fixed.
+    /// Returns the value as users read it, once fixed.
     fn text(&self) -> Option<String>;
 }
 
@@ -117,7 +117,7 @@ impl<T: Value> Axis for Hyper<T> {
     }
 }
 
-/// A step, learner or fusion rule, with its hyperparameters.
+/// This is a step, learner or fusion rule, with its hyperparameters.
 pub trait Tunable: Clone {
     /// Visits every hyperparameter that can matter, under its key in the workflow. One that
     /// decides whether others matter (an SVM's kernel, for gamma) comes before them, and the one
@@ -125,7 +125,8 @@ pub trait Tunable: Clone {
     fn axes(&mut self, visit: &mut dyn FnMut(&'static str, &mut dyn Axis));
 }
 
-/// Every combination of the grids in `open`; later hyperparameters vary fastest. Ranges stay open.
+/// Returns every combination of the grids in `open`, with later hyperparameters varying fastest.
+/// Ranges stay open.
 pub fn grid<T: Tunable>(open: &T) -> Vec<T> {
     let mut points = Vec::new();
     for index in 0.. {

@@ -1,4 +1,5 @@
-//! Nested cross-validation, from splitting the subjects to scoring their predictions.
+//! This crate does nested cross-validation, from splitting the subjects to scoring their
+//! predictions.
 //!
 //! Everything here is synchronous and single-threaded, and depends only on its arguments. It knows
 //! no file, task or workflow. Start reading at [`cv::NestedCv`], which ties the modules together:

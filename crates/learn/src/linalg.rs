@@ -1,5 +1,6 @@
-//! Dense linear algebra on `ndarray` types. Only this file names faer, always on one thread, so
-//! that results do not depend on the machine's load and its generic code is compiled once.
+//! This module does dense linear algebra on `ndarray` types. Only this file names faer, always on
+//! one thread, so that results do not depend on the machine's load and its generic code is compiled
+//! once.
 
 use faer::linalg::matmul::matmul;
 use faer::linalg::matmul::triangular::{self, BlockStructure};
@@ -8,24 +9,24 @@ use faer::{Accum, Mat, MatMut, MatRef, Par, Side};
 use ndarray::{Array1, Array2, ArrayView2, ArrayViewMut2};
 use orchestrator_simd::vectorised;
 
-/// `a b`
+/// Returns `a b`.
 pub fn product(a: ArrayView2<f64>, b: ArrayView2<f64>) -> Array2<f64> {
     let mut out = Array2::zeros((a.nrows(), b.ncols()));
     add_product(&mut out, 1.0, a, b);
     out
 }
 
-/// `out += scale · a b`
+/// Computes `out += scale · a b`.
 pub fn add_product(out: &mut Array2<f64>, scale: f64, a: ArrayView2<f64>, b: ArrayView2<f64>) {
     add_product_to(out.view_mut(), scale, a, b);
 }
 
-/// [`add_product`] on part of a matrix.
+/// Works like [`add_product`], on part of a matrix.
 pub fn add_product_to(out: ArrayViewMut2<f64>, scale: f64, a: ArrayView2<f64>, b: ArrayView2<f64>) {
     matmul(transposed_mut(out), Accum::Add, view(b.t()), view(a.t()), scale, Par::Seq);
 }
 
-/// `out = a b`, in single precision.
+/// Computes `out = a b`, in single precision.
 pub fn single_product(out: ArrayViewMut2<f32>, a: ArrayView2<f32>, b: ArrayView2<f32>) {
     matmul(transposed_mut(out), Accum::Replace, view(b.t()), view(a.t()), 1.0, Par::Seq);
 }
@@ -35,7 +36,7 @@ pub fn add_gram(out: &mut Array2<f64>, x: ArrayView2<f64>) {
     add_lower(out, x, x.t());
 }
 
-/// `a b`, for a product that is known to be symmetric.
+/// Returns `a b`, for a product that is known to be symmetric.
 pub fn symmetric_product(a: ArrayView2<f64>, b: ArrayView2<f64>) -> Array2<f64> {
     let mut out = Array2::zeros((a.nrows(), a.nrows()));
     add_lower(&mut out, a, b);
@@ -107,23 +108,23 @@ pub fn invert(matrix: &mut Array2<f64>, tolerance: f64) -> f64 {
     log_determinant
 }
 
-/// The eigenvalues of a symmetric matrix, ascending, and its eigenvectors as columns. `None` if
-/// the matrix is not finite.
+/// Returns the eigenvalues of a symmetric matrix in ascending order, and its eigenvectors as
+/// columns. The matrix must be finite.
 pub fn eigen(symmetric: ArrayView2<f64>) -> Option<(Array1<f64>, Array2<f64>)> {
     let found = view(symmetric).self_adjoint_eigen(Side::Lower).ok()?;
     Some((found.S().column_vector().iter().copied().collect(), owned(found.U())))
 }
 
-/// The factor `L` of a positive definite matrix `L Lᵀ`.
+/// This is the factor `L` of a positive definite matrix `L Lᵀ`.
 pub struct Cholesky(faer::linalg::solvers::Llt<f64>);
 
 impl Cholesky {
-    /// `None` unless the matrix is positive definite.
+    /// Returns `None` unless the matrix is positive definite.
     pub fn of(symmetric: ArrayView2<f64>) -> Option<Self> {
         view(symmetric).llt(Side::Lower).ok().map(Self)
     }
 
-    /// `(L Lᵀ)⁻¹ b`
+    /// Returns `(L Lᵀ)⁻¹ b`.
     pub fn solve(&self, b: ArrayView2<f64>) -> Array2<f64> {
         let mut solution: Mat<f64> = view(b).to_owned();
         self.0.solve_in_place(solution.as_mut());

@@ -1,4 +1,5 @@
-//! The scores of predictions, and how they are averaged over repeats and sites.
+//! This module computes the scores of predictions, and how they are averaged over repeats and
+//! sites.
 
 use std::collections::BTreeMap;
 
@@ -221,7 +222,7 @@ impl std::fmt::Display for SampleSize {
     }
 }
 
-/// How much each site counts in a mean over sites.
+/// This says how much each site counts in a mean over sites.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum SiteWeights {
@@ -345,14 +346,14 @@ fn ordered_pairs<T>(ascending: &[T], read: impl Fn(&T) -> (bool, f64, f64)) -> f
     ordered
 }
 
-/// The mean of the values that are defined, if any is.
+/// Returns the mean of the values that are defined, if any is.
 pub fn mean(values: impl IntoIterator<Item = Option<f64>>) -> Option<f64> {
     let (sum, count) =
         values.into_iter().flatten().fold((0.0, 0), |(sum, count), value| (sum + value, count + 1));
     (count > 0).then(|| sum / f64::from(count))
 }
 
-/// The mean of pairs of a value and its weight, over the values that are defined.
+/// Returns the mean of pairs of a value and its weight, over the values that are defined.
 pub fn weighted_mean(values: impl IntoIterator<Item = (Option<f64>, f64)>) -> Option<f64> {
     let defined = values.into_iter().filter_map(|(value, weight)| Some((value?, weight)));
     let (sum, total) = defined
@@ -360,8 +361,8 @@ pub fn weighted_mean(values: impl IntoIterator<Item = (Option<f64>, f64)>) -> Op
     (total > 0.0).then(|| sum / total)
 }
 
-/// `(b + 1) / (m + 1)` for `b` of `m` null scores at least as high as the observed one (Phipson and
-/// Smyth 2010). Scores that differ by rounding alone are ties.
+/// Returns `(b + 1) / (m + 1)`, where `b` of `m` null scores are at least as high as the observed
+/// one (Phipson and Smyth 2010). Scores that differ by rounding alone are ties.
 pub fn p_value(observed: f64, null: impl IntoIterator<Item = f64>) -> Option<f64> {
     let (as_high, all) = null
         .into_iter()

@@ -1,4 +1,5 @@
-//! The sufficient statistics of linear steps, and stand-in subjects that have the same ones.
+//! This module holds the sufficient statistics of linear steps, and stand-in subjects that have the
+//! same ones.
 //!
 //! Standardisation, linear residualisation and ComBat see a group of subjects only through its
 //! size, the means, the covariates' cross-products with each other and with the features, and each
@@ -14,22 +15,23 @@ use serde::{Deserialize, Serialize};
 use crate::linalg;
 use crate::source::Source;
 
-/// Of one group of subjects. Products are of deviations from the means.
+/// These are the moments of one group of subjects. Products are of deviations from the means.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Moments {
     pub count: usize,
     pub covariate_means: Array1<f64>,
-    /// Covariates × covariates.
+    /// The axes are covariates and covariates.
     covariate_products: Array2<f64>,
     pub means: Array1<f64>,
-    /// Covariates × features.
+    /// The axes are covariates and features.
     products: Array2<f64>,
-    /// Left out where no step needs a spread.
+    /// These are left out where no step needs a spread.
     squares: Option<Array1<f64>>,
 }
 
 impl Moments {
-    /// Of subjects × covariates and subjects × features, for at least one subject.
+    /// Takes the moments of subjects × covariates and subjects × features, for at least one
+    /// subject.
     pub fn of(covariates: ArrayView2<f64>, features: ArrayView2<f64>, with_squares: bool) -> Self {
         let ((covariate_means, covariates), (means, features)) =
             (centred(covariates), centred(features));
@@ -51,7 +53,7 @@ impl Moments {
         }
     }
 
-    /// Those that have an entry for each feature.
+    /// Lists the moments that have an entry for each feature.
     pub fn vectors(&self) -> impl Iterator<Item = &[f64]> {
         let rows = [self.means.view()]
             .into_iter()
@@ -60,7 +62,7 @@ impl Moments {
         rows.filter_map(|row| row.to_slice())
     }
 
-    /// Of these features only, in this order.
+    /// Keeps these features only, in this order.
     pub fn select(&self, features: &[usize]) -> Self {
         Self {
             means: self.means.select(Axis(0), features),
@@ -72,7 +74,8 @@ impl Moments {
         }
     }
 
-    /// As many rows as the group has, with its moments. The covariates must leave a residual.
+    /// Returns as many rows as the group has, with its moments. The covariates must leave a
+    /// residual.
     pub fn stand_ins(&self) -> StandIns {
         let (whitening, colouring) = whiten(&self.covariate_products);
         let explained = linalg::product(whitening.t(), self.products.view());
@@ -106,8 +109,8 @@ impl Moments {
     }
 }
 
-/// The greatest weight that a subject has in their own fitted value, when features are regressed
-/// on these covariates. Near 1, the moments give that subject's features away.
+/// Returns the greatest weight that a subject has in their own fitted value, when features are
+/// regressed on these covariates. Near 1, the moments give that subject's features away.
 pub fn leverage(covariates: ArrayView2<f64>) -> f64 {
     let (_, covariates) = centred(covariates);
     let (whitening, _) = whiten(&linalg::product(covariates.t(), covariates.view()));
@@ -115,15 +118,15 @@ pub fn leverage(covariates: ArrayView2<f64>) -> f64 {
     own.fold(0.0, |most: f64, &own| most.max(own)) + (covariates.nrows() as f64).recip()
 }
 
-/// Rows whose features are `waves · amplitudes`.
+/// These are rows whose features are `waves · amplitudes`.
 pub struct StandIns {
-    /// Rows × covariates.
+    /// The axes are rows and covariates.
     pub covariates: Array2<f64>,
     waves: Array2<f64>,
     amplitudes: Array2<f64>,
 }
 
-/// The rows of several groups, one after another. There is at least one.
+/// The rows of one or more groups follow one another. There is at least one.
 impl Source for Vec<StandIns> {
     fn width(&self) -> usize {
         self[0].amplitudes.ncols()
@@ -152,14 +155,15 @@ impl Source for Vec<StandIns> {
     }
 }
 
-/// The columns' means and deviations. Those of a constant column are exactly 0.
+/// Returns the columns' means and deviations. Those of a constant column are exactly 0.
 fn centred(values: ArrayView2<f64>) -> (Array1<f64>, Array2<f64>) {
     let shifted = &values - &values.row(0);
     let means = shifted.sum_axis(Axis(0)) / values.nrows() as f64;
     (&means + &values.row(0), shifted - means)
 }
 
-/// For products `C` of rank r, the covariates × r matrices with `Wᵀ C W = I` and `L Lᵀ = C`.
+/// Returns, for products `C` of rank r, the covariates × r matrices with `Wᵀ C W = I` and
+/// `L Lᵀ = C`.
 fn whiten(products: &Array2<f64>) -> (Array2<f64>, Array2<f64>) {
     let count = products.nrows();
     let scales = products.diag().mapv(|square| if square > 0.0 { square.sqrt() } else { 1.0 });

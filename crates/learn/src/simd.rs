@@ -1,4 +1,4 @@
-//! Vector arithmetic for the solvers' inner loops.
+//! This module holds vector arithmetic for the solvers' inner loops.
 //!
 //! Everything is inlined into [`with_simd!`], which picks the processor's widest instructions at
 //! run time. A function between the two that is not `#[inline(always)]` loses them.
@@ -46,14 +46,14 @@ pub fn enter<T>(simd: impl Simd, work: impl FnOnce() -> T) -> T {
     simd.vectorize(work)
 }
 
-/// The length, in whole vectors of any instruction set, that holds `len` numbers.
+/// Returns the length, in whole vectors of any instruction set, that holds `len` numbers.
 pub fn padded(len: usize) -> usize {
     len.next_multiple_of(16)
 }
 
 const CACHE_LINE: usize = 64;
 
-/// Numbers that start on a cache line, so that no vector straddles two. They sit inside a plain
+/// These numbers start on a cache line, so that no vector straddles two. They sit inside a plain
 /// allocation, because asking the allocator for alignment is slow beside a fit of 10 µs.
 pub struct Aligned<T> {
     numbers: Vec<T>,
@@ -69,7 +69,7 @@ impl<T: Pod> Clone for Aligned<T> {
 }
 
 impl<T: Pod> Aligned<T> {
-    /// [`padded`]`(len)` zeros.
+    /// Returns [`padded`]`(len)` zeros.
     pub fn zeros(len: usize) -> Self {
         let mut numbers = vec![T::zeroed(); padded(len) + CACHE_LINE / size_of::<T>()];
         let start = numbers.as_ptr().addr().wrapping_neg() % CACHE_LINE / size_of::<T>();
@@ -100,7 +100,7 @@ impl<T: Pod> DerefMut for Aligned<T> {
     }
 }
 
-/// `a·b`, for slices of the same whole number of vectors.
+/// Returns `a·b`, for slices of the same whole number of vectors.
 #[inline(always)]
 pub fn dot<S: Simd>(simd: S, a: &[f64], b: &[f64]) -> f64 {
     let (a, a_rest) = S::as_simd_f64s(a).0.as_chunks::<4>();
@@ -118,7 +118,7 @@ pub fn dot<S: Simd>(simd: S, a: &[f64], b: &[f64]) -> f64 {
     simd.reduce_sum_f64s(sum)
 }
 
-/// The sum of a slice of any length.
+/// Returns the sum of a slice of any length.
 #[inline(always)]
 pub fn sum<S: Simd>(simd: S, values: &[f64]) -> f64 {
     let (vectors, rest) = S::as_simd_f64s(values);
@@ -131,7 +131,7 @@ pub fn sum<S: Simd>(simd: S, values: &[f64]) -> f64 {
     simd.reduce_sum_f64s(simd.add_f64s(sums[0], sums[1])) + rest.iter().sum::<f64>()
 }
 
-/// `sum += scale · row`, for slices of the same whole number of vectors.
+/// Computes `sum += scale · row`, for slices of the same whole number of vectors.
 #[inline(always)]
 pub fn add_scaled<S: Simd>(simd: S, sum: &mut [f64], scale: f64, row: &[f64]) {
     let scale = simd.splat_f64s(scale);
@@ -140,8 +140,8 @@ pub fn add_scaled<S: Simd>(simd: S, sum: &mut [f64], scale: f64, row: &[f64]) {
     }
 }
 
-/// `eˣ` to a few units in the last place, without branches or calls so that loops vectorise.
-/// It saturates beyond ±700.
+/// Returns `eˣ` to a few units in the last place, without branches or calls so that loops
+/// vectorise. It saturates beyond ±700.
 #[inline(always)]
 pub fn exp(x: f64) -> f64 {
     // Adding 1.5·2⁵² rounds to an integer and leaves it in the low bits.

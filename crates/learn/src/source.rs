@@ -1,17 +1,17 @@
-//! Features that are read a tile of columns at a time, so that they need not fit in memory.
+//! Features are read a tile of columns at a time, so that they need not fit in memory.
 
 use std::ops::Range;
 
 use ndarray::{Array2, ArrayViewMut2, s};
 
-/// Subjects × features. A missing cell is NaN.
+/// This is a matrix of subjects × features. A missing cell is NaN.
 pub trait Source {
     fn width(&self) -> usize;
 
-    /// Whether any cell is missing.
+    /// Returns whether any cell is missing.
     fn has_gaps(&self) -> bool;
 
-    /// Columns that hold one covariance matrix per subject, as its lower triangle with the
+    /// Returns columns that hold one covariance matrix per subject, as its lower triangle with the
     /// diagonal, by rows. A pipeline first maps each to the tangent space at the training mean.
     fn covariances(&self) -> Vec<Range<usize>> {
         Vec::new()

@@ -1,14 +1,16 @@
-//! What is known of subjects besides their features and labels.
+//! This module holds what is known of subjects besides their features and labels.
 
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-/// One entry per subject in every column. Labels are never here, so no step can reach a held-out one.
+/// Every column here has one entry for each subject. Labels are never here, so no step can reach a
+/// held-out one.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Subjects {
     pub sites: Categories,
-    /// By column name, with no missing values. The name `site` means [`Subjects::sites`].
+    /// These are keyed by the column's name, and have no missing values. The name `site` means
+    /// [`Subjects::sites`].
     pub covariates: BTreeMap<String, Covariate>,
 }
 
@@ -33,9 +35,9 @@ impl Covariate {
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Categories {
-    /// Sorted.
+    /// These are sorted.
     pub names: Vec<String>,
-    /// For each subject, an index into `names`.
+    /// For each subject, this holds an index into `names`.
     pub codes: Vec<usize>,
 }
 
@@ -53,12 +55,13 @@ impl Categories {
     }
 }
 
-/// The subjects of one fit. Matrices made for it have the rows `train`, then the rows `held`.
+/// These are the subjects of one fit. Matrices made for it have the rows `train`, then the rows
+/// `held`.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Rows {
     pub train: Vec<usize>,
     pub held: Vec<usize>,
-    /// Sites among `held` that `train` lacks. One that is not listed is left as it is.
+    /// These are sites among `held` that `train` lacks. One that is not listed is left as it is.
     pub unseen: Vec<UnseenSite>,
 }
 
@@ -67,31 +70,33 @@ impl Rows {
         [&self.train[..], &self.held].concat()
     }
 
-    /// The share of cases that was declared for an unseen site.
+    /// Returns the share of cases that was declared for an unseen site.
     pub fn case_share(&self, site: usize) -> Option<f64> {
         self.unseen.iter().find(|unseen_site| unseen_site.site == site)?.case_share
     }
 }
 
-/// How a site that training never saw is adapted.
+/// This says how a site that training never saw is adapted.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct UnseenSite {
     pub site: usize,
-    /// The subjects, all among [`Rows::held`], from whom steps estimate the site's effect.
+    /// These are the subjects, all among [`Rows::held`], from whom steps estimate the site's
+    /// effect.
     pub from: Vec<usize>,
-    /// The declared share of cases among them.
+    /// This is the declared share of cases among them.
     pub case_share: Option<f64>,
-    /// Those of them who are known to be controls, and calibrate the site's decision values.
+    /// These are those of them who are known to be controls, and calibrate the site's decision
+    /// values.
     pub controls: Vec<usize>,
 }
 
 impl UnseenSite {
-    /// A site of whose classes nothing is known.
+    /// Returns a site of whose classes nothing is known.
     pub fn unlabelled(site: usize, from: Vec<usize>) -> Self {
         Self { site, from, case_share: None, controls: Vec::new() }
     }
 
-    /// Whether the site's decision values are centred.
+    /// Returns whether the site's decision values are centred.
     pub fn is_centred(&self) -> bool {
         self.case_share.is_some() || !self.controls.is_empty()
     }

@@ -1,4 +1,4 @@
-//! What is predicted, and the values that go into a learner and come out of it.
+//! This module holds what is predicted, and the values that go into a learner and come out of it.
 //!
 //! A diagnosis plays three roles, which are kept apart:
 //!

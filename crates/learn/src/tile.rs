@@ -1,11 +1,11 @@
-//! Loops along the rows of a tile, with the processor's widest vectors.
+//! This module holds loops along the rows of a tile, with the processor's widest vectors.
 
 use itertools::izip;
 use ndarray::{Array1, ArrayView1, ArrayView2, ArrayViewMut1, Axis};
 use orchestrator_simd::vectorised;
 
-/// Columns per tile: a few hundred subjects' worth stays in the cache. Rows whose length is a power
-/// of two would compete for the same cache lines.
+/// A tile has so many columns, so that a few hundred subjects' worth stays in the cache. Rows whose
+/// length is a power of two would compete for the same cache lines.
 pub(crate) const TILE: usize = 248;
 
 /// Replaces each `x` of `row` by `f(x, a, b)`, with the entries of `a` and `b` in its column.
@@ -28,7 +28,8 @@ pub(crate) fn update(
     );
 }
 
-/// For each column, the sums over `rows` of `terms(x, a)`, with the entry of `a` in that column.
+/// Returns, for each column, the sums over `rows` of `terms(x, a)`, with the entry of `a` in that
+/// column.
 #[inline(always)]
 pub(crate) fn column_sums<const SUMS: usize>(
     tile: ArrayView2<f64>,
@@ -36,7 +37,7 @@ pub(crate) fn column_sums<const SUMS: usize>(
     a: ArrayView1<f64>,
     terms: impl Fn(f64, f64) -> [f64; SUMS],
 ) -> [Array1<f64>; SUMS] {
-    /// Columns whose sums stay in registers across the rows.
+    /// The sums of so many columns stay in registers across the rows.
     const STRIP: usize = 32;
     let (a, width) = (entries(a), tile.ncols());
     let rows: Vec<&[f64]> = rows.map(|row| entries(tile.index_axis_move(Axis(0), row))).collect();

@@ -1,4 +1,5 @@
-//! How a step, a learner or a fusion is described in the methods section of a paper.
+//! This module describes how a step, a learner or a fusion is described in the methods section of a
+//! paper.
 
 use serde::Serialize;
 

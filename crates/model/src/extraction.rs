@@ -1,4 +1,4 @@
-//! How a saved model's features are computed from raw files.
+//! This module describes how a saved model's features are computed from raw files.
 //!
 //! The model decides what is computed, and the workflow that is scored only says where files are.
 
@@ -13,14 +13,15 @@ use orchestrator_workflow::images::{Bold, is_template};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-/// The keys of an image modality that say where a subject's files are, and how they are laid out.
+/// These are the keys of an image modality that say where a subject's files are, and how they are
+/// laid out.
 const LOCATIONS: [&str; 7] =
     ["path", "timeseries", "variable", "header", "index", "transpose", "trust_sform"];
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Extraction {
     common: Blocks,
-    /// Those of the training sites that had their own.
+    /// These are the blocks of the training sites that had their own.
     sites: BTreeMap<String, Blocks>,
     /// A model in format 1 does not name them.
     #[serde(default = "version_1")]
@@ -53,7 +54,7 @@ impl Extraction {
         }
     }
 
-    /// The masks, atlases and label files that it names.
+    /// Returns the masks, atlases and label files that it names.
     pub fn assets(&self) -> BTreeSet<String> {
         let of_blocks = |blocks: &Blocks| {
             let Blocks { modalities, bolds } = blocks.clone();
@@ -69,8 +70,8 @@ impl Extraction {
             .collect()
     }
 
-    /// `workflow` with these modalities in place of its own, at the places that it gives for them.
-    /// Its models and evaluations are gone.
+    /// Returns `workflow` with these modalities in place of its own, at the places that it gives
+    /// for them. Its models and evaluations are gone.
     pub fn impose(&self, workflow: &Workflow) -> Result<Workflow, String> {
         let mut imposed = workflow.clone();
         imposed.data = self.common.impose(workflow, None)?;
@@ -91,7 +92,7 @@ impl Extraction {
         Ok(imposed)
     }
 
-    /// The modalities whose files `workflow` gives no place.
+    /// Returns the modalities for whose files `workflow` gives no place.
     pub fn unplaced(&self, workflow: &Workflow) -> Vec<&String> {
         let (saved, given) = (&self.common, &workflow.data);
         let is_placed = |name: &String, modality: &Modality| {
@@ -189,13 +190,13 @@ impl Blocks {
         Ok(data)
     }
 
-    /// The runs that `given` names for the measures of the saved run `bold`.
+    /// Returns the runs that `given` names for the measures of the saved run `bold`.
     fn names_for<'a>(&self, bold: &str, given: &'a Data) -> Vec<&'a str> {
         let measures = self.modalities.iter().filter(|(_, saved)| bold_of(saved) == Some(bold));
         measures.filter_map(|(name, _)| bold_of(given.modalities.get(name)?)).unique().collect()
     }
 
-    /// The block of `given` that says where the saved run `bold` is, and its name there.
+    /// Returns the block of `given` that says where the saved run `bold` is, and its name there.
     fn own_bold<'a>(&self, bold: &str, given: &'a Data) -> Option<(&'a String, &'a Bold)> {
         given.bolds.get_key_value(self.names_for(bold, given).first().copied().unwrap_or(bold))
     }
@@ -205,7 +206,7 @@ fn bold_of(modality: &Modality) -> Option<&str> {
     if let Source::Image(image) = &modality.source { image.bold() } else { None }
 }
 
-/// `None` if the two do not start from the same kind of file.
+/// Returns `None` if the two do not start from the same kind of file.
 fn relocated(saved: &Modality, own: &Modality) -> Option<Modality> {
     if saved.source.kind() != own.source.kind()
         || bold_of(saved).is_some() != bold_of(own).is_some()

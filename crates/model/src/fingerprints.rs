@@ -1,4 +1,5 @@
-//! A set of hashes that can be asked about one, but not listed: a Bloom filter.
+//! This module holds a Bloom filter, which is a set of hashes that can be asked about one but not
+//! listed.
 
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
@@ -26,7 +27,8 @@ impl Fingerprints {
     }
 }
 
-/// The bits that stand for `member` among this many bytes, each as a byte's place and a mask.
+/// Returns the bits that stand for `member` among this many bytes, each as a byte's place and a
+/// mask.
 fn bits(member: &[u8], bytes: usize) -> impl Iterator<Item = (usize, u8)> + use<> {
     let mut words = [[0; 8]; BITS_SET_PER_HASH];
     blake3::Hasher::new().update(member).finalize_xof().fill(words.as_flattened_mut());

@@ -1,4 +1,4 @@
-//! A candidate, fitted on one training set as the nested search fits it.
+//! This module holds a candidate, fitted on one training set as the nested search fits it.
 
 use std::borrow::Cow;
 
@@ -16,9 +16,9 @@ use orchestrator_learn::target::{Label, Target};
 use crate::predictor::{FinalEstimator, Predictor, mean};
 use crate::weights::{Attribution, Quantity};
 
-/// What a [`FittedPipeline`] is fitted on.
+/// This holds what a [`FittedPipeline`] is fitted on.
 pub struct TrainingData<'a> {
-    /// By branch.
+    /// There is one for each branch.
     pub sources: &'a [&'a dyn Source],
     pub subjects: &'a Subjects,
     pub rows: &'a [usize],
@@ -26,22 +26,23 @@ pub struct TrainingData<'a> {
     /// These belong to `rows`.
     pub labels: &'a [Label],
     pub seed: Seed,
-    /// By branch, the Gram matrix of `rows` after the head of its steps, where that is at hand.
+    /// By branch, this holds the Gram matrix of `rows` after the head of its steps, where that is
+    /// at hand.
     pub heads: Vec<Option<Gram>>,
 }
 
 pub struct FittedPipeline<'a> {
-    /// With what each one's kernel is multiplied by.
+    /// Each comes with what its kernel is multiplied by.
     branches: Vec<(TrainedSteps<'a>, f64)>,
     subjects: usize,
     form: MeanFit,
 }
 
-/// The mean of the learner's fits, of which downsampling makes several.
+/// This is the mean of the learner's fits, of which downsampling makes several.
 enum MeanFit {
     Linear {
         direction: Direction,
-        /// Of the training subjects.
+        /// These belong to the training subjects.
         decisions: Array1<f64>,
     },
     Kernel(Vec<(Vec<usize>, FittedEstimator)>),
@@ -49,14 +50,14 @@ enum MeanFit {
 }
 
 enum Direction {
-    /// A coefficient for each training subject.
+    /// This holds a coefficient for each training subject.
     Dual(Array1<f64>),
-    /// For each branch, a weight for each feature.
+    /// For each branch, this holds a weight for each feature.
     Primal(Vec<Array1<f64>>),
 }
 
 impl<'a> FittedPipeline<'a> {
-    /// `mix` has the weight of each branch's kernel. Only a `lasting` solution gives a classifier.
+    /// `mix` has the weight of each branch's kernel. Only a `lasting` fit can give a predictor.
     pub fn fit(
         candidate: &Candidate,
         mix: &[f64],
@@ -97,8 +98,8 @@ impl<'a> FittedPipeline<'a> {
         Ok(Self { branches, subjects: rows.len(), form })
     }
 
-    /// A value for each input feature of the branches in turn, or why there is none. `patterned`
-    /// asks for a linear model's pattern and correlations too.
+    /// Returns a value for each input feature of the branches in turn, or why there is none.
+    /// `patterned` asks for a linear model's pattern and correlations too.
     pub fn attribution(&self, patterned: bool) -> Result<Attribution, &'static str> {
         let learners = match &self.form {
             MeanFit::Linear { direction, decisions } => {
@@ -148,7 +149,7 @@ impl<'a> FittedPipeline<'a> {
         })
     }
 
-    /// About how many bytes [`Self::predictor`] takes in a file.
+    /// Returns about how many bytes [`Self::predictor`] takes in a file.
     pub fn size(&self) -> u64 {
         let of_branch = |(steps, _): &(TrainedSteps, f64)| match self.form {
             MeanFit::Linear { .. } => steps.frozen_size(true) + steps.width(),

@@ -1,4 +1,4 @@
-//! Fitted steps and a fitted learner, which together score subjects' features.
+//! This module holds fitted steps and a fitted learner, which together score subjects' features.
 
 use ndarray::{Array1, Array2, ArrayView2, Axis, concatenate};
 use orchestrator_learn::cv::side_by_side;
@@ -12,12 +12,13 @@ use orchestrator_learn::step::fitted::Tangent;
 use orchestrator_learn::subjects::{Subjects, UnseenSite};
 use orchestrator_learn::target::Decisions;
 
-/// New subjects per kernel: the products among them are computed but not needed.
+/// So many new subjects go into one kernel, since the products among them are computed but not
+/// needed.
 const BATCH: usize = 256;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Predictor {
-    /// Each branch's steps, and the factor of its features.
+    /// These are each branch's steps, and the factor of its features.
     pub(crate) branches: Vec<(FrozenSteps, f64)>,
     pub(crate) estimator: FinalEstimator,
 }
@@ -26,14 +27,14 @@ pub struct Predictor {
 pub(crate) enum FinalEstimator {
     /// Each branch ends in its weighted sum.
     Linear { intercept: f64 },
-    /// The mean of kernel machines, each on some rows of `training`.
+    /// This is the mean of kernel machines, each on some rows of `training`.
     Kernel { training: Array2<f64>, machines: Vec<(Vec<usize>, FittedEstimator)> },
-    /// The mean of learners that take features.
+    /// This is the mean of learners that take features.
     Features(Vec<FittedEstimator>),
 }
 
 impl Predictor {
-    /// In words, what it holds of single subjects' features, if anything.
+    /// Says in words what it holds of single subjects' features, if anything.
     pub fn disclosure(&self) -> Option<&'static str> {
         if let FinalEstimator::Kernel { .. } = self.estimator {
             return Some("holds the features of its training subjects, which its kernel needs");
@@ -81,7 +82,7 @@ impl Predictor {
         tables
     }
 
-    /// The learner's value for each of `subjects`, from one source for each branch.
+    /// Returns the learner's value for each of `subjects`, from one source for each branch.
     pub fn decide(
         &self,
         sources: &[&dyn Source],
@@ -118,7 +119,7 @@ impl Predictor {
     }
 }
 
-/// Of vectors of one length.
+/// Returns the mean of vectors that have one length.
 pub(crate) fn mean(vectors: impl ExactSizeIterator<Item = Vec<f64>>) -> Vec<f64> {
     let count = vectors.len() as f64;
     let sum = vectors.map(Array1::from).reduce(|sum, vector| sum + vector);

@@ -1,4 +1,5 @@
-//! Whether the values of one column are of the size that they had in training.
+//! This module works out whether the values of one column are of the size that they had in
+//! training.
 //!
 //! The limits are meant to catch other units, such as ml for mm³ or months for years. They are
 //! far wider than what another scanner or an older cohort brings about.
@@ -22,12 +23,12 @@ const FEWEST_FOR_SPREAD: usize = 10;
 /// Chance does not bring about a gap of this many standard errors.
 pub(crate) const BEYOND_CHANCE: f64 = 6.0;
 
-/// A column among the training subjects.
+/// This describes a column among the training subjects.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(from = "[f32; 2]", into = "[f32; 2]")]
 pub struct ValueRange {
     pub mean: f32,
-    /// 0 for a column that is not checked.
+    /// This is 0 for a column that is not checked.
     pub deviation: f32,
 }
 
@@ -46,8 +47,8 @@ impl From<ValueRange> for [f32; 2] {
 impl ValueRange {
     pub(crate) const UNCHECKED: Self = Self { mean: 0.0, deviation: 0.0 };
 
-    /// From the values at each training site, none of which is NaN. A column in which a training
-    /// site would itself be far from the rest has no one size, and is not checked.
+    /// Finds the range from the values at each training site, none of which is NaN. A column in
+    /// which a training site would itself be far from the rest has no one size, and is not checked.
     pub fn of(sites: &mut [Vec<f64>]) -> Self {
         let values = || sites.iter().flatten();
         let count = values().count().max(1) as f64;

@@ -1,4 +1,5 @@
-//! How well the features tell a subject's site, with and without the steps that model sites.
+//! This module works out how well the features tell a subject's site, with and without the steps
+//! that model sites.
 //!
 //! Steps and classifier are refitted in each of five folds. The classifier is kernel ridge
 //! regression on the sites' indicators with an RBF kernel, which sees spread as well as means.
@@ -20,19 +21,20 @@ const FOLDS: usize = 5;
 /// A sample of subjects and of each branch's features keeps this cheap beside any run.
 const MOST_SUBJECTS: usize = 500;
 const MOST_FEATURES: usize = 2000;
-/// Beside a kernel whose diagonal is 1.
+/// This penalty is added to a kernel whose diagonal is 1.
 const RIDGE: f64 = 0.1;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Predictability {
     pub sites: usize,
     pub subjects: usize,
-    /// Balanced accuracy over the sites, without the steps that model them.
+    /// This is balanced accuracy over the sites, without the steps that model them.
     pub before: f64,
     pub after: f64,
 }
 
-/// The subjects that are used, site by site: evenly spaced ones from each that can fill the folds.
+/// Returns the subjects that are used, site by site. They are evenly spaced ones from each site
+/// that can fill the folds.
 pub fn sample(subjects: &Subjects, rows: &[usize]) -> Vec<Vec<usize>> {
     let mut sites = vec![Vec::new(); subjects.sites.names.len()];
     rows.iter().for_each(|&row| sites[subjects.sites.codes[row]].push(row));
@@ -92,13 +94,13 @@ pub fn measure(
     Ok(Predictability { sites: sites.len(), subjects: everyone.train.len(), before, after })
 }
 
-/// At most `most` of `0..count`.
+/// Returns at most `most` of `0..count`.
 fn spaced(count: usize, most: usize) -> impl Iterator<Item = usize> {
     (0..count.min(most)).map(move |index| index * count / count.min(most))
 }
 
-/// Evenly spaced features of `everyone`, in the rows of their subjects. Covariances are embedded
-/// once for all folds, which tells nothing of sites.
+/// Returns evenly spaced features of `everyone`, in the rows of their subjects. Covariances are
+/// embedded once for all folds, which tells nothing of sites.
 fn thinned(
     source: &dyn Source,
     subjects: &Subjects,
@@ -120,7 +122,7 @@ fn thinned(
     Ok(all)
 }
 
-/// The site of each held-out subject, from the site of each training subject.
+/// Returns the site of each held-out subject, from the site of each training subject.
 fn guess(gram: &Gram, trained: &[usize], sites: &[Vec<usize>]) -> Vec<usize> {
     let (train, products) = (trained.len(), &gram.products);
     let distance = |(i, j): (usize, usize)| {

@@ -1,4 +1,5 @@
-//! What a saved model remembers of its training cohort. None of it names a subject.
+//! This module holds what a saved model remembers of its training cohort. None of it names a
+//! subject.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -13,20 +14,20 @@ use crate::{Fingerprints, ValueRange};
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct TrainingCohort {
     pub layout: TableLayout,
-    /// The paths of its cohort tables.
+    /// These are the paths of its cohort tables.
     pub tables: BTreeSet<String>,
-    /// The digests of the files that were read at the training sites.
+    /// These are the digests of the files that were read at the training sites.
     pub files: Fingerprints,
-    /// The covariates that hold numbers.
+    /// These are the covariates that hold numbers.
     pub covariates: BTreeMap<String, Numbers>,
 }
 
-/// How the cohort table was read, so that another like it needs no workflow.
+/// This says how the cohort table was read, so that another like it needs no workflow.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct TableLayout {
     pub id: Option<String>,
     pub site: Option<String>,
-    /// `None` where conditions had a part in the classes, since those may list ids.
+    /// This is `None` where conditions had a part in the classes, since those may list ids.
     pub labels: Option<ClassColumn>,
     pub missing: Vec<String>,
     pub rename: BTreeMap<String, String>,
@@ -40,7 +41,7 @@ pub struct ClassColumn {
     pub control: Vec<String>,
 }
 
-/// A numeric covariate among the training subjects.
+/// This describes a numeric covariate among the training subjects.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Numbers {
     pub range: ValueRange,
@@ -49,7 +50,7 @@ pub struct Numbers {
 }
 
 impl Numbers {
-    /// From the values at each training site.
+    /// Describes the values at each training site.
     pub fn of(sites: &mut [Vec<f64>]) -> Self {
         let distinct = sites.iter().flatten().copied().sorted_by(f64::total_cmp).dedup();
         let codes = distinct
@@ -60,7 +61,7 @@ impl Numbers {
 }
 
 impl TableLayout {
-    /// For a model of the contrast `question` that reads these `covariates`.
+    /// Returns the layout for a model of the contrast `question` that reads these `covariates`.
     pub fn of(workflow: &Workflow, question: &str, covariates: &[&String]) -> Self {
         let cohort = &workflow.data.cohort;
         let values = |rule: &ClassRule| {

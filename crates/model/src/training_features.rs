@@ -1,4 +1,5 @@
-//! What a saved model remembers of one modality's training features, to compare new ones with.
+//! This module holds what a saved model remembers of one modality's training features, to compare
+//! new ones with.
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
@@ -10,40 +11,41 @@ use serde::{Deserialize, Serialize};
 use crate::range::BEYOND_CHANCE;
 use crate::{Fingerprints, ValueRange};
 
-/// Columns that are read at a time.
+/// So many columns are read at a time.
 const STRIP: usize = 250;
 /// Features that hold fewer bits than this may be equal in two people, or be guessed from a hash.
 const FEWEST_BITS: f64 = 40.0;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct TrainingFeatures {
-    /// By feature.
+    /// There is one for each feature.
     ranges: Vec<ValueRange>,
-    /// Of each training subject's features.
+    /// These are the fingerprints of each training subject's features.
     subjects: Option<Fingerprints>,
 }
 
-/// How much of a site's difference from training the model's steps take out.
+/// This says how much of a site's difference from training the model's steps take out.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Correction {
     Nothing,
     Shift,
-    /// Also any change of units.
+    /// Any change of units is taken out too.
     ShiftAndScale,
 }
 
-/// How new subjects' features compare with a [`TrainingFeatures`]. Subjects are rows of their source.
+/// This says how new subjects' features compare with a [`TrainingFeatures`]. Subjects are rows of
+/// their source.
 #[derive(Default, Serialize, Deserialize)]
 pub struct Comparison {
     pub far_features: Vec<FarFeature>,
-    /// The subjects who are far from training in a third of the features or more, each with the
-    /// first few of those features.
+    /// These are the subjects who are far from training in a third of the features or more, each
+    /// with the first few of those features.
     pub far_subjects: Vec<(usize, Vec<usize>)>,
-    /// The subjects whose features are a training subject's; `None` if the reference cannot tell.
+    /// These are the subjects whose features are a training subject's, if that can be told.
     pub trained_on: Option<Vec<usize>>,
 }
 
-/// A feature whose values are far from training, at the first site where they are.
+/// This is a feature whose values are far from training, at the first site where they are.
 #[derive(Serialize, Deserialize)]
 pub struct FarFeature {
     pub feature: usize,

@@ -1,4 +1,4 @@
-//! The tree of a fitted model, and the one way in which it is applied.
+//! This module holds the tree of a fitted model, and the one way in which it is applied.
 
 use orchestrator_learn::cv::{Candidate, Choice, Chosen, Tuning};
 use orchestrator_learn::fusion::Combiner;

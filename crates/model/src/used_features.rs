@@ -1,4 +1,4 @@
-//! Which of a modality's features a model uses, and what they stand for.
+//! This module holds which of a modality's features a model uses, and what they stand for.
 
 use std::ops::Range;
 
@@ -18,7 +18,7 @@ pub enum SavedSchema {
 pub struct UsedFeatures {
     #[serde(rename = "meaning")]
     pub schema: SavedSchema,
-    /// The runs of features that are used, in ascending order.
+    /// These are the runs of features that are used, in ascending order.
     runs: Vec<Range<usize>>,
 }
 
@@ -57,10 +57,10 @@ fn runs(ascending: &[usize]) -> impl Iterator<Item = Range<usize>> {
     ascending.chunk_by(|a, b| a + 1 == *b).map(|run| run[0]..run[0] + run.len())
 }
 
-/// Some columns of a source. They hold each of its covariance matrices whole.
+/// These are some columns of a source. They hold each of its covariance matrices whole.
 pub struct Picked<'a> {
     pub source: &'a dyn Source,
-    /// Ascending.
+    /// These are in ascending order.
     pub columns: Vec<usize>,
 }
 

@@ -1,4 +1,4 @@
-//! The course of a run.
+//! The driver opens a submission, runs what it asks for, and writes the results folder.
 
 use std::sync::Arc;
 
@@ -15,7 +15,7 @@ use crate::results::{self, statistics};
 use crate::stages::{Findings, Stopwatch, check, store, study, warning_lines};
 use crate::submission::{self, Goal};
 
-/// What `check` and `submit` print.
+/// These files hold what `check` and `submit` print.
 pub const CHECK_FILE: &str = "check.txt";
 pub const SUMMARY_FILE: &str = "summary.txt";
 
@@ -95,7 +95,11 @@ async fn publish(
         "inputs": dataset.input_hashes,
         "features": dataset.widths(),
         "evaluations": results.evaluations,
-        "methods": { "models": results::model_wordings(workflow, &dataset) },
+        "methods": {
+            "bolds": workflow.data.bold_wordings(),
+            "modalities": workflow.data.modality_wordings(),
+            "models": results::model_wordings(workflow, &dataset),
+        },
         "warnings": warnings,
         "timings": stopwatch.finish(),
         "tasks": { "executed": executed, "cached": cached },

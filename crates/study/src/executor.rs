@@ -1,4 +1,4 @@
-//! Hands each task to the module that computes its kind.
+//! The executor hands each task to the module that computes its kind.
 
 use bytes::Bytes;
 use orchestrator_features::{self as features, DataFolder};
@@ -7,7 +7,7 @@ use orchestrator_task::{Executor, Failure, Products, Task};
 use crate::{evaluate, export, requests};
 
 pub struct StudyExecutor {
-    /// `None` on a worker that only computes.
+    /// This is `None` on a worker that only computes.
     pub data: Option<DataFolder>,
 }
 

@@ -1,4 +1,5 @@
-//! The driver of a study, what each of its tasks computes, and what may leave a site.
+//! This crate holds the driver of a study, what each of its tasks computes, and what may leave a
+//! site.
 //!
 //! Start reading at `stages::study`, which calls the modules in the order in which data flows:
 //!

@@ -1,4 +1,5 @@
-//! The stages of a study whose features the driver can reach: plan, extract, evaluate and export.
+//! This module runs the stages of a study whose features the driver can reach. It plans, extracts,
+//! evaluates and exports.
 //!
 //! The coordinator runs them for the sites that share features, and a site that shares only
 //! aggregates runs them for itself.
@@ -16,16 +17,16 @@ use crate::plan::{EvaluationPlan, SplitFiles, columns};
 use crate::results::{Results, statistics, unadapted};
 use crate::{evaluate, export};
 
-/// What a run has found, before it is written down.
+/// This is what a run has found, before it is written down.
 #[derive(Default)]
 pub struct Findings {
     pub dataset: Dataset,
     pub results: Results,
-    /// Saved models and weights, by path in the results folder.
+    /// These are saved models and weights, by path in the results folder.
     pub models: Outputs,
 }
 
-/// Seconds by stage, for `run.json`.
+/// This records the seconds of each stage, for `run.json`.
 pub struct Stopwatch {
     started: Instant,
     laps: IndexMap<&'static str, f64>,
@@ -123,7 +124,7 @@ pub async fn store(
     Ok(outputs)
 }
 
-/// Those that take part in the workflow, in order; none when embedded.
+/// Returns the sites that take part in the workflow, in order. An embedded run has none.
 pub fn consortium_sites(runner: &dyn Runner, workflow: &Workflow) -> Vec<SiteName> {
     let (listed, mut sites) = (&workflow.data.cohort.sites, runner.sites().unwrap_or_default());
     if !listed.is_empty() {

@@ -1,4 +1,4 @@
-//! A workflow file as it travels to the coordinator.
+//! This module holds a workflow file as it travels to the coordinator.
 
 use std::collections::BTreeMap;
 use std::fs::File;
@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::export::PredictRequest;
 
-/// What a submission asks for.
+/// This says what a submission asks for.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Goal {
     /// Returns [`CHECK_FILE`](crate::CHECK_FILE).
@@ -26,7 +26,7 @@ pub enum Goal {
     Predict(PredictRequest),
 }
 
-/// A workflow file, checked and ready to be submitted.
+/// This is a workflow file, checked and ready to be submitted.
 pub struct Package {
     pub name: String,
     pub request: Bytes,
@@ -98,7 +98,7 @@ fn too_large(name: &str, limit: u64) -> String {
     format!("{name}: is larger than the limit of {} MiB", limit >> 20)
 }
 
-/// The coordinator's side of [`package`].
+/// Opens on the coordinator what [`package`] made.
 pub(crate) fn open(submission: &Submission) -> Result<(Workflow, Goal), Failure> {
     let request = decode::<Request>(&submission.request).ok();
     let Request { file, text, goal, .. } =

@@ -1,5 +1,6 @@
-//! Bayesian optimisation (Snoek, Larochelle and Adams 2012): a noisy Gaussian process with a
-//! Matérn 5/2 kernel models the objective, and expected improvement picks each next position.
+//! This module implements Bayesian optimisation (Snoek, Larochelle and Adams 2012). A noisy
+//! Gaussian process with a Matérn 5/2 kernel models the objective, and expected improvement picks
+//! each next position.
 
 use ndarray::{Array1, Array2, ArrayView1, ArrayView2, Axis, s};
 use rand::RngExt;
@@ -11,14 +12,14 @@ use crate::linalg::{self, Cholesky};
 use crate::random::Seed;
 use crate::simd::{exp, with_simd};
 
-/// Positions tried before the model has a say.
+/// So many positions are tried before the surrogate model chooses any.
 const STARTS: usize = 4;
-/// Candidates drawn in each round of the search for the next position.
+/// So many candidates are drawn in each round of the search for the next position.
 const CANDIDATES: usize = 64;
-/// The half-widths of the boxes round the best candidate that later rounds draw from.
+/// These are the half-widths of the boxes round the best candidate that later rounds draw from.
 const ZOOMS: [f64; 2] = [0.15, 0.03];
 const LENGTH_BOUNDS: (f64, f64) = (0.04, 5.0);
-/// Of the noise variance over the signal variance.
+/// These bound the ratio of the noise variance to the signal variance.
 const NOISE_BOUNDS: (f64, f64) = (1e-6, 1.0);
 
 /// Calls `objective` at `evaluations` positions of the unit cube, seeking its largest value. The
@@ -60,7 +61,7 @@ pub fn maximise(
     }
 }
 
-/// `None` while the values are all the same, and so say nothing.
+/// Returns `None` while the values are all the same, and so say nothing.
 fn standardised(values: &[f64]) -> Option<Array1<f64>> {
     let worst = values.iter().copied().filter(|value| value.is_finite()).reduce(f64::min)?;
     let gains: Array1<f64> =
@@ -100,9 +101,9 @@ struct Surrogate {
     shape: SurrogateShape,
     factor: Cholesky,
     weights: Array1<f64>,
-    /// The signal variance that is likeliest for this shape.
+    /// This is the signal variance that is likeliest for this shape.
     variance: f64,
-    /// The logarithm of the marginal likelihood times a weak prior on the lengths.
+    /// This is the logarithm of the marginal likelihood times a weak prior on the lengths.
     evidence: f64,
 }
 
@@ -119,7 +120,8 @@ impl Surrogate {
         Self { shape, factor, weights, variance, evidence }
     }
 
-    /// One sweep of coordinate ascent. Each evaluation adds one, and shifts the optimum little.
+    /// Makes one sweep of coordinate ascent on the evidence. Each evaluation adds one, and shifts
+    /// the optimum little.
     fn likeliest(tried: ArrayView2<f64>, targets: &Array1<f64>, shape: SurrogateShape) -> Self {
         let mut best = Self::new(tried, targets, shape);
         for coordinate in 0..=tried.ncols() {
@@ -182,7 +184,7 @@ impl Surrogate {
     }
 }
 
-/// The first largest value and its position.
+/// Returns the first largest value and its position.
 fn largest(values: ArrayView1<f64>) -> (usize, f64) {
     let all = values.iter().copied().enumerate();
     all.fold((0, f64::NEG_INFINITY), |best, next| if next.1 > best.1 { next } else { best })
@@ -194,7 +196,7 @@ mod tests {
 
     use super::*;
 
-    /// Branin's function, negated and on the unit square. Its maximum is -0.397887.
+    /// Returns Branin's function, negated and on the unit square. Its maximum is -0.397887.
     fn branin(position: &[f64]) -> f64 {
         let (x, y) = (15.0 * position[0] - 5.0, 15.0 * position[1]);
         let bowl = y - 5.1 * x * x / (4.0 * PI * PI) + 5.0 * x / PI - 6.0;

@@ -1,4 +1,4 @@
-//! What a fold chose, in words.
+//! This module puts into words what a fold chose.
 
 use serde::{Deserialize, Serialize};
 
@@ -7,12 +7,12 @@ use crate::hyper::Extent;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Choice {
-    /// The branch or fused member that it concerns.
+    /// This is the branch or fused member that it concerns.
     pub part: Option<usize>,
-    /// As in `svm.c`.
+    /// This is the hyperparameter's name, as in `svm.c`.
     pub parameter: String,
     pub value: String,
-    /// Whether it is the least or greatest of three or more numbers on a grid.
+    /// This says whether it is the least or greatest of three or more numbers on a grid.
     pub at_edge: bool,
 }
 
@@ -22,8 +22,8 @@ impl Choice {
     }
 }
 
-/// The values that were searched for, and those that followed the data: `settings` holds the
-/// learner's as they came out.
+/// Returns the values that were searched for, and those that followed the data. `settings` holds
+/// the learner's as they came out.
 pub fn describe(
     space: &SearchSpace,
     chosen: &Candidate,

@@ -1,4 +1,5 @@
-//! One training set: from features, through steps, to learners' decision values.
+//! This module takes one training set from its features, through the steps, to the learners'
+//! decision values.
 
 use std::borrow::Cow;
 use std::rc::Rc;
@@ -16,25 +17,25 @@ use crate::subjects::Rows;
 use crate::target::Label;
 use crate::{pipeline, target};
 
-/// A learner's input, and the weight of each branch in it.
+/// This is a learner's input, and the weight of each branch in it.
 type JoinedInput = (Rc<Prepared>, Vec<f64>);
 
 type Settings = Vec<(&'static str, String)>;
 
-/// A shared prefix, its form, and its outcome if that was worth keeping.
+/// This is a shared prefix, its form, and its outcome if that was worth keeping.
 type SharedPrefix = (Vec<Step>, InputForm, Option<Rc<Prepared>>);
 
-/// One fit under a block of labellings. It remembers its latest work, which neighbouring
+/// This makes one fit under a block of labellings. It remembers its latest work, which neighbouring
 /// candidates mostly share.
 pub(super) struct FoldFitter<'a> {
     cv: &'a NestedCv<'a>,
     fit: usize,
     rows: &'a Rows,
-    /// Labellings × training subjects.
+    /// The axes are labellings and training subjects.
     labellings: Array2<Label>,
     observed: bool,
     begun: Vec<Option<SharedPrefix>>,
-    /// With the labelling that it was made for, if it read one.
+    /// This is the latest input, with the labelling that it was made for if it read one.
     joined: Option<(Preparation, InputForm, Option<usize>, JoinedInput)>,
 }
 
@@ -58,7 +59,8 @@ impl<'a> FoldFitter<'a> {
         }
     }
 
-    /// The held-out values of `points`, which are of one kind, under the labellings numbered `which`.
+    /// Returns the held-out values of `points`, which are of one kind, under the labellings
+    /// numbered `which`.
     pub fn decide(
         &mut self,
         preparation: &Preparation,
@@ -126,7 +128,7 @@ impl<'a> FoldFitter<'a> {
         Ok(())
     }
 
-    /// The learner's settings as they came out, and the branches' weights.
+    /// Returns the learner's settings as they came out, and the branches' weights.
     pub fn inspect(
         &mut self,
         candidate: &Candidate,
@@ -190,7 +192,7 @@ impl<'a> FoldFitter<'a> {
         Ok((prepared, mix))
     }
 
-    /// A branch after all its steps.
+    /// Returns a branch after all its steps.
     fn finish(
         &mut self,
         branch: usize,
@@ -259,7 +261,7 @@ impl<'a> FoldFitter<'a> {
     }
 }
 
-/// A fit's transformed rows, found by subject as the untransformed ones are.
+/// These are a fit's transformed rows, found by subject as the untransformed ones are.
 struct FitFeatures<'a> {
     features: &'a Array2<f64>,
     row_of: Vec<usize>,

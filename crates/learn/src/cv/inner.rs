@@ -1,4 +1,4 @@
-//! The out-of-fold values of every candidate on a grid.
+//! This module computes the out-of-fold values of every candidate on a grid.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -14,13 +14,13 @@ use crate::split::{Split, Splits};
 use crate::step::StepError;
 use crate::subjects::Rows;
 
-/// By inner fit: labellings × candidates × held-out subjects, and the count of unconverged fits by
-/// labelling.
+/// For each inner fit, this holds labellings × candidates × held-out values, and the count of
+/// unconverged fits under each labelling.
 pub(super) type InnerValues = BTreeMap<usize, (Array3<f64>, Vec<u32>)>;
 
-/// Neighbouring candidates with one preparation and one kind of learner.
+/// These are neighbouring candidates with one preparation and one kind of learner.
 struct Neighbours<'a> {
-    /// The place of the first among the candidates that are searched.
+    /// This is the place of the first among the candidates that are searched.
     first: usize,
     preparation: &'a Preparation,
     points: &'a [Learner],
@@ -78,7 +78,8 @@ impl NestedCv<'_> {
         Ok(all)
     }
 
-    /// Whether an inner fit's input is a part of the outer fit's, as nothing is fitted before the learner.
+    /// Returns whether an inner fit's input is a part of the outer fit's, as nothing is fitted
+    /// before the learner.
     fn learns_nothing_ahead(&self, run: &Neighbours) -> bool {
         let Preparation { branches, mix } = run.preparation;
         *mix == Mix::Concatenate
@@ -105,8 +106,8 @@ fn runs<'a>(grid: &'a Grid, candidates: &Range<usize>) -> Vec<Neighbours<'a>> {
     runs
 }
 
-/// For each fit, where its training and held-out subjects stand in `train`. `None` if one does not,
-/// or if a fit has nobody to train on.
+/// Returns, for each fit, where its training and held-out subjects stand in `train`. That is `None`
+/// if one of them is not there, or if a fit has nobody to train on.
 fn places_among<'a>(
     train: &[usize],
     fits: impl Iterator<Item = &'a Rows>,

@@ -1,4 +1,5 @@
-//! Nested cross-validation: everything that learns, or is chosen, is redone in each training set.
+//! This module runs nested cross-validation, in which everything that learns or is chosen is redone
+//! in each training set.
 //!
 //! [`NestedCv::run`] searches a [`SearchSpace`] in the inner loop of each outer split, fits the best
 //! [`Candidate`] on that split's training subjects, and gives a [`FoldResult`]. [`FusedCv`] makes a

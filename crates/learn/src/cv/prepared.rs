@@ -1,4 +1,5 @@
-//! A learner's input on its way through the steps, and what of that several fits can share.
+//! This module holds a learner's input on its way through the steps, and what of that several fits
+//! can share.
 
 use std::borrow::Cow;
 

@@ -1,4 +1,4 @@
-//! Choosing a candidate in the inner loop, then fitting it on the outer training set.
+//! This module chooses a candidate in the inner loop, and then fits it on the outer training set.
 
 use std::collections::BTreeMap;
 use std::ops::Range;

@@ -1,4 +1,4 @@
-//! A model with its open choices, and the candidates that it stands for.
+//! This module holds a model with its open choices, and the candidates that it stands for.
 
 use serde::{Deserialize, Serialize};
 
@@ -14,13 +14,14 @@ use crate::target::{Label, TWO_CLASSES, Targets};
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct SearchSpace {
     pub preparation: Preparation,
-    /// To choose among.
+    /// The inner loop chooses among these.
     pub learners: Vec<Learner>,
     pub threshold: Threshold,
     pub search: SearchMethod,
 }
 
-/// What makes a learner's input: steps on each set of features, and how they are joined.
+/// This makes a learner's input, from steps on each branch of features and a way to join the
+/// branches.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Preparation {
     pub branches: Vec<Vec<Step>>,
@@ -29,7 +30,7 @@ pub struct Preparation {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Mix {
-    /// Features side by side, which sums their kernels.
+    /// The features stand side by side, which sums their kernels.
     Concatenate,
     EasyMkl {
         lambda: Hyper<f64>,
@@ -42,7 +43,7 @@ pub enum SearchMethod {
     Bayes { evaluations: usize },
 }
 
-/// A recipe with every choice made.
+/// This is a point of a search space, with every choice made.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Candidate {
     pub preparation: Preparation,
@@ -55,10 +56,10 @@ pub struct Grid {
     pub learners: Vec<Learner>,
 }
 
-/// Where a hyperparameter is found.
+/// This says where a hyperparameter is found.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) struct Address {
-    /// The branch, and the step in it.
+    /// This is the branch, and the step in it.
     pub step: Option<(usize, usize)>,
     pub kind: &'static str,
     pub key: &'static str,
@@ -100,7 +101,7 @@ impl SearchSpace {
         let learners = self.learners.iter().map(|learner| (learner.kind(), learner.targets()));
         steps.map(|step| (step.kind(), step.targets())).chain(mix).chain(learners)
     }
-    /// Every combination of the grids, with ranges fixed at `position`, from 0 to 1.
+    /// Returns every combination of the grids, with ranges fixed at `position`, from 0 to 1.
     pub fn grid(&self, position: f64) -> Grid {
         fn close<T: Tunable>(mut open: T, position: f64) -> T {
             open.axes(&mut |_, axis| {
@@ -124,7 +125,7 @@ impl SearchSpace {
         }
     }
 
-    /// At least the number of candidates on the grid, found without listing them.
+    /// Returns an upper bound on the number of candidates on the grid, without listing them.
     pub fn grid_size(&self) -> f64 {
         let size = |(preparation, learner): (&Preparation, &Learner)| {
             let mut size = 1.0;
@@ -140,7 +141,7 @@ impl SearchSpace {
         self.learners.iter().map(|learner| size((&self.preparation, learner))).sum()
     }
 
-    /// How many candidates the search tries, at most.
+    /// Returns how many candidates the search tries, at most.
     pub fn tries(&self) -> f64 {
         match self.search {
             SearchMethod::Grid => self.grid_size(),
@@ -152,7 +153,7 @@ impl SearchSpace {
         self.open_axes().iter().any(|&(_, extent)| extent == Extent::Range)
     }
 
-    /// Whether the model itself needs out-of-fold values.
+    /// Returns whether the model itself needs out-of-fold values.
     pub fn tunes(&self) -> bool {
         self.threshold == Threshold::Midpoint
             || self.has_range()
@@ -160,12 +161,13 @@ impl SearchSpace {
             || self.learners.iter().any(Learner::wants_calibration)
     }
 
-    /// As [`Self::tunes`], in a design that [`crate::split::Design::centres_sites`] or not.
+    /// Returns whether the model [tunes](Self::tunes), or needs out-of-fold values to centre unseen
+    /// sites on.
     pub fn needs_inner_loop(&self, centres_sites: bool) -> bool {
         self.tunes() || (centres_sites && self.preparation.models_sites())
     }
 
-    /// The hyperparameters that a search sets, over all learners.
+    /// Returns the hyperparameters that a search sets, over all learners.
     pub(super) fn open_axes(&self) -> Vec<(Address, Extent)> {
         let mut open = Vec::new();
         for learner in 0..self.learners.len() {
@@ -178,7 +180,7 @@ impl SearchSpace {
         open
     }
 
-    /// With its hyperparameters still open.
+    /// Returns the candidate that has this learner, with its hyperparameters still open.
     pub(super) fn with_learner(&self, learner: usize) -> Candidate {
         Candidate { preparation: self.preparation.clone(), learner: self.learners[learner].clone() }
     }
@@ -193,7 +195,7 @@ impl Candidate {
 }
 
 impl Preparation {
-    /// Whether any step estimates something per site.
+    /// Returns whether any step estimates something per site.
     pub fn models_sites(&self) -> bool {
         self.branches.iter().flatten().any(Step::models_sites)
     }

@@ -1,4 +1,5 @@
-//! A fitted late fusion, which evaluation, saved models and sites all apply in this one way.
+//! This module holds a fitted late fusion, which evaluation, saved models and sites all apply in
+//! this one way.
 
 use serde::{Deserialize, Serialize};
 

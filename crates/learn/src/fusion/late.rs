@@ -1,4 +1,5 @@
-//! Late fusion: a weighted sum of fitted models' values, learned from their out-of-fold values.
+//! This module fits a late fusion, which is a weighted sum of models' values, to their out-of-fold
+//! values.
 
 use itertools::Itertools;
 use ndarray::{Array2, ArrayView1, ArrayView2, Axis};
@@ -14,7 +15,7 @@ use crate::objective::{Objective, Scorer, TIE, Threshold, gain};
 use crate::random::Seed;
 use crate::target::{ANY_TARGET, Decisions, TWO_CLASSES, Targets};
 
-/// How one outer split's members are combined.
+/// This says how one outer split's members are combined.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct LateFusion {
     pub rule: FusionRule,
@@ -26,23 +27,24 @@ pub struct LateFusion {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum FusionRule {
-    /// Of Platt probabilities (Lei et al. 2020).
+    /// The members vote with their Platt probabilities (Lei et al. 2020).
     SoftVote(VoteWeights),
-    /// Of decision values (Guggenmos et al. 2020), with `scale` each in units of its spread.
+    /// The members vote with their decision values (Guggenmos et al. 2020), which `scale` divides
+    /// by their spread.
     DecisionVote { weights: VoteWeights, scale: bool },
-    /// Of predicted classes.
+    /// The members vote with their predicted classes.
     BinaryVote(VoteWeights),
-    /// Logistic regression on the members' standardised values (Wolpert 1992).
+    /// A logistic regression is fitted to the members' standardised values (Wolpert 1992).
     Stacking { c: f64 },
-    /// The member with the highest inner score.
+    /// The member with the highest inner score decides alone.
     Best,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum VoteWeights {
-    /// By member.
+    /// Each member has this weight.
     Fixed(Vec<f64>),
-    /// What each member's weight is chosen from.
+    /// Each member's weight is chosen from these.
     Grid(Vec<f64>),
 }
 
@@ -67,7 +69,7 @@ impl FusionRule {
             | Self::Stacking { .. } => TWO_CLASSES,
         }
     }
-    /// Whether a subject needs only some of the members.
+    /// Returns whether a subject needs only some of the members.
     pub fn is_vote(&self) -> bool {
         !matches!(self, Self::Stacking { .. } | Self::Best)
     }
@@ -186,7 +188,7 @@ fn first_best<T>(options: impl Iterator<Item = T>, mut merit: impl FnMut(&T) -> 
     best.expect("there is an option").1
 }
 
-/// The weights and intercept of a logistic regression on subjects × members, fitted on the
+/// Returns the weights and intercept of a logistic regression on subjects × members, fitted on the
 /// subjects who have every member.
 fn stack(values: ArrayView2<f64>, labels: &[bool], c: f64) -> (Vec<f64>, f64) {
     let is_complete = |subject: ArrayView1<f64>| !subject.iter().any(|value| value.is_nan());

@@ -1,4 +1,4 @@
-//! EasyMKL (Aiolli and Donini 2015): weights for a sum of kernels.
+//! This module implements EasyMKL (Aiolli and Donini 2015), which weighs the kernels of a sum.
 //!
 //! It finds the nearest points of the two classes' convex hulls, `γ`, under the kernel
 //! `(1 - λ) ΣKᵣ + λI`, and weights kernel `r` by the squared distance `γᵀY Kᵣ Yγ` that it gives them.
@@ -12,8 +12,9 @@ use crate::learner::svm;
 /// Without a ridge, overlapping hulls have no distance to share out.
 const LEAST_RIDGE: f64 = 1e-8;
 
-/// The kernels' weights, which sum to 1. `labels` are those of the first rows, the kernels are
-/// already normalised, and `lambda` lies from 0 to 1. With a single class the weights are equal.
+/// Returns the kernels' weights, which sum to 1. `labels` are those of the first rows, the kernels
+/// are already normalised, and `lambda` lies from 0 to 1. With a single class the weights are
+/// equal.
 pub fn weights(grams: &[&Gram], labels: &[bool], lambda: f64) -> Vec<f64> {
     let equal = vec![1.0 / grams.len() as f64; grams.len()];
     if grams.len() < 2 || class_sizes(labels).contains(&0) {

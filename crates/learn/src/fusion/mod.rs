@@ -1,4 +1,5 @@
-//! Combining modalities, either by weighing their kernels or by weighing their models' values.
+//! This module combines modalities, either by weighing their kernels or by weighing their models'
+//! values.
 
 mod combiner;
 mod late;

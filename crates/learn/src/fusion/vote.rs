@@ -1,4 +1,4 @@
-//! The exhaustive search for a vote's weights, by branch and bound.
+//! This module implements the exhaustive search for a vote's weights, by branch and bound.
 //!
 //! A box of weights can be no better than the worth of the subjects who are each classified rightly
 //! somewhere in it. Boxes are halved until that bound falls below the best combination so far.
@@ -16,7 +16,7 @@ use crate::simd::{Aligned, padded, with_simd};
 /// Sums that differ by less than this share of their terms are equal.
 const ROUNDING: f64 = 1e-12;
 
-/// The weights, each from `grid`, that maximise the `worth` of the subjects for whom
+/// Returns the weights, each from `grid`, that maximise the `worth` of the subjects for whom
 /// `Σ weight · value > 0` agrees with the label. Of equally good combinations the first wins, with
 /// the first member's weight varying slowest. The weights are not all 0 unless the grid is.
 ///
@@ -48,30 +48,30 @@ fn net_of_twins(
     subjects.chunk_by(|a, b| order(a, b).is_eq()).filter_map(net).multiunzip()
 }
 
-/// The subjects whose vote is still open in some box, in padded rows.
+/// These are the subjects whose vote is still open in some box, in padded rows.
 #[derive(Clone)]
 struct Open {
     stride: usize,
-    /// The part of a row that is in use, in whole vectors.
+    /// This is the part of a row that is in use, in whole vectors.
     width: usize,
-    /// Members × subjects, signed so that a positive sum is right.
+    /// These are members × subjects, signed so that a positive sum is right.
     values: Aligned<f64>,
     worth: Aligned<f64>,
-    /// The worth of those who are right throughout the box.
+    /// This is the worth of those who are right throughout the box.
     settled: f64,
 }
 
-/// What happens to the boxes at one depth. Every box is cut in the same order.
+/// This says what happens to the boxes at one depth. Every box is cut in the same order.
 #[derive(Clone, Copy)]
 struct Cut {
     member: usize,
-    /// The place in [`BranchAndBound::ranges`] of that member's range so far.
+    /// This is the place in [`BranchAndBound::ranges`] of that member's range so far.
     range: usize,
-    /// Which of [`BranchAndBound::open`] the margins follow.
+    /// This says which of [`BranchAndBound::open`] the margins follow.
     open: usize,
 }
 
-/// A box that is still to be searched: its parent's, with one member's range narrowed.
+/// This is a box that is still to be searched: its parent's, with one member's range narrowed.
 #[derive(Clone, Copy)]
 struct Half {
     depth: usize,
@@ -83,14 +83,15 @@ struct Half {
 
 struct BranchAndBound {
     members: usize,
-    /// The grid's distinct weights, ascending, each with its first place in the grid.
+    /// These are the grid's distinct weights, ascending, each with its first place in the grid.
     levels: Vec<(f64, usize)>,
     cuts: Vec<Cut>,
-    /// Lowest and highest levels: the whole range, then what each cut down to the present box kept.
+    /// These are the lowest and highest levels: first the whole range, and then what each cut down
+    /// to the present box kept.
     ranges: Vec<[usize; 2]>,
-    /// For each depth and member, its place in `ranges`.
+    /// For each depth and member, this holds its place in `ranges`.
     places: Vec<usize>,
-    /// Two rows for each depth: each open subject's largest signed sum within a box.
+    /// Each depth has two rows, which hold each open subject's largest signed sum within a box.
     margins: Aligned<f64>,
     open: Vec<Open>,
     kept: Vec<usize>,
@@ -101,7 +102,7 @@ struct BranchAndBound {
 
 /// Settled subjects are dropped at these many cuts from the end, where the work below repays it.
 const SIFTS: [usize; 2] = [14, 18];
-/// With no more subjects than this, it never does.
+/// With no more subjects than this, dropping the settled ones never repays the work.
 const FEW_SUBJECTS: usize = 128;
 
 impl BranchAndBound {
@@ -130,7 +131,7 @@ impl BranchAndBound {
         open[0].worth[..subjects].copy_from_slice(worth);
         for (subject, (votes, &case)) in values.columns().into_iter().zip(labels).enumerate() {
             let size = votes.iter().map(|vote| vote.abs()).sum::<f64>() + 1e-200;
-            // A sum of 0 votes for a control.
+            // A sum of exactly 0 counts as a vote for a control.
             margins[subject] = -sign(case) * ROUNDING * size * most.abs().max(least.abs());
             for (member, vote) in votes.iter().enumerate() {
                 let signed = sign(case) * vote;
@@ -186,13 +187,13 @@ impl BranchAndBound {
         }
     }
 
-    /// Each member's range in the present box at this depth.
+    /// Returns each member's range in the present box at this depth.
     #[inline(always)]
     fn ranges(&self, depth: usize) -> impl Iterator<Item = [usize; 2]> {
         self.places[depth * self.members..][..self.members].iter().map(|&place| self.ranges[place])
     }
 
-    /// The grid entries of the box's first combination.
+    /// Returns the grid entries of the box's first combination.
     #[inline(always)]
     fn first_entries(&self, depth: usize) -> impl Iterator<Item = usize> {
         self.ranges(depth).map(|[low, high]| {
@@ -239,7 +240,7 @@ impl BranchAndBound {
         }
     }
 
-    /// The lower and upper halves of a box, with their bounds.
+    /// Returns the lower and upper halves of a box, with their bounds.
     #[inline(always)]
     fn halve<S: Simd>(&mut self, simd: S, half: Half, cut: Cut) -> [Half; 2] {
         let [low, high] = self.ranges[cut.range];
@@ -281,8 +282,8 @@ impl BranchAndBound {
     }
 }
 
-/// The cuts, each of the member whose range then loosens the bound most, and [`BranchAndBound::places`].
-/// `sway` is how much each member's weight moves the sums.
+/// Returns the cuts, each of the member whose range then loosens the bound most, and
+/// [`BranchAndBound::places`]. `sway` is how much each member's weight moves the sums.
 fn schedule(sway: &[f64], levels: usize, depths: usize, sift: bool) -> (Vec<Cut>, Vec<usize>) {
     let mut sizes = vec![levels; sway.len()];
     let mut places = vec![0; sway.len()];

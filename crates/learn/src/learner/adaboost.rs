@@ -1,4 +1,4 @@
-//! AdaBoost.M1 on small trees (Freund and Schapire 1997).
+//! This module implements AdaBoost.M1 on small trees (Freund and Schapire 1997).
 //!
 //! A tree `h` with weighted error `ε` gets the say `a = ½η ln((1 - ε) / ε)`, and each subject's
 //! weight is multiplied by `exp(-a y h(x))`. The decision is `Σ a h(x)`.
@@ -21,15 +21,15 @@ const LEAST_ERROR: f64 = 1e-10;
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct AdaBoost {
-    /// The most trees.
+    /// Boosting stops after so many trees.
     pub cycles: Hyper<usize>,
     /// Shrinks each tree's say.
     pub learning_rate: Hyper<f64>,
-    /// The most splits in a tree.
+    /// A tree has at most so many splits.
     pub splits: Hyper<usize>,
-    /// The fewest subjects in a leaf.
+    /// A leaf has at least so many subjects.
     pub leaf_size: Hyper<usize>,
-    /// The subjects' weights for the first tree.
+    /// These are the subjects' weights for the first tree.
     pub class_weight: Hyper<ClassWeight>,
 }
 
@@ -46,7 +46,7 @@ impl Default for AdaBoost {
 }
 
 impl AdaBoost {
-    /// The trees in turn, each with its say in its leaves.
+    /// Returns the trees in turn, each with its say in its leaves.
     fn trees(
         &self,
         grower: &mut Grower,

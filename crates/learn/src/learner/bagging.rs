@@ -1,4 +1,5 @@
-//! Bagged trees, each split chosen among a random few features (Breiman 2001).
+//! This module implements bagged trees, each split chosen among a random few features (Breiman
+//! 2001).
 //!
 //! The decision is `2p - 1`, where `p` is the trees' mean share of cases in the subject's leaf.
 
@@ -17,14 +18,14 @@ use crate::wording::{self, Wording};
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Bagging {
-    /// The number of trees.
+    /// The forest has so many trees.
     pub cycles: Hyper<usize>,
-    /// The fewest distinct subjects in a leaf.
+    /// A leaf has at least so many distinct subjects.
     pub leaf_size: Hyper<usize>,
-    /// The most splits in a tree. By default there is no limit.
+    /// A tree has at most so many splits. By default there is no limit.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub splits: Option<Hyper<usize>>,
-    /// The features drawn for each split. By default the square root of their number.
+    /// So many features are drawn for each split. The default is the square root of their number.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub features: Option<Hyper<usize>>,
     pub class_weight: Hyper<ClassWeight>,

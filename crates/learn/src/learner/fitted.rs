@@ -1,4 +1,5 @@
-//! A learner after training: what a saved model holds, and where weights come from.
+//! This module holds a learner after training, which a saved model keeps and which weights come
+//! from.
 
 use ndarray::{Array1, Array2, ArrayView1, ArrayView2, Axis, concatenate, s};
 
@@ -13,19 +14,19 @@ use crate::simd::Aligned;
 pub enum FittedEstimator {
     /// Training saw one class only.
     Constant(f64),
-    /// Fitted on a Gram matrix: scoring needs the products with the training subjects.
+    /// It was fitted on a Gram matrix, so scoring needs the products with the training subjects.
     Dual(Dual),
-    /// `weights·x + intercept`
+    /// The value is `weights·x + intercept`.
     Linear {
         weights: Vec<f64>,
         intercept: f64,
     },
-    /// A kernel machine with its training subjects' features.
+    /// This is a kernel machine with its training subjects' features.
     Kernel {
         dual: Dual,
         training: Array2<f64>,
     },
-    /// Bagged or boosted trees over `width` features.
+    /// These are bagged or boosted trees over `width` features.
     Trees {
         ensemble: Ensemble,
         width: usize,
@@ -33,20 +34,20 @@ pub enum FittedEstimator {
     Weird(Prototypes),
 }
 
-/// `Σ coefficientsᵢ k(xᵢ, x) + intercept`, with `k` centred on the training subjects.
+/// The value is `Σ coefficientsᵢ k(xᵢ, x) + intercept`, with `k` centred on the training subjects.
 ///
 /// The coefficients sum to 0. So with a linear kernel the weights are `Σ coefficientsᵢ xᵢ`, and
 /// the intercept is the decision value at the training mean.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Dual {
     pub kernel: Kernel,
-    /// One for each training subject.
+    /// There is one for each training subject.
     pub coefficients: Vec<f64>,
     pub intercept: f64,
 }
 
 impl FittedEstimator {
-    /// The decision values of new subjects.
+    /// Returns the decision values of new subjects.
     ///
     /// Features are those of the new subjects alone. A Gram matrix, which only [`Self::Dual`]
     /// takes, has the training subjects first; `train` is their number, and 0 for features.
@@ -84,8 +85,8 @@ impl FittedEstimator {
         }
     }
 
-    /// A number for each feature: a linear model's weights, WeiRD's weights signed by the class
-    /// difference, or each feature's share of the trees' fall in impurity.
+    /// Returns a number for each feature: a linear model's weights, WeiRD's weights signed by the
+    /// class difference, or each feature's share of the trees' fall in impurity.
     pub fn importances(&self) -> Option<Vec<f64>> {
         match self {
             Self::Linear { weights, .. } => Some(weights.clone()),
@@ -111,7 +112,7 @@ impl FittedEstimator {
 }
 
 impl Dual {
-    /// From the solution on the scaled kernel, in the form that scores inputs like `input`.
+    /// Turns the solution on the scaled kernel into the form that scores inputs like `input`.
     pub(super) fn fitted(
         kernel: Kernel,
         centred: &Centred,

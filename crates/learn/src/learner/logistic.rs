@@ -1,4 +1,4 @@
-//! L2-penalised logistic regression.
+//! This module implements l2-penalised logistic regression.
 //!
 //! It minimises `½‖w‖² + C Σ class weight · ln(1 + exp(-y (w·x + b)))`, and decides by the log-odds.
 
@@ -16,7 +16,8 @@ use crate::wording::Wording;
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Logistic {
-    /// The inverse of the penalty. By default a grid that follows the scale of the data.
+    /// This is the inverse of the penalty. The default is a grid that follows the scale of the
+    /// data.
     pub c: Hyper<Strength>,
     pub class_weight: Hyper<ClassWeight>,
 }

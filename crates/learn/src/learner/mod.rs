@@ -1,4 +1,4 @@
-//! Learners: from training subjects and their labels to decision values for held-out subjects.
+//! A learner turns training subjects and their labels into decision values for held-out subjects.
 //!
 //! [`decide`] scores held-out subjects under a block of labellings, and [`fit`] keeps one fit. A new
 //! learner is a file that implements `Estimator`, and a line in the list below.
@@ -47,7 +47,7 @@ macro_rules! learners {
         }
 
         impl Learner {
-            /// As the workflow spells it.
+            /// Returns the learner's name, as the workflow spells it.
             pub fn kind(&self) -> &'static str {
                 match self { $(Self::$variant(_) => $kind,)* }
             }
@@ -65,12 +65,13 @@ macro_rules! learners {
                 match self { $(Self::$variant(open) => open.wording(),)* }
             }
 
-            /// Whether it takes [`Input::Features`] rather than [`Input::Gram`].
+            /// Returns whether it takes [`Input::Features`] rather than [`Input::Gram`].
             pub fn needs_features(&self) -> bool {
                 match self { $(Self::$variant(_) => <$family>::NEEDS_FEATURES,)* }
             }
 
-            /// Whether two points are solved together (one C path), so that parting them wastes work.
+            /// Returns whether two points are solved together (one C path), so that parting them
+            /// wastes work.
             pub fn shares_path(&self, other: &Self) -> bool {
                 match (self, other) {
                     $((Self::$variant(a), Self::$variant(b)) => a.shares_path(b),)*
@@ -78,18 +79,19 @@ macro_rules! learners {
                 }
             }
 
-            /// The fixed hyperparameters in words, with those that follow the data (a default C, or
-            /// gamma = "scale") as the numbers that they come to on the first `train` subjects.
+            /// Returns the fixed hyperparameters in words, with those that follow the data (a
+            /// default C, or gamma = "scale") as the numbers that they come to on the first `train`
+            /// subjects.
             pub fn settings(&self, input: Input, train: usize) -> Vec<(&'static str, String)> {
                 match self { $(Self::$variant(point) => settings(point, input, train),)* }
             }
 
-            /// The learner's own probability of a case, if it has one.
+            /// Returns the learner's own probability of a case, if it has one.
             pub fn probability(&self, decision: f64) -> Option<f64> {
                 match self { $(Self::$variant(_) => <$family>::probability(decision),)* }
             }
 
-            /// What is wrong with the settings, each as the key and the remedy.
+            /// Returns what is wrong with the settings, each as the key and the remedy.
             pub fn problems(&self) -> Vec<Problem> {
                 match self { $(Self::$variant(open) => open.problems(),)* }
             }
@@ -133,24 +135,24 @@ macro_rules! learners {
 }
 
 learners! {
-    /// A support vector machine.
+    /// This is a support vector machine.
     Svm(svm::Svm) = "svm",
-    /// Logistic regression with an L2 penalty.
+    /// This is logistic regression with an L2 penalty.
     Logistic(logistic::Logistic) = "logistic",
-    /// Ridge regression on labels of ±1.
+    /// This is ridge regression on labels of ±1.
     Ridge(ridge::Ridge) = "ridge",
-    /// Logistic regression that drops irrelevant features.
+    /// This is logistic regression that drops irrelevant features.
     SparseLogistic(sparse_logistic::SparseLogistic) = "sparse-logistic",
-    /// Bagged trees.
+    /// These are bagged trees.
     Bagging(bagging::Bagging) = "bagging",
-    /// Boosted trees.
+    /// These are boosted trees.
     AdaBoost(adaboost::AdaBoost) = "adaboost",
-    /// Weighted votes of features for the nearer class mean.
+    /// This is Weighted votes of features for the nearer class mean.
     Weird(weird::Weird) = "weird",
 }
 
 impl Learner {
-    /// Whether the workflow asked for Platt probabilities, which need the inner loop.
+    /// Returns whether the workflow asked for Platt probabilities, which need the inner loop.
     pub fn wants_calibration(&self) -> bool {
         matches!(self, Self::Svm(svm) if svm.probability)
     }
@@ -214,7 +216,7 @@ impl<'a> Input<'a> {
 pub struct DecisionBlock {
     /// The axes are labellings, points, and each held-out subject's [`Target::outputs`] in turn.
     pub values: Array3<f64>,
-    /// For each labelling, how many fits stopped at their iteration limit.
+    /// For each labelling, this holds how many fits stopped at their iteration limit.
     pub unconverged: Vec<u32>,
 }
 
@@ -298,12 +300,12 @@ pub(crate) fn fit_two_classes(
     }
 }
 
-/// Estimated seconds for [`decide`] per labelling, from the shape alone.
+/// Returns an estimate of the seconds for [`decide`] per labelling, from the shape alone.
 pub fn cost(points: &[Learner], train: usize, width: usize) -> f64 {
     points.chunk_by(Learner::shares_path).map(|path| path_cost(path, train, width)).sum()
 }
 
-/// The decision value for everyone, if a class is missing.
+/// Returns the decision value for everyone, if a class is missing.
 fn lone_class(labels: &[bool]) -> Option<f64> {
     match class_sizes(labels) {
         [0, 0] => Some(0.0),
@@ -312,7 +314,8 @@ fn lone_class(labels: &[bool]) -> Option<f64> {
     }
 }
 
-/// One kind of learner. A path is a run of points that differ only in their last hyperparameter.
+/// Each kind of learner implements this. A path is a run of points that differ only in their last
+/// hyperparameter.
 ///
 /// `decide` and `fit` tell two classes apart, and their labels are true for a case.
 trait Estimator: Tunable {
@@ -330,7 +333,7 @@ trait Estimator: Tunable {
     /// Returns a noun phrase that can follow "The features were given to".
     fn wording(&self) -> Wording;
 
-    /// The numbers that settings which may follow the data come to.
+    /// Returns the numbers that settings which may follow the data come to.
     fn following_data(&self, _input: Input, _train: usize) -> Vec<(&'static str, f64)> {
         Vec::new()
     }
@@ -340,12 +343,12 @@ trait Estimator: Tunable {
     }
 }
 
-/// A labelling with both classes, and the place for its results.
+/// This is a labelling with both classes, and the place for its results.
 struct Job<'a> {
     labels: &'a [bool],
     values: &'a mut [f64],
     held_out: usize,
-    /// Where the present path begins among all points.
+    /// This says where the present path begins among all points.
     first_point: usize,
     unconverged: &'a mut u32,
 }
@@ -358,7 +361,7 @@ impl Job<'_> {
     }
 }
 
-/// The positions and values of a path's points, from the smallest value up.
+/// Returns the positions and values of a path's points, from the smallest value up.
 fn ascending(values: impl Iterator<Item = f64>) -> Vec<(usize, f64)> {
     let mut order: Vec<_> = values.enumerate().collect();
     order.sort_by(|a, b| a.1.total_cmp(&b.1));

@@ -1,10 +1,11 @@
-//! Probabilities from decision values (Platt 1999), by the Newton method of Lin, Lin and Weng (2007).
+//! This module turns decision values into probabilities (Platt 1999), by the Newton method of Lin,
+//! Lin and Weng (2007).
 
 use serde::{Deserialize, Serialize};
 
 use super::setting::class_sizes;
 
-/// `P(case) = 1 / (1 + exp(-(slope · decision + offset)))`, with a slope of at least 0.
+/// This is `P(case) = 1 / (1 + exp(-(slope · decision + offset)))`, with a slope of at least 0.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Sigmoid {
     pub slope: f64,
@@ -77,7 +78,7 @@ impl Sigmoid {
         self
     }
 
-    /// The step in slope and offset, and the rate at which the loss falls along it.
+    /// Returns the step in slope and offset, and the rate at which the loss falls along it.
     fn newton_step(&self, points: &[[f64; 2]]) -> ([f64; 2], f64) {
         let (mut by_slope, mut by_offset) = (0.0, 0.0);
         let (mut slopes, mut mixed, mut offsets) = (1e-12, 0.0, 1e-12);
@@ -109,7 +110,7 @@ pub(super) fn logistic(logit: f64) -> f64 {
     1.0 / (1.0 + (-logit).exp())
 }
 
-/// `ln(1 + eˣ)`
+/// Returns `ln(1 + eˣ)`.
 pub(super) fn softplus(x: f64) -> f64 {
     x.max(0.0) + (-x.abs()).exp().ln_1p()
 }

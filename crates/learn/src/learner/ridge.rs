@@ -1,4 +1,4 @@
-//! Ridge regression on labels of ±1 (Hoerl and Kennard 1970).
+//! This module implements ridge regression on labels of ±1 (Hoerl and Kennard 1970).
 //!
 //! It minimises `α‖w‖² + Σ class weight · (y - w·x - b)²`.
 
@@ -16,7 +16,7 @@ use crate::wording::Wording;
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Ridge {
-    /// The penalty. By default a grid that follows the scale of the data.
+    /// This is the penalty. The default is a grid that follows the scale of the data.
     pub alpha: Hyper<Strength>,
     pub class_weight: Hyper<ClassWeight>,
 }

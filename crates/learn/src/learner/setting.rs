@@ -1,4 +1,4 @@
-//! The settings that several learners share, and their checks.
+//! This module holds the settings that several learners share, and their checks.
 
 use std::fmt;
 
@@ -8,16 +8,16 @@ use serde::{Deserialize, Serialize};
 use crate::hyper::{Hyper, Value};
 use crate::wording;
 
-/// A key of the learner, and what to do about its value.
+/// This is a key of the learner, and what to do about its value.
 pub type Problem = (&'static str, String);
 
-/// How strongly a fit is regularised.
+/// This says how strongly a fit is regularised.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(untagged, deny_unknown_fields, expecting = "expected a number, or { relative = number }")]
 pub enum Strength {
-    /// As in scikit-learn.
+    /// The value means what it does in scikit-learn.
     Absolute(f64),
-    /// What the value would be if the centred training kernel had a mean diagonal of 1.
+    /// This is what the value would be if the centred training kernel had a mean diagonal of 1.
     Relative { relative: f64 },
 }
 
@@ -31,7 +31,7 @@ impl Strength {
         Self::relative_grid([0.1, 1.0, 10.0, 100.0])
     }
 
-    /// The value in scikit-learn's terms, where a relative 1 stands for `unit`.
+    /// Returns the value in scikit-learn's terms, where a relative 1 stands for `unit`.
     pub(super) fn absolute(self, unit: f64) -> f64 {
         match self {
             Self::Absolute(value) => value,
@@ -74,7 +74,7 @@ impl Value for Strength {
     }
 }
 
-/// How much each training subject counts.
+/// This says how much each training subject counts.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum ClassWeight {
@@ -93,7 +93,7 @@ impl ClassWeight {
         };
         format!("{} class weights", wording::listed(values.values().iter().map(word), "or"))
     }
-    /// The weights of a control and of a case, which average 1 over the subjects.
+    /// Returns the weights of a control and of a case, which average 1 over the subjects.
     pub(super) fn of(self, labels: &[bool]) -> [f64; 2] {
         match self {
             Self::Balanced => {
@@ -120,13 +120,13 @@ pub(super) use choice;
 
 choice!(ClassWeight);
 
-/// The numbers of controls and of cases.
+/// Returns the numbers of controls and of cases.
 pub(crate) fn class_sizes(labels: &[bool]) -> [usize; 2] {
     let cases = labels.iter().filter(|&&case| case).count();
     [labels.len() - cases, cases]
 }
 
-/// +1 for a case and -1 for a control.
+/// Returns +1 for a case and -1 for a control.
 #[inline(always)]
 pub(crate) fn sign(case: bool) -> f64 {
     f64::from(u8::from(case)) * 2.0 - 1.0

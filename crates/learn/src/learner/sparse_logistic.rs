@@ -1,5 +1,5 @@
-//! Sparse logistic regression with automatic relevance determination (Yamashita et al. 2008), in
-//! the variational form of Jaakkola and Jordan (2000).
+//! This module implements sparse logistic regression with automatic relevance determination
+//! (Yamashita et al. 2008), in the variational form of Jaakkola and Jordan (2000).
 //!
 //! Weight `j` has the prior `N(0, 1/αⱼ)`. With `λ = tanh(ξ/2) / 4ξ`, each round sets
 //! `S = (diag α + 2XᵀΛX)⁻¹`, `w = ½SXᵀy`, `αⱼ = (1 - αⱼSⱼⱼ) / wⱼ²` and `ξᵢ² = (xᵢ·w)² + xᵢᵀSxᵢ`,
@@ -27,7 +27,7 @@ const SETTLED: f64 = 1e-7;
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct SparseLogistic {
-    /// The most rounds of updates.
+    /// Fitting stops after so many rounds of updates.
     pub rounds: Hyper<usize>,
 }
 
@@ -39,19 +39,19 @@ impl Default for SparseLogistic {
 
 /// The training features, centred and scaled to at most 1 in size.
 struct ScaledFeatures {
-    /// Features × subjects, and last a constant, which is penalised like the others.
+    /// These are features × subjects, and last a constant, which is penalised like the others.
     rows: Array2<f64>,
     means: Array1<f64>,
-    /// 0 for a feature that is constant.
+    /// This is 0 for a feature that is constant.
     shrink: Array1<f64>,
 }
 
-/// What a round learns of the posterior.
+/// This is what a round learns of the posterior.
 struct Posterior {
     weights: Array1<f64>,
-    /// `1 - αⱼSⱼⱼ`: how far the data, rather than the prior, set each weight.
+    /// Each `1 - αⱼSⱼⱼ` says how far the data, rather than the prior, set a weight.
     determined: Array1<f64>,
-    /// `xᵢᵀSxᵢ`
+    /// This is `xᵢᵀSxᵢ`.
     variances: Array1<f64>,
 }
 
@@ -72,7 +72,7 @@ impl ScaledFeatures {
         Self { rows, means: means.into(), shrink: shrink.into() }
     }
 
-    /// The model, and whether every round could be solved.
+    /// Returns the model, and whether every round could be solved.
     fn fit(&self, labels: &[bool], rounds: usize) -> (FittedEstimator, bool) {
         let halves: Array1<f64> = labels.iter().map(|&case| sign(case) / 2.0).collect();
         let mut rows = self.rows.clone();
@@ -140,7 +140,7 @@ impl ScaledFeatures {
     }
 }
 
-/// `2λ` from `ξ²`. It tends to ¼ as `ξ` vanishes.
+/// Returns `2λ` from `ξ²`. It tends to ¼ as `ξ` vanishes.
 #[inline(always)]
 fn curvature(square: f64) -> f64 {
     let xi = square.max(1e-10).sqrt();
@@ -152,7 +152,7 @@ fn entries<D: ndarray::Dimension>(array: &ndarray::Array<f64, D>) -> &[f64] {
     array.as_slice().expect("in row order")
 }
 
-/// A round by a system of features × features.
+/// Makes a round by solving a system of features × features.
 fn among_features(
     rows: ArrayView2<f64>,
     precisions: &Array1<f64>,
@@ -170,7 +170,7 @@ fn among_features(
     Some(Posterior { weights: spread.dot(halves), determined, variances })
 }
 
-/// A round by a system of subjects × subjects, `M = (2Λ)⁻¹ + X A⁻¹ Xᵀ`.
+/// Makes a round by solving a system of subjects × subjects, `M = (2Λ)⁻¹ + X A⁻¹ Xᵀ`.
 fn among_subjects(
     rows: ArrayView2<f64>,
     precisions: &Array1<f64>,
@@ -189,7 +189,7 @@ fn among_subjects(
     })
 }
 
-/// `(x xᵀ + diag(diagonal))⁻¹`
+/// Returns `(x xᵀ + diag(diagonal))⁻¹`.
 fn inverse(x: ArrayView2<f64>, diagonal: &Array1<f64>) -> Option<Array2<f64>> {
     let mut matrix = Array2::from_diag(diagonal);
     linalg::add_gram(&mut matrix, x);

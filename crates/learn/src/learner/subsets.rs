@@ -1,4 +1,5 @@
-//! Fits on many subsets of one training set: its inner folds, or the draws of downsampling.
+//! This module fits learners on many subsets of one training set, such as its inner folds or the
+//! draws of downsampling.
 
 use ndarray::ArrayView2;
 
@@ -7,7 +8,7 @@ use super::{DecisionBlock, Input, Learner, decide_two_classes};
 use crate::random::Seed;
 use crate::target::{Label, Target};
 
-/// Whom a fit trains on and whom it scores, as rows of the input.
+/// This says whom a fit trains on and whom it scores, as rows of the input.
 #[derive(Clone, Copy)]
 pub struct Subset<'a> {
     pub train: &'a [usize],
@@ -17,7 +18,8 @@ pub struct Subset<'a> {
 /// Receives the place of a subset, the place of a point, and the decisions from that point on.
 pub type Recorder<'a> = dyn FnMut(usize, usize, DecisionBlock) + 'a;
 
-/// As [`super::decide`] on each subset's own rows, under one labelling of the input's first rows.
+/// Gives what [`super::decide`] would on each subset's own rows, under one labelling of the input's
+/// first rows.
 pub fn decide_subsets(
     points: &[Learner],
     input: Input,

@@ -1,4 +1,5 @@
-//! Every learner against its oracle (tests/reference/learners.py), and the contract they share.
+//! These tests compare every learner with its oracle (tests/reference/learners.py), and check the
+//! contract that all share.
 
 use std::collections::BTreeMap;
 
@@ -82,7 +83,7 @@ pub(crate) fn distance<'a>(
     gaps.fold(0.0, |most, gap| if gap.is_nan() { f64::INFINITY } else { most.max(gap) })
 }
 
-/// One small grid of each kind.
+/// Returns one small grid of each kind.
 fn every_learner() -> Vec<Vec<Learner>> {
     [
         json!({ "kind": "svm" }),
@@ -98,7 +99,8 @@ fn every_learner() -> Vec<Vec<Learner>> {
     .into()
 }
 
-/// 60 training subjects, a third of them cases, and 30 more; three features carry the signal.
+/// Returns 60 training subjects, a third of them cases, and 30 more. Three features carry the
+/// signal.
 fn planted(width: usize, seed: u64) -> (Array2<f64>, Vec<bool>) {
     let labels: Vec<bool> = (0..90).map(|i| i % 3 == 0).collect();
     let mut features = noise(90, width, seed);

@@ -1,4 +1,4 @@
-//! Weighted robust distance, WeiRD (Guggenmos, Schmack and Sterzer 2016).
+//! This module implements Weighted robust distance, WeiRD (Guggenmos, Schmack and Sterzer 2016).
 //!
 //! With class means `μ₋` and `μ₊`, feature `j` votes `|xⱼ - μ₋ⱼ| - |xⱼ - μ₊ⱼ|`, and the decision is
 //! the mean of the votes, each weighted by the size of the feature's two-sample t statistic.
@@ -16,7 +16,7 @@ use crate::simd::{Aligned, add_scaled, dot, exp, padded, with_simd};
 use crate::target::{TWO_CLASSES, Targets};
 use crate::wording::{self, Wording};
 
-/// Features handled at once, so that all labellings find them in the cache.
+/// So many features are handled at once, so that all labellings find them in the cache.
 const TILE: usize = 128;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -26,16 +26,17 @@ pub struct Weird {
     pub votes: Hyper<Votes>,
 }
 
-/// How much a feature's vote counts.
+/// This says how much a feature's vote counts.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Weighting {
-    /// `|t|`, with the pooled variance.
+    /// The weight is `|t|`, with the pooled variance.
     #[default]
     T,
-    /// `exp |t|`
+    /// The weight is `exp |t|`.
     Exponential,
-    /// `|μ₊ - μ₋|`, to which the weights of the authors' Python package are proportional.
+    /// The weight is `|μ₊ - μ₋|`, to which the weights of the authors' Python package are
+    /// proportional.
     Difference,
 }
 
@@ -44,15 +45,15 @@ pub enum Weighting {
 pub enum Votes {
     #[default]
     Manhattan,
-    /// Squared distances and squared weights, summed rather than averaged.
+    /// Distances and weights are squared, and the votes are summed rather than averaged.
     Euclidean,
-    /// ±½ for the nearer class.
+    /// Each vote is ±½, for the nearer class.
     Binary,
 }
 
 choice!(Weighting, Votes);
 
-/// The class means of each feature, and what its vote is multiplied by.
+/// These are the class means of each feature, and what its vote is multiplied by.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Prototypes {
     pub votes: Votes,
@@ -82,7 +83,7 @@ impl Prototypes {
             .sum()
     }
 
-    /// The weights, positive where cases have the higher mean.
+    /// Returns the weights, positive where cases have the higher mean.
     pub(super) fn signed_weights(&self) -> Vec<f64> {
         itertools::izip!(&self.controls, &self.cases, &self.weights)
             .map(|(control, case, weight)| weight.copysign(case - control))
@@ -90,14 +91,14 @@ impl Prototypes {
     }
 }
 
-/// Some features of all subjects, measured from the first subject: nothing large then cancels, and
-/// a constant feature is exactly 0.
+/// This holds some features of all subjects, measured from the first subject. Nothing large then
+/// cancels, and a constant feature is exactly 0.
 struct Tile {
     stride: usize,
     rows: Aligned<f64>,
-    /// Over the training subjects.
+    /// These sums run over the training subjects.
     sums: Aligned<f64>,
-    /// Their squared deviations from their mean, summed.
+    /// These are the sums of the training subjects' squared deviations from their mean.
     squares: Aligned<f64>,
     controls: Aligned<f64>,
     cases: Aligned<f64>,

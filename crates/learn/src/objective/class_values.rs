@@ -1,5 +1,5 @@
-//! Where new cases and controls fall on a model's decision values, and how an unseen site is
-//! centred on that.
+//! This module works out where new cases and controls fall on a model's decision values, and how an
+//! unseen site is centred on that.
 //!
 //! Steps move an unseen site's mean onto the training mean, which is right only if the site has
 //! the training sites' share of cases. Any other share is corrected for here, on the decision
@@ -16,22 +16,22 @@ use crate::subjects::UnseenSite;
 /// The variance of a site's share of cases before its controls are seen. No share can vary more.
 const SHARE_VARIANCE: f64 = 0.25;
 
-/// A summary of a model's out-of-fold values.
+/// This is a summary of a model's out-of-fold values.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ClassValues {
-    /// Halfway between the means of the two classes.
+    /// This lies halfway between the means of the two classes.
     pub midpoint: f64,
-    /// How far the cases' mean lies above the controls' within a site; at least 0.
+    /// The cases' mean lies so far above the controls' within a site, which is at least 0.
     pub separation: f64,
-    /// Within a site and class.
+    /// This is the variance within a site and class.
     pub variance: f64,
-    /// The share of cases among the training subjects.
+    /// This is the share of cases among the training subjects.
     pub case_share: f64,
 }
 
 impl ClassValues {
-    /// Of a sum of several models' values, each multiplied by its factor. The variance is the most
-    /// that such a sum can have.
+    /// Summarises a sum of several models' values, each multiplied by its factor. The variance is
+    /// the most that such a sum can have.
     pub(super) fn of_sum(terms: &[(Self, f64)]) -> Option<Self> {
         let sum = |of: fn(&Self) -> f64| terms.iter().map(|(own, by)| by * of(own)).sum::<f64>();
         Some(Self {
@@ -61,7 +61,7 @@ impl ClassValues {
         }
     }
 
-    /// `None` if `values`, which are by subject, hold nobody of the site.
+    /// Returns `None` if `values`, which are by subject, hold nobody of the site.
     fn shift(&self, unseen_site: &UnseenSite, values: &HashMap<usize, f64>) -> Option<f64> {
         let gap = |share: f64, subjects: &[usize]| {
             let found = mean(subjects.iter().map(|subject| values.get(subject).copied()))?;
@@ -79,7 +79,7 @@ impl ClassValues {
         Some(by_share + weight * (by_controls - by_share))
     }
 
-    /// What a declared share of cases adds to the log-odds of a case, by Bayes' rule.
+    /// Returns what a declared share of cases adds to the log-odds of a case, by Bayes' rule.
     pub(super) fn log_odds_ratio(&self, declared: f64) -> f64 {
         let logit = |share: f64| (share / (1.0 - share)).ln();
         logit(declared) - logit(self.case_share)

@@ -1,4 +1,5 @@
-//! What tuning maximises, and what it learns from out-of-fold values besides the best candidate.
+//! This module holds what tuning maximises, and what it learns from out-of-fold values besides the
+//! best candidate.
 //!
 //! The search and the fusions see only the enums of this file. Each target has a file of its own
 //! that gives them their meaning, as [`two_classes`] does.

@@ -1,4 +1,5 @@
-//! The objective of cases against controls: its threshold, its scores and its probabilities.
+//! This module holds the objective of cases against controls: its threshold, its scores and its
+//! probabilities.
 
 use serde::{Deserialize, Serialize};
 
@@ -25,11 +26,11 @@ impl TwoClassCalibration {
     }
 }
 
-/// The labels and sites of the subjects on whom one outer split is tuned. Values that are NaN
-/// count for nothing.
+/// These are the labels and sites of the subjects on whom one outer split is tuned. Values that are
+/// NaN count for nothing.
 pub(crate) struct TwoClassScorer {
     pub cases: Vec<bool>,
-    /// Twice the site, plus one for a case.
+    /// A subject's cell is twice the site, plus one for a case.
     cells: Vec<usize>,
     sites: usize,
     objective: Objective,
@@ -129,7 +130,7 @@ impl TwoClassScorer {
         }
     }
 
-    /// What classifying each subject rightly adds to the balanced accuracy, up to a factor.
+    /// Returns what classifying each subject rightly adds to the balanced accuracy, up to a factor.
     pub fn worth(&self, counted: &[bool]) -> Vec<f64> {
         let counts = self.counts(|place| counted[place]);
         let worth = |(&cell, &counted): (&usize, &bool)| {
@@ -146,7 +147,7 @@ impl TwoClassScorer {
         Sigmoid::fit(&values, &labels)
     }
 
-    /// `None` unless some site has values of both classes.
+    /// Returns `None` unless some site has values of both classes.
     fn classes(&self, values: &[f64]) -> Option<ClassValues> {
         let known = || values.iter().zip(&self.cells).filter(|(value, _)| !value.is_nan());
         let counts = self.counts(|place| !values[place].is_nan());
@@ -171,7 +172,7 @@ impl TwoClassScorer {
         self.objective.site_weights.weight(cases.into(), controls.into())
     }
 
-    /// Controls and cases by site.
+    /// Returns controls and cases by site.
     fn counts(&self, counted: impl Fn(usize) -> bool) -> Vec<[u32; 2]> {
         let mut counts = vec![[0; 2]; self.sites];
         for (place, cell) in self.cells.iter().enumerate() {

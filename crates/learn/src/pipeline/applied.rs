@@ -1,4 +1,4 @@
-//! A fitted step at work on one batch, in the space of features or of subjects.
+//! This module applies a fitted step to one batch, in the space of features or of subjects.
 
 use std::ops::{AddAssign, Range};
 
@@ -30,7 +30,7 @@ impl AppliedStep {
         Ok(Self { fit, means, transform, unseen: batch.unseen.clone() })
     }
 
-    /// How many numbers it has for each feature.
+    /// Returns how many numbers it has for each feature.
     pub fn size(&self) -> usize {
         self.fit.rule.size() + usize::from(self.means.is_some())
     }
@@ -69,7 +69,7 @@ impl AppliedStep {
         Some(means)
     }
 
-    /// For a step that is a linear map `A` of subjects, `K ← A K Aᵀ`.
+    /// Replaces `K` by `A K Aᵀ`, for a step that is a linear map `A` of subjects.
     pub fn map(&self, gram: &mut Gram, train: usize) {
         let (rows, before) = (gram.rows(), gram.products.diag().sum());
         let map_rows = |matrix: &mut Array2<f64>| {

@@ -1,4 +1,4 @@
-//! Fits one step after another, each on what the earlier ones leave.
+//! This module fits one step after another, each on what the earlier ones leave.
 
 use ndarray::{Array2, Axis};
 
@@ -15,7 +15,7 @@ pub(super) struct ChainFitter<'a> {
     pub batch: Batch<'a>,
     pub train: usize,
     labels: &'a [Label],
-    /// Whether the fit will be kept for subjects who are yet to come.
+    /// This says whether the fit will be kept for subjects who are yet to come.
     open: bool,
 }
 
@@ -33,7 +33,7 @@ impl<'a> ChainFitter<'a> {
         Ok(Self { batch, train: rows.train.len(), labels, open })
     }
 
-    /// The source with its covariances embedded and its gaps filled.
+    /// Returns the source with its covariances embedded and its gaps filled.
     pub fn start<'s>(
         &self,
         source: &'s dyn Source,
@@ -118,9 +118,11 @@ impl<'a> ChainFitter<'a> {
     }
 }
 
-/// The stages that have been fitted so far. Each PCA ends a flow, and starts one on its scores.
+/// These are the steps that have been fitted so far. Each PCA ends a stream, and starts one on its
+/// scores.
 pub(super) struct FittedChain<'a> {
-    /// With the matrix that mixes the flow's centred training subjects into the loadings.
+    /// Each comes with the matrix that mixes the stream's centred training subjects into the
+    /// loadings.
     pub ended: Vec<(TileStream<'a>, Array2<f64>)>,
     pub stream: TileStream<'a>,
 }

@@ -1,4 +1,4 @@
-//! Fitted steps as they are saved, and their use on new subjects.
+//! This module holds fitted steps as they are saved, and their use on new subjects.
 
 use ndarray::{Array1, Array2, ArrayView1, ArrayView2, Axis, concatenate, s};
 
@@ -15,7 +15,7 @@ use crate::subjects::{Subjects, UnseenSite};
 #[derive(Clone, Debug, PartialEq)]
 pub struct FrozenSteps {
     pub width: usize,
-    /// By their first column.
+    /// Each comes with its first column.
     pub tangents: Vec<(usize, Tangent)>,
     pub operations: Vec<Operation>,
 }
@@ -23,7 +23,7 @@ pub struct FrozenSteps {
 #[derive(Clone, Debug, PartialEq)]
 pub enum Operation {
     Step(FrozenStep),
-    /// New features × old ones.
+    /// The matrix is new features × old ones.
     Project(Array2<f64>),
 }
 
@@ -31,7 +31,7 @@ pub enum Operation {
 pub struct FrozenStep {
     pub rule: StepRule,
     pub parameters: Array2<f64>,
-    /// As [`AppliedStep::means`].
+    /// These are the training means that unseen sites are moved onto, if the step models sites.
     pub means: Option<Array2<f64>>,
 }
 
@@ -76,15 +76,15 @@ impl FrozenSteps {
         Self { width, tangents: tangents.to_vec(), operations }
     }
 
-    /// Whether a training subject's features follow from the parameters, as they do from the mean
-    /// of a site of one.
+    /// Returns whether a training subject's features follow from the parameters, as they do from
+    /// the mean of a site of one.
     pub fn discloses(&self) -> bool {
         self.operations.iter().any(|operation| {
             matches!(operation, Operation::Step(step) if step.parameters.ncols() > 1 && step.rule.discloses())
         })
     }
 
-    /// The transformed features of `rows`. `unseen` name sites that training never saw.
+    /// Returns the transformed features of `rows`. `unseen` name sites that training never saw.
     pub fn apply(
         &self,
         source: &dyn Source,
@@ -147,8 +147,8 @@ impl FrozenStep {
         Self { rule, parameters, means: None }
     }
 
-    /// The weights that can come before this step in place of `later` after it, and what is then
-    /// left of the step.
+    /// Returns the weights that can come before this step in place of `later` after it, and what is
+    /// then left of the step.
     fn fold(self, later: Array1<f64>) -> (Array1<f64>, Option<Self>) {
         let gains = self.rule.gains(self.parameters.view());
         let earlier = self.rule.back(&gains, later, |weight, gain| weight * gain);
@@ -171,7 +171,8 @@ fn sum(weights: Array1<f64>) -> Operation {
     Operation::Project(weights.insert_axis(Axis(0)))
 }
 
-/// The loadings that `mixing` makes of a flow's centred subjects, and the scores of their mean.
+/// Returns the loadings that `mixing` makes of a stream's centred subjects, and the scores of their
+/// mean.
 fn components(stream: &TileStream, mixing: &Array2<f64>) -> (Array2<f64>, Array1<f64>) {
     let count = mixing.nrows();
     let centred = mixing - mixing.sum_axis(Axis(0)) / count as f64;
@@ -182,7 +183,7 @@ fn components(stream: &TileStream, mixing: &Array2<f64>) -> (Array2<f64>, Array1
     (sums.slice_move(s![..-1, ..]), centre)
 }
 
-/// A flow's stages with their parameters.
+/// Returns a stream's steps with their parameters.
 fn record(stream: &TileStream) -> Vec<FrozenStep> {
     let mut tiles = vec![[Vec::new(), Vec::new()]; stream.applied_steps.len()];
     let mut keep = |applied: usize, parameters: ArrayView2<f64>, means: Option<ArrayView2<f64>>| {

@@ -1,4 +1,4 @@
-//! A list of steps, fitted on training subjects and applied to all.
+//! This module fits a list of steps on training subjects, and applies it to everyone.
 //!
 //! `labels` always belong to `rows.train`, in order. They may be empty
 //! where [`reads_labels`] is false. The steps' hyperparameters are all fixed.
@@ -24,7 +24,8 @@ pub use frozen::{FrozenStep, FrozenSteps, Operation};
 use tile_stream::TileStream;
 pub use trained::{Carried, TrainedSteps, Wanted};
 
-/// The transformed features of `rows`. Gaps are filled and covariances embedded before the steps.
+/// Returns the transformed features of `rows`. Gaps are filled and covariances embedded before the
+/// steps.
 pub fn features(
     steps: &[Step],
     source: &dyn Source,
@@ -38,7 +39,7 @@ pub fn features(
     Ok(chain.stream.collect())
 }
 
-/// The Gram matrix of [`features`], accumulated over column tiles in bounded memory.
+/// Returns the Gram matrix of [`features`], accumulated over column tiles in bounded memory.
 pub fn gram(
     steps: &[Step],
     source: &dyn Source,
@@ -70,14 +71,14 @@ pub fn on_gram(
     ChainFitter::new(subjects, rows, labels, false)?.on_gram(tail, &mut featureless, gram.clone())
 }
 
-/// Whether the transformed features depend on the labels. Downsampling does not count: it reads
-/// them in [`samples`] alone.
+/// Returns whether the transformed features depend on the labels. Downsampling does not count: it
+/// reads them in [`samples`] alone.
 pub fn reads_labels(steps: &[Step]) -> bool {
     steps.iter().any(Step::reads_labels)
 }
 
-/// The subsets of the training subjects on which the learner is fitted, to be averaged, as
-/// positions in `rows.train`. `None` unless a step downsamples.
+/// Returns the subsets of the training subjects, as positions in `rows.train`, on which the learner
+/// is fitted and then averaged. That is `None` unless a step downsamples.
 pub fn samples(
     steps: &[Step],
     subjects: &Subjects,
@@ -93,7 +94,8 @@ pub fn samples(
     })
 }
 
-/// Estimated seconds for [`gram`], or without a `width` for [`on_gram`], from the shape alone.
+/// Returns an estimate of the seconds for [`gram`], or without a `width` for [`on_gram`], from the
+/// shape alone.
 pub fn cost(steps: &[Step], rows: usize, width: Option<usize>, covariances: bool) -> f64 {
     let n = rows as f64;
     let seconds = |steps: &[Step]| steps.iter().map(Step::seconds).sum::<f64>();
@@ -106,7 +108,7 @@ pub fn cost(steps: &[Step], rows: usize, width: Option<usize>, covariances: bool
     n * width * (1e-9 + 1.2e-11 * n + seconds(head) + embedding) + on_gram(tail)
 }
 
-/// Estimated peak bytes for [`gram`], besides the source.
+/// Returns an estimate of the peak bytes for [`gram`], besides the source.
 pub fn memory(steps: &[Step], rows: usize, width: usize, covariances: bool) -> u64 {
     let tables = steps.iter().map(|step| step.numbers_per_feature(rows));
     let per_feature = tables.sum::<usize>() + if covariances { 4 * rows } else { 0 };

@@ -1,4 +1,4 @@
-//! A batch's features on their way through the steps, one tile of columns at a time.
+//! This module passes a batch's features through the steps, one tile of columns at a time.
 
 use std::ops::Range;
 
@@ -10,18 +10,19 @@ use crate::source::Source;
 use crate::step::{Tiles, Visitor};
 use crate::tile::TILE;
 
-/// Nothing is kept between sweeps: each reads the source again, and runs every stage.
+/// Nothing is kept between sweeps: each reads the source again, and runs every step.
 pub(crate) struct TileStream<'a> {
     source: Option<(&'a dyn Source, Vec<usize>)>,
-    /// Columns that are held in memory in place of the source's, by the index of the first.
+    /// These are columns that are held in memory in place of the source's, by the index of the
+    /// first.
     held: Vec<(usize, Array2<f64>)>,
     shape: (usize, usize),
-    /// The training subjects, who come first.
+    /// So many subjects come first, and are the training subjects.
     train: usize,
     pub(super) applied_steps: Vec<AppliedStep>,
 }
 
-/// Receives a stage's index, and its parameters and means for a tile.
+/// Receives a step's index, and its parameters and means for a tile.
 pub(super) type ParameterRecorder<'a> =
     dyn FnMut(usize, ArrayView2<f64>, Option<ArrayView2<f64>>) + 'a;
 
@@ -52,12 +53,12 @@ impl<'a> TileStream<'a> {
         self.shape.1
     }
 
-    /// Whether a weighted sum of the features can be taken before the stages instead.
+    /// Returns whether a weighted sum of the features can be taken before the steps instead.
     pub(super) fn folds(&self) -> bool {
         self.applied_steps.iter().all(|applied| applied.fit.rule.folds())
     }
 
-    /// Runs the first `depth` stages only.
+    /// Runs the first `depth` steps only.
     pub(super) fn sweep_through(
         &self,
         depth: usize,
@@ -66,7 +67,7 @@ impl<'a> TileStream<'a> {
     ) {
         let (rows, width) = self.shape;
         let mut buffer = Array2::zeros((rows, width.min(TILE)));
-        // How many columns have entered each stage, and left the last.
+        // How many columns have entered each step, and left the last.
         let mut passed = vec![0; depth + 1];
         let mut advance = |applied: usize, count: usize| {
             passed[applied] += count;

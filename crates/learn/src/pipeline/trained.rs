@@ -1,4 +1,5 @@
-//! Steps fitted on a cohort, through which a learner's weights are carried back to the input.
+//! This module holds steps fitted on a cohort, through which a learner's weights are carried back
+//! to the input.
 
 use ndarray::{Array1, Array2, ArrayView1, ArrayView2, Axis, Zip, s};
 
@@ -21,13 +22,13 @@ pub struct TrainedSteps<'a> {
     gram: Option<Gram>,
 }
 
-/// What is wanted of a [`TrainedSteps`].
+/// This says what is wanted of a [`TrainedSteps`].
 #[derive(Default)]
 pub struct Wanted {
     pub gram: bool,
-    /// The Gram matrix after the head of [`super::split`], if it is at hand.
+    /// This is the Gram matrix after the head of [`super::split`], if it is at hand.
     pub head: Option<Gram>,
-    /// Whether [`TrainedSteps::freeze`] will be called.
+    /// This says whether [`TrainedSteps::freeze`] will be called.
     pub frozen: bool,
 }
 
@@ -52,28 +53,29 @@ impl<'a> TrainedSteps<'a> {
         Ok(Self { tangents, chain, gram })
     }
 
-    /// The training subjects' Gram matrix after the steps, if it was asked for. It is given once.
+    /// Returns the training subjects' Gram matrix after the steps, if it was asked for. It is given
+    /// once.
     pub fn take_gram(&mut self) -> Option<Gram> {
         self.gram.take()
     }
 
-    /// The training subjects' features after the steps.
+    /// Returns the training subjects' features after the steps.
     pub fn features(&self) -> Array2<f64> {
         self.chain.stream.collect()
     }
 
-    /// The number of features after the steps.
+    /// Returns the number of features after the steps.
     pub fn width(&self) -> usize {
         self.chain.stream.width()
     }
 
-    /// Weighted sums of [`Self::features`], one for each row of sums × subjects.
+    /// Returns Weighted sums of [`Self::features`], one for each row of sums × subjects.
     pub fn combine(&self, weights: ArrayView2<f64>) -> Array2<f64> {
         Pass::over(&self.chain.stream, usize::MAX, weights).sums
     }
 
-    /// The weights on the input that act as `weights` on the output do. A step that scales sites
-    /// differently counts by the scale that it gives them in common.
+    /// Returns the weights on the input that act as `weights` on the output do. A step that scales
+    /// sites differently counts by the scale that it gives them in common.
     pub fn carry_back(&self, weights: ArrayView1<f64>) -> Carried {
         let stream = &self.chain.stream;
         let scales = stream
@@ -86,7 +88,7 @@ impl<'a> TrainedSteps<'a> {
         self.through_components(Carried::through(stream, &gains, weights.to_owned()))
     }
 
-    /// [`Self::carry_back`] of the sum of the subjects' centred features with these `coefficients`.
+    /// Carries back the sum of the subjects' centred features with these `coefficients`.
     pub fn carry_back_sum(&self, coefficients: ArrayView1<f64>) -> Carried {
         self.through_components(Carried::of_sum(&self.chain.stream, coefficients))
     }
@@ -104,8 +106,9 @@ impl<'a> TrainedSteps<'a> {
         self.chain.ended.is_empty().then(|| back(stream, &[], values.to_owned(), |value, _| value))
     }
 
-    /// The pattern `Cov(x, f) / Var(f)` of the training subjects' `decisions` (Haufe et al. 2014), in
-    /// the input's units. `x` is as the steps leave it before any of them drops or mixes features.
+    /// Returns the pattern `Cov(x, f) / Var(f)` of the training subjects' `decisions` (Haufe et al.
+    /// 2014), in the input's units. `x` is as the steps leave it before any of them drops or mixes
+    /// features.
     pub fn pattern(&self, decisions: ArrayView1<f64>) -> Array1<f64> {
         let (stream, depth) = self.before_mixing();
         let centred = &decisions - decisions.sum() / decisions.len() as f64;
@@ -118,8 +121,8 @@ impl<'a> TrainedSteps<'a> {
         applied_steps.fold(sums.remove_axis(Axis(0)), undo)
     }
 
-    /// The [`Self::pattern`] without units: each feature's correlation with the `decisions`, or 0
-    /// if either is constant.
+    /// Returns the [`Self::pattern`] without units: each feature's correlation with the
+    /// `decisions`, or 0 if either is constant.
     pub fn correlations(&self, decisions: ArrayView1<f64>) -> Array1<f64> {
         let (stream, depth) = self.before_mixing();
         let count = decisions.len() as f64;
@@ -138,7 +141,7 @@ impl<'a> TrainedSteps<'a> {
         correlations
     }
 
-    /// The first flow, and how many of its stages run before one drops or mixes features.
+    /// Returns the first stream, and how many of its steps run before one drops or mixes features.
     fn before_mixing(&self) -> (&TileStream<'a>, usize) {
         let stream = self.chain.ended.first().map_or(&self.chain.stream, |(stream, _)| stream);
         let selects = |applied: &AppliedStep| matches!(applied.fit.rule, StepRule::KeptFeatures(_));
@@ -148,7 +151,7 @@ impl<'a> TrainedSteps<'a> {
         )
     }
 
-    /// About how many numbers [`Self::freeze`] holds.
+    /// Returns about how many numbers [`Self::freeze`] holds.
     pub fn frozen_size(&self, linear: bool) -> usize {
         let tables = |stream: &TileStream| {
             stream.applied_steps.iter().map(AppliedStep::size).sum::<usize>() * stream.input_width()
@@ -163,18 +166,18 @@ impl<'a> TrainedSteps<'a> {
             + self.chain.ended.iter().enumerate().map(loadings).sum::<usize>()
     }
 
-    /// The steps with all their parameters. With `weights`, their one output is the weighted sum of
-    /// the features, and they keep no more than that needs.
+    /// Returns the steps with all their parameters. With `weights`, their one output is the
+    /// weighted sum of the features, and they keep no more than that needs.
     pub fn freeze(&self, weights: Option<ArrayView1<f64>>) -> FrozenSteps {
         FrozenSteps::new(&self.tangents, &self.chain, weights)
     }
 }
 
-/// What one sweep through the first stages of a flow gives.
+/// This is what one sweep through the first steps of a stream gives.
 pub(super) struct Pass {
-    /// Weighted sums of the subjects' features.
+    /// These are Weighted sums of the subjects' features.
     pub sums: Array2<f64>,
-    /// For each stage, the factor by which it multiplies each feature, if it has one.
+    /// For each step, this holds the factor by which it multiplies each feature, if it has one.
     gains: Vec<Vec<f64>>,
 }
 
@@ -197,11 +200,12 @@ impl Pass {
     }
 }
 
-/// A weight for each input feature.
+/// This is a weight for each input feature.
 pub struct Carried {
-    /// Per unit of the input.
+    /// These are per unit of the input.
     pub weights: Array1<f64>,
-    /// Per unit of the feature as the steps scale it, so that features in different units compare.
+    /// These are per unit of the feature as the steps scale it, so that features in different units
+    /// compare.
     pub scaled: Array1<f64>,
 }
 

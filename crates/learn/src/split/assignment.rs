@@ -1,4 +1,4 @@
-//! Dealing groups into folds, which is the only part of a split that looks at strata.
+//! This module deals groups into folds, which is the only part of a split that looks at strata.
 //!
 //! Groups are put in order of stratum, site and block, at random within those, and dealt in turn.
 //! So folds are balanced on each, and all labellings with the same counts per fold are equally
@@ -10,14 +10,15 @@ use super::groups::Group;
 use super::{Design, InnerSplitter, Splitter, UnseenSitePolicy};
 use crate::random::Seed;
 
-/// By unit.
+/// Each list here has an entry for each group.
 #[derive(Clone)]
 pub struct Assignment {
-    /// For each repeat, the outer fold in which the unit is tested. Empty where sites decide that.
+    /// For each repeat, this holds the outer fold in which the group is tested. It is empty where
+    /// sites decide that.
     pub outer: Vec<Vec<Option<usize>>>,
-    /// The inner partition that all outer splits share. Empty where there is none.
+    /// This is the inner partition that all outer splits share. It is empty where there is none.
     pub inner: Vec<usize>,
-    /// Whether the unit calibrates its site when that is unseen.
+    /// This says whether the group calibrates its site when that is unseen.
     pub calibrates: Vec<bool>,
 }
 
@@ -79,7 +80,7 @@ impl FoldAssigner<'_> {
         Assignment { outer, inner, calibrates: self.calibration() }
     }
 
-    /// The fold of each of the `chosen` units.
+    /// Returns the fold of each of the `chosen` groups.
     pub fn deal(
         &self,
         chosen: impl Iterator<Item = usize>,
@@ -112,7 +113,7 @@ impl FoldAssigner<'_> {
         fold_of
     }
 
-    /// Fold 0 for evenly spaced units that make up `fraction` of the `chosen`.
+    /// Puts evenly spaced groups, which make up `fraction` of the `chosen`, into fold 0.
     fn sample(
         &self,
         chosen: impl Iterator<Item = usize>,

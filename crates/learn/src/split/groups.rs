@@ -1,11 +1,11 @@
-//! Groups of subjects, which are dealt into folds and relabelled whole.
+//! Groups of subjects are dealt into folds whole, and exchange their responses whole.
 
 use std::collections::BTreeMap;
 
 use super::Design;
 use crate::random::Seed;
 
-/// A group, or a subject without one.
+/// This is a family or a person's scans, or else a lone subject.
 pub struct Group {
     /// These are the subjects who have a stratum.
     pub members: Vec<usize>,
@@ -16,7 +16,8 @@ pub struct Group {
     pub block: usize,
     /// This is true if the members are in several strata.
     pub mixed: bool,
-    /// From the site's name and the unit's place in it, so that no other site moves it.
+    /// This follows from the site's name and the group's place in it, so that no other site moves
+    /// it.
     pub seed: Seed,
 }
 

@@ -1,4 +1,5 @@
-//! Who trains and who is tested, under the observed labels and under every permutation of them.
+//! This module decides who trains and who is tested, under the observed labels and under every
+//! permutation of them.
 //!
 //! A splitter knows each subject's stratum, but never the response, and a permutation is a map of
 //! indices. These guarantees hold for every splitter and permutation:
@@ -22,7 +23,7 @@ use crate::subjects::Categories;
 pub use permutation::{Permutation, Sampler};
 pub use splits::{Split, Splits, Validation};
 
-/// The subjects of an evaluation, ordered by site, and the rule that splits them.
+/// These are the subjects of an evaluation, ordered by site, and the rule that splits them.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Design {
     pub sites: Categories,
@@ -34,10 +35,10 @@ pub struct Design {
     pub groups: Vec<usize>,
     /// Folds are balanced on this code too, but responses move only among equal codes.
     pub blocks: Vec<usize>,
-    /// A code for which modalities the subject has. Labels move only among equal codes, since
-    /// missingness may track diagnosis.
+    /// This is a code for which modalities the subject has. Labels move only among equal codes,
+    /// since missingness may track diagnosis.
     pub patterns: Vec<usize>,
-    /// Whether folds are balanced on site.
+    /// This says whether folds are balanced on site.
     pub by_site: bool,
     pub scheme: Splitter,
     pub inner: InnerSplitter,
@@ -66,44 +67,44 @@ pub enum Splitter {
         folds: usize,
         repeats: usize,
     },
-    /// One split per group. Its tuning leaves out the group's whole inner fold, so that the
-    /// splits share their inner fits (Nakano et al. 2020).
+    /// There is one split for each group. Its tuning leaves out the group's whole inner fold, so
+    /// that the splits share their inner fits (Nakano et al. 2020).
     LeaveOneOut,
     MonteCarlo {
         fraction: f64,
         repeats: usize,
     },
-    /// For each repeat, each subject's fold; `None` to be trained on in every fold.
+    /// For each repeat, this holds each subject's fold. A subject without one trains in every fold.
     Given(Vec<Vec<Option<usize>>>),
     LeaveSiteOut,
     /// Each site trains a model for all the others.
     Transfer,
-    /// One fit on the sites marked in `train`, less a `fraction` of their subjects.
+    /// There is one fit, on the sites marked in `train` less a `fraction` of their subjects.
     Holdout {
         train: Vec<bool>,
         fraction: f64,
     },
-    /// One fit on everyone, tuned as a split of [`Splitter::LeaveSiteOut`] would be.
+    /// There is one fit on everyone, tuned as a split of [`Splitter::LeaveSiteOut`] would be.
     Whole,
 }
 
 impl Splitter {
-    /// Whether whole sites are held out.
+    /// Returns whether whole sites are held out.
     pub fn crosses_sites(&self) -> bool {
         matches!(self, Self::LeaveSiteOut | Self::Transfer | Self::Holdout { .. } | Self::Whole)
     }
 }
 
-/// How a training set is split for tuning.
+/// This says how a training set is split for tuning.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum InnerSplitter {
-    /// By the other outer folds.
+    /// Each of the other outer folds is an inner fold.
     OtherFolds,
     Folds(usize),
     Sites,
 }
 
-/// What a model may learn of a site that training never saw.
+/// This says what a model may learn of a site that training never saw.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum UnseenSitePolicy {
     /// Its subjects' features, and by site the declared share of cases.
@@ -145,8 +146,8 @@ impl Design {
     pub fn is_labelled(&self, subject: usize) -> bool {
         self.strata[subject].is_some()
     }
-    /// Whether the decision values of an unseen site may be centred on out-of-fold ones: in this
-    /// evaluation, or later by the model that is saved from it.
+    /// Returns whether the decision values of an unseen site may be centred on out-of-fold ones: in
+    /// this evaluation, or later by the model that is saved from it.
     pub fn centres_sites(&self) -> bool {
         self.scheme == Splitter::Whole
             || match &self.new_site {

@@ -1,4 +1,4 @@
-//! Permuted labellings that are exchangeable with the observed one.
+//! This module draws permutations whose labellings are exchangeable with the observed one.
 
 use itertools::Itertools;
 use std::collections::{BTreeMap, BTreeSet};
@@ -69,7 +69,7 @@ impl<'a> Sampler<'a> {
         sampler
     }
 
-    /// Whether every labelling has the splits of the observed one.
+    /// Returns whether every labelling has the splits of the observed one.
     pub fn keeps_splits(&self) -> bool {
         let by_site = matches!(self.design.scheme, Splitter::LeaveSiteOut | Splitter::Transfer)
             && self.design.inner == InnerSplitter::Sites;
@@ -81,7 +81,7 @@ impl<'a> Sampler<'a> {
             || (by_site && !self.observed.calibrates.contains(&true))
     }
 
-    /// How many distinct labellings permutations can reach.
+    /// Returns how many distinct labellings permutations can reach.
     pub fn labellings(&self) -> f64 {
         self.freedom(&self.cells).0
     }
@@ -142,7 +142,7 @@ impl<'a> Sampler<'a> {
         self.splits_tuning(permutation, if inner { 0..usize::MAX } else { 0..0 })
     }
 
-    /// As [`Self::splits`], for one who needs the inner fits of only these `outer` splits.
+    /// Works like [`Self::splits`], but builds the inner fits of only these `outer` splits.
     pub fn splits_tuning(&self, permutation: &Permutation, outer: Range<usize>) -> Splits {
         let draw = Seed(permutation.number as u64);
         let assigner = FoldAssigner {

@@ -1,4 +1,4 @@
-//! The fits of a nested evaluation, as rows to train on and rows to score.
+//! This module holds the fits of a nested evaluation, as rows to train on and rows to score.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
@@ -20,15 +20,16 @@ pub struct Splits {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Split {
     pub repeat: usize,
-    /// From 0, or as the user's file numbers it. Where sites are left out or transferred from, the site.
+    /// Folds count from 0, or as the user's file numbers them. Where sites are left out or
+    /// transferred from, this is the site.
     pub fold: usize,
     pub fit: usize,
-    /// How many of the fit's held-out rows get a prediction. The rest calibrate their sites.
+    /// So many of the fit's held-out rows get a prediction. The rest calibrate their sites.
     pub tested: usize,
     pub inner: Vec<Validation>,
 }
 
-/// One inner split: a fit, and the part of its held-out rows on which this outer split is tuned.
+/// An inner split is a fit, and the part of its held-out rows on which this outer split is tuned.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Validation {
     pub fit: usize,
@@ -36,12 +37,12 @@ pub struct Validation {
 }
 
 impl Splits {
-    /// The subjects who get a prediction from `split`.
+    /// Returns the subjects who get a prediction from `split`.
     pub fn tested(&self, split: &Split) -> &[usize] {
         &self.fits[split.fit].held[..split.tested]
     }
 
-    /// The subjects who get an out-of-fold value in `split`, in the order of those values.
+    /// Returns the subjects who get an out-of-fold value in `split`, in the order of those values.
     pub fn validated<'a>(&'a self, split: &'a Split) -> impl Iterator<Item = usize> + 'a {
         split
             .inner
@@ -49,12 +50,13 @@ impl Splits {
             .flat_map(|inner| self.fits[inner.fit].held[inner.held.clone()].iter().copied())
     }
 
-    /// Whether any inner fit serves more than one outer split.
+    /// Returns whether any inner fit serves more than one outer split.
     pub fn shares_fits(&self) -> bool {
         self.outer.iter().map(|split| 1 + split.inner.len()).sum::<usize>() > self.fits.len()
     }
 
-    /// The same splits of only the subjects who are `present`, in ascending order, numbered anew from 0.
+    /// Returns the same splits of only the subjects who are `present`, in ascending order, numbered
+    /// anew from 0.
     pub fn restricted(&self, present: &[usize]) -> Self {
         let mut kept = vec![None; present.last().map_or(0, |last| last + 1)];
         present.iter().enumerate().for_each(|(place, &subject)| kept[subject] = Some(place));
@@ -155,7 +157,7 @@ struct Builder<'a> {
     group_of: &'a [usize],
     inner: bool,
     splits: Splits,
-    /// Inner fits by their training subjects.
+    /// This finds an inner fit by its training subjects.
     shared: BTreeMap<Vec<usize>, usize>,
 }
 
@@ -300,7 +302,7 @@ impl Builder<'_> {
         unseen.into_iter().map(unseen_site).collect()
     }
 
-    /// By site, whether any of `train` is from it.
+    /// Returns, by site, whether any of `train` is from it.
     fn seen(&self, train: &[usize]) -> Vec<bool> {
         let sites = &self.assigner.design.sites;
         let mut seen = vec![false; sites.names.len()];

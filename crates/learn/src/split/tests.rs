@@ -1,4 +1,4 @@
-//! One contract, checked for every scheme.
+//! These tests check one contract for every splitter.
 
 use std::collections::BTreeSet;
 
@@ -6,7 +6,8 @@ use rand::RngExt;
 
 use super::*;
 
-/// Three sites; with `untidy`, also families that span classes and sites, and subjects in neither class.
+/// Returns designs of three sites. With `untidy`, they have families that span classes and sites,
+/// and subjects in neither class.
 fn designs(seed: u64, per_site: usize, untidy: bool) -> Vec<Design> {
     let mut rng = Seed(seed).rng();
     let n = 3 * per_site;

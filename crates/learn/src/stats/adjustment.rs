@@ -1,4 +1,5 @@
-//! Regression on blocks, such as sites, and on smooth functions of confounds.
+//! This module implements regression on blocks, such as sites, and on smooth functions of
+//! confounds.
 //!
 //! Every block has its own intercept. All blocks share a natural cubic spline of each numeric
 //! confound, an indicator of each category and, in a large enough sample, the products of two
@@ -17,24 +18,24 @@ use super::coding;
 use super::orthonormal::{Orthonormal, ROUNDING, length};
 use crate::subjects::Covariate;
 
-/// How many people a block needs for each term before it gets its own slopes, and its own curves.
+/// A block needs so many people for each term before it gets its own slopes, and its own curves.
 const PEOPLE_PER_OWN_SLOPE: usize = 4;
 const PEOPLE_PER_OWN_CURVED_TERM: usize = 10;
-/// How many people the sample needs for each shared term before products of confounds are added.
+/// The sample needs so many people for each shared term before products of confounds are added.
 const PEOPLE_PER_TERM_WITH_PRODUCTS: usize = 15;
 
-/// The regression for one set of people.
+/// This is the regression for one set of people.
 pub struct Adjustment {
-    /// The people in order of block. Every vector below is in this order.
+    /// These are the people in order of block. Every vector below is in this order.
     order: Vec<usize>,
-    /// Each block's people, and how many of the first terms are its own.
+    /// These are each block's people, and how many of the first terms are its own.
     blocks: Vec<(Range<usize>, usize)>,
     /// The slopes come first, then the curves, then the products.
     terms: Vec<Array1<f64>>,
     unweighted: Projection,
 }
 
-/// The terms, made orthonormal under one weight for each person.
+/// These are the terms, made orthonormal under one weight for each person.
 #[derive(Default)]
 struct Projection {
     own: Vec<(Range<usize>, Orthonormal)>,
@@ -89,14 +90,15 @@ impl Adjustment {
         !self.terms.is_empty()
     }
 
-    /// The number of people less the number of independent terms.
+    /// Returns the number of people less the number of independent terms.
     pub fn residual_df(&self) -> usize {
         let Projection { own, shared } = &self.unweighted;
         let own: usize = own.iter().map(|(_, basis)| basis.vectors().len()).sum();
         self.order.len().saturating_sub(own + shared.vectors().len())
     }
 
-    /// What least squares leaves of `values`. Values that the terms explain entirely leave zeros.
+    /// Returns what least squares leaves of `values`. Values that the terms explain entirely leave
+    /// zeros.
     pub fn residuals(&self, values: &[f64]) -> Vec<f64> {
         let values = self.by_block(values);
         let mut residuals = self.unweighted.residuals(values.clone());
@@ -106,7 +108,7 @@ impl Adjustment {
         self.by_person(residuals)
     }
 
-    /// Each person's weight in their own fitted value.
+    /// Returns each person's weight in their own fitted value.
     pub fn leverages(&self) -> Vec<f64> {
         let Projection { own, shared } = &self.unweighted;
         let own =
@@ -114,8 +116,8 @@ impl Adjustment {
         self.by_person(own.enumerate().map(|(row, own)| own + shared.leverage(row)))
     }
 
-    /// Each person's probability of being a case, by logistic regression on the terms. Where the
-    /// terms separate the classes, the probabilities come close to the labels.
+    /// Returns each person's probability of being a case, by logistic regression on the terms.
+    /// Where the terms separate the classes, the probabilities come close to the labels.
     pub fn propensities(&self, labels: &[bool]) -> Vec<f64> {
         const MOST_STEPS: usize = 30;
         const MOST_HALVINGS: i32 = 10;

@@ -1,5 +1,6 @@
-//! Analysis of variance with additive blocks: `F = (SS_groups / df₁) / (SS_error / df₂)`, where
-//! `SS_groups` is what the groups explain after the blocks (type II). For two groups, `F = t²`.
+//! This module implements analysis of variance with additive blocks:
+//! `F = (SS_groups / df₁) / (SS_error / df₂)`, where `SS_groups` is what the groups explain after
+//! the blocks (type II). For two groups, `F = t²`.
 
 use ndarray::{Array1, Array2};
 use statrs::distribution::{ContinuousCDF, FisherSnedecor};
@@ -11,9 +12,9 @@ pub struct Anova {
     pub f: f64,
     pub df: f64,
     pub error_df: f64,
-    /// The groups' share of the variance within blocks: partial eta squared.
+    /// This is the groups' share of the variance within blocks: partial eta squared.
     pub explained: f64,
-    /// Whether the first group lies above its blocks' means.
+    /// This says whether the first group lies above its blocks' means.
     first_is_higher: bool,
 }
 
@@ -57,7 +58,7 @@ impl Anova {
         Some(Test { statistic: self.f, df: self.df, p_value })
     }
 
-    /// Student's t-test of group 0 minus group 1, where those are the only groups.
+    /// Makes student's t-test of group 0 minus group 1, where those are the only groups.
     pub fn t_test(&self, design_effect: f64) -> Option<Test> {
         let t = if self.first_is_higher { self.f.sqrt() } else { -self.f.sqrt() };
         Test::student(t / design_effect.sqrt(), self.error_df)

@@ -1,4 +1,5 @@
-//! Whether decision values tell the classes apart beyond the confounds, and how well.
+//! This module works out whether decision values tell the classes apart beyond the confounds, and
+//! how well.
 //!
 //! The test is the generalised covariance measure (Shah and Peters 2020). The label and the decision
 //! value are both regressed on site and the confounds, and the products of their residuals are
@@ -20,23 +21,23 @@ use crate::subjects::Covariate;
 /// A site whose overlap weights sum to less than this in a class has next to no comparable people.
 const LEAST_OVERLAP: f64 = 1.0;
 
-/// A case or a control.
+/// This is a case or a control.
 #[derive(Clone, Copy, Debug)]
 pub struct Participant {
     pub site: usize,
     pub case: bool,
-    /// A number that the scans of one person, or the members of one family, share.
+    /// This is a number that the scans of one person, or the members of one family, share.
     pub cluster: usize,
 }
 
-/// All that follows from the people and their confounds alone, and so serves every model.
+/// This is all that follows from the people and their confounds alone, and so serves every model.
 pub struct Confounding {
     people: Vec<Participant>,
     adjustment: Adjustment,
-    /// The residual of each label, times what makes the person's site count as it should.
+    /// These are the residual of each label, times what makes the person's site count as it should.
     label_residuals: Vec<f64>,
     leverages: Vec<f64>,
-    /// Each person's overlap weight.
+    /// These are each person's overlap weight.
     pub overlap: Vec<f64>,
 }
 
@@ -66,7 +67,8 @@ impl Confounding {
         }
     }
 
-    /// The one-sided test that cases have higher `decisions` than controls with the same confounds.
+    /// Makes the one-sided test that cases have higher `decisions` than controls with the same
+    /// confounds.
     pub fn test(&self, decisions: &[f64], design_effect: f64) -> Option<Test> {
         // Different sites are scored by different fits, whose values may be on different scales.
         let mut scaled = decisions.to_vec();
@@ -91,7 +93,7 @@ impl Confounding {
         Some(Test { p_value: if test.statistic > 0.0 { tail } else { 1.0 - tail }, ..test })
     }
 
-    /// How much each site counts in the score that is left, by site.
+    /// Returns how much each site counts in the score that is left, by site.
     pub fn site_weights(&self, weights: SiteWeights) -> Vec<(usize, f64)> {
         let sites = self.people.iter().zip(&self.overlap).chunk_by(|(person, _)| person.site);
         let of_site = |(site, members)| {
@@ -105,7 +107,7 @@ impl Confounding {
         sites.into_iter().filter_map(of_site).collect()
     }
 
-    /// How many equally weighted people would carry as much information (Kish 1965).
+    /// Returns how many equally weighted people would carry as much information (Kish 1965).
     pub fn effective_people(&self) -> f64 {
         let sum: f64 = self.overlap.iter().sum();
         let squares: f64 = self.overlap.iter().map(|weight| weight * weight).sum();

@@ -1,4 +1,5 @@
-//! Association between two categories, with adjusted residuals (Haberman 1973).
+//! This module computes association between two categories, with adjusted residuals (Haberman
+//! 1973).
 //!
 //! Observed minus expected counts are summed over blocks, as are their covariances: the general
 //! association test of Cochran, Mantel and Haenszel, scaled by `n / (n − 1)` so that one block gives
@@ -11,7 +12,7 @@ use super::{Test, quadratic_form, span};
 #[derive(Clone, Debug)]
 pub struct Association {
     pub test: Test,
-    /// Rows × columns, each standard normal without association.
+    /// These are rows × columns, and each is standard normal if there is no association.
     pub residuals: Array2<Option<f64>>,
 }
 

@@ -1,8 +1,8 @@
-//! Precision, recall and F1 of each class, and their means.
+//! This module computes precision, recall and F1 of each class, and their means.
 
 use crate::metrics::{Confusion, ratio};
 
-/// Precision, recall and F1, in that order.
+/// These are precision, recall and F1, in that order.
 pub type Retrieval = [Option<f64>; 3];
 
 impl Confusion {
@@ -22,7 +22,7 @@ impl Confusion {
         self.mean(1.0, 1.0)
     }
 
-    /// Weighted by the size of each class.
+    /// Returns the mean in which each class is weighted by its size.
     pub fn weighted_mean(&self) -> Retrieval {
         self.mean(self.cases(), self.controls())
     }

@@ -1,5 +1,5 @@
-//! How confounds become the terms of a regression: a spline for a number, and an indicator for
-//! each category.
+//! This module describes how confounds become the terms of a regression: a spline for a number, and
+//! an indicator for each category.
 
 use ndarray::Array1;
 

@@ -1,5 +1,6 @@
-//! The corrected resampled t-test (Nadeau and Bengio 2003): for `J` paired differences between
-//! splits' scores, `t = mean / √((1/J + n_test/n_train) s²)` on `J − 1` degrees of freedom.
+//! This module implements the corrected resampled t-test (Nadeau and Bengio 2003): for `J` paired
+//! differences between splits' scores, `t = mean / √((1/J + n_test/n_train) s²)` on `J − 1` degrees
+//! of freedom.
 //!
 //! Splits that test unlike numbers of people, as sites do, enter the mean and `s²` with weights.
 

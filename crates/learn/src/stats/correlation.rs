@@ -1,4 +1,5 @@
-//! Partial correlation given an [`Adjustment`], with `t = r √(df / (1 − r²))`.
+//! This module implements partial correlation given an [`Adjustment`], with
+//! `t = r √(df / (1 − r²))`.
 //!
 //! That t assumes errors of one size. A confound often changes the spread of both variables, and
 //! always that of their ranks, so given confounds the t with a sandwich variance (HC2; MacKinnon and
@@ -15,12 +16,13 @@ pub fn pearson(x: &[f64], y: &[f64], given: &Adjustment) -> Option<Test> {
     partial(x, y, given).map(|(r, test)| Test { statistic: r, ..test })
 }
 
-/// Pearson's correlation of mid-ranks.
+/// Returns pearson's correlation of mid-ranks.
 pub fn spearman(x: &[f64], y: &[f64], given: &Adjustment) -> Option<Test> {
     pearson(&mid_ranks(x), &mid_ranks(y), given)
 }
 
-/// The t-test of the slope of `y` on `x`. Where `x` marks one of two groups, it compares their means.
+/// Makes the t-test of the slope of `y` on `x`. Where `x` marks one of two groups, it compares
+/// their means.
 pub fn slope(x: &[f64], y: &[f64], given: &Adjustment) -> Option<Test> {
     partial(x, y, given).map(|(_, test)| test)
 }

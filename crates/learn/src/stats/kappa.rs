@@ -1,10 +1,11 @@
-//! Cohen's kappa (1960): `(observed − chance) / (1 − chance)` agreement between two raters.
+//! This module implements cohen's kappa (1960): `(observed − chance) / (1 − chance)` agreement
+//! between two raters.
 
 #[derive(Clone, Copy, Debug)]
 pub struct Agreement {
     pub n: usize,
     pub observed: f64,
-    /// `None` if both raters always give the same one answer.
+    /// This is `None` if both raters always give the same one answer.
     pub kappa: Option<f64>,
 }
 

@@ -1,8 +1,9 @@
-//! Family-wise p-values from the largest score of each shared permutation (Nichols and Holmes 2002).
+//! This module computes family-wise p-values from the largest score of each shared permutation
+//! (Nichols and Holmes 2002).
 
 use crate::metrics::p_value;
 
-/// The null distribution of the best of several models.
+/// This is the null distribution of the best of several models.
 #[derive(Clone, Debug, Default)]
 pub struct Maxima(Vec<Option<f64>>);
 

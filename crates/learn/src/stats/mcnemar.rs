@@ -1,4 +1,4 @@
-//! McNemar's test (1947) of two models' balanced accuracy.
+//! This module implements mcNemar's test (1947) of two models' balanced accuracy.
 //!
 //! A person whom only the first model gets right counts `+w`, and one whom only the second gets right
 //! `−w`, where `w` is the person's weight in the headline. These are summed within a cluster before

@@ -1,4 +1,4 @@
-//! Descriptive statistics, intervals and tests, one to a file.
+//! This module holds descriptive statistics, intervals and tests, one to a file.
 //!
 //! Tests take `blocks`, such as sites, and compare subjects only within a block; with one block
 //! each is the textbook test. Whatever the data leave undefined is `None`.
@@ -25,7 +25,7 @@ pub mod stouffer;
 use ndarray::{Array1, Array2};
 use statrs::distribution::{ChiSquared, ContinuousCDF, StudentsT};
 
-/// A statistic, its degrees of freedom and its two-sided p-value.
+/// This is a statistic, its degrees of freedom and its two-sided p-value.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Test {
     pub statistic: f64,
@@ -45,7 +45,7 @@ impl Test {
     }
 }
 
-/// A 95 % interval.
+/// This is a 95 % interval.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Interval {
     pub low: f64,
@@ -63,7 +63,8 @@ pub fn bonferroni(p_value: f64, comparisons: usize) -> f64 {
     (p_value * comparisons as f64).min(1.0)
 }
 
-/// `vᵀ M⁺ v` and the rank of the positive semidefinite `M`, whose entries are of the order of counts.
+/// Returns `vᵀ M⁺ v` and the rank of the positive semidefinite `M`, whose entries are of the order
+/// of counts.
 fn quadratic_form(matrix: &Array2<f64>, vector: &Array1<f64>) -> Option<(f64, usize)> {
     let (values, vectors) = crate::linalg::eigen(matrix.view())?;
     let kept = values.iter().zip(vectors.columns()).filter(|(value, _)| **value > 1e-8);
@@ -72,19 +73,19 @@ fn quadratic_form(matrix: &Array2<f64>, vector: &Array1<f64>) -> Option<(f64, us
     }))
 }
 
-/// The sum of the values of each cluster, from pairs of a cluster and a value.
+/// Returns the sum of the values of each cluster, from pairs of a cluster and a value.
 fn sum_by_cluster(mut values: Vec<(usize, f64)>) -> Vec<f64> {
     values.sort_by_key(|&(cluster, _)| cluster);
     let clusters = values.chunk_by(|a, b| a.0 == b.0);
     clusters.map(|cluster| cluster.iter().map(|(_, value)| value).sum()).collect()
 }
 
-/// How many codes lie at or below the largest.
+/// Returns how many codes lie at or below the largest.
 fn span(codes: &[usize]) -> usize {
     codes.iter().max().map_or(0, |last| last + 1)
 }
 
-/// What is left of `values` without their blocks' means, and how many blocks have members.
+/// Returns what is left of `values` without their blocks' means, and how many blocks have members.
 fn within_blocks(values: &[f64], blocks: &[usize]) -> (Vec<f64>, usize) {
     // Measured from the block's first value, so that a constant block gives exact zeros.
     let mut totals: Vec<Option<(f64, f64, f64)>> = vec![None; span(blocks)];

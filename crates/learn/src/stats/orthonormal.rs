@@ -1,4 +1,4 @@
-//! An orthonormal basis that is built one vector at a time, by Gram–Schmidt.
+//! This module implements an orthonormal basis that is built one vector at a time, by Gram–Schmidt.
 
 use ndarray::{Array1, ArrayViewMut1};
 
@@ -38,7 +38,7 @@ impl Orthonormal {
         }
     }
 
-    /// The entry of the projection's diagonal at `row`.
+    /// Returns the entry of the projection's diagonal at `row`.
     pub fn leverage(&self, row: usize) -> f64 {
         self.0.iter().map(|direction| direction[row].powi(2)).sum()
     }

@@ -1,5 +1,5 @@
-//! The posterior of balanced accuracy (Brodersen et al. 2010): the mean of two independent
-//! `Beta(right + 1, wrong + 1)` variables, one for each class.
+//! This module implements the posterior of balanced accuracy (Brodersen et al. 2010): the mean of
+//! two independent `Beta(right + 1, wrong + 1)` variables, one for each class.
 //!
 //! Several sites enter as their mean rate at its effective sample size, `(Σ w)² / Σ (w²/n)` for site
 //! weights `w`, divided by the design effect. A prior for each site would pull its smaller class
@@ -11,24 +11,24 @@
 use super::Interval;
 use crate::metrics::{Confusion, SiteWeights, weighted_mean};
 
-/// Grid points per root-mean-square standard deviation.
+/// The grid has so many points for each root-mean-square standard deviation.
 const RESOLUTION: f64 = 12.0;
 /// Masses below this are dropped from the ends of a grid.
 const NEGLIGIBLE: f64 = 1e-34;
-/// The smallest tail that is resolved, and so the smallest that is reported.
+/// This is the smallest tail that is resolved, and so the smallest that is reported.
 const SMALLEST_TAIL: f64 = 1e-30;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Posterior {
     pub mean: f64,
-    /// Equal-tailed.
+    /// The interval has equal tails.
     pub interval: Interval,
-    /// The probability that balanced accuracy is at most a half.
+    /// This is the probability that balanced accuracy is at most a half.
     pub at_most_chance: f64,
 }
 
-/// The posterior of the mean over those of `sites` that have both classes. `design_effect` is how
-/// many times its variance exceeds that of independent predictions.
+/// Returns the posterior of the mean over those of `sites` that have both classes. `design_effect`
+/// is how many times its variance exceeds that of independent predictions.
 pub fn posterior(
     sites: &[Confusion],
     weights: SiteWeights,
@@ -67,7 +67,7 @@ pub fn posterior(
     })
 }
 
-/// The probabilities of consecutive grid cells.
+/// These are the probabilities of consecutive grid cells.
 struct Masses {
     first: usize,
     masses: Vec<f64>,
@@ -101,13 +101,13 @@ impl Masses {
         Self { first: first + leading, masses }
     }
 
-    /// The mass of the lowest `cells`, which may be a fraction.
+    /// Returns the mass of the lowest `cells`, which may be a fraction.
     fn mass_of(&self, cells: f64) -> f64 {
         let covered = |cell: usize| (cells - cell as f64).clamp(0.0, 1.0);
         self.masses.iter().enumerate().map(|(cell, mass)| covered(cell) * mass).sum()
     }
 
-    /// The inverse of [`Self::mass_of`].
+    /// Inverts [`Self::mass_of`].
     fn cells_holding(&self, mut share: f64) -> f64 {
         for (cell, &mass) in self.masses.iter().enumerate() {
             if mass >= share {

@@ -1,19 +1,19 @@
-//! What follows from the order of decision values: ROC and precision-recall curves, average
-//! precision, and the placement values of DeLong, DeLong and Clarke-Pearson (1988).
+//! This module computes what follows from the order of decision values: ROC and precision-recall
+//! curves, average precision, and the placement values of DeLong, DeLong and Clarke-Pearson (1988).
 
 #[derive(Clone, Debug)]
 pub struct Ranking {
-    /// The cases and controls at or above each distinct value, from the highest down.
+    /// These are the cases and controls at or above each distinct value, from the highest down.
     above: Vec<(f64, f64)>,
     cases: f64,
     controls: f64,
-    /// For each subject, the share of the other class that they are in the right order with, ties
-    /// counting a half. Either class's mean is the area under the ROC curve.
+    /// For each subject, this holds the share of the other class that they are in the right order
+    /// with, ties counting a half. Either class's mean is the area under the ROC curve.
     pub placements: Vec<f64>,
 }
 
 impl Ranking {
-    /// From labels (`true` for a case) and decision values. `None` without both classes.
+    /// Ranks pairs of whether a subject is a case, and their decision value. It needs both classes.
     pub fn of(scored: &[(bool, f64)]) -> Option<Self> {
         let cases = scored.iter().filter(|(case, _)| *case).count() as f64;
         let controls = scored.len() as f64 - cases;
@@ -40,12 +40,12 @@ impl Ranking {
         Some(Self { above, cases, controls, placements })
     }
 
-    /// The precision of chance.
+    /// Returns the precision of chance.
     pub fn case_share(&self) -> f64 {
         self.cases / (self.cases + self.controls)
     }
 
-    /// `Σ (recallₖ − recallₖ₋₁) precisionₖ` over distinct thresholds.
+    /// Returns `Σ (recallₖ − recallₖ₋₁) precisionₖ` over distinct thresholds.
     pub fn average_precision(&self) -> f64 {
         let (mut sum, mut found) = (0.0, 0.0);
         for &(cases, controls) in &self.above {
@@ -55,7 +55,8 @@ impl Ranking {
         sum / self.cases
     }
 
-    /// The highest sensitivity at a false-positive rate; tied values make a straight segment.
+    /// Returns the highest sensitivity at a false-positive rate; tied values make a straight
+    /// segment.
     pub fn sensitivity_at(&self, false_positive_rate: f64) -> f64 {
         let allowed = false_positive_rate * self.controls;
         let next = self.above.partition_point(|&(_, controls)| controls <= allowed + ROUNDING);
@@ -64,7 +65,7 @@ impl Ranking {
         (from.0 + (to.0 - from.0) * (allowed - from.1) / (to.1 - from.1)) / self.cases
     }
 
-    /// The precision at the highest threshold that finds a case and reaches `recall`.
+    /// Returns the precision at the highest threshold that finds a case and reaches `recall`.
     pub fn precision_at(&self, recall: f64) -> f64 {
         let needed = (recall * self.cases - ROUNDING).clamp(1.0, self.cases);
         let (cases, controls) = self.above[self.above.partition_point(|point| point.0 < needed)];

@@ -1,4 +1,5 @@
-//! The sampling error of a score that is a mean over sites, and of a difference between two.
+//! This module computes the sampling error of a score that is a mean over sites, and of a
+//! difference between two.
 //!
 //! Balanced accuracy and AUC are both means of one value per person: the share of their predictions
 //! that were right, or their placement. So the variance is a sum of squared, weighted deviations
@@ -11,13 +12,13 @@ use super::describe::variance;
 use super::{Interval, Test, sum_by_cluster};
 use crate::metrics::{Confusion, Metric, SiteWeights, weighted_mean};
 
-/// How many times cross-validation multiplies the variance of independent test subjects.
+/// Cross-validation multiplies the variance of independent test subjects by this.
 ///
 /// When each of two people helps to train the model that tests the other, their likeness moves both
 /// results. With many features such pairs make up nearly all of the noise, and each counts twice.
 pub const CROSS_VALIDATION_DESIGN_EFFECT: f64 = 2.0;
 
-/// One person's part in a score, or in the difference between two scores.
+/// This is one person's part in a score, or in the difference between two scores.
 #[derive(Clone, Copy, Debug)]
 pub struct Contribution {
     pub site: usize,
@@ -26,12 +27,13 @@ pub struct Contribution {
     pub value: f64,
 }
 
-/// How the people behind a score were tested, and how their sites are averaged.
+/// This says how the people behind a score were tested, and how their sites are averaged.
 #[derive(Clone, Copy, Debug)]
 pub struct Sampling {
     pub site_weights: SiteWeights,
     pub design_effect: f64,
-    /// Above 1 under repeats and transfer, where a person's value is a mean of several predictions.
+    /// This is above 1 under repeats and transfer, where a person's value is a mean of several
+    /// predictions.
     pub predictions_per_person: f64,
 }
 
@@ -39,17 +41,17 @@ pub struct Sampling {
 pub struct SiteMean {
     pub mean: f64,
     pub variance: f64,
-    /// How many independent, equally weighted people would carry as much information.
+    /// This says how many independent, equally weighted people would carry as much information.
     people: f64,
     sampling: Sampling,
     df: f64,
     site_scores: Vec<f64>,
 }
 
-/// A site's score, and its numbers of controls and cases.
+/// This is a site's score, and its numbers of controls and cases.
 type SiteScore = (f64, [f64; 2]);
 
-/// The sites that have both classes, each with its numbers of controls and cases.
+/// Returns the sites that have both classes, each with its numbers of controls and cases.
 pub(super) fn by_site(
     people: &[Contribution],
 ) -> impl Iterator<Item = (&[Contribution], [f64; 2])> {
@@ -60,7 +62,7 @@ pub(super) fn by_site(
 }
 
 impl SiteMean {
-    /// The mean over the sites that have both classes. `people` are in order of site.
+    /// Returns the mean over the sites that have both classes. `people` are in order of site.
     pub fn of(people: &[Contribution], metric: Metric, sampling: Sampling) -> Option<Self> {
         // Each class carries half of balanced accuracy, but the whole of AUC.
         let class_weight = if metric == Metric::Auc { 1.0 } else { 0.5 };
@@ -86,8 +88,8 @@ impl SiteMean {
         Self::over(&sites, variance, clusters.len() as f64, sampling)
     }
 
-    /// The same from each site's confusion matrix and AUC alone. The variance of AUC is then that of
-    /// Hanley and McNeil (1982), and relatives count as strangers.
+    /// Works like [`Self::of`], from each site's confusion matrix and AUC alone. The variance of
+    /// AUC is then that of Hanley and McNeil (1982), and relatives count as strangers.
     pub fn of_counts(
         sites: &[(Confusion, Option<f64>)],
         metric: Metric,
@@ -137,9 +139,10 @@ impl SiteMean {
         Self { variance: self.variance.max(of_test_people + variance), ..self }
     }
 
-    /// The number of coin tosses whose share of heads is as uncertain as `score` (Korn and Graubard
-    /// 1998). A variance near 0 is mostly luck, so the number is at most that of the predictions, and
-    /// at a perfect score that of the people; both are divided by the design effect.
+    /// Returns the number of coin tosses whose share of heads is as uncertain as `score` (Korn and
+    /// Graubard 1998). A variance near 0 is mostly luck, so the number is at most that of the
+    /// predictions, and at a perfect score that of the people; both are divided by the design
+    /// effect.
     fn effective_size(&self, score: f64) -> f64 {
         let (spread, people) = (score * (1.0 - score), self.people / self.sampling.design_effect);
         match spread > 0.0 {
@@ -148,20 +151,20 @@ impl SiteMean {
         }
     }
 
-    /// How many times the variance behind [`Self::interval`] exceeds that of one independent
-    /// prediction for each person.
+    /// Returns how many times the variance behind [`Self::interval`] exceeds that of one
+    /// independent prediction for each person.
     pub fn inflation(&self, score: f64) -> f64 {
         self.people / self.effective_size(score)
     }
 
-    /// Wilson's interval around `score` at the effective sample size, which stays inside 0 to 1 and
-    /// keeps its width at a perfect score.
+    /// Returns Wilson's interval around `score` at the effective sample size, which stays inside 0
+    /// to 1 and keeps its width at a perfect score.
     pub fn interval(&self, score: f64) -> Interval {
         self.simultaneous_interval(score, 1)
     }
 
-    /// The interval at Šidák's level, with which those of so many `models` all hold together. It so
-    /// holds also for the model that was picked for its score.
+    /// Returns the interval at Šidák's level, with which those of so many `models` all hold
+    /// together. It so holds also for the model that was picked for its score.
     pub fn simultaneous_interval(&self, score: f64, models: usize) -> Interval {
         let z = Normal::standard().inverse_cdf((1.0 + 0.95f64.powf(1.0 / models as f64)) / 2.0);
         let (n, prior) = (self.effective_size(score), z * z);
@@ -171,8 +174,8 @@ impl SiteMean {
         Interval { low: bound(-half), high: bound(half) }
     }
 
-    /// The difference between `score` and a half: [`Self::interval`] less a half, and the two-sided
-    /// score test that agrees with it.
+    /// Returns the difference between `score` and a half: [`Self::interval`] less a half, and the
+    /// two-sided score test that agrees with it.
     pub fn against_chance(&self, score: f64) -> Option<(Interval, Test)> {
         let Interval { low, high } = self.interval(score);
         let test =
@@ -180,9 +183,9 @@ impl SiteMean {
         Some((Interval { low: low - 0.5, high: high - 0.5 }, test))
     }
 
-    /// Where the true score of one more such site would lie: `score ± t s √(1 + 2/k)`, for `k` sites
-    /// whose scores have the standard deviation `s`. It needs three sites, and is never narrower
-    /// than the interval of the mean.
+    /// Returns where the true score of one more such site would lie: `score ± t s √(1 + 2/k)`, for
+    /// `k` sites whose scores have the standard deviation `s`. It needs three sites, and is never
+    /// narrower than the interval of the mean.
     ///
     /// The sampling error within sites is not taken off `s`. That estimate is too often 0, and the
     /// interval then too narrow.
@@ -197,7 +200,7 @@ impl SiteMean {
         })
     }
 
-    /// For a mean of paired differences: its interval, and the test that it is 0.
+    /// Returns the interval of a mean of paired differences, and the test that it is 0.
     pub fn difference(&self) -> Option<(Interval, Test)> {
         // Values are proportions, so a smaller variance than this is rounding.
         let variance = Some(self.variance).filter(|&variance| variance > 1e-24)?;

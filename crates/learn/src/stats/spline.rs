@@ -1,4 +1,5 @@
-//! Natural cubic splines, which let a regression follow a curved effect of a covariate.
+//! This module implements natural cubic splines, which let a regression follow a curved effect of a
+//! covariate.
 //!
 //! With knots `k₁ < … < kₘ` and `dⱼ(x) = ((x − kⱼ)₊³ − (x − kₘ)₊³) / (kₘ − kⱼ)`, the terms are `x` and
 //! `dⱼ − dₘ₋₁` for `j < m − 1` (Hastie, Tibshirani and Friedman 2009, section 5.2.1). The curve is
@@ -14,18 +15,19 @@ const FEWEST_KNOTS: usize = 3;
 const MOST_KNOTS: usize = 12;
 /// All the splines of a regression together get at most one term for this many people.
 const PEOPLE_PER_TERM: usize = 8;
-/// The share of the values that lies beyond each outer knot.
+/// This share of the values lies beyond each outer knot.
 const TAIL: f64 = 0.05;
 
-/// How many knots each spline gets in a regression of `people` on so many numeric `covariates`.
-/// The number grows with the sample, because a larger sample can detect a smaller misfit.
+/// Returns how many knots each spline gets in a regression of `people` on so many numeric
+/// `covariates`. The number grows with the sample, because a larger sample can detect a smaller
+/// misfit.
 pub fn knots(people: usize, covariates: usize) -> usize {
     let affordable = 1 + people / (PEOPLE_PER_TERM * covariates.max(1));
     ((people as f64).cbrt().round() as usize).min(affordable).clamp(FEWEST_KNOTS, MOST_KNOTS)
 }
 
-/// The uncorrelated terms of a spline with knots at evenly spaced quantiles. The first term is the
-/// straight line. Constant values give no term.
+/// Returns the uncorrelated terms of a spline with knots at evenly spaced quantiles. The first term
+/// is the straight line. Constant values give no term.
 pub fn terms(values: &[f64], knots: usize) -> Vec<Array1<f64>> {
     let known = Array1::from(values.to_vec());
     let sorted = known.iter().copied().sorted_by(f64::total_cmp).collect_vec();

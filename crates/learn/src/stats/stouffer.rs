@@ -1,4 +1,5 @@
-//! One p-value from the permutation tests of several sites whose models were trained on one another.
+//! This module computes one p-value from the permutation tests of several sites whose models were
+//! trained on one another.
 //!
 //! Each test gives a normal score z, and the statistic is Σ wz / √(2 Σ w²) (Stouffer et al. 1949;
 //! Lipták 1958). The variance is twice that of independent tests, because a chance likeness of two
@@ -6,8 +7,8 @@
 
 use statrs::distribution::{ContinuousCDF, Normal};
 
-/// Where the observed score lies among the null scores, as a quantile of the standard normal
-/// distribution. Ties count a half, and so does the observed score, which keeps it finite.
+/// Returns where the observed score lies among the null scores, as a quantile of the standard
+/// normal distribution. Ties count a half, and so does the observed score, which keeps it finite.
 pub fn normal_score(observed: f64, null: impl IntoIterator<Item = f64>) -> Option<f64> {
     let (below, all) = null.into_iter().fold((0.0, 0.0), |(below, all), score| {
         let is_tied = (score - observed).abs() <= 1e-12;
@@ -16,8 +17,8 @@ pub fn normal_score(observed: f64, null: impl IntoIterator<Item = f64>) -> Optio
     (all > 0.0).then(|| Normal::standard().inverse_cdf((below + 0.5) / (all + 1.0)))
 }
 
-/// The one-sided p-value of normal scores, each with the weight of its site in the mean score.
-/// That weight is a precision, so its root weighs the normal score.
+/// Returns the one-sided p-value of normal scores, each with the weight of its site in the mean
+/// score. That weight is a precision, so its root weighs the normal score.
 pub fn p_value(scores: impl IntoIterator<Item = (f64, f64)>) -> Option<f64> {
     let (sum, total) = scores
         .into_iter()

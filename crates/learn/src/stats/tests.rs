@@ -1,4 +1,5 @@
-//! Every statistic against `tests/reference/statistics_reference.py`, and the intervals by simulation.
+//! These tests compare every statistic with `tests/reference/statistics_reference.py`, and check
+//! the intervals by simulation.
 
 use rand::RngExt;
 use rand_distr::StandardNormal;
@@ -15,7 +16,7 @@ use crate::metrics::{Confusion, Metric, SiteWeights, weighted_score};
 use crate::random::Seed;
 use crate::subjects::{Categories, Covariate};
 
-/// Independent people, each tested once.
+/// These people are independent, and each is tested once.
 const ONCE: Sampling =
     Sampling { site_weights: SiteWeights::Size, design_effect: 1.0, predictions_per_person: 1.0 };
 
@@ -42,7 +43,7 @@ fn scored(key: &str) -> Vec<(bool, f64)> {
     reference::<Vec<bool>>("case").into_iter().zip(reference::<Vec<f64>>(key)).collect()
 }
 
-/// The reference sample's blocks: all in one, then by site.
+/// Returns the reference sample's blocks: all in one, then by site.
 fn blockings() -> [(&'static str, Vec<usize>); 2] {
     let sites: Vec<usize> = reference("site");
     [("plain", vec![0; sites.len()]), ("by_site", sites)]
@@ -257,7 +258,8 @@ fn what_is_undefined_is_none() {
     assert_eq!(Confusion::of([(true, 0.0), (false, 1.0)]).of_cases(), [None, Some(0.0), Some(0.0)]);
 }
 
-/// A nearest-mean classifier under leave-one-site-out, whose true scores on noise are a half.
+/// The classifier takes the nearest mean under leave-one-site-out, and its true scores on noise are
+/// a half.
 #[test]
 fn intervals_cover_the_truth_under_cross_validation_only_with_the_design_effect() {
     const SIZES: [usize; 6] = [10, 14, 20, 20, 30, 46];

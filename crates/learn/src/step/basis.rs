@@ -1,4 +1,4 @@
-//! Subjects' covariates as the terms of a regression.
+//! This module turns subjects' covariates into the terms of a regression.
 
 use std::f64::consts::FRAC_1_SQRT_2;
 
@@ -14,7 +14,7 @@ use crate::subjects::{Categories, Covariate, Subjects};
 #[derive(Clone, Debug, PartialEq)]
 pub struct CovariateBasis {
     pub covariates: Vec<(String, Coding)>,
-    /// Further terms, which are smooth functions of the others.
+    /// These are further terms, which are smooth functions of the others.
     pub curve: Option<Curve>,
 }
 
@@ -24,7 +24,8 @@ pub enum Coding {
         mean: f64,
         factor: f64,
     },
-    /// A term for each level, with its share of the subjects. Any other level gets the mean effect.
+    /// Each level has a term, and is listed with its share of the subjects. Any other level gets
+    /// the mean effect.
     Levels(Vec<(String, f64)>),
 }
 
@@ -58,7 +59,7 @@ impl CovariateBasis {
         Ok(Self { covariates, curve: None })
     }
 
-    /// The number of terms.
+    /// Returns the number of terms.
     pub fn size(&self) -> usize {
         self.linear_size() + self.curve.as_ref().map_or(0, Curve::size)
     }
@@ -71,7 +72,7 @@ impl CovariateBasis {
         self.covariates.iter().map(size).sum()
     }
 
-    /// Terms × `rows`.
+    /// Returns the matrix of terms × `rows`.
     pub fn terms(&self, subjects: &Subjects, rows: &[usize]) -> Result<Array2<f64>, StepError> {
         let mut entries = Vec::with_capacity(self.linear_size() * rows.len());
         for (name, coding) in &self.covariates {
@@ -116,7 +117,7 @@ pub(super) fn centre(terms: &mut Array2<f64>, groups: &[Vec<usize>]) {
     }
 }
 
-/// `terms` below a row that holds `value`.
+/// Returns `terms` below a row that holds `value`.
 pub(super) fn with_constant(value: f64, terms: &Array2<f64>) -> Array2<f64> {
     let constant = Array1::from_elem(terms.ncols(), value).insert_axis(Axis(0));
     concatenate![Axis(0), constant, *terms]

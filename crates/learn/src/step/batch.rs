@@ -1,4 +1,5 @@
-//! The two views that a step gets of subjects: with labels but for training only, or with neither.
+//! A step gets two views of subjects. One has labels but only training subjects, and the other has
+//! everyone but no labels.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -13,18 +14,18 @@ use crate::target::Label;
 /// Receives each tile of columns in turn, and may overwrite it.
 pub(crate) type Visitor<'a> = dyn FnMut(Range<usize>, ArrayViewMut2<f64>) + 'a;
 
-/// The subjects to whom steps are applied. They have no labels.
+/// These are the subjects to whom steps are applied. They have no labels.
 pub(crate) struct Batch<'a> {
     pub subjects: &'a Subjects,
     pub rows: Vec<usize>,
     pub unseen: Vec<UnseenRows>,
 }
 
-/// An [`UnseenSite`], by positions in the batch.
+/// This is an [`UnseenSite`], whose subjects are given by their positions in the batch.
 #[derive(Clone)]
 pub(crate) struct UnseenRows {
     pub members: Vec<usize>,
-    /// Not empty.
+    /// There is at least one of these.
     pub from: Vec<usize>,
 }
 
@@ -43,7 +44,7 @@ impl<'a> Batch<'a> {
         Self { subjects, rows, unseen }
     }
 
-    /// For each subject, the index of its site among `known`.
+    /// Returns, for each subject, the index of its site among `known`.
     pub fn find_sites<'b>(&self, known: impl Iterator<Item = &'b str>) -> Vec<Option<usize>> {
         let sites = &self.subjects.sites;
         let mut found = vec![None; sites.names.len()];
@@ -89,7 +90,7 @@ impl<'a> BatchFeatures<'a> {
         self.stream().sweep(visit);
     }
 
-    /// The squared length of each subject's feature vector.
+    /// Returns the squared length of each subject's feature vector.
     pub fn squares(self) -> Array1<f64> {
         match self {
             Self::Gram(gram) => (0..gram.rows()).map(|i| gram.uncentred(i, i)).collect(),
@@ -107,20 +108,20 @@ impl<'a> BatchFeatures<'a> {
     }
 }
 
-/// All that a step may learn from. It gives no access to a held-out subject's features.
+/// This is all that a step may learn from. It gives no access to a held-out subject's features.
 pub(crate) struct Training<'a> {
     pub subjects: &'a Subjects,
-    /// Not empty. Positions count along these.
+    /// There is at least one of these. Positions count along these.
     pub rows: &'a [usize],
     /// These are empty for a step that does not declare that it reads them.
     labels: &'a [Label],
     features: BatchFeatures<'a>,
-    /// To how many sites the fit will be applied, if that is known.
+    /// The fit will be applied to so many sites, if that is known.
     sites: Option<usize>,
 }
 
 impl<'a> Training<'a> {
-    /// The first subjects of `batch`, one for each of `count`. An `open` fit must serve any site.
+    /// Takes the first `count` subjects of `batch`. An `open` fit must serve any site.
     pub fn new(
         batch: &'a Batch,
         count: usize,
@@ -140,7 +141,7 @@ impl<'a> Training<'a> {
         self.labels
     }
 
-    /// The positions of the subjects that `on` names, or of everyone if there is none.
+    /// Returns the positions of the subjects that `on` names, or of everyone if there is none.
     pub fn fitting(&self, on: On) -> Vec<usize> {
         let everyone = 0..self.rows.len();
         if on == On::Controls && self.labels().iter().any(|label| label.is_reference) {
@@ -150,7 +151,7 @@ impl<'a> Training<'a> {
         }
     }
 
-    /// `positions` by the name of their site.
+    /// Groups `positions` by the name of their site.
     pub fn by_site(&self, positions: &[usize]) -> Vec<(&'a str, Vec<usize>)> {
         let sites = &self.subjects.sites;
         let named = |group: Vec<usize>| {
@@ -160,7 +161,7 @@ impl<'a> Training<'a> {
         self.site_groups(positions).into_iter().map(named).collect()
     }
 
-    /// Indices into `positions`, grouped by site.
+    /// Returns indices into `positions`, grouped by site.
     pub fn site_groups(&self, positions: &[usize]) -> Vec<Vec<usize>> {
         let mut groups: BTreeMap<usize, Vec<usize>> = BTreeMap::new();
         for (index, &position) in positions.iter().enumerate() {
@@ -169,7 +170,7 @@ impl<'a> Training<'a> {
         groups.into_values().collect()
     }
 
-    /// Whether the fit may be applied to more sites than these, which are training sites.
+    /// Returns whether the fit may be applied to more sites than these, which are training sites.
     pub fn serves_more_than(&self, sites: usize) -> bool {
         self.sites.is_none_or(|served| served > sites)
     }
@@ -187,12 +188,12 @@ impl<'a> Training<'a> {
         self.features.sweep(&mut |columns, tile| visit(columns, tile.split_at(Axis(0), count).0));
     }
 
-    /// The squared length of each subject's feature vector.
+    /// Returns the squared length of each subject's feature vector.
     pub fn squares(&self) -> Array1<f64> {
         self.features.squares().slice_move(s![..self.rows.len()])
     }
 
-    /// The inner products of the subjects' features, less some common offset.
+    /// Returns the inner products of the subjects' features, less some common offset.
     pub fn products(&self) -> CowArray<'a, f64, Ix2> {
         let own = s![..self.rows.len(), ..self.rows.len()];
         match self.features {

@@ -1,5 +1,5 @@
-//! ComBat (Johnson et al. 2007; Fortin et al. 2018): each site's shift `γ` and variance ratio `δ`
-//! are removed from every feature, and the covariates' effects kept:
+//! ComBat (Johnson et al. 2007; Fortin et al. 2018) removes each site's shift `γ` and variance
+//! ratio `δ` from every feature, and keeps the covariates' effects:
 //!
 //! `x ← σ (z − γ) / √δ + α + c β`, with `z = (x − α − c β) / σ`.
 //!
@@ -23,15 +23,15 @@ use crate::wording::{self, Wording};
 settings! {
     /// Removes each site's shift and scale from every feature.
     Combat {
-        /// Cohort columns whose effects are kept.
+        /// The effects of these cohort columns are kept.
         #[serde(default)]
         pub covariates: Vec<String>,
         #[serde(default)]
         pub on: On,
-        /// A site that stays as it is, and to which the others are matched.
+        /// This site stays as it is, and the others are matched to it.
         #[serde(default)]
         pub reference: Option<String>,
-        /// Whether a site's estimates are shrunk towards their means over the features.
+        /// This says whether a site's estimates are shrunk towards their means over the features.
         #[serde(default = "super::always")]
         pub empirical_bayes: crate::hyper::Hyper<bool>,
         /// Leaves the sites' variances as they are.
@@ -47,7 +47,7 @@ pub struct Harmonisation {
     pub sites: Vec<String>,
     pub empirical_bayes: bool,
     pub mean_only: bool,
-    /// Whether some site's shift comes from one subject's features.
+    /// This says whether some site's shift comes from one subject's features.
     pub discloses: bool,
 }
 
@@ -235,14 +235,14 @@ impl Harmonisation {
     }
 }
 
-/// The mean and the sample variance.
+/// Returns the mean and the sample variance.
 fn moments(values: &Array1<f64>) -> (f64, f64) {
     let mean = values.sum() / values.len() as f64;
     (mean, values.fold(0.0, |sum, x| sum + (x - mean) * (x - mean)) / (values.len() - 1) as f64)
 }
 
-/// The posterior `γ` and `δ` of a site of `m` subjects, under a normal and an inverse gamma prior.
-/// The rounds stop where neuroCombat's do, so that the two agree beyond its tolerance.
+/// Returns the posterior `γ` and `δ` of a site of `m` subjects, under a normal and an inverse gamma
+/// prior. The rounds stop where neuroCombat's do, so that the two agree beyond its tolerance.
 fn shrink(
     m: f64,
     observed: &Array1<f64>,
@@ -274,9 +274,9 @@ fn shrink(
 
 pub(super) struct Harmoniser {
     design: Blocks,
-    /// For each subject of a known site, the row of its shift.
+    /// For each subject of a known site, this holds the row of its shift.
     shifts: Vec<Option<usize>>,
-    /// The subjects of each unseen site, and its `1 / √δ`.
+    /// These are the subjects of each unseen site, and its `1 / √δ`.
     unseen: Vec<(Vec<usize>, Array1<f64>)>,
 }
 

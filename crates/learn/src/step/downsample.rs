@@ -1,5 +1,6 @@
-//! Balances the classes by drawing from the larger one, without replacement, as many subjects as
-//! the smaller has. The learner is fitted on each draw, and its decision values are averaged.
+//! Downsampling balances the classes by drawing from the larger one, without replacement, as many
+//! subjects as the smaller has. The learner is fitted on each draw, and its decision values are
+//! averaged.
 
 use rand::seq::IndexedRandom;
 
@@ -13,7 +14,7 @@ use crate::wording::{self, Wording};
 settings! {
     /// Fits the learner on equally many cases and controls. Other steps see every training subject.
     Downsample {
-        /// How many draws are averaged.
+        /// So many draws are averaged.
         #[serde(default = "ten")]
         pub repeats: Hyper<usize>,
     }
@@ -68,8 +69,8 @@ impl Transformer for Downsample {
 }
 
 impl Downsample {
-    /// Ascending positions in `train`. By site, a site with one class gives no subject; if that
-    /// leaves nobody, the classes are balanced over all sites instead.
+    /// Returns ascending positions in `train`. By site, a site with one class gives no subject; if
+    /// that leaves nobody, the classes are balanced over all sites instead.
     pub(crate) fn draw(
         &self,
         subjects: &Subjects,

@@ -11,7 +11,7 @@ pub(crate) fn fit() -> FittedStep {
     FittedStep { rule: StepRule::Fill, parameters: Parameters::estimated(means) }
 }
 
-/// NaN for a feature that no training subject has.
+/// Returns each feature's mean, which is NaN if no training subject has the feature.
 pub(super) fn means(train: ArrayView2<f64>) -> Array2<f64> {
     let mut sums = Array1::<f64>::zeros(train.ncols());
     let mut counts = sums.clone();

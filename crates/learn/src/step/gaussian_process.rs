@@ -1,5 +1,6 @@
-//! Gaussian-process residualisation (Kostro et al. 2014), with hyperparameters that all features
-//! share. With covariates `c` scaled to their range, a feature has an unknown mean and covariance
+//! This module implements Gaussian-process residualisation (Kostro et al. 2014), with
+//! hyperparameters that all features share. With covariates `c` scaled to their range, a feature
+//! has an unknown mean and covariance.
 //!
 //! `σ² (a cᵀc′ + b exp(−‖c − c′‖² / 2ℓ²) + I)`.
 //!
@@ -19,20 +20,20 @@ use crate::target::{ANY_TARGET, Targets};
 use crate::tile::entries;
 use crate::wording::{self, Wording};
 
-/// The share of a subject's prior variance that the factorisation may miss.
+/// The factorisation may miss this share of a subject's prior variance.
 const MISSED_VARIANCE: f64 = 1e-5;
 const MOST_KNOTS: usize = 256;
 /// `ℓ` stays within this many halvings and doublings of the typical distance between subjects.
 const OCTAVES: (f64, f64) = (-3.0, 2.0);
-/// The bounds of `a` and `b`.
+/// These are the bounds of `a` and `b`.
 const RATIOS: (f64, f64) = (1e-8, 1e6);
-/// A gain in deviance per feature that is not worth another round.
+/// A gain in deviance per feature that is below this is not worth another round.
 const NEGLIGIBLE: f64 = 1e-4;
 
 settings! {
     /// Removes smooth effects of covariates, linear or not.
     GaussianProcess {
-        /// Cohort columns, numeric or categorical.
+        /// These cohort columns may be numeric or categorical.
         pub covariates: Vec<String>,
         #[serde(default)]
         pub on: On,
@@ -85,7 +86,7 @@ impl Transformer for GaussianProcess {
     }
 }
 
-/// Terms whose products give the squared exponential kernel.
+/// The products of these terms give the squared exponential kernel.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Curve {
     pub length: f64,
@@ -95,14 +96,14 @@ pub struct Curve {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Knot {
     pub at: Vec<f64>,
-    /// The values here of the terms so far; the last is this knot's own.
+    /// These are the values of the terms so far at this knot, of which the last is its own.
     pub terms: Vec<f64>,
-    /// Of this knot's term, over the fitting subjects.
+    /// This is the mean of this knot's term over the fitting subjects.
     pub mean: f64,
 }
 
 impl Curve {
-    /// The curve through `points`, which is covariates × subjects, and its terms there.
+    /// Returns the curve through `points`, which is covariates × subjects, and its terms there.
     fn fit(points: ArrayView2<f64>, length: f64) -> (Self, Array2<f64>) {
         let count = points.ncols();
         let mut curve = Self { length, knots: Vec::new() };
@@ -134,7 +135,7 @@ impl Curve {
         self.knots.len()
     }
 
-    /// Terms × subjects, from covariates × subjects.
+    /// Turns covariates × subjects into terms × subjects.
     pub(super) fn terms(&self, points: ArrayView2<f64>) -> Array2<f64> {
         let mut terms = Vec::with_capacity(self.size() * points.ncols());
         for knot in &self.knots {
@@ -248,7 +249,7 @@ fn maximise_likelihood(problem: &mut LeastSquares, products: ArrayView2<f64>) {
     }
 }
 
-/// The best fit at one length scale.
+/// This is the best fit at one length scale.
 struct Attempt {
     curve: Curve,
     terms: Array2<f64>,
@@ -291,15 +292,15 @@ fn search_length(attempt: &dyn Fn(f64, [f64; 2]) -> Attempt, start: [f64; 2]) ->
 /// With centred terms `Z`, features `X` and prior variances `σ² D`, the deviance per feature is
 /// `ln det(I + D ZZᵀ) + ν ln(tr XXᵀ − tr((D⁻¹ + ZZᵀ)⁻¹ Z XXᵀ Zᵀ))` at the best `σ`.
 struct Likelihood {
-    /// `ZZᵀ`
+    /// This is `ZZᵀ`.
     overlap: Array2<f64>,
-    /// `Z XXᵀ Zᵀ`
+    /// This is `Z XXᵀ Zᵀ`.
     signal: Array2<f64>,
-    /// `tr XXᵀ`
+    /// This is `tr XXᵀ`.
     total: f64,
-    /// `ν`
+    /// This is `ν`.
     freedom: f64,
-    /// How many terms have the variance `a`; the rest have `b`.
+    /// So many terms have the variance `a`, and the rest have `b`.
     linear: usize,
 }
 
@@ -311,7 +312,8 @@ struct Point {
 }
 
 impl Likelihood {
-    /// `a` and `b` by Fisher scoring within their bounds, and the deviance there.
+    /// Finds `a` and `b` by Fisher scoring within their bounds, and returns them with the deviance
+    /// there.
     fn maximise(&self, mut ratios: [f64; 2]) -> ([f64; 2], f64) {
         let mut point = self.at(ratios);
         for _ in 0..50 {
@@ -368,7 +370,7 @@ impl Point {
         -(g * x + h * y + 0.5 * (a * x * x + c * y * y) + b * x * y)
     }
 
-    /// The step that gains most: it is free in both ratios, or has one at a bound.
+    /// Returns the step that gains most: it is free in both ratios, or has one at a bound.
     fn step(&self, bounds: [(f64, f64); 2]) -> [f64; 2] {
         let ([g, h], [[a, b], [_, c]]) = (self.gradient, self.information);
         let clamp = |step: [f64; 2]| [0, 1].map(|k| step[k].clamp(bounds[k].0, bounds[k].1));

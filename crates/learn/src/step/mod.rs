@@ -1,4 +1,4 @@
-//! Steps that learn from training subjects and transform everyone's features.
+//! Steps learn from training subjects and transform everyone's features.
 //!
 //! A step is fitted on a [`Training`], which shows it training subjects only. That gives a
 //! [`StepRule`] and a column of parameters for each feature. The rule is then adapted to a [`Batch`] of
@@ -13,7 +13,7 @@ macro_rules! settings {
         #[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize, schemars::JsonSchema)]
         #[serde(deny_unknown_fields)]
         pub struct $name {
-            /// Whether the step is used. `[true, false]` lets the inner loop decide.
+            /// This says whether the step is used. `[true, false]` lets the inner loop decide.
             #[serde(rename = "use", default = "crate::step::always")]
             pub used: crate::hyper::Hyper<bool>,
             /// `"site"` fits the step for each site.
@@ -73,7 +73,7 @@ pub mod fitted {
     pub use super::tangent::Tangent;
 }
 
-/// The covariate that stands for the subject's site.
+/// This covariate stands for the subject's site.
 pub const SITE: &str = "site";
 
 /// A difference below this share of the numbers that gave it is taken for rounding error.
@@ -132,7 +132,7 @@ pub enum By {
     Site,
 }
 
-/// The training subjects on whom a step is fitted.
+/// These are the training subjects on whom a step is fitted.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum On {
@@ -151,23 +151,23 @@ impl StepError {
     }
 }
 
-/// What is wrong with a step's settings, each as the key and the remedy.
+/// This says what is wrong with a step's settings, each as the key and the remedy.
 type Problems = Vec<(&'static str, String)>;
 
-/// What the settings of every kind of step can tell and do.
+/// The settings of every kind of step implement this.
 trait Transformer {
     fn targets(&self) -> Targets;
 
     /// Returns a phrase that can follow "The features were".
     fn wording(&self) -> Wording;
 
-    /// `None` if the step leaves each feature as it is.
+    /// Returns `None` if the step leaves each feature as it is.
     fn fit(&self, training: &Training) -> Result<Option<FittedStep>, StepError>;
 
-    /// Estimated seconds per feature value, or per entry of a Gram matrix.
+    /// Returns an estimate of the seconds per feature value, or per entry of a Gram matrix.
     fn seconds(&self) -> f64;
 
-    /// Whether it is a linear map of subjects that needs no more than their Gram matrix.
+    /// Returns whether it is a linear map of subjects that needs no more than their Gram matrix.
     fn maps_subjects(&self) -> bool {
         false
     }
@@ -204,32 +204,32 @@ impl Step {
         self.method().wording().then_switched(self.used(), true, "")
     }
 
-    /// The cohort columns that the step reads. [`SITE`] may be among them.
+    /// Returns the cohort columns that the step reads. [`SITE`] may be among them.
     pub fn covariates(&self) -> &[String] {
         self.method().covariates()
     }
 
-    /// False if `use` is fixed at false.
+    /// Returns false if `use` is fixed at false.
     pub fn is_used(&self) -> bool {
         self.used().values().contains(&true)
     }
 
-    /// Whether the step estimates anything per site, and so must adapt to an unseen one.
+    /// Returns whether the step estimates anything per site, and so must adapt to an unseen one.
     pub fn models_sites(&self) -> bool {
         self.is_used() && self.method().models_sites()
     }
 
-    /// Whether the step picks subsets of the training subjects for the learner.
+    /// Returns whether the step picks subsets of the training subjects for the learner.
     pub fn downsamples(&self) -> bool {
         self.is_used() && matches!(self, Self::Downsample(_))
     }
 
-    /// The site that the settings name, which the cohort must have.
+    /// Returns the site that the settings name, which the cohort must have.
     pub fn reference_site(&self) -> Option<&str> {
         if let Self::Combat(combat) = self { combat.reference.as_deref() } else { None }
     }
 
-    /// What is wrong with the settings, each as the key and the remedy.
+    /// Returns what is wrong with the settings, each as the key and the remedy.
     pub fn problems(&self) -> Vec<(&'static str, String)> {
         self.method().problems()
     }
@@ -250,7 +250,7 @@ impl Step {
         if self.is_used() { self.method().seconds() } else { 0.0 }
     }
 
-    /// The components that follow this step's [`FittedStep`], if it is a PCA.
+    /// Returns the components that follow this step's [`FittedStep`], if it is a PCA.
     pub(crate) fn pca(&self) -> Option<&Pca> {
         if let (true, Self::Pca(pca)) = (self.is_used(), self) { Some(pca) } else { None }
     }
@@ -271,7 +271,7 @@ fn always() -> Hyper<bool> {
     Hyper::Fixed(true)
 }
 
-/// The problem of a hyperparameter that can take a value which is not `allowed`.
+/// Returns the problem of a hyperparameter that can take a value which is not `allowed`.
 fn outside<T: crate::hyper::Value>(
     key: &'static str,
     hyper: &Hyper<T>,

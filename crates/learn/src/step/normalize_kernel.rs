@@ -1,4 +1,4 @@
-//! Scales subjects' feature vectors so that their linear kernel has ones on its diagonal,
+//! This step scales subjects' feature vectors so that their linear kernel has ones on its diagonal,
 //! `K(x, z) / √(K(x, x) K(z, z))`, or has them on average over the training subjects.
 
 use std::ops::Range;
@@ -35,9 +35,9 @@ pub enum Normalization {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Lengths {
     pub method: Normalization,
-    /// The mean squared length of the training subjects.
+    /// This is the mean squared length of the training subjects.
     pub square: f64,
-    /// The same for each site, if they are scaled apart.
+    /// This holds the same for each site, if sites are scaled apart.
     pub sites: Vec<(String, f64)>,
 }
 
@@ -128,7 +128,7 @@ impl Lengths {
     }
 }
 
-/// One for each subject.
+/// There is one factor for each subject.
 pub(super) struct Factors(Array1<f64>);
 
 impl Transform for Factors {

@@ -1,5 +1,5 @@
-//! Principal components from the Gram matrix. With the centred training features `X` and
-//! `X Xᵀ = U Λ Uᵀ`, the loadings are `Xᵀ U Λ^−½`, and a subject `x` scores `(x Xᵀ) U Λ^−½`.
+//! This module finds principal components from the Gram matrix. With the centred training features
+//! `X` and `X Xᵀ = U Λ Uᵀ`, the loadings are `Xᵀ U Λ^−½`, and a subject `x` scores `(x Xᵀ) U Λ^−½`.
 //!
 //! Components of different sites could not be compared. By site, each site is therefore centred on
 //! its own mean, and all share the components of what is left (Krzanowski 1984).
@@ -80,7 +80,7 @@ impl Transformer for Pca {
 }
 
 impl Pca {
-    /// Everyone's scores, and the `U Λ^−½` that the first `train` subjects of `gram` give.
+    /// Returns everyone's scores, and the `U Λ^−½` that the first `train` subjects of `gram` give.
     pub(crate) fn scores(&self, gram: &Gram, train: usize) -> Result<[Array2<f64>; 2], StepError> {
         let mut centred = gram.products.slice(s![.., ..train]).to_owned();
         let means = centred.slice(s![..train, ..]).sum_axis(Axis(0)) / train as f64;

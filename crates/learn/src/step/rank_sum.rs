@@ -1,5 +1,5 @@
-//! Keeps the features on which cases and controls differ by the two-sided Wilcoxon rank-sum test,
-//! in its normal approximation with corrections for ties and continuity.
+//! This step keeps the features on which cases and controls differ by the two-sided Wilcoxon
+//! rank-sum test, in its normal approximation with corrections for ties and continuity.
 //!
 //! By site, subjects are ranked within their site, and the sites' statistics are added with van
 //! Elteren's (1960) weights `1 / (n + 1)`, so that all sites keep the same features.
@@ -111,7 +111,7 @@ impl Transformer for RankSum {
     }
 }
 
-/// The absolute z of each column; minus infinity for one with no variance.
+/// Returns the absolute z of each column, which is minus infinity for one with no variance.
 fn z_scores(tile: ArrayView2<f64>, strata: &[Vec<usize>], labels: &[bool]) -> Vec<f64> {
     let mut excess = vec![0.0; tile.ncols()];
     let mut variance = excess.clone();
@@ -150,7 +150,8 @@ fn z_scores(tile: ArrayView2<f64>, strata: &[Vec<usize>], labels: &[bool]) -> Ve
     excess.into_iter().zip(variance).map(z).collect()
 }
 
-/// For each lane, the sum of the cases' mid-ranks and `Σ (t³ − t)` over its runs of `t` ties.
+/// Returns, for each lane, the sum of the cases' mid-ranks and `Σ (t³ − t)` over its runs of `t`
+/// ties.
 #[inline(always)]
 fn rank(sorted: &[Lanes]) -> (Lanes, Lanes) {
     let [mut ranks, mut ties, mut run, mut run_cases] = [[0.0; LANES]; 4];
@@ -174,7 +175,7 @@ fn rank(sorted: &[Lanes]) -> (Lanes, Lanes) {
 #[derive(Clone, Debug, PartialEq)]
 pub struct KeptFeatures {
     pub width: usize,
-    /// Ascending.
+    /// These are in ascending order.
     pub kept: Vec<usize>,
 }
 

@@ -1,5 +1,5 @@
-//! Removing what covariates explain: everyone gets `x − d B`, where `d` holds the subject's terms
-//! and `B = W X` is a weighted sum of training subjects' features.
+//! This module removes what covariates explain. Everyone gets `x − d B`, where `d` holds the
+//! subject's terms and `B = W X` is a weighted sum of training subjects' features.
 //!
 //! Both products combine rows, so the same code transforms a tile of features and a Gram matrix.
 
@@ -21,31 +21,32 @@ const COLLINEAR: f64 = 1e-9;
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Regression {
     pub parts: Vec<SiteRegression>,
-    /// Whether some subject's features follow from the parameters.
+    /// This says whether some subject's features follow from the parameters.
     pub discloses: bool,
 }
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct SiteRegression {
-    /// `None` for the last part, which serves every site that has none of its own.
+    /// The last part has no site, and serves every site that has no part of its own.
     pub site: Option<String>,
     pub basis: CovariateBasis,
 }
 
-/// The subjects of one part, before its slopes are solved.
+/// These are the subjects of one part, before its slopes are solved.
 pub(super) struct LeastSquares<'a> {
-    /// Positions among the training subjects.
+    /// These are positions among the training subjects.
     pub positions: &'a [usize],
-    /// Indices into `positions`. Slopes are estimated within these groups.
+    /// These are indices into `positions`. Slopes are estimated within these groups.
     pub groups: &'a [Vec<usize>],
-    /// Terms × `positions`.
+    /// The axes are terms and `positions`.
     pub terms: Array2<f64>,
     pub basis: CovariateBasis,
-    /// The ridge penalty of each term.
+    /// These are the ridge penalty of each term.
     pub penalties: Vec<f64>,
 }
 
-/// A sparse matrix of parameters × subjects. Subjects come in order of site, so blocks are few.
+/// This is a sparse matrix of parameters × subjects. Subjects come in order of site, so blocks are
+/// few.
 #[derive(Default)]
 pub(super) struct Blocks {
     blocks: Vec<Block>,
@@ -136,7 +137,7 @@ impl Regression {
         self.parts.push(SiteRegression { site: site.map(str::to_owned), basis });
     }
 
-    /// The batch's terms.
+    /// Returns the batch's terms.
     pub(super) fn adapt(&self, batch: &Batch) -> Result<Blocks, StepError> {
         let own = batch.find_sites(self.parts.iter().filter_map(|part| part.site.as_deref()));
         let parts: Vec<usize> = own.iter().map(|own| own.unwrap_or(self.parts.len() - 1)).collect();
@@ -218,7 +219,7 @@ impl Transform for Blocks {
     }
 }
 
-/// For each feature, the size below which a residual is rounding error.
+/// Returns, for each feature, the size below which a residual is rounding error.
 pub(super) fn floors(coefficients: ArrayView2<f64>) -> Array1<f64> {
     let mut floors = Array1::<f64>::zeros(coefficients.ncols());
     for row in coefficients.rows() {

@@ -1,4 +1,4 @@
-//! Linear residualisation: `x − d B`, with `B` the least-squares fit of the features on an
+//! Linear residualisation gives `x − d B`, where `B` is the least-squares fit of the features on an
 //! intercept and the covariates. A covariate that earlier ones determine is left out.
 
 use super::{FittedStep, On, Problems, StepError, Training, Transformer, regression};
@@ -8,7 +8,7 @@ use crate::wording::{self, Wording};
 settings! {
     /// Removes the linear effects of covariates.
     Residualize {
-        /// Cohort columns, numeric or categorical. `site` is the subject's site.
+        /// These cohort columns may be numeric or categorical.
         #[serde(default)]
         pub covariates: Vec<String>,
         #[serde(default)]

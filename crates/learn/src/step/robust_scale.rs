@@ -1,5 +1,5 @@
-//! `(x − median) / (q₉₉ − q₁)` for each feature, with linearly interpolated percentiles. A feature
-//! with no range is only centred.
+//! This step gives `(x − median) / (q₉₉ − q₁)` for each feature, with linearly interpolated
+//! percentiles. A feature with no range is only centred.
 
 use ndarray::{Array1, ArrayView2};
 
@@ -65,7 +65,7 @@ impl Transformer for RobustScale {
     }
 }
 
-/// Of each column over `rows`, which is not empty.
+/// Returns the median and the range of each column over `rows`, which is not empty.
 pub(super) fn median_and_range(
     tile: ArrayView2<f64>,
     rows: &[usize],

@@ -1,4 +1,4 @@
-//! What fitting a step gives, and how that is put to work on subjects.
+//! This module holds what fitting a step gives, and how that is put to work on subjects.
 
 use std::ops::Range;
 
@@ -17,7 +17,7 @@ pub(crate) struct FittedStep {
     pub parameters: Parameters,
 }
 
-/// The part of a fitted step that all features share.
+/// This is the part of a fitted step that all features share.
 #[derive(Clone, Debug, PartialEq)]
 pub enum StepRule {
     Fill,
@@ -30,10 +30,10 @@ pub enum StepRule {
 
 type ColumnEstimator = Box<dyn Fn(ArrayView2<f64>) -> Array2<f64>>;
 
-/// The part of a fitted step that has a column for each feature.
+/// This is the part of a fitted step that has a column for each feature.
 pub(crate) enum Parameters {
     None,
-    /// Worked out from each tile of the training subjects' features as it passes.
+    /// They are worked out from each tile of the training subjects' features as it passes.
     Estimated(ColumnEstimator),
     Table(Array2<f64>),
 }
@@ -43,7 +43,7 @@ impl Parameters {
         Self::Estimated(Box::new(estimator))
     }
 
-    /// Those of `columns`, in which the training subjects have the values `train`.
+    /// Returns the parameters of `columns`, in which the training subjects have the values `train`.
     pub fn of(&self, columns: Range<usize>, train: ArrayView2<f64>) -> CowArray<'_, f64, Ix2> {
         match self {
             Self::None => Array2::zeros((0, columns.len())).into(),
@@ -53,7 +53,7 @@ impl Parameters {
     }
 }
 
-/// A rule that has been adapted to a batch. Tiles have one row for each of its subjects.
+/// This is a rule that has been adapted to a batch. Tiles have one row for each of its subjects.
 pub(crate) trait Transform {
     /// Returns how many columns are left, at the start of the tile.
     fn apply(
@@ -63,7 +63,7 @@ pub(crate) trait Transform {
         tile: ArrayViewMut2<f64>,
     ) -> usize;
 
-    /// What remains to do once unseen sites have been moved onto the training mean.
+    /// Does what remains once unseen sites have been moved onto the training mean.
     fn finish(&self, _parameters: ArrayView2<f64>, _tile: ArrayViewMut2<f64>) {}
 }
 
@@ -88,13 +88,13 @@ impl FittedStep {
 }
 
 impl StepRule {
-    /// The rule and parameters that subtract `centre`.
+    /// Returns the rule and parameters that subtract `centre`.
     pub fn shift(centre: Array1<f64>) -> (Self, Array2<f64>) {
         let (scaling, parameters) = Scaling::shift(centre);
         (Self::Scaling(scaling), parameters)
     }
 
-    /// The number of parameters for each feature.
+    /// Returns the number of parameters for each feature.
     pub fn size(&self) -> usize {
         match self {
             Self::Fill => 1,
@@ -105,7 +105,7 @@ impl StepRule {
         }
     }
 
-    /// Whether some subject's features follow from the parameters.
+    /// Returns whether some subject's features follow from the parameters.
     pub fn discloses(&self) -> bool {
         match self {
             Self::Regression(regression) => regression.discloses,
@@ -115,7 +115,7 @@ impl StepRule {
         }
     }
 
-    /// Whether a weighted sum of the step's outputs follows from one of its inputs.
+    /// Returns whether a weighted sum of the step's outputs follows from one of its inputs.
     pub fn folds(&self) -> bool {
         match self {
             Self::Regression(_) | Self::KeptFeatures(_) => true,
@@ -124,7 +124,8 @@ impl StepRule {
         }
     }
 
-    /// The factor by which the step multiplies each feature; empty if it has none of its own.
+    /// Returns the factor by which the step multiplies each feature, or nothing if it has none of
+    /// its own.
     pub fn gains(&self, parameters: ArrayView2<f64>) -> Vec<f64> {
         if let Self::Scaling(_) = self { parameters.row(1).to_vec() } else { Vec::new() }
     }
@@ -148,7 +149,7 @@ impl StepRule {
         }
     }
 
-    /// The number of features that the step makes of `width`.
+    /// Returns the number of features that the step makes of `width`.
     pub fn width(&self, width: usize) -> usize {
         if let Self::KeptFeatures(selection) = self { selection.kept.len() } else { width }
     }

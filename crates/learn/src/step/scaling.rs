@@ -1,4 +1,4 @@
-//! `(x − centre) / spread` for each feature, over all sites or within each.
+//! Scaling gives `(x − centre) / spread` for each feature, over all sites or within each.
 
 use std::ops::{MulAssign, Range};
 
@@ -18,19 +18,19 @@ const FEWEST: usize = 3;
 pub struct Scaling {
     pub statistic: Statistic,
     pub sites: Vec<String>,
-    /// Whether some centre is one subject's features.
+    /// This says whether some centre is one subject's features.
     pub discloses: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Statistic {
     Moments,
-    /// The median, and the range from this percentile to the one opposite.
+    /// This is the median, and the range from this percentile to the one opposite.
     Percentile(f64),
 }
 
 impl Statistic {
-    /// The centre and the spread of `rows`. A spread that is mere rounding error is zero.
+    /// Returns the centre and the spread of `rows`. A spread that is mere rounding error is zero.
     fn of(self, tile: ArrayView2<f64>, rows: &[usize]) -> (Array1<f64>, Array1<f64>) {
         let (centre, mut spread) = match self {
             Self::Moments => standardize::mean_and_deviation(tile, rows),
@@ -79,7 +79,8 @@ fn estimate(
     parameters
 }
 
-/// The inverse spreads of a site of `count` subjects, or the `shared` ones where it has none.
+/// Returns the inverse spreads of a site of `count` subjects, or the `shared` ones where it has
+/// none.
 fn factors(spread: &Array1<f64>, count: usize, shared: ArrayView1<f64>) -> Array1<f64> {
     Zip::from(spread).and(shared).map_collect(|&spread, &shared| {
         if count >= FEWEST && spread * shared > RESIDUE { spread.recip() } else { shared }
@@ -88,9 +89,10 @@ fn factors(spread: &Array1<f64>, count: usize, shared: ArrayView1<f64>) -> Array
 
 pub(super) struct Scaler {
     statistic: Statistic,
-    /// For each subject, the row of the centre.
+    /// For each subject, this holds the row of the centre.
     centres: Vec<usize>,
-    /// For each unseen site that is scaled by its own spread: who gives it, and who gets it.
+    /// For each unseen site that is scaled by its own spread, this holds who gives the spread and
+    /// who gets it.
     unseen: Vec<(Vec<usize>, Vec<usize>)>,
 }
 
@@ -105,7 +107,7 @@ impl Scaling {
         2 + 2 * self.sites.len()
     }
 
-    /// Whether all sites are scaled alike.
+    /// Returns whether all sites are scaled alike.
     pub(super) fn is_shared(&self) -> bool {
         self.sites.is_empty()
     }

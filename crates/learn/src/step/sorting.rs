@@ -1,4 +1,4 @@
-//! Sorts many columns at once, one in each lane of a vector.
+//! This module sorts many columns at once, one in each lane of a vector.
 
 use ndarray::ArrayView2;
 use orchestrator_simd::vectorised;

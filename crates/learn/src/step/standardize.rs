@@ -1,5 +1,5 @@
-//! `(x − mean) / standard deviation` for each feature, with divisor n. A constant feature is only
-//! centred.
+//! This step gives `(x − mean) / standard deviation` for each feature, with divisor n. A constant
+//! feature is only centred.
 
 use ndarray::{Array1, ArrayView2, Zip};
 
@@ -49,7 +49,7 @@ impl Transformer for Standardize {
     }
 }
 
-/// Of each column over `rows`, which is not empty.
+/// Returns the mean and the standard deviation of each column over `rows`, which is not empty.
 pub(super) fn mean_and_deviation(
     tile: ArrayView2<f64>,
     rows: &[usize],

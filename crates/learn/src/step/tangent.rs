@@ -1,5 +1,6 @@
-//! The tangent embedding of covariance matrices (Varoquaux et al. 2010), as nilearn defines it:
-//! `logm(G^−½ Σ G^−½)`, whose lower triangle is taken by rows with the diagonal divided by √2.
+//! This module implements the tangent embedding of covariance matrices (Varoquaux et al. 2010), as
+//! nilearn defines it: `logm(G^−½ Σ G^−½)`, whose lower triangle is taken by rows with the diagonal
+//! divided by √2.
 //!
 //! `G` is the geometric mean of the training subjects' matrices: the one at which their embeddings
 //! average zero. Each round of its search costs an eigendecomposition per subject, so the search
@@ -14,7 +15,7 @@ use super::fill;
 use crate::linalg;
 use crate::step::StepError;
 
-/// nilearn's limits: on the norm of the mean embedding per entry, and on the rounds.
+/// These are nilearn's limits on the norm of the mean embedding per entry, and on the rounds.
 const TOLERANCE: f64 = 1e-7;
 const ROUNDS: usize = 30;
 /// Nodes `t` and weights `w` with `ln x ≈ Σ w (x − eᵗ) / (x + eᵗ)`, by least squares for `|ln x| ≤ 4`.
@@ -24,9 +25,9 @@ const SMALLEST: f64 = 1e-12;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Tangent {
-    /// `G^−½`
+    /// This is `G^−½`.
     pub whitening: Array2<f64>,
-    /// The training mean of each entry, for the gaps in a matrix.
+    /// These are the training mean of each entry, for the gaps in a matrix.
     pub typical: Array2<f64>,
 }
 
@@ -100,14 +101,14 @@ impl Tangent {
         self.advance(&(mean / mean_curvature(&spectra)))
     }
 
-    /// `G ← G^½ expm(step) G^½`
+    /// Replaces `G` by `G^½ expm(step) G^½`.
     fn advance(&mut self, step: &Array2<f64>) -> Result<(), StepError> {
         let shrunk = function(step, |x| (-x).exp())?;
         self.whitening = function(&sandwich(&self.whitening, &shrunk), f64::sqrt)?;
         Ok(())
     }
 
-    /// The number of entries in a triangle.
+    /// Returns the number of entries in a triangle.
     pub fn width(&self) -> usize {
         self.typical.len()
     }
@@ -129,7 +130,7 @@ impl Tangent {
     }
 }
 
-/// The eigendecomposition of a whitened matrix `M`.
+/// This is the eigendecomposition of a whitened matrix `M`.
 struct Spectrum {
     values: Array1<f64>,
     logs: Array1<f64>,
@@ -137,8 +138,8 @@ struct Spectrum {
 }
 
 impl Spectrum {
-    /// `logm M`, or with a small `change` E, `logm((I + E) M (I + E)ᵀ)` to first order by the
-    /// Daleckii-Krein formula.
+    /// Returns `logm M`, or with a small `change` E, `logm((I + E) M (I + E)ᵀ)` to first order by
+    /// the Daleckii-Krein formula.
     fn logarithm(&self, change: Option<&Array2<f64>>) -> Array2<f64> {
         let Self { values, logs, vectors } = self;
         let Some(change) = change else { return compose(logs, vectors) };
@@ -163,8 +164,8 @@ impl Spectrum {
         )
     }
 
-    /// Of the squared distance to `M`: the mean of `(d / 2) coth(d / 2)` over differences `d` of log
-    /// eigenvalues, on a sample of pairs.
+    /// Returns the curvature of the squared distance to `M`, which is the mean of
+    /// `(d / 2) coth(d / 2)` over a sample of the differences `d` of log eigenvalues.
     fn curvature(&self) -> f64 {
         let stride = self.logs.len().div_ceil(16);
         let sample: Vec<f64> = self.logs.iter().copied().skip(stride / 2).step_by(stride).collect();
@@ -178,9 +179,9 @@ fn mean_curvature(spectra: &[Spectrum]) -> f64 {
     spectra.iter().map(Spectrum::curvature).sum::<f64>() / spectra.len() as f64
 }
 
-/// The geometric mean of the arithmetic and harmonic means, which is exact for two matrices, and
-/// each matrix's scale relative to it. The matrices first lose their determinants, so that a site in
-/// other units does not outweigh the rest.
+/// Returns the geometric mean of the arithmetic and harmonic means, which is exact for two
+/// matrices, and each matrix's scale relative to it. The matrices first lose their determinants, so
+/// that a site in other units does not outweigh the rest.
 fn first_guess(matrices: ArrayView2<f64>) -> Result<(Array2<f64>, Vec<f64>), StepError> {
     let size = order(matrices.ncols());
     let (mut arithmetic, mut inverses) = (Array2::zeros((size, size)), Array2::zeros((size, size)));
@@ -211,12 +212,13 @@ fn first_guess(matrices: ArrayView2<f64>) -> Result<(Array2<f64>, Vec<f64>), Ste
     Ok((guess * (typical - own).exp(), scales.collect()))
 }
 
-/// Limited-memory BFGS on the mean squared distance, whose gradient is minus the mean embedding.
+/// This is limited-memory BFGS on the mean squared distance, whose gradient is minus the mean
+/// embedding.
 #[derive(Default)]
 struct MeanSearch {
-    /// The latest step, and the mean before it.
+    /// This is the latest step, and the mean before it.
     latest: Option<(Array2<f64>, Array2<f64>)>,
-    /// Each step, and by how much it lowered the mean.
+    /// These are each step, and by how much it lowered the mean.
     history: Vec<(Array2<f64>, Array2<f64>)>,
 }
 
@@ -261,7 +263,7 @@ fn positive(values: Array1<f64>) -> Array1<f64> {
     values.mapv_into(|x| if largest > 0.0 { x.max(SMALLEST * largest) } else { 1.0 })
 }
 
-/// `outer inner outer`, for symmetric matrices.
+/// Returns `outer inner outer`, for symmetric matrices.
 fn sandwich(outer: &Array2<f64>, inner: &Array2<f64>) -> Array2<f64> {
     linalg::symmetric_product(linalg::product(outer.view(), inner.view()).view(), outer.view())
 }
@@ -277,7 +279,7 @@ fn function(matrix: &Array2<f64>, f: fn(f64) -> f64) -> Result<Array2<f64>, Step
     Ok(compose(&values.mapv(f), &vectors))
 }
 
-/// The size of the matrix whose lower triangle has this many entries.
+/// Returns the size of the matrix whose lower triangle has this many entries.
 fn order(entries: usize) -> usize {
     (2 * entries).isqrt()
 }

@@ -1,4 +1,4 @@
-//! The `.model` file: a line that names the format and its version, the BLAKE3 hash of the rest,
+//! A `.model` file holds a line that names the format and its version, the BLAKE3 hash of the rest,
 //! and a [`SavedModel`] in MessagePack. Nothing in it is run.
 
 mod predictor;
@@ -21,20 +21,20 @@ const VERSION: u32 = 2;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct SavedModel {
-    /// The contrast that it tells apart; empty for the cohort's own.
+    /// This is the contrast that it tells apart, which is empty for the cohort's own.
     pub question: String,
     pub extraction: Extraction,
-    /// By modality.
+    /// These are keyed by modality.
     pub columns: BTreeMap<String, UsedFeatures>,
     #[serde(with = "tree")]
     pub root: SavedTree,
-    /// `None` in format 1.
+    /// Format 1 lacks this.
     #[serde(default)]
     pub training: Option<TrainingCohort>,
-    /// By modality, a [`crate::TrainingFeatures`] in MessagePack. Format 1 has none.
+    /// By modality, this holds a [`crate::TrainingFeatures`] in MessagePack. Format 1 has none.
     #[serde(default)]
     pub references: BTreeMap<String, ByteBuf>,
-    /// The files that the extraction names.
+    /// These are the files that the extraction names.
     pub assets: BTreeMap<String, ByteBuf>,
     /// Each is a [`crate::Predictor`] in MessagePack, so that only its user need decode it.
     #[serde(rename = "classifiers")]
@@ -44,16 +44,16 @@ pub struct SavedModel {
 /// The learners of this tree are in the order of [`SavedModel::predictors`].
 pub type SavedTree = FittedModel<LearnerNeeds>;
 
-/// What one learner needs of a subject.
+/// This is what one learner needs of a subject.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct LearnerNeeds {
-    /// The modalities of each branch.
+    /// These are the modalities of each branch.
     pub branches: Vec<Vec<String>>,
-    /// Those that it was trained on.
+    /// These are those that it was trained on.
     pub sites: Vec<String>,
-    /// Whether its steps estimate anything per site.
+    /// This says whether its steps estimate anything per site.
     pub models_sites: bool,
-    /// With their levels, if they are categories.
+    /// A covariate that holds categories comes with its levels.
     pub covariates: BTreeMap<String, Option<Vec<String>>>,
 }
 

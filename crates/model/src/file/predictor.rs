@@ -1,4 +1,4 @@
-//! The stored types of a predictor and of its fitted estimators.
+//! This module holds the stored types of a predictor and of its fitted estimators.
 
 use ndarray::Array2;
 use orchestrator_learn::learner::{self, tree, weird};

@@ -1,4 +1,4 @@
-//! The stored types of fitted steps.
+//! This module holds the stored types of fitted steps.
 
 use ndarray::Array2;
 use orchestrator_learn::pipeline;

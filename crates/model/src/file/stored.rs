@@ -1,4 +1,5 @@
-//! The link between a type in a model file and the type of `learn` that it stands for.
+//! This module holds the link between a type in a model file and the type of `learn` that it stands
+//! for.
 //!
 //! The files beside this one declare every stored type. In each declaration, the name to the left of
 //! `=>` is in users' files and must never change. The name to its right is `learn`'s, and the

@@ -1,4 +1,5 @@
-//! The stored types of a model's tree, and of what tuning chose at each of its nodes.
+//! This module holds the stored types of a model's tree, and of what tuning chose at each of its
+//! nodes.
 
 use orchestrator_learn::cv::{self, Chosen, Tuning};
 use orchestrator_learn::fusion;

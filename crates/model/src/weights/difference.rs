@@ -1,5 +1,5 @@
-//! One linear model's weights minus another's on the same features, as Reinen et al. (2024) print
-//! them for multiple kernel learning against concatenation.
+//! This module computes one linear model's weights minus another's on the same features, as Reinen
+//! et al. (2024) print them for multiple kernel learning against concatenation.
 //!
 //! A decision value has no unit, so each model's weights are first brought to unit length over all
 //! its modalities together.
@@ -12,19 +12,19 @@ use serde::{Deserialize, Serialize};
 use super::{region_at, short};
 use crate::{SavedSchema, UsedFeatures};
 
-/// For each modality. Only fine voxels have more.
+/// A modality gets at most so many rows. Only fine voxels have more.
 const MOST_ROWS: usize = 10_000;
 
-/// A modality of both models.
+/// This is a modality of both models.
 #[derive(Serialize, Deserialize)]
 pub struct Shared {
     pub name: String,
     pub columns: UsedFeatures,
-    /// Where its features start among each model's weights.
+    /// This says where its features start among each model's weights.
     pub starts: [usize; 2],
 }
 
-/// Each modality's features, from the greatest difference to the least.
+/// Returns each modality's features, from the greatest difference to the least.
 pub fn table(modalities: &[Shared], weights: [&[f32]; 2], atlas: Option<&Atlas>) -> Vec<u8> {
     let lengths = weights.map(|all| all.iter().map(|&w| f64::from(w).powi(2)).sum::<f64>().sqrt());
     let mut table = Writer::new(["modality", "feature", "weight", "other_weight", "difference"]);

@@ -1,4 +1,4 @@
-//! Tables with a row for each edge, region or column.
+//! This module writes tables with a row for each edge, region or column.
 
 use orchestrator_imaging::Layout;
 use orchestrator_tables::Writer;
@@ -21,7 +21,7 @@ pub(super) fn table<'a>(
     table.finish()
 }
 
-/// `None` unless the layout is a network.
+/// Returns the table of edges, if the layout is a network.
 pub(super) fn edges(layout: &Layout, findings: &Findings) -> Option<Vec<u8>> {
     let regions = layout.regions()?;
     let ends =

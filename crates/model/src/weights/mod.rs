@@ -1,4 +1,4 @@
-//! The files that show what a model relies on.
+//! This module writes the files that show what a model relies on.
 
 mod clusters;
 pub mod difference;
@@ -17,69 +17,72 @@ use crate::{SavedSchema, UsedFeatures};
 pub use clusters::ClusterRule;
 use regions::Regions;
 
-/// The kind of file that ranks regions in the model of the whole cohort.
+/// This names the kind of file that ranks regions in the model of the whole cohort.
 pub const REGIONS: &str = "regions";
-/// The kind of file that ranks regions by the folds' weights, as Lei et al. (2020) did.
+/// This names the kind of file that ranks regions by the folds' weights, as Lei et al. (2020) did.
 pub const LEI_REGIONS: &str = "lei-regions";
-/// The kind of file that shows how stable the weights are.
+/// This names the kind of file that shows how stable the weights are.
 pub const STABILITY: &str = "stability";
 const PATTERN: &str = "pattern";
 
-/// A value for each feature.
+/// This holds a value for each feature.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Attribution {
     pub quantity: Quantity,
-    /// Per unit of the feature as it was extracted.
+    /// These are per unit of the feature as it was extracted.
     pub weights: Vec<f32>,
-    /// Per unit of the feature as the steps scale it.
+    /// These are per unit of the feature as the steps scale it.
     pub scaled: Vec<f32>,
     pub pattern: Option<Vec<f32>>,
-    /// The pattern without units: the feature's correlation with the decision value.
+    /// This is the pattern without units, which is the feature's correlation with the decision
+    /// value.
     pub correlation: Option<Vec<f32>>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Quantity {
     Weight,
-    /// WeiRD's weight, signed by the difference between the classes.
+    /// This is WeiRD's weight, signed by the difference between the classes.
     Vote,
-    /// A share of the trees' fall in impurity.
+    /// This is a share of the trees' fall in impurity.
     Importance,
 }
 
-/// Where a fold lies in its evaluation.
+/// This says where a fold lies in its evaluation.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct FoldName {
     pub train: String,
-    /// Whether `train` is a site, whose regions are then ranked on their own.
+    /// This says whether `train` is a site, whose regions are then ranked on their own.
     pub within_site: bool,
     pub repeat: usize,
     pub fold: usize,
 }
 
-/// A model's values on the whole cohort, and its scaled weights in the folds of one evaluation.
+/// These are a model's values on the whole cohort, and its scaled weights in the folds of one
+/// evaluation.
 pub struct Findings {
     pub whole: Attribution,
     pub folds: Vec<(FoldName, Vec<f32>)>,
-    /// The scaled weights in pairs of disjoint halves of the cohort, one half after the other.
+    /// These are the scaled weights in pairs of disjoint halves of the cohort, one half after the
+    /// other.
     pub halves: Vec<Vec<f32>>,
 }
 
-/// What one of the files holds.
+/// This says what one of the files holds.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Listing {
     pub kind: String,
     pub quantity: String,
-    /// From 1, where the modality has a map for each of several seeds.
+    /// Seeds count from 1, where the modality has a map for each of several.
     pub seed: Option<usize>,
 }
 
-/// How files are made.
+/// This holds the settings with which the files are made.
 pub struct Describer<'a> {
     /// Names the regions of voxels.
     pub atlas: Option<&'a Atlas>,
     pub clusters: ClusterRule,
-    /// The name of the folds' evaluation.
+    /// This is the name of the folds' evaluation.
     pub evaluation: &'a str,
 }
 
@@ -94,7 +97,7 @@ impl Quantity {
 }
 
 impl Listing {
-    /// The end of the file's name.
+    /// Returns the end of the file's name.
     pub fn suffix(&self) -> String {
         let seed = self.seed.map(|seed| format!("seed{seed}.")).unwrap_or_default();
         match self.kind.as_str() {
@@ -106,7 +109,8 @@ impl Listing {
 }
 
 impl Findings {
-    /// Those of one modality, whose used features start at `first`, for all its features.
+    /// Returns the findings of one modality, whose used features start at `first`, for all its
+    /// features.
     pub fn of_modality(&self, first: usize, columns: &UsedFeatures) -> Self {
         let mut own = self.part(first..first + columns.count());
         // Importances are never negative, so those of any two fits point the same way.
@@ -196,17 +200,17 @@ impl Describer<'_> {
     }
 }
 
-/// To seven significant digits, which is all that a weight has.
+/// Rounds to seven significant digits, which is all that a weight has.
 fn short(value: impl Into<f64>) -> f64 {
     format!("{:.6e}", value.into()).parse().unwrap_or(f64::NAN)
 }
 
-/// World coordinates to a tenth of a millimetre.
+/// Rounds world coordinates to a tenth of a millimetre.
 fn position(centre: Option<[f64; 3]>) -> [Option<f64>; 3] {
     [0, 1, 2].map(|axis| centre.map(|centre| (centre[axis] * 10.0).round() / 10.0))
 }
 
-/// The name of the region at these world coordinates.
+/// Returns the name of the region at these world coordinates.
 fn region_at(atlas: &Atlas, world: [f64; 3]) -> Option<&str> {
     Some(&atlas.regions()[atlas.place_at(world)?].name)
 }

@@ -1,4 +1,5 @@
-//! Regions, or a table's columns, ranked by the mean size of their features' values.
+//! This module computes regions, or a table's columns, ranked by the mean size of their features'
+//! values.
 
 use itertools::Itertools;
 use ndarray::Array1;
@@ -9,34 +10,35 @@ use orchestrator_tables::Writer;
 use super::{Findings, position, short};
 use crate::SavedSchema;
 
-/// For each site. Only a wide table has more.
+/// A site gets at most so many ranks. Only a wide table has more.
 const MOST_RANKS: usize = 1000;
 
-/// A region, or a column of a table.
-struct Part<'a> {
+/// This is a region, or a column of a table.
+struct Ranked<'a> {
     label: Option<i64>,
     name: &'a str,
     centre: Option<[f64; 3]>,
     features: Vec<usize>,
 }
 
-pub(super) struct Regions<'a>(Vec<Part<'a>>);
+pub(super) struct Regions<'a>(Vec<Ranked<'a>>);
 
 impl<'a> Regions<'a> {
-    /// `None` for voxels without an atlas.
+    /// Returns `None` for voxels without an atlas.
     pub fn of(schema: &'a SavedSchema, atlas: Option<&'a Atlas>) -> Option<Self> {
         let mut parts = parts(schema, atlas)?;
         parts.retain(|part| !part.features.is_empty());
         Some(Self(parts))
     }
 
-    /// The table of one ranking, from a value for each feature.
+    /// Returns the table of one ranking, from a value for each feature.
     pub fn ranked(&self, values: &[f32]) -> Vec<u8> {
         self.table([("all", &self.importances(values))].into_iter())
     }
 
-    /// As by Lei et al. (2020): absolute weights are averaged over folds, then over a region's
-    /// voxels or edges, then over sites. Without folds, the whole cohort's weights are used.
+    /// Ranks as Lei et al. (2020) did: absolute weights are averaged over folds, then over the
+    /// voxels or edges of a region, then over sites. Without folds, the whole cohort's weights are
+    /// used.
     pub fn ranked_as_by_lei(&self, findings: &Findings) -> Vec<u8> {
         let mut sites = Vec::new();
         for folds in findings.folds.chunk_by(|a, b| a.0.train == b.0.train) {
@@ -52,7 +54,7 @@ impl<'a> Regions<'a> {
 
     fn importances(&self, values: &[f32]) -> Array1<f64> {
         let sum =
-            |part: &Part| part.features.iter().map(|&i| f64::from(values[i].abs())).sum::<f64>();
+            |part: &Ranked| part.features.iter().map(|&i| f64::from(values[i].abs())).sum::<f64>();
         self.0.iter().map(|part| sum(part) / part.features.len() as f64).collect()
     }
 
@@ -75,11 +77,11 @@ fn mean(vectors: impl ExactSizeIterator<Item = Array1<f64>>) -> Option<Array1<f6
     Some(vectors.reduce(|sum, vector| sum + vector)? / count)
 }
 
-fn parts<'a>(schema: &'a SavedSchema, atlas: Option<&'a Atlas>) -> Option<Vec<Part<'a>>> {
+fn parts<'a>(schema: &'a SavedSchema, atlas: Option<&'a Atlas>) -> Option<Vec<Ranked<'a>>> {
     let layout = match schema {
         SavedSchema::Image(layout) => layout,
         SavedSchema::Names(names) => {
-            let part = |(i, name): (usize, &'a String)| Part {
+            let part = |(i, name): (usize, &'a String)| Ranked {
                 label: None,
                 name,
                 centre: None,
@@ -89,8 +91,8 @@ fn parts<'a>(schema: &'a SavedSchema, atlas: Option<&'a Atlas>) -> Option<Vec<Pa
         }
     };
     let regions = layout.regions().or(atlas.map(Atlas::regions))?.iter();
-    let mut parts: Vec<Part> = regions
-        .map(|region| Part {
+    let mut parts: Vec<Ranked> = regions
+        .map(|region| Ranked {
             label: Some(region.label),
             name: &region.name,
             centre: region.centre,

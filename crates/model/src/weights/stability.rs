@@ -1,4 +1,4 @@
-//! How stable a model's weights are.
+//! This module works out how stable a model's weights are.
 //!
 //! Each fold's weight vector is scaled to unit length, and placed on the first two principal
 //! components of them all. Folds share most of their subjects, so they agree even in pure noise.
@@ -10,10 +10,10 @@ use orchestrator_tables::Writer;
 
 use super::{Findings, short};
 
-/// Features per product.
+/// So many features go into one product.
 const STRIP: usize = 1000;
 
-/// `None` without two folds.
+/// Returns `None` without two folds.
 pub(super) fn table(evaluation: &str, findings: &Findings) -> Option<Vec<u8>> {
     let Findings { folds, halves, .. } = findings;
     let similarity = metrics::mean(halves.as_chunks().0.iter().map(|[a, b]| Some(cosine(a, b))));
@@ -57,7 +57,7 @@ pub(super) fn table(evaluation: &str, findings: &Findings) -> Option<Vec<u8>> {
     Some(table.finish())
 }
 
-/// 0 if either has no weight, as a sparse model may not.
+/// Returns 0 if either has no weight, as a sparse model may not.
 fn cosine(a: &[f32], b: &[f32]) -> f64 {
     let dot = |a: &[f32], b: &[f32]| -> f64 {
         a.iter().zip(b).map(|(&a, &b)| f64::from(a) * f64::from(b)).sum()

@@ -1,4 +1,4 @@
-//! The fixed bounds of blocks of permutations.
+//! This module holds the fixed bounds of blocks of permutations.
 
 use serde::{Deserialize, Serialize};
 use std::ops::Range;
@@ -7,7 +7,7 @@ use std::ops::Range;
 const SIZES: [usize; 5] = [100, 50, 25, 5, 1];
 /// Blocks also end here, so that a short trial run does not pay for a hundred permutations.
 const EARLY_ENDS: [usize; 2] = [20, 50];
-/// Seconds that a task should not exceed, where the work can be cut.
+/// A task should not take more seconds than this, where the work can be cut.
 pub const LONGEST_TASK: f64 = 0.5;
 
 /// These are the labellings of one task. The observed one never shares a task with permuted ones.
@@ -31,14 +31,14 @@ impl LabellingBlock {
     }
 }
 
-/// The most permutations that one task takes. They are numbered from 1.
+/// This is the most permutations that one task takes. They are numbered from 1.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct BlockSize(usize);
 
 impl BlockSize {
     pub const LARGEST: Self = Self(SIZES[0]);
 
-    /// For work that takes `seconds` per permutation.
+    /// Returns the size for work that takes `seconds` per permutation.
     pub fn of(seconds: f64) -> Self {
         Self(SIZES.into_iter().find(|&size| size as f64 * seconds <= LONGEST_TASK).unwrap_or(1))
     }
@@ -47,7 +47,7 @@ impl BlockSize {
         self.0
     }
 
-    /// The block that holds permutation `number`.
+    /// Returns the block that holds permutation `number`.
     pub fn around(self, number: usize) -> Range<usize> {
         let before = (number - 1) / self.0 * self.0;
         let start = EARLY_ENDS.into_iter().filter(|&end| end < number).fold(before, usize::max);
@@ -56,7 +56,7 @@ impl BlockSize {
         start + 1..end + 1
     }
 
-    /// The blocks that hold the first `permutations`. The last may reach past them.
+    /// Returns the blocks that hold the first `permutations`. The last may reach past them.
     pub fn covering(self, permutations: usize) -> impl Iterator<Item = Range<usize>> {
         std::iter::successors(Some(self.around(1)), move |block| Some(self.around(block.end)))
             .take_while(move |block| block.start <= permutations)

@@ -1,4 +1,5 @@
-//! What nested cross-validation found for one model on one subcohort, under the observed labels.
+//! This module holds what nested cross-validation found for one model on one subcohort, under the
+//! observed labels.
 
 use orchestrator_learn::cv::FoldResult;
 use orchestrator_learn::random::Seed;

@@ -1,7 +1,7 @@
-//! Nested evaluation of models, as tasks.
+//! This module runs the nested cross-validation of models as tasks.
 //!
 //! An evaluation of a model has one [`Subcohort`] for each set of subjects that is split alone. The
-//! observed labels go through every unit first, then the permutations, a block at a time.
+//! observed labels go through every subcohort first, then the permutations, a block at a time.
 
 mod blocks;
 mod cv_result;
@@ -24,22 +24,22 @@ pub use cv_result::{CvResult, LearnerData};
 use model_tasks::ModelTasks;
 pub use tasks::{SitePair, execute, read_prepared};
 
-/// How many units are prepared at once, and how many permutation blocks are open at once. The
-/// second bounds both the driver's memory and the workers that one run can keep busy.
+/// So many subcohorts are prepared at once, and so many blocks of permutations are open at once.
+/// The second bounds both the driver's memory and the workers that one run can keep busy.
 const OPEN_SUBCOHORTS: usize = 32;
 const OPEN_BLOCKS: usize = 512;
 
-/// What a model found on one unit.
+/// This is what a model found on one subcohort.
 pub struct CvWithNull {
     pub subcohort: Subcohort,
-    /// Of the observed labels, without the inner fits.
+    /// These are the splits of the observed labels, without the inner fits.
     pub splits: Splits,
     pub found: CvResult,
-    /// By permutation.
+    /// Each pair of sites has its scores under each permutation.
     pub null: BTreeMap<SitePair, Vec<Scores>>,
 }
 
-/// For each of the `experiments`, its units in order.
+/// Evaluates the `experiments`, and returns for each what its subcohorts found, in order.
 pub async fn run(
     runner: &dyn Runner,
     dataset: &Dataset,

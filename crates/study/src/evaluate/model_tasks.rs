@@ -1,4 +1,5 @@
-//! The tasks of one model on one unit, and the order in which they are asked for.
+//! This module holds the tasks of one model on one subcohort, and the order in which they are asked
+//! for.
 
 use std::collections::BTreeSet;
 
@@ -25,14 +26,14 @@ pub struct ModelTasks {
     node: TaskNode,
 }
 
-/// What all tasks of a model on a unit have in common.
+/// All tasks of a model on a subcohort have this in common.
 pub struct TaskContext {
     pub name: String,
     pub label: String,
     pub design: Design,
     pub responses: Responses,
     pub sites: BTreeSet<SiteName>,
-    /// Whether a fusion reads the model's out-of-fold values.
+    /// This says whether a fusion reads the model's out-of-fold values.
     pub fused: bool,
 }
 
@@ -70,7 +71,7 @@ impl ModelTasks {
             |plan: &Plan| subcohort.subjects.iter().any(|&subject| dataset.admits(plan, subject));
         let node = match &plan.body {
             _ if plan.name == SITE_ONLY => TaskNode::Known(baseline::site_only(subcohort)),
-            // An ablation may have dropped the only modality that this unit has.
+            // An ablation may have dropped the only modality that this subcohort has.
             _ if !is_here(plan) => TaskNode::Known(Vec::new()),
             Body::Learner { .. } => TaskNode::Learner(Box::new(LearnerTasks::plan(
                 dataset, experiment, subcohort, plan,
@@ -178,7 +179,7 @@ impl ModelTasks {
         })
     }
 
-    /// The scores of the block of permutations that starts at `first`.
+    /// Returns the scores of the block of permutations that starts at `first`.
     pub async fn null(&self, runner: &dyn Runner, first: usize) -> Result<NullScores, Failure> {
         let labellings = self.blocks().around(first);
         let parts = self.permuted(runner, first).await?;
@@ -192,7 +193,7 @@ impl ModelTasks {
         fetch(runner, &runner.run(Task { cost, ..task }).await?, SCORES).await
     }
 
-    /// The folds of the block that holds permutation `number`.
+    /// Returns the folds of the block that holds permutation `number`.
     fn permuted<'a>(
         &'a self,
         runner: &'a dyn Runner,

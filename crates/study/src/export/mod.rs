@@ -1,4 +1,4 @@
-//! Saved models, their weights, and predictions from them.
+//! This module saves models, describes their weights, and predicts with them.
 //!
 //! After the evaluations, each model is tuned once more on all its subjects. Its learners are then
 //! refitted there, to be saved and described, and in the folds of one evaluation.
@@ -33,7 +33,7 @@ pub(crate) use weights::check_atlas;
 
 const OPEN_MODELS: usize = 16;
 
-/// What all of a run's outputs are made from.
+/// All of a run's models and weights are made from this.
 #[derive(Clone, Copy)]
 struct Exporter<'a> {
     runner: &'a dyn Runner,
@@ -42,30 +42,30 @@ struct Exporter<'a> {
     dataset: &'a Dataset,
 }
 
-/// One model under one contrast.
+/// This is one model under one contrast.
 struct ExportedModel<'a> {
-    /// The contrast; empty for the cohort's own.
+    /// This is the contrast, which is empty for the cohort's own.
     question: &'a str,
     plan: &'a Plan,
-    /// Each evaluation of it, with its units.
+    /// These are its evaluations, each with what its subcohorts found.
     experiments: Vec<(&'a Experiment<'a>, &'a [CvWithNull])>,
-    /// The model itself, and those members whose weights no other model writes.
+    /// These are the model itself, and those members whose weights no other model writes.
     describes: BTreeSet<&'a str>,
 }
 
-/// What one model adds to the results.
+/// This is what one model adds to the results.
 #[derive(Default)]
 struct Exported {
     files: Outputs,
     warnings: Vec<String>,
-    /// What the model's file holds of single subjects, and its path.
+    /// This is what the model's file holds of single subjects, and its path.
     disclosure: Option<(String, String)>,
     entries: Vec<weights::IndexRow>,
     predictability: Vec<weights::SiteRow>,
     joined: Vec<weights::EarlyFusion>,
 }
 
-/// The files under `models/` and `weights/`, and warnings about them.
+/// Returns the files under `models/` and `weights/`, and warnings about them.
 pub(crate) async fn outputs(
     runner: &dyn Runner,
     workflow: &Workflow,
@@ -160,7 +160,7 @@ impl<'a> ExportedModel<'a> {
         })
     }
 
-    /// The folder of this model's contrast within `top`.
+    /// Returns the folder of this model's contrast within `top`.
     fn folder(&self, top: &str) -> String {
         if self.question.is_empty() {
             top.to_owned()
@@ -170,7 +170,7 @@ impl<'a> ExportedModel<'a> {
     }
 }
 
-/// A name that none of our files has.
+/// Returns a name that none of our files has.
 fn folder_name(name: &str) -> String {
     let is_taken =
         [".tsv", ".gz", ".model"].iter().any(|ending| name.to_lowercase().ends_with(ending));

@@ -1,4 +1,4 @@
-//! The tasks that fit one learner again, on the training sets of one unit.
+//! This module makes the tasks that fit one learner again, on the training sets of one subcohort.
 
 use orchestrator_features::{self as features, Dataset};
 use orchestrator_learn::cv::{Candidate, Chosen};
@@ -35,7 +35,7 @@ pub struct LinearFit {
 }
 
 impl<'a> Refitter<'a> {
-    /// `None` for a late fusion.
+    /// Returns `None` for a late fusion.
     pub fn of(runner: &'a dyn Runner, dataset: &'a Dataset, found: &'a CvResult) -> Option<Self> {
         let data = found.data.as_ref()?;
         let branches = data.branches.iter().map(|branch| &branch.modalities[..]);
@@ -44,7 +44,7 @@ impl<'a> Refitter<'a> {
         Some(Self { runner, dataset, found, data, supply, features })
     }
 
-    /// What an outer split chose, with the weights of its branches; `None` if it fitted nothing.
+    /// Returns what an outer split chose, with the weights of its branches, if it fitted anything.
     pub fn chosen(&self, split: usize) -> Option<(&'a Candidate, &'a [f64])> {
         let Chosen::Candidate { candidate, mix } =
             &self.found.folds.get(split)?.tuning.as_ref()?.chosen
@@ -63,7 +63,7 @@ impl<'a> Refitter<'a> {
         self.supply.width()
     }
 
-    /// The first split's classifier and weights. Saving and describing share the task.
+    /// Returns the first split's predictor and weights. Saving and describing share the task.
     pub async fn whole(&self, workflow: &Workflow) -> Result<Option<Outputs>, Failure> {
         let (settings, mut inputs) = (&workflow.outputs, self.features.clone());
         let Some(training_set) = self.training_set(0, &mut inputs) else { return Ok(None) };
@@ -129,7 +129,8 @@ impl<'a> Refitter<'a> {
         self.runner.run(self.task(&refit, inputs, memory, cost)).await
     }
 
-    /// For splits that have [`Self::chosen`] something.
+    /// Returns the task that gives the weights in these splits, each of which has
+    /// [chosen](Self::chosen) something.
     pub fn fold_weights(&self, splits: &[usize]) -> Task {
         let mut inputs = self.features.clone();
         let training_sets =
@@ -137,7 +138,7 @@ impl<'a> Refitter<'a> {
         self.weights_of(training_sets, inputs, splits.iter().map(|&split| self.cost(split)).sum())
     }
 
-    /// What the first split chose, fitted on each of two `halves` of its rows.
+    /// Returns the task that fits what the first split chose on each of two `halves` of its rows.
     pub fn half_weights(&self, halves: [&[usize]; 2]) -> Task {
         let mut inputs = self.features.clone();
         let training_sets =
@@ -157,7 +158,7 @@ impl<'a> Refitter<'a> {
         self.task(&FoldWeights { supply: self.supply.clone(), training_sets }, inputs, memory, cost)
     }
 
-    /// For the first split; `None` unless its steps model sites, and it has several.
+    /// Returns the task for the first split, if its steps model sites and it has several.
     pub fn site_predictability(&self) -> Option<Task> {
         let steps = self.chosen(0)?.0.preparation.branches.clone();
         let sample = site_predictability::sample(&self.data.subjects, self.rows(0));
@@ -180,7 +181,7 @@ impl<'a> Refitter<'a> {
         Some(self.task(&kind, self.features.clone(), memory, cost))
     }
 
-    /// Estimated seconds to refit a split.
+    /// Returns an estimate of the seconds to refit a split.
     pub fn cost(&self, split: usize) -> f64 {
         let Some((candidate, _)) = self.chosen(split) else { return 0.0 };
         let (rows, branches) = (self.rows(split).len(), &candidate.preparation.branches);
@@ -209,7 +210,7 @@ impl<'a> Refitter<'a> {
         self.training_set_on(split, self.rows(split), inputs)
     }
 
-    /// As [`Self::training_set`], but fitted on `rows`.
+    /// Works like [`Self::training_set`], but trains on `rows`.
     fn training_set_on(
         &self,
         split: usize,
@@ -263,7 +264,7 @@ impl<'a> Refitter<'a> {
     }
 }
 
-/// The features of a modality that models use.
+/// Returns the features of a modality that models use.
 pub fn columns(dataset: &Dataset, modality: &str) -> UsedFeatures {
     let schema = match dataset.schema(modality) {
         features::FeatureSchema::Image(layout) => SavedSchema::Image(layout.clone()),

@@ -1,4 +1,4 @@
-//! `models/<model>.model`
+//! This module writes `models/<model>.model`.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -98,13 +98,13 @@ pub async fn save<'a>(
     Ok(Exported { files: [(path, file)].into(), disclosure, ..Exported::default() })
 }
 
-/// The subjects of the cohort whom any of `learners` was trained on, in order.
+/// Returns the subjects of the cohort whom any of `learners` was trained on, in order.
 fn training_subjects<'a>(learners: impl Iterator<Item = &'a Refitter<'a>>) -> Vec<usize> {
     let own = |learner: &'a Refitter| learner.rows(0).iter().map(|&row| learner.data.cohort[row]);
     learners.flat_map(own).sorted().dedup().collect()
 }
 
-/// What `predict` compares a modality's new features with.
+/// Returns what `predict` compares a modality's new features with.
 async fn reference(
     exporter: Exporter<'_>,
     modality: &str,

@@ -1,4 +1,4 @@
-//! The results of a study, from its sites' scores.
+//! This module puts the results of a study together from its sites' scores.
 
 use itertools::Itertools;
 use orchestrator_learn::metrics::{Metric, Scores};

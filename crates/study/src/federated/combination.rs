@@ -1,4 +1,4 @@
-//! One linear model from several sites' own.
+//! This module makes one linear model from several sites' own.
 //!
 //! The shared steps are fitted from the training sites' sufficient statistics. At each site they
 //! multiply every feature by some gain, so that site's weights divided by the gains are the same
@@ -23,10 +23,10 @@ use orchestrator_workflow::cohort::Cohort;
 use super::local_data::{self, Loaded, places};
 use super::messages::{Regressor, SharedWeights, SiteLearner, SiteMoments};
 
-/// The shared steps of one branch, fitted on the training sites.
+/// These are the shared steps of one branch, fitted on the training sites.
 pub struct CommonSpace<'a> {
     sites: Vec<&'a SiteMoments>,
-    /// The features that every site has.
+    /// These are the features that every site has.
     keys: Vec<u64>,
     regressors: Vec<Regressor>,
     steps: FrozenSteps,
@@ -72,7 +72,7 @@ impl<'a> CommonSpace<'a> {
         Ok(Self { sites, keys, regressors, steps })
     }
 
-    /// The test site's subjects in the common space.
+    /// Returns the test site's subjects in the common space.
     pub fn place(
         &self,
         loaded: &Loaded,
@@ -87,7 +87,8 @@ impl<'a> CommonSpace<'a> {
         self.apply(&*loaded.aligned(&self.keys)?, &subjects, unseen)
     }
 
-    /// Over `sites`, by their sizes: the mean in the common space, and each feature's gain.
+    /// Returns the mean in the common space and each feature's gain, averaged over `sites` by their
+    /// sizes.
     fn image(&self, sites: &[String]) -> Result<(Array1<f64>, Array1<f64>), Failure> {
         let (mut mean, mut gain, mut total) =
             (Array1::zeros(self.keys.len()), Array1::zeros(self.keys.len()), 0.0);
@@ -167,7 +168,7 @@ pub fn decide(
     Ok((Decisions::new(1, (sum * scale).to_vec()), calibration))
 }
 
-/// A site's covariates under everyone's regressors. A category that it lacks is 0 there.
+/// Returns a site's covariates under everyone's regressors. A category that it lacks is 0 there.
 fn widened(own: ArrayView2<f64>, site: &SiteMoments, regressors: &[Regressor]) -> Array2<f64> {
     Array2::from_shape_fn((own.nrows(), regressors.len()), |(row, column)| {
         site.covariates.binary_search(&regressors[column]).map_or(0.0, |place| own[[row, place]])
@@ -184,7 +185,7 @@ fn subjects(sites: &[&str], design: ArrayView2<f64>) -> Subjects {
     Subjects { sites: Categories::of(sites), covariates: covariates.collect() }
 }
 
-/// The step on the regressors of its columns, less each column's first category.
+/// Returns the step on the regressors of its columns, less each column's first category.
 fn on_regressors(step: &Step, regressors: &[Regressor]) -> Step {
     let of_column = |column: &String| {
         let own = regressors

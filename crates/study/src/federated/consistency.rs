@@ -1,4 +1,4 @@
-//! The checks that take all sites together, which no party's own run can make.
+//! This module holds the checks that take all sites together, which no party's own run can make.
 
 use itertools::Itertools;
 use orchestrator_learn::step::Step;
@@ -8,7 +8,7 @@ use orchestrator_workflow::{Problems, Workflow};
 
 use super::messages::Release;
 
-/// Where the workflow names a site that is not among `everyone`, or too few of them.
+/// Reports where the workflow names a site that is not among `everyone`, or too few of them.
 pub fn site_problems(workflow: &Workflow, everyone: &[String]) -> Problems {
     let mut problems = Problems::default();
     for (name, evaluation) in &workflow.evaluations {

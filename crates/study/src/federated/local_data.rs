@@ -1,4 +1,5 @@
-//! Features that are at hand: a closed site's own, or on the coordinator the open sites'.
+//! This module reads the features that are at hand, which are a closed site's own, or on the
+//! coordinator the open sites'.
 
 use std::collections::{BTreeSet, HashMap};
 
@@ -23,16 +24,17 @@ pub struct LocalData<'a> {
     pub workflow: &'a Workflow,
     pub dataset: &'a Dataset,
     pub closed: &'a [String],
-    /// At a closed site.
+    /// Only a closed site has one.
     pub guard: Option<&'a Guard>,
 }
 
-/// Some subjects' features of one branch.
+/// These are some subjects' features of one branch.
 pub struct Loaded {
     selection: Selection,
     inputs: Vec<Bytes>,
     rows: usize,
-    /// What each feature is, so that sites can match theirs whatever they dropped or reordered.
+    /// These keys say what each feature is, so that sites can match theirs whatever they dropped or
+    /// reordered.
     pub keys: Vec<u64>,
 }
 
@@ -62,7 +64,8 @@ impl LocalData<'_> {
         keys
     }
 
-    /// Those of a model's `subcohort` who have a class, and whom `part` of that model can use.
+    /// Returns those of a model's `subcohort` who have a class, and whom `part` of that model can
+    /// use.
     pub fn labelled(
         &self,
         evaluation: &Evaluation,
@@ -76,7 +79,7 @@ impl LocalData<'_> {
         subcohort.subjects.iter().copied().filter(counts).collect()
     }
 
-    /// Everyone who has the modality, whether or not they take part.
+    /// Returns everyone who has the modality, whether or not they take part.
     pub fn having(&self, modality: &str) -> Vec<usize> {
         let everyone = 0..self.dataset.cohort.subjects.len();
         everyone.filter(|&subject| self.dataset.has(modality, subject)).collect()
@@ -102,7 +105,7 @@ impl Loaded {
         Ok(matrix)
     }
 
-    /// With the features that `keys` name; those that are not here are missing.
+    /// Returns the features that `keys` name. Those that are not here are missing.
     pub fn aligned(&self, keys: &[u64]) -> Result<Box<dyn Source + '_>, Failure> {
         if keys == self.keys {
             return self.source();
@@ -121,7 +124,7 @@ impl Loaded {
     }
 }
 
-/// Where each of `wanted` is among `keys`.
+/// Returns where each of `wanted` is among `keys`.
 pub fn places(keys: &[u64], wanted: &[u64]) -> Vec<Option<usize>> {
     let place_of: HashMap<u64, usize> = keys.iter().copied().zip(0..).collect();
     wanted.iter().map(|key| place_of.get(key).copied()).collect()
@@ -136,7 +139,7 @@ pub fn fold_categories(cohort: &mut Cohort) {
     }
 }
 
-/// One for each numeric column and each category that `subjects` have.
+/// Returns a regressor for each numeric column, and for each category that `subjects` have.
 pub fn regressors<'a>(
     cohort: &Cohort,
     subjects: &[usize],
@@ -156,7 +159,7 @@ pub fn regressors<'a>(
     all.into_iter().collect()
 }
 
-/// Subjects × regressors.
+/// Returns the matrix of subjects × regressors.
 pub fn design(cohort: &Cohort, subjects: &[usize], regressors: &[Regressor]) -> Array2<f64> {
     Array2::from_shape_fn((subjects.len(), regressors.len()), |(row, place)| {
         let Regressor { column, level } = &regressors[place];

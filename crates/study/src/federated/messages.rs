@@ -1,4 +1,4 @@
-//! All that passes between the coordinator and a closed site.
+//! This module holds all that passes between the coordinator and a closed site.
 
 use std::collections::BTreeMap;
 
@@ -12,9 +12,10 @@ use serde::{Deserialize, Serialize};
 pub(crate) use crate::requests::ANSWER;
 use crate::results::outcome::{Selected, SummaryRow};
 
-/// Beside the answer, what the coordinator is to remember of the site's ledger.
+/// This output stands beside the answer, and holds what the coordinator is to remember of the
+/// site's ledger.
 pub const LEDGER: &str = "ledger";
-/// In place of the answer, why the site takes no part in this run.
+/// This output stands in place of the answer, and says why the site takes no part in this run.
 pub const ABSENT: &str = "absent";
 
 /// The inputs are the submission's assets, then for [`Question::Score`] every party's [`Release`].
@@ -27,7 +28,7 @@ pub struct Ask {
     pub runs_in_progress: Vec<u64>,
     /// The site reads and checks it for itself.
     pub submission: Submission,
-    /// What the coordinator remembers of the site's ledger.
+    /// This is what the coordinator remembers of the site's ledger.
     pub ledger: Option<String>,
     pub question: Question,
 }
@@ -39,36 +40,37 @@ impl Kind for Ask {
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Question {
-    /// Answered with lines for `check`.
+    /// The site answers with lines for `check`.
     Survey,
     /// The site computes its release and sets budget aside for it. It answers with a [`Release`]
     /// that only says what its features and covariates are.
     Reserve,
     /// The run has failed, so the site gives up what it has reserved.
     Abandon,
-    /// Answered with a [`Release`].
+    /// The site answers with a [`Release`].
     Release,
-    /// Answered with a list of [`SharedRow`].
+    /// The site answers with a list of [`SharedRow`].
     Score,
 }
 
-/// What one closed site, or the open ones together, give to the others.
+/// This is what one closed site, or the open ones together, give to the others.
 #[derive(Default, Serialize, Deserialize)]
 pub struct Release {
     pub sites: Vec<String>,
     pub within: Vec<SharedRow>,
     pub models: Vec<SiteModel>,
     pub moments: Vec<SiteMoments>,
-    /// By modality, what the features are.
+    /// By modality, this holds what the features are.
     pub schemas: BTreeMap<String, FeatureSchema>,
-    /// By covariate, whether it holds numbers.
+    /// For each covariate, this says whether it holds numbers.
     pub numeric: BTreeMap<String, bool>,
-    /// By modality, how many features the models lack because too few subjects stand behind them.
+    /// By modality, this holds how many features the models lack because too few subjects stand
+    /// behind them.
     pub withheld: BTreeMap<String, usize>,
 }
 
 impl Release {
-    /// Without any number that comes from subjects.
+    /// Returns the release without any number that comes from subjects.
     pub fn outline(&self) -> Self {
         let Self { sites, schemas, numeric, .. } = self;
         Self {
@@ -80,7 +82,7 @@ impl Release {
     }
 }
 
-/// One row of `summary.tsv`, with its null scores and what its folds chose.
+/// This is one row of `summary.tsv`, with its null scores and what its folds chose.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct SharedRow {
     pub evaluation: String,
@@ -90,13 +92,13 @@ pub struct SharedRow {
     pub choices: Vec<Selected>,
 }
 
-/// A model that was tuned and fitted at one closed site, or on open sites pooled.
+/// This is a model that was tuned and fitted at one closed site, or on open sites pooled.
 #[derive(Serialize, Deserialize)]
 pub struct SiteModel {
     pub evaluation: String,
     pub model: String,
     pub sites: Vec<String>,
-    /// The open site that this model leaves out, so that it can be tested.
+    /// This is the open site that this model leaves out, so that it can be tested.
     pub without: Option<String>,
     pub subjects: usize,
     pub tree: FittedModel<SiteLearner>,
@@ -119,28 +121,28 @@ pub struct SiteLearner {
 
 #[derive(Serialize, Deserialize)]
 pub enum SharedWeights {
-    /// For a transfer: the steps and the weights, folded together where they can be.
+    /// A transfer gets the steps and the weights, folded together where they can be.
     Whole(Predictor),
-    /// To be combined with other sites': a weight for each feature of the branches in turn, and
-    /// the decision value at the training subjects' mean.
+    /// A combination with other sites' models gets a weight for each feature of the branches in
+    /// turn, and the decision value at the training subjects' mean.
     Direction { weights: Vec<f64>, at_mean: f64 },
 }
 
-/// The sufficient statistics of one branch of one learner at one site.
+/// These are the sufficient statistics of one branch of one learner at one site.
 #[derive(Serialize, Deserialize)]
 pub struct SiteMoments {
-    /// The evaluation, the model and the leaf.
+    /// These name the evaluation, the model and the learner.
     pub of: [String; 3],
     pub branch: usize,
     pub site: String,
     pub keys: Vec<u64>,
     pub covariates: Vec<Regressor>,
-    /// Of everyone, or where a step reads labels, of each class that the site has; `true` marks
-    /// the cases.
+    /// There is one group of everyone or, where a step reads labels, one for each class that the
+    /// site has. The cases are marked `true`.
     pub groups: Vec<(bool, Moments)>,
 }
 
-/// A numeric column, or the indicator of one category of a column.
+/// This is a numeric column, or the indicator of one category of a column.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Regressor {
     pub column: String,

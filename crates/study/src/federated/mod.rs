@@ -1,4 +1,4 @@
-//! Studies in which some sites let no subject's record leave.
+//! This module runs studies in which some sites let no subject's record leave.
 //!
 //! Such a site is closed: its worker is an [`AggregateOnlyExecutor`], which runs the workflow on its own data.
 //! Once every closed site has reserved its budget, each returns its within-site scores and its
@@ -39,7 +39,7 @@ use messages::{Question, Release, SharedRow};
 use narrowing::Narrowed;
 use questioning::Questioning;
 
-/// The sites of a workflow, by what they let leave.
+/// These are the sites of a workflow, by what they let leave.
 pub(crate) struct Participants {
     open: Vec<String>,
     closed: Vec<String>,
@@ -71,7 +71,7 @@ impl Participants {
             .filter(|participants| !participants.closed.is_empty()))
     }
 
-    /// For what needs each subject's features.
+    /// Refuses a command that needs each subject's features.
     pub fn refuse(&self, command: &str) -> Failure {
         let sites = orchestrator_tables::quote_some(&self.closed);
         Failure::input(format!(
@@ -79,7 +79,7 @@ impl Participants {
         ))
     }
 
-    /// What `check` prints.
+    /// Returns what `check` prints.
     pub async fn check(
         &self,
         runner: &dyn Runner,
@@ -154,7 +154,7 @@ impl Participants {
         Ok(findings)
     }
 
-    /// What the open sites find among themselves, and their release.
+    /// Returns what the open sites find among themselves, and their release.
     async fn study_open(
         &self,
         runner: &dyn Runner,
@@ -187,7 +187,8 @@ impl Participants {
         }
     }
 
-    /// The outlines of the closed sites' releases. If one site refuses, the others spend nothing.
+    /// Returns the outlines of the closed sites' releases. If one site refuses, the others spend
+    /// nothing.
     async fn reserve(
         &self,
         runner: &dyn Runner,
@@ -199,7 +200,7 @@ impl Participants {
         }
     }
 
-    /// Whether the sites that are ready are enough, and mean the same by their features.
+    /// Checks that the sites that are ready are enough, and mean the same by their features.
     fn agree<'a>(
         &self,
         workflow: &Workflow,

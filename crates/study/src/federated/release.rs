@@ -1,4 +1,4 @@
-//! Training the linear models that other sites will score.
+//! This module trains the linear models that other sites will score.
 
 use itertools::Itertools;
 use orchestrator_learn::metrics::SampleSize;
@@ -20,7 +20,7 @@ use crate::evaluate::{self, CvResult, LearnerData};
 use crate::export::Refitter;
 
 impl LocalData<'_> {
-    /// Without the within-site scores.
+    /// Returns the release of these sites, without the within-site scores.
     pub async fn release(&self, sites: &[String]) -> Result<Release, Failure> {
         let mut release = Release { sites: sites.to_vec(), ..Release::default() };
         for (name, evaluation) in rules::crossing(self.workflow, self.closed) {
@@ -162,7 +162,8 @@ impl LocalData<'_> {
         Ok(Some(SiteLearner { name: name.clone(), subjects: rows.len(), keys, form }))
     }
 
-    /// Everyone; or the controls and the cases, where steps tell them apart.
+    /// Returns the subjects as one group, or as the controls and the cases where steps tell them
+    /// apart.
     pub fn groups(
         &self,
         evaluation: &Evaluation,
@@ -181,7 +182,7 @@ impl LocalData<'_> {
             .into()
     }
 
-    /// At a closed site, whether sums over `group` may leave.
+    /// Checks, at a closed site, that sums over `group` may leave.
     pub fn vet(&self, what: &str, steps: &[Step], group: &[usize]) -> Result<(), Failure> {
         let Some(guard) = self.guard else { return Ok(()) };
         let cohort = &self.dataset.cohort;
@@ -191,8 +192,8 @@ impl LocalData<'_> {
         guard.covariates(what, &regressors, local_data::design(cohort, group, &regressors).view())
     }
 
-    /// A hash of all that the workflow says about some vectors of the one site of `evaluation`:
-    /// whom and which `modalities` they are of, and `what` they are.
+    /// Returns a hash of all that the workflow says about some vectors of the one site of
+    /// `evaluation`: whom and which `modalities` they are of, and `what` they are.
     pub fn purpose<'a>(
         &self,
         evaluation: &Evaluation,
@@ -207,12 +208,12 @@ impl LocalData<'_> {
     }
 }
 
-/// The evaluation, at these sites alone.
+/// Returns the evaluation, at these sites alone.
 pub fn among(evaluation: &Evaluation, sites: &[String]) -> Evaluation {
     Evaluation { sites: Some(List(sites.to_vec())), ..evaluation.clone() }
 }
 
-/// Where each of `some` is among `all`, which ascend.
+/// Returns where each of `some` is among `all`, which ascend.
 pub fn positions(all: &[usize], some: &[usize]) -> Vec<usize> {
     some.iter().filter_map(|subject| all.binary_search(subject).ok()).collect()
 }

@@ -1,4 +1,4 @@
-//! Scoring other sites' models on one site's subjects.
+//! This module scores other sites' models on one site's subjects.
 
 use std::collections::BTreeMap;
 
@@ -24,10 +24,10 @@ use crate::plan::{Available, Subcohort};
 use crate::results::outcome::{Prediction, Role, SummaryRow};
 use crate::results::statistics::SiteTest;
 
-/// One learner's subjects at the test site.
+/// These are one learner's subjects at the test site.
 struct TestedLearner<'a> {
     member: &'a Plan,
-    /// In the cohort.
+    /// These are indices into the cohort.
     subjects: Vec<usize>,
     /// This says which of the subcohort's subjects those are.
     is_own: Vec<bool>,
@@ -39,7 +39,7 @@ struct TestedLearner<'a> {
 type Values<'a> = BTreeMap<&'a str, Decisions>;
 
 impl LocalData<'_> {
-    /// Each score, with the predictions behind it. `secret` seeds the permutations.
+    /// Returns each score, with the predictions behind it. `secret` seeds the permutations.
     pub async fn score(
         &self,
         site: &String,
@@ -291,7 +291,7 @@ fn decisions(subcohort: &Subcohort, models: &[&SiteModel], values: &Values) -> D
     mean
 }
 
-/// How many independent controls and cases were tested.
+/// Returns how many independent controls and cases were tested.
 pub fn people(predictions: &[Prediction]) -> [usize; 2] {
     let tested = |class: bool| {
         predictions.iter().filter(move |row| row.role == Role::Test && row.label() == Some(class))

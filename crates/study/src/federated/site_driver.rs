@@ -1,4 +1,4 @@
-//! A closed site's own run, which makes the answers.
+//! This module holds a closed site's own run, which makes the answers.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -26,14 +26,15 @@ use crate::results::statistics::SiteTest;
 use crate::results::{self, Results};
 use crate::{evaluate, stages};
 
-/// A longer number followed the data, where a shorter one is an entry of a grid.
+/// A number with more characters than this followed the data, and a shorter one is an entry of a
+/// grid.
 const LONGEST_LISTED_VALUE: usize = 12;
 
 /// Drives the site's own run. Of its files only the answer leaves.
 pub struct SiteDriver {
     pub ask: Ask,
     pub releases: Vec<Release>,
-    /// Whether the site has answered this very submission before.
+    /// This says whether the site has answered this very submission before.
     pub is_repeat: bool,
     pub guard: Arc<Guard>,
 }
@@ -59,7 +60,7 @@ impl Driver for SiteDriver {
 }
 
 impl SiteDriver {
-    /// The answer, and the tables that stay at the site.
+    /// Returns the answer, and the tables that stay at the site.
     async fn files(
         &self,
         runner: &dyn Runner,
@@ -135,7 +136,7 @@ impl SiteDriver {
         LocalData { runner, workflow, dataset, closed: &self.ask.closed, guard: Some(&self.guard) }
     }
 
-    /// Each model under each evaluation that involves the site, with its subjects.
+    /// Returns each model under each evaluation that involves the site, with its subjects.
     fn subcohorts<'a>(
         &'a self,
         workflow: &'a Workflow,

@@ -1,4 +1,5 @@
-//! The sufficient statistics from which other sites fit the steps that all share.
+//! This module computes the sufficient statistics from which other sites fit the steps that all
+//! share.
 
 use itertools::Itertools;
 use ndarray::Axis;
@@ -17,7 +18,7 @@ use super::rules;
 use crate::plan::Subcohort;
 
 impl LocalData<'_> {
-    /// Of the one site of `evaluation`, for each branch of each learner.
+    /// Returns the moments of the one site of `evaluation`, for each branch of each learner.
     pub async fn moments(
         &self,
         name: &str,
@@ -108,7 +109,7 @@ impl LocalData<'_> {
     }
 }
 
-/// By branch, the steps that are fitted on all training sites together.
+/// Returns, by branch, the steps that are fitted on all training sites together.
 pub fn pooled_steps(space: &SearchSpace) -> Vec<Vec<Step>> {
     let branches = space.grid(0.5).preparations.swap_remove(0).branches;
     branches.into_iter().map(|steps| steps.into_iter().filter(rules::is_pooled).collect()).collect()

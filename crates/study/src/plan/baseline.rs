@@ -1,4 +1,5 @@
-//! What can be predicted with no brain data: from the site alone, or from covariates alone.
+//! The baselines say what can be predicted with no brain data, from the site alone or from
+//! covariates alone.
 
 use std::collections::BTreeSet;
 

@@ -1,4 +1,5 @@
-//! Columns of the cohort as numbers or categories, for the baselines and the statistics.
+//! This module reads columns of the cohort as numbers or categories, for the baselines and the
+//! statistics.
 
 use std::collections::HashMap;
 
@@ -10,10 +11,10 @@ use orchestrator_workflow::{Workflow, analysis};
 
 use orchestrator_features::Dataset;
 
-/// The column of head motion, in `qc.tsv` and in the cohort.
+/// This is the column of head motion, in `qc.tsv` and in the cohort.
 const MOTION: &str = "mean_fd";
 
-/// The names of the workflow's confounds, and of head motion if the cohort has it.
+/// Returns the names of the workflow's confounds, and of head motion if the cohort has it.
 pub fn confounds(workflow: &Workflow, cohort: &Cohort) -> Vec<String> {
     let motion = has_motion(cohort).then(|| MOTION.to_owned());
     analysis::confounds(workflow).into_iter().chain(motion).unique().collect()
@@ -46,7 +47,7 @@ pub fn add_measured_motion(Dataset { cohort, files, .. }: &mut Dataset) {
     }
 }
 
-/// One value for each subject of the cohort.
+/// This holds one value for each subject of the cohort.
 #[derive(Clone)]
 pub struct CohortColumn {
     pub name: String,
@@ -82,7 +83,7 @@ impl CohortColumn {
         self.values[subject].is_some()
     }
 
-    /// The column for `subjects`, each of whom has a value.
+    /// Returns the column for `subjects`, each of whom has a value.
     pub fn covariate(&self, subjects: impl Iterator<Item = usize>) -> Covariate {
         let values = subjects.filter_map(|subject| self.values[subject]);
         if self.levels.is_empty() {

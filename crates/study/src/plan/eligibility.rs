@@ -1,4 +1,4 @@
-//! Which subjects a model can use.
+//! This module works out which subjects a model can use.
 
 use std::collections::BTreeSet;
 
@@ -9,31 +9,31 @@ use orchestrator_workflow::cohort::{Cell, Cohort, Exclusion, Subject};
 
 use orchestrator_features::{CohortInventory, Dataset};
 
-/// What keeps a subject out of an evaluation.
+/// This says what keeps a subject out of an evaluation.
 pub enum Absence<'a> {
     Contrast,
     Site,
-    /// A modality that the subject lacks.
+    /// This is a modality that the subject lacks.
     Required(&'a str),
 }
 
-/// A cohort and the modalities that each subject has, before extraction or after it.
+/// This is a cohort and the modalities that each subject has, before extraction or after it.
 pub trait Available: Sync {
     fn cohort(&self) -> &Cohort;
     fn has(&self, modality: &str, subject: usize) -> bool;
 
-    /// Sets of subjects whose features are identical.
+    /// Returns sets of subjects whose features are identical.
     fn duplicates(&self) -> &[Vec<usize>] {
         &[]
     }
 
-    /// The subjects whom an evaluation concerns, whatever the model.
+    /// Returns the subjects whom an evaluation concerns, whatever the model.
     fn taking_part(&self, evaluation: &Evaluation) -> Vec<usize> {
         let everyone = 0..self.cohort().subjects.len();
         everyone.filter(|&subject| self.absence(evaluation, subject).is_none()).collect()
     }
 
-    /// The first reason why the subject is not among those [`Self::taking_part`].
+    /// Returns the first reason why the subject is not among those [`Self::taking_part`].
     fn absence<'a>(&self, evaluation: &'a Evaluation, subject: usize) -> Option<Absence<'a>> {
         let Subject { classes, site, .. } = &self.cohort().subjects[subject];
         if !classes.contains_key(evaluation.question()) {
@@ -46,7 +46,7 @@ pub trait Available: Sync {
         Some(Absence::Required(lacking))
     }
 
-    /// Whether the model can score the subject.
+    /// Returns whether the model can score the subject.
     fn admits(&self, plan: &Plan, subject: usize) -> bool {
         match &plan.body {
             Body::Late { members, rule, .. } if rule.is_vote() => {
@@ -68,7 +68,8 @@ pub trait Available: Sync {
             .all(|modality| self.has(modality, subject))
     }
 
-    /// Those of `subjects` whom only a missing covariate keeps from one of the model's learners.
+    /// Returns those of `subjects` whom only a missing covariate keeps from one of the model's
+    /// learners.
     fn without_covariates(&self, plan: &Plan, subjects: &[usize]) -> Vec<Exclusion> {
         let branches = match &plan.body {
             Body::Late { members, .. } => {
@@ -121,7 +122,7 @@ fn lacking<'a>(plan: &'a Plan, subject: &Subject) -> Option<&'a String> {
         .find(|column| *column != SITE && !subject.columns.contains_key(*column))
 }
 
-/// The sites of `subjects`, and the covariates that `steps` read, which they all have.
+/// Returns the sites of `subjects`, and the covariates that `steps` read, which they all have.
 pub fn subjects_of<'a>(
     cohort: &Cohort,
     subjects: &[usize],

@@ -1,4 +1,5 @@
-//! Every model under every evaluation, checked against the cohort before anything is fitted.
+//! This module lists every model under every evaluation, and checks each against the cohort before
+//! anything is fitted.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -26,23 +27,23 @@ pub struct EvaluationPlan<'a> {
     pub(super) problems: Vec<String>,
 }
 
-/// One model, ablation or baseline under one evaluation.
+/// This is one model, ablation or baseline under one evaluation.
 pub struct Experiment<'a> {
-    /// Of the evaluation.
+    /// This is the evaluation's name.
     pub name: &'a str,
     pub evaluation: &'a Evaluation,
     pub plan: Plan,
-    /// The whole model and the part that this one lacks.
+    /// An ablation has the name of the whole model, and of the part that it lacks.
     pub ablates: Option<(String, String)>,
-    /// For a baseline, the models that have the same subjects.
+    /// A baseline has the same subjects as these models.
     pub beside: Vec<String>,
     /// A baseline of covariates is fitted on these columns.
     pub confounds: Arc<[CohortColumn]>,
     pub subcohorts: Vec<Subcohort>,
-    /// Those where the model has subjects.
+    /// The model has subjects at these sites.
     pub sites: Vec<String>,
     pub permutations: usize,
-    /// The evaluation's models whose out-of-fold values some fusion reads.
+    /// These are the evaluation's models whose out-of-fold values some fusion reads.
     pub fused: BTreeSet<String>,
 }
 
@@ -70,7 +71,7 @@ impl<'a> EvaluationPlan<'a> {
         Self::draft(workflow, available, files).map(drop)
     }
 
-    /// The trials of [`Self::of`], without its review of their inner splits.
+    /// Returns the experiments of [`Self::of`], without its review of their inner splits.
     pub fn draft(
         workflow: &'a Workflow,
         available: &dyn Available,
@@ -180,7 +181,7 @@ impl<'a> EvaluationPlan<'a> {
         }
     }
 
-    /// For `check`: the size of the work, by evaluation.
+    /// Describes for `check` the size of each evaluation's work.
     pub fn describe(&self) -> String {
         let mut text = String::new();
         for (name, experiments) in &self
@@ -249,7 +250,8 @@ impl<'a> Experiment<'a> {
         }
     }
 
-    /// Counting a fusion's members, which it may share with other trials.
+    /// Counts the fits, with those of a fusion's members, which it may share with other
+    /// experiments.
     fn fits(&self) -> f64 {
         let of_subcohort = |subcohort: &Subcohort| {
             let splits = Sampler::new(&subcohort.design).observed_splits(true);
@@ -264,7 +266,8 @@ impl<'a> Experiment<'a> {
     }
 }
 
-/// The units that could be drafted, and for the others whose they were and why not.
+/// Returns the subcohorts that could be drafted, and for the others whose they were and why they
+/// could not.
 fn draft_subcohorts(
     drafter: &Drafter,
     subjects: &[usize],
@@ -293,7 +296,7 @@ fn draft_subcohorts(
         .partition_result()
 }
 
-/// The names of all models below a late fusion.
+/// Returns the names of all models below a late fusion.
 fn members(plan: &Plan) -> Vec<String> {
     plan.descendants().into_iter().map(|member| member.name.clone()).collect()
 }

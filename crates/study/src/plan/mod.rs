@@ -1,4 +1,5 @@
-//! Decides which models are evaluated on which subjects, and how those subjects are split.
+//! This module decides which models are evaluated on which subjects, and how those subjects are
+//! split.
 //!
 //! Nothing here computes a fit. Start at [`EvaluationPlan::of`].
 

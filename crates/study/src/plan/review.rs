@@ -1,4 +1,5 @@
-//! What keeps an evaluation from running on this cohort, or from running well.
+//! This module works out what keeps an evaluation from running on this cohort, or from running
+//! well.
 
 use orchestrator_learn::step::Step;
 use std::collections::BTreeSet;
@@ -88,7 +89,7 @@ impl EvaluationPlan<'_> {
         self.problems.extend(unknown);
     }
 
-    /// Names what keeps a trial from running, or from running well.
+    /// Names what keeps an experiment from running, or from running well.
     pub(super) fn review(
         &mut self,
         workflow: &Workflow,

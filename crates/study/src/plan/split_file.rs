@@ -1,4 +1,4 @@
-//! The user's own folds.
+//! This module reads the user's own folds.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -10,13 +10,14 @@ use orchestrator_workflow::cohort::{Cohort, bare_id};
 
 use orchestrator_task::kind::output;
 
-/// By the path that evaluations give.
+/// These are keyed by the path that evaluations give.
 #[derive(Default)]
 pub struct SplitFiles(BTreeMap<String, SplitFile>);
 
 pub struct SplitFile {
     name: String,
-    /// For each repeat, the fold of each subject that has a row; `None` for one who only trains.
+    /// For each repeat, this holds the fold of each subject that has a row. A subject who only
+    /// trains has no fold.
     repeats: Vec<BTreeMap<usize, Option<usize>>>,
 }
 
@@ -117,7 +118,7 @@ impl SplitFile {
         Ok(Self { name: name.to_owned(), repeats: repeats.into_values().collect() })
     }
 
-    /// For each repeat, the folds of `subjects`; or what keeps the file from serving them.
+    /// Returns the folds of `subjects` in each repeat, or what keeps the file from serving them.
     pub fn folds(
         &self,
         cohort: &Cohort,
@@ -176,7 +177,8 @@ fn refuse_stray_cells(table: &Table, column: usize) -> Result<(), Failure> {
     )))
 }
 
-/// A column's values as numbers: themselves if all are whole, else from 1 in sorted order.
+/// Numbers a column's values. Whole numbers stand for themselves, and other values count from 1 in
+/// sorted order.
 fn numbering(table: &Table, column: Option<usize>) -> BTreeMap<&str, usize> {
     let names: BTreeSet<&str> = table.rows().filter_map(|row| row.value(column?)).collect();
     let whole = |name: &str| {

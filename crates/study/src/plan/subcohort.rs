@@ -1,4 +1,4 @@
-//! From an evaluation's settings to the design that splits a set of subjects.
+//! This module turns an evaluation's settings into the design that splits a set of subjects.
 
 use std::collections::BTreeSet;
 
@@ -21,17 +21,18 @@ const DEFAULT_CALIBRATION_CONTROLS: usize = 10;
 /// With more folds than this in a user's file, tuning on each of the others would cost too much.
 const MOST_SHARED_FOLDS: usize = 20;
 
-/// Subjects who are split together: one site's, or all of an evaluation's.
+/// These subjects are split together. They are one site's, or all of an evaluation's.
 #[derive(Clone, Debug)]
 pub struct Subcohort {
-    /// For each subject of the design, the index in the cohort.
+    /// For each subject of the design, this holds the index in the cohort.
     pub subjects: Vec<usize>,
     pub design: Design,
     pub responses: Responses,
 }
 
 impl Subcohort {
-    /// One fit on everyone whom the evaluation concerns and the model admits.
+    /// Returns the subcohort for one fit on everyone whom the evaluation concerns and the model
+    /// admits.
     pub fn whole(
         workflow: &Workflow,
         available: &dyn Available,
@@ -54,11 +55,11 @@ impl Subcohort {
     }
 }
 
-/// Why subjects cannot be split as asked.
+/// This says why subjects cannot be split as asked.
 pub enum Obstacle {
     /// No setting would help, so the rest of the evaluation goes on.
     TooFew(SampleSize),
-    /// The evaluation's key, and the cause and remedy.
+    /// This is the evaluation's key, and the cause and remedy.
     Setting(&'static str, String),
 }
 
@@ -71,7 +72,7 @@ pub struct Drafter<'a> {
 }
 
 impl Drafter<'_> {
-    /// Cross-validation among `subjects`; `whose` names them in messages.
+    /// Drafts a cross-validation among `subjects`, whom `whose` names in messages.
     pub fn cross_validation(
         &self,
         subjects: Vec<usize>,
@@ -139,7 +140,7 @@ impl Drafter<'_> {
         self.checked(Subcohort { subjects, design, responses })
     }
 
-    /// The splits that hold out whole sites, or a fraction once.
+    /// Drafts the splits that hold out whole sites, or a fraction once.
     pub fn across_sites(&self, subjects: Vec<usize>) -> Result<Subcohort, Obstacle> {
         let Subcohort { subjects, mut design, responses } = self.whole(subjects);
         let Evaluation { train, test, test_fraction, .. } = self.evaluation;
@@ -172,7 +173,7 @@ impl Drafter<'_> {
         self.checked(Subcohort { subjects, design, responses })
     }
 
-    /// One fit on all of `subjects`.
+    /// Drafts one fit on all of `subjects`.
     pub fn whole(&self, subjects: Vec<usize>) -> Subcohort {
         let evaluation = self.evaluation;
         let people: Vec<&Subject> =
@@ -242,7 +243,7 @@ impl Drafter<'_> {
         Subcohort { subjects, design, responses }
     }
 
-    /// Which of the model's learners can use the subject.
+    /// Returns which of the model's learners can use the subject.
     fn pattern(&self, plan: &Plan, subject: usize) -> Vec<bool> {
         match &plan.body {
             Body::Late { members, .. } => {

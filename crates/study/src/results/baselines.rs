@@ -1,4 +1,4 @@
-//! Which baselines stand beside which models.
+//! This module works out which baselines stand beside which models.
 //!
 //! A baseline is scored once for each set of people that an evaluation's models have, and is named
 //! after the first of those models. The ones beside the leading model get the plain name.

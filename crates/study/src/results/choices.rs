@@ -1,4 +1,4 @@
-//! What each outer fold selected, and the warnings that follow from it.
+//! This module works out what each outer fold selected, and the warnings that follow from it.
 
 use indexmap::IndexMap;
 use itertools::Itertools;
@@ -28,7 +28,7 @@ pub fn selected(experiment: &Experiment, evaluated: &[CvWithNull]) -> Vec<Select
     rows
 }
 
-/// The members' choices, then the model's own.
+/// Returns the members' choices, then the model's own.
 fn of_fold(found: &CvResult, place: usize) -> Vec<(String, String, bool)> {
     let inherited = found.members.iter().flat_map(|member| of_fold(member, place));
     let mut rows: Vec<_> =
@@ -49,7 +49,8 @@ fn of_fold(found: &CvResult, place: usize) -> Vec<(String, String, bool)> {
     rows
 }
 
-/// One for all grids whose edge most folds of a model chose, and one for all fits that did not converge.
+/// Returns one warning for all grids whose edge most folds of a model chose, and one for all fits
+/// that did not converge.
 pub fn warnings(outcomes: &[Outcome], evaluated: &[Vec<CvWithNull>]) -> Vec<String> {
     let declared =
         || outcomes.iter().zip(evaluated).filter(|(outcome, _)| outcome.ablates.is_none());

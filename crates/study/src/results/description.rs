@@ -1,4 +1,4 @@
-//! The splits and permutations that really ran, in words for a methods section.
+//! This module words the splits and permutations that really ran, for a methods section.
 
 use itertools::Itertools;
 use orchestrator_learn::split::{self, Design, InnerSplitter, Sampler};
@@ -145,7 +145,7 @@ fn holdout(designs: &[&Design]) -> Option<String> {
     ))
 }
 
-/// What random splits were stratified by.
+/// Returns what random splits were stratified by.
 fn balance(evaluation: &Evaluation, designs: &[&Design]) -> Option<String> {
     let drawn = designs.iter().find(|design| {
         matches!(design.scheme, split::Splitter::Folds { .. } | split::Splitter::MonteCarlo { .. })
@@ -156,7 +156,7 @@ fn balance(evaluation: &Evaluation, designs: &[&Design]) -> Option<String> {
     Some(format!("Splits were stratified by {strata}."))
 }
 
-/// The name of the policy for unseen sites, if the model has a step that follows it.
+/// Returns the name of the policy for unseen sites, if the model has a step that follows it.
 pub fn policy(evaluation: &Evaluation, plan: &Plan) -> Option<&'static str> {
     let name = match evaluation.new_site {
         NewSite::Adapt => "adapt",

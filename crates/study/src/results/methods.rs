@@ -1,4 +1,5 @@
-//! The wording of each model's steps, learners and fusion, which `run.json` hands to the report.
+//! This module holds the wording of each model's steps, learners and fusion, which `run.json` hands
+//! to the report.
 
 use std::collections::BTreeMap;
 

@@ -1,4 +1,4 @@
-//! The files of a results folder that hold predictions, scores and choices.
+//! This module turns what the evaluations found into the files of a results folder.
 
 mod baselines;
 mod choices;
@@ -27,17 +27,17 @@ pub use scoring::{members, split_name};
 pub use summary::summary;
 pub use tables::predictions;
 
-/// The version of the results folder's format.
+/// This is the version of the results folder's format.
 pub const FORMAT: u32 = 1;
 
-/// What all evaluations found.
+/// This is what all evaluations found.
 #[derive(Default)]
 pub struct Results {
-    /// One per trial, baselines among them.
+    /// There is one for each experiment, the baselines included.
     pub outcomes: Vec<Outcome>,
-    /// By evaluation, for `run.json`.
+    /// These are the evaluations' entries in `run.json`.
     pub evaluations: serde_json::Map<String, serde_json::Value>,
-    /// By evaluation, the subjects whom any of its models was trained on or scored.
+    /// By evaluation, this holds the subjects whom any of its models was trained on or scored.
     pub analysed: BTreeMap<String, BTreeSet<usize>>,
     pub warnings: Vec<String>,
 }
@@ -72,7 +72,7 @@ impl Results {
         }
     }
 
-    /// By path in the folder.
+    /// Returns the tables, by their path in the folder.
     pub fn files(&self, cohort: &Cohort) -> BTreeMap<String, Bytes> {
         tables::all(&self.outcomes, cohort)
             .into_iter()
@@ -81,8 +81,8 @@ impl Results {
     }
 }
 
-/// The model that an evaluation's results lead with: the workflow's `primary` if the evaluation has
-/// it, and otherwise the best, or the first of equals.
+/// Returns the model that an evaluation's results lead with: the workflow's `primary` if the
+/// evaluation has it, and otherwise the best, or the first of equals.
 pub fn leading<'a>(
     workflow: &Workflow,
     evaluation: &str,

@@ -1,4 +1,4 @@
-//! What evaluating one model found.
+//! This module holds what evaluating one model found.
 
 use std::cmp::Ordering;
 use std::collections::BTreeMap;
@@ -9,39 +9,40 @@ use orchestrator_learn::target::{Target, is_case};
 use orchestrator_workflow::analysis::baseline_kind;
 use serde::{Deserialize, Serialize};
 
-/// One model under one evaluation.
+/// This is one model under one evaluation.
 #[derive(Clone, Debug, Default)]
 pub struct Outcome {
     pub evaluation: String,
-    /// The contrast that the evaluation asks; empty for the cohort's own question.
+    /// This is the contrast that the evaluation asks, which is empty for the cohort's own question.
     pub contrast: String,
     pub model: String,
     pub target: Target,
     pub metric: Metric,
     pub site_weights: SiteWeights,
-    /// Whether each `train` is tested on its own site too, which the headline leaves out.
+    /// This says whether each `train` is tested on its own site too, which the headline leaves out.
     pub transfer: bool,
     pub predictions: Vec<Prediction>,
-    /// The rows of `summary.tsv`. The last is the headline, whose `test` is `all`.
+    /// These are the rows of `summary.tsv`. The last is the headline, whose `test` is `all`.
     pub cells: Vec<SummaryRow>,
-    /// For a fusion, the models that it combines.
+    /// A fusion combines these models.
     pub members: Vec<String>,
-    /// For a fusion with one member dropped, the whole fusion and that member.
+    /// An ablation has the name of the whole fusion, and of the member that it dropped.
     pub ablates: Option<(String, String)>,
     pub choices: Vec<Selected>,
-    /// The policy for an unseen site, where the model's steps make that matter.
+    /// This is the policy for an unseen site, where the model's steps make that matter.
     pub new_site: Option<&'static str>,
-    /// For a leading model that adapts unseen sites, its headline when they are left as they are.
+    /// For a leading model that adapts unseen sites, this is its headline when they are left as
+    /// they are.
     pub unadapted: Option<SummaryRow>,
-    /// For a baseline, the models that were scored on the same people.
+    /// A baseline was scored on the same people as these models.
     pub beside: Vec<String>,
-    /// For the baseline of covariates, their names.
+    /// The baseline of covariates was fitted on these columns.
     pub covariates: Vec<String>,
-    /// Whether some site gave only its cells, so that `predictions` lacks its subjects.
+    /// This is true if some site gave only its scores, so that `predictions` lacks its subjects.
     pub from_aggregates: bool,
 }
 
-/// A row of `choices.tsv`.
+/// This is a row of `choices.tsv`.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Selected {
     pub train: String,
@@ -49,7 +50,7 @@ pub struct Selected {
     pub fold: usize,
     pub parameter: String,
     pub value: String,
-    /// Whether the model's own search found it strictly best at an end of its grid.
+    /// This says whether the model's own search found it strictly best at an end of its grid.
     pub at_edge: bool,
 }
 
@@ -58,17 +59,17 @@ impl Outcome {
         baseline_kind(&self.model).is_some()
     }
 
-    /// Whether the workflow asked for it, as it did not for a baseline or an ablation.
+    /// Returns whether the workflow asked for it, as it did not for a baseline or an ablation.
     pub fn is_declared(&self) -> bool {
         !self.is_baseline() && self.ablates.is_none()
     }
 
-    /// The headline, in the evaluation's metric.
+    /// Returns the headline, in the evaluation's metric.
     pub fn score(&self) -> Option<f64> {
         self.cells.last()?.observed.get(self.metric)
     }
 
-    /// The cells of single sites that the headline is a mean of.
+    /// Returns the rows of single sites that the headline is a mean of.
     pub fn headline_parts(&self) -> impl Iterator<Item = &SummaryRow> {
         let of_sites = self.cells.iter().filter(|cell| cell.sites.contains(&cell.test));
         of_sites.filter(|cell| !(self.transfer && cell.train == cell.test))
@@ -82,41 +83,43 @@ impl Outcome {
     }
 }
 
-/// How well a model tells the classes apart among people with the same confounds.
+/// This says how well a model tells the classes apart among people with the same confounds.
 #[derive(Clone, Debug)]
 pub struct BeyondConfounds {
     pub confounds: Vec<String>,
-    /// The headline once the classes are balanced on the confounds, if enough people compare.
+    /// This is the headline once the classes are balanced on the confounds, if enough people
+    /// compare.
     pub score: Option<f64>,
     pub p_value: Option<f64>,
-    /// The p-value after allowing for the number of the evaluation's models.
+    /// This is the p-value after allowing for the number of the evaluation's models.
     pub p_bonferroni: Option<f64>,
 }
 
-/// What one site finds beyond the confounds in its own people, where sites share only aggregates.
+/// This is what one site finds beyond the confounds in its own people, where sites share only
+/// aggregates.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct SiteBeyondConfounds {
     pub confounds: Vec<String>,
-    /// The test's statistic, without a design effect.
+    /// This is the test's statistic, without a design effect.
     pub z: f64,
     pub score: Option<f64>,
 }
 
-/// A row of `predictions.tsv`.
+/// This is a row of `predictions.tsv`.
 #[derive(Clone, Debug)]
 pub struct Prediction {
     pub train: String,
-    /// The subject's site.
+    /// This is the subject's site.
     pub test: String,
-    /// From 1.
+    /// Repeats count from 1.
     pub repeat: usize,
-    /// From 1, or as the user's file numbers it; 0 for a transferred model.
+    /// Folds count from 1, or as the user's file numbers them. A transferred model has fold 0.
     pub fold: usize,
-    /// How many subjects the fold's model was trained on.
+    /// The fold's model was trained on so many subjects.
     pub trained_on: usize,
-    /// An index into the cohort.
+    /// This is an index into the cohort.
     pub subject: usize,
-    /// A number that the subjects of one person or family share.
+    /// This is a number that the subjects of one person or family share.
     pub cluster: usize,
     pub role: Role,
     pub response: Option<f64>,
@@ -147,17 +150,17 @@ impl Prediction {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Role {
     Test,
-    /// In neither class.
+    /// The subject has no response, and so is scored but not tested.
     Scored,
     Calibration,
 }
 
-/// The score of one `train` on one `test`.
+/// This row of `summary.tsv` holds the scores of one `train` on one `test`.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct SummaryRow {
     pub train: String,
     pub test: String,
-    /// Those that `test` stands for.
+    /// These are the sites that `test` stands for.
     pub sites: Vec<String>,
     /// This counts the people who were tested.
     pub size: SampleSize,
@@ -165,15 +168,15 @@ pub struct SummaryRow {
     pub observed: Scores,
     /// These score the subjects of all those sites together.
     pub pooled: Scores,
-    /// By permutation.
+    /// There is one for each permutation.
     pub null: Vec<Scores>,
-    /// In place of null scores, where only the sites' own p-values can be combined.
+    /// This stands in place of null scores, where only the sites' own p-values can be combined.
     pub combined_p_value: Option<f64>,
     pub beyond_confounds: Option<SiteBeyondConfounds>,
 }
 
 impl SummaryRow {
-    /// The mean of cells that each test one site. It has no pooled scores.
+    /// Returns the mean of rows that each test one site. It has no pooled scores.
     pub fn over(
         train: &str,
         test: &str,
@@ -208,7 +211,7 @@ impl SummaryRow {
         }
     }
 
-    /// How much a cell that tests one site counts in a mean over sites.
+    /// Returns how much a row that tests one site counts in a mean over sites.
     pub fn weight(&self, weights: SiteWeights) -> f64 {
         self.size.weight(weights)
     }

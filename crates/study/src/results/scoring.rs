@@ -1,4 +1,4 @@
-//! From folds to predictions, and from predictions to scores by site and over sites.
+//! This module turns folds into predictions, and predictions into scores by site and over sites.
 
 use std::collections::BTreeMap;
 
@@ -13,7 +13,7 @@ use crate::evaluate::{CvWithNull, SitePair};
 use crate::plan::Experiment;
 use crate::results::outcome::{Outcome, Prediction, Role, SummaryRow};
 
-/// The set of the training sites' subjects whom a holdout's `test_fraction` keeps back.
+/// This is the set of the training sites' subjects whom a holdout's `test_fraction` keeps back.
 const HELD_OUT: &str = "held-out";
 
 pub fn outcome(experiment: &Experiment, evaluated: &[CvWithNull]) -> Outcome {
@@ -132,7 +132,7 @@ pub fn outcome(experiment: &Experiment, evaluated: &[CvWithNull]) -> Outcome {
     }
 }
 
-/// The models that a fusion combines.
+/// Returns the models that a fusion combines.
 pub fn members(plan: &Plan) -> Vec<String> {
     match &plan.body {
         Body::Learner { branches, .. } if branches.len() < 2 => Vec::new(),
@@ -193,7 +193,7 @@ fn predictions(experiment: &Experiment, evaluated: &CvWithNull) -> Vec<Predictio
     predictions
 }
 
-/// The `train`, `repeat` and `fold` under which results list a split.
+/// Returns the `train`, `repeat` and `fold` under which results list a split.
 pub fn split_name(
     experiment: &Experiment,
     design: &Design,

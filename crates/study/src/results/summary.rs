@@ -1,4 +1,4 @@
-//! The headline scores as text for a terminal.
+//! This module writes the headline scores as text for a terminal.
 
 use std::collections::BTreeMap;
 use std::fmt::Write;

@@ -1,4 +1,4 @@
-//! The tab-separated tables.
+//! This module writes the tab-separated tables.
 
 use itertools::Itertools;
 use orchestrator_learn::metrics::Metric;

@@ -1,4 +1,5 @@
-//! What the leading model of an evaluation scores when an unseen site is left as it is.
+//! This module works out what the leading model of an evaluation scores when an unseen site is left
+//! as it is.
 //!
 //! Adapting a site uses its own scans, which a hospital that scores its first patient does not have.
 //! A reader so needs both scores.

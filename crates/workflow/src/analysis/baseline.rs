@@ -1,14 +1,14 @@
-//! The names of the baselines, which no model may take.
+//! This module holds the names of the baselines, which no model may take.
 
 pub const SITE_ONLY: &str = "site-only";
 pub const COVARIATES_ONLY: &str = "covariates-only";
 
-/// The name of the baseline of this `kind` that is scored on the people of `model`.
+/// Returns the name of the baseline of this `kind` that is scored on the people of `model`.
 pub fn baseline_name(kind: &str, model: &str) -> String {
     format!("{kind}-for-{model}")
 }
 
-/// [`SITE_ONLY`] or [`COVARIATES_ONLY`], if `name` is that of a baseline.
+/// Returns [`SITE_ONLY`] or [`COVARIATES_ONLY`], if `name` is that of a baseline.
 pub fn baseline_kind(name: &str) -> Option<&'static str> {
     let is_meant = |kind: &&str| {
         name.strip_prefix(kind).is_some_and(|rest| rest.is_empty() || rest.starts_with("-for-"))

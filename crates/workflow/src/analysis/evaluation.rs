@@ -1,4 +1,4 @@
-//! An `[evaluation.NAME]` block.
+//! This module holds an `[evaluation.NAME]` block.
 
 use indexmap::IndexMap;
 use orchestrator_learn::metrics::{Metric, SiteWeights};
@@ -14,64 +14,66 @@ use super::List;
 #[serde(deny_unknown_fields)]
 pub struct Evaluation {
     pub scheme: Scheme,
-    /// 10 by default, or as many as the smaller class has members.
+    /// The default is 10 folds, or as many as the smaller class has members.
     pub folds: Option<Folds>,
-    /// How often the folds, or the Monte Carlo split, are drawn.
+    /// The folds, or the Monte Carlo split, are drawn so many times.
     pub repeats: Option<usize>,
-    /// The share of subjects tested in each Monte Carlo split, or held out of the training sites.
+    /// This share of the subjects is tested in each Monte Carlo split, or held out of the training
+    /// sites.
     pub test_fraction: Option<f64>,
-    /// A table of your own folds, beside the workflow: `id`, `fold`, and optionally `site` and `repeat`.
+    /// This table of your own folds lies beside the workflow. Its columns are `id` and `fold`, and
+    /// optionally `site` and `repeat`.
     pub splits: Option<String>,
     /// By default, k-fold tunes on the other outer folds, and other schemes on 10 folds.
     pub inner_folds: Option<usize>,
     #[serde(default)]
     pub inner: Inner,
-    /// What folds are balanced on: `class` always, `site` and any categorical columns.
+    /// Folds are always balanced on `class`. This may add `site` and any categorical columns.
     pub stratify: Option<List<String>>,
-    /// Columns that name a person or family, in place of the cohort's `group_by`.
+    /// These columns name a person or family, in place of the cohort's `group_by`.
     pub group_by: Option<List<String>>,
-    /// For `holdout`, the sites to train on; by default all that are not tested.
+    /// A `holdout` trains on these sites. The default is all that are not tested.
     pub train: Option<Sets>,
-    /// For `holdout`, the sites to test; by default all that are not trained on.
+    /// A `holdout` tests these sites. The default is all that are not trained on.
     pub test: Option<Sets>,
     #[serde(default)]
     pub new_site: NewSite,
-    /// How many controls of each unseen site calibrate it; 10 by default.
+    /// So many controls of each unseen site calibrate it. The default is 10.
     pub calibration_controls: Option<usize>,
-    /// The known share of cases at unseen sites, by site, to correct their adaptation.
+    /// This gives the known share of cases at each unseen site, which corrects its adaptation.
     #[serde(default)]
     pub case_share: IndexMap<String, f64>,
     #[serde(default)]
     pub metric: Metric,
-    /// How much each site counts in tuning, headlines, intervals and tests.
+    /// This says how much each site counts in tuning, headlines, intervals and tests.
     #[serde(default)]
     pub site_weights: SiteWeights,
     #[serde(default)]
     pub permutations: usize,
-    /// All by default.
+    /// These models are evaluated. The default is all of them.
     pub models: Option<List<String>>,
-    /// Only subjects who have these modalities, so that models compare.
+    /// Only subjects who have these modalities take part, so that the models can be compared.
     #[serde(default)]
     pub require: List<String>,
-    /// A `[contrast.NAME]`, in place of the cohort's own cases and controls.
+    /// This `[contrast.NAME]` is used in place of the cohort's own cases and controls.
     pub contrast: Option<String>,
-    /// All by default.
+    /// These sites take part. The default is all of them.
     pub sites: Option<List<String>>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Scheme {
-    /// Cross-validation at each site alone.
+    /// Each site is cross-validated alone.
     WithinSite,
-    /// Cross-validation over all sites together.
+    /// All sites are cross-validated together.
     #[default]
     Pooled,
     /// Each site is tested by a model of all the others.
     LeaveOneSiteOut,
     /// Each site is tested by a model of each other site.
     Transfer,
-    /// One model, tested on other sites or on a held-out fraction.
+    /// One model is tested on other sites, or on a held-out fraction.
     Holdout,
 }
 
@@ -97,16 +99,16 @@ pub enum Inner {
     Sites,
 }
 
-/// How steps that model sites treat one that training never saw.
+/// This says how steps that model sites treat one that training never saw.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum NewSite {
-    /// Estimated from its own subjects, without their labels.
+    /// Its effect is estimated from its own subjects, without their labels.
     #[default]
     Adapt,
-    /// Estimated from some of its controls, who are then not scored.
+    /// Its effect is estimated with the help of some of its controls, who are then not scored.
     Calibrate,
-    /// Left as it is.
+    /// It is left as it is.
     None,
 }
 
@@ -147,12 +149,12 @@ impl Evaluation {
     pub fn objective(&self) -> Objective {
         Objective { target: self.target(), metric: self.metric, site_weights: self.site_weights }
     }
-    /// The key of this evaluation's question in a subject's classes.
+    /// Returns the key of this evaluation's question in a subject's classes.
     pub fn question(&self) -> &str {
         self.contrast.as_deref().unwrap_or_default()
     }
 
-    /// Whether the site takes part.
+    /// Returns whether the site takes part.
     pub fn involves(&self, site: &str) -> bool {
         let sets = self.train.as_ref().zip(self.test.as_ref());
         sets.is_none_or(|(train, test)| train.lists(site) || test.lists(site))
@@ -169,7 +171,7 @@ impl Evaluation {
         self.stratify.as_ref().is_none_or(|columns| columns.iter().any(|column| column == "site"))
     }
 
-    /// The columns that folds are balanced on besides class and site.
+    /// Returns the columns that folds are balanced on besides class and site.
     pub fn strata(&self) -> impl Iterator<Item = &String> {
         self.stratify
             .iter()

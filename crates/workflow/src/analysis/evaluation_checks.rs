@@ -1,4 +1,4 @@
-//! What can be wrong with an evaluation, whatever the data.
+//! This module works out what can be wrong with an evaluation, whatever the data.
 
 use orchestrator_learn::fusion::{FusionRule, VoteWeights};
 use orchestrator_learn::metrics::Metric;
@@ -40,7 +40,7 @@ pub fn check(
     block.refers("models", "model", models, &workflow.model_names())
 }
 
-/// For an evaluation whose models are sound.
+/// Checks the models against the evaluation. They must have passed their own checks.
 pub fn check_models(workflow: &Workflow, evaluation: &Evaluation, block: &mut Block) {
     for plan in Plan::names(workflow, evaluation).into_iter().map(|name| Plan::of(workflow, name)) {
         let name = &plan.name;

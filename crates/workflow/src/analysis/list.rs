@@ -1,4 +1,4 @@
-//! A key that takes one value or several.
+//! This module holds a key that takes one value or several.
 
 use std::borrow::Cow;
 use std::marker::PhantomData;
@@ -9,7 +9,7 @@ use serde::de::value::{MapAccessDeserializer, SeqAccessDeserializer};
 use serde::de::{self, IntoDeserializer};
 use serde::{Deserialize, Deserializer, Serialize};
 
-/// A list, which a workflow may also write as its only entry.
+/// This is a list, which a workflow may also write as its only entry.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[serde(transparent)]
 pub struct List<T>(pub Vec<T>);

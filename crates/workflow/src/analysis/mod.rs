@@ -1,4 +1,4 @@
-//! The `[model.*]` and `[evaluation.*]` blocks.
+//! This module holds the `[model.*]` and `[evaluation.*]` blocks.
 
 mod baseline;
 mod evaluation;
@@ -18,7 +18,7 @@ pub use list::List;
 pub use model::{Fusion, Model};
 pub use plan::{Body, Branch, Plan, most_draws};
 
-/// What is wrong with models and evaluations, each as a cause and a remedy.
+/// Returns what is wrong with models and evaluations, each as a cause and a remedy.
 pub fn problems(workflow: &Workflow, modalities: &[&str], contrasts: &[&str]) -> Keyed {
     let mut found = Vec::new();
     for (name, model) in &workflow.models {
@@ -59,7 +59,7 @@ fn check_primary(workflow: &Workflow, found: &mut Keyed) {
     }
 }
 
-/// The cohort columns that models and evaluations read.
+/// Returns the cohort columns that models and evaluations read.
 pub fn columns(workflow: &Workflow) -> Keyed {
     let mut found = Vec::new();
     for (name, model) in &workflow.models {
@@ -83,7 +83,7 @@ pub fn columns(workflow: &Workflow) -> Keyed {
     found
 }
 
-/// The files beside the workflow that evaluations read.
+/// Returns the files beside the workflow that evaluations read.
 pub fn assets(workflow: &Workflow) -> Keyed {
     let key = |name: &str| ["evaluation", name, "splits"].map(str::to_owned).into();
     workflow
@@ -93,7 +93,8 @@ pub fn assets(workflow: &Workflow) -> Keyed {
         .collect()
 }
 
-/// The declared confounds, or else the covariates that steps name; never the site.
+/// Returns the declared confounds, or else the covariates that steps name. The site is never among
+/// them.
 pub fn confounds(workflow: &Workflow) -> Vec<String> {
     let declared = workflow.statistics.confounds();
     let named =
@@ -102,7 +103,7 @@ pub fn confounds(workflow: &Workflow) -> Vec<String> {
     columns.filter(|column| *column != "site").unique().cloned().collect()
 }
 
-/// Collects notes on the keys of one block.
+/// This collects notes on the keys of one block.
 struct Block<'a> {
     path: [&'a str; 2],
     found: &'a mut Keyed,
@@ -121,7 +122,7 @@ impl Block<'_> {
         }
     }
 
-    /// Whether all `names` are `known` blocks of this `kind`, and none stands twice.
+    /// Returns whether all `names` are `known` blocks of this `kind`, and none stands twice.
     fn refers(&mut self, key: &str, kind: &str, names: &[String], known: &[&str]) -> bool {
         let before = self.found.len();
         for name in names.iter().filter(|name| !known.contains(&name.as_str())) {

@@ -1,4 +1,4 @@
-//! A `[model.NAME]` block.
+//! This module holds a `[model.NAME]` block.
 
 use indexmap::IndexMap;
 use orchestrator_learn::hyper::Hyper;
@@ -14,10 +14,10 @@ use super::List;
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Model {
-    /// The modality to learn from. A list concatenates.
+    /// The model learns from this modality. The modalities of a list are concatenated.
     #[serde(default)]
     pub modality: List<String>,
-    /// Fitted anew on every training set, in this order.
+    /// These are fitted anew on every training set, in this order.
     #[serde(default)]
     pub steps: Vec<Step>,
     /// A list lets the inner loop choose.
@@ -29,9 +29,10 @@ pub struct Model {
     pub fusion: Option<Fusion>,
     #[serde(default)]
     pub search: SearchKind,
-    /// How many candidates a Bayesian search tries; 30 by default.
+    /// A Bayesian search tries so many candidates. The default is 30.
     pub evaluations: Option<usize>,
-    /// Also evaluates the model without each of its modalities or members in turn.
+    /// If this is true, the model is also evaluated without each of its modalities or members in
+    /// turn.
     #[serde(default)]
     pub ablate: bool,
 }
@@ -39,31 +40,32 @@ pub struct Model {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum SearchKind {
-    /// Every combination of the listed values.
+    /// Every combination of the listed values is tried.
     #[default]
     Grid,
-    /// Gaussian-process optimisation, which also takes ranges: `{ min = 0.001, max = 1000 }`.
+    /// A Gaussian process chooses what to try. It also takes ranges, such as
+    /// `{ min = 0.001, max = 1000 }`.
     Bayes,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(tag = "kind", rename_all = "kebab-case")]
 pub enum Fusion {
-    /// One learner on the members' features side by side, each after its own steps.
+    /// One learner gets the members' features side by side, each after its own steps.
     Concatenate(Members),
-    /// One learner on the sum of the members' normalised kernels.
+    /// One learner gets the sum of the members' normalised kernels.
     KernelSum(Members),
-    /// One learner on a learned weighted sum of the members' normalised kernels.
+    /// One learner gets a learned weighted sum of the members' normalised kernels.
     EasyMkl(EasyMkl),
-    /// Logistic regression on the members' out-of-fold values.
+    /// A logistic regression is fitted to the members' out-of-fold values.
     Stacking(Stacking),
-    /// The weighted mean of the members' probabilities.
+    /// This is the weighted mean of the members' probabilities.
     SoftVote(Vote),
-    /// The weighted mean of the members' decision values.
+    /// This is the weighted mean of the members' decision values.
     DecisionVote(Vote),
-    /// The weighted mean of the members' predicted classes.
+    /// This is the weighted mean of the members' predicted classes.
     BinaryVote(Vote),
-    /// The member that does best in the inner loop.
+    /// The member that does best in the inner loop decides alone.
     Best(Members),
 }
 
@@ -77,7 +79,8 @@ pub struct Members {
 #[serde(deny_unknown_fields)]
 pub struct EasyMkl {
     pub models: Vec<String>,
-    /// From 0, for the margin alone, to 1, for the distance between class means; 0.1 by default.
+    /// This runs from 0, for the margin alone, to 1, for the distance between class means. The
+    /// default is 0.1.
     pub lambda: Option<Hyper<f64>>,
 }
 
@@ -85,7 +88,7 @@ pub struct EasyMkl {
 #[serde(deny_unknown_fields)]
 pub struct Stacking {
     pub models: Vec<String>,
-    /// Of the logistic regression; 1 by default.
+    /// This is the C of the logistic regression. The default is 1.
     pub c: Option<f64>,
 }
 
@@ -93,11 +96,12 @@ pub struct Stacking {
 #[serde(deny_unknown_fields)]
 pub struct Vote {
     pub models: Vec<String>,
-    /// By member. Without these or a grid, the weights are equal.
+    /// These are keyed by the member's name. Without these or a grid, the weights are equal.
     pub weights: Option<IndexMap<String, f64>>,
     /// The inner loop tries every combination of these values.
     pub weight_grid: Option<Vec<f64>>,
-    /// For a decision vote, whether each member's values are divided by their spread; true by default.
+    /// This says whether a decision vote divides each member's values by their spread. The default
+    /// is true.
     pub scale: Option<bool>,
 }
 
@@ -171,7 +175,8 @@ impl Fusion {
         }
     }
 
-    /// Whether it joins features or kernels for one learner, rather than fitted models' values.
+    /// Returns whether it joins features or kernels for one learner, rather than fitted models'
+    /// values.
     pub fn is_early(&self) -> bool {
         matches!(self, Self::Concatenate(_) | Self::KernelSum(_) | Self::EasyMkl(_))
     }

@@ -1,4 +1,4 @@
-//! What can be wrong with a model, whatever the data.
+//! This module works out what can be wrong with a model, whatever the data.
 
 use orchestrator_learn::cv::SearchMethod;
 
@@ -9,7 +9,7 @@ use crate::Workflow;
 const MOST_CANDIDATES: f64 = 100_000.0;
 const MOST_EVALUATIONS: usize = 500;
 const MOST_WEIGHT_COMBINATIONS: f64 = 1e8;
-/// Of fusions within fusions.
+/// Fusions may lie within fusions to this depth.
 const DEEPEST: usize = 4;
 
 pub fn check(

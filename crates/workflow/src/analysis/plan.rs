@@ -1,4 +1,5 @@
-//! Models as they are evaluated: with their members, ablations and campaigns spelled out.
+//! This module spells out models as they are evaluated, with their members, ablations and
+//! campaigns.
 
 use itertools::Itertools;
 use orchestrator_learn::cv::{self, Mix, Preparation, SearchSpace};
@@ -11,7 +12,7 @@ use super::Evaluation;
 use super::model::{Fusion, Members, Model, SearchKind, Vote};
 use crate::Workflow;
 
-/// A model that has passed its checks.
+/// This is a model that has passed its checks.
 #[derive(Clone, Debug)]
 pub struct Plan {
     pub name: String,
@@ -20,7 +21,7 @@ pub struct Plan {
 
 #[derive(Clone, Debug)]
 pub enum Body {
-    /// One learner, on one branch of features or on several.
+    /// One learner works on one branch of features, or on several.
     Learner {
         branches: Vec<Branch>,
         space: SearchSpace,
@@ -32,16 +33,16 @@ pub enum Body {
     },
 }
 
-/// The features that one list of a recipe's steps starts from.
+/// One list of a search space's steps starts from these features.
 #[derive(Clone, Debug)]
 pub struct Branch {
-    /// The model that the steps come from.
+    /// This is the model that the steps come from.
     pub name: String,
     pub modalities: Vec<String>,
 }
 
 impl Plan {
-    /// Of a model or a campaign in a workflow that has no problems.
+    /// Returns the plan of a model or a campaign, in a workflow that has no problems.
     pub fn of(workflow: &Workflow, name: &str) -> Self {
         match workflow.models.get(name) {
             Some(model) => Self::from_model(workflow, name, model),
@@ -56,8 +57,9 @@ impl Plan {
         }
     }
 
-    /// The models of an evaluation. A campaign stands for its members, and then for the choice
-    /// among them in the inner loop. By default, models that only lend steps to a fusion are left out.
+    /// Returns the models of an evaluation. A campaign stands for its members, and then for the
+    /// choice among them in the inner loop. By default, models that only lend steps to a fusion are
+    /// left out.
     pub fn names<'a>(workflow: &'a Workflow, evaluation: &'a Evaluation) -> Vec<&'a str> {
         let campaigns = workflow
             .campaigns
@@ -101,7 +103,7 @@ impl Plan {
         Self { name: name.to_owned(), body }
     }
 
-    /// The members, branches or modalities that the model combines.
+    /// Returns the members, branches or modalities that the model combines.
     pub fn parts(&self) -> Vec<&str> {
         match &self.body {
             Body::Late { members, .. } => {
@@ -116,7 +118,7 @@ impl Plan {
         }
     }
 
-    /// The model without one of its [`Plan::parts`].
+    /// Returns the model without one of its [`Plan::parts`].
     pub fn without(&self, part: usize) -> Self {
         let mut body = self.body.clone();
         match &mut body {
@@ -153,7 +155,7 @@ impl Plan {
             .collect()
     }
 
-    /// Every model of one learner in this one.
+    /// Returns every model of one learner in this one.
     pub fn learners(&self) -> Vec<&Self> {
         match &self.body {
             Body::Learner { .. } => vec![self],
@@ -161,7 +163,7 @@ impl Plan {
         }
     }
 
-    /// The bodies of [`Plan::learners`].
+    /// Returns the branches and the search space of each of [`Plan::learners`].
     pub fn leaves(&self) -> Vec<(&[Branch], &SearchSpace)> {
         let leaves = self.learners().into_iter().filter_map(|plan| match &plan.body {
             Body::Learner { branches, space } => Some((&branches[..], space)),
@@ -175,7 +177,7 @@ impl Plan {
     }
 }
 
-/// Of a model that has a learner, and members that exist.
+/// Returns the search space of a model that has a learner, and whose members exist.
 pub(super) fn search_space(workflow: &Workflow, model: &Model) -> SearchSpace {
     let branches = match &model.fusion {
         None => vec![model.steps.clone()],
@@ -209,7 +211,7 @@ pub(super) fn search_space(workflow: &Workflow, model: &Model) -> SearchSpace {
     }
 }
 
-/// The most times that downsampling fits the recipe's learner on one training set.
+/// Returns the most times that downsampling fits the learner on one training set.
 pub fn most_draws(space: &SearchSpace) -> usize {
     let preparations = space.grid(1.0).preparations;
     let steps = preparations.iter().flat_map(|preparation| preparation.branches.iter().flatten());

@@ -1,4 +1,5 @@
-//! Grows a tree layer by layer, by the weighted Gini criterion with midpoint thresholds.
+//! This module grows a tree layer by layer, by the weighted Gini criterion with midpoint
+//! thresholds.
 //!
 //! A feature is sorted once, when first needed, for all trees and labellings. A node then orders
 //! its subjects by marking their ranks in a bit set, and never sorts.
@@ -17,22 +18,25 @@ const ROUNDING: f64 = 1e-10;
 
 #[derive(Clone, Copy)]
 pub struct Limits {
-    /// The fewest distinct subjects in a leaf.
+    /// A leaf has at least so many distinct subjects.
     pub leaf_size: usize,
     pub splits: usize,
-    /// How many features are drawn for each split, when there is a generator to draw them.
+    /// This says how many features are drawn for each split, when there is a generator to draw
+    /// them.
     pub features: usize,
 }
 
 pub struct Grower<'a> {
     training: ArrayView2<'a, f64>,
-    /// For each feature, the subjects from the lowest value up, then each subject's place there.
+    /// For each feature, this holds the subjects from the lowest value up, then each subject's
+    /// place there.
     sorted: Vec<Box<[u32]>>,
-    /// The features, in the order of the draws so far.
+    /// These are the features, in the order of the draws so far.
     deck: Vec<u32>,
-    /// The subjects of the tree being grown; each node has a stretch.
+    /// These are the subjects of the tree that is being grown, of whom each node has a stretch.
     members: Vec<u32>,
-    /// Each subject's weight, and its weight times its label's distance from its node's mean.
+    /// These are each subject's weight, and its weight times its label's distance from its node's
+    /// mean.
     terms: Vec<[f64; 2]>,
     marks: Vec<u64>,
     in_order: Vec<u32>,

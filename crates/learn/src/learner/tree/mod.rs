@@ -1,4 +1,5 @@
-//! Classification trees (Breiman et al. 1984), as bagging and boosting use them.
+//! This module implements classification trees (Breiman et al. 1984), as bagging and boosting use
+//! them.
 
 mod grow;
 
@@ -7,23 +8,23 @@ use ndarray::ArrayView1;
 pub(super) use self::grow::{Grower, Limits};
 use super::{Input, Job};
 
-/// The most trees in a model, and the most of any other count that shapes one.
+/// A model has at most so many trees, and any other count that shapes one has this limit too.
 pub(super) const MOST: usize = 1_000_000;
 
-/// A tree whose root is its first node.
+/// This is a tree whose root is its first node.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Tree(pub Vec<Node>);
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Node {
-    /// As grown, the weighted mean of the labels as ±1.
+    /// A leaf is grown with the weighted mean of its labels as ±1.
     Leaf(f64),
     /// Values up to the threshold go to node `left`, and others to the node after it. `gain` is the
     /// fall in Gini impurity, weighted by the node's share of the subjects.
     Split { feature: usize, threshold: f64, left: usize, gain: f64 },
 }
 
-/// Trees whose values are summed.
+/// These are trees whose values are summed.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Ensemble(pub Vec<Tree>);
 
@@ -54,7 +55,7 @@ impl Ensemble {
         self.0.iter().map(|tree| tree.decide(subject)).sum()
     }
 
-    /// Each feature's share of the fall in impurity.
+    /// Returns each feature's share of the fall in impurity.
     pub(super) fn importances(&self, width: usize) -> Vec<f64> {
         let mut gains = vec![0.0; width];
         for node in self.0.iter().flat_map(|tree| &tree.0) {

@@ -1,4 +1,4 @@
-//! What every step promises.
+//! These tests check what every step promises.
 
 use ndarray::{Array1, Array2, Axis, s};
 use rand::RngExt;
@@ -16,7 +16,7 @@ use crate::tile::TILE;
 
 const UNSEEN: usize = 3;
 
-/// Every kind of step in its variants, over all sites and by site, and some longer lists.
+/// Returns every kind of step in its variants, over all sites and by site, and some longer lists.
 fn pipelines() -> Vec<Vec<Step>> {
     let both = json!(["age", "sex"]);
     let singles = [
@@ -47,7 +47,7 @@ fn pipelines() -> Vec<Vec<Step>> {
     lists.into_iter().map(steps).collect()
 }
 
-/// Three training sites of 20, of whom 4 are held out, and an unseen one.
+/// Returns three training sites of 20, of whom 4 are held out, and an unseen one.
 fn fold(width: usize) -> TestFold {
     let mut rng = Seed(width as u64).rng();
     let sites: Vec<usize> = (0..80).map(|row| row / 20).collect();

@@ -8,12 +8,12 @@ use crate::step::Step;
 use crate::subjects::{Categories, Covariate, Rows, Subjects};
 use crate::target::Label;
 
-/// One fold of a cohort.
+/// This is one fold of a cohort.
 #[derive(Clone)]
 struct TestFold {
     features: Array2<f64>,
     subjects: Subjects,
-    /// Of all subjects.
+    /// These belong to all subjects.
     labels: Vec<bool>,
     rows: Rows,
 }

@@ -1,4 +1,4 @@
-//! Against the libraries that `tests/reference/steps.py` calls.
+//! These tests compare the steps with the libraries that `tests/reference/steps.py` calls.
 
 use std::ops::Range;
 
@@ -53,7 +53,7 @@ fn each_step_agrees_with_its_oracle() {
     }
 }
 
-/// Plain columns on either side of the covariances.
+/// This source has plain columns on either side of the covariances.
 struct Flanked(Array2<f64>);
 
 impl Source for Flanked {

@@ -1,4 +1,5 @@
-//! The kernels and features that are computed once, ahead of the fits that share them.
+//! This module holds the kernels and features that are computed once, ahead of the fits that share
+//! them.
 
 use std::collections::BTreeSet;
 
@@ -17,20 +18,20 @@ use crate::evaluate::LearnerData;
 use crate::evaluate::model_tasks::TaskContext;
 use crate::evaluate::tasks::{PREPARED, Prepare};
 
-/// Seconds below which steps are redone in each block rather than stored.
+/// Steps that take fewer seconds than this are redone in each block rather than stored.
 const WORTH_STORING: f64 = 0.004;
-/// Bytes of transformed features, over all fits, above which they are redone too.
+/// Transformed features that take more bytes than this over all fits are redone too.
 const MOST_STORED_FEATURES: usize = 1 << 30;
-/// Likewise for kernels, of which those of one nested cross-validation are kept whatever their size.
+/// Kernels have this limit, but those of one nested cross-validation are kept whatever their size.
 const MOST_STORED_KERNELS: usize = 2 << 30;
 const FITS_ALWAYS_STORED: usize = 128;
 const OPEN_PREPARATIONS: usize = 64;
 
-/// What is prepared ahead of the fits.
+/// This is what is prepared ahead of the fits.
 #[derive(Default)]
 pub struct CachedPrefixes {
     pub kept: Vec<CachedPrefix>,
-    /// The branches for which that is not enough.
+    /// These are the branches whose raw features the fits must still read.
     pub read: BTreeSet<usize>,
 }
 
@@ -39,14 +40,14 @@ pub struct CachedPrefix {
     pub branch: usize,
     pub steps: Vec<Step>,
     pub form: InputForm,
-    /// One kernel of all subjects, rather than one for each fit.
+    /// This is true for one kernel of all subjects, and false for one for each fit.
     pub whole: bool,
     pub artifacts: Vec<Artifact>,
 }
 
 impl LearnerData {
-    /// The stored kernel of a branch after `head`, and whether it is of all subjects rather than
-    /// of this fit's rows.
+    /// Returns the stored kernel of a branch after `head`, and whether it is of all subjects rather
+    /// than of this fit's rows.
     pub fn kernel(&self, branch: usize, head: &[Step], fit: usize) -> Option<(Artifact, bool)> {
         let cached =
             self.prefixes.iter().find(|cached| cached.holds(branch, head, InputForm::Gram))?;

@@ -1,4 +1,4 @@
-//! Estimates of time, and the cuts of one labelling's work that follow from them.
+//! This module estimates times, and cuts one labelling's work by them.
 
 use std::ops::Range;
 
@@ -16,7 +16,8 @@ use super::{CachedPrefix, LearnerTasks};
 use crate::evaluate::LearnerData;
 use crate::evaluate::blocks::{BlockSize, LONGEST_TASK};
 
-/// Of stored kernels and features, as far as parting the outer splits can keep to it.
+/// A task reads at most so many bytes of stored kernels and features, as far as parting the outer
+/// splits can keep to that.
 const MOST_INPUT_BYTES: usize = 256 << 20;
 
 impl LearnerTasks {
@@ -83,7 +84,8 @@ impl LearnerTasks {
         (0..outer_parts).cartesian_product(runs.collect::<Vec<_>>()).map(shard).collect()
     }
 
-    /// Of what is stored for each fit, under the observed labels or under the permuted ones.
+    /// Returns the bytes of what is stored fit by fit, under the observed labels or the permuted
+    /// ones, whichever is more.
     fn stored_bytes(&self) -> usize {
         let rows = self.largest_fit();
         let per_fit = |cached: &CachedPrefix| match cached.form {
@@ -99,7 +101,7 @@ impl LearnerTasks {
         largest.unwrap_or(0) * self.data.splits.fits.len()
     }
 
-    /// Seconds per fit and permutation.
+    /// Returns the seconds that the steps take for each fit and permutation.
     fn preparation_cost(&self, preparation: &Preparation) -> f64 {
         let rows = self.largest_fit();
         let wanted = InputForm::taken_by(&self.space.learners[0]);
@@ -136,7 +138,7 @@ impl LearnerTasks {
         pipeline::cost(steps, self.largest_fit(), Some(origin.width()), origin.has_covariances())
     }
 
-    /// How many times downsampling fits the learner.
+    /// Returns how many times downsampling fits the learner.
     fn samples(&self, preparation: &Preparation) -> f64 {
         let LearnerData { subjects, splits, .. } = &self.data;
         let samples = |rows| preparation.samples(subjects, rows, &self.labels(rows), Seed(0));

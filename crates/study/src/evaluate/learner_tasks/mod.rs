@@ -1,4 +1,5 @@
-//! The tasks of one learner on one unit: what is prepared once, and how fits are cut into blocks.
+//! This module holds the tasks of one learner on one subcohort. It decides what is prepared once,
+//! and how fits are cut into blocks.
 //!
 //! Every cut follows from the problem's shape alone, so that keys never depend on the machine, the
 //! cache or the number of permutations.
@@ -35,15 +36,15 @@ pub struct LearnerTasks {
     pub blocks: BlockSize,
     space: SearchSpace,
     objective: Objective,
-    /// The learner's subjects, as places in the unit.
+    /// These are the learner's subjects, as rows of the subcohort.
     present: Vec<usize>,
     origins: Vec<(Origin, Vec<Artifact>)>,
     keeps_splits: bool,
-    /// With the seconds that each takes for one labelling.
+    /// Each comes with the seconds that it takes for one labelling.
     shards: Vec<(Shard, f64)>,
-    /// By branch, the bytes that a task needs if it runs the steps itself.
+    /// By branch, this holds the bytes that a task needs if it runs the steps itself.
     steps_bytes: Vec<u64>,
-    /// For the observed labelling, then for the permuted ones.
+    /// The first serves the observed labelling, and the second the permuted ones.
     prefixes: [CachedPrefixes; 2],
 }
 
@@ -72,7 +73,7 @@ impl LearnerTasks {
             branches.iter().map(stored).collect()
         };
         let mut subjects = subjects_of(&dataset.cohort, &cohort, plan.steps());
-        // Splits number sites as the unit does, also those where this learner has nobody.
+        // Splits number sites as the subcohort does, also those where this learner has nobody.
         subjects.sites.names.clone_from(&subcohort.design.sites.names);
         subjects.sites.codes =
             present.iter().map(|&place| subcohort.design.sites.codes[place]).collect();
@@ -170,7 +171,7 @@ impl LearnerTasks {
         self.space.grid(1.0).preparations[0].branches.iter().enumerate().map(of_branch).collect()
     }
 
-    /// The parts that together hold the folds of `labellings`.
+    /// Returns the parts that together hold the folds of `labellings`.
     pub async fn fit(
         &self,
         runner: &dyn Runner,

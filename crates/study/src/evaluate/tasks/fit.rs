@@ -1,4 +1,5 @@
-//! Nested fits of one learner, over a block of labellings, splits and candidates.
+//! The `fit` task makes the nested fits of one learner, over a block of labellings, splits and
+//! candidates.
 
 use std::collections::BTreeMap;
 
@@ -26,22 +27,23 @@ use crate::evaluate::blocks::LabellingBlock;
 pub struct Fit {
     pub design: Design,
     pub responses: Responses,
-    /// The design's subjects that this learner has. `subjects` and the features hold only them.
+    /// These are the design's subjects that this learner has. `subjects` and the features hold only
+    /// them.
     pub present: Vec<usize>,
     pub subjects: Subjects,
     pub space: SearchSpace,
     pub objective: Objective,
-    /// By branch.
+    /// There is one for each branch.
     pub feeds: Vec<Feed>,
     pub labellings: LabellingBlock,
     pub shard: Shard,
     pub fused: bool,
 }
 
-/// Where a branch's data are among the task's inputs.
+/// This says where a branch's data are among the task's inputs.
 #[derive(Serialize, Deserialize)]
 pub struct Feed {
-    /// `None` where everything is ready.
+    /// This is `None` where all that the fits need has been prepared.
     pub source: Option<(Origin, Vec<usize>)>,
     pub ready: Vec<Ready>,
 }
@@ -55,7 +57,7 @@ pub struct Ready {
 
 #[derive(Serialize, Deserialize)]
 pub enum Kept {
-    /// The kernel of all subjects.
+    /// This input holds the kernel of all subjects.
     Whole(usize),
     ByFit(BTreeMap<usize, usize>),
 }
@@ -127,7 +129,7 @@ impl Fit {
         self.present.iter().map(|&subject| all[subject]).collect()
     }
 
-    /// Whether an input is found by its fit's number, which counts the fits of all splits.
+    /// Returns whether an input is found by its fit's number, which counts the fits of all splits.
     fn names_fits(&self) -> bool {
         let mut ready = self.feeds.iter().flat_map(|feed| &feed.ready);
         ready.any(|ready| matches!(ready.kept, Kept::ByFit(_)))
@@ -145,12 +147,12 @@ impl Fit {
     }
 }
 
-/// A task's inputs, as the nested evaluation asks for them.
+/// These are a task's inputs, as the nested evaluation asks for them.
 struct TaskInputs<'a> {
     feeds: &'a [Feed],
     inputs: &'a [Bytes],
     sources: Vec<Option<Box<dyn Source + 'a>>>,
-    /// By input.
+    /// These kernels of all subjects are keyed by their input.
     whole: BTreeMap<usize, Gram>,
 }
 

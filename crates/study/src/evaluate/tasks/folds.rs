@@ -1,4 +1,4 @@
-//! The folds of a block of labellings, as tasks pass them on.
+//! This module holds the folds of a block of labellings, as tasks pass them on.
 
 use bytes::Bytes;
 use orchestrator_learn::cv::FoldResult;
@@ -17,7 +17,7 @@ struct EncodedFolds {
     labellings: Vec<Bytes>,
 }
 
-/// One model's parts of a block, in the order of their splits and candidates.
+/// These are one model's parts of a block, in the order of their splits and candidates.
 pub struct FoldBlocks(Vec<EncodedFolds>);
 
 impl FoldBlocks {
@@ -37,7 +37,7 @@ impl FoldBlocks {
         parts.iter().map(|part| decode(part)).collect::<Result<_, _>>().map(Self)
     }
 
-    /// By outer split.
+    /// Returns a labelling's result for each outer split.
     pub fn folds(&self, labelling: usize) -> Result<Vec<FoldResult>, Failure> {
         let mut merged: Vec<FoldResult> = Vec::new();
         for part in &self.0 {

@@ -1,4 +1,4 @@
-//! Late fusion of members' folds, over a block of labellings.
+//! The `fuse` task makes a late fusion of its members' folds, over a block of labellings.
 
 use bytes::Bytes;
 use orchestrator_learn::cv::{FoldResult, FusedCv};
@@ -18,9 +18,9 @@ pub struct Fuse {
     pub responses: Responses,
     pub fusion: LateFusion,
     pub labellings: LabellingBlock,
-    /// How many of the inputs belong to each member, in order.
+    /// So many of the inputs belong to each member, in order.
     pub parts: Vec<usize>,
-    /// Whether another fusion reads this one.
+    /// This says whether another fusion reads this one.
     pub fused: bool,
 }
 

@@ -1,4 +1,4 @@
-//! What each kind of evaluation task computes.
+//! This module holds each kind of task that an evaluation asks for.
 
 mod fit;
 mod folds;
@@ -18,7 +18,7 @@ pub use prepare::{Origin, PREPARED, Prepare};
 pub use prepared::read_prepared;
 pub use score::{NullScores, SCORES, Score, SitePair};
 
-/// `None` if the task is of another module's kind.
+/// Returns `None` if the task is of another module's kind.
 pub fn execute(task: &Task, inputs: &[Bytes]) -> Option<Result<Products, Failure>> {
     let (name, computed) = match task.kind.as_str() {
         Prepare::NAME => (PREPARED, Prepare::of(task).and_then(|prepare| prepare.run(inputs))),

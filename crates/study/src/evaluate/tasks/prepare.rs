@@ -1,4 +1,5 @@
-//! Steps fitted on one training set, giving a kernel or features that many fits share.
+//! The `prepare` task fits steps on one training set, and gives a kernel or features that many fits
+//! share.
 
 use bytes::Bytes;
 use ndarray::Array2;
@@ -23,7 +24,7 @@ pub struct Prepare {
     pub steps: Vec<Step>,
     pub form: InputForm,
     pub rows: Rows,
-    /// Empty unless the steps read them.
+    /// These are empty unless the steps read them.
     pub labels: Vec<Label>,
 }
 
@@ -52,11 +53,11 @@ impl Prepare {
     }
 }
 
-/// Where a branch's features are.
+/// This says where a branch's features are.
 #[derive(Clone, Serialize, Deserialize)]
 pub enum Origin {
     Stored(Selection),
-    /// Covariates, which are few enough to travel with the task.
+    /// The features are covariates, which are few enough to travel with the task.
     Given(Array2<f64>),
 }
 

@@ -1,4 +1,4 @@
-//! A kernel or transformed features, as stored.
+//! This module encodes a kernel or transformed features for the store.
 
 use bytes::Bytes;
 use ndarray::{Array1, Array2};
@@ -6,8 +6,8 @@ use orchestrator_learn::cv::{InputForm, Prepared};
 use orchestrator_learn::gram::Gram;
 use orchestrator_learn::linalg;
 
-/// Little-endian doubles: the rows and the width; then the features by rows, or the kernel's
-/// offset terms and lower triangle.
+/// Writes little-endian doubles. The rows and the width come first, and then the features by rows,
+/// or the kernel's offset terms and lower triangle.
 pub fn write_prepared(prepared: &Prepared) -> Bytes {
     let mut bytes = Vec::new();
     let mut put = |values: &mut dyn ExactSizeIterator<Item = &f64>| {

@@ -1,4 +1,4 @@
-//! The null scores of a block of permutations.
+//! The `score` task gives the null scores of a block of permutations.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -18,7 +18,7 @@ pub const SCORES: &str = "scores";
 /// This holds the scores of each pair of sites, by permutation.
 pub type NullScores = Vec<Vec<(SitePair, Scores)>>;
 
-/// The site that a transferred model comes from, and the site that is tested.
+/// This is the site that a transferred model comes from, and the site that is tested.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct SitePair(pub Option<usize>, pub usize);
 

@@ -1,4 +1,4 @@
-//! How `predict` treats a site that a model has not seen.
+//! This module describes how `predict` treats a site that a model has not seen.
 
 use std::collections::BTreeSet;
 
@@ -24,26 +24,26 @@ const LARGEST_SHARE_ERROR: f64 = 0.2;
 pub struct AdaptationPolicy {
     pub new_site: Option<NewSite>,
     pub case_shares: Vec<CaseShare>,
-    /// How many of a site's controls calibrate it, if not all.
+    /// So many of a site's controls calibrate it, if not all do.
     pub calibration_controls: Option<usize>,
 }
 
-/// The declared share of cases at one unseen site, or at all that have none of their own.
+/// This is the declared share of cases at one unseen site, or at all that have none of their own.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct CaseShare {
     pub site: Option<String>,
     pub cases: f64,
 }
 
-/// A policy at work on a cohort.
+/// This applies a policy to a cohort.
 pub struct SiteAdaptation<'a> {
     policy: &'a AdaptationPolicy,
     pub cohort: &'a Cohort,
     root: &'a SavedTree,
     question: &'a str,
-    /// The sites that some learner which models sites has not seen.
+    /// Some learner that models sites has not seen these sites.
     unseen: Vec<&'a String>,
-    /// The controls who calibrate their site, and so are not scored.
+    /// These are the controls who calibrate their site, and so are not scored.
     pub calibrating: BTreeSet<usize>,
 }
 
@@ -152,7 +152,7 @@ impl<'a> SiteAdaptation<'a> {
         self.calibrating.extend(drawn.take(self.policy.calibration_controls.unwrap_or(usize::MAX)));
     }
 
-    /// For each unseen site, a sentence on what its scores rest on.
+    /// Returns, for each unseen site, a sentence on what its scores rest on.
     pub fn assumptions(&self) -> Vec<String> {
         let sentence = |&site: &&String| match self.policy.new_site {
             Some(NewSite::Adapt) => format!(
@@ -176,12 +176,12 @@ impl<'a> SiteAdaptation<'a> {
         self.unseen.iter().map(sentence).collect()
     }
 
-    /// Whether the learner's steps estimate this site from its own subjects.
+    /// Returns whether the learner's steps estimate this site from its own subjects.
     pub fn estimates(&self, needs: &LearnerNeeds, site: &str) -> bool {
         must_estimate(needs, site) && self.policy.new_site != Some(NewSite::None)
     }
 
-    /// The unseen sites among `subjects`, whose indices in the cohort are `members`.
+    /// Returns the unseen sites among `subjects`, whose indices in the cohort are `members`.
     pub fn unseen(
         &self,
         needs: &LearnerNeeds,
@@ -221,7 +221,7 @@ impl<'a> SiteAdaptation<'a> {
         Ok(unseen)
     }
 
-    /// `true` for a case of the model's contrast.
+    /// Returns `true` for a case of the model's contrast.
     pub fn label(&self, subject: &Subject) -> Option<bool> {
         subject.label(self.question)
     }
@@ -231,7 +231,8 @@ impl<'a> SiteAdaptation<'a> {
         subject.group.is_none() || self.label(subject).is_some()
     }
 
-    /// `None` also for a site that every learner was trained on.
+    /// Returns the share of cases that was declared for a site, unless every learner was trained
+    /// there.
     pub fn declared_share(&self, site: &str) -> Option<f64> {
         let of = |site: Option<String>| {
             self.policy
@@ -243,8 +244,8 @@ impl<'a> SiteAdaptation<'a> {
         self.root.data().iter().any(|needs| known(needs, site).is_none()).then_some(share.cases)
     }
 
-    /// The declared share, or else that of training. A model of format 1 does not hold the latter,
-    /// but its probability at the threshold is close to it.
+    /// Returns the declared share, or else that of training. A model of format 1 does not hold the
+    /// latter, but its probability at the threshold is close to it.
     fn assumed_share(&self, site: &str) -> f64 {
         let in_training = self.root.learners().into_iter().find_map(|learner| {
             let Calibration::TwoClasses(own) = &learner.calibration;
@@ -255,12 +256,12 @@ impl<'a> SiteAdaptation<'a> {
     }
 }
 
-/// Whether the learner models sites, and has not seen this one.
+/// Returns whether the learner models sites, and has not seen this one.
 fn must_estimate(needs: &LearnerNeeds, site: &str) -> bool {
     needs.models_sites && known(needs, site).is_none()
 }
 
-/// The model's own spelling of a site that it was trained on.
+/// Returns the model's own spelling of a site that it was trained on.
 pub fn known<'a>(needs: &'a LearnerNeeds, site: &str) -> Option<&'a String> {
     needs.sites.iter().find(|known| casefold_code(known) == casefold_code(site))
 }

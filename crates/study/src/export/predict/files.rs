@@ -1,4 +1,5 @@
-//! Which files `predict` reads, and that none of them is training data read by mistake.
+//! This module decides which files `predict` reads, and checks that none is training data read by
+//! mistake.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -15,20 +16,20 @@ use super::screening::Screening;
 use super::used_names;
 use orchestrator_features::{self as features, Dataset, Purpose};
 
-/// Where the model's modalities are read from.
+/// This says where the model's modalities are read from.
 pub struct Placement {
-    /// The user's, with the model's modalities in place of its own.
+    /// This is the user's workflow, with the model's modalities in place of its own.
     pub workflow: Workflow,
-    /// The modalities that the user gave no place, and that come from the cohort table.
+    /// The user gave no place for these modalities, and they come from the cohort table.
     in_cohort_table: BTreeSet<String>,
-    /// The others that the user gave no place. They are looked for where they were in training.
+    /// The user gave no place for these either. They are looked for where they were in training.
     as_in_training: BTreeSet<String>,
 }
 
-/// What was read.
+/// This describes what was read.
 pub struct Reading {
     pub lines: Vec<String>,
-    /// Whether the cohort's tables are files that the model was trained from.
+    /// This says whether the cohort's tables are files that the model was trained from.
     pub is_training_cohort: bool,
 }
 
@@ -177,7 +178,7 @@ impl Placement {
     }
 }
 
-/// The path and the digest of each file that was read at a site.
+/// Returns the path and the digest of each file that was read at a site.
 pub fn read_at<'a>(
     dataset: &'a Dataset,
     site: &'a str,
@@ -203,8 +204,8 @@ fn move_to_cohort_table(data: &mut Data, name: &str, moves: &dyn Fn(&String) -> 
     moves_all
 }
 
-/// Whether the cohort table has the first and the last of these `columns`. A model of format 1 does
-/// not say whether its features came from the cohort table, so this has to tell.
+/// Returns whether the cohort table has the first and the last of these `columns`. A model of
+/// format 1 does not say whether its features came from the cohort table, so this has to tell.
 async fn has_columns(
     runner: &dyn Runner,
     workflow: &Workflow,
@@ -217,7 +218,8 @@ async fn has_columns(
     }
 }
 
-/// The workflow's cohort, without a look at any modality. It fails unless the table has these `columns`.
+/// Returns the workflow's cohort, without a look at any modality. It fails unless the table has
+/// these `columns`.
 async fn cohort_alone(
     runner: &dyn Runner,
     workflow: &Workflow,

@@ -1,4 +1,4 @@
-//! Scores a cohort with a saved model.
+//! This module scores a cohort with a saved model.
 
 mod adaptation;
 mod files;
@@ -30,26 +30,28 @@ use scoring::Scoring;
 use screening::Screening;
 pub use table::workflow_for_table;
 
-/// The name of the model's file among the submission's assets.
+/// This names the name of the model's file among the submission's assets.
 pub const MODEL_ASSET: &str = "<model>";
 pub const PREDICTIONS_FILE: &str = "predictions.tsv";
-/// What was read, what was assumed, and how well the model did.
+/// This file says what was read, what was assumed, and how well the model did.
 pub const ACCOUNT_FILE: &str = "account.txt";
 
-/// What `predict` was asked for.
+/// This is what `predict` was asked for.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct PredictRequest {
     /// Stands for the model in messages.
     pub file: String,
     pub policy: AdaptationPolicy,
-    /// The modalities that nobody in the cohort has.
+    /// These are the modalities that nobody in the cohort has.
     pub without: Vec<String>,
-    /// The modalities and columns whose values are right, however far from training they are.
+    /// These are the modalities and columns whose values are right, however far from training they
+    /// are.
     pub accept_far: Vec<String>,
-    /// Where the user gave one table in place of a workflow, the text of [`workflow_for_table`].
+    /// Where the user gave one table in place of a workflow, this is the text of
+    /// [`workflow_for_table`].
     pub table_workflow: Option<String>,
-    /// The digests of the files that the model's run read, as far as they are known. A model of
-    /// format 1 does not hold them itself.
+    /// These are the digests of the files that the model's run read, as far as they are known. A
+    /// model of format 1 does not hold them itself.
     pub training_files: Vec<String>,
 }
 
@@ -173,7 +175,7 @@ fn purpose(all_needs: &[&LearnerNeeds], columns: &BTreeMap<String, UsedFeatures>
     }
 }
 
-/// The names of the features that the model uses; `None` for those of an image.
+/// Returns the names of the features that the model uses, unless they are an image's.
 fn used_names(columns: &UsedFeatures) -> Option<Vec<&String>> {
     let SavedSchema::Names(names) = &columns.schema else { return None };
     Some(columns.kept().map(|column| &names[column]).collect())

@@ -1,4 +1,4 @@
-//! How well the model did, where the cohort has labels.
+//! This module works out how well the model did, where the cohort has labels.
 
 use std::collections::BTreeSet;
 
@@ -19,8 +19,8 @@ struct SiteLine {
     scores: Scores,
 }
 
-/// A table for the new subjects, and one for those whom the model was trained on. `estimates` is
-/// by subject. Without labels there are no lines.
+/// Returns a table for the new subjects, and one for those whom the model was trained on.
+/// `estimates` has an entry for each subject. Without labels there are no lines.
 pub fn lines(
     adaptation: &SiteAdaptation,
     estimates: &[Option<Estimate>],
@@ -68,7 +68,8 @@ impl SiteLine {
         Self { name: site.to_owned(), size, scores: Scores::of_two_classes(scored.iter().copied()) }
     }
 
-    /// The mean over the sites that have both classes, weighted as an evaluation's is by default.
+    /// Returns the mean over the sites that have both classes, weighted as an evaluation's is by
+    /// default.
     fn over(sites: &[Self]) -> Self {
         let weight = |site: &Self| site.size.weight(SiteWeights::Size);
         let counted = sites.iter().filter(|site| weight(site) > 0.0);

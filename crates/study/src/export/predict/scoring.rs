@@ -1,4 +1,5 @@
-//! A saved model's learners at work on a cohort, and the table of what they give.
+//! This module applies a saved model's learners to a cohort, and writes the table of what they
+//! give.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -25,15 +26,15 @@ pub struct Scoring<'a> {
 
 pub struct PredictionTable {
     pub table: Vec<u8>,
-    /// By subject.
+    /// There is one for each subject.
     pub estimates: Vec<Option<Estimate>>,
-    /// Of the subjects who could not be scored.
+    /// This tells of the subjects who could not be scored.
     pub warning: Option<String>,
 }
 
 impl Scoring<'_> {
-    /// The learner's value for each subject of the cohort, with its threshold taken off; NaN for
-    /// one who lacks what it needs.
+    /// Returns the learner's decisions for every subject of the cohort. They are NaN for one who
+    /// lacks what it needs.
     pub async fn decide(
         &self,
         learner: &FittedLearner<LearnerNeeds>,
@@ -70,7 +71,8 @@ impl Scoring<'_> {
         self.model.root.calibration().target().outputs()
     }
 
-    /// The predictions, from the `values` of each learner. The model was `trained_on` some subjects.
+    /// Returns the predictions, from the `values` of each learner. The model was `trained_on` some
+    /// subjects.
     pub fn table(
         &self,
         values: &[Decisions],
@@ -120,8 +122,8 @@ impl Scoring<'_> {
         Ok(PredictionTable { table: table.finish(), estimates, warning })
     }
 
-    /// The subjects whom the learner scores. As in an evaluation, one whom the whole model cannot
-    /// score has no part in adapting a site either.
+    /// Returns the subjects whom the learner scores. As in an evaluation, one whom the whole model
+    /// cannot score has no part in adapting a site either.
     fn members(&self, needs: &LearnerNeeds) -> Vec<usize> {
         let everyone = self.dataset.cohort.subjects.len();
         let stand_ins = |needs: &LearnerNeeds| {
@@ -136,7 +138,7 @@ impl Scoring<'_> {
             .collect()
     }
 
-    /// What keeps the learner from scoring a subject.
+    /// Returns what keeps the learner from scoring a subject.
     fn lacks(&self, needs: &LearnerNeeds, subject: usize) -> Option<String> {
         let person = &self.dataset.cohort.subjects[subject];
         if let Some(modality) =
@@ -159,7 +161,7 @@ impl Scoring<'_> {
             .map(|name| format!("lacks `{name}`"))
     }
 
-    /// Where the features that the model was trained on are among those of `modalities`.
+    /// Returns where the features that the model was trained on are among those of `modalities`.
     pub fn trained_columns(&self, modalities: &[String]) -> Result<Vec<usize>, Failure> {
         let (mut picked, mut first) = (Vec::new(), 0);
         for name in modalities {
@@ -189,7 +191,7 @@ impl Scoring<'_> {
     }
 }
 
-/// The sites and covariates of `members`, spelled as the training cohort spelled them.
+/// Returns the sites and covariates of `members`, spelled as the training cohort spelled them.
 fn as_in_training(
     needs: &LearnerNeeds,
     cohort: &Cohort,

@@ -1,4 +1,5 @@
-//! Compares a cohort's features and covariates with those that the model was trained on.
+//! This module compares a cohort's features and covariates with those that the model was trained
+//! on.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -21,14 +22,15 @@ use crate::export::tasks::{Compare, LearnerInputs, RESULT};
 
 /// Single voxels and edges at a mask's rim can be far by chance, so an image needs this share.
 const FAR_SHARE_OF_AN_IMAGE: f64 = 0.1;
-/// The columns whose values a message gives. The others are only named.
+/// A message gives the values of so many columns. The others are only named.
 const MOST_DETAILED: usize = 3;
 const REMEDY: &str = "Check the units and the codes for missing values. If the values are right, vouch for them with";
 
 #[derive(Default)]
 pub struct Screening {
     problems: Problems,
-    /// By modality, the subjects whose features are a training subject's, where that can be told.
+    /// By modality, this holds the subjects whose features are a training subject's, where that can
+    /// be told.
     trained_on: BTreeMap<String, Vec<usize>>,
 }
 
@@ -80,12 +82,12 @@ impl Screening {
         self.problems.clone().or(()).map_err(Failure::input)
     }
 
-    /// Whether some subject has a training subject's features in this modality.
+    /// Returns whether some subject has a training subject's features in this modality.
     pub fn recognises(&self, modality: &str) -> bool {
         self.trained_on.get(modality).is_some_and(|subjects| !subjects.is_empty())
     }
 
-    /// Whether [`Self::training_subjects`] could find any.
+    /// Returns whether [`Self::training_subjects`] could find any.
     pub fn knows_training_subjects(&self) -> bool {
         !self.trained_on.is_empty()
     }
@@ -164,7 +166,7 @@ impl Screening {
     }
 }
 
-/// What every learner that uses the modality takes out of this site's features.
+/// Returns what every learner that uses the modality takes out of this site's features.
 fn correction(scoring: &Scoring, modality: &String, site: &str) -> Correction {
     let mut corrections = Vec::new();
     for FittedLearner { candidate, data: needs, .. } in scoring.model.root.learners() {

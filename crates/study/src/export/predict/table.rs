@@ -1,4 +1,4 @@
-//! The workflow that stands behind `predict MODEL TABLE`.
+//! This module writes the workflow that stands behind `predict MODEL TABLE`.
 
 use std::path::Path;
 
@@ -8,11 +8,12 @@ use orchestrator_tables::{Table, casefold};
 use orchestrator_task::Failure;
 use serde_json::{Value, json};
 
-/// The columns of ids that are tried after the training table's own, and before the first column.
+/// These columns of ids are tried after the training table's own, and before the first column.
 const USUAL_IDS: [&str; 2] = ["participant_id", "id"];
 
-/// A workflow that reads the table at `path` as the model's cohort table was read, as far as it has
-/// the same columns. It is one line long, so that messages about it point at the table's header.
+/// Returns a workflow that reads the table at `path` as the model's cohort table was read, as far
+/// as it has the same columns. It is one line long, so that messages about it point at the table's
+/// header.
 pub fn workflow_for_table(file: &str, model: &[u8], path: &Path) -> Result<String, Failure> {
     let model = super::open(file, model)?;
     let mut table = Table::read(path).map_err(Failure::input)?;
@@ -43,7 +44,7 @@ pub fn workflow_for_table(file: &str, model: &[u8], path: &Path) -> Result<Strin
     Ok(format!("cohort = {}\n", inline(&cohort)))
 }
 
-/// As an inline TOML value. JSON's strings, and lists of them, are TOML's too.
+/// Writes an inline TOML value. JSON's strings, and lists of them, are TOML's too.
 fn inline(value: &Value) -> String {
     let Value::Object(entries) = value else { return value.to_string() };
     let entries = entries.iter().map(|(key, value)| format!("{} = {}", json!(key), inline(value)));

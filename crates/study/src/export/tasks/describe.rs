@@ -1,4 +1,5 @@
-//! The files of one learner's weights, and of the difference between two learners'.
+//! This module writes the files of one learner's weights, and of the difference between two
+//! learners'.
 
 use std::io::Read;
 
@@ -28,7 +29,7 @@ pub struct Describe {
     pub clusters: ClusterRule,
 }
 
-/// The paths of an atlas, which are two for a `.hdr`/`.img` pair, and of its names.
+/// These are the paths of an atlas, which are two for a `.hdr`/`.img` pair, and of its names.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct AtlasFiles {
     pub image: Vec<String>,
@@ -95,7 +96,7 @@ impl Difference {
     }
 }
 
-/// The atlas in the first inputs, and the other inputs.
+/// Returns the atlas in the first inputs, and the other inputs.
 fn take_atlas<'a>(
     files: Option<&AtlasFiles>,
     inputs: &'a [Bytes],

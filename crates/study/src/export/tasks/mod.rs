@@ -1,4 +1,4 @@
-//! What each kind of task computes.
+//! This module holds each kind of task that saving, describing and predicting ask for.
 
 mod describe;
 mod reference;
@@ -25,10 +25,10 @@ pub use describe::{AtlasFiles, Describe, Difference};
 pub use reference::{Compare, RememberFeatures};
 pub use refit::{ATTRIBUTION, Attributing, FoldWeights, PREDICTOR, Refit, Refitted, TrainingSet};
 
-/// The name of a task's main output.
+/// This is the name of a task's main output.
 pub const RESULT: &str = "result";
 
-/// `None` if the task is of another module's kind.
+/// Returns `None` if the task is of another module's kind.
 pub fn execute(task: &Task, inputs: &[Bytes]) -> Option<Result<Products, Failure>> {
     let products = match task.kind.as_str() {
         Refit::NAME => Refit::of(task).and_then(|kind| kind.run(inputs)),
@@ -51,7 +51,7 @@ fn only(result: impl Into<Bytes>) -> Products {
     [(RESULT.to_owned(), result.into())].into()
 }
 
-/// A learner's subjects, and where each branch's features are among the first inputs.
+/// This holds a learner's subjects, and where each branch's features are among the first inputs.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct LearnerInputs {
     pub branches: Vec<(Selection, Range<usize>)>,
@@ -75,7 +75,8 @@ impl LearnerInputs {
         (Self { branches: branches.map(select).collect(), subjects }, inputs)
     }
 
-    /// Of one modality, for those subjects of the `cohort` who have it, with no covariates.
+    /// Returns the inputs of one modality, with no covariates, for those subjects of the `cohort`
+    /// who have it.
     pub fn of_modality(
         dataset: &Dataset,
         name: &String,
@@ -85,7 +86,8 @@ impl LearnerInputs {
         Self::of(dataset, [std::slice::from_ref(name)].into_iter(), cohort, subjects)
     }
 
-    /// Estimated seconds to hash every subject's features and find every feature's quantiles.
+    /// Returns an estimate of the seconds to hash every subject's features and find every feature's
+    /// quantiles.
     pub fn scanning_cost(&self) -> f64 {
         3e-8 * (self.width() * self.subjects.sites.codes.len()) as f64
     }
@@ -132,13 +134,13 @@ impl PredictSites {
     }
 }
 
-/// Gives a `.model` file. The inputs are the assets, the references and the classifiers, which
+/// Gives a `.model` file. The inputs are the assets, the references and the predictors, which
 /// `model` lacks.
 #[derive(Serialize, Deserialize)]
 pub struct Save {
     pub model: SavedModel,
     pub assets: Vec<String>,
-    /// The modality of each reference.
+    /// These are the modality of each reference.
     pub references: Vec<String>,
 }
 
@@ -159,11 +161,11 @@ impl Save {
     }
 }
 
-/// Gives a classifier's value for each subject. The classifier is the last input.
+/// Gives a predictor's values for each subject. The predictor is the last input.
 #[derive(Serialize, Deserialize)]
 pub struct Decide {
     pub supply: LearnerInputs,
-    /// Of each branch, those that the classifier was trained on.
+    /// For each branch, these are the columns that the predictor was trained on.
     pub columns: Vec<Vec<usize>>,
     pub unseen: Vec<UnseenSite>,
 }

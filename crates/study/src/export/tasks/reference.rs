@@ -1,4 +1,5 @@
-//! What a model remembers of its training features, and the comparison of new ones with that.
+//! This module holds what a model remembers of its training features, and the comparison of new
+//! ones with that.
 
 use std::collections::BTreeSet;
 
@@ -35,11 +36,11 @@ impl RememberFeatures {
 #[derive(Serialize, Deserialize)]
 pub struct Compare {
     pub supply: LearnerInputs,
-    /// Those that the model was trained on.
+    /// The model was trained on these columns.
     pub columns: Vec<usize>,
-    /// By site.
+    /// There is one for each site.
     pub corrections: Vec<Correction>,
-    /// Places among `columns`.
+    /// These are places among `columns`.
     pub accepted: BTreeSet<usize>,
 }
 

@@ -1,4 +1,4 @@
-//! A learner fitted again with what its search chose.
+//! These tasks fit a learner again with what its search chose.
 
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
@@ -22,7 +22,7 @@ use crate::evaluate::read_prepared;
 pub const PREDICTOR: &str = "classifier";
 pub const ATTRIBUTION: &str = "attribution";
 
-/// One training set, and what was chosen on it.
+/// This is one training set, and what was chosen on it.
 #[derive(Serialize, Deserialize)]
 pub struct TrainingSet {
     pub candidate: Candidate,
@@ -31,12 +31,12 @@ pub struct TrainingSet {
     pub target: Target,
     pub labels: Vec<Label>,
     pub seed: Seed,
-    /// For each branch, the input that holds its kernel after the head of its steps, and whether
-    /// that is of all subjects rather than of this fit.
+    /// For each branch, this holds the input that holds its kernel after the head of its steps, and
+    /// whether that is of all subjects rather than of this fit.
     pub kernels: Vec<Option<(usize, bool)>>,
 }
 
-/// The kernels that have been decoded, by input.
+/// These are the kernels that have been decoded, by input.
 type Kernels = BTreeMap<usize, Gram>;
 
 impl TrainingSet {
@@ -75,12 +75,13 @@ impl TrainingSet {
     }
 }
 
-/// On all subjects. Gives a [`Refitted`], and the classifier and the attribution if it has them.
+/// This task fits a learner on all its subjects. It gives a [`Refitted`], and the predictor and the
+/// attribution if it has them.
 #[derive(Serialize, Deserialize)]
 pub struct Refit {
     pub supply: LearnerInputs,
     pub training_set: TrainingSet,
-    /// The bytes that a classifier may take; 0 if none is wanted.
+    /// The predictor may take so many bytes, and none is wanted if this is 0.
     pub limit: u64,
     pub attributing: Attributing,
 }
@@ -95,11 +96,11 @@ pub enum Attributing {
 
 #[derive(Serialize, Deserialize)]
 pub struct Refitted {
-    /// Of the classifier, whether it was kept or not.
+    /// This is the predictor's size, whether it was kept or not.
     pub size: u64,
-    /// What it holds of single subjects.
+    /// This says what it holds of single subjects.
     pub disclosure: Option<String>,
-    /// Why there is no attribution.
+    /// This says why there is no attribution.
     pub unattributed: Option<String>,
 }
 
@@ -135,8 +136,8 @@ impl Refit {
     }
 }
 
-/// In some folds. Gives their scaled weights, one after another, as little-endian singles; a fold
-/// without any has zeros.
+/// This task fits a learner in some folds. It gives their scaled weights, one fold after another,
+/// as little-endian singles. A fold without weights has zeros.
 #[derive(Serialize, Deserialize)]
 pub struct FoldWeights {
     pub supply: LearnerInputs,

@@ -1,4 +1,4 @@
-//! The atlas that names the regions of voxel maps.
+//! This module holds the atlas that names the regions of voxel maps.
 
 use futures::future::try_join_all;
 use orchestrator_imaging::nifti;
@@ -23,7 +23,7 @@ pub(crate) async fn check_atlas(
     atlas.open(&contents).map(drop).map_err(|cause| Failure::input(format!("{place}: {cause}")))
 }
 
-/// The atlas and its files, if one of `modalities` has voxels.
+/// Returns the atlas and its files, if one of `modalities` has voxels.
 pub fn of_voxels<'a>(
     exporter: Exporter<'_>,
     modalities: impl IntoIterator<Item = &'a UsedFeatures>,

@@ -1,4 +1,5 @@
-//! `difference.tsv`: a fusion of kernels against the same learner on its members' concatenation.
+//! This module writes `difference.tsv`, which sets a fusion of kernels against the same learner on
+//! its members' concatenation.
 
 use std::collections::BTreeMap;
 
@@ -17,29 +18,29 @@ use crate::export::refitting::columns;
 use crate::export::tasks::{Difference, RESULT};
 use crate::export::{Exported, Exporter, sites};
 
-/// A linear learner on several members' features.
+/// This is a linear learner on several members' features.
 pub struct EarlyFusion {
     entry: IndexRow,
     folder: String,
     is_concatenated: bool,
     basis: Comparable,
-    /// By the name in its files: the modality, and where its weights start.
+    /// Under the name that its files use, this holds each modality and where its weights start.
     modalities: IndexMap<String, (String, usize)>,
     attribution: Artifact,
 }
 
-/// What two models must share for their weights to differ by their fusion alone.
+/// Two models must share all this for their weights to differ by their fusion alone.
 #[derive(PartialEq)]
 struct Comparable {
     contrast: Option<String>,
     learner: &'static str,
     subjects: Vec<usize>,
-    /// By member, the kinds of step that set the units of its scaled weights.
+    /// By member, this holds the kinds of step that set the units of its scaled weights.
     steps: BTreeMap<String, Vec<&'static str>>,
 }
 
 impl DescribedModel<'_> {
-    /// `None` unless the model is a fusion. `modalities` are as in [`EarlyFusion`].
+    /// Returns `None` unless the model is a fusion. `modalities` are as in [`EarlyFusion`].
     pub(super) fn joined(
         &self,
         data: &LearnerData,
@@ -71,7 +72,8 @@ impl DescribedModel<'_> {
     }
 }
 
-/// One for each fusion of kernels, against the first concatenation that compares with it.
+/// Returns a table for each fusion of kernels, against the first concatenation that compares with
+/// it.
 pub async fn differences(
     exporter: Exporter<'_>,
     exported: &[Exported],

@@ -1,4 +1,5 @@
-//! A learner's weights in the folds of one evaluation, and in disjoint halves of the cohort.
+//! This module computes a learner's weights in the folds of one evaluation, and in disjoint halves
+//! of the cohort.
 
 use futures::future::try_join_all;
 use itertools::Itertools;
@@ -17,27 +18,28 @@ use crate::export::refitting::Refitter;
 use crate::export::tasks::RESULT;
 use crate::results::split_name;
 
-/// More folds of one unit are thinned evenly, as are those whose weights pass this many numbers.
+/// More folds of one subcohort are thinned evenly, as are those whose weights pass this many
+/// numbers.
 const MOST_FOLDS: usize = 100;
 const MOST_FOLD_WEIGHTS: usize = 1 << 25;
-/// Seconds that a task should not exceed, and that folds may always cost.
+/// A task should not take more seconds than this, and the folds may always cost that much.
 const AFFORDABLE: f64 = 1.0;
-/// How often the cohort is cut in halves.
+/// The cohort is cut in halves so many times.
 const HALVINGS: usize = 5;
 
-/// The weights of the folds, followed by those of the halves.
+/// These are the weights of the folds, followed by those of the halves.
 #[derive(Default)]
 pub struct FoldFindings {
     pub evaluation: String,
     pub folds: Vec<FoldName>,
     pub weights: Vec<Artifact>,
-    /// What Lei's ranking is made from.
+    /// This is what Lei's ranking is made from.
     pub note: Option<String>,
 }
 
 impl DescribedModel<'_> {
-    /// From the first evaluation within sites, or else the first with several folds. Only folds
-    /// whose weights compare with those of `chosen` count.
+    /// Returns the weights in the folds of the first evaluation within sites, or else of the first
+    /// with several folds. Only folds whose weights compare with those of `chosen` count.
     pub(super) async fn folds(
         &self,
         whole: &Refitter<'_>,
@@ -120,7 +122,8 @@ impl DescribedModel<'_> {
         })
     }
 
-    /// A task for each pair of halves. They are balanced as folds are, and keep groups together.
+    /// Returns a task for each pair of halves. They are balanced as folds are, and keep groups
+    /// together.
     fn halves(&self, whole: &Refitter<'_>) -> Vec<Task> {
         let (subcohort, data) = (&self.whole.subcohort, whole.data);
         let scheme = split::Splitter::Folds { folds: 2, repeats: HALVINGS };

@@ -1,4 +1,4 @@
-//! The two tables that all models share.
+//! This module writes the two tables that all models share.
 
 use itertools::Itertools;
 use orchestrator_model::site_predictability::Predictability;
@@ -7,7 +7,7 @@ use orchestrator_task::{Artifact, Failure, Level, Outputs, Provenance};
 
 use crate::export::{Exported, Exporter, sites};
 
-/// A row of `index.tsv`.
+/// This is a row of `index.tsv`.
 #[derive(Clone)]
 pub struct IndexRow {
     pub model: String,
@@ -17,14 +17,14 @@ pub struct IndexRow {
     pub quantity: Option<String>,
     pub file: Option<String>,
     pub note: Option<String>,
-    /// For a difference, the model whose weights are subtracted.
+    /// A difference subtracts the weights of this model.
     pub other: Option<String>,
 }
 
-/// A row of `site_predictability.tsv`: the model, its contrast, and what was found.
+/// This is a row of `site_predictability.tsv`: the model, its contrast, and what was found.
 pub struct SiteRow(pub String, pub Option<String>, pub Predictability);
 
-/// `index.tsv` and `site_predictability.tsv`, if they have rows.
+/// Returns `index.tsv` and `site_predictability.tsv`, if they have rows.
 pub async fn tables(exporter: Exporter<'_>, exported: &[Exported]) -> Result<Outputs, Failure> {
     let mut index =
         Writer::new(["model", "contrast", "modality", "kind", "quantity", "file", "note", "other"]);

@@ -1,4 +1,4 @@
-//! Everything under `weights/`.
+//! This module writes everything under `weights/`.
 
 mod atlas;
 mod difference;
@@ -26,11 +26,11 @@ use index::store;
 pub use index::{IndexRow, SiteRow, tables};
 use orchestrator_task::kind::{Kind, fetch, output};
 
-/// What the leading regions are ranked by.
+/// These notes say what the leading regions are ranked by, and what stability compares.
 const WHOLE_COHORT: &str = "absolute values in the model that was fitted on the whole cohort";
 const HALVES: &str = "the similarity is that of two disjoint halves of the cohort";
 
-/// The files of the model, and of the members that it describes.
+/// Returns the files of the model, and of the members that it describes.
 pub async fn describe(
     exporter: Exporter<'_>,
     model: &ExportedModel<'_>,
@@ -52,7 +52,7 @@ pub async fn describe(
     Ok(all)
 }
 
-/// A model or one of its members, tuned on all subjects.
+/// This is a model or one of its members, tuned on all subjects.
 struct DescribedModel<'a> {
     exporter: Exporter<'a>,
     model: &'a ExportedModel<'a>,
@@ -81,7 +81,7 @@ impl DescribedModel<'_> {
         Ok(Exported { predictability: Vec::from_iter(predictability), ..own })
     }
 
-    /// The weights that a fusion gave its members.
+    /// Returns the weights that a fusion gave its members.
     fn members(&self) -> Option<Writer> {
         let (names, weights) = match &self.found.folds.first()?.tuning.as_ref()?.chosen {
             Chosen::Combiner(combiner) => (

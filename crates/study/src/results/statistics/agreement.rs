@@ -1,4 +1,4 @@
-//! How often two models give a subject the same label.
+//! This module works out how often two models give a subject the same label.
 
 use itertools::Itertools;
 use orchestrator_learn::stats::kappa::agreement;

@@ -1,5 +1,5 @@
-//! Scores against the cohort's other columns, always within a diagnostic group and a site.
-//! Clinical measures and subgroups are also compared given the confounds.
+//! This module sets scores against the cohort's other columns, always within a diagnostic group and
+//! a site. Clinical measures and subgroups are also compared given the confounds.
 
 use itertools::Itertools;
 use orchestrator_learn::stats::adjustment::Adjustment;
@@ -112,7 +112,8 @@ fn confounds<'a>(
     notable
 }
 
-/// Some people's decision values, their values in one column, and what both are adjusted for.
+/// These are some people's decision values, their values in one column, and what both are adjusted
+/// for.
 struct Adjusted {
     scores: Vec<f64>,
     values: Vec<f64>,
@@ -121,7 +122,8 @@ struct Adjusted {
 }
 
 impl Adjusted {
-    /// For those of `people` who have the column and the confounds. A column is no confound of itself.
+    /// Takes those of `people` who have the column and the confounds. A column is no confound of
+    /// itself.
     fn of<'a>(
         people: impl Iterator<Item = &'a Person>,
         column: &CohortColumn,

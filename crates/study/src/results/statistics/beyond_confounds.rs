@@ -1,5 +1,5 @@
-//! Whether each model tells the classes apart beyond the confounds, and the score that is left once
-//! the classes are balanced on them.
+//! This module tests whether each model tells the classes apart beyond the confounds, and gives the
+//! score that is left once the classes are balanced on them.
 
 use std::collections::{BTreeMap, HashMap};
 
@@ -228,7 +228,7 @@ fn of_people(
     })
 }
 
-/// The headline again, with each of the `subjects` weighted by their overlap weight.
+/// Returns the headline again, with each of the `subjects` weighted by their overlap weight.
 fn balanced_score(
     outcome: &Outcome,
     sample: &Sample,

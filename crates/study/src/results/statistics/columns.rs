@@ -1,4 +1,4 @@
-//! The cohort columns that the statistics describe or compare scores with.
+//! This module holds the cohort columns that the statistics describe or compare scores with.
 
 use itertools::Itertools;
 use orchestrator_workflow::Workflow;

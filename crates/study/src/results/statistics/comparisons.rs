@@ -1,5 +1,5 @@
-//! Paired differences between the headlines of two models: any two, a fusion with and without a
-//! member, and the members of a campaign against its best.
+//! This module computes paired differences between the headlines of two models: any two, a fusion
+//! with and without a member, and the members of a campaign against its best.
 
 use std::collections::HashSet;
 
@@ -114,11 +114,11 @@ fn leaderboard(
     }
 }
 
-/// One model's headline minus another's, on the subjects whom both were tested on.
+/// This is one model's headline minus another's, on the subjects whom both were tested on.
 struct Paired {
     shared: usize,
     difference: Option<f64>,
-    /// The difference's interval, and the test that it is 0.
+    /// This is the difference's interval, and the test that it is 0.
     inference: Option<(Interval, Test)>,
     over_folds: Option<Test>,
     mcnemar: Option<Test>,
@@ -194,7 +194,8 @@ impl Paired {
         }
     }
 
-    /// The cells from `shared` to `p_value`, then Bonferroni's p-value among `family` comparisons.
+    /// Writes the cells from `shared` to `p_value`, then Bonferroni's p-value among `family`
+    /// comparisons.
     fn write<'a>(&self, row: &'a mut Writer, family: usize) -> &'a mut Writer {
         let (interval, test) = self.inference.unzip();
         let p_value = test.map(|test| test.p_value);

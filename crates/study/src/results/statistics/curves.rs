@@ -1,4 +1,5 @@
-//! ROC and precision-recall curves, as means over sites, and the calibration of probabilities.
+//! This module computes ROC and precision-recall curves, as means over sites, and the calibration
+//! of probabilities.
 
 use itertools::Itertools;
 use orchestrator_learn::stats::ranking::Ranking;
@@ -18,7 +19,7 @@ const STEPS: u32 = 100;
 const PEOPLE_PER_BIN: usize = 15;
 const MOST_BINS: usize = 10;
 
-/// For everyone; each named test set has its ROC curve too.
+/// Writes the curves of everyone, and the ROC curve of each named test set.
 pub fn write(sheets: &mut Sheets, sample: &Sample, model: &Evaluated) {
     let Evaluated { outcome, headline } = model;
     let mut point = |test: &str, curve: &str, x: f64, y: f64| {

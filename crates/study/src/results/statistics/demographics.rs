@@ -1,4 +1,5 @@
-//! Who was analysed, by site and group, and whether cases and controls differ.
+//! This module describes who was analysed, by site and group, and whether cases and controls
+//! differ.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -32,7 +33,7 @@ pub fn write(
     describe(sheets, sample, "all", &members, columns);
 }
 
-/// Where nothing else is known of the participants.
+/// Writes the counts alone, where nothing else is known of the participants.
 pub fn write_counts(sheets: &mut Sheets, contrast: &str, sites: &[SiteCounts]) {
     for (site, counts) in sites.iter().chain([&("all".to_owned(), class_totals(sites))]) {
         for (group, &n) in [Diagnosis::Controls, Diagnosis::Cases].into_iter().zip(counts) {
@@ -81,7 +82,8 @@ fn describe(
     }
 }
 
-/// Cases against controls within sites: t for a quantity, chi-squared for categories.
+/// Tests cases against controls within sites, by t for a quantity and by chi-squared for
+/// categories.
 fn difference(
     sample: &Sample,
     members: &[(usize, Diagnosis)],

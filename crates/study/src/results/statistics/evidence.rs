@@ -1,4 +1,4 @@
-//! What the uncertainty of a score is judged from: people, or the counts that sites sent.
+//! The uncertainty of a score is judged from its people, or from the counts that sites sent.
 
 use std::collections::BTreeMap;
 
@@ -10,9 +10,9 @@ use super::transfer::training_variance;
 use crate::results::outcome::{Outcome, SummaryRow};
 
 pub struct Evidence {
-    /// By site.
+    /// There is one for each site.
     pub counts: Vec<Confusion>,
-    /// Of balanced accuracy, and of AUC.
+    /// These are the sampling errors of balanced accuracy and of AUC.
     means: [Option<SiteMean>; 2],
     pub sampling: Sampling,
 }
@@ -30,7 +30,7 @@ impl Evidence {
         }
     }
 
-    /// For a cell of an outcome that has no predictions.
+    /// Returns the evidence for a row of an outcome that has no predictions.
     pub fn of_cell(outcome: &Outcome, cell: &SummaryRow) -> Self {
         let is_headline = cell.test == "all";
         let parts = if is_headline { by_site(outcome) } else { vec![cell.clone()] };
@@ -62,7 +62,7 @@ impl Evidence {
         }
     }
 
-    /// For a headline, adds the error that comes from the training sites of a transfer.
+    /// Adds to a headline the error that comes from the training sites of a transfer.
     pub fn with_training_sites(mut self, outcome: &Outcome) -> Self {
         for (metric, mean) in METRICS.into_iter().zip(&mut self.means) {
             let variance = training_variance(outcome, None, metric);
@@ -71,7 +71,7 @@ impl Evidence {
         self
     }
 
-    /// The sampling error of the cell's score in `metric`, and that score.
+    /// Returns the sampling error of the cell's score in `metric`, and that score.
     pub fn estimate(&self, metric: Metric, cell: &SummaryRow) -> Option<(&SiteMean, f64)> {
         self.means[usize::from(metric == Metric::Auc)].as_ref().zip(cell.observed.get(metric))
     }
@@ -87,7 +87,7 @@ impl Evidence {
     }
 }
 
-/// Each site's part in the headline.
+/// Returns each site's part in the headline.
 pub fn by_site(outcome: &Outcome) -> Vec<SummaryRow> {
     let mut sites = BTreeMap::<_, Vec<_>>::new();
     for cell in outcome.headline_parts() {

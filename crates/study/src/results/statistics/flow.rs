@@ -1,5 +1,5 @@
-//! The flow of participants: who was listed, who was left out and why, who lacks a modality, and
-//! whom each evaluation analysed.
+//! This module describes the flow of participants: who was listed, who was left out and why, who
+//! lacks a modality, and whom each evaluation analysed.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
@@ -16,18 +16,19 @@ use crate::plan::{Absence, Available};
 const FLOW: Sheet =
     Sheet("statistics/flow.tsv", "contrast stage modality reason controls cases others evaluation");
 
-/// Controls, cases, and those of another or an unknown class.
+/// This counts the controls, the cases, and those of another or an unknown class.
 pub type Tally = [usize; 3];
 
 #[derive(Default)]
 pub struct Flow<'a> {
     pub included: Tally,
-    /// Those who are not in the cohort, by their first reason.
+    /// These are those who are not in the cohort, by their first reason.
     pub excluded: BTreeMap<&'a str, Tally>,
-    /// Those of them whose site has people in the cohort. Leaving out a whole site is a choice of
-    /// sites, and selects nobody within those that stay.
+    /// These are those of them whose site has people in the cohort. Leaving out a whole site is a
+    /// choice of sites, and selects nobody within those that stay.
     pub excluded_within_sites: Tally,
-    /// Those in the cohort who lack a modality, or a covariate that its model needs; by their first reason.
+    /// These are those in the cohort who lack a modality, or a covariate that its model needs; by
+    /// their first reason.
     pub lacking: BTreeMap<Option<&'a str>, BTreeMap<&'a str, Tally>>,
 }
 
@@ -84,7 +85,8 @@ impl<'a> Flow<'a> {
     }
 }
 
-/// Those of the cohort whom the evaluation `name` left out, by their first reason, and the rest.
+/// Writes how many of the cohort the evaluation `name` left out, by their first reason, and how
+/// many it analysed.
 pub fn write_evaluation(
     sheets: &mut Sheets,
     workflow: &Workflow,
@@ -130,7 +132,7 @@ fn write_row(
     row.row(&[&stage, &modality, &reason, &controls, &cases, &others, &evaluation]);
 }
 
-/// In a [`Tally`].
+/// Returns a subject's place in a [`Tally`].
 fn place(classes: &BTreeMap<String, Class>, contrast: &str) -> usize {
     match classes.get(contrast) {
         Some(Class::Control) => 0,

@@ -1,4 +1,5 @@
-//! Scores by diagnostic group, those outside the two classes included, compared within sites.
+//! This module compares the scores of diagnostic groups within sites, those outside the two classes
+//! included.
 
 use itertools::Itertools;
 use orchestrator_learn::stats::anova::Anova;
@@ -29,7 +30,7 @@ const TESTS: Sheet = Sheet(
 /// With more groups than this, as when a label is free text, they are described but not tested.
 pub const MOST_GROUPS: usize = 20;
 
-/// For everyone, and for each named test set.
+/// Writes the rows of everyone, and of each named test set.
 pub fn write(sheets: &mut Sheets, sample: &Sample, model: &Evaluated) {
     let outcome = model.outcome;
     let mut of_set = |test: &str, tested: &Tested| {
@@ -42,7 +43,8 @@ pub fn write(sheets: &mut Sheets, sample: &Sample, model: &Evaluated) {
     }
 }
 
-/// The decision values of two kinds of people, `Some(true)` first, against each other within sites.
+/// Tests the decision values of two kinds of people against each other within sites, with
+/// `Some(true)` first.
 fn two_sample<'a>(
     people: impl IntoIterator<Item = (Option<bool>, &'a Person)>,
     design_effect: f64,
@@ -54,7 +56,7 @@ fn two_sample<'a>(
     Anova::of(&values, &sides, &sites)?.t_test(design_effect)
 }
 
-/// Whether `value` is the first of two, the second, or neither.
+/// Returns whether `value` is the first of two, the second, or neither.
 pub fn side<T: PartialEq>(value: T, pair: [T; 2]) -> Option<bool> {
     pair.iter().position(|member| *member == value).map(|position| position == 0)
 }

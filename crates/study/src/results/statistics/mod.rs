@@ -1,4 +1,4 @@
-//! The statistics that follow from predictions, null scores and the cohort.
+//! This module computes the statistics that follow from predictions, null scores and the cohort.
 //!
 //! Each module writes one table or a few, and declares in `TARGETS` the targets that they take.
 
@@ -37,10 +37,10 @@ use crate::results::outcome::{BeyondConfounds, Outcome, SummaryRow};
 use crate::results::{Results, leading};
 
 pub struct Statistics {
-    /// Files for the results folder, by path.
+    /// These are files for the results folder, by path.
     pub tables: Vec<(String, Bytes)>,
     pub warnings: Vec<String>,
-    /// By evaluation, what was found for its leading model.
+    /// By evaluation, this holds what was found for its leading model.
     pub beyond_confounds: BTreeMap<String, BeyondConfounds>,
 }
 
@@ -132,7 +132,7 @@ pub fn compute(
     Statistics { tables: sheets.finish(), warnings, beyond_confounds }
 }
 
-/// What the cohort and its exclusions call for, before anything is trained.
+/// Returns the warnings that the cohort and its exclusions call for, before anything is trained.
 pub fn cohort_warnings(
     workflow: &Workflow,
     cohort: &Cohort,

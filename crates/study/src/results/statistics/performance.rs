@@ -1,4 +1,5 @@
-//! Each row of `summary.tsv` in more detail: intervals, corrected p-values and confusion matrices.
+//! This module gives each row of `summary.tsv` in more detail, with intervals, corrected p-values
+//! and confusion matrices.
 
 use std::collections::HashMap;
 

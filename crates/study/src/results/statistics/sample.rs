@@ -1,4 +1,4 @@
-//! The cohort as one case-control question sees it.
+//! This module holds the cohort as one case-control question sees it.
 
 use orchestrator_learn::subjects::Categories;
 use orchestrator_learn::target::{TWO_CLASSES, Targets};
@@ -8,12 +8,13 @@ pub const TARGETS: Targets = TWO_CLASSES;
 
 pub struct Sample<'a> {
     pub subjects: &'a [Subject],
-    /// Empty for the cohort's own question.
+    /// This is empty for the cohort's own question.
     pub contrast: &'a str,
     pub sites: Categories,
 }
 
-/// A diagnostic group. The two classes go by their role, as sites may spell them differently.
+/// This is a diagnostic group. The two classes go by their role, as sites may spell them
+/// differently.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Diagnosis<'a> {
     Controls,
@@ -41,7 +42,7 @@ impl<'a> Sample<'a> {
         Self { subjects: &cohort.subjects, contrast, sites }
     }
 
-    /// `None` for a subject who takes no part in this question.
+    /// Returns `None` for a subject who takes no part in this question.
     pub fn group(&self, subject: usize) -> Option<Diagnosis<'a>> {
         let subject = &self.subjects[subject];
         Some(match subject.classes.get(self.contrast)? {
@@ -64,14 +65,14 @@ impl<'a> Sample<'a> {
     }
 }
 
-/// A site, and its controls and cases.
+/// This is a site, and its controls and cases.
 pub type SiteCounts = (String, [usize; 2]);
 
 pub fn class_totals(sites: &[SiteCounts]) -> [usize; 2] {
     [0, 1].map(|class| sites.iter().map(|(_, counts)| counts[class]).sum())
 }
 
-/// A contrast's name in a table.
+/// Returns a contrast's name in a table.
 pub fn named(contrast: &str) -> Option<&str> {
     Some(contrast).filter(|name| !name.is_empty())
 }

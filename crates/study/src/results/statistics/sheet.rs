@@ -1,18 +1,18 @@
-//! The tables being written. One that gets no row is no file.
+//! This module holds the tables that are being written. A table that gets no row gets no file.
 
 use bytes::Bytes;
 use indexmap::IndexMap;
 use orchestrator_learn::stats::{Interval, Test};
 use orchestrator_tables::Writer;
 
-/// A table's path in the results folder, and its column names with spaces between them.
+/// This is a table's path in the results folder, and its column names with spaces between them.
 pub struct Sheet(pub &'static str, pub &'static str);
 
 #[derive(Default)]
 pub struct Sheets(IndexMap<&'static str, Writer>);
 
 impl Sheets {
-    /// For writing a row.
+    /// Returns a table, so that a row can be written to it.
     pub fn open(&mut self, &Sheet(path, columns): &Sheet) -> &mut Writer {
         self.0.entry(path).or_insert_with(|| Writer::new(columns.split_whitespace()))
     }
@@ -22,10 +22,10 @@ impl Sheets {
     }
 }
 
-/// Values that take several cells.
+/// This writes values that take several cells.
 pub trait Cells {
     fn interval(&mut self, interval: Option<Interval>) -> &mut Self;
-    /// The statistic, its degrees of freedom and its p-value.
+    /// Writes the statistic, its degrees of freedom and its p-value.
     fn test(&mut self, test: Option<Test>) -> &mut Self;
     fn numbers(&mut self, numbers: impl IntoIterator<Item = Option<f64>>) -> &mut Self;
 }

@@ -1,4 +1,5 @@
-//! Predictions reduced to one observation per subject, however often each was tested.
+//! This module reduces predictions to one observation for each subject, however often each was
+//! tested.
 
 use std::cmp::Ordering;
 use std::collections::{BTreeMap, HashSet};
@@ -14,7 +15,7 @@ use super::sample::{Diagnosis, Sample};
 use super::transfer::training_variance;
 use crate::results::outcome::{Outcome, Prediction, Role, SummaryRow};
 
-/// One model under one evaluation, with the predictions behind its headline.
+/// This is one model under one evaluation, with the predictions behind its headline.
 pub struct Evaluated<'a> {
     pub outcome: &'a Outcome,
     pub headline: Tested,
@@ -28,7 +29,7 @@ impl<'a> Evaluated<'a> {
         }
     }
 
-    /// The sampling error of the headline.
+    /// Returns the sampling error of the headline.
     pub fn site_mean(&self, metric: Metric) -> Option<SiteMean> {
         let variance = training_variance(self.outcome, None, metric);
         Some(self.headline.site_mean(metric)?.with_training_variance(variance))
@@ -47,13 +48,14 @@ impl<'a> Evaluated<'a> {
     }
 }
 
-/// None where they would stand for only some of the sites.
+/// Returns the predictions behind the headline, or none where they would stand for only some of the
+/// sites.
 pub fn headline_predictions(outcome: &Outcome) -> impl Iterator<Item = &Prediction> {
     let rows = if outcome.from_aggregates { &[][..] } else { &outcome.predictions };
     rows.iter().filter(|row| !(outcome.transfer && row.train == row.test))
 }
 
-/// The predictions at a named set of sites.
+/// Returns the predictions at a named set of sites.
 pub fn set_predictions<'a>(
     outcome: &'a Outcome,
     set: &'a SummaryRow,
@@ -65,16 +67,16 @@ pub fn is_set(cell: &SummaryRow) -> bool {
     cell.test != "all" && !cell.sites.contains(&cell.test)
 }
 
-/// A subject's means over their predictions.
+/// These are a subject's means over their predictions.
 #[derive(Clone, Copy, Debug)]
 pub struct Person {
     pub subject: usize,
     pub site: usize,
     pub cluster: usize,
-    /// `None` outside the two classes.
+    /// This is `None` outside the two classes.
     pub label: Option<bool>,
     pub decision: f64,
-    /// The share of predictions that were right.
+    /// This is the share of predictions that were right.
     pub right: f64,
     pub placement: Option<f64>,
 }
@@ -86,29 +88,29 @@ impl Person {
     }
 }
 
-/// One fold's means over the sites that have both classes in it.
+/// These are one fold's means over the sites that have both classes in it.
 pub struct FoldScores {
-    /// Balanced accuracy, ROC AUC and average precision.
+    /// These are balanced accuracy, ROC AUC and average precision.
     pub scores: [Option<f64>; 3],
-    /// The sum of those sites' weights.
+    /// This is the sum of those sites' weights.
     pub weight: f64,
 }
 
 pub struct Tested {
-    /// In the cohort's order.
+    /// These are in the cohort's order.
     pub people: Vec<Person>,
-    /// By site, one for each training set and repeat that had both classes there.
+    /// Each site has one for each training set and repeat that had both classes there.
     pub rankings: BTreeMap<usize, Vec<Ranking>>,
-    /// By site, how much it counts in a mean over sites.
+    /// Each site counts so much in a mean over sites.
     weights: BTreeMap<usize, f64>,
-    /// By repeat and fold.
+    /// These are keyed by repeat and fold.
     pub folds: BTreeMap<(usize, usize), FoldScores>,
-    /// The subjects that a fit tested, for each that it was trained on.
+    /// A fit tested so many subjects for each that it was trained on.
     pub tested_per_trained: f64,
     pub sampling: Sampling,
 }
 
-/// A prediction that has a decision value.
+/// This is a prediction that has a decision value.
 #[derive(Clone, Copy)]
 struct Decided<'a> {
     row: &'a Prediction,
@@ -187,13 +189,14 @@ impl Tested {
         SiteMean::of(&people, metric, self.sampling)
     }
 
-    /// The mean over sites of each site's mean over training sets and repeats.
+    /// Returns the mean over sites of each site's mean over training sets and repeats.
     pub fn mean_of(&self, measure: impl Fn(&Ranking) -> f64) -> Option<f64> {
         let of_site = |site: &Vec<Ranking>| metrics::mean(site.iter().map(|r| Some(measure(r))));
         weighted_mean(self.rankings.iter().map(|(site, own)| (of_site(own), self.weights[site])))
     }
 
-    /// For tests that need independent observations: in each group, one member of each cluster.
+    /// Returns one member of each cluster in each group, for tests that need independent
+    /// observations.
     pub fn unrelated<'a>(&self, sample: &Sample<'a>) -> Vec<(Diagnosis<'a>, Person)> {
         let mut seen = HashSet::new();
         let grouped = self.people.iter().filter_map(|&p| Some((sample.group(p.subject)?, p)));
@@ -201,7 +204,7 @@ impl Tested {
     }
 }
 
-/// The cases and controls whom both were tested on.
+/// Returns the cases and controls whom both were tested on.
 pub fn shared<'a>(a: &'a Tested, b: &'a Tested) -> impl Iterator<Item = (&'a Person, &'a Person)> {
     let merged = a.labelled().merge_join_by(b.labelled(), |a, b| a.subject.cmp(&b.subject));
     merged.filter_map(EitherOrBoth::both)

@@ -1,4 +1,5 @@
-//! How much the headline of a transfer depends on the people at each training site.
+//! This module works out how much the headline of a transfer depends on the people at each training
+//! site.
 //!
 //! A model of one small site can be good or bad by luck, and it moves its score at every other site.
 //! No spread among the test people shows that, but the spread among the training sites does.
@@ -9,8 +10,8 @@ use orchestrator_learn::metrics::Metric;
 
 use crate::results::outcome::Outcome;
 
-/// By training site, how far its model's scores above or below the other models' move the headline.
-/// Other schemes have no such sites.
+/// Returns, by training site, how far its model's scores above or below the other models' move the
+/// headline. Other schemes have no such sites.
 fn influences(outcome: &Outcome, metric: Metric) -> BTreeMap<&str, f64> {
     let mut by_test = BTreeMap::<&str, (f64, Vec<(&str, f64)>)>::new();
     for cell in outcome.headline_parts().filter(|_| outcome.transfer) {
@@ -34,7 +35,8 @@ fn influences(outcome: &Outcome, metric: Metric) -> BTreeMap<&str, f64> {
     influences
 }
 
-/// The variance that the training sites give to a headline, or to its difference from the `other`.
+/// Returns the variance that the training sites give to a headline, or to its difference from the
+/// `other`.
 pub fn training_variance(outcome: &Outcome, other: Option<&Outcome>, metric: Metric) -> f64 {
     let mut own = influences(outcome, metric);
     for (train, influence) in other.into_iter().flat_map(|other| influences(other, metric)) {

@@ -1,4 +1,4 @@
-//! What a reader should know before trusting the scores, in plain words.
+//! This module says in plain words what a reader should know before trusting the scores.
 
 use itertools::Itertools;
 use orchestrator_learn::stats::chi_squared::association;
@@ -15,7 +15,7 @@ pub const TARGETS: Targets = TWO_CLASSES;
 /// With fewer in each class, a cross-validated balanced accuracy is uncertain by over 13 points.
 const SMALL_CLASS: usize = 50;
 const SMALL_CLASS_AT_A_SITE: usize = 10;
-/// The case shares within which adapting a site without labels barely moves its threshold.
+/// Within these shares of cases, adapting a site without labels barely moves its threshold.
 const USUAL_SHARES: std::ops::RangeInclusive<f64> = 0.3..=0.7;
 
 const FEW: &str = "Scores from so few people often miss by 10 points or more, so read the \
@@ -57,7 +57,8 @@ fn of_losses(flow: &Flow) -> Vec<String> {
     warnings
 }
 
-/// The controls and cases of an evaluation that tests only a small part of a large enough cohort.
+/// Returns the controls and cases of an evaluation that tests only a small part of a large enough
+/// cohort.
 pub fn few_tested(sample: &Sample, models: &[Evaluated]) -> Option<[usize; 2]> {
     let declared = models.iter().filter(|model| model.is_declared());
     let headlines = declared.filter_map(|model| model.outcome.cells.last());
@@ -124,8 +125,8 @@ fn of_sites(counts: &[SiteCounts]) -> Vec<String> {
     [confounded, lopsided, one_class, small].into_iter().flatten().collect()
 }
 
-/// The shares lost, if they differ between the classes significantly, or by ten points and more
-/// than a few people.
+/// Returns the shares lost, if they differ between the classes significantly, or by ten points and
+/// more than a few people.
 fn uneven(lost: Tally, of: Tally) -> Option<String> {
     let [controls, cases] = [0, 1].map(|class| 100.0 * lost[class] as f64 / of[class] as f64);
     let table = [0, 1].map(|class| [lost[class], of[class] - lost[class]]);
@@ -135,7 +136,7 @@ fn uneven(lost: Tally, of: Tally) -> Option<String> {
     })
 }
 
-/// Whether the rows of a table of counts differ, by chi-squared at the 5 % level.
+/// Returns whether the rows of a table of counts differ, by chi-squared at the 5 % level.
 fn is_associated(table: &[[usize; 2]]) -> bool {
     let cells = table.iter().enumerate().flat_map(|(row, n)| [(row, 0, n[0]), (row, 1, n[1])]);
     let (rows, columns): (Vec<_>, Vec<_>) =
