@@ -54,8 +54,8 @@ impl Sandbox {
         command
     }
 
-    /// A command given as words with spaces between them, free of any proxy that the developer's own
-    /// environment names.
+    /// Makes a command from arguments that are separated by spaces. It ignores any proxy or log
+    /// level that the developer's own environment sets.
     pub fn command_line(&self, line: &str) -> Command {
         let mut command = self.command(&line.split_whitespace().collect::<Vec<_>>());
         for name in ["HTTPS_PROXY", "ALL_PROXY", "NO_PROXY", "ORCHESTRATOR_LOG_LEVEL"] {
@@ -102,7 +102,8 @@ pub fn number(row: &Row, column: &str) -> f64 {
     row[column].parse().unwrap_or_else(|_| panic!("no number under {column} in {row:?}"))
 }
 
-/// Of every file below a folder, joined. A running process may remove one meanwhile.
+/// Returns the bytes of every file below a folder, joined together. A file that a running process
+/// removes meanwhile counts as empty.
 pub fn contents(folder: &Path) -> Vec<u8> {
     let children = folder.read_dir().unwrap().map(|child| child.unwrap().path());
     let read = |path: PathBuf| {
@@ -115,12 +116,13 @@ pub fn holds(haystack: &[u8], needle: &[u8]) -> bool {
     haystack.windows(needle.len()).any(|window| window == needle)
 }
 
-/// A path in the checkout.
+/// Resolves a path that is relative to the root of the checkout.
 pub fn repository(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("../..").join(path)
 }
 
-/// A path in the real data. Tests that call this are ignored unless `cfg(real_data)` is set.
+/// Resolves a path within the real test data. Tests that call this are ignored unless
+/// `cfg(real_data)` is set.
 pub fn real_data(path: &str) -> PathBuf {
     let folder = std::env::var_os("ORCHESTRATOR_TEST_DATA")
         .expect("ORCHESTRATOR_TEST_DATA names the real data");

@@ -1,4 +1,5 @@
-//! Saved models score as the evaluation did, and weights point at what was planted.
+//! Tests that saved models give the same values as the evaluation did, and that their weights point
+//! to the planted effects.
 
 mod agreement;
 mod bold;
@@ -35,7 +36,8 @@ kind = "table"
 path = "y.csv"
 "#;
 
-/// Sites `s0` to `s3` with the modalities `x` and `y`, of which every ninth subject lacks `y`.
+/// Makes a folder with the sites `s0` to `s3` and the modalities `x` and `y`. Every ninth subject
+/// lacks `y`.
 fn four_sites() -> Sandbox {
     let mut cohort = Cohort::new(1, &[(8, 14), (12, 12), (10, 15), (12, 12)]);
     let sandbox = cohort.sandbox(EFFECTS);
@@ -45,7 +47,8 @@ fn four_sites() -> Sandbox {
     sandbox
 }
 
-/// Runs `NAME.toml`, whose `blocks` may begin with more keys of `[cohort]`, into the folder `NAME`.
+/// Writes and runs `NAME.toml`, with its results in the folder `NAME`, and returns the warnings.
+/// `blocks` may begin with more keys of `[cohort]`.
 #[track_caller]
 fn train(sandbox: &Sandbox, name: &str, blocks: &str) -> String {
     sandbox.write(&format!("{name}.toml"), format!("{UNLABELLED}{LABELS}{blocks}"));
@@ -53,7 +56,8 @@ fn train(sandbox: &Sandbox, name: &str, blocks: &str) -> String {
     sandbox.read(&format!("{name}/warnings.txt"))
 }
 
-/// The arguments that score `new.toml`, which is written with `blocks` after its first keys.
+/// Writes `new.toml` from an unlabelled cohort block and `blocks`, and returns the arguments with
+/// which `predict` scores it.
 fn scoring<'a>(sandbox: &Sandbox, model: &'a str, blocks: &str, more: &[&'a str]) -> Vec<&'a str> {
     sandbox.write("new.toml", format!("{UNLABELLED}{blocks}"));
     [&["predict", model, "new.toml", "--out", "scores.tsv"], more].concat()

@@ -6,7 +6,8 @@ use rand_distr::StandardNormal;
 
 use crate::sandbox::Sandbox;
 
-/// Reads the table of [`Cohort::write_participants`]. More of its keys may follow.
+/// A cohort block for the table that [`Cohort::write_participants`] writes. A test may append more
+/// keys to it.
 pub const COHORT_BLOCK: &str = r#"[cohort]
 table = "participants.tsv"
 id = "id"
@@ -31,7 +32,8 @@ pub struct Person {
     pub family: String,
 }
 
-/// Standard deviations of each effect on a feature whose noise has 1.
+/// The number of features, and the size of each effect on them. The site and age effects are
+/// standard deviations, in units of a feature's noise.
 #[derive(Clone, Copy)]
 pub struct Effects {
     pub width: usize,
@@ -50,7 +52,7 @@ impl Person {
 }
 
 impl Cohort {
-    /// `sites` holds the cases and controls of sites `s0`, `s1` and so on.
+    /// `sites` gives the numbers of cases and controls at the sites `s0`, `s1` and so on.
     pub fn new(seed: u64, sites: &[(usize, usize)]) -> Self {
         let mut rng = ChaCha8Rng::seed_from_u64(seed);
         let mut people = Vec::new();
@@ -71,7 +73,7 @@ impl Cohort {
         Self { people, rng }
     }
 
-    /// A new folder with the participants and the modality `x`.
+    /// Makes a new folder that holds the table of participants and the modality `x`.
     pub fn sandbox(&mut self, effects: Effects) -> Sandbox {
         let sandbox = Sandbox::new();
         self.write_participants(&sandbox);
@@ -126,7 +128,8 @@ impl Cohort {
         );
     }
 
-    /// A person whose row is empty lacks the modality.
+    /// Writes `NAME.csv`. A person whose row of `features` is empty is left out, and so lacks the
+    /// modality.
     pub fn write_features(&self, sandbox: &Sandbox, name: &str, features: &[Vec<f64>]) {
         let width = features.iter().map(Vec::len).max().unwrap();
         let mut text =

@@ -1,4 +1,5 @@
-//! Evaluations: right against scikit-learn, honest under the null, cached, and clear about bad input.
+//! Tests that evaluations agree with scikit-learn, score at chance when there is no signal, reuse
+//! cached work, and refuse bad input clearly.
 
 mod abide;
 mod caching;
@@ -17,7 +18,7 @@ mod unseen_sites;
 use self::cohort::COHORT_BLOCK;
 use crate::sandbox::{Row, Sandbox, number};
 
-/// A default SVM on the modality `x`. More of its keys may follow.
+/// A model block with a default SVM on the modality `x`. A test may append more keys to it.
 const MODEL: &str = "[model.m]\nmodality = \"x\"\nlearner = { kind = \"svm\" }\n";
 
 impl Sandbox {
@@ -29,7 +30,8 @@ impl Sandbox {
         self.read("results/warnings.txt")
     }
 
-    /// `blocks` may begin with more keys of `[cohort]`. Every `NAME.csv` becomes a modality.
+    /// Writes `workflow.toml`, with a modality for every `NAME.csv` in the folder. `blocks` may
+    /// begin with more keys of `[cohort]`.
     fn workflow(&self, blocks: &str) {
         let mut text = format!(
             "name = \"test\"\nseed = 1\n{COHORT_BLOCK}{blocks}\n[outputs]\nmodels = false\nweights = false\nsite_predictability = false\n"
@@ -68,7 +70,8 @@ impl Sandbox {
     }
 }
 
-/// The seeds of a simulation: this many in its quick version, or `ORCHESTRATOR_SIMULATED_COHORTS`.
+/// Returns the seeds of a simulation's cohorts. There are `quick` of them, unless
+/// `ORCHESTRATOR_SIMULATED_COHORTS` gives another number.
 pub fn cohorts(quick: u64) -> std::ops::Range<u64> {
     0..std::env::var("ORCHESTRATOR_SIMULATED_COHORTS").map_or(quick, |count| count.parse().unwrap())
 }

@@ -1,4 +1,4 @@
-//! From images, time series and matrices to features.
+//! Tests the extraction of features from images, time series and matrices.
 
 mod analytic;
 mod bids;
@@ -22,7 +22,7 @@ use crate::sandbox::{Ran, Row, Sandbox};
 
 const EXTRACT: [&str; 4] = ["extract", "workflow.toml", "--out", "out"];
 
-/// A cohort, and the files that a test gives it.
+/// A folder with a small cohort table, to which a test adds the subjects' files.
 struct Study(Sandbox);
 
 impl Study {
@@ -35,7 +35,7 @@ impl Study {
         Self(sandbox)
     }
 
-    /// `blocks` continues the `[cohort]` table.
+    /// Writes `workflow.toml`. `blocks` may begin with more keys of `[cohort]`.
     fn workflow(&self, blocks: &str) -> &Self {
         let cohort = "name = 'images'\n[cohort]\ntable = 'participants.tsv'\nid = 'id'\n\
                       label = 'group'\ncase = 'patient'\ncontrol = 'control'\n";
@@ -67,7 +67,7 @@ impl Study {
         rows.iter().map(|row| row["id"].clone()).collect()
     }
 
-    /// A subject's first row in one of the tables.
+    /// Returns a subject's first row in one of the tables that `extract` wrote.
     #[track_caller]
     fn row(&self, table: &str, id: &str) -> Row {
         self.0.table(&format!("out/{table}")).into_iter().find(|row| row["id"] == id).unwrap()
@@ -78,26 +78,28 @@ impl Study {
     }
 }
 
-/// 8 × 7 × 6 voxels of 3 mm, with x from −10.5 to 10.5.
+/// Returns a grid of 8 × 7 × 6 voxels of 3 mm, with x from −10.5 to 10.5.
 fn grid() -> Grid {
     Grid::upright([8, 7, 6], [3.0; 3], [-10.5, -9.0, -7.5])
 }
 
-/// An image of a function of the volume and the world position, with a TR of 2 s.
+/// Makes an image with a TR of 2 s, whose values are a function of the volume's index and the world
+/// position.
 fn paint(grid: &Grid, volumes: usize, mut value: impl FnMut(usize, [f64; 3]) -> f64) -> Image {
     let samples = (0..volumes).flat_map(|t| (0..grid.voxels()).map(move |offset| (t, offset)));
     let values = samples.map(|(t, offset)| value(t, grid.world(grid.voxel(offset))) as f32);
     Image { tr: Some(2.0), ..Image::new(grid.clone(), values.collect()) }
 }
 
-/// Noise that depends on the position and not on the grid, if that is a part of [`grid`]'s lattice.
+/// Makes an image of noise. A world position gets the same value on any grid whose voxels are among
+/// those of [`grid`].
 fn noise(on: &Grid, volumes: usize, seed: u64) -> Image {
     let (whole, mut random) = (grid(), ChaCha8Rng::seed_from_u64(seed));
     let draws = paint(&whole, volumes, |_, _| random.random_range(90.0..110.0));
     paint(on, volumes, |t, at| draws.volume(t)[whole.offset(whole.nearest(at).unwrap())].into())
 }
 
-/// Three slabs from left to right, labelled 1, 7 and 2.
+/// Makes an atlas of three slabs, which are labelled 1, 7 and 2 from left to right.
 fn atlas(on: &Grid) -> Image {
     paint(on, 1, |_, [x, _, _]| match x {
         ..-3.0 => 1.0,
@@ -106,12 +108,13 @@ fn atlas(on: &Grid) -> Image {
     })
 }
 
-/// Not symmetric, so that a flip shows.
+/// Makes a mask that is not symmetric, so that a flipped axis changes the result.
 fn mask(on: &Grid) -> Image {
     paint(on, 1, |_, [x, y, _]| f64::from(x > -9.0 && y < 7.5))
 }
 
-/// Within 1e-4 of the largest expected value, and missing in the same places.
+/// Asserts that the values differ by at most 1e-4 times the largest expected value, and that they
+/// are missing in the same places.
 #[track_caller]
 fn assert_close(what: &str, ours: ArrayView1<f32>, expected: ArrayView1<f32>) {
     assert_eq!(ours.len(), expected.len(), "{what}");

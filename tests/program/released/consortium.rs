@@ -1,4 +1,5 @@
-//! A coordinator's store, its members' identities, and the stores of two kinds of site.
+//! Tests that a coordinator's store, its members' identities and the stores of two kinds of site
+//! still work after an upgrade.
 
 use std::fs::File;
 
@@ -68,7 +69,7 @@ impl Upgraded {
         serde_json::from_str(&self.succeeds("requests --store a-aggregates --json")).unwrap()
     }
 
-    /// By site `a`, from its last answer.
+    /// Returns the count that site `a` held back in its last answer.
     fn held_back(&self) -> u64 {
         self.overview()["requests"].as_array().unwrap().last().unwrap()["held_back"]
             .as_u64()
@@ -91,7 +92,7 @@ fn spawn(sandbox: &Sandbox, name: &str, line: &str) -> Process {
     Process(sandbox.command_line(line).stderr(log).spawn().unwrap())
 }
 
-/// `tests/released/make_store_2.py` wrote the store.
+/// The store that this test opens was written by `tests/released/make_store_2.py`.
 #[test]
 fn a_coordinators_store_of_format_2_keeps_its_runs() {
     let fixture =
@@ -145,7 +146,7 @@ fn a_ledger_of_each_format_keeps_its_budget_and_notices_a_correction() {
         let upgraded = Upgraded::start(&["coordinator", archive]);
         let budget = upgraded.overview()["budgets"][0].take();
         assert!(budget["site"] == "a" && budget["spent"] == 4 && budget["limit"] == 8, "{budget}");
-        // The first subject's first cell gains a digit.
+        // This changes the site's data, by adding a digit to the first subject's first cell.
         let table = upgraded.sandbox.read("train/x.csv");
         upgraded.sandbox.write("train/x.csv", table.replacen("sub-a00,", "sub-a00,1", 1));
         upgraded.submit("aggregates");

@@ -1,4 +1,5 @@
-//! An authority, identities and a token in format 1, made here so that no key is committed.
+//! Writes an authority, identities and a token in format 1. They are made when the tests run, so
+//! that no key is committed.
 
 use std::fs::{Permissions, set_permissions};
 use std::os::unix::fs::PermissionsExt;
@@ -70,7 +71,8 @@ impl Authority {
         }
     }
 
-    /// The token of the open invitation: three length-delimited fields of Protocol Buffers.
+    /// Returns the token of the open invitation, which is three length-delimited fields of Protocol
+    /// Buffers.
     pub fn token(&self, coordinator: &str) -> String {
         let mut bytes = Vec::new();
         for (number, field) in

@@ -1,6 +1,7 @@
-//! The five published protocols, each on its synthetic cohort.
+//! Tests each of the five published protocols on its synthetic cohort.
 //!
-//! Every bound leaves room for chance. To try them on another cohort, set `ORCHESTRATOR_DEMO_SEED`.
+//! Every threshold in these tests leaves room for chance. To run them on another cohort, set
+//! `ORCHESTRATOR_DEMO_SEED`.
 
 mod command;
 mod findings;
@@ -10,7 +11,7 @@ use std::collections::BTreeSet;
 
 use crate::sandbox::{Row, Sandbox, number};
 
-/// A demo that has run in `trial`.
+/// A demo that has been run in the folder `trial`.
 struct Trial {
     sandbox: Sandbox,
     summary: Vec<Row>,

@@ -1,9 +1,9 @@
-//! Whether a model's weights point at what was planted.
+//! Checks that a model's weights point to the regions in which an effect was planted.
 
 use super::Trial;
 
 impl Trial {
-    /// The share of the k planted regions that rank among the first k.
+    /// With k planted regions, returns the share of them that are among the model's top k regions.
     pub(super) fn share_heading_the_ranking(&self, model: &str, modality: &str) -> f64 {
         let planted = self.planted(modality);
         let ranking =
@@ -19,8 +19,9 @@ impl Trial {
         assert!(self.planted(modality).contains(&largest["peak_region"]), "{largest:?}");
     }
 
-    /// Each of the k planted regions has a part in the k largest clusters of the pattern. Weights
-    /// promise no such thing: under a hard margin, they also fit the noise of single voxels.
+    /// Asserts that each of the k planted regions overlaps one of the k largest clusters of the
+    /// pattern. This need not hold for the weights, which under a hard margin also fit the noise of
+    /// single voxels.
     #[track_caller]
     pub(super) fn assert_clusters_hold_the_planted(&self, model: &str, modality: &str) {
         let planted = self.planted(modality);

@@ -19,11 +19,13 @@ pub struct Assembled {
     /// The cells of the cohort table that cannot be measurements.
     pub screened: Listed,
     pub warnings: Vec<String>,
-    /// The cohort's subjects are in place even so, which lets further checks go on.
+    /// What is wrong with the cohort. Its subjects are filled in even if there are problems, so
+    /// that further checks can run.
     pub problems: Problems,
 }
 
-/// `sites` are in the order of their names.
+/// Joins the rows of `sites`, which must be sorted by name, and checks whatever concerns more than
+/// one site.
 pub fn assemble(workflow: &Workflow, needs: &Needs, sites: &[&SiteRows]) -> Assembled {
     let members: Vec<(&SiteRows, &Member)> = sites
         .iter()
@@ -102,7 +104,8 @@ pub fn assemble(workflow: &Workflow, needs: &Needs, sites: &[&SiteRows]) -> Asse
     whole
 }
 
-/// One spelling for all that differ only in case, in spaces, or in how they write a number.
+/// Chooses one spelling for all the texts that differ only in case, in spaces, or in how they write
+/// a number.
 pub(super) struct Spellings(BTreeMap<String, String>);
 
 impl Spellings {
@@ -121,7 +124,8 @@ impl Spellings {
 }
 
 impl Assembled {
-    /// Groups the sessions and runs that ids show, and asks for `group_by` where only a column shows them.
+    /// Groups the subjects whose ids show them to be sessions or runs of one person. If a column
+    /// shows that rows belong together and the workflow has no `group_by`, it asks for one.
     fn check_persons(&mut self, workflow: &Workflow, sites: &[&SiteRows]) {
         let declared = &workflow.data.cohort.group_by;
         if declared.as_ref().is_none_or(|columns| !columns.is_empty()) {

@@ -1,4 +1,5 @@
-//! Gives each needed column of the cohort its type, once all sites are together.
+//! Screens each column that the workflow uses, and decides whether it holds numbers or categories.
+//! This needs the rows of all sites.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
@@ -11,7 +12,7 @@ use super::{Assembled, Cell, Entry, Member, Reading, SiteRows, usual_spelling};
 use crate::Workflow;
 use crate::screen::{Cause, Findings, Quantity, stretches};
 
-/// One subject's cell of a column.
+/// One subject's cell in a column, with the site and the row that it came from.
 pub(super) struct Found<'a> {
     pub subject: usize,
     pub site: &'a SiteRows,
@@ -121,8 +122,9 @@ impl Assembled {
     }
 }
 
-/// If every cell is a usual word or letter for a sex: each cell in the commonest spelling of its sex.
-/// Otherwise a site that writes `male` for the others' `M` would have a category of its own.
+/// Rewrites each cell in the most common spelling of its sex, so that a site that writes `male`
+/// where others write `M` does not get a category of its own. Returns `None` unless every cell is a
+/// usual word or letter for a sex.
 fn sexes(cells: &[String]) -> Option<Vec<&String>> {
     const WORDS: [[&str; 4]; 2] =
         [["m", "male", "man", "männlich"], ["f", "female", "woman", "weiblich"]];
@@ -139,7 +141,8 @@ fn sexes(cells: &[String]) -> Option<Vec<&String>> {
     codes.into_iter().map(|code| usual[code]).collect()
 }
 
-/// Why a column's values, by site, may not mean what they will be taken for.
+/// Returns a warning if a column seems to spell the same categories in different ways, as when one
+/// site has 0 and 1 and another has `M` and `F`.
 fn suspicion(
     name: &str,
     by_site: &BTreeMap<&str, BTreeSet<String>>,

@@ -1,24 +1,27 @@
-//! Tells a column that only spells the label in other codes.
+//! Detects a column that merely repeats the label in other codes.
 //!
-//! Such a column has one value for one class, and a few others for the other class, as a column of
-//! subtypes has. Sites may code it differently, so each is judged alone and the verdicts are summed.
+//! Such a column has one value for one class, and a few other values for the other class, as a
+//! column of subtypes does. Sites may code it differently, so each site is judged alone and the
+//! evidence is then added up.
 
 use serde::{Deserialize, Serialize};
 
-/// The most codes that the other class may have.
+/// In a copy, one class has a single code, and the other has at most this many.
 const MAX_CODES: usize = 6;
 
 /// How strongly some subjects suggest that a column copies the label.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Support {
-    /// Subjects who repeat an earlier subject's code, and could each have refuted it.
+    /// The number of subjects who have the same code as an earlier subject. Each of them could have
+    /// shown that the column is no copy.
     repeats: usize,
-    /// Subjects of the smaller class.
+    /// The number of subjects in the smaller class.
     minority: usize,
 }
 
 impl Support {
-    /// From one site's labels and cells; `None` if they show that the column is no copy.
+    /// Weighs one site's pairs of label and cell. Returns `None` if they show that the column is no
+    /// copy.
     pub fn of<T: PartialEq>(cells: impl Iterator<Item = (bool, T)>) -> Option<Self> {
         let (mut codes, mut counts) = ([Vec::new(), Vec::new()], [0, 0]);
         for (is_case, cell) in cells {
@@ -39,8 +42,9 @@ impl Support {
         Some(if minority == 0 { Self::default() } else { Self { repeats, minority } })
     }
 
-    /// Whether the sites' verdicts on one column, among `columns` that were screened, are beyond
-    /// chance: all sites agree, or a large one leaves no doubt.
+    /// Tells whether the evidence that a column copies the label is beyond chance, given that
+    /// `columns` columns were examined. Either all sites must agree, or one large site must leave
+    /// no doubt.
     pub fn convicts(sites: &[Option<Self>], columns: usize) -> bool {
         // Each repeat about halves the chance of a false alarm.
         let needed = 8 + (columns / 50).checked_ilog2().unwrap_or(0) as usize;

@@ -1,7 +1,7 @@
-//! The files of a cohort table, joined into one list of people.
+//! Joins the files of a cohort table into one list of people.
 //!
-//! Files with the same columns hold different people, and their rows follow one another. Files
-//! with other columns say more about the same people, and are joined by id.
+//! Files with the same columns hold different people, and their rows are stacked. Files with other
+//! columns say more about the same people, and are joined by id.
 
 use std::collections::{BTreeSet, HashMap};
 
@@ -16,13 +16,14 @@ use crate::{Keyed, key, limits};
 
 /// What a site's operator lets a workflow read of a table.
 pub trait Permission {
-    /// Refuses a column, by its name in the file.
+    /// Fails if the column may not be read. `name` is its name in the file, before `rename`.
     fn allow_column(&self, table: &str, name: &str) -> Result<(), String>;
-    /// The message, without whatever it must not show.
+    /// Returns the error's message, without any content of the table that may not leave the site.
     fn tell(&self, error: orchestrator_tables::Error) -> String;
 }
 
-/// Applies `{ old = "new" }` all at once, so that two columns can swap their names.
+/// Applies `{ old = "new" }` to all columns at once, so that two columns can swap their names.
+/// Returns the header as it was before.
 pub fn rename(table: &mut Table, names: &IndexMap<String, String>) -> Vec<String> {
     let original = table.header().to_vec();
     let found: Vec<_> =
@@ -31,20 +32,21 @@ pub fn rename(table: &mut Table, names: &IndexMap<String, String>) -> Vec<String
     original
 }
 
-/// One row of the joined table: a file and a row in it, for each file that has a part of it.
+/// One row of the joined table. It lists the index of each file that has a part of the row, with
+/// the index of the row in that file.
 pub(super) type Record = Vec<(usize, usize)>;
 
 /// A column of the joined table.
 #[derive(Clone, Default)]
 pub(super) struct JoinedColumn<'a> {
-    /// Its place in each file that has it.
+    /// For each file, the column's index there, or `None` if the file lacks it.
     pub in_files: Vec<Option<usize>>,
     pub codes: Option<&'a IndexMap<String, Text>>,
 }
 
 pub(super) struct Files<'a> {
     pub tables: Vec<Table>,
-    /// Each header before `rename`.
+    /// The header of each file, as it was before `rename`.
     originals: Vec<Vec<String>>,
     block: &'a CohortBlock,
     pub permission: &'a dyn Permission,
@@ -106,7 +108,8 @@ impl<'a> Files<'a> {
         self.tables.iter().any(|table| table.find(name).is_some())
     }
 
-    /// The column of this name, if some file has it and the site's operator allows it.
+    /// Finds the column with this name. It fails if no file has the column, or if the site's
+    /// operator does not allow it.
     pub fn column(&self, name: &str) -> Result<JoinedColumn<'a>, String> {
         let (is_anywhere, mut in_files) = (self.has(name), Vec::new());
         for (table, original) in self.tables.iter().zip(&self.originals) {
@@ -125,7 +128,8 @@ impl<'a> Files<'a> {
         Ok(JoinedColumn { codes: codes.map(|(_, codes)| codes), in_files })
     }
 
-    /// A record's cells in a column, each as a file, a row and a column of that file.
+    /// Yields a record's cells in one column. Each is given as the file's index, the row, and the
+    /// column's index in that file.
     pub fn cells<'s>(
         &'s self,
         record: &'s [(usize, usize)],
@@ -146,7 +150,7 @@ impl<'a> Files<'a> {
         self.cells(record, site).find_map(|(_, row, at)| site_cell(row, at, site.codes))
     }
 
-    /// `file:line` of a record's first part.
+    /// Returns the `file:line` of a record's row in the first file that has a part of it.
     pub fn locate(&self, record: &[(usize, usize)]) -> String {
         let (table, row) = (&self.tables[record[0].0], record[0].1);
         format!("{}:{}", table.name(), table.row(row).line())
@@ -160,7 +164,7 @@ impl<'a> Files<'a> {
                 .or_default()
                 .push(file);
         }
-        // A file without the label, such as one of motion figures, brings no people of its own.
+        // A file without the label, such as a table of head motion, adds no people of its own.
         let label = self.block.label.as_ref().filter(|label| self.has(label));
         let adds_people =
             |files: &[usize]| label.is_none_or(|it| self.tables[files[0]].find(it).is_some());
@@ -186,8 +190,8 @@ impl<'a> Files<'a> {
         Ok(())
     }
 
-    /// Joins rows to the records of the same people. One side may have several for a person, as
-    /// a table of visits does.
+    /// Joins `rows` to the records of the same people. Either the rows or the records, but not
+    /// both, may have several entries for a person, as a table of visits does.
     fn add(&mut self, rows: Vec<(usize, usize)>, adds_people: bool) -> Result<(), String> {
         let person = |record: &[(usize, usize)]| {
             (self.site_of(record).map(casefold_code), self.id_of(record).map(casefold))
@@ -204,7 +208,8 @@ impl<'a> Files<'a> {
             let alike = id.as_ref().and_then(|id| known.get(&bare_id(id)));
             let mut meant = alike.cloned().unwrap_or_default();
             meant.retain(|&at| site.is_none() || people[at].0.is_none() || people[at].0 == site);
-            // Another spelling of the id counts only where neither side has the very same one.
+            // A different spelling of the id matches only if neither the row nor the record has an
+            // exact match.
             let is_exact = meant.iter().any(|&at| people[at].1 == id);
             meant.retain(|&at| {
                 if is_exact { people[at].1 == id } else { !spelled.contains(&people[at].1) }

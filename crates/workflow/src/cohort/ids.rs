@@ -1,14 +1,16 @@
 //! Finds a subject in a file that may spell ids differently.
 //!
-//! Ids are text. One matches another that is the same but for case. Failing that, it matches one
-//! that differs by a `sub-`, leading zeros or a final `.0`, if no one else could be meant.
+//! Ids are text, and two ids match if they differ only in case. If there is no such match, an id
+//! also matches one that differs by a `sub-`, by leading zeros or by a final `.0`, provided that
+//! nobody else could be meant.
 
 use std::collections::{BTreeSet, HashMap};
 
 use orchestrator_tables::{casefold, casefold_code};
 use serde::{Deserialize, Serialize};
 
-/// What all spellings of one id have in common.
+/// Reduces an id to what all its spellings have in common, so that `sub-007` and `7.0` both give
+/// `7`.
 pub fn bare_id(id: &str) -> String {
     let id = casefold(id);
     let id = ["sub-", "sub_"].iter().find_map(|prefix| id.strip_prefix(prefix)).unwrap_or(&id);
@@ -16,19 +18,21 @@ pub fn bare_id(id: &str) -> String {
     id.trim_start_matches('0').to_owned()
 }
 
-/// Who else a subject's id could stand for.
+/// Records whether other subjects have ids that could be confused with this subject's. Two ids are
+/// similar if they have the same [`bare_id`].
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Rivals {
-    /// Someone at the same site has a like id.
+    /// Someone at the same site has a similar id.
     here: bool,
-    /// Someone at another site has a like id.
+    /// Someone at another site has a similar id.
     elsewhere: bool,
     /// Someone at another site has the very same id.
     same_elsewhere: bool,
 }
 
 impl Rivals {
-    /// In rows that are known to be the site's own.
+    /// Drops the rivals at other sites, for a search among rows that are known to belong to the
+    /// subject's site.
     pub fn within_site(self) -> Self {
         Self { here: self.here, ..Self::default() }
     }
@@ -76,7 +80,8 @@ impl IdIndex {
         self.0.entry(bare_id(id)).or_default().push((row, casefold(id)));
     }
 
-    /// `is_taken` says whether a folded id is exactly another subject's.
+    /// Finds the row of the subject with this `id`. `is_taken` says whether a case-folded id is
+    /// exactly that of another subject.
     pub fn find(&self, id: &str, rivals: Rivals, is_taken: impl Fn(&str) -> bool) -> Match {
         let (folded, alike) =
             (casefold(id), self.0.get(&bare_id(id)).map_or(&[][..], Vec::as_slice));

@@ -1,4 +1,4 @@
-//! What can be wrong with the classes, once all sites are together.
+//! Checks the classes of the whole cohort, and that no covariate gives the label away.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -10,7 +10,9 @@ use crate::data::{ClassRule, Question};
 use crate::{Workflow, key};
 
 impl Assembled {
-    /// A class value that matches nobody is nearly always a slip, and would pass as "neither class".
+    /// Checks the classes of the question `name`. A `case` or `control` value that matches nobody
+    /// is nearly always a typing error, and the subjects that it was meant for would silently be in
+    /// neither class.
     pub(super) fn check_classes(&mut self, workflow: &Workflow, name: &str, sites: &[&SiteRows]) {
         let question_at = |site: &str| {
             workflow.data_at(site).questions().into_iter().find(|(other, _)| other == name)

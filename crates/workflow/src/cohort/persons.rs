@@ -1,4 +1,4 @@
-//! Finds rows that are one person, who must not stand on both sides of a split.
+//! Finds rows that belong to one person or one family, and so must stay on one side of every split.
 
 use std::collections::HashMap;
 
@@ -15,7 +15,8 @@ pub enum Relation {
     Family,
 }
 
-/// The names of columns in lower case, without punctuation and without a final `id` or `number`.
+/// Names of columns that identify a person, in lower case, without punctuation and without an
+/// ending such as `id` or `number`. Thus `r` stands for `RID`, and the empty name for `id`.
 const PERSON: [&str; 17] = [
     "",
     "participant",
@@ -55,8 +56,9 @@ pub fn names_people(name: &str) -> bool {
     relation_by_name(name).is_some()
 }
 
-/// A column other than `id` that names people or families, and that has one of them in several of
-/// `rows`. It is known by its name, or because each id starts with its cell.
+/// Finds a column, other than `id`, that names the same person or family in several of `rows`. Such
+/// a column is recognised by its name, or because each row's id starts with its cell in that
+/// column.
 pub fn repeated_column(table: &Table, id: usize, rows: &[usize]) -> Option<(usize, Relation)> {
     let rows = || rows.iter().map(|&row| table.row(row));
     let starts_ids = |column| {
@@ -87,7 +89,8 @@ pub fn repeated_column(table: &Table, id: usize, rows: &[usize]) -> Option<(usiz
 const ENTITIES: [&str; 11] =
     ["ses", "run", "task", "acq", "rec", "dir", "echo", "ce", "space", "desc", "part"];
 
-/// What else people append to an id for a repeated scan, with a number and without one.
+/// Words other than BIDS entities that people append to an id for a repeated scan. These are
+/// followed by a number, and those of [`UNNUMBERED`] are not.
 const NUMBERED: [&str; 12] = [
     "session",
     "sess",
@@ -105,11 +108,11 @@ const NUMBERED: [&str; 12] = [
 const UNNUMBERED: [&str; 10] =
     ["baseline", "bl", "followup", "fu", "test", "retest", "scan", "rescan", "pre", "post"];
 
-/// No person has more scans than this under ids that do not follow BIDS. A larger set of such ids
-/// is taken to number different people.
+/// Ids that do not follow BIDS are grouped only up to this many scans of one person. A larger set
+/// of such ids is assumed to number different people.
 const MOST_VISITS: usize = 12;
 
-/// The part of a folded id that names the person, if BIDS entities follow it.
+/// Returns the part of a case-folded id that names the person, if BIDS entities follow it.
 fn before_entities(id: &str) -> Option<&str> {
     let starts_entity = |&(at, _): &(usize, &str)| {
         let rest = &id[at + 1..];
@@ -122,7 +125,8 @@ fn before_entities(id: &str) -> Option<&str> {
         .filter(|person| person.starts_with("sub-") || person.contains(char::is_numeric))
 }
 
-/// The part of a folded id that names the person, if a visit follows it, as in `s01_visit2`.
+/// Returns the part of a case-folded id that names the person, if a visit follows it, as in
+/// `s01_visit2`.
 fn before_visit(id: &str) -> Option<&str> {
     const SEPARATORS: [char; 5] = ['_', '-', '.', '/', ' '];
     let text = id.trim_end_matches(|c: char| c.is_ascii_digit());
@@ -140,10 +144,11 @@ fn before_visit(id: &str) -> Option<&str> {
     person.map(|it| it.trim_end_matches(SEPARATORS)).filter(|it| it.contains(char::is_numeric))
 }
 
-/// The sets of subjects whose ids differ only by a session or a run.
+/// Returns the sets of subjects whose ids differ only by a session or a run.
 ///
-/// Two sites may each have a `sub-01`. Such ids are taken for one person who travelled only if
-/// `may_travel`, no two sites share a whole id, and no person would then have two labels.
+/// Two sites may each have a `sub-01`. Ids at different sites are taken for one person who
+/// travelled only if `may_travel` is set, no complete id occurs at two sites, and nobody would then
+/// have two labels.
 pub(super) fn repeats(subjects: &[Subject], may_travel: bool) -> Vec<Vec<usize>> {
     let ids = subjects.iter().map(|subject| casefold(&subject.id)).collect_vec();
     let visitors =

@@ -1,4 +1,4 @@
-//! What one row of a cohort table says.
+//! Reads one row of a cohort table: its cells, whether it meets the conditions, and its classes.
 
 use std::collections::{BTreeMap, HashMap};
 
@@ -19,12 +19,12 @@ pub(super) struct RowReader<'a> {
     pub files: &'a Files<'a>,
     pub site: &'a str,
     pub columns: Columns<'a>,
-    /// By column, the values that the screen takes for missing.
+    /// For each column that was screened, the values that are treated as missing.
     pub screened: BTreeMap<&'a str, Findings>,
 }
 
 impl<'a> RowReader<'a> {
-    /// A cell as the files have it; `None` if it is missing.
+    /// Reads a cell after `recode`, without applying the screen. Returns `None` if it is missing.
     pub fn unscreened(&self, record: &Record, name: &str) -> Result<Option<Entry>, String> {
         if name == "site" {
             let (text, place) = (self.site.to_owned(), self.place(record[0]));
@@ -64,15 +64,16 @@ impl<'a> RowReader<'a> {
         format!("{}:{line}", self.files.tables[file].name())
     }
 
-    /// The error of a cell that is not a number as the file has it, and whether it is spelled as one.
+    /// If the file's cell cannot be read as a number, returns the error's message, and whether the
+    /// cell nevertheless looks like a number.
     fn number_error(&self, record: &Record, name: &str, entry: &Entry) -> Option<(String, bool)> {
         let mut cells = self.files.cells(record, self.columns.get(name)?);
         let (_, row, at) = cells.find(|&(_, row, at)| row.text(at) == entry.text)?;
         Some((row.number(at).err()?.to_string(), row.is_numeric(at)))
     }
 
-    /// How many conditions the row meets before it fails one, and that one in words. A cell that
-    /// cannot be judged is an error only if the row fails no other condition.
+    /// If the row fails a condition, returns how many it met before that one, and the failure in
+    /// words. A cell that cannot be judged is an error only if the row fails no other condition.
     pub fn failure(
         &self,
         record: &Record,
@@ -107,7 +108,7 @@ impl<'a> RowReader<'a> {
         label.as_ref().map_or(Ok(None), |name| self.cell(record, name))
     }
 
-    /// `None` if the subject takes no part in the question.
+    /// Returns the subject's class, or `None` if the subject takes no part in the question.
     pub fn class(&self, record: &Record, question: &Question) -> Result<Option<Class>, String> {
         if self.failure(record, &question.among)?.is_some() {
             return Ok(None);
@@ -131,7 +132,7 @@ impl<'a> RowReader<'a> {
         }
     }
 
-    /// A member with its cells, but not yet its labels and classes.
+    /// Makes a member with its cells filled in. The caller adds its labels and classes.
     pub fn member(
         &self,
         record: &Record,
@@ -165,8 +166,8 @@ impl<'a> RowReader<'a> {
     }
 }
 
-/// A cell after `recode`, with its value if it is a number; `None` if it is missing. `recode` can
-/// also give a value to a cell that would be missing, such as `NA`.
+/// Returns a cell's text after `recode`, with its value if it is a number, or `None` if it is
+/// missing. `recode` can also give a value to a cell that would otherwise be missing, such as `NA`.
 pub fn recoded<'a>(
     row: Row<'a>,
     column: usize,
@@ -185,7 +186,8 @@ pub fn recoded<'a>(
     }
 }
 
-/// The site that a row names. `NA` is given as it stands, since a site may be called so.
+/// Returns the site that a row names. `NA` is returned as text and not as missing, since it may be
+/// a site's name.
 pub fn site_cell<'a>(
     row: Row<'a>,
     column: usize,

@@ -1,4 +1,4 @@
-//! Workflows with faults, overrides and `each`.
+//! Tests the loading of workflows that have faults, overrides for sites, or `each`.
 
 use crate::Workflow;
 use crate::data::Source;

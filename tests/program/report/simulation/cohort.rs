@@ -8,10 +8,11 @@ use rand_distr::StandardNormal;
 use crate::evaluation::cohort::COHORT_BLOCK;
 use crate::sandbox::Sandbox;
 
-/// The cases and controls of five unlike sites, 200 people in all.
+/// The numbers of cases and controls at five sites that differ in size and prevalence, with 200
+/// people in all.
 pub const SITES: [(usize, usize); 5] = [(4, 12), (15, 15), (25, 15), (20, 30), (32, 32)];
 
-/// Every quantity has mean 0 and variance 1, or nearly so.
+/// A simulated person. Each of the measured quantities has mean 0 and variance 1, or nearly so.
 pub struct Person {
     pub site: usize,
     pub case: bool,
@@ -22,7 +23,7 @@ pub struct Person {
 }
 
 impl Person {
-    /// It is highest in the young and the old.
+    /// Returns a U-shaped function of age, which is highest in the young and the old.
     pub fn age_curve(&self) -> f64 {
         (self.age.powi(2) - 1.0) / 0.9
     }
@@ -37,7 +38,7 @@ pub struct Simulated {
 }
 
 impl Simulated {
-    /// The classes are alike in everything that is known of them.
+    /// Draws people whose age, motion, schooling and severity do not depend on their class.
     pub fn new(seed: u64, width: usize, sites: &[(usize, usize)]) -> Self {
         let mut rng = ChaCha8Rng::seed_from_u64(seed);
         let mut people = Vec::new();
@@ -57,7 +58,7 @@ impl Simulated {
         Self { people, width, modalities: String::new(), rng, sandbox: Sandbox::new() }
     }
 
-    /// Draws the labels anew, so that they follow what `log_odds` reads.
+    /// Draws the labels again, so that each person is a case with the given `log_odds`.
     pub fn relabel(&mut self, log_odds: impl Fn(&Person) -> f64) {
         for person in &mut self.people {
             person.case = self.rng.random_bool(1.0 / (1.0 + (-log_odds(person)).exp()));
@@ -93,9 +94,9 @@ impl Simulated {
         );
     }
 
-    /// Runs a workflow of these `blocks`. Beside the people's own columns the table has `sex` and
-    /// `noise`, which follow nothing; `illness` and `treated`, which follow severity; and `frailty`
-    /// and `retired`, which follow age.
+    /// Runs a workflow made of these `blocks`. The cohort table has the people's own columns and
+    /// six more: `sex` and `noise` are unrelated to anything, `illness` and `treated` depend on
+    /// severity, and `frailty` and `retired` depend on age.
     pub fn submit(mut self, blocks: &str) -> Sandbox {
         let mut table = "id\tsite\tdiagnosis\tage\tmotion\tschooling\tnoise\tillness\tfrailty\tsex\ttreated\tretired\n".to_owned();
         for (number, person) in std::mem::take(&mut self.people).iter().enumerate() {

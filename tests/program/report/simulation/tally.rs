@@ -1,4 +1,4 @@
-//! Counts how often each statistic errs, and how often it finds what is there.
+//! Counts how often each statistic makes an error, and how often it finds a real effect.
 
 use std::collections::BTreeMap;
 
@@ -14,13 +14,14 @@ pub enum Rate {
     Power,
 }
 
-/// A statistic, what is counted of it, and the evaluation.
+/// The name of a statistic, the rate that is counted for it, and the name of the evaluation.
 type Key = (String, Rate, String);
 
 #[derive(Default)]
 pub struct Tally {
     hits: BTreeMap<Key, Vec<bool>>,
-    /// Estimates with their intervals, whose truth is their mean over all cohorts.
+    /// Each cohort's estimate and the bounds of its interval. The mean estimate over all cohorts
+    /// stands for the true value.
     estimates: BTreeMap<Key, Vec<[f64; 3]>>,
     /// Scores whose means are printed, by name and evaluation.
     scores: BTreeMap<(String, String), Vec<f64>>,
@@ -31,7 +32,7 @@ impl Tally {
         self.hits.entry(key(statistic, rate, row)).or_default().push(hit);
     }
 
-    /// A p-value that is undefined is not counted.
+    /// Counts whether the p-value in `column` is significant. An undefined p-value is not counted.
     pub fn test(&mut self, statistic: &str, rate: Rate, row: &Row, column: &str) {
         if let Ok(p) = row[column].parse::<f64>() {
             self.count(statistic, rate, row, p <= LEVEL);
@@ -44,7 +45,8 @@ impl Tally {
         self.count(statistic, rate, row, !(low..=high).contains(&value));
     }
 
-    /// Counts whether that interval misses the mean of the column `estimate` over all cohorts.
+    /// Counts whether the interval in `<name>_low` and `<name>_high` misses the mean of the column
+    /// `estimate` over all cohorts.
     pub fn estimate(&mut self, statistic: &str, row: &Row, name: &str, estimate: &str) {
         let [low, high] = bounds(row, name);
         let own = self.estimates.entry(key(statistic, Rate::Error, row)).or_default();
@@ -55,8 +57,9 @@ impl Tally {
         self.scores.entry((name.to_owned(), row["evaluation"].clone())).or_default().push(score);
     }
 
-    /// Prints every rate and mean, and returns those that fail. No error rate may lie more than 3.5 Monte Carlo errors above 5 %, and
-    /// under the evaluation `unseen` no power that far below `least_power`.
+    /// Prints every rate and mean, and returns the lines of the rates that fail. An error rate
+    /// fails if it is above 5 % by more than 3.5 Monte Carlo errors plus one cohort. In the
+    /// evaluation `unseen`, a power fails if it is more than 3.5 such errors below `least_power`.
     pub fn failures(mut self, title: &str, least_power: f64) -> Vec<String> {
         for (key, estimates) in self.estimates {
             let truth = estimates.iter().map(|own| own[0]).sum::<f64>() / estimates.len() as f64;
