@@ -8,6 +8,7 @@ use orchestrator_learn::subjects::Subjects;
 use orchestrator_learn::target::{Label, Target};
 use orchestrator_model::FittedModel;
 use orchestrator_workflow::analysis::Branch;
+use orchestrator_workflow::cohort::SubjectIndex;
 
 use super::learner_tasks::CachedPrefix;
 
@@ -26,7 +27,7 @@ pub struct CvResult {
 pub struct LearnerData {
     pub branches: Vec<Branch>,
     /// `subjects`, `labels` and `splits` number these subjects from 0, in this order.
-    pub cohort: Vec<usize>,
+    pub cohort: Vec<SubjectIndex>,
     pub subjects: Subjects,
     pub target: Target,
     pub labels: Vec<Label>,

@@ -8,6 +8,8 @@ mod cv_result;
 mod learner_tasks;
 mod model_tasks;
 mod tasks;
+#[cfg(test)]
+mod tests;
 
 use std::collections::BTreeMap;
 

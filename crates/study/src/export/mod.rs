@@ -20,6 +20,7 @@ use orchestrator_tables::file_name;
 use orchestrator_task::{Failure, Outputs, Runner, SiteName};
 use orchestrator_workflow::Workflow;
 use orchestrator_workflow::analysis::{Plan, Scheme};
+use orchestrator_workflow::cohort::SubjectIndex;
 
 use crate::evaluate::{self, CvWithNull};
 use crate::plan::Experiment;
@@ -177,7 +178,10 @@ fn folder_name(name: &str) -> String {
     file_name(&if is_taken { format!("{name}/") } else { name.to_owned() })
 }
 
-fn sites(dataset: &Dataset, subjects: impl IntoIterator<Item = usize>) -> BTreeSet<SiteName> {
-    let site = |subject: usize| dataset.cohort.subjects[subject].site.as_str();
+fn sites(
+    dataset: &Dataset,
+    subjects: impl IntoIterator<Item = SubjectIndex>,
+) -> BTreeSet<SiteName> {
+    let site = |subject: SubjectIndex| dataset.cohort.subjects[subject].site.as_str();
     subjects.into_iter().map(site).dedup().map(SiteName::from).collect()
 }

@@ -14,7 +14,7 @@ use orchestrator_model::{
 use orchestrator_tables::file_name;
 use orchestrator_task::kind::{Kind, fetch, output};
 use orchestrator_task::{Artifact, Failure, Task};
-use orchestrator_workflow::cohort::Subject;
+use orchestrator_workflow::cohort::{Subject, SubjectIndex};
 
 use super::predict::read_at;
 use super::refitting::{Refitter, columns};
@@ -99,7 +99,7 @@ pub async fn save<'a>(
 }
 
 /// Returns the subjects of the cohort whom any of `learners` was trained on, in order.
-fn training_subjects<'a>(learners: impl Iterator<Item = &'a Refitter<'a>>) -> Vec<usize> {
+fn training_subjects<'a>(learners: impl Iterator<Item = &'a Refitter<'a>>) -> Vec<SubjectIndex> {
     let own = |learner: &'a Refitter| learner.rows(0).iter().map(|&row| learner.data.cohort[row]);
     learners.flat_map(own).sorted().dedup().collect()
 }

@@ -18,7 +18,7 @@ use orchestrator_learn::subjects::{Categories, Covariate, Subjects, UnseenSite};
 use orchestrator_learn::target::{Decisions, Label};
 use orchestrator_model::FittedLearner;
 use orchestrator_task::Failure;
-use orchestrator_workflow::cohort::Cohort;
+use orchestrator_workflow::cohort::{Cohort, SubjectIndex};
 
 use super::local_data::{self, Loaded, places};
 use super::messages::{Regressor, SharedWeights, SiteLearner, SiteMoments};
@@ -77,7 +77,7 @@ impl<'a> CommonSpace<'a> {
         &self,
         loaded: &Loaded,
         cohort: &Cohort,
-        tested: &[usize],
+        tested: &[SubjectIndex],
         unseen: &[UnseenSite],
     ) -> Result<Array2<f64>, Failure> {
         let names =

@@ -12,11 +12,11 @@ use orchestrator_tables::casefold;
 use orchestrator_task::{Failure, Runner};
 use orchestrator_workflow::Workflow;
 use orchestrator_workflow::analysis::{Evaluation, Plan};
-use orchestrator_workflow::cohort::{Cell, Cohort};
+use orchestrator_workflow::cohort::{Cell, Cohort, SubjectIndex};
 
 use super::disclosure::Guard;
 use super::messages::Regressor;
-use crate::plan::{Available, Subcohort};
+use crate::plan::{Available, Subcohort, select};
 
 #[derive(Clone, Copy)]
 pub struct LocalData<'a> {
@@ -39,8 +39,12 @@ pub struct Loaded {
 }
 
 impl LocalData<'_> {
-    pub async fn load(&self, modalities: &[String], subjects: &[usize]) -> Result<Loaded, Failure> {
-        let (selection, artifacts) = self.dataset.select(modalities, subjects);
+    pub async fn load(
+        &self,
+        modalities: &[String],
+        subjects: &[SubjectIndex],
+    ) -> Result<Loaded, Failure> {
+        let (selection, artifacts) = select(self.dataset, modalities, subjects);
         let inputs = futures::future::try_join_all(
             artifacts.into_iter().map(|artifact| self.runner.read(artifact)),
         )
@@ -71,8 +75,8 @@ impl LocalData<'_> {
         evaluation: &Evaluation,
         part: &Plan,
         subcohort: &Subcohort,
-    ) -> Vec<usize> {
-        let counts = |&subject: &usize| {
+    ) -> Vec<SubjectIndex> {
+        let counts = |&subject: &SubjectIndex| {
             self.dataset.admits(part, subject)
                 && self.dataset.cohort.subjects[subject].response(evaluation).is_some()
         };
@@ -80,12 +84,12 @@ impl LocalData<'_> {
     }
 
     /// Returns everyone who has the modality, whether or not they take part.
-    pub fn having(&self, modality: &str) -> Vec<usize> {
-        let everyone = 0..self.dataset.cohort.subjects.len();
-        everyone.filter(|&subject| self.dataset.has(modality, subject)).collect()
+    pub fn having(&self, modality: &str) -> Vec<SubjectIndex> {
+        let everyone = self.dataset.cohort.indices();
+        everyone.filter(|&subject| self.dataset.has(modality, subject.0)).collect()
     }
 
-    pub fn id(&self, subject: usize) -> &String {
+    pub fn id(&self, subject: SubjectIndex) -> &String {
         &self.dataset.cohort.subjects[subject].id
     }
 }
@@ -142,10 +146,10 @@ pub fn fold_categories(cohort: &mut Cohort) {
 /// Returns a regressor for each numeric column, and for each category that `subjects` have.
 pub fn regressors<'a>(
     cohort: &Cohort,
-    subjects: &[usize],
+    subjects: &[SubjectIndex],
     columns: impl Iterator<Item = &'a String>,
 ) -> Vec<Regressor> {
-    let of_cell = |column: &String, subject: usize| {
+    let of_cell = |column: &String, subject: SubjectIndex| {
         let level = if let Cell::Category(name) = cohort.subjects[subject].columns.get(column)? {
             Some(name.clone())
         } else {
@@ -160,7 +164,7 @@ pub fn regressors<'a>(
 }
 
 /// Returns the matrix of subjects × regressors.
-pub fn design(cohort: &Cohort, subjects: &[usize], regressors: &[Regressor]) -> Array2<f64> {
+pub fn design(cohort: &Cohort, subjects: &[SubjectIndex], regressors: &[Regressor]) -> Array2<f64> {
     Array2::from_shape_fn((subjects.len(), regressors.len()), |(row, place)| {
         let Regressor { column, level } = &regressors[place];
         match cohort.subjects[subjects[row]].columns.get(column) {

@@ -7,6 +7,7 @@ use ndarray::{Array1, Array2};
 use orchestrator_learn::step::Step;
 use orchestrator_task::{Digest, Failure};
 use orchestrator_workflow::analysis::{Evaluation, Folds, Plan};
+use orchestrator_workflow::cohort::SubjectIndex;
 
 use super::ledger::{Population, Proposal, Source, Sum, short_hash};
 use super::local_data::{self, LocalData};
@@ -19,7 +20,7 @@ pub struct Summed {
     what: String,
     steps: Vec<Step>,
     pub modalities: Vec<String>,
-    pub subjects: Vec<usize>,
+    pub subjects: Vec<SubjectIndex>,
 }
 
 impl LocalData<'_> {
@@ -53,7 +54,7 @@ impl LocalData<'_> {
             sets.push((anyone.into_iter().collect(), folds(evaluation)));
             for (subjects, least) in sets {
                 let classes = [false, true].map(|class| {
-                    let is_member = |&&subject: &&usize| {
+                    let is_member = |&&subject: &&SubjectIndex| {
                         cohort.subjects[subject].label(evaluation.question()) == Some(class)
                     };
                     subjects
@@ -186,7 +187,7 @@ impl LocalData<'_> {
         evaluation: &Evaluation,
         unit: &Subcohort,
         splits: &SplitFiles,
-    ) -> impl Iterator<Item = Vec<usize>> {
+    ) -> impl Iterator<Item = Vec<SubjectIndex>> {
         let Subcohort { subjects, design, .. } = unit;
         let file = evaluation.splits.as_ref().map(|name| splits.get(name));
         let repeats = file.and_then(|file| {

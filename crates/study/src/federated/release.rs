@@ -9,7 +9,7 @@ use orchestrator_model::FittedLearner;
 use orchestrator_task::Failure;
 use orchestrator_workflow::Workflow;
 use orchestrator_workflow::analysis::{self, Evaluation, List, Plan, Scheme};
-use orchestrator_workflow::cohort::Cell;
+use orchestrator_workflow::cohort::{Cell, SubjectIndex};
 use serde::Serialize;
 
 use super::ledger::short_hash;
@@ -168,13 +168,14 @@ impl LocalData<'_> {
         &self,
         evaluation: &Evaluation,
         steps: &[Step],
-        subjects: &[usize],
-    ) -> Vec<Vec<usize>> {
+        subjects: &[SubjectIndex],
+    ) -> Vec<Vec<SubjectIndex>> {
         if !pipeline::reads_labels(steps) {
             return vec![subjects.to_vec()];
         }
-        let label =
-            |subject: usize| self.dataset.cohort.subjects[subject].label(evaluation.question());
+        let label = |subject: SubjectIndex| {
+            self.dataset.cohort.subjects[subject].label(evaluation.question())
+        };
         [false, true]
             .map(|class| {
                 subjects.iter().copied().filter(|&subject| label(subject) == Some(class)).collect()
@@ -183,7 +184,7 @@ impl LocalData<'_> {
     }
 
     /// Checks, at a closed site, that sums over `group` may leave.
-    pub fn vet(&self, what: &str, steps: &[Step], group: &[usize]) -> Result<(), Failure> {
+    pub fn vet(&self, what: &str, steps: &[Step], group: &[SubjectIndex]) -> Result<(), Failure> {
         let Some(guard) = self.guard else { return Ok(()) };
         let cohort = &self.dataset.cohort;
         guard.classes(what, [group.len(); 2])?;
@@ -214,6 +215,6 @@ pub fn among(evaluation: &Evaluation, sites: &[String]) -> Evaluation {
 }
 
 /// Returns where each of `some` is among `all`, which ascend.
-pub fn positions(all: &[usize], some: &[usize]) -> Vec<usize> {
+pub fn positions(all: &[SubjectIndex], some: &[SubjectIndex]) -> Vec<usize> {
     some.iter().filter_map(|subject| all.binary_search(subject).ok()).collect()
 }

@@ -13,6 +13,7 @@ use orchestrator_learn::subjects::UnseenSite;
 use orchestrator_learn::target::{Decisions, Responses, is_scored};
 use orchestrator_task::Failure;
 use orchestrator_workflow::analysis::{Body, Evaluation, Plan, Scheme};
+use orchestrator_workflow::cohort::SubjectIndex;
 
 use super::combination::{self, CommonSpace};
 use super::local_data::{Loaded, LocalData};
@@ -28,7 +29,7 @@ use crate::results::statistics::SiteTest;
 struct TestedLearner<'a> {
     member: &'a Plan,
     /// These are indices into the cohort.
-    subjects: Vec<usize>,
+    subjects: Vec<SubjectIndex>,
     /// This says which of the subcohort's subjects those are.
     is_own: Vec<bool>,
     branches: Vec<Loaded>,

@@ -17,7 +17,7 @@ use orchestrator_learn::step::{Standardize, Step};
 use orchestrator_learn::target::{Decisions, Target};
 use orchestrator_workflow::Workflow;
 use orchestrator_workflow::analysis::{Body, Branch, COVARIATES_ONLY, Plan, baseline_kind};
-use orchestrator_workflow::cohort::Cohort;
+use orchestrator_workflow::cohort::{Cohort, SubjectIndex};
 
 use super::Subcohort;
 use crate::plan::columns::{self, CohortColumn};
@@ -58,13 +58,14 @@ pub fn plans(target: Target, confounds: &[CohortColumn]) -> Vec<Plan> {
 
 /// Returns subjects × the terms of the `confounds`, with NaN where a cell is missing. The knots of
 /// their splines follow from the confounds alone, and from no label.
-pub fn covariates(confounds: &[CohortColumn], subjects: &[usize]) -> Array2<f64> {
+pub fn covariates(confounds: &[CohortColumn], subjects: &[SubjectIndex]) -> Array2<f64> {
     let known =
         confounds.iter().map(|column| column.covariate(subjects.iter().copied())).collect_vec();
     let mut features: Vec<Vec<f64>> = Vec::new();
     for (column, terms) in confounds.iter().zip(coding::terms(&known, subjects.len())) {
         for mut term in terms.into_iter().map(Array1::into_iter) {
-            let entry = |&subject: &usize| column.has(subject).then(|| term.next()).flatten();
+            let entry =
+                |&subject: &SubjectIndex| column.has(subject).then(|| term.next()).flatten();
             features
                 .push(subjects.iter().map(entry).map(|entry| entry.unwrap_or(f64::NAN)).collect());
         }

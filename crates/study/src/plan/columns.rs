@@ -4,12 +4,11 @@
 use std::collections::HashMap;
 
 use itertools::Itertools;
+use orchestrator_features::Dataset;
 use orchestrator_learn::subjects::{Categories, Covariate};
 use orchestrator_tables::{Table, format_number};
-use orchestrator_workflow::cohort::{Cell, Cohort};
+use orchestrator_workflow::cohort::{Cell, Cohort, SubjectIndex};
 use orchestrator_workflow::{Workflow, analysis};
-
-use orchestrator_features::Dataset;
 
 /// This is the column of head motion, in `qc.tsv` and in the cohort.
 const MOTION: &str = "mean_fd";
@@ -52,7 +51,7 @@ pub fn add_measured_motion(Dataset { cohort, files, .. }: &mut Dataset) {
 pub struct CohortColumn {
     pub name: String,
     /// For categories, these are indices into `levels`.
-    pub values: Vec<Option<f64>>,
+    values: Vec<Option<f64>>,
     /// This is empty for a quantity.
     pub levels: Vec<String>,
 }
@@ -79,13 +78,17 @@ impl CohortColumn {
         Self { name, values, levels: found.names }
     }
 
-    pub fn has(&self, subject: usize) -> bool {
-        self.values[subject].is_some()
+    pub fn has(&self, subject: SubjectIndex) -> bool {
+        self.value(subject).is_some()
+    }
+
+    pub fn value(&self, subject: SubjectIndex) -> Option<f64> {
+        self.values[subject.0]
     }
 
     /// Returns the column for `subjects`, each of whom has a value.
-    pub fn covariate(&self, subjects: impl Iterator<Item = usize>) -> Covariate {
-        let values = subjects.filter_map(|subject| self.values[subject]);
+    pub fn covariate(&self, subjects: impl Iterator<Item = SubjectIndex>) -> Covariate {
+        let values = subjects.filter_map(|subject| self.value(subject));
         if self.levels.is_empty() {
             return Covariate::Numeric(values.collect());
         }

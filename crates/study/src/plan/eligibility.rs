@@ -2,12 +2,12 @@
 
 use std::collections::BTreeSet;
 
+use orchestrator_features::{CohortInventory, Dataset, Selection};
 use orchestrator_learn::step::{SITE, Step};
 use orchestrator_learn::subjects::{Categories, Covariate, Subjects};
+use orchestrator_task::Artifact;
 use orchestrator_workflow::analysis::{Body, Evaluation, Plan};
-use orchestrator_workflow::cohort::{Cell, Cohort, Exclusion, Subject};
-
-use orchestrator_features::{CohortInventory, Dataset};
+use orchestrator_workflow::cohort::{Cell, Cohort, Exclusion, Subject, SubjectIndex};
 
 /// This says what keeps a subject out of an evaluation.
 pub enum Absence<'a> {
@@ -20,7 +20,7 @@ pub enum Absence<'a> {
 /// This is a cohort and the modalities that each subject has, before extraction or after it.
 pub trait Available: Sync {
     fn cohort(&self) -> &Cohort;
-    fn has(&self, modality: &str, subject: usize) -> bool;
+    fn has(&self, modality: &str, subject: SubjectIndex) -> bool;
 
     /// Returns sets of subjects whose features are identical.
     fn duplicates(&self) -> &[Vec<usize>] {
@@ -28,13 +28,17 @@ pub trait Available: Sync {
     }
 
     /// Returns the subjects whom an evaluation concerns, whatever the model.
-    fn taking_part(&self, evaluation: &Evaluation) -> Vec<usize> {
-        let everyone = 0..self.cohort().subjects.len();
+    fn taking_part(&self, evaluation: &Evaluation) -> Vec<SubjectIndex> {
+        let everyone = self.cohort().indices();
         everyone.filter(|&subject| self.absence(evaluation, subject).is_none()).collect()
     }
 
     /// Returns the first reason why the subject is not among those [`Self::taking_part`].
-    fn absence<'a>(&self, evaluation: &'a Evaluation, subject: usize) -> Option<Absence<'a>> {
+    fn absence<'a>(
+        &self,
+        evaluation: &'a Evaluation,
+        subject: SubjectIndex,
+    ) -> Option<Absence<'a>> {
         let Subject { classes, site, .. } = &self.cohort().subjects[subject];
         if !classes.contains_key(evaluation.question()) {
             return Some(Absence::Contrast);
@@ -47,7 +51,7 @@ pub trait Available: Sync {
     }
 
     /// Returns whether the model can score the subject.
-    fn admits(&self, plan: &Plan, subject: usize) -> bool {
+    fn admits(&self, plan: &Plan, subject: SubjectIndex) -> bool {
         match &plan.body {
             Body::Late { members, rule, .. } if rule.is_vote() => {
                 members.iter().any(|member| self.admits(member, subject))
@@ -60,7 +64,7 @@ pub trait Available: Sync {
         }
     }
 
-    fn has_features(&self, plan: &Plan, subject: usize) -> bool {
+    fn has_features(&self, plan: &Plan, subject: SubjectIndex) -> bool {
         let Body::Learner { branches, .. } = &plan.body else { return false };
         branches
             .iter()
@@ -70,7 +74,7 @@ pub trait Available: Sync {
 
     /// Returns those of `subjects` whom only a missing covariate keeps from one of the model's
     /// learners.
-    fn without_covariates(&self, plan: &Plan, subjects: &[usize]) -> Vec<Exclusion> {
+    fn without_covariates(&self, plan: &Plan, subjects: &[SubjectIndex]) -> Vec<Exclusion> {
         let branches = match &plan.body {
             Body::Late { members, .. } => {
                 return members
@@ -82,7 +86,7 @@ pub trait Available: Sync {
         };
         let modalities: Vec<&str> =
             branches.iter().flat_map(|branch| &branch.modalities).map(String::as_str).collect();
-        let excluded = |&index: &usize| {
+        let excluded = |&index: &SubjectIndex| {
             let subject = &self.cohort().subjects[index];
             let column = lacking(plan, subject).filter(|_| self.has_features(plan, index))?;
             let reason = format!("`{column}` is missing, which model `{}` needs", plan.name);
@@ -97,8 +101,8 @@ impl Available for CohortInventory {
         &self.cohort
     }
 
-    fn has(&self, modality: &str, subject: usize) -> bool {
-        self.has(modality, subject)
+    fn has(&self, modality: &str, subject: SubjectIndex) -> bool {
+        self.has(modality, subject.0)
     }
 }
 
@@ -111,8 +115,8 @@ impl Available for Dataset {
         &self.cohort
     }
 
-    fn has(&self, modality: &str, subject: usize) -> bool {
-        self.has(modality, subject)
+    fn has(&self, modality: &str, subject: SubjectIndex) -> bool {
+        self.has(modality, subject.0)
     }
 }
 
@@ -125,7 +129,7 @@ fn lacking<'a>(plan: &'a Plan, subject: &Subject) -> Option<&'a String> {
 /// Returns the sites of `subjects`, and the covariates that `steps` read, which they all have.
 pub fn subjects_of<'a>(
     cohort: &Cohort,
-    subjects: &[usize],
+    subjects: &[SubjectIndex],
     steps: impl Iterator<Item = &'a Step>,
 ) -> Subjects {
     let columns: BTreeSet<&String> =
@@ -142,4 +146,13 @@ pub fn subjects_of<'a>(
         sites: Categories::of(subjects.iter().map(|&subject| &cohort.subjects[subject].site)),
         covariates: columns.into_iter().map(|column| (column.clone(), covariate(column))).collect(),
     }
+}
+
+/// Returns where the features of `subjects` are, with the modalities side by side.
+pub fn select(
+    dataset: &Dataset,
+    modalities: &[String],
+    subjects: &[SubjectIndex],
+) -> (Selection, Vec<Artifact>) {
+    dataset.select(modalities, &subjects.iter().map(|subject| subject.0).collect::<Vec<_>>())
 }

@@ -11,7 +11,7 @@ use orchestrator_tables::counted;
 use orchestrator_task::Failure;
 use orchestrator_workflow::Workflow;
 use orchestrator_workflow::analysis::{Evaluation, Plan, Scheme, most_draws};
-use orchestrator_workflow::cohort::Exclusion;
+use orchestrator_workflow::cohort::{Exclusion, SubjectIndex};
 
 use super::baseline;
 use super::columns::CohortColumn;
@@ -111,7 +111,7 @@ impl<'a> EvaluationPlan<'a> {
             .map(|model| Plan::of(workflow, model))
             .collect();
         let fused: BTreeSet<String> = plans.iter().flat_map(members).collect();
-        let experiment = |plan: Plan, subjects: &[usize], permutations: usize| Experiment {
+        let experiment = |plan: Plan, subjects: &[SubjectIndex], permutations: usize| Experiment {
             name,
             evaluation,
             plan,
@@ -128,9 +128,9 @@ impl<'a> EvaluationPlan<'a> {
             permutations,
             fused: fused.clone(),
         };
-        let mut models_by_subjects = IndexMap::<Vec<usize>, Vec<String>>::new();
+        let mut models_by_subjects = IndexMap::<Vec<SubjectIndex>, Vec<String>>::new();
         for plan in &plans {
-            let subjects: Vec<usize> = candidates
+            let subjects: Vec<SubjectIndex> = candidates
                 .iter()
                 .copied()
                 .filter(|&subject| available.admits(plan, subject))
@@ -270,11 +270,11 @@ impl<'a> Experiment<'a> {
 /// could not.
 fn draft_subcohorts(
     drafter: &Drafter,
-    subjects: &[usize],
+    subjects: &[SubjectIndex],
     files: &SplitFiles,
 ) -> (Vec<Subcohort>, Vec<(String, Obstacle)>) {
     let scheme = drafter.evaluation.scheme;
-    let site_of = |subject: usize| &drafter.available.cohort().subjects[subject].site;
+    let site_of = |subject: SubjectIndex| &drafter.available.cohort().subjects[subject].site;
     let mut drafts = Vec::new();
     let everyone = || "the cohort".to_owned();
     match scheme {

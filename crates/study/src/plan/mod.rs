@@ -10,8 +10,10 @@ mod experiments;
 mod review;
 mod split_file;
 mod subcohort;
+#[cfg(test)]
+pub mod tests;
 
-pub use eligibility::{Absence, Available, subjects_of};
+pub use eligibility::{Absence, Available, select, subjects_of};
 pub use experiments::{EvaluationPlan, Experiment};
 pub use split_file::SplitFiles;
 pub use subcohort::Subcohort;

@@ -4,11 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use itertools::Itertools;
 use orchestrator_tables::{Table, casefold_code, quote_some};
+use orchestrator_task::kind::output;
 use orchestrator_task::{Failure, Outputs, Runner};
 use orchestrator_workflow::Workflow;
-use orchestrator_workflow::cohort::{Cohort, bare_id};
-
-use orchestrator_task::kind::output;
+use orchestrator_workflow::cohort::{Cohort, SubjectIndex, bare_id};
 
 /// These are keyed by the path that evaluations give.
 #[derive(Default)]
@@ -18,7 +17,7 @@ pub struct SplitFile {
     name: String,
     /// For each repeat, this holds the fold of each subject that has a row. A subject who only
     /// trains has no fold.
-    repeats: Vec<BTreeMap<usize, Option<usize>>>,
+    repeats: Vec<BTreeMap<SubjectIndex, Option<usize>>>,
 }
 
 impl SplitFiles {
@@ -65,11 +64,12 @@ impl SplitFile {
         }
         let (fold_numbers, repeat_numbers) =
             (numbering(table, Some(fold_column)), numbering(table, repeat));
-        let mut by_id: BTreeMap<String, Vec<usize>> = BTreeMap::new();
-        for (index, subject) in cohort.subjects.iter().enumerate() {
+        let mut by_id: BTreeMap<String, Vec<SubjectIndex>> = BTreeMap::new();
+        for (index, subject) in cohort.indexed() {
             by_id.entry(bare_id(&subject.id)).or_default().push(index);
         }
-        let mut repeats: BTreeMap<Option<usize>, BTreeMap<usize, Option<usize>>> = BTreeMap::new();
+        let mut repeats: BTreeMap<Option<usize>, BTreeMap<SubjectIndex, Option<usize>>> =
+            BTreeMap::new();
         for row in table.rows() {
             let wrong = |cause: String| Failure::input(format!("{name}:{}: {cause}", row.line()));
             let mut meant = by_id.get(&bare_id(row.text(id))).cloned().unwrap_or_default();
@@ -122,13 +122,13 @@ impl SplitFile {
     pub fn folds(
         &self,
         cohort: &Cohort,
-        subjects: &[usize],
+        subjects: &[SubjectIndex],
         strata: &[Option<usize>],
         groups: &[usize],
     ) -> Result<Vec<Vec<Option<usize>>>, String> {
         let id = |place: usize| cohort.subjects[subjects[place]].id.as_str();
         let labelled = || (0..subjects.len()).filter(|&place| strata[place].is_some());
-        let of_repeat = |rows: &BTreeMap<usize, Option<usize>>| {
+        let of_repeat = |rows: &BTreeMap<SubjectIndex, Option<usize>>| {
             let absent: Vec<&str> =
                 labelled().filter(|&place| !rows.contains_key(&subjects[place])).map(id).collect();
             if !absent.is_empty() {

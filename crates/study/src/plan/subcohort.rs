@@ -11,7 +11,7 @@ use orchestrator_tables::casefold_code;
 use orchestrator_task::SiteName;
 use orchestrator_workflow::Workflow;
 use orchestrator_workflow::analysis::{Body, Evaluation, Folds, Inner, NewSite, Plan, Scheme};
-use orchestrator_workflow::cohort::{Cell, Subject};
+use orchestrator_workflow::cohort::{Cell, Subject, SubjectIndex};
 
 use super::eligibility::Available;
 use super::split_file::SplitFiles;
@@ -25,7 +25,7 @@ const MOST_SHARED_FOLDS: usize = 20;
 #[derive(Clone, Debug)]
 pub struct Subcohort {
     /// For each subject of the design, this holds the index in the cohort.
-    pub subjects: Vec<usize>,
+    pub subjects: Vec<SubjectIndex>,
     pub design: Design,
     pub responses: Responses,
 }
@@ -75,7 +75,7 @@ impl Drafter<'_> {
     /// Drafts a cross-validation among `subjects`, whom `whose` names in messages.
     pub fn cross_validation(
         &self,
-        subjects: Vec<usize>,
+        subjects: Vec<SubjectIndex>,
         whose: &str,
         files: &SplitFiles,
     ) -> Result<Subcohort, Obstacle> {
@@ -141,7 +141,7 @@ impl Drafter<'_> {
     }
 
     /// Drafts the splits that hold out whole sites, or a fraction once.
-    pub fn across_sites(&self, subjects: Vec<usize>) -> Result<Subcohort, Obstacle> {
+    pub fn across_sites(&self, subjects: Vec<SubjectIndex>) -> Result<Subcohort, Obstacle> {
         let Subcohort { subjects, mut design, responses } = self.whole(subjects);
         let Evaluation { train, test, test_fraction, .. } = self.evaluation;
         design.scheme = match self.evaluation.scheme {
@@ -174,7 +174,7 @@ impl Drafter<'_> {
     }
 
     /// Drafts one fit on all of `subjects`.
-    pub fn whole(&self, subjects: Vec<usize>) -> Subcohort {
+    pub fn whole(&self, subjects: Vec<SubjectIndex>) -> Subcohort {
         let evaluation = self.evaluation;
         let people: Vec<&Subject> =
             subjects.iter().map(|&subject| &self.available.cohort().subjects[subject]).collect();
@@ -210,7 +210,11 @@ impl Drafter<'_> {
         let sets = self.available.duplicates().iter().chain(repeats);
         merge_groups(
             &mut groups,
-            sets.map(|set| set.iter().filter_map(|one| subjects.binary_search(one).ok()).collect()),
+            sets.map(|set| {
+                set.iter()
+                    .filter_map(|&one| subjects.binary_search(&SubjectIndex(one)).ok())
+                    .collect()
+            }),
         );
         let values = people.iter().map(|person| person.response(evaluation)).collect();
         let responses = Responses { target: evaluation.target(), values };
@@ -244,7 +248,7 @@ impl Drafter<'_> {
     }
 
     /// Returns which of the model's learners can use the subject.
-    fn pattern(&self, plan: &Plan, subject: usize) -> Vec<bool> {
+    fn pattern(&self, plan: &Plan, subject: SubjectIndex) -> Vec<bool> {
         match &plan.body {
             Body::Late { members, .. } => {
                 members.iter().flat_map(|member| self.pattern(member, subject)).collect()

@@ -15,7 +15,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use bytes::Bytes;
 use orchestrator_workflow::Workflow;
-use orchestrator_workflow::cohort::Cohort;
+use orchestrator_workflow::cohort::{Cohort, SubjectIndex};
 
 use crate::evaluate::CvWithNull;
 use crate::plan::Experiment;
@@ -38,7 +38,7 @@ pub struct Results {
     /// These are the evaluations' entries in `run.json`.
     pub evaluations: serde_json::Map<String, serde_json::Value>,
     /// By evaluation, this holds the subjects whom any of its models was trained on or scored.
-    pub analysed: BTreeMap<String, BTreeSet<usize>>,
+    pub analysed: BTreeMap<String, BTreeSet<SubjectIndex>>,
     pub warnings: Vec<String>,
 }
 

@@ -7,6 +7,7 @@ use orchestrator_learn::metrics::{self, Metric, SampleSize, Scores, SiteWeights}
 use orchestrator_learn::objective::Estimate;
 use orchestrator_learn::target::{Target, is_case};
 use orchestrator_workflow::analysis::baseline_kind;
+use orchestrator_workflow::cohort::SubjectIndex;
 use serde::{Deserialize, Serialize};
 
 /// This is one model under one evaluation.
@@ -118,7 +119,7 @@ pub struct Prediction {
     /// The fold's model was trained on so many subjects.
     pub trained_on: usize,
     /// This is an index into the cohort.
-    pub subject: usize,
+    pub subject: SubjectIndex,
     /// This is a number that the subjects of one person or family share.
     pub cluster: usize,
     pub role: Role,

@@ -179,7 +179,7 @@ fn predictions(experiment: &Experiment, evaluated: &CvWithNull) -> Vec<Predictio
                 fold: number,
                 trained_on: rows.train.len(),
                 subject: evaluated.subcohort.subjects[subject],
-                cluster: evaluated.subcohort.subjects[design.groups[subject]],
+                cluster: evaluated.subcohort.subjects[design.groups[subject]].0,
                 role: match (values, response) {
                     (None, _) => Role::Calibration,
                     (_, None) => Role::Scored,

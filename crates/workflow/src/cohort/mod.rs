@@ -45,6 +45,29 @@ pub struct Cohort {
     pub repeats: Vec<Vec<usize>>,
 }
 
+/// This is a subject's place in [`Cohort::subjects`]. A design, a learner and a fit each number
+/// their own subjects from 0, and those rows are plain `usize`s, so neither passes for the other.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct SubjectIndex(pub usize);
+
+impl Cohort {
+    pub fn indices(&self) -> impl Iterator<Item = SubjectIndex> + use<> {
+        (0..self.subjects.len()).map(SubjectIndex)
+    }
+
+    pub fn indexed(&self) -> impl Iterator<Item = (SubjectIndex, &Subject)> {
+        self.indices().zip(&self.subjects)
+    }
+}
+
+impl std::ops::Index<SubjectIndex> for Vec<Subject> {
+    type Output = Subject;
+
+    fn index(&self, subject: SubjectIndex) -> &Subject {
+        &self.as_slice()[subject.0]
+    }
+}
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Subject {
     pub site: String,

@@ -22,12 +22,13 @@ use orchestrator_learn::target::Label;
 use orchestrator_task::kind::{Kind, output};
 use orchestrator_task::{Artifact, Failure, Runner, Task};
 use orchestrator_workflow::analysis::{Body, Branch, Plan};
+use orchestrator_workflow::cohort::SubjectIndex;
 
 use super::LearnerData;
 use super::blocks::{BlockSize, LabellingBlock};
 use super::model_tasks::TaskContext;
 use super::tasks::{FOLDS, Feed, Fit, Kept, Origin, Prepare, Ready};
-use crate::plan::{Available, Experiment, Subcohort, baseline, subjects_of};
+use crate::plan::{Available, Experiment, Subcohort, baseline, select, subjects_of};
 pub use cached_prefix::CachedPrefix;
 use cached_prefix::CachedPrefixes;
 
@@ -62,9 +63,10 @@ impl LearnerTasks {
         let present: Vec<usize> = (0..subcohort.subjects.len())
             .filter(|&place| dataset.admits(plan, subcohort.subjects[place]))
             .collect();
-        let cohort: Vec<usize> = present.iter().map(|&place| subcohort.subjects[place]).collect();
+        let cohort: Vec<SubjectIndex> =
+            present.iter().map(|&place| subcohort.subjects[place]).collect();
         let stored = |branch: &Branch| {
-            let (selection, inputs) = dataset.select(&branch.modalities, &cohort);
+            let (selection, inputs) = select(dataset, &branch.modalities, &cohort);
             (Origin::Stored(selection), inputs)
         };
         let origins = if baseline::is_one(plan) {

@@ -10,7 +10,7 @@ use orchestrator_model::{FittedLearner, LearnerNeeds, SavedTree};
 use orchestrator_tables::{casefold_code, quote_some};
 use orchestrator_task::Failure;
 use orchestrator_workflow::analysis::NewSite;
-use orchestrator_workflow::cohort::{Cohort, Subject};
+use orchestrator_workflow::cohort::{Cohort, Subject, SubjectIndex};
 use serde::{Deserialize, Serialize};
 
 /// With fewer, the error of a site's estimated mean is near half the spread between its subjects.
@@ -44,7 +44,7 @@ pub struct SiteAdaptation<'a> {
     /// Some learner that models sites has not seen these sites.
     unseen: Vec<&'a String>,
     /// These are the controls who calibrate their site, and so are not scored.
-    pub calibrating: BTreeSet<usize>,
+    pub calibrating: BTreeSet<SubjectIndex>,
 }
 
 impl<'a> SiteAdaptation<'a> {
@@ -147,7 +147,7 @@ impl<'a> SiteAdaptation<'a> {
     fn draw_controls(&mut self, site: &str, seed: Seed) {
         let is_control =
             |subject: &Subject| subject.site == site && self.label(subject) == Some(false);
-        let controls = self.cohort.subjects.iter().positions(is_control);
+        let controls = self.cohort.subjects.iter().positions(is_control).map(SubjectIndex);
         let drawn = controls.sorted_by_key(|&index| seed.named(&self.cohort.subjects[index].id).0);
         self.calibrating.extend(drawn.take(self.policy.calibration_controls.unwrap_or(usize::MAX)));
     }
@@ -186,7 +186,7 @@ impl<'a> SiteAdaptation<'a> {
         &self,
         needs: &LearnerNeeds,
         subjects: &Subjects,
-        members: &[usize],
+        members: &[SubjectIndex],
     ) -> Result<Vec<UnseenSite>, Failure> {
         let mut unseen = Vec::new();
         for (site, name) in subjects.sites.names.iter().enumerate() {
@@ -194,7 +194,7 @@ impl<'a> SiteAdaptation<'a> {
                 continue;
             }
             let rows = subjects.sites.codes.iter().positions(|&code| code == site).collect_vec();
-            let among = |keep: &dyn Fn(usize) -> bool| {
+            let among = |keep: &dyn Fn(SubjectIndex) -> bool| {
                 rows.iter().copied().filter(|&row| keep(members[row])).collect_vec()
             };
             let mixed = among(&|index| self.is_in_mixture(&self.cohort.subjects[index]));

@@ -88,10 +88,8 @@ pub async fn predict(
     let names = columns.keys().cloned().collect_vec();
     let dataset = features::extract_only(runner, workflow, inventory, &names).await?;
     let adaptation = SiteAdaptation::new(policy, &dataset.cohort, root, question, seed)?;
-    let provenance = Provenance {
-        sites: sites(&dataset, 0..dataset.cohort.subjects.len()),
-        level: Level::Subject,
-    };
+    let provenance =
+        Provenance { sites: sites(&dataset, dataset.cohort.indices()), level: Level::Subject };
 
     let scoring = Scoring { runner, dataset: &dataset, model: &model, adaptation: &adaptation };
     let screening = Screening::of(&scoring, &asked.accept_far, &provenance).await?;

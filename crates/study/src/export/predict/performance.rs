@@ -6,6 +6,7 @@ use itertools::Itertools;
 use orchestrator_learn::metrics::{Metric, SampleSize, Scores, SiteWeights};
 use orchestrator_learn::objective::Estimate;
 use orchestrator_learn::target::Target;
+use orchestrator_workflow::cohort::SubjectIndex;
 
 use super::adaptation::SiteAdaptation;
 
@@ -24,17 +25,17 @@ struct SiteLine {
 pub fn lines(
     adaptation: &SiteAdaptation,
     estimates: &[Option<Estimate>],
-    trained_on: &BTreeSet<usize>,
+    trained_on: &BTreeSet<SubjectIndex>,
 ) -> Vec<String> {
     let mut lines = Vec::new();
     for (in_training, title) in [
         (false, "Performance on the labelled subjects:"),
         (true, "Fit to the training subjects, which overstates the performance:"),
     ] {
-        let people = adaptation.cohort.subjects.iter().zip(estimates).enumerate();
+        let people = adaptation.cohort.indexed().zip(estimates);
         let scored = people
-            .filter(|(index, _)| trained_on.contains(index) == in_training)
-            .filter_map(|(_, (person, estimate))| {
+            .filter(|((index, _), _)| trained_on.contains(index) == in_training)
+            .filter_map(|((_, person), estimate)| {
                 Some((&person.site, (adaptation.label(person)?, estimate.as_ref()?.values()[0])))
             });
         let by_site = scored.into_group_map().into_iter().sorted_by_key(|&(site, _)| site);

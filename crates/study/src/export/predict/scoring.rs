@@ -11,7 +11,7 @@ use orchestrator_learn::target::{Decisions, Target, is_scored};
 use orchestrator_model::{FittedLearner, LearnerNeeds, SavedModel, SavedSchema};
 use orchestrator_tables::{Writer, casefold, quote_some};
 use orchestrator_task::{Artifact, Failure, Runner};
-use orchestrator_workflow::cohort::{Cell, Cohort};
+use orchestrator_workflow::cohort::{Cell, Cohort, SubjectIndex};
 
 use super::adaptation::{SiteAdaptation, known};
 use crate::export::sites;
@@ -62,8 +62,7 @@ impl Scoring<'_> {
             (sites(self.dataset, members.iter().copied()), supply.subjects.sites.codes.clone());
         let decide = Decide { supply, columns, unseen: unseen.clone() };
         let raw = decide.ask(self.runner, inputs, predictor, &sites).await?;
-        let is_member =
-            (0..cohort.subjects.len()).map(|subject| members.binary_search(&subject).is_ok());
+        let is_member = cohort.indices().map(|subject| members.binary_search(&subject).is_ok());
         Ok(learner.finish(raw, &site_of, &unseen).spread(is_member))
     }
 
@@ -76,7 +75,7 @@ impl Scoring<'_> {
     pub fn table(
         &self,
         values: &[Decisions],
-        trained_on: &BTreeSet<usize>,
+        trained_on: &BTreeSet<SubjectIndex>,
     ) -> Result<PredictionTable, String> {
         let Self { dataset, adaptation, model, .. } = self;
         let (people, all_needs) = (&dataset.cohort.subjects, model.root.data());
@@ -89,7 +88,7 @@ impl Scoring<'_> {
             }
         };
         let (mut estimates, mut unscored) = (Vec::new(), Vec::new());
-        for (index, (subject, values)) in people.iter().zip(decisions.by_subject()).enumerate() {
+        for ((index, subject), values) in dataset.cohort.indexed().zip(decisions.by_subject()) {
             let calibrates = adaptation.calibrating.contains(&index);
             let share = adaptation.declared_share(&subject.site);
             let estimate =
@@ -124,10 +123,11 @@ impl Scoring<'_> {
 
     /// Returns the subjects whom the learner scores. As in an evaluation, one whom the whole model
     /// cannot score has no part in adapting a site either.
-    fn members(&self, needs: &LearnerNeeds) -> Vec<usize> {
+    fn members(&self, needs: &LearnerNeeds) -> Vec<SubjectIndex> {
         let everyone = self.dataset.cohort.subjects.len();
         let stand_ins = |needs: &LearnerNeeds| {
-            let has = (0..everyone).map(|subject| self.lacks(needs, subject).is_none());
+            let has =
+                self.dataset.cohort.indices().map(|subject| self.lacks(needs, subject).is_none());
             Decisions::new(self.outputs(), vec![0.0; everyone * self.outputs()]).spread(has)
         };
         let whole = self.model.root.decide(everyone, &mut |learner| stand_ins(&learner.data));
@@ -135,14 +135,15 @@ impl Scoring<'_> {
         own.by_subject()
             .zip(whole.by_subject())
             .positions(|(own, whole)| is_scored(own) && is_scored(whole))
+            .map(SubjectIndex)
             .collect()
     }
 
     /// Returns what keeps the learner from scoring a subject.
-    fn lacks(&self, needs: &LearnerNeeds, subject: usize) -> Option<String> {
+    fn lacks(&self, needs: &LearnerNeeds, subject: SubjectIndex) -> Option<String> {
         let person = &self.dataset.cohort.subjects[subject];
         if let Some(modality) =
-            needs.branches.iter().flatten().find(|name| !self.dataset.has(name, subject))
+            needs.branches.iter().flatten().find(|name| !self.dataset.has(name, subject.0))
         {
             let (excluded, own) =
                 (&self.dataset.excluded, (&person.site, &person.id, Some(modality)));
@@ -195,7 +196,7 @@ impl Scoring<'_> {
 fn as_in_training(
     needs: &LearnerNeeds,
     cohort: &Cohort,
-    members: &[usize],
+    members: &[SubjectIndex],
 ) -> Result<Subjects, Failure> {
     let people = || members.iter().map(|&member| &cohort.subjects[member]);
     let mut covariates = BTreeMap::new();

@@ -12,7 +12,7 @@ use orchestrator_model::{
 use orchestrator_tables::{casefold, counted, format_number, quote_some};
 use orchestrator_task::kind::{Kind, fetch};
 use orchestrator_task::{Artifact, Failure, Provenance, Task};
-use orchestrator_workflow::cohort::{Cell, Cohort};
+use orchestrator_workflow::cohort::{Cell, Cohort, SubjectIndex};
 use orchestrator_workflow::{Problems, suggest};
 
 use super::scoring::Scoring;
@@ -31,7 +31,7 @@ pub struct Screening {
     problems: Problems,
     /// By modality, this holds the subjects whose features are a training subject's, where that can
     /// be told.
-    trained_on: BTreeMap<String, Vec<usize>>,
+    trained_on: BTreeMap<String, Vec<SubjectIndex>>,
 }
 
 /// Refuses a name given to `--accept-far` that the model does not use.
@@ -92,7 +92,7 @@ impl Screening {
         !self.trained_on.is_empty()
     }
 
-    pub fn training_subjects(&self) -> BTreeSet<usize> {
+    pub fn training_subjects(&self) -> BTreeSet<SubjectIndex> {
         self.trained_on.values().flatten().copied().collect()
     }
 
@@ -104,7 +104,8 @@ impl Screening {
     ) -> Result<Self, Failure> {
         let Scoring { runner, dataset, .. } = *scoring;
         let people = &dataset.cohort.subjects;
-        let members = (0..people.len()).filter(|&subject| dataset.has(name, subject)).collect_vec();
+        let members =
+            dataset.cohort.indices().filter(|subject| dataset.has(name, subject.0)).collect_vec();
         let (supply, mut inputs) = LearnerInputs::of_modality(dataset, name, &members);
         inputs.push(reference);
         let site_names = supply.subjects.sites.names.clone();

@@ -17,10 +17,11 @@ use orchestrator_learn::target::{Decisions, Label};
 use orchestrator_model::{Picked, Predictor, SavedModel, site_predictability};
 use orchestrator_task::kind::{Kind, decode, encode, fetch};
 use orchestrator_task::{Artifact, Failure, Products, Runner, SiteName, Task};
+use orchestrator_workflow::cohort::SubjectIndex;
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 
-use crate::plan::subjects_of;
+use crate::plan::{select, subjects_of};
 pub use describe::{AtlasFiles, Describe, Difference};
 pub use reference::{Compare, RememberFeatures};
 pub use refit::{ATTRIBUTION, Attributing, FoldWeights, PREDICTOR, Refit, Refitted, TrainingSet};
@@ -63,12 +64,12 @@ impl LearnerInputs {
     pub fn of<'a>(
         dataset: &Dataset,
         branches: impl Iterator<Item = &'a [String]>,
-        cohort: &[usize],
+        cohort: &[SubjectIndex],
         subjects: Subjects,
     ) -> (Self, Vec<Artifact>) {
         let mut inputs = Vec::new();
         let select = |modalities: &[String]| {
-            let (selection, own) = dataset.select(modalities, cohort);
+            let (selection, own) = select(dataset, modalities, cohort);
             inputs.extend(&own);
             (selection, inputs.len() - own.len()..inputs.len())
         };
@@ -80,7 +81,7 @@ impl LearnerInputs {
     pub fn of_modality(
         dataset: &Dataset,
         name: &String,
-        cohort: &[usize],
+        cohort: &[SubjectIndex],
     ) -> (Self, Vec<Artifact>) {
         let subjects = subjects_of(&dataset.cohort, cohort, [].iter());
         Self::of(dataset, [std::slice::from_ref(name)].into_iter(), cohort, subjects)

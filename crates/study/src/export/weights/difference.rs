@@ -11,6 +11,7 @@ use orchestrator_model::weights::difference::Shared;
 use orchestrator_task::kind::{Kind, output};
 use orchestrator_task::{Artifact, Failure, Task};
 use orchestrator_workflow::analysis::Fusion;
+use orchestrator_workflow::cohort::SubjectIndex;
 
 use super::{DescribedModel, IndexRow, atlas};
 use crate::evaluate::LearnerData;
@@ -34,7 +35,7 @@ pub struct EarlyFusion {
 struct Comparable {
     contrast: Option<String>,
     learner: &'static str,
-    subjects: Vec<usize>,
+    subjects: Vec<SubjectIndex>,
     /// By member, this holds the kinds of step that set the units of its scaled weights.
     steps: BTreeMap<String, Vec<&'static str>>,
 }

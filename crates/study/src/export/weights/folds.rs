@@ -11,6 +11,7 @@ use orchestrator_model::weights::FoldName;
 use orchestrator_task::kind::output;
 use orchestrator_task::{Artifact, Failure, Task};
 use orchestrator_workflow::analysis::Scheme;
+use orchestrator_workflow::cohort::SubjectIndex;
 
 use super::DescribedModel;
 use crate::evaluate::CvWithNull;
@@ -129,7 +130,7 @@ impl DescribedModel<'_> {
         let scheme = split::Splitter::Folds { folds: 2, repeats: HALVINGS };
         let design =
             Design { scheme, new_site: UnseenSitePolicy::Leave, ..subcohort.design.clone() };
-        let is_present = |subject: &usize| data.cohort.binary_search(subject).is_ok();
+        let is_present = |subject: &SubjectIndex| data.cohort.binary_search(subject).is_ok();
         let present = subcohort.subjects.iter().positions(is_present).collect_vec();
         let splits = Sampler::new(&design).observed_splits(false).restricted(&present);
         let can_learn =

@@ -49,7 +49,7 @@ pub async fn tables(exporter: Exporter<'_>, exported: &[Exported]) -> Result<Out
 }
 
 pub async fn store(exporter: Exporter<'_>, table: Writer) -> Result<Artifact, Failure> {
-    let sites = sites(exporter.dataset, 0..exporter.dataset.cohort.subjects.len());
+    let sites = sites(exporter.dataset, exporter.dataset.cohort.indices());
     exporter
         .runner
         .write(table.finish().into(), Provenance { sites, level: Level::Aggregate })

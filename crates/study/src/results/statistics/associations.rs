@@ -95,7 +95,7 @@ fn confounds<'a>(
     for column in columns {
         let (scores, values, blocks): (Vec<_>, Vec<_>, Vec<_>) = (people.iter())
             .filter_map(|&(class, person)| {
-                Some((person.decision, column.values[person.subject]?, 2 * person.site + class))
+                Some((person.decision, column.value(person.subject)?, 2 * person.site + class))
             })
             .multiunzip();
         let (method, found) = if column.levels.is_empty() {
@@ -137,7 +137,7 @@ impl Adjusted {
         let names = confounds.iter().map(|confound| &confound.name).join(", ");
         Self {
             scores: people.iter().map(|person| person.decision).collect(),
-            values: subjects().filter_map(|subject| column.values[subject]).collect(),
+            values: subjects().filter_map(|subject| column.value(subject)).collect(),
             given: Adjustment::new(&people.iter().map(|p| p.site).collect_vec(), &covariates),
             confounds: (!confounds.is_empty()).then_some(names),
         }
@@ -174,7 +174,7 @@ fn subgroups(
     column: &CohortColumn,
     confounds: &[CohortColumn],
 ) {
-    let level = |person: &Person| column.values[person.subject].map(|level| level as usize);
+    let level = |person: &Person| column.value(person.subject).map(|level| level as usize);
     let scores = people.iter().filter_map(|p| Some((level(p)?, p.decision))).into_group_map();
     let levels: Vec<usize> = scores.keys().copied().sorted().collect();
     for pair @ [first, _] in levels.iter().copied().array_combinations() {

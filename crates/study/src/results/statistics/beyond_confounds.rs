@@ -11,7 +11,7 @@ use orchestrator_learn::stats::{Test, bonferroni, stouffer};
 use orchestrator_learn::target::{TWO_CLASSES, Targets};
 use orchestrator_workflow::Workflow;
 use orchestrator_workflow::analysis::Evaluation;
-use orchestrator_workflow::cohort::Cohort;
+use orchestrator_workflow::cohort::{Cohort, SubjectIndex};
 
 use super::columns::{StatisticsColumns, complete_cases};
 use super::sample::Sample;
@@ -36,7 +36,7 @@ const FEWEST_EFFECTIVE_PEOPLE: f64 = 10.0;
 const LEAST_COMPLETE_SHARE: f64 = 0.9;
 
 /// Most models of an evaluation have the same subjects, and so share the regression.
-type Regressions = HashMap<Vec<usize>, Confounding>;
+type Regressions = HashMap<Vec<SubjectIndex>, Confounding>;
 
 struct Inference {
     confounds: Vec<String>,
@@ -198,7 +198,7 @@ fn of_people(
     let by_site = people.chunk_by(|a, b| a.site == b.site);
     let both_classes = by_site.filter(|site| !site.iter().map(|person| person.label).all_equal());
     let people: Vec<&Person> = both_classes.flatten().copied().collect();
-    let subjects: Vec<usize> = people.iter().map(|person| person.subject).collect();
+    let subjects: Vec<SubjectIndex> = people.iter().map(|person| person.subject).collect();
     let confounding = regressions.entry(subjects.clone()).or_insert_with(|| {
         let participant = |&&Person { site, label, cluster, .. }: &&Person| Participant {
             site,
@@ -232,7 +232,7 @@ fn of_people(
 fn balanced_score(
     outcome: &Outcome,
     sample: &Sample,
-    subjects: &[usize],
+    subjects: &[SubjectIndex],
     confounding: &Confounding,
 ) -> Option<f64> {
     let mut sites = BTreeMap::<usize, BTreeMap<_, Vec<_>>>::new();
@@ -240,7 +240,7 @@ fn balanced_score(
         if let (Ok(place), Some(label), Some(decision)) =
             (subjects.binary_search(&row.subject), row.label(), row.decision())
         {
-            let site = sites.entry(sample.sites.codes[row.subject]).or_default();
+            let site = sites.entry(sample.site(row.subject)).or_default();
             let scored_together = site.entry((&row.train, row.repeat)).or_default();
             scored_together.push((label, decision, confounding.overlap[place]));
         }

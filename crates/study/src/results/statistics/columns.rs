@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 use orchestrator_workflow::Workflow;
-use orchestrator_workflow::cohort::Cohort;
+use orchestrator_workflow::cohort::{Cohort, SubjectIndex};
 
 use super::groups::MOST_GROUPS;
 use crate::plan::columns::{self, CohortColumn};
@@ -54,7 +54,7 @@ impl StatisticsColumns {
 /// them has says nothing about them, and is left out.
 pub fn complete_cases<'a, T>(
     people: &mut Vec<T>,
-    subject: impl Fn(&T) -> usize,
+    subject: impl Fn(&T) -> SubjectIndex,
     confounds: impl IntoIterator<Item = &'a CohortColumn>,
 ) -> Vec<&'a CohortColumn> {
     let is_known = |column: &&CohortColumn| people.iter().any(|person| column.has(subject(person)));

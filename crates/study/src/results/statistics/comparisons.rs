@@ -14,6 +14,7 @@ use orchestrator_learn::target::{TWO_CLASSES, Targets};
 use orchestrator_tables::Writer;
 use orchestrator_workflow::Workflow;
 use orchestrator_workflow::analysis::{SITE_ONLY, baseline_kind};
+use orchestrator_workflow::cohort::SubjectIndex;
 
 use super::sample::Sample;
 use super::sheet::{Cells, Sheet, Sheets};
@@ -131,7 +132,8 @@ impl Paired {
         let of_training = training_variance(first.outcome, Some(second.outcome), metric);
         let subject = |person: &Person| person.subject;
         if !a.labelled().map(subject).eq(b.labelled().map(subject)) {
-            let both: HashSet<usize> = shared(a, b).map(|(person, _)| person.subject).collect();
+            let both: HashSet<SubjectIndex> =
+                shared(a, b).map(|(person, _)| person.subject).collect();
             let [a, b] = [first, second].map(|model| {
                 let rows = headline_predictions(model.outcome);
                 Tested::of(

@@ -8,6 +8,7 @@ use orchestrator_learn::stats::Test;
 use orchestrator_learn::stats::anova::Anova;
 use orchestrator_learn::stats::chi_squared::association;
 use orchestrator_learn::stats::describe::{mean, standard_deviation};
+use orchestrator_workflow::cohort::SubjectIndex;
 
 use super::groups::side;
 use super::sample::{Diagnosis, Sample, SiteCounts, class_totals, named};
@@ -22,13 +23,13 @@ const DEMOGRAPHICS: Sheet = Sheet(
 pub fn write(
     sheets: &mut Sheets,
     sample: &Sample,
-    analysed: &BTreeSet<usize>,
+    analysed: &BTreeSet<SubjectIndex>,
     columns: &[CohortColumn],
 ) {
-    let members: Vec<(usize, Diagnosis)> =
+    let members: Vec<(SubjectIndex, Diagnosis)> =
         analysed.iter().filter_map(|&i| Some((i, sample.group(i)?))).collect();
-    for site in members.chunk_by(|a, b| sample.sites.codes[a.0] == sample.sites.codes[b.0]) {
-        describe(sheets, sample, &sample.subjects[site[0].0].site, site, columns);
+    for site in members.chunk_by(|a, b| sample.site(a.0) == sample.site(b.0)) {
+        describe(sheets, sample, &sample.sites.names[sample.site(site[0].0)], site, columns);
     }
     describe(sheets, sample, "all", &members, columns);
 }
@@ -49,11 +50,11 @@ fn describe(
     sheets: &mut Sheets,
     sample: &Sample,
     site: &str,
-    members: &[(usize, Diagnosis)],
+    members: &[(SubjectIndex, Diagnosis)],
     columns: &[CohortColumn],
 ) {
     let tests: Vec<_> = columns.iter().map(|column| difference(sample, members, column)).collect();
-    let mut groups = BTreeMap::<_, Vec<usize>>::new();
+    let mut groups = BTreeMap::<_, Vec<_>>::new();
     for &(subject, group) in members {
         groups.entry(group).or_default().push(subject);
     }
@@ -68,7 +69,7 @@ fn describe(
         write(None, None, subjects.len(), [Some(share), None, None], None);
         for (column, test) in columns.iter().zip(&tests) {
             let test = test.filter(|_| group.is_trained_on());
-            let values: Vec<f64> = subjects.iter().filter_map(|&i| column.values[i]).collect();
+            let values: Vec<f64> = subjects.iter().filter_map(|&i| column.value(i)).collect();
             if column.levels.is_empty() {
                 let numbers = [None, mean(&values), standard_deviation(&values)];
                 write(Some(&column.name), None, values.len(), numbers, test);
@@ -86,14 +87,14 @@ fn describe(
 /// categories.
 fn difference(
     sample: &Sample,
-    members: &[(usize, Diagnosis)],
+    members: &[(SubjectIndex, Diagnosis)],
     column: &CohortColumn,
 ) -> Option<Test> {
     let (values, classes, sites): (Vec<_>, Vec<_>, Vec<_>) = members
         .iter()
         .filter_map(|&(subject, group)| {
             let case = side(group, [Diagnosis::Cases, Diagnosis::Controls])?;
-            Some((column.values[subject]?, usize::from(!case), sample.sites.codes[subject]))
+            Some((column.value(subject)?, usize::from(!case), sample.site(subject)))
         })
         .multiunzip();
     if column.levels.is_empty() {

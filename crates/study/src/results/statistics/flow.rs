@@ -7,7 +7,7 @@ use itertools::Itertools;
 use orchestrator_tables::is_missing;
 use orchestrator_workflow::Workflow;
 use orchestrator_workflow::analysis::Plan;
-use orchestrator_workflow::cohort::{Class, Exclusion};
+use orchestrator_workflow::cohort::{Class, Exclusion, SubjectIndex};
 
 use super::sample::{Sample, named};
 use super::sheet::{Sheet, Sheets};
@@ -92,13 +92,13 @@ pub fn write_evaluation(
     workflow: &Workflow,
     available: &dyn Available,
     name: &str,
-    analysed: &BTreeSet<usize>,
+    analysed: &BTreeSet<SubjectIndex>,
 ) {
     let evaluation = &workflow.evaluations[name];
     let (contrast, models) = (evaluation.question(), Plan::names(workflow, evaluation));
     let plans = models.into_iter().map(|model| Plan::of(workflow, model)).collect_vec();
     let (mut kept, mut left_out) = ([0; 3], BTreeMap::<_, Tally>::new());
-    for (index, subject) in available.cohort().subjects.iter().enumerate() {
+    for (index, subject) in available.cohort().indexed() {
         let class = place(&subject.classes, contrast);
         if analysed.contains(&index) {
             kept[class] += 1;

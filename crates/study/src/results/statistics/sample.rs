@@ -2,7 +2,7 @@
 
 use orchestrator_learn::subjects::Categories;
 use orchestrator_learn::target::{TWO_CLASSES, Targets};
-use orchestrator_workflow::cohort::{Class, Cohort, Subject};
+use orchestrator_workflow::cohort::{Class, Cohort, Subject, SubjectIndex};
 
 pub const TARGETS: Targets = TWO_CLASSES;
 
@@ -43,8 +43,8 @@ impl<'a> Sample<'a> {
     }
 
     /// Returns `None` for a subject who takes no part in this question.
-    pub fn group(&self, subject: usize) -> Option<Diagnosis<'a>> {
-        let subject = &self.subjects[subject];
+    pub fn group(&self, subject: SubjectIndex) -> Option<Diagnosis<'a>> {
+        let subject = &self.subjects[subject.0];
         Some(match subject.classes.get(self.contrast)? {
             Class::Case => Diagnosis::Cases,
             Class::Control => Diagnosis::Controls,
@@ -54,10 +54,17 @@ impl<'a> Sample<'a> {
         })
     }
 
+    /// Returns the code of the subject's site.
+    pub fn site(&self, subject: SubjectIndex) -> usize {
+        self.sites.codes[subject.0]
+    }
+
     pub fn class_counts(&self) -> Vec<SiteCounts> {
         let mut counts = vec![[0; 2]; self.sites.names.len()];
         for (subject, &site) in self.sites.codes.iter().enumerate() {
-            if let Some(group) = self.group(subject).filter(|group| group.is_trained_on()) {
+            if let Some(group) =
+                self.group(SubjectIndex(subject)).filter(|group| group.is_trained_on())
+            {
                 counts[site][usize::from(group == Diagnosis::Cases)] += 1;
             }
         }

@@ -10,6 +10,7 @@ use orchestrator_learn::stats::ranking::Ranking;
 use orchestrator_learn::stats::site_mean::{
     CROSS_VALIDATION_DESIGN_EFFECT, Contribution, Sampling, SiteMean,
 };
+use orchestrator_workflow::cohort::SubjectIndex;
 
 use super::sample::{Diagnosis, Sample};
 use super::transfer::training_variance;
@@ -70,7 +71,7 @@ pub fn is_set(cell: &SummaryRow) -> bool {
 /// These are a subject's means over their predictions.
 #[derive(Clone, Copy, Debug)]
 pub struct Person {
-    pub subject: usize,
+    pub subject: SubjectIndex,
     pub site: usize,
     pub cluster: usize,
     /// This is `None` outside the two classes.
@@ -138,7 +139,7 @@ impl Tested {
     ) -> Self {
         let decided = |row: &'a Prediction| {
             let label = row.label().filter(|_| row.role == Role::Test);
-            let site = sample.sites.codes[row.subject];
+            let site = sample.site(row.subject);
             Some(Decided { row, site, label, decision: row.decision()?, placement: None })
         };
         let mut rows: Vec<Decided> = predictions.into_iter().filter_map(decided).collect();
