@@ -212,3 +212,18 @@ fn people_whom_where_excludes_leave_a_site_as_a_count() {
     sandbox.succeeds(&["extract", "w.toml", "--data", "a", "--out", "x"]);
     assert!(sandbox.read("x/excluded.tsv").contains("hidden20"));
 }
+
+#[test]
+fn people_outside_the_only_contrast_that_is_asked_leave_a_site_as_a_count() {
+    let contrast = "[contrast.c]\ncase = \"sz\"\ncontrol = \"hc\"\nwhere = { consent = \"yes\" }\n";
+    let sandbox = two_sites(&[COHORT, contrast, TABLE, MODEL, "contrast = \"c\"\n"]);
+    let everyone = with_column(&people().replace(",b,", ",a,"), "consent", |_| "yes".to_owned());
+    sandbox.write("a/people.csv", everyone + "hidden0,a,sz,77.25,M,x,no\n");
+    sandbox.write("a/t.csv", features() + "hidden0,1,2,3,4,5,6\n");
+    let consortium = Consortium::of(&sandbox, [("a", policy("a"))]);
+    let files = consortium.submit(&sandbox, Goal::Run).unwrap();
+    assert!(files["excluded.tsv"].ends_with(b"a\tn/a\tn/a\toutside the contrast\t1\n"));
+    let record = consortium.record.lock().unwrap();
+    let was_sent = |marker: &[u8]| record.artifacts.values().any(|bytes| holds(bytes, marker));
+    assert!(was_sent(b"27.5") && !was_sent(b"hidden0") && !was_sent(b"77.25"));
+}

@@ -25,7 +25,7 @@ pub struct Inventory {
 
 impl Kind for Inventory {
     const NAME: &'static str = "inventory";
-    const VERSION: u32 = 2;
+    const VERSION: u32 = 3;
 }
 
 /// What to look for at a site.

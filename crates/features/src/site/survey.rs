@@ -264,7 +264,7 @@ impl<'a> Survey<'a> {
         }
         let mut rows = table.read(site, &plan.questions, &self.inventory.needs, &plan.in_paths)?;
         if self.access.policy().is_some() {
-            rows.forget_who_is_excluded();
+            rows.forget_who_is_excluded(&self.inventory.needs);
         }
         Ok(rows)
     }

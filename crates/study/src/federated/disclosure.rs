@@ -16,7 +16,7 @@ pub struct Guard {
     /// The fewest subjects that an aggregate may stand for.
     pub minimum: usize,
     /// A hash of the files that came with the workflow.
-    assets: u64,
+    pub assets: u64,
     state: Mutex<State>,
 }
 
@@ -38,6 +38,12 @@ impl Guard {
 
     pub fn state(&self) -> MutexGuard<'_, State> {
         self.state.lock().expect("no holder panics")
+    }
+
+    /// Lets `change` add to the entry that has been drafted for this answer.
+    pub fn with_entry<T>(&self, change: impl FnOnce(&mut Ledger, &mut Entry) -> T) -> T {
+        let State { ledger, entry, .. } = &mut *self.state();
+        change(ledger, entry.as_mut().expect("people are chosen before anything is computed"))
     }
 
     pub fn refuse(&self, reason: String) -> Failure {
@@ -92,8 +98,6 @@ impl Guard {
         let vectors = vectors.enumerate().filter(|(_, values)| !values.iter().all_equal());
         let vector =
             |(place, values)| Vector::new(values, short_hash(&(purpose, self.assets, place)));
-        let mut state = self.state();
-        let entry = state.entry.as_mut().expect("people are chosen before models are fitted");
-        entry.vectors.extend(vectors.map(vector));
+        self.with_entry(|_, entry| entry.vectors.extend(vectors.map(vector)));
     }
 }

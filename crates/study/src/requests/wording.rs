@@ -1,4 +1,4 @@
-//! A workflow in plain words, for a site's operator.
+//! This module puts a workflow into plain words for a site's operator.
 //!
 //! The sentences about people also decide whether a request waits, so they hold every key that
 //! chooses or labels people. The user's text stands in quotes, with quotes and control characters
@@ -10,15 +10,19 @@ use orchestrator_task::{Outputs, Share, Task};
 use orchestrator_workflow::Workflow;
 use orchestrator_workflow::analysis::{Body, Evaluation, Plan, Scheme};
 use orchestrator_workflow::cohort::Needs;
-use orchestrator_workflow::data::{ClassRule, CohortBlock, Condition, Conditions, Question};
+use orchestrator_workflow::data::{
+    ClassRule, CohortBlock, Condition, Conditions, Data, Modality, Question, Source,
+};
 
 use super::folder::Definition;
 use crate::Goal;
 
-/// For each evaluation at the site, the sentences that say who takes part and in which class.
+/// Returns, for each evaluation at the site, the sentences that say who takes part and in which
+/// class.
 pub fn definitions(workflow: &Workflow, assets: &Outputs, site: &str) -> Vec<Vec<String>> {
     let data = workflow.data_at(site);
-    let (rows, questions) = (rows(&data.cohort), data.questions());
+    let (rows, questions) =
+        ([rows(&data.cohort), modality_filters(data)].concat(), data.questions());
     let with_classes = |name: &str| {
         let asked = questions.iter().filter(|(own, _)| own == name);
         rows.iter().cloned().chain(asked.map(|(_, question)| classes(question))).collect_vec()
@@ -48,7 +52,8 @@ pub fn people(definitions: &[Vec<String>]) -> Vec<String> {
     definitions.iter().flatten().unique().cloned().collect()
 }
 
-/// How each definition differs from the nearest of those `answered`, which have their request's number.
+/// Returns how each definition differs from the nearest of those `answered`, which have their
+/// request's number.
 pub fn changes(definitions: &[Vec<String>], answered: &[(u64, &Definition)]) -> Vec<String> {
     let of_definition = |sentences: &Vec<String>| {
         let own: Definition = sentences.iter().cloned().collect();
@@ -141,7 +146,7 @@ pub fn would_leave(workflow: &Workflow, goal: &Goal, site: &str, share: Share) -
     }
 }
 
-/// What a task sends from a site that shares features.
+/// Returns what a task sends from a site that shares features.
 pub fn outputs_of(task: &Task) -> &'static str {
     match task.kind.as_str() {
         "inventory" => "Ids, labels and cohort columns, and the names and hashes of files.",
@@ -194,6 +199,37 @@ fn rows(cohort: &CohortBlock) -> Vec<String> {
     sentences
 }
 
+/// These keys of a modality choose people just as the cohort's `where` does. The sentences name no
+/// modality, so that renaming one, or adding one under the same limits, does not wait.
+fn modality_filters(data: &Data) -> Vec<String> {
+    let mut sentences = Vec::new();
+    for Modality { source, max_missing } in data.modalities.values() {
+        if let Source::Table(table) = source {
+            let kept = |met| format!("A table of features keeps only the rows whose {met}.");
+            sentences.extend(conditions(&table.among).map(kept));
+        }
+        if *max_missing != Modality::DEFAULT_MAX_MISSING {
+            sentences.push(format!(
+                "A modality leaves out people who lack a share of over {max_missing} of its features."
+            ));
+        }
+    }
+    for bold in data.bolds.values() {
+        let limits = [
+            ("max_mean_fd", bold.max_mean_fd),
+            ("max_translation", bold.max_translation),
+            ("max_rotation", bold.max_rotation),
+            ("max_translation_step", bold.max_translation_step),
+            ("max_rotation_step", bold.max_rotation_step),
+            ("min_volumes", bold.min_volumes.map(|volumes| volumes as f64)),
+        ];
+        sentences.extend(limits.into_iter().filter_map(|(key, limit)| {
+            Some(format!("A BOLD run is left out if it fails the limit {key} = {}.", limit?))
+        }));
+    }
+    sentences.into_iter().sorted().dedup().collect()
+}
+
 fn classes(Question { label, case, control, among }: &Question) -> String {
     let members = |rule: &ClassRule| {
         let label = label.as_ref().filter(|_| !rule.values.is_empty());
@@ -209,7 +245,7 @@ fn classes(Question { label, case, control, among }: &Question) -> String {
     )
 }
 
-/// Each is a phrase such as `"age" is at most 60`.
+/// Returns a phrase for each condition, such as `"age" is at most 60`.
 fn conditions(all: &Conditions) -> impl Iterator<Item = String> {
     let phrase = |(column, condition): (&String, &Condition)| {
         let demands = match condition {

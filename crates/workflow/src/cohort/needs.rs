@@ -13,6 +13,8 @@ pub struct Needs {
     pub columns: IndexMap<String, Column>,
     /// Whether subjects are only scored, so that labels may be absent.
     pub scoring: bool,
+    /// The evaluations ask these questions. The cohort's own has the empty name.
+    pub asked: Vec<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -36,7 +38,9 @@ pub enum Reading {
 
 impl Needs {
     pub fn of(workflow: &Workflow) -> Self {
-        let mut needs = Self::default();
+        let asked =
+            workflow.evaluations.values().map(|evaluation| evaluation.question().to_owned());
+        let mut needs = Self { asked: asked.unique().collect(), ..Self::default() };
         for name in &workflow.group_by {
             needs.add(name, key(&["cohort", "group_by"]), true, Reading::Identities);
         }

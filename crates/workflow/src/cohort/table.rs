@@ -103,9 +103,20 @@ impl SiteRows {
         })
     }
 
-    /// Reduces those whom `where` leaves out to counts by reason and class, before the rows leave
-    /// their site. They may be the very people who did not consent.
-    pub fn forget_who_is_excluded(&mut self) {
+    /// Reduces those whom the cohort's `where` leaves out to counts by reason and class, before the
+    /// rows leave their site. They may be the very people who did not consent. The same goes for
+    /// those whom the `where` of every contrast that is asked leaves out.
+    pub fn forget_who_is_excluded(&mut self, Needs { asked, .. }: &Needs) {
+        let is_outside = |member: &mut Member| {
+            !asked.is_empty() && asked.iter().all(|name| !member.classes.contains_key(name))
+        };
+        self.excluded.extend(self.members.extract_if(.., is_outside).map(|member| Exclusion {
+            site: self.site.clone(),
+            id: member.id,
+            modality: None,
+            reason: "outside the contrast".to_owned(),
+            classes: member.classes,
+        }));
         self.excluded.iter_mut().for_each(|exclusion| exclusion.id.clear());
         self.excluded.sort();
         let members = &self.members;

@@ -1,4 +1,4 @@
-//! The budget of feature-length vectors.
+//! The budget limits how many feature-length vectors may ever leave a site.
 
 use std::collections::HashSet;
 
@@ -14,9 +14,9 @@ const SUBJECTS_PER_VECTOR: usize = 4;
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct Vector {
-    /// Of its values.
+    /// This is the hash of its values.
     pub(super) hash: String,
-    /// A hash of all that the workflow says about it, so that two vectors with the same purpose
+    /// This hashes all that the workflow says about it, so that two vectors with the same purpose
     /// differ only through the site's data. A ledger of format 1 did not record it.
     pub(super) purpose: Option<u64>,
 }
@@ -26,7 +26,8 @@ impl Vector {
         Self { hash: Self::hash(values), purpose: Some(purpose) }
     }
 
-    /// Single precision, so that another kind of processor nearly always repeats a release exactly.
+    /// The values are hashed in single precision, so that another kind of processor nearly always
+    /// repeats a release exactly.
     pub(super) fn hash(values: &[f64]) -> String {
         let bytes = values.iter().flat_map(|&value| (value as f32 + 0.0).to_le_bytes());
         Digest::of(&bytes.collect_vec()).to_string()

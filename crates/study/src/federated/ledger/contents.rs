@@ -1,4 +1,4 @@
-//! Notices when a subject's data changes.
+//! The ledger notices when a subject's data changes.
 //!
 //! A subject has one version number for all their data. It rises whenever a change is seen or
 //! cannot be ruled out. A needless rise only holds some people back once, where a missed one would
@@ -16,20 +16,20 @@ use orchestrator_task::kind::encode;
 #[derive(Default, Serialize, Deserialize)]
 pub struct Contents {
     versions: Versions,
-    /// As each was last seen.
+    /// Each source is kept as it was last seen.
     sources: Vec<Source>,
 }
 
-/// A modality, or a column of the cohort.
+/// A source is a modality, or a column of the cohort.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Source {
-    /// Hashes of the ways in which workflows have defined it.
+    /// These hash the ways in which workflows have defined it.
     pub definitions: BTreeSet<u64>,
-    /// How many values a subject has.
+    /// A subject has this many values.
     pub width: usize,
-    /// By id, a hash of the subject's values.
+    /// Each id has a hash of that subject's values.
     pub rows: BTreeMap<String, u64>,
-    /// The hashes of the files that the request read, by the hashes of their paths.
+    /// These are the hashes of the files that the request read, by the hashes of their paths.
     pub files: BTreeMap<u64, u64>,
 }
 
@@ -62,6 +62,7 @@ impl Ledger {
         }
         rename_keys(&mut self.contents.versions, new);
         self.contents.sources.iter_mut().for_each(|source| rename_keys(&mut source.rows, new));
+        self.blanks.values_mut().for_each(|blanks| rename_keys(&mut blanks.batches, new));
         for entry in &mut self.entries {
             entry
                 .classes
@@ -105,8 +106,8 @@ impl Contents {
         }
     }
 
-    /// By old id, the new id of each subject who has gone while an unknown one has come with the
-    /// very same values.
+    /// Returns, by old id, the new id of each subject who has gone while an unknown one has come
+    /// with the very same values.
     fn renamed(&self, source: &Source) -> BTreeMap<String, String> {
         let is_unknown =
             |id: &String| self.sources.iter().all(|known| !known.rows.contains_key(id));
@@ -119,6 +120,10 @@ impl Contents {
         let gone =
             known.flat_map(|known| &known.rows).filter(|(id, _)| !source.rows.contains_key(*id));
         gone.filter_map(|(id, hash)| Some((id.clone(), come.remove(hash)?.clone()))).collect()
+    }
+
+    pub(super) fn version(&self, id: &str) -> u32 {
+        self.versions.get(id).copied().unwrap_or(0)
     }
 
     pub(super) fn versions_of(&self, ids: BTreeSet<&String>) -> Versions {
@@ -134,8 +139,8 @@ impl Contents {
 }
 
 impl Source {
-    /// The few subjects in whom two of `sources` differ that are otherwise the same, such as a table
-    /// and its corrected copy. Sums of both would give the corrections away.
+    /// Returns the few subjects in whom two of `sources` differ that are otherwise the same, such
+    /// as a table and its corrected copy. Sums of both would give the corrections away.
     pub fn contested<'a>(
         sources: impl Iterator<Item = &'a Self> + Clone,
         minimum: usize,
@@ -145,13 +150,13 @@ impl Source {
         differences.filter(|ids| ids.len() < minimum).flatten().collect()
     }
 
-    /// Whether most subjects have the same values in both, whatever the two are called.
+    /// Returns whether most subjects have the same values in both, whatever the two are called.
     fn is_copy_of(&self, other: &Self) -> bool {
         let shared = self.rows.keys().filter(|id| other.rows.contains_key(*id)).count();
         2 * self.disagreements(other).count() < shared && self.tells_subjects_apart()
     }
 
-    /// The ids whose values the two have differently.
+    /// Returns the ids whose values the two have differently.
     fn disagreements<'a>(&'a self, other: &Self) -> impl Iterator<Item = &'a String> {
         let differs =
             |(id, hash): &(&String, &u64)| other.rows.get(*id).is_some_and(|own| own != *hash);

@@ -1,4 +1,5 @@
-//! Chooses whom to leave out of an answer, so that it isolates nobody together with earlier ones.
+//! This module chooses whom to leave out of an answer, so that it isolates nobody together with
+//! earlier ones.
 //!
 //! The sums over classes and the sums of features each span a space, and an answer must keep three
 //! rules in both:
@@ -23,17 +24,20 @@ use super::{Entry, Proposal, Sum, Versions};
 
 /// No subject may weigh more than this in their own fitted value.
 pub const MOST_LEVERAGE: f64 = 0.5;
-/// The share of a person's remaining leverage that each search in turn may use up. Taking all at
-/// once would hold back fewer people now, and leave no room for the next change.
+/// Each search in turn may use up this share of a person's remaining leverage. Taking all at once
+/// would hold back fewer people now, and leave no room for the next change.
 const LEVERAGE_SHARES: [f64; 4] = [0.4, 0.6, 0.8, 1.0];
 /// At each step, a search tries so many of the most exposed people, and so many others.
 const EXPOSED_TRIED: usize = 3;
 const OTHERS_TRIED: usize = 9;
+/// Each class is padded by at most one for so many of the site's people, so that a small site keeps
+/// most of them. The bound is the same for both, or the padding would tell which class has shrunk.
+const PEOPLE_PER_PADDING: usize = 20;
 const ROUNDING: f64 = 1e-9;
 
-/// Whether each person is held back, by their number.
+/// This says whether each person is held back, by their number.
 type Held = Vec<bool>;
-/// Picks one kind of sums from an entry.
+/// This picks one kind of sums from an entry.
 type SumsOf = fn(&Entry) -> &[Sum];
 
 pub struct Problem<'a> {
@@ -41,14 +45,15 @@ pub struct Problem<'a> {
     minimum: usize,
     /// The first is over the subjects of the classes.
     spaces: Vec<Space>,
-    /// For rule 2, the same sums by subject and by record.
+    /// Rule 2 compares the same sums by subject and by record.
     corrections: Vec<[View; 2]>,
-    /// The people of each class of each population, and how many of them must stay.
+    /// Each class of each population has its people here, and how many of them must stay.
     classes: Vec<(Vec<usize>, usize)>,
 }
 
-/// A view, with how exposed its columns are already. An older ledger or a raised minimum may have
-/// left them more exposed than rule 1 allows, and then an answer must only make nothing worse.
+/// A space is a view, with how exposed its columns are already. An older ledger or a raised minimum
+/// may have left them more exposed than rule 1 allows, and then an answer must only make nothing
+/// worse.
 struct Space {
     view: View,
     fewest: Vec<usize>,
@@ -56,17 +61,17 @@ struct Space {
 }
 
 struct Assessment {
-    /// How far the rules are from being kept; 0 if they are.
+    /// This measures how far the rules are from being kept, and is 0 if they are.
     faults: f64,
-    /// The sum of squared leverages, which is lower where an answer is spread over more people.
+    /// This sum of squared leverages is lower where an answer is spread over more people.
     concentration: f64,
-    /// Each person's part of `faults`.
+    /// This is each person's part of `faults`.
     exposures: Vec<f64>,
 }
 
 impl<'a> Problem<'a> {
     pub fn new(
-        entries: &'a [Entry],
+        entries: &[&'a Entry],
         proposal: &'a Proposal,
         versions: &Versions,
         minimum: usize,
@@ -88,9 +93,8 @@ impl<'a> Problem<'a> {
                 .into_iter()
                 .chain(people.have_families().then_some(Column::Person));
             for view in columns.map(|column| view(column, true)) {
-                let (fewest, leverages) =
-                    (view.before.fewest_people(minimum), view.before.leverages());
-                spaces.push(Space { view, fewest, leverages });
+                let fewest = view.before.fewest_people(&view.owners, minimum).collect();
+                spaces.push(Space { fewest, leverages: view.before.leverages(), view });
             }
             let [subjects, records] =
                 [Column::Subject, Column::Record].map(|column| view(column, false));
@@ -113,7 +117,12 @@ impl<'a> Problem<'a> {
         Self { classes: classes.collect(), people, minimum, spaces, corrections }
     }
 
-    /// The ids to hold back. `repeated` is the last answer to the same proposal.
+    /// Returns whether the proposal can be answered whole, with room to spare for later answers.
+    pub fn needs_no_holdback(&self) -> bool {
+        self.is_safe(&self.holding(|_| false), LEVERAGE_SHARES[0])
+    }
+
+    /// Returns the ids to hold back. `repeated` is the last answer to the same proposal.
     pub fn solve(
         &self,
         entries: &[Entry],
@@ -139,11 +148,17 @@ impl<'a> Problem<'a> {
         if earlier.as_ref().is_some_and(|held| count(held) <= 2 * self.minimum) {
             return earlier;
         }
-        let found = LEVERAGE_SHARES.iter().find_map(|&share| {
-            let found = [0.0, 0.0, 0.2].map(|density| self.search(share, density, rng));
-            let best = found.into_iter().flatten().min_by_key(|held| count(held))?;
-            Some(self.padded(best, share, rng))
-        });
+        // Room for later answers is not worth more than a third of the people now.
+        let (tolerable, mut found) = ((self.people.proposed / 3).max(2 * self.minimum), Vec::new());
+        for share in LEVERAGE_SHARES {
+            let searches = [0.0, 0.0, 0.2].map(|density| self.search(share, density, rng));
+            found.extend(searches.into_iter().flatten().map(|held| (held, share)));
+            if found.iter().any(|(held, _)| count(held) <= tolerable) {
+                break;
+            }
+        }
+        let found = found.into_iter().min_by_key(|(held, _)| count(held));
+        let found = found.map(|(held, share)| self.padded(held, share, rng));
         earlier.into_iter().chain(found).min_by_key(|held| count(held))
     }
 
@@ -191,7 +206,8 @@ impl<'a> Problem<'a> {
                 self.classes.iter().skip(class).step_by(2).flat_map(|(members, _)| members);
             let mut members = members.copied().unique().collect_vec();
             members.shuffle(rng);
-            let wanted = count(&held) + rng.random_range(0..self.minimum);
+            let most = (self.people.proposed / PEOPLE_PER_PADDING).min(self.minimum - 1);
+            let wanted = count(&held) + rng.random_range(0..=most);
             for person in members {
                 if count(&held) == wanted {
                     break;
@@ -209,7 +225,7 @@ impl<'a> Problem<'a> {
             && self.assess(held, share).faults == 0.0
     }
 
-    /// Who else may be held back without leaving a class too small.
+    /// Returns who else may be held back without leaving a class too small.
     fn spare(&self, held: &[bool]) -> Vec<usize> {
         let mut is_needed = held.to_vec();
         for (members, _) in
@@ -227,8 +243,8 @@ impl<'a> Problem<'a> {
             concentration += if span.rank() == view.before.rank() {
                 leverages.dot(leverages)
             } else {
-                let (now_fewest, now_leverages) =
-                    (span.fewest_people(self.minimum), span.leverages());
+                let now_fewest = span.fewest_people(&view.owners, self.minimum).collect_vec();
+                let now_leverages = span.leverages();
                 for (column, (&before, &now)) in leverages.iter().zip(&now_leverages).enumerate() {
                     let allowed = before + share * (MOST_LEVERAGE - before).max(0.0) + ROUNDING;
                     let lacking = fewest[column].saturating_sub(now_fewest[column]) as f64;

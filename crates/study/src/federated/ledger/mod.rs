@@ -1,8 +1,15 @@
-//! A site's lasting record of the people behind every number that has left it.
+//! The ledger is a site's lasting record of the people behind every number that has left it.
+//!
+//! An answer passes through it in four steps. [`Ledger::observe`] notices changes in the data.
+//! [`Ledger::draft`] turns a [`Proposal`] into an [`Entry`], and holds people back where it must.
+//! [`Ledger::releasable`] withholds the features whose sums would still tell of too few people.
+//! [`Ledger::enter`] charges the entry's vectors to the budget, and adds it to the record.
 
+mod blanks;
 mod budget;
 mod contents;
 mod holdback;
+mod sparse;
 #[cfg(test)]
 mod tests;
 mod version_1;
@@ -11,85 +18,97 @@ mod views;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
-use orchestrator_learn::isolation::Span;
+use itertools::Itertools;
 use orchestrator_learn::random::Seed;
+use orchestrator_task::kind::encode;
 use orchestrator_task::{Digest, Failure};
 use serde::{Deserialize, Serialize};
 
 use crate::records;
+use blanks::{Blanks, FeatureSet};
 pub use budget::Vector;
 use contents::Contents;
 pub use contents::{Source, short_hash};
 pub use holdback::MOST_LEVERAGE;
-use orchestrator_task::kind::encode;
+pub use sparse::SummedModality;
 
 const FORMAT: u32 = 2;
 pub const FILE_SUFFIX: &str = ".ledger.json";
 
-/// A sum over subjects, as their weights by id.
+/// A sum over subjects gives each of their ids a weight.
 pub type Sum = BTreeMap<String, f64>;
 
-/// How often each subject's data has been seen to change, by id. It is 0 for those not listed.
+/// This counts how often each subject's data has been seen to change, by id. It is 0 for those not
+/// listed.
 pub type Versions = BTreeMap<String, u32>;
 
 #[derive(Serialize, Deserialize)]
 pub struct Ledger {
     format: u32,
     site: String,
-    /// Chooses who is held back, and seeds the permutations under other sites' models. With the
-    /// permutations known, their scores would give each subject's rank away.
+    /// The secret chooses who is held back, and seeds the permutations under other sites' models.
+    /// With the permutations known, their scores would give each subject's rank away.
     pub secret: u64,
-    /// How many answers have left. It tells the ledger from an older backup of itself.
+    /// This many answers have left. The number tells the ledger from an older backup of itself.
     answers: u64,
-    /// The operator's `--vector-budget`, as the worker last had it.
+    /// This is the operator's `--vector-budget`, as the worker last had it.
     pub vector_budget: Option<usize>,
     contents: Contents,
+    /// Each modality's record is kept under the hash of its layout.
+    #[serde(default)]
+    blanks: BTreeMap<u64, Blanks>,
     entries: Vec<Entry>,
     #[serde(skip)]
     path: PathBuf,
 }
 
-/// The sums that a request asks for, before anybody is held back.
+/// A proposal holds the sums that a request asks for, before anybody is held back.
 #[derive(Clone, Default, Serialize)]
 pub struct Proposal {
     pub populations: Vec<Population>,
-    /// The sums of features that means and products with covariates would reveal.
+    /// These are further sums over controls and over cases, in which subjects may weigh unequally.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub scores: Vec<[Sum; 2]>,
+    /// Means, and products with covariates, would reveal these sums of features.
     pub features: Vec<Sum>,
-    /// Sets of several subjects who count as one person.
+    /// The subjects of each of these sets count as one person.
     pub families: Vec<BTreeSet<String>>,
 }
 
-/// The subjects behind a count, a score or a model's weights.
+/// A population is the subjects behind a count, a score or a model's weights.
 #[derive(Clone, PartialEq, Serialize)]
 pub struct Population {
-    /// The ids of the controls, and of the cases.
+    /// The ids of the controls come first, and then those of the cases.
     pub classes: [BTreeSet<String>; 2],
-    /// How many people of each class the evaluation needs.
+    /// The evaluation needs this many people of each class.
     pub least: usize,
 }
 
-/// One answer.
+/// An entry records one answer.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Entry {
-    /// The run for which the answer is ready, until it leaves.
+    /// Until the answer leaves, this names the run for which it is ready.
     pub reserved_for: Option<u64>,
-    /// The fingerprint of the submission.
+    /// This is the fingerprint of the submission.
     pub submission: String,
-    /// The hash of the proposal, and of its subjects' versions.
+    /// This is the hash of the proposal, and of its subjects' versions.
     proposal: String,
     pub held_back: BTreeSet<String>,
-    /// The size of its largest population.
+    /// Its largest population has this many subjects.
     subjects: usize,
-    /// The sums over one class that stand behind counts, scores and weights.
+    /// These sums, each over one class, stand behind counts, scores and weights.
     classes: Vec<Sum>,
     features: Vec<Sum>,
+    /// These features were left out of the sums, by the hash of their modality's layout.
+    #[serde(default)]
+    withheld: BTreeMap<u64, FeatureSet>,
     families: Vec<BTreeSet<String>>,
-    /// `None` if only counts left, which do not depend on the subjects' features.
+    /// This is `None` if only counts left, which do not depend on the subjects' features.
     versions: Option<Versions>,
     pub vectors: Vec<Vector>,
 }
 
-/// How much of a proposal an answer tells.
+/// This says how much of a proposal an answer tells.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Extent {
     Counts,
@@ -128,6 +147,7 @@ impl Ledger {
             answers: 0,
             vector_budget: None,
             contents: Contents::default(),
+            blanks: BTreeMap::new(),
             entries: Vec::new(),
             path: PathBuf::new(),
         }
@@ -137,19 +157,19 @@ impl Ledger {
         records::replace(&self.path, self)
     }
 
-    /// What the coordinator remembers of the ledger; `None` while nothing has left.
+    /// Returns what the coordinator is to remember of the ledger, or `None` while nothing has left.
     pub fn mark(&self) -> Option<String> {
         (self.answers > 0).then(|| format!("{}-{}", self.name(), self.answers))
     }
 
-    /// Whether this ledger holds all that the ledger with that mark held.
+    /// Returns whether this ledger holds all that the ledger with that mark held.
     pub fn continues(&self, mark: &str) -> bool {
         mark.split_once('-').is_some_and(|(name, answers)| {
             name == self.name() && answers.parse().is_ok_and(|answers: u64| answers <= self.answers)
         })
     }
 
-    /// It is too short to tell the secret.
+    /// The name is too short to give the secret away.
     fn name(&self) -> String {
         Digest::of(&self.secret.to_le_bytes()).to_string()[..8].to_owned()
     }
@@ -160,12 +180,18 @@ impl Ledger {
             .any(|entry| entry.reserved_for.is_none() && entry.submission == submission)
     }
 
-    /// The entry that answers `proposal` without isolating fewer than `minimum` people, with some
-    /// held back if need be. `None` if no choice of people was found that would do.
+    /// Returns the entry that answers `proposal` without isolating fewer than `minimum` people,
+    /// with some held back if need be. Returns `None` if no choice of people was found that would
+    /// do.
     pub fn draft(&self, proposal: &Proposal, extent: Extent, minimum: usize) -> Option<Entry> {
         let versions = self.contents.versions_of(proposal.ids());
         let hash = Digest::of(&encode(&(proposal, &versions))).to_string();
-        let problem = holdback::Problem::new(&self.entries, proposal, &versions, minimum);
+        let problem = holdback::Problem::new(
+            &self.entries.iter().collect_vec(),
+            proposal,
+            &versions,
+            minimum,
+        );
         let repeated = self.entries.iter().rfind(|entry| entry.proposal == hash);
         let held_back = problem.solve(&self.entries, repeated, Seed(self.secret).named(&hash))?;
         let kept = |sums: &[Sum]| {
@@ -190,6 +216,21 @@ impl Ledger {
         })
     }
 
+    /// Adds the sums behind further scores to a drafted entry, if that is safe without holding
+    /// anybody else back, and leaves room for later answers. Returns whether they were added.
+    pub fn extend(&self, entry: &mut Entry, mut scores: Vec<[Sum; 2]>, minimum: usize) -> bool {
+        scores.retain(|both| !both.iter().all(|sum| entry.classes.contains(sum)));
+        let proposal = Proposal { scores, families: entry.families.clone(), ..Proposal::default() };
+        let entries = self.entries.iter().chain([&*entry]).collect_vec();
+        let versions = self.contents.versions_of(proposal.ids());
+        let is_safe = proposal.scores.is_empty()
+            || holdback::Problem::new(&entries, &proposal, &versions, minimum).needs_no_holdback();
+        if is_safe {
+            entry.classes.extend(proposal.class_sums());
+        }
+        is_safe
+    }
+
     /// Adds an entry, or tells why the budget does not allow it. A reserved entry counts against
     /// the budget and binds later answers, as one that has left does.
     pub fn enter(&mut self, entry: Entry) -> Result<(), String> {
@@ -205,31 +246,33 @@ impl Ledger {
     pub fn end_reservations(&mut self, is_meant: impl Fn(u64) -> bool) {
         self.entries.retain(|entry| !entry.reserved_for.is_some_and(&is_meant));
     }
+}
 
-    /// The span of all sums of features, with those of `entry`, over the subjects with these ids.
-    pub fn feature_span(&self, entry: &Entry, ids: &[&str]) -> Span {
-        let sums = || self.entries.iter().chain([entry]).flat_map(|entry| &entry.features);
-        let others: BTreeSet<&str> = sums().flat_map(Sum::keys).map(String::as_str).collect();
-        let mut everyone = ids.to_vec();
-        everyone.extend(others.difference(&ids.iter().copied().collect()));
-        let column =
-            |sum: &Sum| everyone.iter().map(|&id| sum.get(id).copied().unwrap_or(0.0)).collect();
-        Span::of(everyone.len(), sums().map(column))
+impl Entry {
+    /// Returns the version of the subject's data that stands behind the answer.
+    fn version(&self, id: &str) -> u32 {
+        self.versions.as_ref().and_then(|versions| versions.get(id)).copied().unwrap_or(0)
+    }
+
+    /// Returns a seed that nobody outside the site can know, and that is new whenever the people are.
+    pub fn secret_seed(&self, ledger: &Ledger) -> Seed {
+        Seed(ledger.secret).named(&self.proposal).at(short_hash(&self.held_back))
     }
 }
 
 impl Proposal {
     fn ids(&self) -> BTreeSet<&String> {
-        self.populations.iter().flat_map(|population| &population.classes).flatten().collect()
+        let sets = self.populations.iter().flat_map(|population| &population.classes);
+        sets.flatten().chain(self.scores.iter().flatten().flat_map(Sum::keys)).collect()
     }
 
-    /// For each population, the sum over its controls and then that over its cases.
+    /// Returns the sum over the controls and then that over the cases, of each population and score.
     fn class_sums(&self) -> Vec<Sum> {
         let sets = self.populations.iter().flat_map(|population| &population.classes);
-        sets.map(plain_sum).collect()
+        sets.map(plain_sum).chain(self.scores.iter().flatten().cloned()).collect()
     }
 }
 
-fn plain_sum(ids: &BTreeSet<String>) -> Sum {
+pub fn plain_sum(ids: &BTreeSet<String>) -> Sum {
     ids.iter().map(|id| (id.clone(), 1.0)).collect()
 }

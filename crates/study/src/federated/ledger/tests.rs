@@ -1,8 +1,10 @@
-//! Random histories of one site, judged by an exhaustive search that shares no code with the ledger.
+//! Random histories of one site are judged by an exhaustive search that shares no code with the
+//! ledger.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use itertools::Itertools;
+use ndarray::Array2;
 use orchestrator_learn::random::Seed;
 use rand::RngExt;
 use rand_chacha::ChaCha8Rng;
@@ -17,21 +19,21 @@ struct Subject {
     is_case: bool,
     age: i64,
     is_female: bool,
-    /// Stands for the features.
+    /// The subject's features follow from this number.
     data: u64,
 }
 
-/// What a workflow asks.
+/// This is what a workflow asks.
 #[derive(Clone, Copy, Default)]
 struct Request {
     oldest: Option<i64>,
-    /// None, age, or age and sex.
+    /// With 1 the covariate is age, and with 2 the covariates are age and sex.
     covariates: usize,
     by_class: bool,
     only_counts: bool,
 }
 
-/// A sum that left, as whole weights by person, id and data.
+/// A sum that left has whole weights, by person, id and data.
 type Released = BTreeMap<(usize, String, u64), i64>;
 
 struct Site {
@@ -43,16 +45,43 @@ struct Site {
     counts: Vec<Released>,
     scores: Vec<Released>,
     features: Vec<Released>,
+    /// Each of these features is blank for this share of the subjects.
+    blank_shares: Vec<f64>,
+    /// For each of those features, these are the sums that left, without the blank cells.
+    sparse: Vec<Vec<Released>>,
+    /// The last answer withheld this many of them.
+    withheld: usize,
 }
 
 impl Site {
     fn new(seed: u64, size: usize, minimum: usize) -> Self {
         let (ledger, rng) = (Ledger::new("site", seed), Seed(seed).rng());
-        let (subjects, counts, scores, features) = Default::default();
-        let mut site =
-            Self { ledger, minimum, subjects, enrolled: 0, rng, counts, scores, features };
+        let (subjects, counts, scores, features, blank_shares, sparse) = Default::default();
+        let mut site = Self {
+            ledger,
+            minimum,
+            subjects,
+            enrolled: 0,
+            rng,
+            counts,
+            scores,
+            features,
+            blank_shares,
+            sparse,
+            withheld: 0,
+        };
         (0..size).for_each(|_| site.enrol());
         site
+    }
+
+    fn with_sparse_features(self, blank_shares: Vec<f64>) -> Self {
+        Self { sparse: vec![Vec::new(); blank_shares.len()], blank_shares, ..self }
+    }
+
+    /// A blank cell is 0 in every other feature, and missing in the rest.
+    fn value(&self, data: u64, feature: usize) -> f64 {
+        let draw: f64 = Seed(data).at(feature as u64).rng().random();
+        if draw < self.blank_shares[feature] { [0.0, f64::NAN][feature % 2] } else { draw }
     }
 
     fn enrol(&mut self) {
@@ -85,7 +114,7 @@ impl Site {
         }
     }
 
-    /// The subjects whom the answer is about, and how many it holds back.
+    /// Returns the subjects whom the answer is about, and how many it holds back.
     fn answer(&mut self, request: Request) -> Option<(Vec<Subject>, usize)> {
         let mut asked = self.subjects.clone();
         asked.retain(|subject| request.oldest.is_none_or(|oldest| subject.age <= oldest));
@@ -129,10 +158,38 @@ impl Site {
                 .map(BTreeSet::from_iter)
                 .sorted()
                 .collect(),
+            ..Proposal::default()
         };
         let extent = if request.only_counts { Extent::Counts } else { Extent::Vectors };
-        let entry = self.ledger.draft(&proposal, extent, self.minimum)?;
+        let mut entry = self.ledger.draft(&proposal, extent, self.minimum)?;
+        let everyone = asked.clone();
         asked.retain(|subject| !entry.held_back.contains(&subject.id));
+        if !request.only_counts {
+            let shape = (everyone.len(), self.sparse.len());
+            let values =
+                Array2::from_shape_fn(shape, |(row, at)| self.value(everyone[row].data, at));
+            let rows = |class: &Option<bool>| {
+                let is_member = |own: &Subject| {
+                    !entry.held_back.contains(&own.id) && class.is_none_or(|it| it == own.is_case)
+                };
+                everyone.iter().positions(is_member).collect()
+            };
+            let modality = SummedModality {
+                layout: 0,
+                ids: everyone.iter().map(|subject| &subject.id).collect(),
+                values: values.view(),
+                groups: groups.iter().map(rows).collect(),
+                lacking: BTreeSet::new(),
+                keeps_constants: false,
+            };
+            let releasable = self.ledger.releasable(&mut entry, &modality, self.minimum);
+            self.withheld = releasable.iter().filter(|&&may_leave| !may_leave).count();
+            for feature in releasable.into_iter().positions(|may_leave| may_leave) {
+                let mut filled = asked.clone();
+                filled.retain(|subject| self.value(subject.data, feature) > 0.0);
+                self.sparse[feature].extend(sums(&filled, groups, request.covariates));
+            }
+        }
         let held_back = entry.held_back.len();
         self.ledger.enter(entry).unwrap();
 
@@ -152,13 +209,14 @@ impl Site {
 
     fn isolates_too_few(&self) -> bool {
         [&self.counts, &self.scores, &self.features]
-            .iter()
+            .into_iter()
+            .chain(&self.sparse)
             .any(|sums| isolates(sums, self.minimum - 1))
     }
 }
 
-/// Whether some combination of `sums` has weights only for the records of `few` people or fewer.
-/// That is so exactly if the sums lose rank without those people.
+/// Returns whether some combination of `sums` has weights only for the records of `few` people or
+/// fewer. That is so exactly if the sums lose rank without those people.
 fn isolates(sums: &[Released], few: usize) -> bool {
     let records = sums.iter().flat_map(Released::keys).sorted().dedup().collect_vec();
     let column =
@@ -173,7 +231,7 @@ fn isolates(sums: &[Released], few: usize) -> bool {
     people.combinations(few).any(|people| rank_without(&people) < whole)
 }
 
-/// Exact elimination modulo a large prime.
+/// The elimination is exact, since it works modulo a large prime.
 fn rank<'a>(vectors: impl Iterator<Item = &'a Vec<i64>>) -> usize {
     const PRIME: i64 = 2_147_483_647;
     let mut basis: Vec<(usize, Vec<i64>)> = Vec::new();
@@ -211,11 +269,12 @@ fn the_exhaustive_search_finds_a_withdrawal_and_a_correction() {
 
 #[test]
 fn no_history_isolates_fewer_people_than_the_minimum() {
-    let (mut answered, mut asked) = (0, 0);
+    let (mut answered, mut asked, mut withheld) = (0, 0, 0);
     for seed in 0..24 {
         // The search tries every set of people below the minimum, so the sites are small.
         let (size, minimum) = [(48, 3), (48, 3), (36, 4), (26, 5)][seed as usize % 4];
-        let mut site = Site::new(seed, size, minimum);
+        let mut site =
+            Site::new(seed, size, minimum).with_sparse_features(vec![0.2, 0.05, 0.7, 0.5]);
         if seed % 3 == 0 {
             site.subjects.iter_mut().take(12).for_each(|subject| subject.person %= 6);
         }
@@ -234,11 +293,57 @@ fn no_history_isolates_fewer_people_than_the_minimum() {
                 (site.rng.random_bool(0.2), site.rng.random_bool(0.2));
             answered += usize::from(site.answer(request).is_some());
             asked += 1;
+            withheld += site.withheld;
         }
         assert!(!site.isolates_too_few(), "seed {seed}");
     }
     // A ledger that refused everything would isolate nobody too.
     assert!(4 * answered > 3 * asked, "{answered} of {asked}");
+    assert!(withheld < 2 * asked, "{withheld} features in {asked} answers");
+}
+
+#[test]
+fn scans_of_one_person_count_once_when_one_takes_the_place_of_another() {
+    let mut site = Site::new(3, 120, 5);
+    site.subjects.iter_mut().for_each(|subject| subject.person %= 60);
+    site.answer(Request::default()).unwrap();
+    // Three controls and three cases each swap their second scan for a third.
+    for subject in &mut site.subjects[60..66] {
+        (subject.id, subject.data) = (format!("{}-again", subject.id), subject.data ^ 1);
+    }
+    site.answer(Request::default()).unwrap();
+    assert!(!isolates(&site.counts, 3));
+}
+
+#[test]
+fn a_filter_costs_a_small_site_well_under_half_of_its_people() {
+    for covariates in 0..3 {
+        let held_back = |seed| {
+            let mut site = Site::new(seed, 32, 5);
+            site.answer(Request { covariates, ..Request::default() })?;
+            site.withdraw();
+            Some(site.answer(Request { covariates, ..Request::default() })?.1)
+        };
+        let held_back = (0..6).map(|seed| held_back(seed).unwrap()).collect_vec();
+        println!("{covariates} covariates: {held_back:?} of 31 held back");
+        assert!(held_back.iter().all(|&count| count <= 14), "{held_back:?}");
+    }
+}
+
+#[test]
+fn further_scores_are_entered_only_if_they_isolate_nobody() {
+    let mut site = Site::new(4, 60, 5);
+    site.answer(Request::default()).unwrap();
+    let mut entry = site.ledger.entries[0].clone();
+    let mut first = |count: usize| {
+        let of_class = |is_case: bool| {
+            let members = site.subjects.iter().filter(|subject| subject.is_case == is_case);
+            members.take(count).map(|subject| (subject.id.clone(), 1.0)).collect()
+        };
+        site.ledger.extend(&mut entry, vec![[false, true].map(of_class)], 5)
+    };
+    // Of 30 in each class, 12 are safe, and then 13 differ from those by one.
+    assert_eq!([30, 29, 3, 12, 13, 12].map(&mut first), [true, false, false, true, false, true]);
 }
 
 #[test]
@@ -282,14 +387,21 @@ fn new_ids_for_the_same_people_hide_no_withdrawal() {
 }
 
 /// Prints how long a site of 120 can go on when every month has three enrolments, a withdrawal and
-/// a correction.
+/// a correction. Of its features, 50 have 1 % of their cells blank, and then 50 have half.
 #[test]
 #[ignore = "a measurement for docs/privacy.md"]
-fn months_until_a_site_must_stay_out() {
+fn months_until_a_site_sends_no_model() {
     for (covariates, by_class) in [(0, false), (1, false), (2, false), (2, true)] {
-        let mut site = Site::new(1, 120, 5);
+        let shares = [[0.01; 50], [0.5; 50]].concat();
+        let (mut site, mut withheld) =
+            (Site::new(1, 120, 5).with_sparse_features(shares), Vec::new());
         let month = |_| {
+            let before = site.sparse.iter().map(Vec::len).collect_vec();
             let answer = site.answer(Request { covariates, by_class, ..Request::default() });
+            let unchanged = site.sparse.iter().zip(before).map(|(now, before)| now.len() == before);
+            let unchanged = unchanged.map(usize::from).collect_vec();
+            withheld
+                .push([&unchanged[..50], &unchanged[50..]].map(|half| half.iter().sum::<usize>()));
             (0..3).for_each(|_| site.enrol());
             site.withdraw();
             site.correct();
@@ -297,5 +409,6 @@ fn months_until_a_site_must_stay_out() {
         };
         let held_back = (0..24).map_while(month).collect_vec();
         println!("{covariates} covariates, by class {by_class}: {held_back:?} held back");
+        println!("  withheld: {withheld:?}");
     }
 }

@@ -1,4 +1,5 @@
-//! Ledgers of format 1, which knew who was in each sum of features, but not their data.
+//! A ledger of format 1 is converted when it is read. It knew who was in each sum of features, but
+//! not their data.
 
 use std::collections::BTreeSet;
 use std::path::Path;
@@ -41,8 +42,8 @@ pub fn read(path: &Path, site: &str) -> Result<Option<Ledger>, Failure> {
 }
 
 impl Ledger {
-    /// Whether `source` may have changed since sums of it left under format 1. It has not if its
-    /// `mean` over the subjects of those sums is still a vector that left.
+    /// Returns whether `source` may have changed since sums of it left under format 1. It has not
+    /// if its `mean` over the subjects of those sums is still a vector that left.
     pub fn may_have_changed(
         &self,
         source: &Source,

@@ -1,4 +1,5 @@
-//! The ledger's sums and a proposal's as vectors, with a column for each record, subject or person.
+//! A view holds the ledger's sums and a proposal's as vectors, with a column for each record,
+//! subject or person.
 
 use std::collections::BTreeMap;
 
@@ -9,36 +10,39 @@ use orchestrator_learn::isolation::Span;
 
 use super::{Entry, Proposal, Sum, Versions};
 
-/// The people of a ledger and a proposal, by number. A family is one person.
+/// This numbers the people of a ledger and a proposal. A family is one person.
+#[derive(Default)]
 pub struct People<'a> {
     numbers: BTreeMap<&'a str, usize>,
-    /// Each person's ids.
+    /// These are each person's ids. A person of the proposal has only those that it names.
     pub ids: Vec<Vec<&'a str>>,
+    /// Each person has had this many ids.
+    sizes: Vec<usize>,
     /// The people of the proposal have the numbers below this one.
     pub proposed: usize,
 }
 
-/// What has a column of its own.
+/// This says what has a column of its own.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Column {
-    /// One version of one subject's data.
+    /// A record is one version of one subject's data.
     Record,
     Subject,
     Person,
 }
 
 pub struct View {
-    /// Of the sums that have left.
+    /// This is the span of the sums that have left.
     pub before: Span,
-    /// The proposal's sums, as columns with their weights.
+    /// Each of the proposal's sums is a list of columns with their weights.
     proposed: Vec<Vec<(usize, f64)>>,
-    /// Whose each column is.
+    /// Each column belongs to the person with this number.
     pub owners: Vec<usize>,
 }
 
 impl<'a> People<'a> {
-    pub fn of(entries: &'a [Entry], proposal: &'a Proposal) -> Self {
-        let mut people = Self { numbers: BTreeMap::new(), ids: Vec::new(), proposed: 0 };
+    pub fn of(entries: &[&'a Entry], proposal: &'a Proposal) -> Self {
+        let mut people = Self::default();
         proposal.families.iter().for_each(|family| people.add(family));
         proposal.ids().into_iter().for_each(|id| people.add([id]));
         people.proposed = people.ids.len();
@@ -58,12 +62,21 @@ impl<'a> People<'a> {
         self.ids.len() < self.numbers.len()
     }
 
-    /// Makes one person of those ids that are nobody's yet.
+    /// Gives the ids that are nobody's yet to the person who has one of the others, or to a new
+    /// one.
     fn add(&mut self, ids: impl IntoIterator<Item = &'a String>) {
-        let new = ids.into_iter().map(String::as_str).filter(|id| !self.numbers.contains_key(id));
-        let new = new.collect_vec();
-        self.numbers.extend(new.iter().map(|&id| (id, self.ids.len())));
-        self.ids.extend((!new.is_empty()).then_some(new));
+        let (known, new): (Vec<&str>, Vec<&str>) =
+            ids.into_iter().map(String::as_str).partition(|id| self.numbers.contains_key(id));
+        if new.is_empty() {
+            return;
+        }
+        let person = known.first().map_or(self.ids.len(), |id| self.number(id));
+        if known.is_empty() {
+            self.ids.push(new.clone());
+            self.sizes.push(0);
+        }
+        self.sizes[person] += new.len();
+        self.numbers.extend(new.into_iter().map(|id| (id, person)));
     }
 }
 
@@ -84,7 +97,7 @@ impl View {
                 let (key, weight) = match column {
                     Column::Record => ((person, id.as_str(), version), weight),
                     Column::Subject => ((person, id.as_str(), 0), weight),
-                    Column::Person => ((person, "", 0), weight / people.ids[person].len() as f64),
+                    Column::Person => ((person, "", 0), weight / people.sizes[person] as f64),
                 };
                 (columns.insert_full(key).0, weight)
             };
@@ -97,7 +110,7 @@ impl View {
         Self { before: Span::of(owners.len(), before), proposed, owners }
     }
 
-    /// The proposal's sums without the people who are `held` back.
+    /// Returns the proposal's sums without the people who are `held` back.
     pub fn sums(&self, held: &[bool]) -> impl Iterator<Item = Array1<f64>> {
         self.proposed.iter().map(move |terms| {
             dense(self.owners.len(), terms.iter().filter(|(column, _)| !held[self.owners[*column]]))
@@ -108,7 +121,7 @@ impl View {
         self.before.with(self.sums(held))
     }
 
-    /// How many independent sums the proposal adds.
+    /// Returns how many independent sums the proposal adds.
     pub fn gain(&self, held: &[bool]) -> usize {
         self.after(held).rank() - self.before.rank()
     }
