@@ -2,7 +2,7 @@
 
 const FILES: [&str; 4] = ["task.proto", "work.proto", "runs.proto", "members.proto"];
 
-/// The messages that commands print as JSON, or that the coordinator keeps on disk.
+/// Commands print these messages as JSON, or the coordinator keeps them on disk.
 const SERIALISED: [&str; 9] = [
     "Grants",
     "Member",

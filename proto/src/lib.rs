@@ -1,9 +1,10 @@
-//! The gRPC services between coordinator, workers and users, generated from the `.proto` files.
+//! This crate holds the gRPC services between the coordinator, its workers and its users. The code
+//! is generated from the `.proto` files beside it; start reading at `work.proto`.
 
 tonic::include_proto!("orchestrator");
 
-/// Both ends of a connection must have the same. Raise it whenever a message changes its meaning,
-/// or when workers of earlier releases must be given no task at all.
+/// Both ends of a connection must have the same number. Raise it whenever a message changes its
+/// meaning, or when workers of earlier releases must be given no task at all.
 pub const PROTOCOL: u32 = 2;
 
 /// Spells a run's state as a word, where prost holds a number.

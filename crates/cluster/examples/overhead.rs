@@ -12,8 +12,8 @@ use std::time::{Duration, Instant};
 use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt};
 use orchestrator_cluster::{
-    Capacity, Client, Embedded, Files, Grants, Identity, Parcel, Server, ServerSettings,
-    ShutdownPolicy, Worker,
+    Capacity, Client, Embedded, Files, Grants, Identity, Server, ServerSettings, ShutdownPolicy,
+    SubmissionFiles, Worker,
 };
 use orchestrator_task::{
     Driver, Executor, Failure, Outputs, Placement, Products, Provenance, Runner, Submission, Task,
@@ -58,6 +58,10 @@ impl Driver for Spin {
 }
 
 impl Executor for Spin {
+    fn kinds(&self) -> orchestrator_task::KindVersions {
+        [("spin".to_owned(), 1)].into()
+    }
+
     fn execute(&self, task: &Task, _: &[Bytes]) -> std::result::Result<Products, Failure> {
         let start = Instant::now();
         while start.elapsed().as_secs_f64() < task.cost {}
@@ -83,8 +87,8 @@ fn main() -> Result<()> {
     Ok(())
 }
 
-fn parcel() -> Parcel {
-    Parcel { name: "overhead".to_owned(), request: Bytes::new(), assets: Files::new() }
+fn submission() -> SubmissionFiles {
+    SubmissionFiles { name: "overhead".to_owned(), request: Bytes::new(), assets: Files::new() }
 }
 
 fn embedded(store: &Path, spin: Spin, threads: u32) -> Result<Duration> {
@@ -97,7 +101,7 @@ fn embedded(store: &Path, spin: Spin, threads: u32) -> Result<Duration> {
         driver: spin.clone(),
         executor: spin,
     }
-    .run(parcel(), |_| {})?;
+    .run(submission(), |_| {})?;
     Ok(start.elapsed())
 }
 
@@ -117,15 +121,15 @@ async fn over_tls(folder: &Path, tasks: u64) -> Result<Duration> {
     let mut admin = Client::connect(&folder.join("admin.identity")).await?;
     let token = admin.invite(Grants { compute: true, ..Grants::default() }, MINUTE).await?;
     let identity = Identity::join(&token, &folder.join("worker.identity")).await?;
-    let hire =
+    let start_worker =
         |_| Command::new(std::env::current_exe()?).arg("worker").arg(identity.path()).spawn();
-    let workers: Vec<_> = (0..WORKERS).map(hire).collect::<std::io::Result<_>>()?;
+    let workers: Vec<_> = (0..WORKERS).map(start_worker).collect::<std::io::Result<_>>()?;
     while admin.overview().await?.workers.len() < WORKERS {
         tokio::time::sleep(Duration::from_millis(10)).await;
     }
 
     let start = Instant::now();
-    let run = admin.submit(parcel()).await?;
+    let run = admin.submit(submission()).await?;
     admin.follow(run, |_| {}).await?;
     let time = start.elapsed();
     for mut worker in workers {
@@ -140,6 +144,6 @@ async fn work(identity: &Path, store: &Path) -> Result<()> {
         (Identity::load(identity)?, Capacity { threads: 1, memory: 1 << 30 });
     let executor = Arc::new(Spin { tasks: 0, each: Duration::ZERO });
     let worker = Worker::new(&identity, store, u64::MAX, capacity, None, executor)?;
-    let shift = ShutdownPolicy { grace: Duration::ZERO, idle: Some(Duration::from_secs(2)) };
-    Ok(worker.run(identity, shift, std::future::pending()).await?)
+    let shutdown = ShutdownPolicy { grace: Duration::ZERO, idle: Some(Duration::from_secs(2)) };
+    Ok(worker.run(identity, shutdown, std::future::pending()).await?)
 }

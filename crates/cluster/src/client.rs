@@ -1,4 +1,4 @@
-//! A user's or an administrator's side of the coordinator's services.
+//! A client calls the coordinator's services for a user or an administrator.
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -18,11 +18,11 @@ use crate::{
     RunStatus, identity, limits, transfer,
 };
 
-/// Contents by relative path.
+/// These are the contents of files, by relative path.
 pub type Files = BTreeMap<String, Bytes>;
 
-/// A submission, with the contents of its assets.
-pub struct Parcel {
+/// This is a submission together with the contents of its assets.
+pub struct SubmissionFiles {
     pub name: String,
     pub request: Bytes,
     pub assets: Files,
@@ -30,7 +30,7 @@ pub struct Parcel {
 
 pub struct Client {
     channel: Channel,
-    /// `None` when embedded, where there is nobody to redial.
+    /// This is `None` when embedded, where there is nobody to redial.
     identity: Option<Identity>,
 }
 
@@ -45,13 +45,13 @@ impl Client {
     }
 
     /// Starts a run, and returns its number.
-    pub async fn submit(&self, parcel: Parcel) -> Result<u64> {
+    pub async fn submit(&self, submission: SubmissionFiles) -> Result<u64> {
         let named =
             |(name, contents): (&String, &Bytes)| (name.clone(), Artifact::of(contents).to_wire());
-        let assets = parcel.assets.iter().map(named).collect();
-        let header = proto::Header { name: parcel.name, request: parcel.request, assets };
+        let assets = submission.assets.iter().map(named).collect();
+        let header = proto::Header { name: submission.name, request: submission.request, assets };
         let mut parts = vec![proto::SubmitPart { header: Some(header), data: Bytes::new() }];
-        let chunks = parcel.assets.into_values().flat_map(transfer::split);
+        let chunks = submission.assets.into_values().flat_map(transfer::split);
         parts.extend(chunks.map(|data| proto::SubmitPart { header: None, data }));
         Ok(self.runs_service().submit(futures::stream::iter(parts)).await?.get_ref().id)
     }
@@ -106,7 +106,7 @@ impl Client {
         Ok(())
     }
 
-    /// As much of the consortium as this identity may see.
+    /// Returns as much of the consortium as this identity may see.
     pub async fn overview(&self) -> Result<Overview> {
         Ok(self.members_service().get_overview(Nothing {}).await?.into_inner())
     }
@@ -117,13 +117,13 @@ impl Client {
         identity.renew_if_due(&self.channel).await
     }
 
-    /// A token that works once.
+    /// Returns a token that works once.
     pub async fn invite(&self, grants: Grants, valid: Duration) -> Result<String> {
         let request = proto::InviteRequest { grants: Some(grants), valid_seconds: valid.as_secs() };
         Ok(identity::write_token(self.members_service().invite(request).await?.get_ref()))
     }
 
-    /// Those that can still be used.
+    /// Returns the invitations that can still be used.
     pub async fn invitations(&self) -> Result<Vec<Invitation>> {
         Ok(self.members_service().list_invitations(Nothing {}).await?.into_inner().invitations)
     }
@@ -143,9 +143,9 @@ impl Client {
         Ok(self.members_service().revoke(request).await?.get_ref().discarded_tasks)
     }
 
-    pub async fn tend_cache(&self, verify: bool, evict_to: Option<u64>) -> Result<CacheReport> {
+    pub async fn maintain_cache(&self, verify: bool, evict_to: Option<u64>) -> Result<CacheReport> {
         let request = proto::CacheRequest { verify, evict_to };
-        Ok(self.members_service().tend_cache(request).await?.into_inner())
+        Ok(self.members_service().maintain_cache(request).await?.into_inner())
     }
 
     /// Gets a new connection if `error` is one that passes, and gives it back if not.

@@ -1,4 +1,4 @@
-//! A coordinator, a worker and a client in one process. No port is opened.
+//! An embedded run has a coordinator, a worker and a client in one process. No port is opened.
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -9,8 +9,10 @@ use orchestrator_store::{Role, Store};
 use orchestrator_task::{Driver, Executor};
 use tokio_util::sync::CancellationToken;
 
-use crate::coordinator::{self, Coordinator, Setting};
-use crate::{Capacity, Client, Error, Files, Parcel, Result, RunStatus, Worker, link, transfer};
+use crate::coordinator::{self, Coordinator, Mode};
+use crate::{
+    Capacity, Client, Error, Files, Result, RunStatus, SubmissionFiles, Worker, link, transfer,
+};
 
 const PIPE_BYTES: usize = 1 << 20;
 const CLOSING_TIME: Duration = Duration::from_secs(10);
@@ -25,16 +27,17 @@ pub struct Embedded {
 
 impl Embedded {
     /// Runs one submission to its end. Large results come back as memory maps of the store's files.
-    pub fn run(self, parcel: Parcel, show: impl FnMut(&RunStatus)) -> Result<Files> {
+    pub fn run(self, submission: SubmissionFiles, show: impl FnMut(&RunStatus)) -> Result<Files> {
         let store = Arc::new(Store::open(&self.store, Role::Embedded)?);
         // All messages pass on this one thread, so a task costs few wake-ups of others.
         let runtime = tokio::runtime::Builder::new_current_thread()
             .enable_time()
             .build()
             .map_err(orchestrator_task::Failure::system)?;
-        let files = runtime.block_on(self.host(store.clone(), parcel, show));
+        let files = runtime.block_on(self.host(store.clone(), submission, show));
         runtime.shutdown_timeout(CLOSING_TIME);
-        // So that the store is free on return. After a failure, a task may be writing its output.
+        // The store must be free on return, but after a failure a task may still be writing its
+        // output.
         let deadline = Instant::now() + CLOSING_TIME;
         while Arc::strong_count(&store) > 1 && Instant::now() < deadline {
             std::thread::sleep(Duration::from_millis(1));
@@ -48,11 +51,11 @@ impl Embedded {
     async fn host(
         self,
         store: Arc<Store>,
-        parcel: Parcel,
+        submission: SubmissionFiles,
         show: impl FnMut(&RunStatus),
     ) -> Result<Files> {
-        let setting = Setting::Embedded { memory: self.capacity.memory };
-        let coordinator = Coordinator::start(store.clone(), self.store_limit, self.driver, setting);
+        let mode = Mode::Embedded { memory: self.capacity.memory };
+        let coordinator = Coordinator::start(store.clone(), self.store_limit, self.driver, mode);
         let (near, far) = tokio::io::duplex(PIPE_BYTES);
         let connections = futures::stream::iter([Ok(far)]).chain(futures::stream::pending());
         tokio::spawn(coordinator::serve(coordinator.clone(), connections));
@@ -62,7 +65,7 @@ impl Embedded {
         let worker = Arc::new(Worker::embedded(&store, self.capacity, self.executor)?);
         let mut client = Client::embedded(channel.clone());
         let running = async {
-            let run = client.submit(parcel).await?;
+            let run = client.submit(submission).await?;
             client.follow(run, show).await?;
             client.list_files(run).await
         };

@@ -1,4 +1,4 @@
-//! What can go wrong between the machines of a consortium, each with its remedy.
+//! Each error says what went wrong between the machines of a consortium, and gives the remedy.
 
 use std::any::Any;
 use std::path::PathBuf;
@@ -45,7 +45,7 @@ pub enum Error {
     Rejected(String),
     #[error("cannot agree on TLS with {address}: {cause}. Check the address and both clocks")]
     Tls { address: Address, cause: String },
-    /// The coordinator's own words.
+    /// This holds the coordinator's own words.
     #[error("{0}")]
     Refused(String),
     #[error("the identity file {path} {problem}")]
@@ -63,7 +63,7 @@ pub enum Error {
 }
 
 impl Error {
-    /// Whether waiting can help.
+    /// Returns whether waiting can help.
     pub fn is_transient(&self) -> bool {
         matches!(self, Self::Unreachable { .. } | Self::Proxy { .. } | Self::Lost(_))
     }
@@ -101,13 +101,13 @@ impl From<Error> for Failure {
     }
 }
 
-/// How the coordinator reports that its own machine failed.
+/// The coordinator reports with this that its own machine failed.
 pub(crate) fn own_fault(error: impl std::fmt::Display) -> Status {
     tracing::error!("{error}");
     Status::data_loss(format!("on the coordinator, {error}"))
 }
 
-/// An error and all its causes, in words.
+/// Returns an error and all its causes in words.
 pub(crate) fn causes(error: &dyn std::error::Error) -> String {
     let chain = std::iter::successors(Some(error), |error| error.source());
     let mut words: Vec<String> = chain.map(ToString::to_string).collect();

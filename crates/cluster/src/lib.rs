@@ -1,9 +1,13 @@
-//! Scheduler, coordinator, worker, identities and the Slurm launcher.
+//! This crate gets tasks done on one machine or on many. It holds the scheduler, the coordinator,
+//! the worker, the members' identities and the Slurm launcher.
 //!
-//! This crate reads only a task's envelope. A [`Server`] hosts a `Driver` and leases its tasks to
-//! each [`Worker`], which hosts an `Executor`; a [`Client`] submits and follows runs. [`Embedded`]
-//! is all three in one process, joined by an in-memory channel in place of TLS.
+//! It reads only a task's envelope. A [`Server`] hosts a `Driver` and leases its tasks to each
+//! [`Worker`], which hosts an `Executor`; a [`Client`] submits and follows runs. [`Embedded`] is
+//! all three in one process, joined by an in-memory channel in place of TLS. Start reading at
+//! `embedded.rs`, which wires them together, and go on to `coordinator/runner.rs`,
+//! `scheduler/mod.rs` and `worker/lease.rs`, which a task passes in turn.
 
+mod address;
 mod client;
 mod coordinator;
 mod embedded;
@@ -19,11 +23,12 @@ mod worker;
 
 use orchestrator_task::Failure;
 
-pub use client::{Client, Files, Parcel};
-pub use coordinator::{Server, ServerSettings, accept, tend_store};
+pub use address::Address;
+pub use client::{Client, Files, SubmissionFiles};
+pub use coordinator::{Server, ServerSettings, accept, maintain_store};
 pub use embedded::Embedded;
 pub use error::Error;
-pub use identity::{Address, Identity};
+pub use identity::Identity;
 pub use orchestrator_cluster_proto::{
     CacheReport, Grants, Invitation, Member, Overview, RunState, RunStatus, SiteStatus,
     WorkerStatus,
@@ -33,24 +38,24 @@ pub use worker::{Capacity, ShutdownPolicy, Worker};
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
-/// Of this binary.
+/// This is the version of the running binary.
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");
 
-/// Stated limits, each well above real use.
+/// These are the stated limits, each well above real use.
 pub mod limits {
-    /// Bytes in a workflow.
+    /// A workflow may have this many bytes.
     pub const WORKFLOW: usize = 16 << 20;
-    /// Bytes in all the files that come with a workflow.
+    /// The files that come with a workflow may have this many bytes together.
     pub const ASSETS: u64 = 4 << 30;
-    /// Bytes in one message, and so twice those in a task's envelope.
+    /// A message may have this many bytes, and a task's envelope half as many.
     pub const MESSAGE: usize = 64 << 20;
-    /// Bytes in one output of a remote worker.
+    /// One output of a remote worker may have this many bytes.
     pub const ARTIFACT: u64 = 64 << 30;
-    /// Runs in progress on a coordinator.
+    /// A coordinator has at most this many runs in progress.
     pub const ACTIVE_RUNS: usize = 64;
-    /// Ended runs whose results a coordinator keeps.
+    /// A coordinator keeps the results of this many ended runs.
     pub const ENDED_RUNS: usize = 200;
-    /// Tasks of one run that are queued or running. The driver waits for room.
+    /// At most this many tasks of one run are queued or running. The driver waits for room.
     pub const OPEN_TASKS: usize = 16_384;
 }
 
@@ -69,7 +74,7 @@ async fn unblock<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -
     }
 }
 
-/// A thread for a study's own code, with as much stack as a main thread has and more.
+/// Starts a thread for a study's own code, with as much stack as a main thread has and more.
 fn spawn_thread(name: &str, work: impl FnOnce() + Send + 'static) -> Result<(), Failure> {
     let thread = std::thread::Builder::new().name(name.to_owned()).stack_size(16 << 20).spawn(work);
     thread.map(drop).map_err(|cause| Failure::system(format!("cannot start a thread: {cause}")))

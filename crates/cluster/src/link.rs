@@ -1,4 +1,5 @@
-//! Dialling the coordinator: TCP, perhaps through a proxy, then TLS, then HTTP/2.
+//! A connection to the coordinator is made in layers: TCP, perhaps through a proxy, then TLS, then
+//! HTTP/2.
 
 use std::io;
 use std::sync::Arc;
@@ -25,16 +26,16 @@ use crate::proxy::Proxy;
 use crate::{Address, Error, Result, VERSION};
 
 pub const HTTP2: &[u8] = b"h2";
-/// Bytes in flight: a stream fills 300 Mbit/s at a round trip of 50 ms.
+/// With this many bytes in flight, a stream fills 300 Mbit/s at a round trip of 50 ms.
 pub const STREAM_WINDOW: u32 = 2 << 20;
 pub const CONNECTION_WINDOW: u32 = 8 << 20;
 const DIAL_TIME: Duration = Duration::from_secs(20);
-/// Shorter than firewalls let a connection idle.
+/// This is shorter than firewalls let a connection idle.
 const KEEPALIVE: Duration = Duration::from_secs(20);
 const VERSION_MARK: &str = "orchestrator/";
 const PROTOCOL_MARK: &str = "protocol/";
 
-/// PEM.
+/// Both are PEM.
 pub struct Credentials<'a> {
     pub certificate: &'a str,
     pub key: &'a str,
@@ -68,7 +69,7 @@ pub fn protocol_of(headers: &http::HeaderMap) -> Option<u32> {
     stated(headers, PROTOCOL_MARK)?.parse().ok()
 }
 
-/// The version of the caller's binary, as it is shown to others.
+/// Returns the version of the caller's binary, as it is shown to others.
 pub fn version_of(headers: &http::HeaderMap) -> String {
     stated(headers, VERSION_MARK).unwrap_or("unknown").chars().take(40).collect()
 }
@@ -193,7 +194,7 @@ fn damaged(cause: impl std::fmt::Display) -> Failure {
     Failure::input(format!("the identity or token is damaged: {cause}; ask for a new invitation"))
 }
 
-/// Pauses that double, with jitter, so that a restarted coordinator is not met by all at once.
+/// The pauses double and have jitter, so that a restarted coordinator is not met by all at once.
 pub struct Backoff(Duration);
 
 impl Backoff {

@@ -1,4 +1,4 @@
-//! Which proxy, if any, the environment names for the way to the coordinator.
+//! The environment may name a proxy through which the coordinator is reached.
 
 use http::Uri;
 use hyper_util::client::proxy::matcher::{Intercept, Matcher};
@@ -10,7 +10,7 @@ const EXEMPTION_VARIABLES: [&str; 2] = ["NO_PROXY", "no_proxy"];
 
 pub struct Proxy {
     pub proxy: Intercept,
-    /// The variable that named it, for messages.
+    /// Messages mention the variable that named the proxy.
     pub variable: &'static str,
 }
 
@@ -44,7 +44,7 @@ impl Proxy {
     }
 }
 
-/// An entry of `NO_PROXY` without its port, or `None` if it is for another port.
+/// Returns an entry of `NO_PROXY` without its port, or `None` if it is for another port.
 fn host_for(entry: &str, port: u16) -> Option<&str> {
     let entry = entry.trim();
     // The last group of a bare IPv6 address is no port.
@@ -61,7 +61,7 @@ fn host_for(entry: &str, port: u16) -> Option<&str> {
 mod tests {
     use super::*;
 
-    /// The variable whose proxy is taken on the way to port 7420 of `host`.
+    /// Returns the variable whose proxy is taken on the way to port 7420 of `host`.
     fn chosen(host: &str, variables: &[(&str, &str)]) -> Result<Option<&'static str>, Failure> {
         let environment = |name: &str| {
             variables.iter().find(|(other, _)| *other == name).map(|(_, value)| value.to_string())

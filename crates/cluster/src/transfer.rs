@@ -15,7 +15,8 @@ use tonic::Status;
 use crate::error::own_fault;
 use crate::unblock;
 
-/// Small enough that heartbeats slip in between, and that 200 transfers take little memory.
+/// A chunk is small enough that heartbeats slip in between, and that 200 transfers take little
+/// memory.
 const CHUNK_BYTES: usize = 256 << 10;
 /// A message of leases or outcomes is sent once it holds this much.
 pub const BATCH_BYTES: usize = 1 << 20;
@@ -34,7 +35,7 @@ pub fn split(contents: Bytes) -> impl Iterator<Item = Bytes> {
     starts.map(move |start| contents.slice(start..contents.len().min(start + CHUNK_BYTES)))
 }
 
-/// A stored artifact from `offset` on, for as long as the caller may have it.
+/// Streams a stored artifact from `offset` on, for as long as the caller may have it.
 pub async fn send(
     store: Arc<Store>,
     artifact: Artifact,

@@ -1,4 +1,4 @@
-//! Between the envelope's types and their messages.
+//! These conversions turn the types of the `task` crate into gRPC messages, and back.
 
 use bytes::Bytes;
 use orchestrator_cluster_proto as proto;
@@ -7,7 +7,8 @@ use orchestrator_task::{
 };
 use tonic::Status;
 
-/// A type with a message of its own. Reading checks whatever the other side could have got wrong.
+/// A type implements this if it has a message of its own. Reading checks whatever the other side
+/// could have got wrong.
 pub trait Wire: Sized {
     type Message;
 

@@ -23,9 +23,8 @@ mod tabular;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use bytes::Bytes;
 use orchestrator_tables::casefold;
-use orchestrator_task::{Failure, Products, Runner, Task};
+use orchestrator_task::Runner;
 use orchestrator_workflow::Workflow;
 use orchestrator_workflow::cohort::Cohort;
 
@@ -36,17 +35,9 @@ pub use inventory::{CohortInventory, take_inventory, take_inventory_for};
 use notes::Notes;
 pub use part::count_missing;
 pub use schema::FeatureSchema;
+pub use screening::KINDS as SCREENING_KINDS;
 pub use selection::Selection;
-pub use site::{DataFolder, Policy};
-
-/// Runs a task of this module; `None` if the task is of another module's kind.
-pub fn execute(
-    task: &Task,
-    inputs: &[Bytes],
-    data: Option<&DataFolder>,
-) -> Option<Result<Products, Failure>> {
-    screening::execute(task, inputs).or_else(|| site::execute(task, inputs, data))
-}
+pub use site::{DataFolder, KINDS as SITE_KINDS, Policy, TaskKind};
 
 /// What a cohort is gathered for.
 pub enum Purpose {

@@ -1,4 +1,4 @@
-//! What can go wrong with a store, and what to do about it.
+//! Each error says what went wrong with a store, and what to do about it.
 
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
@@ -48,7 +48,7 @@ pub enum Error {
 }
 
 impl Error {
-    /// For `map_err` on an operation at `path`.
+    /// Returns the function to give to `map_err` after an operation at `path`.
     pub fn at(path: &Path) -> impl Fn(io::Error) -> Self {
         move |cause| match cause.kind() {
             ErrorKind::StorageFull | ErrorKind::QuotaExceeded | ErrorKind::FileTooLarge => {

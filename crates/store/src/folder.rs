@@ -1,7 +1,6 @@
-//! A store's folder: its format, whose it is, and who holds it.
+//! A store's folder records its format, whose it is, and which process holds it.
 
-use std::fmt;
-use std::fs::{self, File, Permissions, TryLockError};
+use std::fs::{self, DirEntry, File, Permissions, TryLockError};
 use std::io::Write;
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
@@ -9,42 +8,11 @@ use std::path::Path;
 use tempfile::NamedTempFile;
 
 use crate::error::if_present;
-use crate::{Error, Result};
+use crate::{Error, Result, Role};
 
 const FORMAT_FILE: &str = "format";
 
-/// Stores are not interchangeable. An embedded run's holds whatever its user could read, which a
-/// worker must never offer as an input, and a coordinator's holds results that must not be evicted.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Role {
-    Embedded,
-    Coordinator,
-    Worker,
-}
-
-impl Role {
-    /// The version that this release writes. Version 2 moved the journal out of the index, which
-    /// concerns only a coordinator.
-    fn format(self) -> u32 {
-        if self == Self::Coordinator { 2 } else { 1 }
-    }
-
-    fn marker(self, format: u32) -> String {
-        format!("orchestrator store {format}, for {self}\n")
-    }
-}
-
-impl fmt::Display for Role {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Embedded => "an embedded run",
-            Self::Coordinator => "a coordinator",
-            Self::Worker => "a worker",
-        })
-    }
-}
-
-/// Whose store the folder is, or `None` if it is none yet.
+/// Returns whose store the folder is, or `None` if it is none yet.
 pub fn role_of(folder: &Path) -> Result<Option<Role>> {
     let path = folder.join(FORMAT_FILE);
     let found = if_present(fs::read(&path), &path)?.unwrap_or_default();
@@ -130,4 +98,9 @@ pub fn write_private(path: &Path, contents: &[u8]) -> Result<()> {
         File::open(folder)?.sync_all()
     };
     write().map_err(Error::at(path))
+}
+
+pub(crate) fn children(folder: &Path) -> Result<Vec<DirEntry>> {
+    let listing = fs::read_dir(folder).and_then(Iterator::collect);
+    Ok(if_present(listing, folder)?.unwrap_or_default())
 }

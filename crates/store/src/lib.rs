@@ -1,4 +1,5 @@
-//! Artifacts, the cache index, the journal and eviction.
+//! This crate keeps artifacts, the index of cached tasks and the journal of runs on disk, and
+//! evicts what is least used. Start reading at [`Store`] in `store/mod.rs`.
 //!
 //! A [`Store`] belongs to one process, a coordinator or an embedded run: sled holds its index and
 //! small artifacts, and [`Objects`] the large ones. A coordinator's journal is a folder of files
@@ -9,20 +10,17 @@
 //! use, and one that fails is removed, so the cache needs no `fsync` to survive a crash.
 
 mod error;
-mod eviction;
 mod folder;
-mod journal;
 mod objects;
-mod partial;
+mod role;
 mod store;
 #[cfg(test)]
 mod tests;
 
 pub use error::Error;
-pub use eviction::Usage;
-pub use folder::{Role, host_name, role_of, write_private};
-pub use objects::Objects;
-pub use partial::Partial;
+pub use folder::{host_name, role_of, write_private};
+pub use objects::{Objects, Partial, Usage};
+pub use role::Role;
 pub use store::{Entry, SMALL, Store};
 
 pub type Result<T> = std::result::Result<T, Error>;

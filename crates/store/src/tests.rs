@@ -184,7 +184,7 @@ fn a_file_in_use_is_the_last_to_be_evicted() {
 /// Each kind of damage strikes every file of the index.
 #[test]
 fn runs_and_their_results_outlast_any_damage_to_the_index() {
-    /// Gives the new contents of a file, or `None` to remove it.
+    /// A damage gives the new contents of a file, or `None` to remove it.
     type Damage = fn(Vec<u8>) -> Option<Vec<u8>>;
     let damages: [Damage; 6] = [
         |_| None,

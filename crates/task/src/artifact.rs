@@ -1,4 +1,4 @@
-//! Immutable bytes, named by their hash.
+//! An artifact is a run of immutable bytes that is named by its hash.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
@@ -7,11 +7,11 @@ use serde::{Deserialize, Serialize};
 
 use crate::SiteName;
 
-/// A reference to stored bytes.
+/// This refers to stored bytes, and does not hold them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Artifact {
     pub digest: Digest,
-    /// In bytes.
+    /// The size is in bytes.
     pub size: u64,
 }
 
@@ -21,14 +21,14 @@ impl Artifact {
     }
 }
 
-/// The named outputs of a task, or the files of a run by their path in the results folder.
+/// These are a task's outputs by name, or a run's files by their path in the results folder.
 pub type Outputs = BTreeMap<String, Artifact>;
 
 /// Among a run's files, a path that goes on after this mark is one more piece of the file that it
 /// names up to there. Pieces follow in the order of their names.
 pub const PIECE_MARK: char = '\0';
 
-/// A BLAKE3 hash.
+/// A digest is a BLAKE3 hash.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Digest(pub [u8; 32]);
 
@@ -50,22 +50,23 @@ impl fmt::Debug for Digest {
     }
 }
 
-/// Whose data an artifact derives from, and how closely. A hash alone is not a permission.
+/// This says whose data an artifact derives from, and how closely. It decides who may receive the
+/// artifact, since knowing a hash is no permission.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Provenance {
-    /// Empty for what came with the workflow, such as a mask.
+    /// This is empty for a file that came with the workflow, such as a mask.
     pub sites: BTreeSet<SiteName>,
     pub level: Level,
 }
 
 impl Provenance {
-    /// What derives from no subject: the workflow, masks and atlases.
+    /// Returns the provenance of what derives from no subject: the workflow, masks and atlases.
     pub fn public() -> Self {
         Self { sites: BTreeSet::new(), level: Level::Aggregate }
     }
 }
 
-/// From least to most revealing.
+/// The levels are ordered from the least revealing to the most.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Level {
     Aggregate,

@@ -1,4 +1,4 @@
-//! The coordinator's side of a study.
+//! A driver plans a study on the coordinator, and a runner gets its tasks done.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -23,30 +23,31 @@ pub trait Driver: Send + Sync {
     ) -> Result<Outputs, Failure>;
 }
 
-/// What a user hands to the coordinator.
+/// A user hands this to the coordinator to start a run.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Submission {
-    /// For listings.
+    /// The name only appears in listings.
     pub name: String,
-    /// Read by the driver alone.
+    /// Only the driver reads this.
     pub request: Bytes,
-    /// The files that came with the workflow, by the path that it gives them.
+    /// These files came with the workflow, which gives them these paths.
     pub assets: Outputs,
 }
 
-/// Which run this is and whose, as its sites are told.
+/// This tells a run's sites which run it is, and who submitted it.
 #[derive(Clone, Debug, Default)]
 pub struct Origin {
     pub run: u64,
     pub user: String,
-    /// This one among them.
+    /// The run itself is among these.
     pub runs_in_progress: Vec<u64>,
 }
 
-/// What the coordinator does for one run. Whatever it returns stays stored until the run ends.
+/// The coordinator offers these services to the driver of one run. Whatever it returns stays stored
+/// until the run ends.
 #[async_trait]
 pub trait Runner: Send + Sync {
-    /// The task's outputs, from the cache or from a worker. Equal keys are executed once.
+    /// Returns the task's outputs, from the cache or from a worker. Equal keys are executed once.
     async fn run(&self, task: Task) -> Result<Outputs, Failure>;
 
     async fn read(&self, artifact: Artifact) -> Result<Bytes, Failure>;
@@ -57,7 +58,8 @@ pub trait Runner: Send + Sync {
     /// so that progress has a total.
     fn expect(&self, kind: &str, tasks: u64, cost: f64);
 
-    /// How many distinct cacheable tasks of this run were `(executed, found in the cache)` so far.
+    /// Returns how many distinct cacheable tasks of this run were `(executed, found in the cache)`
+    /// so far.
     fn counts(&self) -> (u64, u64);
 
     fn origin(&self) -> Origin {
@@ -69,7 +71,7 @@ pub trait Runner: Send + Sync {
 
     async fn pause(&self, _time: Duration) {}
 
-    /// The last mark that [`Runner::remember_ledger`] was given for the site, by any run.
+    /// Returns the last mark that [`Runner::remember_ledger`] was given for the site, by any run.
     fn ledger_of(&self, _site: &SiteName) -> Result<Option<String>, Failure> {
         Ok(None)
     }
@@ -79,12 +81,12 @@ pub trait Runner: Send + Sync {
         Ok(())
     }
 
-    /// The sites that have joined the consortium, in order, or `None` when embedded, where one
-    /// worker holds every site.
+    /// Returns the sites that have joined the consortium, in order. An embedded run has `None`,
+    /// since its one worker holds every site.
     fn sites(&self) -> Option<Vec<SiteName>>;
 
-    /// The sites that have an open invitation and have not joined yet. Only a workflow that lists
-    /// such a site waits for it.
+    /// Returns the sites that have an open invitation and have not joined yet. Only a workflow that
+    /// lists such a site waits for it.
     fn invited_sites(&self) -> Vec<SiteName> {
         Vec::new()
     }

@@ -1,5 +1,6 @@
-//! The envelope of a task, and its key.
+//! A task's envelope says what to compute and where, and its key names the result in the cache.
 
+use std::collections::BTreeMap;
 use std::fmt;
 
 use bytes::Bytes;
@@ -7,30 +8,33 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Artifact, Digest, Provenance, SiteName};
 
-/// A pure function of its kind, version, parameters and inputs.
+/// A task is a pure function of its kind, version, parameters and inputs.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Task {
-    /// Which built-in computation to run. Progress is reported by kind.
+    /// This names the built-in computation to run. Progress is reported by kind.
     pub kind: String,
-    /// Raised whenever the kind computes or encodes something differently.
+    /// The version is raised whenever the kind computes or encodes something differently.
     pub version: u32,
     pub params: Bytes,
     pub inputs: Vec<Artifact>,
-    /// What is needed to run but cannot change the outputs, such as the path of a file whose
-    /// hash is among the parameters. Not part of the key.
+    /// Hints are needed to run but cannot change the outputs, so they are not part of the key. One
+    /// example is the path of a file whose hash is among the parameters.
     pub hints: Bytes,
-    /// What the task is for, in words, for messages. Not part of the key.
+    /// Messages use these words to say what the task is for. They are not part of the key.
     pub label: String,
     pub placement: Placement,
-    /// Of the outputs.
+    /// This describes the outputs.
     pub provenance: Provenance,
-    /// Estimated peak memory in bytes, inputs included.
+    /// This estimates the peak memory in bytes, inputs included.
     pub memory: u64,
-    /// Estimated seconds on one thread.
+    /// This estimates the seconds that the task takes on one thread.
     pub cost: f64,
-    /// False for a task that looks at the world, and so runs every time.
+    /// This is false for a task that looks at a site's present files, and so must run every time.
     pub cacheable: bool,
 }
+
+/// This maps the name of each kind of task to its version.
+pub type KindVersions = BTreeMap<String, u32>;
 
 impl Task {
     pub fn key(&self) -> TaskKey {
@@ -46,7 +50,7 @@ impl Task {
     }
 }
 
-/// The name of a task's outputs in the cache.
+/// The cache keeps a task's outputs under this key.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct TaskKey(pub Digest);
 
@@ -56,12 +60,13 @@ impl fmt::Display for TaskKey {
     }
 }
 
-/// Which workers may run a task.
+/// This says which workers may run a task.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub enum Placement {
-    /// One that holds this site's data folder.
+    /// The worker must hold this site's data folder.
     Site(SiteName),
-    /// One that may see every input: a compute worker, or one that holds all their sites.
+    /// The worker must be allowed to see every input, as a compute worker is, or one that holds all
+    /// the inputs' sites.
     Anywhere,
 }
 

@@ -1,8 +1,8 @@
-//! Why a task or a run did not finish.
+//! A failure says why a task or a run did not finish.
 
 use serde::{Deserialize, Serialize};
 
-/// A failure as it crosses the network: whose fault it is, and the whole chain of causes in words.
+/// A failure crosses the network, so it holds only whose fault it is and its causes in words.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
 #[error("{message}")]
 pub struct Failure {
@@ -12,13 +12,11 @@ pub struct Failure {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Fault {
-    /// The workflow or the data must change. Never retried; the exit status is 2.
+    /// The workflow or the data must change. The task is never tried again, and the exit status is
+    /// 2.
     Input,
     /// The machine or the program failed. Another attempt may succeed.
     System,
-    /// The worker's release lacks the task's kind, or has another version of it. The task waits
-    /// for another worker.
-    Unsupported,
 }
 
 impl Failure {
@@ -28,9 +26,5 @@ impl Failure {
 
     pub fn system(message: impl ToString) -> Self {
         Self { fault: Fault::System, message: message.to_string() }
-    }
-
-    pub fn unsupported(message: impl ToString) -> Self {
-        Self { fault: Fault::Unsupported, message: message.to_string() }
     }
 }

@@ -1,4 +1,4 @@
-//! Sites, as the cluster sees them.
+//! The cluster knows a site only by its name and by what it shares.
 
 use std::fmt;
 
@@ -26,7 +26,7 @@ impl fmt::Display for SiteName {
     }
 }
 
-/// What a site's operator lets leave the site.
+/// A site's operator chooses with this what may leave the site.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Share {

@@ -1,4 +1,4 @@
-//! ABIDE in nine folders, each behind a closed site's worker.
+//! ABIDE is split into nine folders, each behind the worker of an aggregate-only site.
 
 use std::fs;
 

@@ -1,4 +1,4 @@
-//! Closed sites correct for a declared share of cases, and fuse models, as open ones do.
+//! Aggregate-only sites correct for a declared share of cases, and fuse models, as other sites do.
 
 use super::{CLOSED, Study, assert_same_scores};
 use crate::evaluation::cohort::{Cohort, Effects};

@@ -1,4 +1,4 @@
-//! The test beyond confounds, which each site makes on its own people.
+//! Each site makes the test beyond confounds on its own people.
 
 use super::{CLOSED, OPEN, SIGNAL, Study};
 use crate::evaluation::cohort::{Cohort, Effects, NOISE};

@@ -1,4 +1,5 @@
-//! Ordinary use that once gave a person away, judged by what the coordinator's store holds.
+//! Ordinary use must not give a person away. These tests judge by what the coordinator's store
+//! holds.
 
 use std::collections::BTreeSet;
 use std::fs;
@@ -9,9 +10,9 @@ use super::{CHECK, CLOSED, MODEL, OPEN, SIGNAL, SUBMIT, Study, UNSEEN};
 use crate::evaluation::cohort::{Cohort, Effects};
 use crate::sandbox::contents;
 
-/// So wide that each release is a file of its own in the store.
+/// The features are so many that each release is a file of its own in the store.
 const WIDE: Effects = Effects { width: 500, ..SIGNAL };
-/// The first subject of the closed site `s1`, who is a case.
+/// This is the first subject of the aggregate-only site `s1`, and a case.
 const FIRST: usize = 40;
 
 fn cohort() -> (Cohort, Vec<Vec<f64>>) {
@@ -26,7 +27,8 @@ fn study(cohort: &Cohort, features: &[Vec<f64>]) -> Study {
     study
 }
 
-/// Each sum of features that `s1` has released, with its number of subjects, the largest first.
+/// Returns each sum of features that `s1` has released, with its number of subjects, the largest
+/// first.
 fn released_sums(study: &Study) -> Vec<(usize, Vec<f64>)> {
     let objects = fs::read_dir(study.consortium.sandbox.path("coordinator/objects")).unwrap();
     let files = objects.flat_map(|folder| fs::read_dir(folder.unwrap().path()).unwrap());
@@ -45,7 +47,7 @@ fn released_sums(study: &Study) -> Vec<(usize, Vec<f64>)> {
     sums
 }
 
-/// The cases and controls of `s1` in each answer to `check`.
+/// Returns the cases and controls of `s1` in each answer to `check`.
 fn released_counts(study: &Study) -> BTreeSet<[usize; 2]> {
     let stored = contents(&study.consortium.sandbox.path("coordinator"));
     let counts = |line: &str| {

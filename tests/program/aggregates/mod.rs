@@ -1,4 +1,4 @@
-//! Sites that share only aggregates: the same scores, and nothing of a subject leaves.
+//! Sites that share only aggregates get the same scores as others, and nothing of a subject leaves.
 
 mod abide;
 mod case_share;
@@ -31,7 +31,8 @@ const SUBMIT: &str = "submit study.toml --identity ana.identity --out results";
 const CHECK: &str = "check study.toml --identity ana.identity";
 const SIGNAL: Effects = Effects { width: 60, disease: 2.5, site: 0.5, age: 0.3 };
 
-/// Sites `s0`, `s1` and so on, whose workers each take their own rows from the folder `data`.
+/// A study has the sites `s0`, `s1` and so on, whose workers each take their own rows from the
+/// folder `data`.
 struct Study {
     /// The last one only computes.
     workers: Vec<Process>,
@@ -81,7 +82,7 @@ impl Study {
         self.workers[site].0.wait().unwrap();
     }
 
-    /// What `requests --json` prints at the site.
+    /// Returns what `requests --json` prints at the site.
     fn overview(&self, site: usize) -> Value {
         let line = format!("requests --store s{site}.store --json");
         serde_json::from_str(&self.consortium.succeeds(&line)).unwrap()
@@ -120,7 +121,7 @@ impl Study {
         summary(&self.consortium, "results")
     }
 
-    /// The last workflow, with every subject at hand.
+    /// Runs the last workflow with every subject at hand.
     fn embedded(&self) -> Summary {
         self.consortium.succeeds("submit study.toml --data data --out embedded");
         summary(&self.consortium, "embedded")
@@ -134,7 +135,7 @@ fn hire(consortium: &Consortium, site: &str, data: &str, options: &str) -> Proce
     consortium.spawn(site, &mut consortium.command(&line))
 }
 
-/// By evaluation, model, train and test, with spaces between them.
+/// The key of a row is its evaluation, model, train and test, with spaces between them.
 type Summary = BTreeMap<String, Row>;
 
 fn summary(consortium: &Consortium, folder: &str) -> Summary {
@@ -149,7 +150,7 @@ fn summary(consortium: &Consortium, folder: &str) -> Summary {
         .collect()
 }
 
-/// Of every row of the evaluations `within` and `transfer`.
+/// Compares every row of the evaluations `within` and `transfer`.
 #[track_caller]
 fn assert_same_scores(found: &Summary, expected: &Summary) {
     assert_eq!(found.keys().collect::<Vec<_>>(), expected.keys().collect::<Vec<_>>());

@@ -1,4 +1,5 @@
-//! The power of the p-value across closed sites. `tests/benchmarks/p_value.py` measures more.
+//! This checks the power of the p-value across aggregate-only sites. `tests/benchmarks/p_value.py`
+//! measures more.
 
 use super::{Study, Summary, UNSEEN};
 use crate::evaluation::cohort::{Cohort, Effects};

@@ -1,11 +1,12 @@
-//! What a closed site refuses, and what never leaves it.
+//! These tests check what an aggregate-only site refuses, and what never leaves it.
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use orchestrator_cluster::{Server, ServerSettings};
+use orchestrator_study::StudyExecutor;
 use orchestrator_task::{
-    Driver, Failure, Outputs, Placement, Provenance, Runner, Submission, Task,
+    Driver, Executor, Failure, Outputs, Placement, Provenance, Runner, Submission, Task,
 };
 
 use super::{CHECK, CLOSED, MODEL, OPEN, SIGNAL, SUBMIT, Study, UNSEEN, hire};
@@ -211,7 +212,7 @@ impl Driver for Prying {
     ) -> Result<Outputs, Failure> {
         let task = Task {
             kind: "inventory".to_owned(),
-            version: 1,
+            version: StudyExecutor { data: None }.kinds()["inventory"],
             params: submission.request,
             inputs: Vec::new(),
             hints: Default::default(),

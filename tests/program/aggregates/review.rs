@@ -1,4 +1,4 @@
-//! Requests that wait for a site's operator.
+//! Some requests wait for a site's operator.
 
 use serde_json::{Value, json};
 

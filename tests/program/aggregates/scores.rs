@@ -1,4 +1,5 @@
-//! What closed sites compute, against the same workflow with every subject at hand.
+//! These tests compare what aggregate-only sites compute with the same workflow with every subject
+//! at hand.
 
 use super::{CLOSED, OPEN, SIGNAL, Study, assert_same_scores, summary};
 use crate::cluster::consortium::eventually;

@@ -1,4 +1,4 @@
-//! A year in the life of three sites of 120, under the default options.
+//! This is a year in the life of three sites of 120, under the default options.
 
 use std::collections::BTreeSet;
 

@@ -1,4 +1,4 @@
-//! A synthetic cohort, once split into its sites' folders and once in one.
+//! A synthetic cohort is written twice: once split into its sites' folders and once in one.
 
 use std::fmt::Write;
 

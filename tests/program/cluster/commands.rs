@@ -1,4 +1,4 @@
-//! What operators and users type, and what they are told.
+//! These tests check what operators and users type, and what they are told.
 
 use std::io::{Read, Write};
 use std::net::TcpStream;

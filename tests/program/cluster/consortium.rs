@@ -36,7 +36,7 @@ pub struct Consortium {
     coordinator: Option<Process>,
     options: String,
     pub target: Target,
-    /// At the advertised address, which so stays the same through restarts.
+    /// This relay is at the advertised address, which so stays the same through restarts.
     pub front: Relay,
     pub sandbox: Sandbox,
 }
@@ -54,7 +54,8 @@ pub fn eventually<T>(mut probe: impl FnMut() -> Option<T>) -> T {
 }
 
 impl Consortium {
-    /// With the cohort, and an identity named after each site, `compute` and the user `ana`.
+    /// Starts a coordinator, writes the cohort, and enrols an identity named after each site,
+    /// `compute` and the user `ana`.
     pub fn start(options: &str) -> Self {
         let target = Target::default();
         let (front, sandbox) = (Relay::to(&target), Sandbox::new());
@@ -96,7 +97,7 @@ impl Consortium {
         self.succeeds(&format!("join {token} --identity {name}.identity"));
     }
 
-    /// The command of a site's worker, or of `compute`.
+    /// Returns the command of a site's worker, or of `compute`.
     pub fn worker(&self, name: &str, options: &str) -> Command {
         let data = if SITES.contains(&name) {
             format!("--data {name} --share features")
@@ -148,7 +149,7 @@ impl Consortium {
         );
     }
 
-    /// A listing, as the administrator sees it.
+    /// Returns a listing as the administrator sees it.
     pub fn json(&self, line: &str) -> Value {
         serde_json::from_str(&self.succeeds(&format!("{line} --json --identity {ADMIN}"))).unwrap()
     }

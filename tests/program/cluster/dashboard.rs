@@ -1,4 +1,5 @@
-//! The dashboard's server. `tests/browser/check_dashboard.py` uses its page in a browser.
+//! These tests call the dashboard's server. `tests/browser/check_dashboard.py` uses its page in a
+//! browser.
 
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpStream;

@@ -1,4 +1,4 @@
-//! The store of an embedded run, when things go wrong.
+//! These tests check the store of an embedded run when things go wrong.
 
 use std::process::{Command, Stdio};
 

@@ -13,7 +13,7 @@ use super::relay::Relay;
 const FAULTS: u32 = 100;
 const PAST_THE_LEASE: Duration = Duration::from_millis(1300);
 
-/// A worker, which reaches the coordinator through a proxy of its own.
+/// This worker reaches the coordinator through a proxy of its own.
 struct Machine {
     name: &'static str,
     proxy: Relay,

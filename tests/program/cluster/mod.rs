@@ -1,4 +1,4 @@
-//! Coordinators, workers and users as real processes on loopback.
+//! These tests run coordinators, workers and users as real processes on loopback.
 
 mod cohort;
 mod commands;

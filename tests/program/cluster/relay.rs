@@ -1,11 +1,11 @@
-//! A stretch of network that a test can break. It is an HTTP CONNECT proxy too.
+//! A relay is a stretch of network that a test can break. It is an HTTP CONNECT proxy too.
 
 use std::io::{BufRead, BufReader, Write};
 use std::net::{Shutdown, SocketAddr, TcpListener, TcpStream};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-/// Where the coordinator listens now. A restart changes it.
+/// The coordinator listens here now. A restart changes it.
 pub type Target = Arc<Mutex<Option<SocketAddr>>>;
 
 #[derive(Clone)]
@@ -47,7 +47,7 @@ impl Relay {
         self.state.lock().unwrap().silent_until = Some(Instant::now() + time);
     }
 
-    /// The heads of the CONNECT requests so far.
+    /// Returns the heads of the CONNECT requests so far.
     pub fn requests(&self) -> Vec<String> {
         self.state.lock().unwrap().requests.clone()
     }

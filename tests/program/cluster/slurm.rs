@@ -1,5 +1,5 @@
-//! The launcher, against scripts that answer as `sbatch` and `squeue` do on clusters with
-//! accounting. `.ci/consortium` runs it against a real Slurm that has none.
+//! These tests run the launcher against scripts that answer as `sbatch` and `squeue` do on clusters
+//! with accounting. `.ci/consortium` runs it against a real Slurm that has none.
 
 use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
@@ -37,7 +37,7 @@ echo >>polls
 const POLICY_VIOLATED: &str = "sbatch: error: Batch job submission failed: Job violates \
     accounting/QOS policy (job submit limit, user's size and/or time limits)";
 
-/// With four runs that each wait for a worker of site `a`, which never comes.
+/// Starts a consortium with four runs that each wait for a worker of site `a`, which never comes.
 fn waiting_consortium() -> Consortium {
     let consortium = Consortium::start("");
     for (name, script) in [("bin/sbatch", SBATCH), ("bin/squeue", SQUEUE)] {
@@ -68,7 +68,8 @@ fn launch(consortium: &Consortium, options: &str) -> Process {
     consortium.spawn("launcher", &mut command)
 }
 
-/// The command lines that `sbatch` was given, once the queue has been looked at `polls` times.
+/// Returns the command lines that `sbatch` was given, once the queue has been looked at `polls`
+/// times.
 fn submissions(consortium: &Consortium, polls: usize) -> Vec<String> {
     eventually(|| (consortium.sandbox.read("polls").len() >= polls).then_some(()));
     consortium.sandbox.read("submissions").lines().map(str::to_owned).collect()

@@ -1,20 +1,20 @@
-//! `orchestrator members`, `revoke` and `cache`.
+//! These are the commands `orchestrator members`, `revoke` and `cache`.
 
 use std::io::{Write, stdout};
 use std::path::PathBuf;
 
 use bytesize::ByteSize;
-use orchestrator_cluster::{Grants, Member, tend_store};
+use orchestrator_cluster::{Grants, Member, maintain_store};
 use orchestrator_task::Failure;
 
 use super::listing::{Listing, columns, yes_or_no};
-use super::runtime::{Caller, call};
+use super::runtime::{IdentityArgs, call};
 
 /// List the consortium's identities.
 #[derive(clap::Args)]
 pub struct Members {
     #[command(flatten)]
-    caller: Caller,
+    caller: IdentityArgs,
     #[command(flatten)]
     listing: Listing,
 }
@@ -37,7 +37,7 @@ pub struct Revoke {
     /// Its id in `members`, or the name of its site or user if no other has that.
     member: String,
     #[command(flatten)]
-    caller: Caller,
+    caller: IdentityArgs,
     /// Also forget what its workers computed, and redo what running runs built on that.
     #[arg(long)]
     discard: bool,
@@ -58,8 +58,8 @@ impl Revoke {
     }
 }
 
-/// The one id among `candidates` that is `name`, or whose grants bear that name. `what` says what
-/// they are, and `listing` is the command that lists them.
+/// Returns the one id among `candidates` that is `name`, or whose grants bear that name. `what`
+/// says what they are, and `listing` is the command that lists them.
 pub(super) fn identify<'a>(
     candidates: impl Iterator<Item = (&'a String, Option<&'a Grants>)>,
     name: &str,
@@ -114,9 +114,9 @@ impl Cache {
         let limit = self.evict_to.map(|size| size.0);
         let report = match &self.identity {
             Some(identity) => {
-                call(identity, async |client| client.tend_cache(self.verify, limit).await)?
+                call(identity, async |client| client.maintain_cache(self.verify, limit).await)?
             }
-            None => tend_store(&self.store, self.verify, limit).map_err(Failure::from)?,
+            None => maintain_store(&self.store, self.verify, limit).map_err(Failure::from)?,
         };
         self.listing.print(&report, || {
             let mut text =

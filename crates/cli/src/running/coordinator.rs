@@ -1,4 +1,4 @@
-//! `orchestrator coordinator`.
+//! This is the command `orchestrator coordinator`.
 
 use std::path::PathBuf;
 use std::sync::Arc;

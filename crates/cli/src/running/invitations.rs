@@ -1,4 +1,4 @@
-//! `orchestrator invite`, `join`, `invitations` and `withdraw`.
+//! These are the commands `orchestrator invite`, `join`, `invitations` and `withdraw`.
 
 use std::io::{Write, stdin, stdout};
 use std::path::PathBuf;
@@ -8,13 +8,13 @@ use orchestrator_cluster::{Grants, Identity, Invitation};
 
 use super::administer::{describe, identify};
 use super::listing::{Listing, columns, timestamp};
-use super::runtime::{Caller, block_on, call};
+use super::runtime::{IdentityArgs, block_on, call};
 
 /// Print a token with which one machine or person can join the consortium.
 #[derive(clap::Args)]
 pub struct Invite {
     #[command(flatten)]
-    caller: Caller,
+    caller: IdentityArgs,
     /// It holds this site's data; may be repeated.
     #[arg(long = "site", value_name = "NAME")]
     sites: Vec<String>,
@@ -63,7 +63,7 @@ impl Join {
 #[derive(clap::Args)]
 pub struct Invitations {
     #[command(flatten)]
-    caller: Caller,
+    caller: IdentityArgs,
     #[command(flatten)]
     listing: Listing,
 }
@@ -88,7 +88,7 @@ pub struct Withdraw {
     /// Its id in `invitations`, or the name of its site or user if no other has that.
     invitation: String,
     #[command(flatten)]
-    caller: Caller,
+    caller: IdentityArgs,
 }
 
 impl Withdraw {

@@ -1,4 +1,4 @@
-//! Listings, as aligned columns or as JSON.
+//! Listings are printed as aligned columns or as JSON.
 
 use std::io::{Write, stdout};
 use std::time::{Duration, SystemTime};
@@ -44,7 +44,7 @@ pub fn yes_or_no(answer: bool) -> String {
     if answer { "yes" } else { "no" }.to_owned()
 }
 
-/// Seconds since 1970, as a date and time in UTC.
+/// Writes seconds since 1970 as a date and time in UTC.
 pub fn timestamp(seconds: u64) -> String {
     humantime::format_rfc3339_seconds(SystemTime::UNIX_EPOCH + Duration::from_secs(seconds))
         .to_string()

@@ -1,4 +1,4 @@
-//! Logs, on standard error.
+//! Logs go to standard error.
 
 use std::fmt::Display;
 use std::io::{IsTerminal, Write, stderr};
@@ -9,7 +9,7 @@ use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 use tracing_subscriber::{Registry, fmt, reload};
 
-/// Set unless the user chose a level.
+/// This is set unless the user chose a level.
 static DEFAULT_FILTER: OnceLock<reload::Handle<Targets, Registry>> = OnceLock::new();
 
 #[derive(clap::Args)]

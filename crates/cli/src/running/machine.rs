@@ -1,4 +1,4 @@
-//! How much of this machine to use.
+//! These options say how much of this machine to use.
 
 use std::fs::read_to_string;
 use std::path::Path;
@@ -6,7 +6,7 @@ use std::path::Path;
 use bytesize::ByteSize;
 use orchestrator_cluster::Capacity;
 
-/// Where the system does not say how much there is.
+/// This many bytes are assumed where the system does not say how much memory there is.
 const ASSUMED_MEMORY: u64 = 8 << 30;
 
 pub const DEFAULT_STORE_LIMIT: ByteSize = ByteSize::gib(100);
@@ -32,7 +32,7 @@ impl Machine {
     }
 }
 
-/// The machine's, or less where a container or a batch job is confined to less.
+/// Returns the machine's memory, or less where a container or a batch job is confined to less.
 fn memory() -> u64 {
     let table = read_to_string("/proc/meminfo").unwrap_or_default();
     let total = table.lines().find_map(|line| line.strip_prefix("MemTotal:")?.strip_suffix("kB"));
@@ -41,7 +41,7 @@ fn memory() -> u64 {
     let groups = read_to_string("/proc/self/cgroup").unwrap_or_default();
     let groups = groups.lines().filter_map(|line| line.split_once(':')?.1.split_once(':'));
     let limits = groups.flat_map(|(controller, group)| {
-        // Version 2 names no controller.
+        // Version 2 of cgroups names no controller.
         let file = if controller.is_empty() { "memory.max" } else { "memory.limit_in_bytes" };
         Path::new(group).ancestors().filter_map(move |group| {
             number(

@@ -1,4 +1,5 @@
-//! The commands that run things, and what other commands need to run a workflow.
+//! These are the commands that run workflows and consortia. Other commands run a workflow through
+//! [`RunArgs`].
 
 mod administer;
 mod coordinator;

@@ -1,4 +1,4 @@
-//! A run's progress on standard error: a bar on a terminal, and plain lines otherwise.
+//! A run's progress goes to standard error, as a bar on a terminal and as plain lines otherwise.
 
 use std::io::{IsTerminal, stderr};
 use std::time::{Duration, Instant};
@@ -14,7 +14,7 @@ const BAR_STEPS: u64 = 1000;
 pub struct Progress {
     bar: Option<ProgressBar>,
     last_line: Instant,
-    /// The obstacles that have been reported, without their changing counts.
+    /// These obstacles have been reported. They are kept without their changing counts.
     obstacles: Vec<String>,
 }
 
@@ -65,7 +65,7 @@ impl Progress {
     }
 }
 
-/// Such as `42 %, about 3m left in this stage`.
+/// Returns a phrase such as `42 %, about 3m left in this stage`.
 pub fn headway(status: &RunStatus) -> String {
     let percent = format!("{:.0} %", (status.fraction * 100.0).floor());
     let Some(seconds) = status.seconds_left.filter(|_| status.waiting.is_empty()) else {

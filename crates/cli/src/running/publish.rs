@@ -17,7 +17,7 @@ use super::Files;
 
 const STAGE: &str = ".orchestrator-unfinished";
 
-/// Relative to the folder.
+/// The paths are relative to the folder.
 type Names = BTreeSet<PathBuf>;
 
 /// Fails unless files can be written in `folder`, or it can be created. It leaves nothing behind,
@@ -109,7 +109,7 @@ fn write_stage(files: &Files, stage: &Path) -> io::Result<()> {
     Ok(())
 }
 
-/// Whether the folder can be exchanged whole, with no loss to anyone.
+/// Returns whether the folder can be exchanged whole, with no loss to anyone.
 fn holds_only(folder: &Path, ours: &Names, list: &str) -> bool {
     let is_ours =
         |name: &PathBuf| ours.contains(name) || name == Path::new(list) || name.starts_with(STAGE);
@@ -117,7 +117,8 @@ fn holds_only(folder: &Path, ours: &Names, list: &str) -> bool {
         && files_under(folder).is_ok_and(|names| names.iter().all(is_ours))
 }
 
-/// One atomic step. It fails, changing nothing, on a mount point and on NFS.
+/// Exchanges the two folders in one atomic step. It fails, changing nothing, on a mount point and
+/// on NFS.
 fn swap(folder: &Path, stage: &Path) -> io::Result<()> {
     let metadata = folder.metadata()?;
     std::os::unix::fs::chown(stage, Some(metadata.uid()), Some(metadata.gid()))?;
@@ -132,7 +133,8 @@ fn swap(folder: &Path, stage: &Path) -> io::Result<()> {
     Ok(())
 }
 
-/// File by file. All the old go first, so that even a kill never leaves a mixture of two runs.
+/// Moves the files in one by one. All the old go first, so that even a kill never leaves a mixture
+/// of two runs.
 fn move_in(folder: &Path, stage: &Path, list: &str, old: &Names, new: &Names) -> io::Result<()> {
     let both = stage.join(STAGE);
     write_list(&both, &(old | new))?;
@@ -197,7 +199,7 @@ mod tests {
         names.iter().map(|name| (name.to_string(), contents.into())).collect()
     }
 
-    /// `name=contents` of each visible file.
+    /// Returns `name=contents` for each visible file.
     fn seen(folder: &Path) -> Vec<String> {
         let names = files_under(folder)
             .unwrap()

@@ -1,4 +1,4 @@
-//! `orchestrator requests`, `approve` and `decline`, which a site's operator runs on the worker's store.
+//! A site's operator runs `orchestrator requests`, `approve` and `decline` on the worker's store.
 
 use std::io::{Write, stdout};
 use std::path::PathBuf;
@@ -124,10 +124,10 @@ pub(super) fn describe_budget(budget: &Budget) -> String {
     }
 }
 
-/// Titles with their sentences.
+/// Each section has a title and its sentences.
 type Sections = Vec<(&'static str, Vec<String>)>;
 
-/// What a request asks of the site.
+/// Returns what a request asks of the site.
 pub(super) fn asked(Request { description, left, .. }: &Request) -> Sections {
     filled([
         ("How its people differ from earlier requests", &description.changes),
@@ -137,7 +137,7 @@ pub(super) fn asked(Request { description, left, .. }: &Request) -> Sections {
     ])
 }
 
-/// What has come of a request.
+/// Returns what has come of a request.
 pub(super) fn outcome(Request { reason, left, refusal, held_back, .. }: &Request) -> Sections {
     filled([
         ("What has left", left),

@@ -1,10 +1,10 @@
-//! Where a workflow runs: in this process, or on a coordinator.
+//! These options say where a workflow runs: in this process, or on a coordinator.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use bytesize::ByteSize;
-use orchestrator_cluster::{Embedded, Parcel};
+use orchestrator_cluster::{Embedded, SubmissionFiles};
 use orchestrator_features::DataFolder;
 use orchestrator_study::{Goal, StudyDriver, StudyExecutor};
 use orchestrator_task::Failure;
@@ -36,28 +36,29 @@ pub struct RunArgs {
 impl RunArgs {
     /// Runs the workflow to `goal` while showing its progress. `assets` join the workflow's own.
     pub fn run(&self, workflow: &Path, goal: Goal, assets: Files) -> anyhow::Result<Files> {
-        let parcel = self.parcel(workflow, goal, assets)?;
+        let submission = self.submission(workflow, goal, assets)?;
         let mut progress = Progress::new();
         match &self.identity {
             Some(identity) => call(identity, async |client| {
-                let run = client.submit(parcel).await?;
+                let run = client.submit(submission).await?;
                 progress.say(&format!("submitted as run {run}, which goes on if you leave"));
                 client.follow(run, |status| progress.show(status)).await?;
                 client.results(run).await
             }),
             None => {
-                let files = self.embedded(workflow)?.run(parcel, |status| progress.show(status));
+                let files =
+                    self.embedded(workflow)?.run(submission, |status| progress.show(status));
                 Ok(files.map_err(Failure::from)?)
             }
         }
     }
 
-    pub(super) fn parcel(
+    pub(super) fn submission(
         &self,
         workflow: &Path,
         goal: Goal,
         mut assets: Files,
-    ) -> Result<Parcel, Failure> {
+    ) -> Result<SubmissionFiles, Failure> {
         let Machine { threads, memory } = self.machine;
         let is_local = self.data.as_ref().or(self.store.as_ref()).is_some()
             || self.store_limit.or(memory).is_some()
@@ -69,7 +70,7 @@ impl RunArgs {
         }
         let package = orchestrator_study::package(workflow, goal)?;
         assets.extend(package.assets);
-        Ok(Parcel { name: package.name, request: package.request, assets })
+        Ok(SubmissionFiles { name: package.name, request: package.request, assets })
     }
 
     fn embedded(&self, workflow: &Path) -> Result<Embedded, Failure> {
@@ -91,7 +92,7 @@ pub(super) fn folder_of(file: &Path) -> &Path {
     file.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
 }
 
-/// Where a worker remembers the hashes of its data files.
+/// Returns the folder in which a worker remembers the hashes of its data files.
 pub(super) fn state_folder(store: &Path) -> PathBuf {
     store.join("state")
 }

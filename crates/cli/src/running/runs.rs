@@ -1,4 +1,4 @@
-//! `orchestrator status`, `results`, `cancel` and `workers`.
+//! These are the commands `orchestrator status`, `results`, `cancel` and `workers`.
 
 use std::io::{IsTerminal, Write, stdout};
 use std::path::PathBuf;
@@ -10,7 +10,7 @@ use orchestrator_task::Failure;
 
 use super::listing::{Listing, columns, timestamp, yes_or_no};
 use super::progress::{Progress, headway};
-use super::runtime::{Caller, call};
+use super::runtime::{IdentityArgs, call};
 use super::submit::present;
 use super::{check_writable, note};
 
@@ -23,7 +23,7 @@ pub struct Status {
     /// A run's number [default: all].
     run: Option<u64>,
     #[command(flatten)]
-    caller: Caller,
+    caller: IdentityArgs,
     /// Keep showing it until nothing shown is running.
     #[arg(long)]
     watch: bool,
@@ -126,7 +126,7 @@ pub struct Results {
     /// The run's number.
     run: u64,
     #[command(flatten)]
-    caller: Caller,
+    caller: IdentityArgs,
     /// Where the results go.
     #[arg(long, value_name = "DIR", default_value = "results")]
     out: PathBuf,
@@ -150,7 +150,7 @@ pub struct Cancel {
     /// The run's number.
     run: u64,
     #[command(flatten)]
-    caller: Caller,
+    caller: IdentityArgs,
 }
 
 impl Cancel {
@@ -164,7 +164,7 @@ impl Cancel {
 #[derive(clap::Args)]
 pub struct Workers {
     #[command(flatten)]
-    caller: Caller,
+    caller: IdentityArgs,
     #[command(flatten)]
     listing: Listing,
 }

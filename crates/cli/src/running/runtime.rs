@@ -1,4 +1,4 @@
-//! From a command to the cluster's asynchronous code.
+//! Commands call the cluster's asynchronous code through these functions.
 
 use std::path::{Path, PathBuf};
 
@@ -7,10 +7,10 @@ use orchestrator_task::Failure;
 use tokio::runtime::Builder;
 use tokio::signal::unix::{SignalKind, signal};
 
-/// For the commands that only talk to a coordinator.
+/// The commands that only talk to a coordinator take this option.
 #[derive(clap::Args)]
 #[command(about = None, long_about = None)]
-pub struct Caller {
+pub struct IdentityArgs {
     /// Who you are, and where the coordinator is.
     #[arg(long, value_name = "FILE", env = "ORCHESTRATOR_IDENTITY")]
     pub identity: PathBuf,
@@ -21,7 +21,7 @@ pub fn block_on<T>(work: impl Future<Output = Result<T, Error>>) -> anyhow::Resu
     finish(&mut Builder::new_current_thread(), work)
 }
 
-/// As [`block_on`], with every core for the connections of a coordinator.
+/// This is like [`block_on`], but uses every core for the connections of a coordinator.
 pub fn block_on_all_cores<T>(work: impl Future<Output = Result<T, Error>>) -> anyhow::Result<T> {
     finish(&mut Builder::new_multi_thread(), work)
 }

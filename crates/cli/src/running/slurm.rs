@@ -1,4 +1,4 @@
-//! `orchestrator slurm`.
+//! This is the command `orchestrator slurm`.
 
 use std::ffi::OsString;
 use std::time::Duration;
@@ -11,7 +11,7 @@ use super::runtime::{block_on, stop_signal};
 use super::span::span;
 use super::worker_args::WorkerArgs;
 
-/// The most time that a job gives up at its end, for running tasks to finish in.
+/// A job gives up at most this much time at its end, for running tasks to finish in.
 const NOTICE: Duration = Duration::from_secs(300);
 
 /// Keep workers running as Slurm jobs while work waits.
@@ -20,7 +20,7 @@ pub struct Slurm {
     /// The most jobs to have in the queue.
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..=10_000))]
     jobs: u64,
-    /// Of each job.
+    /// Tasks that each job runs at once.
     #[arg(long, value_name = "N", default_value_t = 4, value_parser = clap::value_parser!(u32).range(1..=4096))]
     threads: u32,
     /// For each job's tasks; Slurm is asked for a quarter more, and 256 MiB.
@@ -42,16 +42,17 @@ pub struct Slurm {
     #[arg(last = true, value_name = "SBATCH_OPTION")]
     sbatch_options: Vec<OsString>,
     #[command(flatten)]
-    post: WorkerArgs,
+    worker_args: WorkerArgs,
 }
 
 impl Slurm {
     pub fn run(self) -> anyhow::Result<()> {
         logging::speak_as_service();
-        let (identity, _) = self.post.open()?;
+        let (identity, data) = self.worker_args.open()?;
+        let capacity = Capacity { threads: self.threads, memory: self.memory.0 };
         let notice = NOTICE.min(self.time / 10).max(Duration::from_secs(1));
         let mut command = vec![std::env::current_exe()?.into_os_string(), "worker".into()];
-        command.extend(self.post.arguments()?);
+        command.extend(self.worker_args.arguments()?);
         let options = [
             format!("--threads={}", self.threads),
             format!("--memory={}", self.memory.0),
@@ -62,12 +63,13 @@ impl Slurm {
         let launcher = Launcher {
             identity,
             most_jobs: self.jobs,
-            capacity: Capacity { threads: self.threads, memory: self.memory.0 },
-            share: self.post.share(),
+            capacity,
+            share: self.worker_args.share(),
+            kinds: self.worker_args.executor(data, capacity).kinds(),
             wall_time: self.time,
             notice,
             interval: self.poll,
-            store: std::path::absolute(&self.post.store)?,
+            store: std::path::absolute(&self.worker_args.store)?,
             command,
             requests_memory: !self.no_memory_request,
             sbatch_options: SbatchOptions::new(self.sbatch_options, std::env::vars_os()),

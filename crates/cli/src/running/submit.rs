@@ -1,4 +1,4 @@
-//! `orchestrator submit`.
+//! This is the command `orchestrator submit`.
 
 use std::io::{Write, stdout};
 use std::path::{Path, PathBuf};
@@ -19,7 +19,7 @@ pub struct Submit {
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
     #[command(flatten)]
-    venue: RunArgs,
+    run_args: RunArgs,
     /// Print the run's number and leave; `results` fetches it later.
     #[arg(long, requires = "identity", conflicts_with = "out")]
     detach: bool,
@@ -27,20 +27,20 @@ pub struct Submit {
 
 impl Submit {
     pub fn run(self) -> anyhow::Result<()> {
-        if let Some(identity) = self.venue.identity.as_ref().filter(|_| self.detach) {
-            let parcel = self.venue.parcel(&self.workflow, Goal::Run, Files::new())?;
-            let run = call(identity, async |client| client.submit(parcel).await)?;
+        if let Some(identity) = self.run_args.identity.as_ref().filter(|_| self.detach) {
+            let submission = self.run_args.submission(&self.workflow, Goal::Run, Files::new())?;
+            let run = call(identity, async |client| client.submit(submission).await)?;
             return Ok(writeln!(stdout(), "{run}")?);
         }
         let out = self.out.unwrap_or_else(|| folder_of(&self.workflow).join("results"));
-        submit(&self.workflow, &out, &self.venue)
+        submit(&self.workflow, &out, &self.run_args)
     }
 }
 
 /// Runs the workflow, writes its results and report to `out`, and prints its summary.
-pub fn submit(workflow: &Path, out: &Path, venue: &RunArgs) -> anyhow::Result<()> {
+pub fn submit(workflow: &Path, out: &Path, run_args: &RunArgs) -> anyhow::Result<()> {
     check_writable(out)?;
-    present(&venue.run(workflow, Goal::Run, Files::new())?, out)
+    present(&run_args.run(workflow, Goal::Run, Files::new())?, out)
 }
 
 pub(super) fn present(files: &Files, out: &Path) -> anyhow::Result<()> {

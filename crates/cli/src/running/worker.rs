@@ -1,4 +1,4 @@
-//! `orchestrator worker`.
+//! This is the command `orchestrator worker`.
 
 use std::time::Duration;
 
@@ -21,17 +21,17 @@ pub struct Worker {
     #[arg(long, value_name = "TIME", default_value = "20s", value_parser = span)]
     drain: Duration,
     #[command(flatten)]
-    post: WorkerArgs,
+    worker_args: WorkerArgs,
 }
 
 impl Worker {
     pub fn run(self) -> anyhow::Result<()> {
         logging::speak_as_service();
-        let WorkerArgs { store, store_limit, .. } = &self.post;
-        let (identity, data) = self.post.open()?;
+        let WorkerArgs { store, store_limit, .. } = &self.worker_args;
+        let (identity, data) = self.worker_args.open()?;
 
-        let (capacity, share) = (self.machine.capacity(), self.post.share());
-        let executor = self.post.executor(data, capacity);
+        let (capacity, share) = (self.machine.capacity(), self.worker_args.share());
+        let executor = self.worker_args.executor(data, capacity);
         block_on(async {
             let stop = stop_signal()?;
             let worker = orchestrator_cluster::Worker::new(

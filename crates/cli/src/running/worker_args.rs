@@ -1,4 +1,4 @@
-//! The options that `worker` and `slurm` share: the identity, the store and the site's policy.
+//! `worker` and `slurm` share these options: the identity, the store and the site's policy.
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use bytesize::ByteSize;
 use clap::ValueEnum;
-use orchestrator_cluster::{Capacity, Embedded, Identity, Parcel};
+use orchestrator_cluster::{Capacity, Embedded, Identity, SubmissionFiles};
 use orchestrator_features::{DataFolder, Policy};
 use orchestrator_study::Package;
 use orchestrator_study::StudyExecutor;
@@ -16,14 +16,14 @@ use orchestrator_task::{Executor, Failure, Share, SiteName};
 
 use super::machine::DEFAULT_STORE_LIMIT;
 use super::run_args::{check_folder, state_folder};
-use super::runtime::Caller;
+use super::runtime::IdentityArgs;
 
-/// Whom a worker works for, and with what data.
+/// These options say whom a worker works for, and with what data.
 #[derive(clap::Args)]
 #[command(about = None, long_about = None)]
 pub struct WorkerArgs {
     #[command(flatten)]
-    pub caller: Caller,
+    pub caller: IdentityArgs,
     /// For inputs, outputs and the log of all that was sent. Workers may share it, on NFS too.
     #[arg(long, value_name = "DIR")]
     pub store: PathBuf,
@@ -97,7 +97,7 @@ impl WorkerArgs {
         let (share, inner, usual): (_, Arc<dyn Executor>, _) = match (self.share(), data) {
             (None, data) => return Arc::new(StudyExecutor { data }),
             (Some(share @ Share::Aggregates), Some(data)) => {
-                (share, Arc::new(self.enclave(data, capacity)), Review::Changes)
+                (share, Arc::new(self.aggregate_only_executor(data, capacity)), Review::Changes)
             }
             (Some(share), data) => (share, Arc::new(StudyExecutor { data }), Review::None),
         };
@@ -109,7 +109,11 @@ impl WorkerArgs {
         Arc::new(Reviewer::new(inner, &self.store, share, review))
     }
 
-    fn enclave(&self, data: DataFolder, capacity: Capacity) -> AggregateOnlyExecutor {
+    fn aggregate_only_executor(
+        &self,
+        data: DataFolder,
+        capacity: Capacity,
+    ) -> AggregateOnlyExecutor {
         let limits = Limits {
             minimum: self.min_subjects.unwrap_or(5) as usize,
             budget: self.vector_budget.map(|budget| budget as usize),
@@ -120,7 +124,7 @@ impl WorkerArgs {
             Box::new(move |store, driver, executor, Package { name, request, assets }| {
                 let embedded =
                     Embedded { store: store.to_owned(), store_limit, capacity, driver, executor };
-                Ok(embedded.run(Parcel { name, request, assets }, |_| ())?)
+                Ok(embedded.run(SubmissionFiles { name, request, assets }, |_| ())?)
             });
         AggregateOnlyExecutor::new(data, &self.store, limits, engine)
     }
@@ -173,7 +177,7 @@ impl WorkerArgs {
         ))
     }
 
-    /// The same options for a worker that starts in another folder.
+    /// Returns the same options for a worker that starts in another folder.
     pub fn arguments(&self) -> std::io::Result<Vec<OsString>> {
         // Taking it apart makes a new option a compile error here, not a restriction lost.
         let Self {

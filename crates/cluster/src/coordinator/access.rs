@@ -1,4 +1,4 @@
-//! The one layer through which every call passes.
+//! Every call passes through this one layer, which checks who makes it.
 
 use std::convert::Infallible;
 use std::sync::Arc;
@@ -24,7 +24,7 @@ use crate::identity::Caller;
 use crate::link::{CONNECTION_WINDOW, STREAM_WINDOW, protocol_of, version_of};
 use crate::{Error, Result, VERSION, limits, lock};
 
-/// The size of what strangers may send.
+/// A caller without a certificate may send this many bytes.
 const ENROLMENT_BYTES: usize = 16 << 10;
 
 /// Serves the connections until they have all ended.
@@ -45,7 +45,7 @@ where
         .add_service(RunsServer::new(services.clone()).max_decoding_message_size(limits::MESSAGE))
         .add_service(WorkServer::new(services).max_decoding_message_size(limits::MESSAGE))
         .prepare();
-    // Finds connections whose other end has vanished, which a process's own never does.
+    // Pings find connections whose other end has vanished, which a process's own never does.
     let keepalive = (!coordinator.is_embedded()).then_some(Duration::from_secs(60));
     let guarded = tower::service_fn(move |mut request: http::Request<Body>| {
         let admitted = admit(&coordinator, &mut request);
@@ -71,7 +71,7 @@ where
         .map_err(|cause| Error::Lost(crate::error::causes(&cause)))
 }
 
-/// Who made a call that [`admit`] let through.
+/// Returns who made a call that [`admit`] let through.
 pub fn caller<T>(request: &Request<T>) -> Result<Caller, Status> {
     request.extensions().get().cloned().ok_or_else(no_certificate)
 }

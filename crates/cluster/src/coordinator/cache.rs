@@ -1,4 +1,4 @@
-//! Keeping a store within its limit, and what `orchestrator cache` asks of one.
+//! This module keeps a store within its limit, and serves `orchestrator cache`.
 
 use std::collections::HashSet;
 use std::path::Path;
@@ -30,26 +30,27 @@ impl Coordinator {
         if self.store.is_due(self.store_limit)? { self.evict(self.store_limit) } else { Ok(()) }
     }
 
-    /// Should it catch an output on its way to a run, that run finds the loss and recomputes it.
+    /// Should eviction catch an output on its way to a run, that run finds the loss and recomputes
+    /// it.
     pub(super) fn evict(&self, limit: u64) -> Result<()> {
         self.store.evict(limit, || {
             let runs: Vec<_> = lock(&self.runs).values().cloned().collect();
             let mut pinned = HashSet::new();
             for run in runs {
-                pinned.extend(lock(&run.holdings).digests());
+                pinned.extend(lock(&run.artifacts).digests());
                 pinned.extend(files(&lock(&run.record)));
             }
             pinned
         })
     }
 
-    pub(super) fn tend(&self, request: CacheRequest) -> Result<CacheReport> {
-        tend(request, || self.store.usage(), || self.store.verify(), |limit| self.evict(limit))
+    pub(super) fn maintain(&self, request: CacheRequest) -> Result<CacheReport> {
+        maintain(request, || self.store.usage(), || self.store.verify(), |limit| self.evict(limit))
     }
 }
 
 /// Measures, verifies or shrinks a store of any role that no coordinator or embedded run holds.
-pub fn tend_store(
+pub fn maintain_store(
     folder: &Path,
     verify: bool,
     evict_to: Option<u64>,
@@ -60,14 +61,19 @@ pub fn tend_store(
     Ok(match role_of(folder)?.ok_or_else(absent)? {
         Role::Worker => {
             let objects = Objects::open(folder)?;
-            tend(request, || objects.usage(), || objects.verify(), |limit| objects.evict(limit))?
+            maintain(
+                request,
+                || objects.usage(),
+                || objects.verify(),
+                |limit| objects.evict(limit),
+            )?
         }
         role => {
             let store = Store::open(folder, role)?;
             let journal = store.journal::<Record>()?;
             let evict =
                 |limit| store.evict(limit, || journal.values().flatten().flat_map(files).collect());
-            tend(request, || store.usage(), || store.verify(), evict)?
+            maintain(request, || store.usage(), || store.verify(), evict)?
         }
     })
 }
@@ -76,7 +82,7 @@ fn files(record: &Record) -> impl Iterator<Item = Digest> {
     record.files.values().map(|artifact| artifact.digest)
 }
 
-fn tend(
+fn maintain(
     request: CacheRequest,
     usage: impl Fn() -> Result<Usage>,
     verify: impl FnOnce() -> Result<u64>,

@@ -1,4 +1,4 @@
-//! The life of a run, from its submission to its record in the journal.
+//! This module takes a run from its submission to its record in the journal.
 
 use std::panic::AssertUnwindSafe;
 use std::sync::{Arc, Mutex};
@@ -14,36 +14,37 @@ use tokio_util::sync::CancellationToken;
 use tonic::Status;
 
 use super::Coordinator;
-use super::holdings::Holdings;
+use super::artifacts::RunArtifacts;
 use super::progress::Progress;
-use super::runner::Pass;
+use super::runner::CoordinatorRunner;
 use crate::error::{own_fault, panicked};
 use crate::scheduler::RunId;
 use crate::wire::Wire;
 use crate::{Result, limits, lock, spawn_thread, transfer};
 
-/// How often a run starts over because the store lost something under it.
+/// A run starts over at most this often because the store lost something under it.
 const MOST_RECOVERIES: u32 = 3;
 
 pub struct Run {
     pub id: RunId,
     pub record: Mutex<Record>,
-    pub holdings: Mutex<Holdings>,
+    pub artifacts: Mutex<RunArtifacts>,
     pub progress: Mutex<Progress>,
     pub cancelled: CancellationToken,
-    /// Makes the driver start over, because outputs that it may have used were discarded.
+    /// This makes the driver start over, because outputs that it may have used were discarded.
     pub tainted: Notify,
     pub ended: CancellationToken,
 }
 
-/// All that a restart needs. The cache remembers the rest. Records migrated from a store of format 1
-/// are arrays, so a field that is added here or further in must come last and have a default.
+/// A restart needs only this, since the cache remembers the rest. Records migrated from a store of
+/// format 1 are arrays, so a field that is added here or further in must come last and have a
+/// default.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Record {
     pub status: RunStatus,
-    /// Until the run has ended.
+    /// This is kept until the run has ended.
     submission: Option<Submission>,
-    /// The assets while it runs, and the results once it is done.
+    /// These are the assets while it runs, and the results once it is done.
     pub files: Outputs,
 }
 
@@ -122,11 +123,11 @@ impl Coordinator {
         if record.submission.is_some() {
             lock(&run.progress).describe(&mut status, Instant::now());
             let sites = self.sites();
-            let floor = lock(&self.floor);
-            let load = floor.scheduler.load(Some(run.id));
+            let scheduling = lock(&self.scheduling);
+            let load = scheduling.scheduler.load(Some(run.id));
             (status.running, status.queued) = (load.running, load.queued);
             let obstacles =
-                floor.scheduler.obstacles(run.id, |site| self.explain_absence(&sites, site));
+                scheduling.scheduler.obstacles(run.id, |site| self.explain_absence(&sites, site));
             status.waiting.extend(obstacles);
         }
         status
@@ -144,7 +145,7 @@ impl Coordinator {
             tracing::info!("driving {:?}", submission.name);
             let outcome = runtime
                 .block_on(run.cancelled.run_until_cancelled(coordinator.drive(&run, submission)));
-            lock(&coordinator.floor).scheduler.cancel(run.id);
+            lock(&coordinator.scheduling).scheduler.cancel(run.id);
             coordinator.close(&run, outcome);
             // An embedded run's store is free once its last status is out.
             drop(coordinator);
@@ -159,15 +160,15 @@ impl Coordinator {
     ) -> Result<Outputs, Failure> {
         let mut recoveries = 0;
         loop {
-            let mut holdings = Holdings::default();
-            holdings.add(submission.assets.values(), &Provenance::public());
-            *lock(&run.holdings) = holdings;
+            let mut artifacts = RunArtifacts::default();
+            artifacts.add(submission.assets.values(), &Provenance::public());
+            *lock(&run.artifacts) = artifacts;
             let losses = self.store.losses();
-            let pass = Arc::new(Pass {
+            let pass = Arc::new(CoordinatorRunner {
                 coordinator: self.clone(),
                 run: run.clone(),
                 sites: self.sites(),
-                wary: recoveries > 0,
+                verifies_cache: recoveries > 0,
                 room: Semaphore::new(limits::OPEN_TASKS),
             });
             let driving =
@@ -187,7 +188,7 @@ impl Coordinator {
                 Some(outcome) => return outcome,
                 None => tracing::info!("starting over without the discarded outputs"),
             }
-            lock(&self.floor).scheduler.cancel(run.id);
+            lock(&self.scheduling).scheduler.cancel(run.id);
             lock(&run.progress).rewind();
         }
     }
@@ -195,13 +196,13 @@ impl Coordinator {
     /// A result may be a task's output that nobody has read yet.
     fn check_results(&self, run: &Run, files: Outputs) -> Result<Outputs, Failure> {
         for &artifact in files.values() {
-            lock(&run.holdings).check(artifact)?;
+            lock(&run.artifacts).check(artifact)?;
             self.store.get(artifact)?.ok_or_else(|| transfer::lost(artifact))?;
         }
         Ok(files)
     }
 
-    /// `None` is a cancellation.
+    /// An `outcome` of `None` means that the run was cancelled.
     fn close(&self, run: &Run, outcome: Option<Result<Outputs, Failure>>) {
         let mut status =
             RunStatus { seconds_left: None, running: 0, queued: 0, ..self.status(run) };
@@ -225,7 +226,7 @@ impl Coordinator {
             tracing::error!("a restart will drive this run again: {error}");
         }
         *lock(&run.record) = record;
-        *lock(&run.holdings) = Holdings::default();
+        *lock(&run.artifacts) = RunArtifacts::default();
         *lock(&run.progress) = Progress::default();
     }
 
@@ -253,7 +254,7 @@ impl Run {
         Arc::new(Self {
             id: RunId(record.status.id),
             record: Mutex::new(record),
-            holdings: Mutex::default(),
+            artifacts: Mutex::default(),
             progress: Mutex::default(),
             cancelled: CancellationToken::new(),
             tainted: Notify::new(),

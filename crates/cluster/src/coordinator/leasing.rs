@@ -1,4 +1,4 @@
-//! Connects the scheduler to drivers, sessions and the cache.
+//! This module connects the scheduler to drivers, sessions and the cache.
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
@@ -15,29 +15,30 @@ use super::Coordinator;
 use crate::error::own_fault;
 use crate::identity::Caller;
 use crate::lock;
-use crate::scheduler::{Job, LeaseId, Scheduler, Settled, Verdict, WorkerId};
+use crate::scheduler::{Job, LeaseId, LeaseOutcome, Scheduler, Settled, WorkerId};
 use crate::transfer::BATCH_BYTES;
 use crate::wire::{Wire, required};
 
-/// The scheduler and the sessions that it knows, which change together.
+/// The scheduler and the sessions that it knows change together, under one lock.
 pub struct SchedulerState {
     pub scheduler: Scheduler<oneshot::Sender<Result<Answer, Failure>>>,
     pub sessions: HashMap<WorkerId, Session>,
-    /// How many sessions each identity has begun.
+    /// This counts the sessions that each identity has begun.
     pub arrivals: HashMap<String, u64>,
 }
 
 pub struct Session {
     pub caller: Caller,
     pub orders: mpsc::UnboundedSender<Result<proto::Orders, Status>>,
-    /// What it has uploaded in full. Naming any other artifact as an output would steal it.
+    /// The worker has uploaded these in full. Naming any other artifact as an output would steal
+    /// it.
     pub delivered: HashMap<LeaseId, Vec<Artifact>>,
     pub ended: CancellationToken,
 }
 
 pub struct Answer {
     pub outputs: Outputs,
-    /// Otherwise another call had it executed, now or earlier.
+    /// If this is false, another call had it executed, now or earlier.
     pub executed: bool,
 }
 
@@ -50,11 +51,11 @@ impl Coordinator {
     }
 
     fn dispatch(&self) {
-        let mut floor = lock(&self.floor);
+        let mut scheduling = lock(&self.scheduling);
         let mut batches: BTreeMap<WorkerId, (proto::Orders, usize)> = BTreeMap::new();
-        let leases = floor.scheduler.dispatch();
+        let leases = scheduling.scheduler.dispatch();
         // A send fails only when the session is ending, which takes back its leases.
-        let send = |worker, orders| drop(floor.sessions[&worker].orders.send(Ok(orders)));
+        let send = |worker, orders| drop(scheduling.sessions[&worker].orders.send(Ok(orders)));
         for lease in leases {
             let task = &lease.job.task;
             tracing::debug!(run = lease.run.0, task = %task.key(), lease = lease.id.0, "leased {}", task.label);
@@ -79,25 +80,18 @@ impl Coordinator {
     ) -> Result<(), Status> {
         let lease = LeaseId(outcome.lease);
         let (job, delivered) = {
-            let mut floor = lock(&self.floor);
-            let held = floor.scheduler.lease(lease).filter(|(holder, _)| *holder == worker);
+            let mut scheduling = lock(&self.scheduling);
+            let held = scheduling.scheduler.lease(lease).filter(|(holder, _)| *holder == worker);
             let job = held.ok_or_else(not_held)?.1.clone();
-            let session = floor.sessions.get_mut(&worker);
+            let session = scheduling.sessions.get_mut(&worker);
             (job, session.and_then(|session| session.delivered.remove(&lease)).unwrap_or_default())
         };
 
         let mut outputs = Outputs::new();
         let verdict = if outcome.returned {
-            Verdict::Returned
-        } else if outcome.unsupported {
-            tracing::warn!(
-                identity = caller.id,
-                "a worker's release cannot run `{}` tasks",
-                job.task.kind
-            );
-            Verdict::Unsupported
+            LeaseOutcome::Returned
         } else if let Some(failure) = outcome.failure {
-            Verdict::Failed(Failure::from_wire(failure)?)
+            LeaseOutcome::Failed(Failure::from_wire(failure)?)
         } else {
             let forms = outcome.outputs.into_iter().map(|(name, output)| {
                 let form = required(output.form)?;
@@ -107,33 +101,33 @@ impl Coordinator {
             match self.commit(&job, caller, forms.collect::<Result<_, Status>>()?) {
                 Ok(stored) => {
                     outputs = stored;
-                    Verdict::Done(outputs.values().copied().collect())
+                    LeaseOutcome::Done(outputs.values().copied().collect())
                 }
-                Err(failure) if self.is_embedded() => Verdict::Failed(failure),
-                Err(failure) => Verdict::Failed(Failure::system(own_fault(failure).message())),
+                Err(failure) if self.is_embedded() => LeaseOutcome::Failed(failure),
+                Err(failure) => LeaseOutcome::Failed(Failure::system(own_fault(failure).message())),
             }
         };
         match &verdict {
-            Verdict::Done(_) => drop(self.metrics.executed.inc()),
-            Verdict::Failed(failure) if !self.is_embedded() => {
+            LeaseOutcome::Done(_) => drop(self.metrics.executed.inc()),
+            LeaseOutcome::Failed(failure) if !self.is_embedded() => {
                 self.metrics.failed.inc();
                 tracing::warn!(task = %job.task.key(), identity = caller.id, "{} failed: {failure}", job.task.label);
             }
             _ => {}
         }
-        let settled = lock(&self.floor).scheduler.finish(worker, lease, verdict);
+        let settled = lock(&self.scheduling).scheduler.finish(worker, lease, verdict);
         settled.into_iter().for_each(|settled| answer(settled, &outputs));
         Ok(())
     }
 
     pub(super) fn end_session(&self, worker: WorkerId) {
-        let mut floor = lock(&self.floor);
-        floor
+        let mut scheduling = lock(&self.scheduling);
+        scheduling
             .scheduler
             .disconnect(worker)
             .into_iter()
             .for_each(|settled| answer(settled, &Outputs::new()));
-        if let Some(session) = floor.sessions.remove(&worker) {
+        if let Some(session) = scheduling.sessions.remove(&worker) {
             session.ended.cancel();
         }
         self.changed.notify_one();

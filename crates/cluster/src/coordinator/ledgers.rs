@@ -1,4 +1,4 @@
-//! What the coordinator remembers of the ledgers of sites that share only aggregates.
+//! The coordinator remembers a mark of the ledger of each site that shares only aggregates.
 //!
 //! Each site has a small file apart from sled, so that losing the cache's index cannot let a site
 //! that has lost its ledger start afresh unnoticed.

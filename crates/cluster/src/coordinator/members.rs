@@ -1,4 +1,4 @@
-//! The services that admit and expel members.
+//! These services admit and expel members.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -75,7 +75,7 @@ impl Members for Services {
         self.ask(move |authority| authority.revoke(&revoked)).await?;
         // A session that is still ending could commit one more output.
         loop {
-            let session = lock(&self.0.floor)
+            let session = lock(&self.0.scheduling)
                 .sessions
                 .values()
                 .find_map(|session| (session.caller.id == id).then(|| session.ended.clone()));
@@ -95,9 +95,12 @@ impl Members for Services {
         Ok(Response::new(proto::Revocation { discarded_tasks }))
     }
 
-    async fn tend_cache(&self, request: Request<proto::CacheRequest>) -> Reply<proto::CacheReport> {
+    async fn maintain_cache(
+        &self,
+        request: Request<proto::CacheRequest>,
+    ) -> Reply<proto::CacheReport> {
         let coordinator = self.0.clone();
-        let report = unblock(move || coordinator.tend(request.into_inner())).await;
+        let report = unblock(move || coordinator.maintain(request.into_inner())).await;
         report.map(Response::new).map_err(own_fault)
     }
 }

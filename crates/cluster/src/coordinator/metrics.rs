@@ -1,4 +1,4 @@
-//! Prometheus metrics. They are counts alone, with no name of a site, user or run.
+//! The Prometheus metrics are counts alone, with no name of a site, user or run.
 
 use std::convert::Infallible;
 use std::sync::Arc;
@@ -56,11 +56,11 @@ impl Coordinator {
             registry.register(name, help, counter.clone());
         }
         let runs = lock(&self.runs).values().filter(|run| !run.ended.is_cancelled()).count();
-        let floor = lock(&self.floor);
-        let load = floor.scheduler.load(None);
+        let scheduling = lock(&self.scheduling);
+        let load = scheduling.scheduler.load(None);
         for (name, help, value) in [
             ("runs", "Runs in progress", runs as i64),
-            ("workers", "Connected workers", floor.sessions.len() as i64),
+            ("workers", "Connected workers", scheduling.sessions.len() as i64),
             ("tasks_running", "Tasks that a worker holds", load.running as i64),
             ("tasks_queued", "Tasks that are ready for a worker", load.queued as i64),
         ] {

@@ -1,8 +1,8 @@
-//! Hosts drivers, and leases their tasks to workers.
+//! The coordinator hosts drivers, and leases their tasks to workers.
 
 mod access;
+mod artifacts;
 mod cache;
-mod holdings;
 mod journal;
 mod leasing;
 mod ledgers;
@@ -24,7 +24,7 @@ use orchestrator_task::Driver;
 use tokio::sync::Notify;
 
 pub use access::serve;
-pub use cache::tend_store;
+pub use cache::maintain_store;
 pub use server::{Server, ServerSettings, accept};
 
 use crate::identity::{Authority, Sites};
@@ -34,18 +34,19 @@ pub struct Coordinator {
     pub store: Arc<Store>,
     store_limit: u64,
     driver: Arc<dyn Driver>,
-    setting: Setting,
-    floor: Mutex<leasing::SchedulerState>,
-    /// Wakes the dispatcher, which serves all the events since its last turn with one message.
+    mode: Mode,
+    scheduling: Mutex<leasing::SchedulerState>,
+    /// This wakes the dispatcher, which serves all the events since its last turn with one message.
     changed: Notify,
     runs: Mutex<BTreeMap<RunId, Arc<journal::Run>>>,
-    /// By identity, until a worker or launcher of that identity is accepted.
+    /// Each is kept under its identity, until a worker or launcher of that identity is accepted.
     refused_workers: Mutex<BTreeMap<String, overview::RefusedWorker>>,
     metrics: metrics::Counters,
 }
 
-pub enum Setting {
-    /// One trusted worker, which shares the store. No other will come, and no run is journalled.
+pub enum Mode {
+    /// There is one trusted worker, which shares the store. No other will come, and no run is
+    /// journalled.
     Embedded {
         memory: u64,
     },
@@ -56,7 +57,7 @@ pub enum Setting {
     },
 }
 
-/// A handle that implements the gRPC services.
+/// This handle implements the gRPC services.
 #[derive(Clone)]
 struct Services(Arc<Coordinator>);
 
@@ -68,11 +69,11 @@ impl Coordinator {
         store: Arc<Store>,
         store_limit: u64,
         driver: Arc<dyn Driver>,
-        setting: Setting,
+        mode: Mode,
     ) -> Arc<Self> {
         // On one machine, a pure function that failed once would fail again.
-        let attempts = if matches!(setting, Setting::Embedded { .. }) { 1 } else { 3 };
-        let floor = leasing::SchedulerState {
+        let attempts = if matches!(mode, Mode::Embedded { .. }) { 1 } else { 3 };
+        let scheduling = leasing::SchedulerState {
             scheduler: Scheduler::new(attempts),
             sessions: HashMap::new(),
             arrivals: HashMap::new(),
@@ -81,8 +82,8 @@ impl Coordinator {
             store,
             store_limit,
             driver,
-            setting,
-            floor: Mutex::new(floor),
+            mode,
+            scheduling: Mutex::new(scheduling),
             changed: Notify::new(),
             runs: Mutex::default(),
             refused_workers: Mutex::default(),
@@ -93,9 +94,9 @@ impl Coordinator {
     }
 
     fn authority(&self) -> Option<&Arc<Authority>> {
-        match &self.setting {
-            Setting::Embedded { .. } => None,
-            Setting::Consortium { authority, .. } => Some(authority),
+        match &self.mode {
+            Mode::Embedded { .. } => None,
+            Mode::Consortium { authority, .. } => Some(authority),
         }
     }
 

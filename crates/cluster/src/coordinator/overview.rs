@@ -1,4 +1,5 @@
-//! What a member may see of the consortium, and why a site or a worker is absent.
+//! This module tells a member what it may see of the consortium, and why a site or a worker is
+//! absent.
 
 use orchestrator_cluster_proto::{Overview, SiteStatus, WorkerStatus};
 use orchestrator_task::SiteName;
@@ -8,7 +9,7 @@ use super::leasing::SchedulerState;
 use crate::identity::{Caller, Sites};
 use crate::{VERSION, lock};
 
-/// A worker that was refused because it speaks another protocol. It has exited since.
+/// This worker was refused because it speaks another protocol. It has exited since.
 pub struct RefusedWorker {
     pub caller: Caller,
     pub version: String,
@@ -57,16 +58,16 @@ impl Coordinator {
             .collect();
 
         let Sites { joined, invited } = self.sites();
-        let floor = lock(&self.floor);
-        overview.workers = workers(&floor, sees_worker);
+        let scheduling = lock(&self.scheduling);
+        overview.workers = workers(&scheduling, sees_worker);
         let sites = joined.iter().chain(&invited).filter(|site| sees_site(site.as_str()));
         overview.sites =
-            sites.map(|site| site_status(&floor, site, joined.contains(site))).collect();
+            sites.map(|site| site_status(&scheduling, site, joined.contains(site))).collect();
         overview
     }
 
-    /// Why no worker is connected for `site`, or for `None` no compute worker, if more is known
-    /// than that none has come.
+    /// Returns why no worker is connected for `site`, or for `None` no compute worker, if more is
+    /// known than that none has come.
     pub(super) fn explain_absence(&self, sites: &Sites, site: Option<&SiteName>) -> Option<String> {
         match site {
             Some(site) if sites.invited.contains(site) => {
@@ -93,37 +94,45 @@ impl Coordinator {
     }
 }
 
-fn workers(floor: &SchedulerState, is_shown: impl Fn(&Caller) -> bool) -> Vec<WorkerStatus> {
-    let seats = floor.scheduler.seats().map(|(id, seat)| (&floor.sessions[&id].caller, seat));
-    seats
+fn workers(scheduling: &SchedulerState, is_shown: impl Fn(&Caller) -> bool) -> Vec<WorkerStatus> {
+    let worker_states = scheduling
+        .scheduler
+        .worker_states()
+        .map(|(id, worker_state)| (&scheduling.sessions[&id].caller, worker_state));
+    worker_states
         .filter(|(owner, _)| is_shown(owner))
-        .map(|(Caller { id, grants, .. }, seat)| {
-            let held =
-                grants.sites.iter().filter(|site| seat.offer.reach.holds(&site.as_str().into()));
+        .map(|(Caller { id, grants, .. }, worker_state)| {
+            let held = grants
+                .sites
+                .iter()
+                .filter(|site| worker_state.offer.permissions.holds(&site.as_str().into()));
             WorkerStatus {
-                name: seat.offer.name.clone(),
+                name: worker_state.offer.name.clone(),
                 identity: id.clone(),
                 sites: held.cloned().collect(),
                 compute: grants.compute,
-                threads: seat.offer.threads,
-                memory: seat.offer.memory,
-                leases: seat.leases() as u64,
-                finished: seat.finished,
-                draining: seat.draining,
-                version: seat.offer.version.clone(),
+                threads: worker_state.offer.threads,
+                memory: worker_state.offer.memory,
+                leases: worker_state.leases() as u64,
+                finished: worker_state.finished,
+                draining: worker_state.draining,
+                version: worker_state.offer.version.clone(),
             }
         })
         .collect()
 }
 
-fn site_status(floor: &SchedulerState, site: &SiteName, joined: bool) -> SiteStatus {
-    let reaches = floor.scheduler.seats().map(|(_, seat)| &seat.offer.reach);
-    let holders: Vec<_> = reaches.filter(|reach| reach.holds(site)).collect();
+fn site_status(scheduling: &SchedulerState, site: &SiteName, joined: bool) -> SiteStatus {
+    let permitted = scheduling
+        .scheduler
+        .worker_states()
+        .map(|(_, worker_state)| &worker_state.offer.permissions);
+    let holders: Vec<_> = permitted.filter(|permissions| permissions.holds(site)).collect();
     SiteStatus {
         name: site.to_string(),
         joined,
         workers: holders.len() as u64,
-        aggregates: holders.iter().any(|reach| reach.shares_only_aggregates()),
-        queued: floor.scheduler.queued_for(site),
+        aggregates: holders.iter().any(|permissions| permissions.shares_only_aggregates()),
+        queued: scheduling.scheduler.queued_for(site),
     }
 }

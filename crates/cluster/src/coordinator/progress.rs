@@ -1,4 +1,4 @@
-//! How far a run has come.
+//! This module works out how far a run has come.
 
 use std::collections::{BTreeMap, HashMap};
 use std::time::{Duration, Instant};
@@ -13,24 +13,25 @@ const MOST_FRACTION: f64 = 0.99;
 
 #[derive(Default)]
 pub struct Progress {
-    /// In order of first appearance.
-    kinds: Vec<Kind>,
-    /// Whether each key was executed, by its first eight bytes.
+    /// The kinds stand in the order of their first appearance.
+    kinds: Vec<KindProgress>,
+    /// This says whether each key was executed. The first eight bytes stand for the key.
     keys: HashMap<u64, bool>,
     executed: u64,
-    /// Since when, and to what estimated cost, the present stage's tasks have been executed.
+    /// This says since when, and to what estimated cost, the present stage's tasks have been
+    /// executed.
     pace: Option<(Instant, f64)>,
-    /// Why the driver waits for a site although it has no task queued there.
+    /// This says why the driver waits for a site although it has no task queued there.
     pub waiting: BTreeMap<SiteName, String>,
 }
 
 #[derive(Default)]
-struct Kind {
+struct KindProgress {
     name: String,
     expected: Tally,
     begun: Tally,
     done_cost: f64,
-    /// `(done, begun)` by site.
+    /// For each site, this counts the tasks that are done and those that have begun.
     places: BTreeMap<Option<SiteName>, (u64, u64)>,
 }
 
@@ -81,7 +82,8 @@ impl Progress {
         *was_executed |= executed;
     }
 
-    /// Before the driver starts over. What was executed still counts as executed.
+    /// Forgets the stages, before the driver starts over. What was executed still counts as
+    /// executed.
     pub fn rewind(&mut self) {
         self.kinds.clear();
         self.waiting.clear();
@@ -106,19 +108,19 @@ impl Progress {
         status.seconds_left =
             pace.map(|pace| pace * (total - done).max(0.0)).filter(|left| left.is_finite());
         status.waiting = self.waiting.values().cloned().collect();
-        status.stages = self.kinds.iter().flat_map(Kind::stages).collect();
+        status.stages = self.kinds.iter().flat_map(KindProgress::stages).collect();
     }
 
-    fn kind(&mut self, name: &str) -> &mut Kind {
+    fn kind(&mut self, name: &str) -> &mut KindProgress {
         let position = self.kinds.iter().position(|kind| kind.name == name).unwrap_or_else(|| {
-            self.kinds.push(Kind { name: name.to_owned(), ..Kind::default() });
+            self.kinds.push(KindProgress { name: name.to_owned(), ..KindProgress::default() });
             self.kinds.len() - 1
         });
         &mut self.kinds[position]
     }
 }
 
-impl Kind {
+impl KindProgress {
     /// Tasks that are announced but not begun have no site yet.
     fn stages(&self) -> Vec<Stage> {
         let mut places = self.places.clone();

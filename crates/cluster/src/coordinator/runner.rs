@@ -1,4 +1,4 @@
-//! What a driver sees of the coordinator.
+//! A driver sees the coordinator only as this runner.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -13,46 +13,48 @@ use tokio::sync::{Semaphore, oneshot};
 
 use super::journal::Run;
 use super::leasing::Answer;
-use super::{Coordinator, Setting};
+use super::{Coordinator, Mode};
 use crate::identity::Sites;
 use crate::scheduler::Job;
 use crate::{limits, lock};
 
-/// One pass of a driver over a run. It is called on the driver's own thread, so it may block.
-pub struct Pass {
+/// A runner serves one pass of a driver over a run. It is called on the driver's own thread, so it
+/// may block.
+pub struct CoordinatorRunner {
     pub coordinator: Arc<Coordinator>,
     pub run: Arc<Run>,
-    /// As they were when the pass began, so that a site that joins meanwhile is in all of it or none.
+    /// These are the sites as they were when the pass began, so that a site that joins meanwhile is
+    /// in all of it or none.
     pub sites: Sites,
-    /// Hash cached outputs before trusting them. Otherwise that waits until they are read, which
-    /// in a cached run most never are.
-    pub wary: bool,
+    /// If this is set, cached outputs are hashed before they are trusted. Otherwise that waits
+    /// until they are read, which in a cached run most never are.
+    pub verifies_cache: bool,
     pub room: Semaphore,
 }
 
 #[async_trait]
-impl Runner for Pass {
+impl Runner for CoordinatorRunner {
     async fn run(&self, task: Task) -> Result<Outputs, Failure> {
         let _room = self.room.acquire().await;
         check_size(&task)?;
-        let audience = lock(&self.run.holdings).audience(&task)?;
+        let requirements = lock(&self.run.artifacts).requirements(&task)?;
         let key = task.cacheable.then(|| self.key(&task));
         lock(&self.run.progress).begin(&task);
-        let job = Arc::new(Job { task, key, audience });
+        let job = Arc::new(Job { task, key, requirements });
         let Answer { outputs, executed } = self.answer(&job).await?;
-        lock(&self.run.holdings).add(outputs.values(), &job.task.provenance);
+        lock(&self.run.artifacts).add(outputs.values(), &job.task.provenance);
         lock(&self.run.progress).finish(&job.task, key, executed, Instant::now());
         Ok(outputs)
     }
 
     async fn read(&self, artifact: Artifact) -> Result<Bytes, Failure> {
-        lock(&self.run.holdings).check(artifact)?;
+        lock(&self.run.artifacts).check(artifact)?;
         self.coordinator.store.get(artifact)?.ok_or_else(|| crate::transfer::lost(artifact))
     }
 
     async fn write(&self, bytes: Bytes, provenance: Provenance) -> Result<Artifact, Failure> {
         let artifact = self.coordinator.store.put(&bytes)?;
-        lock(&self.run.holdings).add([&artifact], &provenance);
+        lock(&self.run.artifacts).add([&artifact], &provenance);
         Ok(artifact)
     }
 
@@ -88,16 +90,16 @@ impl Runner for Pass {
     }
 
     fn ledger_of(&self, site: &SiteName) -> Result<Option<String>, Failure> {
-        match &self.coordinator.setting {
-            Setting::Embedded { .. } => Ok(None),
-            Setting::Consortium { ledgers, .. } => Ok(ledgers.mark(site)?),
+        match &self.coordinator.mode {
+            Mode::Embedded { .. } => Ok(None),
+            Mode::Consortium { ledgers, .. } => Ok(ledgers.mark(site)?),
         }
     }
 
     fn remember_ledger(&self, site: &SiteName, mark: &str) -> Result<(), Failure> {
-        match &self.coordinator.setting {
-            Setting::Embedded { .. } => Ok(()),
-            Setting::Consortium { ledgers, .. } => Ok(ledgers.remember(site, mark)?),
+        match &self.coordinator.mode {
+            Mode::Embedded { .. } => Ok(()),
+            Mode::Consortium { ledgers, .. } => Ok(ledgers.remember(site, mark)?),
         }
     }
 
@@ -110,7 +112,7 @@ impl Runner for Pass {
     }
 }
 
-impl Pass {
+impl CoordinatorRunner {
     /// In a consortium no site answers for another, even where their files are the same.
     fn key(&self, task: &Task) -> TaskKey {
         let key = task.key();
@@ -121,17 +123,17 @@ impl Pass {
     }
 
     async fn answer(&self, job: &Arc<Job>) -> Result<Answer, Failure> {
-        let Coordinator { store, floor, changed, metrics, .. } = &*self.coordinator;
+        let Coordinator { store, scheduling, changed, metrics, .. } = &*self.coordinator;
         let (waiter, answer) = oneshot::channel();
         loop {
             let (key, entry) = {
-                let mut floor = lock(floor);
-                let key = job.key.filter(|key| !floor.scheduler.is_pending(*key));
+                let mut scheduling = lock(scheduling);
+                let key = job.key.filter(|key| !scheduling.scheduler.is_pending(*key));
                 match key.zip(key.map(|key| store.lookup(key)).transpose()?.flatten()) {
                     Some(found) => found,
                     None => {
                         self.check_memory(&job.task)?;
-                        floor.scheduler.submit(self.run.id, job.clone(), waiter);
+                        scheduling.scheduler.submit(self.run.id, job.clone(), waiter);
                         break;
                     }
                 }
@@ -149,7 +151,11 @@ impl Pass {
     fn are_stored(&self, outputs: &Outputs) -> Result<bool, Failure> {
         let store = &self.coordinator.store;
         for &artifact in outputs.values() {
-            if !if self.wary { store.is_intact(artifact)? } else { store.has(artifact)? } {
+            if !if self.verifies_cache {
+                store.is_intact(artifact)?
+            } else {
+                store.has(artifact)?
+            } {
                 return Ok(false);
             }
         }
@@ -158,9 +164,9 @@ impl Pass {
 
     /// In a consortium the task waits instead, since a larger worker may yet connect.
     fn check_memory(&self, task: &Task) -> Result<(), Failure> {
-        match self.coordinator.setting {
-            Setting::Embedded { memory } => crate::worker::check_memory(task, memory),
-            Setting::Consortium { .. } => Ok(()),
+        match self.coordinator.mode {
+            Mode::Embedded { memory } => crate::worker::check_memory(task, memory),
+            Mode::Consortium { .. } => Ok(()),
         }
     }
 }

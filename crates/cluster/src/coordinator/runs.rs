@@ -1,4 +1,4 @@
-//! The service that users call.
+//! Users call this service.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -134,7 +134,8 @@ impl Coordinator {
     ) -> Result<(), Status> {
         let mut data = parts.map(|part| part.map(|part| part.data));
         if asset.size > SMALL {
-            // A sender of its own, since a submission always starts from its first byte.
+            // Each submission counts as a sender of its own, since a submission always starts from
+            // its first byte.
             let sender = format!("{} {}", caller.id, rand::random::<u64>());
             let partial =
                 Partial::resume(self.store.objects().clone(), asset, &sender).map_err(own_fault)?;

@@ -1,4 +1,4 @@
-//! A coordinator on the network.
+//! A server puts a coordinator on the network.
 
 use std::net::SocketAddr;
 use std::path::PathBuf;
@@ -12,11 +12,11 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio_rustls::TlsAcceptor;
 
 use super::ledgers::Ledgers;
-use super::{Coordinator, Setting, serve};
+use super::{Coordinator, Mode, serve};
 use crate::identity::Authority;
 use crate::{Address, Error, Result, unblock};
 
-/// How long a stranger may take to introduce itself.
+/// A caller may take this long over the TLS handshake.
 pub const HANDSHAKE_TIME: Duration = Duration::from_secs(10);
 const CONCURRENT_HANDSHAKES: usize = 512;
 
@@ -24,10 +24,10 @@ pub struct ServerSettings {
     pub store: PathBuf,
     pub store_limit: u64,
     pub listen: Address,
-    /// Where members dial, if not `listen`.
+    /// Members dial this address, if it is not `listen`.
     pub advertise: Option<Address>,
     pub metrics: Option<Address>,
-    /// The silence after which a worker is taken for dead.
+    /// A worker that is silent for this long is taken for dead.
     pub lease: Duration,
     pub certificate_lifetime: Duration,
 }
@@ -65,9 +65,9 @@ impl Server {
         )?);
         authority.refresh_administrator()?;
         let ledgers = Ledgers(settings.store.join("ledgers"));
-        let setting =
-            Setting::Consortium { authority: authority.clone(), lease: settings.lease, ledgers };
-        let coordinator = Coordinator::start(store, settings.store_limit, driver, setting);
+        let mode =
+            Mode::Consortium { authority: authority.clone(), lease: settings.lease, ledgers };
+        let coordinator = Coordinator::start(store, settings.store_limit, driver, mode);
         coordinator.resume()?;
         tracing::info!("listening on {bound} as {address}");
         Ok(Self { coordinator, authority, listener, metrics })
@@ -110,7 +110,7 @@ impl Server {
     }
 }
 
-/// The next connection. Running out of file descriptors passes, so it is no reason to stop.
+/// Returns the next connection. Running out of file descriptors passes, so it is no reason to stop.
 pub async fn accept(listener: &TcpListener) -> TcpStream {
     loop {
         match listener

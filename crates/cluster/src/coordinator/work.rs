@@ -1,4 +1,4 @@
-//! The service that workers call.
+//! Workers call this service.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -15,11 +15,11 @@ use tonic::{Request, Response, Status, Streaming};
 
 use super::access::caller;
 use super::leasing::{Session, not_held};
-use super::{Coordinator, Reply, Services, Setting};
+use super::{Coordinator, Mode, Reply, Services};
 use crate::error::own_fault;
 use crate::identity::Caller;
 use crate::link::version_of;
-use crate::scheduler::{Job, LeaseId, Offer, Reach, WorkerId};
+use crate::scheduler::{Job, LeaseId, Offer, Permissions, WorkerId};
 use crate::wire::{Wire, required};
 use crate::{limits, lock, transfer, unblock};
 
@@ -46,18 +46,18 @@ impl Work for Services {
         let name = offer.name.clone();
         tracing::info!(identity = caller.id, version = offer.version, "worker {name} connected");
         let worker = {
-            let mut floor = lock(&self.0.floor);
+            let mut scheduling = lock(&self.0.scheduling);
             let stored =
                 hello.stored.into_iter().filter_map(|digest| Digest::from_wire(digest).ok());
-            let worker = floor.scheduler.connect(offer, stored);
+            let worker = scheduling.scheduler.connect(offer, stored);
             let session = Session {
                 caller: caller.clone(),
                 orders: orders.clone(),
                 delivered: Default::default(),
                 ended: CancellationToken::new(),
             };
-            floor.sessions.insert(worker, session);
-            *floor.arrivals.entry(caller.id.clone()).or_default() += 1;
+            scheduling.sessions.insert(worker, session);
+            *scheduling.arrivals.entry(caller.id.clone()).or_default() += 1;
             worker
         };
         self.0.changed.notify_one();
@@ -121,12 +121,13 @@ impl Work for Services {
             let received = ended.run_until_cancelled(transfer::receive(partial, data)).await;
             received.ok_or_else(not_held)??.map_err(own_fault)?;
             coordinator.metrics.received_bytes.inc_by(artifact.size - offset);
-            let mut floor = lock(&coordinator.floor);
-            let session = floor.sessions.get_mut(&worker).ok_or_else(not_held)?;
+            let mut scheduling = lock(&coordinator.scheduling);
+            let session = scheduling.sessions.get_mut(&worker).ok_or_else(not_held)?;
             session.delivered.entry(lease).or_default().push(artifact);
             Ok(proto::UploadOffset { offset: artifact.size })
         };
-        // Apart from the reply, so that the end of the session frees a stalled transfer's file.
+        // Receiving runs apart from the reply, so that the end of the session frees a stalled
+        // transfer's file.
         let receiving = tokio::spawn(receive);
         let start = futures::stream::iter([Ok(proto::UploadOffset { offset })]);
         let end = futures::stream::once(async { receiving.await.map_err(own_fault)? });
@@ -137,22 +138,23 @@ impl Work for Services {
         let caller = caller(&request)?;
         let offer = self.0.offer(&caller, "", String::new(), request.into_inner())?;
         lock(&self.0.refused_workers).remove(&caller.id);
-        let floor = lock(&self.0.floor);
-        let sessions = floor.arrivals.get(&caller.id).copied().unwrap_or(0);
-        Ok(Response::new(proto::Demand { tasks: floor.scheduler.demand(&offer), sessions }))
+        let scheduling = lock(&self.0.scheduling);
+        let sessions = scheduling.arrivals.get(&caller.id).copied().unwrap_or(0);
+        Ok(Response::new(proto::Demand { tasks: scheduling.scheduler.demand(&offer), sessions }))
     }
 }
 
 impl Coordinator {
     /// An embedded worker cannot vanish alone, and may be suspended with its laptop.
     fn lease(&self) -> Option<Duration> {
-        match self.setting {
-            Setting::Embedded { .. } => None,
-            Setting::Consortium { lease, .. } => Some(lease),
+        match self.mode {
+            Mode::Embedded { .. } => None,
+            Mode::Consortium { lease, .. } => Some(lease),
         }
     }
 
-    /// What a worker may run follows from its grants; only its size is taken on its word.
+    /// What a worker may run follows from its grants; only its size and the kinds that it knows are
+    /// taken on its word.
     fn offer(
         &self,
         caller: &Caller,
@@ -161,15 +163,16 @@ impl Coordinator {
         capacity: proto::Capacity,
     ) -> Result<Offer, Status> {
         let share = Option::<Share>::from_wire(capacity.share)?;
-        let reach = if self.is_embedded() {
-            Reach::Everything
+        let permissions = if self.is_embedded() {
+            Permissions::Everything
         } else {
             let sites = caller.grants.sites.iter().cloned().map(SiteName).collect();
-            Reach::Granted { sites, share, compute: caller.grants.compute }
+            Permissions::Granted { sites, share, compute: caller.grants.compute }
         };
         let name = name.chars().filter(|letter| !letter.is_control()).take(100).collect();
         let threads = capacity.threads.clamp(1, 4096);
-        Ok(Offer { name, version, reach, threads, memory: capacity.memory })
+        let kinds = (!self.is_embedded()).then_some(capacity.kinds);
+        Ok(Offer { name, version, permissions, threads, memory: capacity.memory, kinds })
     }
 
     /// Takes a worker's reports until it leaves or falls silent.
@@ -193,10 +196,11 @@ impl Coordinator {
             let report = report.map_err(|status| Status::unavailable(status.message()))?;
             let Some(report) = report else { return Ok(()) };
             if report.draining {
-                lock(&self.floor).scheduler.drain(worker);
+                lock(&self.scheduling).scheduler.drain(worker);
             }
             if report.heartbeat {
-                let _ = lock(&self.floor).sessions[&worker].orders.send(Ok(Default::default()));
+                let _ =
+                    lock(&self.scheduling).sessions[&worker].orders.send(Ok(Default::default()));
                 continue;
             }
             for outcome in report.outcomes {
@@ -206,15 +210,16 @@ impl Coordinator {
         }
     }
 
-    /// The holder, the job and the end of the session, of a lease that the caller holds.
+    /// Returns the holder, the job and the end of the session, of a lease that the caller holds.
     fn held(
         &self,
         caller: &Caller,
         lease: LeaseId,
     ) -> Result<(WorkerId, Arc<Job>, CancellationToken), Status> {
-        let floor = lock(&self.floor);
-        let (worker, job) = floor.scheduler.lease(lease).ok_or_else(not_held)?;
-        let session = floor.sessions.get(&worker).filter(|session| session.caller.id == caller.id);
+        let scheduling = lock(&self.scheduling);
+        let (worker, job) = scheduling.scheduler.lease(lease).ok_or_else(not_held)?;
+        let session =
+            scheduling.sessions.get(&worker).filter(|session| session.caller.id == caller.id);
         Ok((worker, job.clone(), session.ok_or_else(not_held)?.ended.clone()))
     }
 }

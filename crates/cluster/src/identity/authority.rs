@@ -1,4 +1,4 @@
-//! The consortium's certificate authority.
+//! The consortium's certificate authority admits, renews and revokes members.
 
 use std::collections::{BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
@@ -18,10 +18,10 @@ use time::OffsetDateTime;
 use tokio_util::sync::CancellationToken;
 use tonic::Status;
 
+use super::Identity;
 use super::register::{Invitation, Register};
-use super::{Address, Identity};
 use crate::error::own_fault;
-use crate::{Result, link, lock};
+use crate::{Address, Result, link, lock};
 
 /// Certificates are dated this far back, for machines whose clocks are slow.
 pub const CLOCK_SKEW: Duration = Duration::from_secs(3600);
@@ -29,20 +29,20 @@ const DAY: Duration = Duration::from_secs(24 * 3600);
 const AUTHORITY_DAYS: u32 = 20 * 365;
 const LONGEST_INVITATION_DAYS: u32 = 30;
 const ADMINISTRATOR: &str = "admin";
-/// How many hexadecimal digits of an invitation's hash are its id.
+/// An invitation's id is this many hexadecimal digits of its hash.
 const ID_DIGITS: usize = 12;
 
 pub struct Authority {
     folder: PathBuf,
     address: Address,
-    /// Of members' certificates.
+    /// Members' certificates last this long.
     pub lifetime: Duration,
     issuer: Issuer<'static, KeyPair>,
     register: Mutex<Register>,
     revocations: Mutex<HashMap<String, CancellationToken>>,
 }
 
-/// The member behind a call.
+/// This is the member who made a call.
 #[derive(Clone)]
 pub struct Caller {
     pub id: String,
@@ -50,21 +50,21 @@ pub struct Caller {
     pub revoked: CancellationToken,
 }
 
-/// The consortium's sites at one moment, each list in order.
+/// These are the consortium's sites at one moment. Each list is sorted.
 #[derive(Default)]
 pub struct Sites {
     pub joined: Vec<SiteName>,
-    /// Those that have an open invitation, and no member yet.
+    /// These have an open invitation, and no member yet.
     pub invited: Vec<SiteName>,
 }
 
 impl Caller {
-    /// Under which its runs are listed.
+    /// Returns the name under which its runs are listed.
     pub fn name(&self) -> String {
         self.grants.user.clone().unwrap_or_else(|| ADMINISTRATOR.to_owned())
     }
 
-    /// Whether it may submit runs, and so see everyone's.
+    /// Returns whether it may submit runs, and so see everyone's.
     pub fn is_user(&self) -> bool {
         self.grants.admin || self.grants.user.is_some()
     }
@@ -181,7 +181,7 @@ impl Authority {
         })
     }
 
-    /// Those that can still be used, the soonest to expire first.
+    /// Returns the invitations that can still be used, the soonest to expire first.
     pub fn invitations(&self) -> Vec<proto::Invitation> {
         let register = lock(&self.register);
         let open = register.invitations.iter().filter(|(_, invitation)| invitation.is_open());
@@ -246,7 +246,7 @@ impl Authority {
         self.certify(member, &public_key(request)?).map_err(own_fault)
     }
 
-    /// The member named by a certificate that TLS has verified.
+    /// Returns the member who is named by a certificate that TLS has verified.
     pub fn recognise(&self, der: &[u8]) -> Result<Caller, Status> {
         let unknown = || {
             Status::unauthenticated(
@@ -317,7 +317,8 @@ impl Authority {
         Ok(value)
     }
 
-    /// With no host name and for clients only, so that no member can pose as the coordinator.
+    /// The certificate has no host name and is for clients only, so that no member can pose as the
+    /// coordinator.
     fn certify(&self, member: Member, key: &impl PublicKeyData) -> Result<Admission> {
         let mut params = certificate(&member.id, self.lifetime);
         params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ClientAuth];
@@ -347,7 +348,8 @@ fn certificate(name: &str, lifetime: Duration) -> CertificateParams {
     params
 }
 
-/// All that is taken from a signing request, whose signature shows that its sender has the key.
+/// Only the public key is taken from a signing request. The request's signature shows that its
+/// sender has the key.
 fn public_key(request: &[u8]) -> Result<rcgen::PublicKey, Status> {
     let request = CertificateSigningRequestParams::from_der(&request.into());
     Ok(request

@@ -1,6 +1,5 @@
-//! Who is who: the identity files of members, and the authority that certifies them.
+//! Each member has an identity file, which the consortium's authority certifies.
 
-mod address;
 mod authority;
 mod register;
 
@@ -21,23 +20,22 @@ use serde::{Deserialize, Serialize};
 use time::OffsetDateTime;
 use tonic::transport::Channel;
 
-pub use address::Address;
 pub use authority::{Authority, Caller, Sites};
 
 use crate::link::{self, Credentials};
 use crate::wire::required;
-use crate::{Error, Result};
+use crate::{Address, Error, Result};
 
 const FORMAT: u32 = 1;
-/// Names a token's format, and keeps it from starting with a dash.
+/// This names a token's format, and keeps it from starting with a dash.
 const TOKEN_PREFIX: &str = "orchestrator1-";
 
-/// A member's key, its certificate, and the coordinator that it trusts.
+/// An identity holds a member's key, its certificate, and the coordinator that it trusts.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Identity {
     format: u32,
     pub id: String,
-    /// As they were at joining. The coordinator goes by its own register.
+    /// These are the grants as they were at joining. The coordinator goes by its own register.
     pub grants: Grants,
     pub coordinator: Address,
     /// These three are PEM.
@@ -163,7 +161,7 @@ impl Identity {
 
     fn save(&self) -> Result<()> {
         let text = serde_json::to_vec_pretty(self).expect("writing to memory cannot fail");
-        // Through a link, so that all who share the file see the renewal.
+        // A link is followed, so that all who share the file see the renewal.
         Ok(write_private(
             &fs::canonicalize(&self.path).unwrap_or_else(|_| self.path.clone()),
             &text,

@@ -1,4 +1,4 @@
-//! The authority's lasting record of members and invitations.
+//! The register is the authority's lasting record of members and invitations.
 //!
 //! It is a file apart from sled, so that losing the cache's index can never undo a revocation.
 
@@ -19,11 +19,11 @@ const FORMAT: u32 = 1;
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct Register {
     format: u32,
-    /// The authority's own, as PEM.
+    /// The authority's own certificate and key are PEM.
     pub certificate: String,
     pub key: String,
     pub members: BTreeMap<String, Member>,
-    /// By the hash of their secret.
+    /// Each is found by the hash of its secret.
     pub invitations: BTreeMap<String, Invitation>,
 }
 
@@ -35,7 +35,7 @@ pub struct Invitation {
 }
 
 impl Invitation {
-    /// Whether its token can still be used.
+    /// Returns whether its token can still be used.
     pub fn is_open(&self) -> bool {
         !self.used && self.expires > SystemTime::now()
     }

@@ -1,4 +1,4 @@
-//! Pairing queued jobs with workers.
+//! Dispatching pairs queued jobs with workers.
 //!
 //! The run that has received least goes first. Within it, jobs tied to a site go first, since few
 //! workers can take them, and then the oldest.
@@ -10,17 +10,17 @@ use super::{
     Job, JobId, Lease, LeaseId, NOTABLE_BYTES, Pending, RunId, Scheduler, WorkerId, WorkerState,
 };
 
-/// Seconds of work that a thread may hold, so that short tasks need no round trip each.
+/// A thread may hold this many seconds of work, so that short tasks need no round trip each.
 const HORIZON: f64 = 0.05;
 const MOST_LEASES_PER_THREAD: usize = 256;
-/// How far down a queue to look for a job whose inputs a worker has already.
+/// This many jobs at the head of a queue are searched for one whose inputs a worker has already.
 const WINDOW: usize = 8;
-/// How often such jobs may overtake the oldest.
+/// Such jobs may overtake the oldest one this often.
 const MOST_OVERTAKINGS: u32 = 32;
 
-/// What holds through one call of [`Scheduler::dispatch`].
+/// This lasts through one call of [`Scheduler::dispatch`].
 struct Round {
-    /// Workers that take nothing more, because a large job waits for their memory.
+    /// These workers take nothing more, because a large job waits for their memory.
     reserved: Vec<WorkerId>,
     threads: usize,
 }
@@ -28,7 +28,8 @@ struct Round {
 impl<W> Scheduler<W> {
     /// Grants every lease that can be granted now.
     pub fn dispatch(&mut self) -> Vec<Lease> {
-        let threads = self.workers.values().map(|seat| seat.offer.threads as usize).sum();
+        let threads =
+            self.workers.values().map(|worker_state| worker_state.offer.threads as usize).sum();
         let mut round = Round { reserved: Vec::new(), threads };
         let mut open: Vec<RunId> = self.runs.keys().copied().collect();
         let mut leases = Vec::new();
@@ -46,11 +47,13 @@ impl<W> Scheduler<W> {
         leases
     }
 
-    /// The head of a queue, the job to run from that queue, and where.
+    /// Returns the head of a queue, the job to run from that queue, and where.
     fn pair(&self, run: RunId, round: &mut Round) -> Option<(JobId, JobId, WorkerId)> {
-        let mut classes: Vec<_> = self.runs[&run].classes.iter().collect();
-        classes.sort_by_key(|(class, queue)| (class.audience.site.is_none(), queue.first()));
-        classes.into_iter().find_map(|(_, queue)| {
+        let mut queues: Vec<_> = self.runs[&run].queues.iter().collect();
+        queues.sort_by_key(|(queue_key, queue)| {
+            (queue_key.requirements.site.is_none(), queue.first())
+        });
+        queues.into_iter().find_map(|(_, queue)| {
             let head = *queue.first()?;
             let worker = self.worker_for(&self.jobs[&head], queue.len(), round)?;
             Some((head, self.job_for(&self.workers[&worker], head, queue), worker))
@@ -64,41 +67,47 @@ impl<W> Scheduler<W> {
         round: &mut Round,
     ) -> Option<WorkerId> {
         let job = &*pending.job;
-        let able = || self.seats().filter(|(_, seat)| seat.could_run(job));
+        let able = || self.worker_states().filter(|(_, worker_state)| worker_state.could_run(job));
         // The fault may be the machine's, so another worker gets its turn if there is one.
         let is_fresh = |worker: &WorkerId| !pending.failed_on.contains(worker);
         let must_be_fresh = !pending.failed_on.is_empty() && able().any(|(id, _)| is_fresh(&id));
         // A job that waits at a busy worker delays nothing while the others have plenty too.
         let plenty = queued > round.threads || self.workers.len() == 1;
 
-        let with_room = self.seats().filter(|(id, seat)| {
-            seat.has_room(plenty)
+        let with_room = self.worker_states().filter(|(id, worker_state)| {
+            worker_state.has_room(plenty)
                 && !round.reserved.contains(id)
                 && (!must_be_fresh || is_fresh(id))
-                && seat.could_run(job)
+                && worker_state.could_run(job)
         });
-        let best = with_room.max_by_key(|(id, seat)| {
-            let load = (seat.leases.len() << 10) / seat.offer.threads as usize;
-            (seat.has_memory_for(job), seat.is_idle(), seat.stored_bytes(job), Reverse((load, *id)))
+        let best = with_room.max_by_key(|(id, worker_state)| {
+            let load = (worker_state.leases.len() << 10) / worker_state.offer.threads as usize;
+            (
+                worker_state.has_memory_for(job),
+                worker_state.is_idle(),
+                worker_state.stored_bytes(job),
+                Reverse((load, *id)),
+            )
         });
-        let (id, seat) = best?;
-        if !seat.has_memory_for(job) {
+        let (id, worker_state) = best?;
+        if !worker_state.has_memory_for(job) {
             round.reserved.push(id);
             return None;
         }
         Some(id)
     }
 
-    fn job_for(&self, seat: &WorkerState, head: JobId, queue: &BTreeSet<JobId>) -> JobId {
+    fn job_for(&self, worker_state: &WorkerState, head: JobId, queue: &BTreeSet<JobId>) -> JobId {
         if self.workers.len() == 1 || self.jobs[&head].passed_over >= MOST_OVERTAKINGS {
             return head;
         }
         let candidates = queue.iter().take(WINDOW).map(|id| (*id, &self.jobs[id]));
         candidates
             .filter(|(id, other)| {
-                *id == head || (other.failed_on.is_empty() && seat.has_memory_for(&other.job))
+                *id == head
+                    || (other.failed_on.is_empty() && worker_state.has_memory_for(&other.job))
             })
-            .min_by_key(|(id, other)| (seat.bytes_to_fetch(&other.job), *id))
+            .min_by_key(|(id, other)| (worker_state.bytes_to_fetch(&other.job), *id))
             .map_or(head, |(id, _)| id)
     }
 
@@ -109,27 +118,24 @@ impl<W> Scheduler<W> {
         let job = pending.job.clone();
 
         let backlog = self.runs.get_mut(&run).expect("the job was queued");
-        backlog.classes.retain(|_, queue| !(queue.remove(&id) && queue.is_empty()));
+        backlog.queues.retain(|_, queue| !(queue.remove(&id) && queue.is_empty()));
         self.served = backlog.served;
         backlog.served += job.cost();
 
-        let seat = self.workers.get_mut(&worker).expect("the worker was chosen");
-        seat.leases.insert(lease, id);
-        seat.leased_memory += job.task.memory;
-        seat.leased_cost += job.cost();
-        seat.remember(&job.task.inputs);
+        let worker_state = self.workers.get_mut(&worker).expect("the worker was chosen");
+        worker_state.leases.insert(lease, id);
+        worker_state.leased_memory += job.task.memory;
+        worker_state.leased_cost += job.cost();
+        worker_state.remember(&job.task.inputs);
         self.holders.insert(lease, worker);
         Lease { id: lease, worker, run, job }
     }
 }
 
 impl WorkerState {
-    /// Now, or once it has finished what it holds.
+    /// Returns whether it could run the job now, or once it has finished what it holds.
     pub(super) fn could_run(&self, job: &Job) -> bool {
-        !self.draining
-            && job.task.memory <= self.offer.memory
-            && self.offer.reach.covers(&job.audience)
-            && !self.unsupported.contains(&job.task.kind)
+        !self.draining && self.offer.suits(job)
     }
 
     fn is_idle(&self) -> bool {

@@ -1,10 +1,11 @@
-//! Which worker runs which task: a state machine with no I/O and no clock.
+//! The scheduler decides which worker runs which task. It is a state machine with no I/O and no
+//! clock.
 //!
 //! Each method is an event, and returns what must follow from it. A lease lasts as long as its
 //! worker's session, so its expiry is the event [`Scheduler::disconnect`].
 
 mod dispatch;
-mod reach;
+mod permissions;
 #[cfg(test)]
 mod tests;
 mod waiting;
@@ -12,58 +13,59 @@ mod waiting;
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
-use orchestrator_task::{Artifact, Digest, Failure, Fault, Task, TaskKey};
+use orchestrator_task::{Artifact, Digest, Failure, Fault, KindVersions, Task, TaskKey};
 
-pub use reach::{Audience, Reach};
+pub use permissions::{Permissions, Requirements};
 
 /// A task that was running on this many workers when they vanished is taken for the cause.
 pub const MOST_LOSSES: u32 = 20;
 /// Smaller inputs are fetched too quickly to steer a task by.
 const NOTABLE_BYTES: u64 = 64 << 10;
-/// How many of a worker's artifacts are remembered.
+/// This many of a worker's artifacts are remembered.
 pub const REMEMBERED: usize = 2048;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct RunId(pub u64);
 
-/// One session of a worker.
+/// This names one session of a worker.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct WorkerId(u64);
 
-/// Never reused, so that a late answer cannot pass for a later lease's.
+/// An id is never reused, so that a late answer cannot pass for a later lease's.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct LeaseId(pub u64);
 
-/// Rises with the order of arrival.
+/// The ids rise in the order of arrival.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 struct JobId(u64);
 
 /// `W` stands for whoever waits for a task's outputs.
 pub struct Scheduler<W> {
-    /// How often a task may fail through a machine's fault.
+    /// A task may fail this often through a machine's fault.
     attempts: u32,
     jobs: HashMap<JobId, Pending<W>>,
     keys: HashMap<TaskKey, JobId>,
     runs: BTreeMap<RunId, Backlog>,
     workers: BTreeMap<WorkerId, WorkerState>,
     holders: HashMap<LeaseId, WorkerId>,
-    /// How much the run that was last served had received. No run is owed time from before it.
+    /// The run that was last served had received this many estimated seconds of work. No run is
+    /// owed time from before it.
     served: f64,
     last_id: u64,
 }
 
-/// A task and what the coordinator has worked out about it.
+/// A job is a task, with what the coordinator has worked out about it.
 #[derive(Debug)]
 pub struct Job {
     pub task: Task,
-    /// `None` if it must run however many like it there are.
+    /// This is `None` if the task must run however many like it there are.
     pub key: Option<TaskKey>,
-    pub audience: Audience,
+    pub requirements: Requirements,
 }
 
 struct Pending<W> {
     job: Arc<Job>,
-    /// The first one's run pays for it.
+    /// The job counts against the share of the first waiter's run.
     waiters: Vec<(RunId, W)>,
     leased: bool,
     failed_on: Vec<WorkerId>,
@@ -71,31 +73,34 @@ struct Pending<W> {
     passed_over: u32,
 }
 
-/// A run's queued jobs, grouped so that those no worker can take hold up no others.
+/// A run's queued jobs are grouped, so that those no worker can take hold up no others.
 #[derive(Default)]
 struct Backlog {
-    /// Estimated seconds of work received.
+    /// The run has received this many estimated seconds of work.
     served: f64,
-    classes: BTreeMap<Class, BTreeSet<JobId>>,
+    queues: BTreeMap<QueueKey, BTreeSet<JobId>>,
 }
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
-struct Class {
-    audience: Audience,
-    /// The order of magnitude of the memory needed.
-    weight: u32,
-    kind: String,
+struct QueueKey {
+    requirements: Requirements,
+    /// This is the binary logarithm of the bytes of memory that the jobs need.
+    memory_magnitude: u32,
+    kind: (String, u32),
 }
 
-/// What a worker brings.
+/// A worker makes this offer when it connects.
 #[derive(Clone, Debug)]
 pub struct Offer {
     pub name: String,
-    /// Of its binary.
+    /// This is the version of its binary.
     pub version: String,
-    pub reach: Reach,
+    pub permissions: Permissions,
     pub threads: u32,
     pub memory: u64,
+    /// These are the kinds of task that its release knows. An embedded worker has `None` and is
+    /// given every task, since no other worker will come.
+    pub kinds: Option<KindVersions>,
 }
 
 pub struct WorkerState {
@@ -106,8 +111,6 @@ pub struct WorkerState {
     leased_memory: u64,
     leased_cost: f64,
     stored: HashSet<Digest>,
-    /// The kinds of task that it has handed back because its release cannot run them.
-    unsupported: HashSet<String>,
 }
 
 pub struct Lease {
@@ -117,34 +120,45 @@ pub struct Lease {
     pub job: Arc<Job>,
 }
 
-/// How a lease ended.
-pub enum Verdict {
+/// This says how a lease ended.
+pub enum LeaseOutcome {
     Done(Vec<Artifact>),
     Failed(Failure),
-    /// Not started, so not held against the task.
+    /// The task was not started, so this does not count as an attempt.
     Returned,
-    /// The worker's release lacks the task's kind or version. It is given no more of that kind.
-    Unsupported,
 }
 
-/// A job that will not run again.
+/// A settled job will not run again.
 pub struct Settled<W> {
     pub waiters: Vec<(RunId, W)>,
     pub failure: Option<Failure>,
 }
 
 impl Job {
-    fn class(&self) -> Class {
-        Class {
-            audience: self.audience.clone(),
-            weight: self.task.memory.max(64 << 20).ilog2(),
-            kind: self.task.kind.clone(),
+    fn queue_key(&self) -> QueueKey {
+        QueueKey {
+            requirements: self.requirements.clone(),
+            memory_magnitude: self.task.memory.max(64 << 20).ilog2(),
+            kind: (self.task.kind.clone(), self.task.version),
         }
     }
 
-    /// Seconds, never so few that a run's tasks would be free.
+    /// Returns the estimated seconds, but never so few that a run's tasks would be free.
     fn cost(&self) -> f64 {
         if self.task.cost.is_finite() { self.task.cost.max(1e-4) } else { 1.0 }
+    }
+}
+
+impl Offer {
+    /// Returns whether the worker has the very version of the task's kind that the task asks for.
+    fn knows(&self, task: &Task) -> bool {
+        self.kinds.as_ref().is_none_or(|kinds| kinds.get(&task.kind) == Some(&task.version))
+    }
+
+    fn suits(&self, job: &Job) -> bool {
+        job.task.memory <= self.memory
+            && self.permissions.covers(&job.requirements)
+            && self.knows(&job.task)
     }
 }
 
@@ -207,12 +221,12 @@ impl<W> Scheduler<W> {
             pending.waiters.retain(|(waiting, _)| *waiting != run);
         }
         let backlog = self.runs.remove(&run).unwrap_or_default();
-        backlog.classes.into_values().flatten().for_each(|id| self.enqueue(id));
+        backlog.queues.into_values().flatten().for_each(|id| self.enqueue(id));
     }
 
     pub fn connect(&mut self, offer: Offer, stored: impl Iterator<Item = Digest>) -> WorkerId {
         let id = WorkerId(self.fresh_id());
-        let seat = WorkerState {
+        let worker_state = WorkerState {
             offer,
             draining: false,
             finished: 0,
@@ -220,25 +234,24 @@ impl<W> Scheduler<W> {
             leased_memory: 0,
             leased_cost: 0.0,
             stored: stored.take(REMEMBERED).collect(),
-            unsupported: HashSet::new(),
         };
-        self.workers.insert(id, seat);
+        self.workers.insert(id, worker_state);
         id
     }
 
     pub fn drain(&mut self, worker: WorkerId) {
-        if let Some(seat) = self.workers.get_mut(&worker) {
-            seat.draining = true;
+        if let Some(worker_state) = self.workers.get_mut(&worker) {
+            worker_state.draining = true;
         }
     }
 
     /// Ends a session and its leases.
     pub fn disconnect(&mut self, worker: WorkerId) -> Vec<Settled<W>> {
-        let Some(seat) = self.workers.remove(&worker) else { return Vec::new() };
+        let Some(worker_state) = self.workers.remove(&worker) else { return Vec::new() };
         // A worker begins its leases in order, and those it had not begun did it no harm.
-        let suspects = if seat.draining { 0 } else { seat.offer.threads as usize };
+        let suspects = if worker_state.draining { 0 } else { worker_state.offer.threads as usize };
         let mut settled = Vec::new();
-        for (position, (lease, id)) in seat.leases.into_iter().enumerate() {
+        for (position, (lease, id)) in worker_state.leases.into_iter().enumerate() {
             self.holders.remove(&lease);
             let pending = self.pending_mut(id);
             pending.losses += u32::from(position < suspects);
@@ -249,14 +262,14 @@ impl<W> Scheduler<W> {
             let failure = Failure::system(format!(
                 "{MOST_LOSSES} workers vanished while they ran {}, the last of them {}; see their \
                  logs, and if they ran out of memory, lower their --memory",
-                pending.job.task.label, seat.offer.name
+                pending.job.task.label, worker_state.offer.name
             ));
             settled.push(self.settle(id, Some(failure)));
         }
         settled
     }
 
-    /// Who holds a lease that is still in force, and on what.
+    /// Returns who holds a lease that is still in force, and on what.
     pub fn lease(&self, lease: LeaseId) -> Option<(WorkerId, &Arc<Job>)> {
         let worker = *self.holders.get(&lease)?;
         Some((worker, &self.jobs[&self.workers[&worker].leases[&lease]].job))
@@ -267,42 +280,43 @@ impl<W> Scheduler<W> {
         &mut self,
         worker: WorkerId,
         lease: LeaseId,
-        verdict: Verdict,
+        outcome: LeaseOutcome,
     ) -> Option<Settled<W>> {
-        let seat = self.workers.get_mut(&worker)?;
-        let id = seat.leases.remove(&lease)?;
+        let worker_state = self.workers.get_mut(&worker)?;
+        let id = worker_state.leases.remove(&lease)?;
         self.holders.remove(&lease);
         let pending = self.jobs.get_mut(&id).expect("a leased job is pending");
-        seat.leased_memory -= pending.job.task.memory;
-        seat.leased_cost -= pending.job.cost();
-        match verdict {
-            Verdict::Done(outputs) => {
-                seat.finished += 1;
-                seat.remember(&outputs);
+        worker_state.leased_memory -= pending.job.task.memory;
+        worker_state.leased_cost -= pending.job.cost();
+        match outcome {
+            LeaseOutcome::Done(outputs) => {
+                worker_state.finished += 1;
+                worker_state.remember(&outputs);
                 return Some(self.settle(id, None));
             }
-            Verdict::Failed(failure) if failure.fault == Fault::Input || self.attempts == 1 => {
+            LeaseOutcome::Failed(failure)
+                if failure.fault == Fault::Input || self.attempts == 1 =>
+            {
                 return Some(self.settle(id, Some(failure)));
             }
-            Verdict::Failed(cause) => {
+            LeaseOutcome::Failed(cause) => {
                 pending.failed_on.push(worker);
                 if pending.failed_on.len() >= self.attempts as usize {
                     let failure = Failure::system(format!(
                         "{} failed {} times, last on {}: {cause}",
-                        pending.job.task.label, self.attempts, seat.offer.name
+                        pending.job.task.label, self.attempts, worker_state.offer.name
                     ));
                     return Some(self.settle(id, Some(failure)));
                 }
             }
-            Verdict::Returned => {}
-            Verdict::Unsupported => drop(seat.unsupported.insert(pending.job.task.kind.clone())),
+            LeaseOutcome::Returned => {}
         }
         self.enqueue(id);
         None
     }
 
-    pub fn seats(&self) -> impl Iterator<Item = (WorkerId, &WorkerState)> {
-        self.workers.iter().map(|(id, seat)| (*id, seat))
+    pub fn worker_states(&self) -> impl Iterator<Item = (WorkerId, &WorkerState)> {
+        self.workers.iter().map(|(id, worker_state)| (*id, worker_state))
     }
 
     /// Queues a job that no worker holds, or drops it if nobody waits for it any more.
@@ -313,12 +327,12 @@ impl<W> Scheduler<W> {
             self.settle(id, None);
             return;
         };
-        let class = pending.job.class();
+        let queue_key = pending.job.queue_key();
         let backlog = self.runs.entry(run).or_default();
-        if backlog.classes.is_empty() {
+        if backlog.queues.is_empty() {
             backlog.served = backlog.served.max(self.served);
         }
-        backlog.classes.entry(class).or_default().insert(id);
+        backlog.queues.entry(queue_key).or_default().insert(id);
     }
 
     fn settle(&mut self, id: JobId, failure: Option<Failure>) -> Settled<W> {

@@ -7,40 +7,47 @@ use proptest::sample::Index;
 use proptest::test_runner::RngSeed;
 
 use super::{
-    Audience, Job, Lease, LeaseId, MOST_LOSSES, Offer, Reach, RunId, Scheduler, Settled, Verdict,
-    WorkerId,
+    Job, Lease, LeaseId, LeaseOutcome, MOST_LOSSES, Offer, Permissions, Requirements, RunId,
+    Scheduler, Settled, WorkerId,
 };
 use crate::tests::toy::task;
 
 const GIB: u64 = 1 << 30;
 const SHARES: [Option<Share>; 3] = [None, Some(Share::Features), Some(Share::Aggregates)];
 
-/// The sites whose bits are set.
+/// Returns the sites whose bits are set.
 fn sites(bits: u8) -> BTreeSet<SiteName> {
     (0..3).filter(|bit| bits >> bit & 1 == 1).map(|bit| SiteName(bit.to_string())).collect()
 }
 
-fn offer(threads: u32, memory: u64, reach: Reach) -> Offer {
-    Offer { name: "worker".to_owned(), version: String::new(), reach, threads, memory }
+fn offer(threads: u32, memory: u64, permissions: Permissions) -> Offer {
+    Offer {
+        name: "worker".to_owned(),
+        version: String::new(),
+        permissions,
+        threads,
+        memory,
+        kinds: None,
+    }
 }
 
 fn job(task: Task) -> Arc<Job> {
-    Arc::new(Job { key: Some(task.key()), task, audience: Audience::default() })
+    Arc::new(Job { key: Some(task.key()), task, requirements: Requirements::default() })
 }
 
 fn slow(number: usize, inputs: &[Artifact]) -> Task {
     Task { cost: 1.0, ..task("fill", number, inputs) }
 }
 
-fn hire(scheduler: &mut Scheduler<usize>, threads: u32, stored: &[Artifact]) -> WorkerId {
+fn start_worker(scheduler: &mut Scheduler<usize>, threads: u32, stored: &[Artifact]) -> WorkerId {
     scheduler.connect(
-        offer(threads, GIB, Reach::Everything),
+        offer(threads, GIB, Permissions::Everything),
         stored.iter().map(|artifact| artifact.digest),
     )
 }
 
 fn complete(scheduler: &mut Scheduler<usize>, lease: &Lease) {
-    scheduler.finish(lease.worker, lease.id, Verdict::Done(Vec::new())).unwrap();
+    scheduler.finish(lease.worker, lease.id, LeaseOutcome::Done(Vec::new())).unwrap();
 }
 
 #[derive(Clone, Debug)]
@@ -62,11 +69,11 @@ enum Event {
     },
     Drain(Index),
     Disconnect(Index),
-    /// On any lease ever granted, and perhaps from another worker than its own.
+    /// A report is on any lease ever granted, and may come from another worker than its own.
     Report {
         lease: Index,
         impostor: Option<Index>,
-        verdict: u8,
+        outcome: u8,
     },
     Dispatch,
 }
@@ -81,18 +88,18 @@ fn event() -> impl Strategy<Value = Event> {
         1 => any::<Index>().prop_map(Event::Drain),
         1 => any::<Index>().prop_map(Event::Disconnect),
         8 => (any::<Index>(), proptest::option::weighted(0.1, any::<Index>()), 0..6u8)
-            .prop_map(|(lease, impostor, verdict)| Event::Report { lease, impostor, verdict }),
+            .prop_map(|(lease, impostor, outcome)| Event::Report { lease, impostor, outcome }),
         5 => Just(Event::Dispatch),
     ]
 }
 
-/// The scheduler, and an account of what it should be doing that is kept apart from it.
+/// This holds the scheduler, and an account of what it should be doing that is kept apart from it.
 struct World {
     scheduler: Scheduler<usize>,
     tickets: usize,
-    /// The run and the task of each ticket that is still owed an answer.
+    /// This has the run and the task of each ticket that is still owed an answer.
     owed: BTreeMap<usize, (RunId, Arc<Job>)>,
-    /// With whether they may be given work.
+    /// Each comes with whether it may be given work.
     workers: Vec<(WorkerId, Offer, bool)>,
     granted: Vec<(LeaseId, WorkerId)>,
     in_force: BTreeMap<LeaseId, Lease>,
@@ -113,7 +120,7 @@ impl World {
                     ..task("fill", number.into(), &[])
                 };
                 let key = (number < 40).then(|| task.key());
-                let job = Arc::new(Job { task, key, audience: Audience { site, sees } });
+                let job = Arc::new(Job { task, key, requirements: Requirements { site, sees } });
                 self.tickets += 1;
                 self.owed.insert(self.tickets, (RunId(run), job.clone()));
                 self.scheduler.submit(RunId(run), job, self.tickets);
@@ -126,7 +133,7 @@ impl World {
                 let offer = offer(
                     threads,
                     gibibytes * GIB,
-                    Reach::Granted { sites: sites(bits), share, compute },
+                    Permissions::Granted { sites: sites(bits), share, compute },
                 );
                 self.workers.push((
                     self.scheduler.connect(offer.clone(), std::iter::empty()),
@@ -149,12 +156,12 @@ impl World {
                     .into_iter()
                     .for_each(|settled| self.settle(settled, None));
             }
-            Event::Report { lease, impostor, verdict } if !self.granted.is_empty() => {
+            Event::Report { lease, impostor, outcome } if !self.granted.is_empty() => {
                 let (lease, holder) = *lease.get(&self.granted);
                 self.report(
                     impostor.and_then(pick).map_or(holder, |index| self.workers[index].0),
                     lease,
-                    verdict,
+                    outcome,
                 );
             }
             Event::Report { .. } => {}
@@ -163,13 +170,13 @@ impl World {
     }
 
     fn report(&mut self, worker: WorkerId, lease: LeaseId, kind: u8) {
-        let verdict = match kind {
-            0 => Verdict::Returned,
-            1 => Verdict::Failed(Failure::system("machine")),
-            2 => Verdict::Failed(Failure::input("input")),
-            _ => Verdict::Done(Vec::new()),
+        let outcome = match kind {
+            0 => LeaseOutcome::Returned,
+            1 => LeaseOutcome::Failed(Failure::system("machine")),
+            2 => LeaseOutcome::Failed(Failure::input("input")),
+            _ => LeaseOutcome::Done(Vec::new()),
         };
-        let settled = self.scheduler.finish(worker, lease, verdict);
+        let settled = self.scheduler.finish(worker, lease, outcome);
         if self.in_force.get(&lease).is_none_or(|lease| lease.worker != worker) {
             return assert!(settled.is_none(), "a stale or foreign answer counted");
         }
@@ -195,8 +202,10 @@ impl World {
         for lease in self.scheduler.dispatch() {
             let (_, offer, is_open) =
                 self.workers.iter().find(|(id, ..)| *id == lease.worker).unwrap();
-            let Reach::Granted { sites, share, compute } = &offer.reach else { unreachable!() };
-            let Audience { site, sees } = &lease.job.audience;
+            let Permissions::Granted { sites, share, compute } = &offer.permissions else {
+                unreachable!()
+            };
+            let Requirements { site, sees } = &lease.job.requirements;
             assert!(*is_open && (*compute || sees.is_subset(sites)));
             assert!(site.iter().all(|site| share.is_some() && sites.contains(site)));
             assert!(site.is_some() || *share != Some(Share::Aggregates));
@@ -248,7 +257,7 @@ proptest! {
 #[test]
 fn a_late_run_gets_an_equal_share_of_time_at_once() {
     let mut scheduler = Scheduler::new(3);
-    hire(&mut scheduler, 1, &[]);
+    start_worker(&mut scheduler, 1, &[]);
     (0..300).for_each(|number| scheduler.submit(RunId(1), job(slow(number, &[])), 0));
     let mut seconds = [0.0f64; 3];
     for round in 0..100 {
@@ -269,7 +278,7 @@ fn a_late_run_gets_an_equal_share_of_time_at_once() {
 fn tasks_go_where_their_inputs_are() {
     let kernels = [1, 2].map(|byte| Artifact::of(&vec![byte; 100_000]));
     let mut scheduler = Scheduler::new(3);
-    let workers = kernels.map(|kernel| hire(&mut scheduler, 1, &[kernel]));
+    let workers = kernels.map(|kernel| start_worker(&mut scheduler, 1, &[kernel]));
     (0..60).for_each(|number| {
         scheduler.submit(RunId(1), job(slow(number, &[kernels[1 - number % 2]])), 0)
     });
@@ -284,7 +293,7 @@ fn tasks_go_where_their_inputs_are() {
 #[test]
 fn small_tasks_do_not_starve_a_large_one() {
     let mut scheduler = Scheduler::new(3);
-    hire(&mut scheduler, 4, &[]);
+    start_worker(&mut scheduler, 4, &[]);
     let sized = |number, memory| job(Task { memory, ..slow(number, &[]) });
     for (number, memory) in [1, GIB, 1, 1].into_iter().enumerate() {
         scheduler.submit(RunId(1), sized(number, memory), 0);
@@ -299,13 +308,15 @@ fn small_tasks_do_not_starve_a_large_one() {
 #[test]
 fn a_failed_task_tries_another_worker() {
     let mut scheduler = Scheduler::new(3);
-    let workers = [(); 2].map(|()| hire(&mut scheduler, 1, &[]));
+    let workers = [(); 2].map(|()| start_worker(&mut scheduler, 1, &[]));
     scheduler.submit(RunId(1), job(slow(0, &[])), 0);
     for worker in workers {
         let lease = scheduler.dispatch().remove(0);
         assert_eq!(lease.worker, worker);
         assert!(
-            scheduler.finish(worker, lease.id, Verdict::Failed(Failure::system("disk"))).is_none()
+            scheduler
+                .finish(worker, lease.id, LeaseOutcome::Failed(Failure::system("disk")))
+                .is_none()
         );
     }
 }
@@ -315,7 +326,7 @@ fn a_task_that_kills_its_workers_is_given_up_and_the_one_behind_it_is_not() {
     let mut scheduler = Scheduler::new(3);
     (0..2).for_each(|number| scheduler.submit(RunId(1), job(slow(number, &[])), number));
     for loss in 1..=MOST_LOSSES {
-        let worker = hire(&mut scheduler, 1, &[]);
+        let worker = start_worker(&mut scheduler, 1, &[]);
         assert_eq!(scheduler.dispatch().len(), 2);
         let given_up: Vec<_> =
             scheduler.disconnect(worker).into_iter().flat_map(|settled| settled.waiters).collect();

@@ -1,4 +1,4 @@
-//! What waits, and why.
+//! These methods tell what waits, and why.
 
 use std::collections::BTreeMap;
 
@@ -15,42 +15,42 @@ pub struct Load {
 }
 
 impl<W> Scheduler<W> {
-    /// Of one run, or of all.
+    /// Returns the load of one run, or of all.
     pub fn load(&self, run: Option<RunId>) -> Load {
         let wanted = |other: &RunId| run.is_none_or(|run| run == *other);
-        let leased = self.workers.values().flat_map(|seat| seat.leases.values());
+        let leased = self.workers.values().flat_map(|worker_state| worker_state.leases.values());
         let running = leased.filter(|id| self.jobs[id].waiters.iter().any(|(run, _)| wanted(run)));
         let backlogs = self.runs.iter().filter(|(run, _)| wanted(run));
-        let queues = backlogs.flat_map(|(_, backlog)| backlog.classes.values());
+        let queues = backlogs.flat_map(|(_, backlog)| backlog.queues.values());
         Load {
             running: running.count() as u64,
             queued: queues.map(|queue| queue.len() as u64).sum(),
         }
     }
 
-    /// How many queued or running jobs such a worker could take.
+    /// Returns how many queued or running jobs such a worker could take.
     pub fn demand(&self, offer: &Offer) -> u64 {
         let jobs = self.jobs.values().map(|pending| &pending.job);
-        jobs.filter(|job| job.task.memory <= offer.memory && offer.reach.covers(&job.audience))
-            .count() as u64
+        jobs.filter(|job| offer.suits(job)).count() as u64
     }
 
-    /// How many queued jobs, of all runs, need a site's data.
+    /// Returns how many queued jobs, of all runs, need a site's data.
     pub fn queued_for(&self, site: &SiteName) -> u64 {
-        let classes = self.runs.values().flat_map(|backlog| &backlog.classes);
-        let at_site = classes.filter(|(class, _)| class.audience.site.as_ref() == Some(site));
+        let queues = self.runs.values().flat_map(|backlog| &backlog.queues);
+        let at_site =
+            queues.filter(|(queue_key, _)| queue_key.requirements.site.as_ref() == Some(site));
         at_site.map(|(_, queue)| queue.len() as u64).sum()
     }
 
-    /// Why no connected worker can take some of a run's jobs. `absence` may know why a site has no
-    /// worker, or for `None` why there is no compute worker.
+    /// Returns why no connected worker can take some of a run's jobs. `absence` may know why a site
+    /// has no worker, or for `None` why there is no compute worker.
     pub fn obstacles(
         &self,
         run: RunId,
         absence: impl Fn(Option<&SiteName>) -> Option<String>,
     ) -> Vec<String> {
         // A job that this run shares with another stands in the other's queue.
-        let queues = self.runs.values().flat_map(|backlog| backlog.classes.values());
+        let queues = self.runs.values().flat_map(|backlog| backlog.queues.values());
         let mut obstacles: BTreeMap<String, usize> = BTreeMap::new();
         for queue in queues {
             let head = queue.first().and_then(|head| self.obstacle(&self.jobs[head].job, &absence));
@@ -72,32 +72,35 @@ impl<W> Scheduler<W> {
         job: &Job,
         absence: impl Fn(Option<&SiteName>) -> Option<String>,
     ) -> Option<String> {
-        if self.workers.values().any(|seat| seat.could_run(job)) {
+        if self.workers.values().any(|worker_state| worker_state.could_run(job)) {
             return None;
         }
-        let seats = || self.workers.values().filter(|seat| !seat.draining);
-        let audience = &job.audience;
-        let place = audience.site.as_ref().map(|site| format!(" at site `{site}`"));
+        let worker_states = || self.workers.values().filter(|worker_state| !worker_state.draining);
+        let requirements = &job.requirements;
+        let place = requirements.site.as_ref().map(|site| format!(" at site `{site}`"));
         let place = place.unwrap_or_default();
-        let (unable, able): (Vec<_>, Vec<_>) = seats()
-            .filter(|seat| seat.offer.reach.covers(audience))
-            .partition(|seat| seat.unsupported.contains(&job.task.kind));
-        if let Some(most) = able.iter().map(|seat| seat.offer.memory).max() {
+        let (unable, able): (Vec<_>, Vec<_>) = worker_states()
+            .filter(|worker_state| worker_state.offer.permissions.covers(requirements))
+            .partition(|worker_state| !worker_state.offer.knows(&job.task));
+        if let Some(most) = able.iter().map(|worker_state| worker_state.offer.memory).max() {
             return Some(format!(
                 "a worker{place} with {} of memory: the largest has {}; start one with more --memory",
                 ByteSize(job.task.memory),
                 ByteSize(most)
             ));
         }
-        if let Some(Offer { name, version, .. }) = unable.first().map(|seat| &seat.offer) {
+        if let Some(Offer { name, version, .. }) =
+            unable.first().map(|worker_state| &worker_state.offer)
+        {
             return Some(format!(
                 "a worker{place} that can run this coordinator's `{}` tasks: {name} runs version \
                  {version}, which cannot; install version {VERSION} there",
                 job.task.kind
             ));
         }
-        let absent =
-            audience.site.as_ref().filter(|site| !seats().any(|seat| seat.offer.reach.holds(site)));
+        let absent = requirements.site.as_ref().filter(|site| {
+            !worker_states().any(|worker_state| worker_state.offer.permissions.holds(site))
+        });
         if let Some(site) = absent {
             let why = absence(Some(site));
             let why = why.as_deref().unwrap_or("none of its workers is connected with --data");
@@ -106,10 +109,10 @@ impl<W> Scheduler<W> {
         if let Some(why) = absence(None) {
             return Some(format!("a compute worker: {why}"));
         }
-        if audience.sees.is_empty() {
+        if requirements.sees.is_empty() {
             return Some("any worker: none is connected".to_owned());
         }
-        let sites: Vec<_> = audience.sees.iter().map(|site| format!("`{site}`")).collect();
+        let sites: Vec<_> = requirements.sees.iter().map(|site| format!("`{site}`")).collect();
         Some(format!(
             "a worker that may see the features of {}: start one that was invited with --compute",
             sites.join(", ")

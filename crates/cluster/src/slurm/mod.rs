@@ -1,4 +1,4 @@
-//! Keeps worker jobs in Slurm's queue while work waits. Slurm does all the placing.
+//! The launcher keeps worker jobs in Slurm's queue while work waits. Slurm does all the placing.
 //!
 //! The launcher has no state of its own: it knows its jobs by their name, so it can be restarted.
 
@@ -12,7 +12,7 @@ use std::time::Duration;
 
 use orchestrator_cluster_proto::Demand;
 use orchestrator_cluster_proto::work_client::WorkClient;
-use orchestrator_task::Share;
+use orchestrator_task::{KindVersions, Share};
 use tokio::io::AsyncWriteExt;
 use tokio::process::Command;
 
@@ -21,43 +21,47 @@ pub use options::SbatchOptions;
 use crate::link::Backoff;
 use crate::{Capacity, Error, Identity, Result};
 
-/// How many times each job may be submitted without any worker ever connecting.
+/// Each job may be submitted this many times without any worker ever connecting.
 const MOST_FALSE_STARTS: u64 = 5;
-/// How many times in a row Slurm may refuse, as it does while its controller restarts.
+/// Slurm may refuse this many times in a row, as it does while its controller restarts.
 const MOST_REFUSALS: u32 = 10;
-/// What `sbatch` says when only the number of queued jobs stands in the way. The first is part of
-/// the name of every such limit of a user, account or QOS. The others answer a full cluster.
+/// `sbatch` says one of these when only the number of queued jobs stands in the way. The first is
+/// part of the name of every such limit of a user, account or QOS. The others answer a full
+/// cluster.
 const QUEUE_IS_FULL: [&str; 3] =
     ["SubmitJob", "Resource temporarily unavailable", "Unable to create job record"];
 
 pub struct Launcher {
     pub identity: Identity,
     pub most_jobs: u64,
-    /// Of each job.
+    /// Each job has this capacity.
     pub capacity: Capacity,
     pub share: Option<Share>,
+    /// The workers know these kinds of task, so no job is submitted for any other.
+    pub kinds: KindVersions,
     pub wall_time: Duration,
-    /// How long before the wall time a job is told to drain.
+    /// A job is told to drain this long before its wall time.
     pub notice: Duration,
     pub interval: Duration,
-    /// The workers', as an absolute path. The jobs' logs go there too.
+    /// This is the workers' store, as an absolute path. The jobs' logs go there too.
     pub store: PathBuf,
-    /// The worker's whole command line.
+    /// This is the worker's whole command line.
     pub command: Vec<OsString>,
-    /// False for a cluster that forbids jobs to ask for memory.
+    /// This is false for a cluster that forbids jobs to ask for memory.
     pub requests_memory: bool,
-    /// Such as `--partition`. They override the launcher's own, except for the jobs' name.
+    /// These options, such as `--partition`, override the launcher's own, except for the jobs'
+    /// name.
     pub sbatch_options: SbatchOptions,
 }
 
 #[derive(Default)]
 struct History {
     sessions: u64,
-    /// Jobs submitted since a worker last connected.
+    /// This many jobs were submitted since a worker last connected.
     unanswered: u64,
     refusals: u32,
     has_submitted: bool,
-    /// Whether the last submission met a limit on the number of jobs.
+    /// This says whether the last submission met a limit on the number of jobs.
     is_at_limit: bool,
 }
 
@@ -85,7 +89,7 @@ impl Launcher {
         loop {
             self.identity.renew_if_due(&channel).await?;
             let demand = WorkClient::new(channel.clone())
-                .get_demand(self.capacity.offer(self.share))
+                .get_demand(self.capacity.offer(self.share, self.kinds.clone()))
                 .await?;
             *backoff = Backoff::new();
             match self.top_up(demand.into_inner(), history).await {
@@ -149,12 +153,12 @@ impl Launcher {
         format!("orchestrator-{}", self.identity.id)
     }
 
-    /// How many of our jobs wait or run.
+    /// Returns how many of our jobs wait or run.
     async fn jobs(&self) -> Result<u64> {
         let name = self.name();
         let own = [
             "--me",
-            // Hidden partitions too.
+            // This includes hidden partitions.
             "--all",
             "--noheader",
             "--format=%j",

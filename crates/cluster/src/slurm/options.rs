@@ -1,4 +1,4 @@
-//! The operator's own options for `sbatch`, as far as they change what the launcher must do.
+//! Some of the operator's own options for `sbatch` change what the launcher must do.
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
@@ -17,7 +17,7 @@ impl SbatchOptions {
         Self { words, environment: environment.collect() }
     }
 
-    /// Whether they ask for memory in a way that `sbatch` refuses beside `--mem`.
+    /// Returns whether they ask for memory in a way that `sbatch` refuses beside `--mem`.
     pub(super) fn request_memory(&self) -> bool {
         self.words.iter().any(|word| word.to_string_lossy().starts_with("--mem-per-"))
             || ["SBATCH_MEM_PER_CPU", "SBATCH_MEM_PER_GPU"]
@@ -25,7 +25,7 @@ impl SbatchOptions {
                 .any(|name| self.variable(name).is_some())
     }
 
-    /// The clusters that jobs go to, if they are not the local one.
+    /// Returns the clusters that jobs go to, if they are not the local one.
     pub(super) fn clusters(&self) -> Option<String> {
         let mut clusters = self.variable("SBATCH_CLUSTERS").or(self.variable("SLURM_CLUSTERS"));
         let mut words = self.words.iter().map(|word| word.to_string_lossy().into_owned());

@@ -1,4 +1,4 @@
-//! Who is refused what.
+//! These tests check who is refused what.
 
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
@@ -12,7 +12,7 @@ use tonic::Code;
 use tonic_health::pb::{HealthCheckRequest, health_client::HealthClient};
 
 use super::consortium::{Consortium, HOUR, Puppet, compute, eventually, site, user};
-use super::toy::{at, files_under, parcel, pattern, plan, plan_of, task};
+use super::toy::{at, files_under, pattern, plan, plan_of, submission, task};
 use crate::wire::Wire;
 use crate::{Client, Error, Grants, Identity, Result, link};
 
@@ -46,7 +46,8 @@ async fn without_a_certificate_only_health_answers() {
 async fn each_certificate_fault_has_its_own_message_and_stops_a_worker() {
     let (ours, theirs) = (idle_consortium().await, idle_consortium().await);
     let (member, foreigner) = (ours.enrol(compute()).await, theirs.enrol(compute()).await);
-    let stops = async |identity| ours.employ(identity, None).ended.await.unwrap().unwrap_err();
+    let stops =
+        async |identity| ours.start_worker_as(identity, None).ended.await.unwrap().unwrap_err();
 
     let mut misdirected = foreigner.clone();
     misdirected.coordinator = member.coordinator.clone();
@@ -71,7 +72,7 @@ async fn a_certificate_in_use_renews_itself_and_an_unused_one_expires() {
         Consortium::with(plan_of(vec![]), |settings| settings.certificate_lifetime = lifetime)
             .await;
     let (used, unused) = (consortium.enrol(compute()).await, consortium.enrol(compute()).await);
-    let _worker = consortium.employ(used.clone(), None);
+    let _worker = consortium.start_worker_as(used.clone(), None);
     tokio::time::sleep(lifetime + Duration::from_secs(1)).await;
     assert!(matches!(Client::connect(unused.path()).await, Err(Error::Expired)));
     Client::connect(used.path()).await.unwrap();
@@ -116,10 +117,10 @@ async fn keys_are_their_owners_alone() {
 #[tokio::test]
 async fn calls_take_their_grants() {
     let consortium = idle_consortium().await;
-    let run = consortium.client(user("ana")).await.submit(parcel()).await.unwrap();
+    let run = consortium.client(user("ana")).await.submit(submission()).await.unwrap();
     for grants in [site("a"), compute()] {
         let mut worker = consortium.client(grants).await;
-        assert_refused(worker.submit(parcel()).await, "--user");
+        assert_refused(worker.submit(submission()).await, "--user");
         assert_refused(worker.results(run).await, "--user");
         assert_refused(worker.invite(compute(), HOUR).await, "admin.identity");
         assert_refused(worker.invitations().await, "admin.identity");
@@ -129,7 +130,7 @@ async fn calls_take_their_grants() {
     assert_refused(other.results(run).await, "belongs to ana");
     assert_refused(other.cancel(run).await, "belongs to ana");
     assert_refused(other.revoke("x".to_owned(), false).await, "admin.identity");
-    assert_refused(other.tend_cache(false, Some(0)).await, "admin.identity");
+    assert_refused(other.maintain_cache(false, Some(0)).await, "admin.identity");
     let as_worker = Puppet::attend(&consortium.enrol(user("ben")).await).await;
     assert_eq!(as_worker.err().unwrap().code(), Code::PermissionDenied);
     let second_admin = Grants { admin: true, ..compute() };
@@ -145,7 +146,7 @@ async fn a_site_cannot_answer_for_another_or_reach_its_artifacts() {
     });
     let features = Artifact::of(&pattern(50_000)).to_wire();
     let mut consortium = Consortium::start(driver).await;
-    let (a, b) = (consortium.hire(site("a")).await, consortium.enrol(site("b")).await);
+    let (a, b) = (consortium.start_worker(site("a")).await, consortium.enrol(site("b")).await);
     let run = consortium.submit().await;
     a.has_begun(2).await;
 
@@ -165,7 +166,7 @@ async fn a_site_cannot_answer_for_another_or_reach_its_artifacts() {
         assert_eq!(puppet.lease().await.unwrap_err().code(), Code::PermissionDenied);
     }
     a.release();
-    let _b = consortium.employ(b, Some(Share::Features));
+    let _b = consortium.start_worker_as(b, Some(Share::Features));
     assert!(consortium.finish(run).await.unwrap()["out"] == [pattern(50_000), pattern(1)].concat());
 }
 
@@ -177,14 +178,14 @@ async fn pooled_features_wait_for_a_compute_worker_whatever_the_task_claims() {
         runner.run(task("fill", 0, &[a["out"], b["out"]])).await
     });
     let mut consortium = Consortium::start(driver).await;
-    let a = consortium.hire(site("a")).await;
+    let a = consortium.start_worker(site("a")).await;
     let run = consortium.submit().await;
     consortium.waits_for(run, "site `b`").await;
-    let b = consortium.hire(site("b")).await;
+    let b = consortium.start_worker(site("b")).await;
     consortium
         .waits_for(run, "features of `a`, `b`: start one that was invited with --compute")
         .await;
-    let pool = consortium.hire(compute()).await;
+    let pool = consortium.start_worker(compute()).await;
     consortium.finish(run).await.unwrap();
     assert_eq!([a.begun(), b.begun(), pool.begun()], [1, 1, 1]);
 }
@@ -198,7 +199,7 @@ async fn the_gate_believes_no_envelope_and_logs_all_that_leaves() {
         (task("fill", 5, &[]), Share::Features, None),
     ] {
         let mut consortium = Consortium::start(plan_of(vec![harmless(task)])).await;
-        let worker = consortium.employ(consortium.enrol(site("a")).await, Some(share));
+        let worker = consortium.start_worker_as(consortium.enrol(site("a")).await, Some(share));
         let outcome = consortium.run().await;
         let log = fs::read_to_string(&files_under(&worker.store.join("sent"))[0]).unwrap();
         let digest = Artifact::of(&pattern(5)).digest.to_string();
@@ -234,6 +235,6 @@ async fn revoking_ends_open_sessions_and_discards_their_outputs() {
     })
     .await;
 
-    let _honest = consortium.hire(site("a")).await;
+    let _honest = consortium.start_worker(site("a")).await;
     assert!(consortium.finish(run).await.unwrap()["out"] == [pattern(3), pattern(1)].concat());
 }

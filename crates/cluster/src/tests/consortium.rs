@@ -1,4 +1,5 @@
-//! A coordinator on loopback, and members of it: real workers, and ones that a test steers.
+//! The tests start a coordinator on loopback, and members of it: real workers, and ones that a test
+//! steers.
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -6,7 +7,7 @@ use std::time::Duration;
 
 use orchestrator_cluster_proto::work_client::WorkClient;
 use orchestrator_cluster_proto::{self as proto};
-use orchestrator_task::Share;
+use orchestrator_task::{Executor, Share};
 use tempfile::TempDir;
 use tokio::sync::mpsc;
 use tokio::task::JoinHandle;
@@ -15,7 +16,7 @@ use tokio_util::sync::CancellationToken;
 use tonic::transport::Channel;
 use tonic::{Status, Streaming};
 
-use super::toy::{Plan, Toy, parcel};
+use super::toy::{Plan, Toy, submission};
 use crate::{
     Capacity, Client, Files, Grants, Identity, Result, RunStatus, Server, ServerSettings,
     ShutdownPolicy, Worker,
@@ -29,14 +30,14 @@ pub struct Consortium {
     pub admin: Client,
 }
 
-pub struct Hired {
+pub struct StartedWorker {
     pub toy: Arc<Toy>,
     pub store: PathBuf,
     pub stop: CancellationToken,
     pub ended: JoinHandle<Result<()>>,
 }
 
-/// A session whose every message the test writes.
+/// The test writes every message of this session.
 pub struct Puppet {
     pub service: WorkClient<Channel>,
     reports: mpsc::UnboundedSender<proto::Report>,
@@ -107,24 +108,24 @@ impl Consortium {
         Client::connect(self.enrol(grants).await.path()).await.unwrap()
     }
 
-    /// A worker that shares features if it holds a site.
-    pub async fn hire(&self, grants: Grants) -> Hired {
+    /// Starts a worker that shares features if it holds a site.
+    pub async fn start_worker(&self, grants: Grants) -> StartedWorker {
         let share = (!grants.sites.is_empty()).then_some(Share::Features);
-        self.employ(self.enrol(grants).await, share)
+        self.start_worker_as(self.enrol(grants).await, share)
     }
 
-    pub fn employ(&self, identity: Identity, share: Option<Share>) -> Hired {
+    pub fn start_worker_as(&self, identity: Identity, share: Option<Share>) -> StartedWorker {
         let (toy, store, stop) =
             (Arc::new(Toy::default()), self.fresh_path(), CancellationToken::new());
         let worker =
             Worker::new(&identity, &store, u64::MAX, CAPACITY, share, toy.clone()).unwrap();
-        let shift = ShutdownPolicy { grace: Duration::from_millis(20), idle: None };
-        let ended = tokio::spawn(worker.run(identity, shift, stop.clone().cancelled_owned()));
-        Hired { toy, store, stop, ended }
+        let shutdown = ShutdownPolicy { grace: Duration::from_millis(20), idle: None };
+        let ended = tokio::spawn(worker.run(identity, shutdown, stop.clone().cancelled_owned()));
+        StartedWorker { toy, store, stop, ended }
     }
 
     pub async fn submit(&self) -> u64 {
-        self.admin.submit(parcel()).await.unwrap()
+        self.admin.submit(submission()).await.unwrap()
     }
 
     pub async fn finish(&mut self, run: u64) -> Result<Files> {
@@ -150,7 +151,7 @@ impl Consortium {
     }
 }
 
-impl Hired {
+impl StartedWorker {
     pub async fn has_begun(&self, tasks: usize) {
         eventually(async || (self.begun() >= tasks).then_some(())).await;
     }
@@ -169,7 +170,7 @@ impl Puppet {
         let mut service = WorkClient::new(identity.clone().connect().await.unwrap());
         let (reports, outgoing) = mpsc::unbounded_channel();
         let hello = proto::Hello {
-            capacity: Some(CAPACITY.offer(Some(Share::Features))),
+            capacity: Some(CAPACITY.offer(Some(Share::Features), Toy::default().kinds())),
             ..Default::default()
         };
         reports.send(proto::Report { hello: Some(hello), ..Default::default() }).unwrap();
@@ -177,7 +178,7 @@ impl Puppet {
         Ok(Self { service, reports, orders })
     }
 
-    /// The first lease of the next orders that have one, or how the session ended.
+    /// Returns the first lease of the next orders that have one, or how the session ended.
     pub async fn lease(&mut self) -> Result<proto::Lease, Status> {
         loop {
             if let Some(lease) = self.orders.message().await?.unwrap().leases.into_iter().next() {

@@ -1,4 +1,4 @@
-//! What members see of each other, and what happens when their releases differ.
+//! These tests check what members see of each other, and what happens when their releases differ.
 
 use std::sync::atomic::Ordering::SeqCst;
 
@@ -7,7 +7,7 @@ use orchestrator_task::Failure;
 
 use super::access::assert_refused;
 use super::consortium::{Consortium, HOUR, compute, eventually, site, user};
-use super::toy::{at, parcel, pattern, plan, plan_of, task};
+use super::toy::{at, pattern, plan, plan_of, submission, task};
 use crate::link::{self, Credentials};
 use crate::{Client, Overview, VERSION};
 
@@ -16,17 +16,17 @@ async fn an_overview_holds_only_what_its_identity_may_see() {
     let driver = plan(|_, _| async { Err(Failure::input("subject 13 has no age")) });
     let consortium = Consortium::start(driver).await;
     let _workers = [
-        consortium.hire(site("a")).await,
-        consortium.hire(site("b")).await,
-        consortium.hire(compute()).await,
+        consortium.start_worker(site("a")).await,
+        consortium.start_worker(site("b")).await,
+        consortium.start_worker(compute()).await,
     ];
     consortium.admin.invite(site("c"), HOUR).await.unwrap();
     let mut ana = consortium.client(user("ana")).await;
-    let run = ana.submit(parcel()).await.unwrap();
+    let run = ana.submit(submission()).await.unwrap();
     ana.follow(run, |_| {}).await.unwrap_err();
     eventually(async || (ana.overview().await.unwrap().workers.len() == 3).then_some(())).await;
 
-    // Runs, failures that can be read, sites, workers and invitations.
+    // This counts runs, failures that can be read, sites, workers and invitations.
     let counts = async |client: &Client| {
         let Overview { runs, sites, workers, invitations, .. } = client.overview().await.unwrap();
         let failures = runs.iter().filter(|run| run.failure.is_some()).count();
@@ -58,7 +58,7 @@ async fn a_worker_of_another_protocol_is_refused_and_the_run_says_so() {
     let run = consortium.submit().await;
     consortium.waits_for(run, "was refused because it runs version 0.0.9").await;
     assert_eq!(consortium.admin.overview().await.unwrap().refused_workers.len(), 1);
-    let _upgraded = consortium.employ(identity, Some(orchestrator_task::Share::Features));
+    let _upgraded = consortium.start_worker_as(identity, Some(orchestrator_task::Share::Features));
     consortium.finish(run).await.unwrap();
     assert!(consortium.admin.overview().await.unwrap().refused_workers.is_empty());
 }
@@ -67,19 +67,18 @@ async fn a_worker_of_another_protocol_is_refused_and_the_run_says_so() {
 async fn a_worker_takes_only_the_kinds_that_it_shares_with_the_coordinator() {
     let tasks = (1..30).map(|size| task(["fill", "new"][size % 2], size, &[])).collect();
     let mut consortium = Consortium::start(plan_of(tasks)).await;
-    let old = consortium.hire(compute()).await;
+    let old = consortium.start_worker(compute()).await;
     let run = consortium.submit().await;
     consortium
         .waits_for(run, "15 tasks wait for a worker that can run this coordinator's `new`")
         .await;
     eventually(async || (consortium.status(run).await.executed == 14).then_some(())).await;
 
-    let asked = old.begun();
-    // It cannot begin before this function next waits, since both are on one thread.
-    let new = consortium.hire(compute()).await;
+    // It cannot greet the coordinator before this function next waits, since both are on one thread.
+    let new = consortium.start_worker(compute()).await;
     new.toy.is_upgraded.store(true, SeqCst);
     assert!(consortium.finish(run).await.unwrap()["out"] == pattern(1));
-    assert_eq!((old.begun(), new.begun()), (asked, 15));
+    assert_eq!((old.begun(), new.begun()), (14, 15));
 }
 
 #[tokio::test]

@@ -1,4 +1,4 @@
-//! Workers that fail, stall, leave or lose their connection.
+//! In these tests workers fail, stall, leave or lose their connection.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
@@ -12,9 +12,9 @@ use tokio_util::sync::CancellationToken;
 use tonic::Code;
 
 use super::consortium::{Consortium, Puppet, compute, eventually, site};
-use super::toy::{at, files_under, parcel, pattern, plan, plan_of, task};
+use super::toy::{at, files_under, pattern, plan, plan_of, submission, task};
 use crate::scheduler::MOST_LOSSES;
-use crate::{Identity, Parcel, RunState, limits};
+use crate::{Identity, RunState, SubmissionFiles, limits};
 
 const LEASE: Duration = Duration::from_secs(1);
 
@@ -69,13 +69,13 @@ async fn a_large_artifact_crosses_a_link_that_keeps_breaking() {
         Relay::before(&mut uploader, 6_000_000).await,
         Relay::before(&mut fetcher, 6_000_000).await,
     ];
-    let workers =
-        [uploader, fetcher].map(|identity| consortium.employ(identity, Some(Share::Features)));
+    let workers = [uploader, fetcher]
+        .map(|identity| consortium.start_worker_as(identity, Some(Share::Features)));
 
     assert!(consortium.run().await.unwrap()["out"] == [pattern(SIZE), pattern(1)].concat());
     assert!(relays.iter().all(|relay| relay.connections.load(SeqCst) > 1));
     assert!(workers.iter().all(|worker| worker.begun() == 1));
-    let report = consortium.admin.tend_cache(true, None).await.unwrap();
+    let report = consortium.admin.maintain_cache(true, None).await.unwrap();
     assert_eq!((report.artifacts, report.damaged), (2, 0));
 }
 
@@ -84,7 +84,7 @@ async fn a_task_that_outlasts_its_connection_is_not_started_again() {
     let mut consortium = Consortium::start(plan_of(vec![task("hold", 1, &[])])).await;
     let mut identity = consortium.enrol(compute()).await;
     let relay = Relay::before(&mut identity, u64::MAX).await;
-    let worker = consortium.employ(identity, None);
+    let worker = consortium.start_worker_as(identity, None);
     let run = consortium.submit().await;
     worker.has_begun(1).await;
     relay.cut.cancel();
@@ -105,9 +105,9 @@ async fn a_silent_worker_loses_its_lease_and_a_busy_one_keeps_it() {
     assert_eq!(silent.lease().await.unwrap_err().code(), Code::DeadlineExceeded);
     silent.answer(lease.id, Form::Inline("late".into()));
 
-    let busy = consortium.hire(compute()).await;
+    let busy = consortium.start_worker(compute()).await;
     busy.has_begun(1).await;
-    let spare = consortium.hire(compute()).await;
+    let spare = consortium.start_worker(compute()).await;
     tokio::time::sleep(3 * LEASE).await;
     busy.release();
     assert_eq!(spare.begun(), 0);
@@ -118,10 +118,10 @@ async fn a_silent_worker_loses_its_lease_and_a_busy_one_keeps_it() {
 async fn a_task_stuck_behind_a_long_one_moves_to_an_idle_worker() {
     let tasks = vec![task("hold", 1, &[]), task("fill", 1, &[])];
     let mut consortium = Consortium::start(plan_of(tasks)).await;
-    let first = consortium.hire(compute()).await;
+    let first = consortium.start_worker(compute()).await;
     let run = consortium.submit().await;
     eventually(async || (consortium.status(run).await.running == 2).then_some(())).await;
-    consortium.hire(compute()).await.has_begun(1).await;
+    consortium.start_worker(compute()).await.has_begun(1).await;
     first.release();
     consortium.finish(run).await.unwrap();
     assert_eq!(first.begun(), 1);
@@ -133,13 +133,13 @@ async fn draining_again_and_again_costs_a_task_nothing() {
     let identity = consortium.enrol(compute()).await;
     let run = consortium.submit().await;
     for _ in 0..=MOST_LOSSES {
-        let mut worker = consortium.employ(identity.clone(), None);
+        let mut worker = consortium.start_worker_as(identity.clone(), None);
         worker.has_begun(1).await;
         worker.stop.cancel();
         (&mut worker.ended).await.unwrap().unwrap();
         worker.release();
     }
-    consortium.employ(identity, None).release();
+    consortium.start_worker_as(identity, None).release();
     assert!(consortium.finish(run).await.unwrap()["out"] == pattern(4));
 }
 
@@ -149,7 +149,7 @@ async fn a_machines_fault_is_retried_and_the_inputs_is_not() {
         [("break", 3, "the fan has stopped"), ("reject", 1, "line 3 is wrong")]
     {
         let mut consortium = Consortium::start(plan_of(vec![task(kind, 0, &[])])).await;
-        let worker = consortium.hire(compute()).await;
+        let worker = consortium.start_worker(compute()).await;
         let message = consortium.run().await.unwrap_err().to_string();
         assert!(message.ends_with(phrase), "{message}");
         assert_eq!(worker.begun(), attempts);
@@ -160,13 +160,13 @@ async fn a_machines_fault_is_retried_and_the_inputs_is_not() {
 async fn a_task_too_large_for_every_worker_says_so_and_can_be_cancelled() {
     let consortium =
         Consortium::start(plan_of(vec![Task { memory: 4 << 30, ..task("fill", 0, &[]) }])).await;
-    let _worker = consortium.hire(compute()).await;
+    let _worker = consortium.start_worker(compute()).await;
     let run = consortium.submit().await;
     consortium.waits_for(run, "4.0 GiB of memory: the largest has 1.0 GiB").await;
     for _ in 1..limits::ACTIVE_RUNS {
         consortium.submit().await;
     }
-    let refusal = consortium.admin.submit(parcel()).await.unwrap_err().to_string();
+    let refusal = consortium.admin.submit(submission()).await.unwrap_err().to_string();
     assert!(refusal.contains("limit of 64 runs"), "{refusal}");
     consortium.admin.cancel(run).await.unwrap();
     assert_eq!(consortium.status(run).await.state(), RunState::Cancelled);
@@ -180,7 +180,7 @@ async fn a_truncated_entry_is_recomputed_and_eviction_spares_results() {
         runner.run(task("fill", submission.request.len() + 1, &[first])).await
     });
     let mut consortium = Consortium::start(driver).await;
-    let worker = consortium.hire(compute()).await;
+    let worker = consortium.start_worker(compute()).await;
     consortium.run().await.unwrap();
     let name = Artifact::of(&pattern(200_000)).digest.to_string();
     let copies =
@@ -188,11 +188,15 @@ async fn a_truncated_entry_is_recomputed_and_eviction_spares_results() {
     for path in copies.iter().filter(|path| path.ends_with(&name)) {
         std::fs::write(path, "cut").unwrap();
     }
-    let run = consortium.admin.submit(Parcel { request: "x".into(), ..parcel() }).await.unwrap();
+    let run = consortium
+        .admin
+        .submit(SubmissionFiles { request: "x".into(), ..submission() })
+        .await
+        .unwrap();
     let expected = [pattern(200_000), pattern(2)].concat();
     assert!(consortium.finish(run).await.unwrap()["out"] == expected);
 
-    let report = consortium.admin.tend_cache(false, Some(0)).await.unwrap();
+    let report = consortium.admin.maintain_cache(false, Some(0)).await.unwrap();
     assert_eq!((report.evicted_bytes, report.artifacts), (200_000, 2));
     assert!(consortium.finish(run).await.unwrap()["out"] == expected);
 }

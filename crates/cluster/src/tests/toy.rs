@@ -1,4 +1,4 @@
-//! A driver that follows a test's plan, and an executor whose tasks do as their kind says.
+//! The toy driver follows a test's plan, and the toy executor's tasks do as their kind says.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -9,11 +9,11 @@ use bytes::Bytes;
 use futures::FutureExt;
 use futures::future::BoxFuture;
 use orchestrator_task::{
-    Artifact, Driver, Executor, Failure, Level, Outputs, Placement, Products, Provenance, Runner,
-    Submission, Task,
+    Artifact, Driver, Executor, Failure, KindVersions, Level, Outputs, Placement, Products,
+    Provenance, Runner, Submission, Task,
 };
 
-use crate::{Files, Parcel};
+use crate::{Files, SubmissionFiles};
 
 type Planned = BoxFuture<'static, Result<Outputs, Failure>>;
 
@@ -58,7 +58,7 @@ pub struct Toy {
     pub most_at_once: AtomicUsize,
     /// Tasks of kind `hold` spin until this is set.
     pub released: AtomicBool,
-    /// Whether it knows tasks of kind `new`.
+    /// If this is set, it knows version 1 of the kind `new`, and otherwise version 0.
     pub is_upgraded: AtomicBool,
 }
 
@@ -75,13 +75,18 @@ impl Executor for Toy {
         match task.kind.as_str() {
             "panic" => panic!("on purpose"),
             "break" => Err(Failure::system("the fan has stopped")),
-            "new" if !self.is_upgraded.load(SeqCst) => Err(Failure::unsupported("no `new` tasks")),
             "reject" => Err(Failure::input("line 3 is wrong")),
             _ => {
                 let size = usize::from_le_bytes(task.params[..].try_into().unwrap());
                 Ok([("out".to_owned(), [inputs.concat(), pattern(size)].concat().into())].into())
             }
         }
+    }
+
+    fn kinds(&self) -> KindVersions {
+        let usual = ["fill", "hold", "panic", "break", "reject", "scan"].map(|kind| (kind, 1));
+        let new = ("new", self.is_upgraded.load(SeqCst).into());
+        usual.into_iter().chain([new]).map(|(kind, version)| (kind.to_owned(), version)).collect()
     }
 
     fn level(&self, task: &Task) -> Level {
@@ -109,17 +114,17 @@ pub fn task(kind: &str, size: usize, inputs: &[Artifact]) -> Task {
     }
 }
 
-/// The task, reading a site's data.
+/// Makes the task one that reads a site's data.
 pub fn at(site: &str, task: Task) -> Task {
     let provenance = Provenance { sites: BTreeSet::from([site.into()]), level: Level::Subject };
     Task { placement: Placement::Site(site.into()), provenance, ..task }
 }
 
-pub fn parcel() -> Parcel {
-    Parcel { name: "toy".to_owned(), request: Bytes::new(), assets: Files::new() }
+pub fn submission() -> SubmissionFiles {
+    SubmissionFiles { name: "toy".to_owned(), request: Bytes::new(), assets: Files::new() }
 }
 
-/// Every file below `folder`.
+/// Returns every file below `folder`.
 pub fn files_under(folder: &std::path::Path) -> Vec<std::path::PathBuf> {
     let children = folder.read_dir().unwrap().map(|child| child.unwrap().path());
     children.flat_map(|path| if path.is_dir() { files_under(&path) } else { vec![path] }).collect()

@@ -1,4 +1,4 @@
-//! What may leave a site, and the log of all that did.
+//! The gate decides what may leave a site, and logs all that does.
 //!
 //! The gate believes nothing in an envelope. It judges a task before it runs, so the worker's
 //! store holds only what the coordinator sent or was allowed to get: no hash that the coordinator
@@ -25,7 +25,7 @@ pub struct Gate {
 impl Gate {
     pub fn open(identity: &Identity, share: Share, store: &Path) -> Result<Self> {
         let folder = store.join("sent");
-        // A file for each process, since appending is not atomic on NFS.
+        // Each process has its own file, since appending is not atomic on NFS.
         let name = format!("{}-{}.jsonl", now().replace(':', ""), super::session::process_name());
         let log_path = folder.join(name.replace('/', "-"));
         let log = fs::create_dir_all(&folder)
@@ -64,7 +64,7 @@ impl Gate {
         )))
     }
 
-    /// Called before anything is sent. If it fails, nothing is.
+    /// Logs what is about to be sent. If that fails, nothing is sent.
     pub fn record(
         &self,
         run: u64,

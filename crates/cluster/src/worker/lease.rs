@@ -1,4 +1,4 @@
-//! The course of one lease: the gate, the inputs, the computation, the outputs.
+//! A leased task passes the gate, gets its inputs, is computed, and has its outputs delivered.
 
 use std::collections::BTreeMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -10,38 +10,38 @@ use futures::future::{OptionFuture, Shared};
 use futures::{FutureExt, StreamExt, TryStreamExt};
 use orchestrator_cluster_proto::{self as proto, output::Form};
 use orchestrator_store::{Objects, Partial, SMALL};
-use orchestrator_task::{Artifact, Failure, Fault, Placement, Task, TaskKey};
+use orchestrator_task::{Artifact, Failure, Placement, Task, TaskKey};
 use tokio::sync::{OwnedSemaphorePermit, oneshot};
 
 use super::session::Session;
 use super::{Worker, WorkerStore, check_memory, kibibytes};
 use crate::error::panicked;
 use crate::wire::{Wire, required};
-use crate::{Error, Result, lock, transfer, unblock};
+use crate::{Result, lock, transfer, unblock};
 
 /// A task that has waited this long for a thread goes back, since another worker may be idle. So a
 /// wrong estimate of the tasks ahead of it costs little.
 const PATIENCE: Duration = Duration::from_secs(1);
-/// How often one lease fetches one input.
+/// One lease fetches one input at most this often.
 const MOST_DOWNLOADS: u32 = 3;
 
-/// Gives `None` if the task was withdrawn before it began.
+/// A computation gives `None` if the task was withdrawn before it began.
 pub type Computation = Shared<oneshot::Receiver<Option<Result<Arc<[Product]>, Failure>>>>;
 
-/// Under which a computation can be found again.
-pub type Name = (TaskKey, Placement);
+/// A computation can be found again under this key.
+pub type ComputationKey = (TaskKey, Placement);
 
-struct Held {
+struct ActiveLease {
     id: u64,
     run: u64,
     task: Arc<Task>,
-    name: Option<Name>,
+    name: Option<ComputationKey>,
 }
 
 pub struct Product {
     name: String,
     artifact: Artifact,
-    /// `None` once it is in the coordinator's store.
+    /// This is `None` once the product is in the coordinator's store.
     contents: Option<Bytes>,
 }
 
@@ -52,7 +52,7 @@ impl Session {
         let name =
             (self.is_remote() && task.cacheable).then(|| (task.key(), task.placement.clone()));
         let (id, run) = (lease.id, lease.run);
-        let held = Held { id, run, task: task.clone(), name };
+        let held = ActiveLease { id, run, task: task.clone(), name };
 
         let mut outcome = proto::Outcome { lease: id, ..Default::default() };
         match self.attempt(&held).await {
@@ -62,13 +62,6 @@ impl Session {
             }
             Ok(None) => outcome.returned = true,
             Err(error) if error.is_transient() => return Err(error),
-            // An embedded run has no other worker to wait for.
-            Err(Error::Failure(Failure { fault: Fault::Unsupported, message }))
-                if self.is_remote() =>
-            {
-                tracing::warn!(run, task = %task.key(), "handing back {}: {message}", task.label);
-                outcome.unsupported = true;
-            }
             Err(error) => {
                 let failure = Failure::from(error);
                 if self.is_remote() {
@@ -87,11 +80,11 @@ impl Session {
     }
 
     fn is_remote(&self) -> bool {
-        matches!(self.worker.shelf, WorkerStore::Own { .. })
+        matches!(self.worker.storage, WorkerStore::Own { .. })
     }
 
-    /// `None` if the task is handed back.
-    async fn attempt(&self, held: &Held) -> Result<Option<BTreeMap<String, proto::Output>>> {
+    /// Returns `None` if the task is handed back.
+    async fn attempt(&self, held: &ActiveLease) -> Result<Option<BTreeMap<String, proto::Output>>> {
         let Worker { gate, executor, undelivered, .. } = &*self.worker;
         if let Some(gate) = gate {
             gate.admit(&held.task, executor.level(&held.task))?;
@@ -116,7 +109,7 @@ impl Session {
     }
 
     /// Queues the task for a thread, and withdraws it if none takes it soon.
-    async fn produce(&self, held: &Held) -> Result<Option<Arc<[Product]>>> {
+    async fn produce(&self, held: &ActiveLease) -> Result<Option<Arc<[Product]>>> {
         let gathering = self.closing.run_until_cancelled(self.gather(held));
         let Some((inputs, memory)) = gathering.await.transpose()? else { return Ok(None) };
         let (worker, closing) = (self.worker.clone(), self.closing.clone());
@@ -142,12 +135,12 @@ impl Session {
         Ok(computation.await.map_err(Failure::system)?.transpose()?)
     }
 
-    /// The inputs that had to be fetched, and the task's share of the memory.
-    async fn gather(&self, held: &Held) -> Result<(Vec<Bytes>, OwnedSemaphorePermit)> {
-        let Held { id, task, .. } = held;
+    /// Returns the inputs that had to be fetched, and the task's share of the memory.
+    async fn gather(&self, held: &ActiveLease) -> Result<(Vec<Bytes>, OwnedSemaphorePermit)> {
+        let ActiveLease { id, task, .. } = held;
         check_memory(task, self.worker.capacity.memory)?;
         // Holding the contents keeps them safe from another job's eviction.
-        let fetched = match &self.worker.shelf {
+        let fetched = match &self.worker.storage {
             WorkerStore::Own { objects, .. } => {
                 let fetches = futures::stream::iter(task.inputs.clone())
                     .map(|input| self.fetch(*id, objects, input));
@@ -216,9 +209,9 @@ impl Session {
 }
 
 impl Worker {
-    /// On a thread of the pool, which also does the hashing and the writing.
+    /// This runs on a thread of the pool, which also does the hashing and the writing.
     fn compute(&self, task: &Task, mut inputs: Vec<Bytes>) -> Result<Arc<[Product]>, Failure> {
-        if let WorkerStore::Shared(store) = &self.shelf {
+        if let WorkerStore::Shared(store) = &self.storage {
             let store = store.upgrade().ok_or_else(closed)?;
             for &input in &task.inputs {
                 inputs.push(store.get(input)?.ok_or_else(|| transfer::lost(input))?);
@@ -231,7 +224,7 @@ impl Worker {
     }
 
     fn keep(&self, name: String, contents: Bytes) -> Result<Product, Failure> {
-        let (artifact, contents) = match &self.shelf {
+        let (artifact, contents) = match &self.storage {
             _ if contents.len() as u64 <= SMALL => (Artifact::of(&contents), Some(contents)),
             WorkerStore::Shared(store) => {
                 (store.upgrade().ok_or_else(closed)?.put(&contents)?, None)

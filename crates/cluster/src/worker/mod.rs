@@ -1,4 +1,4 @@
-//! Dials the coordinator, and runs the tasks that it leases.
+//! A worker dials the coordinator, and runs the tasks that it leases.
 
 mod gate;
 mod lease;
@@ -13,7 +13,7 @@ use std::time::Duration;
 use bytesize::ByteSize;
 use orchestrator_cluster_proto as proto;
 use orchestrator_store::{Objects, Store};
-use orchestrator_task::{Executor, Failure, Share, Task};
+use orchestrator_task::{Executor, Failure, KindVersions, Share, Task};
 use tokio::sync::Semaphore;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
@@ -28,39 +28,39 @@ const UPKEEP_INTERVAL: Duration = Duration::from_millis(500);
 #[derive(Clone, Copy, Debug)]
 pub struct Capacity {
     pub threads: u32,
-    /// Bytes, for the tasks' estimates to stay within.
+    /// The running tasks' estimates together stay within this many bytes.
     pub memory: u64,
 }
 
-/// When a worker stops.
+/// This says when a worker stops.
 #[derive(Clone, Copy, Debug)]
 pub struct ShutdownPolicy {
-    /// How long running tasks may go on once it is told to.
+    /// Running tasks may go on for this long once the worker is told to stop.
     pub grace: Duration,
-    /// By itself, after this long without a task.
+    /// The worker stops by itself after this long without a task.
     pub idle: Option<Duration>,
 }
 
 pub struct Worker {
     capacity: Capacity,
     executor: Arc<dyn Executor>,
-    shelf: WorkerStore,
-    /// On a worker with a site's data.
+    storage: WorkerStore,
+    /// Only a worker with a site's data has a gate.
     gate: Option<gate::Gate>,
     pool: pool::Pool,
-    /// In KiB.
+    /// Each permit stands for 1 KiB.
     memory: Arc<Semaphore>,
-    /// Computations whose outputs are not delivered yet. They outlast a broken connection, so that
-    /// when the task is leased again it need not start over.
-    undelivered: Mutex<HashMap<lease::Name, lease::Computation>>,
-    /// `None` while it holds a lease.
+    /// The outputs of these computations are not delivered yet. They outlast a broken connection,
+    /// so that when the task is leased again it need not start over.
+    undelivered: Mutex<HashMap<lease::ComputationKey, lease::Computation>>,
+    /// This is `None` while the worker holds a lease.
     idle_since: Mutex<Option<Instant>>,
 }
 
-/// Where inputs and outputs lie.
+/// A worker keeps its inputs and outputs here.
 enum WorkerStore {
-    /// The coordinator's own store, so that nothing is copied. A task that is still computing when
-    /// its run has failed does not keep it open.
+    /// An embedded worker uses the coordinator's own store, so that nothing is copied. A task that
+    /// is still computing when its run has failed does not keep it open.
     Shared(Weak<Store>),
     Own {
         objects: Arc<Objects>,
@@ -78,10 +78,10 @@ impl Worker {
         share: Option<Share>,
         executor: Arc<dyn Executor>,
     ) -> Result<Self> {
-        let shelf =
+        let storage =
             WorkerStore::Own { objects: Arc::new(Objects::open(store)?), limit: store_limit };
         let gate = share.map(|share| gate::Gate::open(identity, share, store)).transpose()?;
-        Self::assemble(shelf, gate, capacity, executor)
+        Self::assemble(storage, gate, capacity, executor)
     }
 
     pub(crate) fn embedded(
@@ -93,7 +93,7 @@ impl Worker {
     }
 
     fn assemble(
-        shelf: WorkerStore,
+        storage: WorkerStore,
         gate: Option<gate::Gate>,
         capacity: Capacity,
         executor: Arc<dyn Executor>,
@@ -101,7 +101,7 @@ impl Worker {
         Ok(Self {
             capacity,
             executor,
-            shelf,
+            storage,
             gate,
             pool: pool::Pool::start(capacity.threads)?,
             memory: Arc::new(Semaphore::new(kibibytes(capacity.memory) as usize)),
@@ -114,7 +114,7 @@ impl Worker {
     pub async fn run(
         self,
         identity: Identity,
-        shift: ShutdownPolicy,
+        shutdown: ShutdownPolicy,
         stop: impl Future<Output = ()>,
     ) -> Result<()> {
         let worker = Arc::new(self);
@@ -122,13 +122,13 @@ impl Worker {
         let watch = async {
             tokio::select! {
                 () = stop => tracing::info!("draining, as asked"),
-                () = worker.upkeep(shift.idle) => tracing::info!("leaving, as there is no work"),
+                () = worker.upkeep(shutdown.idle) => tracing::info!("leaving, as there is no work"),
             }
             stopping.cancel();
             std::future::pending().await
         };
         tokio::select! {
-            outcome = worker.keep_attending(identity, &stopping, shift.grace) => outcome,
+            outcome = worker.keep_attending(identity, &stopping, shutdown.grace) => outcome,
             never = watch => never,
         }
     }
@@ -169,7 +169,7 @@ impl Worker {
                 return;
             }
             // Short-lived jobs would never add enough to be due, so each looks once.
-            if let WorkerStore::Own { objects, limit } = &self.shelf
+            if let WorkerStore::Own { objects, limit } = &self.storage
                 && (std::mem::take(&mut is_first) || objects.is_due(*limit))
             {
                 let (objects, limit) = (objects.clone(), *limit);
@@ -182,14 +182,19 @@ impl Worker {
 }
 
 impl Capacity {
-    pub(crate) fn offer(self, share: Option<Share>) -> proto::Capacity {
-        proto::Capacity { threads: self.threads, memory: self.memory, share: share.to_wire() }
+    pub(crate) fn offer(self, share: Option<Share>, kinds: KindVersions) -> proto::Capacity {
+        proto::Capacity {
+            threads: self.threads,
+            memory: self.memory,
+            share: share.to_wire(),
+            kinds,
+        }
     }
 }
 
 async fn keep_renewing(identity: &mut Identity, channel: &Channel) -> Result<()> {
     loop {
-        // The floor keeps a clock that is far ahead from renewing without pause.
+        // Waiting at least a second keeps a clock that is far ahead from renewing without pause.
         tokio::time::sleep(identity.until_renewal()?.max(Duration::from_secs(1))).await;
         identity.renew_if_due(channel).await?;
     }

@@ -1,4 +1,5 @@
-//! The threads that compute. No message waits for them, so a busy worker still sends heartbeats.
+//! These threads compute the tasks. No message waits for them, so a busy worker still sends
+//! heartbeats.
 
 use std::sync::{Arc, Mutex, mpsc};
 

@@ -1,4 +1,4 @@
-//! One connection's worth of work: leases in, outcomes and heartbeats out.
+//! A session lasts for one connection, on which leases come in, and outcomes and heartbeats go out.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -22,24 +22,25 @@ use crate::wire::Wire;
 use crate::{Error, Result, limits, lock, unblock};
 
 const HEARTBEATS_PER_LEASE: u32 = 6;
-/// How long an outcome may wait for company while the threads have enough to do.
+/// An outcome may wait this long to be sent with others, while the threads have enough to do.
 const LINGER: Duration = Duration::from_millis(4);
-/// How long the coordinator may take to acknowledge a worker's leaving.
+/// The coordinator may take this long to acknowledge a worker's leaving.
 const FAREWELL: Duration = Duration::from_secs(2);
 const CONCURRENT_FETCHES: usize = 8;
 const MOST_UNDELIVERED: usize = 1024;
 
-/// What the leases of a session share.
+/// The leases of a session share this.
 pub struct Session {
     pub worker: Arc<Worker>,
     pub service: WorkClient<Channel>,
-    /// Once cancelled, no more tasks start.
+    /// Once this is cancelled, no more tasks start.
     pub closing: CancellationToken,
-    /// Chosen by digest, so that an input that several tasks need is fetched once.
+    /// An input's digest chooses its lock, so that an input that several tasks need is fetched
+    /// once.
     pub fetching: [tokio::sync::Mutex<()>; CONCURRENT_FETCHES],
 }
 
-/// Outcomes that are not sent yet.
+/// Outcomes wait here until they are sent.
 struct Outbox {
     reports: mpsc::UnboundedSender<Report>,
     next: Report,
@@ -151,16 +152,17 @@ impl Worker {
             }
         }
         // A site does not tell what its store holds: a hash is enough to name an input.
-        let stored = match (&self.shelf, &self.gate) {
+        let stored = match (&self.storage, &self.gate) {
             (WorkerStore::Own { objects, .. }, None) => {
                 let objects = objects.clone();
                 unblock(move || objects.list()).await?
             }
             _ => Vec::new(),
         };
+        let share = self.gate.as_ref().map(|gate| gate.share);
         Ok(proto::Hello {
             name: process_name(),
-            capacity: Some(self.capacity.offer(self.gate.as_ref().map(|gate| gate.share))),
+            capacity: Some(self.capacity.offer(share, self.executor.kinds())),
             stored: stored
                 .iter()
                 .take(REMEMBERED)

@@ -14,7 +14,7 @@ use orchestrator_tables::quote_some;
 use orchestrator_task::{Artifact, Failure};
 use orchestrator_workflow::screen::{OtherUnits, Quantity, Screened};
 
-pub(super) use task::execute;
+pub use task::KINDS;
 use task::{Flagged, Flags, Screen};
 
 use super::modality::SiteMatrix;

@@ -3,12 +3,13 @@
 use std::ops::Range;
 
 use bytes::Bytes;
-use orchestrator_task::{Failure, Products, Task};
+use orchestrator_task::Failure;
 use orchestrator_workflow::screen::{Cause, Findings, OtherUnits, Quantity, stretches};
 use serde::{Deserialize, Serialize};
 
 use crate::part::{Row, Shape};
 use crate::selection::{Run, read_runs};
+use crate::site::TaskKind;
 use orchestrator_task::kind::{Kind, encode};
 
 /// The inputs are the parts of each site's matrix, in order.
@@ -49,10 +50,9 @@ const TILE: usize = 32;
 const SPARSE: f64 = 0.2;
 
 /// `None` if the task is of another kind.
-pub fn execute(task: &Task, inputs: &[Bytes]) -> Option<Result<Products, Failure>> {
-    let run = || Ok([("flags".to_owned(), encode(&Screen::of(task)?.run(inputs)?))].into());
-    (task.kind == Screen::NAME).then(run)
-}
+pub const KINDS: &[TaskKind] = &[TaskKind::of::<Screen>(|task, inputs, _| {
+    Ok([("flags".to_owned(), encode(&Screen::of(task)?.run(inputs)?))].into())
+})];
 
 impl Screen {
     pub fn run(&self, inputs: &[Bytes]) -> Result<Flags, Failure> {

@@ -12,35 +12,38 @@ pub mod subject;
 mod survey;
 pub mod table;
 
-use bytes::Bytes;
-use orchestrator_task::{Artifact, Failure, Placement, Products, SiteName, Task};
+use orchestrator_task::{Artifact, Failure, Placement, SiteName, Task};
 
 use access::Access;
 pub use access::{DataFolder, Policy, globs};
 pub use hashes::HashedFile;
 
-use orchestrator_task::kind::Kind;
+use orchestrator_task::kind::{Kind, Registration};
 
-/// `None` if the task is of another module's kind.
-pub fn execute(
-    task: &Task,
-    inputs: &[Bytes],
-    data: Option<&DataFolder>,
-) -> Option<Result<Products, Failure>> {
-    let run: fn(&Task, &[Bytes], &Access) -> Result<Products, Failure> = match task.kind.as_str() {
-        inventory::Inventory::NAME => survey::execute,
-        table::ReadTable::NAME => table::execute,
-        array::ReadArray::NAME => array::execute,
-        blank::Blank::NAME => blank::execute,
-        subject::Extract::NAME => subject::extract,
-        subject::Stack::NAME => subject::stack,
-        profile::Profile::NAME => profile::execute,
-        _ => return None,
+/// Each kind of task is computed with the worker's data folder at hand, if it has one.
+pub type TaskKind = Registration<Option<DataFolder>>;
+
+/// Lists kinds of task whose functions take the [`Access`] to a site's files.
+macro_rules! site_kinds {
+    ($($kind:ty => $run:path,)*) => {
+        &[$(TaskKind::of::<$kind>(|task, inputs, data| $run(task, inputs, &access_to(data)?)),)*]
     };
-    let data = data.ok_or_else(|| {
+}
+
+pub const KINDS: &[TaskKind] = site_kinds![
+    inventory::Inventory => survey::execute,
+    table::ReadTable => table::execute,
+    array::ReadArray => array::execute,
+    blank::Blank => blank::execute,
+    subject::Extract => subject::extract,
+    subject::Stack => subject::stack,
+    profile::Profile => profile::execute,
+];
+
+fn access_to(data: &Option<DataFolder>) -> Result<Access<'_>, Failure> {
+    Access::to(data.as_ref().ok_or_else(|| {
         Failure::input("this worker has no data folder; start it with `--data` and `--share`")
-    });
-    Some(data.and_then(Access::to).and_then(|access| run(task, inputs, &access)))
+    })?)
 }
 
 /// A task for the worker that holds `sites`: one site, or when embedded any number.

@@ -24,7 +24,7 @@ use orchestrator_workflow::analysis::{Evaluation, Plan};
 use crate::plan::{Experiment, Subcohort};
 pub use cv_result::{CvResult, LearnerData};
 use model_tasks::ModelTasks;
-pub use tasks::{SitePair, execute, read_prepared};
+pub use tasks::{KINDS, SitePair, read_prepared};
 
 /// So many subcohorts are prepared at once, and so many blocks of permutations are open at once.
 /// The second bounds both the driver's memory and the workers that one run can keep busy.

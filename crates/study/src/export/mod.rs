@@ -29,7 +29,7 @@ pub use predict::{
     predict, workflow_for_table,
 };
 pub(crate) use refitting::Refitter;
-pub use tasks::execute;
+pub(crate) use tasks::KINDS;
 pub(crate) use weights::check_atlas;
 
 const OPEN_MODELS: usize = 16;

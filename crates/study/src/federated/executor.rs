@@ -8,7 +8,9 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use orchestrator_tables::{counted, file_name};
-use orchestrator_task::{Artifact, Driver, Executor, Failure, Level, Products, Share, Task};
+use orchestrator_task::{
+    Artifact, Driver, Executor, Failure, KindVersions, Level, Products, Share, Task,
+};
 
 use super::disclosure::Guard;
 use super::ledger::{Entry, FILE_SUFFIX, Ledger, short_hash};
@@ -272,6 +274,11 @@ impl Executor for AggregateOnlyExecutor {
             Ask::NAME => self.answer(&Ask::of(task)?, inputs),
             _ => Err(Failure::input("this site shares only aggregates")),
         }
+    }
+
+    /// It lists the kinds that it refuses too, so that a run which asks for one fails and does not wait.
+    fn kinds(&self) -> KindVersions {
+        self.inner.kinds().into_iter().chain([(Ask::NAME.to_owned(), Ask::version())]).collect()
     }
 
     fn level(&self, task: &Task) -> Level {

@@ -35,7 +35,12 @@ pub struct Ask {
 
 impl Kind for Ask {
     const NAME: &'static str = "site-analysis";
-    const VERSION: u32 = 6;
+    const VERSION: u32 = 7;
+
+    /// The site runs every other kind to find its answer, so their versions are part of this one.
+    fn version() -> u32 {
+        super::ledger::short_hash(&(Self::VERSION, crate::executor::registered_versions())) as u32
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]

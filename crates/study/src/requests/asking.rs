@@ -1,10 +1,11 @@
-//! The coordinator's side of a request: it asks each site, and waits for the operators.
+//! The coordinator sends a run's request to each site, and waits for the operators.
 
 use std::collections::BTreeSet;
 use std::time::Duration;
 
 use futures::future::try_join_all;
 use itertools::Itertools;
+use orchestrator_features::TaskKind;
 use orchestrator_task::kind::{Kind, encode, fetch};
 use orchestrator_task::{
     Artifact, Failure, Level, Placement, Products, Runner, Share, SiteName, Submission, Task,
@@ -18,7 +19,7 @@ pub const ANSWER: &str = "answer";
 const SHORTEST_PAUSE: Duration = Duration::from_millis(250);
 const LONGEST_PAUSE: Duration = Duration::from_secs(30);
 
-/// Answered with an [`Admission`].
+/// A site answers this with an [`Admission`].
 #[derive(Serialize, Deserialize)]
 pub struct AskPolicy {
     pub run: u64,
@@ -44,7 +45,8 @@ impl Admission {
     }
 }
 
-/// What each of `sites` shares, once all have let the run in. It fails as soon as one declines.
+/// Returns what each of `sites` shares, once all have let the run in. It fails as soon as one
+/// declines.
 pub async fn ask_sites(
     runner: &dyn Runner,
     submission: &Submission,
@@ -78,10 +80,9 @@ async fn ask_site(runner: &dyn Runner, ask: &AskPolicy, site: &str) -> Result<Sh
     }
 }
 
-/// Answers for a site whose worker shares its features, and returns `None` for any other task.
-pub fn execute(task: &Task) -> Option<Result<Products, Failure>> {
-    (task.kind == AskPolicy::NAME).then(|| Ok(Admission::Granted(Share::Features).products()))
-}
+/// A worker that shares its features answers so. An aggregate-only one has an answer of its own.
+pub const KINDS: &[TaskKind] =
+    &[TaskKind::of::<AskPolicy>(|_, _, _| Ok(Admission::Granted(Share::Features).products()))];
 
 /// Makes a question to a site. It is never cached, since the site looks at its folder every time.
 pub fn at_site(kind: &impl Kind, site: &str, what: &str, inputs: Vec<Artifact>) -> Task {

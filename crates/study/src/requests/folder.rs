@@ -1,4 +1,4 @@
-//! The requests in a worker's store.
+//! A site keeps its requests in its worker's store.
 //!
 //! `requests/<id>/` holds `request.json`, then `decision.json`, and a file for each note. No file
 //! is ever changed, so several workers and the operator's commands need no lock.
@@ -20,18 +20,18 @@ const NOTE_PREFIX: &str = "note-";
 
 pub struct RequestFolder(PathBuf);
 
-/// The contents of `request.json`.
+/// This is the contents of `request.json`.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Filed {
     format: u32,
     pub id: u64,
-    /// Of the workflow and the files that came with it.
+    /// This hashes the workflow and the files that came with it.
     pub fingerprint: String,
     pub definitions: BTreeSet<Definition>,
     pub description: Description,
 }
 
-/// The sentences that say who takes part in one evaluation, and in which class.
+/// A definition is the sentences that say who takes part in one evaluation, and in which class.
 pub type Definition = BTreeSet<String>;
 
 #[derive(Serialize, Deserialize)]
@@ -40,7 +40,7 @@ struct Decided {
     reason: Option<String>,
 }
 
-/// Something that happened to a request after it was let in.
+/// A note records something that happened to a request after it was let in.
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Note {
@@ -58,7 +58,8 @@ impl RequestFolder {
         Self(store.join("requests"))
     }
 
-    /// For the operator's commands, to which a mistyped folder must not look like a quiet site.
+    /// The operator's commands use this, since to them a mistyped folder must not look like a quiet
+    /// site.
     pub fn existing(store: &Path) -> Result<Self, Failure> {
         if !["sent", "private"].iter().any(|folder| store.join(folder).is_dir()) {
             return Err(Failure::input(format!(
@@ -90,7 +91,7 @@ impl RequestFolder {
         Ok(filed)
     }
 
-    /// The requests to one site, oldest first.
+    /// Returns the requests to one site, the oldest first.
     pub(super) fn of_site(&self, site: &str) -> Result<Vec<Filed>, Failure> {
         let mut all = Vec::new();
         for id in self.ids()? {
@@ -123,7 +124,7 @@ impl RequestFolder {
         self.complete(self.filed(id)?.ok_or_else(unknown)?)
     }
 
-    /// With the operator's reason.
+    /// Returns the request's state, with the operator's reason.
     pub(super) fn state(&self, id: u64) -> Result<(State, Option<String>), Failure> {
         let decided = records::read(&self.folder(id).join("decision.json"))?;
         Ok(decided.map_or((State::Waiting, None), |Decided { state, reason }| (state, reason)))
@@ -167,7 +168,7 @@ impl RequestFolder {
         Ok(Request { id, description, state, reason, left, refusal, held_back })
     }
 
-    /// `None` also for a request that another worker is filing at this moment.
+    /// Returns `None` also for a request that another worker is filing at this moment.
     fn filed(&self, id: u64) -> Result<Option<Filed>, Failure> {
         records::read(&self.folder(id).join("request.json"))
     }

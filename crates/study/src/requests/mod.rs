@@ -1,4 +1,4 @@
-//! What researchers ask of a site, and what the site's operator answers.
+//! Researchers send requests to a site, and the site's operator may approve or decline them.
 //!
 //! Every run begins by sending its workflow to each of its sites. The site's worker files it as a
 //! [`Request`], and runs none of the run's tasks until the request is accepted or approved.
@@ -13,54 +13,56 @@ use std::path::Path;
 use orchestrator_task::Failure;
 use serde::{Deserialize, Serialize};
 
-pub(crate) use asking::{ANSWER, Admission, AskPolicy, ask_sites, at_site, execute};
+pub(crate) use asking::{ANSWER, Admission, AskPolicy, KINDS, ask_sites, at_site};
 pub(crate) use folder::{Note, RequestFolder, fingerprint};
 pub use reviewer::{Review, Reviewer};
 
-/// All that a site's operator can see of the requests to the site.
+/// This is all that a site's operator can see of the requests to the site.
 #[derive(Clone, Debug, Serialize)]
 pub struct Overview {
-    /// Oldest first.
+    /// The oldest comes first.
     pub requests: Vec<Request>,
-    /// One for each site that has a ledger in the store.
+    /// There is one for each site that has a ledger in the store.
     pub budgets: Vec<Budget>,
 }
 
-/// One run's request to one site. The lists hold plain sentences, which quote the user's text.
+/// Each run makes one request to each of its sites. The lists hold plain sentences, which quote the
+/// user's text.
 #[derive(Clone, Debug, Serialize)]
 pub struct Request {
     pub id: u64,
     #[serde(flatten)]
     pub description: Description,
     pub state: State,
-    /// What the operator gave as the reason for the decision.
+    /// The operator gave this reason for the decision.
     pub reason: Option<String>,
-    /// What has left the site for this request.
+    /// These sentences say what has left the site for this request.
     pub left: Vec<String>,
-    /// Why the site's policy gave no answer, although the request was let in.
+    /// This says why the site's policy gave no answer, although the request was let in.
     pub refusal: Option<String>,
-    /// How many subjects a site that shares aggregates left out of its answer.
+    /// A site that shares aggregates left this many subjects out of its answer.
     pub held_back: Option<usize>,
 }
 
-/// What is known of a request when it arrives. None of it depends on the site's data.
+/// This much is known of a request when it arrives. None of it depends on the site's data.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Description {
     pub site: String,
-    /// The coordinator's number of the run.
+    /// The coordinator gave the run this number.
     pub run: u64,
     pub user: String,
-    /// The workflow's name.
+    /// This is the workflow's name.
     pub workflow: String,
-    /// `check`, `submit`, `extract` or `predict`.
+    /// The command is `check`, `submit`, `extract` or `predict`.
     pub command: String,
-    /// In the format of RFC 3339.
+    /// The time is in the format of RFC 3339.
     pub received: String,
-    /// How the workflow chooses and labels its people.
+    /// These sentences say how the workflow chooses and labels its people.
     pub people: Vec<String>,
-    /// How `people` differs from the requests that the site had answered before.
+    /// These sentences say how `people` differs from the requests that the site had answered
+    /// before.
     pub changes: Vec<String>,
-    /// The features, models and evaluations.
+    /// These sentences describe the features, models and evaluations.
     pub analysis: Vec<String>,
     pub would_leave: Vec<String>,
 }
@@ -82,15 +84,15 @@ pub enum Decision {
     Decline,
 }
 
-/// A site's budget of feature-length vectors.
+/// A site's budget is counted in feature-length vectors.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Budget {
     pub site: String,
     pub spent: usize,
-    /// Set aside for runs that wait for other sites.
+    /// These are set aside for runs that wait for other sites.
     pub reserved: usize,
     pub limit: usize,
-    /// Vectors that left in place of earlier ones because the site's data had changed. They are
+    /// These vectors left in place of earlier ones because the site's data had changed. They are
     /// not among `spent`.
     pub renewed: usize,
 }

@@ -1,4 +1,4 @@
-//! The site's side of a request: it files the request, and runs only what has been let in.
+//! A site's reviewer files each request, and runs only what has been let in.
 
 use std::collections::{BTreeMap, HashMap};
 use std::path::Path;
@@ -6,29 +6,29 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::SystemTime;
 
 use bytes::Bytes;
-use orchestrator_task::{Executor, Failure, Level, Products, Share, Task};
+use orchestrator_task::{Executor, Failure, KindVersions, Level, Products, Share, Task};
 
 use super::folder::{Definition, Filed, Note, RequestFolder, fingerprint};
 use super::{Admission, AskPolicy, Description, State, wording};
 use orchestrator_task::kind::Kind;
 
-/// Which requests wait for the site's operator.
+/// This says which requests wait for the site's operator.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Review {
     None,
-    /// Those that define their people in a way that the site has not answered before, except the
-    /// site's very first request.
+    /// A request waits if it defines its people in a way that the site has not answered before,
+    /// unless it is the site's very first request.
     Changes,
     All,
 }
 
-/// Stands before the executor of a site's worker.
+/// A reviewer stands before the executor of a site's worker.
 pub struct Reviewer {
     inner: Arc<dyn Executor>,
     folder: RequestFolder,
     share: Share,
     review: Review,
-    /// By site and run, the requests that are known to have been let in.
+    /// These requests are known to have been let in. The key is the site and the run.
     let_in: Mutex<HashMap<(String, u64), Arc<Filed>>>,
 }
 
@@ -110,7 +110,7 @@ impl Reviewer {
         self.folder.file(fingerprint, definitions, description)
     }
 
-    /// The request behind a task that reads a site's data, and whether it has been let in.
+    /// Returns the request behind a task that reads a site's data, and whether it has been let in.
     fn request_of(&self, run: u64, task: &Task) -> Result<Option<(Arc<Filed>, bool)>, Failure> {
         let Some(site) = task.placement.site() else { return Ok(None) };
         let key = (site.to_string(), run);
@@ -138,6 +138,10 @@ impl Executor for Reviewer {
             return Ok(Admission::Waiting(id).products());
         }
         self.inner.execute(task, inputs)
+    }
+
+    fn kinds(&self) -> KindVersions {
+        self.inner.kinds()
     }
 
     fn level(&self, task: &Task) -> Level {

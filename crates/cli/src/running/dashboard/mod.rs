@@ -1,4 +1,4 @@
-//! `orchestrator dashboard`.
+//! This is the command `orchestrator dashboard`.
 
 mod page;
 mod server;
@@ -36,10 +36,10 @@ pub struct Dashboard {
     port: Option<u16>,
 }
 
-/// What the page is made from.
+/// The page is made from these.
 struct Sources {
     identity: Option<Identity>,
-    /// The coordinator's latest answer, or why there is none.
+    /// This holds the coordinator's latest answer, or why there is none.
     consortium: watch::Receiver<Result<Overview, String>>,
     store: Option<PathBuf>,
 }

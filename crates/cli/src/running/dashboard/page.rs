@@ -1,4 +1,5 @@
-//! What the dashboard shows. Every string here is plain text, which the template escapes.
+//! A page holds what the dashboard shows. Every string here is plain text, which the template
+//! escapes.
 
 use std::path::Path;
 
@@ -23,7 +24,7 @@ const MOST_PAST_REQUESTS: usize = 100;
 #[derive(Default, Template)]
 #[template(path = "dashboard.html")]
 pub struct Page {
-    /// Whose view this is.
+    /// The byline says whose view this is.
     byline: Vec<String>,
     notices: Vec<String>,
     site: Option<Site>,
@@ -32,15 +33,15 @@ pub struct Page {
 
 struct Site {
     waiting: Vec<Request>,
-    /// Newest first.
+    /// The newest comes first.
     past: Vec<Request>,
-    /// How many more past requests there are.
+    /// There are this many more past requests.
     omitted: usize,
     budgets: Vec<String>,
 }
 
 struct Consortium {
-    /// `None` for an identity that may see no runs.
+    /// This is `None` for an identity that may see no runs.
     running: Option<Vec<RunStatus>>,
     tables: Vec<Table>,
 }
@@ -48,11 +49,11 @@ struct Consortium {
 #[derive(Template)]
 #[template(path = "table.html")]
 struct Table {
-    /// Empty for a table within a run.
+    /// A table within a run has an empty title.
     title: &'static str,
     header: Vec<&'static str>,
     rows: Vec<Vec<String>>,
-    /// Said in place of a table with no rows. If it is `None`, the title is left out too.
+    /// This is said in place of a table with no rows. If it is `None`, the title is left out too.
     if_empty: Option<&'static str>,
 }
 

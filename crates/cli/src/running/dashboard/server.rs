@@ -1,4 +1,4 @@
-//! The dashboard's HTTP server.
+//! This HTTP server serves the dashboard.
 //!
 //! Loopback is open to every user of the machine, and to every page in their browsers, so each
 //! path starts with a random token. It is no cookie, because a browser would send that to every

@@ -8,7 +8,8 @@ mod prepared;
 mod score;
 
 use bytes::Bytes;
-use orchestrator_task::{Failure, Products, Task};
+use orchestrator_features::TaskKind;
+use orchestrator_task::{Failure, Products};
 
 pub use fit::{Feed, Fit, Kept, Ready};
 pub use folds::{FOLDS, FoldBlocks};
@@ -18,16 +19,13 @@ pub use prepare::{Origin, PREPARED, Prepare};
 pub use prepared::read_prepared;
 pub use score::{NullScores, SCORES, Score, SitePair};
 
-/// Returns `None` if the task is of another module's kind.
-pub fn execute(task: &Task, inputs: &[Bytes]) -> Option<Result<Products, Failure>> {
-    let (name, computed) = match task.kind.as_str() {
-        Prepare::NAME => (PREPARED, Prepare::of(task).and_then(|prepare| prepare.run(inputs))),
-        Fit::NAME => (FOLDS, Fit::of(task).and_then(|fit| fit.run(inputs))),
-        Fuse::NAME => (FOLDS, Fuse::of(task).and_then(|fuse| fuse.run(inputs))),
-        Score::NAME => (SCORES, Score::of(task).and_then(|score| score.run(inputs))),
-        _ => return None,
-    };
-    let named =
-        |failure: Failure| Failure { message: format!("{}: {failure}", task.label), ..failure };
-    Some(computed.map(|bytes| [(name.to_owned(), bytes)].into()).map_err(named))
+pub const KINDS: &[TaskKind] = &[
+    TaskKind::of::<Prepare>(|task, inputs, _| named(PREPARED, Prepare::of(task)?.run(inputs))),
+    TaskKind::of::<Fit>(|task, inputs, _| named(FOLDS, Fit::of(task)?.run(inputs))),
+    TaskKind::of::<Fuse>(|task, inputs, _| named(FOLDS, Fuse::of(task)?.run(inputs))),
+    TaskKind::of::<Score>(|task, inputs, _| named(SCORES, Score::of(task)?.run(inputs))),
+];
+
+fn named(name: &str, output: Result<Bytes, Failure>) -> Result<Products, Failure> {
+    Ok([(name.to_owned(), output?)].into())
 }

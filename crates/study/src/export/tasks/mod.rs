@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
 use bytes::Bytes;
-use orchestrator_features::{Dataset, Selection};
+use orchestrator_features::{Dataset, Selection, TaskKind};
 use orchestrator_learn::pipeline;
 use orchestrator_learn::source::Source;
 use orchestrator_learn::step::Step;
@@ -29,24 +29,17 @@ pub use refit::{ATTRIBUTION, Attributing, FoldWeights, PREDICTOR, Refit, Refitte
 /// This is the name of a task's main output.
 pub const RESULT: &str = "result";
 
-/// Returns `None` if the task is of another module's kind.
-pub fn execute(task: &Task, inputs: &[Bytes]) -> Option<Result<Products, Failure>> {
-    let products = match task.kind.as_str() {
-        Refit::NAME => Refit::of(task).and_then(|kind| kind.run(inputs)),
-        FoldWeights::NAME => FoldWeights::of(task).and_then(|kind| kind.run(inputs)),
-        Describe::NAME => Describe::of(task).and_then(|kind| kind.run(inputs)),
-        Difference::NAME => Difference::of(task).and_then(|kind| kind.run(inputs)),
-        PredictSites::NAME => PredictSites::of(task).and_then(|kind| kind.run(inputs)),
-        RememberFeatures::NAME => RememberFeatures::of(task).and_then(|kind| kind.run(inputs)),
-        Compare::NAME => Compare::of(task).and_then(|kind| kind.run(inputs)),
-        Save::NAME => Save::of(task).map(|kind| kind.run(inputs)),
-        Decide::NAME => Decide::of(task).and_then(|kind| kind.run(inputs)),
-        _ => return None,
-    };
-    let named =
-        |failure: Failure| Failure { message: format!("{}: {failure}", task.label), ..failure };
-    Some(products.map_err(named))
-}
+pub const KINDS: &[TaskKind] = &[
+    TaskKind::of::<Refit>(|task, inputs, _| Refit::of(task)?.run(inputs)),
+    TaskKind::of::<FoldWeights>(|task, inputs, _| FoldWeights::of(task)?.run(inputs)),
+    TaskKind::of::<Describe>(|task, inputs, _| Describe::of(task)?.run(inputs)),
+    TaskKind::of::<Difference>(|task, inputs, _| Difference::of(task)?.run(inputs)),
+    TaskKind::of::<PredictSites>(|task, inputs, _| PredictSites::of(task)?.run(inputs)),
+    TaskKind::of::<RememberFeatures>(|task, inputs, _| RememberFeatures::of(task)?.run(inputs)),
+    TaskKind::of::<Compare>(|task, inputs, _| Compare::of(task)?.run(inputs)),
+    TaskKind::of::<Save>(|task, inputs, _| Ok(Save::of(task)?.run(inputs))),
+    TaskKind::of::<Decide>(|task, inputs, _| Decide::of(task)?.run(inputs)),
+];
 
 fn only(result: impl Into<Bytes>) -> Products {
     [(RESULT.to_owned(), result.into())].into()

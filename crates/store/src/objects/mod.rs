@@ -1,4 +1,7 @@
-//! Artifacts as files named by their hash.
+//! Large artifacts are kept as files that are named by their hash.
+
+mod eviction;
+mod partial;
 
 use std::collections::HashMap;
 use std::fs::{self, File, Metadata};
@@ -15,24 +18,28 @@ use tempfile::{NamedTempFile, TempPath};
 
 use crate::error::if_present;
 use crate::{Error, Result, Role, folder};
+pub(crate) use eviction::GROWTH_DIVISOR;
+pub use eviction::Usage;
+pub use partial::Partial;
 
 /// Below this, reading a file costs less than mapping it.
 const MAPPED_FROM: u64 = 128 << 10;
-/// Contents kept open between tasks. They count as resident memory, so the bound is modest.
+/// Up to this many bytes of contents are kept open between tasks. They count as resident memory, so
+/// the bound is modest.
 const KEPT_BYTES: u64 = 96 << 20;
 const KEPT_STAMPS: usize = 1 << 17;
-/// How often to try for a name that is taken by something other than an intact copy.
+/// A name that is taken by something other than an intact copy is tried this often.
 const MOST_ATTEMPTS: u32 = 5;
 /// A file's modification time says when it was last used, to within this.
 pub(crate) const USE_RESOLUTION: Duration = Duration::from_secs(3600);
 
-/// Files that get their name once they are complete, and are never changed or replaced, so that
+/// These files get their name once they are complete, and are never changed or replaced, so that
 /// processes can share them without locks.
 pub struct Objects {
     pub(crate) root: PathBuf,
     memo: Mutex<Memo>,
     pub(crate) losses: AtomicU64,
-    /// Bytes added since eviction last looked.
+    /// This many bytes were added since eviction last looked.
     pub(crate) growth: AtomicU64,
 }
 
@@ -43,7 +50,7 @@ struct Memo {
     content_bytes: u64,
 }
 
-/// Changes when a file is replaced or written to.
+/// A stamp changes when its file is replaced or written to.
 #[derive(Clone, Copy, PartialEq)]
 struct Stamp {
     inode: u64,
@@ -85,7 +92,7 @@ impl Objects {
         Ok(artifact)
     }
 
-    /// The contents, or `None` if they are missing or were damaged.
+    /// Returns the contents, or `None` if they are missing or were damaged.
     pub fn get(&self, artifact: Artifact) -> Result<Option<Bytes>> {
         let Some(file) = self.verified(artifact)? else { return Ok(None) };
         if let Some(contents) = self.memo().contents.get(&artifact.digest) {
@@ -107,7 +114,8 @@ impl Objects {
         Ok(Some(contents))
     }
 
-    /// The open file, once it is known to have the artifact's hash. A damaged one is removed.
+    /// Returns the open file, once it is known to have the artifact's hash. A damaged one is
+    /// removed.
     pub fn verified(&self, artifact: Artifact) -> Result<Option<File>> {
         let path = self.path(artifact.digest);
         let Some(file) = if_present(File::open(&path), &path)? else { return Ok(None) };
@@ -138,7 +146,7 @@ impl Objects {
         Ok(self.verified(artifact)?.is_some())
     }
 
-    /// Whether a file of the right name and size is there. It is not read.
+    /// Returns whether a file of the right name and size is there. It is not read.
     pub(crate) fn has(&self, artifact: Artifact) -> bool {
         fs::metadata(self.path(artifact.digest)).is_ok_and(|file| file.len() == artifact.size)
     }

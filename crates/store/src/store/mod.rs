@@ -1,4 +1,7 @@
-//! The store of a coordinator or an embedded run.
+//! A coordinator or an embedded run has a whole store: an index, large artifacts and a journal.
+
+mod eviction;
+mod journal;
 
 use std::fs::{self, DirBuilder, File};
 use std::io::{self, ErrorKind};
@@ -15,21 +18,21 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::objects::USE_RESOLUTION;
-use crate::{Error, Objects, Result, Role, folder, journal};
+use crate::{Error, Objects, Result, Role, folder};
 
-/// The most bytes of an artifact that sled holds itself. Its pages hold about 16 records, and
+/// sled itself holds the artifacts of up to this many bytes. Its pages hold about 16 records, and
 /// those over 128 KB become files of their own.
 pub const SMALL: u64 = 8 << 10;
 
 /// sled's resident memory is several times this.
 const INDEX_CACHE_BYTES: u64 = 16 << 20;
 
-/// The first byte of a key in sled. One tree opens faster than one for each.
+/// The first byte of a key in sled names its table, since one tree opens faster than several.
 #[derive(Clone, Copy)]
 pub(crate) enum Table {
     Entries = 1,
     Contents = 2,
-    /// Only in a store of format 1.
+    /// Only a store of format 1 has this table.
     Journal = 3,
     Growth = 4,
 }
@@ -45,16 +48,17 @@ pub struct Store {
     pub(crate) objects: Arc<Objects>,
     pub(crate) folder: PathBuf,
     index_path: PathBuf,
-    /// Last, so that sled has closed before another process can take the store.
+    /// This field is dropped last, so that sled has closed before another process can take the
+    /// store.
     _hold: File,
 }
 
-/// What the cache knows of a finished task.
+/// This is what the cache knows of a finished task.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Entry {
     pub outputs: Outputs,
     pub provenance: Provenance,
-    /// The identity of the worker that computed it.
+    /// This is the identity of the worker that computed it.
     pub producer: String,
 }
 
@@ -98,7 +102,7 @@ impl Store {
         Ok(store)
     }
 
-    /// The files, which hold every artifact above [`SMALL`].
+    /// Returns the files, which hold every artifact above [`SMALL`].
     pub fn objects(&self) -> &Arc<Objects> {
         &self.objects
     }
@@ -113,24 +117,26 @@ impl Store {
         Ok(artifact)
     }
 
-    /// The contents of an artifact that should be here. If they are not, that counts as a loss.
+    /// Returns the contents of an artifact that should be here. If they are not, that counts as a
+    /// loss.
     pub fn get(&self, artifact: Artifact) -> Result<Option<Bytes>> {
         let small = artifact.size <= SMALL;
         let contents = if small { self.small(artifact)? } else { self.objects.get(artifact)? };
         Ok(self.expected(contents))
     }
 
-    /// As [`Store::get`] for an artifact above [`SMALL`], to be read piece by piece.
+    /// This is like [`Store::get`], but opens an artifact above [`SMALL`] to be read piece by
+    /// piece.
     pub fn file(&self, artifact: Artifact) -> Result<Option<File>> {
         Ok(self.expected(self.objects.verified(artifact)?))
     }
 
-    /// How often an artifact was missing or damaged when it was needed.
+    /// Returns how often an artifact was missing or damaged when it was needed.
     pub fn losses(&self) -> u64 {
         self.objects.losses.load(Relaxed)
     }
 
-    /// Whether the artifact seems to be here. A file is not read.
+    /// Returns whether the artifact seems to be here. A file is not read.
     pub fn has(&self, artifact: Artifact) -> Result<bool> {
         if artifact.size > SMALL {
             Ok(self.objects.has(artifact))
@@ -139,7 +145,7 @@ impl Store {
         }
     }
 
-    /// Whether the artifact is here and has its hash.
+    /// Returns whether the artifact is here and has its hash.
     pub fn is_intact(&self, artifact: Artifact) -> Result<bool> {
         if artifact.size > SMALL {
             return self.objects.is_intact(artifact);
@@ -147,7 +153,7 @@ impl Store {
         Ok(self.small(artifact)?.is_some())
     }
 
-    /// What the task produced. Its artifacts may have been lost since.
+    /// Returns what the task produced. Its artifacts may have been lost since.
     pub fn lookup(&self, key: TaskKey) -> Result<Option<Entry>> {
         let record = self.checked(self.index.get(Table::Entries.key(&key.0.0)))?;
         let Some(Dated { used, entry }) = record.and_then(|record| decode(&record)) else {
@@ -173,7 +179,7 @@ impl Store {
         self.checked(self.index.flush()).map(drop)
     }
 
-    /// The records of a table whose names are digests.
+    /// Returns the records of a table whose names are digests.
     pub(crate) fn scan(&self, table: Table) -> impl Iterator<Item = Result<(Digest, sled::IVec)>> {
         self.index.scan_prefix([table as u8]).filter_map(|record| match self.checked(record) {
             Ok((key, value)) => Some(Ok((Digest(key[1..].try_into().ok()?), value))),
@@ -221,7 +227,7 @@ fn open_index(path: &Path, role: Role) -> sled::Result<sled::Db> {
     }
 }
 
-/// sled says so only in words.
+/// sled reports a held lock only in the words of its message.
 fn is_locked(cause: &sled::Error) -> bool {
     cause.to_string().contains("could not acquire lock")
 }

@@ -1,4 +1,4 @@
-//! A coordinator's record of its runs, as one synced file for each in the folder `runs`.
+//! A coordinator records each of its runs in one synced file in the folder `runs`.
 //!
 //! A run's file is named by its number, so even a damaged file keeps that number from being given
 //! out again. It holds a copy of the run's small artifacts, which otherwise lie only in the index.
@@ -13,23 +13,24 @@ use orchestrator_task::{Artifact, Digest, Outputs};
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde::{Deserialize, Serialize};
 
+use super::{SMALL, Store, Table, decode, encode};
 use crate::error::if_present;
-use crate::eviction::children;
-use crate::store::{Table, decode, encode};
-use crate::{Error, Result, SMALL, Store, write_private};
+use crate::folder::children;
+use crate::{Error, Result, write_private};
 
 const FOLDER: &str = "runs";
 const UNFINISHED_MIGRATION: &str = "runs.unfinished";
 
-/// What a run's file holds, after the BLAKE3 hash of the rest.
+/// A run's file holds the BLAKE3 hash of this, and then this.
 #[derive(Serialize, Deserialize)]
 struct RunFile {
-    /// The coordinator's own record, as MessagePack.
+    /// This is the coordinator's own record, as MessagePack.
     record: Bytes,
     small_artifacts: Vec<Bytes>,
 }
 
-/// Whether the store has a journal. One of format 1 has none, and keeps its runs in the index.
+/// Returns whether the store has a journal. One of format 1 has none, and keeps its runs in the
+/// index.
 pub(crate) fn exists(store: &Path) -> bool {
     store.join(FOLDER).is_dir()
 }
@@ -46,8 +47,8 @@ impl Store {
         if_present(fs::remove_file(&path), &path).map(drop)
     }
 
-    /// The records by run number, with `None` for one that is damaged. Small artifacts that the
-    /// index has lost are put back.
+    /// Returns the records by run number, with `None` for one that is damaged. Small artifacts that
+    /// the index has lost are put back.
     pub fn journal<R: DeserializeOwned>(&self) -> Result<BTreeMap<u64, Option<R>>> {
         let mut records = BTreeMap::new();
         for file in children(&self.folder.join(FOLDER))? {

@@ -1,20 +1,20 @@
-//! The artifacts that a run has been given. They are pinned, and it may use no others.
+//! A run may use only the artifacts that it has been given, and those are not evicted.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use orchestrator_task::{Artifact, Digest, Failure, Level, Provenance, Task};
 
-use crate::scheduler::Audience;
+use crate::scheduler::Requirements;
 
 #[derive(Default)]
-pub struct Holdings {
+pub struct RunArtifacts {
     /// Equal bytes may come from several origins.
     artifacts: BTreeSet<(Digest, u32)>,
     origins: Vec<Provenance>,
     numbers: BTreeMap<Provenance, u32>,
 }
 
-impl Holdings {
+impl RunArtifacts {
     pub fn add<'a>(
         &mut self,
         artifacts: impl IntoIterator<Item = &'a Artifact>,
@@ -38,7 +38,7 @@ impl Holdings {
     }
 
     /// Counts the sites behind the inputs, whatever the task says of its outputs.
-    pub fn audience(&self, task: &Task) -> Result<Audience, Failure> {
+    pub fn requirements(&self, task: &Task) -> Result<Requirements, Failure> {
         let site = task.placement.site().cloned();
         let mut sees: BTreeSet<_> = site.iter().cloned().collect();
         // At a site, aggregates of other sites are welcome. Elsewhere the parameters may well hold
@@ -55,7 +55,7 @@ impl Holdings {
                 sees.extend(origin.sites.iter().cloned());
             }
         }
-        Ok(Audience { site, sees })
+        Ok(Requirements { site, sees })
     }
 
     fn origins(&self, artifact: Artifact) -> impl Iterator<Item = &Provenance> {

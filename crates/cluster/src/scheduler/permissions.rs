@@ -1,32 +1,32 @@
-//! Which workers may run which tasks.
+//! A worker may run a task only if its permissions cover the task's requirements.
 
 use std::collections::BTreeSet;
 
 use orchestrator_task::{Share, SiteName};
 
-/// What running a task takes.
+/// A task requires this of the worker that runs it.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Audience {
-    /// The site whose data folder it reads.
+pub struct Requirements {
+    /// The task reads this site's data folder.
     pub site: Option<SiteName>,
-    /// The sites whose subjects its worker would see.
+    /// The worker would see the subjects of these sites.
     pub sees: BTreeSet<SiteName>,
 }
 
-/// What a worker is trusted with.
+/// This says what a worker is trusted with.
 #[derive(Clone, Debug)]
-pub enum Reach {
-    /// The worker of an embedded run.
+pub enum Permissions {
+    /// Only the worker of an embedded run has this.
     Everything,
     Granted {
         sites: BTreeSet<SiteName>,
-        /// `None` unless it was given those sites' data folder.
+        /// This is `None` unless the worker was given those sites' data folder.
         share: Option<Share>,
         compute: bool,
     },
 }
 
-impl Reach {
+impl Permissions {
     pub fn holds(&self, site: &SiteName) -> bool {
         match self {
             Self::Everything => true,
@@ -38,11 +38,11 @@ impl Reach {
         matches!(self, Self::Granted { share: Some(Share::Aggregates), .. })
     }
 
-    pub fn covers(&self, audience: &Audience) -> bool {
+    pub fn covers(&self, requirements: &Requirements) -> bool {
         let Self::Granted { sites, compute, .. } = self else { return true };
         // Its gate would refuse a task that is not its own site's, and so fail the run.
         let takes_any = !self.shares_only_aggregates();
-        audience.site.as_ref().map_or(takes_any, |site| self.holds(site))
-            && (*compute || audience.sees.is_subset(sites))
+        requirements.site.as_ref().map_or(takes_any, |site| self.holds(site))
+            && (*compute || requirements.sees.is_subset(sites))
     }
 }

@@ -1,4 +1,4 @@
-//! An artifact that arrives in pieces, perhaps over several connections.
+//! An artifact may arrive in pieces, even over several connections.
 
 use std::fs::{self, File};
 use std::io::Write;
@@ -15,7 +15,7 @@ use crate::{Error, Objects, Result};
 pub struct Partial {
     objects: Arc<Objects>,
     artifact: Artifact,
-    /// `None` once the transfer has ended, well or badly.
+    /// This is `None` once the transfer has ended, well or badly.
     file: Option<NamedTempFile>,
     set_aside: PathBuf,
     hasher: blake3::Hasher,
@@ -36,7 +36,7 @@ impl Partial {
         Ok(Self { objects, artifact, file, set_aside, hasher })
     }
 
-    /// How many bytes are here.
+    /// Returns how many bytes have arrived.
     pub fn offset(&self) -> u64 {
         self.hasher.count()
     }

@@ -1,95 +1,15 @@
-//! Measuring, checking and shrinking a store.
+//! These methods measure, check and shrink a whole store.
 
 use std::cmp::Reverse;
 use std::collections::HashSet;
-use std::fs::{self, DirEntry};
-use std::path::Path;
 use std::sync::atomic::Ordering::Relaxed;
-use std::time::{Duration, SystemTime};
+use std::time::SystemTime;
 
 use orchestrator_task::{Artifact, Digest, TaskKey};
 
-use crate::error::if_present;
-use crate::store::{Dated, Table, decode};
-use crate::{Entry, Objects, Result, Store};
-
-/// How long an interrupted transfer is kept to be resumed.
-const ABANDONED_AFTER: Duration = Duration::from_secs(24 * 3600);
-
-/// A store is measured again once it has grown by this share of its limit.
-const GROWTH_DIVISOR: u64 = 20;
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Usage {
-    pub bytes: u64,
-    pub artifacts: u64,
-}
-
-impl Usage {
-    fn of(artifacts: &[Artifact]) -> Self {
-        let bytes = artifacts.iter().map(|artifact| artifact.size).sum();
-        Self { bytes, artifacts: artifacts.len() as u64 }
-    }
-}
-
-impl Objects {
-    /// Every artifact, most recently used first.
-    pub fn list(&self) -> Result<Vec<Artifact>> {
-        let mut found = Vec::new();
-        for shelf in 0..16 {
-            for file in children(&self.root.join(format!("{shelf:x}")))? {
-                let digest = blake3::Hash::from_hex(file.file_name().as_encoded_bytes());
-                if let (Ok(digest), Ok(metadata)) = (digest, file.metadata()) {
-                    let artifact = Artifact { digest: Digest(digest.into()), size: metadata.len() };
-                    found.push((Reverse(metadata.modified().ok()), artifact));
-                }
-            }
-        }
-        found.sort_unstable();
-        Ok(found.into_iter().map(|(_, artifact)| artifact).collect())
-    }
-
-    pub fn usage(&self) -> Result<Usage> {
-        Ok(Usage::of(&self.list()?))
-    }
-
-    /// Hashes every file, removes the damaged ones and says how many they were.
-    pub fn verify(&self) -> Result<u64> {
-        self.distrust();
-        self.list()?.into_iter().map(|artifact| Ok(u64::from(!self.is_intact(artifact)?))).sum()
-    }
-
-    /// Removes the least recently used files until at most `limit` bytes are left.
-    pub fn evict(&self, limit: u64) -> Result<()> {
-        self.growth.store(0, Relaxed);
-        let mut total = 0;
-        for artifact in self.list()? {
-            total += artifact.size;
-            if total > limit {
-                self.remove(artifact.digest)?;
-            }
-        }
-        self.clear_incoming(false)
-    }
-
-    /// Whether enough was added since the last eviction to make another worth its time.
-    pub fn is_due(&self, limit: u64) -> bool {
-        self.growth.load(Relaxed) > limit / GROWTH_DIVISOR
-    }
-
-    /// Removes what crashes left behind. A process that is `alone` need spare no one's scratch files.
-    pub(crate) fn clear_incoming(&self, alone: bool) -> Result<()> {
-        for file in children(&self.incoming())? {
-            let path = file.path();
-            let modified = file.metadata().and_then(|metadata| metadata.modified());
-            let age = modified.ok().and_then(|time| time.elapsed().ok()).unwrap_or_default();
-            if age > ABANDONED_AFTER || (alone && path.extension().is_none()) {
-                if_present(fs::remove_file(&path), &path)?;
-            }
-        }
-        Ok(())
-    }
-}
+use super::{Dated, Entry, Store, Table, decode};
+use crate::objects::GROWTH_DIVISOR;
+use crate::{Result, Usage};
 
 impl Store {
     pub fn usage(&self) -> Result<Usage> {
@@ -150,7 +70,8 @@ impl Store {
         self.objects.clear_incoming(false)
     }
 
-    /// As [`Objects::is_due`], counting what earlier processes added too.
+    /// This is like [`Objects::is_due`](crate::Objects::is_due), but also counts what earlier
+    /// processes added.
     pub fn is_due(&self, limit: u64) -> Result<bool> {
         let key = [Table::Growth as u8];
         let earlier = self.checked(self.index.get(key))?;
@@ -186,9 +107,4 @@ impl Store {
         }
         Ok(artifacts)
     }
-}
-
-pub(crate) fn children(folder: &Path) -> Result<Vec<DirEntry>> {
-    let listing = fs::read_dir(folder).and_then(Iterator::collect);
-    Ok(if_present(listing, folder)?.unwrap_or_default())
 }

@@ -1,4 +1,4 @@
-//! A host and a port.
+//! An address is a host and a port.
 
 use std::fmt;
 use std::str::FromStr;
@@ -9,13 +9,13 @@ use serde::{Deserialize, Serialize};
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(try_from = "String", into = "String")]
 pub struct Address {
-    /// In brackets if it is an IPv6 address.
+    /// An IPv6 address stands in brackets.
     host: String,
     port: u16,
 }
 
 impl Address {
-    /// As a certificate spells it.
+    /// Returns the host as a certificate spells it.
     pub(crate) fn name(&self) -> &str {
         self.host.trim_matches(['[', ']'])
     }
