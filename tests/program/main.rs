@@ -6,6 +6,7 @@ mod deploy;
 mod evaluation;
 mod images;
 mod inputs;
+mod kinds;
 mod released;
 mod report;
 mod sandbox;

@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex};
 use async_trait::async_trait;
 use bytes::Bytes;
 use orchestrator_features::{DataFolder, Policy};
-use orchestrator_study::{Goal, StudyDriver, StudyExecutor};
+use orchestrator_study::{Goal, Package, StudyDriver, StudyExecutor};
 use orchestrator_task::{
     Artifact, Driver, Executor, Failure, Outputs, Placement, Provenance, Runner, Share, SiteName,
     Submission, Task, TaskKey,
@@ -16,7 +16,7 @@ use crate::sandbox::Sandbox;
 
 #[derive(Default)]
 pub struct Consortium {
-    workers: BTreeMap<SiteName, StudyExecutor>,
+    workers: BTreeMap<SiteName, Arc<dyn Executor>>,
     pub record: Mutex<Record>,
 }
 
@@ -25,6 +25,8 @@ pub struct Record {
     pub artifacts: HashMap<Artifact, Bytes>,
     cache: HashMap<TaskKey, Outputs>,
     pub executed: Vec<Task>,
+    /// These are the outputs of each of `executed`.
+    pub outputs: Vec<Outputs>,
 }
 
 /// A site that shares features, with no further restriction.
@@ -56,9 +58,12 @@ impl Consortium {
         sandbox: &Sandbox,
         sites: impl IntoIterator<Item = (&'static str, Policy)>,
     ) -> Arc<Self> {
-        let workers = sites
-            .into_iter()
-            .map(|(folder, policy)| (policy.sites[0].clone(), worker(sandbox, folder, policy)));
+        Self::of_workers(sites.into_iter().map(|(folder, policy)| {
+            (policy.sites[0].clone(), Arc::new(worker(sandbox, folder, policy)) as _)
+        }))
+    }
+
+    pub fn of_workers(workers: impl Iterator<Item = (SiteName, Arc<dyn Executor>)>) -> Arc<Self> {
         Arc::new(Self { workers: workers.collect(), ..Self::default() })
     }
 
@@ -68,7 +73,13 @@ impl Consortium {
         sandbox: &Sandbox,
         goal: Goal,
     ) -> Result<BTreeMap<String, Bytes>, Failure> {
-        let package = orchestrator_study::package(&sandbox.path("w.toml"), goal)?;
+        self.run_package(orchestrator_study::package(&sandbox.path("w.toml"), goal)?)
+    }
+
+    pub fn run_package(
+        self: &Arc<Self>,
+        package: Package,
+    ) -> Result<BTreeMap<String, Bytes>, Failure> {
         let assets =
             package.assets.into_iter().map(|(path, bytes)| (path, self.keep(bytes))).collect();
         let submission = Submission { name: package.name, request: package.request, assets };
@@ -103,8 +114,8 @@ impl Runner for Consortium {
         {
             return Ok(outputs.clone());
         }
-        let worker = match &task.placement {
-            Placement::Site(site) => &self.workers[site],
+        let worker: &dyn Executor = match &task.placement {
+            Placement::Site(site) => &*self.workers[site],
             Placement::Anywhere => &StudyExecutor { data: None },
         };
         let inputs: Vec<Bytes> = task.inputs.iter().map(|&input| self.get(input)).collect();
@@ -114,6 +125,7 @@ impl Runner for Consortium {
         let mut record = self.record.lock().unwrap();
         record.cache.insert(task.key(), outputs.clone());
         record.executed.push(task);
+        record.outputs.push(outputs.clone());
         Ok(outputs)
     }
 

@@ -2,7 +2,7 @@
 
 mod arrays;
 mod cohort;
-mod consortium;
+pub mod consortium;
 mod faults;
 mod forms;
 mod init;
