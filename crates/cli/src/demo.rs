@@ -54,8 +54,8 @@ impl Demo {
         let workflow = written.workflow.display();
         note(format_args!("wrote {} files; submitting {workflow}{edited}", written.new_files));
 
-        let venue = RunArgs { machine, ..RunArgs::default() };
-        running::submit(&written.workflow, &dir.join("results"), &venue)?;
+        let run_args = RunArgs { machine, ..RunArgs::default() };
+        running::submit(&written.workflow, &dir.join("results"), &run_args)?;
         let planted = dir.join("planted.tsv");
         note(format_args!(
             "these figures describe synthetic data; {} lists what was planted",

@@ -6,7 +6,7 @@ use std::fs;
 
 use serde_json::Value;
 
-use super::{CHECK, CLOSED, MODEL, OPEN, SIGNAL, SUBMIT, Study, UNSEEN};
+use super::{CHECK, CLOSED, MODEL, OPEN, SIGNAL, SUBMIT, Study, UNSEEN, assert_same_scores};
 use crate::evaluation::cohort::{Cohort, Effects};
 use crate::sandbox::contents;
 
@@ -105,21 +105,79 @@ fn two_means_do_not_give_the_cells_that_a_site_filled_in() {
 fn no_mean_leaves_of_a_feature_in_which_one_subject_differs() {
     const LESION: f64 = 7.3125;
     let (cohort, mut features) = cohort();
-    features[FIRST..].iter_mut().for_each(|row| (row[0], row[1]) = (0.0, 2.0));
+    features[FIRST..].iter_mut().for_each(|row| (row[0], row[1], row[2]) = (0.0, 2.0, 0.0));
     (features[FIRST][0], features[FIRST + 1][1]) = (LESION, 2.0 + LESION);
     let study = study(&cohort, &features);
     let summary = study.submit(&format!("{MODEL}{UNSEEN}"));
 
     let sums = released_sums(&study);
     let [(60, sum)] = &sums[..] else { panic!("{} sums", sums.len()) };
-    assert_eq!(sum.len(), WIDE.width - 2);
-    for (column, released) in (2..).zip(sum) {
+    // The feature in which nobody differs is withheld too, or the withheld ones would mark the lesion.
+    assert_eq!(sum.len(), WIDE.width - 3);
+    for (column, released) in (3..).zip(sum) {
         assert!(
             (features[FIRST..].iter().map(|row| row[column]).sum::<f64>() - released).abs() < 1e-2
         );
     }
     assert_eq!(summary["e m others all"]["n"], "100");
-    assert!(study.consortium.sandbox.read("results/run.json").contains("withheld 2 features of x"));
+    assert!(study.consortium.sandbox.read("results/run.json").contains("withheld 3 features of x"));
+}
+
+#[test]
+fn two_means_do_not_give_a_sparse_feature_of_a_few_people() {
+    let (mut cohort, mut features) = cohort();
+    // Of the people who will leave, only two have the first feature, and five have the second.
+    let leavers = [40, 41, 42, 43, 44, 95, 96, 97, 98, 99];
+    leavers[2..].iter().for_each(|&place| features[place][0] = 0.0);
+    leavers[5..].iter().for_each(|&place| features[place][1] = 0.0);
+    let study = study(&cohort, &features);
+    study.submit(&format!("{MODEL}{UNSEEN}"));
+    for &place in leavers.iter().rev() {
+        cohort.people.remove(place);
+        features.remove(place);
+    }
+    study.update(&cohort, &features);
+    study.consortium.succeeds(SUBMIT);
+
+    let sums = released_sums(&study);
+    let [(60, before), (50, after)] = &sums[..] else { panic!("{} sums", sums.len()) };
+    assert_eq!([before.len(), after.len()], [WIDE.width, WIDE.width - 1]);
+    assert!((features[FIRST..].iter().map(|row| row[1]).sum::<f64>() - after[0]).abs() < 1e-2);
+}
+
+#[test]
+fn one_more_repeat_does_not_give_the_score_of_its_few_people() {
+    let (cohort, features) = cohort();
+    let study = study(&cohort, &features);
+    let within =
+        |keys: &str| format!("{MODEL}[evaluation.within]\nscheme = \"within-site\"\n{keys}\n");
+    assert_same_scores(
+        &study.submit(&within("test_fraction = 0.4\npermutations = 3")),
+        &study.embedded(),
+    );
+
+    // With the workflow's seed, the second run would test the first one's people and then six more.
+    let [fewer, more] = [4, 5].map(|repeats| {
+        study.submit(&within(&format!("test_fraction = 0.1\nrepeats = {repeats}")));
+        let rows =
+            study.consortium.sandbox.table("s1.store/private/results/s1/study/predictions.tsv");
+        let tested = rows.into_iter().filter(|row| row["model"] == "m");
+        tested.map(|row| (row["repeat"].clone(), row["id"].clone())).collect::<BTreeSet<_>>()
+    });
+    assert!(fewer.len() == 24 && more.len() == 30 && !fewer.is_subset(&more));
+}
+
+#[test]
+fn the_test_beyond_confounds_is_not_of_all_people_but_one() {
+    let (mut cohort, features) = cohort();
+    cohort.people[FIRST].age = f64::NAN;
+    let study = study(&cohort, &features);
+    let summary = study.submit(&format!("[statistics]\nconfounds = [\"age\"]\n{MODEL}{UNSEEN}"));
+    // The score and the test are of the same people, so the test counts both sites whole.
+    let excluded = study.consortium.sandbox.read("s1.store/private/results/s1/study/excluded.tsv");
+    assert!(excluded.contains(&cohort.people[FIRST].id), "{excluded}");
+    let tests = study.consortium.sandbox.table("results/statistics/beyond_confounds.tsv");
+    assert_eq!(tests[0]["n"], summary["e m others all"]["n"]);
 }
 
 #[test]

@@ -167,6 +167,58 @@ fn a_study_goes_on_without_a_site_that_can_no_longer_answer() {
 }
 
 #[test]
+fn a_site_that_can_send_no_model_still_gives_scores_and_an_empty_evaluation_stops_no_other() {
+    let mut cohort = Cohort::new(7, &[(30, 30), (11, 11)]);
+    let mut study = Study::new(&cohort, [CLOSED, "--share aggregates --vector-budget 20"]);
+    let mut features = cohort.features(SIGNAL);
+    study.add(&cohort, "x", &features);
+    let steps = r#"steps = [{ kind = "residualize", covariates = ["age"], on = "controls" }]"#;
+    let blocks = format!("{MODEL}{steps}\n{UNSEEN}[evaluation.w]\nscheme = \"within-site\"\n");
+    study.submit(&blocks);
+    let mut withdraw = || {
+        cohort.people.remove(60);
+        features.remove(60);
+        study.update(&cohort, &features);
+        (study.submit(&blocks), study.consortium.sandbox.read("results/warnings.txt"))
+    };
+    // Eleven cases part into five and six, and two sums over five people isolate four.
+    let (summary, warnings) = withdraw();
+    assert!(warnings.contains("Site `s1` sent no model"), "{warnings}");
+    assert!(summary.contains_key("e m others s1") && summary.contains_key("w m s1 s1"));
+    assert!(!summary.contains_key("e m others s0"));
+    // Of the cases who were held back, some are still there, but too few for any answer at last.
+    let (summary, warnings) = (0..6).map(|_| withdraw()).last().unwrap();
+    assert!(warnings.contains("Evaluation `e` has no result"), "{warnings}");
+    assert!(summary.contains_key("w m s0 s0") && summary.keys().all(|key| key.starts_with("w ")));
+    study.workflow(&format!("{MODEL}{UNSEEN}"));
+    study.consortium.fails(SUBMIT, 2, "fewer than 5 cases or controls");
+}
+
+#[test]
+fn check_inspects_the_files_at_the_site_and_tells_neither_counts_nor_faults() {
+    let cohort = Cohort::new(8, &[(6, 6)]);
+    let study = Study::new(&cohort, [CLOSED]);
+    let sandbox = &study.consortium.sandbox;
+    for (place, person) in cohort.people.iter().enumerate() {
+        let cell =
+            |time: usize, region: usize| (((place + 2) * (time + 1) * (region + 3)) as f64).sin();
+        let line =
+            |time| format!("{:.4} {:.4} {:.4}\n", cell(time, 0), cell(time, 1), cell(time, 2));
+        sandbox.write(&format!("data/{}.txt", person.id), (0..40).map(line).collect::<String>());
+    }
+    let series = "[modality.x]\nkind = \"connectivity\"\ntimeseries = \"{id}.txt\"\n";
+    study.workflow(&format!("{series}{MODEL}[evaluation.e]\nscheme = \"within-site\"\n"));
+    let checked = study.consortium.succeeds(CHECK);
+    assert!(checked.contains("s0: ready") && !checked.contains("cases"), "{checked}");
+
+    sandbox.write("data/p0000.txt", sandbox.read("data/p0000.txt") + "0.1 MARKER 0.3\n");
+    study.consortium.fails(CHECK, 2, "errors.log");
+    assert!(sandbox.read("s0.store/private/errors.log").contains("p0000.txt"));
+    let outside = ["coordinator", "s0.store/sent"].map(|folder| contents(&sandbox.path(folder)));
+    assert!(!holds(&outside.concat(), b"MARKER") && !holds(&outside.concat(), b"p0000"));
+}
+
+#[test]
 fn sums_that_together_would_give_a_subject_away_leave_without_some() {
     // At s1 all patients but one are women, so the cases' sum less the women's is one man's row.
     let mut cohort = Cohort::new(3, &[(0, 20), (30, 30), (20, 20)]);

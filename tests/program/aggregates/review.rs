@@ -60,6 +60,12 @@ fn a_new_way_to_choose_people_waits_whatever_the_data() {
         assert!(line["filter"].as_str().unwrap().contains(filter), "{line}");
     }
 
+    // A modality's own filter chooses people too.
+    let table = "[modality.y]\nkind = \"table\"\npath = \"x.csv\"\nwhere = { f0 = { max = 1 } }\n";
+    study.workflow(&format!("{table}{MODEL}{UNSEEN}"));
+    assert_eq!(study.reviewed(CHECK, 1, "decline").status, Some(2));
+    assert!(study.last_request(1)["changes"].to_string().contains("keeps only the rows"));
+
     // A declined definition waits again.
     let contrast = "[contrast.c]\nlabel = \"sex\"\ncase = \"F\"\ncontrol = \"M\"\n";
     study.workflow(&format!("{contrast}{MODEL}{UNSEEN}contrast = \"c\"\n"));

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use orchestrator_cluster::{Capacity, Embedded, SubmissionFiles};
-use orchestrator_study::export::{MODEL_ASSET, Prediction};
+use orchestrator_study::export::{MODEL_ASSET, PredictRequest};
 use orchestrator_study::federated::{AggregateOnlyExecutor, Engine, Limits};
 use orchestrator_study::requests::{Review, Reviewer};
 use orchestrator_study::{Goal, Package};
@@ -31,7 +31,7 @@ pub fn data_folder() -> Sandbox {
         }
     }
     let cell = |(row, column): (usize, usize)| match (row, column) {
-        (1, 2) => -9999.0,
+        (5, 2) => -9999.0,
         _ => ((row * 37 + column * column * 11 + row * column * 5) % 23) as f32 / 4.0,
     };
     let array = ndarray::Array2::from_shape_fn((96, 5), cell);
@@ -165,7 +165,7 @@ fn package(data: &Sandbox, workflow: &str, goal: Goal) -> Package {
 }
 
 fn prediction() -> Goal {
-    Goal::Predict(Prediction {
+    Goal::Predict(PredictRequest {
         file: "model".to_owned(),
         policy: Default::default(),
         without: Vec::new(),

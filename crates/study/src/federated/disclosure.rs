@@ -1,4 +1,4 @@
-//! A closed site's checks on who stands behind each number that would leave.
+//! An aggregate-only site checks who stands behind each number that would leave.
 
 use std::sync::{Mutex, MutexGuard};
 
@@ -11,28 +11,37 @@ use orchestrator_task::Failure;
 use super::ledger::{Entry, Ledger, MOST_LEVERAGE, Vector, short_hash};
 use super::messages::Regressor;
 
-/// Accompanies one answer while the site's own run computes it.
+/// A guard accompanies one answer while the site's own run computes it.
 pub struct Guard {
-    /// The fewest subjects that an aggregate may stand for.
+    /// An aggregate must stand for at least this many people.
     pub minimum: usize,
-    /// A hash of the files that came with the workflow.
+    /// This is a hash of the files that came with the workflow.
     pub assets: u64,
     state: Mutex<State>,
 }
 
 pub struct State {
     pub ledger: Ledger,
-    /// What the answer will add to the ledger, once its people are chosen.
+    /// Once its people are chosen, this is what the answer will add to the ledger.
     pub entry: Option<Entry>,
-    /// The first refusal. Its words name no subject and no count, so they may leave.
+    /// This is the first refusal. Its words name no subject and no count, so they may leave.
     pub refusal: Option<String>,
-    /// Whether the refusal follows from the site's history, which no workflow could avoid.
+    /// This says whether the refusal follows from the site's history, which no workflow could
+    /// avoid.
     pub is_exhausted: bool,
+    /// This is set if the site can safely give its scores, but no sums of features.
+    pub sends_no_model: bool,
 }
 
 impl Guard {
     pub fn new(ledger: Ledger, minimum: usize, assets: u64) -> Self {
-        let state = State { ledger, entry: None, refusal: None, is_exhausted: false };
+        let state = State {
+            ledger,
+            entry: None,
+            refusal: None,
+            is_exhausted: false,
+            sends_no_model: false,
+        };
         Self { minimum, assets, state: Mutex::new(state) }
     }
 

@@ -1,5 +1,5 @@
-//! The worker of a closed site. It believes nothing that the coordinator says: it reads the workflow
-//! itself, and whatever leaves, errors included, is made here.
+//! The worker of an aggregate-only site believes nothing that the coordinator says: it reads the
+//! workflow itself, and whatever leaves, errors included, is made here.
 
 use std::fs::{self, File};
 use std::io::Write;
@@ -22,25 +22,26 @@ use crate::{StudyExecutor, records};
 use orchestrator_features::DataFolder;
 use orchestrator_task::kind::{Kind, decode, encode};
 
-/// Holds what never leaves: the cache, the ledgers, per-subject tables and errors.
+/// This folder holds what never leaves: the cache, the ledgers, per-subject tables and errors.
 const PRIVATE: &str = "private";
 
-/// Runs a submission to its end on this machine, with its store in the given folder, and returns
-/// its files. It is the engine of an embedded `submit`.
+/// An engine runs a submission to its end on this machine, as an embedded `submit` does. It keeps
+/// its store in the given folder, and returns the run's files.
 pub type Engine = Box<
     dyn Fn(&Path, Arc<dyn Driver>, Arc<dyn Executor>, Package) -> Result<Products, Failure>
         + Send
         + Sync,
 >;
 
-/// What the site's operator allows.
+/// The site's operator sets these limits.
 #[derive(Clone, Debug)]
 pub struct Limits {
-    /// The fewest subjects that an aggregate may stand for.
+    /// An aggregate must stand for at least this many people.
     pub minimum: usize,
-    /// How many feature-length vectors may ever leave each site; by default a quarter of its subjects.
+    /// This many feature-length vectors may ever leave each site. The default is a quarter of its
+    /// subjects.
     pub budget: Option<usize>,
-    /// The marks of ledgers that the operator has given up for lost.
+    /// The operator has given up the ledgers with these marks for lost.
     pub replaced_ledgers: Vec<String>,
 }
 
@@ -53,17 +54,17 @@ pub struct AggregateOnlyExecutor {
     engine: Engine,
 }
 
-/// One question, while the worker has the site's ledger to itself.
+/// This lasts for one question, while the worker has the site's ledger to itself.
 struct Answering<'a> {
-    enclave: &'a AggregateOnlyExecutor,
+    executor: &'a AggregateOnlyExecutor,
     ask: &'a Ask,
-    /// The number of the request.
+    /// This is the number of the request.
     request: u64,
     submission: String,
     guard: Arc<Guard>,
 }
 
-/// The budget of each site that has a ledger in a worker's store.
+/// Returns the budget of each site that has a ledger in a worker's store.
 pub(crate) fn budgets(store: &Path) -> Result<Vec<Budget>, Failure> {
     let mut paths = records::list(&store.join(PRIVATE))?;
     paths.sort();
@@ -113,7 +114,7 @@ impl AggregateOnlyExecutor {
         let lost = self.lost_ledger(ask, &ledger);
         let is_repeat = ledger.has_answered(&submission);
         let guard = Arc::new(Guard::new(ledger, self.limits.minimum, short_hash(assets)));
-        let answering = Answering { enclave: self, ask, request: filed.id, submission, guard };
+        let answering = Answering { executor: self, ask, request: filed.id, submission, guard };
         if let Some(reason) = lost {
             return answering.refusal(reason, false);
         }
@@ -144,7 +145,8 @@ impl AggregateOnlyExecutor {
         lock().map_err(records::at(&self.folder))
     }
 
-    /// Why the site may not answer, if the coordinator has seen a ledger that this one is not.
+    /// Returns why the site may not answer, if the coordinator has seen a ledger that this one is
+    /// not.
     fn lost_ledger(&self, ask: &Ask, ledger: &Ledger) -> Option<String> {
         let is_lost = |mark: &&String| {
             !ledger.continues(mark) && !self.limits.replaced_ledgers.contains(mark)
@@ -204,7 +206,7 @@ impl Answering<'_> {
     /// Runs the workflow at the site, and writes the tables that stay there.
     fn compute(&self, inputs: &[Bytes], is_repeat: bool) -> Result<Bytes, Failure> {
         let (AggregateOnlyExecutor { folder, engine, inner, .. }, submission) =
-            (self.enclave, &self.ask.submission);
+            (self.executor, &self.ask.submission);
         let (assets, released) = inputs.split_at(submission.assets.len());
         let package = Package {
             name: self.ask.site.clone(),
@@ -232,7 +234,7 @@ impl Answering<'_> {
         let Ask { run, question, .. } = *self.ask;
         entry.reserved_for = (question == Question::Reserve).then_some(run);
         entry.submission.clone_from(&self.submission);
-        let left = match (question, entry.distinct_vectors()) {
+        let mut left = match (question, entry.distinct_vectors()) {
             (Question::Survey, _) => "The numbers of cases and controls.".to_owned(),
             (Question::Score, _) => {
                 "The scores of other sites' models on this site's people.".to_owned()
@@ -246,20 +248,23 @@ impl Answering<'_> {
             ),
             _ => "The names of the features.".to_owned(),
         };
+        if self.guard.state().sends_no_model && question == Question::Release {
+            left += " No model left, since no choice of people was safe for one.";
+        }
         let held_back = Note::HeldBack(entry.held_back.len());
         let entered = self.guard.state().ledger.enter(entry);
         entered.map_err(|reason| self.guard.refuse(reason))?;
         [held_back, Note::Left(left)]
             .iter()
-            .try_for_each(|note| self.enclave.requests.note(self.request, note))
+            .try_for_each(|note| self.executor.requests.note(self.request, note))
     }
 
     /// The run goes on without a site that `stays_out`, and fails otherwise.
     fn refusal(&self, reason: String, stays_out: bool) -> Result<Products, Failure> {
         let site = &self.ask.site;
         tracing::warn!(request = self.request, %reason, "refused by the site's policy");
-        let noted = self.enclave.requests.note(self.request, &Note::Refused(reason.clone()));
-        noted.map_err(|failure| self.enclave.keep_private(site, failure))?;
+        let noted = self.executor.requests.note(self.request, &Note::Refused(reason.clone()));
+        noted.map_err(|failure| self.executor.keep_private(site, failure))?;
         if stays_out {
             return Ok([(ABSENT.to_owned(), encode(&reason))].into());
         }

@@ -72,6 +72,8 @@ pub struct Release {
     /// By modality, this holds how many features the models lack because too few subjects stand
     /// behind them.
     pub withheld: BTreeMap<String, usize>,
+    /// This is set if the site has only its scores to give, since no sums of features were safe.
+    pub sends_no_model: bool,
 }
 
 impl Release {

@@ -14,6 +14,7 @@ mod ledger;
 mod local_data;
 mod messages;
 mod narrowing;
+mod people;
 mod proposal;
 mod questioning;
 mod release;
@@ -21,6 +22,7 @@ mod rules;
 mod scoring;
 mod site_driver;
 mod sparse;
+mod subsets;
 mod sufficient;
 
 use std::path::Path;
@@ -30,8 +32,11 @@ use orchestrator_tables::counted;
 use orchestrator_task::kind::{decode, encode};
 use orchestrator_task::{Artifact, Failure, Level, Provenance, Runner, Share, Submission};
 use orchestrator_workflow::Workflow;
+use orchestrator_workflow::analysis::Evaluation;
 
 use crate::requests::{self, Overview, RequestFolder};
+use crate::results::Results;
+use crate::results::outcome::Outcome;
 use crate::stages::{self, Findings, Stopwatch};
 pub use executor::{AggregateOnlyExecutor, Engine, Limits};
 use local_data::LocalData;
@@ -142,15 +147,22 @@ impl Participants {
             }
         }
         stopwatch.lap("scoring");
-        findings.results.warnings.extend(sites.absences);
-        for Release { sites, withheld, within, .. } in releases {
+        let mut shortfalls = sites.absences;
+        for Release { sites, withheld, within, sends_no_model, .. } in releases {
+            shortfalls.extend(sends_no_model.then(|| {
+                format!("Site `{}` sent no model, since its sums of features and earlier ones would differ by too few people. It can send one again when it has more people, or with fewer covariates.", sites.join(", "))
+            }));
             findings.results.warnings.extend(withheld.iter().map(|(modality, &count)| {
                 let (site, features) = (sites.join(", "), counted(count, "feature"));
-                format!("Site `{site}` withheld {features} of {modality} from the models that it sent, since their means would tell of too few of its people.")
+                format!("Site `{site}` withheld {features} of {modality} from the models that it sent, since too few of its people have them or differ in them.")
             }));
             scored.extend(within);
         }
         assembly::complete(&mut findings.results, workflow, &self.closed, scored);
+        if !shortfalls.is_empty() {
+            drop_empty_evaluations(&mut findings.results, workflow, &mut shortfalls)?;
+        }
+        findings.results.warnings.splice(0..0, shortfalls);
         Ok(findings)
     }
 
@@ -207,16 +219,13 @@ impl Participants {
         sites: &Questioning,
         outlines: impl Iterator<Item = &'a Release>,
     ) -> Result<(), Failure> {
-        for (name, evaluation) in workflow.evaluations.iter().filter(|_| !sites.absences.is_empty())
-        {
+        let has_enough = |evaluation: &Evaluation| {
             let present =
                 self.open.iter().chain(&sites.present).filter(|site| evaluation.involves(site));
-            if present.count() <= usize::from(evaluation.crosses_sites()) {
-                let absences = sites.absences.join("\n");
-                return Err(Failure::input(format!(
-                    "too few sites are left for evaluation `{name}`.\n{absences}"
-                )));
-            }
+            present.count() > usize::from(evaluation.crosses_sites())
+        };
+        if !sites.absences.is_empty() && !workflow.evaluations.values().any(has_enough) {
+            return Err(no_evaluation_left(&sites.absences));
         }
         consistency::agree(&outlines.collect_vec())
     }
@@ -233,6 +242,31 @@ impl Participants {
 pub fn overview(store: &Path) -> Result<Overview, Failure> {
     let requests = RequestFolder::existing(store)?.all()?;
     Ok(Overview { requests, budgets: executor::budgets(store)? })
+}
+
+/// Takes out what has no headline because sites stayed out or sent no model, and adds a sentence to
+/// `shortfalls` for each evaluation that is left with nothing. Fails if all are.
+fn drop_empty_evaluations(
+    results: &mut Results,
+    workflow: &Workflow,
+    shortfalls: &mut Vec<String>,
+) -> Result<(), Failure> {
+    results.outcomes.retain(|outcome| outcome.headline_parts().next().is_some());
+    if results.outcomes.is_empty() {
+        return Err(no_evaluation_left(shortfalls));
+    }
+    for name in workflow.evaluations.keys() {
+        if !results.outcomes.iter().any(|outcome: &Outcome| outcome.evaluation == *name) {
+            results.evaluations.shift_remove(name);
+            shortfalls
+                .push(format!("Evaluation `{name}` has no result, since too few sites are left."));
+        }
+    }
+    Ok(())
+}
+
+fn no_evaluation_left(shortfalls: &[String]) -> Failure {
+    Failure::input(format!("too few sites are left for any evaluation.\n{}", shortfalls.join("\n")))
 }
 
 async fn read_all<T: serde::de::DeserializeOwned>(

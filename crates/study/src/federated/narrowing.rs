@@ -1,4 +1,4 @@
-//! A study as some of its sites see it.
+//! A study is narrowed to what some of its sites can do among themselves.
 
 use async_trait::async_trait;
 use bytes::Bytes;
@@ -9,8 +9,8 @@ use orchestrator_workflow::Workflow;
 use orchestrator_workflow::analysis::{List, Scheme};
 use orchestrator_workflow::data::Text;
 
-/// What `sites` can evaluate among themselves: within-site scores, which are also a transfer's
-/// diagonal, and whatever concerns no closed site.
+/// Returns what `sites` can evaluate among themselves: within-site scores, which are also a
+/// transfer's diagonal, and whatever concerns no aggregate-only site.
 pub fn local(workflow: &Workflow, sites: &[String], closed: &[String]) -> Workflow {
     let is_here = |name: &str| sites.iter().any(|site| casefold(site) == casefold(name));
     let mut local = workflow.clone();
@@ -38,7 +38,7 @@ pub fn local(workflow: &Workflow, sites: &[String], closed: &[String]) -> Workfl
     local
 }
 
-/// A runner whose consortium is `sites` alone, which share features with it.
+/// This runner's consortium is `sites` alone, which share features with it.
 pub struct Narrowed<'a> {
     pub runner: &'a dyn Runner,
     pub sites: &'a [String],

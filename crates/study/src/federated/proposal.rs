@@ -1,4 +1,5 @@
-//! Whose data stands behind each number that a workflow asks of a closed site.
+//! A proposal says whose data stands behind each number that a workflow asks of an aggregate-only
+//! site.
 
 use std::collections::BTreeSet;
 
@@ -12,11 +13,12 @@ use orchestrator_workflow::cohort::SubjectIndex;
 use super::ledger::{Population, Proposal, Source, Sum, short_hash};
 use super::local_data::{self, LocalData};
 use super::rules;
-use crate::plan::{SplitFiles, Subcohort};
+use crate::plan::{Available, SplitFiles, Subcohort, columns};
+use crate::results::statistics::LEAST_COMPLETE_SHARE;
 
-/// Subjects whose features are summed for a learner that leaves the site.
+/// These subjects' features are summed for a learner that leaves the site.
 pub struct Summed {
-    /// The model and the evaluation, for messages.
+    /// Messages name the model and the evaluation with this.
     what: String,
     steps: Vec<Step>,
     pub modalities: Vec<String>,
@@ -30,7 +32,7 @@ impl LocalData<'_> {
             let (mut sets, mut anyone) = (Vec::new(), BTreeSet::new());
             for model in Plan::names(self.workflow, evaluation) {
                 let plan = Plan::of(self.workflow, model);
-                let unit = Subcohort::whole(self.workflow, self.dataset, evaluation, &plan);
+                let subcohort = Subcohort::whole(self.workflow, self.dataset, evaluation, &plan);
                 let ablates = self.workflow.models.get(model).is_some_and(|model| model.ablate);
                 let ablations = (0..plan.parts().len())
                     .filter(|_| ablates)
@@ -38,11 +40,22 @@ impl LocalData<'_> {
                     .collect_vec();
                 let parts = [&plan].into_iter().chain(plan.learners()).chain(&ablations);
                 sets.extend(
-                    parts.map(|part| (self.labelled(evaluation, part, &unit), folds(evaluation))),
+                    parts.map(|part| {
+                        (self.labelled(evaluation, part, &subcohort), folds(evaluation))
+                    }),
                 );
-                sets.extend(self.tested(evaluation, &unit, splits).map(|tested| (tested, 0)));
-                anyone.extend(unit.subjects.iter().copied());
-                let families = unit.design.groups.iter().zip(&unit.subjects).into_group_map();
+                for tested in self.tested(evaluation, &subcohort, splits) {
+                    sets.extend([&plan].into_iter().chain(&ablations).map(|part| {
+                        let is_scored =
+                            |&subject: &SubjectIndex| self.dataset.admits(part, subject);
+                        (tested.iter().copied().filter(is_scored).collect(), 0)
+                    }));
+                }
+                let labelled = self.labelled(evaluation, &plan, &subcohort);
+                sets.extend(self.complete_cases(&labelled).map(|complete| (complete, 0)));
+                anyone.extend(subcohort.subjects.iter().copied());
+                let families =
+                    subcohort.design.groups.iter().zip(&subcohort.subjects).into_group_map();
                 for family in families.into_values().filter(|family| family.len() > 1) {
                     join(
                         &mut proposal.families,
@@ -53,16 +66,7 @@ impl LocalData<'_> {
             // The baselines are scored on everyone whom any model can use.
             sets.push((anyone.into_iter().collect(), folds(evaluation)));
             for (subjects, least) in sets {
-                let classes = [false, true].map(|class| {
-                    let is_member = |&&subject: &&SubjectIndex| {
-                        cohort.subjects[subject].label(evaluation.question()) == Some(class)
-                    };
-                    subjects
-                        .iter()
-                        .filter(is_member)
-                        .map(|&subject| self.id(subject).clone())
-                        .collect()
-                });
+                let classes = self.ids_by_class(evaluation, &subjects);
                 add_new(&mut proposal.populations, Population { classes, least });
             }
         }
@@ -80,23 +84,64 @@ impl LocalData<'_> {
         proposal
     }
 
+    /// Returns the ids of the controls among `subjects`, and those of the cases.
+    pub fn ids_by_class(
+        &self,
+        evaluation: &Evaluation,
+        subjects: &[SubjectIndex],
+    ) -> [BTreeSet<String>; 2] {
+        let label = |subject: SubjectIndex| {
+            self.dataset.cohort.subjects[subject].label(evaluation.question())
+        };
+        [false, true].map(|class| {
+            let members = subjects.iter().filter(|&&subject| label(subject) == Some(class));
+            members.map(|&subject| self.id(subject).clone()).collect()
+        })
+    }
+
+    pub fn having_columns(
+        &self,
+        subjects: impl Iterator<Item = SubjectIndex>,
+        columns: &[String],
+    ) -> Vec<SubjectIndex> {
+        let cells = |subject: SubjectIndex| &self.dataset.cohort.subjects[subject].columns;
+        subjects
+            .filter(|&subject| columns.iter().all(|name| cells(subject).contains_key(name)))
+            .collect()
+    }
+
+    /// Returns those of `subjects` on whom the test beyond confounds would be made, if it would be.
+    fn complete_cases(&self, subjects: &[SubjectIndex]) -> Option<Vec<SubjectIndex>> {
+        let cohort = &self.dataset.cohort;
+        let mut confounds = columns::confounds(self.workflow, cohort);
+        confounds.retain(|name| {
+            subjects.iter().any(|&own| cohort.subjects[own].columns.contains_key(name))
+        });
+        let complete = self.having_columns(subjects.iter().copied(), &confounds);
+        (complete.len() as f64 >= LEAST_COMPLETE_SHARE * subjects.len() as f64).then_some(complete)
+    }
+
     /// A search may choose any of a learner's steps, so all of them count.
     pub fn summed(&self) -> Vec<Summed> {
         let mut all = Vec::new();
         for (name, evaluation) in rules::crossing(self.workflow, self.closed) {
             for model in Plan::names(self.workflow, evaluation) {
                 let plan = Plan::of(self.workflow, model);
-                let unit = Subcohort::whole(self.workflow, self.dataset, evaluation, &plan);
-                for leaf in plan.learners() {
-                    let steps = leaf.steps().filter(|step| step.is_used()).cloned().collect_vec();
-                    let branches = leaf.leaves().into_iter().flat_map(|(branches, _)| branches);
+                let subcohort = Subcohort::whole(self.workflow, self.dataset, evaluation, &plan);
+                for learner in plan.learners() {
+                    let steps =
+                        learner.steps().filter(|step| step.is_used()).cloned().collect_vec();
+                    let branches = learner.leaves().into_iter().flat_map(|(branches, _)| branches);
                     let modalities =
                         branches.flat_map(|branch| branch.modalities.clone()).collect_vec();
-                    let groups =
-                        self.groups(evaluation, &steps, &self.labelled(evaluation, leaf, &unit));
+                    let groups = self.groups(
+                        evaluation,
+                        &steps,
+                        &self.labelled(evaluation, learner, &subcohort),
+                    );
                     all.extend(groups.into_iter().filter(|group| !group.is_empty()).map(
                         |subjects| Summed {
-                            what: format!("model `{}` in evaluation `{name}`", leaf.name),
+                            what: format!("model `{}` in evaluation `{name}`", learner.name),
                             steps: steps.clone(),
                             modalities: modalities.clone(),
                             subjects,
@@ -114,8 +159,8 @@ impl LocalData<'_> {
             .try_for_each(|Summed { what, steps, subjects, .. }| self.vet(what, steps, subjects))
     }
 
-    /// The modalities and cohort columns that the workflow uses, each with whether it may have
-    /// changed since a ledger of format 1 recorded sums of it.
+    /// Returns the modalities and cohort columns that the workflow uses, each with whether it may
+    /// have changed since a ledger of format 1 recorded sums of it.
     pub async fn sources(&self, site: &str) -> Result<Vec<(Source, bool)>, Failure> {
         let (data, subjects) = (self.workflow.data_at(site), &self.dataset.cohort.subjects);
         let files = self
@@ -181,14 +226,14 @@ impl LocalData<'_> {
         Ok(sources)
     }
 
-    /// Under the user's own splits, those who are tested in each repeat, and in any.
+    /// Under the user's own splits, returns those who are tested in each repeat, and in any.
     fn tested(
         &self,
         evaluation: &Evaluation,
-        unit: &Subcohort,
+        subcohort: &Subcohort,
         splits: &SplitFiles,
     ) -> impl Iterator<Item = Vec<SubjectIndex>> {
-        let Subcohort { subjects, design, .. } = unit;
+        let Subcohort { subjects, design, .. } = subcohort;
         let file = evaluation.splits.as_ref().map(|name| splits.get(name));
         let repeats = file.and_then(|file| {
             file.folds(&self.dataset.cohort, subjects, &design.strata, &design.groups).ok()
@@ -206,13 +251,13 @@ impl LocalData<'_> {
     }
 }
 
-/// How many people of each class the folds that an evaluation asks for need.
+/// Returns how many people of each class the folds that an evaluation asks for need.
 pub fn folds(evaluation: &Evaluation) -> usize {
     let outer = if let Some(Folds::Count(folds)) = evaluation.folds { folds } else { 0 };
     outer.max(evaluation.inner_folds.unwrap_or(0))
 }
 
-/// The mean of each column over the rows that have it.
+/// Returns the mean of each column over the rows that have it.
 fn known_means(width: usize, rows: impl Iterator<Item = Array2<f64>>) -> Vec<f64> {
     let mut totals = vec![(0.0, 0.0); width];
     for row in rows {

@@ -1,4 +1,4 @@
-//! The coordinator's questions to the closed sites of one run.
+//! The coordinator puts the same questions to all aggregate-only sites of a run.
 
 use futures::future::join_all;
 use itertools::Itertools;
@@ -12,9 +12,9 @@ pub struct Questioning<'a> {
     runner: &'a dyn Runner,
     submission: &'a Submission,
     closed: &'a [String],
-    /// The closed sites that have answered every question so far.
+    /// These sites have answered every question so far.
     pub present: Vec<String>,
-    /// For each site that has dropped out, a sentence that says why.
+    /// Each site that has dropped out has a sentence here that says why.
     pub absences: Vec<String>,
 }
 
@@ -23,7 +23,7 @@ impl<'a> Questioning<'a> {
         Self { runner, submission, closed, present: closed.to_vec(), absences: Vec::new() }
     }
 
-    /// The answers of the sites that are still present. It fails with every site's refusal.
+    /// Returns the answers of the sites that are still present. It fails with every site's refusal.
     pub async fn ask(
         &mut self,
         question: Question,
@@ -51,7 +51,7 @@ impl<'a> Questioning<'a> {
         })
     }
 
-    /// The site's answer, or why it takes no part.
+    /// Returns the site's answer, or why it takes no part.
     async fn ask_site(
         &self,
         site: &str,

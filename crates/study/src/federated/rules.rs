@@ -1,5 +1,5 @@
-//! What can be computed without a subject's record leaving a site. The coordinator checks this to
-//! explain it, and each closed site again to enforce it.
+//! These rules say what can be computed without a subject's record leaving a site. The coordinator
+//! checks them to explain them, and each aggregate-only site checks them again to enforce them.
 
 use itertools::Itertools;
 use orchestrator_learn::cv::{Mix, Preparation, SearchSpace};
@@ -28,7 +28,7 @@ pub fn is_pooled(step: &Step) -> bool {
         }
 }
 
-/// The evaluations that pass models between sites, of which some are closed.
+/// Returns the evaluations that pass models between sites, of which some share only aggregates.
 pub fn crossing<'a>(
     workflow: &'a Workflow,
     closed: &'a [String],
@@ -40,7 +40,7 @@ pub fn crossing<'a>(
     workflow.evaluations.iter().filter(move |(_, evaluation)| crosses(evaluation))
 }
 
-/// What the workflow asks that the `closed` sites cannot give.
+/// Returns what the workflow asks that the `closed` sites cannot give.
 pub fn problems(workflow: &Workflow, closed: &[String]) -> Problems {
     let mut problems = Problems::default();
     for (name, evaluation) in &workflow.evaluations {

@@ -105,7 +105,7 @@ impl LocalData<'_> {
                     for model in models {
                         scored(&model.sites[0], &[model], self.transferred(model, &batches)?)?;
                     }
-                } else {
+                } else if !models.is_empty() {
                     scored(
                         "others",
                         &models,

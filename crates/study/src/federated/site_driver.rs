@@ -15,12 +15,11 @@ use orchestrator_workflow::Workflow;
 use orchestrator_workflow::analysis::{Evaluation, Plan};
 
 use super::disclosure::Guard;
-use super::ledger::{Extent, Source};
 use super::local_data::{self, LocalData};
 use super::messages::{ANSWER, Ask, Question, Release, SharedRow};
 use super::narrowing::{self, Narrowed};
 use super::{proposal, rules, scoring};
-use crate::plan::{Available, EvaluationPlan, SplitFiles, Subcohort, columns};
+use crate::plan::{Available, EvaluationPlan, SplitFiles, Subcohort};
 use crate::results::outcome::{Outcome, SummaryRow};
 use crate::results::statistics::SiteTest;
 use crate::results::{self, Results};
@@ -90,7 +89,6 @@ impl SiteDriver {
         local_data::fold_categories(&mut dataset.cohort);
         self.check_sizes(workflow, &dataset)?;
         self.choose_people(runner, workflow, &mut dataset, &splits).await?;
-        columns::add_measured_motion(&mut dataset);
 
         let (answer, table, outcomes) = match question {
             Question::Survey => {
@@ -102,8 +100,10 @@ impl SiteDriver {
                 (encode(&scored), "predictions-across-sites.tsv", outcomes)
             }
             _ => {
-                let EvaluationPlan { experiments, excluded, .. } =
+                let EvaluationPlan { mut experiments, excluded, .. } =
                     EvaluationPlan::of(local, &dataset, &splits)?;
+                self.local_data(runner, workflow, &dataset)
+                    .enter_random_test_sets(&self.guard, &mut experiments);
                 dataset.excluded.extend(excluded);
                 let evaluated = evaluate::run(runner, &dataset, &experiments).await?;
                 let outcomes = Results::of(local, &experiments, &evaluated).outcomes;
@@ -127,7 +127,7 @@ impl SiteDriver {
         Ok(private.chain([(ANSWER.to_owned(), answer)]).collect())
     }
 
-    fn local_data<'a>(
+    pub(super) fn local_data<'a>(
         &'a self,
         runner: &'a dyn Runner,
         workflow: &'a Workflow,
@@ -173,53 +173,6 @@ impl SiteDriver {
         Ok(())
     }
 
-    /// Drafts the ledger's entry, and takes those whom it holds back out of every evaluation.
-    async fn choose_people(
-        &self,
-        runner: &dyn Runner,
-        workflow: &Workflow,
-        dataset: &mut Dataset,
-        splits: &SplitFiles,
-    ) -> Result<(), Failure> {
-        let (guard, site) = (&self.guard, &self.ask.site);
-        let sources = self.local_data(runner, workflow, dataset).sources(site).await?;
-        guard.state().ledger.observe(&sources);
-        let contested = Source::contested(sources.iter().map(|(source, _)| source), guard.minimum);
-        leave_out(
-            dataset,
-            |id| contested.contains(id),
-            "two modalities differ only in a few subjects",
-        );
-
-        let local_data = self.local_data(runner, workflow, dataset);
-        // A new workflow is told that a covariate sets a few apart. Where that has come about
-        // through the site's own changes, the few are held back and the study goes on.
-        if !self.is_repeat {
-            local_data.vet_covariates()?;
-        }
-        let extent = match self.ask.question {
-            Question::Survey => Extent::Counts,
-            Question::Score => Extent::Scores,
-            _ => Extent::Vectors,
-        };
-        let entry =
-            guard.state().ledger.draft(&local_data.proposal(site, splits), extent, guard.minimum);
-        let Some(entry) = entry else {
-            guard.state().is_exhausted = true;
-            return Err(guard.refuse(format!(
-                "whomever it held back, its sums and earlier ones would differ by fewer than {} subjects; it can take part again when it has more subjects, or with an earlier filter or fewer covariates",
-                guard.minimum
-            )));
-        };
-        leave_out(
-            dataset,
-            |id| entry.held_back.contains(id),
-            "held back, so that no answer isolates a few subjects",
-        );
-        guard.state().entry = Some(entry);
-        Ok(())
-    }
-
     fn counts(&self, workflow: &Workflow, dataset: &Dataset) -> String {
         let line = |(name, _, model, Subcohort { responses, .. })| {
             let size = SampleSize::of(responses.target, responses.values.into_iter().flatten());
@@ -238,7 +191,16 @@ impl SiteDriver {
         let beyond_confounds = SiteTest::new(workflow, &dataset.cohort);
         let within =
             outcomes.iter().map(|outcome| self.within(workflow, &beyond_confounds, outcome));
-        let within = within.collect::<Result<_, _>>()?;
+        let mut within = within.collect::<Result<Vec<_>, _>>()?;
+        let local_data = self.local_data(runner, workflow, dataset);
+        for (row, outcome) in within.iter_mut().zip(outcomes) {
+            local_data.enter_confound_test(&self.guard, row, &outcome.predictions);
+        }
+        let sites = std::slice::from_ref(&self.ask.site);
+        if self.guard.state().sends_no_model {
+            let sites = sites.to_vec();
+            return Ok(Release { sites, within, sends_no_model: true, ..Release::default() });
+        }
         let mut withheld = BTreeMap::new();
         for (modality, stays) in
             self.local_data(runner, workflow, dataset).releasable_features(&self.guard).await?
@@ -246,7 +208,6 @@ impl SiteDriver {
             dataset.keep_features(&modality, &stays);
             withheld.insert(modality, stays.iter().filter(|&&stays| !stays).count());
         }
-        let sites = std::slice::from_ref(&self.ask.site);
         Ok(Release {
             within,
             withheld,
@@ -259,7 +220,8 @@ impl SiteDriver {
         local_data: LocalData<'_>,
     ) -> Result<(Vec<SharedRow>, Vec<Outcome>), Failure> {
         let secret = self.guard.state().ledger.secret;
-        let with_outcome = |(scored, predictions): (SharedRow, _)| {
+        let with_outcome = |(mut scored, predictions): (SharedRow, Vec<_>)| {
+            local_data.enter_confound_test(&self.guard, &mut scored, &predictions);
             let (evaluation, model) = (scored.evaluation.clone(), scored.model.clone());
             let asked = &local_data.workflow.evaluations[&evaluation];
             let (contrast, target) = (asked.question().to_owned(), asked.target());
@@ -319,13 +281,5 @@ impl SiteDriver {
             },
             choices,
         })
-    }
-}
-
-/// A subject without classes takes part in no evaluation.
-fn leave_out(dataset: &mut Dataset, is_meant: impl Fn(&String) -> bool, reason: &str) {
-    for subject in dataset.cohort.subjects.iter_mut().filter(|subject| is_meant(&subject.id)) {
-        dataset.excluded.push(subject.exclusion(None, reason));
-        subject.classes.clear();
     }
 }

@@ -17,14 +17,14 @@ impl LocalData<'_> {
         guard: &Guard,
     ) -> Result<Vec<(String, Vec<bool>)>, Failure> {
         let (summed, mut all) = (self.summed(), Vec::new());
-        let subjects = &self.dataset.cohort.subjects;
-        let data = self.workflow.data_at(&subjects[0].site);
+        let cohort = &self.dataset.cohort;
+        let data = self.workflow.data_at(&cohort.subjects[0].site);
         for name in summed.iter().flat_map(|summed| &summed.modalities).collect::<BTreeSet<_>>() {
             let having = self.having(name);
             let loaded = self.load(std::slice::from_ref(name), &having).await?;
             let values = loaded.matrix()?;
             let groups = summed.iter().filter(|summed| summed.modalities.contains(name));
-            let lacking = (0..subjects.len()).filter(|&subject| !self.dataset.has(name, subject));
+            let lacking = cohort.indices().filter(|subject| !self.dataset.has(name, subject.0));
             // A covariance matrix cannot do without some of its entries.
             let needs_all = self.dataset.schema(name).is_covariances();
             let definition = (data.modalities.get(name), &data.bolds, guard.assets);

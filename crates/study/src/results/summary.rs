@@ -24,7 +24,9 @@ pub fn summary(
     let names = results.outcomes.iter().map(|outcome| outcome.model.chars().count());
     let width = names.fold("model".len(), usize::max);
     for (name, evaluation) in &workflow.evaluations {
-        let scheme = results.evaluations[name]["scheme"].as_str().unwrap_or_default();
+        // An evaluation for which too few sites were left has no record.
+        let Some(record) = results.evaluations.get(name) else { continue };
+        let scheme = record["scheme"].as_str().unwrap_or_default();
         let (metrics, metric) = (Metric::of(evaluation.target()), evaluation.metric.short_name());
         let (usual, pooled) = match evaluation.target() {
             Target::TwoClasses => (Metric::BalancedAccuracy, Metric::Auc),

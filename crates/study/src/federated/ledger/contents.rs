@@ -139,15 +139,12 @@ impl Contents {
 }
 
 impl Source {
-    /// Returns the few subjects in whom two of `sources` differ that are otherwise the same, such
-    /// as a table and its corrected copy. Sums of both would give the corrections away.
-    pub fn contested<'a>(
-        sources: impl Iterator<Item = &'a Self> + Clone,
-        minimum: usize,
-    ) -> BTreeSet<&'a String> {
-        let copies = sources.array_combinations().filter(|[a, b]| a.is_copy_of(b));
+    /// Returns the subjects in whom two of `sources` differ that are otherwise the same, such as a
+    /// table and its corrected copy. A pair that differs in `enough` subjects or more is passed over.
+    pub fn contested<'a>(sources: &[&'a Self], enough: usize) -> BTreeSet<&'a String> {
+        let copies = sources.iter().copied().array_combinations().filter(|[a, b]| a.is_copy_of(b));
         let differences = copies.map(|[a, b]| a.disagreements(b).collect_vec());
-        differences.filter(|ids| ids.len() < minimum).flatten().collect()
+        differences.filter(|ids| ids.len() < enough).flatten().collect()
     }
 
     /// Returns whether most subjects have the same values in both, whatever the two are called.

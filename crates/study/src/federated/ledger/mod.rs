@@ -220,6 +220,7 @@ impl Ledger {
     /// anybody else back, and leaves room for later answers. Returns whether they were added.
     pub fn extend(&self, entry: &mut Entry, mut scores: Vec<[Sum; 2]>, minimum: usize) -> bool {
         scores.retain(|both| !both.iter().all(|sum| entry.classes.contains(sum)));
+        scores.dedup();
         let proposal = Proposal { scores, families: entry.families.clone(), ..Proposal::default() };
         let entries = self.entries.iter().chain([&*entry]).collect_vec();
         let versions = self.contents.versions_of(proposal.ids());

@@ -273,8 +273,7 @@ fn no_history_isolates_fewer_people_than_the_minimum() {
     for seed in 0..24 {
         // The search tries every set of people below the minimum, so the sites are small.
         let (size, minimum) = [(48, 3), (48, 3), (36, 4), (26, 5)][seed as usize % 4];
-        let mut site =
-            Site::new(seed, size, minimum).with_sparse_features(vec![0.2, 0.05, 0.7, 0.5]);
+        let mut site = Site::new(seed, size, minimum).with_sparse_features(vec![0.7, 0.1, 0.5]);
         if seed % 3 == 0 {
             site.subjects.iter_mut().take(12).for_each(|subject| subject.person %= 6);
         }
@@ -299,7 +298,7 @@ fn no_history_isolates_fewer_people_than_the_minimum() {
     }
     // A ledger that refused everything would isolate nobody too.
     assert!(4 * answered > 3 * asked, "{answered} of {asked}");
-    assert!(withheld < 2 * asked, "{withheld} features in {asked} answers");
+    assert!(2 * withheld < 3 * asked, "{withheld} features in {asked} answers");
 }
 
 #[test]
@@ -386,29 +385,43 @@ fn new_ids_for_the_same_people_hide_no_withdrawal() {
     assert!(site.answer(Request::default()).unwrap().1 >= 9);
 }
 
-/// Prints how long a site of 120 can go on when every month has three enrolments, a withdrawal and
-/// a correction. Of its features, 50 have 1 % of their cells blank, and then 50 have half.
+impl Site {
+    /// Answers, and then has three enrolments, a withdrawal and a correction. Returns how many
+    /// people the answer held back.
+    fn month(&mut self, request: Request) -> Option<usize> {
+        let answer = self.answer(request);
+        (0..3).for_each(|_| self.enrol());
+        self.withdraw();
+        self.correct();
+        Some(answer?.1)
+    }
+}
+
 #[test]
-#[ignore = "a measurement for docs/privacy.md"]
+#[ignore = "a measurement for docs/privacy.md, which takes minutes"]
 fn months_until_a_site_sends_no_model() {
     for (covariates, by_class) in [(0, false), (1, false), (2, false), (2, true)] {
-        let shares = [[0.01; 50], [0.5; 50]].concat();
-        let (mut site, mut withheld) =
-            (Site::new(1, 120, 5).with_sparse_features(shares), Vec::new());
-        let month = |_| {
-            let before = site.sparse.iter().map(Vec::len).collect_vec();
-            let answer = site.answer(Request { covariates, by_class, ..Request::default() });
-            let unchanged = site.sparse.iter().zip(before).map(|(now, before)| now.len() == before);
-            let unchanged = unchanged.map(usize::from).collect_vec();
-            withheld
-                .push([&unchanged[..50], &unchanged[50..]].map(|half| half.iter().sum::<usize>()));
-            (0..3).for_each(|_| site.enrol());
-            site.withdraw();
-            site.correct();
-            Some(answer?.1)
-        };
+        let mut site = Site::new(1, 120, 5);
+        let month = |_| site.month(Request { covariates, by_class, ..Request::default() });
         let held_back = (0..24).map_while(month).collect_vec();
         println!("{covariates} covariates, by class {by_class}: {held_back:?} held back");
-        println!("  withheld: {withheld:?}");
+    }
+}
+
+#[test]
+#[ignore = "a measurement for docs/privacy.md"]
+fn sparse_features_withheld_in_a_year() {
+    const SHARES: [f64; 3] = [0.01, 0.1, 0.5];
+    for covariates in [0, 1] {
+        let shares = SHARES.map(|share| [share; 50]).concat();
+        let mut site = Site::new(1, 120, 5).with_sparse_features(shares);
+        for _ in 0..12 {
+            site.month(Request { covariates, ..Request::default() }).unwrap();
+        }
+        for (share, features) in SHARES.iter().zip(site.sparse.chunks(50)) {
+            let released = features.iter().map(Vec::len).sum::<usize>() / (1 + covariates);
+            let withheld = 100.0 - released as f64 / 6.0;
+            println!("{covariates} covariates, {share} of cells blank: {withheld:.0} % withheld");
+        }
     }
 }

@@ -33,7 +33,7 @@ const BEYOND_CONFOUNDS: Sheet = Sheet(
 const FEWEST_EFFECTIVE_PEOPLE: f64 = 10.0;
 /// A site that shares only aggregates answers only if this share of its tested people has every
 /// confound, so that a sparse column cannot pick out a few of them.
-const LEAST_COMPLETE_SHARE: f64 = 0.9;
+pub const LEAST_COMPLETE_SHARE: f64 = 0.9;
 
 /// Most models of an evaluation have the same subjects, and so share the regression.
 type Regressions = HashMap<Vec<SubjectIndex>, Confounding>;

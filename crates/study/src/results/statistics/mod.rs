@@ -26,7 +26,7 @@ use orchestrator_features::Dataset;
 use orchestrator_workflow::Workflow;
 use orchestrator_workflow::cohort::{Cohort, Exclusion};
 
-pub use self::beyond_confounds::SiteTest;
+pub use self::beyond_confounds::{LEAST_COMPLETE_SHARE, SiteTest};
 use self::columns::StatisticsColumns;
 use self::flow::Flow;
 use self::sample::Sample;
