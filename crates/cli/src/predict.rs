@@ -45,7 +45,7 @@ pub struct Predict {
     #[arg(long, value_name = "NAME")]
     accept_far: Vec<String>,
     #[command(flatten)]
-    venue: RunArgs,
+    run_args: RunArgs,
 }
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
@@ -81,8 +81,11 @@ impl Predict {
             training_files: recorded_inputs(&self.model).unwrap_or_default(),
             file,
         });
-        let files =
-            self.venue.run(&self.cohort, goal, [(MODEL_ASSET.to_owned(), model.into())].into())?;
+        let files = self.run_args.run(
+            &self.cohort,
+            goal,
+            [(MODEL_ASSET.to_owned(), model.into())].into(),
+        )?;
         let table = &files[PREDICTIONS_FILE];
         match &self.out {
             None => std::io::stdout().write_all(table)?,
@@ -107,7 +110,7 @@ impl Predict {
     }
 
     fn check_paths(&self) -> Result<(), Failure> {
-        if self.is_table() && (self.venue.data.is_some() || self.venue.identity.is_some()) {
+        if self.is_table() && (self.run_args.data.is_some() || self.run_args.identity.is_some()) {
             return Err(Failure::input(
                 "--data and --identity need a workflow; a table is read where it is, with its subjects' files beside it",
             ));

@@ -1,4 +1,4 @@
-//! This module holds the checks that take all sites together, which no party's own run can make.
+//! This module holds the checks that take all sites together, which no site's own run can make.
 
 use itertools::Itertools;
 use orchestrator_learn::step::Step;

@@ -18,7 +18,7 @@ pub const LEDGER: &str = "ledger";
 /// This output stands in place of the answer, and says why the site takes no part in this run.
 pub const ABSENT: &str = "absent";
 
-/// The inputs are the submission's assets, then for [`Question::Score`] every party's [`Release`].
+/// The inputs are the submission's assets, then for [`Question::Score`] every site's [`Release`].
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Ask {
     pub site: String,
