@@ -149,7 +149,7 @@ async fn finish(
     pending: &mut Pending,
     extracted: &[Extracted],
 ) -> Result<(), Failure> {
-    let Pending { notes, ready: ready @ None, tables, arrays } = pending else { return Ok(()) };
+    let Pending { notes, ready: ready @ None, tables, arrays, .. } = pending else { return Ok(()) };
     let mut matrices = extraction::stack(context, name, extracted, notes).await?;
     matrices.append(tables);
     matrices.extend(tabular::read_arrays(context, name, arrays, notes).await?);

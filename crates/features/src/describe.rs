@@ -94,11 +94,7 @@ impl CohortInventory {
     fn modality_table(&self) -> String {
         let rows = self.modalities.iter().map(|(name, pending)| {
             let subjects = self.cohort.subjects.len() - pending.notes.excluded.len();
-            let width = pending
-                .ready
-                .as_ref()
-                .map(|modality| modality.width())
-                .or(pending.arrays.first().map(|array| array.width));
+            let width = self.width(name);
             vec![
                 name.clone(),
                 subjects.to_string(),

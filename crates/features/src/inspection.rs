@@ -74,6 +74,24 @@ impl CohortInventory {
             }
             checks.push(common_schema(context, name, layouts, notes));
         }
-        try_join_all(checks).await.map(drop)
+        let schemas = try_join_all(checks).await?;
+        for (pending, schema) in self.modalities.values_mut().zip(schemas) {
+            pending.inspected = schema;
+        }
+        Ok(())
+    }
+
+    /// Returns how many features a modality will have, if that is known yet.
+    pub fn width(&self, modality: &str) -> Option<usize> {
+        let pending = self.modalities.get(modality)?;
+        (pending.ready.as_ref().map(|modality| modality.width()))
+            .or(pending.arrays.first().map(|array| array.width))
+            .or(pending.inspected.as_ref().map(|schema| schema.width()))
+    }
+
+    /// Tells whether an inspected modality holds covariance matrices.
+    pub fn has_covariances(&self, modality: &str) -> bool {
+        let schema = self.modalities.get(modality).and_then(|pending| pending.inspected.as_ref());
+        schema.is_some_and(|schema| schema.is_covariances())
     }
 }

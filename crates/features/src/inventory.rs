@@ -20,7 +20,7 @@ use super::modality::{Modality, SiteMatrix};
 use super::site::inventory::{Inventory, Listing, Plan, SiteListing, SubjectFiles};
 use super::site::task_at;
 use super::tabular::{self, FoundArray};
-use super::{Context, Notes, Purpose, notes};
+use super::{Context, FeatureSchema, Notes, Purpose, notes};
 use crate::images::NotFound;
 use orchestrator_task::kind::fetch;
 
@@ -58,6 +58,8 @@ pub(super) struct Pending {
     /// The tables of some sites, where others have another kind.
     pub tables: Vec<SiteMatrix>,
     pub arrays: Vec<FoundArray>,
+    /// This is what the first subjects' files gave, once they have been inspected.
+    pub inspected: Option<Arc<FeatureSchema>>,
 }
 
 impl Site {
@@ -339,5 +341,5 @@ async fn look_at(context: Context<'_>, sites: &[Site], name: &str) -> Result<Pen
         let ready = Modality::combine(context, name, tables, &mut notes).await?;
         return Ok(Pending { notes, ready, ..Pending::default() });
     }
-    Ok(Pending { notes, ready: None, tables, arrays })
+    Ok(Pending { notes, ready: None, tables, arrays, inspected: None })
 }

@@ -6,6 +6,7 @@ use bytes::Bytes;
 use indexmap::IndexSet;
 use itertools::Itertools;
 use ndarray::ArrayViewMut2;
+use orchestrator_learn::pipeline::SourceShape;
 use orchestrator_learn::source::Source;
 use orchestrator_task::{Artifact, Failure};
 use serde::{Deserialize, Serialize};
@@ -76,6 +77,14 @@ impl Selection {
     /// Whether a selected cell is missing.
     pub fn has_gaps(&self) -> bool {
         self.blocks.iter().any(|block| block.has_gaps)
+    }
+
+    pub fn shape(&self) -> SourceShape {
+        SourceShape {
+            width: self.width(),
+            has_gaps: self.has_gaps(),
+            has_covariances: self.has_covariances(),
+        }
     }
 
     pub fn has_covariances(&self) -> bool {

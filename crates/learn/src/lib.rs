@@ -52,6 +52,7 @@
 //!     seed: design.seed,
 //!     centres_sites: false,
 //!     fused: false,
+//!     strategy: Default::default(),
 //! };
 //! let everything = Shard { outer: 0..5, candidates: 0..space.grid(0.5).candidates() };
 //! let folds = cv.run(&splits, Labellings::Observed(&labels), &everything)?.remove(0);
@@ -74,6 +75,7 @@ pub mod linalg;
 pub mod metrics;
 pub mod moments;
 pub mod objective;
+mod packed;
 pub mod pipeline;
 pub mod random;
 mod simd;

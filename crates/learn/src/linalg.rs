@@ -16,6 +16,12 @@ pub fn product(a: ArrayView2<f64>, b: ArrayView2<f64>) -> Array2<f64> {
     out
 }
 
+/// Returns `a v`.
+pub fn times_vector(a: ArrayView2<f64>, v: &[f64]) -> Array1<f64> {
+    let row = ArrayView2::from_shape((1, v.len()), v).expect("one row");
+    product(row, a.t()).remove_axis(ndarray::Axis(0))
+}
+
 /// Computes `out += scale · a b`.
 pub fn add_product(out: &mut Array2<f64>, scale: f64, a: ArrayView2<f64>, b: ArrayView2<f64>) {
     add_product_to(out.view_mut(), scale, a, b);

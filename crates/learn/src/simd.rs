@@ -131,6 +131,19 @@ pub fn sum<S: Simd>(simd: S, values: &[f64]) -> f64 {
     simd.reduce_sum_f64s(simd.add_f64s(sums[0], sums[1])) + rest.iter().sum::<f64>()
 }
 
+/// Returns the sum of `term(a, b)` over two padded slices of single precision. It keeps sixteen
+/// partial sums, so that the loop is vectorised and has the same bits on every processor.
+#[inline(always)]
+pub fn sum_of_terms(a: &[f32], b: &[f32], term: impl Fn(f32, f32) -> f32) -> f32 {
+    let mut sums = [0.0; 16];
+    with_simd!(|_simd| for (a, b) in a.as_chunks::<16>().0.iter().zip(b.as_chunks::<16>().0) {
+        for lane in 0..16 {
+            sums[lane] += term(a[lane], b[lane]);
+        }
+    });
+    sums.iter().sum()
+}
+
 /// Computes `sum += scale · row`, for slices of the same whole number of vectors.
 #[inline(always)]
 pub fn add_scaled<S: Simd>(simd: S, sum: &mut [f64], scale: f64, row: &[f64]) {
@@ -175,6 +188,22 @@ pub fn exp(x: f64) -> f64 {
     (1.0 + series) * f64::from_bits(shifted.to_bits().wrapping_add(1023) << 52)
 }
 
+/// This is [`exp`] in single precision. It saturates beyond ±80.
+#[inline(always)]
+pub fn exp_single(x: f32) -> f32 {
+    // Adding 1.5·2²³ rounds to an integer and leaves it in the low bits.
+    const ROUND: f32 = 12_582_912.0;
+    const LN_2_HIGH: f32 = 0.693_359_4;
+    const LN_2_LOW: f32 = -2.121_944_4e-4;
+    let x = x.clamp(-80.0, 80.0);
+    let shifted = x * std::f32::consts::LOG2_E + ROUND;
+    let power = shifted - ROUND;
+    let rest = x - power * LN_2_HIGH - power * LN_2_LOW;
+    let terms = [1.0 / 120.0, 1.0 / 24.0, 1.0 / 6.0, 0.5, 1.0, 1.0];
+    let series = terms.iter().fold(1.0 / 720.0, |sum, term| sum * rest + term);
+    series * f32::from_bits(shifted.to_bits().wrapping_add(127) << 23)
+}
+
 #[cfg(test)]
 pub(crate) mod tests {
     use std::cell::Cell;
@@ -199,6 +228,8 @@ pub(crate) mod tests {
         for step in -7000..=7000 {
             let x = f64::from(step) * 0.09993;
             assert!((super::exp(x) / x.exp() - 1.0).abs() < 1e-15, "{x}");
+            let x = (x / 9.0) as f32;
+            assert!((super::exp_single(x) / x.exp() - 1.0).abs() < 1e-6, "{x}");
         }
     }
 }

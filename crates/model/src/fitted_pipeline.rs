@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use ndarray::{Array1, Array2, ArrayView1, Axis, stack};
-use orchestrator_learn::cv::{Candidate, Prepared, side_by_side};
+use orchestrator_learn::cv::{Candidate, InputForm, Prepared, side_by_side};
 use orchestrator_learn::gram::Gram;
 use orchestrator_learn::learner::{self, FittedEstimator, Input, Kernel};
 use orchestrator_learn::pipeline::{Carried, TrainedSteps, Wanted};
@@ -66,9 +66,11 @@ impl<'a> FittedPipeline<'a> {
     ) -> Result<Self, StepError> {
         let TrainingData { sources, subjects, rows, target, labels, seed, heads } = training;
         let (steps, point) = (&candidate.preparation.branches, &candidate.learner);
+        let width = sources.iter().map(|source| source.width()).sum();
+        let gram = candidate.form(rows.len(), width) == InputForm::Gram;
         let mut branches = Vec::new();
         for (steps, &source, head, &weight) in itertools::izip!(steps, sources, heads, mix) {
-            let needs = Wanted { gram: !point.needs_features(), head, frozen: lasting };
+            let needs = Wanted { gram, head, frozen: lasting };
             branches
                 .push((TrainedSteps::fit(steps, source, subjects, rows, labels, needs)?, weight));
         }

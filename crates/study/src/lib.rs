@@ -9,12 +9,14 @@
 //! | `evaluate` | It cuts nested cross-validation into tasks, and collects what they find. |
 //! | `results` | It turns that into predictions, scores, statistics and their tables. |
 //! | [`export`] | It refits, saves and describes the models, and scores new cohorts with them. |
+//! | `estimate` | It tells `check` what time, memory and disk all that will take. |
 //! | [`federated`] | It runs a study in which some sites share only aggregates. |
 //! | [`requests`] | It lets a site's operator see and answer what is asked of the site. |
 //!
 //! [`StudyDriver`] runs on the coordinator, and [`StudyExecutor`] on each worker.
 
 mod driver;
+mod estimate;
 mod evaluate;
 mod executor;
 pub mod export;

@@ -15,7 +15,7 @@ use orchestrator_workflow::Workflow;
 
 use crate::plan::{EvaluationPlan, SplitFiles, columns};
 use crate::results::{Results, statistics, unadapted};
-use crate::{evaluate, export};
+use crate::{estimate, evaluate, export};
 
 /// This is what a run has found, before it is written down.
 #[derive(Default)]
@@ -61,6 +61,7 @@ pub async fn check(
     let files = SplitFiles::read(runner, workflow, assets, &inventory.cohort).await?;
     let evaluation_plan = EvaluationPlan::of(workflow, &inventory, &files)?;
     let mut text = format!("{}\n{}", inventory.describe(), evaluation_plan.describe());
+    text += &estimate::describe(runner, workflow, &inventory, &evaluation_plan.experiments)?;
     for left_out in &evaluation_plan.excluded {
         text += &format!("left out: {} {}: {}\n", left_out.site, left_out.id, left_out.reason);
     }

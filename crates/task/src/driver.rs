@@ -62,6 +62,11 @@ pub trait Runner: Send + Sync {
     /// so far.
     fn counts(&self) -> (u64, u64);
 
+    /// Returns the most memory that any worker offers to a task at present, if there is a worker.
+    fn largest_memory(&self) -> Option<u64> {
+        None
+    }
+
     fn origin(&self) -> Origin {
         Origin::default()
     }

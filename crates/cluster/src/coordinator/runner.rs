@@ -66,6 +66,13 @@ impl Runner for CoordinatorRunner {
         lock(&self.run.progress).counts()
     }
 
+    fn largest_memory(&self) -> Option<u64> {
+        if let Setting::Embedded { memory } = self.coordinator.setting {
+            return Some(memory);
+        }
+        lock(&self.coordinator.floor).scheduler.seats().map(|(_, seat)| seat.offer.memory).max()
+    }
+
     fn origin(&self) -> Origin {
         let user = lock(&self.run.record).status.owner.clone();
         let runs = lock(&self.coordinator.runs);

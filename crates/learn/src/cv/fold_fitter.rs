@@ -10,7 +10,7 @@ use super::prepared::{InputForm, LARGEST_SHARED_FEATURES, Prepared, shared_prefi
 use super::search_space::{Candidate, Mix, Preparation};
 use super::{Labellings, NestedCv};
 use crate::fusion::mkl;
-use crate::learner::{self, DecisionBlock, Learner, Recorder, Subset};
+use crate::learner::{self, DecisionBlock, Learner, Recorder, Solving, Subset};
 use crate::source::Source;
 use crate::step::{Step, StepError};
 use crate::subjects::Rows;
@@ -73,13 +73,21 @@ impl<'a> FoldFitter<'a> {
         if self.rows.train.is_empty() || self.rows.held.is_empty() {
             return Ok(DecisionBlock { values: Array3::from_elem(shape, f64::NAN), unconverged });
         }
-        let form = InputForm::taken_by(&points[0]);
+        let form = self.cv.strategy.form(&points[0]);
         if !preparation.reads_labels() && self.samples(preparation, which[0]).is_none() {
             let (prepared, _) = self.join(preparation, form, which[0])?;
             let some = (which.len() < self.labellings.nrows())
                 .then(|| self.labellings.select(Axis(0), which));
+            let solving = if self.observed { Solving::Alone } else { self.cv.strategy.permuted };
             let labellings = some.as_ref().unwrap_or(&self.labellings).view();
-            return Ok(learner::decide(points, prepared.input(), target, labellings, seed));
+            return Ok(learner::decide(
+                points,
+                prepared.input(),
+                target,
+                labellings,
+                solving,
+                seed,
+            ));
         }
         let mut all = DecisionBlock { values: Array3::zeros(shape), unconverged };
         let train = self.rows.train.len();
@@ -99,7 +107,11 @@ impl<'a> FoldFitter<'a> {
             } else {
                 let (prepared, _) = self.join(preparation, form, labelling)?;
                 let labels = self.labellings.slice(s![labelling..=labelling, ..]);
-                add(0, learner::decide(points, prepared.input(), target, labels, seed), 1.0);
+                add(
+                    0,
+                    learner::decide(points, prepared.input(), target, labels, Solving::Alone, seed),
+                    1.0,
+                );
             }
         }
         Ok(all)
@@ -114,7 +126,7 @@ impl<'a> FoldFitter<'a> {
         subsets: &[Subset],
         record: &mut Recorder,
     ) -> Result<(), StepError> {
-        let (prepared, _) = self.join(preparation, InputForm::taken_by(&points[0]), labelling)?;
+        let (prepared, _) = self.join(preparation, self.cv.strategy.form(&points[0]), labelling)?;
         let (target, labels) = (self.cv.objective.target, self.labels(labelling));
         learner::decide_subsets(
             points,
@@ -134,8 +146,11 @@ impl<'a> FoldFitter<'a> {
         candidate: &Candidate,
         labelling: usize,
     ) -> Result<(Settings, Vec<f64>), StepError> {
-        let (prepared, mix) =
-            self.join(&candidate.preparation, InputForm::taken_by(&candidate.learner), labelling)?;
+        let (prepared, mix) = self.join(
+            &candidate.preparation,
+            self.cv.strategy.form(&candidate.learner),
+            labelling,
+        )?;
         Ok((candidate.learner.settings(prepared.input(), self.rows.train.len()), mix))
     }
 
@@ -247,7 +262,9 @@ impl<'a> FoldFitter<'a> {
         }
         let source = self.cv.supply.source(branch)?;
         let cells = (self.rows.train.len() + self.rows.held.len()) * source.width();
-        if form == InputForm::Features && cells > LARGEST_SHARED_FEATURES {
+        // Few features are held whole by the learner anyway.
+        let is_bulky = cells > LARGEST_SHARED_FEATURES && !self.cv.strategy.few_features;
+        if form == InputForm::Features && is_bulky {
             return Ok(None);
         }
         Ok(Some(Rc::new(Prepared::of(

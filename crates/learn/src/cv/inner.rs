@@ -9,7 +9,7 @@ use ndarray::{Array3, s};
 use super::fold_fitter::FoldFitter;
 use super::search_space::{Grid, Mix, Preparation};
 use super::{Labellings, NestedCv};
-use crate::learner::{DecisionBlock, Learner, Subset};
+use crate::learner::{DecisionBlock, Learner, Solving, Subset};
 use crate::split::{Split, Splits};
 use crate::step::StepError;
 use crate::subjects::Rows;
@@ -37,9 +37,10 @@ impl NestedCv<'_> {
     ) -> Result<InnerValues, StepError> {
         let runs = runs(grid, candidates);
         let every: Vec<usize> = (0..labellings.all().len()).collect();
-        // Many labellings repay a copy of each fit's kernel. A fit that several splits share must
+        // A block of labellings repays a copy of each fit's kernel. A fit that several splits share must
         // not depend on any one's subjects, even by rounding.
         let in_place = labellings.all().len() == 1
+            && (labellings.is_observed() || self.strategy.permuted == Solving::Alone)
             && runs.iter().all(|run| self.learns_nothing_ahead(run))
             && !splits.shares_fits();
         let mut all = InnerValues::new();
@@ -49,6 +50,10 @@ impl NestedCv<'_> {
             let mut record = |fit: usize, first: usize, found: DecisionBlock| {
                 let held = splits.fits[fit].held.len() * self.objective.target.outputs();
                 let shape = (every.len(), candidates.len(), held);
+                if found.values.dim() == shape {
+                    all.insert(fit, (found.values, found.unconverged));
+                    return;
+                }
                 let (values, unconverged) =
                     all.entry(fit).or_insert_with(|| (Array3::zeros(shape), vec![0; shape.0]));
                 let points = first..first + found.values.dim().1;

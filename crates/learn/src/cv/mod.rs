@@ -12,6 +12,7 @@ mod inner;
 mod prepared;
 mod search;
 mod search_space;
+mod strategy;
 #[cfg(test)]
 mod tests;
 
@@ -27,6 +28,7 @@ pub use prepared::{
 };
 pub use search::{NestedCv, Shard};
 pub use search_space::{Candidate, Grid, Mix, Preparation, SearchMethod, SearchSpace};
+pub use strategy::Strategy;
 
 /// These are the labels of all subjects, under each of the labellings that are fitted together.
 ///

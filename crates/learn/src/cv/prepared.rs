@@ -7,8 +7,8 @@ use ndarray::{Array2, Axis, CowArray, Ix2, concatenate};
 use serde::{Deserialize, Serialize};
 
 use crate::gram::Gram;
-use crate::learner::{Input, Learner};
-use crate::pipeline;
+use crate::learner::Input;
+use crate::pipeline::{self, SourceShape};
 use crate::source::Source;
 use crate::step::{Step, StepError};
 use crate::subjects::{Rows, Subjects};
@@ -60,8 +60,20 @@ pub enum InputForm {
 }
 
 impl InputForm {
-    pub fn taken_by(learner: &Learner) -> Self {
-        if learner.needs_features() { Self::Features } else { Self::Gram }
+    /// Estimates the seconds that [`Prepared::of`] takes for so many subjects.
+    pub fn cost(self, steps: &[Step], rows: usize, source: SourceShape) -> f64 {
+        match self {
+            Self::Gram => pipeline::gram_cost(steps, rows, source),
+            Self::Features => pipeline::features_cost(steps, rows, source),
+        }
+    }
+
+    /// Estimates its peak bytes, besides the source.
+    pub fn memory(self, steps: &[Step], rows: usize, source: SourceShape) -> u64 {
+        match self {
+            Self::Gram => pipeline::gram_memory(steps, rows, source),
+            Self::Features => pipeline::features_memory(steps, rows, source),
+        }
     }
 }
 

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::fold_fitter::FoldFitter;
 use super::inner::InnerValues;
 use super::search_space::{Candidate, Grid, Preparation, SearchMethod, SearchSpace};
-use super::{Chosen, FeatureSupply, FoldResult, Labellings, Tuning, bayes, choices};
+use super::{Chosen, FeatureSupply, FoldResult, Labellings, Strategy, Tuning, bayes, choices};
 use crate::hyper::Extent;
 use crate::objective::{Calibration, CalibrationParts, Objective, Scorer, TIE, Threshold, gain};
 use crate::random::Seed;
@@ -30,6 +30,7 @@ pub struct NestedCv<'a> {
     pub centres_sites: bool,
     /// If this is true, the results carry their out-of-fold values, for a fusion to read.
     pub fused: bool,
+    pub strategy: Strategy,
 }
 
 /// This is a part of the work on one labelling. [`FoldResult::best`] merges the parts.

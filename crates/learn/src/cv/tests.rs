@@ -39,7 +39,7 @@ fn parts_of_a_grid_and_of_a_block_merge_into_the_whole() {
         objective: Objective::default(),
         seed: design.seed,
         centres_sites: false,
-
+        strategy: Strategy::default(),
         fused: true,
     };
     let sampler = Sampler::new(&design);

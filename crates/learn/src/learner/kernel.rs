@@ -5,6 +5,7 @@ use std::cell::OnceCell;
 use std::ops::Range;
 
 use bytemuck::Pod;
+use ndarray::{Array2, ArrayView2, s};
 use pulp::Simd;
 
 use crate::gram::Gram;
@@ -58,6 +59,29 @@ impl Kernel {
     }
 }
 
+/// A kernel among some subjects, as padded rows.
+pub(super) struct KernelRows {
+    pub size: usize,
+    /// This is the padded length of a row.
+    pub stride: usize,
+    entries: Aligned<f64>,
+}
+
+impl KernelRows {
+    /// `fill` writes the row of the subject at a place.
+    pub fn from_fn(size: usize, fill: impl Fn(usize, &mut [f64])) -> Self {
+        let stride = padded(size);
+        let mut entries = Aligned::zeros(size * stride);
+        entries.chunks_exact_mut(stride).enumerate().for_each(|(i, row)| fill(i, &mut row[..size]));
+        Self { size, stride, entries }
+    }
+
+    #[inline(always)]
+    pub fn row(&self, place: usize) -> &[f64] {
+        &self.entries[place * self.stride..][..self.stride]
+    }
+}
+
 /// The kernel between all subjects and the training subjects, with the training mean as the
 /// origin of its feature space, divided by [`Self::scale`].
 ///
@@ -78,7 +102,7 @@ pub(super) struct Centred<'a> {
     /// The mean of each plain row, less half the mean of the training rows. `None` if all is zero.
     offsets: Option<Vec<f64>>,
     /// Made when first needed, which for most fits is never.
-    training: OnceCell<Aligned<f64>>,
+    training: OnceCell<KernelRows>,
     held_out: OnceCell<Aligned<f64>>,
 }
 
@@ -137,11 +161,33 @@ impl<'a> Centred<'a> {
         self.block(subjects, |entry| entry)
     }
 
-    /// A training subject's padded row.
+    /// Returns these subjects' rows without padding.
+    pub fn matrix(&self, subjects: Range<usize>) -> Array2<f64> {
+        let (count, entries) = (subjects.len(), self.doubles(subjects));
+        let padded = ArrayView2::from_shape((count, self.stride), &entries).expect("whole rows");
+        padded.slice(s![.., ..self.train]).to_owned()
+    }
+
+    /// Tells whether the training subjects differ at all.
+    pub fn varies(&self) -> bool {
+        self.offsets.is_some()
+    }
+
+    /// Returns the length of the training subject who is furthest from the mean, or 1 if more.
+    pub fn radius(&self) -> f64 {
+        self.diagonal.iter().fold(1.0, |most: f64, &square| most.max(square)).sqrt()
+    }
+
+    #[inline(always)]
+    pub fn training(&self) -> &KernelRows {
+        let (size, stride) = (self.train, self.stride);
+        self.training.get_or_init(|| KernelRows { size, stride, entries: self.doubles(0..size) })
+    }
+
+    /// Returns a training subject's padded row.
     #[inline(always)]
     pub fn row(&self, subject: usize) -> &[f64] {
-        let rows = self.training.get_or_init(|| self.doubles(0..self.train));
-        &rows[subject * self.stride..][..self.stride]
+        self.training().row(subject)
     }
 
     /// The training rows times padded weights. It reads one triangle, since memory sets its pace.

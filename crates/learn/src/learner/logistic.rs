@@ -5,9 +5,9 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::penalised::{self, Loss};
+use super::penalised::Loss;
 use super::setting::{ClassWeight, Problem, Strength};
-use super::{Estimator, FittedEstimator, Input, Job, Shape, platt};
+use super::{Cost, Estimator, FittedEstimator, Input, Job, Shape, Solving, platt};
 use crate::hyper::{Axis, Hyper, Tunable};
 use crate::random::Seed;
 use crate::target::{TWO_CLASSES, Targets};
@@ -49,7 +49,15 @@ impl Estimator for Logistic {
     }
 
     fn cost(path: &[&Self], train: usize, width: usize) -> f64 {
-        penalised::cost(path.len(), train, width)
+        Loss::Logistic.cost(path.len(), train, width)
+    }
+
+    fn block_cost(path: &[&Self], train: usize, width: usize) -> Option<Cost> {
+        Loss::Logistic.block_cost(path.len(), train, width, true)
+    }
+
+    fn prefers_features(&self, train: usize, width: usize, _: Solving) -> bool {
+        super::space::has_few_features(train, width)
     }
 
     fn shares_path(&self, other: &Self) -> bool {

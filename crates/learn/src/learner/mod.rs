@@ -4,14 +4,20 @@
 //! learner is a file that implements `Estimator`, and a line in the list below.
 
 pub mod adaboost;
+mod admm;
 pub mod bagging;
+#[cfg(test)]
+mod block_tests;
+mod cost;
 mod fitted;
+mod hat;
 mod kernel;
 pub mod logistic;
 mod penalised;
 pub mod platt;
 pub mod ridge;
 pub(crate) mod setting;
+mod space;
 pub mod sparse_logistic;
 mod subsets;
 pub mod svm;
@@ -26,10 +32,13 @@ use ndarray::{Array3, ArrayView2};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+pub use self::cost::Cost;
 pub use self::fitted::{Dual, FittedEstimator};
+pub use self::hat::LARGEST_INVERTED_KERNEL;
 pub use self::kernel::Kernel;
 pub use self::setting::{ClassWeight, Strength};
 use self::setting::{Problem, class_sizes, sign};
+pub(crate) use self::space::has_few_features;
 pub use self::subsets::{Recorder, Subset, decide_subsets};
 use crate::gram::Gram;
 use crate::hyper::{Axis, Tunable};
@@ -68,6 +77,12 @@ macro_rules! learners {
             /// Returns whether it takes [`Input::Features`] rather than [`Input::Gram`].
             pub fn needs_features(&self) -> bool {
                 match self { $(Self::$variant(_) => <$family>::NEEDS_FEATURES,)* }
+            }
+
+            /// Tells whether a point with fixed hyperparameters, which can take a Gram matrix, is
+            /// solved sooner on so few features.
+            pub fn prefers_features(&self, train: usize, width: usize, solving: Solving) -> bool {
+                match self { $(Self::$variant(point) => point.prefers_features(train, width, solving),)* }
             }
 
             /// Returns whether two points are solved together (one C path), so that parting them
@@ -111,10 +126,13 @@ macro_rules! learners {
             }
         }
 
-        fn path_cost(path: &[Learner], train: usize, width: usize) -> f64 {
+        fn path_cost(path: &[Learner], train: usize, width: usize, solving: Solving) -> Cost {
             match path[0] {
                 $(Learner::$variant(_) => {
-                    <$family>::cost(&learners!(@points $variant, path), train, width)
+                    let path = learners!(@points $variant, path);
+                    let in_block = <$family>::block_cost(&path, train, width);
+                    (in_block.filter(|_| solving == Solving::InBlock))
+                        .unwrap_or_else(|| Cost::each(<$family>::cost(&path, train, width)))
                 })*
             }
         }
@@ -194,6 +212,13 @@ impl<'a> Input<'a> {
         }
     }
 
+    fn width(self) -> usize {
+        match self {
+            Self::Gram(gram) => gram.width,
+            Self::Features(features) => features.ncols(),
+        }
+    }
+
     fn gram(self, train: usize) -> Cow<'a, Gram> {
         match self {
             Self::Gram(gram) => Cow::Borrowed(gram),
@@ -213,6 +238,16 @@ impl<'a> Input<'a> {
     }
 }
 
+/// This says whether a training set will be fitted under many labellings. It follows from the
+/// design, and never from how many labellings one call has, so that no value depends on that number.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Solving {
+    #[default]
+    Alone,
+    /// Factorisations that no labelling shapes are worth making once for all of them.
+    InBlock,
+}
+
 pub struct DecisionBlock {
     /// The axes are labellings, points, and each held-out subject's [`Target::outputs`] in turn.
     pub values: Array3<f64>,
@@ -230,11 +265,12 @@ pub fn decide(
     input: Input,
     target: Target,
     labellings: ArrayView2<Label>,
+    solving: Solving,
     seed: Seed,
 ) -> DecisionBlock {
     match target {
         Target::TwoClasses => {
-            decide_two_classes(points, input, labellings.mapv(Label::is_case).view(), seed)
+            decide_two_classes(points, input, labellings.mapv(Label::is_case).view(), solving, seed)
         }
     }
 }
@@ -244,6 +280,7 @@ fn decide_two_classes(
     points: &[Learner],
     input: Input,
     labellings: ArrayView2<bool>,
+    solving: Solving,
     seed: Seed,
 ) -> DecisionBlock {
     let (count, train) = labellings.dim();
@@ -260,7 +297,7 @@ fn decide_two_classes(
             Some(value) => values.fill(value),
             None => {
                 let values = values.into_slice().expect("in row order");
-                jobs.push(Job { labels, values, held_out, first_point: 0, unconverged });
+                jobs.push(Job { labels, values, held_out, first_point: 0, solving, unconverged });
             }
         }
     }
@@ -300,9 +337,9 @@ pub(crate) fn fit_two_classes(
     }
 }
 
-/// Returns an estimate of the seconds for [`decide`] per labelling, from the shape alone.
-pub fn cost(points: &[Learner], train: usize, width: usize) -> f64 {
-    points.chunk_by(Learner::shares_path).map(|path| path_cost(path, train, width)).sum()
+/// Estimates the time that [`decide`] takes, from the shape alone.
+pub fn cost(points: &[Learner], train: usize, width: usize, solving: Solving) -> Cost {
+    points.chunk_by(Learner::shares_path).map(|path| path_cost(path, train, width, solving)).sum()
 }
 
 /// Returns the decision value for everyone, if a class is missing.
@@ -338,6 +375,15 @@ trait Estimator: Tunable {
         Vec::new()
     }
 
+    /// Returns the cost of a path under [`Solving::InBlock`], if that differs from `cost`.
+    fn block_cost(_path: &[&Self], _train: usize, _width: usize) -> Option<Cost> {
+        None
+    }
+
+    fn prefers_features(&self, _train: usize, _width: usize, _solving: Solving) -> bool {
+        false
+    }
+
     fn probability(_decision: f64) -> Option<f64> {
         None
     }
@@ -350,6 +396,7 @@ struct Job<'a> {
     held_out: usize,
     /// This says where the present path begins among all points.
     first_point: usize,
+    solving: Solving,
     unconverged: &'a mut u32,
 }
 

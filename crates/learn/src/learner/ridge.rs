@@ -5,9 +5,9 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::penalised::{self, Loss};
+use super::penalised::Loss;
 use super::setting::{ClassWeight, Problem, Strength};
-use super::{Estimator, FittedEstimator, Input, Job, Shape};
+use super::{Cost, Estimator, FittedEstimator, Input, Job, Shape, Solving};
 use crate::hyper::{Axis, Hyper, Tunable};
 use crate::random::Seed;
 use crate::target::{TWO_CLASSES, Targets};
@@ -51,7 +51,16 @@ impl Estimator for Ridge {
     }
 
     fn cost(path: &[&Self], train: usize, width: usize) -> f64 {
-        penalised::cost(path.len(), train, width) / 2.0
+        Loss::Squared.cost(path.len(), train, width)
+    }
+
+    fn block_cost(path: &[&Self], train: usize, width: usize) -> Option<Cost> {
+        let is_weighted = *path[0].class_weight.get() == ClassWeight::Balanced;
+        Loss::Squared.block_cost(path.len(), train, width, is_weighted)
+    }
+
+    fn prefers_features(&self, train: usize, width: usize, _: Solving) -> bool {
+        super::space::has_few_features(train, width)
     }
 
     fn shares_path(&self, other: &Self) -> bool {

@@ -4,7 +4,7 @@
 use ndarray::ArrayView2;
 
 use super::svm::Svm;
-use super::{DecisionBlock, Input, Learner, decide_two_classes};
+use super::{DecisionBlock, Input, Learner, Solving, decide_two_classes};
 use crate::random::Seed;
 use crate::target::{Label, Target};
 
@@ -73,7 +73,7 @@ fn decide_copy(
     let rows = [subset.train, subset.held].concat();
     let labels: Vec<bool> = subset.train.iter().map(|&row| labels[row]).collect();
     let labels = ArrayView2::from_shape((1, labels.len()), &labels).expect("one labelling");
-    input.select(&rows, |input| decide_two_classes(path, input, labels, seed))
+    input.select(&rows, |input| decide_two_classes(path, input, labels, Solving::Alone, seed))
 }
 
 #[cfg(test)]

@@ -70,7 +70,8 @@ pub(crate) fn points(learner: Value) -> Vec<Learner> {
 
 pub(crate) fn run(points: &[Learner], features: ArrayView2<f64>, labels: &[bool]) -> Array2<f64> {
     let labellings = ArrayView2::from_shape((1, labels.len()), labels).unwrap();
-    let decisions = decide_two_classes(points, Input::Features(features), labellings, Seed(1));
+    let decisions =
+        decide_two_classes(points, Input::Features(features), labellings, Solving::Alone, Seed(1));
     assert_eq!(decisions.unconverged, [0], "{points:?}");
     decisions.values.index_axis_move(Axis(0), 0)
 }
@@ -149,6 +150,7 @@ fn a_labelling_depends_on_no_other() {
                 &points,
                 Input::Features(features.view()),
                 labellings.view(),
+                Solving::Alone,
                 Seed(1),
             );
             assert!(block.values.slice(s![1, .., ..]).iter().all(|&value| value == 1.0));

@@ -5,6 +5,7 @@ use ndarray::{Array2, Axis};
 use super::applied::{AppliedStep, training_means};
 use super::tile_stream::TileStream;
 use crate::gram::Gram;
+use crate::learner::has_few_features;
 use crate::source::Source;
 use crate::step::tangent::Tangent;
 use crate::step::{Batch, BatchFeatures, Step, StepError, Tiles, Training, fill};
@@ -75,7 +76,11 @@ impl<'a> ChainFitter<'a> {
             let applied = self.applied(step, BatchFeatures::Tiles(&chain.stream))?;
             chain.stream.applied_steps.extend(applied);
             if let Some(pca) = step.pca() {
-                chain.restart(pca.scores(&chain.stream.gram(), self.train)?);
+                let scores = match has_few_features(self.train, chain.stream.width()) {
+                    true => pca.scores_of_features(chain.stream.collect(), self.train),
+                    false => pca.scores(&chain.stream.gram(), self.train),
+                };
+                chain.restart(scores?);
             }
         }
         Ok(())

@@ -14,6 +14,7 @@ mod trained;
 use ndarray::Array2;
 
 use crate::gram::{Accumulator, Gram};
+use crate::learner::has_few_features;
 use crate::source::Source;
 use crate::step::{Step, StepError};
 use crate::subjects::{Rows, Subjects};
@@ -94,25 +95,75 @@ pub fn samples(
     })
 }
 
-/// Returns an estimate of the seconds for [`gram`], or without a `width` for [`on_gram`], from the
-/// shape alone.
-pub fn cost(steps: &[Step], rows: usize, width: Option<usize>, covariances: bool) -> f64 {
-    let n = rows as f64;
-    let seconds = |steps: &[Step]| steps.iter().map(Step::seconds).sum::<f64>();
-    // An eigendecomposition grows faster than the matrix, which shows from a few hundred subjects.
-    let decompositions = steps.iter().filter(|step| step.pca().is_some()).count() as f64;
-    let on_gram = |tail| 5e-6 + n * n * (3e-10 + seconds(tail) + 6e-11 * n * decompositions);
-    let Some(width) = width.map(|width| width as f64) else { return on_gram(steps) };
-    let (head, tail) = split(steps);
-    let embedding = if covariances { 1.3e-7 + 1.6e-9 * width.sqrt() } else { 0.0 };
-    n * width * (1e-9 + 1.2e-11 * n + seconds(head) + embedding) + on_gram(tail)
+/// This is all that the estimates of time and memory need to know of a [`Source`].
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct SourceShape {
+    pub width: usize,
+    pub has_gaps: bool,
+    pub has_covariances: bool,
 }
 
-/// Returns an estimate of the peak bytes for [`gram`], besides the source.
-pub fn memory(steps: &[Step], rows: usize, width: usize, covariances: bool) -> u64 {
-    let tables = steps.iter().map(|step| step.numbers_per_feature(rows));
-    let per_feature = tables.sum::<usize>() + if covariances { 4 * rows } else { 0 };
+impl SourceShape {
+    /// Returns the shape of so many plain features.
+    pub fn plain(width: usize) -> Self {
+        Self { width, ..Self::default() }
+    }
+}
+
+/// Estimates the seconds that [`on_gram`] takes.
+pub fn on_gram_cost(tail: &[Step], rows: usize) -> f64 {
+    let n = rows as f64;
+    // An eigendecomposition grows faster than the matrix, which shows from a few hundred subjects.
+    let decompositions = tail.iter().filter(|step| step.pca().is_some()).count() as f64;
+    5e-6 + n * n * (3e-10 + seconds(tail) + 6e-11 * n * decompositions)
+}
+
+/// Estimates the seconds that [`gram`] takes.
+pub fn gram_cost(steps: &[Step], rows: usize, source: SourceShape) -> f64 {
+    let (head, tail) = split(steps);
+    let product = 1.2e-11 * (rows * rows) as f64 * source.width as f64;
+    sweep_cost(head, rows, source) + product + on_gram_cost(tail, rows)
+}
+
+/// Estimates the seconds that [`features`] takes.
+pub fn features_cost(steps: &[Step], rows: usize, source: SourceShape) -> f64 {
+    if needs_gram(steps, rows, source) {
+        return gram_cost(steps, rows, source);
+    }
+    5e-6 + sweep_cost(steps, rows, source)
+}
+
+fn sweep_cost(steps: &[Step], rows: usize, source: SourceShape) -> f64 {
+    let width = source.width as f64;
+    let embedding = if source.has_covariances { 1.3e-7 + 1.6e-9 * width.sqrt() } else { 0.0 };
+    rows as f64 * width * (1e-9 + seconds(steps) + embedding)
+}
+
+fn seconds(steps: &[Step]) -> f64 {
+    steps.iter().map(Step::seconds).sum()
+}
+
+/// Tells whether some step forms a Gram matrix on the way to the features.
+fn needs_gram(steps: &[Step], rows: usize, source: SourceShape) -> bool {
+    let reads_products = |step: &Step| matches!(step, Step::Pca(_) | Step::GaussianProcess(_));
+    !has_few_features(rows, source.width) && steps.iter().any(reads_products)
+}
+
+/// Estimates the peak bytes of [`gram`], besides the source.
+pub fn gram_memory(steps: &[Step], rows: usize, source: SourceShape) -> u64 {
     let squares = if steps.iter().any(|step| step.pca().is_some()) { 7 } else { 2 };
-    let tiles = 2 * TILE + Accumulator::depth(rows);
-    8 * (width * per_feature + rows * (squares * rows + tiles)) as u64
+    sweep_memory(steps, rows, source)
+        + 8 * (rows * (squares * rows + Accumulator::depth(rows))) as u64
+}
+
+/// Estimates the peak bytes of [`features`] and of a learner on them, besides the source.
+pub fn features_memory(steps: &[Step], rows: usize, source: SourceShape) -> u64 {
+    let passing = if needs_gram(steps, rows, source) { gram_memory } else { sweep_memory };
+    passing(steps, rows, source) + 3 * 8 * (rows * source.width) as u64
+}
+
+fn sweep_memory(steps: &[Step], rows: usize, source: SourceShape) -> u64 {
+    let tables = steps.iter().map(|step| step.numbers_per_feature(rows));
+    let per_feature = tables.sum::<usize>() + if source.has_covariances { 4 * rows } else { 0 };
+    8 * (source.width * per_feature + 2 * rows * source.width.min(TILE)) as u64
 }

@@ -65,8 +65,19 @@ impl<'a> TileStream<'a> {
         record: &mut ParameterRecorder,
         visit: &mut Visitor,
     ) {
-        let (rows, width) = self.shape;
-        let mut buffer = Array2::zeros((rows, width.min(TILE)));
+        let mut buffer = Array2::zeros((self.shape.0, self.shape.1.min(TILE)));
+        self.sweep_in(&mut buffer, depth, record, visit);
+    }
+
+    /// `buffer` holds each tile in turn.
+    fn sweep_in(
+        &self,
+        buffer: &mut Array2<f64>,
+        depth: usize,
+        record: &mut ParameterRecorder,
+        visit: &mut Visitor,
+    ) {
+        let width = self.shape.1;
         // How many columns have entered each step, and left the last.
         let mut passed = vec![0; depth + 1];
         let mut advance = |applied: usize, count: usize| {
@@ -108,7 +119,17 @@ impl<'a> TileStream<'a> {
 
     pub(super) fn collect(&self) -> Array2<f64> {
         let mut features = Array2::zeros((self.rows(), self.width()));
-        self.sweep(&mut |columns, tile| features.slice_mut(s![.., columns]).assign(&tile));
+        if self.shape.1 == self.width().min(TILE) {
+            // The features are one tile, which is transformed where it will stay.
+            self.sweep_in(
+                &mut features,
+                self.applied_steps.len(),
+                &mut |_, _, _| (),
+                &mut |_, _| (),
+            );
+        } else {
+            self.sweep(&mut |columns, tile| features.slice_mut(s![.., columns]).assign(&tile));
+        }
         features
     }
 }

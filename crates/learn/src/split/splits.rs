@@ -55,6 +55,14 @@ impl Splits {
         self.outer.iter().map(|split| 1 + split.inner.len()).sum::<usize>() > self.fits.len()
     }
 
+    /// Frees the inner fits' lists of subjects, which are most of a large design. The fits keep
+    /// their numbers.
+    pub fn forget_inner_rows(&mut self) {
+        for inner in self.outer.iter().flat_map(|split| &split.inner) {
+            self.fits[inner.fit] = Rows::default();
+        }
+    }
+
     /// Returns the same splits of only the subjects who are `present`, in ascending order, numbered
     /// anew from 0.
     pub fn restricted(&self, present: &[usize]) -> Self {
@@ -86,7 +94,7 @@ impl Splits {
     }
 }
 
-/// Only the repeats that hold one of the outer splits `tuned` get inner ones.
+/// The outer splits `tuned` get inner ones, and so may those that share inner fits with them.
 pub fn build(assigner: &FoldAssigner, assignment: &Assignment, tuned: Range<usize>) -> Splits {
     let design = assigner.design;
     let mut group_of = vec![0; design.subjects()];
@@ -125,10 +133,16 @@ pub fn build(assigner: &FoldAssigner, assignment: &Assignment, tuned: Range<usiz
                 builder.split(0, fold, |subject| group_of[subject].min(tested) == fold)
             });
         }
-        Splitter::LeaveSiteOut => (0..design.sites.names.len())
-            .for_each(|site| builder.split(0, site, |subject| site_of[subject] == site)),
-        Splitter::Transfer => (0..design.sites.names.len())
-            .for_each(|site| builder.split(0, site, |subject| site_of[subject] != site)),
+        Splitter::LeaveSiteOut | Splitter::Transfer => {
+            let tests_the_site = design.scheme == Splitter::LeaveSiteOut;
+            for site in 0..design.sites.names.len() {
+                // Inner folds of subjects serve one outer split each, and inner sites serve two.
+                if matches!(design.inner, InnerSplitter::Folds(_)) {
+                    builder.inner = tuned.contains(&builder.splits.outer.len());
+                }
+                builder.split(0, site, |subject| (site_of[subject] == site) == tests_the_site);
+            }
+        }
         Splitter::Holdout { train, .. } => builder.split(0, 0, |subject| {
             !train[site_of[subject]]
                 || !labelled(subject)

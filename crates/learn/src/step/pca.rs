@@ -1,10 +1,11 @@
 //! This module finds principal components from the Gram matrix. With the centred training features
 //! `X` and `X Xᵀ = U Λ Uᵀ`, the loadings are `Xᵀ U Λ^−½`, and a subject `x` scores `(x Xᵀ) U Λ^−½`.
+//! Few features give the same from `XᵀX = V Λ Vᵀ`, where `V` holds the loadings.
 //!
 //! Components of different sites could not be compared. By site, each site is therefore centred on
 //! its own mean, and all share the components of what is left (Krzanowski 1984).
 
-use ndarray::{Array2, ArrayView2, Axis, s};
+use ndarray::{Array1, Array2, ArrayView1, Axis, s};
 
 use super::{
     FittedStep, On, Problems, RESIDUE, StepError, Training, Transformer, outside, regression,
@@ -89,15 +90,46 @@ impl Pca {
             row -= row.sum() / train as f64;
         }
         let uncentred = (0..train).map(|i| gram.uncentred(i, i)).sum::<f64>();
-        let mixing = self.mixing(centred.slice(s![..train, ..]), RESIDUE * RESIDUE * uncentred)?;
+        let (values, vectors) =
+            linalg::eigen(centred.slice(s![..train, ..])).ok_or_else(StepError::overflow)?;
+        let kept = self.kept(&values, uncentred);
+        let mut mixing = Array2::zeros((train, kept.len().max(1)));
+        for (component, value) in kept.iter().enumerate() {
+            let vector = vectors.column(train - 1 - component);
+            mixing.column_mut(component).scaled_add(sign(vector) / value.sqrt(), &vector);
+        }
         Ok([linalg::product(centred.view(), mixing.view()), mixing])
     }
 
-    /// Eigenvalues up to `floor` are rounding error. With no other, the one component is zero.
-    fn mixing(&self, train: ArrayView2<f64>, floor: f64) -> Result<Array2<f64>, StepError> {
-        let (values, vectors) = linalg::eigen(train).ok_or_else(StepError::overflow)?;
-        let floor = floor.max(1e-12 * values[values.len() - 1]);
-        let real: Vec<f64> = values.iter().rev().copied().take_while(|&x| x > floor).collect();
+    /// Returns what [`Self::scores`] does, with no matrix of subjects × subjects.
+    pub(crate) fn scores_of_features(
+        &self,
+        mut features: Array2<f64>,
+        train: usize,
+    ) -> Result<[Array2<f64>; 2], StepError> {
+        let training = s![..train, ..];
+        let uncentred = features.slice(training).fold(0.0, |sum, x| sum + x * x);
+        features -= &(features.slice(training).sum_axis(Axis(0)) / train as f64);
+        let squares =
+            linalg::symmetric_product(features.slice(training).t(), features.slice(training));
+        let (values, vectors) = linalg::eigen(squares.view()).ok_or_else(StepError::overflow)?;
+        let kept = self.kept(&values, uncentred);
+        if kept.is_empty() {
+            return Ok([features.nrows(), train].map(|rows| Array2::zeros((rows, 1))));
+        }
+        let loadings = vectors.slice(s![.., values.len() - kept.len()..;-1]).to_owned();
+        let mut scores = linalg::product(features.view(), loadings.view());
+        scores *= &Array1::from_iter(scores.slice(training).columns().into_iter().map(sign));
+        let mixing = &scores.slice(training) / &Array1::from(kept);
+        Ok([scores, mixing])
+    }
+
+    /// Returns the eigenvalues of the components that are kept, from the largest down. `uncentred`
+    /// is the training features' sum of squares, which tells what is mere rounding error.
+    fn kept(&self, ascending: &Array1<f64>, uncentred: f64) -> Vec<f64> {
+        let floor = (RESIDUE * RESIDUE * uncentred).max(1e-12 * ascending[ascending.len() - 1]);
+        let mut real: Vec<f64> =
+            ascending.iter().rev().copied().take_while(|&x| x > floor).collect();
         let mut count = real.len().min(self.components.as_ref().map_or(usize::MAX, |k| *k.get()));
         if let Some(share) = &self.variance {
             let mut missing = share.get() * real.iter().sum::<f64>();
@@ -107,14 +139,12 @@ impl Pca {
             };
             count = count.min(real.iter().take_while(needed).count());
         }
-        let mut mixing = Array2::zeros((values.len(), count.max(1)));
-        for (component, value) in real.iter().enumerate().take(count) {
-            let vector = vectors.column(values.len() - 1 - component);
-            // Signs are arbitrary: the subject who stands out most is put on the positive side.
-            let peak = vector
-                .fold(0.0_f64, |peak, &x| if x.abs() > 1.001 * peak.abs() { x } else { peak });
-            mixing.column_mut(component).scaled_add(peak.signum() / value.sqrt(), &vector);
-        }
-        Ok(mixing)
+        real.truncate(count);
+        real
     }
+}
+
+/// Signs are arbitrary, so this one puts the subject who stands out most on the positive side.
+fn sign(component: ArrayView1<f64>) -> f64 {
+    component.fold(0.0_f64, |peak, &x| if x.abs() > 1.001 * peak.abs() { x } else { peak }).signum()
 }

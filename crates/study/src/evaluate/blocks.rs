@@ -1,14 +1,24 @@
 //! This module holds the fixed bounds of blocks of permutations.
 
+use orchestrator_learn::learner::Cost;
 use serde::{Deserialize, Serialize};
 use std::ops::Range;
 
 /// Each divides the one before, so that the blocks of different models nest.
-const SIZES: [usize; 5] = [100, 50, 25, 5, 1];
-/// Blocks also end here, so that a short trial run does not pay for a hundred permutations.
+const SIZES: [usize; 7] = [1000, 500, 100, 50, 25, 5, 1];
+/// A block is larger than this only to repay the work that its labellings share.
+const USUAL: usize = 100;
+/// Blocks of up to that size also end here, so that a short trial run does not pay for a hundred permutations.
 const EARLY_ENDS: [usize; 2] = [20, 50];
 /// A task should not take more seconds than this, where the work can be cut.
 pub const LONGEST_TASK: f64 = 0.5;
+/// A block grows until the work that its labellings share is at most this part of the rest,
+const SHARED_PART: f64 = 0.15;
+/// unless that work takes fewer seconds than this,
+const NEGLIGIBLE: f64 = 0.01;
+/// or the block would take more seconds than this, or its labellings more bytes than this.
+const LONGEST_SHARING_TASK: f64 = 10.0;
+const MOST_BYTES: u64 = 192 << 20;
 
 /// These are the labellings of one task. The observed one never shares a task with permuted ones.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -36,11 +46,22 @@ impl LabellingBlock {
 pub struct BlockSize(usize);
 
 impl BlockSize {
-    pub const LARGEST: Self = Self(SIZES[0]);
+    pub const USUAL: Self = Self(USUAL);
 
-    /// Returns the size for work that takes `seconds` per permutation.
-    pub fn of(seconds: f64) -> Self {
-        Self(SIZES.into_iter().find(|&size| size as f64 * seconds <= LONGEST_TASK).unwrap_or(1))
+    /// Chooses the size for work of this cost, in which each labelling takes so many `bytes`.
+    pub fn of(cost: Cost, bytes: u64) -> Self {
+        let mut size = 1;
+        for larger in SIZES.into_iter().rev().skip(1) {
+            let seconds = larger as f64 * cost.each;
+            let is_short = larger <= USUAL && seconds <= LONGEST_TASK;
+            let repays = cost.shared > NEGLIGIBLE.max(SHARED_PART * size as f64 * cost.each)
+                && seconds <= LONGEST_SHARING_TASK.max(cost.shared);
+            if !(is_short || repays) || larger as u64 * bytes > MOST_BYTES {
+                break;
+            }
+            size = larger;
+        }
+        Self(size)
     }
 
     pub fn size(self) -> usize {
@@ -50,9 +71,9 @@ impl BlockSize {
     /// Returns the block that holds permutation `number`.
     pub fn around(self, number: usize) -> Range<usize> {
         let before = (number - 1) / self.0 * self.0;
-        let start = EARLY_ENDS.into_iter().filter(|&end| end < number).fold(before, usize::max);
-        let end =
-            EARLY_ENDS.into_iter().filter(|&end| end >= number).fold(before + self.0, usize::min);
+        let early = EARLY_ENDS.into_iter().filter(|_| self.0 <= USUAL);
+        let start = early.clone().filter(|&end| end < number).fold(before, usize::max);
+        let end = early.filter(|&end| end >= number).fold(before + self.0, usize::min);
         start + 1..end + 1
     }
 
@@ -67,12 +88,13 @@ impl BlockSize {
 fn blocks_tile_the_permutations_and_nest() {
     for (place, &size) in SIZES.iter().enumerate() {
         assert_eq!(
-            BlockSize(size).covering(300).flatten().collect::<Vec<_>>(),
-            (1..=300).collect::<Vec<_>>()
+            BlockSize(size).covering(2000).flatten().collect::<Vec<_>>(),
+            (1..=2000).collect::<Vec<_>>()
         );
-        for (block, &larger) in
-            itertools::iproduct!(BlockSize(size).covering(300).collect::<Vec<_>>(), &SIZES[..place])
-        {
+        for (block, &larger) in itertools::iproduct!(
+            BlockSize(size).covering(2000).collect::<Vec<_>>(),
+            &SIZES[..place]
+        ) {
             assert!(BlockSize(larger).around(block.start).end >= block.end);
         }
     }

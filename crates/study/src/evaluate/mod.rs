@@ -5,6 +5,7 @@
 
 mod blocks;
 mod cv_result;
+mod estimate;
 mod learner_tasks;
 mod model_tasks;
 mod tasks;
@@ -23,6 +24,8 @@ use orchestrator_workflow::analysis::{Evaluation, Plan};
 
 use crate::plan::{Experiment, Subcohort};
 pub use cv_result::{CvResult, LearnerData};
+pub use estimate::{Demand, demand};
+pub use learner_tasks::source_shapes;
 use model_tasks::ModelTasks;
 pub use tasks::{KINDS, SitePair, read_prepared};
 
@@ -30,6 +33,8 @@ pub use tasks::{KINDS, SitePair, read_prepared};
 /// The second bounds both the driver's memory and the workers that one run can keep busy.
 const OPEN_SUBCOHORTS: usize = 32;
 const OPEN_BLOCKS: usize = 512;
+/// Fewer blocks are open where their tasks would take more bytes than this in the driver.
+const OPEN_BYTES: usize = 96 << 20;
 
 /// This is what a model found on one subcohort.
 pub struct CvWithNull {
@@ -72,7 +77,9 @@ pub async fn run(
     let scoring = blocks.map(|(job, first)| async move {
         Ok::<_, Failure>((job, first, jobs[job].2.null(runner, first).await?))
     });
-    let mut scored = stream::iter(scoring).buffer_unordered(OPEN_BLOCKS).boxed();
+    let largest = jobs.iter().map(|(.., tasks)| tasks.open_bytes()).max().unwrap_or(0);
+    let open = (OPEN_BYTES / largest.max(1)).clamp(2, OPEN_BLOCKS);
+    let mut scored = stream::iter(scoring).buffer_unordered(open).boxed();
     while let Some((job, first, block)) = scored.try_next().await? {
         let permutations = experiments[jobs[job].0].permutations;
         for (number, places) in (first..=permutations).zip(block) {

@@ -98,11 +98,20 @@ impl ModelTasks {
     /// A fusion's block lies within one of each member's.
     pub fn blocks(&self) -> BlockSize {
         match &self.node {
-            TaskNode::Learner(learner) => learner.blocks,
+            TaskNode::Learner(learner) => learner.plan.blocks,
             TaskNode::Late { members, .. } => {
-                members.iter().map(Self::blocks).min().unwrap_or(BlockSize::LARGEST)
+                members.iter().map(Self::blocks).min().unwrap_or(BlockSize::USUAL)
             }
-            TaskNode::Known(_) => BlockSize::LARGEST,
+            TaskNode::Known(_) => BlockSize::USUAL,
+        }
+    }
+
+    /// Estimates the bytes that the open tasks of one block take in the driver.
+    pub fn open_bytes(&self) -> usize {
+        match &self.node {
+            TaskNode::Learner(learner) => learner.plan.open_bytes(),
+            TaskNode::Late { members, .. } => members.iter().map(Self::open_bytes).sum(),
+            TaskNode::Known(_) => 0,
         }
     }
 
@@ -115,7 +124,7 @@ impl ModelTasks {
 
     fn announce_blocks(&self, runner: &dyn Runner, blocks: usize, permutations: usize) {
         match &self.node {
-            TaskNode::Learner(learner) => learner.announce(runner, blocks, permutations),
+            TaskNode::Learner(learner) => learner.plan.announce(runner, blocks, permutations),
             TaskNode::Late { members, .. } => {
                 members
                     .iter()
@@ -160,7 +169,7 @@ impl ModelTasks {
                     return Ok((CvResult { folds: folds.clone(), ..found }, Vec::new()));
                 }
                 TaskNode::Learner(learner) => {
-                    found.data = Some(learner.data.clone());
+                    found.data = Some(learner.plan.data.clone());
                     learner.fit(runner, &self.context, LabellingBlock::Observed).await?
                 }
                 TaskNode::Late { fusion, members } => {
@@ -237,10 +246,18 @@ impl ModelTasks {
     }
 
     fn small_cost(&self, labellings: usize) -> f64 {
-        2e-7 * (labellings * self.context.design.subjects()) as f64
+        scoring_seconds(labellings, self.context.design.subjects())
     }
 
     fn fusing_cost(&self, labellings: usize) -> f64 {
-        100.0 * self.small_cost(labellings)
+        fusing_seconds(labellings, self.context.design.subjects())
     }
+}
+
+pub fn scoring_seconds(labellings: usize, subjects: usize) -> f64 {
+    2e-7 * (labellings * subjects) as f64
+}
+
+pub fn fusing_seconds(labellings: usize, subjects: usize) -> f64 {
+    100.0 * scoring_seconds(labellings, subjects)
 }

@@ -3,6 +3,7 @@
 //! After the evaluations, each model is tuned once more on all its subjects. Its learners are then
 //! refitted there, to be saved and described, and in the folds of one evaluation.
 
+mod estimate;
 mod predict;
 mod refitting;
 mod saving;
@@ -12,18 +13,20 @@ mod weights;
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
+use bytesize::ByteSize;
 use futures::{StreamExt, TryStreamExt, stream, try_join};
 use indexmap::IndexMap;
 use itertools::Itertools;
 use orchestrator_features::Dataset;
 use orchestrator_tables::file_name;
-use orchestrator_task::{Failure, Outputs, Runner, SiteName};
+use orchestrator_task::{Failure, Fault, Outputs, Runner, SiteName};
 use orchestrator_workflow::Workflow;
 use orchestrator_workflow::analysis::{Plan, Scheme};
 use orchestrator_workflow::cohort::SubjectIndex;
 
 use crate::evaluate::{self, CvWithNull};
 use crate::plan::Experiment;
+pub(crate) use estimate::demand;
 pub use predict::{
     ACCOUNT_FILE, AdaptationPolicy, CaseShare, MODEL_ASSET, PREDICTIONS_FILE, PredictRequest,
     predict, workflow_for_table,
@@ -79,7 +82,7 @@ pub(crate) async fn outputs(
         Exporter { runner, workflow, assets, dataset },
         ExportedModel::all(experiments, evaluated),
     );
-    let working = models.iter().map(|model| model.outputs(exporter)).collect_vec();
+    let working = models.iter().map(|model| model.outputs_or_warning(exporter)).collect_vec();
     let mut exported: Vec<Exported> =
         stream::iter(working).buffered(OPEN_MODELS).try_collect().await?;
     let differences = weights::differences(exporter, &exported).await?;
@@ -127,6 +130,20 @@ impl<'a> ExportedModel<'a> {
         models.into_values().collect()
     }
 
+    /// The evaluations have finished by now, so an output that cannot be made only gives a warning.
+    /// A fault of the machine still fails the run, since another attempt may succeed.
+    async fn outputs_or_warning(&self, exporter: Exporter<'_>) -> Result<Exported, Failure> {
+        match self.outputs(exporter).await {
+            Err(Failure { fault: Fault::Input, message }) => {
+                let name = &self.plan.name;
+                let warning =
+                    format!("Model `{name}` is not saved, and has no weights: {message}.");
+                Ok(Exported { warnings: vec![warning], ..Exported::default() })
+            }
+            outcome => outcome,
+        }
+    }
+
     async fn outputs(&self, exporter: Exporter<'_>) -> Result<Exported, Failure> {
         let settings = &exporter.workflow.outputs;
         if !settings.models && !settings.weights {
@@ -144,6 +161,16 @@ impl<'a> ExportedModel<'a> {
         let (experiment, _) =
             self.experiments.iter().min_by_key(breadth).expect("a model has a trial");
         let Exporter { runner, workflow, dataset, .. } = exporter;
+        // At a coordinator, a task that is too large for every worker would wait for ever.
+        if let (Some(_), Some(largest)) = (runner.sites(), runner.largest_memory()) {
+            let needed = estimate::of_model(workflow, dataset, experiment, 0).memory;
+            if needed > largest {
+                let [needed, largest] = [needed, largest].map(ByteSize);
+                return Err(Failure::input(format!(
+                    "refitting it needs an estimated {needed} of memory, and the largest worker has {largest}; start one with more --memory"
+                )));
+            }
+        }
         let Some(whole) =
             evaluate::whole(runner, workflow, dataset, experiment.evaluation, self.plan).await?
         else {

@@ -1,16 +1,17 @@
 //! This module makes the tasks that fit one learner again, on the training sets of one subcohort.
 
 use orchestrator_features::{self as features, Dataset};
-use orchestrator_learn::cv::{Candidate, Chosen};
+use orchestrator_learn::cv::{Candidate, Chosen, InputForm};
 use orchestrator_learn::learner::Shape;
+use orchestrator_learn::pipeline::{self, SourceShape};
 use orchestrator_learn::step::Step;
-use orchestrator_learn::{learner, pipeline};
 use orchestrator_model::weights::Attribution;
 use orchestrator_model::{Predictor, SavedSchema, UsedFeatures, site_predictability};
 use orchestrator_task::kind::{Kind, fetch, output};
 use orchestrator_task::{Artifact, Failure, Outputs, Runner, Task};
 use orchestrator_workflow::Workflow;
 
+use super::estimate::{refit_bytes, refit_seconds};
 use super::sites;
 use super::tasks::{
     ATTRIBUTION, Attributing, Decide, FoldWeights, LearnerInputs, PREDICTOR, PredictSites, Refit,
@@ -169,9 +170,10 @@ impl<'a> Refitter<'a> {
         let embedded =
             self.supply.branches.iter().map(|branch| &branch.0).filter(|s| s.has_covariances());
         let width = embedded.map(|selection| selection.width()).sum();
-        let memory = pipeline::memory(&[], count, width, true)
+        let embedded = SourceShape { width, has_covariances: true, has_gaps: false };
+        let memory = pipeline::gram_memory(&[], count, embedded)
             + 40_000 * (self.data.cohort.len() * steps.len()) as u64;
-        let cost = 0.1 + pipeline::cost(&[], count, Some(width), true);
+        let cost = 0.1 + pipeline::gram_cost(&[], count, embedded);
         let kind = PredictSites {
             supply: self.supply.clone(),
             labels: self.data.labels.clone(),
@@ -184,23 +186,22 @@ impl<'a> Refitter<'a> {
     /// Returns an estimate of the seconds to refit a split.
     pub fn cost(&self, split: usize) -> f64 {
         let Some((candidate, _)) = self.chosen(split) else { return 0.0 };
-        let (rows, branches) = (self.rows(split).len(), &candidate.preparation.branches);
-        let of_branch = |(branch, steps): (usize, &Vec<Step>)| {
-            let selection = &self.supply.branches[branch].0;
-            let whole =
-                pipeline::cost(steps, rows, Some(selection.width()), selection.has_covariances());
-            let spared = self
-                .kernel(split, branch)
-                .map(|_| pipeline::cost(&[], rows, Some(selection.width()), false));
-            whole - spared.unwrap_or(0.0) + 1e-9 * (rows * selection.width()) as f64
-        };
-        let fitting = learner::cost(std::slice::from_ref(&candidate.learner), rows, self.width());
-        fitting + branches.iter().enumerate().map(of_branch).sum::<f64>()
+        let (rows, shapes) = (self.rows(split).len(), self.shapes());
+        let stored = (0..shapes.len()).filter(|&branch| self.kernel(split, branch).is_some());
+        let spared = stored
+            .map(|branch| pipeline::gram_cost(&[], rows, SourceShape::plain(shapes[branch].width)));
+        refit_seconds(candidate, rows, &shapes) - spared.sum::<f64>()
+    }
+
+    fn shapes(&self) -> Vec<SourceShape> {
+        self.supply.branches.iter().map(|(selection, _)| selection.shape()).collect()
     }
 
     fn kernel(&self, split: usize, branch: usize) -> Option<(Artifact, bool)> {
-        let (candidate, _) =
-            self.chosen(split).filter(|(chosen, _)| !chosen.learner.needs_features())?;
+        let takes_kernel = |chosen: &Candidate| {
+            chosen.form(self.rows(split).len(), self.width()) == InputForm::Gram
+        };
+        let (candidate, _) = self.chosen(split).filter(|(chosen, _)| takes_kernel(chosen))?;
         let (head, _) = pipeline::split(&candidate.preparation.branches[branch]);
         self.data.kernel(branch, head, self.data.splits.outer[split].fit)
     }
@@ -241,16 +242,8 @@ impl<'a> Refitter<'a> {
 
     /// Besides the inputs.
     fn memory(&self, training_set: &TrainingSet) -> u64 {
-        let rows = self.data.cohort.len();
-        let of_branch = |(steps, (selection, _)): (&Vec<Step>, &(features::Selection, _))| {
-            let copies = if training_set.candidate.learner.needs_features() { 3 * rows } else { 0 };
-            let own = 8 * (rows * rows + (8 + copies) * selection.width());
-            pipeline::memory(steps, rows, selection.width(), selection.has_covariances())
-                + own as u64
-        };
-        let branches =
-            training_set.candidate.preparation.branches.iter().zip(&self.supply.branches);
-        branches.map(of_branch).sum::<u64>() + (16 * rows * rows) as u64
+        let rows = [training_set.rows.len(), self.data.cohort.len()];
+        refit_bytes(&training_set.candidate, rows, &self.shapes())
     }
 
     fn task(&self, kind: &impl Kind, inputs: Vec<Artifact>, memory: u64, cost: f64) -> Task {

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use orchestrator_features::{CohortInventory, Dataset, Selection};
+use orchestrator_learn::pipeline::SourceShape;
 use orchestrator_learn::step::{SITE, Step};
 use orchestrator_learn::subjects::{Categories, Covariate, Subjects};
 use orchestrator_task::Artifact;
@@ -21,6 +22,10 @@ pub enum Absence<'a> {
 pub trait Available: Sync {
     fn cohort(&self) -> &Cohort;
     fn has(&self, modality: &str, subject: SubjectIndex) -> bool;
+
+    /// Describes the features that `subjects` have of these modalities, side by side. Before
+    /// extraction, it is not known whether any cell is missing.
+    fn shape(&self, modalities: &[String], subjects: &[SubjectIndex]) -> SourceShape;
 
     /// Returns sets of subjects whose features are identical.
     fn duplicates(&self) -> &[Vec<usize>] {
@@ -97,6 +102,12 @@ pub trait Available: Sync {
 }
 
 impl Available for CohortInventory {
+    fn shape(&self, modalities: &[String], _: &[SubjectIndex]) -> SourceShape {
+        let width = modalities.iter().filter_map(|name| self.width(name)).sum();
+        let has_covariances = modalities.iter().any(|name| self.has_covariances(name));
+        SourceShape { width, has_covariances, has_gaps: false }
+    }
+
     fn cohort(&self) -> &Cohort {
         &self.cohort
     }
@@ -107,6 +118,10 @@ impl Available for CohortInventory {
 }
 
 impl Available for Dataset {
+    fn shape(&self, modalities: &[String], subjects: &[SubjectIndex]) -> SourceShape {
+        select(self, modalities, subjects).0.shape()
+    }
+
     fn duplicates(&self) -> &[Vec<usize>] {
         &self.duplicates
     }

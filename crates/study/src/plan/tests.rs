@@ -3,6 +3,7 @@
 use itertools::Itertools;
 use orchestrator_learn::split::{InnerSplitter, Sampler, Splitter};
 use orchestrator_task::Failure;
+use orchestrator_learn::pipeline::SourceShape;
 use orchestrator_workflow::Workflow;
 use orchestrator_workflow::cohort::{Cell, Class, Cohort, Subject, SubjectIndex};
 
@@ -50,6 +51,10 @@ pub fn workflow(more: &str) -> Workflow {
 pub struct SomeLackY(pub Cohort);
 
 impl Available for SomeLackY {
+    fn shape(&self, modalities: &[String], _: &[SubjectIndex]) -> SourceShape {
+        SourceShape::plain(10 * modalities.len())
+    }
+
     fn cohort(&self) -> &Cohort {
         &self.0
     }

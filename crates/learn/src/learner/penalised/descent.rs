@@ -5,10 +5,8 @@
 
 use pulp::Simd;
 
-use super::Loss;
 use super::basis::{Basis, Model};
-use crate::learner::kernel::Centred;
-use crate::learner::setting::{ClassWeight, sign};
+use super::{Fit, Loss};
 use crate::linalg::Cholesky;
 use crate::simd::{Aligned, add_scaled, dot, sum, with_simd};
 
@@ -21,8 +19,8 @@ const MOST_DRIFT: f64 = 1e3;
 
 pub struct Descent<'a> {
     loss: Loss,
-    kernel: &'a Centred<'a>,
-    basis: &'a Basis,
+    basis: &'a Basis<'a>,
+    train: usize,
     targets: Aligned<f64>,
     /// The class weights; 0 in the padding.
     weights: Aligned<f64>,
@@ -39,53 +37,47 @@ pub struct Descent<'a> {
 }
 
 impl<'a> Descent<'a> {
-    pub fn new(
-        loss: Loss,
-        kernel: &'a Centred,
-        basis: &'a Basis,
-        labels: &[bool],
-        class_weight: ClassWeight,
-    ) -> Self {
-        let weights = class_weight.of(labels);
+    pub fn new(loss: Loss, basis: &'a Basis<'a>, fit: &impl Fit) -> Self {
+        let train = basis.space.train();
         Self {
             loss,
-            kernel,
             basis,
-            targets: Aligned::from_fn(labels.len(), |i| sign(labels[i])),
-            weights: Aligned::from_fn(labels.len(), |i| weights[usize::from(labels[i])]),
+            train,
+            targets: Aligned::from_fn(train, |i| fit.target(i)),
+            weights: Aligned::from_fn(train, |i| fit.weight(i)),
             c: 0.0,
-            model: basis.zero(kernel),
-            pulls: Aligned::zeros(labels.len()),
-            curvatures: Aligned::zeros(labels.len()),
+            model: basis.zero(),
+            pulls: Aligned::zeros(train),
+            curvatures: Aligned::zeros(train),
             hard: false,
             drift: 1.0,
         }
     }
 
-    /// Each training subject's coefficient, and the intercept.
-    pub fn solution(&self) -> (Aligned<f64>, f64) {
-        (self.basis.coefficients(self.kernel, &self.model), self.model.intercept)
+    /// Returns the weights in the basis, and the intercept.
+    pub fn solution(&self) -> (&[f64], f64) {
+        (&self.model.weights, self.model.intercept)
     }
 
-    /// Moves from the last solution to that for `c`. Returns whether it converged.
-    pub fn solve(&mut self, c: f64, shared: Option<&Cholesky>) -> bool {
+    /// Moves from the last solution to that for `c`. Returns whether it converged. `at_zero` is the
+    /// Hessian at zero, where that is cheap.
+    pub fn solve(&mut self, c: f64, at_zero: Option<&Cholesky>) -> bool {
         self.c = c;
-        let patience = self.basis.patience(self.kernel);
+        let patience = self.basis.patience();
         if !self.hard {
-            let at_zero = c * self.loss.at(1.0, 0.0).1;
-            let curvatures = shared.map(|_| vec![at_zero; self.kernel.train]);
-            if self.descend(shared.zip(curvatures.as_deref()), patience) {
-                return self.kernel.finite;
+            let curvatures = at_zero.map(|_| vec![c * self.loss.curvature_at_zero(); self.train]);
+            if self.descend(at_zero.zip(curvatures.as_deref()), patience) {
+                return self.basis.space.is_finite();
             }
         }
         self.hard = true;
         for _ in 0..MOST_FACTORISATIONS {
-            with_simd!(|_simd| self.evaluate(&self.basis.zero(self.kernel), 0.0));
+            with_simd!(|_simd| self.evaluate(&self.basis.zero(), 0.0));
             let least = 1e-10 * c.min(1.0);
             let curvatures: Vec<f64> = self.curvatures.iter().map(|w| w.max(least)).collect();
-            let Some(factor) = self.basis.factor(self.kernel, &curvatures) else { break };
+            let Some(factor) = self.basis.factor(&curvatures) else { break };
             if self.descend(Some((&factor, &curvatures)), REUSE.min(patience)) {
-                return self.kernel.finite;
+                return self.basis.space.is_finite();
             }
         }
         false
@@ -102,7 +94,7 @@ impl<'a> Descent<'a> {
         hessian: Option<(&Cholesky, &[f64])>,
         steps: usize,
     ) -> bool {
-        let mut direction = self.basis.zero(self.kernel);
+        let mut direction = self.basis.zero();
         let (mut downhill, mut last_descent) = (direction.clone(), f64::INFINITY);
         let tolerance = TOLERANCE * self.c.min(1.0);
         let factor = hessian.map(|hessian| hessian.0);
@@ -111,14 +103,7 @@ impl<'a> Descent<'a> {
             let curvatures = hessian.map_or(&*self.curvatures, |hessian| hessian.1);
             let overlap = self.descent(simd, &downhill);
             let (model, pulls) = (&self.model, &self.pulls);
-            self.basis.downhill(
-                simd,
-                self.kernel,
-                model,
-                pulls,
-                (factor, curvatures),
-                &mut downhill,
-            );
+            self.basis.downhill(simd, model, pulls, (factor, curvatures), &mut downhill);
             let descent = self.descent(simd, &downhill);
             // A Hessian that is more curved than the present one understates the distance left.
             let staleness = (sum(simd, curvatures) / sum(simd, &self.curvatures)).max(1.0);
@@ -135,9 +120,9 @@ impl<'a> Descent<'a> {
             let newton = self.hard && step == 0;
             // A short Newton step is sure to help, even where rounding hides that from a line search.
             let short = |change: &f64| (change + downhill.intercept).abs() < 0.1;
-            let sure = newton && downhill.outputs[..self.kernel.train].iter().all(short);
+            let sure = newton && downhill.outputs[..self.train].iter().all(short);
             let mut length = if sure { 1.0 } else { self.line_search(simd, &direction) };
-            let drifts = self.hard && matches!(self.basis, Basis::Subjects);
+            let drifts = self.hard && self.basis.columns().is_none();
             let growth =
                 |length: f64| if drifts { (1.0 - length * (1.0 + memory)).abs() } else { 0.0 };
             if sure || self.drift * growth(length) > MOST_DRIFT {
@@ -181,8 +166,7 @@ impl<'a> Descent<'a> {
     /// The length at which the objective stops falling, by Newton's method within a bracket.
     #[inline(always)]
     fn line_search<S: Simd>(&mut self, simd: S, step: &Model) -> f64 {
-        let squares =
-            Aligned::from_fn(self.kernel.train, |i| (step.outputs[i] + step.intercept).powi(2));
+        let squares = Aligned::from_fn(self.train, |i| (step.outputs[i] + step.intercept).powi(2));
         let stiffness = self.basis.product(simd, step, step).max(0.0);
         let initial = self.descent(simd, step);
         let (mut length, mut descent, mut bracket) = (0.0, initial, (0.0, f64::INFINITY));

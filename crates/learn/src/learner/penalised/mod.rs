@@ -1,17 +1,71 @@
 //! Linear models that minimise `½‖w‖² + C Σ weightᵢ · loss(yᵢ, w·xᵢ + b)` for a smooth loss.
+//!
+//! A block of labellings shares the hat matrices of its training set. One labelling, and whatever
+//! a block leaves unsolved, takes conjugate gradients, or the normal equations if it is a ridge
+//! regression on few features.
 
 mod basis;
+mod block;
 mod descent;
 
-use self::basis::Basis;
+use self::basis::{Basis, WeightedSums};
 use self::descent::Descent;
-use super::kernel::{Centred, Kernel};
-use super::setting::{ClassWeight, Strength};
-use super::{Dual, FittedEstimator, Input, Job};
-use crate::gram::Gram;
+use super::hat::LARGEST_INVERTED_KERNEL;
+use super::setting::{ClassWeight, Strength, sign};
+use super::space::{Space, has_few_features};
+use super::{Cost, FittedEstimator, Input, Job, Solving};
 use crate::simd::exp;
 
-#[derive(Clone, Copy)]
+/// The normal equations keep five digits while C times the number of subjects is below this.
+const WELL_POSED: f64 = 1e8;
+
+/// One regression on the training subjects, and the place for its results.
+///
+/// The tolerances are absolute, so a numeric target must be centred and scaled to about 1. Several
+/// classes are one such regression for each class.
+pub trait Fit {
+    fn target(&self, subject: usize) -> f64;
+
+    /// Weights are above 0, and average 1.
+    fn weight(&self, subject: usize) -> f64;
+
+    /// Tells whether any weight differs from 1.
+    fn is_weighted(&self) -> bool;
+
+    /// Notes how the fit of a point of the path ended, and gives the place for its held-out values.
+    /// A point that is recorded as converged may be recorded once more.
+    fn record(&mut self, point: usize, converged: bool) -> &mut [f64];
+}
+
+/// A labelling of two classes, as targets of ±1.
+struct TwoClasses<'a, 'b> {
+    labels: &'a [bool],
+    /// These are the weights of a control and of a case.
+    weights: [f64; 2],
+    job: Option<&'a mut Job<'b>>,
+}
+
+impl Fit for TwoClasses<'_, '_> {
+    #[inline(always)]
+    fn target(&self, subject: usize) -> f64 {
+        sign(self.labels[subject])
+    }
+
+    #[inline(always)]
+    fn weight(&self, subject: usize) -> f64 {
+        self.weights[usize::from(self.labels[subject])]
+    }
+
+    fn is_weighted(&self) -> bool {
+        self.weights != [1.0; 2]
+    }
+
+    fn record(&mut self, point: usize, converged: bool) -> &mut [f64] {
+        self.job.as_mut().map_or(&mut [], |job| job.record(point, converged))
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
 pub enum Loss {
     /// `ln(1 + exp(-y f))`
     Logistic,
@@ -41,12 +95,16 @@ impl Loss {
         }
     }
 
-    /// C for the kernel as [`Centred`] scales it.
-    fn scaled_c(self, strength: Strength, centred: &Centred) -> f64 {
-        let strength = self.absolute(strength, centred.scale);
+    fn curvature_at_zero(self) -> f64 {
+        self.at(1.0, 0.0).1
+    }
+
+    /// Returns C for the kernel as `space` scales it.
+    fn scaled_c(self, strength: Strength, space: &Space) -> f64 {
+        let strength = self.absolute(strength, space.scale());
         let c = match self {
-            Self::Logistic => centred.scale * strength,
-            Self::Squared => centred.scale / strength,
+            Self::Logistic => space.scale() * strength,
+            Self::Squared => space.scale() / strength,
         };
         c.clamp(1e-30, 1e30)
     }
@@ -58,24 +116,43 @@ impl Loss {
         input: Input,
         jobs: &mut [Job],
     ) {
-        let train = jobs[0].labels.len();
-        let gram = input.gram(train);
-        let (centred, basis) = prepare(&gram, train);
-        let order = super::ascending(strengths.map(|strength| self.scaled_c(strength, &centred)));
-        let shared = basis.shared_factors(self, order.iter().map(|point| point.1));
-        for job in jobs {
-            let mut descent = Descent::new(self, &centred, &basis, job.labels, class_weight);
-            for (&(point, c), shared) in order.iter().zip(&shared) {
-                let converged = descent.solve(c, shared.as_ref());
-                let (coefficients, intercept) = descent.solution();
-                centred.score(
-                    centred.train..centred.rows,
-                    &coefficients,
-                    intercept,
-                    job.record(point, converged),
-                );
+        let (train, solving) = (jobs[0].labels.len(), jobs[0].solving);
+        let mut fits: Vec<_> = (jobs.iter_mut())
+            .map(|job| {
+                let labels = job.labels;
+                TwoClasses { labels, weights: class_weight.of(labels), job: Some(job) }
+            })
+            .collect();
+        self.predict(strengths, input, train, solving, &mut fits);
+    }
+
+    /// Records the held-out values of every fit at every strength.
+    pub fn predict(
+        self,
+        strengths: impl Iterator<Item = Strength>,
+        input: Input,
+        train: usize,
+        solving: Solving,
+        fits: &mut [impl Fit],
+    ) {
+        Space::linear(input, train, |space| {
+            let order = super::ascending(strengths.map(|strength| self.scaled_c(strength, space)));
+            let is_small = matches!(space, Space::Features(_)) || train <= LARGEST_INVERTED_KERNEL;
+            let left = match solving {
+                Solving::InBlock if is_small => block::solve(self, space, &order, fits),
+                _ => vec![order; fits.len()],
+            };
+            let mut basis = None;
+            for (fit, left) in fits.iter_mut().zip(left).filter(|(_, left)| !left.is_empty()) {
+                let basis = basis.get_or_insert_with(|| Basis::new(space, input.width()));
+                let solutions = self.solve_alone(basis, fit, left.iter().map(|&(_, c)| c));
+                for (&(point, _), Solution { weights, intercept, converged }) in
+                    left.iter().zip(solutions)
+                {
+                    basis.score(&weights, intercept, fit.record(point, converged));
+                }
             }
-        }
+        });
     }
 
     pub fn fit(
@@ -85,31 +162,91 @@ impl Loss {
         input: Input,
         labels: &[bool],
     ) -> FittedEstimator {
-        let gram = input.gram(labels.len());
-        let (centred, basis) = prepare(&gram, labels.len());
-        let c = self.scaled_c(strength, &centred);
-        let mut descent = Descent::new(self, &centred, &basis, labels, class_weight);
-        descent.solve(c, basis.shared_factors(self, [c].into_iter())[0].as_ref());
-        let (coefficients, intercept) = descent.solution();
-        Dual::fitted(Kernel::Linear, &centred, &coefficients, intercept, input)
+        let fit = TwoClasses { labels, weights: class_weight.of(labels), job: None };
+        self.fit_one(strength, input, labels.len(), &fit)
     }
 
-    /// The number that a strength comes to on the first `train` subjects.
+    /// Returns the model of one fit, which records nothing.
+    pub fn fit_one(
+        self,
+        strength: Strength,
+        input: Input,
+        train: usize,
+        fit: &impl Fit,
+    ) -> FittedEstimator {
+        Space::linear(input, train, |space| {
+            let basis = Basis::new(space, input.width());
+            let found = self.solve_alone(&basis, fit, [self.scaled_c(strength, space)]).remove(0);
+            basis.fitted(&found.weights, found.intercept, input)
+        })
+    }
+
+    /// Solves one fit for rising values of C.
+    fn solve_alone(
+        self,
+        basis: &Basis,
+        fit: &impl Fit,
+        rising_c: impl IntoIterator<Item = f64>,
+    ) -> Vec<Solution> {
+        let term = |subject: usize| (fit.weight(subject), fit.target(subject));
+        let sums = basis.columns().map(|columns| WeightedSums::of(columns, term));
+        let mut descent = None;
+        let solve = |c: f64| {
+            let is_direct = self == Self::Squared && c * basis.space.train() as f64 <= WELL_POSED;
+            if let Some((weights, intercept)) =
+                sums.as_ref().filter(|_| is_direct).and_then(|sums| sums.ridge(c))
+            {
+                return Solution { weights, intercept, converged: basis.space.is_finite() };
+            }
+            let descent = descent.get_or_insert_with(|| Descent::new(self, basis, fit));
+            let at_zero = sums.as_ref().and_then(|sums| sums.factor(c * self.curvature_at_zero()));
+            let converged = descent.solve(c, at_zero.as_ref());
+            let (weights, intercept) = descent.solution();
+            Solution { weights: weights.to_vec(), intercept, converged }
+        };
+        rising_c.into_iter().map(solve).collect()
+    }
+
+    /// Returns the number that a strength comes to on the first `train` subjects.
     pub fn resolve(self, strength: Strength, input: Input, train: usize) -> f64 {
-        self.absolute(strength, Centred::new(Kernel::Linear, &input.gram(train), train).scale)
+        Space::linear(input, train, |space| self.absolute(strength, space.scale()))
+    }
+
+    /// Estimates the seconds for one labelling at so many points.
+    pub fn cost(self, points: usize, train: usize, width: usize) -> f64 {
+        let (points, n, p) = (points as f64, train as f64, width as f64);
+        if has_few_features(train, width) {
+            let sums = 5e-6 + n * p * (2.5e-9 + 1.3e-11 * p) + points * 5e-12 * p.powi(3);
+            let steps = if self == Self::Logistic { 8e-6 + n * (5e-8 + 3e-9 * p) } else { 0.0 };
+            return sums + points * steps;
+        }
+        let entries = if basis::has_low_rank(train, width) { 2.0 * p } else { n };
+        points * (6e-6 + 1.2e-9 * n * (entries + 30.0))
+    }
+
+    /// Estimates the cost of so many points in a block, if the training set is solved in blocks.
+    pub fn block_cost(
+        self,
+        points: usize,
+        train: usize,
+        width: usize,
+        is_weighted: bool,
+    ) -> Option<Cost> {
+        let (steps, factorisations) = match self {
+            Self::Squared if is_weighted => (3.5, 1.5),
+            Self::Squared => (0.3, 1.0),
+            Self::Logistic => (8.0, 2.3),
+        };
+        (has_few_features(train, width) || train <= LARGEST_INVERTED_KERNEL)
+            .then(|| Cost::of_hat(train, width, steps, factorisations) * points as f64)
     }
 }
 
-fn prepare(gram: &Gram, train: usize) -> (Centred<'_>, Basis) {
-    let centred = Centred::new(Kernel::Linear, gram, train);
-    let basis = Basis::new(&centred, gram.width);
-    (centred, basis)
-}
-
-/// Estimated seconds for one labelling.
-pub fn cost(points: usize, train: usize, width: usize) -> f64 {
-    let entries = if basis::is_narrow(train, width) { 2 * width + 30 } else { train + 30 };
-    points as f64 * 12.0 * (500.0 + (train * entries) as f64 * 0.1) * 1e-9
+/// A model in the terms of a [`Basis`].
+struct Solution {
+    weights: Vec<f64>,
+    intercept: f64,
+    converged: bool,
 }
 
 #[cfg(test)]
@@ -132,31 +269,28 @@ mod tests {
             {
                 *value += (seed % 7) as f64;
             }
-            let gram = Gram::of(features.view(), train);
-            let centred = Centred::new(Kernel::Linear, &gram, train);
-            let columns = Basis::new(&centred, width.min(train - 1));
-            let start = |basis| Descent::new(loss, &centred, basis, &labels, ClassWeight::Balanced);
-            let mut on_path = start(&Basis::Subjects);
-            for c in [1e-6, 0.01, 1.0, 1e2, 1e4, 1e7] {
-                let shared = columns.shared_factors(loss, [c].into_iter());
-                let [found, expected] =
-                    [(&mut on_path, None), (&mut start(&columns), shared[0].as_ref())].map(
-                        |(descent, shared)| {
-                            assert!(descent.solve(c, shared), "seed {seed}, C {c}");
-                            let ((coefficients, intercept), mut values) =
-                                (descent.solution(), [0.0; 10]);
-                            centred.score(
-                                centred.train..centred.rows,
-                                &coefficients,
-                                intercept,
-                                &mut values,
-                            );
-                            values
-                        },
-                    );
-                let error = distance(&found, &expected);
-                assert!(error < 1e-3, "seed {seed}, C {c}: off by {error}");
-            }
+            let gram = crate::gram::Gram::of(features.view(), train);
+            let weights = ClassWeight::Balanced.of(&labels);
+            let fit = TwoClasses { labels: &labels, weights, job: None };
+            let cs = [1e-6, 0.01, 1.0, 1e2, 1e4, 1e7];
+            let values = |basis: &Basis, found: &Solution| {
+                assert!(found.converged, "seed {seed}");
+                let mut values = [0.0; 10];
+                basis.score(&found.weights, found.intercept, &mut values);
+                values
+            };
+            Space::linear(Input::Gram(&gram), train, |space| {
+                let subjects = Basis::new(space, usize::MAX);
+                let on_path = loss.solve_alone(&subjects, &fit, cs);
+                Space::linear(Input::Features(features.view()), train, |smaller| {
+                    let columns = Basis::new(smaller, width.min(train - 1));
+                    for (c, found) in cs.into_iter().zip(&on_path) {
+                        let alone = loss.solve_alone(&columns, &fit, [c]).remove(0);
+                        let error = distance(&values(&subjects, found), &values(&columns, &alone));
+                        assert!(error < 1e-3, "seed {seed}, C {c}: off by {error}");
+                    }
+                });
+            });
         }
     }
 }

@@ -5,7 +5,7 @@ use pulp::Simd;
 
 use super::coefficients::Coefficients;
 use super::face::Face;
-use crate::learner::kernel::Centred;
+use crate::learner::kernel::KernelRows;
 use crate::simd::{Aligned, add_scaled, dot};
 
 /// Added to a violation to keep its subject out of the search.
@@ -28,13 +28,20 @@ pub struct ActiveSet {
     positions: Aligned<u64>,
 }
 
+/// Returns the rounding error of a residual. `rounding` is that for each unit of `‖β‖` and of
+/// machine precision.
+#[inline(always)]
+pub fn noise<S: Simd>(simd: S, coefficients: &[f64], rounding: f64) -> f64 {
+    4.0 * f64::EPSILON * rounding * dot(simd, coefficients, coefficients).sqrt()
+}
+
 impl ActiveSet {
-    pub fn new(kernel: &Centred) -> Self {
+    pub fn new(kernel: &KernelRows) -> Self {
         let barred = Aligned::from_fn(kernel.stride, |_| BARRED);
         Self {
-            face: Face::new(kernel.train),
-            residuals: Aligned::zeros(kernel.train),
-            settled: Aligned::zeros(kernel.train),
+            face: Face::new(kernel.size),
+            residuals: Aligned::zeros(kernel.size),
+            settled: Aligned::zeros(kernel.size),
             departed: Vec::new(),
             rise: barred.clone(),
             fall: barred,
@@ -44,9 +51,9 @@ impl ActiveSet {
 
     /// Takes over from another solver, with as many of its free coefficients as are independent.
     #[inline(always)]
-    pub fn begin<S: Simd>(&mut self, simd: S, kernel: &Centred, coefficients: &Coefficients) {
+    pub fn begin<S: Simd>(&mut self, simd: S, kernel: &KernelRows, coefficients: &Coefficients) {
         self.face.clear();
-        for i in 0..kernel.train {
+        for i in 0..kernel.size {
             if coefficients.is_free(i) {
                 self.face.add(simd, kernel, i, 0.0, false);
             }
@@ -59,12 +66,12 @@ impl ActiveSet {
     pub fn solve<S: Simd>(
         &mut self,
         simd: S,
-        kernel: &Centred,
+        kernel: &KernelRows,
         coefficients: &mut Coefficients,
         rounding: f64,
     ) -> (f64, bool) {
         self.settled.copy_from_slice(&coefficients.values);
-        for i in 0..kernel.train {
+        for i in 0..kernel.size {
             self.residuals[i] = coefficients.targets[i] - dot(simd, kernel.row(i), &self.settled);
             self.release(coefficients, i);
         }
@@ -72,10 +79,9 @@ impl ActiveSet {
             (self.rise[member], self.fall[member]) = (BARRED, BARRED);
         }
         let mut converged = false;
-        for step in 0..1000 + 100 * kernel.train {
-            let noise =
-                4.0 * f64::EPSILON * rounding * dot(simd, &self.settled, &self.settled).sqrt();
-            if noise > WORST_ROUNDING && step > 5 * kernel.train {
+        for step in 0..1000 + 100 * kernel.size {
+            let noise = noise(simd, &self.settled, rounding);
+            if noise > WORST_ROUNDING && step > 5 * kernel.size {
                 break;
             }
             let tolerance = (TOLERANCE * coefficients.c.min(1.0)).max(noise).max(1e-15);
@@ -113,7 +119,7 @@ impl ActiveSet {
     fn admit<S: Simd>(
         &mut self,
         simd: S,
-        kernel: &Centred,
+        kernel: &KernelRows,
         intercept: f64,
         tolerance: f64,
     ) -> bool {

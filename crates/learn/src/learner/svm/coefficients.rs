@@ -77,6 +77,42 @@ impl Coefficients {
         }
     }
 
+    /// Returns the variables of these subjects alone.
+    pub fn part(&self, subjects: &[usize]) -> Self {
+        let select = |all: &[f64]| subjects.iter().map(|&subject| all[subject]).collect();
+        Self {
+            values: Aligned::from_fn(subjects.len(), |place| self.values[subjects[place]]),
+            targets: select(&self.targets),
+            members: subjects.len(),
+            lower: select(&self.lower),
+            upper: select(&self.upper),
+            ..*self
+        }
+    }
+
+    /// Restores `Σβ = 0` within the bounds. It moves the free ones among the `preferred` subjects
+    /// first, then the rest of those, and then anyone.
+    pub fn balance(&mut self, preferred: &[usize]) {
+        let mut excess: f64 = self.values.iter().sum();
+        let bounds = if excess > 0.0 { &self.lower } else { &self.upper };
+        let free: Vec<usize> = preferred.iter().copied().filter(|&i| self.is_free(i)).collect();
+        let room: f64 = free.iter().map(|&i| self.values[i] - bounds[i]).sum();
+        if room.abs() > excess.abs() {
+            let share = excess / room;
+            return free
+                .iter()
+                .for_each(|&i| self.values[i] -= share * (self.values[i] - bounds[i]));
+        }
+        for i in free.into_iter().chain(preferred.iter().copied()).chain(0..bounds.len()) {
+            let room = self.values[i] - bounds[i];
+            if room.abs() >= excess.abs() {
+                self.values[i] -= excess;
+                return;
+            }
+            (self.values[i], excess) = (bounds[i], excess - room);
+        }
+    }
+
     /// Whether no coefficient is held back by C, so that every larger C has the same solution.
     #[inline(always)]
     pub fn hard_margin(&self) -> bool {
@@ -98,11 +134,18 @@ impl Coefficients {
             .sum()
     }
 
+    /// Returns the distance from a bound within which a coefficient counts as being at it.
+    #[inline(always)]
+    pub fn slack(&self) -> f64 {
+        // Sizes are ordered as their bits are, and a maximum of integers is vectorised.
+        let largest = self.values.iter().fold(0, |most, value| value.abs().to_bits().max(most));
+        AT_BOUND * f64::from_bits(largest)
+    }
+
     /// The mean of `y - Kβ` over free coefficients, or else the middle of the feasible interval.
     #[inline(always)]
     pub fn intercept(&self, residuals: impl Iterator<Item = f64>) -> f64 {
-        let largest = self.values.iter().fold(0.0, |most: f64, value| most.max(value.abs()));
-        let slack = AT_BOUND * largest;
+        let slack = self.slack();
         let (mut sum, mut free) = (0.0, 0);
         let (mut least, mut most) = (f64::NEG_INFINITY, f64::INFINITY);
         let bounds = self.lower.iter().zip(&self.upper);

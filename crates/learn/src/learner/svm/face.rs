@@ -2,7 +2,7 @@
 
 use pulp::Simd;
 
-use crate::learner::kernel::Centred;
+use crate::learner::kernel::KernelRows;
 use crate::simd::{Aligned, add_scaled, dot};
 
 /// With `RᵀR = K + 11ᵀ` over the members. Adding `11ᵀ` changes nothing along directions that keep
@@ -88,7 +88,7 @@ impl Face {
     pub fn add<S: Simd>(
         &mut self,
         simd: S,
-        kernel: &Centred,
+        kernel: &KernelRows,
         subject: usize,
         residual: f64,
         regardless: bool,

@@ -9,7 +9,7 @@ use super::path::Path;
 use super::{Gamma, GammaRule, Svm};
 use crate::gram::Gram;
 use crate::learner::kernel::Centred;
-use crate::learner::{DecisionBlock, Job, Subset, lone_class};
+use crate::learner::{DecisionBlock, Job, Solving, Subset, lone_class};
 
 /// A subset with less of the subjects is solved sooner on a copy.
 const LEAST_SHARE: f64 = 0.6;
@@ -50,10 +50,11 @@ impl Svm {
                 values: values.as_slice_mut().expect("in row order"),
                 held_out: subset.held.len(),
                 first_point: 0,
+                solving: Solving::Alone,
                 unconverged: &mut unconverged,
             };
             solver.restart(&classes, path[0].class_weight.get().of(&own));
-            solver.follow(&Self::rising_c(path, &centred, spread), subset.held, &mut job);
+            solver.follow(&Self::rising_c(path, centred.scale, spread), subset.held, &mut job);
             record(place, DecisionBlock { values, unconverged: vec![unconverged] });
         }
     }

@@ -4,11 +4,13 @@
 //! and decides by `Σ βᵢ K(xᵢ, x) + b`.
 
 mod active_set;
+mod block;
 mod coefficients;
 mod face;
 mod in_place;
 mod path;
 mod smo;
+mod working_set;
 
 use std::fmt;
 
@@ -16,10 +18,13 @@ use ndarray::{Array1, Array2};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use self::block::Block;
 use self::path::Path;
+use super::hat::LARGEST_INVERTED_KERNEL;
 use super::kernel::{Centred, Kernel};
 use super::setting::{self, ClassWeight, Problem, Strength};
-use super::{Dual, Estimator, FittedEstimator, Input, Job, Shape};
+use super::space::{Space, has_few_features};
+use super::{Cost, Dual, Estimator, FittedEstimator, Input, Job, Shape, Solving};
 use crate::gram::Gram;
 use crate::hyper::{Axis, Hyper, Tunable, Value};
 use crate::random::Seed;
@@ -105,14 +110,38 @@ impl Svm {
         }
     }
 
-    /// C for the kernel as [`Centred`] scales it, where the training subjects have this `spread`.
-    fn scaled_c(&self, centred: &Centred, spread: f64) -> f64 {
-        self.c.get().absolute(1.0 / (centred.scale * spread)) * centred.scale
+    /// Runs `work` in the smaller space of this machine on the first `train` subjects.
+    fn in_space<T>(
+        &self,
+        input: Input,
+        train: usize,
+        solving: Solving,
+        work: impl FnOnce(Kernel, &Space) -> T,
+    ) -> T {
+        if self.prefers_features(train, input.width(), solving) {
+            return Space::linear(input, train, |space| work(Kernel::Linear, space));
+        }
+        let gram = input.gram(train);
+        let kernel = self.resolved_kernel(&gram, train);
+        work(kernel, &Space::Subjects(Centred::new(kernel, &gram, train)))
     }
 
-    /// The place of each point of a path with its [`Self::scaled_c`], from the smallest up.
-    fn rising_c(path: &[&Self], centred: &Centred, spread: f64) -> Vec<(usize, f64)> {
-        super::ascending(path.iter().map(|point| point.scaled_c(centred, spread)))
+    /// Returns C for a kernel that was divided by `scale`, and in which the training subjects then
+    /// have this `spread`.
+    fn scaled_c(&self, scale: f64, spread: f64) -> f64 {
+        self.c.get().absolute(1.0 / (scale * spread)) * scale
+    }
+
+    /// Returns the place of each point of a path with its [`Self::scaled_c`], from the smallest up.
+    fn rising_c(path: &[&Self], scale: f64, spread: f64) -> Vec<(usize, f64)> {
+        super::ascending(path.iter().map(|point| point.scaled_c(scale, spread)))
+    }
+
+    /// Tells whether the factorisations of a [`Block`] on a kernel are repaid. With many more
+    /// features than subjects SMO is quick, and a large kernel's inverse is not.
+    fn suits_block(&self, train: usize, width: usize) -> bool {
+        let is_hard = self.may_use(KernelKind::Linear) && width < 2 * train;
+        train <= if is_hard { LARGEST_INVERTED_KERNEL } else { 700 }
     }
 
     fn may_use(&self, kernel: KernelKind) -> bool {
@@ -154,34 +183,79 @@ impl Estimator for Svm {
             .with(settings.into_iter().flatten())
     }
     fn decide(path: &[&Self], input: Input, jobs: &mut [Job], _: Seed) {
-        let train = jobs[0].labels.len();
-        let gram = input.gram(train);
-        let centred = Centred::new(path[0].resolved_kernel(&gram, train), &gram, train);
-        let order = Self::rising_c(path, &centred, 1.0);
-        let held: Vec<usize> = (train..centred.rows).collect();
-        let mut solver = Path::new(&centred);
-        for job in jobs {
-            solver.restart(job.labels, path[0].class_weight.get().of(job.labels));
-            solver.follow(&order, &held, job);
-        }
+        let (train, class_weight) = (jobs[0].labels.len(), *path[0].class_weight.get());
+        let solving = jobs[0].solving;
+        let in_block = solving == Solving::InBlock && path[0].suits_block(train, input.width());
+        path[0].in_space(input, train, solving, |_, space| {
+            let order = Self::rising_c(path, space.scale(), 1.0);
+            // Balanced classes have a closed form where C is too small for the block's steps.
+            let has_steps = order[0].1 >= block::LEAST_C || class_weight == ClassWeight::Balanced;
+            if let (Space::Subjects(kernel), false) = (space, in_block && has_steps) {
+                let held: Vec<usize> = (train..kernel.rows).collect();
+                let mut solver = Path::new(kernel);
+                for job in jobs {
+                    solver.restart(job.labels, class_weight.of(job.labels));
+                    solver.follow(&order, &held, job);
+                }
+                return;
+            }
+            let mut block = Block::new(space, jobs.iter().map(|job| job.labels), class_weight);
+            for (point, c) in order {
+                block.advance(c, !in_block);
+                for (job, machine) in jobs.iter_mut().zip(&block.machines) {
+                    job.record(point, machine.converged).copy_from_slice(&machine.values);
+                }
+            }
+        });
     }
 
     fn fit(&self, input: Input, labels: &[bool], _: Seed) -> FittedEstimator {
-        let gram = input.gram(labels.len());
-        let kernel = self.resolved_kernel(&gram, labels.len());
-        let centred = Centred::new(kernel, &gram, labels.len());
-        let mut solver = Path::new(&centred);
-        solver.restart(labels, self.class_weight.get().of(labels));
-        solver.advance(self.scaled_c(&centred, 1.0));
-        Dual::fitted(kernel, &centred, solver.coefficients(), solver.intercept, input)
+        let class_weight = *self.class_weight.get();
+        self.in_space(input, labels.len(), Solving::Alone, |kernel, space| {
+            let c = self.scaled_c(space.scale(), 1.0);
+            match space {
+                Space::Subjects(centred) => {
+                    let mut solver = Path::new(centred);
+                    solver.restart(labels, class_weight.of(labels));
+                    solver.advance(c);
+                    Dual::fitted(kernel, centred, solver.coefficients(), solver.intercept, input)
+                }
+                Space::Features(coordinates) => {
+                    let mut block = Block::new(space, [labels].into_iter(), class_weight);
+                    block.advance(c, true);
+                    let (weights, intercept) = block.machines[0].weights(coordinates.training());
+                    coordinates.fitted(weights, intercept)
+                }
+            }
+        })
     }
 
     fn cost(path: &[&Self], train: usize, width: usize) -> f64 {
-        let n = train as f64;
+        let (n, p) = (train as f64, width as f64);
+        if path[0].prefers_features(train, width, Solving::Alone) {
+            return path.len() as f64 * n * (1e-7 + p * (6e-9 + 2.3e-11 * p));
+        }
         // Enough features give a hard margin within a C or two, and a well-conditioned one.
         let enough = if path[0].may_use(KernelKind::Linear) { 2 * train } else { 50 };
         let (solves, steps) = if width > enough { (2, 2.0) } else { (4, 8.0) };
         path.len().min(solves) as f64 * steps * n * (30.0 + n / 8.0) * 1e-9
+    }
+
+    fn block_cost(path: &[&Self], train: usize, width: usize) -> Option<Cost> {
+        let is_hard = path[0].may_use(KernelKind::Linear) && width < 2 * train;
+        // With enough features the margin is soon hard, and a larger C then costs nothing.
+        let (points, steps) = if is_hard { (5, 55.0) } else { (3, 15.0) };
+        (path[0].suits_block(train, width)
+            || path[0].prefers_features(train, width, Solving::InBlock))
+        .then(|| Cost::of_hat(train, width, steps, 2.0) * path.len().min(points) as f64)
+    }
+
+    /// One labelling is solved sooner by SMO, unless the kernel is large beside the features.
+    fn prefers_features(&self, train: usize, width: usize, solving: Solving) -> bool {
+        let kernel_is_large = train > LARGEST_INVERTED_KERNEL || train > 400.max(10 * width);
+        *self.kernel.get() == KernelKind::Linear
+            && has_few_features(train, width)
+            && (solving == Solving::InBlock || kernel_is_large)
     }
 
     fn shares_path(&self, other: &Self) -> bool {
@@ -193,12 +267,9 @@ impl Estimator for Svm {
     }
 
     fn following_data(&self, input: Input, train: usize) -> Vec<(&'static str, f64)> {
-        let gram = input.gram(train);
-        let kernel = self.resolved_kernel(&gram, train);
-        let c = match *self.c.get() {
-            Strength::Absolute(c) => c,
-            relative => relative.absolute(1.0 / Centred::new(kernel, &gram, train).scale),
-        };
+        let (kernel, c) = self.in_space(input, train, Solving::Alone, |kernel, space| {
+            (kernel, self.c.get().absolute(1.0 / space.scale()))
+        });
         match kernel {
             Kernel::Linear => vec![("c", c)],
             Kernel::Rbf { gamma } | Kernel::Polynomial { gamma, .. } => {

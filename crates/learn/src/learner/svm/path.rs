@@ -56,7 +56,7 @@ impl<'a> Path<'a> {
             smo: Smo::new(kernel),
             active_set: None,
             stage: Stage::Start,
-            rounding: kernel.diagonal.iter().fold(1.0, |most: f64, &d| most.max(d)).sqrt(),
+            rounding: kernel.radius(),
             start: Start::default(),
             tolerance: TOLERANCE,
             intercept: 0.0,
@@ -113,7 +113,7 @@ impl<'a> Path<'a> {
         }
         if self.stage == Stage::ActiveSet {
             let solver = self.active_set.as_mut().expect("SMO handed over to it");
-            let (kernel, coefficients) = (self.kernel, &mut self.coefficients);
+            let (kernel, coefficients) = (self.kernel.training(), &mut self.coefficients);
             (self.intercept, self.converged) =
                 with_simd!(|simd| solver.solve(simd, kernel, coefficients, self.rounding));
         }
@@ -180,8 +180,8 @@ impl<'a> Path<'a> {
                 break;
             }
         }
-        let solver = self.active_set.get_or_insert_with(|| ActiveSet::new(kernel));
-        solver.begin(simd, kernel, coefficients);
+        let solver = self.active_set.get_or_insert_with(|| ActiveSet::new(kernel.training()));
+        solver.begin(simd, kernel.training(), coefficients);
         self.stage = Stage::ActiveSet;
     }
 }

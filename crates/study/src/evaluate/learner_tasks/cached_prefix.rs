@@ -13,7 +13,7 @@ use orchestrator_learn::subjects::{Rows, Subjects};
 use orchestrator_task::kind::{Kind, output};
 use orchestrator_task::{Artifact, Failure, Runner, Task};
 
-use super::{LearnerTasks, size};
+use super::{LearnerPlan, LearnerTasks, size};
 use crate::evaluate::LearnerData;
 use crate::evaluate::model_tasks::TaskContext;
 use crate::evaluate::tasks::{PREPARED, Prepare};
@@ -61,12 +61,12 @@ impl CachedPrefix {
     }
 }
 
-impl LearnerTasks {
+impl LearnerPlan {
     pub(super) fn plan_prefixes(&self, grid: &Grid, observed: bool) -> CachedPrefixes {
         let mut prefixes = CachedPrefixes::default();
-        let (rows, fits) = (self.largest_fit(), self.data.splits.fits.len());
+        let (rows, fits) = (self.sizes.rows, self.data.splits.fits.len());
         let forms: Vec<InputForm> =
-            grid.learners.iter().map(InputForm::taken_by).unique().collect();
+            grid.learners.iter().map(|learner| self.strategy.form(learner)).unique().collect();
         for (preparation, elsewhere) in
             grid.preparations.iter().zip(self.space.grid(1.0).preparations)
         {
@@ -77,16 +77,18 @@ impl LearnerTasks {
                 if prefixes.kept.iter().any(|cached| cached.holds(branch, prefix, form)) {
                     continue;
                 }
-                let origin = &self.origins[branch].0;
-                let idle = prefix.is_empty() && !origin.has_covariances();
-                let whole = idle && form == InputForm::Gram && !origin.has_gaps();
-                let cells = rows * origin.width();
+                let source = self.shapes[branch];
+                let idle = prefix.is_empty() && !source.has_covariances;
+                let whole = idle && form == InputForm::Gram && !source.has_gaps;
+                let cells = rows * source.width;
                 let suits = match form {
                     InputForm::Gram => {
                         fits <= FITS_ALWAYS_STORED || 4 * rows * rows * fits <= MOST_STORED_KERNELS
                     }
+                    // Transforming few features again takes no longer than loading them would.
                     InputForm::Features => {
                         !idle
+                            && !self.strategy.few_features
                             && cells <= LARGEST_SHARED_FEATURES
                             && 8 * cells * fits <= MOST_STORED_FEATURES
                     }
@@ -95,7 +97,7 @@ impl LearnerTasks {
                 let per_fit = suits
                     && (observed || self.keeps_splits)
                     && !follows_a_range
-                    && self.steps_cost(branch, prefix) >= WORTH_STORING;
+                    && self.steps_cost(branch, prefix, form) >= WORTH_STORING;
                 if whole || per_fit {
                     prefixes.kept.push(CachedPrefix {
                         branch,
@@ -116,33 +118,49 @@ impl LearnerTasks {
         prefixes
     }
 
+    /// Returns the prefixes that are stored for the observed labelling and, if it `permutes`, for
+    /// the others.
+    pub(super) fn stored_prefixes(&self, permutes: bool) -> impl Iterator<Item = &CachedPrefix> {
+        let all = self.prefixes.iter().take(1 + usize::from(permutes));
+        let all = all.flat_map(|prefixes| &prefixes.kept).collect_vec();
+        let is_new = |&(place, own): &(usize, &&CachedPrefix)| {
+            !all[..place].iter().any(|earlier| earlier.holds(own.branch, &own.steps, own.form))
+        };
+        all.iter().enumerate().filter(is_new).map(|(_, own)| *own).collect_vec().into_iter()
+    }
+
+    /// Returns how many artifacts a prefix has.
+    pub(super) fn copies(&self, cached: &CachedPrefix) -> usize {
+        if cached.whole { 1 } else { self.data.splits.fits.len() }
+    }
+}
+
+impl LearnerTasks {
     pub async fn prepare(
         &mut self,
         runner: &dyn Runner,
         context: &TaskContext,
         permutes: bool,
     ) -> Result<(), Failure> {
-        let everyone = [Rows { train: (0..self.present.len()).collect(), ..Rows::default() }];
+        let everyone = [Rows { train: (0..self.plan.present.len()).collect(), ..Rows::default() }];
         for which in 0..1 + usize::from(permutes) {
             let of_prefix = |cached| {
                 let cached: &CachedPrefix = cached;
-                let fits = if cached.whole { &everyone[..] } else { &self.data.splits.fits };
+                let fits = if cached.whole { &everyone[..] } else { &self.plan.data.splits.fits };
                 let running =
                     fits.iter().map(|rows| self.prepare_one(runner, context, cached, rows));
                 stream::iter(running.collect::<Vec<_>>())
                     .buffered(OPEN_PREPARATIONS)
                     .try_collect::<Vec<Artifact>>()
             };
-            let prepared =
-                try_join_all(self.prefixes[which].kept.iter().map(of_prefix).collect::<Vec<_>>())
-                    .await?;
-            self.prefixes[which]
-                .kept
-                .iter_mut()
-                .zip(prepared)
-                .for_each(|(cached, artifacts)| cached.artifacts = artifacts);
+            let kept = &self.plan.prefixes[which].kept;
+            let prepared = try_join_all(kept.iter().map(of_prefix).collect_vec()).await?;
+            for (cached, artifacts) in self.plan.prefixes[which].kept.iter_mut().zip(prepared) {
+                cached.artifacts = artifacts;
+            }
         }
-        self.data.prefixes.clone_from(&self.prefixes[0].kept);
+        self.plan.data.prefixes.clone_from(&self.plan.prefixes[0].kept);
+        self.plan.data.splits.forget_inner_rows();
         Ok(())
     }
 
@@ -154,12 +172,12 @@ impl LearnerTasks {
         rows: &Rows,
     ) -> Result<Artifact, Failure> {
         let (origin, inputs) = &self.origins[cached.branch];
-        let mut subjects: Subjects = self.data.subjects.clone();
+        let mut subjects: Subjects = self.plan.data.subjects.clone();
         subjects
             .covariates
             .retain(|column, _| cached.steps.iter().any(|step| step.covariates().contains(column)));
         let labels =
-            if pipeline::reads_labels(&cached.steps) { self.labels(rows) } else { Vec::new() };
+            if pipeline::reads_labels(&cached.steps) { self.plan.labels(rows) } else { Vec::new() };
         let prepare = Prepare {
             origin: origin.clone(),
             subjects,
@@ -169,15 +187,8 @@ impl LearnerTasks {
             labels,
         };
         let task = prepare.task(context.label.clone(), inputs.clone(), &context.sites);
-        let count = rows.train.len() + rows.held.len();
-        let memory = size(inputs)
-            + self.steps_memory(cached.branch, &cached.steps, cached.form, count)
-            + (8 * count * count) as u64;
-        output(
-            &runner
-                .run(Task { memory, cost: self.steps_cost(cached.branch, &cached.steps), ..task })
-                .await?,
-            PREPARED,
-        )
+        let memory = size(inputs) + self.plan.preparing_memory(cached);
+        let cost = self.plan.steps_cost(cached.branch, &cached.steps, cached.form);
+        output(&runner.run(Task { memory, cost, ..task }).await?, PREPARED)
     }
 }

@@ -6,6 +6,7 @@ use std::collections::BTreeMap;
 use bytes::Bytes;
 use orchestrator_learn::cv::{
     FeatureSupply, FoldResult, InputForm, Labellings, NestedCv, Prepared, SearchSpace, Shard,
+    Strategy,
 };
 use orchestrator_learn::gram::Gram;
 use orchestrator_learn::objective::Objective;
@@ -38,6 +39,7 @@ pub struct Fit {
     pub labellings: LabellingBlock,
     pub shard: Shard,
     pub fused: bool,
+    pub strategy: Strategy,
 }
 
 /// This says where a branch's data are among the task's inputs.
@@ -64,7 +66,7 @@ pub enum Kept {
 
 impl Kind for Fit {
     const NAME: &'static str = "fit";
-    const VERSION: u32 = 5;
+    const VERSION: u32 = 6;
 }
 
 impl Fit {
@@ -85,7 +87,7 @@ impl Fit {
             objective: self.objective,
             seed: self.design.seed,
             centres_sites: self.design.centres_sites(),
-
+            strategy: self.strategy,
             fused: self.fused,
         };
         let sampler = Sampler::new(&self.design);

@@ -30,7 +30,7 @@ pub struct Prepare {
 
 impl Kind for Prepare {
     const NAME: &'static str = "prepare";
-    const VERSION: u32 = 4;
+    const VERSION: u32 = 5;
 }
 
 impl Prepare {
@@ -62,24 +62,6 @@ pub enum Origin {
 }
 
 impl Origin {
-    pub fn width(&self) -> usize {
-        match self {
-            Self::Stored(selection) => selection.width(),
-            Self::Given(features) => features.width(),
-        }
-    }
-
-    pub fn has_gaps(&self) -> bool {
-        match self {
-            Self::Stored(selection) => selection.has_gaps(),
-            Self::Given(features) => features.has_gaps(),
-        }
-    }
-
-    pub fn has_covariances(&self) -> bool {
-        matches!(self, Self::Stored(selection) if selection.has_covariances())
-    }
-
     pub fn open<'a>(&'a self, inputs: &'a [Bytes]) -> Result<Box<dyn Source + 'a>, Failure> {
         match self {
             Self::Stored(selection) => selection.open(inputs),

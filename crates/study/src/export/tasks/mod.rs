@@ -185,7 +185,8 @@ impl Decide {
         let memory = 4 * predictor.size + (8 * width * rows) as u64 * u64::from(is_bulky);
         features.push(predictor);
         let task = self.task("scoring".to_owned(), features, sites);
-        let cost = pipeline::cost(&[], rows, Some(width), embeds);
+        let source = pipeline::SourceShape { width, has_covariances: embeds, has_gaps: false };
+        let cost = pipeline::features_cost(&[], rows, source);
         let task = Task { memory: task.memory / 2 + memory, cost, ..task };
         fetch(runner, &runner.run(task).await?, RESULT).await
     }

@@ -106,7 +106,7 @@ pub struct Refitted {
 
 impl Kind for Refit {
     const NAME: &'static str = "refit";
-    const VERSION: u32 = 5;
+    const VERSION: u32 = 6;
 }
 
 impl Refit {
@@ -146,7 +146,7 @@ pub struct FoldWeights {
 
 impl Kind for FoldWeights {
     const NAME: &'static str = "fold-weights";
-    const VERSION: u32 = 2;
+    const VERSION: u32 = 3;
 }
 
 impl FoldWeights {

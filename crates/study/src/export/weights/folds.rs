@@ -21,12 +21,12 @@ use crate::results::split_name;
 
 /// More folds of one subcohort are thinned evenly, as are those whose weights pass this many
 /// numbers.
-const MOST_FOLDS: usize = 100;
+pub const MOST_FOLDS: usize = 100;
 const MOST_FOLD_WEIGHTS: usize = 1 << 25;
 /// A task should not take more seconds than this, and the folds may always cost that much.
 const AFFORDABLE: f64 = 1.0;
 /// The cohort is cut in halves so many times.
-const HALVINGS: usize = 5;
+pub const HALVINGS: usize = 5;
 
 /// These are the weights of the folds, followed by those of the halves.
 #[derive(Default)]

@@ -2,7 +2,7 @@
 
 mod atlas;
 mod difference;
-mod folds;
+pub(super) mod folds;
 mod index;
 
 use futures::future::try_join_all;

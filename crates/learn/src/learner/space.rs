@@ -1,0 +1,170 @@
+//! The two spaces in which a linear or kernel machine can be solved: that of the subjects, and
+//! that of the features. The solvers work in whichever is smaller.
+
+use ndarray::{Array1, Array2, ArrayView2, Axis, s};
+
+use super::kernel::{Centred, Kernel, KernelRows};
+use super::{FittedEstimator, Input};
+use crate::linalg;
+use crate::tile;
+
+/// Tells whether a linear machine on `width` features and `train` subjects is solved sooner on its
+/// features than on its kernel. At this ratio a step of the solvers costs the same in both.
+pub fn has_few_features(train: usize, width: usize) -> bool {
+    5 * width <= 2 * train
+}
+
+pub(super) enum Space<'a> {
+    Subjects(Centred<'a>),
+    Features(Coordinates),
+}
+
+/// The features of all subjects, centred and scaled as [`Centred`] does a linear kernel.
+pub(super) struct Coordinates {
+    /// Subjects × features, with the training subjects first.
+    rows: Array2<f64>,
+    train: usize,
+    /// The training subjects' mean, in the features' own units.
+    mean: Array1<f64>,
+    /// The training subjects' mean squared distance from their mean, or 1 if they do not differ.
+    scale: f64,
+    varies: bool,
+    finite: bool,
+}
+
+impl Coordinates {
+    fn new(features: ArrayView2<f64>, train: usize) -> Self {
+        let features = features.as_standard_layout();
+        // Distances from the first subject lose nothing to a large mean, and are exactly 0 for a
+        // constant feature.
+        let origin = features.row(0).to_owned();
+        let [sums, squares] =
+            tile::column_sums(features.view(), 0..train, origin.view(), |x, first| {
+                [x - first, (x - first) * (x - first)]
+            });
+        let shift = sums / train as f64;
+        let spread = squares.sum() / train as f64 - shift.dot(&shift);
+        let finite = spread.is_finite();
+        let varies = finite && spread > 0.0;
+        let scale = if varies { spread } else { 1.0 };
+        let shrink = scale.sqrt().recip();
+        let mut entries = Vec::with_capacity(features.len());
+        let centres = tile::entries(origin.view()).iter().zip(tile::entries(shift.view()));
+        for row in features.rows() {
+            let pairs = tile::entries(row).iter().zip(centres.clone());
+            entries.extend(pairs.map(|(x, (first, shift))| (x - first - shift) * shrink));
+        }
+        let mut rows = Array2::from_shape_vec(features.dim(), entries).expect("whole rows");
+        if !varies {
+            rows.fill(0.0);
+        }
+        if !finite {
+            // The held-out values are then NaN too, which the search reports.
+            rows.slice_mut(s![train.., ..]).fill(f64::NAN);
+        }
+        Self { rows, train, mean: origin + shift, scale, varies, finite }
+    }
+
+    pub fn all(&self) -> ArrayView2<'_, f64> {
+        self.rows.view()
+    }
+
+    pub fn training(&self) -> ArrayView2<'_, f64> {
+        self.rows.slice(s![..self.train, ..])
+    }
+
+    pub fn held_out(&self) -> ArrayView2<'_, f64> {
+        self.rows.slice(s![self.train.., ..])
+    }
+
+    /// Turns a model on these coordinates into one on the features in their own units.
+    pub fn fitted(&self, weights: Array1<f64>, intercept: f64) -> FittedEstimator {
+        let weights = weights / self.scale.sqrt();
+        FittedEstimator::Linear {
+            intercept: intercept - weights.dot(&self.mean),
+            weights: weights.to_vec(),
+        }
+    }
+}
+
+impl Space<'_> {
+    /// Runs `work` in the smaller space of a linear machine on the first `train` subjects.
+    pub fn linear<T>(input: Input, train: usize, work: impl FnOnce(&Space) -> T) -> T {
+        match input {
+            Input::Features(features) if has_few_features(train, features.ncols()) => {
+                work(&Space::Features(Coordinates::new(features, train)))
+            }
+            _ => work(&Space::Subjects(Centred::new(Kernel::Linear, &input.gram(train), train))),
+        }
+    }
+
+    pub fn train(&self) -> usize {
+        match self {
+            Self::Subjects(kernel) => kernel.train,
+            Self::Features(coordinates) => coordinates.train,
+        }
+    }
+
+    /// Returns the number of subjects, training and held out.
+    pub fn rows(&self) -> usize {
+        match self {
+            Self::Subjects(kernel) => kernel.rows,
+            Self::Features(coordinates) => coordinates.rows.nrows(),
+        }
+    }
+
+    /// Returns the mean diagonal that the centred training kernel had before it was scaled to 1.
+    pub fn scale(&self) -> f64 {
+        match self {
+            Self::Subjects(kernel) => kernel.scale,
+            Self::Features(coordinates) => coordinates.scale,
+        }
+    }
+
+    /// Returns `false` if the products of the features overflowed. No fit has then converged.
+    pub fn is_finite(&self) -> bool {
+        match self {
+            Self::Subjects(kernel) => kernel.finite,
+            Self::Features(coordinates) => coordinates.finite,
+        }
+    }
+
+    /// Tells whether the training subjects differ at all.
+    pub fn varies(&self) -> bool {
+        match self {
+            Self::Subjects(kernel) => kernel.varies(),
+            Self::Features(coordinates) => coordinates.varies,
+        }
+    }
+
+    /// Returns the length of the training subject who is furthest from the mean, or 1 if more.
+    pub fn radius(&self) -> f64 {
+        match self {
+            Self::Subjects(kernel) => kernel.radius(),
+            Self::Features(coordinates) => {
+                let training = coordinates.training();
+                training.rows().into_iter().map(|row| row.dot(&row)).fold(1.0, f64::max).sqrt()
+            }
+        }
+    }
+
+    /// Returns the kernel among some of the training subjects.
+    pub fn kernel_among(&self, subjects: &[usize]) -> KernelRows {
+        match self {
+            Self::Subjects(kernel) => KernelRows::from_fn(subjects.len(), |i, out| {
+                let row = kernel.row(subjects[i]);
+                out.iter_mut().zip(subjects).for_each(|(out, &other)| *out = row[other]);
+            }),
+            Self::Features(coordinates) => {
+                let mut chosen = Array2::zeros((subjects.len(), coordinates.rows.ncols()));
+                for (mut out, &subject) in chosen.rows_mut().into_iter().zip(subjects) {
+                    out.assign(&coordinates.rows.row(subject));
+                }
+                let products = linalg::symmetric_product(chosen.view(), chosen.t());
+                KernelRows::from_fn(subjects.len(), |i, out| {
+                    out.copy_from_slice(tile::entries(products.index_axis(Axis(0), i)));
+                })
+            }
+        }
+    }
+}
