@@ -20,9 +20,11 @@ from pathlib import Path
 
 import campaigns
 import models
+import real
 from timing import Bench
 
 GROUPS: dict[str, Callable[[Bench], None]] = {
+    "real": real.real,
     "svm": models.svm,
     "learners": models.learners,
     "steps": models.steps,
