@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import peers
 from cohorts import Cohort
+from large import megabytes_stored
 from models import SOFT_GRID, SOFT_VOTE, SVM, WIDE_GRID, evaluation, fused, model
 from nilearn.connectome import ConnectivityMeasure
 from sklearn.decomposition import PCA
@@ -132,7 +133,7 @@ def scale(bench: Bench) -> None:
         cohort = Cohort([150] * sites, [width])
         if bench.wants(title := f"{cohort.title}, {sites} sites"):
             ours = bench.submit(cohort, blocks, "--memory", "8G")
-            stored = sum(file.stat().st_size for file in bench.store.rglob("*")) / 2**20
+            stored = megabytes_stored(bench)
             row(title, duration(ours.cpu), figure(ours.peak_megabytes), figure(stored))
 
 

@@ -29,6 +29,8 @@ class Cohort:
     decades: float = 0.0
     # If given, the one modality is tangent connectivity from this many volumes.
     volumes: int = 0
+    # Whether the models are saved and their weights mapped, which no peer does.
+    outputs: bool = False
     written: Path | None = field(default=None, init=False)
 
     @property
@@ -101,8 +103,8 @@ class Cohort:
         sites = ", ".join(f'"{site}"' for site in self.site_names)
         text = 'name = "benchmark"\nseed = 1\n[cohort]\ntable = "subjects.tsv"\nid = "id"\n'
         text += f'site = "site"\nlabel = "label"\ncase = 1\ncontrol = 0\nsites = [{sites}]\n'
-        # No peer tunes a model on everyone to save it, nor maps its weights.
-        text += "[outputs]\nmodels = false\nweights = false\nsite_predictability = false\n"
+        if not self.outputs:
+            text += "[outputs]\nmodels = false\nweights = false\nsite_predictability = false\n"
         for modality in range(len(self.widths)):
             source = f'kind = "array"\npath = "m{modality}.npy"\nsubjects = "subjects.tsv"'
             if self.volumes:

@@ -19,12 +19,17 @@ from collections.abc import Callable
 from pathlib import Path
 
 import campaigns
+import large
 import models
 import real
 from timing import Bench
 
 GROUPS: dict[str, Callable[[Bench], None]] = {
     "real": real.real,
+    "starter": large.starter,
+    "biobank": large.biobank,
+    "tall": large.tall,
+    "nulls": large.nulls,
     "svm": models.svm,
     "learners": models.learners,
     "steps": models.steps,

@@ -43,6 +43,9 @@ class Estimate:
     def __add__(self, other: "Estimate") -> "Estimate":
         return Estimate(self.seconds + other.seconds, self.extrapolated or other.extrapolated)
 
+    def __str__(self) -> str:
+        return ("≈ " if self.extrapolated else "") + duration(self.seconds)
+
     def __mul__(self, times: float) -> "Estimate":
         return Estimate(self.seconds * times, self.extrapolated or times != 1)
 
@@ -157,8 +160,7 @@ class Bench:
             return
         for name, measure in peers.items():
             peer = measure()
-            theirs = ("≈ " if peer.extrapolated else "") + duration(peer.seconds)
-            row(title, duration(ours), name, theirs, figure(peer.seconds / ours))
+            row(title, duration(ours), name, str(peer), figure(peer.seconds / ours))
 
 
 def header(*columns: str) -> None:
