@@ -1,6 +1,7 @@
 //! A result table, read by column name. One that is absent has no rows.
 
-use std::io::ErrorKind;
+use std::fs::File;
+use std::io::{BufRead, BufReader, ErrorKind};
 use std::path::Path;
 
 use orchestrator_tables::{Row, Table};
@@ -28,6 +29,27 @@ impl Records {
     pub fn read(path: &Path) -> Result<Self, Error> {
         let parse = |bytes: Vec<u8>| Table::parse_result(&path.to_string_lossy(), &bytes);
         Ok(Self(contents(path)?.map(parse).transpose()?))
+    }
+
+    /// Reads the rows of a large table that hold this `cell` between two others, and never holds the rest.
+    pub fn read_holding(path: &Path, cell: &str) -> Result<Self, Error> {
+        let unreadable = |source| Error::Read { path: path.to_owned(), source };
+        let mut file = match File::open(path) {
+            Ok(file) => BufReader::new(file),
+            Err(cause) if cause.kind() == ErrorKind::NotFound => return Ok(Self(None)),
+            Err(source) => return Err(unreadable(source)),
+        };
+        let (wanted, mut kept, mut row) = (format!("\t{cell}\t"), String::new(), String::new());
+        while file.read_line(&mut row).map_err(unreadable)? > 0 {
+            // A quoted cell may hold the end of a line.
+            if row.matches('"').count().is_multiple_of(2) {
+                if kept.is_empty() || row.contains(&wanted) {
+                    kept += &row;
+                }
+                row.clear();
+            }
+        }
+        Ok(Self(Some(Table::parse_result(&path.to_string_lossy(), (kept + &row).as_bytes())?)))
     }
 
     pub fn rows(&self) -> impl Iterator<Item = Record<'_>> {

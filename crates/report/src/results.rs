@@ -15,6 +15,7 @@ pub struct Results {
     pub run: Value,
     pub summary: Records,
     pub baselines: Records,
+    /// This holds only the rows of the headlines, and perhaps a few more.
     pub null: Records,
     pub leaderboard: Records,
     pub metrics: Records,
@@ -42,7 +43,7 @@ impl Results {
             run: run.map_err(|source| Error::Run { path, source })?.unwrap_or_default(),
             summary: table("summary.tsv")?,
             baselines: table("baselines.tsv")?,
-            null: table("null.tsv")?,
+            null: Records::read_holding(&folder.join("null.tsv"), "all")?,
             leaderboard: table("leaderboard.tsv")?,
             metrics: table("statistics/metrics.tsv")?,
             confusion: table("statistics/confusion.tsv")?,

@@ -56,7 +56,7 @@ impl Driver for StudyDriver {
                     }
                 };
                 let text = text + &warning_lines(&invited_site_warnings(runner, &workflow));
-                store(runner, [(CHECK_FILE.to_owned(), text.into())].into(), &workflow).await
+                store(runner, [(CHECK_FILE.to_owned(), text.into())], &workflow).await
             }
             (Goal::Run, participants) => {
                 let findings = match participants {
@@ -109,7 +109,9 @@ async fn publish(
     let summary = results::summary(workflow, &results, &beyond_confounds);
     files.insert(SUMMARY_FILE.to_owned(), summary.into());
     files.insert(features::WARNINGS_FILE.to_owned(), warning_lines(&warnings).into());
-    Ok(store(runner, files, workflow).await?.into_iter().chain(models).collect())
+    let mut outputs = store(runner, files, workflow).await?;
+    outputs.extend(store(runner, results.null_table(), workflow).await?);
+    Ok(outputs.into_iter().chain(models).collect())
 }
 
 /// A workflow that lists no sites does not wait for those that have only been invited.

@@ -4,7 +4,6 @@
 //! The coordinator runs them for the sites that share features, and a site that shares only
 //! aggregates runs them for itself.
 
-use std::collections::BTreeMap;
 use std::time::Instant;
 
 use bytes::Bytes;
@@ -113,7 +112,7 @@ pub fn warning_lines(warnings: &[String]) -> String {
 /// The files may tell of the subjects of any of the workflow's sites.
 pub async fn store(
     runner: &dyn Runner,
-    files: BTreeMap<String, Bytes>,
+    files: impl IntoIterator<Item = (String, Bytes), IntoIter: Send>,
     workflow: &Workflow,
 ) -> Result<Outputs, Failure> {
     let sites = consortium_sites(runner, workflow).into_iter().collect();

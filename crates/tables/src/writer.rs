@@ -46,6 +46,11 @@ impl Writer {
         self.in_row = 0;
     }
 
+    /// Takes what has been written so far, if that is at least so many bytes.
+    pub fn take_piece(&mut self, bytes: usize) -> Option<Vec<u8>> {
+        (self.text.len() >= bytes).then(|| std::mem::take(&mut self.text).into_bytes())
+    }
+
     pub fn finish(self) -> Vec<u8> {
         self.text.into_bytes()
     }

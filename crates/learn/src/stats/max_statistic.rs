@@ -3,23 +3,24 @@
 
 use crate::metrics::p_value;
 
-/// This is the null distribution of the best of several models.
+/// This is the null distribution of the best of several models. A permutation in which none has a
+/// score holds NaN.
 #[derive(Clone, Debug, Default)]
-pub struct Maxima(Vec<Option<f64>>);
+pub struct Maxima(Vec<f64>);
 
 impl Maxima {
     /// Adds one model's null scores, by permutation.
     pub fn include(&mut self, null: impl IntoIterator<Item = Option<f64>>) {
         for (permutation, score) in null.into_iter().enumerate() {
+            let score = score.unwrap_or(f64::NAN);
             match self.0.get_mut(permutation) {
-                Some(best) if score > *best => *best = score,
-                Some(_) => {}
+                Some(best) => *best = best.max(score),
                 None => self.0.push(score),
             }
         }
     }
 
     pub fn p_value(&self, observed: f64) -> Option<f64> {
-        p_value(observed, self.0.iter().flatten().copied())
+        p_value(observed, self.0.iter().copied().filter(|best| !best.is_nan()))
     }
 }

@@ -15,6 +15,7 @@ pub mod describe;
 pub mod kappa;
 pub mod max_statistic;
 pub mod mcnemar;
+mod null_distribution;
 mod orthonormal;
 pub mod posterior;
 pub mod ranking;
@@ -23,6 +24,7 @@ pub mod spline;
 pub mod stouffer;
 
 use ndarray::{Array1, Array2};
+pub use null_distribution::NullDistribution;
 use statrs::distribution::{ChiSquared, ContinuousCDF, StudentsT};
 
 /// This is a statistic, its degrees of freedom and its two-sided p-value.

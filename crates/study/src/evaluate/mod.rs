@@ -16,8 +16,8 @@ use std::collections::BTreeMap;
 
 use futures::{StreamExt, TryStreamExt, stream};
 use orchestrator_features::Dataset;
-use orchestrator_learn::metrics::Scores;
 use orchestrator_learn::split::{Sampler, Splits};
+use orchestrator_learn::stats::NullDistribution;
 use orchestrator_task::{Failure, Runner};
 use orchestrator_workflow::Workflow;
 use orchestrator_workflow::analysis::{Evaluation, Plan};
@@ -43,7 +43,7 @@ pub struct CvWithNull {
     pub splits: Splits,
     pub found: CvResult,
     /// Each pair of sites has its scores under each permutation.
-    pub null: BTreeMap<SitePair, Vec<Scores>>,
+    pub null: BTreeMap<SitePair, NullDistribution>,
 }
 
 /// Evaluates the `experiments`, and returns for each what its subcohorts found, in order.
@@ -87,8 +87,8 @@ pub async fn run(
                 let null = evaluated[job]
                     .null
                     .entry(place)
-                    .or_insert_with(|| vec![Scores::default(); permutations]);
-                null[number - 1] = scores;
+                    .or_insert_with(|| NullDistribution::unscored(permutations));
+                null.set(number - 1, scores);
             }
         }
     }

@@ -102,7 +102,7 @@ fn headline(evaluation: &Evaluation, cells: &[SummaryRow]) -> SummaryRow {
     if evaluation.crosses_sites() {
         // Each site's null holds its model fixed, and one site's labels trained the next one's
         // model, so the nulls cannot be averaged.
-        headline.null.clear();
+        headline.null = Default::default();
         headline.combined_p_value = combined(&parts, evaluation);
     }
     headline
@@ -125,7 +125,7 @@ fn pooled_two_classes(parts: &[&SummaryRow]) -> Scores {
 fn combined(cells: &[&SummaryRow], evaluation: &Evaluation) -> Option<f64> {
     let merit = |scores: &Scores| Some(evaluation.metric.merit(scores.get(evaluation.metric)?));
     stouffer::p_value(cells.iter().filter_map(|cell| {
-        let null = cell.null.iter().filter_map(merit);
+        let null = cell.null.iter().filter_map(|scores| merit(&scores));
         let weight = cell.weight(evaluation.site_weights);
         Some((stouffer::normal_score(merit(&cell.observed)?, null)?, weight))
     }))

@@ -79,6 +79,17 @@ impl Results {
             .map(|(name, bytes)| (name, bytes.into()))
             .collect()
     }
+
+    /// Returns the named pieces of `null.tsv`, which are made one at a time.
+    pub fn null_table(&self) -> impl Iterator<Item = (String, Bytes)> {
+        let name = |piece| match piece {
+            0 => "null.tsv".to_owned(),
+            _ => format!("null.tsv{}{piece:08}", orchestrator_task::PIECE_MARK),
+        };
+        tables::null(&self.outcomes)
+            .enumerate()
+            .map(move |(piece, bytes)| (name(piece), bytes.into()))
+    }
 }
 
 /// Returns the model that an evaluation's results lead with: the workflow's `primary` if the

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 
 use orchestrator_learn::metrics::{self, Metric, SampleSize, Scores, SiteWeights};
 use orchestrator_learn::objective::Estimate;
+use orchestrator_learn::stats::NullDistribution;
 use orchestrator_learn::target::{Target, is_case};
 use orchestrator_workflow::analysis::baseline_kind;
 use orchestrator_workflow::cohort::SubjectIndex;
@@ -170,7 +171,7 @@ pub struct SummaryRow {
     /// These score the subjects of all those sites together.
     pub pooled: Scores,
     /// There is one for each permutation.
-    pub null: Vec<Scores>,
+    pub null: NullDistribution,
     /// This stands in place of null scores, where only the sites' own p-values can be combined.
     pub combined_p_value: Option<f64>,
     pub beyond_confounds: Option<SiteBeyondConfounds>,
@@ -195,9 +196,10 @@ impl SummaryRow {
         let mean = Scores::mean(parts.iter().map(|part| (&part.observed, weight(part))));
         let permutations = parts.iter().map(|part| part.null.len()).max().unwrap_or(0);
         let null = |number: usize| {
-            Scores::mean(
-                parts.iter().filter_map(|part| Some((part.null.get(number)?, weight(part)))),
-            )
+            let scored =
+                parts.iter().filter_map(|part| Some((part.null.get(number)?, weight(part))));
+            let scored: Vec<(Scores, f64)> = scored.collect();
+            Scores::mean(scored.iter().map(|(scores, weight)| (scores, *weight)))
         };
         Self {
             train: train.to_owned(),
@@ -219,7 +221,9 @@ impl SummaryRow {
 
     pub fn p_value(&self, metric: Metric) -> Option<f64> {
         let merit = |scores: &Scores| scores.get(metric).map(|score| metric.merit(score));
-        self.combined_p_value
-            .or(metrics::p_value(merit(&self.observed)?, self.null.iter().filter_map(merit)))
+        self.combined_p_value.or(metrics::p_value(
+            merit(&self.observed)?,
+            self.null.iter().filter_map(|scores| merit(&scores)),
+        ))
     }
 }

@@ -51,7 +51,7 @@ pub fn outcome(experiment: &Experiment, evaluated: &[CvWithNull]) -> Outcome {
     let of_pair = |(train, site): (&String, &String)| {
         let own = tested.get(&(train.as_str(), site.as_str())).map_or(&[][..], Vec::as_slice);
         let (size, observed) = score(target, own.iter().copied());
-        let null = null.get(&(train.clone(), site)).map_or_else(Vec::new, |scores| scores.to_vec());
+        let null = null.get(&(train.clone(), site)).map(|&null| null.clone()).unwrap_or_default();
         SummaryRow {
             train: train.clone(),
             test: site.clone(),

@@ -21,7 +21,6 @@ pub fn all(outcomes: &[Outcome], cohort: &Cohort) -> Vec<(String, Vec<u8>)> {
         ("baselines.tsv", summary(outcomes, true)),
         ("predictions.tsv", predictions(outcomes, cohort)),
         ("choices.tsv", choices(outcomes)),
-        ("null.tsv", null(models())),
     ];
     let matrices = models().filter(|outcome| outcome.transfer).map(|outcome| {
         (
@@ -124,25 +123,29 @@ fn choices(outcomes: &[Outcome]) -> Vec<u8> {
     table.finish()
 }
 
-fn null<'a>(outcomes: impl Iterator<Item = &'a Outcome>) -> Vec<u8> {
+/// Returns `null.tsv` in pieces of whole rows of `summary.tsv`, since it can take hundreds of
+/// megabytes. There is at least one piece.
+pub fn null(outcomes: &[Outcome]) -> impl Iterator<Item = Vec<u8>> {
+    const PIECE_BYTES: usize = 8 << 20;
     let scores = POOLED_AND_NULL.map(Metric::column).join(" ");
-    let mut table = header(&format!("evaluation model train test permutation {scores}"));
-    for outcome in outcomes {
-        for cell in &outcome.cells {
-            for (number, scores) in (1usize..).zip(&cell.null) {
-                table
-                    .cell(&outcome.evaluation)
-                    .cell(&outcome.model)
-                    .cell(&cell.train)
-                    .cell(&cell.test);
-                table
-                    .cell(number)
-                    .numbers(POOLED_AND_NULL.map(|metric| scores.get(metric)))
-                    .end_row();
+    let mut unfinished = Some(header(&format!("evaluation model train test permutation {scores}")));
+    let models = outcomes.iter().filter(|outcome| !outcome.is_baseline());
+    let cells = models.flat_map(|outcome| outcome.cells.iter().map(move |cell| (outcome, cell)));
+    let mut cells = cells.collect_vec().into_iter();
+    std::iter::from_fn(move || {
+        let table = unfinished.as_mut()?;
+        for (outcome, cell) in cells.by_ref() {
+            for (number, scores) in (1usize..).zip(cell.null.iter()) {
+                table.cell(&outcome.evaluation).cell(&outcome.model);
+                table.cell(&cell.train).cell(&cell.test).cell(number);
+                table.numbers(POOLED_AND_NULL.map(|metric| scores.get(metric))).end_row();
+            }
+            if let Some(piece) = table.take_piece(PIECE_BYTES) {
+                return Some(piece);
             }
         }
-    }
-    table.finish()
+        unfinished.take().map(Writer::finish)
+    })
 }
 
 fn transfer(outcome: &Outcome) -> Vec<u8> {
