@@ -1,4 +1,4 @@
-//! Many vectors times one matrix, which is rearranged once for all of its products.
+//! This multiplies many vectors by one matrix, which is rearranged once for all of its products.
 //!
 //! The solvers multiply by the same matrix hundreds of times, and faer would rearrange it for each
 //! product. faer also picks its order of summation by the shape of the product. Here each vector's
@@ -58,14 +58,14 @@ impl Real for f64 {
     }
 }
 
-/// A matrix, stored as panels of columns that are two SIMD vectors wide.
+/// This is a matrix, stored as panels of columns that are two SIMD vectors wide.
 pub struct Packed<T> {
     rows: usize,
     columns: usize,
     panels: Aligned<T>,
 }
 
-/// The results of one multiplication, each padded with zeros.
+/// These are the results of one multiplication, each padded with zeros.
 pub struct Products<T> {
     stride: usize,
     entries: Aligned<T>,

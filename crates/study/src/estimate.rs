@@ -1,4 +1,4 @@
-//! The time, memory and disk that a workflow's analysis will take, in words for `check`.
+//! This tells `check` the time, memory and disk that a workflow's analysis will take.
 
 use bytesize::ByteSize;
 use orchestrator_features::CohortInventory;

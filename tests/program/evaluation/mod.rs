@@ -12,6 +12,7 @@ mod pitfalls;
 mod probabilities;
 mod reference;
 mod refusals;
+mod resources;
 mod schemes;
 mod unseen_sites;
 

@@ -1,4 +1,5 @@
-//! The form in which a model's learner gets its input, and how it solves permuted labellings.
+//! This chooses the form in which a model's learner gets its input, and how it solves permuted
+//! labellings.
 //!
 //! Both follow from the model and the shape of the problem alone, so that no result depends on the
 //! cache, the blocks or the number of permutations.

@@ -1,6 +1,6 @@
-//! Any convex loss with an L2 penalty, as a sequence of ridge regressions that all have the same
-//! hat matrix: the alternating direction method of multipliers (Boyd et al. 2011), in the relaxed
-//! Douglas–Rachford form of Eckstein and Bertsekas (1992).
+//! Any convex loss with an L2 penalty is minimised by a sequence of ridge regressions that all have
+//! the same hat matrix: the alternating direction method of multipliers (Boyd et al. 2011), in the
+//! relaxed Douglas–Rachford form of Eckstein and Bertsekas (1992).
 //!
 //! The labels enter only through the responses, so one step of a whole block of labellings is one
 //! matrix product. With `ρ` as the hat matrix's penalty, each subject has a value `z` and a pull
@@ -10,7 +10,7 @@
 use super::hat::Hat;
 use crate::simd::{Aligned, exp_single, sum_of_terms, with_simd};
 
-/// One subject's part of an [`Iterate`].
+/// This is one subject's part of an [`Iterate`].
 #[derive(Clone, Copy)]
 pub(super) struct Point {
     pub value: f32,
@@ -78,8 +78,8 @@ impl Loss for Hinge {
     }
 }
 
-/// The state of one labelling. Each vector has an entry for each training subject, and is padded
-/// with zeros.
+/// This is the state of one labelling. Each vector has an entry for each training subject, and is
+/// padded with zeros.
 pub(super) struct Iterate {
     pub targets: Aligned<f32>,
     weights: Aligned<f32>,
@@ -90,7 +90,7 @@ pub(super) struct Iterate {
     pub responses: Aligned<f32>,
 }
 
-/// What becomes of a labelling after a step.
+/// This says what becomes of a labelling after a step.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Verdict {
     Continue,
@@ -146,7 +146,8 @@ impl Iterate {
         });
     }
 
-    /// Moves towards the ridge's fit, and returns the largest gap that there was. It is NaN if any was.
+    /// Moves towards the ridge's fit, and returns the largest gap that there was. It is NaN if any
+    /// was.
     #[inline(always)]
     fn step<L: Loss>(&mut self, fitted: &[f32], intercept: f32) -> f32 {
         let (scale, mut largest) = (self.scale, 0);

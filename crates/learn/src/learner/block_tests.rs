@@ -1,4 +1,5 @@
-//! The solvers of blocks and of feature space, against those of one labelling on a kernel.
+//! The solvers of blocks and of feature space are tested against those of one labelling on a
+//! kernel.
 
 use ndarray::{Array1, Array2, ArrayView2, s};
 use serde_json::json;

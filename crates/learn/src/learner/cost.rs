@@ -1,4 +1,4 @@
-//! Estimates of a learner's time, from the shape of the problem alone.
+//! These are estimates of a learner's time, from the shape of the problem alone.
 //!
 //! They were fitted to one core of the machine in docs/performance.md, and are good to a factor of
 //! about two. They cut the work into tasks, and give `check` its estimate.
@@ -8,7 +8,7 @@ use std::ops::{Add, Mul};
 
 use super::space::has_few_features;
 
-/// The seconds that some work on a block of labellings takes.
+/// These are the seconds that some work on a block of labellings takes.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Cost {
     /// This part is paid for each labelling.

@@ -1,5 +1,6 @@
-//! Ridge regression without weights as a fixed linear map from the training subjects' responses to
-//! everyone's fitted values: the hat matrix. One factorisation then serves any number of labellings.
+//! Ridge regression without weights is a fixed linear map from the training subjects' responses to
+//! everyone's fitted values: the hat matrix. One factorisation then serves any number of
+//! labellings.
 //!
 //! The maps are found in double precision and applied in single precision.
 
@@ -29,7 +30,7 @@ pub(super) struct NormalEquations<'a> {
     transposed: OnceCell<Packed<f32>>,
 }
 
-/// The hat matrix for one penalty.
+/// This is the hat matrix for one penalty.
 pub(super) struct Hat<'a> {
     equations: &'a NormalEquations<'a>,
     pub penalty: f64,
@@ -42,7 +43,8 @@ pub(super) struct Hat<'a> {
 enum TrainingMap {
     /// This is the hat matrix itself, less the intercept's part.
     Whole(Packed<f32>),
-    /// This is `(XᵀX + penalty)⁻¹`, which single precision would spoil where features are collinear.
+    /// This is `(XᵀX + penalty)⁻¹`, which single precision would spoil where features are
+    /// collinear.
     Weights(Packed<f64>),
 }
 
@@ -85,8 +87,9 @@ impl<'a> NormalEquations<'a> {
         Some(Hat { equations: self, penalty, factor, training, held_out })
     }
 
-    /// Returns the geometric mean of `1 + λ / penalty` over the eigenvalues `λ` of the kernel. It is
-    /// near 1 where the penalty holds the fit back, and large where the fit can follow each subject.
+    /// Returns the geometric mean of `1 + λ / penalty` over the eigenvalues `λ` of the kernel. It
+    /// is near 1 where the penalty holds the fit back, and large where the fit can follow each
+    /// subject.
     pub fn flexibility(&self, penalty: f64) -> Option<f64> {
         let log_determinant = self.factor(penalty)?.log_determinant();
         let excess = log_determinant - self.squares.nrows() as f64 * penalty.ln();
@@ -164,13 +167,13 @@ impl Hat<'_> {
     }
 }
 
-/// The held-out subjects' fitted values for some vectors of responses.
+/// These are the held-out subjects' fitted values for some vectors of responses.
 pub(super) struct Predictions {
     outputs: Products<f32>,
     intercepts: Vec<f32>,
 }
 
-/// The held-out subjects' fitted values for one vector of responses.
+/// These are the held-out subjects' fitted values for one vector of responses.
 pub(super) struct Prediction<'a>(&'a [f32], f32);
 
 impl Predictions {

@@ -1,4 +1,5 @@
-//! Kernels from inner products, centred on the training subjects and scaled for the solvers.
+//! This module makes kernels from inner products, centred on the training subjects and scaled for
+//! the solvers.
 
 use std::borrow::Cow;
 use std::cell::OnceCell;
@@ -11,7 +12,7 @@ use pulp::Simd;
 use crate::gram::Gram;
 use crate::simd::{Aligned, dot, exp, padded, sum, with_simd};
 
-/// A kernel with its parameters as numbers.
+/// This is a kernel with its parameters as numbers.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Kernel {
     /// `x·z`
@@ -23,7 +24,7 @@ pub enum Kernel {
 }
 
 impl Kernel {
-    /// The kernel between each subject and the first `train`, in rows of the length given.
+    /// Returns the kernel between each subject and the first `train`, in rows of the length given.
     #[inline(always)]
     fn entries(self, gram: &Gram, train: usize) -> (Cow<'_, [f64]>, usize) {
         let products = gram.products.as_slice().expect("products are in row order");
@@ -59,7 +60,7 @@ impl Kernel {
     }
 }
 
-/// A kernel among some subjects, as padded rows.
+/// This is a kernel among some subjects, as padded rows.
 pub(super) struct KernelRows {
     pub size: usize,
     /// This is the padded length of a row.
@@ -82,7 +83,7 @@ impl KernelRows {
     }
 }
 
-/// The kernel between all subjects and the training subjects, with the training mean as the
+/// This is the kernel between all subjects and the training subjects, with the training mean as the
 /// origin of its feature space, divided by [`Self::scale`].
 ///
 /// Neither change alters a machine with a free intercept. Together they bring the entries near 1
@@ -90,18 +91,20 @@ impl KernelRows {
 pub(super) struct Centred<'a> {
     pub train: usize,
     pub rows: usize,
-    /// The padded length of a row.
+    /// This is the padded length of a row.
     pub stride: usize,
-    /// The mean diagonal before scaling; 1 if the training subjects do not differ.
+    /// This is the mean diagonal before scaling, or 1 if the training subjects do not differ.
     pub scale: f64,
-    /// `false` if the kernel overflowed. It is then all zeros, and no fit on it has converged.
+    /// This is `false` if the kernel overflowed. It is then all zeros, and no fit on it has
+    /// converged.
     pub finite: bool,
     pub diagonal: Aligned<f64>,
     plain: Cow<'a, [f64]>,
     plain_stride: usize,
-    /// The mean of each plain row, less half the mean of the training rows. `None` if all is zero.
+    /// Each is the mean of a plain row, less half the mean of the training rows. There are none if
+    /// the centred kernel is zero.
     offsets: Option<Vec<f64>>,
-    /// Made when first needed, which for most fits is never.
+    /// These rows are made when first needed, which for most fits is never.
     training: OnceCell<KernelRows>,
     held_out: OnceCell<Aligned<f64>>,
 }
@@ -140,7 +143,7 @@ impl<'a> Centred<'a> {
         }
     }
 
-    /// The padded rows of these subjects, one after another.
+    /// Returns the padded rows of these subjects, one after another.
     pub fn block<T: Pod>(&self, subjects: Range<usize>, cast: impl Fn(f64) -> T) -> Aligned<T> {
         let mut block = Aligned::zeros(subjects.len() * self.stride);
         let Some(offsets) = &self.offsets else { return block };
@@ -190,7 +193,8 @@ impl<'a> Centred<'a> {
         self.training().row(subject)
     }
 
-    /// The training rows times padded weights. It reads one triangle, since memory sets its pace.
+    /// Multiplies the training rows by padded weights. It reads one triangle, since memory sets its
+    /// pace.
     #[inline(always)]
     pub fn multiply<S: Simd>(&self, simd: S, weights: &[f64], outputs: &mut [f64]) {
         outputs.fill(0.0);
@@ -208,7 +212,7 @@ impl<'a> Centred<'a> {
         }
     }
 
-    /// The decision values of these subjects, from padded coefficients.
+    /// Writes the decision values of these subjects, from padded coefficients.
     pub fn score(
         &self,
         subjects: impl Iterator<Item = usize>,

@@ -1,5 +1,5 @@
-//! The two spaces in which a linear or kernel machine can be solved: that of the subjects, and
-//! that of the features. The solvers work in whichever is smaller.
+//! These are the two spaces in which a linear or kernel machine can be solved: that of the
+//! subjects, and that of the features. The solvers work in whichever is smaller.
 
 use ndarray::{Array1, Array2, ArrayView2, Axis, s};
 
@@ -19,14 +19,15 @@ pub(super) enum Space<'a> {
     Features(Coordinates),
 }
 
-/// The features of all subjects, centred and scaled as [`Centred`] does a linear kernel.
+/// These are the features of all subjects, centred and scaled as [`Centred`] does a linear kernel.
 pub(super) struct Coordinates {
-    /// Subjects × features, with the training subjects first.
+    /// This is subjects × features, with the training subjects first.
     rows: Array2<f64>,
     train: usize,
-    /// The training subjects' mean, in the features' own units.
+    /// This is the training subjects' mean, in the features' own units.
     mean: Array1<f64>,
-    /// The training subjects' mean squared distance from their mean, or 1 if they do not differ.
+    /// This is the training subjects' mean squared distance from their mean, or 1 if they do not
+    /// differ.
     scale: f64,
     varies: bool,
     finite: bool,

@@ -1,4 +1,4 @@
-//! The scores of a model under every permutation, kept compactly.
+//! These are the scores of a model under every permutation, kept compactly.
 
 use std::sync::Arc;
 

@@ -4,10 +4,12 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use ndarray::{Array1, ArrayViewMut2, Axis, CowArray, Ix2, s};
+use ndarray::{Array1, Array2, ArrayViewMut2, Axis, s};
 
 use super::On;
+use super::scatter::Scatter;
 use crate::gram::Gram;
+use crate::learner::has_few_features;
 use crate::subjects::{Subjects, UnseenSite};
 use crate::target::Label;
 
@@ -193,12 +195,22 @@ impl<'a> Training<'a> {
         self.features.squares().slice_move(s![..self.rows.len()])
     }
 
-    /// Returns the inner products of the subjects' features, less some common offset.
-    pub fn products(&self) -> CowArray<'a, f64, Ix2> {
-        let own = s![..self.rows.len(), ..self.rows.len()];
+    /// Returns the subjects' features less some common offset, in the smaller of the two forms.
+    pub fn scatter(&self) -> Scatter<'a> {
+        let (count, own) = (self.rows.len(), s![..self.rows.len(), ..self.rows.len()]);
         match self.features {
-            BatchFeatures::Gram(gram) => gram.products.slice(own).into(),
-            BatchFeatures::Tiles(stream) => stream.gram().products.slice_move(own).into(),
+            BatchFeatures::Gram(gram) => Scatter::Products(gram.products.slice(own).into()),
+            BatchFeatures::Tiles(stream) if has_few_features(count, stream.width()) => {
+                let mut features = Array2::zeros((count, stream.width()));
+                self.sweep(&mut |columns, tile| {
+                    let mean = tile.sum_axis(Axis(0)) / count as f64;
+                    features.slice_mut(s![.., columns]).assign(&(&tile - &mean));
+                });
+                Scatter::Features(features)
+            }
+            BatchFeatures::Tiles(stream) => {
+                Scatter::Products(stream.gram().products.slice_move(own).into())
+            }
         }
     }
 }

@@ -13,6 +13,7 @@ use ndarray::{Array2, ArrayView1, ArrayView2, Axis, concatenate};
 use orchestrator_simd::vectorised;
 
 use super::regression::{self, LeastSquares};
+use super::scatter::Scatter;
 use super::{FittedStep, On, Problems, StepError, Training, Transformer, basis};
 use crate::linalg;
 use crate::simd::exp;
@@ -55,8 +56,8 @@ impl Transformer for GaussianProcess {
     }
 
     fn fit(&self, training: &Training) -> Result<Option<FittedStep>, StepError> {
-        let products = training.products();
-        let refine = |problem: &mut LeastSquares| maximise_likelihood(problem, products.view());
+        let scatter = training.scatter();
+        let refine = |problem: &mut LeastSquares| maximise_likelihood(problem, &scatter);
         regression::fit(training, &self.covariates, self.on, self.by.is_some(), &refine).map(Some)
     }
 
@@ -199,24 +200,16 @@ impl Knot {
     }
 }
 
-/// Gives the problem the curve and penalties that are most likely. `products` is the Gram matrix of
-/// all training subjects.
-fn maximise_likelihood(problem: &mut LeastSquares, products: ArrayView2<f64>) {
+/// Gives the problem the curve and penalties that are most likely. `scatter` is that of all
+/// training subjects.
+fn maximise_likelihood(problem: &mut LeastSquares, scatter: &Scatter) {
     let (positions, groups) = (problem.positions, problem.groups);
     let count = positions.len();
-    let mut own = Vec::with_capacity(count * count);
-    for row in positions.iter().map(|&i| entries(products.row(i))) {
-        own.extend(positions.iter().map(|&j| row[j]));
-    }
-    let own = Array2::from_shape_vec((count, count), own).expect("square");
-    let between = |group: &Vec<usize>| {
-        let sum = |row: ArrayView1<f64>| group.iter().map(|&j| row[j]).sum::<f64>();
-        group.iter().map(|&i| sum(own.row(i))).sum::<f64>() / group.len() as f64
-    };
-    let total = own.diag().sum() - groups.iter().map(between).sum::<f64>();
+    let own = scatter.select(positions);
+    let total = own.total() - groups.iter().map(|group| own.of_mean(group)).sum::<f64>();
     let distance = (2.0 * problem.terms.iter().map(|x| x * x).sum::<f64>() / count as f64).sqrt();
     let linear = problem.terms.nrows();
-    if count < groups.len() + 2 || total <= super::RESIDUE * own.diag().sum() || distance == 0.0 {
+    if count < groups.len() + 2 || total <= super::RESIDUE * own.total() || distance == 0.0 {
         problem.penalties.fill(RATIOS.0.recip());
         return;
     }
@@ -228,10 +221,7 @@ fn maximise_likelihood(problem: &mut LeastSquares, products: ArrayView2<f64>) {
         basis::centre(&mut centred, groups);
         let likelihood = Likelihood {
             overlap: linalg::product(centred.view(), centred.t()),
-            signal: linalg::product(
-                linalg::product(centred.view(), own.view()).view(),
-                centred.t(),
-            ),
+            signal: own.along(centred.view()),
             total,
             freedom: (count - groups.len()) as f64,
             linear,

@@ -38,6 +38,7 @@ mod residualize;
 mod robust_scale;
 mod rule;
 mod scaling;
+mod scatter;
 mod sorting;
 mod standardize;
 pub(crate) mod tangent;

@@ -99,3 +99,11 @@ fn blocks_tile_the_permutations_and_nest() {
         }
     }
 }
+
+#[test]
+fn a_block_grows_to_repay_its_shared_work_within_its_time_and_memory() {
+    let size = |each, shared, bytes| BlockSize::of(Cost { each, shared }, bytes).size();
+    assert_eq!([size(1e-5, 0.0, 0), size(0.02, 0.0, 0), size(3.0, 0.0, 0)], [100, 25, 1]);
+    assert_eq!([size(1e-4, 0.2, 0), size(0.02, 0.2, 0), size(1.0, 2.0, 0)], [1000, 100, 5]);
+    assert_eq!(size(1e-4, 0.2, 1 << 20), 100);
+}

@@ -1,4 +1,4 @@
-//! What nested evaluations will take, found from the plans that would cut them into tasks.
+//! This estimates what nested evaluations will take, from the plans that would cut them into tasks.
 
 use std::collections::HashSet;
 use std::iter::Sum;

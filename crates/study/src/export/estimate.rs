@@ -1,4 +1,4 @@
-//! What the saved models and their weights will take.
+//! This estimates what the saved models and their weights will take.
 
 use itertools::Itertools;
 use orchestrator_learn::cv::{Candidate, InputForm};
@@ -62,7 +62,8 @@ pub(super) fn of_model(
     [refits, evaluate::demand(available, &[whole])].into_iter().sum()
 }
 
-/// Estimates the seconds that fitting a candidate on so many subjects and finding its weights takes.
+/// Estimates the seconds that fitting a candidate on so many subjects and finding its weights
+/// takes.
 pub(super) fn refit_seconds(candidate: &Candidate, rows: usize, shapes: &[SourceShape]) -> f64 {
     let (form, point) =
         (candidate.form(rows, width(shapes)), std::slice::from_ref(&candidate.learner));

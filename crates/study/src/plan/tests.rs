@@ -1,9 +1,9 @@
 //! These tests plan evaluations on made-up cohorts, without any features.
 
 use itertools::Itertools;
+use orchestrator_learn::pipeline::SourceShape;
 use orchestrator_learn::split::{InnerSplitter, Sampler, Splitter};
 use orchestrator_task::Failure;
-use orchestrator_learn::pipeline::SourceShape;
 use orchestrator_workflow::Workflow;
 use orchestrator_workflow::cohort::{Cell, Class, Cohort, Subject, SubjectIndex};
 

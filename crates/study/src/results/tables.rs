@@ -165,3 +165,18 @@ fn transfer(outcome: &Outcome) -> Vec<u8> {
     }
     table.finish()
 }
+
+#[test]
+fn the_pieces_of_a_long_null_table_hold_one_header_and_every_row() {
+    use orchestrator_learn::metrics::{Scores, SiteWeights};
+
+    let mut cell =
+        super::outcome::SummaryRow::over("", "", &[], Default::default(), SiteWeights::Size);
+    cell.null = vec![Scores::from_fn(|_| Some(0.5)); 1000].into();
+    let outcome = Outcome { model: "m".repeat(1000), cells: vec![cell; 12], ..Outcome::default() };
+    let pieces = null(&[outcome]).collect_vec();
+    assert_eq!(pieces.len(), 2);
+    let text = String::from_utf8(pieces.concat()).unwrap();
+    assert_eq!((text.lines().count(), text.matches("permutation").count()), (12_001, 1));
+    assert_eq!(null(&[]).count(), 1);
+}

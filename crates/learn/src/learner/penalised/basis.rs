@@ -1,4 +1,5 @@
-//! The coordinates in which a linear model is sought, and the preconditioned steps in them.
+//! These are the coordinates in which a linear model is sought, and the preconditioned steps in
+//! them.
 
 use ndarray::{Array1, Array2, ArrayView1, ArrayView2, Axis, s};
 use pulp::Simd;
@@ -9,9 +10,9 @@ use crate::learner::{Dual, FittedEstimator, Input};
 use crate::linalg::{self, Cholesky};
 use crate::simd::{Aligned, add_scaled, dot, sum, with_simd};
 
-/// A linear model, or a step between two.
+/// This is a linear model, or a step between two.
 #[derive(Clone)]
-pub struct Model {
+pub struct LinearModel {
     pub weights: Aligned<f64>,
     /// These are the training subjects' values, without the intercept.
     pub outputs: Aligned<f64>,
@@ -58,10 +59,14 @@ impl<'a> Basis<'a> {
         kernel
     }
 
-    pub fn zero(&self) -> Model {
+    pub fn zero(&self) -> LinearModel {
         let train = self.space.train();
         let size = self.columns().map_or(train, |columns| columns.ncols());
-        Model { weights: Aligned::zeros(size), outputs: Aligned::zeros(train), intercept: 0.0 }
+        LinearModel {
+            weights: Aligned::zeros(size),
+            outputs: Aligned::zeros(train),
+            intercept: 0.0,
+        }
     }
 
     /// Returns the number of steps that cost about as much as a factorisation.
@@ -71,7 +76,7 @@ impl<'a> Basis<'a> {
 
     /// Returns the product of two models' weight vectors in feature space.
     #[inline(always)]
-    pub fn product<S: Simd>(&self, simd: S, a: &Model, b: &Model) -> f64 {
+    pub fn product<S: Simd>(&self, simd: S, a: &LinearModel, b: &LinearModel) -> f64 {
         dot(simd, &a.weights, if self.columns().is_some() { &b.weights } else { &b.outputs })
     }
 
@@ -97,10 +102,10 @@ impl<'a> Basis<'a> {
     pub fn downhill<S: Simd>(
         &self,
         simd: S,
-        at: &Model,
+        at: &LinearModel,
         pulls: &[f64],
         (factor, curvatures): (Option<&Cholesky>, &[f64]),
-        step: &mut Model,
+        step: &mut LinearModel,
     ) {
         let train = self.space.train();
         if let Some(columns) = self.columns() {
@@ -215,7 +220,8 @@ fn pivoted_cholesky(kernel: &Centred, width: usize) -> (Array2<f64>, Vec<usize>)
 /// This keeps a Hessian definite despite rounding.
 const JITTER: f64 = 1e-13;
 
-/// The weighted sums of squares and products of the columns, a constant and a target, in that order.
+/// These are the weighted sums of squares and products of the columns, a constant and a target, in
+/// that order.
 pub struct WeightedSums(Array2<f64>);
 
 impl WeightedSums {

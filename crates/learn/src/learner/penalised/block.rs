@@ -1,4 +1,4 @@
-//! Many labellings of one training set, solved together through its hat matrices.
+//! Many labellings of one training set are solved together through its hat matrices.
 
 use super::{Fit, Loss};
 use crate::learner::admm::{self, Iterate, Logistic, Squared, Verdict};

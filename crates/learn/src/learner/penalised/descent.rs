@@ -1,19 +1,19 @@
-//! Conjugate gradients (Polak and Ribière) with a near-exact line search.
+//! These are conjugate gradients (Polak and Ribière) with a near-exact line search.
 //!
 //! When they have taken as long as factorising the Hessian would, it becomes their preconditioner,
 //! so easy problems cost a few products and hard ones no more than Newton's method.
 
 use pulp::Simd;
 
-use super::basis::{Basis, Model};
+use super::basis::{Basis, LinearModel};
 use super::{Fit, Loss};
 use crate::linalg::Cholesky;
 use crate::simd::{Aligned, add_scaled, dot, sum, with_simd};
 
-/// On the length of the gradient, which bounds the error of a decision value, for C ≥ 1.
+/// This limits the length of the gradient, which bounds the error of a decision value, for C ≥ 1.
 const TOLERANCE: f64 = 5e-5;
 const MOST_FACTORISATIONS: usize = 50;
-/// Steps on one factorisation, once the problem has proved hard.
+/// So many steps use one factorisation, once the problem has proved hard.
 const REUSE: usize = 8;
 const MOST_DRIFT: f64 = 1e3;
 
@@ -22,13 +22,13 @@ pub struct Descent<'a> {
     basis: &'a Basis<'a>,
     train: usize,
     targets: Aligned<f64>,
-    /// The class weights; 0 in the padding.
+    /// These are the subjects' weights, with 0 in the padding.
     weights: Aligned<f64>,
     c: f64,
-    model: Model,
+    model: LinearModel,
     pulls: Aligned<f64>,
     curvatures: Aligned<f64>,
-    /// Whether a smaller C needed this labelling's own Hessian.
+    /// This is true if a smaller C needed this labelling's own Hessian.
     hard: bool,
     /// Where subjects outnumber the rank, part of their weights changes no output, so no line
     /// search guards it. A step of length `t` multiplies that part's error by `1 - t`. This is the
@@ -138,16 +138,16 @@ impl<'a> Descent<'a> {
         false
     }
 
-    /// How fast the objective falls along `step`.
+    /// Returns how fast the objective falls along `step`.
     #[inline(always)]
-    fn descent<S: Simd>(&self, simd: S, step: &Model) -> f64 {
+    fn descent<S: Simd>(&self, simd: S, step: &LinearModel) -> f64 {
         dot(simd, &self.pulls, &step.outputs) + sum(simd, &self.pulls) * step.intercept
             - self.basis.product(simd, &self.model, step)
     }
 
     /// Sets the pulls and curvatures for the model moved by `length` times `step`.
     #[inline(always)]
-    fn evaluate(&mut self, step: &Model, length: f64) {
+    fn evaluate(&mut self, step: &LinearModel, length: f64) {
         let (loss, c) = (self.loss, self.c);
         let intercept = self.model.intercept + length * step.intercept;
         for (pull, curvature, &target, weight, output, change) in itertools::izip!(
@@ -163,9 +163,10 @@ impl<'a> Descent<'a> {
         }
     }
 
-    /// The length at which the objective stops falling, by Newton's method within a bracket.
+    /// Returns the length at which the objective stops falling, by Newton's method within a
+    /// bracket.
     #[inline(always)]
-    fn line_search<S: Simd>(&mut self, simd: S, step: &Model) -> f64 {
+    fn line_search<S: Simd>(&mut self, simd: S, step: &LinearModel) -> f64 {
         let squares = Aligned::from_fn(self.train, |i| (step.outputs[i] + step.intercept).powi(2));
         let stiffness = self.basis.product(simd, step, step).max(0.0);
         let initial = self.descent(simd, step);
@@ -188,7 +189,7 @@ impl<'a> Descent<'a> {
     }
 }
 
-impl Model {
+impl LinearModel {
     #[inline(always)]
     fn scale(&mut self, factor: f64) {
         self.weights.iter_mut().for_each(|weight| *weight *= factor);

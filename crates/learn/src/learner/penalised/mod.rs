@@ -1,4 +1,4 @@
-//! Linear models that minimise `½‖w‖² + C Σ weightᵢ · loss(yᵢ, w·xᵢ + b)` for a smooth loss.
+//! These linear models minimise `½‖w‖² + C Σ weightᵢ · loss(yᵢ, w·xᵢ + b)` for a smooth loss.
 //!
 //! A block of labellings shares the hat matrices of its training set. One labelling, and whatever
 //! a block leaves unsolved, takes conjugate gradients, or the normal equations if it is a ridge
@@ -19,7 +19,7 @@ use crate::simd::exp;
 /// The normal equations keep five digits while C times the number of subjects is below this.
 const WELL_POSED: f64 = 1e8;
 
-/// One regression on the training subjects, and the place for its results.
+/// This is one regression on the training subjects, and the place for its results.
 ///
 /// The tolerances are absolute, so a numeric target must be centred and scaled to about 1. Several
 /// classes are one such regression for each class.
@@ -37,7 +37,7 @@ pub trait Fit {
     fn record(&mut self, point: usize, converged: bool) -> &mut [f64];
 }
 
-/// A labelling of two classes, as targets of ±1.
+/// This is a labelling of two classes, as targets of ±1.
 struct TwoClasses<'a, 'b> {
     labels: &'a [bool],
     /// These are the weights of a control and of a case.
@@ -74,7 +74,7 @@ pub enum Loss {
 }
 
 impl Loss {
-    /// The loss's negated slope and its curvature.
+    /// Returns the loss's negated slope and its curvature.
     #[inline(always)]
     fn at(self, target: f64, output: f64) -> (f64, f64) {
         match self {
@@ -87,7 +87,7 @@ impl Loss {
         }
     }
 
-    /// The strength in scikit-learn's terms, for a kernel of this mean diagonal.
+    /// Returns the strength in scikit-learn's terms, for a kernel of this mean diagonal.
     fn absolute(self, strength: Strength, scale: f64) -> f64 {
         match self {
             Self::Logistic => strength.absolute(1.0 / scale),
@@ -242,7 +242,7 @@ impl Loss {
     }
 }
 
-/// A model in the terms of a [`Basis`].
+/// This is a model in the terms of a [`Basis`].
 struct Solution {
     weights: Vec<f64>,
     intercept: f64,

@@ -1,5 +1,6 @@
-//! A primal active-set method (after Scheinberg 2006) in double precision. Its step count does not
-//! depend on conditioning, so it takes over where SMO crawls: few features, large C, bad scaling.
+//! This is a primal active-set method (after Scheinberg 2006) in double precision. Its step count
+//! does not depend on conditioning, so it takes over where SMO crawls: few features, large C, bad
+//! scaling.
 
 use pulp::Simd;
 
@@ -8,21 +9,21 @@ use super::face::Face;
 use crate::learner::kernel::KernelRows;
 use crate::simd::{Aligned, add_scaled, dot};
 
-/// Added to a violation to keep its subject out of the search.
+/// This is added to a violation to keep its subject out of the search.
 const BARRED: f64 = -1e300;
-/// On the residuals, for C ≥ 1.
+/// This bounds the error of the residuals, for C ≥ 1.
 const TOLERANCE: f64 = 1e-7;
 /// Rounding beyond this in the decision values leaves a fit unconverged.
 const WORST_ROUNDING: f64 = 5e-3;
 
 pub struct ActiveSet {
     face: Face,
-    /// `y - Kβ`, at `settled`.
+    /// These are `y - Kβ` at `settled`.
     residuals: Aligned<f64>,
     settled: Aligned<f64>,
-    /// Those who left the face since then.
+    /// These subjects have left the face since then.
     departed: Vec<usize>,
-    /// 0 where a subject is off the face and its coefficient can rise, else `BARRED`.
+    /// An entry is 0 where a subject is off the face and its coefficient can rise, else `BARRED`.
     rise: Aligned<f64>,
     fall: Aligned<f64>,
     positions: Aligned<u64>,

@@ -1,4 +1,4 @@
-//! Many labellings of one training set, or one of a training set that has no kernel.
+//! This solves many labellings of one training set, or one of a training set that has no kernel.
 //!
 //! For each C, steps of [`admm`] bring all labellings near their solutions together. Where many
 //! coefficients are free the steps soon converge. Elsewhere a [`WorkingSet`] finishes the work.
@@ -22,7 +22,7 @@ const TOLERANCE: f64 = 1.5e-3;
 /// Below this C, single precision cannot reach the tolerance, which shrinks with the values.
 pub(super) const LEAST_C: f64 = 0.01;
 
-/// The solver of one training set. C is in the units of the scaled kernel.
+/// This is the solver of one training set. C is in the units of the scaled kernel.
 pub(super) struct Block<'a> {
     space: &'a Space<'a>,
     equations: OnceCell<NormalEquations<'a>>,
@@ -34,7 +34,7 @@ pub(super) struct Block<'a> {
     pub machines: Vec<Machine>,
 }
 
-/// The solution of one labelling at the last C.
+/// This is the solution of one labelling at the last C.
 pub(super) struct Machine {
     stage: Stage,
     exact: WorkingSet,
@@ -145,7 +145,8 @@ impl<'a> Block<'a> {
     }
 }
 
-/// Steps the machines at these `places` until they converge, or their working sets are the quicker way.
+/// Steps the machines at these `places` until they converge, or their working sets are the quicker
+/// way.
 fn approach(hat: &Hat, space: &Space, machines: &mut [Machine], places: &[usize], exactly: bool) {
     let mut chosen: Vec<&mut Machine> = (machines.iter_mut().enumerate())
         .filter_map(|(place, machine)| places.binary_search(&place).is_ok().then_some(machine))

@@ -1,4 +1,4 @@
-//! The variables of the dual problem, which both solvers move.
+//! These are the variables of the dual problem, which both solvers move.
 
 use crate::learner::setting::sign;
 use crate::simd::Aligned;
@@ -7,16 +7,16 @@ use crate::simd::Aligned;
 /// when all belong at their bounds, and throws the intercept to ±1.
 pub const AT_BOUND: f64 = 1e-9;
 
-/// `βᵢ = yᵢαᵢ`, between `lower` and `upper` and summing to 0.
+/// The values are `βᵢ = yᵢαᵢ`. They lie between `lower` and `upper`, and sum to 0.
 pub struct Coefficients {
     pub values: Aligned<f64>,
-    /// `yᵢ`, or 0 for a subject who takes no part, and whose bounds are both 0.
+    /// Each is `yᵢ`, or 0 for a subject who takes no part, and whose bounds are both 0.
     pub targets: Vec<f64>,
-    /// How many take part.
+    /// So many subjects take part.
     pub members: usize,
     pub lower: Vec<f64>,
     pub upper: Vec<f64>,
-    /// Of a control and of a case.
+    /// These are the weights of a control and of a case.
     weights: [f64; 2],
     pub c: f64,
 }
@@ -113,7 +113,8 @@ impl Coefficients {
         }
     }
 
-    /// Whether no coefficient is held back by C, so that every larger C has the same solution.
+    /// Tells whether no coefficient is held back by C, so that every larger C has the same
+    /// solution.
     #[inline(always)]
     pub fn hard_margin(&self) -> bool {
         let limits = self.lower.iter().zip(&self.upper).map(|(lower, upper)| upper - lower);
@@ -142,7 +143,8 @@ impl Coefficients {
         AT_BOUND * f64::from_bits(largest)
     }
 
-    /// The mean of `y - Kβ` over free coefficients, or else the middle of the feasible interval.
+    /// Returns the mean of `y - Kβ` over free coefficients, or else the middle of the feasible
+    /// interval.
     #[inline(always)]
     pub fn intercept(&self, residuals: impl Iterator<Item = f64>) -> f64 {
         let slack = self.slack();

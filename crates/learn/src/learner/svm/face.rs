@@ -1,24 +1,25 @@
-//! The Newton system of the free coefficients, kept factorised as they come and go.
+//! The Newton system of the free coefficients is kept factorised as they come and go.
 
 use pulp::Simd;
 
 use crate::learner::kernel::KernelRows;
 use crate::simd::{Aligned, add_scaled, dot};
 
-/// With `RᵀR = K + 11ᵀ` over the members. Adding `11ᵀ` changes nothing along directions that keep
-/// `Σβ = 0`, and makes the matrix definite whenever the problem on this face has one solution.
+/// This holds `R`, where `RᵀR = K + 11ᵀ` over the members. Adding `11ᵀ` changes nothing along
+/// directions that keep `Σβ = 0`, and makes the matrix definite whenever the problem on this face
+/// has one solution.
 pub struct Face {
     pub members: Vec<usize>,
     stride: usize,
-    /// `R` by rows, with zeros outside its triangle.
+    /// This is `R` by rows, with zeros outside its triangle.
     factor: Aligned<f64>,
-    /// The reciprocals of its diagonal.
+    /// These are the reciprocals of its diagonal.
     reciprocals: Vec<f64>,
-    /// `R⁻ᵀ1`
+    /// This is `R⁻ᵀ1`.
     ones: Aligned<f64>,
-    /// `R⁻ᵀ(y - Kβ - b)`
+    /// This is `R⁻ᵀ(y - Kβ - b)`.
     pull: Aligned<f64>,
-    /// The Newton step, after [`Self::aim`].
+    /// This is the Newton step, after [`Self::aim`].
     pub direction: Aligned<f64>,
     unsolved: Aligned<f64>,
     solved: Aligned<f64>,
@@ -51,7 +52,7 @@ impl Face {
         self.members.clear();
     }
 
-    /// The members' count, in whole vectors.
+    /// Returns the members' count, in whole vectors.
     #[inline(always)]
     fn width(&self) -> usize {
         self.members.len().next_multiple_of(8)

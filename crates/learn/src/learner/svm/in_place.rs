@@ -1,4 +1,4 @@
-//! Subsets of a training set, solved on its kernel with the others' coefficients held at 0.
+//! Subsets of a training set are solved on its kernel with the others' coefficients held at 0.
 //!
 //! Copying a subset's kernel would cost as much as solving it. Where a kernel is centred changes no
 //! machine, so only a C that follows the data needs anything of the subset's own.
@@ -17,7 +17,8 @@ const LEAST_SHARE: f64 = 0.6;
 const LEAST_SPREAD: f64 = 0.5;
 
 impl Svm {
-    /// Gives `record` the place and the decisions of each subset that suits this, and skips the rest.
+    /// Gives `record` the place and the decisions of each subset that suits this, and skips the
+    /// rest.
     pub(in crate::learner) fn decide_in_place(
         path: &[&Self],
         gram: &Gram,
@@ -60,9 +61,11 @@ impl Svm {
     }
 }
 
-/// The mean diagonal that the kernel would have if it were centred on those who have a class.
+/// Returns the mean diagonal that the kernel would have if it were centred on those who have a
+/// class.
 ///
-/// Its rows sum to 0, so the block of the many who are in has the sum of that of the few who are out.
+/// Its rows sum to 0, so the block of the many who are in has the sum of that of the few who are
+/// out.
 fn spread(centred: &Centred, classes: &[Option<bool>]) -> f64 {
     let out: Vec<usize> = (0..classes.len()).filter(|&row| classes[row].is_none()).collect();
     let count = (classes.len() - out.len()) as f64;

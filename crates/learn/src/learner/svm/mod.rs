@@ -1,4 +1,4 @@
-//! The C-support vector classifier (Cortes and Vapnik 1995).
+//! This is the C-support vector classifier (Cortes and Vapnik 1995).
 //!
 //! With `β = yα`, it minimises `½βᵀKβ - yᵀβ` subject to `Σβ = 0` and `0 ≤ α ≤ C · class weight`,
 //! and decides by `Σ βᵢ K(xᵢ, x) + b`.
@@ -305,7 +305,7 @@ impl Estimator for Svm {
     }
 }
 
-/// `yα` of the hard-margin machine on these inner products, up to a positive factor.
+/// Returns `yα` of the hard-margin machine on these inner products, up to a positive factor.
 pub(crate) fn hard_margin(products: Array2<f64>, labels: &[bool]) -> Vec<f64> {
     let zeros = Array1::zeros(labels.len());
     let (with_offset, sums) = (zeros.clone(), zeros);

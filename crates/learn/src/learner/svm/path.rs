@@ -9,9 +9,10 @@ use crate::learner::Job;
 use crate::learner::kernel::Centred;
 use crate::simd::{dot, with_simd};
 
-/// SMO's largest gap, for C ≥ 1. Below that the decision values shrink with C, and so does this.
+/// This is SMO's largest gap, for C ≥ 1. Below that the decision values shrink with C, and so does
+/// this.
 const TOLERANCE: f64 = 1e-3;
-/// How much smaller the gap must be on a problem that is not well conditioned.
+/// The gap must be so many times smaller on a problem that is not well conditioned.
 const TIGHTENING: f64 = 20.0;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -24,14 +25,15 @@ enum Stage {
     HardMargin,
 }
 
-/// The working memory for all labellings of one kernel. C is in the units of the scaled kernel.
+/// This is the working memory for all labellings of one kernel. C is in the units of the scaled
+/// kernel.
 pub(super) struct Path<'a> {
     kernel: &'a Centred<'a>,
     coefficients: Coefficients,
     smo: Smo,
     active_set: Option<ActiveSet>,
     stage: Stage,
-    /// The error in a residual, for each unit of `‖β‖` and of machine precision.
+    /// This is the error in a residual, for each unit of `‖β‖` and of machine precision.
     rounding: f64,
     start: Start,
     tolerance: f64,
@@ -39,12 +41,13 @@ pub(super) struct Path<'a> {
     pub converged: bool,
 }
 
-/// What is known of the starting coefficients, at C = 1.
+/// This is what is known of the starting coefficients, at C = 1.
 #[derive(Default)]
 struct Start {
-    /// The highest `Kβ` of a case and the lowest of a control, if all are at their bounds.
+    /// These are the highest `Kβ` of a case and the lowest of a control, if all are at their
+    /// bounds.
     extremes: Option<(f64, f64)>,
-    /// The C that they are scaled to at present.
+    /// They are scaled to this C at present.
     c: f64,
 }
 
@@ -64,7 +67,7 @@ impl<'a> Path<'a> {
         }
     }
 
-    /// `yᵢαᵢ`, padded with zeros.
+    /// Returns `yᵢαᵢ`, padded with zeros.
     pub fn coefficients(&self) -> &[f64] {
         &self.coefficients.values
     }
@@ -186,7 +189,8 @@ impl<'a> Path<'a> {
     }
 }
 
-/// The SMO steps that cost about as much as the active set would with this many free coefficients.
+/// Returns the number of SMO steps that cost about as much as the active set would with this many
+/// free coefficients.
 fn patience(train: usize, free: usize) -> usize {
     let cycles_per_step = 100 + train / 3;
     4 * train + free * free * (free + 400) / 4 / cycles_per_step
@@ -201,7 +205,7 @@ mod tests {
     use crate::learner::tests::{distance, noise};
     use crate::learner::{ClassWeight, Kernel};
 
-    /// The largest violation of the optimality conditions, from the coefficients alone.
+    /// Returns the largest violation of the optimality conditions, from the coefficients alone.
     fn gap(solver: &Path) -> f64 {
         let Coefficients { values, targets, lower, upper, .. } = &solver.coefficients;
         let margin = |i: usize| {

@@ -1,5 +1,5 @@
-//! Sequential minimal optimisation with second-order pair selection (Fan, Chen and Lin 2005), in
-//! single precision: the quickest way to a well-conditioned solution.
+//! This is sequential minimal optimisation with second-order pair selection (Fan, Chen and Lin
+//! 2005), in single precision: the quickest way to a well-conditioned solution.
 
 use pulp::Simd;
 
@@ -7,7 +7,7 @@ use super::coefficients::{AT_BOUND, Coefficients};
 use crate::learner::kernel::Centred;
 use crate::simd::Aligned;
 
-/// Added to a score to keep its subject out of a maximum.
+/// This is added to a score to keep its subject out of a maximum.
 const BARRED: f32 = -1e30;
 /// Two equal subjects have no curvature between them, and rounding may give less.
 const LEAST_CURVATURE: f32 = 1e-7;
@@ -17,14 +17,15 @@ pub struct Smo {
     kernel: Aligned<f32>,
     diagonal: Aligned<f32>,
     positions: Aligned<u32>,
-    /// `Kβ`, as of the last [`Self::multiply`].
+    /// These are `Kβ`, as of the last [`Self::multiply`].
     pub outputs: Aligned<f32>,
-    /// `y - Kβ - shift`. The shift follows the largest, so that small gaps keep their precision.
+    /// These are `y - Kβ - shift`. The shift follows the largest, so that small gaps keep their
+    /// precision.
     residuals: Aligned<f32>,
     shift: f64,
-    /// 0 where the coefficient can rise, else `BARRED`.
+    /// An entry is 0 where the coefficient can rise, else `BARRED`.
     rise: Aligned<f32>,
-    /// 0 where the coefficient can fall, else `BARRED`.
+    /// An entry is 0 where the coefficient can fall, else `BARRED`.
     fall: Aligned<f32>,
 }
 
@@ -122,7 +123,7 @@ impl Smo {
     }
 }
 
-/// One instruction, where `f64::min` spends three on NaN.
+/// This takes one instruction, where `f64::min` spends three on NaN.
 #[inline(always)]
 fn lesser(a: f64, b: f64) -> f64 {
     if a < b { a } else { b }
@@ -137,8 +138,8 @@ fn bar(rise: &mut [f32], fall: &mut [f32], coefficients: &Coefficients, i: usize
     fall[i] = barred(value <= coefficients.lower[i]);
 }
 
-/// The passes over all subjects. A subject's position replaces the lowest bits of its score, so
-/// that one maximum finds both.
+/// These are the passes over all subjects. A subject's position replaces the lowest bits of its
+/// score, so that one maximum finds both.
 struct Search<'a, S> {
     simd: S,
     positions: &'a [u32],
@@ -193,7 +194,7 @@ impl<S: Simd> Search<'_, S> {
         (self.position(highest), self.position(lowest))
     }
 
-    /// The subject whose coefficient, falling as `i`'s rises, lowers the objective most.
+    /// Returns the subject whose coefficient, falling as `i`'s rises, lowers the objective most.
     #[inline(always)]
     fn partner(
         &self,

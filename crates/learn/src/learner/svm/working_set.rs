@@ -1,4 +1,4 @@
-//! The exact solution from a nearby one, with no kernel of all subjects.
+//! This finds the exact solution from a nearby one, with no kernel of all subjects.
 //!
 //! Each round finds everyone's residual, and lets the active-set method move the coefficients of
 //! the few who are on or near the margin, or on its wrong side (Joachims 1999).
@@ -15,7 +15,7 @@ const FORGETFUL_ROUNDS: usize = 3;
 /// The kernel of so many members takes 72 MB.
 const MOST_KEPT: usize = 3000;
 
-/// One labelling's coefficients, with what the last round found out about them.
+/// These are one labelling's coefficients, with what the last round found out about them.
 pub(super) struct WorkingSet {
     pub coefficients: Coefficients,
     pub intercept: f64,

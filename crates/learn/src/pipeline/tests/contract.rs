@@ -102,9 +102,10 @@ impl TestFold {
 
 #[test]
 fn the_gram_route_equals_the_feature_route() {
-    let mut fold = fold(2 * TILE + 7);
-    fold.features[[3, 5]] = f64::NAN;
-    for steps in pipelines() {
+    // With few features, no step of the feature route forms a Gram matrix.
+    for (width, steps) in itertools::iproduct!([14, 2 * TILE + 7], pipelines()) {
+        let mut fold = fold(width);
+        fold.features[[3, 5]] = f64::NAN;
         let features = fold.run(&steps);
         let mut expected = features.dot(&features.t());
         expected.push_column(features.sum_axis(Axis(1)).view()).unwrap();

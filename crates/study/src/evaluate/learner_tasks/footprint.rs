@@ -1,4 +1,4 @@
-//! Estimates of the memory that a learner's tasks take, and of what they store.
+//! These are estimates of the memory that a learner's tasks take, and of what they store.
 
 use itertools::Itertools;
 use orchestrator_learn::cv::{InputForm, LARGEST_SHARED_FEATURES, Shard};

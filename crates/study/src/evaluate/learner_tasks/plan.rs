@@ -1,5 +1,5 @@
-//! How the work of one learner on one subcohort is cut. It needs only the shape of the features,
-//! so `check` can make the same plan before anything is extracted.
+//! This plans how the work of one learner on one subcohort is cut. It needs only the shape of the
+//! features, so `check` can make the same plan before anything is extracted.
 
 use std::collections::BTreeSet;
 
@@ -80,7 +80,8 @@ impl LearnerPlan {
         let present: Vec<usize> = (0..subcohort.subjects.len())
             .filter(|&place| available.admits(model, subcohort.subjects[place]))
             .collect();
-        let cohort: Vec<SubjectIndex> = present.iter().map(|&place| subcohort.subjects[place]).collect();
+        let cohort: Vec<SubjectIndex> =
+            present.iter().map(|&place| subcohort.subjects[place]).collect();
         let shapes = if baseline::is_one(model) {
             let terms = baseline::covariates(&experiment.confounds, &cohort);
             vec![SourceShape { has_gaps: terms.has_gaps(), ..SourceShape::plain(terms.ncols()) }]
