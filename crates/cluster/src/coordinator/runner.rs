@@ -67,10 +67,14 @@ impl Runner for CoordinatorRunner {
     }
 
     fn largest_memory(&self) -> Option<u64> {
-        if let Setting::Embedded { memory } = self.coordinator.setting {
+        if let Mode::Embedded { memory } = self.coordinator.mode {
             return Some(memory);
         }
-        lock(&self.coordinator.floor).scheduler.seats().map(|(_, seat)| seat.offer.memory).max()
+        lock(&self.coordinator.scheduling)
+            .scheduler
+            .worker_states()
+            .map(|(_, worker)| worker.offer.memory)
+            .max()
     }
 
     fn origin(&self) -> Origin {
