@@ -1,18 +1,19 @@
 //! The scores of one evaluation, by model.
 
-use std::cmp::Ordering;
 use std::collections::HashMap;
 
 use indexmap::IndexMap;
 use itertools::Itertools;
 
-use crate::records::{Record, Records};
-use crate::results::Results;
+use crate::error::Error;
+use crate::results::{Record, Records, Results, entries};
+use crate::target::{Metric, Target};
+use crate::text::SIGNIFICANT;
 
 /// How many models a figure with a panel or a colour for each has room for.
 const FEATURED: usize = 9;
 
-/// From the scheme that says most about an unseen site to the one that says least.
+/// The schemes are ordered by how much they say about an unseen site, the most telling first.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Scheme {
     LeaveOneSiteOut,
@@ -26,23 +27,29 @@ pub enum Scheme {
 pub struct Evaluation<'a> {
     pub name: &'a str,
     pub scheme: Scheme,
-    /// Empty for the cohort's own question.
+    /// This is empty for the cohort's own question.
     pub contrast: &'a str,
-    /// The column that holds what was tuned and tested.
-    pub metric: &'static str,
+    pub target: Target<'a>,
+    /// This is what was tuned and tested.
+    pub metric: Metric,
+    pub permutations: usize,
     /// Whether a larger site counts more in a mean over sites.
     pub weighs_sites: bool,
-    /// The workflow's `primary` model, if this evaluation has it.
-    pub primary: Option<&'a str>,
-    /// In the workflow's order; never empty.
+    /// Whether the leading model is the workflow's `primary`.
+    pub has_primary: bool,
+    /// The index of the model that the run chose to lead with.
+    leader: usize,
+    /// These are in the workflow's order.
     pub models: Vec<Model<'a>>,
     pub baselines: Vec<Model<'a>>,
+    /// The baselines that were scored on the leading model's people, each with its words.
+    beside_leader: Vec<(&'a str, &'a str)>,
 }
 
 pub struct Model<'a> {
     pub name: &'a str,
     pub headline: Score<'a>,
-    /// The other rows: one for each training set and test site.
+    /// There is one of these for each training set and test site.
     pub cells: Vec<Score<'a>>,
 }
 
@@ -54,13 +61,16 @@ pub struct Score<'a> {
 }
 
 impl<'a> Score<'a> {
+    /// Reads a column of either table.
     pub fn number(&self, column: &str) -> Option<f64> {
-        self.summary.number(column).or_else(|| self.detail?.number(column))
+        match self.detail {
+            _ if self.summary.has(column) => self.summary.number(column),
+            detail => detail?.number(column),
+        }
     }
 
     pub fn interval(&self, name: &str) -> Option<[f64; 2]> {
-        // Site alone scores exactly a half at each site, whoever is sampled.
-        self.detail.filter(|row| !row.text("model").starts_with("site-only"))?.interval(name)
+        self.detail?.interval(name)
     }
 
     pub fn test(&self) -> &'a str {
@@ -69,9 +79,9 @@ impl<'a> Score<'a> {
 }
 
 impl<'a> Evaluation<'a> {
-    /// Those that have the primary model come first, and of them the one that bears most on an
-    /// unseen site.
-    pub fn all(results: &'a Results) -> Vec<Self> {
+    /// The evaluations that have the primary model come first. Among them, the one that says most
+    /// about an unseen site leads.
+    pub fn all(results: &'a Results) -> Result<Vec<Self>, Error> {
         let key = |row: &Record<'a>| ["evaluation", "model", "train", "test"].map(|c| row.text(c));
         let details: HashMap<_, _> = results.metrics.rows().map(|row| (key(&row), row)).collect();
         let models = |table: &'a Records, evaluation: &str| -> Vec<Model<'a>> {
@@ -86,7 +96,8 @@ impl<'a> Evaluation<'a> {
             };
             by_model.into_iter().filter_map(model).collect()
         };
-        let evaluation = |name: &'a str| {
+        let mut evaluations = Vec::new();
+        for name in results.summary.rows().map(|row| row.text("evaluation")).unique() {
             let declared = &results.workflow()["evaluations"][name];
             let ran = &results.run["evaluations"][name];
             let setting = |key| ran[key].as_str().or(declared[key].as_str()).unwrap_or_default();
@@ -95,7 +106,12 @@ impl<'a> Evaluation<'a> {
             if own.iter().any(|model| model.headline.detail.is_some()) {
                 own.retain(|model| model.headline.detail.is_some());
             }
-            Self {
+            let Some(leader) = own.iter().position(|model| ran["leading"] == model.name) else {
+                continue;
+            };
+            let target = Target::of(results, &ran["target"], setting("contrast"));
+            let unknown = || results.unknown(format!("a metric, `{}`,", setting("metric")));
+            evaluations.push(Self {
                 name,
                 scheme: match setting("scheme") {
                     "leave-one-site-out" => Scheme::LeaveOneSiteOut,
@@ -106,59 +122,100 @@ impl<'a> Evaluation<'a> {
                     _ => Scheme::Unknown,
                 },
                 contrast: setting("contrast"),
-                metric: if setting("metric") == "auc" { "auc" } else { "balanced_accuracy" },
+                metric: target.metric(setting("metric")).ok_or_else(unknown)?,
+                target,
+                permutations: ran["permutations"].as_u64().unwrap_or(0) as usize,
                 weighs_sites: setting("site_weights") == "size",
-                primary: results.workflow()["primary"]
-                    .as_str()
-                    .filter(|&primary| own.iter().any(|model| model.name == primary)),
+                has_primary: results.workflow()["primary"] == own[leader].name,
+                leader,
                 models: own,
                 baselines: models(&results.baselines, name),
-            }
-        };
-        let names = results.summary.rows().map(|row| row.text("evaluation")).unique();
-        let evaluations = names.map(evaluation).filter(|evaluation| !evaluation.models.is_empty());
-        evaluations
-            .sorted_by_key(|evaluation| (evaluation.primary.is_none(), evaluation.scheme))
-            .collect()
+                beside_leader: entries(&ran["baselines"])
+                    .filter_map(|(name, words)| Some((name, words.as_str()?)))
+                    .collect(),
+            });
+        }
+        evaluations.sort_by_key(|evaluation| (!evaluation.has_primary, evaluation.scheme));
+        Ok(evaluations)
     }
 
-    /// For the middle of a sentence.
-    pub fn metric_name(&self) -> &'static str {
-        if self.metric == "auc" { "AUC" } else { "balanced accuracy" }
+    /// The name of the scheme, as a heading.
+    pub fn scheme_name(&self) -> &'static str {
+        match self.scheme {
+            Scheme::LeaveOneSiteOut => "Leave one site out",
+            Scheme::Transfer => "Transfer between sites",
+            Scheme::Holdout => "Hold-out",
+            Scheme::Pooled => "Pooled cross-validation",
+            Scheme::WithinSite => "Within sites",
+            Scheme::Unknown => "Evaluation",
+        }
     }
 
-    /// The model that the report leads with: the primary one, or else the best.
     pub fn leader(&self) -> &Model<'a> {
-        self.models.iter().min_by(|a, b| self.by_rank(a, b)).expect("an evaluation has a model")
+        &self.models[self.leader]
     }
 
     /// Whether [`Self::leader`] was picked from several models for its score.
     pub fn leader_was_picked(&self) -> bool {
-        self.primary.is_none() && self.models.len() > 1
+        !self.has_primary && self.models.len() > 1
     }
 
-    /// The interval of a model's headline in `column`. For a leader that was picked for this very
+    /// A model's headline in the evaluation's metric.
+    pub fn score(&self, model: &Model) -> Option<f64> {
+        model.headline.number(self.metric.column)
+    }
+
+    /// The interval of a model's headline in a metric. For a leader that was picked for this very
     /// score, it allows for the choice.
-    pub fn interval(&self, model: &Model, column: &str) -> Option<[f64; 2]> {
-        let was_picked =
-            column == self.metric && self.leader_was_picked() && model.name == self.leader().name;
-        model.headline.interval(if was_picked { "simultaneous" } else { column })
+    pub fn interval(&self, model: &Model, metric: Metric) -> Option<[f64; 2]> {
+        // A baseline that knows only the site scores exactly chance, whoever is sampled.
+        let is_baseline = self.baselines.iter().any(|baseline| baseline.name == model.name);
+        let score = model.headline.number(metric.column);
+        if is_baseline && score.zip(metric.chance).is_some_and(|(a, b)| (a - b).abs() < 1e-9) {
+            return None;
+        }
+        let was_picked = metric.column == self.metric.column
+            && self.leader_was_picked()
+            && model.name == self.leader().name;
+        let simultaneous = was_picked.then(|| model.headline.interval("simultaneous")).flatten();
+        simultaneous.or_else(|| model.headline.interval(metric.column))
     }
 
-    /// The primary model comes first, and then the others from the best down.
+    /// A model's permutation p-value, corrected for the number of models unless it is the primary one.
+    pub fn p_value(&self, model: &Model) -> Option<f64> {
+        let is_planned =
+            self.models.len() == 1 || (self.has_primary && model.name == self.leader().name);
+        model.headline.number(if is_planned { "p_value" } else { "p_corrected" })
+    }
+
+    /// Whether a model does better than chance. The permutation test decides, and the interval where
+    /// there were too few permutations to reach significance. This is `None` without either.
+    pub fn beats_chance(&self, model: &Model) -> Option<bool> {
+        let can_pass = (self.permutations + 1) as f64 * SIGNIFICANT >= 1.0;
+        let by_test = self.p_value(model).filter(|_| can_pass).map(|p| p <= SIGNIFICANT);
+        by_test.or_else(|| {
+            let mut metrics = [self.metric].into_iter().chain(self.target.metrics());
+            let metric = metrics.find(|metric| metric.chance.is_some())?;
+            Some(self.interval(model, metric)?[0] > metric.chance?)
+        })
+    }
+
+    /// The score that figures compare with: chance, or for an error the first baseline's.
+    pub fn reference(&self) -> Option<f64> {
+        self.metric.chance.or_else(|| self.score(self.baselines_of_leader().first()?.0))
+    }
+
+    /// The leading model comes first, and then the others from the best down.
     pub fn ranked(&self) -> Vec<&Model<'a>> {
-        self.models.iter().sorted_by(|a, b| self.by_rank(a, b)).collect()
-    }
-
-    fn by_rank(&self, a: &Model, b: &Model) -> Ordering {
-        let score = |model: &Model| match Some(model.name) == self.primary {
-            true => f64::INFINITY,
-            false => model.headline.number(self.metric).unwrap_or(-1.0),
+        let merit = |model: &Model| match self.score(model) {
+            _ if model.name == self.leader().name => f64::INFINITY,
+            Some(score) if self.metric.is_error => -score,
+            score => score.unwrap_or(f64::NEG_INFINITY),
         };
-        score(b).total_cmp(&score(a))
+        self.models.iter().sorted_by(|a, b| merit(b).total_cmp(&merit(a))).collect()
     }
 
-    /// Every model or, if they are too many, the best.
+    /// Returns every model or, if they are too many, the best.
     pub fn featured(&self) -> Vec<&Model<'a>> {
         if self.models.len() <= FEATURED {
             return self.models.iter().collect();
@@ -166,13 +223,13 @@ impl<'a> Evaluation<'a> {
         self.ranked().into_iter().take(FEATURED).collect()
     }
 
-    /// For a caption: how `shown` models relate to all.
+    /// Returns a caption's sentence on how the `shown` models were selected from all.
     pub fn selection(&self, shown: usize) -> String {
         match self.models.len() {
-            all if shown == 1 && all > 1 && self.primary.is_some() => {
+            all if shown == 1 && all > 1 && self.has_primary => {
                 " The primary model is shown.".to_owned()
             }
-            all if shown < all && self.primary.is_some() => {
+            all if shown < all && self.has_primary => {
                 format!(
                     " The primary model and the best {} of the {} others are shown.",
                     shown - 1,
@@ -193,18 +250,25 @@ impl<'a> Evaluation<'a> {
         self.featured().iter().filter_map(|model| by_model.remove(model.name)).flatten().collect()
     }
 
-    /// The baseline of this name is scored on the people of [`Self::leader`].
-    pub fn baseline(&self, name: &str) -> Option<&Score<'a>> {
-        self.baselines.iter().find(|model| model.name == name).map(|model| &model.headline)
+    /// Returns the baselines that were scored on the people of [`Self::leader`], each with its words.
+    pub fn baselines_of_leader(&self) -> Vec<(&Model<'a>, &'a str)> {
+        let find = |name: &str| self.baselines.iter().find(|baseline| baseline.name == name);
+        self.beside_leader.iter().filter_map(|&(name, words)| Some((find(name)?, words))).collect()
     }
 
-    /// A model's score at each test site; for transfer, the mean of the other sites' models there.
+    /// Returns the leading model's row of a table that has one for each evaluation and model.
+    pub fn leader_row<'t>(&self, table: &'t Records) -> Option<Record<'t>> {
+        table.matching(&[("evaluation", self.name), ("model", self.leader().name)]).pop()
+    }
+
+    /// Returns a model's score at each test site. For transfer, that is the mean of the models that
+    /// were trained at the other sites.
     pub fn by_test(&self, model: &Model<'a>) -> IndexMap<&'a str, f64> {
         let mut sums = IndexMap::<_, (f64, f64)>::new();
         for cell in &model.cells {
             let is_diagonal =
                 self.scheme == Scheme::Transfer && cell.summary.text("train") == cell.test();
-            if let Some(score) = cell.number(self.metric).filter(|_| !is_diagonal) {
+            if let Some(score) = cell.number(self.metric.column).filter(|_| !is_diagonal) {
                 let (sum, count) = sums.entry(cell.test()).or_default();
                 (*sum, *count) = (*sum + score, *count + 1.0);
             }

@@ -5,8 +5,10 @@ use std::fmt::{self, Display, Formatter};
 use askama::filters::{Escaper, Html};
 
 pub const UNDEFINED: &str = "n/a";
+/// A p-value up to this counts as a finding.
+pub const SIGNIFICANT: f64 = 0.05;
 
-/// Text for HTML or SVG, in an element or an attribute.
+/// This prints text safely in an element or an attribute of HTML or SVG.
 pub struct Escaped<'a>(pub &'a str);
 
 impl Display for Escaped<'_> {
@@ -17,7 +19,7 @@ impl Display for Escaped<'_> {
     }
 }
 
-/// Sentences, where names stand between backticks.
+/// In these sentences, users' names stand between backticks, and are printed in italics.
 pub struct Prose(pub String);
 
 impl Display for Prose {
@@ -33,7 +35,7 @@ impl Display for Prose {
 
 impl askama::filters::HtmlSafe for Prose {}
 
-/// With a true minus sign, and none before a zero.
+/// Prints a number with a true minus sign, and none before a zero.
 pub fn fixed(value: impl Into<Option<f64>>, decimals: usize) -> String {
     let Some(value) = value.into() else { return UNDEFINED.to_owned() };
     let digits = format!("{:.decimals$}", value.abs());
@@ -41,7 +43,7 @@ pub fn fixed(value: impl Into<Option<f64>>, decimals: usize) -> String {
     if is_negative { format!("−{digits}") } else { digits }
 }
 
-/// About three significant digits, for a quantity of unknown size.
+/// Prints about three significant digits, for a quantity of unknown size.
 pub fn significant(value: impl Into<Option<f64>>) -> String {
     match value.into() {
         Some(value) if value != 0.0 && !(1e-4..1e7).contains(&value.abs()) => {
@@ -52,7 +54,7 @@ pub fn significant(value: impl Into<Option<f64>>) -> String {
     }
 }
 
-/// A count, which may be a mean over repeats.
+/// Prints a count, which may be a mean over repeats.
 pub fn count(value: Option<f64>) -> String {
     fixed(value, usize::from(value.is_some_and(|value| (value - value.round()).abs() > 1e-6)))
 }
@@ -69,7 +71,7 @@ pub fn p_value(p: Option<f64>) -> String {
     }
 }
 
-/// `p = 0.012` or `p < 0.001`.
+/// Prints `p = 0.012` or `p < 0.001`.
 pub fn p_statement(p: f64) -> String {
     let p = p_value(Some(p));
     p.strip_prefix('<')
@@ -81,7 +83,7 @@ pub fn range([low, high]: [f64; 2], decimals: usize) -> String {
     [fixed(low, decimals), fixed(high, decimals)].join(between)
 }
 
-/// `0.66 (0.59–0.72)`
+/// Prints a value with its interval, as in `0.66 (0.59–0.72)`.
 pub fn estimate(value: Option<f64>, interval: Option<[f64; 2]>, decimals: usize) -> String {
     match interval {
         Some(interval) => format!("{} ({})", fixed(value, decimals), range(interval, decimals)),
@@ -89,9 +91,22 @@ pub fn estimate(value: Option<f64>, interval: Option<[f64; 2]>, decimals: usize)
     }
 }
 
-/// `0.012 (0.004 to 0.020)`, where a dash could be read as a sign.
+/// Prints `0.012 (0.004 to 0.020)`, for places where a dash could be read as a sign.
 pub fn signed_estimate(value: Option<f64>, interval: Option<[f64; 2]>) -> String {
     estimate(value, interval, 3).replace('–', " to ")
+}
+
+/// Prints a whole number with commas between its thousands.
+pub fn thousands(number: usize) -> String {
+    match number {
+        0..1000 => number.to_string(),
+        _ => format!("{},{:03}", thousands(number / 1000), number % 1000),
+    }
+}
+
+/// Ends text with one full stop.
+pub fn sentence(text: &str) -> String {
+    format!("{}.", text.trim_end_matches('.'))
 }
 
 pub fn capitalised(text: &str) -> String {
@@ -99,7 +114,7 @@ pub fn capitalised(text: &str) -> String {
     characters.next().into_iter().flat_map(char::to_uppercase).chain(characters).collect()
 }
 
-/// `a, b and c`
+/// Joins items as in `a, b and c`.
 pub fn listed(items: impl IntoIterator<Item = String>) -> String {
     match &items.into_iter().collect::<Vec<_>>()[..] {
         [first @ .., last] if !first.is_empty() => format!("{} and {last}", first.join(", ")),
@@ -107,7 +122,7 @@ pub fn listed(items: impl IntoIterator<Item = String>) -> String {
     }
 }
 
-/// Users' names, each between backticks, as a list.
+/// Lists users' names, each between backticks.
 pub fn names<'a>(names: impl IntoIterator<Item = &'a str>) -> String {
     listed(names.into_iter().map(|name| format!("`{name}`")))
 }

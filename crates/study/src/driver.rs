@@ -79,6 +79,7 @@ async fn publish(
 ) -> Result<Outputs, Failure> {
     let Findings { dataset, mut results, models } = findings;
     results::name_baselines(workflow, &mut results.outcomes);
+    results::record_leaders(workflow, &mut results);
     let Statistics { tables, warnings, beyond_confounds } =
         statistics::compute(workflow, &dataset, &results);
     let mut files = results.files(&dataset.cohort);

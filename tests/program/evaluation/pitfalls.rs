@@ -201,11 +201,11 @@ fn many_features_and_unequal_classes_do_not_collapse_sensitivity() {
 
 #[test]
 fn the_methods_claim_no_empirical_bayes_on_one_feature() {
-    for (width, said) in [(1, "empirical Bayes: no"), (2, "empirical Bayes: yes")] {
+    for (width, said) in [(1, true), (2, false)] {
         let sandbox = Cohort::new(1, &[(10, 10); 2]).sandbox(Effects { width, ..NOISE });
         sandbox.submit(&format!(
             "{MODEL}steps = [{{ kind = 'combat' }}]\n[evaluation.e]\nscheme = 'pooled'\n"
         ));
-        assert!(sandbox.read("results/report.html").contains(said), "{said}");
+        assert_eq!(sandbox.read("results/report.html").contains("without empirical Bayes"), said);
     }
 }

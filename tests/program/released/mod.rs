@@ -107,7 +107,7 @@ fn a_results_folder_gives_its_report_again_and_a_later_run_replaces_only_its_fil
     let released = sandbox.table("results/summary.tsv");
     let headline = number(released.last().unwrap(), "balanced_accuracy");
     std::fs::remove_file(sandbox.path("results/report.html")).unwrap();
-    orchestrator_report::write(&sandbox.path("results")).unwrap();
+    sandbox.succeeds(&["report", "results"]);
     let page = sandbox.read("results/report.html");
     for phrase in
         [&format!("balanced accuracy of {headline:.2} (95% interval"), "all sites counted alike"]

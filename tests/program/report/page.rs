@@ -12,7 +12,7 @@ fn study() -> Sandbox {
 fn finding(sandbox: &Sandbox) -> String {
     let page = sandbox.read("results/report.html");
     let (_, rest) = page.split_once("<p class=\"finding\">").unwrap();
-    rest[..rest.find("<figure>").unwrap()]
+    rest[..rest.find("</section>").unwrap()]
         .replace('\u{a0}', " ")
         .replace('\u{2060}', "")
         .replace("<i>", "")
@@ -35,7 +35,7 @@ fn it_opens_with_the_unseen_site_and_needs_no_subject_s_record() {
     );
     let score =
         format!("balanced accuracy of {:.2} (95% interval", sandbox.accuracy("unseen", "x"));
-    for phrase in ["At a site that it had never seen", &score, "p = 0.050", "Site alone gave 0.50"]
+    for phrase in ["At a site that it had never seen", &score, "p = 0.050", "site alone gave 0.50"]
     {
         assert!(finding(&sandbox).contains(phrase), "{phrase}: {}", finding(&sandbox));
     }
@@ -44,15 +44,53 @@ fn it_opens_with_the_unseen_site_and_needs_no_subject_s_record() {
     assert_eq!(page.matches("<svg").count(), files(&sandbox, "figures").len());
     assert_eq!(page.matches("<table").count(), files(&sandbox, "tables").len());
 
+    let (report, supplement) = page.split_once("<h2 id=\"supplement\">").unwrap();
+    assert!(!report.contains("<details") && !supplement.contains("<section"));
+
     let results = sandbox.path("results");
     fs::remove_file(results.join("predictions.tsv")).unwrap();
-    orchestrator_report::write(&results).unwrap();
+    let printed = sandbox.succeeds(&["report", "results"]).stdout;
     assert_eq!(sandbox.read("results/report.html"), page);
+    assert!(
+        printed.starts_with("Do the scans tell `patient` from `control` at a site"),
+        "{printed}"
+    );
+    assert!(sandbox.read("results/summary.txt").starts_with(&printed));
 
     fs::remove_dir_all(results.join("statistics")).unwrap();
-    orchestrator_report::write(&results).unwrap();
+    sandbox.succeeds(&["report", "results"]);
     let page = sandbox.read("results/report.html");
     assert!(page.contains("Null distributions") && !page.contains("Participants"));
+    assert_eq!(page.matches("<svg").count(), files(&sandbox, "figures").len());
+
+    sandbox
+        .write("results/null.tsv", sandbox.read("results/null.tsv").replacen("model", "name", 1));
+    sandbox.refuses(&["report", "results"], &["null.tsv has no column `model`"]);
+    assert_eq!(sandbox.read("results/report.html"), page);
+    sandbox.refuses(&["report", "nowhere"], &["nowhere has no run.json"]);
+}
+
+#[test]
+fn two_runs_stand_side_by_side_and_a_later_run_still_owns_the_folder() {
+    let sandbox = study();
+    let blocks = |c: f64| {
+        format!(
+            "[model.x]\nmodality = 'x'\nlearner = {{ kind = 'svm', c = {c} }}\n[evaluation.e]\nscheme = 'pooled'"
+        )
+    };
+    sandbox.submit(&blocks(1e-4));
+    let before = sandbox.accuracy("e", "x");
+    fs::rename(sandbox.path("results"), sandbox.path("before")).unwrap();
+    sandbox.submit(&blocks(10.0));
+    sandbox.succeeds(&["report", "results", "before"]);
+    let page = sandbox.read("results/comparison.html");
+    let [a, b] = [sandbox.accuracy("e", "x"), before].map(|score| format!("<td>{score:.2} ("));
+    for phrase in ["Both runs read the same input files", "models.x.learner.1.c", "0.0001", &a, &b]
+    {
+        assert!(page.contains(phrase), "{phrase}");
+    }
+    sandbox.submit(&blocks(1.0));
+    assert!(!sandbox.path("results/comparison.html").exists());
 }
 
 #[test]
@@ -79,9 +117,10 @@ fn the_methods_say_what_ran_and_no_more() {
     sandbox.write("workflow.toml", format!("name = 'test'\n{COHORT_BLOCK}{blocks}"));
     sandbox.succeeds(&["submit", "workflow.toml"]);
     let page = sandbox.read("results/report.html");
-    for phrase in
-        ["ComBat harmonisation", "trained at <i>s0</i>, <i>s1</i>, and tested at <i>s2</i>"]
-    {
+    for phrase in [
+        "harmonised across sites by ComBat",
+        "trained at <i>s0</i>, <i>s1</i>, and tested at <i>s2</i>",
+    ] {
         assert!(page.contains(phrase), "{phrase}");
     }
     assert!(sandbox.path("results/weights/index.tsv").exists() && !page.contains("Haufe"));
@@ -147,7 +186,8 @@ fn the_finding_leads_with_the_confounds_and_sets_baselines_beside_the_same_peopl
     assert!(low < number(&best, "balanced_accuracy_low"));
     let text = finding(&sandbox);
     assert!(
-        text.starts_with("The model y tells the classes apart beyond age and sex (corrected p"),
+        text.starts_with("Yes.")
+            && text.contains("y tells the classes apart beyond age and sex (corrected p"),
         "{text}"
     );
     for phrase in [
@@ -156,10 +196,7 @@ fn the_finding_leads_with_the_confounds_and_sets_baselines_beside_the_same_peopl
         &format!(
             "adapted on its own scans, without their labels; without that, the score was {unadapted:.2}"
         ),
-        &format!(
-            "age and sex alone gave {:.2} in the same people",
-            sandbox.accuracy("e", "covariates-only")
-        ),
+        &format!("age and sex alone gave {:.2}", sandbox.accuracy("e", "covariates-only")),
     ] {
         assert!(text.contains(phrase), "{phrase}: {text}");
     }
@@ -173,10 +210,7 @@ fn the_finding_leads_with_the_confounds_and_sets_baselines_beside_the_same_peopl
     let printed = sandbox.succeeds(&["submit", "workflow.toml"]).stdout;
     assert!(printed.contains("`x` beyond `age`, `sex`: bal. acc. 0."), "{printed}");
     let text = finding(&sandbox);
-    assert!(
-        text.starts_with("There is no evidence that x tells the classes apart beyond"),
-        "{text}"
-    );
+    assert!(text.starts_with("Better than chance, but confounds may explain it."), "{text}");
     assert!(text.contains("the primary model, x,") && !text.contains("optimistic"), "{text}");
     assert!(sandbox.accuracy("e", "x") > 0.6);
     assert_eq!(people(&sandbox), ["covariates-only x 270", "covariates-only-for-y y 180"]);

@@ -169,7 +169,7 @@ fn the_flow_and_the_demographics_end_with_those_who_were_analysed() {
     let cases = [("site", "all"), ("group", "cases"), ("column", "n/a")];
     assert_eq!(only(&sandbox, "demographics", &cases)["n"], "26");
     let figure = sandbox.read("results/figures/flow.svg");
-    for phrase in ["37 analysed", "53 analysed", "y: required, but missing (3 cases)"] {
+    for phrase in ["37 analysed", "53 analysed", "y: required, but missing (3 patient)"] {
         assert!(figure.contains(phrase), "{phrase}");
     }
 }

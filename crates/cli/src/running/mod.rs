@@ -10,6 +10,7 @@ mod logging;
 mod machine;
 mod progress;
 mod publish;
+mod report;
 mod requests;
 mod run_args;
 mod runs;
@@ -33,6 +34,7 @@ pub enum Command {
     Submit(submit::Submit),
     Status(runs::Status),
     Results(runs::Results),
+    Report(report::Report),
     Cancel(runs::Cancel),
     Dashboard(dashboard::Dashboard),
     Coordinator(coordinator::Coordinator),
@@ -57,6 +59,7 @@ impl Command {
             Self::Submit(command) => command.run(),
             Self::Status(command) => command.run(),
             Self::Results(command) => command.run(),
+            Self::Report(command) => command.run(),
             Self::Cancel(command) => command.run(),
             Self::Dashboard(command) => command.run(),
             Self::Coordinator(command) => command.run(),

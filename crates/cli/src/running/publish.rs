@@ -16,6 +16,8 @@ use rustix::fs::{CWD, RenameFlags, renameat_with};
 use super::Files;
 
 const STAGE: &str = ".orchestrator-unfinished";
+/// This file lists what an analysis and its report have put into a folder.
+pub(super) const RESULTS_LIST: &str = ".orchestrator-results";
 
 /// The paths are relative to the folder.
 type Names = BTreeSet<PathBuf>;
@@ -78,6 +80,37 @@ pub(super) fn replace(
     let outcome = publishing();
     let _ = fs::remove_dir_all(&stage);
     outcome
+}
+
+/// Adds `files` to those that `list` names, in the place of any that `is_outdated` accepts.
+pub(super) fn amend(
+    list: &str,
+    files: &[(String, Vec<u8>)],
+    folder: &Path,
+    is_outdated: impl Fn(&Path) -> bool,
+) -> anyhow::Result<()> {
+    let amending = || {
+        let (_turn, list) = (take_turn(folder)?, folder.join(list));
+        let (old, new): (Names, Names) =
+            (read_list(&list)?, files.iter().map(|file| file.0.as_str().into()).collect());
+        // The list comes first, so that a kill leaves no file that a later run would take for the user's.
+        write_list(&list, &(&old | &new))?;
+        write_files(files, folder)?;
+        let (outdated, kept): (Names, Names) =
+            (&old - &new).into_iter().partition(|name| is_outdated(name));
+        outdated.iter().try_for_each(|name| unless_absent(fs::remove_file(folder.join(name))))?;
+        write_list(&list, &(&kept | &new))
+    };
+    amending().with_context(|| format!("cannot write to {}", folder.display()))
+}
+
+/// Writes files whose paths are relative to `folder`.
+pub(super) fn write_files(files: &[(String, Vec<u8>)], folder: &Path) -> io::Result<()> {
+    files.iter().try_for_each(|(name, contents)| {
+        let path = folder.join(name);
+        fs::create_dir_all(path.parent().unwrap_or(folder))?;
+        fs::write(path, contents)
+    })
 }
 
 /// Keeps two processes from filling one folder at once, where the file system can lock.

@@ -46,11 +46,15 @@ pub fn submit(workflow: &Path, out: &Path, run_args: &RunArgs) -> anyhow::Result
 pub(super) fn present(files: &Files, out: &Path) -> anyhow::Result<()> {
     // Only an analysis has a summary; `results` also fetches what `extract` or `predict` submitted.
     let Some(summary) = files.get(SUMMARY_FILE) else { return publish(files, out) };
-    publish::replace(".orchestrator-results", files, out, |folder| {
-        Ok(orchestrator_report::write(folder)?)
+    let mut printed = Vec::new();
+    publish::replace(publish::RESULTS_LIST, files, out, |folder| {
+        let mut report = orchestrator_report::compose(folder)?;
+        printed = [report.answer.as_bytes(), summary].concat();
+        report.files.push((SUMMARY_FILE.to_owned(), printed.clone()));
+        Ok(publish::write_files(&report.files, folder)?)
     })?;
     note_warnings(files);
-    stdout().write_all(summary)?;
+    stdout().write_all(&printed)?;
     note(format_args!("results are in {}", out.display()));
     Ok(())
 }

@@ -6,7 +6,7 @@ use itertools::Itertools;
 use super::colour::{self, Colour, GREY, INK};
 use crate::text::Escaped;
 
-/// Of every figure: a journal's two columns, 190 mm.
+/// Every figure is as wide as a journal's two columns, 190 mm.
 pub const WIDTH: f64 = 720.0;
 
 pub type Point = [f64; 2];
@@ -20,7 +20,7 @@ pub struct Font {
     pub anchor: &'static str,
     pub colour: Colour,
     pub bold: bool,
-    /// In degrees, clockwise.
+    /// The text is turned clockwise by so many degrees.
     pub turn: f64,
     /// Longer text is made smaller, and then cut in the middle.
     pub room: f64,
@@ -35,7 +35,7 @@ pub const TICK: Font = Font { size: 10.0, ..CENTRED };
 const SMALLEST_TEXT: f64 = 8.0;
 
 impl Font {
-    /// A little more than the text takes in Helvetica.
+    /// Returns a little more than the text takes in Helvetica.
     pub fn width(&self, text: &str) -> f64 {
         let ems = |c: char| match c {
             'i' | 'j' | 'l' | 'f' | 't' | 'I' | ' ' | '.' | ',' | ':' | '/' => 0.3,
@@ -52,7 +52,7 @@ impl Font {
         texts.iter().map(|text| self.width(text.as_ref())).fold(0.0, f64::max)
     }
 
-    /// The size and the text that fit the room.
+    /// Returns the size and the text that fit the room.
     fn fit(&self, text: &str) -> (f64, String) {
         let size = (self.size * self.room / self.width(text)).min(self.size);
         if size >= SMALLEST_TEXT.min(self.size) {
@@ -73,7 +73,7 @@ pub struct Pen {
 }
 
 pub const AXIS: Pen = Pen::solid(INK, 0.8);
-/// For chance, or no difference.
+/// This pen draws the line at chance, or at no difference.
 pub const REFERENCE: Pen = Pen { colour: GREY, width: 0.8, dashed: true };
 
 impl Pen {
@@ -128,12 +128,12 @@ impl Canvas {
 
     pub fn picture(&mut self, [x, y]: Point, [width, height]: Point, png: &[u8]) {
         self.add(format!(
-            r#"<image x="{x:.1}" y="{y:.1}" width="{width:.1}" height="{height:.1}" preserveAspectRatio="none" style="image-rendering:pixelated" href="data:image/png;base64,{}"/>"#,
+            r#"<image x="{x:.1}" y="{y:.1}" width="{width:.1}" height="{height:.1}" preserveAspectRatio="none" href="data:image/png;base64,{}"/>"#,
             BASE64_STANDARD.encode(png)
         ));
     }
 
-    /// Centred vertically on the point.
+    /// The text is centred vertically on the point.
     pub fn text(&mut self, [x, y]: Point, text: &str, font: Font) {
         if text.is_empty() {
             return;
@@ -152,7 +152,7 @@ impl Canvas {
         ));
     }
 
-    /// Names beside their colours, in as many lines as they need. Returns the bottom.
+    /// Draws names beside their colours, in as many lines as they need. Returns the bottom.
     pub fn legend(&mut self, [left, top]: Point, entries: &[(String, Colour)]) -> f64 {
         let font = Font { room: WIDTH - left - 20.0, ..LEFT };
         let (mut x, mut bottom) = (WIDTH, top);
@@ -168,7 +168,7 @@ impl Canvas {
         bottom
     }
 
-    /// The diverging colours, with labels spread evenly below. Returns the bottom.
+    /// Draws the diverging colours, with labels spread evenly below. Returns the bottom.
     pub fn colour_bar(&mut self, [left, top]: Point, title: &str, labels: &[String]) -> f64 {
         const STEPS: u32 = 40;
         const STEP: f64 = 4.0;

@@ -13,9 +13,9 @@ const SLANTED: f64 = 150.0;
 pub struct Heat<'a> {
     pub rows: Vec<&'a str>,
     pub columns: Vec<&'a str>,
-    /// What the rows and the columns are; may be empty.
+    /// These say what the rows and the columns are, and may be empty.
     pub axes: [&'a str; 2],
-    /// Each with its title, and its values row by row.
+    /// Each panel has its title, and its values row by row.
     pub panels: Vec<(&'a str, Vec<Option<f64>>)>,
     pub quantity: &'a str,
     pub chance: f64,

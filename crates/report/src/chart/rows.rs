@@ -12,9 +12,9 @@ pub struct Rows {
     pub panels: Vec<Panel>,
     /// Whether each panel has a scale of its own.
     pub free: bool,
-    /// Where a dashed line stands.
+    /// A dashed line stands at this value.
     pub reference: Option<f64>,
-    /// Text to the right of each row of a lone panel.
+    /// These stand to the right of the rows of a lone panel.
     pub notes: Vec<String>,
     pub legend: Vec<(String, Colour)>,
 }
@@ -23,7 +23,7 @@ pub struct Rows {
 pub struct Panel {
     pub title: String,
     pub axis: String,
-    /// Each with its row.
+    /// Each mark comes with its row.
     pub marks: Vec<(usize, Mark)>,
 }
 

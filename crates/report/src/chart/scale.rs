@@ -10,12 +10,12 @@ pub const AXIS_HEIGHT: f64 = 36.0;
 pub struct Scale {
     low: f64,
     high: f64,
-    /// Between ticks.
+    /// This is the distance between ticks.
     step: f64,
     pub pixels: [f64; 2],
 }
 
-/// The least and the greatest.
+/// Returns the least and the greatest value.
 pub fn extent(values: impl IntoIterator<Item = f64>) -> Option<[f64; 2]> {
     let points = values.into_iter().map(|value| [value; 2]);
     points.reduce(|a, b| [a[0].min(b[0]), a[1].max(b[1])])
@@ -42,7 +42,7 @@ impl Scale {
         from + (to - from) * (value - self.low) / (self.high - self.low)
     }
 
-    /// Each tick's pixel and label.
+    /// Returns each tick's pixel and label.
     fn ticks(&self) -> Vec<(f64, String)> {
         let decimals = (-(self.step.log10() + 1e-6).floor()) as usize;
         let count = ((self.high - self.low) / self.step).round() as u32;

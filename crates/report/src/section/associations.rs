@@ -4,7 +4,7 @@ use itertools::Itertools;
 
 use crate::evaluation::Evaluation;
 use crate::page::{Page, Table};
-use crate::records::Record;
+use crate::results::Record;
 use crate::results::Results;
 use crate::text::{
     UNDEFINED, capitalised, count, fixed, listed, names, p_statement, p_value, percent, significant,
@@ -20,7 +20,7 @@ pub fn write(page: &mut Page, results: &Results, evaluation: &Evaluation) {
 }
 
 fn beyond_confounds(page: &mut Page, evaluation: &Evaluation, rows: &[Record]) {
-    let metric = capitalised(evaluation.metric_name());
+    let metric = capitalised(evaluation.metric.name);
     let header = ["Model", "n", "Effective n", &metric, "Once balanced", "p", "p, Bonferroni"];
     let mut table = Table::new(1, header);
     for row in rows {
@@ -28,24 +28,25 @@ fn beyond_confounds(page: &mut Page, evaluation: &Evaluation, rows: &[Record]) {
         let values = [
             count(row.number("n")),
             fixed(row.number("effective_n"), 0),
-            fixed(model.and_then(|model| model.headline.number(evaluation.metric)), 2),
-            fixed(row.number("score"), 2),
+            evaluation.metric.print(model.and_then(|model| evaluation.score(model)), None),
+            evaluation.metric.print(row.number("score"), None),
             p_value(row.number("p_value")),
             p_value(row.number("p_bonferroni").filter(|_| evaluation.models.len() > 1)),
         ];
         table.row(&[row.text("model")], values);
     }
     let notes = format!(
-        "The p-values test whether a model tells the classes apart among people with the same site and \
-         confounds ({}). The balanced score weights people so that the classes are alike in these, which \
-         leaves as much information as the effective n would carry. People who lack a confound are left out.{}",
+        "The p-values test whether a model {} among people with the same site and confounds ({}). \
+         The balanced score weights people so that these say nothing of the target, which leaves as \
+         much information as the effective n would carry. People who lack a confound are left out.{}",
+        evaluation.target.succeeds(),
         names(rows.iter().flat_map(|row| row.text("confounds").split(", ")).unique()),
         evaluation.selection(evaluation.featured().len())
     );
     page.table(&[evaluation.name, "beyond-confounds"], table, "Beyond the confounds", &notes);
 }
 
-/// What the tests in `rows` allow for, to follow "given".
+/// Lists what the tests in `rows` allow for, to follow the word "given".
 fn given(rows: &[Record]) -> String {
     let confounds = rows.iter().flat_map(|row| row.text("confounds").split_terminator(", "));
     listed(
@@ -100,7 +101,7 @@ fn clinical(page: &mut Page, evaluation: &Evaluation, model: &str, rows: &[Recor
                 p_value(row.number("p_bonferroni")),
             ]
         });
-        let names = [pearson.text("group"), pearson.text("column")];
+        let names = [evaluation.target.group(pearson.text("group")), pearson.text("column")];
         table.row(&names, [count(pearson.number("n"))].into_iter().chain(tests));
     }
     let notes = format!(
@@ -126,7 +127,10 @@ fn subgroups(page: &mut Page, evaluation: &Evaluation, model: &str, rows: &[Reco
             p_value(row.number("p_value")),
             p_value(row.number("p_bonferroni")),
         ];
-        table.row(&[row.text("group"), row.text("column"), &levels], values);
+        table.row(
+            &[evaluation.target.group(row.text("group")), row.text("column"), &levels],
+            values,
+        );
     }
     let title = format!("Decision values of `{model}` in subgroups");
     let notes = format!("The t-tests are given {}; the means are not adjusted.", given(rows));

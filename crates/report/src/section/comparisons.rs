@@ -9,7 +9,7 @@ use crate::chart::heat::Heat;
 use crate::chart::rows::{Mark, Panel, Rows};
 use crate::evaluation::Evaluation;
 use crate::page::{Page, Table};
-use crate::records::Record;
+use crate::results::Record;
 use crate::results::Results;
 use crate::text::{capitalised, count, estimate, fixed, p_value, percent, signed_estimate};
 
@@ -26,13 +26,13 @@ pub fn write(page: &mut Page, results: &Results, evaluation: &Evaluation) {
     agreement(page, evaluation, &results.agreement.matching(&own));
 }
 
-/// A row's difference and its interval, times `sign`.
+/// Returns a row's difference and its interval, times `sign`.
 fn difference(row: &Record, sign: f64) -> (Option<f64>, Option<[f64; 2]>) {
     let ordered = |[a, b]: [f64; 2]| [(sign * a).min(sign * b), (sign * a).max(sign * b)];
     (row.number("difference").map(|value| sign * value), row.interval("difference").map(ordered))
 }
 
-/// The cells under [`DIFFERENCE`].
+/// Returns the cells that stand under [`DIFFERENCE`].
 fn difference_cells(row: &Record, sign: f64) -> [String; 4] {
     let (value, interval) = difference(row, sign);
     [
@@ -45,7 +45,7 @@ fn difference_cells(row: &Record, sign: f64) -> [String; 4] {
 
 fn leaderboard(page: &mut Page, evaluation: &Evaluation, rows: &[Record]) {
     let campaign = rows[0].text("campaign");
-    let metric = capitalised(evaluation.metric_name());
+    let metric = capitalised(evaluation.metric.name);
     let mut table = Table::new(1, ["Model", "Rank", &metric].into_iter().chain(DIFFERENCE));
     for row in rows {
         let rank = row.text("rank");
@@ -78,7 +78,7 @@ fn against_the_leader(page: &mut Page, evaluation: &Evaluation, rows: &[Record])
     }
     let notes = format!(
         "The {} of `{leader}` minus the other's, paired by person, with 95% intervals.{}",
-        evaluation.metric_name(),
+        evaluation.metric.name,
         evaluation.selection(evaluation.featured().len())
     );
     page.table(
@@ -104,7 +104,7 @@ fn ablation(page: &mut Page, evaluation: &Evaluation, rows: &[Record]) {
             ["score", "score_without"].map(|column| fixed(row.number(column), 2));
         chart.notes.push(format!("{whole} → {without}"));
     }
-    let axis = format!("Change in {}", evaluation.metric_name());
+    let axis = format!("Change in {}", evaluation.metric.name);
     chart.panels.push(Panel { title: String::new(), axis, marks });
     let notes = "Each fusion was evaluated again without one member. Lines are 95% intervals of the \
                  paired difference.";

@@ -1,18 +1,19 @@
-//! From those who were listed to those whom each evaluation analysed.
+//! The flow of participants, from those who were listed to those whom each evaluation analysed.
 
 use indexmap::IndexMap;
 use itertools::Itertools;
 
 use crate::chart::flow::{self, Stage};
 use crate::page::Page;
-use crate::records::Record;
+use crate::results::Record;
+use crate::target::Target;
 use crate::text::listed;
 
 const MOST_REASONS: usize = 10;
 const EVALUATIONS_PER_LINE: usize = 3;
 
 /// `rows` are one contrast's of `statistics/flow.tsv`.
-pub fn write(page: &mut Page, contrast: &str, rows: &[Record]) {
+pub fn write(page: &mut Page, contrast: &str, target: &Target, rows: &[Record]) {
     if rows.is_empty() {
         return;
     }
@@ -20,14 +21,16 @@ pub fn write(page: &mut Page, contrast: &str, rows: &[Record]) {
         if lines.is_empty() { lines } else { [vec![heading], lines].concat() }
     };
     let excluded = of(rows, "excluded");
-    let excluded = headed(format!("{} excluded", tally(&excluded).0), reasons(&excluded));
-    let lacking = headed("Lacking some data".to_owned(), reasons(&of(rows, "lacking")));
+    let excluded =
+        headed(format!("{} excluded", tally(target, &excluded).0), reasons(target, &excluded));
+    let lacking = headed("Lacking some data".to_owned(), reasons(target, &of(rows, "lacking")));
 
     let mut alike = IndexMap::<_, Vec<_>>::new();
     for own in rows.chunk_by(|a, b| a.text("evaluation") == b.text("evaluation")) {
         let name = own[0].text("evaluation");
         if !name.is_empty() {
-            let branch = (count(own, "analysed", "analysed"), reasons(&of(own, "left-out")));
+            let branch =
+                (count(target, own, "analysed", "analysed"), reasons(target, &of(own, "left-out")));
             alike.entry(branch).or_default().push(name.to_owned());
         }
     }
@@ -38,8 +41,10 @@ pub fn write(page: &mut Page, contrast: &str, rows: &[Record]) {
     if !lacking.is_empty() {
         notes += " Of those analysed, each model takes the people whose data it needs.";
     } else if alike.keys().all(|(_, left_out)| left_out.is_empty()) {
+        if !alike.is_empty() {
+            notes += " Every evaluation analysed the whole cohort.";
+        }
         alike.clear();
-        notes += " Every evaluation analysed the whole cohort.";
     }
     let branch = |((lines, left_out), names): ((_, Vec<String>), Vec<String>)| {
         let mut names = names.chunks(EVALUATIONS_PER_LINE).map(|names| listed(names.to_vec()));
@@ -49,8 +54,8 @@ pub fn write(page: &mut Page, contrast: &str, rows: &[Record]) {
         Stage { lines, aside: heading.into_iter().chain(more).chain(left_out).collect() }
     };
     let stages = [
-        Stage { lines: count(rows, "listed", "listed"), aside: excluded },
-        Stage { lines: count(rows, "included", "in the cohort"), aside: lacking },
+        Stage { lines: count(target, rows, "listed", "listed"), aside: excluded },
+        Stage { lines: count(target, rows, "included", "in the cohort"), aside: lacking },
     ];
     let svg = flow::draw(&stages, &alike.into_iter().map(branch).collect_vec());
     page.figure(&["flow", contrast], Some(svg), "Flow of participants", &notes);
@@ -60,18 +65,19 @@ fn of<'a>(rows: &[Record<'a>], stage: &str) -> Vec<Record<'a>> {
     rows.iter().copied().filter(|row| row.text("stage") == stage).collect()
 }
 
-/// The lines of a stage's box.
-fn count(rows: &[Record], stage: &str, words: &str) -> Vec<String> {
-    let (total, parts) = tally(&of(rows, stage));
+/// Returns the lines of a stage's box.
+fn count(target: &Target, rows: &[Record], stage: &str, words: &str) -> Vec<String> {
+    let (total, parts) = tally(target, &of(rows, stage));
     vec![format!("{total} {words}"), parts]
 }
 
-/// The total of `rows`, and its parts in words.
-fn tally(rows: &[Record]) -> (f64, String) {
+/// Returns the total of `rows`, and its parts in words.
+fn tally(target: &Target, rows: &[Record]) -> (f64, String) {
     let parts = ["cases", "controls", "others"]
         .map(|class| (rows.iter().filter_map(|row| row.number(class)).sum::<f64>(), class));
-    let word = |&(n, class): &(f64, &str)| {
-        format!("{n} {}", &class[..class.len() - usize::from(n == 1.0)])
+    let word = |&(n, class): &(f64, &str)| match target.group(class) {
+        role if role == class && n == 1.0 => format!("1 {}", role.trim_end_matches('s')),
+        name => format!("{n} {name}"),
     };
     (
         parts.iter().map(|part| part.0).sum(),
@@ -79,11 +85,13 @@ fn tally(rows: &[Record]) -> (f64, String) {
     )
 }
 
-/// The commonest first. Modalities that lose the same numbers for one reason share a line.
-fn reasons(rows: &[Record]) -> Vec<String> {
+/// The commonest reason comes first. Modalities that lose the same numbers for one reason share a line.
+fn reasons(target: &Target, rows: &[Record]) -> Vec<String> {
     let mut alike = IndexMap::<_, Vec<Record>>::new();
-    for row in rows.iter().sorted_by(|a, b| tally(&[**b]).0.total_cmp(&tally(&[**a]).0)) {
-        alike.entry((row.text("reason"), tally(&[*row]).1)).or_default().push(*row);
+    for row in
+        rows.iter().sorted_by(|a, b| tally(target, &[**b]).0.total_cmp(&tally(target, &[**a]).0))
+    {
+        alike.entry((row.text("reason"), tally(target, &[*row]).1)).or_default().push(*row);
     }
     let rest = alike.split_off(alike.len().min(MOST_REASONS)).into_values().concat();
     let line = |((reason, people), rows): ((&str, String), Vec<Record>)| {
@@ -91,6 +99,6 @@ fn reasons(rows: &[Record]) -> Vec<String> {
         let colon = if modalities.is_empty() { "" } else { ": " };
         format!("{modalities}{colon}{} ({people})", reason.replace('`', ""))
     };
-    let others = (!rest.is_empty()).then(|| format!("other reasons ({})", tally(&rest).1));
+    let others = (!rest.is_empty()).then(|| format!("other reasons ({})", tally(target, &rest).1));
     alike.into_iter().map(line).chain(others).collect()
 }

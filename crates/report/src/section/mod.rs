@@ -1,78 +1,152 @@
 //! What the report says, in the order that it says it.
+//!
+//! The short report is about one evaluation and its leading model, and should print on about six
+//! pages. Everything else belongs in the supplement.
 
+mod answer;
 mod associations;
 mod comparisons;
-mod curves;
-mod finding;
+mod effects;
 mod flow;
-mod groups;
-mod literature;
 mod methods;
+mod null;
 mod participants;
+mod pattern;
+mod performance;
 mod quality;
+mod runs;
 mod sites;
-mod statement;
+mod two_classes;
 mod weights;
 
-use orchestrator_tables::counted;
+use itertools::Itertools;
 
-use crate::Error;
-use crate::evaluation::{Evaluation, Scheme};
+use crate::brain::Anatomy;
+use crate::effects::Effects;
+use crate::error::Error;
+use crate::evaluation::Evaluation;
 use crate::page::Page;
-use crate::results::Results;
+use crate::results::{Results, texts};
+use crate::target::Target;
+use crate::text::sentence;
+use answer::Answer;
+pub use runs::side_by_side;
 
-pub fn compose(results: &Results) -> Result<Page, Error> {
-    let evaluations = Evaluation::all(results);
+/// No more warnings than this stand in the short report. The run lists the gravest first.
+const WARNINGS_IN_FRONT: usize = 5;
+
+/// Returns the page, and its opening question and answer as plain text.
+pub fn report(results: &Results) -> Result<(Page, String), Error> {
+    let (evaluations, analyses) = (Evaluation::all(results)?, Effects::all(results)?);
+    let anatomy = Anatomy::new(results);
     let workflow = results.workflow();
-    let title = workflow["name"].as_str().unwrap_or("Results");
+    let title = workflow["name"].as_str().unwrap_or("Results").to_owned();
     let description = workflow["description"].as_str().map(str::to_owned);
-    let version = results.run["version"].as_str().unwrap_or_default();
-    let byline =
-        format!("Written by orchestrator {version} · {}", counted(evaluations.len(), "evaluation"));
-    let mut page = Page::new(title.to_owned(), description, byline);
+    let mut page =
+        Page::new(title, description, format!("Written by orchestrator {}", results.version()));
+    let warnings = texts(&results.run["warnings"]).map(sentence).collect_vec();
+    let (grave, further) = warnings.split_at(warnings.len().min(WARNINGS_IN_FRONT));
+    let targets = evaluations.iter().map(|own| (own.contrast, &own.target));
+    let targets =
+        targets.chain(analyses.iter().map(|own| (own.contrast, &own.target))).collect_vec();
 
     page.section("Finding");
-    finding::write(&mut page, results, evaluations.first());
+    let answers = answers(results, &evaluations, &analyses);
+    for Answer { question, finding, context } in &answers {
+        page.question(question.clone());
+        page.finding(finding.clone());
+        page.paragraph(context.clone());
+    }
+    page.warnings(grave.to_vec());
+    if !further.is_empty() {
+        page.paragraph(format!("The supplement lists {} more.", further.len()));
+    }
     page.section("Participants");
-    participants::write(&mut page, results)?;
+    if let Some(&(contrast, target)) = targets.first() {
+        participants::overall(&mut page, results, contrast, target)?;
+    }
+    if let Some((first, others)) = evaluations.split_first() {
+        page.section(if first.has_primary { "The primary model" } else { "The leading model" });
+        leading_model(&mut page, results, first);
+        pattern::write(&mut page, results, &anatomy, first)?;
+        performance::overview(&mut page, others);
+    }
+    page.section(effects::heading(&analyses));
+    effects::write(&mut page, results, &anatomy, &analyses)?;
+    page.section("Methods");
+    methods::of_report(&mut page, results, evaluations.first(), &analyses);
+    page.section("References");
+    page.references();
+
+    page.start_supplement();
+    page.section("Further warnings");
+    further.iter().for_each(|warning| page.paragraph(warning.clone()));
+    page.section("Participants by site");
+    participants::in_detail(&mut page, results, targets.first().map_or("", |own| own.0), &targets)?;
     page.section("Data quality");
     quality::write(&mut page, results)?;
     for (index, evaluation) in evaluations.iter().enumerate() {
         page.section(heading(evaluation));
-        if index > 0 {
-            page.paragraph(statement::of(results, evaluation));
-            finding::headlines(&mut page, evaluation);
-        }
-        page.subheading("Site by site");
-        sites::write(&mut page, evaluation);
-        page.subheading("Discrimination and chance");
-        curves::write(&mut page, results, evaluation);
-        page.subheading("Scores by group");
-        groups::write(&mut page, results, evaluation);
-        page.subheading("Models compared");
-        comparisons::write(&mut page, results, evaluation);
-        page.subheading("What else the scores depend on");
-        associations::write(&mut page, results, evaluation);
+        in_detail(&mut page, results, evaluation, index == 0);
     }
+    page.section("All estimates of the effects");
+    effects::in_detail(&mut page, results, &anatomy, &analyses)?;
     page.section("What the models use");
-    weights::write(&mut page, results, &evaluations)?;
-    page.section("Methods");
-    methods::write(&mut page, results, &evaluations)?;
-    Ok(page)
+    if let Some(first) = evaluations.first() {
+        pattern::in_detail(&mut page, results, &anatomy, first)?;
+    }
+    let shows_patterns = weights::write(&mut page, results, &anatomy, &evaluations)?;
+    page.section("Methods of the other models and evaluations");
+    methods::of_supplement(&mut page, results, &evaluations, &analyses, shows_patterns);
+    page.references();
+
+    let plain = answers.iter().map(|own| format!("{}\n{}\n\n", own.question, own.finding));
+    Ok((page, plain.collect::<String>().replace('\u{a0}', " ")))
+}
+
+fn answers(results: &Results, evaluations: &[Evaluation], analyses: &[Effects]) -> Vec<Answer> {
+    let of_model = evaluations.first().map(|first| Answer::of_model(results, first));
+    of_model.into_iter().chain(effects::answers(analyses)).collect()
+}
+
+fn leading_model<'a>(page: &mut Page, results: &Results, evaluation: &'a Evaluation<'a>) {
+    sites::of_leader(page, evaluation);
+    if let Target::TwoClasses { .. } = evaluation.target {
+        two_classes::of_leader(page, results, evaluation);
+    }
+    performance::figure(page, evaluation);
+}
+
+/// `leads` tells whether the short report is about this evaluation.
+fn in_detail<'a>(
+    page: &mut Page,
+    results: &'a Results,
+    evaluation: &'a Evaluation<'a>,
+    leads: bool,
+) {
+    if !leads {
+        page.paragraph(answer::beside_the_score(results, evaluation));
+        performance::figure(page, evaluation);
+    }
+    performance::table(page, evaluation);
+    page.subheading("Site by site");
+    sites::write(page, evaluation);
+    page.subheading("Chance");
+    null::write(page, results, evaluation);
+    if let Target::TwoClasses { .. } = evaluation.target {
+        two_classes::in_detail(page, results, evaluation);
+    }
+    page.subheading("Models compared");
+    comparisons::write(page, results, evaluation);
+    page.subheading("What else the scores depend on");
+    associations::write(page, results, evaluation);
 }
 
 fn heading(evaluation: &Evaluation) -> String {
-    let scheme = match evaluation.scheme {
-        Scheme::LeaveOneSiteOut => "Leave one site out",
-        Scheme::Transfer => "Transfer between sites",
-        Scheme::Holdout => "Hold-out",
-        Scheme::Pooled => "Pooled cross-validation",
-        Scheme::WithinSite => "Within sites",
-        Scheme::Unknown => "Evaluation",
-    };
+    let scheme = evaluation.scheme_name();
     let letters = |text: &str| text.to_lowercase().replace(['-', ' '], "");
-    if letters(scheme) == letters(evaluation.name) {
-        return scheme.to_owned();
+    match letters(scheme) == letters(evaluation.name) {
+        true => scheme.to_owned(),
+        false => format!("{scheme} ({})", evaluation.name),
     }
-    format!("{scheme} ({})", evaluation.name)
 }

@@ -1,51 +1,55 @@
 //! Who took part, for each contrast.
 
 use itertools::Itertools;
-use serde_json::Value;
 
-use crate::Error;
+use crate::error::Error;
 use crate::page::{Page, Table};
-use crate::records::Record;
-use crate::results::{Results, entries, spelt, texts};
+use crate::results::Record;
+use crate::results::Results;
+use crate::target::Target;
 use crate::text::{UNDEFINED, count, fixed, p_value, percent, significant};
 
-/// The columns that the table by site has room for.
+const DEMOGRAPHICS: &str = "statistics/demographics.tsv";
+/// The table by site has room for this many columns of the cohort.
 const MOST_COLUMNS: usize = 3;
 
-pub fn write(page: &mut Page, results: &Results) -> Result<(), Error> {
-    let (flow, people) =
-        (results.table("statistics/flow.tsv")?, results.table("statistics/demographics.tsv")?);
-    for contrast in flow.rows().chain(people.rows()).map(|row| row.text("contrast")).unique() {
+/// Writes the flow and the demographics of one contrast's people, for the short report.
+pub fn overall(
+    page: &mut Page,
+    results: &Results,
+    contrast: &str,
+    target: &Target,
+) -> Result<(), Error> {
+    let flow = results.table("statistics/flow.tsv")?;
+    super::flow::write(page, contrast, target, &flow.matching(&[("contrast", contrast)]));
+    let people = results.table(DEMOGRAPHICS)?;
+    groups(page, contrast, target, &people.matching(&[("contrast", contrast), ("site", "all")]));
+    Ok(())
+}
+
+/// Writes each site's people, and all that [`overall`] has not said of the contrast `shown`.
+pub fn in_detail(
+    page: &mut Page,
+    results: &Results,
+    shown: &str,
+    targets: &[(&str, &Target)],
+) -> Result<(), Error> {
+    let people = results.table(DEMOGRAPHICS)?;
+    for &(contrast, target) in targets.iter().unique_by(|(contrast, _)| contrast) {
         if !contrast.is_empty() {
             page.subheading(format!("Contrast {contrast}"));
         }
-        let own = [("contrast", contrast)];
-        super::flow::write(page, contrast, &flow.matching(&own));
-        let (all, by_site): (Vec<_>, Vec<_>) =
-            people.matching(&own).into_iter().partition(|row| row.text("site") == "all");
-        groups(page, contrast, &classes(results.workflow(), contrast), &all);
-        sites(page, contrast, &by_site);
+        if contrast != shown {
+            overall(page, results, contrast, target)?;
+        }
+        let mut by_site = people.matching(&[("contrast", contrast)]);
+        by_site.retain(|row| row.text("site") != "all");
+        sites(page, contrast, target, &by_site);
     }
     Ok(())
 }
 
-/// Sentences on who counts as a case and who as a control.
-fn classes(workflow: &Value, contrast: &str) -> String {
-    let cohort = &workflow["cohort"];
-    let block = if contrast.is_empty() { cohort } else { &workflow["contrasts"][contrast] };
-    let sentence = |(key, name): (&str, &str)| {
-        let label = block["label"].as_str().or(cohort["label"].as_str())?;
-        let values = texts(&block[key]["values"]).join(" or ");
-        let conditions = entries(&block[key]["where"]);
-        let conditions =
-            conditions.map(|(column, value)| format!(", with `{column}` {}", spelt(value)));
-        let conditions: String = conditions.collect();
-        (!values.is_empty()).then(|| format!("{name}: `{label}` {values}{conditions}. "))
-    };
-    [("case", "Cases"), ("control", "Controls")].into_iter().filter_map(sentence).collect()
-}
-
-/// A column and, for categories, one level of it.
+/// A variable is a column and, for categories, one level of it.
 type Variable<'a> = (&'a str, &'a str);
 
 fn variable<'a>(row: &Record<'a>) -> Variable<'a> {
@@ -86,10 +90,11 @@ fn difference(rows: &[Record], wanted: Variable) -> String {
     p_value(rows.iter().filter(|row| variable(row) == wanted).find_map(|row| row.number("p_value")))
 }
 
-fn groups(page: &mut Page, contrast: &str, classes: &str, rows: &[Record]) {
+fn groups(page: &mut Page, contrast: &str, target: &Target, rows: &[Record]) {
     let groups: Vec<&str> = rows.iter().map(|row| row.text("group")).unique().collect();
     let variables: Vec<Variable> = rows.iter().map(variable).unique().collect();
-    let mut table = Table::new(1, ["Measure"].iter().chain(&groups).chain(&["p"]));
+    let headings = groups.iter().map(|group| target.group(group));
+    let mut table = Table::new(1, ["Measure"].into_iter().chain(headings).chain(["p"]));
     for (index, &wanted) in variables.iter().enumerate() {
         let is_first_level = index > 0 && variables[index - 1].0 != wanted.0;
         let p = if is_first_level { difference(rows, wanted) } else { String::new() };
@@ -99,10 +104,10 @@ fn groups(page: &mut Page, contrast: &str, classes: &str, rows: &[Record]) {
         );
     }
     let notes = format!(
-        "Those whom at least one evaluation analysed. {classes}{}",
+        "These are the people who were analysed. {}",
         if variables.len() > 1 {
-            "Values are mean (SD) or count (share), of those with a value; p compares cases with \
-             controls within sites, by t-test or χ²."
+            "Values are mean (SD) or count (share), of those with a value; p compares the \
+             classes within sites, by t-test or χ²."
         } else {
             ""
         }
@@ -110,7 +115,7 @@ fn groups(page: &mut Page, contrast: &str, classes: &str, rows: &[Record]) {
     page.table(&["demographics", contrast], table, "Participants by group", &notes);
 }
 
-fn sites(page: &mut Page, contrast: &str, rows: &[Record]) {
+fn sites(page: &mut Page, contrast: &str, target: &Target, rows: &[Record]) {
     if rows.iter().map(|row| row.text("site")).all_equal() {
         return;
     }
@@ -125,7 +130,7 @@ fn sites(page: &mut Page, contrast: &str, rows: &[Record]) {
             let p = |wanted| if index == 0 { difference(site, wanted) } else { String::new() };
             let cells = variables.iter().flat_map(|&wanted| [cell(site, group, wanted), p(wanted)]);
             table.row(
-                &[site[0].text("site"), group],
+                &[site[0].text("site"), target.group(group)],
                 [cell(site, group, ("", ""))].into_iter().chain(cells),
             );
         }
@@ -133,7 +138,7 @@ fn sites(page: &mut Page, contrast: &str, rows: &[Record]) {
     let notes = if variables.is_empty() {
         ""
     } else {
-        "p compares a site's cases with its controls. `statistics/demographics.tsv` holds every measure."
+        "p compares the classes at a site. `statistics/demographics.tsv` holds every measure."
     };
     page.table(&["demographics-by-site", contrast], table, "Participants by site and group", notes);
 }

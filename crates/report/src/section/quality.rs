@@ -2,11 +2,11 @@
 
 use itertools::Itertools;
 
-use crate::Error;
 use crate::chart::colour::{BLUE, GREY, VERMILION};
 use crate::chart::rows::{Mark, Panel, Rows};
+use crate::error::Error;
 use crate::page::Page;
-use crate::records::Record;
+use crate::results::Record;
 use crate::results::Results;
 use crate::text::fixed;
 

@@ -3,10 +3,11 @@
 //! A baseline is scored once for each set of people that an evaluation's models have, and is named
 //! after the first of those models. The ones beside the leading model get the plain name.
 
+use orchestrator_learn::wording;
 use orchestrator_workflow::Workflow;
-use orchestrator_workflow::analysis::{self, COVARIATES_ONLY, baseline_kind};
+use orchestrator_workflow::analysis::{self, COVARIATES_ONLY, SITE_ONLY, baseline_kind};
 
-use super::leading;
+use super::{Results, leading};
 use crate::results::outcome::Outcome;
 
 pub fn name_baselines(workflow: &Workflow, outcomes: &mut Vec<Outcome>) {
@@ -45,5 +46,24 @@ pub fn name_baselines(workflow: &Workflow, outcomes: &mut Vec<Outcome>) {
                 named.push(kind);
             }
         }
+    }
+}
+
+/// Adds to each evaluation's entry in `run.json` its leading model, and the words for the baselines
+/// that stand beside that model.
+pub fn record_leaders(workflow: &Workflow, Results { outcomes, evaluations, .. }: &mut Results) {
+    for (name, entry) in evaluations {
+        let Some(leader) = leading(workflow, name, outcomes) else { continue };
+        let is_beside = |own: &&Outcome| {
+            own.evaluation == *name && baseline_kind(&own.model) == Some(own.model.as_str())
+        };
+        let words = |own: &Outcome| match own.model.as_str() {
+            COVARIATES_ONLY => format!("{} alone", wording::names(&own.covariates)),
+            SITE_ONLY => "site alone".to_owned(),
+            other => format!("`{other}`"),
+        };
+        entry["leading"] = leader.model.as_str().into();
+        entry["baselines"] =
+            outcomes.iter().filter(is_beside).map(|own| (&own.model, words(own))).collect();
     }
 }

@@ -20,7 +20,7 @@ use orchestrator_workflow::cohort::{Cohort, SubjectIndex};
 use crate::evaluate::CvWithNull;
 use crate::plan::Experiment;
 use crate::results::outcome::Outcome;
-pub use baselines::name_baselines;
+pub use baselines::{name_baselines, record_leaders};
 pub use description::{policy, record};
 pub use methods::model_wordings;
 pub use scoring::{members, split_name};

@@ -1,67 +1,65 @@
 //! The leading columns, regions or connections, by name and by place.
 
-use indexmap::IndexMap;
 use itertools::Itertools;
 
-use super::{Source, position, signed_bars, strongest};
-use crate::chart::colour::signed;
-use crate::chart::network::{self, Edge, Node};
+use super::{Source, signed_bars, strongest};
+use crate::brain::Anatomy;
 use crate::chart::rows::{Panel, Rows};
+use crate::error::Error;
 use crate::page::Page;
-use crate::records::Record;
+use crate::results::Record;
 use crate::text::capitalised;
 
 const TOP_EDGES: usize = 30;
 const TOP_FEATURES: usize = 15;
 
-pub fn write(page: &mut Page, source: &Source, rows: &[Record]) {
-    let top = strongest(rows, "scaled_weight", TOP_FEATURES);
-    bars(page, source, &top, |row| row.text("feature").to_owned());
-
-    let positions: Option<Vec<_>> = rows.iter().map(|row| position(row, ["x", "y", "z"])).collect();
-    let Some(positions) = positions else { return };
-    let place = |&(row, weight): &(Record, f64)| {
-        let own = position(&row, ["x", "y", "z"])?;
-        Some((positions.iter().position(|&other| other == own)?, weight))
-    };
-    let svg =
-        network::draw_regions(&positions, &top.iter().filter_map(place).collect_vec(), signed);
-    let notes = format!(
-        "A larger disc counts more; the outline is that of the regions' centres. {}",
-        source.colours()
-    );
-    let title = format!("Where the largest {}s of {} lie", source.quantity(), source.words());
-    page.figure(&source.name("features.brain"), svg, &title, &notes);
+/// Returns each row's scaled weight if it is among the `top`, and otherwise 0.
+fn weight_among(top: &[(Record, f64)], row: &Record) -> f64 {
+    let least = top.last().map_or(f64::INFINITY, |(_, weight)| weight.abs());
+    row.number("scaled_weight").filter(|weight| weight.abs() >= least).unwrap_or(0.0)
 }
 
-pub fn edges(page: &mut Page, source: &Source, rows: &[Record]) {
-    const ENDS: [[&str; 5]; 2] = [
-        ["label_2", "region_2", "x_2", "y_2", "z_2"],
-        ["label_1", "region_1", "x_1", "y_1", "z_1"],
-    ];
-    let mut nodes = IndexMap::new();
-    for (row, [label, region, axes @ ..]) in rows.iter().cartesian_product(ENDS) {
-        let node = || Node { name: row.text(region), position: position(row, axes) };
-        nodes.entry(row.text(label)).or_insert_with(node);
-    }
-    let between: Vec<_> =
-        rows.iter().copied().filter(|row| row.text("label_1") != row.text("label_2")).collect();
-    let top = strongest(&between, "scaled_weight", TOP_EDGES);
-    let edge = |&(row, weight): &(Record, f64)| {
-        let ends = ENDS.iter().filter_map(|end| nodes.get_index_of(row.text(end[0])));
-        Some(Edge { ends: ends.collect_array()?, weight })
-    };
-    let edges: Vec<Edge> = top.iter().filter_map(edge).collect();
-    let svg = network::draw(&nodes.into_values().collect::<Vec<_>>(), &edges);
-    let notes = format!(
-        "The {} connections with the largest {}s; a thicker line counts more. {}",
-        edges.len(),
-        source.quantity(),
-        source.colours()
+pub fn write(
+    page: &mut Page,
+    anatomy: &Anatomy,
+    source: &Source,
+    rows: &[Record],
+) -> Result<(), Error> {
+    let top = strongest(rows, "scaled_weight", TOP_FEATURES);
+    bars(page, source, &top, |row| row.text("feature").to_owned());
+    let features =
+        rows.iter().map(|row| (row.text("feature"), weight_among(&top, row))).collect_vec();
+    let drawn = anatomy.draw_features(&features, source.style(&capitalised(source.quantity())))?;
+    let title = format!("Where the largest {}s of {} lie", source.quantity(), source.words());
+    source.figure(
+        page,
+        "features.brain",
+        drawn,
+        &title,
+        "These are the features of the figure before.",
     );
-    page.figure(&source.name("edges"), svg, &format!("Connections of {}", source.words()), &notes);
+    Ok(())
+}
+
+pub fn edges(
+    page: &mut Page,
+    anatomy: &Anatomy,
+    source: &Source,
+    rows: &[Record],
+) -> Result<(), Error> {
+    let between =
+        rows.iter().copied().filter(|row| row.text("label_1") != row.text("label_2")).collect_vec();
+    let top = strongest(&between, "scaled_weight", TOP_EDGES);
+    let edges = between
+        .iter()
+        .map(|row| (["region_1", "region_2"].map(|end| row.text(end)), weight_among(&top, row)));
+    let drawn =
+        anatomy.draw_edges(&edges.collect_vec(), source.style(&capitalised(source.quantity())))?;
+    let what = format!("These {} connections have the largest {}s.", top.len(), source.quantity());
+    source.figure(page, "edges", drawn, &format!("Connections of {}", source.words()), &what);
     let name = |row: &Record| format!("{} – {}", row.text("region_2"), row.text("region_1"));
     bars(page, source, &top[..top.len().min(TOP_FEATURES)], name);
+    Ok(())
 }
 
 fn bars(page: &mut Page, source: &Source, top: &[(Record, f64)], name: fn(&Record) -> String) {
@@ -72,7 +70,7 @@ fn bars(page: &mut Page, source: &Source, top: &[(Record, f64)], name: fn(&Recor
     let panels = vec![panel("scaled_weight", source.quantity()), panel("pattern", "pattern")];
     let units = " Weights are per unit of a feature as the steps scale it, and the pattern is in its own unit.";
     let notes = format!(
-        "Those with the largest {}s.{} {}",
+        "These have the largest {}s.{} {}",
         source.quantity(),
         if panels[1].marks.is_empty() { "" } else { units },
         source.colours()

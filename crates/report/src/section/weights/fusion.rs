@@ -6,10 +6,10 @@ use super::{Source, signed_bars};
 use crate::chart::colour::BLUE;
 use crate::chart::rows::{Mark, Panel, Rows};
 use crate::page::Page;
-use crate::records::Record;
+use crate::results::Record;
 use crate::text::{listed, significant};
 
-/// For each modality.
+/// So many features are shown for each modality.
 const TOP_DIFFERENCES: usize = 8;
 
 pub fn members(page: &mut Page, source: &Source, rows: &[Record]) {
@@ -51,6 +51,6 @@ pub fn difference(page: &mut Page, source: &Source, rows: &[Record]) {
     };
     let title = format!("Weights of `{model}` minus those of `{other}`");
     let notes = "The features of each modality that differ most. Each model's weights have unit length over \
-                 all its modalities; a positive weight speaks for a case.";
+                 all its modalities; a positive weight raises the decision value.";
     page.figure(&source.name("difference"), chart.draw(), &title, notes);
 }

@@ -9,62 +9,97 @@ mod stability;
 use indexmap::IndexMap;
 use itertools::Itertools;
 
-use crate::Error;
+use crate::brain::{Anatomy, Drawn, Style};
 use crate::chart::colour::signed;
 use crate::chart::rows::Mark;
+use crate::error::Error;
 use crate::evaluation::Evaluation;
 use crate::page::Page;
-use crate::records::Record;
+use crate::results::Record;
 use crate::results::Results;
 use crate::text::capitalised;
 
-/// For each contrast.
+/// So many models are shown for each contrast.
 const MOST_MODELS: usize = 12;
 
 /// Each model's rows of the index.
 type Models<'a> = IndexMap<&'a str, Vec<Record<'a>>>;
 
-pub fn write(page: &mut Page, results: &Results, evaluations: &[Evaluation]) -> Result<(), Error> {
+/// Describes the models that beat chance. Returns whether any of them has a pattern.
+pub fn write(
+    page: &mut Page,
+    results: &Results,
+    anatomy: &Anatomy,
+    evaluations: &[Evaluation],
+) -> Result<bool, Error> {
     let index = results.table("weights/index.tsv")?;
     let mut contrasts = IndexMap::<_, Models>::new();
     for row in index.rows() {
         let models = contrasts.entry(row.text("contrast")).or_default();
         models.entry(row.text("model")).or_default().push(row);
     }
-    if contrasts.is_empty() {
-        return Ok(());
-    }
-    let mut opening =
-        "Unless a caption says otherwise, each model was refitted on the whole cohort. \
-                       A large weight may only cancel noise; the pattern shows where features vary \
-                       with the decision. Neither is a test."
-            .to_owned();
-    if contrasts.values().any(|models| models.len() > MOST_MODELS) {
-        opening += " Only the best models are shown; `weights/` holds all.";
-    }
-    page.paragraph(opening);
+    let mut has_patterns = false;
     for (contrast, mut models) in contrasts {
-        if models.len() > MOST_MODELS {
-            keep_the_best(&mut models, evaluations.iter().filter(|own| own.contrast == contrast));
+        let own = evaluations.iter().filter(|own| own.contrast == contrast).collect_vec();
+        let at_chance =
+            models.keys().copied().filter(|model| is_at_chance(results, &own, model)).collect_vec();
+        models.retain(|model, _| !at_chance.contains(model));
+        page.subheading(if contrast.is_empty() {
+            "Weights".to_owned()
+        } else {
+            format!("Weights, {contrast}")
+        });
+        let mut opening = Vec::new();
+        if !models.is_empty() {
+            opening.push(
+                "What follows describes the models, and is no finding: none of it was tested. Unless a caption \
+                 says otherwise, each model was refitted on the whole cohort. A large weight may only cancel \
+                 noise; the pattern shows where features vary with the decision."
+                    .to_owned(),
+            );
         }
+        if !at_chance.is_empty() {
+            let names = orchestrator_tables::quote_some(&at_chance);
+            opening.push(format!(
+                "Models that have not been shown to beat chance are not interpreted: {names}."
+            ));
+        }
+        if models.len() > MOST_MODELS {
+            keep_the_best(&mut models, own.iter().copied());
+            opening.push("Only the best models are shown; `weights/` holds all.".to_owned());
+        }
+        page.paragraph(opening.join(" "));
         let heading = |name: &str| {
             if contrast.is_empty() { name.to_owned() } else { format!("{name}, {contrast}") }
         };
         for (&model, files) in &models {
             page.subheading(heading(model));
+            has_patterns |= files
+                .iter()
+                .any(|row| row.text("quantity") == "weight" && row.text("kind") != "modalities");
             let is_map_of_one = |a: &Record, b: &Record| {
                 [a, b].map(|row| row.text("kind")) == ["map"; 2]
                     && a.text("modality") == b.text("modality")
             };
             for files in files.chunk_by(is_map_of_one) {
-                show(page, results, files)?;
+                show(page, results, anatomy, files)?;
             }
         }
         page.subheading(heading("Stability"));
         let files = models.values().flatten().filter(|row| row.text("kind") == "stability");
         stability::write(page, results, contrast, &files.copied().collect_vec())?;
     }
-    Ok(())
+    Ok(has_patterns)
+}
+
+/// The first evaluation that has the model decides. A member that none has follows its fusion.
+fn is_at_chance(results: &Results, evaluations: &[&Evaluation], name: &str) -> bool {
+    let mut models =
+        evaluations.iter().flat_map(|own| own.models.iter().map(move |model| (own, model)));
+    let itself = models.clone().find(|(_, model)| model.name == name);
+    let judged = itself
+        .or_else(|| models.find(|(_, model)| results.with_members([model.name]).contains(name)));
+    judged.is_some_and(|(evaluation, model)| evaluation.beats_chance(model) == Some(false))
 }
 
 fn keep_the_best<'a>(models: &mut Models, evaluations: impl Iterator<Item = &'a Evaluation<'a>>) {
@@ -84,19 +119,19 @@ fn keep_the_best<'a>(models: &mut Models, evaluations: impl Iterator<Item = &'a 
 struct Source<'a>(Record<'a>);
 
 impl<'a> Source<'a> {
-    /// Empty if the model has the same name.
+    /// This is empty if the model has the same name.
     fn modality(&self) -> &'a str {
         Some(self.0.text("modality"))
             .filter(|name| *name != self.0.text("model"))
             .unwrap_or_default()
     }
 
-    /// Of a figure's or table's file.
+    /// Returns the name of a figure's or table's file.
     fn name(&self, what: &'a str) -> [&'a str; 4] {
         [self.0.text("model"), self.0.text("contrast"), self.modality(), what]
     }
 
-    /// Whose weights they are.
+    /// Says whose weights they are.
     fn words(&self) -> String {
         match (self.0.text("model"), self.modality()) {
             (model, "") => format!("`{model}`"),
@@ -104,43 +139,70 @@ impl<'a> Source<'a> {
         }
     }
 
-    /// `weight`, `pattern`, `correlation`, `vote` or `importance`.
+    /// This is `weight`, `pattern`, `correlation`, `vote` or `importance`.
     fn quantity(&self) -> &'a str {
         self.0.text("quantity")
     }
 
-    /// As a sentence, if there is one.
+    /// Returns the note as a sentence, if there is one.
     fn note(&self) -> Option<String> {
         let note = self.0.text("note").trim_end_matches('.');
         (!note.is_empty()).then(|| capitalised(note) + ".")
     }
 
+    fn style<'s>(&'s self, quantity: &'s str) -> Style<'s> {
+        let modality = self.0.text("modality").split(", seed ").next().unwrap_or_default();
+        Style { modality, quantity, has_slices: false, has_glass: true }
+    }
+
+    /// Adds a brain figure, if one could be drawn. `what` says which values it shows.
+    fn figure(
+        &self,
+        page: &mut Page,
+        name: &'a str,
+        drawn: Option<Drawn>,
+        title: &str,
+        what: &str,
+    ) {
+        let Some(Drawn { svg, notes }) = drawn else { return };
+        page.figure(
+            &self.name(name),
+            Some(svg),
+            title,
+            &format!("{what} {} {notes}", self.colours()),
+        );
+    }
+
     fn colours(&self) -> &'static str {
         match self.quantity() {
             "importance" => "An importance has no direction.",
-            _ => "A higher value speaks for a case where red, and for a control where blue.",
+            _ => {
+                "Where a feature is red, a higher value raises the decision value; where blue, it lowers it."
+            }
         }
     }
 }
 
-/// One file of the index, or the maps of one modality.
-fn show(page: &mut Page, results: &Results, files: &[Record]) -> Result<(), Error> {
+/// Shows one file of the index, or the maps of one modality. Clusters of untested weights are not
+/// shown, since smooth noise has as many.
+fn show(
+    page: &mut Page,
+    results: &Results,
+    anatomy: &Anatomy,
+    files: &[Record],
+) -> Result<(), Error> {
     let (file, source) = (files[0], Source(files[0]));
-    let write = match file.text("kind") {
-        "map" => return maps::write(page, results, &source, files),
-        "clusters" => maps::clusters,
-        "edges" => features::edges,
-        "features" => features::write,
-        "regions" | "lei-regions" => ranking::write,
-        "modalities" => fusion::members,
-        "difference" => fusion::difference,
-        "none" => {
-            page.paragraph(source.note().unwrap_or_default());
-            return Ok(());
-        }
-        _ => return Ok(()),
-    };
-    write(page, &source, &results.table(file.text("file"))?.matching(&[]));
+    let table = || results.table(file.text("file"));
+    match file.text("kind") {
+        "map" => maps::write(page, results, anatomy, &source, files)?,
+        "edges" => features::edges(page, anatomy, &source, &table()?.matching(&[]))?,
+        "features" => features::write(page, anatomy, &source, &table()?.matching(&[]))?,
+        "regions" | "lei-regions" => ranking::write(page, &source, &table()?.matching(&[])),
+        "modalities" => fusion::members(page, &source, &table()?.matching(&[])),
+        "difference" => fusion::difference(page, &source, &table()?.matching(&[])),
+        "none" => page.paragraph(source.note().unwrap_or_default()),
+        _ => {}
+    }
     Ok(())
 }
 
@@ -158,9 +220,4 @@ fn signed_bars<'a>(rows: impl Iterator<Item = &'a Record<'a>>, column: &str) -> 
         Some((place, Mark::Bar(value, signed(value))))
     };
     rows.enumerate().filter_map(bar).collect()
-}
-
-/// World coordinates, from the columns that `axes` name.
-fn position(row: &Record, axes: [&str; 3]) -> Option<[f64; 3]> {
-    axes.iter().filter_map(|axis| row.number(axis)).collect_array()
 }

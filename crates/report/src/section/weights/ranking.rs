@@ -2,15 +2,13 @@
 
 use itertools::Itertools;
 
-use super::{Source, position};
-use crate::chart::colour::series;
-use crate::chart::network;
+use super::Source;
 use crate::page::{Page, Table};
-use crate::records::Record;
+use crate::results::Record;
 use crate::text::{count, significant};
 
 const TOP_REGIONS: usize = 10;
-/// That have a column in the overall ranking.
+/// So many sites have a column in the overall ranking.
 const MOST_SITES: usize = 9;
 
 pub fn write(page: &mut Page, source: &Source, rows: &[Record]) {
@@ -45,18 +43,6 @@ pub fn write(page: &mut Page, source: &Source, rows: &[Record]) {
     }
     page.table(&source.name(kind), table, &title, &notes);
 
-    if kind == "lei-regions" && sites.len() < 2 {
-        return;
-    }
-
-    let positions: Option<Vec<_>> =
-        overall.iter().map(|row| position(row, ["x", "y", "z"])).collect();
-    let sizes =
-        leading(overall).filter_map(|row| row.number("importance")).enumerate().collect_vec();
-    let svg =
-        positions.and_then(|positions| network::draw_regions(&positions, &sizes, |_| series(0)));
-    let notes = "A larger disc counts more; the outline is that of the regions' centres.";
-    page.figure(&source.name(kind), svg, &title, notes);
     if sites.len() < 2 {
         return;
     }

@@ -3,12 +3,12 @@
 use indexmap::IndexSet;
 use itertools::Itertools;
 
-use crate::Error;
 use crate::chart::colour::{GREY, SERIES, series};
 use crate::chart::plane::{self, Layer, Panel};
+use crate::error::Error;
 use crate::page::{Page, Table};
-use crate::records::{Record, Records};
 use crate::results::Results;
+use crate::results::{Record, Records};
 use crate::text::{fixed, percent};
 
 const MOST_PANELS: usize = 15;

@@ -1,21 +1,19 @@
-//! Curves, null distributions, and the scores that lie behind a headline.
+//! ROC, precision-recall and calibration curves, and the counts that lie behind a headline.
 
 use std::collections::HashMap;
 
 use itertools::Itertools;
-use orchestrator_tables::counted;
 
 use crate::chart::colour::series;
 use crate::chart::plane::{self, Layer, Panel};
 use crate::evaluation::{Evaluation, Model, Scheme};
 use crate::page::{Page, Table};
-use crate::records::Record;
+use crate::results::Record;
 use crate::results::Results;
-use crate::text::{capitalised, count, fixed, p_statement, p_value};
+use crate::text::{count, fixed, p_value};
 
 pub fn write(page: &mut Page, results: &Results, evaluation: &Evaluation) {
-    curves(page, results, evaluation);
-    null(page, results, evaluation);
+    draw(page, results, evaluation, &evaluation.featured());
     confusion(page, results, evaluation);
     folds(page, evaluation);
 }
@@ -23,9 +21,11 @@ pub fn write(page: &mut Page, results: &Results, evaluation: &Evaluation) {
 /// The points of each model's curves, by model, test set and kind of curve.
 type Curves<'a> = HashMap<[&'a str; 3], Vec<[f64; 2]>>;
 
-fn curves(page: &mut Page, results: &Results, evaluation: &Evaluation) {
-    let models = evaluation.featured();
-    let rows = evaluation.featured_rows(&results.curves);
+pub fn draw(page: &mut Page, results: &Results, evaluation: &Evaluation, models: &[&Model]) {
+    let own = |model: &&Model| {
+        results.curves.matching(&[("evaluation", evaluation.name), ("model", model.name)])
+    };
+    let rows = models.iter().flat_map(own).collect_vec();
     let curves: Curves = (rows.iter())
         .filter_map(|row| {
             Some((
@@ -34,7 +34,7 @@ fn curves(page: &mut Page, results: &Results, evaluation: &Evaluation) {
             ))
         })
         .into_group_map();
-    let panel = |key, title, axes, chance| panel(&curves, &models, key, title, axes, chance);
+    let panel = |key, title, axes, chance| panel(&curves, models, key, title, axes, chance);
     let (roc, diagonal) = (["1 − specificity", "Sensitivity"], Some([0.0, 1.0]));
     let case_share = models[0].headline.number("case_share").map(|share| [share; 2]);
     let panels = [
@@ -48,7 +48,7 @@ fn curves(page: &mut Page, results: &Results, evaluation: &Evaluation) {
         panel(
             ["all", "calibration"],
             "Calibration",
-            ["Predicted probability", "Share of cases"],
+            ["Predicted probability", "Observed share"],
             diagonal,
         ),
     ];
@@ -60,6 +60,7 @@ fn curves(page: &mut Page, results: &Results, evaluation: &Evaluation) {
     );
     let legend: Vec<_> =
         models.iter().enumerate().map(|(i, m)| (m.name.to_owned(), series(i))).collect();
+    let legend = if models.len() > 1 { legend } else { Vec::new() };
     let svg = plane::draw(&panels, 1.0, &legend);
     page.figure(&[evaluation.name, "curves"], svg, "Performance across thresholds", &notes);
 
@@ -98,50 +99,6 @@ fn panel(
     Panel { title: title.to_owned(), axes: axes.map(str::to_owned), covers, layers }
 }
 
-fn null(page: &mut Page, results: &Results, evaluation: &Evaluation) {
-    let metric = evaluation.metric;
-    let rows = results.null.matching(&[("test", "all"), ("evaluation", evaluation.name)]);
-    let nulls = rows
-        .iter()
-        .filter_map(|row| Some((row.text("model"), row.number(metric)?)))
-        .into_group_map();
-    let models = evaluation.featured();
-    let observed = models.iter().filter_map(|model| model.headline.number(metric));
-    let all =
-        models.iter().filter_map(|model| nulls.get(model.name)).flatten().copied().chain(observed);
-    let Some((low, high)) = all.minmax().into_option() else { return };
-    let Some(permutations) = nulls.values().map(Vec::len).max() else { return };
-    let highest_null = nulls.values().flatten().copied().fold(low, f64::max);
-    let bins = (1.5 * (permutations as f64).sqrt()).clamp(8.0, 25.0);
-    let width = ((highest_null - low) / bins).max((high - low) / 50.0).max(1e-3);
-    let panels = models.iter().filter_map(|model| {
-        let counts =
-            nulls.get(model.name)?.iter().counts_by(|score| ((score - low) / width) as usize);
-        let bar = |(bin, count): (usize, usize)| [low + width * bin as f64, count as f64];
-        let p = model.headline.number("p_value").map(|p| format!(" ({})", p_statement(p)));
-        Some(Panel {
-            title: model.name.to_owned(),
-            axes: [
-                capitalised(evaluation.metric_name()) + &p.unwrap_or_default(),
-                "Permutations".to_owned(),
-            ],
-            covers: vec![[low, 0.0], [high + width, 5.0]],
-            layers: vec![
-                Layer::Bars(counts.into_iter().sorted().map(bar).collect(), width),
-                Layer::Observed(model.headline.number(metric)?),
-            ],
-        })
-    });
-    let notes = format!(
-        "Grey: the headline under {} of the labels within sites, with all tuning repeated. The \
-         line marks the observed score.{}",
-        counted(permutations, "permutation"),
-        evaluation.selection(models.len())
-    );
-    let svg = plane::draw(&panels.collect::<Vec<_>>(), 0.5, &[]);
-    page.figure(&[evaluation.name, "null"], svg, "Null distributions", &notes);
-}
-
 fn confusion(page: &mut Page, results: &Results, evaluation: &Evaluation) {
     let header = [
         "Model",
@@ -174,8 +131,9 @@ fn confusion(page: &mut Page, results: &Results, evaluation: &Evaluation) {
         }
     }
     let notes = format!(
-        "True and false positives (TP, FP) and negatives (TN, FN), pooled over sites, with a case as \
-         positive.{}{}",
+        "True and false positives (TP, FP) and negatives (TN, FN), pooled over sites. The positive \
+         class is {}.{}{}",
+        evaluation.target.group("cases"),
         if decimals > 0 { " A person tested several times counts once, in shares." } else { "" },
         evaluation.selection(evaluation.featured().len())
     );

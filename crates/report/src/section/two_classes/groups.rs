@@ -6,7 +6,7 @@ use crate::chart::colour::{BLUE, GREY, VERMILION};
 use crate::chart::rows::{Mark, Panel, Rows};
 use crate::evaluation::{Evaluation, Scheme};
 use crate::page::{Page, Table};
-use crate::records::Record;
+use crate::results::Record;
 use crate::results::Results;
 use crate::text::{count, fixed, p_value, percent, significant};
 
@@ -42,7 +42,7 @@ fn figure(page: &mut Page, evaluation: &Evaluation, rows: &[Record], groups: &[&
         marks: rows.iter().filter_map(mark).collect(),
     };
     let chart = Rows {
-        labels: groups.iter().map(|&group| group.to_owned()).collect(),
+        labels: groups.iter().map(|group| evaluation.target.group(group).to_owned()).collect(),
         panels: rows.chunk_by(|a, b| a.text("model") == b.text("model")).map(panel).collect(),
         free: true,
         reference: Some(0.0),
@@ -50,7 +50,8 @@ fn figure(page: &mut Page, evaluation: &Evaluation, rows: &[Record], groups: &[&
     };
     let notes = format!(
         "Boxes span the quartiles and whiskers the 5th to 95th percentile, of one value for each \
-         person from models that were not trained on them. A value above 0 predicts a case.{}",
+         person from models that were not trained on them. A value above 0 predicts {}.{}",
+        evaluation.target.group("cases"),
         evaluation.selection(chart.panels.len())
     );
     page.figure(&[evaluation.name, "groups"], chart.draw(), "Decision values by group", &notes);
@@ -71,7 +72,7 @@ fn rates(page: &mut Page, evaluation: &Evaluation, model: &str, rows: &[Record])
             fixed(row.number("adjusted_residual"), 2),
             format!("{} ({})", significant(row.number("mean")), significant(row.number("sd"))),
         ];
-        table.row(&[row.text("test"), row.text("group")], values);
+        table.row(&[row.text("test"), evaluation.target.group(row.text("group"))], values);
     }
     let notes = "A residual beyond ±1.96 (±2.77 under cross-validation) marks a group that is called a \
                  case more, or less, often than others at the same sites.";
@@ -93,7 +94,11 @@ fn tests(page: &mut Page, evaluation: &Evaluation, model: &str, rows: &[Record])
                 "Decision value, all groups".to_owned(),
                 format!("F({df}, {})", count(row.number("error_df"))),
             ),
-            _ => (format!("{} − {}", row.text("group"), row.text("other")), format!("t({df})")),
+            _ => {
+                let groups =
+                    ["group", "other"].map(|column| evaluation.target.group(row.text(column)));
+                (groups.join(" − "), format!("t({df})"))
+            }
         };
         let Some(statistic) = row.number("statistic") else { continue };
         let values = [
