@@ -123,7 +123,7 @@ async fn array(
             continue;
         };
         for (subject, place) in of_part {
-            for (ending, map) in layout.map_files(&rows[place.row].singles()) {
+            for (ending, map) in layout.map_files(&rows[place.row].singles(), 0.0) {
                 let [site, id] = [&subject.site, &subject.id].map(|name| file_name(name));
                 folder.add(format!("maps/{stem}/{site}/{id}.{ending}"), map).await?;
             }

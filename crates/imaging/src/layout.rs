@@ -126,11 +126,15 @@ impl Layout {
 
     /// Voxel features as an image, with a volume for each seed and 0 outside the mask.
     pub fn image(&self, features: &[f32]) -> Option<Image> {
+        self.image_with(features, 0.0)
+    }
+
+    fn image_with(&self, features: &[f32], outside: f32) -> Option<Image> {
         let voxels = self.voxels()?;
         let mut values = Vec::new();
         for map in features.chunks(voxels.count()) {
             let start = values.len();
-            values.resize(start + voxels.grid.voxels(), 0.0);
+            values.resize(start + voxels.grid.voxels(), outside);
             for (voxel, &value) in voxels.iter().zip(map) {
                 values[start + voxels.grid.offset(voxel)] = value;
             }
@@ -140,13 +144,14 @@ impl Layout {
 
     /// Returns the ending and the contents of each file that holds the features as a map. Voxels
     /// give a `.nii.gz` file, vertices give their own format, and regions and edges give none.
-    pub fn map_files(&self, features: &[f32]) -> Vec<(String, Vec<u8>)> {
+    /// `outside` stands wherever the file has a place that is no feature.
+    pub fn map_files(&self, features: &[f32], outside: f32) -> Vec<(String, Vec<u8>)> {
         if let Some(vertices) = self.vertices() {
-            return vertices.encode(features);
+            return vertices.encode(features, outside);
         }
         let file =
             |image: Image| ("nii.gz".to_owned(), nifti::encode_gzip(&image, Storage::Float32));
-        self.image(features).map(file).into_iter().collect()
+        self.image_with(features, outside).map(file).into_iter().collect()
     }
 
     /// Why features in the two layouts cannot stand in one matrix, if they cannot.

@@ -13,6 +13,7 @@
 //! | [`objective`] | It scores out-of-fold values, and finds their threshold and calibration. |
 //! | [`fusion`] | It combines kernels, or the values of several models. |
 //! | [`metrics`], [`stats`] | They score the predictions, and give intervals and tests. |
+//! | [`effects`] | It stands apart from the rest, and tests each feature for a difference between groups. |
 //!
 //! This example tunes and tests a ridge classifier on standardised features in five folds:
 //!
@@ -66,6 +67,7 @@
 //! ```
 
 pub mod cv;
+pub mod effects;
 pub mod fusion;
 pub mod gram;
 pub mod hyper;

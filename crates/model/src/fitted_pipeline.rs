@@ -6,7 +6,7 @@ use ndarray::{Array1, Array2, ArrayView1, Axis, stack};
 use orchestrator_learn::cv::{Candidate, InputForm, Prepared, side_by_side};
 use orchestrator_learn::gram::Gram;
 use orchestrator_learn::learner::{self, FittedEstimator, Input, Kernel};
-use orchestrator_learn::pipeline::{Carried, TrainedSteps, Wanted};
+use orchestrator_learn::pipeline::{Carried, TrainedSteps, Wanted, reads_labels};
 use orchestrator_learn::random::Seed;
 use orchestrator_learn::source::Source;
 use orchestrator_learn::step::StepError;
@@ -61,43 +61,50 @@ impl<'a> FittedPipeline<'a> {
     pub fn fit(
         candidate: &Candidate,
         mix: &[f64],
-        training: TrainingData<'a>,
+        mut training: TrainingData<'a>,
         lasting: bool,
     ) -> Result<Self, StepError> {
-        let TrainingData { sources, subjects, rows, target, labels, seed, heads } = training;
-        let (steps, point) = (&candidate.preparation.branches, &candidate.learner);
-        let width = sources.iter().map(|source| source.width()).sum();
-        let gram = candidate.form(rows.len(), width) == InputForm::Gram;
-        let mut branches = Vec::new();
-        for (steps, &source, head, &weight) in itertools::izip!(steps, sources, heads, mix) {
-            let needs = Wanted { gram, head, frozen: lasting };
-            branches
-                .push((TrainedSteps::fit(steps, source, subjects, rows, labels, needs)?, weight));
-        }
-        let fit = Rows { train: rows.to_vec(), ..Rows::default() };
-        let samples = candidate.preparation.samples(subjects, &fit, labels, seed);
-        let samples = samples.unwrap_or_else(|| vec![(0..rows.len()).collect()]);
-        let prepare = |(steps, _): &mut (TrainedSteps, f64)| {
-            Cow::Owned(match steps.take_gram() {
-                Some(gram) => Prepared::Gram(gram),
-                None => Prepared::Features(steps.features()),
-            })
-        };
-        let prepared = Prepared::join(branches.iter_mut().map(prepare).collect(), mix);
-        let fit = |sample: &Vec<usize>| {
-            let labels: Vec<Label> = sample.iter().map(|&position| labels[position]).collect();
-            prepared
-                .input()
-                .select(sample, |input| learner::fit(point, input, target, &labels, seed))
-        };
-        let fits: Vec<FittedEstimator> = samples.iter().map(fit).collect();
-        let form = match &prepared {
-            Prepared::Gram(gram) => {
-                MeanFit::of_machines(samples.into_iter().zip(fits).collect(), gram)
+        let (labels, heads) = (training.labels, std::mem::take(&mut training.heads));
+        let (branches, prepared) = fit_steps(candidate, mix, &training, (labels, heads), lasting)?;
+        let form = MeanFit::fit(candidate, &training, labels, &prepared, &branches);
+        Ok(Self { branches, subjects: training.rows.len(), form })
+    }
+
+    /// Fits a linear learner on each of the `labellings` in place of the training's own. Returns, for
+    /// each, the largest magnitude of any feature's correlation with the decision values.
+    pub fn largest_correlations(
+        candidate: &Candidate,
+        mix: &[f64],
+        training: TrainingData<'a>,
+        labellings: &[Vec<Label>],
+    ) -> Result<Vec<f32>, StepError> {
+        // Steps that read no label are fitted once for all labellings.
+        let reads_labels = candidate.preparation.branches.iter().any(|steps| reads_labels(steps));
+        let mut largest = Vec::new();
+        for labellings in labellings.chunks(if reads_labels { 1 } else { labellings.len().max(1) })
+        {
+            let heads =
+                training.heads.iter().map(|head| head.as_ref().filter(|_| !reads_labels).cloned());
+            let (branches, prepared) =
+                fit_steps(candidate, mix, &training, (&labellings[0], heads.collect()), false)?;
+            let mut all = Array2::zeros((labellings.len(), training.rows.len()));
+            for (labels, mut row) in labellings.iter().zip(all.rows_mut()) {
+                if let MeanFit::Linear { decisions, .. } =
+                    MeanFit::fit(candidate, &training, labels, &prepared, &branches)
+                {
+                    row.assign(&decisions);
+                }
             }
-            Prepared::Features(features) => MeanFit::of_learners(fits, features, &branches),
-        };
-        Ok(Self { branches, subjects: rows.len(), form })
+            let each = branches
+                .iter()
+                .map(|(steps, _)| steps.largest_correlations(all.view()))
+                .collect::<Vec<_>>();
+            largest.extend(
+                (0..labellings.len())
+                    .map(|at| each.iter().fold(0.0, |most, own| own[at].max(most)) as f32),
+            );
+        }
+        Ok(largest)
     }
 
     /// Returns a value for each input feature of the branches in turn, or why there is none.
@@ -208,7 +215,59 @@ impl<'a> FittedPipeline<'a> {
     }
 }
 
+/// Fits each branch's steps on `labels`, and returns them with the learner's input.
+fn fit_steps<'a>(
+    candidate: &Candidate,
+    mix: &[f64],
+    &TrainingData { sources, subjects, rows, .. }: &TrainingData<'a>,
+    (labels, heads): (&[Label], Vec<Option<Gram>>),
+    lasting: bool,
+) -> Result<(Vec<(TrainedSteps<'a>, f64)>, Prepared), StepError> {
+    let width = sources.iter().map(|source| source.width()).sum();
+    let gram = candidate.form(rows.len(), width) == InputForm::Gram;
+    let mut branches = Vec::new();
+    for (steps, &source, head, &weight) in
+        itertools::izip!(&candidate.preparation.branches, sources, heads, mix)
+    {
+        let needs = Wanted { gram, head, frozen: lasting };
+        branches.push((TrainedSteps::fit(steps, source, subjects, rows, labels, needs)?, weight));
+    }
+    let prepare = |(steps, _): &mut (TrainedSteps, f64)| {
+        Cow::Owned(match steps.take_gram() {
+            Some(gram) => Prepared::Gram(gram),
+            None => Prepared::Features(steps.features()),
+        })
+    };
+    let prepared = Prepared::join(branches.iter_mut().map(prepare).collect(), mix);
+    Ok((branches, prepared))
+}
+
 impl MeanFit {
+    fn fit(
+        candidate: &Candidate,
+        &TrainingData { subjects, rows, target, seed, .. }: &TrainingData,
+        labels: &[Label],
+        prepared: &Prepared,
+        branches: &[(TrainedSteps, f64)],
+    ) -> Self {
+        let fit = Rows { train: rows.to_vec(), ..Rows::default() };
+        let samples = candidate.preparation.samples(subjects, &fit, labels, seed);
+        let samples = samples.unwrap_or_else(|| vec![(0..rows.len()).collect()]);
+        let fit = |sample: &Vec<usize>| {
+            let labels: Vec<Label> = sample.iter().map(|&position| labels[position]).collect();
+            prepared.input().select(sample, |input| {
+                learner::fit(&candidate.learner, input, target, &labels, seed)
+            })
+        };
+        let fits: Vec<FittedEstimator> = samples.iter().map(fit).collect();
+        match prepared {
+            Prepared::Gram(gram) => {
+                Self::of_machines(samples.into_iter().zip(fits).collect(), gram)
+            }
+            Prepared::Features(features) => Self::of_learners(fits, features, branches),
+        }
+    }
+
     /// Each machine was fitted on some rows of `gram`.
     fn of_machines(machines: Vec<(Vec<usize>, FittedEstimator)>, gram: &Gram) -> Self {
         let (mut coefficients, mut decisions) =

@@ -23,6 +23,13 @@ pub struct UsedFeatures {
 }
 
 impl SavedSchema {
+    pub fn names(&self) -> Vec<String> {
+        match self {
+            Self::Names(names) => names.clone(),
+            Self::Image(layout) => layout.names(),
+        }
+    }
+
     pub fn width(&self) -> usize {
         match self {
             Self::Names(names) => names.len(),

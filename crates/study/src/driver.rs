@@ -8,12 +8,13 @@ use orchestrator_task::{Driver, Failure, Outputs, Runner, Submission};
 use orchestrator_workflow::Workflow;
 use serde_json::json;
 
-use crate::export;
 use crate::federated::Participants;
+use crate::results::ranking::{Concern, concerning, ranked};
 use crate::results::statistics::Statistics;
 use crate::results::{self, statistics};
 use crate::stages::{Findings, Stopwatch, check, store, study, warning_lines};
 use crate::submission::{self, Goal};
+use crate::{anatomy, export};
 
 /// These files hold what `check` and `submit` print.
 pub const CHECK_FILE: &str = "check.txt";
@@ -31,8 +32,11 @@ impl Driver for StudyDriver {
         let (runner, assets, mut stopwatch) =
             (runner.as_ref(), &submission.assets, Stopwatch::start());
         let (workflow, goal) = submission::open(&submission)?;
-        if matches!(goal, Goal::Run) && workflow.evaluations.is_empty() {
-            let remedy = "add one, such as [evaluation.pooled] with `scheme = \"pooled\"`, or use `extract` for features alone";
+        if matches!(goal, Goal::Run)
+            && workflow.evaluations.is_empty()
+            && workflow.effects.is_empty()
+        {
+            let remedy = "add one, such as [evaluation.pooled] with `scheme = \"pooled\"`, add an [effects.NAME] block, or use `extract` for features alone";
             return Err(Failure::input(format!(
                 "{}: the workflow has no evaluation; {remedy}",
                 workflow.locate(&["evaluation"])
@@ -65,7 +69,7 @@ impl Driver for StudyDriver {
                         participants.study(runner, &workflow, &submission, &mut stopwatch).await?
                     }
                 };
-                publish(runner, &workflow, findings, stopwatch).await
+                publish(runner, &workflow, assets, findings, stopwatch).await
             }
         }
     }
@@ -74,10 +78,12 @@ impl Driver for StudyDriver {
 async fn publish(
     runner: &dyn Runner,
     workflow: &Workflow,
+    assets: &Outputs,
     findings: Findings,
     mut stopwatch: Stopwatch,
 ) -> Result<Outputs, Failure> {
-    let Findings { dataset, mut results, models } = findings;
+    let Findings { dataset, mut results, models, patterns, effects, warnings: further } = findings;
+    let (anatomy_files, anatomy) = anatomy::outputs(runner, workflow, assets, &dataset).await?;
     results::name_baselines(workflow, &mut results.outcomes);
     results::record_leaders(workflow, &mut results);
     let Statistics { tables, warnings, beyond_confounds } =
@@ -86,8 +92,12 @@ async fn publish(
     files.extend(dataset.files.iter().cloned().chain(tables));
     stopwatch.lap("tables");
 
-    let mut warnings = [&warnings[..], &results.warnings, &dataset.warnings].concat();
-    warnings.extend(invited_site_warnings(runner, workflow));
+    let of_stages = [
+        concerning(Concern::AbsentSite, invited_site_warnings(runner, workflow)),
+        concerning(Concern::Design, results.warnings.clone()),
+        concerning(Concern::Routine, dataset.warnings.clone()),
+    ];
+    let warnings = ranked([warnings, further].into_iter().chain(of_stages).flatten());
     let (executed, cached) = runner.counts();
     let record = json!({
         "format": results::FORMAT,
@@ -96,6 +106,9 @@ async fn publish(
         "inputs": dataset.input_hashes,
         "features": dataset.widths(),
         "evaluations": results.evaluations,
+        "effects": effects.record,
+        "patterns": patterns,
+        "anatomy": anatomy,
         "methods": {
             "bolds": workflow.data.bold_wordings(),
             "modalities": workflow.data.modality_wordings(),
@@ -112,7 +125,7 @@ async fn publish(
     files.insert(features::WARNINGS_FILE.to_owned(), warning_lines(&warnings).into());
     let mut outputs = store(runner, files, workflow).await?;
     outputs.extend(store(runner, results.null_table(), workflow).await?);
-    Ok(outputs.into_iter().chain(models).collect())
+    Ok(outputs.into_iter().chain(models).chain(effects.files).chain(anatomy_files).collect())
 }
 
 /// A workflow that lists no sites does not wait for those that have only been invited.

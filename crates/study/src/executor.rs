@@ -4,7 +4,7 @@ use bytes::Bytes;
 use orchestrator_features::{self as features, DataFolder, TaskKind};
 use orchestrator_task::{Executor, Failure, KindVersions, Placement, Products, Task};
 
-use crate::{evaluate, export, requests};
+use crate::{anatomy, effects, evaluate, export, requests};
 
 /// No worker runs a kind that is not here, but for the one question that an aggregate-only site
 /// answers by running these inside itself.
@@ -12,6 +12,8 @@ const REGISTRY: &[&[TaskKind]] = &[
     features::SITE_KINDS,
     features::SCREENING_KINDS,
     evaluate::KINDS,
+    effects::KINDS,
+    anatomy::KINDS,
     export::KINDS,
     requests::KINDS,
 ];

@@ -8,6 +8,8 @@
 //! | `plan` | It decides which models are evaluated on which subjects, and how those are split. |
 //! | `evaluate` | It cuts nested cross-validation into tasks, and collects what they find. |
 //! | `results` | It turns that into predictions, scores, statistics and their tables. |
+//! | `effects` | It tests where the groups differ, feature by feature. |
+//! | `anatomy` | It says where features lie in the brain, for tested maps and for figures. |
 //! | [`export`] | It refits, saves and describes the models, and scores new cohorts with them. |
 //! | `estimate` | It tells `check` what time, memory and disk all that will take. |
 //! | [`federated`] | It runs a study in which some sites share only aggregates. |
@@ -15,7 +17,9 @@
 //!
 //! [`StudyDriver`] runs on the coordinator, and [`StudyExecutor`] on each worker.
 
+mod anatomy;
 mod driver;
+mod effects;
 mod estimate;
 mod evaluate;
 mod executor;

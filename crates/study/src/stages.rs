@@ -12,9 +12,11 @@ use orchestrator_features::{self as features, Dataset};
 use orchestrator_task::{Failure, Level, Outputs, Provenance, Runner, SiteName};
 use orchestrator_workflow::Workflow;
 
+use crate::effects::{self, EffectsPlan};
 use crate::plan::{EvaluationPlan, SplitFiles, columns};
+use crate::results::ranking::{Concern, Warning, concerning};
 use crate::results::{Results, statistics, unadapted};
-use crate::{estimate, evaluate, export};
+use crate::{anatomy, estimate, evaluate, export};
 
 /// This is what a run has found, before it is written down.
 #[derive(Default)]
@@ -23,6 +25,11 @@ pub struct Findings {
     pub results: Results,
     /// These are saved models and weights, by path in the results folder.
     pub models: Outputs,
+    /// These describe the tested patterns among them, for `run.json`.
+    pub patterns: Vec<serde_json::Value>,
+    pub effects: effects::Found,
+    /// These stand beside the warnings of the dataset and of the results.
+    pub warnings: Vec<Warning>,
 }
 
 /// This records the seconds of each stage, for `run.json`.
@@ -56,12 +63,14 @@ pub async fn check(
     let mut inventory = features::take_inventory(runner, workflow, assets).await?;
     inventory.inspect(runner, workflow).await?;
     inventory.verify()?;
-    export::check_atlas(runner, workflow, assets).await?;
+    anatomy::check(runner, workflow, assets).await?;
     let files = SplitFiles::read(runner, workflow, assets, &inventory.cohort).await?;
     let evaluation_plan = EvaluationPlan::of(workflow, &inventory, &files)?;
     let mut text = format!("{}\n{}", inventory.describe(), evaluation_plan.describe());
+    let effects_plan = EffectsPlan::of(workflow, &inventory)?;
+    text += &effects_plan.describe();
     text += &estimate::describe(runner, workflow, &inventory, &evaluation_plan.experiments)?;
-    for left_out in &evaluation_plan.excluded {
+    for left_out in evaluation_plan.excluded.iter().chain(&effects_plan.excluded) {
         text += &format!("left out: {} {}: {}\n", left_out.site, left_out.id, left_out.reason);
     }
     text += &warning_lines(&statistics::cohort_warnings(
@@ -69,7 +78,7 @@ pub async fn check(
         &inventory.cohort,
         &inventory.excluded(),
     ));
-    Ok(text + &warning_lines(&evaluation_plan.warnings))
+    Ok(text + &warning_lines(&evaluation_plan.warnings) + &warning_lines(&effects_plan.warnings))
 }
 
 pub async fn study(
@@ -80,16 +89,18 @@ pub async fn study(
 ) -> Result<Findings, Failure> {
     let inventory = features::take_inventory(runner, workflow, assets).await?;
     // What is wrong with the plan is told before extraction, which may take hours.
-    export::check_atlas(runner, workflow, assets).await?;
+    anatomy::check(runner, workflow, assets).await?;
     let splits = SplitFiles::read(runner, workflow, assets, &inventory.cohort).await?;
     EvaluationPlan::verify(workflow, &inventory, &splits)?;
+    EffectsPlan::of(workflow, &inventory)?;
     stopwatch.lap("inventory");
 
     let mut dataset = features::extract(runner, workflow, inventory).await?;
     columns::add_measured_motion(&mut dataset);
     let EvaluationPlan { experiments, excluded, warnings, .. } =
         EvaluationPlan::of(workflow, &dataset, &splits)?;
-    dataset.excluded.extend(excluded);
+    let effects_plan = EffectsPlan::of(workflow, &dataset)?;
+    dataset.excluded.extend(excluded.into_iter().chain(effects_plan.excluded));
     dataset.excluded.sort();
     stopwatch.lap("extraction");
 
@@ -98,11 +109,29 @@ pub async fn study(
     unadapted::add(runner, workflow, &dataset, &splits, &mut results).await?;
     stopwatch.lap("evaluation");
 
-    let (models, model_warnings) =
-        export::outputs(runner, workflow, assets, &dataset, &experiments, &evaluated).await?;
-    results.warnings = [warnings, results.warnings, model_warnings].concat();
+    let effects = effects::run(runner, workflow, assets, &dataset, &effects_plan.analyses).await?;
+    for analysis in &effects_plan.analyses {
+        let question = analysis.block.question().unwrap_or_default().to_owned();
+        results.in_effects.entry(question).or_default().extend(&analysis.subjects);
+    }
+    if !effects_plan.analyses.is_empty() {
+        stopwatch.lap("effects");
+    }
+
+    let (models, model_warnings, patterns) = export::outputs(
+        runner,
+        workflow,
+        assets,
+        &dataset,
+        &experiments,
+        &evaluated,
+        &results.outcomes,
+    )
+    .await?;
+    results.warnings = [effects_plan.warnings, warnings, results.warnings].concat();
+    let warnings = concerning(Concern::Files, model_warnings);
     stopwatch.lap("models");
-    Ok(Findings { dataset, results, models })
+    Ok(Findings { dataset, results, models, patterns, effects, warnings })
 }
 
 pub fn warning_lines(warnings: &[String]) -> String {

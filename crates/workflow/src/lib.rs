@@ -2,13 +2,14 @@
 //!
 //! Start at [`Workflow`], which [`Workflow::parse`] makes from the text of a TOML file. Its blocks
 //! have their types in [`data`] (the cohort and the modalities), [`images`], [`analysis`] (models
-//! and evaluations), [`statistics`] and [`outputs`]. [`cohort`] turns the rows of the sites' tables
+//! and evaluations), [`effects`], [`statistics`] and [`outputs`]. [`cohort`] turns the rows of the sites' tables
 //! into subjects, and [`screen`] finds values that cannot be measurements. The crate knows nothing
 //! of tasks, and computes no features.
 
 pub mod analysis;
 pub mod cohort;
 pub mod data;
+pub mod effects;
 pub mod images;
 pub mod limits;
 mod load;
@@ -46,6 +47,7 @@ pub struct Workflow {
     pub group_by: Vec<String>,
     pub models: IndexMap<String, Model>,
     pub evaluations: IndexMap<String, Evaluation>,
+    pub effects: IndexMap<String, effects::Effects>,
     /// Maps each `[model.NAME]` that has an `each` to the names of the models that it expands into.
     pub campaigns: IndexMap<String, Vec<String>>,
     pub statistics: statistics::Statistics,
@@ -116,27 +118,37 @@ impl Workflow {
             .collect()
     }
 
-    /// The modalities that models use or evaluations require, in the workflow's order.
+    /// The modalities that models or effects use or evaluations require, in the workflow's order.
     pub fn used_modalities(&self) -> Vec<String> {
         let of_models = self.models.values().map(|model| &model.modality);
         let required = self.evaluations.values().map(|evaluation| &evaluation.require);
+        let of_effects = self.effects.values().map(|effects| &effects.modality);
         let used: HashSet<&String> =
-            of_models.chain(required).flat_map(|names| names.iter()).collect();
+            of_models.chain(required).flat_map(|names| names.iter()).chain(of_effects).collect();
         self.data.modalities.keys().filter(|name| used.contains(name)).cloned().collect()
     }
 
-    /// Lists the case–control questions that the evaluations ask. A contrast goes by its name, and
-    /// the question of `[cohort]` by the empty name. If the workflow has no evaluation, every
+    /// Lists the case–control questions that evaluations and effects ask. A contrast goes by its name, and
+    /// the question of `[cohort]` by the empty name. If the workflow has neither, every
     /// question that it defines is listed.
     pub fn questions(&self) -> Vec<String> {
-        self.questions_of(|_| true)
+        self.questions_of(|_| true, |_| true)
     }
 
     /// If `key` lies in a `[model.NAME]` block, lists the questions on which that model is
     /// evaluated. For any other key, it lists all the questions.
     pub fn questions_of_key(&self, key: &[String]) -> Vec<String> {
         match key {
-            [section, model, ..] if section == "model" => self.questions_of(|name| name == model),
+            [section, model, ..] if section == "model" => {
+                self.questions_of(|name| name == model, |_| false)
+            }
+            [section, block, ..] if section == "effects" => self
+                .effects
+                .get(block)
+                .and_then(|own| own.question())
+                .map(str::to_owned)
+                .into_iter()
+                .collect(),
             _ => self.questions(),
         }
     }
@@ -144,11 +156,12 @@ impl Workflow {
     /// Lists the questions on which the models that use `modality` are evaluated. This matters
     /// because the label of one question, such as sex, may be a legitimate feature for another.
     pub fn questions_of_modality(&self, modality: &str) -> Vec<String> {
-        self.questions_of(|name| {
+        let uses = |name: &str| {
             self.models
                 .get(name)
                 .is_some_and(|model| model.modality.iter().any(|used| used == modality))
-        })
+        };
+        self.questions_of(uses, |effects| effects.modality == modality)
     }
 
     /// Lists the names that a fusion or an evaluation may refer to: the models and the campaigns.
@@ -162,7 +175,24 @@ impl Workflow {
         fused.or(self.campaigns.get(name).map(Vec::as_slice)).unwrap_or_default()
     }
 
-    fn questions_of(&self, is_meant: impl Fn(&str) -> bool) -> Vec<String> {
+    /// Lists the questions of the models and of the effects that the two functions accept.
+    fn questions_of(
+        &self,
+        is_meant: impl Fn(&str) -> bool,
+        are_meant: impl Fn(&effects::Effects) -> bool,
+    ) -> Vec<String> {
+        let of_effects =
+            self.effects.values().filter(|own| are_meant(own)).filter_map(|own| own.question());
+        let of_models = match self.evaluations.is_empty()
+            && self.effects.values().any(|own| own.question().is_some())
+        {
+            true => Vec::new(),
+            false => self.questions_of_models(is_meant),
+        };
+        of_models.into_iter().chain(of_effects.map(str::to_owned)).unique().collect()
+    }
+
+    fn questions_of_models(&self, is_meant: impl Fn(&str) -> bool) -> Vec<String> {
         let question = |evaluation: &Evaluation| evaluation.question().to_owned();
         let asked: Vec<String> = self.evaluations.values().map(question).unique().collect();
         let reaches = |evaluation: &&Evaluation| {

@@ -1,5 +1,6 @@
 //! The statistics of a run, and its report.
 
+mod effects;
 mod page;
 mod simulation;
 mod statistics;

@@ -19,6 +19,8 @@ fn best(values: &[f64]) -> f64 {
 #[test]
 fn lei_finds_six_patterns_and_gains_by_fusion_and_adaptation() {
     let trial = Trial::of("lei");
+    trial.assert_effects_find_the_planted("gm");
+    trial.assert_effects_find_the_planted("fc");
     let measures = ["kl", "gm", "wm", "fc", "reho", "alff"];
     for evaluation in ["within", "pooled", "site-stratified", "transfer"] {
         let singles = measures.map(|model| trial.accuracy(evaluation, model));
@@ -50,6 +52,7 @@ fn lei_finds_six_patterns_and_gains_by_fusion_and_adaptation() {
 #[test]
 fn zhu_scores_other_groups_by_a_model_that_never_saw_them() {
     let trial = Trial::of("zhu");
+    trial.assert_effects_find_the_planted("gm");
     for model in ["linear", "rbf"] {
         assert_above(model, trial.accuracy("cross-validation", model), 0.65);
         assert_above(model, trial.headline("holdout", model, "auc"), 0.68);
@@ -81,6 +84,8 @@ fn zhu_scores_other_groups_by_a_model_that_never_saw_them() {
 #[test]
 fn reinen_gains_by_fusion_and_finds_nothing_where_nothing_is() {
     let trial = Trial::of("reinen");
+    trial.assert_effects_find_the_planted("fa");
+    trial.assert_effects_find_the_planted("volumes");
     // With 11 converters, one contrast alone is too noisy to rank models.
     let auc = |model: &str| {
         mean(&["risk", "conversion", "converters"].map(|it| trial.headline(it, model, "auc")))
@@ -100,6 +105,7 @@ fn reinen_gains_by_fusion_and_finds_nothing_where_nothing_is() {
 #[test]
 fn nakano_transfers_better_once_sites_are_removed() {
     let trial = Trial::of("nakano");
+    trial.assert_effects_find_the_planted("fc");
     assert_above("one subject out", trial.accuracy("subject-out", "svm"), 0.62);
     let site_out = |model: &str| {
         mean(&["site-out", "melancholic-site-out"].map(|it| trial.accuracy(it, model)))
@@ -118,6 +124,8 @@ fn nakano_transfers_better_once_sites_are_removed() {
 #[test]
 fn guggenmos_votes_for_everyone_and_beats_each_modality() {
     let trial = Trial::of("guggenmos");
+    trial.assert_effects_find_the_planted("gm");
+    trial.assert_effects_find_the_planted("reward");
     let modalities = ["gm", "csf", "thickness", "reward", "accumbens"];
     let subjects = |model| trial.headline("subject-out", model, "n");
     assert_eq!(modalities.map(subjects), [216.0, 216.0, 215.0, 154.0, 177.0]);

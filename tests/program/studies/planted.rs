@@ -13,6 +13,27 @@ impl Trial {
             / planted.len() as f64
     }
 
+    /// Asserts that the `[effects.*]` block named after `modality` finds at least half of the planted
+    /// regions, and that its strongest finding lies in one.
+    #[track_caller]
+    pub(super) fn assert_effects_find_the_planted(&self, modality: &str) {
+        let (planted, folder) = (self.planted(modality), format!("effects/{modality}"));
+        let findings = self.rows(&format!("{folder}/findings.tsv"), &[]);
+        let mut places: Vec<String> =
+            findings.iter().map(|row| format!("{} {}", row["feature"], row["regions"])).collect();
+        let edges = self.rows(&format!("{folder}/features.tsv"), &[]).into_iter();
+        let edges = edges.filter(|row| row["p_nbs"].parse().is_ok_and(|p: f64| p <= 0.05));
+        places.extend(edges.map(|row| row["feature"].clone()));
+        let found =
+            planted.iter().filter(|region| places.iter().any(|place| place.contains(*region)));
+        assert!(2 * found.count() >= planted.len(), "{modality}: {planted:?} in {places:?}");
+        assert!(
+            planted.iter().any(|region| places[0].contains(region)),
+            "{modality}: {}",
+            places[0]
+        );
+    }
+
     #[track_caller]
     pub(super) fn assert_largest_cluster_is_planted(&self, model: &str, modality: &str) {
         let largest = &self.rows(&format!("weights/{model}/{modality}.clusters.tsv"), &[])[0];

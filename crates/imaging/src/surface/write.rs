@@ -11,8 +11,8 @@ const NIFTI_2_BYTES: usize = 540;
 impl Grayordinates {
     /// Returns the ending and the contents of each file that holds `values`, which are one or more
     /// maps side by side. Only CIFTI holds both hemispheres in one file. In the other formats, the
-    /// vertices that are no members hold 0.
-    pub fn encode(&self, values: &[f32]) -> Vec<(String, Vec<u8>)> {
+    /// vertices that are no members hold `outside`.
+    pub fn encode(&self, values: &[f32], outside: f32) -> Vec<(String, Vec<u8>)> {
         let maps: Vec<&[f32]> = values.chunks(self.count()).collect();
         let is_cortex = self.structures.iter().all(|structure| structure.hemisphere().is_some());
         if self.format == SurfaceFormat::Cifti || !is_cortex {
@@ -20,7 +20,7 @@ impl Grayordinates {
         }
         let file = |side: Hemisphere| {
             let maps: Vec<Vec<f32>> =
-                maps.iter().map(|map| self.on_mesh(side, map, 0.0)).collect::<Option<_>>()?;
+                maps.iter().map(|map| self.on_mesh(side, map, outside)).collect::<Option<_>>()?;
             let (ending, bytes) = match (self.format, &maps[..]) {
                 (SurfaceFormat::Gifti, _) => ("func.gii", gifti::encode(side, &maps)),
                 (SurfaceFormat::Curvature, [map]) => ("curv", freesurfer::encode_curvature(map)),

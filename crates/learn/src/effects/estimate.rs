@@ -48,7 +48,8 @@ impl Effect {
     }
 }
 
-pub(super) fn normal_interval(centre: f64, error: f64) -> Interval {
+/// Returns the 95 % interval of an estimate with this standard error.
+pub fn normal_interval(centre: f64, error: f64) -> Interval {
     const QUANTILE: f64 = 1.959_963_984_540_054;
     Interval { low: centre - QUANTILE * error, high: centre + QUANTILE * error }
 }

@@ -27,10 +27,10 @@ use serde::{Deserialize, Serialize};
 use crate::random::Seed;
 use crate::source::Source;
 use crate::step::StepError;
-use crate::step::basis::Basis;
+use crate::step::basis::CovariateBasis;
 use crate::subjects::Subjects;
 pub use correction::{NullDistribution, false_discovery_rates, holm};
-pub use estimate::{Effect, FeatureEffects};
+pub use estimate::{Effect, FeatureEffects, normal_interval};
 use exchange::Exchange;
 pub use freedman_lane::{ClusterStatistic, Maxima};
 pub use neighbours::Neighbours;
@@ -80,7 +80,7 @@ impl LinearModel {
     pub fn new(design: &Design) -> Result<Self, StepError> {
         let codes = &design.subjects.sites.codes;
         let subjects = (0..codes.len()).sorted_by_key(|&subject| codes[subject]).collect_vec();
-        let basis = Basis::fit(&design.covariates, &design.subjects, &subjects)?;
+        let basis = CovariateBasis::fit(&design.covariates, &design.subjects, &subjects)?;
         let mut terms = basis.terms(&design.subjects, &subjects)?;
         let predictor: ndarray::Array1<f64> = match &design.predictor {
             Predictor::TwoClasses(cases) => subjects.iter().map(|&s| f64::from(cases[s])).collect(),

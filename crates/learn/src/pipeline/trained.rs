@@ -141,6 +141,24 @@ impl<'a> TrainedSteps<'a> {
         correlations
     }
 
+    /// Returns the largest magnitude among the [`Self::correlations`] of each row of `decisions`.
+    pub fn largest_correlations(&self, decisions: ArrayView2<f64>) -> Array1<f64> {
+        let (stream, depth) = self.before_mixing();
+        let count = decisions.ncols() as f64;
+        let inverse = |squares: f64| if squares > 0.0 { squares.sqrt().recip() } else { 0.0 };
+        let centred = &decisions - (decisions.sum_axis(Axis(1)) / count).insert_axis(Axis(1));
+        let mut largest = Array1::<f64>::zeros(decisions.nrows());
+        stream.sweep_through(depth, &mut |_, _, _| (), &mut |_, mut tile| {
+            tile -= &(tile.sum_axis(Axis(0)) / count);
+            let scales = tile.pow2().sum_axis(Axis(0)).mapv(inverse);
+            let products = linalg::product(centred.view(), tile.view()) * scales;
+            for (largest, row) in largest.iter_mut().zip(products.rows()) {
+                *largest = row.fold(*largest, |largest, product| largest.max(product.abs()));
+            }
+        });
+        largest * centred.pow2().sum_axis(Axis(1)).mapv(inverse)
+    }
+
     /// Returns the first stream, and how many of its steps run before one drops or mixes features.
     fn before_mixing(&self) -> (&TileStream<'a>, usize) {
         let stream = self.chain.ended.first().map_or(&self.chain.stream, |(stream, _)| stream);

@@ -23,6 +23,7 @@ use orchestrator_workflow::Workflow;
 use orchestrator_workflow::analysis::{Evaluation, Plan};
 
 use crate::plan::{Experiment, Subcohort};
+pub use blocks::{BlockSize, LONGEST_TASK};
 pub use cv_result::{CvResult, LearnerData};
 pub use estimate::{Demand, demand};
 pub use learner_tasks::source_shapes;

@@ -26,6 +26,7 @@ use orchestrator_workflow::cohort::SubjectIndex;
 
 use crate::evaluate::{self, CvWithNull};
 use crate::plan::Experiment;
+use crate::results::outcome::Outcome;
 pub(crate) use estimate::demand;
 pub use predict::{
     ACCOUNT_FILE, AdaptationPolicy, CaseShare, MODEL_ASSET, PREDICTIONS_FILE, PredictRequest,
@@ -33,7 +34,6 @@ pub use predict::{
 };
 pub(crate) use refitting::Refitter;
 pub(crate) use tasks::KINDS;
-pub(crate) use weights::check_atlas;
 
 const OPEN_MODELS: usize = 16;
 
@@ -44,6 +44,7 @@ struct Exporter<'a> {
     workflow: &'a Workflow,
     assets: &'a Outputs,
     dataset: &'a Dataset,
+    patterns: &'a weights::TestedPatterns,
 }
 
 /// This is one model under one contrast.
@@ -67,9 +68,12 @@ struct Exported {
     entries: Vec<weights::IndexRow>,
     predictability: Vec<weights::SiteRow>,
     joined: Vec<weights::EarlyFusion>,
+    /// These are the entries of `patterns` in `run.json`.
+    patterns: Vec<serde_json::Value>,
 }
 
-/// Returns the files under `models/` and `weights/`, and warnings about them.
+/// Returns the files under `models/` and `weights/`, warnings about them, and the record of the
+/// tested patterns.
 pub(crate) async fn outputs(
     runner: &dyn Runner,
     workflow: &Workflow,
@@ -77,9 +81,11 @@ pub(crate) async fn outputs(
     dataset: &Dataset,
     experiments: &[Experiment<'_>],
     evaluated: &[Vec<CvWithNull>],
-) -> Result<(Outputs, Vec<String>), Failure> {
+    outcomes: &[Outcome],
+) -> Result<(Outputs, Vec<String>, Vec<serde_json::Value>), Failure> {
+    let patterns = &weights::tested_patterns(workflow, outcomes);
     let (exporter, models) = (
-        Exporter { runner, workflow, assets, dataset },
+        Exporter { runner, workflow, assets, dataset, patterns },
         ExportedModel::all(experiments, evaluated),
     );
     let working = models.iter().map(|model| model.outputs_or_warning(exporter)).collect_vec();
@@ -89,6 +95,7 @@ pub(crate) async fn outputs(
     exported.extend(differences);
     let mut files = weights::tables(exporter, &exported).await?;
     let (mut warnings, mut disclosing) = (Vec::new(), IndexMap::<_, Vec<_>>::new());
+    let patterns = exported.iter().flat_map(|own| own.patterns.clone()).collect();
     for own in exported {
         files.extend(own.files);
         warnings.extend(own.warnings);
@@ -100,7 +107,7 @@ pub(crate) async fn outputs(
         let (each, paths) = (if paths.len() > 1 { "Each of " } else { "" }, paths.join(", "));
         format!("{each}{paths} {holds}; share it only as you would share their data.")
     }));
-    Ok((files, warnings))
+    Ok((files, warnings, patterns))
 }
 
 impl<'a> ExportedModel<'a> {

@@ -1,12 +1,14 @@
 //! This module makes the tasks that fit one learner again, on the training sets of one subcohort.
 
-use orchestrator_features::{self as features, Dataset};
+use std::ops::Range;
+
+use orchestrator_features::Dataset;
 use orchestrator_learn::cv::{Candidate, Chosen, InputForm};
-use orchestrator_learn::learner::Shape;
+use orchestrator_learn::learner::{self, Cost, Shape, Solving};
 use orchestrator_learn::pipeline::{self, SourceShape};
 use orchestrator_learn::step::Step;
 use orchestrator_model::weights::Attribution;
-use orchestrator_model::{Predictor, SavedSchema, UsedFeatures, site_predictability};
+use orchestrator_model::{Predictor, site_predictability};
 use orchestrator_task::kind::{Kind, fetch, output};
 use orchestrator_task::{Artifact, Failure, Outputs, Runner, Task};
 use orchestrator_workflow::Workflow;
@@ -14,10 +16,11 @@ use orchestrator_workflow::Workflow;
 use super::estimate::{refit_bytes, refit_seconds};
 use super::sites;
 use super::tasks::{
-    ATTRIBUTION, Attributing, Decide, FoldWeights, LearnerInputs, PREDICTOR, PredictSites, Refit,
-    TrainingSet,
+    ATTRIBUTION, Attributing, Decide, FoldWeights, LearnerInputs, PREDICTOR, PermutePattern,
+    PredictSites, Refit, TrainingSet,
 };
 use crate::evaluate::{CvResult, LearnerData};
+use crate::plan::Subcohort;
 
 pub struct Refitter<'a> {
     runner: &'a dyn Runner,
@@ -136,27 +139,79 @@ impl<'a> Refitter<'a> {
         let mut inputs = self.features.clone();
         let training_sets =
             splits.iter().filter_map(|&split| self.training_set(split, &mut inputs)).collect();
-        self.weights_of(training_sets, inputs, splits.iter().map(|&split| self.cost(split)).sum())
+        self.weights_of(
+            training_sets,
+            inputs,
+            false,
+            splits.iter().map(|&split| self.cost(split)).sum(),
+        )
     }
 
     /// Returns the task that fits what the first split chose on each of two `halves` of its rows.
-    pub fn half_weights(&self, halves: [&[usize]; 2]) -> Task {
+    /// It gives the `correlations` with the decision values, or else the weights.
+    pub fn half_weights(&self, halves: [&[usize]; 2], correlations: bool) -> Task {
         let mut inputs = self.features.clone();
         let training_sets =
             halves.iter().filter_map(|rows| self.training_set_on(0, rows, &mut inputs)).collect();
-        self.weights_of(training_sets, inputs, self.cost(0))
+        self.weights_of(training_sets, inputs, correlations, self.cost(0))
+    }
+
+    /// Returns estimates of the seconds that a block of permuted refits takes once, and for each.
+    pub fn pattern_cost(&self) -> Cost {
+        let Some((candidate, _)) = self.chosen(0) else { return Cost { shared: 0.0, each: 0.0 } };
+        if candidate.preparation.branches.iter().any(|steps| pipeline::reads_labels(steps)) {
+            return Cost { shared: 0.0, each: 2.0 * self.cost(0) };
+        }
+        let (rows, width) = (self.rows(0).len(), self.width());
+        let fitting =
+            learner::cost(std::slice::from_ref(&candidate.learner), rows, width, Solving::Alone);
+        Cost { shared: self.cost(0), each: fitting.each + 5e-11 * (rows * width) as f64 }
+    }
+
+    /// Returns the task that refits what the first split chose under some permutations of its subcohort.
+    pub fn pattern_null(
+        &self,
+        subcohort: &Subcohort,
+        numbers: Range<usize>,
+    ) -> Result<Task, Failure> {
+        let mut inputs = self.features.clone();
+        let training_set = self
+            .training_set(0, &mut inputs)
+            .ok_or_else(|| Failure::system("a model without a fit has no pattern"))?;
+        let place = |&row: &usize| {
+            subcohort.subjects.partition_point(|&subject| subject < self.data.cohort[row])
+        };
+        let (subjects, Cost { shared, each }) =
+            (training_set.rows.iter().map(place).collect(), self.pattern_cost());
+        let (memory, cost) = (self.memory(&training_set), shared + each * numbers.len() as f64);
+        let (design, responses) = (subcohort.design.clone(), subcohort.responses.clone());
+        let kind = PermutePattern {
+            supply: self.supply.clone(),
+            training_set,
+            design,
+            responses,
+            subjects,
+            numbers,
+        };
+        Ok(self.task(&kind, inputs, memory, cost))
     }
 
     fn weights_of(
         &self,
         training_sets: Vec<TrainingSet>,
         inputs: Vec<Artifact>,
+        correlations: bool,
         cost: f64,
     ) -> Task {
         let memory =
             training_sets.iter().map(|training_set| self.memory(training_set)).max().unwrap_or(0);
         let memory = memory + (8 * training_sets.len() * self.width()) as u64;
-        self.task(&FoldWeights { supply: self.supply.clone(), training_sets }, inputs, memory, cost)
+        self.task(
+            &FoldWeights { supply: self.supply.clone(), training_sets, correlations },
+            inputs,
+            memory,
+            cost,
+        )
     }
 
     /// Returns the task for the first split, if its steps model sites and it has several.
@@ -255,13 +310,4 @@ impl<'a> Refitter<'a> {
             ..kind.task(format!("refitting model `{}`", self.found.name), inputs, &sites)
         }
     }
-}
-
-/// Returns the features of a modality that models use.
-pub fn columns(dataset: &Dataset, modality: &str) -> UsedFeatures {
-    let schema = match dataset.schema(modality) {
-        features::FeatureSchema::Image(layout) => SavedSchema::Image(layout.clone()),
-        other => SavedSchema::Names(other.names()),
-    };
-    UsedFeatures::new(schema, &dataset.kept(modality))
 }

@@ -17,9 +17,10 @@ use orchestrator_task::{Artifact, Failure, Task};
 use orchestrator_workflow::cohort::{Subject, SubjectIndex};
 
 use super::predict::read_at;
-use super::refitting::{Refitter, columns};
+use super::refitting::Refitter;
 use super::tasks::{LearnerInputs, PREDICTOR, RESULT, Refitted, RememberFeatures, Save};
 use super::{Exported, ExportedModel, Exporter, sites};
+use crate::anatomy::used_features;
 use crate::evaluate::{CvResult, CvWithNull};
 
 pub async fn save<'a>(
@@ -66,8 +67,10 @@ pub async fn save<'a>(
         .map(String::as_str)
         .collect();
     let extraction = Extraction::of(exporter.workflow, &modalities);
-    let columns =
-        modalities.iter().map(|&name| (name.to_owned(), columns(exporter.dataset, name))).collect();
+    let columns = modalities
+        .iter()
+        .map(|&name| (name.to_owned(), used_features(exporter.dataset, name)))
+        .collect();
     let assets = extraction.assets().into_iter().collect_vec();
     let references =
         try_join_all(modalities.iter().map(|name| reference(exporter, name, &learners))).await?;

@@ -55,6 +55,15 @@ pub fn problems(workflow: &Workflow, closed: &[String]) -> Problems {
             ));
         }
     }
+    for (name, _) in
+        workflow.effects.iter().filter(|(_, own)| closed.iter().any(|site| own.involves(site)))
+    {
+        let (place, remedy) =
+            (workflow.locate(&["effects", name]), "list only the other sites in `sites`");
+        problems.push(format!(
+            "{place}: a site that shares only aggregates gives no effects; {remedy}"
+        ));
+    }
     for (name, evaluation) in crossing(workflow, closed) {
         let sites = closed.iter().filter(|site| evaluation.involves(site)).collect_vec();
         let since = format!(

@@ -147,8 +147,16 @@ pub fn subjects_of<'a>(
     subjects: &[SubjectIndex],
     steps: impl Iterator<Item = &'a Step>,
 ) -> Subjects {
-    let columns: BTreeSet<&String> =
-        steps.flat_map(Step::covariates).filter(|column| *column != SITE).collect();
+    subjects_with(cohort, subjects, steps.flat_map(Step::covariates))
+}
+
+/// Returns the sites of `subjects`, and these columns, which they all have.
+pub fn subjects_with<'a>(
+    cohort: &Cohort,
+    subjects: &[SubjectIndex],
+    columns: impl Iterator<Item = &'a String>,
+) -> Subjects {
+    let columns: BTreeSet<&String> = columns.filter(|column| *column != SITE).collect();
     let covariate = |column: &String| {
         let cells = || subjects.iter().map(|&subject| &cohort.subjects[subject].columns[column]);
         let numbers: Option<Vec<f64>> = cells().map(Cell::number).collect();

@@ -13,7 +13,7 @@ mod subcohort;
 #[cfg(test)]
 pub mod tests;
 
-pub use eligibility::{Absence, Available, select, subjects_of};
+pub use eligibility::{Absence, Available, select, subjects_of, subjects_with};
 pub use experiments::{EvaluationPlan, Experiment};
 pub use split_file::SplitFiles;
-pub use subcohort::Subcohort;
+pub use subcohort::{Subcohort, groups_of};

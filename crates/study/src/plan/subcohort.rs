@@ -180,19 +180,6 @@ impl Drafter<'_> {
             subjects.iter().map(|&subject| &self.available.cohort().subjects[subject]).collect();
         let sites = Categories::of(people.iter().map(|person| &person.site));
 
-        let cell = |person: &Subject, column: &String| {
-            if column == "site" {
-                Some(person.site.clone())
-            } else {
-                person.columns.get(column).map(Cell::text)
-            }
-        };
-        let group_by = evaluation.group_by.as_deref().unwrap_or(&self.workflow.group_by);
-        let group = |(place, person): (usize, &&Subject)| {
-            let named: Option<Vec<String>> =
-                group_by.iter().map(|column| cell(person, column)).collect();
-            named.filter(|_| !group_by.is_empty()).ok_or(place)
-        };
         let count =
             if let Some(Folds::Count(folds)) = evaluation.folds { folds } else { DEFAULT_FOLDS };
         let share_at = |site: &String| {
@@ -202,20 +189,9 @@ impl Drafter<'_> {
                 .find(|(name, _)| casefold_code(name) == casefold_code(site))
                 .map(|(_, share)| *share)
         };
-        let mut groups = codes(people.iter().enumerate().map(group));
-        // The same scan under two ids is one person, whatever the table says. So are ids that
-        // differ only by a session or a run, unless the evaluation asks for no groups at all.
+        let group_by = evaluation.group_by.as_deref().unwrap_or(&self.workflow.group_by);
         let is_ungrouped = evaluation.group_by.as_ref().is_some_and(|columns| columns.is_empty());
-        let repeats = self.available.cohort().repeats.iter().filter(|_| !is_ungrouped);
-        let sets = self.available.duplicates().iter().chain(repeats);
-        merge_groups(
-            &mut groups,
-            sets.map(|set| {
-                set.iter()
-                    .filter_map(|&one| subjects.binary_search(&SubjectIndex(one)).ok())
-                    .collect()
-            }),
-        );
+        let groups = groups_of(self.available, group_by, !is_ungrouped, &subjects);
         let values = people.iter().map(|person| person.response(evaluation)).collect();
         let responses = Responses { target: evaluation.target(), values };
         let design = Design {
@@ -298,6 +274,41 @@ impl Drafter<'_> {
         }
         Ok(subcohort)
     }
+}
+
+fn cell(person: &Subject, column: &String) -> Option<String> {
+    if column == "site" {
+        Some(person.site.clone())
+    } else {
+        person.columns.get(column).map(Cell::text)
+    }
+}
+
+/// Returns a code for each of `subjects`, which those of one person or family share.
+///
+/// The same scan under two ids is one person, whatever the table says. With `joins_repeats`, so are
+/// ids that differ only by a session or a run.
+pub fn groups_of(
+    available: &dyn Available,
+    group_by: &[String],
+    joins_repeats: bool,
+    subjects: &[SubjectIndex],
+) -> Vec<usize> {
+    let cohort = available.cohort();
+    let group = |(place, &subject): (usize, &SubjectIndex)| {
+        let named: Option<Vec<String>> =
+            group_by.iter().map(|column| cell(&cohort.subjects[subject], column)).collect();
+        named.filter(|_| !group_by.is_empty()).ok_or(place)
+    };
+    let mut groups = codes(subjects.iter().enumerate().map(group));
+    let sets = available.duplicates().iter().chain(cohort.repeats.iter().filter(|_| joins_repeats));
+    merge_groups(
+        &mut groups,
+        sets.map(|set| {
+            set.iter().filter_map(|&one| subjects.binary_search(&SubjectIndex(one)).ok()).collect()
+        }),
+    );
+    groups
 }
 
 /// Equal values get equal numbers, in sorted order.

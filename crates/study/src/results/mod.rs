@@ -5,6 +5,7 @@ mod choices;
 mod description;
 mod methods;
 pub mod outcome;
+pub mod ranking;
 mod scoring;
 pub mod statistics;
 mod summary;
@@ -39,6 +40,8 @@ pub struct Results {
     pub evaluations: serde_json::Map<String, serde_json::Value>,
     /// By evaluation, this holds the subjects whom any of its models was trained on or scored.
     pub analysed: BTreeMap<String, BTreeSet<SubjectIndex>>,
+    /// By contrast, these are the subjects of its `[effects.*]` blocks.
+    pub in_effects: BTreeMap<String, BTreeSet<SubjectIndex>>,
     pub warnings: Vec<String>,
 }
 
@@ -66,6 +69,7 @@ impl Results {
         }
         Self {
             analysed,
+            in_effects: BTreeMap::new(),
             warnings: choices::warnings(&outcomes, evaluated),
             evaluations: workflow.evaluations.iter().map(describe).collect(),
             outcomes,

@@ -6,7 +6,7 @@ use orchestrator_learn::metrics::Metric;
 use super::{Block, Body, Evaluation, Folds, Inner, NewSite, Plan, Scheme, Sets};
 use crate::Workflow;
 
-const MOST_PERMUTATIONS: usize = 1_000_000;
+pub(crate) const MOST_PERMUTATIONS: usize = 1_000_000;
 const MOST_REPEATS: usize = 2_000;
 const MOST_FOLDS: usize = 200;
 /// The area under the curve allows no pruning, so every combination of weights is scored.

@@ -14,6 +14,7 @@ use orchestrator_tables::{nearest, quote_some};
 use crate::{Keyed, Workflow};
 pub use baseline::{COVARIATES_ONLY, SITE_ONLY, baseline_kind, baseline_name};
 pub use evaluation::{Evaluation, Folds, Inner, NewSite, Scheme, Sets};
+pub(crate) use evaluation_checks::MOST_PERMUTATIONS;
 pub use list::List;
 pub use model::{Fusion, Model};
 pub use plan::{Body, Branch, Plan, most_draws};
@@ -104,26 +105,26 @@ pub fn confounds(workflow: &Workflow) -> Vec<String> {
 }
 
 /// This collects notes on the keys of one block.
-struct Block<'a> {
-    path: [&'a str; 2],
-    found: &'a mut Keyed,
+pub(crate) struct Block<'a> {
+    pub path: [&'a str; 2],
+    pub found: &'a mut Keyed,
 }
 
 impl Block<'_> {
     /// `key` is dotted, and empty for the block itself.
-    fn note(&mut self, key: &str, text: impl ToString) {
+    pub fn note(&mut self, key: &str, text: impl ToString) {
         let path = self.path.into_iter().chain(key.split_terminator('.'));
         self.found.push((path.map(str::to_owned).collect(), text.to_string()));
     }
 
-    fn refuse(&mut self, wrong: bool, key: &str, text: impl ToString) {
+    pub fn refuse(&mut self, wrong: bool, key: &str, text: impl ToString) {
         if wrong {
             self.note(key, text);
         }
     }
 
     /// Returns whether all `names` are `known` blocks of this `kind`, and none stands twice.
-    fn refers(&mut self, key: &str, kind: &str, names: &[String], known: &[&str]) -> bool {
+    pub fn refers(&mut self, key: &str, kind: &str, names: &[String], known: &[&str]) -> bool {
         let before = self.found.len();
         for name in names.iter().filter(|name| !known.contains(&name.as_str())) {
             let remedy = match nearest(name, known.iter().copied()) {

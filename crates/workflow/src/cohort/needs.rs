@@ -5,7 +5,7 @@ use itertools::Itertools;
 use orchestrator_tables::casefold;
 use serde::{Deserialize, Serialize};
 
-use crate::{Key, Keyed, Workflow, analysis, key};
+use crate::{Key, Keyed, Workflow, analysis, effects, key};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Needs {
@@ -55,7 +55,10 @@ impl Needs {
             }
         }
         let declared = &workflow.data.cohort.categorical;
-        let read = analysis::columns(workflow).into_iter().map(|(key, name)| (key, name, true));
+        let read = analysis::columns(workflow)
+            .into_iter()
+            .chain(effects::columns(workflow))
+            .map(|(key, name)| (key, name, true));
         let described = workflow.statistics.columns().into_iter();
         let described = described.map(|name| (key(&["statistics"]), name.to_owned(), false));
         for (key, name, everywhere) in read.chain(described) {
@@ -90,13 +93,16 @@ impl Reading {
     }
 }
 
-/// The columns that a model or a baseline is given, each with the key that names it.
+/// The columns that a model, a baseline or an effect is adjusted by or given, each with the key that names it.
 pub fn covariates(workflow: &Workflow) -> Keyed {
     let of_models = analysis::columns(workflow)
         .into_iter()
         .filter(|(key, _)| key.first().is_some_and(|section| section == "model"));
     let confounds = workflow.statistics.confounds().iter();
+    let of_effects =
+        effects::columns(workflow).into_iter().filter(|(key, _)| key[2] == "covariates");
     of_models
+        .chain(of_effects)
         .chain(confounds.map(|name| (key(&["statistics", "confounds"]), name.clone())))
         .unique()
         .collect()

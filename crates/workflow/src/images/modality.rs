@@ -51,6 +51,16 @@ impl ImageModality {
         }
     }
 
+    /// Tells whether its features are the edges between regions.
+    pub fn is_network(&self) -> bool {
+        match self {
+            Self::OfRegions(block) => block.measure.output() != Output::Regions,
+            Self::OfSeries(block) => block.measure.output() != Output::Regions,
+            Self::Matrix(_) => true,
+            Self::Voxels(_) | Self::OfVoxels(_) => false,
+        }
+    }
+
     /// Returns the name of its `[bold.*]` block, if it has one.
     pub fn bold(&self) -> Option<&str> {
         match self {

@@ -6,7 +6,7 @@ use orchestrator_tables::{casefold, casefold_code, is_missing};
 use super::suggest;
 use crate::cohort::{NA, covariates, site_name_problem};
 use crate::data::{Data, Question};
-use crate::{Key, Keyed, Workflow, analysis, images, key, limits, template};
+use crate::{Key, Keyed, Workflow, analysis, effects, images, key, limits, template};
 
 /// Lists the problems, each with its key and with the site whose overrides may have caused it.
 /// `modalities` and `contrasts` include the names of the blocks that could not be read.
@@ -16,6 +16,7 @@ pub(super) fn problems<'a>(
     contrasts: &[&str],
 ) -> Vec<(Option<&'a str>, Key, String)> {
     let mut found = analysis::problems(workflow, modalities, contrasts);
+    found.extend(effects::problems(workflow, modalities, contrasts));
     let of_outputs = workflow.outputs.problems().into_iter();
     found.extend(of_outputs.map(|(part, message)| (key(&["outputs", part]), message)));
     check_names(workflow, &mut found);
@@ -33,9 +34,10 @@ pub(super) fn problems<'a>(
 
 /// Names become file names, and some file systems ignore case.
 fn check_names(workflow: &Workflow, found: &mut Keyed) {
-    let sections: [(&str, Vec<&String>); 5] = [
+    let sections: [(&str, Vec<&String>); 6] = [
         ("model", workflow.models.keys().collect()),
         ("evaluation", workflow.evaluations.keys().collect()),
+        ("effects", workflow.effects.keys().collect()),
         ("modality", workflow.data.modalities.keys().collect()),
         ("contrast", workflow.data.contrasts.keys().collect()),
         ("site", workflow.sites.keys().collect()),
@@ -98,10 +100,12 @@ fn check_columns(workflow: &Workflow, found: &mut Keyed) {
     for (key, column) in covariates(workflow) {
         let is_asked = |name| workflow.questions_of_key(&key).contains(name);
         if questions.iter().any(|(name, question)| is(&column, &question.label) && is_asked(name)) {
-            let message = format!(
-                "`{column}` is the label, and as a covariate it would carry each test subject's \
-                 diagnosis into the model; remove it"
-            );
+            let harm = match key[0].as_str() {
+                "effects" => "leave no difference to find",
+                _ => "carry each test subject's diagnosis into the model",
+            };
+            let message =
+                format!("`{column}` is the label, and as a covariate it would {harm}; remove it");
             found.push((key, message));
         } else if column != "site" && (is(&column, &cohort.site) || casefold(&column) == "site") {
             found.push((key, format!("`{column}` is the column of sites; write `site` for it")));

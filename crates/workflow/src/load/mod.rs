@@ -43,6 +43,7 @@ struct File {
     site: IndexMap<String, Sections>,
     model: Blocks,
     evaluation: Blocks,
+    effects: Blocks,
     statistics: Blocks,
     outputs: Blocks,
 }
@@ -110,6 +111,7 @@ pub(crate) fn load(file: &str, text: &str) -> Result<Workflow, Problems> {
         data,
         models: loader.section(None, "model", models),
         evaluations: loader.section(None, "evaluation", keys.evaluation),
+        effects: loader.section(None, "effects", keys.effects),
         campaigns,
         statistics: loader.typed(None, &["statistics"], keys.statistics.into()).unwrap_or_default(),
         outputs: loader.typed(None, &["outputs"], keys.outputs.into()).unwrap_or_default(),

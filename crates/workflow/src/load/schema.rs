@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 
 use crate::analysis::{Evaluation, Model};
 use crate::data::{CohortBlock, Contrast, Source};
+use crate::effects::Effects;
 use crate::images::Bold;
 use crate::outputs::Outputs;
 use crate::statistics::Statistics;
@@ -48,6 +49,7 @@ pub fn json_schema() -> Value {
         "site": named(json!({ "type": "object", "properties": overrides, "additionalProperties": false })),
         "model": named(of::<Model>(shared)),
         "evaluation": named(of::<Evaluation>(shared)),
+        "effects": named(of::<Effects>(shared)),
         "statistics": of::<Statistics>(shared),
         "outputs": of::<Outputs>(shared),
     });
@@ -59,7 +61,7 @@ pub fn json_schema() -> Value {
         kinds.push(json!({ "$ref": "#/$defs/each" }));
     }
     let mut definitions = shared.take_definitions(true);
-    let is_swept = |name: &str| !["Evaluation", "Statistics", "Outputs"].contains(&name);
+    let is_swept = |name: &str| !["Evaluation", "Effects", "Statistics", "Outputs"].contains(&name);
     definitions
         .iter_mut()
         .filter(|(name, _)| is_swept(name))

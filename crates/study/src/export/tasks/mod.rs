@@ -1,6 +1,7 @@
 //! This module holds each kind of task that saving, describing and predicting ask for.
 
 mod describe;
+mod pattern;
 mod reference;
 mod refit;
 
@@ -23,6 +24,7 @@ use serde_bytes::ByteBuf;
 
 use crate::plan::{select, subjects_of};
 pub use describe::{AtlasFiles, Describe, Difference};
+pub use pattern::{PatternSummary, PermutePattern, TabulatePattern};
 pub use reference::{Compare, RememberFeatures};
 pub use refit::{ATTRIBUTION, Attributing, FoldWeights, PREDICTOR, Refit, Refitted, TrainingSet};
 
@@ -32,6 +34,8 @@ pub const RESULT: &str = "result";
 pub const KINDS: &[TaskKind] = &[
     TaskKind::of::<Refit>(|task, inputs, _| Refit::of(task)?.run(inputs)),
     TaskKind::of::<FoldWeights>(|task, inputs, _| FoldWeights::of(task)?.run(inputs)),
+    TaskKind::of::<PermutePattern>(|task, inputs, _| PermutePattern::of(task)?.run(inputs)),
+    TaskKind::of::<TabulatePattern>(|task, inputs, _| TabulatePattern::of(task)?.run(inputs)),
     TaskKind::of::<Describe>(|task, inputs, _| Describe::of(task)?.run(inputs)),
     TaskKind::of::<Difference>(|task, inputs, _| Difference::of(task)?.run(inputs)),
     TaskKind::of::<PredictSites>(|task, inputs, _| PredictSites::of(task)?.run(inputs)),

@@ -37,15 +37,24 @@ pub struct TrainingSet {
 }
 
 /// These are the kernels that have been decoded, by input.
-type Kernels = BTreeMap<usize, Gram>;
+pub(super) type Kernels = BTreeMap<usize, Gram>;
 
 impl TrainingSet {
     fn solve<'a>(
         &'a self,
-        (sources, subjects): (&'a [&'a dyn Source], &'a Subjects),
-        (inputs, decoded): (&[Bytes], &mut Kernels),
+        features: (&'a [&'a dyn Source], &'a Subjects),
+        kernels: (&[Bytes], &mut Kernels),
         lasting: bool,
     ) -> Result<FittedPipeline<'a>, Failure> {
+        let training = self.data(features, kernels);
+        FittedPipeline::fit(&self.candidate, &self.mix, training, lasting).map_err(Failure::input)
+    }
+
+    pub(super) fn data<'a>(
+        &'a self,
+        (sources, subjects): (&'a [&'a dyn Source], &'a Subjects),
+        (inputs, decoded): (&[Bytes], &mut Kernels),
+    ) -> TrainingData<'a> {
         decoded.retain(|&input, _| self.kernels.contains(&Some((input, true))));
         let first: Vec<usize> = (0..self.rows.len()).collect();
         let mut head = |(input, of_all): (usize, bool)| {
@@ -62,7 +71,7 @@ impl TrainingSet {
             Some(gram.select(if of_all { &self.rows } else { &first }))
         };
         let heads = self.kernels.iter().map(|kernel| kernel.and_then(&mut head)).collect();
-        let training = TrainingData {
+        TrainingData {
             sources,
             subjects,
             rows: &self.rows,
@@ -70,8 +79,7 @@ impl TrainingSet {
             labels: &self.labels,
             seed: self.seed,
             heads,
-        };
-        FittedPipeline::fit(&self.candidate, &self.mix, training, lasting).map_err(Failure::input)
+        }
     }
 }
 
@@ -142,6 +150,9 @@ impl Refit {
 pub struct FoldWeights {
     pub supply: LearnerInputs,
     pub training_sets: Vec<TrainingSet>,
+    /// Whether it gives the features' correlations with the decision values in place of the weights.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub correlations: bool,
 }
 
 impl Kind for FoldWeights {
@@ -159,8 +170,11 @@ impl FoldWeights {
                     (inputs, &mut decoded),
                     false,
                 )?;
-                let found = fitted.attribution(false).map(|Attribution { scaled, .. }| scaled);
-                let weights = found.unwrap_or_else(|_| vec![0.0; self.supply.width()]);
+                let wanted = |own: Attribution| {
+                    if self.correlations { own.correlation } else { Some(own.scaled) }
+                };
+                let found = fitted.attribution(self.correlations).ok().and_then(wanted);
+                let weights = found.unwrap_or_else(|| vec![0.0; self.supply.width()]);
                 bytes.extend(weights.iter().flat_map(|weight| weight.to_le_bytes()));
             }
             Ok(())

@@ -1,27 +1,13 @@
 //! This module holds the atlas that names the regions of voxel maps.
 
-use futures::future::try_join_all;
 use orchestrator_imaging::nifti;
 use orchestrator_model::{SavedSchema, UsedFeatures};
 use orchestrator_task::kind::output;
-use orchestrator_task::{Artifact, Failure, Outputs, Runner};
+use orchestrator_task::{Artifact, Failure, Outputs};
 use orchestrator_workflow::Workflow;
 
 use crate::export::Exporter;
 use crate::export::tasks::AtlasFiles;
-
-/// Reads the atlas of `[outputs]`, so that a fault in it shows before the work and not after.
-pub(crate) async fn check_atlas(
-    runner: &dyn Runner,
-    workflow: &Workflow,
-    assets: &Outputs,
-) -> Result<(), Failure> {
-    let Some(atlas) = workflow.outputs.atlas.as_ref().and(atlas(workflow)) else { return Ok(()) };
-    let files = artifacts(&atlas, assets)?;
-    let contents = try_join_all(files.into_iter().map(|file| runner.read(file))).await?;
-    let place = workflow.locate(&["outputs", "atlas"]);
-    atlas.open(&contents).map(drop).map_err(|cause| Failure::input(format!("{place}: {cause}")))
-}
 
 /// Returns the atlas and its files, if one of `modalities` has voxels.
 pub fn of_voxels<'a>(

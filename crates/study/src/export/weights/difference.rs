@@ -14,8 +14,8 @@ use orchestrator_workflow::analysis::Fusion;
 use orchestrator_workflow::cohort::SubjectIndex;
 
 use super::{DescribedModel, IndexRow, atlas};
+use crate::anatomy::used_features;
 use crate::evaluate::LearnerData;
-use crate::export::refitting::columns;
 use crate::export::tasks::{Difference, RESULT};
 use crate::export::{Exported, Exporter, sites};
 
@@ -95,7 +95,7 @@ async fn difference(
 ) -> Result<Exported, Failure> {
     let shared = |(name, (modality, start)): (&String, &(String, usize))| Shared {
         name: name.clone(),
-        columns: columns(exporter.dataset, modality),
+        columns: used_features(exporter.dataset, modality),
         starts: [*start, other.modalities[name].1],
     };
     let modalities: Vec<Shared> = own.modalities.iter().map(shared).collect();

@@ -105,7 +105,7 @@ impl DescribedModel<'_> {
             return Ok(FoldFindings { note: Some(note.to_owned()), ..FoldFindings::default() });
         }
         if folds.len() > 1 {
-            tasks.extend(self.halves(whole));
+            tasks.extend(self.halves(whole, false));
         }
         let outputs =
             try_join_all(tasks.into_iter().map(|task| self.exporter.runner.run(task))).await?;
@@ -125,7 +125,7 @@ impl DescribedModel<'_> {
 
     /// Returns a task for each pair of halves. They are balanced as folds are, and keep groups
     /// together.
-    fn halves(&self, whole: &Refitter<'_>) -> Vec<Task> {
+    pub(super) fn halves(&self, whole: &Refitter<'_>, correlations: bool) -> Vec<Task> {
         let (subcohort, data) = (&self.whole.subcohort, whole.data);
         let scheme = split::Splitter::Folds { folds: 2, repeats: HALVINGS };
         let design =
@@ -139,6 +139,6 @@ impl DescribedModel<'_> {
             let halves = pair.iter().map(|split| &splits.fits[split.fit].train[..]);
             halves.filter(can_learn).collect_array()
         });
-        pairs.map(|halves| whole.half_weights(halves)).collect()
+        pairs.map(|halves| whole.half_weights(halves, correlations)).collect()
     }
 }

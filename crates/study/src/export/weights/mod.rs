@@ -4,6 +4,7 @@ mod atlas;
 mod difference;
 pub(super) mod folds;
 mod index;
+mod pattern;
 
 use futures::future::try_join_all;
 use futures::try_join;
@@ -15,16 +16,17 @@ use orchestrator_model::weights::{ClusterRule, LEI_REGIONS, Listing, REGIONS, ST
 use orchestrator_tables::{Writer, file_name};
 use orchestrator_task::{Failure, Task};
 
-use super::refitting::{Refitter, columns};
+use super::refitting::Refitter;
 use super::tasks::{ATTRIBUTION, Describe, RESULT, Refitted};
 use super::{Exported, ExportedModel, Exporter, folder_name};
+use crate::anatomy::used_features;
 use crate::evaluate::{CvResult, CvWithNull};
-pub(crate) use atlas::check_atlas;
 pub use difference::{EarlyFusion, differences};
 use folds::FoldFindings;
 use index::store;
 pub use index::{IndexRow, SiteRow, tables};
 use orchestrator_task::kind::{Kind, fetch, output};
+pub use pattern::{TestedPatterns, tested_patterns};
 
 /// These notes say what the leading regions are ranked by, and what stability compares.
 const WHOLE_COHORT: &str = "absolute values in the model that was fitted on the whole cohort";
@@ -48,6 +50,7 @@ pub async fn describe(
         all.entries.extend(part.entries);
         all.predictability.extend(part.predictability);
         all.joined.extend(part.joined);
+        all.patterns.extend(part.patterns);
     }
     Ok(all)
 }
@@ -128,7 +131,7 @@ impl DescribedModel<'_> {
             .flat_map(|branch| branch.modalities.iter().map(move |name| (branch, name)))
             .collect_vec();
         let modalities: Vec<UsedFeatures> =
-            used.iter().map(|(_, name)| columns(dataset, name)).collect();
+            used.iter().map(|(_, name)| used_features(dataset, name)).collect();
         // Two branches may start from one modality.
         let is_repeated = !used.iter().map(|(_, name)| name).all_unique();
         let (mut names, mut starts, mut start) = (Vec::new(), IndexMap::new(), 0);
@@ -140,6 +143,7 @@ impl DescribedModel<'_> {
             start += columns.count();
         }
         let attribution = output(&refit, ATTRIBUTION)?;
+        self.test_pattern(learner, attribution, starts.clone().into_iter().collect(), own).await?;
         own.joined.extend(self.joined(learner.data, chosen, starts, attribution));
 
         let (atlas, mut inputs) = atlas::of_voxels(self.exporter, &modalities)?;

@@ -34,12 +34,13 @@ pub use self::sheet::Cells;
 use self::sheet::Sheets;
 use self::tested::Evaluated;
 use crate::results::outcome::{BeyondConfounds, Outcome, SummaryRow};
+use crate::results::ranking::{Concern, Warning, concerning, ranked};
 use crate::results::{Results, leading};
 
 pub struct Statistics {
     /// These are files for the results folder, by path.
     pub tables: Vec<(String, Bytes)>,
-    pub warnings: Vec<String>,
+    pub warnings: Vec<Warning>,
     /// By evaluation, this holds what was found for its leading model.
     pub beyond_confounds: BTreeMap<String, BeyondConfounds>,
 }
@@ -47,7 +48,7 @@ pub struct Statistics {
 pub fn compute(
     workflow: &Workflow,
     dataset: &Dataset,
-    Results { outcomes, analysed, .. }: &Results,
+    Results { outcomes, analysed, in_effects, .. }: &Results,
 ) -> Statistics {
     let Dataset { cohort, excluded, .. } = dataset;
     let (mut sheets, mut warnings) = (Sheets::default(), Vec::new());
@@ -64,20 +65,25 @@ pub fn compute(
             let counts = |cell: SummaryRow| (cell.test, cell.size.controls_and_cases());
             let sites: Vec<_> = evidence::by_site(widest).into_iter().map(counts).collect();
             demographics::write_counts(&mut sheets, contrast, &sites);
-            warnings.extend(warnings::of_cohort(contrast, &sites, None));
+            warnings.extend(warnings::of_cohort(contrast, &sites, None, true));
             continue;
         }
         let sample = Sample::new(cohort, contrast);
         let flow = Flow::of(&sample, excluded);
         flow.write(&mut sheets, contrast);
-        let mut anywhere = BTreeSet::new();
+        let mut anywhere: BTreeSet<_> = in_effects.get(contrast).cloned().unwrap_or_default();
         for (name, _) in workflow.evaluations.iter().filter(|(_, own)| own.question() == contrast) {
             let Some(analysed) = analysed.get(name) else { continue };
             flow::write_evaluation(&mut sheets, workflow, dataset, name, analysed);
             anywhere.extend(analysed);
         }
         demographics::write(&mut sheets, &sample, &anywhere, &columns.demographics);
-        warnings.extend(warnings::of_cohort(contrast, &sample.class_counts(), Some(&flow)));
+        warnings.extend(warnings::of_cohort(
+            contrast,
+            &sample.class_counts(),
+            Some(&flow),
+            has_models(workflow, contrast),
+        ));
     }
     let mut dependent = BTreeMap::<_, Vec<_>>::new();
     let mut small = Vec::new();
@@ -125,10 +131,14 @@ pub fn compute(
             );
         }
     }
-    warnings.extend(warnings::of_small_tests(&small));
-    warnings
-        .extend(dependent.iter().map(|(confound, found)| warnings::of_confound(confound, found)));
-    warnings.extend(unsuited);
+    warnings.extend(concerning(Concern::SmallSample, warnings::of_small_tests(&small)));
+    let leads = |own: &Outcome| {
+        leading(workflow, &own.evaluation, outcomes).is_some_and(|leader| leader.model == own.model)
+    };
+    warnings.extend(
+        dependent.iter().map(|(confound, found)| warnings::of_confound(confound, found, leads)),
+    );
+    warnings.extend(concerning(Concern::Design, unsuited));
     Statistics { tables: sheets.finish(), warnings, beyond_confounds }
 }
 
@@ -140,9 +150,19 @@ pub fn cohort_warnings(
 ) -> Vec<String> {
     let of = |contrast| {
         let sample = Sample::new(cohort, contrast);
-        warnings::of_cohort(contrast, &sample.class_counts(), Some(&Flow::of(&sample, excluded)))
+        let flow = Flow::of(&sample, excluded);
+        warnings::of_cohort(
+            contrast,
+            &sample.class_counts(),
+            Some(&flow),
+            has_models(workflow, contrast),
+        )
     };
-    contrasts(workflow).into_iter().flat_map(of).collect()
+    ranked(contrasts(workflow).into_iter().flat_map(of))
+}
+
+fn has_models(workflow: &Workflow, contrast: &str) -> bool {
+    workflow.evaluations.values().any(|evaluation| evaluation.question() == contrast)
 }
 
 /// Returns the contrasts whose participants the tables of flow and demographics describe. The
@@ -150,5 +170,6 @@ pub fn cohort_warnings(
 fn contrasts(workflow: &Workflow) -> indexmap::IndexSet<&str> {
     let described =
         workflow.evaluations.values().filter(|own| own.target().is_among(sample::TARGETS));
-    described.map(|evaluation| evaluation.question()).collect()
+    let of_effects = workflow.effects.values().filter_map(|effects| effects.question());
+    described.map(|evaluation| evaluation.question()).chain(of_effects).collect()
 }

@@ -9,6 +9,7 @@ use super::flow::{Flow, Tally, total};
 use super::sample::{Sample, SiteCounts, class_totals, named};
 use super::tested::Evaluated;
 use crate::results::outcome::Outcome;
+use crate::results::ranking::{Concern, Warning, concerning};
 
 pub const TARGETS: Targets = TWO_CLASSES;
 
@@ -21,18 +22,28 @@ const USUAL_SHARES: std::ops::RangeInclusive<f64> = 0.3..=0.7;
 const FEW: &str = "Scores from so few people often miss by 10 points or more, so read the \
                    intervals, not the estimates.";
 
-pub fn of_cohort(contrast: &str, sites: &[SiteCounts], flow: Option<&Flow>) -> Vec<String> {
-    let mut warnings: Vec<String> = Vec::new();
+pub fn of_cohort(
+    contrast: &str,
+    sites: &[SiteCounts],
+    flow: Option<&Flow>,
+    has_models: bool,
+) -> Vec<Warning> {
+    let mut warnings = concerning(Concern::Selection, flow.into_iter().flat_map(of_losses));
     let totals = class_totals(sites);
     if is_small(totals) {
-        warnings.push(format!("The sample is small: {}. {FEW}", in_words(totals)));
+        let effects =
+            "Only large effects can be found in so few people, and those found are overestimated.";
+        let consequence = if has_models { FEW } else { effects };
+        warnings.push((
+            Concern::SmallSample,
+            format!("The sample is small: {}. {consequence}", in_words(totals)),
+        ));
     }
-    if sites.len() > 1 {
+    if sites.len() > 1 && has_models {
         warnings.extend(of_sites(sites));
     }
-    warnings.extend(flow.into_iter().flat_map(of_losses));
     let prefix = named(contrast).map_or(String::new(), |name| format!("Contrast `{name}`. "));
-    warnings.into_iter().map(|warning| format!("{prefix}{warning}")).collect()
+    warnings.into_iter().map(|(concern, text)| (concern, format!("{prefix}{text}"))).collect()
 }
 
 fn of_losses(flow: &Flow) -> Vec<String> {
@@ -73,12 +84,26 @@ pub fn of_small_tests(evaluations: &[(&str, [usize; 2])]) -> Option<String> {
     (!each.is_empty()).then(|| format!("The tested sample is small: {each}. {FEW}"))
 }
 
-pub fn of_confound(confound: &str, dependent: &[&Outcome]) -> String {
-    format!(
-        "In at least one evaluation, the scores of {} depend on `{confound}` among people of the \
-         same diagnosis and site. The score that is left once the classes are balanced on it is \
-         in `statistics/beyond_confounds.tsv`.",
-        quote_some(dependent.iter().map(|outcome| &outcome.model).unique()),
+/// `leads` tells whether an outcome is its evaluation's leading one.
+pub fn of_confound(
+    confound: &str,
+    dependent: &[&Outcome],
+    leads: impl Fn(&Outcome) -> bool,
+) -> Warning {
+    let leaders_first = dependent.iter().sorted_by_key(|outcome| !leads(outcome));
+    let text = format!(
+        "Among people of the same diagnosis and site, the scores of {} depend on `{confound}`. Where the \
+         classes differ in it, part of a score is then due to `{confound}` and not to the diagnosis, so \
+         go by the score beyond the confounds.",
+        quote_some(leaders_first.map(|outcome| &outcome.model).unique()),
+    );
+    (
+        if dependent.iter().any(|outcome| leads(outcome)) {
+            Concern::Confound
+        } else {
+            Concern::OtherModels
+        },
+        text,
     )
 }
 
@@ -90,7 +115,7 @@ fn in_words([controls, cases]: [usize; 2]) -> String {
     format!("{cases} cases and {controls} controls")
 }
 
-fn of_sites(counts: &[SiteCounts]) -> Vec<String> {
+fn of_sites(counts: &[SiteCounts]) -> Vec<Warning> {
     let share = |[controls, cases]: [usize; 2]| cases as f64 / (controls + cases) as f64;
     let sites = || counts.iter().map(|(name, n)| (name, *n));
     let named_where = |holds: &dyn Fn(usize, f64) -> bool| {
@@ -122,7 +147,9 @@ fn of_sites(counts: &[SiteCounts]) -> Vec<String> {
             shares().fold(0.0, f64::max),
         )
     });
-    [confounded, lopsided, one_class, small].into_iter().flatten().collect()
+    let single =
+        concerning(Concern::SingleSites, [lopsided, one_class, small].into_iter().flatten());
+    [concerning(Concern::SiteTracksDiagnosis, confounded), single].concat()
 }
 
 /// Returns the shares lost, if they differ between the classes significantly, or by ten points and
