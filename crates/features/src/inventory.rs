@@ -118,7 +118,9 @@ pub async fn take_inventory_for(
 ) -> Result<CohortInventory, Failure> {
     let needs = match &purpose {
         Purpose::Study => Needs::of(workflow),
-        Purpose::Scoring { columns, categorical, .. } => Needs::for_scoring(columns, categorical),
+        Purpose::Scoring { columns, categorical, .. } => {
+            Needs::for_scoring(columns, categorical).with_targets(workflow)
+        }
     };
     let overrides = workflow.sites.iter().map(|(site, data)| Ok((site.clone(), Plan::of(data)?)));
     let overrides = overrides.collect::<Result<_, Failure>>()?;

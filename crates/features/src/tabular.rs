@@ -249,11 +249,7 @@ fn table_request(
 ) -> ReadTable {
     let data = context.workflow.data_at(site.name());
     let asked = context.workflow.questions_of_modality(name);
-    let labels = data
-        .questions()
-        .into_iter()
-        .filter(|(name, _)| asked.contains(name))
-        .filter_map(|(_, question)| question.label);
+    let labels = data.predicted_columns(&asked).into_iter();
     ReadTable {
         files: files.iter().map(|file| file.digest).collect(),
         sheet: table.sheet.clone(),

@@ -8,7 +8,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::split::{Permutation, ReferenceGroup};
+use crate::split::{Permutation, ReferenceGroup, rank_bins};
 
 /// This says what is predicted. Code that depends on it matches on it without a wildcard, so the
 /// compiler lists every place that a new target must decide.
@@ -17,6 +17,11 @@ pub enum Target {
     /// The response is 1 for a case and 0 for a control, and a decision value above 0 predicts a case.
     #[default]
     TwoClasses,
+    /// The response is the number of one of so many classes, from 0. Each class has a decision
+    /// value, and the highest predicts its class.
+    Classes(usize),
+    /// The response is a quantity, and the one decision value estimates it in its own units.
+    Number,
 }
 
 /// Each step, learner, fusion, metric and table declares which of these it takes.
@@ -31,19 +36,25 @@ pub enum TargetKind {
 pub type Targets = &'static [TargetKind];
 
 pub const ANY_TARGET: Targets = &[TargetKind::TwoClasses, TargetKind::Classes, TargetKind::Number];
+pub const ANY_CLASSES: Targets = &[TargetKind::TwoClasses, TargetKind::Classes];
 pub const TWO_CLASSES: Targets = &[TargetKind::TwoClasses];
+pub const SEVERAL_CLASSES: Targets = &[TargetKind::Classes];
+pub const NUMBER: Targets = &[TargetKind::Number];
 
 impl Target {
     pub fn kind(self) -> TargetKind {
         match self {
             Self::TwoClasses => TargetKind::TwoClasses,
+            Self::Classes(_) => TargetKind::Classes,
+            Self::Number => TargetKind::Number,
         }
     }
 
     /// Returns how many decision values a model gives for each subject.
     pub fn outputs(self) -> usize {
         match self {
-            Self::TwoClasses => 1,
+            Self::TwoClasses | Self::Number => 1,
+            Self::Classes(classes) => classes,
         }
     }
 
@@ -71,21 +82,39 @@ pub struct Responses {
 }
 
 impl Responses {
-    /// Returns the stratum of each subject who has a response.
+    /// Returns the stratum of each subject who has a response, for unrelated subjects of one site.
     pub fn strata(&self) -> Vec<Option<usize>> {
+        let subjects = self.values.len();
+        self.strata_within(&vec![0; subjects], &Vec::from_iter(0..subjects), 10)
+    }
+
+    /// Returns the stratum of each subject who has a response. That is the class, or for a number
+    /// one of the [`rank_bins`] that suit so many `folds`.
+    pub fn strata_within(
+        &self,
+        sites: &[usize],
+        groups: &[usize],
+        folds: usize,
+    ) -> Vec<Option<usize>> {
         match self.target {
-            Target::TwoClasses => {
+            Target::TwoClasses | Target::Classes(_) => {
                 self.values.iter().map(|class| class.map(|class| class as usize)).collect()
             }
+            Target::Number => rank_bins(&self.values, sites, groups, folds),
         }
     }
 
-    /// Returns the reference group that follows from the responses.
+    /// Returns the reference group that follows from the responses: the controls or the first
+    /// class, and for a number everyone who has a response.
     pub fn reference_group(&self) -> ReferenceGroup {
         match self.target {
-            Target::TwoClasses => ReferenceGroup {
+            Target::TwoClasses | Target::Classes(_) => ReferenceGroup {
                 members: self.values.iter().map(|class| *class == Some(0.0)).collect(),
                 follows_target: true,
+            },
+            Target::Number => ReferenceGroup {
+                members: self.values.iter().map(Option::is_some).collect(),
+                follows_target: false,
             },
         }
     }
@@ -201,6 +230,12 @@ impl<T: Copy + From<f32>> Decisions<T> {
         self.1.extend_from_slice(values);
     }
 
+    /// Joins the values of several models that each give one output for the same subjects.
+    pub fn interleave(outputs: &[Self]) -> Self {
+        let of_subject = |subject: usize| outputs.iter().map(move |own| own.1[subject]);
+        Self(outputs.len(), (0..outputs[0].subjects()).flat_map(of_subject).collect())
+    }
+
     pub fn map<U>(&self, change: impl Fn(T) -> U) -> Decisions<U> {
         Decisions(self.0, self.1.iter().copied().map(change).collect())
     }
@@ -221,6 +256,11 @@ impl<T: Copy + From<f32>> Decisions<T> {
 /// Returns whether one subject's decision values say that the model could score the subject.
 pub fn is_scored(values: &[f64]) -> bool {
     !values.iter().any(|value| value.is_nan())
+}
+
+/// Returns the class that one subject's decision values predict, which is the first among equals.
+pub fn highest(values: &[f64]) -> usize {
+    (1..values.len()).fold(0, |best, class| if values[class] > values[best] { class } else { best })
 }
 
 #[cfg(test)]

@@ -23,6 +23,8 @@ pub struct TrainingData<'a> {
     pub subjects: &'a Subjects,
     pub rows: &'a [usize],
     pub target: Target,
+    /// The fit gives this one of the target's outputs.
+    pub output: usize,
     /// These belong to `rows`.
     pub labels: &'a [Label],
     pub seed: Seed,
@@ -245,7 +247,7 @@ fn fit_steps<'a>(
 impl MeanFit {
     fn fit(
         candidate: &Candidate,
-        &TrainingData { subjects, rows, target, seed, .. }: &TrainingData,
+        &TrainingData { subjects, rows, target, output, seed, .. }: &TrainingData,
         labels: &[Label],
         prepared: &Prepared,
         branches: &[(TrainedSteps, f64)],
@@ -256,7 +258,7 @@ impl MeanFit {
         let fit = |sample: &Vec<usize>| {
             let labels: Vec<Label> = sample.iter().map(|&position| labels[position]).collect();
             prepared.input().select(sample, |input| {
-                learner::fit(&candidate.learner, input, target, &labels, seed)
+                learner::fit(&candidate.learner, input, target, output, &labels, seed)
             })
         };
         let fits: Vec<FittedEstimator> = samples.iter().map(fit).collect();

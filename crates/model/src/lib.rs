@@ -20,7 +20,7 @@ mod used_features;
 pub mod weights;
 
 pub use extraction::Extraction;
-pub use file::{FileError, LearnerNeeds, SavedModel, SavedTree};
+pub use file::{FileError, LearnerNeeds, SavedModel, SavedTarget, SavedTree};
 pub use fingerprints::Fingerprints;
 pub use fitted_pipeline::{FittedPipeline, TrainingData};
 pub use predictor::Predictor;

@@ -77,7 +77,8 @@ impl TableLayout {
             })
         });
         let label = labels.as_ref().map(|labels| &labels.column);
-        let read = covariates.iter().copied().chain(&cohort.site).chain(label);
+        let target = workflow.data.targets.get(question).map(|target| &target.column);
+        let read = covariates.iter().copied().chain(&cohort.site).chain(label).chain(target);
         let read = read.map(|column| casefold(column)).collect_vec();
         let recode = cohort.recode.iter().filter(|(column, _)| read.contains(&casefold(column)));
         let recode = recode.map(|(column, codes)| {

@@ -3,7 +3,7 @@
 use orchestrator_learn::cv::{Candidate, Choice, Chosen, Tuning};
 use orchestrator_learn::fusion::Combiner;
 use orchestrator_learn::objective::Calibration;
-use orchestrator_learn::subjects::UnseenSite;
+use orchestrator_learn::subjects::{Categories, UnseenSite};
 use orchestrator_learn::target::Decisions;
 use serde::{Deserialize, Serialize};
 
@@ -127,19 +127,19 @@ impl<L> FittedModel<L> {
 }
 
 impl<L> FittedLearner<L> {
-    /// Turns the learner's raw values into decision values, as its evaluation did. `site_of` has the
+    /// Turns the learner's raw values into decision values, as its evaluation did. `sites` has the
     /// site of each subject of `raw`.
     pub fn finish(
         &self,
         mut raw: Decisions,
-        site_of: &[usize],
+        sites: &Categories,
         unseen: &[UnseenSite],
     ) -> Decisions {
         let subjects: Vec<usize> = (0..raw.subjects()).collect();
         self.calibration.apply(
             raw.values_mut(),
             &subjects,
-            site_of,
+            sites,
             self.candidate.preparation.centred(unseen),
         );
         raw

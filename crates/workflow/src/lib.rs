@@ -128,8 +128,8 @@ impl Workflow {
         self.data.modalities.keys().filter(|name| used.contains(name)).cloned().collect()
     }
 
-    /// Lists the case–control questions that evaluations and effects ask. A contrast goes by its name, and
-    /// the question of `[cohort]` by the empty name. If the workflow has neither, every
+    /// Lists the questions that evaluations and effects ask. A contrast or a target goes by its name,
+    /// and the question of `[cohort]` by the empty name. If the workflow has neither, every
     /// question that it defines is listed.
     pub fn questions(&self) -> Vec<String> {
         self.questions_of(|_| true, |_| true)
@@ -208,7 +208,10 @@ impl Workflow {
             !open.is_empty()
         };
         match asked.len() {
-            0 => self.data.questions().into_iter().map(|(name, _)| name).collect(),
+            0 => {
+                let contrasts = self.data.questions().into_iter().map(|(name, _)| name);
+                contrasts.chain(self.data.targets.keys().cloned()).collect()
+            }
             1 => asked,
             _ => self.evaluations.values().filter(reaches).map(question).unique().collect(),
         }

@@ -7,6 +7,8 @@ pub const ASSET_BYTES: u64 = 1 << 30;
 /// expanded.
 pub const BLOCKS: usize = 2_000;
 pub const SITES: usize = 1_000;
+/// The most classes of one target.
+pub const CLASSES: usize = 50;
 /// The most rows in one cohort table, and also the most subjects at all sites together.
 pub const SUBJECTS: usize = 200_000;
 /// The most features that one modality may have.

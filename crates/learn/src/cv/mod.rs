@@ -21,6 +21,7 @@ use serde::{Deserialize, Serialize};
 use crate::fusion::{Combiner, LateFusion};
 use crate::objective::{Calibration, CalibrationParts, TIE, Threshold, gain};
 use crate::split::{Split, Splits};
+use crate::subjects::Categories;
 use crate::target::{Decisions, Label};
 pub use choices::Choice;
 pub use prepared::{
@@ -107,7 +108,7 @@ pub enum Chosen {
 /// This is a late fusion under nested cross-validation. Its fields are those of [`NestedCv`].
 pub struct FusedCv<'a> {
     pub fusion: &'a LateFusion,
-    pub site_of: &'a [usize],
+    pub sites: &'a Categories,
     pub observed: bool,
     pub fused: bool,
 }
@@ -121,7 +122,7 @@ impl FusedCv<'_> {
         labels: &[Label],
         members: &[&FoldResult],
     ) -> FoldResult {
-        let scorer = self.fusion.objective.scorer(splits.validated(split), labels, self.site_of);
+        let scorer = self.fusion.objective.scorer(splits.validated(split), labels, self.sites);
         let inner: Vec<_> =
             members.iter().map(|member| (&member.validation, member.merit)).collect();
         let (combiner, values) = self.fusion.fit(&scorer, &inner, self.observed || self.fused);

@@ -11,12 +11,13 @@ use super::inner::InnerValues;
 use super::search_space::{Candidate, Grid, Preparation, SearchMethod, SearchSpace};
 use super::{Chosen, FeatureSupply, FoldResult, Labellings, Strategy, Tuning, bayes, choices};
 use crate::hyper::Extent;
+use crate::objective::number::level_by_controls;
 use crate::objective::{Calibration, CalibrationParts, Objective, Scorer, TIE, Threshold, gain};
 use crate::random::Seed;
-use crate::split::{Split, Splits};
+use crate::split::{Split, Splits, Validation};
 use crate::step::StepError;
 use crate::subjects::{Rows, Subjects, UnseenSite};
-use crate::target::{Decisions, Label};
+use crate::target::{Decisions, Label, Target};
 
 /// This is the nested cross-validation of one search space.
 pub struct NestedCv<'a> {
@@ -47,6 +48,7 @@ struct Leader {
     /// A grid search names the candidate by its place, and a Bayesian search holds it in `found`.
     candidate: usize,
     found: Option<Candidate>,
+    threshold: Threshold,
     merit: Option<f64>,
     tied: bool,
     unconverged: u32,
@@ -83,11 +85,8 @@ impl NestedCv<'_> {
         let mut searched: Vec<(&Split, Vec<(Leader, Calibration)>)> = Vec::new();
         for split in outer {
             let search = |(labelling, labels): (usize, &Vec<Label>)| {
-                let scorer = self.objective.scorer(
-                    splits.validated(split),
-                    labels,
-                    &self.subjects.sites.codes,
-                );
+                let scorer =
+                    self.objective.scorer(splits.validated(split), labels, &self.subjects.sites);
                 let search = InnerSearch { cv: self, splits, split, scorer: &scorer };
                 let mut leader = match self.space.search {
                     SearchMethod::Grid => {
@@ -101,7 +100,7 @@ impl NestedCv<'_> {
                     probabilities: observed && tunes && leader.merit.is_some(),
                     centring: observed || centres,
                 };
-                let calibration = scorer.calibrate(&mut leader.values, self.space.threshold, parts);
+                let calibration = scorer.calibrate(&mut leader.values, leader.threshold, parts);
                 Ok((leader, calibration))
             };
             let known = searched.iter().position(|(other, _)| other.inner == split.inner);
@@ -154,11 +153,21 @@ impl NestedCv<'_> {
             let candidate = first.found.clone().unwrap_or_else(|| grid.candidate(first.candidate));
             let Candidate { preparation, learner } = &candidate;
             let found = fitter.decide(preparation, std::slice::from_ref(learner), &which)?;
-            let (site_of, unseen) = (&self.subjects.sites.codes, preparation.centred(&rows.unseen));
+            let (sites, unseen) = (&self.subjects.sites, preparation.centred(&rows.unseen));
             for (place, &labelling) in which.iter().enumerate() {
                 let (fold, (_, calibration)) = (&mut folds[labelling], &leaders[labelling]);
                 fold.held = Decisions::new(outputs, found.values.slice(s![place, 0, ..]).to_vec());
-                calibration.apply(fold.held.values_mut(), &rows.held, site_of, unseen);
+                calibration.apply(fold.held.values_mut(), &rows.held, sites, unseen);
+                if self.objective.target == Target::Number {
+                    let response = |subject: usize| labellings.all()[labelling][subject].response;
+                    level_by_controls(
+                        fold.held.values_mut(),
+                        &rows.held,
+                        &sites.codes,
+                        &rows.unseen,
+                        response,
+                    );
+                }
                 fold.held.truncate(split.tested);
                 fold.unconverged += found.unconverged[place];
                 if fold.held.values().iter().any(|value| !value.is_finite()) {
@@ -186,7 +195,7 @@ struct InnerSearch<'a> {
     cv: &'a NestedCv<'a>,
     splits: &'a Splits,
     split: &'a Split,
-    scorer: &'a Scorer,
+    scorer: &'a Scorer<'a>,
 }
 
 impl InnerSearch<'_> {
@@ -266,14 +275,32 @@ impl InnerSearch<'_> {
         values: &mut Decisions,
     ) -> (Option<f64>, bool) {
         self.centre(preparation, values);
-        let merit = self.scorer.merit(values, self.cv.space.threshold);
+        let threshold = self.threshold(preparation);
+        let merit = self.scorer.merit(values, threshold);
         let gain = gain(merit, leader.merit);
         let leads = gain > TIE || (leader.values.subjects() == 0 && values.subjects() > 0);
         leader.tied = !leads && (leader.tied || gain.abs() <= TIE);
         if leads {
-            (leader.merit, leader.values) = (merit, values.clone());
+            (leader.merit, leader.threshold, leader.values) = (merit, threshold, values.clone());
         }
         (merit, leads)
+    }
+
+    /// Returns the rule for a candidate's threshold. The sites of a number get their levels back
+    /// only if steps have taken them, and only from values of inner fits that knew those sites.
+    fn threshold(&self, preparation: &Preparation) -> Threshold {
+        let Self { cv, splits, split, .. } = *self;
+        let site_of = &cv.subjects.sites.codes;
+        let knows_its_site = |inner: &Validation| {
+            let Rows { train, held, .. } = &splits.fits[inner.fit];
+            let first = held[inner.held.clone()].first();
+            first.is_some_and(|&first| train.iter().any(|&own| site_of[own] == site_of[first]))
+        };
+        let has_levels = || preparation.models_sites() && split.inner.iter().any(knows_its_site);
+        match cv.objective.target {
+            Target::Number if !has_levels() => Threshold::None,
+            Target::TwoClasses | Target::Classes(_) | Target::Number => cv.space.threshold,
+        }
     }
 
     /// Where the inner loop leaves out a site with a declared share of cases, this centres the site
@@ -292,7 +319,7 @@ impl InnerSearch<'_> {
             let own = rest
                 .split_off_mut(..self.places(&inner.held).len())
                 .expect("a value for each subject");
-            calibration.apply(own, &held[inner.held.clone()], &cv.subjects.sites.codes, unseen);
+            calibration.apply(own, &held[inner.held.clone()], &cv.subjects.sites, unseen);
         }
     }
 

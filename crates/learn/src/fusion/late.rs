@@ -5,15 +5,17 @@ use itertools::Itertools;
 use ndarray::{Array2, ArrayView1, ArrayView2, Axis};
 use serde::{Deserialize, Serialize};
 
-use super::{Combiner, MemberScaling, Squash, vote};
+use super::{Combiner, MemberScaling, Squash, non_negative, vote};
 use crate::hyper::Hyper;
 use crate::learner::logistic::Logistic;
+use crate::learner::platt::Sigmoid;
 use crate::learner::{self, ClassWeight, FittedEstimator, Input, Learner, Strength};
 use crate::metrics::Metric;
+use crate::objective::classes::ClassesScorer;
 use crate::objective::two_classes::TwoClassScorer;
 use crate::objective::{Objective, Scorer, TIE, Threshold, gain};
 use crate::random::Seed;
-use crate::target::{ANY_TARGET, Decisions, TWO_CLASSES, Targets};
+use crate::target::{ANY_CLASSES, ANY_TARGET, Decisions, TWO_CLASSES, Targets};
 
 /// This says how one outer split's members are combined.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -34,7 +36,8 @@ pub enum FusionRule {
     DecisionVote { weights: VoteWeights, scale: bool },
     /// The members vote with their predicted classes.
     BinaryVote(VoteWeights),
-    /// A logistic regression is fitted to the members' standardised values (Wolpert 1992).
+    /// A logistic regression is fitted to the members' standardised values (Wolpert 1992). A number
+    /// gets a ridge regression with no negative weight.
     Stacking { c: f64 },
     /// The member with the highest inner score decides alone.
     Best,
@@ -62,13 +65,12 @@ impl FusionRule {
 
     pub fn targets(&self) -> Targets {
         match self {
-            Self::Best => ANY_TARGET,
-            Self::SoftVote(_)
-            | Self::DecisionVote { .. }
-            | Self::BinaryVote(_)
-            | Self::Stacking { .. } => TWO_CLASSES,
+            Self::Best | Self::DecisionVote { .. } | Self::Stacking { .. } => ANY_TARGET,
+            Self::SoftVote(_) => ANY_CLASSES,
+            Self::BinaryVote(_) => TWO_CLASSES,
         }
     }
+
     /// Returns whether a subject needs only some of the members.
     pub fn is_vote(&self) -> bool {
         !matches!(self, Self::Stacking { .. } | Self::Best)
@@ -103,6 +105,9 @@ impl LateFusion {
             values.iter_mut().zip(member.values()).for_each(|(to, &value)| *to = value.into());
             scalings.push(match scorer {
                 Scorer::TwoClasses(scorer) => self.scale(scorer, values),
+                Scorer::Classes(scorer) => self.scale_classes(scorer, values),
+                // Estimates of a number are in its own units already.
+                Scorer::Number(_) => MemberScaling::NONE,
             });
         }
         let mut combiner = Combiner { scalings, weights: Vec::new(), intercept: None };
@@ -146,6 +151,18 @@ impl LateFusion {
                 combiner.intercept =
                     Some(intercept - scorer.threshold(sums(&combiner).values(), self.threshold));
             }
+            // Each member has one weight for all classes, fitted to every class against the rest.
+            (&FusionRule::Stacking { c }, Scorer::Classes(scorer)) => {
+                (combiner.weights, _) = stack(scaled.t(), &scorer.memberships(), c);
+                combiner.intercept = Some(0.0);
+            }
+            (&FusionRule::Stacking { c }, Scorer::Number(scorer)) => {
+                let complete = complete(scaled.t());
+                let responses = complete.iter().map(|&subject| scorer.responses[subject]).collect();
+                let estimates = scaled.t().select(Axis(0), &complete);
+                let (weights, intercept) = non_negative::ridge(estimates, responses, c.recip());
+                (combiner.weights, combiner.intercept) = (weights, Some(intercept));
+            }
             (FusionRule::Best, _) => {
                 let best = first_best(0..members.len(), |&member| members[member].1);
                 combiner.weights =
@@ -169,6 +186,26 @@ impl LateFusion {
         let centred = self.threshold == Threshold::Midpoint
             && !matches!(self.rule, FusionRule::BinaryVote(_) | FusionRule::Best);
         scaling.centre = if centred { scorer.midpoint(values) } else { centre };
+        self.standardise(scaling, values)
+    }
+
+    /// Works like [`Self::scale`] for several classes, whose thresholds are off already. All
+    /// classes share a member's sigmoid and spread, which so keep its order of the classes.
+    fn scale_classes(&self, scorer: &ClassesScorer, values: &mut [f64]) -> MemberScaling {
+        let mut scaling = MemberScaling::NONE;
+        if let FusionRule::SoftVote(_) = self.rule {
+            let known = values.iter().copied().zip(scorer.memberships());
+            let (known, is_member): (Vec<f64>, Vec<bool>) =
+                known.filter(|(value, _)| !value.is_nan()).unzip();
+            scaling.squash = Squash::Sigmoid(Sigmoid::fit(&known, &is_member));
+            values.iter_mut().for_each(|value| *value = scaling.apply(*value));
+        }
+        self.standardise(scaling, values)
+    }
+
+    /// Gives a scaling its spread if the rule asks for one, and applies centre and spread to the
+    /// squashed `values`.
+    fn standardise(&self, mut scaling: MemberScaling, values: &mut [f64]) -> MemberScaling {
         if let FusionRule::DecisionVote { scale: true, .. } | FusionRule::Stacking { .. } =
             self.rule
         {
@@ -188,11 +225,15 @@ fn first_best<T>(options: impl Iterator<Item = T>, mut merit: impl FnMut(&T) -> 
     best.expect("there is an option").1
 }
 
+/// Returns the rows of subjects × members that have every member.
+fn complete(values: ArrayView2<f64>) -> Vec<usize> {
+    values.rows().into_iter().positions(|row| !row.iter().any(|value| value.is_nan())).collect()
+}
+
 /// Returns the weights and intercept of a logistic regression on subjects × members, fitted on the
 /// subjects who have every member.
 fn stack(values: ArrayView2<f64>, labels: &[bool], c: f64) -> (Vec<f64>, f64) {
-    let is_complete = |subject: ArrayView1<f64>| !subject.iter().any(|value| value.is_nan());
-    let complete = values.rows().into_iter().positions(is_complete).collect_vec();
+    let complete = complete(values);
     let labels = complete.iter().map(|&subject| labels[subject]).collect_vec();
     let values = values.select(Axis(0), &complete);
     let logistic = Learner::Logistic(Logistic {

@@ -4,6 +4,7 @@
 mod combiner;
 mod late;
 pub mod mkl;
+mod non_negative;
 mod vote;
 
 pub use combiner::{Combiner, MemberScaling, Squash};

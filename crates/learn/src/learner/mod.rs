@@ -269,6 +269,7 @@ pub fn decide(
     seed: Seed,
 ) -> DecisionBlock {
     match target {
+        Target::Classes(_) | Target::Number => unreachable!("no learner declares this target"),
         Target::TwoClasses => {
             decide_two_classes(points, input, labellings.mapv(Label::is_case).view(), solving, seed)
         }
@@ -317,10 +318,13 @@ pub fn fit(
     point: &Learner,
     input: Input,
     target: Target,
+    output: usize,
     labels: &[Label],
     seed: Seed,
 ) -> FittedEstimator {
+    assert!(output < target.outputs());
     match target {
+        Target::Classes(_) | Target::Number => unreachable!("no learner declares this target"),
         Target::TwoClasses => fit_two_classes(point, input, &crate::target::cases(labels), seed),
     }
 }

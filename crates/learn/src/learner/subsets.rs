@@ -33,6 +33,17 @@ pub fn decide_subsets(
         Target::TwoClasses => {
             of_two_classes(points, input, &crate::target::cases(labels), subsets, seed, record)
         }
+        Target::Classes(_) | Target::Number => {
+            for (place, subset) in subsets.iter().enumerate() {
+                let labels =
+                    subset.train.iter().map(|&row| labels[row]).collect::<ndarray::Array1<_>>();
+                let labels = labels.view().insert_axis(ndarray::Axis(0));
+                let decide = |input: Input| {
+                    super::decide(points, input, target, labels, Solving::Alone, seed)
+                };
+                record(place, 0, input.select(&[subset.train, subset.held].concat(), decide));
+            }
+        }
     }
 }
 

@@ -127,6 +127,7 @@ impl TwoClassScorer {
                 let weights = counts.into_iter().map(|site| self.weight(site));
                 metrics::weighted_mean(sites.into_iter().map(metrics::auc).zip(weights))
             }
+            Metric::Mae | Metric::Rmse | Metric::R | Metric::R2 => None,
         }
     }
 

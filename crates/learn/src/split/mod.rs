@@ -10,6 +10,7 @@
 //!   permuted one.
 
 mod assignment;
+mod bins;
 mod groups;
 mod permutation;
 mod splits;
@@ -20,6 +21,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::random::Seed;
 use crate::subjects::Categories;
+pub use bins::rank_bins;
 pub use permutation::{Permutation, Sampler};
 pub use splits::{Split, Splits, Validation};
 

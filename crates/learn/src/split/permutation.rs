@@ -92,6 +92,11 @@ impl<'a> Sampler<'a> {
         self.groups.iter().filter(|group| group.members.iter().any(is_in)).count()
     }
 
+    /// Counts the groups that have a member with a response.
+    pub fn labelled_groups(&self) -> usize {
+        self.groups.iter().filter(|group| !group.members.is_empty()).count()
+    }
+
     /// Counts the groups of a site that have a member in the reference group.
     pub fn reference_size(&self, site: usize) -> usize {
         let is_in = |&subject: &usize| self.design.reference.members[subject];

@@ -1,5 +1,5 @@
-//! Downsampling balances the classes by drawing from the larger one, without replacement, as many
-//! subjects as the smaller has. The learner is fitted on each draw, and its decision values are
+//! Downsampling balances the classes by drawing from each, without replacement, as many
+//! subjects as the smallest has. The learner is fitted on each draw, and its decision values are
 //! averaged.
 
 use rand::seq::IndexedRandom;
@@ -8,7 +8,7 @@ use super::{FittedStep, On, Problems, StepError, Training, Transformer, outside}
 use crate::hyper::{Axis, Hyper};
 use crate::random::Seed;
 use crate::subjects::Subjects;
-use crate::target::{Label, TWO_CLASSES, Targets};
+use crate::target::{ANY_CLASSES, Label, Targets};
 use crate::wording::{self, Wording};
 
 settings! {
@@ -26,7 +26,7 @@ fn ten() -> Hyper<usize> {
 
 impl Transformer for Downsample {
     fn targets(&self) -> Targets {
-        TWO_CLASSES
+        ANY_CLASSES
     }
 
     fn wording(&self) -> Wording {
@@ -78,24 +78,28 @@ impl Downsample {
         labels: &[Label],
         seed: Seed,
     ) -> Vec<Vec<usize>> {
+        let classes = labels.iter().map(|label| label.response as usize + 1).max().unwrap_or(0);
         let strata = |by_site: bool| {
-            let mut strata = vec![[Vec::new(), Vec::new()]; subjects.sites.names.len().max(1)];
+            let mut strata = vec![vec![Vec::new(); classes]; subjects.sites.names.len().max(1)];
             for (position, (&row, label)) in train.iter().zip(labels).enumerate() {
                 let site = if by_site { subjects.sites.codes[row] } else { 0 };
-                strata[site][usize::from(label.is_case())].push(position);
+                strata[site][label.response as usize].push(position);
             }
-            strata.retain(|classes| classes.iter().all(|class| !class.is_empty()));
+            strata.iter_mut().for_each(|classes| classes.retain(|class| !class.is_empty()));
+            strata.retain(|classes| classes.len() > 1);
             Some(strata).filter(|strata| !strata.is_empty())
         };
         let Some(strata) = strata(self.by.is_some()).or_else(|| strata(false)) else {
             return vec![(0..train.len()).collect()];
         };
-        let balanced = strata.iter().all(|[controls, cases]| controls.len() == cases.len());
+        let balanced = strata
+            .iter()
+            .all(|classes| classes.iter().all(|class| class.len() == classes[0].len()));
         let draw = |repeat: usize| {
             let mut rng = seed.at(repeat as u64).rng();
             let mut sample: Vec<usize> = Vec::new();
             for classes in &strata {
-                let count = classes[0].len().min(classes[1].len());
+                let count = classes.iter().map(Vec::len).min().unwrap_or(0);
                 classes.iter().for_each(|class| sample.extend(class.sample(&mut rng, count)));
             }
             sample.sort_unstable();

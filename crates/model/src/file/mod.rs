@@ -8,7 +8,9 @@ mod tree;
 
 use std::collections::BTreeMap;
 
-use orchestrator_learn::objective::{Calibration, Estimate};
+use orchestrator_learn::objective::Estimate;
+use orchestrator_tables::casefold_code;
+use orchestrator_workflow::data::{TargetBlock, Text};
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 
@@ -23,6 +25,9 @@ const VERSION: u32 = 2;
 pub struct SavedModel {
     /// This is the contrast that it tells apart, which is empty for the cohort's own.
     pub question: String,
+    /// A model of a `[target.NAME]` has this, and that block's name as its `question`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub target: Option<SavedTarget>,
     pub extraction: Extraction,
     /// These are keyed by modality.
     pub columns: BTreeMap<String, UsedFeatures>,
@@ -41,7 +46,28 @@ pub struct SavedModel {
     pub predictors: Vec<ByteBuf>,
 }
 
-/// The learners of this tree are in the order of [`SavedModel::predictors`].
+/// What a model predicts. The target's conditions are not kept, since they may list ids.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct SavedTarget {
+    pub column: String,
+    /// A number has none.
+    pub classes: Option<Vec<String>>,
+}
+
+impl SavedTarget {
+    pub fn of(block: &TargetBlock) -> Self {
+        let names = |classes: &Vec<Text>| classes.iter().map(|class| class.0.clone()).collect();
+        Self { column: block.column.clone(), classes: block.classes.as_ref().map(names) }
+    }
+
+    pub fn block(&self) -> TargetBlock {
+        let classes = self.classes.clone().map(|names| names.into_iter().map(Text).collect());
+        TargetBlock { column: self.column.clone(), classes, among: Default::default() }
+    }
+}
+
+/// The learners of this tree are in the order of [`SavedModel::predictors`], which has one for each
+/// of a learner's outputs in turn.
 pub type SavedTree = FittedModel<LearnerNeeds>;
 
 /// This is what one learner needs of a subject.
@@ -71,9 +97,13 @@ pub enum FileError {
 }
 
 impl SavedModel {
-    /// Says what one subject's decision values mean, as [`Calibration::estimate`] does.
-    pub fn estimate(&self, values: &[f64], case_share: Option<f64>) -> Estimate {
-        let mut estimate = self.root.calibration().estimate(values, case_share);
+    /// Says what one subject's decision values mean, as the calibration of its root does.
+    pub fn estimate(&self, values: &[f64], site: &str, case_share: Option<f64>) -> Estimate {
+        // Calibrations know a site as the training cohort spelled it.
+        let mut trained = self.root.data().into_iter().flat_map(|needs| &needs.sites);
+        let site =
+            trained.find(|own| casefold_code(own) == casefold_code(site)).map_or(site, |own| own);
+        let mut estimate = self.root.calibration().estimate(values, site, case_share);
         let is_format_1 = self.training.is_none();
         if is_format_1
             && let Estimate::TwoClasses { decision, probability: probability @ None } =
@@ -87,7 +117,7 @@ impl SavedModel {
     /// Without a sigmoid, a file of format 1 gives what it gave in its own release: the learner's own
     /// probability, or the mean of a soft vote's members'. With many features, neither is calibrated.
     fn uncalibrated_probability(&self, decision: f64) -> Option<f64> {
-        let Calibration::TwoClasses(calibration) = self.root.calibration();
+        let calibration = self.root.calibration().of_two_classes()?;
         match &self.root {
             FittedModel::Learner(own) => {
                 own.candidate.learner.probability(decision + calibration.threshold)

@@ -42,6 +42,11 @@ struct StoredTuning {
     /// Format 1 lacks these.
     #[serde(default)]
     classes: Option<StoredClassValues>,
+    /// A model of several classes or of a number has one of these, in place of the two-class fields.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    several_classes: Option<StoredClassesCalibration>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    number: Option<StoredNumberCalibration>,
 }
 
 impl StoredNode {
@@ -54,14 +59,20 @@ impl StoredNode {
                 (Chosen::Combiner(combiner), calibration, choices, None, members)
             }
         };
-        let Calibration::TwoClasses(TwoClassCalibration { threshold, sigmoid, classes }) =
-            calibration;
+        let (two_classes, several_classes, number) = match calibration {
+            Calibration::TwoClasses(own) => (own, None, None),
+            Calibration::Classes(own) => (Default::default(), Some(own), None),
+            Calibration::Number(own) => (Default::default(), None, Some(own)),
+        };
+        let TwoClassCalibration { threshold, sigmoid, classes } = two_classes;
         let detail = StoredTuning {
             chosen: Stored::store(chosen),
             threshold,
             choices: Stored::store(choices),
             calibration: Stored::store(sigmoid),
             classes: Stored::store(classes),
+            several_classes: Stored::store(several_classes),
+            number: Stored::store(number),
         };
         Self {
             detail,
@@ -71,12 +82,24 @@ impl StoredNode {
     }
 
     fn load(self) -> Option<SavedTree> {
-        let StoredTuning { chosen, threshold, choices, calibration, classes } = self.detail;
-        let calibration = Calibration::TwoClasses(TwoClassCalibration {
+        let StoredTuning {
+            chosen,
             threshold,
-            sigmoid: calibration.load(),
-            classes: classes.load(),
-        });
+            choices,
+            calibration,
+            classes,
+            several_classes,
+            number,
+        } = self.detail;
+        let calibration = match (several_classes, number) {
+            (Some(own), _) => Calibration::Classes(own.load()),
+            (_, Some(own)) => Calibration::Number(own.load()),
+            _ => Calibration::TwoClasses(TwoClassCalibration {
+                threshold,
+                sigmoid: calibration.load(),
+                classes: classes.load(),
+            }),
+        };
         // A member that cannot be loaded spoils the file, where one that is absent does not.
         let member = |member: Option<Self>| member.map_or(Some(None), |own| own.load().map(Some));
         let members = self.members.into_iter().map(member).collect::<Option<_>>()?;
@@ -133,6 +156,27 @@ stored! { struct StoredClassValues = objective::ClassValues {
     separation: f64 => separation,
     variance: f64 => variance,
     case_share: f64 => case_share,
+}}
+
+stored! { struct StoredClassesCalibration = objective::classes::ClassesCalibration {
+    thresholds: Vec<f64> => thresholds,
+    softmax: Option<StoredSoftmax> => softmax,
+}}
+
+stored! { struct StoredSoftmax = objective::Softmax {
+    slope: f64 => slope,
+    offsets: Vec<f64> => offsets,
+}}
+
+stored! { struct StoredNumberCalibration = objective::number::NumberCalibration {
+    levels: Vec<(String, f64)> => levels,
+    trend: Option<StoredTrend> => trend,
+}}
+
+stored! { struct StoredTrend = objective::number::Trend {
+    slope: f64 => slope,
+    intercepts: Vec<(String, f64)> => intercepts,
+    intercept: f64 => intercept,
 }}
 
 stored! { struct StoredChoice = cv::Choice {

@@ -18,7 +18,7 @@ use super::CvResult;
 use super::blocks::{BlockSize, LabellingBlock};
 use super::learner_tasks::LearnerTasks;
 use super::tasks::{FOLDS, FoldBlocks, Fuse, NullScores, SCORES, Score};
-use crate::plan::baseline::{self, SITE_ONLY};
+use crate::plan::baseline::{self, MEDIAN_ONLY, SITE_ONLY};
 use crate::plan::{Available, Experiment, Subcohort};
 
 pub struct ModelTasks {
@@ -71,6 +71,7 @@ impl ModelTasks {
             |plan: &Plan| subcohort.subjects.iter().any(|&subject| dataset.admits(plan, subject));
         let node = match &plan.body {
             _ if plan.name == SITE_ONLY => TaskNode::Known(baseline::site_only(subcohort)),
+            _ if plan.name == MEDIAN_ONLY => TaskNode::Known(baseline::median_only(subcohort)),
             // An ablation may have dropped the only modality that this subcohort has.
             _ if !is_here(plan) => TaskNode::Known(Vec::new()),
             Body::Learner { .. } => TaskNode::Learner(Box::new(LearnerTasks::plan(

@@ -22,6 +22,7 @@ use super::tasks::{
 use crate::evaluate::{CvResult, LearnerData};
 use crate::plan::Subcohort;
 
+#[derive(Clone)]
 pub struct Refitter<'a> {
     runner: &'a dyn Runner,
     dataset: &'a Dataset,
@@ -29,6 +30,8 @@ pub struct Refitter<'a> {
     pub data: &'a LearnerData,
     supply: LearnerInputs,
     features: Vec<Artifact>,
+    /// Its fits give this one of the target's outputs.
+    pub output: usize,
 }
 
 /// This is a linear learner that was refitted on all its training subjects.
@@ -45,7 +48,12 @@ impl<'a> Refitter<'a> {
         let branches = data.branches.iter().map(|branch| &branch.modalities[..]);
         let (supply, features) =
             LearnerInputs::of(dataset, branches, &data.cohort, data.subjects.clone());
-        Some(Self { runner, dataset, found, data, supply, features })
+        Some(Self { runner, dataset, found, data, supply, features, output: 0 })
+    }
+
+    /// Returns the refitter of another of the target's outputs, which is one class against the rest.
+    pub fn of_output(&self, output: usize) -> Self {
+        Self { output, ..self.clone() }
     }
 
     /// Returns what an outer split chose, with the weights of its branches, if it fitted anything.
@@ -290,6 +298,7 @@ impl<'a> Refitter<'a> {
             rows: rows.to_vec(),
             labels: rows.iter().map(|&row| self.data.labels[row]).collect(),
             target: self.data.target,
+            output: self.output,
             seed: self.data.seed,
             kernels: (0..mix.len()).map(|branch| place(kernel(branch)?)).collect(),
         })

@@ -8,8 +8,8 @@ use orchestrator_learn::cv::Candidate;
 use orchestrator_learn::step::Step;
 use orchestrator_learn::subjects::Covariate;
 use orchestrator_model::{
-    Extraction, Fingerprints, FittedLearner, LearnerNeeds, Numbers, SavedModel, SavedTree,
-    TableLayout, TrainingCohort,
+    Extraction, Fingerprints, FittedLearner, LearnerNeeds, Numbers, SavedModel, SavedTarget,
+    SavedTree, TableLayout, TrainingCohort,
 };
 use orchestrator_tables::file_name;
 use orchestrator_task::kind::{Kind, fetch, output};
@@ -40,7 +40,10 @@ pub async fn save<'a>(
     let Some(root) = fitted.and_then(|fitted| fitted.without_unused().map(&mut keep)) else {
         return Ok(Exported::default());
     };
-    let refits = try_join_all(learners.iter().map(|learner| learner.whole(exporter.workflow)))
+    let outputs = whole.subcohort.responses.target.outputs();
+    let by_output = learners.iter().cartesian_product(0..outputs);
+    let by_output = by_output.map(|(learner, output)| learner.of_output(output)).collect_vec();
+    let refits = try_join_all(by_output.iter().map(|learner| learner.whole(exporter.workflow)))
         .await?
         .into_iter()
         .flatten()
@@ -82,6 +85,7 @@ pub async fn save<'a>(
     let training = Some(training_cohort(exporter, model.question, &root, &learners));
     let question = model.question.to_owned();
     let model = SavedModel {
+        target: exporter.workflow.data.targets.get(&question).map(SavedTarget::of),
         question,
         extraction,
         columns,

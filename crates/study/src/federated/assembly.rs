@@ -98,6 +98,7 @@ fn headline(evaluation: &Evaluation, cells: &[SummaryRow]) -> SummaryRow {
         SummaryRow::over(train, "all", &parts, evaluation.target(), evaluation.site_weights);
     headline.pooled = match evaluation.target() {
         Target::TwoClasses => pooled_two_classes(&parts),
+        Target::Classes(_) | Target::Number => Scores::default(),
     };
     if evaluation.crosses_sites() {
         // Each site's null holds its model fixed, and one site's labels trained the next one's

@@ -137,7 +137,7 @@ impl LocalData<'_> {
         let keys = branches.iter().map(|branch| self.keys(&branch.modalities)).collect_vec();
         let (form, vectors) = if evaluation.scheme == Scheme::LeaveOneSiteOut {
             let mean = Decisions::new(1, vec![refitter.training_mean(&fit).await?]);
-            let at_mean = learner.finish(mean, &[0], &[]).values()[0];
+            let at_mean = learner.finish(mean, &refitter.data.subjects.sites, &[]).values()[0];
             (SharedWeights::Direction { weights: fit.weights.clone(), at_mean }, vec![fit.weights])
         } else {
             let predictor = refitter.predictor(&fit).await?;

@@ -9,6 +9,7 @@ use orchestrator_learn::objective::Calibration;
 use orchestrator_learn::random::Seed;
 use orchestrator_learn::source::Source;
 use orchestrator_learn::split::{self, Sampler, UnseenSitePolicy};
+use orchestrator_learn::subjects::Categories;
 use orchestrator_learn::subjects::UnseenSite;
 use orchestrator_learn::target::{Decisions, Responses, is_scored};
 use orchestrator_task::Failure;
@@ -175,7 +176,7 @@ impl LocalData<'_> {
             );
             let decided =
                 predictor.decide(&sources, &subjects, &batch.unseen).map_err(Failure::input)?;
-            let decided = learner.finish(decided, &subjects.sites.codes, &batch.unseen);
+            let decided = learner.finish(decided, &subjects.sites, &batch.unseen);
             values.insert(&batch.member.name, decided.spread(batch.is_own.iter().copied()));
         }
         Ok(values)
@@ -214,8 +215,10 @@ impl LocalData<'_> {
                 spaces.push(space);
             }
             let (mut decided, calibration) = combination::decide(&spaces, &placed, &learners)?;
-            let (rows, site_of) = ((0..subjects.len()).collect_vec(), vec![0; subjects.len()]);
-            calibration.apply(decided.values_mut(), &rows, &site_of, unseen);
+            let rows = (0..subjects.len()).collect_vec();
+            let sites =
+                Categories::of(subjects.iter().map(|&own| &self.dataset.cohort.subjects[own].site));
+            calibration.apply(decided.values_mut(), &rows, &sites, unseen);
             values.insert(&member.name, decided.spread(is_own.iter().copied()));
         }
         Ok(values)
@@ -254,7 +257,7 @@ fn summarise(
         cluster: design.groups[row],
         role: if design.is_labelled(row) { Role::Test } else { Role::Scored },
         response: responses[row],
-        estimate: Some(Calibration::none(*target).estimate(values, None)),
+        estimate: Some(Calibration::none(*target).estimate(values, site, None)),
     });
     let observed = scores(0);
     let cell = SummaryRow {

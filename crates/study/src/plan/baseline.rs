@@ -1,45 +1,58 @@
 //! The baselines say what can be predicted with no brain data, from the site alone or from
 //! covariates alone.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use itertools::Itertools;
 use ndarray::{Array1, Array2};
 use orchestrator_learn::cv::{FoldResult, SearchSpace};
 use orchestrator_learn::hyper::Hyper;
 use orchestrator_learn::learner::logistic::Logistic;
+use orchestrator_learn::learner::ridge::Ridge;
 use orchestrator_learn::learner::{ClassWeight, Learner, Strength};
 use orchestrator_learn::metrics::mean;
 use orchestrator_learn::objective::Threshold;
 use orchestrator_learn::split::{Sampler, Split};
 use orchestrator_learn::stats::coding;
+use orchestrator_learn::stats::describe::quantiles;
 use orchestrator_learn::step::{Standardize, Step};
 use orchestrator_learn::target::{Decisions, Target};
 use orchestrator_workflow::Workflow;
-use orchestrator_workflow::analysis::{Body, Branch, COVARIATES_ONLY, Plan, baseline_kind};
+use orchestrator_workflow::analysis::{
+    Body, Branch, COVARIATES_ONLY, Evaluation, Plan, baseline_kind,
+};
 use orchestrator_workflow::cohort::{Cohort, SubjectIndex};
 
 use super::Subcohort;
 use crate::plan::columns::{self, CohortColumn};
-pub use orchestrator_workflow::analysis::SITE_ONLY;
+pub use orchestrator_workflow::analysis::{MEDIAN_ONLY, SITE_ONLY};
 
 pub fn is_one(plan: &Plan) -> bool {
     baseline_kind(&plan.name).is_some()
 }
 
 /// Returns the columns that the baseline of covariates is fitted on.
-pub fn confounds(workflow: &Workflow, cohort: &Cohort) -> Vec<CohortColumn> {
+pub fn confounds(
+    workflow: &Workflow,
+    cohort: &Cohort,
+    evaluation: &Evaluation,
+) -> Vec<CohortColumn> {
     columns::confounds(workflow, cohort)
         .iter()
+        .filter(|name| !evaluation.predicts(name))
         .map(|name| CohortColumn::of(cohort, name, 2))
         .collect()
 }
 
-/// Returns the baseline of site, and that of the `confounds` if there are any. The branches of the
-/// latter are named after them.
+/// Returns the baseline of the median for a number, that of site, and that of the `confounds` if there
+/// are any. The branches of the last are named after them.
 pub fn plans(target: Target, confounds: &[CohortColumn]) -> Vec<Plan> {
     let learner = match target {
-        Target::TwoClasses => Learner::Logistic(Logistic {
+        Target::Number => Learner::Ridge(Ridge {
+            alpha: Hyper::Fixed(Strength::Absolute(1.0)),
+            ..Ridge::default()
+        }),
+        Target::TwoClasses | Target::Classes(_) => Learner::Logistic(Logistic {
             c: Hyper::Fixed(Strength::Absolute(1.0)),
             class_weight: Hyper::Fixed(ClassWeight::Balanced),
         }),
@@ -53,7 +66,8 @@ pub fn plans(target: Target, confounds: &[CohortColumn]) -> Vec<Plan> {
         Plan { name: name.to_owned(), body: Body::Learner { branches, space: space.clone() } }
     };
     let covariates = (!confounds.is_empty()).then(|| plan(COVARIATES_ONLY, confounds));
-    [plan(SITE_ONLY, &[])].into_iter().chain(covariates).collect()
+    let median = (target == Target::Number).then(|| plan(MEDIAN_ONLY, &[]));
+    median.into_iter().chain([plan(SITE_ONLY, &[])]).chain(covariates).collect()
 }
 
 /// Returns subjects × the terms of the `confounds`, with NaN where a cell is missing. The knots of
@@ -78,30 +92,61 @@ pub fn covariates(confounds: &[CohortColumn], subjects: &[SubjectIndex]) -> Arra
     })
 }
 
-/// A subject's value is the share of cases at their site less the share overall, or 0 at a site
-/// that training never saw. The shares are not taken fold by fold: a fold that tests more cases
-/// trains on fewer, which would push the baseline below chance.
+/// A subject's value is the share of cases, or of each class, at their site less the share overall.
+/// It is 0 at a site that training never saw. For a number it is their site's mean, or the training
+/// mean at an unseen site.
+///
+/// A site's share or mean is not taken fold by fold: a fold that tests more cases trains on fewer,
+/// which would push the baseline below chance.
 pub fn site_only(Subcohort { design, responses, .. }: &Subcohort) -> Vec<FoldResult> {
-    let site_of = &design.sites.codes;
-    let mean_at = |site: Option<usize>| {
-        let here = responses
-            .values
-            .iter()
-            .zip(site_of)
-            .filter(|(_, own)| site.is_none_or(|site| site == **own));
-        mean(here.map(|(response, _)| *response)).unwrap_or(0.0)
+    let (site_of, target) = (&design.sites.codes, responses.target);
+    let means = |subjects: &[usize]| -> Vec<f64> {
+        let of_output = |output: usize| {
+            let value = |response: f64| match target {
+                Target::Classes(_) => f64::from(response as usize == output),
+                Target::TwoClasses | Target::Number => response,
+            };
+            mean(subjects.iter().map(|&subject| responses.values[subject].map(value)))
+                .unwrap_or(0.0)
+        };
+        (0..target.outputs()).map(of_output).collect()
     };
-    let (overall, sites) = (mean_at(None), 0..design.sites.names.len());
-    let (by_site, elsewhere): (Vec<f64>, f64) = match responses.target {
-        Target::TwoClasses => (sites.map(|site| mean_at(Some(site)) - overall).collect(), 0.0),
+    let everyone = (0..design.subjects()).collect_vec();
+    let origin = if target == Target::Number { vec![0.0] } else { means(&everyone) };
+    let of_site = |site: &[usize]| {
+        (
+            site_of[site[0]],
+            means(site).iter().zip(&origin).map(|(own, all)| own - all).collect_vec(),
+        )
     };
+    let by_site: BTreeMap<usize, Vec<f64>> =
+        everyone.chunk_by(|&a, &b| site_of[a] == site_of[b]).map(of_site).collect();
     let splits = Sampler::new(design).observed_splits(false);
     let fold = |split: &Split| {
-        let trained = splits.fits[split.fit].train.iter();
-        let seen: BTreeSet<usize> = trained.map(|&subject| site_of[subject]).collect();
+        let train = &splits.fits[split.fit].train;
+        let seen: BTreeSet<usize> = train.iter().map(|&subject| site_of[subject]).collect();
+        let elsewhere =
+            if target == Target::Number { means(train) } else { vec![0.0; target.outputs()] };
         let sites = splits.tested(split).iter().map(|&subject| site_of[subject]);
-        let values = sites.map(|site| if seen.contains(&site) { by_site[site] } else { elsewhere });
-        FoldResult { held: Decisions::new(1, values.collect()), ..FoldResult::default() }
+        let values =
+            sites.flat_map(|site| if seen.contains(&site) { &by_site[&site] } else { &elsewhere });
+        FoldResult {
+            held: Decisions::new(target.outputs(), values.copied().collect()),
+            ..FoldResult::default()
+        }
+    };
+    splits.outer.iter().map(fold).collect()
+}
+
+/// Every subject gets the median of the fold's training responses.
+pub fn median_only(Subcohort { design, responses, .. }: &Subcohort) -> Vec<FoldResult> {
+    let splits = Sampler::new(design).observed_splits(false);
+    let fold = |split: &Split| {
+        let train = splits.fits[split.fit].train.iter();
+        let [median] =
+            quantiles(&train.filter_map(|&subject| responses.values[subject]).collect_vec(), [0.5]);
+        let held = Decisions::new(1, vec![median.unwrap_or(f64::NAN); split.tested]);
+        FoldResult { held, ..FoldResult::default() }
     };
     splits.outer.iter().map(fold).collect()
 }

@@ -45,7 +45,7 @@ pub trait Available: Sync {
         subject: SubjectIndex,
     ) -> Option<Absence<'a>> {
         let Subject { classes, site, .. } = &self.cohort().subjects[subject];
-        if !classes.contains_key(evaluation.question()) {
+        if evaluation.target.is_none() && !classes.contains_key(evaluation.question()) {
             return Some(Absence::Contrast);
         }
         if !evaluation.involves(site) {

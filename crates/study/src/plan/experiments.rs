@@ -162,7 +162,7 @@ impl<'a> EvaluationPlan<'a> {
             self.experiments.extend([whole].into_iter().chain(ablations));
         }
         let confounds: Arc<[CohortColumn]> =
-            baseline::confounds(workflow, available.cohort()).into();
+            baseline::confounds(workflow, available.cohort(), evaluation).into();
         for plan in &baseline::plans(evaluation.target(), &confounds) {
             for (subjects, models) in &models_by_subjects {
                 let (subcohorts, _) = draft_subcohorts(

@@ -7,6 +7,7 @@ pub mod baseline;
 pub mod columns;
 mod eligibility;
 mod experiments;
+mod responses;
 mod review;
 mod split_file;
 mod subcohort;

@@ -1,12 +1,13 @@
 //! This module works out what keeps an evaluation from running on this cohort, or from running
 //! well.
 
-use orchestrator_learn::step::Step;
 use std::collections::BTreeSet;
 
 use itertools::Itertools;
 use orchestrator_learn::split::{Design, Sampler, Split};
+use orchestrator_learn::step::Step;
 use orchestrator_learn::subjects::Rows;
+use orchestrator_learn::target::Target;
 use orchestrator_tables::{casefold_code, quote_some};
 use orchestrator_workflow::analysis::{Evaluation, Sets};
 use orchestrator_workflow::{Workflow, suggest};
@@ -100,13 +101,12 @@ impl EvaluationPlan<'_> {
         let before = self.problems.len();
         for (whose, obstacle) in obstacles {
             match obstacle {
-                Obstacle::TooFew(size) => self.warnings.push(format!(
-"Evaluation `{name}` cannot cross-validate {whose}, which has {size}; its scores are n/a."
-)),
+                Obstacle::TooFew(size) => self.warnings.push(format!("Evaluation `{name}` cannot cross-validate {whose}, which has {size}; its scores are n/a.")),
                 Obstacle::Setting(key, cause) => self.problems.push(format!("{}: {cause}", workflow.locate(&["evaluation", name, key]))),
             }
         }
-        let mut tests_both_classes = false;
+        let mut can_score = false;
+        let is_number = experiment.evaluation.target() == Target::Number;
         for design in experiment.subcohorts.iter().map(|subcohort| &subcohort.design) {
             let sampler = Sampler::new(design);
             let splits = sampler.observed_splits(false);
@@ -116,7 +116,8 @@ impl EvaluationPlan<'_> {
                 .collect();
             for (site, called) in design.sites.names.iter().enumerate() {
                 match tested.range((site, 0)..(site + 1, 0)).count() {
-2.. => tests_both_classes = true,
+                    2.. => can_score = true,
+                    1 if is_number => {}
                     1 => self.warnings.push(format!("Evaluation `{name}` tests one class only at site `{called}`, so the mean over sites leaves it out.")),
                     _ => {}
                 }
@@ -146,15 +147,22 @@ impl EvaluationPlan<'_> {
                     "In evaluation `{name}`, groups span sites, so up to {dropped} subjects are kept out of a training set. If sites reuse group names, add `site` to `group_by`."
                 ));
             }
+            // The count of labellings knows only the bins of a number, and so is too low for it.
             if experiment.subcohorts.len() == 1
+                && !is_number
                 && sampler.labellings() < experiment.permutations.min(1000) as f64
             {
                 self.warnings.push(format!("Evaluation `{name}` allows only {} distinct labellings{}, so its p-values are coarse.", sampler.labellings(), at_site(design)));
             }
         }
-        if !tests_both_classes && self.problems.len() == before {
+        if !can_score && self.problems.len() == before {
+            let (whom, keys) = match experiment.evaluation.target() {
+                Target::TwoClasses => ("both cases and controls", "`case`, `control`"),
+                Target::Classes(_) => ("two of the classes", "the target"),
+                Target::Number => ("people whose values differ", "the target"),
+            };
             self.problems.push(format!(
-                "{}: model `{model}` has no site where it can be trained and then tested on both cases and controls; check `case`, `control` and the exclusions, or choose another scheme",
+                "{}: model `{model}` has no site where it can be trained and then tested on {whom}; check {keys} and the exclusions, or choose another scheme",
                 workflow.locate(&["evaluation", name, "scheme"])
             ));
         }
@@ -163,6 +171,7 @@ impl EvaluationPlan<'_> {
     /// Warns of inner folds that lack a class.
     pub(super) fn review_tuning(&mut self) {
         let evaluated = (self.experiments.iter())
+            .filter(|experiment| experiment.evaluation.target() != Target::Number)
             .filter(|experiment| experiment.plan.leaves().iter().any(|(_, space)| space.tunes()));
         // Inner splits are dear, and the models of an evaluation mostly have the same ones.
         let distinct = evaluated

@@ -14,6 +14,7 @@ use orchestrator_workflow::analysis::{Body, Evaluation, Folds, Inner, NewSite, P
 use orchestrator_workflow::cohort::{Cell, Subject, SubjectIndex};
 
 use super::eligibility::Available;
+use super::responses;
 use super::split_file::SplitFiles;
 
 const DEFAULT_FOLDS: usize = 10;
@@ -47,7 +48,8 @@ impl Subcohort {
     /// Counts the independent people who have a response.
     pub fn size(&self) -> SampleSize {
         let sampler = Sampler::new(&self.design);
-        SampleSize::of_strata(self.responses.target, |stratum| sampler.stratum_size(stratum))
+        let size = |class| sampler.stratum_size(class);
+        SampleSize::of_counts(self.responses.target, sampler.labelled_groups(), size)
     }
 
     pub fn sites(&self) -> BTreeSet<SiteName> {
@@ -84,7 +86,7 @@ impl Drafter<'_> {
         let size = whole.size();
         let Subcohort { subjects, mut design, responses } = whole;
         let (fewest, class) = size.smallest();
-        if fewest < 2 {
+        if !size.allows_folds() {
             return Err(Obstacle::TooFew(size));
         }
         let count =
@@ -194,15 +196,20 @@ impl Drafter<'_> {
         let groups = groups_of(self.available, group_by, !is_ungrouped, &subjects);
         let values = people.iter().map(|person| person.response(evaluation)).collect();
         let responses = Responses { target: evaluation.target(), values };
+        let by_site = evaluation.stratifies_by_site();
+        let sizes = responses::exchangeable_sizes(&responses, &groups);
+        let binned_by = if by_site { sites.codes.clone() } else { vec![0; people.len()] };
         let design = Design {
-            strata: responses.strata(),
-            reference: responses.reference_group(),
+            strata: responses.strata_within(&binned_by, &groups, count),
+            reference: responses::reference_group(self.workflow, &responses, &people),
             groups,
             blocks: codes(people.iter().map(|person| {
                 evaluation.strata().map(|column| cell(person, column)).collect::<Vec<_>>()
             })),
-            patterns: codes(subjects.iter().map(|&subject| self.pattern(self.plan, subject))),
-            by_site: evaluation.stratifies_by_site(),
+            patterns: codes(
+                subjects.iter().map(|&subject| self.pattern(self.plan, subject)).zip(sizes),
+            ),
+            by_site,
             scheme: split::Splitter::Whole,
             inner: match evaluation.inner {
                 Inner::Sites if sites.names.len() > 1 => split::InnerSplitter::Sites,

@@ -2,11 +2,12 @@
 
 use itertools::Itertools;
 use orchestrator_learn::split::{self, Design, InnerSplitter, Sampler};
+use orchestrator_learn::target::Target;
 use orchestrator_tables::quote_some;
 use orchestrator_workflow::analysis::{Evaluation, NewSite, Plan, Scheme};
 use serde_json::{Value, json};
 
-use crate::plan::Experiment;
+use crate::plan::{Experiment, baseline};
 
 pub fn describe(name: &str, evaluation: &Evaluation, experiments: &[Experiment]) -> Value {
     let experiments: Vec<&Experiment> = experiments
@@ -40,7 +41,7 @@ pub fn describe(name: &str, evaluation: &Evaluation, experiments: &[Experiment])
             InnerSplitter::Folds(folds) => format!("on {folds} inner folds"),
             InnerSplitter::Sites => "by leaving out each training site".to_owned(),
         });
-        let metric = evaluation.metric.name();
+        let metric = evaluation.objective().metric.name();
         sentences.push(format!(
             "Models were tuned for {metric} within each training set, {}.",
             by.unique().join(" or ")
@@ -55,6 +56,9 @@ pub fn describe(name: &str, evaluation: &Evaluation, experiments: &[Experiment])
             }
             NewSite::Adapt => {
                 "estimated from its own subjects without their labels, corrected for the declared share of cases"
+            }
+            NewSite::Calibrate if evaluation.target() == Target::Number => {
+                "estimated from its own subjects, and its level set by the known values of some of them, who were not scored"
             }
             NewSite::Calibrate => {
                 "estimated from its own subjects, and its threshold set with the help of some of its controls, who were not scored"
@@ -83,7 +87,12 @@ pub fn describe(name: &str, evaluation: &Evaluation, experiments: &[Experiment])
 pub fn record(evaluation: &Evaluation, description: &str) -> Value {
     json!({
         "scheme": evaluation.scheme,
-        "target": { "kind": evaluation.target().kind() },
+        "target": {
+            "kind": evaluation.target().kind(),
+            "name": evaluation.target,
+            "column": evaluation.predicted.as_ref().map(|block| &block.column),
+            "classes": evaluation.predicted.as_ref().map(|block| &block.classes),
+        },
         "metric": evaluation.metric,
         "permutations": evaluation.permutations,
         "description": description,
@@ -152,7 +161,9 @@ fn balance(evaluation: &Evaluation, designs: &[&Design]) -> Option<String> {
     })?;
     let site = (drawn.by_site && drawn.sites.names.len() > 1).then(|| "site".to_owned());
     let columns = evaluation.strata().map(|column| format!("`{column}`"));
-    let strata = ["class".to_owned()].into_iter().chain(site).chain(columns).join(" and ");
+    let response =
+        if evaluation.target() == Target::Number { "the target's rank" } else { "class" };
+    let strata = [response.to_owned()].into_iter().chain(site).chain(columns).join(" and ");
     Some(format!("Splits were stratified by {strata}."))
 }
 
@@ -163,5 +174,10 @@ pub fn policy(evaluation: &Evaluation, plan: &Plan) -> Option<&'static str> {
         NewSite::Calibrate => "calibrate",
         NewSite::None => "none",
     };
-    (evaluation.crosses_sites() && plan.steps().any(|step| step.models_sites())).then_some(name)
+    // The level of a number is calibrated whatever the steps.
+    let is_levelled = evaluation.new_site == NewSite::Calibrate
+        && evaluation.target() == Target::Number
+        && !baseline::is_one(plan);
+    (evaluation.crosses_sites() && (is_levelled || plan.steps().any(|step| step.models_sites())))
+        .then_some(name)
 }

@@ -26,7 +26,7 @@ pub use description::{policy, record};
 pub use methods::model_wordings;
 pub use scoring::{members, split_name};
 pub use summary::summary;
-pub use tables::predictions;
+pub use tables::{estimated, predictions};
 
 /// This is the version of the results folder's format.
 pub const FORMAT: u32 = 1;

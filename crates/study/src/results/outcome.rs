@@ -9,16 +9,19 @@ use orchestrator_learn::stats::NullDistribution;
 use orchestrator_learn::target::{Target, is_case};
 use orchestrator_workflow::analysis::baseline_kind;
 use orchestrator_workflow::cohort::SubjectIndex;
+use orchestrator_workflow::data::TargetBlock;
 use serde::{Deserialize, Serialize};
 
 /// This is one model under one evaluation.
 #[derive(Clone, Debug, Default)]
 pub struct Outcome {
     pub evaluation: String,
-    /// This is the contrast that the evaluation asks, which is empty for the cohort's own question.
+    /// This is the evaluation's contrast or target, which is empty for the cohort's own question.
     pub contrast: String,
     pub model: String,
     pub target: Target,
+    /// The `[target.NAME]` block, unless cases are told from controls.
+    pub predicted: Option<TargetBlock>,
     pub metric: Metric,
     pub site_weights: SiteWeights,
     /// This says whether each `train` is tested on its own site too, which the headline leaves out.
@@ -139,12 +142,14 @@ impl Prediction {
     pub fn decision(&self) -> Option<f64> {
         match self.estimate.as_ref()? {
             Estimate::TwoClasses { decision, .. } => Some(*decision),
+            Estimate::Classes { .. } | Estimate::Number { .. } => None,
         }
     }
 
     pub fn probability(&self) -> Option<f64> {
         match self.estimate.as_ref()? {
             Estimate::TwoClasses { probability, .. } => *probability,
+            Estimate::Classes { .. } | Estimate::Number { .. } => None,
         }
     }
 }

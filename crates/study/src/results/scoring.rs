@@ -2,12 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use orchestrator_learn::metrics::{ByRepeat, SampleSize, Scores};
+use orchestrator_learn::metrics::{ByRepeat, Metric, SampleSize, Scores};
 use orchestrator_learn::objective::{Calibration, Estimate};
 use orchestrator_learn::split::{self, Design, Split};
 use orchestrator_learn::target::{Target, is_scored};
 use orchestrator_tables::casefold;
-use orchestrator_workflow::analysis::{Body, Plan, Scheme, Sets, baseline_name};
+use orchestrator_workflow::analysis::{Body, MEDIAN_ONLY, Plan, Scheme, Sets, baseline_name};
 
 use crate::evaluate::{CvWithNull, SitePair};
 use crate::plan::Experiment;
@@ -104,6 +104,12 @@ pub fn outcome(experiment: &Experiment, evaluated: &[CvWithNull]) -> Outcome {
         if matches!(scheme, Scheme::WithinSite | Scheme::Transfer) { "all" } else { &common };
     sets.push(over("all", train, &|cell| scheme != Scheme::Transfer || cell.train != cell.test));
     cells.extend(sets);
+    if experiment.plan.name == MEDIAN_ONLY {
+        // The median orders nobody. It only varies between folds, against the responses left out.
+        for scores in cells.iter_mut().flat_map(|cell| [&mut cell.observed, &mut cell.pooled]) {
+            *scores = Scores::from_fn(|metric| scores.get(metric).filter(|_| metric != Metric::R));
+        }
+    }
     Outcome {
         evaluation: experiment.name.to_owned(),
         contrast: experiment.evaluation.question().to_owned(),
@@ -112,6 +118,7 @@ pub fn outcome(experiment: &Experiment, evaluated: &[CvWithNull]) -> Outcome {
             None => experiment.plan.name.clone(),
         },
         target,
+        predicted: experiment.evaluation.predicted.clone(),
         metric: experiment.evaluation.metric,
         site_weights: experiment.evaluation.site_weights,
         transfer: scheme == Scheme::Transfer,
@@ -171,10 +178,11 @@ fn predictions(experiment: &Experiment, evaluated: &CvWithNull) -> Vec<Predictio
             if values.is_some_and(|values| !is_scored(values)) {
                 continue;
             }
+            let site = &design.sites.names[design.sites.codes[subject]];
             let case_share = rows.case_share(design.sites.codes[subject]);
             predictions.push(Prediction {
                 train: train.clone(),
-                test: design.sites.names[design.sites.codes[subject]].clone(),
+                test: site.clone(),
                 repeat,
                 fold: number,
                 trained_on: rows.train.len(),
@@ -186,7 +194,7 @@ fn predictions(experiment: &Experiment, evaluated: &CvWithNull) -> Vec<Predictio
                     _ => Role::Test,
                 },
                 response,
-                estimate: values.map(|values| calibration.estimate(values, case_share)),
+                estimate: values.map(|values| calibration.estimate(values, site, case_share)),
             });
         }
     }

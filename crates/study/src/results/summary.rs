@@ -29,10 +29,12 @@ pub fn summary(
         let scheme = record["scheme"].as_str().unwrap_or_default();
         let (metrics, metric) = (Metric::of(evaluation.target()), evaluation.metric.short_name());
         let (usual, pooled) = match evaluation.target() {
-            Target::TwoClasses => (Metric::BalancedAccuracy, Metric::Auc),
+            Target::TwoClasses | Target::Classes(_) => (Metric::BalancedAccuracy, Metric::Auc),
+            Target::Number => (Metric::R, Metric::R),
         };
         let tested =
             if evaluation.metric == usual { "p".to_owned() } else { format!("p ({metric})") };
+        let narrowest = if evaluation.target() == Target::Number { 7 } else { 5 };
         let pooled_name = format!("pooled {}", pooled.short_name());
         let row = |model: &str,
                    n: &str,
@@ -40,12 +42,18 @@ pub fn summary(
                    p: &str,
                    pooled: &str| {
             let column = |metric: Metric| {
-                format!(" {:>1$}", score(metric), 1 + metric.short_name().len().max(5))
+                format!(" {:>1$}", score(metric), 1 + metric.short_name().len().max(narrowest))
             };
             let scores: String = metrics.clone().map(column).collect();
             format!("  {model:width$} {n:>6}{scores} {p:>8} {pooled:>0$}", 1 + pooled_name.len())
         };
-        let _ = writeln!(text, "\n{name} ({scheme}), mean over sites");
+        let predicting =
+            evaluation.predicted.as_ref().map(|block| format!(", predicting `{}`", block.column));
+        let _ = writeln!(
+            text,
+            "\n{name} ({scheme}){}, mean over sites",
+            predicting.unwrap_or_default()
+        );
         let short_name = |metric: Metric| metric.short_name().to_owned();
         let _ = writeln!(text, "{}", row("model", "n", &short_name, &tested, &pooled_name));
         for outcome in results.outcomes.iter().filter(|outcome| outcome.evaluation == *name) {

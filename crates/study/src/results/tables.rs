@@ -2,9 +2,11 @@
 
 use itertools::Itertools;
 use orchestrator_learn::metrics::Metric;
-use orchestrator_learn::target::Target;
+use orchestrator_learn::objective::Estimate;
+use orchestrator_learn::target::highest;
 use orchestrator_tables::{Writer, file_name};
-use orchestrator_workflow::cohort::Cohort;
+use orchestrator_workflow::cohort::{Cohort, Subject};
+use orchestrator_workflow::data::TargetBlock;
 
 use super::statistics::Cells;
 use crate::results::outcome::{Outcome, Role};
@@ -13,6 +15,8 @@ use crate::results::outcome::{Outcome, Role};
 const SUMMARY: [Metric; 4] =
     [Metric::BalancedAccuracy, Metric::Sensitivity, Metric::Specificity, Metric::Auc];
 const POOLED_AND_NULL: [Metric; 2] = [Metric::BalancedAccuracy, Metric::Auc];
+/// The scores of a number stand in the last columns.
+const OF_NUMBER: [Metric; 4] = [Metric::Mae, Metric::Rmse, Metric::R, Metric::R2];
 
 pub fn all(outcomes: &[Outcome], cohort: &Cohort) -> Vec<(String, Vec<u8>)> {
     let models = || outcomes.iter().filter(|outcome| !outcome.is_baseline());
@@ -32,7 +36,14 @@ pub fn all(outcomes: &[Outcome], cohort: &Cohort) -> Vec<(String, Vec<u8>)> {
             transfer(outcome),
         )
     });
-    named.into_iter().map(|(name, bytes)| (name.to_owned(), bytes)).chain(matrices).collect()
+    let by_class =
+        class_probabilities(outcomes, cohort).map(|bytes| ("class_probabilities.tsv", bytes));
+    named
+        .into_iter()
+        .chain(by_class)
+        .map(|(name, bytes)| (name.to_owned(), bytes))
+        .chain(matrices)
+        .collect()
 }
 
 fn header(names: &str) -> Writer {
@@ -43,8 +54,9 @@ fn summary(outcomes: &[Outcome], baselines: bool) -> Vec<u8> {
     let scores = SUMMARY.map(Metric::column).join(" ");
     let pooled = POOLED_AND_NULL.map(|metric| format!("pooled_{}", metric.column())).join(" ");
     let shared = format!("evaluation model train test n {scores} p_value {pooled} new_site");
-    let mut table =
-        header(&[shared.as_str(), if baselines { " beside covariates" } else { "" }].concat());
+    let own = if baselines { " beside covariates" } else { "" };
+    let of_number = OF_NUMBER.map(Metric::column).join(" ");
+    let mut table = header(&format!("{shared}{own} {of_number} pooled_r pooled_r2"));
     let listed = |names: &[String]| (!names.is_empty()).then(|| names.join(", "));
     for outcome in outcomes.iter().filter(|outcome| outcome.is_baseline() == baselines) {
         for cell in &outcome.cells {
@@ -63,6 +75,8 @@ fn summary(outcomes: &[Outcome], baselines: bool) -> Vec<u8> {
             if baselines {
                 table.cell(listed(&outcome.beside)).cell(listed(&outcome.covariates));
             }
+            table.numbers(OF_NUMBER.map(|metric| cell.observed.get(metric)));
+            table.numbers([Metric::R, Metric::R2].map(|metric| cell.pooled.get(metric)));
             table.end_row();
         }
     }
@@ -71,11 +85,13 @@ fn summary(outcomes: &[Outcome], baselines: bool) -> Vec<u8> {
 
 pub fn predictions(outcomes: &[Outcome], cohort: &Cohort) -> Vec<u8> {
     let mut table = header(
-        "evaluation model train repeat fold site id group role label decision probability predicted",
+        "evaluation model train repeat fold site id group role label decision probability predicted \
+         observed estimate gap",
     );
     for outcome in outcomes.iter().filter(|outcome| !outcome.is_baseline()) {
         for row in &outcome.predictions {
             let subject = &cohort.subjects[row.subject];
+            let group = outcome.predicted.as_ref().and_then(|block| block.group(subject));
             let role = match row.role {
                 Role::Test => "test",
                 Role::Scored => "scored",
@@ -90,17 +106,71 @@ pub fn predictions(outcomes: &[Outcome], cohort: &Cohort) -> Vec<u8> {
             table
                 .cell(&subject.site)
                 .cell(&subject.id)
-                .cell(subject.group_in(&outcome.contrast))
+                .cell(group.as_deref().or(subject.group_in(&outcome.contrast)))
                 .cell(role);
-            match outcome.target {
-                Target::TwoClasses => {
+            match &outcome.predicted {
+                None => {
                     table.cell(row.label()).cell(row.decision()).cell(row.probability());
-                    table.cell(row.decision().map(|decision| decision > 0.0)).end_row();
+                    table.cell(row.decision().map(|decision| decision > 0.0)).numbers([None; 3])
+                }
+                Some(block) => {
+                    estimated(table.numbers([None; 4]), block, subject, row.estimate.as_ref())
                 }
             }
+            .end_row();
         }
     }
     table.finish()
+}
+
+/// Writes the cells `observed`, `estimate` and `gap`.
+pub fn estimated<'a>(
+    row: &'a mut Writer,
+    block: &TargetBlock,
+    subject: &Subject,
+    estimate: Option<&Estimate>,
+) -> &'a mut Writer {
+    let (observed, values) = (block.observed(subject), estimate.map(Estimate::values));
+    let Some(classes) = &block.classes else {
+        let gap = estimate.zip(observed).and_then(|(estimate, observed)| estimate.gap(observed));
+        return row.numbers([observed, values.map(|values| values[0]), gap]);
+    };
+    // A subject outside the classes keeps the table's own word for their group.
+    let own = || subject.cell(&block.column).map(|cell| cell.text());
+    row.cell(observed.map(|class| classes[class as usize].0.clone()).or_else(own));
+    row.cell(values.map(|values| &classes[highest(values)].0)).numbers([None])
+}
+
+/// Returns the decision value and the probability of each class for every prediction, if any
+/// evaluation has several classes.
+fn class_probabilities(outcomes: &[Outcome], cohort: &Cohort) -> Option<Vec<u8>> {
+    let mut table = None;
+    for outcome in outcomes.iter().filter(|outcome| !outcome.is_baseline()) {
+        let Some(block) = &outcome.predicted else { continue };
+        for row in &outcome.predictions {
+            let Some(Estimate::Classes { decisions, probabilities }) = &row.estimate else {
+                continue;
+            };
+            let Subject { site, id, .. } = &cohort.subjects[row.subject];
+            let table = table.get_or_insert_with(|| {
+                header("evaluation model train repeat fold site id class decision probability")
+            });
+            for (class, name) in block.class_names().iter().enumerate() {
+                table.cell(&outcome.evaluation).cell(&outcome.model).cell(&row.train);
+                let probability = probabilities.as_ref().map(|all| all[class]);
+                table.row(&[
+                    &row.repeat,
+                    &row.fold,
+                    site,
+                    id,
+                    &name.0,
+                    &decisions[class],
+                    &probability,
+                ]);
+            }
+        }
+    }
+    table.map(Writer::finish)
 }
 
 fn choices(outcomes: &[Outcome]) -> Vec<u8> {
@@ -127,7 +197,7 @@ fn choices(outcomes: &[Outcome]) -> Vec<u8> {
 /// megabytes. There is at least one piece.
 pub fn null(outcomes: &[Outcome]) -> impl Iterator<Item = Vec<u8>> {
     const PIECE_BYTES: usize = 8 << 20;
-    let scores = POOLED_AND_NULL.map(Metric::column).join(" ");
+    let scores = null_metrics().map(Metric::column).join(" ");
     let mut unfinished = Some(header(&format!("evaluation model train test permutation {scores}")));
     let models = outcomes.iter().filter(|outcome| !outcome.is_baseline());
     let cells = models.flat_map(|outcome| outcome.cells.iter().map(move |cell| (outcome, cell)));
@@ -138,7 +208,7 @@ pub fn null(outcomes: &[Outcome]) -> impl Iterator<Item = Vec<u8>> {
             for (number, scores) in (1usize..).zip(cell.null.iter()) {
                 table.cell(&outcome.evaluation).cell(&outcome.model);
                 table.cell(&cell.train).cell(&cell.test).cell(number);
-                table.numbers(POOLED_AND_NULL.map(|metric| scores.get(metric))).end_row();
+                table.numbers(null_metrics().map(|metric| scores.get(metric))).end_row();
             }
             if let Some(piece) = table.take_piece(PIECE_BYTES) {
                 return Some(piece);
@@ -146,6 +216,10 @@ pub fn null(outcomes: &[Outcome]) -> impl Iterator<Item = Vec<u8>> {
         }
         unfinished.take().map(Writer::finish)
     })
+}
+
+fn null_metrics() -> impl Iterator<Item = Metric> {
+    POOLED_AND_NULL.into_iter().chain(OF_NUMBER)
 }
 
 fn transfer(outcome: &Outcome) -> Vec<u8> {

@@ -4,11 +4,12 @@ use indexmap::IndexMap;
 use orchestrator_learn::metrics::{Metric, SiteWeights};
 use orchestrator_learn::objective::Objective;
 use orchestrator_learn::target::Target;
-use orchestrator_tables::casefold_code;
+use orchestrator_tables::{casefold, casefold_code};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::List;
+use crate::data::TargetBlock;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -36,6 +37,7 @@ pub struct Evaluation {
     pub train: Option<Sets>,
     /// A `holdout` tests these sites. The default is all that are not trained on.
     pub test: Option<Sets>,
+    /// The default is `adapt`, and `none` for a number.
     #[serde(default)]
     pub new_site: NewSite,
     /// So many controls of each unseen site calibrate it. The default is 10.
@@ -43,6 +45,8 @@ pub struct Evaluation {
     /// This gives the known share of cases at each unseen site, which corrects its adaptation.
     #[serde(default)]
     pub case_share: IndexMap<String, f64>,
+    /// Models are tuned, ranked and tested by this. The default is balanced accuracy. A number is by
+    /// default tuned by `mae`, and ranked and tested by `r`.
     #[serde(default)]
     pub metric: Metric,
     /// This says how much each site counts in tuning, headlines, intervals and tests.
@@ -57,6 +61,14 @@ pub struct Evaluation {
     pub require: List<String>,
     /// This `[contrast.NAME]` is used in place of the cohort's own cases and controls.
     pub contrast: Option<String>,
+    /// This `[target.NAME]` is predicted in place of cases and controls.
+    pub target: Option<String>,
+    /// The block that `target` names, which the loader fills in.
+    #[serde(skip)]
+    pub predicted: Option<TargetBlock>,
+    /// The metric that tuning goes by, where that is not `metric`.
+    #[serde(skip)]
+    pub tuning_metric: Option<Metric>,
     /// These sites take part. The default is all of them.
     pub sites: Option<List<String>>,
 }
@@ -143,15 +155,22 @@ impl Sets {
 
 impl Evaluation {
     pub fn target(&self) -> Target {
-        Target::TwoClasses
+        self.predicted.as_ref().map_or(Target::TwoClasses, TargetBlock::target)
     }
 
     pub fn objective(&self) -> Objective {
-        Objective { target: self.target(), metric: self.metric, site_weights: self.site_weights }
+        let metric = self.tuning_metric.unwrap_or(self.metric);
+        Objective { target: self.target(), metric, site_weights: self.site_weights }
     }
-    /// Returns the key of this evaluation's question in a subject's classes.
+
+    /// Returns the name of the target or the contrast, which is empty for the cohort's own question.
     pub fn question(&self) -> &str {
-        self.contrast.as_deref().unwrap_or_default()
+        self.target.as_deref().or(self.contrast.as_deref()).unwrap_or_default()
+    }
+
+    /// Returns whether the cohort's `column` is this evaluation's target, and so none of its confounds.
+    pub fn predicts(&self, column: &str) -> bool {
+        self.predicted.as_ref().is_some_and(|block| casefold(&block.column) == casefold(column))
     }
 
     /// Returns whether the site takes part.

@@ -24,7 +24,8 @@ pub fn check(
     block.refers("contrast", "contrast", evaluation.contrast.as_slice(), contrasts);
     let (metric, target) = (evaluation.metric, evaluation.target());
     block.refuse(
-        !target.is_among(metric.targets()),
+        !target.is_among(metric.targets())
+            && evaluation.target.is_some() == evaluation.predicted.is_some(),
         "metric",
         format!("{} cannot score {}; remove `metric`", metric.name(), target.kind()),
     );
@@ -54,9 +55,10 @@ pub fn check_models(workflow: &Workflow, evaluation: &Evaluation, block: &mut Bl
                 format!("`{name}` uses `{method}`, which cannot predict {target}; {remedy}"),
             );
         }
-        let too_many = evaluation.metric != Metric::BalancedAccuracy
+        let too_many = (evaluation.metric != Metric::BalancedAccuracy
+            || evaluation.target.is_some())
             && weight_combinations(&plan) > MOST_WEIGHT_COMBINATIONS_BY_AUC;
-        block.refuse(too_many, "metric", format!("`{name}` has over {MOST_WEIGHT_COMBINATIONS_BY_AUC} combinations of weights, the limit when tuning by AUC; shorten its `weight_grid`"));
+        block.refuse(too_many, "metric", format!("`{name}` has over {MOST_WEIGHT_COMBINATIONS_BY_AUC} combinations of weights, the limit unless two classes are tuned by balanced accuracy; shorten its `weight_grid`"));
         if workflow.models.get(name).is_some_and(|model| model.ablate) {
             for ablated in (0..plan.parts().len()).map(|part| plan.without(part).name) {
                 block.refuse(

@@ -12,7 +12,7 @@ use itertools::Itertools;
 use orchestrator_tables::{nearest, quote_some};
 
 use crate::{Keyed, Workflow};
-pub use baseline::{COVARIATES_ONLY, SITE_ONLY, baseline_kind, baseline_name};
+pub use baseline::{COVARIATES_ONLY, MEDIAN_ONLY, SITE_ONLY, baseline_kind, baseline_name};
 pub use evaluation::{Evaluation, Folds, Inner, NewSite, Scheme, Sets};
 pub(crate) use evaluation_checks::MOST_PERMUTATIONS;
 pub use list::List;

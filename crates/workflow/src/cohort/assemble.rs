@@ -73,7 +73,10 @@ pub fn assemble(workflow: &Workflow, needs: &Needs, sites: &[&SiteRows]) -> Asse
     let covariates = covariates(workflow);
     for (name, column) in &needs.columns {
         let lacking: Vec<_> = sites.iter().filter(|site| site.absent.contains_key(name)).collect();
-        if lacking.len() == sites.len() {
+        if lacking.len() == sites.len() && needs.scoring {
+            // Subjects can be scored without the column of a saved model's target.
+            continue;
+        } else if lacking.len() == sites.len() {
             whole.problems.push(format!(
                 "{}: {}",
                 workflow.locate_at(None, &column.key),
@@ -89,7 +92,9 @@ pub fn assemble(workflow: &Workflow, needs: &Needs, sites: &[&SiteRows]) -> Asse
             Some(Found { subject, site, member, entry: member.cells.get(name)? })
         });
         let mut cells = cells.collect_vec();
-        let is_covariate = needs.scoring || covariates.iter().any(|(_, other)| other == name);
+        let is_target = workflow.data.targets.values().any(|target| target.column == *name);
+        let is_covariate =
+            needs.scoring || is_target || covariates.iter().any(|(_, other)| other == name);
         whole.screen_column(workflow, name, (column.reading, is_covariate), &mut cells);
         whole.add_column(name, column.reading, &cells);
     }
@@ -99,6 +104,7 @@ pub fn assemble(workflow: &Workflow, needs: &Needs, sites: &[&SiteRows]) -> Asse
             whole.check_classes(workflow, &name, sites);
         }
         whole.check_covariates(workflow);
+        whole.check_targets(workflow);
         whole.check_persons(workflow, sites);
     }
     whole

@@ -14,10 +14,10 @@ mod needs;
 mod persons;
 mod row;
 mod table;
+mod targets;
 
 use std::collections::BTreeMap;
 
-use orchestrator_learn::target::Target;
 use orchestrator_tables::casefold;
 use serde::{Deserialize, Serialize};
 
@@ -144,9 +144,16 @@ impl Subject {
 
     /// Returns the subject's response in an evaluation, if it can be trained and tested on them.
     pub fn response(&self, evaluation: &Evaluation) -> Option<f64> {
-        match evaluation.target() {
-            Target::TwoClasses => self.label(evaluation.question()).map(f64::from),
+        match &evaluation.predicted {
+            Some(block) => block.response(self),
+            None => self.label(evaluation.question()).map(f64::from),
         }
+    }
+
+    /// Returns the subject's cell in a column that the workflow uses, or in `site`.
+    pub fn cell(&self, column: &str) -> Option<Cell> {
+        let site = || (column == "site").then(|| Cell::Category(self.site.clone()));
+        self.columns.get(column).cloned().or_else(site)
     }
 
     /// Returns true for a case and false for a control.

@@ -64,6 +64,7 @@ impl Needs {
         for (key, name, everywhere) in read.chain(described) {
             needs.add(&name, key, everywhere, Reading::declared(&name, declared));
         }
+        needs = needs.with_targets(workflow);
         needs
     }
 
@@ -74,6 +75,28 @@ impl Needs {
             needs.add(name, key(&["cohort", "table"]), true, Reading::declared(name, categorical));
         }
         needs
+    }
+
+    /// Adds the columns of the targets that the workflow predicts, and those of their conditions.
+    pub fn with_targets(mut self, workflow: &Workflow) -> Self {
+        let reading = |is_number| if is_number { Reading::AsFound } else { Reading::Categories };
+        let asked = workflow.questions();
+        let targets = || workflow.data.targets.iter().filter(|(name, _)| asked.contains(name));
+        for (name, block) in targets() {
+            let at = key(&["target", name, "column"]);
+            self.add(&block.column, at, false, reading(block.classes.is_none()));
+        }
+        for (name, block) in targets() {
+            for (column, condition) in &block.among {
+                self.add(
+                    column,
+                    key(&["target", name, "where"]),
+                    true,
+                    reading(condition.needs_numbers()),
+                );
+            }
+        }
+        self
     }
 
     fn add(&mut self, name: &str, key: Key, everywhere: bool, reading: Reading) {

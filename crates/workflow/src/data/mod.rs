@@ -3,6 +3,7 @@
 mod cohort;
 mod condition;
 mod modality;
+mod target;
 
 use indexmap::IndexMap;
 use orchestrator_imaging::Rules;
@@ -12,6 +13,7 @@ use serde::Serialize;
 pub use cohort::{ClassRule, CohortBlock, Contrast, Question, Unreadable};
 pub use condition::{Condition, Conditions, Text};
 pub use modality::{ArrayModality, Modality, Source, TableModality};
+pub use target::TargetBlock;
 
 use crate::images::{Bold, ImageModality};
 use crate::{Key, key};
@@ -21,6 +23,8 @@ use crate::{Key, key};
 pub struct Data {
     pub cohort: CohortBlock,
     pub contrasts: IndexMap<String, Contrast>,
+    /// These are the same at every site.
+    pub targets: IndexMap<String, TargetBlock>,
     pub bolds: IndexMap<String, Bold>,
     pub modalities: IndexMap<String, Modality>,
     /// The version of the rules for extracting features. No workflow key sets it, but a saved model
@@ -43,6 +47,16 @@ impl Data {
             (name.clone(), Question { label: label.or(cohort.label.clone()), case, control, among })
         });
         own.into_iter().chain(contrasts).collect()
+    }
+
+    /// Lists the columns that the `questions` predict, which may be contrasts or targets. No model
+    /// of theirs may read one.
+    pub fn predicted_columns(&self, questions: &[String]) -> Vec<String> {
+        let labels = self.questions().into_iter().map(|(name, question)| (name, question.label));
+        let targets =
+            self.targets.iter().map(|(name, own)| (name.clone(), Some(own.column.clone())));
+        let asked = labels.chain(targets).filter(|(name, _)| questions.contains(name));
+        asked.filter_map(|(_, column)| column).collect()
     }
 
     /// Returns the wording of each `[bold.*]` block, for the report's methods.

@@ -20,6 +20,7 @@ pub(super) fn problems<'a>(
     let of_outputs = workflow.outputs.problems().into_iter();
     found.extend(of_outputs.map(|(part, message)| (key(&["outputs", part]), message)));
     check_names(workflow, &mut found);
+    super::targets::check(workflow, &mut found);
     check_sites(workflow, &mut found);
     check_columns(workflow, &mut found);
     let mut found: Vec<_> = found.into_iter().map(|(key, message)| (None, key, message)).collect();
@@ -124,12 +125,12 @@ fn check_columns(workflow: &Workflow, found: &mut Keyed) {
         }
     }
     for (name, evaluation) in &workflow.evaluations {
-        if evaluation.contrast.is_none()
+        if evaluation.question().is_empty()
             && cohort.case.is_none()
             && cohort.control.is_none()
             && !cohort.table.is_empty()
         {
-            let message = "nothing says who is a case; add `label`, `case` and `control` to [cohort], or name a `contrast`";
+            let message = "nothing says who is a case; add `label`, `case` and `control` to [cohort], or name a `contrast` or a `target`";
             found.push((key(&["evaluation", name]), message.to_owned()));
         }
     }

@@ -6,6 +6,7 @@ mod checks;
 mod document;
 mod each;
 mod schema;
+mod targets;
 #[cfg(test)]
 mod tests;
 
@@ -38,6 +39,7 @@ struct File {
     primary: Option<String>,
     cohort: Option<Blocks>,
     contrast: Blocks,
+    target: Blocks,
     bold: Blocks,
     modality: Blocks,
     site: IndexMap<String, Sections>,
@@ -110,13 +112,14 @@ pub(crate) fn load(file: &str, text: &str) -> Result<Workflow, Problems> {
         group_by: data.cohort.group_by.as_deref().unwrap_or_default().to_vec(),
         data,
         models: loader.section(None, "model", models),
-        evaluations: loader.section(None, "evaluation", keys.evaluation),
+        evaluations: loader.section(None, "evaluation", keys.evaluation.clone()),
         effects: loader.section(None, "effects", keys.effects),
         campaigns,
         statistics: loader.typed(None, &["statistics"], keys.statistics.into()).unwrap_or_default(),
         outputs: loader.typed(None, &["outputs"], keys.outputs.into()).unwrap_or_default(),
         origin: Arc::default(),
     };
+    targets::attach(&mut workflow, loader.section(None, "target", keys.target), &keys.evaluation);
 
     let modalities: Vec<&str> = common.modality.keys().map(String::as_str).collect();
     let contrasts: Vec<&str> = common.contrast.keys().map(String::as_str).collect();
@@ -197,6 +200,7 @@ impl Loader {
     fn data(&mut self, site: Option<&str>, sections: Sections) -> Data {
         Data {
             rules: Default::default(),
+            targets: IndexMap::new(),
             cohort: self.typed(site, &["cohort"], sections.cohort.into()).unwrap_or_default(),
             contrasts: self.section(site, "contrast", sections.contrast),
             bolds: self.section(site, "bold", sections.bold),

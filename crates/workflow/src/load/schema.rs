@@ -6,7 +6,7 @@ use schemars::{JsonSchema, SchemaGenerator};
 use serde_json::{Value, json};
 
 use crate::analysis::{Evaluation, Model};
-use crate::data::{CohortBlock, Contrast, Source};
+use crate::data::{CohortBlock, Contrast, Source, TargetBlock};
 use crate::effects::Effects;
 use crate::images::Bold;
 use crate::outputs::Outputs;
@@ -47,6 +47,7 @@ pub fn json_schema() -> Value {
         "seed": { "description": "Decides every split and permutation.", "type": "integer", "minimum": 0 },
         "primary": { "description": "The model that the report leads with. Default: the best.", "type": "string" },
         "site": named(json!({ "type": "object", "properties": overrides, "additionalProperties": false })),
+        "target": named(of::<TargetBlock>(generator)),
         "model": named(of::<Model>(shared)),
         "evaluation": named(of::<Evaluation>(shared)),
         "effects": named(of::<Effects>(shared)),

@@ -38,7 +38,7 @@ impl Fuse {
         let members: Vec<FoldBlocks> = members.collect::<Result<_, _>>()?;
         let cv = FusedCv {
             fusion: &self.fusion,
-            site_of: &self.design.sites.codes,
+            sites: &self.design.sites,
             observed: self.labellings.is_observed(),
             fused: self.fused,
         };

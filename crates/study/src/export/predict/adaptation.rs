@@ -3,14 +3,16 @@
 use std::collections::BTreeSet;
 
 use itertools::Itertools;
-use orchestrator_learn::objective::Calibration;
+use orchestrator_learn::objective::number::level_by_controls;
 use orchestrator_learn::random::Seed;
 use orchestrator_learn::subjects::{Subjects, UnseenSite};
+use orchestrator_learn::target::Decisions;
 use orchestrator_model::{FittedLearner, LearnerNeeds, SavedTree};
 use orchestrator_tables::{casefold_code, quote_some};
 use orchestrator_task::Failure;
 use orchestrator_workflow::analysis::NewSite;
 use orchestrator_workflow::cohort::{Cohort, Subject, SubjectIndex};
+use orchestrator_workflow::data::TargetBlock;
 use serde::{Deserialize, Serialize};
 
 /// With fewer, the error of a site's estimated mean is near half the spread between its subjects.
@@ -39,8 +41,10 @@ pub struct CaseShare {
 pub struct SiteAdaptation<'a> {
     policy: &'a AdaptationPolicy,
     pub cohort: &'a Cohort,
-    root: &'a SavedTree,
+    pub root: &'a SavedTree,
     question: &'a str,
+    /// What the model predicts, unless it tells cases from controls.
+    pub target: Option<&'a TargetBlock>,
     /// Some learner that models sites has not seen these sites.
     unseen: Vec<&'a String>,
     /// These are the controls who calibrate their site, and so are not scored.
@@ -54,11 +58,31 @@ impl<'a> SiteAdaptation<'a> {
         cohort: &'a Cohort,
         root: &'a SavedTree,
         question: &'a str,
+        target: Option<&'a TargetBlock>,
         seed: Seed,
     ) -> Result<Self, Failure> {
         let all_needs = root.data();
+        if let Some(block) = target {
+            let calibrates = policy.new_site == Some(NewSite::Calibrate);
+            if !policy.case_shares.is_empty() || (calibrates && block.classes.is_some()) {
+                let option = if policy.case_shares.is_empty() {
+                    "`--new-site calibrate`"
+                } else {
+                    "--case-share"
+                };
+                return Err(Failure::input(format!(
+                    "{option} does not apply to a model of {}; remove it",
+                    block.target().kind()
+                )));
+            }
+        }
         let sites = cohort.subjects.iter().map(|subject| &subject.site).dedup().collect_vec();
-        let is_unseen = |site: &&String| all_needs.iter().any(|needs| must_estimate(needs, site));
+        let is_unseen = |site: &&String| {
+            let is_levelled = target.is_some() && policy.new_site == Some(NewSite::Calibrate);
+            all_needs.iter().any(|needs| {
+                must_estimate(needs, site) || (is_levelled && known(needs, site).is_none())
+            })
+        };
         let unseen = sites.iter().copied().filter(is_unseen).collect_vec();
         if policy.new_site.is_none() && !unseen.is_empty() {
             let trained = all_needs.iter().flat_map(|needs| &needs.sites).unique();
@@ -83,11 +107,11 @@ impl<'a> SiteAdaptation<'a> {
             cohort.subjects.iter().any(|subject| subject.classes.contains_key(question));
         let question = if is_defined { question } else { "" };
         let mut adaptation =
-            Self { policy, cohort, root, question, unseen, calibrating: BTreeSet::new() };
+            Self { policy, cohort, root, question, target, unseen, calibrating: BTreeSet::new() };
         for site in adaptation.unseen.clone() {
             adaptation.check_centring(site)?;
             match policy.new_site {
-                Some(NewSite::Adapt) => adaptation.check_share(site)?,
+                Some(NewSite::Adapt) if target.is_none() => adaptation.check_share(site)?,
                 Some(NewSite::Calibrate) => adaptation.draw_controls(site, seed),
                 _ => {}
             }
@@ -98,10 +122,9 @@ impl<'a> SiteAdaptation<'a> {
     fn check_centring(&self, site: &str) -> Result<(), Failure> {
         let centres =
             self.policy.new_site == Some(NewSite::Calibrate) || self.declared_share(site).is_some();
-        let cannot_centre = |learner: &FittedLearner<LearnerNeeds>| match &learner.calibration {
-            Calibration::TwoClasses(own) => {
-                must_estimate(&learner.data, site) && own.classes.is_none()
-            }
+        let cannot_centre = |learner: &FittedLearner<LearnerNeeds>| {
+            must_estimate(&learner.data, site)
+                && learner.calibration.of_two_classes().is_some_and(|own| own.classes.is_none())
         };
         let mut learners = self.root.learners().into_iter();
         if centres && learners.any(cannot_centre) {
@@ -145,8 +168,7 @@ impl<'a> SiteAdaptation<'a> {
     }
 
     fn draw_controls(&mut self, site: &str, seed: Seed) {
-        let is_control =
-            |subject: &Subject| subject.site == site && self.label(subject) == Some(false);
+        let is_control = |subject: &Subject| subject.site == site && self.may_calibrate(subject);
         let controls = self.cohort.subjects.iter().positions(is_control).map(SubjectIndex);
         let drawn = controls.sorted_by_key(|&index| seed.named(&self.cohort.subjects[index].id).0);
         self.calibrating.extend(drawn.take(self.policy.calibration_controls.unwrap_or(usize::MAX)));
@@ -155,6 +177,17 @@ impl<'a> SiteAdaptation<'a> {
     /// Returns, for each unseen site, a sentence on what its scores rest on.
     pub fn assumptions(&self) -> Vec<String> {
         let sentence = |&site: &&String| match self.policy.new_site {
+            Some(NewSite::Adapt) if self.target.is_some() => format!(
+                "Site `{site}` was adapted on its own subjects, assuming that they resemble the training subjects \
+                 in the target. If they do not, the estimates still order them, but are all off in one direction."
+            ),
+            Some(NewSite::Calibrate) if self.target.is_some() => format!(
+                "The level of site `{site}` was set by the known values of {} of its subjects.",
+                self.calibrating
+                    .iter()
+                    .filter(|&&index| self.cohort.subjects[index].site == *site)
+                    .count()
+            ),
             Some(NewSite::Adapt) => format!(
                 "Site `{site}` was adapted on its own subjects, assuming that {:.0} % of them are cases, {}.",
                 100.0 * self.assumed_share(site),
@@ -226,9 +259,58 @@ impl<'a> SiteAdaptation<'a> {
         subject.label(self.question)
     }
 
+    /// Returns the subject's response, whatever the model predicts.
+    pub fn response(&self, subject: &Subject) -> Option<f64> {
+        self.target.map_or(self.label(subject).map(f64::from), |block| block.response(subject))
+    }
+
+    fn may_calibrate(&self, subject: &Subject) -> bool {
+        self.response(subject).is_some_and(|response| self.target.is_some() || response == 0.0)
+    }
+
+    /// Shifts the `estimates` of a number, which are those of `members`, at each site that the
+    /// learner has not seen and that some subjects calibrate.
+    pub fn set_levels(
+        &self,
+        estimates: &mut Decisions,
+        subjects: &Subjects,
+        members: &[SubjectIndex],
+        needs: &LearnerNeeds,
+    ) -> Result<(), Failure> {
+        if self.target.is_none() || self.policy.new_site != Some(NewSite::Calibrate) {
+            return Ok(());
+        }
+        let (rows, site_of) = ((0..members.len()).collect_vec(), &subjects.sites.codes);
+        let response =
+            |row: usize| self.response(&self.cohort.subjects[members[row]]).unwrap_or(f64::NAN);
+        for (site, name) in subjects.sites.names.iter().enumerate() {
+            if known(needs, name).is_some() {
+                continue;
+            }
+            let calibrates =
+                |&row: &usize| site_of[row] == site && self.calibrating.contains(&members[row]);
+            let controls = rows.iter().copied().filter(calibrates).collect_vec();
+            if controls.len() < FEWEST_CONTROLS {
+                return Err(Failure::input(format!(
+                    "calibrating the new site `{name}` takes at least {FEWEST_CONTROLS} subjects whose target is known, \
+                     but it has {}; add more, or leave the site as it is with `--new-site none`",
+                    controls.len()
+                )));
+            }
+            let unseen = [UnseenSite { controls, ..UnseenSite::unlabelled(site, Vec::new()) }];
+            level_by_controls(estimates.values_mut(), &rows, site_of, &unseen, response);
+        }
+        Ok(())
+    }
+
     /// As in an evaluation, a group that is known to be in neither class does not adapt its site.
     fn is_in_mixture(&self, subject: &Subject) -> bool {
-        subject.group.is_none() || self.label(subject).is_some()
+        match self.target {
+            Some(block) => {
+                subject.cell(&block.column).is_none() || block.response(subject).is_some()
+            }
+            None => subject.group.is_none() || self.label(subject).is_some(),
+        }
     }
 
     /// Returns the share of cases that was declared for a site, unless every learner was trained
@@ -248,7 +330,7 @@ impl<'a> SiteAdaptation<'a> {
     /// latter, but its probability at the threshold is close to it.
     fn assumed_share(&self, site: &str) -> f64 {
         let in_training = self.root.learners().into_iter().find_map(|learner| {
-            let Calibration::TwoClasses(own) = &learner.calibration;
+            let own = learner.calibration.of_two_classes()?;
             let at_threshold = own.sigmoid.map(|sigmoid| sigmoid.probability(0.0));
             own.classes.map(|classes| classes.case_share).or(at_threshold)
         });

@@ -13,12 +13,12 @@ use futures::future::try_join_all;
 use itertools::Itertools;
 use orchestrator_features::{self as features, Purpose, WARNINGS_FILE};
 use orchestrator_learn::random::Seed;
-use orchestrator_learn::target::Target;
 use orchestrator_model::{Fingerprints, LearnerNeeds, SavedModel, SavedSchema, UsedFeatures};
 use orchestrator_tables::quote_some;
 use orchestrator_task::kind::output;
 use orchestrator_task::{Failure, Level, Outputs, Provenance, Runner};
 use orchestrator_workflow::Workflow;
+use orchestrator_workflow::data::TargetBlock;
 use serde::{Deserialize, Serialize};
 
 use super::sites;
@@ -77,17 +77,27 @@ pub async fn predict(
     let SavedModel { question, extraction, columns, root, training, .. } = &model;
     screening::check_names(&model, &asked.accept_far)?;
 
-    let placement = Placement::of(runner, &model, &given, asked.table_workflow.is_some()).await?;
+    let mut placement =
+        Placement::of(runner, &model, &given, asked.table_workflow.is_some()).await?;
+    // The cohort may give the model's target another column, but never other classes.
+    let target = model.target.as_ref().map(|saved| match given.data.targets.get(question) {
+        Some(own) => TargetBlock { classes: saved.block().classes, ..own.clone() },
+        None => saved.block(),
+    });
+    for data in placement.workflow.sites.values_mut().chain([&mut placement.workflow.data]) {
+        data.targets = target.iter().map(|block| (question.clone(), block.clone())).collect();
+    }
     let workflow = &placement.workflow;
     let purpose = purpose(&root.data(), columns);
     let inventory = features::take_inventory_for(runner, workflow, &assets, purpose).await;
     let inventory = inventory.map_err(|failure| placement.explain(&model, failure))?;
     let seed = Seed(workflow.seed);
     // What is wrong with the policy is told before extraction, which may take hours.
-    SiteAdaptation::new(policy, &inventory.cohort, root, question, seed)?;
+    SiteAdaptation::new(policy, &inventory.cohort, root, question, target.as_ref(), seed)?;
     let names = columns.keys().cloned().collect_vec();
     let dataset = features::extract_only(runner, workflow, inventory, &names).await?;
-    let adaptation = SiteAdaptation::new(policy, &dataset.cohort, root, question, seed)?;
+    let adaptation =
+        SiteAdaptation::new(policy, &dataset.cohort, root, question, target.as_ref(), seed)?;
     let provenance =
         Provenance { sites: sites(&dataset, dataset.cohort.indices()), level: Level::Subject };
 
@@ -102,9 +112,13 @@ pub async fn predict(
     screening.verify()?;
 
     let mut working = Vec::new();
-    for (learner, predictor) in root.learners().into_iter().zip(predictors) {
-        let predictor = runner.write(predictor.into_vec().into(), provenance.clone()).await?;
-        working.push(scoring.decide(learner, predictor));
+    let mut predictors = predictors.into_iter();
+    for learner in root.learners() {
+        let mut own = Vec::new();
+        for predictor in predictors.by_ref().take(root.calibration().target().outputs()) {
+            own.push(runner.write(predictor.into_vec().into(), provenance.clone()).await?);
+        }
+        working.push(scoring.decide(learner, own));
     }
     let values = try_join_all(working).await?;
     let training_subjects = screening.training_subjects();
@@ -112,11 +126,7 @@ pub async fn predict(
         .table(&values, &training_subjects)
         .map_err(|cause| Failure::input(format!("{file} {cause}")))?;
 
-    let performance = match root.calibration().target() {
-        Target::TwoClasses => {
-            performance::lines(&adaptation, &scored.estimates, &training_subjects)
-        }
-    };
+    let performance = performance::lines(&adaptation, &scored.estimates, &training_subjects);
     let may_hold_training = reading.is_training_cohort && !screening.knows_training_subjects();
     let account = [reading.lines, adaptation.assumptions(), performance].concat();
     let warnings = (dataset.warnings.iter().cloned())

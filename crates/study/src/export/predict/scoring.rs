@@ -3,11 +3,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use futures::future::try_join_all;
 use itertools::Itertools;
 use orchestrator_features::{self as features, Dataset};
 use orchestrator_learn::objective::Estimate;
 use orchestrator_learn::subjects::{Categories, Covariate, Subjects};
-use orchestrator_learn::target::{Decisions, Target, is_scored};
+use orchestrator_learn::target::{Decisions, is_scored};
 use orchestrator_model::{FittedLearner, LearnerNeeds, SavedModel, SavedSchema};
 use orchestrator_tables::{Writer, casefold, quote_some};
 use orchestrator_task::{Artifact, Failure, Runner};
@@ -16,6 +17,8 @@ use orchestrator_workflow::cohort::{Cell, Cohort, SubjectIndex};
 use super::adaptation::{SiteAdaptation, known};
 use crate::export::sites;
 use crate::export::tasks::{Decide, LearnerInputs};
+use crate::results::estimated;
+use crate::results::statistics::Cells;
 
 pub struct Scoring<'a> {
     pub runner: &'a dyn Runner,
@@ -34,11 +37,11 @@ pub struct PredictionTable {
 
 impl Scoring<'_> {
     /// Returns the learner's decisions for every subject of the cohort. They are NaN for one who
-    /// lacks what it needs.
+    /// lacks what it needs. There is one of the `predictors` for each output.
     pub async fn decide(
         &self,
         learner: &FittedLearner<LearnerNeeds>,
-        predictor: Artifact,
+        predictors: Vec<Artifact>,
     ) -> Result<Decisions, Failure> {
         let (cohort, needs) = (&self.dataset.cohort, &learner.data);
         let members = self.members(needs);
@@ -47,7 +50,7 @@ impl Scoring<'_> {
         }
         let subjects = as_in_training(needs, cohort, &members)?;
         let unseen = self.adaptation.unseen(needs, &subjects, &members)?;
-        let columns = needs
+        let columns: Vec<Vec<usize>> = needs
             .branches
             .iter()
             .map(|modalities| self.trained_columns(modalities))
@@ -58,12 +61,17 @@ impl Scoring<'_> {
             &members,
             subjects,
         );
-        let (sites, site_of) =
-            (sites(self.dataset, members.iter().copied()), supply.subjects.sites.codes.clone());
-        let decide = Decide { supply, columns, unseen: unseen.clone() };
-        let raw = decide.ask(self.runner, inputs, predictor, &sites).await?;
+        let sites = sites(self.dataset, members.iter().copied());
+        let outputs = predictors.into_iter().map(|predictor| {
+            let decide =
+                Decide { supply: supply.clone(), columns: columns.clone(), unseen: unseen.clone() };
+            decide.ask(self.runner, inputs.clone(), predictor, &sites)
+        });
+        let raw = Decisions::interleave(&try_join_all(outputs).await?);
+        let mut finished = learner.finish(raw, &supply.subjects.sites, &unseen);
+        self.adaptation.set_levels(&mut finished, &supply.subjects, &members, needs)?;
         let is_member = cohort.indices().map(|subject| members.binary_search(&subject).is_ok());
-        Ok(learner.finish(raw, &site_of, &unseen).spread(is_member))
+        Ok(finished.spread(is_member))
     }
 
     fn outputs(&self) -> usize {
@@ -82,17 +90,21 @@ impl Scoring<'_> {
         let mut values = values.iter().cloned();
         let decisions =
             model.root.decide(people.len(), &mut |_| values.next().expect("one for each learner"));
-        let mut table = match model.root.calibration().target() {
-            Target::TwoClasses => {
-                Writer::new(["site", "id", "decision", "predicted", "probability", "note"])
-            }
+        let classes = adaptation.target.map_or(&[][..], |block| block.class_names());
+        let own = match adaptation.target {
+            None => ["decision", "predicted", "probability"],
+            Some(_) => ["observed", "estimate", "gap"],
         };
+        let header = [&["site", "id"][..], &own, &["note"]].concat().into_iter().map(str::to_owned);
+        let mut table = Writer::new(
+            header.chain(classes.iter().map(|class| format!("probability_{}", class.0))),
+        );
         let (mut estimates, mut unscored) = (Vec::new(), Vec::new());
         for ((index, subject), values) in dataset.cohort.indexed().zip(decisions.by_subject()) {
             let calibrates = adaptation.calibrating.contains(&index);
             let share = adaptation.declared_share(&subject.site);
-            let estimate =
-                (is_scored(values) && !calibrates).then(|| model.estimate(values, share));
+            let estimate = (is_scored(values) && !calibrates)
+                .then(|| model.estimate(values, &subject.site, share));
             let lacking = all_needs.iter().filter_map(|needs| self.lacks(needs, index)).unique();
             let trained = trained_on.contains(&index).then(|| "was a training subject".to_owned());
             let note = if calibrates {
@@ -102,13 +114,19 @@ impl Scoring<'_> {
             };
             unscored.extend((estimate.is_none() && !calibrates).then(|| note.clone()));
             table.cell(&subject.site).cell(&subject.id);
-            match estimate {
-                Some(Estimate::TwoClasses { decision, probability }) => {
+            match (adaptation.target, &estimate) {
+                (Some(block), estimate) => estimated(&mut table, block, subject, estimate.as_ref()),
+                (None, &Some(Estimate::TwoClasses { decision, probability })) => {
                     table.cell(decision).cell(decision > 0.0).cell(probability)
                 }
-                None => table.cell(None::<f64>).cell(None::<bool>).cell(None::<f64>),
+                (None, _) => table.numbers([None; 3]),
             };
-            table.cell(Some(note).filter(|note| !note.is_empty())).end_row();
+            let probability = |class: usize| match &estimate {
+                Some(Estimate::Classes { probabilities: Some(all), .. }) => Some(all[class]),
+                _ => None,
+            };
+            table.cell(Some(note).filter(|note| !note.is_empty()));
+            table.numbers((0..classes.len()).map(probability)).end_row();
             estimates.push(estimate);
         }
         let (count, everyone) = (unscored.len(), estimates.len());

@@ -34,6 +34,9 @@ pub struct TrainingSet {
     /// For each branch, this holds the input that holds its kernel after the head of its steps, and
     /// whether that is of all subjects rather than of this fit.
     pub kernels: Vec<Option<(usize, bool)>>,
+    /// The fit gives this one of the target's outputs.
+    #[serde(default)]
+    pub output: usize,
 }
 
 /// These are the kernels that have been decoded, by input.
@@ -76,6 +79,7 @@ impl TrainingSet {
             subjects,
             rows: &self.rows,
             target: self.target,
+            output: self.output,
             labels: &self.labels,
             seed: self.seed,
             heads,

@@ -34,6 +34,7 @@ pub struct EarlyFusion {
 #[derive(PartialEq)]
 struct Comparable {
     contrast: Option<String>,
+    class: Option<usize>,
     learner: &'static str,
     subjects: Vec<SubjectIndex>,
     /// By member, this holds the kinds of step that set the units of its scaled weights.
@@ -58,6 +59,7 @@ impl DescribedModel<'_> {
         let members = data.branches.iter().map(|branch| branch.name.clone());
         let basis = Comparable {
             contrast: self.contrast(),
+            class: self.class.map(|(class, _)| class),
             learner: chosen.learner.kind(),
             subjects: data.cohort.clone(),
             steps: members.zip(chosen.preparation.branches.iter().map(kinds)).collect(),

@@ -72,6 +72,7 @@ impl DescribedModel<'_> {
             else {
                 continue;
             };
+            let learner = learner.of_output(whole.output);
             let compares = |&split: &usize| {
                 let own = learner.chosen(split).map(|(own, _)| &own.learner);
                 own.is_some_and(|own| {

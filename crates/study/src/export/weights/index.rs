@@ -19,6 +19,8 @@ pub struct IndexRow {
     pub note: Option<String>,
     /// A difference subtracts the weights of this model.
     pub other: Option<String>,
+    /// The weights tell this one of several classes from the rest.
+    pub class: Option<String>,
 }
 
 /// This is a row of `site_predictability.tsv`: the model, its contrast, and what was found.
@@ -26,11 +28,13 @@ pub struct SiteRow(pub String, pub Option<String>, pub Predictability);
 
 /// Returns `index.tsv` and `site_predictability.tsv`, if they have rows.
 pub async fn tables(exporter: Exporter<'_>, exported: &[Exported]) -> Result<Outputs, Failure> {
-    let mut index =
-        Writer::new(["model", "contrast", "modality", "kind", "quantity", "file", "note", "other"]);
+    let mut index = Writer::new([
+        "model", "contrast", "modality", "kind", "quantity", "file", "note", "other", "class",
+    ]);
     let entries = exported.iter().flat_map(|own| &own.entries).collect_vec();
-    for IndexRow { model, contrast, modality, kind, quantity, file, note, other } in &entries {
-        index.row(&[model, contrast, modality, kind, quantity, file, note, other]);
+    for IndexRow { model, contrast, modality, kind, quantity, file, note, other, class } in &entries
+    {
+        index.row(&[model, contrast, modality, kind, quantity, file, note, other, class]);
     }
     let mut by_site = Writer::new(["model", "contrast", "sites", "n", "chance", "before", "after"]);
     let rows = exported.iter().flat_map(|own| &own.predictability).collect_vec();

@@ -42,7 +42,7 @@ pub async fn describe(
         .filter(|found| {
             exporter.workflow.outputs.weights && model.describes.contains(found.name.as_str())
         })
-        .map(|found| DescribedModel { exporter, model, found, whole }.describe())
+        .map(|found| DescribedModel { exporter, model, found, whole, class: None }.describe())
         .collect_vec();
     let mut all = Exported::default();
     for part in try_join_all(parts).await? {
@@ -56,11 +56,14 @@ pub async fn describe(
 }
 
 /// This is a model or one of its members, tuned on all subjects.
+#[derive(Clone, Copy)]
 struct DescribedModel<'a> {
     exporter: Exporter<'a>,
     model: &'a ExportedModel<'a>,
     found: &'a CvResult,
     whole: &'a CvWithNull,
+    /// With several classes, each has weights against the rest. This is the place and name of one.
+    class: Option<(usize, &'a str)>,
 }
 
 impl DescribedModel<'_> {
@@ -79,8 +82,19 @@ impl DescribedModel<'_> {
         else {
             return Ok(own);
         };
-        let ((), predictability) =
-            try_join!(self.weights(&learner, &mut own), self.predictability(&learner))?;
+        let target = self.exporter.workflow.data.targets.get(self.model.question);
+        let classes = target.map_or(&[][..], |target| target.class_names());
+        let weights = async {
+            if classes.is_empty() {
+                return self.weights(&learner, &mut own).await;
+            }
+            for (output, name) in classes.iter().enumerate() {
+                let of_class = Self { class: Some((output, &name.0)), ..self };
+                of_class.weights(&learner.of_output(output), &mut own).await?;
+            }
+            Ok(())
+        };
+        let ((), predictability) = try_join!(weights, self.predictability(&learner))?;
         Ok(Exported { predictability: Vec::from_iter(predictability), ..own })
     }
 
@@ -188,7 +202,9 @@ impl DescribedModel<'_> {
     }
 
     fn folder(&self) -> String {
-        format!("{}/{}", self.model.folder("weights"), folder_name(&self.found.name))
+        let class =
+            self.class.map(|(_, name)| format!("/{}", folder_name(name))).unwrap_or_default();
+        format!("{}/{}{class}", self.model.folder("weights"), folder_name(&self.found.name))
     }
 
     fn contrast(&self) -> Option<String> {
@@ -206,6 +222,7 @@ impl DescribedModel<'_> {
             file: None,
             note: None,
             other: None,
+            class: self.class.map(|(_, name)| name.to_owned()),
         }
     }
 }

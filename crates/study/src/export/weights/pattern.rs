@@ -33,7 +33,10 @@ pub type TestedPatterns = BTreeMap<(String, String), usize>;
 /// Chooses each evaluation's leading model, and its members.
 pub fn tested_patterns(workflow: &Workflow, outcomes: &[Outcome]) -> TestedPatterns {
     let mut tested = TestedPatterns::new();
-    for (name, evaluation) in &workflow.evaluations {
+    // Several classes have a pattern each, which are written but not tested.
+    for (name, evaluation) in
+        workflow.evaluations.iter().filter(|(_, own)| own.target().outputs() == 1)
+    {
         let count = workflow
             .outputs
             .pattern_permutations

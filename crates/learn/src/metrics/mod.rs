@@ -1,29 +1,62 @@
 //! This module computes the scores of predictions, and how they are averaged over repeats and
 //! sites.
 
+pub mod classes;
+pub mod number;
+mod sample_size;
+
 use std::collections::BTreeMap;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::target::{TWO_CLASSES, Target, Targets, is_case};
+use crate::target::{ANY_CLASSES, NUMBER, TWO_CLASSES, Target, Targets, is_case};
+use number::Moments;
+pub use sample_size::{SampleSize, SiteWeights};
 
 /// This names a score. A workflow can tune and test those that it can spell.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Metric {
+    /// With several classes, this is the mean recall.
     #[default]
     BalancedAccuracy,
     #[serde(skip)]
     Sensitivity,
     #[serde(skip)]
     Specificity,
+    /// With several classes, this is the mean AUC of each class against the rest.
     Auc,
+    /// The mean absolute error.
+    Mae,
+    /// The root of the mean squared error.
+    Rmse,
+    /// Pearson's correlation of estimates and responses.
+    R,
+    /// The share of the responses' variance that the estimates explain, errors of level included.
+    R2,
 }
 
 impl Metric {
-    pub const ALL: [Self; 4] =
-        [Self::BalancedAccuracy, Self::Sensitivity, Self::Specificity, Self::Auc];
+    pub const ALL: [Self; 8] = [
+        Self::BalancedAccuracy,
+        Self::Sensitivity,
+        Self::Specificity,
+        Self::Auc,
+        Self::Mae,
+        Self::Rmse,
+        Self::R,
+        Self::R2,
+    ];
+
+    /// Returns the metric that leads the results unless the workflow names another. Neither gains
+    /// anything from telling sites apart.
+    pub fn usual(target: Target) -> Self {
+        match target {
+            Target::TwoClasses | Target::Classes(_) => Self::BalancedAccuracy,
+            Target::Number => Self::R,
+        }
+    }
 
     /// Lists the metrics of a target, in the order of the tables' columns.
     pub fn of(target: Target) -> impl Iterator<Item = Self> + Clone {
@@ -32,16 +65,18 @@ impl Metric {
 
     pub fn targets(self) -> Targets {
         match self {
-            Self::BalancedAccuracy | Self::Sensitivity | Self::Specificity | Self::Auc => {
-                TWO_CLASSES
-            }
+            Self::BalancedAccuracy | Self::Auc => ANY_CLASSES,
+            Self::Sensitivity | Self::Specificity => TWO_CLASSES,
+            Self::Mae | Self::Rmse | Self::R | Self::R2 => NUMBER,
         }
     }
 
     /// Returns whether a model can be tuned and tested by this metric alone.
     pub fn can_lead(self) -> bool {
         match self {
-            Self::BalancedAccuracy | Self::Auc => true,
+            Self::BalancedAccuracy | Self::Auc | Self::Mae | Self::Rmse | Self::R | Self::R2 => {
+                true
+            }
             Self::Sensitivity | Self::Specificity => false,
         }
     }
@@ -51,6 +86,8 @@ impl Metric {
     pub fn merit(self, score: f64) -> f64 {
         match self {
             Self::BalancedAccuracy | Self::Sensitivity | Self::Specificity | Self::Auc => score,
+            Self::R | Self::R2 => score,
+            Self::Mae | Self::Rmse => -score,
         }
     }
 
@@ -75,6 +112,10 @@ impl Metric {
             Self::Sensitivity => ["sensitivity", "sensitivity", "sens."],
             Self::Specificity => ["specificity", "specificity", "spec."],
             Self::Auc => ["auc", "AUC", "AUC"],
+            Self::Mae => ["mae", "mean absolute error", "MAE"],
+            Self::Rmse => ["rmse", "root mean squared error", "RMSE"],
+            Self::R => ["r", "correlation", "r"],
+            Self::R2 => ["r2", "R²", "R2"],
         }
     }
 }
@@ -84,7 +125,22 @@ pub type ByRepeat<'a> = BTreeMap<usize, Vec<(f64, &'a [f64])>>;
 
 /// This holds a score for each [`Metric`] that is defined.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(from = "Vec<Option<f64>>", into = "Vec<Option<f64>>")]
 pub struct Scores([Option<f64>; Metric::ALL.len()]);
+
+// Tasks carry scores for every permutation, so those of classes are encoded without a number's.
+impl From<Scores> for Vec<Option<f64>> {
+    fn from(Scores(all): Scores) -> Self {
+        let (of_classes, of_number) = all.split_at(Metric::Mae as usize);
+        if of_number.iter().all(Option::is_none) { of_classes.into() } else { all.into() }
+    }
+}
+
+impl From<Vec<Option<f64>>> for Scores {
+    fn from(first: Vec<Option<f64>>) -> Self {
+        Self::from_fn(|metric| *first.get(metric as usize)?)
+    }
+}
 
 impl Scores {
     /// Scores the subjects of each repeat together, and averages over the repeats. A repeat without
@@ -94,6 +150,12 @@ impl Scores {
             Target::TwoClasses => Self::of_two_classes(
                 tested.iter().map(|&(response, values)| (is_case(response), values[0])),
             ),
+            Target::Classes(count) => Self::from_fn(|metric| classes::score(metric, count, tested)),
+            Target::Number => {
+                let moments =
+                    Moments::of(tested.iter().map(|&(response, values)| (response, values[0])));
+                Self::from_fn(|metric| moments.score(metric))
+            }
         };
         let all: Vec<Self> = repeats.values().map(of_repeat).collect();
         let alike = all.iter().map(|scores| (scores, 1.0));
@@ -108,6 +170,7 @@ impl Scores {
             Metric::Sensitivity => confusion.sensitivity(),
             Metric::Specificity => confusion.specificity(),
             Metric::Auc => auc(scored.clone()),
+            Metric::Mae | Metric::Rmse | Metric::R | Metric::R2 => None,
         })
     }
 
@@ -137,111 +200,6 @@ impl Scores {
 
     fn can_lead(&self) -> bool {
         Metric::ALL.into_iter().any(|metric| metric.can_lead() && self.get(metric).is_some())
-    }
-}
-
-/// This counts the people behind a score, in the detail that its precision depends on.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum SampleSize {
-    TwoClasses { controls: usize, cases: usize },
-}
-
-impl SampleSize {
-    /// Counts people from their responses.
-    pub fn of(target: Target, responses: impl IntoIterator<Item = f64>) -> Self {
-        match target {
-            Target::TwoClasses => {
-                let mut sizes = [0; 2];
-                responses
-                    .into_iter()
-                    .for_each(|response| sizes[usize::from(is_case(response))] += 1);
-                Self::of_strata(target, |stratum| sizes[stratum])
-            }
-        }
-    }
-
-    /// Counts people from the `size` of each stratum.
-    pub fn of_strata(target: Target, size: impl Fn(usize) -> usize) -> Self {
-        match target {
-            Target::TwoClasses => Self::TwoClasses { controls: size(0), cases: size(1) },
-        }
-    }
-
-    pub fn total(self) -> usize {
-        match self {
-            Self::TwoClasses { controls, cases } => controls + cases,
-        }
-    }
-
-    /// Returns the numbers of controls and of cases, for code that declares [`TWO_CLASSES`].
-    pub fn controls_and_cases(self) -> [usize; 2] {
-        match self {
-            Self::TwoClasses { controls, cases } => [controls, cases],
-        }
-    }
-
-    /// Returns the size and the name of the smallest stratum, which limits the number of folds.
-    pub fn smallest(self) -> (usize, &'static str) {
-        match self {
-            Self::TwoClasses { controls, cases } if cases < controls => (cases, "cases"),
-            Self::TwoClasses { controls, .. } => (controls, "controls"),
-        }
-    }
-
-    /// Returns how much a site of this size counts in a mean over sites.
-    pub fn weight(self, weights: SiteWeights) -> f64 {
-        match self {
-            Self::TwoClasses { controls, cases } => weights.weight(cases as f64, controls as f64),
-        }
-    }
-
-    pub fn plus(self, other: Self) -> Self {
-        match (self, other) {
-            (Self::TwoClasses { controls: a, cases: b }, Self::TwoClasses { controls, cases }) => {
-                Self::TwoClasses { controls: a + controls, cases: b + cases }
-            }
-        }
-    }
-
-    /// Returns the larger of two samples, or of equally large ones that with more cases.
-    pub fn max(self, other: Self) -> Self {
-        let rank = |size: &Self| match *size {
-            Self::TwoClasses { cases, .. } => (size.total(), cases),
-        };
-        std::cmp::max_by_key(self, other, rank)
-    }
-}
-
-impl std::fmt::Display for SampleSize {
-    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
-        match self {
-            Self::TwoClasses { controls, cases } => {
-                write!(formatter, "{cases} cases and {controls} controls")
-            }
-        }
-    }
-}
-
-/// This says how much each site counts in a mean over sites.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "kebab-case")]
-pub enum SiteWeights {
-    /// A site with n₁ cases and n₀ controls weighs n₁n₀ / (n₁ + n₀), in proportion to the precision
-    /// of its score.
-    #[default]
-    Size,
-    /// Every site counts alike, however small it is.
-    Equal,
-}
-
-impl SiteWeights {
-    /// A site that lacks a class has no score, and weighs nothing.
-    pub fn weight(self, cases: f64, controls: f64) -> f64 {
-        match self {
-            _ if cases * controls == 0.0 => 0.0,
-            Self::Size => cases * controls / (cases + controls),
-            Self::Equal => 1.0,
-        }
     }
 }
 
@@ -324,7 +282,7 @@ pub fn weighted_score(metric: Metric, mut people: Vec<(bool, f64, f64)>) -> Opti
         Metric::BalancedAccuracy => {
             people.iter_mut().for_each(|person| person.1 = f64::from(person.1 > 0.0))
         }
-        Metric::Sensitivity | Metric::Specificity => return None,
+        _ => return None,
     }
     people.sort_by(|a, b| a.1.total_cmp(&b.1));
     ratio(ordered_pairs(&people, |&person| person), pairs)
