@@ -19,6 +19,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 import campaigns
+import covariates
 import large
 import models
 import real
@@ -33,6 +34,7 @@ GROUPS: dict[str, Callable[[Bench], None]] = {
     "svm": models.svm,
     "learners": models.learners,
     "steps": models.steps,
+    "covariates": covariates.covariates,
     "fusion": models.fusion,
     "schemes": models.schemes,
     "lei": campaigns.lei,

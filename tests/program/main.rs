@@ -2,6 +2,7 @@
 
 mod aggregates;
 mod cluster;
+mod covariates;
 mod deploy;
 mod evaluation;
 mod images;

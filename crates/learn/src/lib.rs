@@ -66,6 +66,7 @@
 //! # Ok::<(), orchestrator_learn::step::StepError>(())
 //! ```
 
+pub mod covariates;
 pub mod cv;
 pub mod effects;
 pub mod fusion;

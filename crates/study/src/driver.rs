@@ -34,9 +34,10 @@ impl Driver for StudyDriver {
         let (workflow, goal) = submission::open(&submission)?;
         if matches!(goal, Goal::Run)
             && workflow.evaluations.is_empty()
+            && workflow.normative.is_empty()
             && workflow.effects.is_empty()
         {
-            let remedy = "add one, such as [evaluation.pooled] with `scheme = \"pooled\"`, add an [effects.NAME] block, or use `extract` for features alone";
+            let remedy = "add one, such as [evaluation.pooled] with `scheme = \"pooled\"`, add an [effects.NAME] or a [normative.NAME] block, or use `extract` for features alone";
             return Err(Failure::input(format!(
                 "{}: the workflow has no evaluation; {remedy}",
                 workflow.locate(&["evaluation"])
@@ -47,7 +48,10 @@ impl Driver for StudyDriver {
                 export::predict(runner, workflow, assets, prediction).await
             }
             (Goal::Predict(_), Some(participants)) => Err(participants.refuse("predict")),
-            (Goal::Extract { maps }, None) => {
+            (Goal::Extract { maps, model: Some(model) }, None) => {
+                export::harmonised(runner, &workflow, assets, &model, maps).await
+            }
+            (Goal::Extract { maps, model: None }, None) => {
                 let inventory = features::take_inventory(runner, &workflow, assets).await?;
                 features::export(runner, &workflow, inventory, maps).await
             }

@@ -4,7 +4,7 @@ use bytes::Bytes;
 use orchestrator_features::{self as features, DataFolder, TaskKind};
 use orchestrator_task::{Executor, Failure, KindVersions, Placement, Products, Task};
 
-use crate::{anatomy, effects, evaluate, export, requests};
+use crate::{anatomy, effects, evaluate, export, normative, requests};
 
 /// No worker runs a kind that is not here, but for the one question that an aggregate-only site
 /// answers by running these inside itself.
@@ -15,6 +15,7 @@ const REGISTRY: &[&[TaskKind]] = &[
     effects::KINDS,
     anatomy::KINDS,
     export::KINDS,
+    normative::KINDS,
     requests::KINDS,
 ];
 

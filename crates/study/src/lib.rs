@@ -10,6 +10,7 @@
 //! | `results` | It turns that into predictions, scores, statistics and their tables. |
 //! | `effects` | It tests where the groups differ, feature by feature. |
 //! | `anatomy` | It says where features lie in the brain, for tested maps and for figures. |
+//! | `normative` | It scores everyone against the controls, for the tables of normative deviations. |
 //! | [`export`] | It refits, saves and describes the models, and scores new cohorts with them. |
 //! | `estimate` | It tells `check` what time, memory and disk all that will take. |
 //! | [`federated`] | It runs a study in which some sites share only aggregates. |
@@ -25,6 +26,7 @@ mod evaluate;
 mod executor;
 pub mod export;
 pub mod federated;
+mod normative;
 mod plan;
 mod records;
 pub mod requests;

@@ -13,9 +13,10 @@ use orchestrator_task::{Failure, Level, Outputs, Provenance, Runner, SiteName};
 use orchestrator_workflow::Workflow;
 
 use crate::effects::{self, EffectsPlan};
+use crate::normative::{self, NormativePlan};
 use crate::plan::{EvaluationPlan, SplitFiles, columns};
 use crate::results::ranking::{Concern, Warning, concerning};
-use crate::results::{Results, statistics, unadapted};
+use crate::results::{Results, learning_curve, statistics, unadapted};
 use crate::{anatomy, estimate, evaluate, export};
 
 /// This is what a run has found, before it is written down.
@@ -23,7 +24,7 @@ use crate::{anatomy, estimate, evaluate, export};
 pub struct Findings {
     pub dataset: Dataset,
     pub results: Results,
-    /// These are saved models and weights, by path in the results folder.
+    /// These are the saved models, the weights and the normative tables, by their paths in the results.
     pub models: Outputs,
     /// These describe the tested patterns among them, for `run.json`.
     pub patterns: Vec<serde_json::Value>,
@@ -65,11 +66,16 @@ pub async fn check(
     inventory.verify()?;
     anatomy::check(runner, workflow, assets).await?;
     let files = SplitFiles::read(runner, workflow, assets, &inventory.cohort).await?;
-    let evaluation_plan = EvaluationPlan::of(workflow, &inventory, &files)?;
+    let mut evaluation_plan = EvaluationPlan::of(workflow, &inventory, &files)?;
     let mut text = format!("{}\n{}", inventory.describe(), evaluation_plan.describe());
     let effects_plan = EffectsPlan::of(workflow, &inventory)?;
     text += &effects_plan.describe();
     text += &estimate::describe(runner, workflow, &inventory, &evaluation_plan.experiments)?;
+    for table in NormativePlan::all(workflow, &inventory)? {
+        text += &table.describe();
+        evaluation_plan.excluded.extend(table.excluded);
+        evaluation_plan.warnings.extend(table.warnings);
+    }
     for left_out in evaluation_plan.excluded.iter().chain(&effects_plan.excluded) {
         text += &format!("left out: {} {}: {}\n", left_out.site, left_out.id, left_out.reason);
     }
@@ -93,6 +99,7 @@ pub async fn study(
     let splits = SplitFiles::read(runner, workflow, assets, &inventory.cohort).await?;
     EvaluationPlan::verify(workflow, &inventory, &splits)?;
     EffectsPlan::of(workflow, &inventory)?;
+    NormativePlan::all(workflow, &inventory)?;
     stopwatch.lap("inventory");
 
     let mut dataset = features::extract(runner, workflow, inventory).await?;
@@ -107,6 +114,7 @@ pub async fn study(
     let evaluated = evaluate::run(runner, &dataset, &experiments).await?;
     let mut results = Results::of(workflow, &experiments, &evaluated);
     unadapted::add(runner, workflow, &dataset, &splits, &mut results).await?;
+    learning_curve::add(runner, workflow, &dataset, &experiments, &mut results).await?;
     stopwatch.lap("evaluation");
 
     let effects = effects::run(runner, workflow, assets, &dataset, &effects_plan.analyses).await?;
@@ -118,7 +126,7 @@ pub async fn study(
         stopwatch.lap("effects");
     }
 
-    let (models, model_warnings, patterns) = export::outputs(
+    let (mut models, model_warnings, patterns) = export::outputs(
         runner,
         workflow,
         assets,
@@ -131,6 +139,10 @@ pub async fn study(
     results.warnings = [effects_plan.warnings, warnings, results.warnings].concat();
     let warnings = concerning(Concern::Files, model_warnings);
     stopwatch.lap("models");
+
+    let (tables, of_tables) = normative::outputs(runner, workflow, &mut dataset).await?;
+    models.extend(tables);
+    results.warnings.extend(of_tables);
     Ok(Findings { dataset, results, models, patterns, effects, warnings })
 }
 

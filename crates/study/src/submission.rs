@@ -19,7 +19,11 @@ pub enum Goal {
     /// Returns [`CHECK_FILE`](crate::CHECK_FILE).
     Check,
     /// Returns the features as files.
-    Extract { maps: bool },
+    Extract {
+        maps: bool,
+        /// With a model, the features are those that its steps give.
+        model: Option<String>,
+    },
     /// Returns the results folder.
     Run,
     /// Returns `predictions.tsv`.

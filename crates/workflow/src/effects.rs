@@ -1,5 +1,6 @@
 //! The `[effects.NAME]` blocks.
 
+use orchestrator_learn::covariates::Covariates;
 use orchestrator_tables::casefold_code;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -21,7 +22,7 @@ pub struct Effects {
     /// A numeric column of the cohort, whose effect is estimated in place of the classes'.
     #[serde(default)]
     pub target: Option<String>,
-    /// The cohort columns that the effect is adjusted for. Site is always a term.
+    /// The cohort columns, or terms such as `spline(age)`, that the effect is adjusted for. Site is always a term.
     #[serde(default)]
     pub covariates: List<String>,
     /// The sites that take part. By default all do.
@@ -68,6 +69,12 @@ impl Effects {
         self.covariates.iter().filter(|name| *name != "site")
     }
 
+    /// Returns the cohort columns that the covariates read, besides site.
+    pub fn covariate_columns(&self) -> Vec<String> {
+        let covariates = Covariates::from(self.covariates.to_vec());
+        covariates.columns().iter().filter(|name| *name != "site").cloned().collect()
+    }
+
     pub fn network_threshold(&self) -> Option<f64> {
         (self.cluster == Some(Cluster::Nbs)).then(|| self.threshold.unwrap_or(3.0))
     }
@@ -81,6 +88,9 @@ impl Effects {
     ) {
         block.refers("modality", "modality", std::slice::from_ref(&self.modality), modalities);
         block.refers("contrast", "contrast", self.contrast.as_slice(), contrasts);
+        Covariates::from(self.covariates.to_vec())
+            .problems()
+            .for_each(|text| block.note("covariates", text));
         let cohort = &workflow.data.cohort;
         block.refuse(
             self.question() == Some("") && cohort.case.is_none() && !cohort.table.is_empty(),
@@ -92,7 +102,8 @@ impl Effects {
             "target",
             "an effect is of a `contrast` or of a `target`; remove one",
         );
-        if let Some(target) = self.target.as_ref().filter(|target| self.covariates.contains(target))
+        if let Some(target) =
+            self.target.as_ref().filter(|target| self.covariate_columns().contains(target))
         {
             block.note(
                 "covariates",
@@ -176,7 +187,7 @@ pub fn columns(workflow: &Workflow) -> Keyed {
     let mut found = Vec::new();
     for (name, effects) in &workflow.effects {
         let mut block = Block { path: ["effects", name], found: &mut found };
-        effects.terms().for_each(|column| block.note("covariates", column));
+        effects.covariate_columns().iter().for_each(|column| block.note("covariates", column));
         effects.target.iter().for_each(|column| block.note("target", column));
     }
     found

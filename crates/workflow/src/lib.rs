@@ -13,6 +13,7 @@ pub mod effects;
 pub mod images;
 pub mod limits;
 mod load;
+pub mod normative;
 pub mod outputs;
 pub mod screen;
 pub mod statistics;
@@ -24,6 +25,7 @@ use std::sync::Arc;
 
 use indexmap::IndexMap;
 use itertools::Itertools;
+use orchestrator_learn::step::On;
 use orchestrator_tables::casefold_code;
 
 use analysis::{Evaluation, Model, Plan};
@@ -50,6 +52,7 @@ pub struct Workflow {
     pub effects: IndexMap<String, effects::Effects>,
     /// Maps each `[model.NAME]` that has an `each` to the names of the models that it expands into.
     pub campaigns: IndexMap<String, Vec<String>>,
+    pub normative: IndexMap<String, normative::NormativeTable>,
     pub statistics: statistics::Statistics,
     pub outputs: outputs::Outputs,
     #[serde(skip)]
@@ -123,8 +126,13 @@ impl Workflow {
         let of_models = self.models.values().map(|model| &model.modality);
         let required = self.evaluations.values().map(|evaluation| &evaluation.require);
         let of_effects = self.effects.values().map(|effects| &effects.modality);
-        let used: HashSet<&String> =
-            of_models.chain(required).flat_map(|names| names.iter()).chain(of_effects).collect();
+        let of_tables = self.normative.values().map(|table| &table.modality);
+        let used: HashSet<&String> = of_models
+            .chain(required)
+            .flat_map(|names| names.iter())
+            .chain(of_effects)
+            .chain(of_tables)
+            .collect();
         self.data.modalities.keys().filter(|name| used.contains(name)).cloned().collect()
     }
 
@@ -132,7 +140,9 @@ impl Workflow {
     /// and the question of `[cohort]` by the empty name. If the workflow has neither, every
     /// question that it defines is listed.
     pub fn questions(&self) -> Vec<String> {
-        self.questions_of(|_| true, |_| true)
+        let tables = self.normative.values().filter(|table| table.on == On::Controls);
+        let of_tables = tables.map(|table| table.question().to_owned());
+        self.questions_of(|_| true, |_| true).into_iter().chain(of_tables).unique().collect()
     }
 
     /// If `key` lies in a `[model.NAME]` block, lists the questions on which that model is

@@ -8,6 +8,7 @@ mod p_value;
 mod policy;
 mod review;
 mod scores;
+mod terms;
 mod year;
 
 use std::collections::BTreeMap;

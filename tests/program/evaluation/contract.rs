@@ -7,7 +7,7 @@ use super::cohort::{Cohort, Effects, NOISE};
 use super::mean;
 use crate::sandbox::{Row, Sandbox, number};
 
-const STEPS: [&str; 13] = [
+const STEPS: [&str; 16] = [
     r#"kind = "residualize", covariates = ["age", "sex"], on = "controls""#,
     r#"kind = "residualize", covariates = ["age", "site"]"#,
     r#"kind = "gaussian-process", covariates = ["age", "sex"], on = "controls""#,
@@ -21,6 +21,9 @@ const STEPS: [&str; 13] = [
     r#"kind = "normalize-kernel""#,
     r#"kind = "downsample", repeats = 3"#,
     r#"kind = "downsample", repeats = 2, by = "site""#,
+    r#"kind = "combat", covariates = ["spline(age)", "age^2:sex"], on = "controls""#,
+    r#"kind = "normative", covariates = ["spline(age)", "sex"]"#,
+    r#"kind = "divide", column = "age""#,
 ];
 
 const LEARNERS: [&str; 11] = [

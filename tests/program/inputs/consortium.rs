@@ -92,7 +92,7 @@ impl Consortium {
         self: &Arc<Self>,
         sandbox: &Sandbox,
     ) -> Result<BTreeMap<String, Bytes>, Failure> {
-        self.submit(sandbox, Goal::Extract { maps: false })
+        self.submit(sandbox, Goal::Extract { maps: false, model: None })
     }
 
     fn keep(&self, bytes: Bytes) -> Artifact {

@@ -4,3 +4,4 @@ mod effects;
 mod page;
 mod simulation;
 mod statistics;
+mod subgroups;

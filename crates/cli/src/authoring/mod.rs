@@ -30,6 +30,9 @@ pub enum Command {
         /// The folder to write to.
         #[arg(long, value_name = "DIR")]
         out: PathBuf,
+        /// Write the features as this model's steps leave them. They must not be cross-validated again.
+        #[arg(long, value_name = "NAME")]
+        model: Option<String>,
         /// Also write each subject's voxel features as a NIfTI image.
         #[arg(long)]
         maps: bool,
@@ -53,9 +56,9 @@ impl Command {
                 let files = venue.run(&workflow, Goal::Check, Files::new())?;
                 output.extend(files.get(CHECK_FILE).context("the check returned no text")?);
             }
-            Self::Extract { workflow, out, maps, venue } => {
+            Self::Extract { workflow, out, model, maps, venue } => {
                 running::check_writable(&out)?;
-                let files = venue.run(&workflow, Goal::Extract { maps }, Files::new())?;
+                let files = venue.run(&workflow, Goal::Extract { maps, model }, Files::new())?;
                 running::publish(&files, &out)?;
                 running::note_warnings(&files);
                 for array in files.keys().filter(|path| path.ends_with(".npy")) {

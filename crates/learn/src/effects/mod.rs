@@ -80,7 +80,8 @@ impl LinearModel {
     pub fn new(design: &Design) -> Result<Self, StepError> {
         let codes = &design.subjects.sites.codes;
         let subjects = (0..codes.len()).sorted_by_key(|&subject| codes[subject]).collect_vec();
-        let basis = CovariateBasis::fit(&design.covariates, &design.subjects, &subjects)?;
+        let basis =
+            CovariateBasis::fit(&design.covariates.clone().into(), &design.subjects, &subjects)?;
         let mut terms = basis.terms(&design.subjects, &subjects)?;
         let predictor: ndarray::Array1<f64> = match &design.predictor {
             Predictor::TwoClasses(cases) => subjects.iter().map(|&s| f64::from(cases[s])).collect(),

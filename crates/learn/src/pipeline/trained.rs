@@ -81,7 +81,7 @@ impl<'a> TrainedSteps<'a> {
         let scales = stream
             .applied_steps
             .iter()
-            .any(|applied| matches!(applied.fit.rule, StepRule::Scaling(_)));
+            .any(|applied| matches!(applied.fit.rule, StepRule::Scaling(_) | StepRule::Norms(_)));
         let nobody = Array2::zeros((0, stream.rows()));
         let gains =
             if scales { Pass::over(stream, usize::MAX, nobody.view()).gains } else { Vec::new() };

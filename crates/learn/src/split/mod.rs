@@ -14,6 +14,7 @@ mod bins;
 mod groups;
 mod permutation;
 mod splits;
+mod subsample;
 #[cfg(test)]
 mod tests;
 
@@ -24,6 +25,7 @@ use crate::subjects::Categories;
 pub use bins::rank_bins;
 pub use permutation::{Permutation, Sampler};
 pub use splits::{Split, Splits, Validation};
+pub use subsample::{Subsample, TrainingSize};
 
 /// These are the subjects of an evaluation, ordered by site, and the rule that splits them.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -45,6 +47,9 @@ pub struct Design {
     pub scheme: Splitter,
     pub inner: InnerSplitter,
     pub new_site: UnseenSitePolicy,
+    /// For a point of a learning curve, this thins every training set.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub subsample: Option<Subsample>,
     pub seed: Seed,
 }
 
@@ -136,6 +141,7 @@ impl Design {
             scheme: Splitter::Folds { folds, repeats: 1 },
             inner: InnerSplitter::OtherFolds,
             new_site: UnseenSitePolicy::Leave,
+            subsample: None,
             seed: Seed(1),
         }
     }

@@ -183,6 +183,17 @@ impl<'a> Sampler<'a> {
         })
     }
 
+    /// Returns each subject's outer fold in the first repeat, for a splitter that deals folds.
+    pub fn folds(&self) -> Vec<Option<usize>> {
+        let mut folds = vec![None; self.design.subjects()];
+        for (group, &fold) in
+            self.groups.iter().zip(self.observed.outer.first().into_iter().flatten())
+        {
+            group.everyone().for_each(|subject| folds[subject] = fold);
+        }
+        folds
+    }
+
     pub fn observed_splits(&self, inner: bool) -> Splits {
         self.splits(&self.permutation(0), inner)
     }

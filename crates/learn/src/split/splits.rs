@@ -181,7 +181,10 @@ impl Builder<'_> {
         let (held, mut train): (Vec<usize>, Vec<usize>) =
             (0..design.subjects()).partition(|&subject| is_held(subject));
         train.retain(|&subject| design.is_labelled(subject));
-        let (train, mut held) = self.apart(train, held);
+        let (mut train, mut held) = self.apart(train, held);
+        if let Some(subsample) = design.subsample {
+            subsample.thin(design, [repeat, fold], &mut train);
+        }
         let mut strata = train.iter().map(|&subject| design.strata[self.assigner.donors[subject]]);
         if strata.all_equal() || (held.is_empty() && design.scheme != Splitter::Whole) {
             return;

@@ -38,6 +38,7 @@ fn designs(seed: u64, per_site: usize, untidy: bool) -> Vec<Design> {
         (holdout(0.0), InnerSplitter::Sites, UnseenSitePolicy::Leave),
     ];
     let design = |(scheme, inner, new_site)| Design {
+        subsample: None,
         sites: Categories::of((0..n).map(|s| format!("site{}", s / per_site))),
         strata: classes.iter().map(|class| class.map(usize::from)).collect(),
         reference: ReferenceGroup {

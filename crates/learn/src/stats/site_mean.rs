@@ -61,11 +61,19 @@ pub(super) fn by_site(
     sites.filter(|(_, sizes)| !sizes.contains(&0.0))
 }
 
+/// Returns how much the controls' mean and the cases' mean count in a site's score.
+fn class_shares(metric: Metric) -> [f64; 2] {
+    match metric {
+        Metric::Sensitivity => [0.0, 1.0],
+        Metric::Specificity => [1.0, 0.0],
+        _ => [0.5; 2],
+    }
+}
+
 impl SiteMean {
     /// Returns the mean over the sites that have both classes. `people` are in order of site.
     pub fn of(people: &[Contribution], metric: Metric, sampling: Sampling) -> Option<Self> {
-        // Each class carries half of balanced accuracy, but the whole of AUC.
-        let class_weight = if metric == Metric::Auc { 1.0 } else { 0.5 };
+        let shares = class_shares(metric);
         let mut sites = Vec::new();
         let mut deviations = Vec::with_capacity(people.len());
         for (site, sizes) in by_site(people) {
@@ -73,19 +81,21 @@ impl SiteMean {
                 let class = site.iter().filter(|person| person.case == case);
                 class.map(|person| person.value).sum::<f64>() / sizes[usize::from(case)]
             });
-            sites.push(((means[0] + means[1]) / 2.0, sizes));
-            let weight = class_weight * sampling.site_weights.weight(sizes[1], sizes[0]);
+            sites.push((shares[0] * means[0] + shares[1] * means[1], sizes));
+            // Each class carries the whole of AUC, though the mean counts it by half.
+            let weight = if metric == Metric::Auc { 2.0 } else { 1.0 }
+                * sampling.site_weights.weight(sizes[1], sizes[0]);
             deviations.extend(site.iter().map(|person| {
                 let (mean, n) = (means[usize::from(person.case)], sizes[usize::from(person.case)]);
                 // One person shows no spread, so they are given a coin toss's.
                 let deviation =
                     if n > 1.0 { (person.value - mean) / (n * (n - 1.0)).sqrt() } else { 0.5 };
-                (person.cluster, weight * deviation)
+                (person.cluster, shares[usize::from(person.case)] * weight * deviation)
             }));
         }
         let clusters = sum_by_cluster(deviations);
         let variance = clusters.iter().map(|sum| sum * sum).sum();
-        Self::over(&sites, variance, clusters.len() as f64, sampling)
+        Self::over(&sites, shares, variance, clusters.len() as f64, sampling)
     }
 
     /// Works like [`Self::of`], from each site's confusion matrix and AUC alone. The variance of
@@ -104,24 +114,35 @@ impl SiteMean {
                 let pairs = a + (m - 1.0) * two_cases + (n - 1.0) * two_controls;
                 (a, (pairs - (m + n - 1.0) * a * a).max(0.0) / (m * n))
             } else {
-                let rates = [(counts.true_positives / m, m), (counts.true_negatives / n, n)];
+                let rates = [(counts.true_negatives / n, n), (counts.true_positives / m, m)];
                 let of_rate =
                     |(p, n): (f64, f64)| if n > 1.5 { p * (1.0 - p) / (n - 1.0) } else { 0.25 };
-                ((rates[0].0 + rates[1].0) / 2.0, rates.map(of_rate).iter().sum::<f64>() / 4.0)
+                let parts = || class_shares(metric).into_iter().zip(rates);
+                (
+                    parts().map(|(share, (p, _))| share * p).sum(),
+                    parts().map(|(share, rate)| share * share * of_rate(rate)).sum::<f64>(),
+                )
             };
             scores.push((score, [n, m]));
             variance += sampling.site_weights.weight(m, n).powi(2) * own_variance;
             people += m + n;
         }
-        Self::over(&scores, variance, people, sampling)
+        Self::over(&scores, class_shares(metric), variance, people, sampling)
     }
 
     /// `variance` is that of the weighted sum of the sites' scores, had the people been independent.
-    fn over(sites: &[SiteScore], variance: f64, clusters: f64, sampling: Sampling) -> Option<Self> {
+    fn over(
+        sites: &[SiteScore],
+        shares: [f64; 2],
+        variance: f64,
+        clusters: f64,
+        sampling: Sampling,
+    ) -> Option<Self> {
         let weight = |[controls, cases]: [f64; 2]| sampling.site_weights.weight(cases, controls);
         let total: f64 = sites.iter().map(|&(_, sizes)| weight(sizes)).sum();
-        let per_person =
-            |&(_, sizes): &SiteScore| weight(sizes).powi(2) * (0.25 / sizes[0] + 0.25 / sizes[1]);
+        let per_person = |&(_, sizes): &SiteScore| {
+            weight(sizes).powi(2) * (shares[0].powi(2) / sizes[0] + shares[1].powi(2) / sizes[1])
+        };
         Some(Self {
             mean: weighted_mean(sites.iter().map(|&(score, sizes)| (Some(score), weight(sizes))))?,
             variance: sampling.design_effect * variance / (total * total),

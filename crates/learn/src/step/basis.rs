@@ -5,10 +5,11 @@ use std::f64::consts::FRAC_1_SQRT_2;
 use itertools::Itertools;
 use ndarray::{Array1, Array2, Axis, concatenate};
 
-use super::SITE;
 use super::gaussian_process::Curve;
+use crate::covariates::{CovariateValues, Covariates, Product, Term, indicators, shares};
+use crate::stats::spline::{self, Placement, Spacing};
 use crate::step::StepError;
-use crate::subjects::{Categories, Covariate, Subjects};
+use crate::subjects::Subjects;
 
 /// Every term has mean zero over the subjects of the fit, and spans about one unit among them.
 #[derive(Clone, Debug, PartialEq)]
@@ -27,36 +28,54 @@ pub enum Coding {
     /// Each level has a term, and is listed with its share of the subjects. Any other level gets
     /// the mean effect.
     Levels(Vec<(String, f64)>),
-}
-
-enum CovariateValues<'a> {
-    Numbers(&'a [f64]),
-    Categories(&'a Categories),
+    /// This is any term but a plain column.
+    Product(Product),
 }
 
 impl CovariateBasis {
     /// `rows` is not empty.
-    pub fn fit(names: &[String], subjects: &Subjects, rows: &[usize]) -> Result<Self, StepError> {
-        let count = rows.len() as f64;
-        let mut covariates = Vec::with_capacity(names.len());
-        for name in names {
-            let coding = match column(subjects, name)? {
+    pub fn fit(
+        covariates: &Covariates,
+        subjects: &Subjects,
+        rows: &[usize],
+    ) -> Result<Self, StepError> {
+        Self::with_knots(covariates, subjects, rows, Self::placement(covariates, rows.len()))
+    }
+
+    /// Returns the usual knots for the splines among these covariates, in a fit on so many people.
+    pub(super) fn placement(covariates: &Covariates, people: usize) -> Placement {
+        let splines = covariates.terms().iter().filter(|term| term.has_spline()).count();
+        Placement { knots: spline::knots(people, splines), spacing: Spacing::Even }
+    }
+
+    pub(super) fn with_knots(
+        covariates: &Covariates,
+        subjects: &Subjects,
+        rows: &[usize],
+        placement: Placement,
+    ) -> Result<Self, StepError> {
+        let code = |term: &Term| {
+            let Some(name) = term.plain_column() else {
+                return Ok((
+                    term.to_string(),
+                    Coding::Product(Product::fit(term, subjects, rows, placement)?),
+                ));
+            };
+            let coding = match CovariateValues::of(subjects, name)? {
                 CovariateValues::Numbers(values) => {
                     let values = rows.iter().map(|&row| values[row]);
                     let (low, high) = values.clone().minmax().into_option().unwrap_or_default();
                     let factor = if high > low { (high - low).recip() } else { 0.0 };
-                    Coding::Number { mean: values.sum::<f64>() / count, factor }
+                    Coding::Number { mean: values.sum::<f64>() / rows.len() as f64, factor }
                 }
-                CovariateValues::Categories(categories) => {
-                    let mut shares = vec![0.0; categories.names.len()];
-                    rows.iter().for_each(|&row| shares[categories.codes[row]] += 1.0);
-                    let levels = categories.names.iter().zip(shares).filter(|level| level.1 > 0.0);
-                    Coding::Levels(levels.map(|(name, n)| (name.clone(), n / count)).collect())
-                }
+                CovariateValues::Categories(categories) => Coding::Levels(shares(categories, rows)),
             };
-            covariates.push((name.clone(), coding));
-        }
-        Ok(Self { covariates, curve: None })
+            Ok((name.clone(), coding))
+        };
+        Ok(Self {
+            covariates: covariates.terms().iter().map(code).collect::<Result<_, StepError>>()?,
+            curve: None,
+        })
     }
 
     /// Returns the number of terms.
@@ -68,6 +87,7 @@ impl CovariateBasis {
         let size = |(_, coding): &(String, Coding)| match coding {
             Coding::Number { .. } => 1,
             Coding::Levels(levels) => levels.len(),
+            Coding::Product(product) => product.size(),
         };
         self.covariates.iter().map(size).sum()
     }
@@ -76,22 +96,20 @@ impl CovariateBasis {
     pub fn terms(&self, subjects: &Subjects, rows: &[usize]) -> Result<Array2<f64>, StepError> {
         let mut entries = Vec::with_capacity(self.linear_size() * rows.len());
         for (name, coding) in &self.covariates {
-            match (coding, column(subjects, name)?) {
-                (Coding::Number { mean, factor }, CovariateValues::Numbers(values)) => {
+            match coding {
+                Coding::Number { mean, factor } => {
+                    let values = CovariateValues::numbers(subjects, name)?;
                     entries.extend(rows.iter().map(|&row| (values[row] - mean) * factor));
                 }
-                (Coding::Levels(levels), CovariateValues::Categories(categories)) => {
-                    let find = |name| levels.binary_search_by(|level| level.0.cmp(name)).ok();
-                    let found: Vec<_> = categories.names.iter().map(find).collect();
-                    for (level, (_, share)) in levels.iter().enumerate() {
+                Coding::Levels(levels) => {
+                    let own =
+                        indicators(levels, CovariateValues::categories(subjects, name)?, rows);
+                    for (indicator, (_, share)) in own.rows().into_iter().zip(levels) {
                         // Two levels stand one unit apart, as they would if coded 0 and 1.
-                        let term = |own| (f64::from(own == level) - share) * FRAC_1_SQRT_2;
-                        let own = rows.iter().map(|&row| found[categories.codes[row]]);
-                        entries.extend(own.map(|own| own.map_or(0.0, term)));
+                        entries.extend(indicator.iter().map(|own| (own - share) * FRAC_1_SQRT_2));
                     }
                 }
-                (Coding::Number { .. }, _) => return Err(changed(name, "numbers", "text")),
-                (Coding::Levels(_), _) => return Err(changed(name, "categories", "numbers")),
+                Coding::Product(product) => entries.extend(product.columns(subjects, rows)?),
             }
         }
         let linear = Array2::from_shape_vec((self.linear_size(), rows.len()), entries)
@@ -121,22 +139,4 @@ pub(super) fn centre(terms: &mut Array2<f64>, groups: &[Vec<usize>]) {
 pub(super) fn with_constant(value: f64, terms: &Array2<f64>) -> Array2<f64> {
     let constant = Array1::from_elem(terms.ncols(), value).insert_axis(Axis(0));
     concatenate![Axis(0), constant, *terms]
-}
-
-fn column<'a>(subjects: &'a Subjects, name: &str) -> Result<CovariateValues<'a>, StepError> {
-    match subjects.covariates.get(name) {
-        _ if name == SITE => Ok(CovariateValues::Categories(&subjects.sites)),
-        Some(Covariate::Numeric(values)) => Ok(CovariateValues::Numbers(values)),
-        Some(Covariate::Categorical(categories)) => Ok(CovariateValues::Categories(categories)),
-        None => {
-            Err(StepError(format!("a step needs the covariate `{name}`; add it to the cohort")))
-        }
-    }
-}
-
-fn changed(name: &str, then: &str, now: &str) -> StepError {
-    StepError(format!(
-        "the covariate `{name}` held {then} when the model was trained, but holds {now} here; \
-         write it as the training cohort did, or translate it with `recode`"
-    ))
 }

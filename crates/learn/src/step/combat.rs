@@ -16,6 +16,7 @@ use super::{
     Batch, BatchFeatures, FittedStep, On, Parameters, Problems, RESIDUE, SITE, StepError, StepRule,
     Training, Transform, Transformer,
 };
+use crate::covariates::Covariates;
 use crate::target::{ANY_TARGET, Targets};
 use crate::tile::update;
 use crate::wording::{self, Wording};
@@ -23,9 +24,9 @@ use crate::wording::{self, Wording};
 settings! {
     /// Removes each site's shift and scale from every feature.
     Combat {
-        /// The effects of these cohort columns are kept.
+        /// Cohort columns, or terms such as `spline(age)`, whose effects are kept.
         #[serde(default)]
-        pub covariates: Vec<String>,
+        pub covariates: Covariates,
         #[serde(default)]
         pub on: On,
         /// This site stays as it is, and the others are matched to it.
@@ -61,7 +62,7 @@ impl Transformer for Combat {
 
     fn wording(&self) -> Wording {
         let (kept, site) =
-            (wording::names(&self.covariates), wording::names(self.reference.as_slice()));
+            (wording::names(self.covariates.written()), wording::names(self.reference.as_slice()));
         let wording = Wording::new("harmonised across sites by ComBat")
             .citing(REFERENCE)
             .then_switched(&self.empirical_bayes, false, " without empirical Bayes")
@@ -142,8 +143,8 @@ impl Transformer for Combat {
         2e-9
     }
 
-    fn covariates(&self) -> &[String] {
-        &self.covariates
+    fn terms(&self) -> Option<&Covariates> {
+        Some(&self.covariates)
     }
 
     fn models_sites(&self) -> bool {
@@ -156,7 +157,7 @@ impl Transformer for Combat {
 
     fn problems(&self) -> Problems {
         let remedy = "ComBat removes the site and keeps its covariates; take `site` off the list";
-        let named = self.covariates.iter().any(|name| name == SITE);
+        let named = self.covariates.columns().iter().any(|name| name == SITE);
         Vec::from_iter(named.then(|| ("covariates", remedy.to_owned())))
     }
 

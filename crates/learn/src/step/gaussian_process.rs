@@ -15,6 +15,7 @@ use orchestrator_simd::vectorised;
 use super::regression::{self, LeastSquares};
 use super::scatter::Scatter;
 use super::{FittedStep, On, Problems, StepError, Training, Transformer, basis};
+use crate::covariates::Covariates;
 use crate::linalg;
 use crate::simd::exp;
 use crate::target::{ANY_TARGET, Targets};
@@ -35,7 +36,7 @@ settings! {
     /// Removes smooth effects of covariates, linear or not.
     GaussianProcess {
         /// These cohort columns may be numeric or categorical.
-        pub covariates: Vec<String>,
+        pub covariates: Covariates,
         #[serde(default)]
         pub on: On,
     }
@@ -50,7 +51,7 @@ impl Transformer for GaussianProcess {
     }
 
     fn wording(&self) -> Wording {
-        let names = wording::names(&self.covariates);
+        let names = wording::names(self.covariates.written());
         let text = format!("cleared of the effects of {names} by Gaussian-process regression");
         super::fitted_on(Wording::new(text).citing(REFERENCE), self.by, self.on)
     }
@@ -69,8 +70,8 @@ impl Transformer for GaussianProcess {
         true
     }
 
-    fn covariates(&self) -> &[String] {
-        &self.covariates
+    fn terms(&self) -> Option<&Covariates> {
+        Some(&self.covariates)
     }
 
     fn models_sites(&self) -> bool {

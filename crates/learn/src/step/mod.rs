@@ -27,10 +27,12 @@ macro_rules! settings {
 pub(crate) mod basis;
 mod batch;
 mod combat;
+mod divide;
 mod downsample;
 pub(crate) mod fill;
 mod gaussian_process;
 mod normalize_kernel;
+pub mod normative;
 pub(crate) mod pca;
 mod rank_sum;
 mod regression;
@@ -46,14 +48,18 @@ pub(crate) mod tangent;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::covariates::{Covariates, Undefined};
 use crate::hyper::{Axis, Hyper, Tunable};
+use crate::subjects::Subjects;
 use crate::target::Targets;
 use crate::wording::Wording;
 pub(crate) use batch::{Batch, BatchFeatures, Tiles, Training, UnseenRows, Visitor};
 pub use combat::Combat;
+pub use divide::Divide;
 pub use downsample::Downsample;
 pub use gaussian_process::GaussianProcess;
 pub use normalize_kernel::{Normalization, NormalizeKernel};
+pub use normative::Normative;
 pub use pca::Pca;
 pub use rank_sum::RankSum;
 pub use residualize::Residualize;
@@ -65,13 +71,17 @@ pub use standardize::Standardize;
 pub mod fitted {
     pub use super::basis::{Coding, CovariateBasis};
     pub use super::combat::Harmonisation;
+    pub use super::divide::Division;
     pub use super::gaussian_process::{Curve, Knot};
     pub use super::normalize_kernel::Lengths;
+    pub use super::normative::{Norms, WithinSites};
     pub use super::rank_sum::KeptFeatures;
     pub use super::regression::{Regression, SiteRegression};
     pub use super::rule::StepRule;
     pub use super::scaling::{Scaling, Statistic};
     pub use super::tangent::Tangent;
+    pub use crate::covariates::{Expansion, Product};
+    pub use crate::stats::spline::Spline;
 }
 
 /// This covariate stands for the subject's site.
@@ -116,9 +126,11 @@ macro_rules! steps {
 }
 
 steps! {
+    Divide = "divide",
     Residualize = "residualize",
     GaussianProcess = "gaussian-process",
     Combat = "combat",
+    Normative = "normative",
     Standardize = "standardize",
     RobustScale = "robust-scale",
     Pca = "pca",
@@ -173,8 +185,19 @@ trait Transformer {
         false
     }
 
+    /// Returns the covariates of the step's regression, if it has one.
+    fn terms(&self) -> Option<&Covariates> {
+        None
+    }
+
+    /// Returns the cohort columns that the step reads.
     fn covariates(&self) -> &[String] {
-        &[]
+        self.terms().map_or(&[], Covariates::columns)
+    }
+
+    /// Returns the first value in those columns that the step cannot take.
+    fn undefined(&self, subjects: &Subjects) -> Option<Undefined> {
+        self.terms()?.undefined(subjects)
     }
 
     fn models_sites(&self) -> bool;
@@ -210,6 +233,21 @@ impl Step {
         self.method().covariates()
     }
 
+    /// Returns the covariates of the step's regression, if it has one.
+    pub fn terms(&self) -> Option<&Covariates> {
+        self.method().terms()
+    }
+
+    /// Returns the first value among the `subjects`' covariates that the step cannot take.
+    pub fn undefined(&self, subjects: &Subjects) -> Option<Undefined> {
+        self.method().undefined(subjects).filter(|_| self.is_used())
+    }
+
+    /// Returns the key of the settings that names those columns.
+    pub fn covariates_key(&self) -> &'static str {
+        if matches!(self, Self::Divide(_)) { "column" } else { "covariates" }
+    }
+
     /// Returns false if `use` is fixed at false.
     pub fn is_used(&self) -> bool {
         self.used().values().contains(&true)
@@ -232,7 +270,8 @@ impl Step {
 
     /// Returns what is wrong with the settings, each as the key and the remedy.
     pub fn problems(&self) -> Vec<(&'static str, String)> {
-        self.method().problems()
+        let unreadable = self.terms().into_iter().flat_map(Covariates::problems);
+        unreadable.map(|text| ("covariates", text)).chain(self.method().problems()).collect()
     }
 
     pub(crate) fn reads_labels(&self) -> bool {

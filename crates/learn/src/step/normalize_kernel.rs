@@ -129,7 +129,7 @@ impl Lengths {
 }
 
 /// There is one factor for each subject.
-pub(super) struct Factors(Array1<f64>);
+pub(super) struct Factors(pub Array1<f64>);
 
 impl Transform for Factors {
     fn apply(&self, _: ArrayView2<f64>, _: Range<usize>, mut tile: ArrayViewMut2<f64>) -> usize {

@@ -47,7 +47,9 @@ impl Transformer for Pca {
     }
 
     fn fit(&self, training: &Training) -> Result<Option<FittedStep>, StepError> {
-        self.by.map(|_| regression::fit(training, &[], On::All, true, &|_| ())).transpose()
+        self.by
+            .map(|_| regression::fit(training, &Default::default(), On::All, true, &|_| ()))
+            .transpose()
     }
 
     fn seconds(&self) -> f64 {

@@ -11,11 +11,12 @@ use super::basis::{self, CovariateBasis};
 use super::{
     Batch, By, FittedStep, On, Parameters, RESIDUE, SITE, StepError, StepRule, Training, Transform,
 };
+use crate::covariates::Covariates;
 use crate::linalg;
 use crate::tile::update;
 
 /// Terms span about one unit, so one whose sum of squares adds less than this is redundant.
-const COLLINEAR: f64 = 1e-9;
+pub(super) const COLLINEAR: f64 = 1e-9;
 
 /// The parameters are each part's intercept and slopes, in turn.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -59,14 +60,14 @@ struct Block {
     entries: Array2<f64>,
 }
 
-pub(super) fn models_sites(covariates: &[String], by: Option<By>) -> bool {
-    by.is_some() || covariates.iter().any(|name| name == SITE)
+pub(super) fn models_sites(covariates: &Covariates, by: Option<By>) -> bool {
+    by.is_some() || covariates.columns().iter().any(|name| name == SITE)
 }
 
 /// Fits one regression, or one for each site. `refine` may add terms and penalties to each.
 pub(super) fn fit(
     training: &Training,
-    covariates: &[String],
+    covariates: &Covariates,
     on: On,
     by_site: bool,
     refine: &dyn Fn(&mut LeastSquares),
@@ -97,7 +98,7 @@ pub(super) fn fit(
 impl<'a> LeastSquares<'a> {
     pub fn new(
         training: &Training,
-        covariates: &[String],
+        covariates: &Covariates,
         positions: &'a [usize],
         groups: &'a [Vec<usize>],
     ) -> Result<Self, StepError> {
@@ -120,7 +121,9 @@ impl Regression {
         let mut inverse = linalg::product(terms.view(), terms.t());
         inverse.diag_mut().iter_mut().zip(penalties).for_each(|(x, penalty)| *x += penalty);
         linalg::invert(&mut inverse, COLLINEAR);
-        let slopes = linalg::product(inverse.view(), terms.view());
+        let mut slopes = linalg::product(inverse.view(), terms.view());
+        // Nearly collinear terms magnify rounding, through which a feature's mean would reach its slopes.
+        basis::centre(&mut slopes, groups);
         let leverages = (&slopes * &terms).sum_axis(Axis(0)) + (positions.len() as f64).recip();
         self.discloses |=
             terms.nrows() + 1 >= positions.len() || leverages.iter().any(|&h| h > 0.999);

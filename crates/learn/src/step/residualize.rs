@@ -2,15 +2,16 @@
 //! intercept and the covariates. A covariate that earlier ones determine is left out.
 
 use super::{FittedStep, On, Problems, StepError, Training, Transformer, regression};
+use crate::covariates::Covariates;
 use crate::target::{ANY_TARGET, Targets};
 use crate::wording::{self, Wording};
 
 settings! {
-    /// Removes the linear effects of covariates.
+    /// Removes the effects of covariates by least squares.
     Residualize {
-        /// These cohort columns may be numeric or categorical.
+        /// Cohort columns, or terms such as `spline(age)` and `age:sex`. `site` is the subject's site.
         #[serde(default)]
-        pub covariates: Vec<String>,
+        pub covariates: Covariates,
         #[serde(default)]
         pub on: On,
     }
@@ -22,9 +23,11 @@ impl Transformer for Residualize {
     }
 
     fn wording(&self) -> Wording {
-        let text = match &self.covariates[..] {
+        let text = match self.covariates.written() {
             [] => "centred".to_owned(),
-            names => format!("cleared of the linear effects of {}", wording::names(names)),
+            names => {
+                format!("cleared of the effects of {} by least squares", wording::names(names))
+            }
         };
         super::fitted_on(Wording::new(text), self.by, self.on)
     }
@@ -41,8 +44,8 @@ impl Transformer for Residualize {
         true
     }
 
-    fn covariates(&self) -> &[String] {
-        &self.covariates
+    fn terms(&self) -> Option<&Covariates> {
+        Some(&self.covariates)
     }
 
     fn models_sites(&self) -> bool {

@@ -1,12 +1,15 @@
 //! This module holds what fitting a step gives, and how that is put to work on subjects.
 
 use std::ops::Range;
+use std::rc::Rc;
 
 use ndarray::{Array1, Array2, ArrayView2, ArrayViewMut2, CowArray, Ix2, s};
 
 use super::combat::Harmonisation;
+use super::divide::Division;
 use super::fill::Filling;
 use super::normalize_kernel::Lengths;
+use super::normative::{CrossFit, Norms};
 use super::rank_sum::KeptFeatures;
 use super::regression::Regression;
 use super::scaling::Scaling;
@@ -26,6 +29,8 @@ pub enum StepRule {
     Harmonisation(Harmonisation),
     KeptFeatures(KeptFeatures),
     Lengths(Lengths),
+    Division(Division),
+    Norms(Norms),
 }
 
 type ColumnEstimator = Box<dyn Fn(ArrayView2<f64>) -> Array2<f64>>;
@@ -36,6 +41,8 @@ pub(crate) enum Parameters {
     /// They are worked out from each tile of the training subjects' features as it passes.
     Estimated(ColumnEstimator),
     Table(Array2<f64>),
+    /// These are estimated too, but some training subjects are transformed by fits that lack them.
+    CrossFitted(Rc<CrossFit>),
 }
 
 impl Parameters {
@@ -48,6 +55,7 @@ impl Parameters {
         match self {
             Self::None => Array2::zeros((0, columns.len())).into(),
             Self::Estimated(estimate) => estimate(train).into(),
+            Self::CrossFitted(fit) => fit.parameters(train).into(),
             Self::Table(table) => table.slice(s![.., columns]).into(),
         }
     }
@@ -82,6 +90,8 @@ impl FittedStep {
                 Box::new(combat.adapt(&self.parameters, batch, features)?)
             }
             StepRule::KeptFeatures(selection) => Box::new(selection.clone()),
+            StepRule::Division(division) => Box::new(division.adapt(batch)?),
+            StepRule::Norms(norms) => Box::new(norms.adapt(&self.parameters, batch)?),
             StepRule::Lengths(lengths) => Box::new(lengths.adapt(batch, features)),
         })
     }
@@ -101,7 +111,8 @@ impl StepRule {
             Self::Regression(regression) => regression.size(),
             Self::Scaling(scaling) => scaling.size(),
             Self::Harmonisation(combat) => combat.size(),
-            Self::KeptFeatures(_) | Self::Lengths(_) => 0,
+            Self::Norms(norms) => norms.size(),
+            Self::KeptFeatures(_) | Self::Lengths(_) | Self::Division(_) => 0,
         }
     }
 
@@ -111,7 +122,8 @@ impl StepRule {
             Self::Regression(regression) => regression.discloses,
             Self::Scaling(scaling) => scaling.discloses,
             Self::Harmonisation(combat) => combat.discloses,
-            Self::Fill | Self::KeptFeatures(_) | Self::Lengths(_) => false,
+            Self::Norms(norms) => norms.discloses,
+            Self::Fill | Self::KeptFeatures(_) | Self::Lengths(_) | Self::Division(_) => false,
         }
     }
 
@@ -120,14 +132,22 @@ impl StepRule {
         match self {
             Self::Regression(_) | Self::KeptFeatures(_) => true,
             Self::Scaling(scaling) => scaling.is_shared(),
-            Self::Fill | Self::Harmonisation(_) | Self::Lengths(_) => false,
+            Self::Fill
+            | Self::Harmonisation(_)
+            | Self::Lengths(_)
+            | Self::Division(_)
+            | Self::Norms(_) => false,
         }
     }
 
     /// Returns the factor by which the step multiplies each feature, or nothing if it has none of
     /// its own.
     pub fn gains(&self, parameters: ArrayView2<f64>) -> Vec<f64> {
-        if let Self::Scaling(_) = self { parameters.row(1).to_vec() } else { Vec::new() }
+        match self {
+            Self::Scaling(_) => parameters.row(1).to_vec(),
+            Self::Norms(norms) => norms.gains(parameters),
+            _ => Vec::new(),
+        }
     }
 
     /// Carries a value for each output back to the inputs, `by` its gain.
@@ -145,6 +165,9 @@ impl StepRule {
                 all
             }
             Self::Lengths(lengths) => values.mapv_into(|value| by(value, lengths.typical_factor())),
+            Self::Division(division) => {
+                values.mapv_into(|value| by(value, division.typical_factor()))
+            }
             _ => values,
         }
     }

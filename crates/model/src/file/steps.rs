@@ -35,6 +35,8 @@ stored! { #[serde(rename_all = "kebab-case")] enum StoredRule = fitted::StepRule
     Harmonisation(rule: StoredHarmonisation) => Harmonisation,
     Selection(rule: StoredSelection) => KeptFeatures,
     Lengths(rule: StoredLengths) => Lengths,
+    Division(rule: StoredDivision) => Division,
+    Norms(rule: StoredNorms) => Norms,
 }}
 
 stored! { struct StoredRegression = fitted::Regression {
@@ -55,6 +57,24 @@ stored! { struct StoredBasis = fitted::CovariateBasis {
 stored! { enum StoredCoding = fitted::Coding {
     Number { mean: f64 => mean, factor: f64 => factor } => Number,
     Levels(shares: Vec<(String, f64)>) => Levels,
+    Product(product: StoredProduct) => Product,
+}}
+
+stored! { struct StoredProduct = fitted::Product {
+    factors: Vec<(String, StoredExpansion)> => factors,
+    means: Vec<f64> => means,
+    scales: Vec<f64> => scales,
+}}
+
+stored! { enum StoredExpansion = fitted::Expansion {
+    Power(exponent: f64) => Power,
+    Log => Log,
+    Spline(spline: StoredSpline) => Spline,
+    Levels(shares: Vec<(String, f64)>) => Levels,
+}}
+
+stored! { struct StoredSpline = fitted::Spline {
+    knots: Vec<f64> => knots,
 }}
 
 stored! { struct StoredCurve = fitted::Curve {
@@ -101,4 +121,24 @@ stored! { struct StoredLengths = fitted::Lengths {
 stored! { #[serde(rename_all = "kebab-case")] enum StoredNormalization = step::Normalization {
     Cosine => Cosine,
     MeanDiagonal => MeanDiagonal,
+}}
+
+stored! { struct StoredDivision = fitted::Division {
+    column: String => column,
+    mean: f64 => mean,
+}}
+
+stored! { struct StoredNorms = fitted::Norms {
+    mean: StoredWithinSites => mean,
+    spread: StoredWithinSites => spread,
+    sites: Vec<(String, usize)> => sites,
+    most_leverage: f64 => most_leverage,
+    shrinkage: f64 => shrinkage,
+    discloses: bool => discloses,
+}}
+
+stored! { struct StoredWithinSites = fitted::WithinSites {
+    basis: StoredBasis => basis,
+    site_means: Array2<f64> => site_means,
+    inverse: Array2<f64> => inverse,
 }}

@@ -8,7 +8,9 @@ mod associations;
 mod comparisons;
 mod effects;
 mod flow;
+mod learning_curve;
 mod methods;
+mod normative;
 mod null;
 mod participants;
 mod pattern;
@@ -16,6 +18,7 @@ mod performance;
 mod quality;
 mod runs;
 mod sites;
+mod subgroup_scores;
 mod two_classes;
 mod weights;
 
@@ -51,7 +54,8 @@ pub fn report(results: &Results) -> Result<(Page, String), Error> {
         targets.chain(analyses.iter().map(|own| (own.contrast, &own.target))).collect_vec();
 
     page.section("Finding");
-    let answers = answers(results, &evaluations, &analyses);
+    let mut answers = answers(results, &evaluations, &analyses);
+    answers.extend(normative::answers(results)?);
     for Answer { question, finding, context } in &answers {
         page.question(question.clone());
         page.finding(finding.clone());
@@ -73,6 +77,8 @@ pub fn report(results: &Results) -> Result<(Page, String), Error> {
     }
     page.section(effects::heading(&analyses));
     effects::write(&mut page, results, &anatomy, &analyses)?;
+    page.section("Normative deviations");
+    normative::write(&mut page, results)?;
     page.section("Methods");
     methods::of_report(&mut page, results, evaluations.first(), &analyses);
     page.section("References");
@@ -88,6 +94,10 @@ pub fn report(results: &Results) -> Result<(Page, String), Error> {
     for (index, evaluation) in evaluations.iter().enumerate() {
         page.section(heading(evaluation));
         in_detail(&mut page, results, evaluation, index == 0);
+        page.subheading("Subgroups");
+        subgroup_scores::write(&mut page, results, evaluation)?;
+        page.subheading("Would more data help?");
+        learning_curve::write(&mut page, results, evaluation)?;
     }
     page.section("All estimates of the effects");
     effects::in_detail(&mut page, results, &anatomy, &analyses)?;

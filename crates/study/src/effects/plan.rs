@@ -89,8 +89,9 @@ fn candidates(block: &Effects, available: &dyn Available) -> impl Iterator<Item 
 }
 
 /// Returns the first column of the block that the subject lacks.
-fn lacking<'a>(block: &'a Effects, subject: &Subject) -> Option<&'a String> {
-    block.target.iter().chain(block.terms()).find(|column| !subject.columns.contains_key(*column))
+fn lacking(block: &Effects, subject: &Subject) -> Option<String> {
+    let mut columns = block.target.iter().cloned().chain(block.covariate_columns());
+    columns.find(|column| !subject.columns.contains_key(column))
 }
 
 fn without_values(name: &str, block: &Effects, available: &dyn Available) -> Vec<Exclusion> {
@@ -157,7 +158,7 @@ impl<'a> Analysis<'a> {
             ),
         };
         let design = Design {
-            subjects: subjects_with(cohort, &subjects, block.terms()),
+            subjects: subjects_with(cohort, &subjects, block.covariate_columns().iter()),
             covariates: block.terms().unique().cloned().collect(),
             predictor,
             groups: groups_of(available, &workflow.group_by, true, &subjects),

@@ -3,7 +3,9 @@
 //! After the evaluations, each model is tuned once more on all its subjects. Its learners are then
 //! refitted there, to be saved and described, and in the folds of one evaluation.
 
+mod array;
 mod estimate;
+mod harmonised;
 mod predict;
 mod refitting;
 mod saving;
@@ -27,7 +29,9 @@ use orchestrator_workflow::cohort::SubjectIndex;
 use crate::evaluate::{self, CvWithNull};
 use crate::plan::Experiment;
 use crate::results::outcome::Outcome;
+pub(crate) use array::array_header;
 pub(crate) use estimate::demand;
+pub(crate) use harmonised::harmonised;
 pub use predict::{
     ACCOUNT_FILE, AdaptationPolicy, CaseShare, MODEL_ASSET, PREDICTIONS_FILE, PredictRequest,
     predict, workflow_for_table,

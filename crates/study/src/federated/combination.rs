@@ -9,6 +9,7 @@ use std::collections::{BTreeSet, HashSet};
 
 use itertools::Itertools;
 use ndarray::{Array1, Array2, ArrayView2, Axis, concatenate};
+use orchestrator_learn::covariates::Term;
 use orchestrator_learn::moments::StandIns;
 use orchestrator_learn::objective::Calibration;
 use orchestrator_learn::pipeline::{FrozenSteps, TrainedSteps, Wanted};
@@ -20,8 +21,9 @@ use orchestrator_model::FittedLearner;
 use orchestrator_task::Failure;
 use orchestrator_workflow::cohort::{Cohort, SubjectIndex};
 
-use super::local_data::{self, Loaded, places};
+use super::local_data::{Loaded, places};
 use super::messages::{Regressor, SharedWeights, SiteLearner, SiteMoments};
+use super::terms;
 
 /// These are the shared steps of one branch, fitted on the training sites.
 pub struct CommonSpace<'a> {
@@ -82,8 +84,7 @@ impl<'a> CommonSpace<'a> {
     ) -> Result<Array2<f64>, Failure> {
         let names =
             tested.iter().map(|&subject| cohort.subjects[subject].site.as_str()).collect_vec();
-        let subjects =
-            subjects(&names, local_data::design(cohort, tested, &self.regressors).view());
+        let subjects = subjects(&names, terms::design(cohort, tested, &self.regressors).view());
         self.apply(&*loaded.aligned(&self.keys)?, &subjects, unseen)
     }
 
@@ -187,13 +188,14 @@ fn subjects(sites: &[&str], design: ArrayView2<f64>) -> Subjects {
 
 /// Returns the step on the regressors of its columns, less each column's first category.
 fn on_regressors(step: &Step, regressors: &[Regressor]) -> Step {
-    let of_column = |column: &String| {
+    let of_term = |term: &Term| {
+        let column = &term.to_string();
         let own = regressors
             .iter()
             .enumerate()
             .filter(|(_, regressor)| regressor.column == *column)
             .collect_vec();
-        let skipped = usize::from(own.len() > 1);
+        let skipped = usize::from(own.len() > 1 && own[0].1.is_indicator());
         own.into_iter()
             .skip(skipped)
             .map(|(place, _)| place.to_string())
@@ -201,7 +203,7 @@ fn on_regressors(step: &Step, regressors: &[Regressor]) -> Step {
             .collect_vec()
     };
     let (mut step, covariates) =
-        (step.clone(), step.covariates().iter().flat_map(of_column).collect());
+        (step.clone(), terms::of_step(step).iter().flat_map(of_term).collect_vec().into());
     match &mut step {
         Step::Residualize(residualize) => residualize.covariates = covariates,
         Step::Combat(combat) => combat.covariates = covariates,

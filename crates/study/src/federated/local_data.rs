@@ -1,7 +1,7 @@
 //! This module reads the features that are at hand, which are a closed site's own, or on the
 //! coordinator the open sites'.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::HashMap;
 
 use bytes::Bytes;
 use ndarray::{Array2, Axis};
@@ -15,7 +15,6 @@ use orchestrator_workflow::analysis::{Evaluation, Plan};
 use orchestrator_workflow::cohort::{Cell, Cohort, SubjectIndex};
 
 use super::disclosure::Guard;
-use super::messages::Regressor;
 use crate::plan::{Available, Subcohort, select};
 
 #[derive(Clone, Copy)]
@@ -141,36 +140,4 @@ pub fn fold_categories(cohort: &mut Cohort) {
             *name = casefold(name);
         }
     }
-}
-
-/// Returns a regressor for each numeric column, and for each category that `subjects` have.
-pub fn regressors<'a>(
-    cohort: &Cohort,
-    subjects: &[SubjectIndex],
-    columns: impl Iterator<Item = &'a String>,
-) -> Vec<Regressor> {
-    let of_cell = |column: &String, subject: SubjectIndex| {
-        let level = if let Cell::Category(name) = cohort.subjects[subject].columns.get(column)? {
-            Some(name.clone())
-        } else {
-            None
-        };
-        Some(Regressor { column: column.clone(), level })
-    };
-    let all: BTreeSet<Regressor> = columns
-        .flat_map(|column| subjects.iter().filter_map(move |&subject| of_cell(column, subject)))
-        .collect();
-    all.into_iter().collect()
-}
-
-/// Returns the matrix of subjects × regressors.
-pub fn design(cohort: &Cohort, subjects: &[SubjectIndex], regressors: &[Regressor]) -> Array2<f64> {
-    Array2::from_shape_fn((subjects.len(), regressors.len()), |(row, place)| {
-        let Regressor { column, level } = &regressors[place];
-        match cohort.subjects[subjects[row]].columns.get(column) {
-            Some(Cell::Number(number)) => *number,
-            Some(Cell::Category(name)) => f64::from(level.as_ref() == Some(name)),
-            None => 0.0,
-        }
-    })
 }

@@ -149,9 +149,10 @@ pub struct SiteMoments {
     pub groups: Vec<(bool, Moments)>,
 }
 
-/// This is a numeric column, or the indicator of one category of a column.
+/// This is a term of numbers, or the part of a term that belongs to one category.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Regressor {
+    /// The term, as a formula spells it.
     pub column: String,
     pub level: Option<String>,
 }

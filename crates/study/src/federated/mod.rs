@@ -24,6 +24,7 @@ mod site_driver;
 mod sparse;
 mod subsets;
 mod sufficient;
+mod terms;
 
 use std::path::Path;
 

@@ -11,8 +11,9 @@ use orchestrator_workflow::analysis::{Evaluation, Folds, Plan};
 use orchestrator_workflow::cohort::SubjectIndex;
 
 use super::ledger::{Population, Proposal, Source, Sum, short_hash};
-use super::local_data::{self, LocalData};
+use super::local_data::LocalData;
 use super::rules;
+use super::terms;
 use crate::plan::{Available, SplitFiles, Subcohort, columns};
 use crate::results::statistics::LEAST_COMPLETE_SHARE;
 
@@ -72,10 +73,9 @@ impl LocalData<'_> {
         }
         proposal.families.sort();
         for Summed { steps, subjects, .. } in self.summed() {
-            let regressors =
-                local_data::regressors(cohort, &subjects, steps.iter().flat_map(Step::covariates));
+            let regressors = terms::regressors(cohort, &subjects, &steps);
             let (ones, design) =
-                (Array1::ones(subjects.len()), local_data::design(cohort, &subjects, &regressors));
+                (Array1::ones(subjects.len()), terms::design(cohort, &subjects, &regressors));
             for weights in [ones.view()].into_iter().chain(design.columns()) {
                 let ids = subjects.iter().map(|&subject| self.id(subject).clone());
                 add_new(&mut proposal.features, ids.zip(weights.iter().copied()).collect());

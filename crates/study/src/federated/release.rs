@@ -13,9 +13,10 @@ use orchestrator_workflow::cohort::{Cell, SubjectIndex};
 use serde::Serialize;
 
 use super::ledger::short_hash;
-use super::local_data::{self, LocalData};
+use super::local_data::LocalData;
 use super::messages::{Release, SharedWeights, SiteLearner, SiteModel};
 use super::rules;
+use super::terms;
 use crate::evaluate::{self, CvResult, LearnerData};
 use crate::export::Refitter;
 
@@ -188,9 +189,8 @@ impl LocalData<'_> {
         let Some(guard) = self.guard else { return Ok(()) };
         let cohort = &self.dataset.cohort;
         guard.classes(what, [group.len(); 2])?;
-        let regressors =
-            local_data::regressors(cohort, group, steps.iter().flat_map(Step::covariates));
-        guard.covariates(what, &regressors, local_data::design(cohort, group, &regressors).view())
+        let regressors = terms::regressors(cohort, group, &steps);
+        guard.covariates(what, &regressors, terms::design(cohort, group, &regressors).view())
     }
 
     /// Returns a hash of all that the workflow says about some vectors of the one site of

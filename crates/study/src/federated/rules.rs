@@ -7,9 +7,11 @@ use orchestrator_learn::learner::Shape;
 use orchestrator_learn::step::Step;
 use orchestrator_learn::target::{TWO_CLASSES, Targets};
 use orchestrator_tables::quote_some;
-use orchestrator_workflow::analysis::{Evaluation, NewSite, Plan, Scheme};
+use orchestrator_workflow::analysis::{Evaluation, LearningCurve, NewSite, Plan, Scheme};
 use orchestrator_workflow::data::Source;
 use orchestrator_workflow::{Problems, Workflow};
+
+use super::terms;
 
 /// The ledger and the checks on disclosure count cases and controls.
 const TARGETS: Targets = TWO_CLASSES;
@@ -19,7 +21,9 @@ pub fn is_pooled(step: &Step) -> bool {
     step.is_used()
         && match step {
             Step::Residualize(_) | Step::Combat(_) | Step::Standardize(_) => true,
-            Step::GaussianProcess(_)
+            Step::Divide(_)
+            | Step::Normative(_)
+            | Step::GaussianProcess(_)
             | Step::RobustScale(_)
             | Step::Pca(_)
             | Step::RankSum(_)
@@ -63,6 +67,18 @@ pub fn problems(workflow: &Workflow, closed: &[String]) -> Problems {
         problems.push(format!(
             "{place}: a site that shares only aggregates gives no effects; {remedy}"
         ));
+    }
+    for name in workflow.normative.keys().filter(|_| !closed.is_empty()) {
+        problems.push(format!("{}: a normative table has a row for each person, which a site that shares only aggregates cannot give; list only the other sites in the cohort's `sites`", workflow.locate(&["normative", name])));
+    }
+    for (name, evaluation) in &workflow.evaluations {
+        let has_curve = evaluation
+            .learning_curve
+            .as_ref()
+            .is_some_and(|curve| *curve != LearningCurve::Leading(false));
+        if has_curve && closed.iter().any(|site| evaluation.involves(site)) {
+            problems.push(format!("{}: a learning curve trains on small parts of a site, which a site that shares only aggregates does not allow; remove `learning_curve`, or list only the other sites in `sites`", workflow.locate(&["evaluation", name, "learning_curve"])));
+        }
     }
     for (name, evaluation) in crossing(workflow, closed) {
         let sites = closed.iter().filter(|site| evaluation.involves(site)).collect_vec();
@@ -126,6 +142,10 @@ fn obstacle(recipe: &SearchSpace, embeds: bool, scheme: Scheme) -> Option<(Strin
             // The parameters of these two are single subjects' covariates and features.
             Step::GaussianProcess(_) => "use `residualize`",
             Step::RobustScale(_) if !combines && !folds => "use `standardize`",
+            // The ledger knows of no sums that are weighted by a divisor.
+            Step::Divide(_) => "name its column among the covariates of `residualize`",
+            // Its spread takes several passes over the subjects, which sums cannot stand in for.
+            Step::Normative(_) => "use `residualize` and `standardize` with `on = \"controls\"`",
             Step::NormalizeKernel(_) if combines => {
                 "use `standardize`, and a `soft-vote` in place of a sum of kernels"
             }
@@ -142,6 +162,9 @@ fn obstacle(recipe: &SearchSpace, embeds: bool, scheme: Scheme) -> Option<(Strin
             | Step::Downsample(_) => continue,
         };
         return Some((format!("cannot fit the step `{}` across sites", step.kind()), remedy));
+    }
+    if let Some(obstacle) = steps().flat_map(terms::of_step).find_map(terms::obstacle) {
+        return Some(obstacle);
     }
     let pooled = |preparation: &Preparation| {
         preparation.branches.iter().flatten().filter(|step| is_pooled(step)).cloned().collect_vec()

@@ -11,10 +11,11 @@ use orchestrator_learn::subjects::Rows;
 use orchestrator_task::Failure;
 use orchestrator_workflow::analysis::{Body, Evaluation, Plan};
 
-use super::local_data::{self, LocalData};
+use super::local_data::LocalData;
 use super::messages::SiteMoments;
 use super::release::positions;
 use super::rules;
+use super::terms;
 use crate::plan::Subcohort;
 
 impl LocalData<'_> {
@@ -48,11 +49,7 @@ impl LocalData<'_> {
                     &[],
                 )
                 .map_err(Failure::input)?;
-                let covariates = local_data::regressors(
-                    cohort,
-                    &subjects,
-                    steps.iter().flat_map(Step::covariates),
-                );
+                let covariates = terms::regressors(cohort, &subjects, &steps);
                 let spreads = steps.iter().any(|step| !matches!(step, Step::Residualize(_)));
                 let mut groups = Vec::new();
                 let classes = [false, true].into_iter();
@@ -62,7 +59,7 @@ impl LocalData<'_> {
                     .filter(|(_, group)| !group.is_empty())
                 {
                     self.vet(&what, steps, &group)?;
-                    let design = local_data::design(cohort, &group, &covariates);
+                    let design = terms::design(cohort, &group, &covariates);
                     if group.len() < covariates.len() + 2 {
                         return Err(Failure::input(format!(
                             "site `{}` has too few subjects to fit the steps of {what}; leave it out with `sites`",
@@ -76,7 +73,7 @@ impl LocalData<'_> {
                     );
                     // One category of a column follows from the others, and tells nothing more.
                     let is_first = |place: usize| {
-                        covariates[place].level.is_some()
+                        covariates[place].is_indicator()
                             && (place == 0
                                 || covariates[place - 1].column != covariates[place].column)
                     };

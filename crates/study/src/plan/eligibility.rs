@@ -2,11 +2,14 @@
 
 use std::collections::BTreeSet;
 
+use itertools::Itertools;
 use orchestrator_features::{CohortInventory, Dataset, Selection};
+use orchestrator_learn::covariates::Undefined;
 use orchestrator_learn::pipeline::SourceShape;
 use orchestrator_learn::step::{SITE, Step};
 use orchestrator_learn::subjects::{Categories, Covariate, Subjects};
 use orchestrator_task::Artifact;
+use orchestrator_workflow::Workflow;
 use orchestrator_workflow::analysis::{Body, Evaluation, Plan};
 use orchestrator_workflow::cohort::{Cell, Cohort, Exclusion, Subject, SubjectIndex};
 
@@ -178,4 +181,39 @@ pub fn select(
     subjects: &[SubjectIndex],
 ) -> (Selection, Vec<Artifact>) {
     dataset.select(modalities, &subjects.iter().map(|subject| subject.0).collect::<Vec<_>>())
+}
+
+/// Lists the steps of one learner that cannot take some value among the covariates of its
+/// `subjects`, each with its place, cause and remedy.
+pub fn undefined_terms<'a>(
+    workflow: &'a Workflow,
+    cohort: &'a Cohort,
+    learner: &'a Plan,
+    subjects: &'a [SubjectIndex],
+) -> impl Iterator<Item = String> {
+    let values = subjects_of(cohort, subjects, learner.steps());
+    let branches = learner.leaves().into_iter().flat_map(|(branches, _)| branches);
+    let models = branches.map(|branch| &branch.name).chain([&learner.name]).unique();
+    let steps = models.flat_map(|name| {
+        let steps = workflow.models.get(name).into_iter().flat_map(|model| &model.steps);
+        steps.enumerate().map(move |(place, step)| (name, place, step))
+    });
+    steps.filter_map(move |(name, place, step)| {
+        let undefined = step.undefined(&values).filter(|_| !subjects.is_empty())?;
+        let place =
+            workflow.locate(&["model", name, "steps", &place.to_string(), step.covariates_key()]);
+        Some(undefined_term(&place, undefined, cohort, subjects))
+    })
+}
+
+/// Words the problem of a term that was tried on `subjects`, for the key at this `place`.
+pub fn undefined_term(
+    place: &str,
+    undefined: Undefined,
+    cohort: &Cohort,
+    subjects: &[SubjectIndex],
+) -> String {
+    let Some(row) = undefined.row else { return format!("{place}: {}", undefined.cause) };
+    let Subject { site, id, .. } = &cohort.subjects[subjects[row]];
+    format!("{place}: for subject `{id}` at site `{site}`, {}", undefined.cause)
 }

@@ -15,7 +15,7 @@ use orchestrator_workflow::cohort::{Exclusion, SubjectIndex};
 
 use super::baseline;
 use super::columns::CohortColumn;
-use super::eligibility::Available;
+use super::eligibility::{Available, undefined_terms};
 use super::split_file::SplitFiles;
 use super::subcohort::{Drafter, Obstacle, Subcohort};
 
@@ -28,6 +28,7 @@ pub struct EvaluationPlan<'a> {
 }
 
 /// This is one model, ablation or baseline under one evaluation.
+#[derive(Clone)]
 pub struct Experiment<'a> {
     /// This is the evaluation's name.
     pub name: &'a str,
@@ -135,6 +136,14 @@ impl<'a> EvaluationPlan<'a> {
                 .copied()
                 .filter(|&subject| available.admits(plan, subject))
                 .collect();
+            for learner in plan.learners() {
+                let own = subjects
+                    .iter()
+                    .copied()
+                    .filter(|&subject| available.admits(learner, subject))
+                    .collect_vec();
+                self.problems.extend(undefined_terms(workflow, available.cohort(), learner, &own));
+            }
             self.excluded.extend(available.without_covariates(plan, &candidates));
             models_by_subjects.entry(subjects.clone()).or_default().push(plan.name.clone());
             let (subcohorts, obstacles) = draft_subcohorts(

@@ -14,7 +14,9 @@ mod subcohort;
 #[cfg(test)]
 pub mod tests;
 
-pub use eligibility::{Absence, Available, select, subjects_of, subjects_with};
+pub use eligibility::{
+    Absence, Available, select, subjects_of, subjects_with, undefined_term, undefined_terms,
+};
 pub use experiments::{EvaluationPlan, Experiment};
 pub use split_file::SplitFiles;
 pub use subcohort::{Subcohort, groups_of};

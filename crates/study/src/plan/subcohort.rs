@@ -224,6 +224,7 @@ impl Drafter<'_> {
                 ),
                 NewSite::None => split::UnseenSitePolicy::Leave,
             },
+            subsample: None,
             seed: Seed(self.workflow.seed),
             sites,
         };

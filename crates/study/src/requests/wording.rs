@@ -271,9 +271,11 @@ fn model(plan: &Plan) -> String {
     let learners = recipe.learners.iter().map(|learner| learner.kind()).unique().join(" or ");
     let modalities =
         quoted(branches.iter().flat_map(|branch| &branch.modalities).unique(), " and ");
-    let mut steps = plan.steps().map(|step| match step.covariates() {
-        [] => step.kind().to_owned(),
-        covariates => format!("{} with {}", step.kind(), quoted(covariates, " and ")),
+    let mut steps = plan.steps().map(|step| {
+        match step.terms().map_or(step.covariates(), |terms| terms.written()) {
+            [] => step.kind().to_owned(),
+            covariates => format!("{} with {}", step.kind(), quoted(covariates, " and ")),
+        }
     });
     let steps = Some(steps.join(", then ")).filter(|steps| !steps.is_empty());
     let steps = steps.map(|steps| format!(", after {steps}")).unwrap_or_default();

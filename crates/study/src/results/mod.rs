@@ -3,6 +3,7 @@
 mod baselines;
 mod choices;
 mod description;
+pub mod learning_curve;
 mod methods;
 pub mod outcome;
 pub mod ranking;
@@ -42,6 +43,7 @@ pub struct Results {
     pub analysed: BTreeMap<String, BTreeSet<SubjectIndex>>,
     /// By contrast, these are the subjects of its `[effects.*]` blocks.
     pub in_effects: BTreeMap<String, BTreeSet<SubjectIndex>>,
+    pub learning_curves: Vec<learning_curve::CurvePoint>,
     pub warnings: Vec<String>,
 }
 
@@ -70,6 +72,7 @@ impl Results {
         Self {
             analysed,
             in_effects: BTreeMap::new(),
+            learning_curves: Vec::new(),
             warnings: choices::warnings(&outcomes, evaluated),
             evaluations: workflow.evaluations.iter().map(describe).collect(),
             outcomes,

@@ -50,19 +50,8 @@ pub fn outcome(experiment: &Experiment, evaluated: &[CvWithNull]) -> Outcome {
     };
     let of_pair = |(train, site): (&String, &String)| {
         let own = tested.get(&(train.as_str(), site.as_str())).map_or(&[][..], Vec::as_slice);
-        let (size, observed) = score(target, own.iter().copied());
         let null = null.get(&(train.clone(), site)).map(|&null| null.clone()).unwrap_or_default();
-        SummaryRow {
-            train: train.clone(),
-            test: site.clone(),
-            sites: vec![site.clone()],
-            size,
-            observed,
-            pooled: observed,
-            null,
-            combined_p_value: None,
-            beyond_confounds: None,
-        }
+        SummaryRow { null, ..site_row(target, train, site, own) }
     };
     let mut cells: Vec<SummaryRow> = pairs
         .into_iter()
@@ -136,6 +125,41 @@ pub fn outcome(experiment: &Experiment, evaluated: &[CvWithNull]) -> Outcome {
             Vec::new()
         },
         from_aggregates: false,
+    }
+}
+
+/// Returns the scores that `whole` would have with only these `predictions`, by site and then over
+/// the sites. The result has no predictions of its own.
+pub fn of_predictions(whole: &Outcome, predictions: &[&Prediction]) -> Outcome {
+    let &Outcome { target, metric, site_weights, transfer, .. } = whole;
+    let mut tested = BTreeMap::<_, Vec<_>>::new();
+    for &row in predictions.iter().filter(|row| row.role == Role::Test) {
+        tested.entry((&row.train, &row.test)).or_default().push(row);
+    }
+    let mut cells: Vec<_> =
+        tested.iter().map(|((train, site), own)| site_row(target, train, site, own)).collect();
+    cells.push(SummaryRow::over(
+        "all",
+        "all",
+        &cells.iter().collect::<Vec<_>>(),
+        target,
+        site_weights,
+    ));
+    Outcome { target, metric, site_weights, transfer, cells, ..Outcome::default() }
+}
+
+fn site_row(target: Target, train: &str, site: &str, tested: &[&Prediction]) -> SummaryRow {
+    let (size, observed) = score(target, tested.iter().copied());
+    SummaryRow {
+        train: train.to_owned(),
+        test: site.to_owned(),
+        sites: vec![site.to_owned()],
+        size,
+        observed,
+        pooled: observed,
+        null: Default::default(),
+        combined_p_value: None,
+        beyond_confounds: None,
     }
 }
 

@@ -54,6 +54,10 @@ pub struct Evaluation {
     pub site_weights: SiteWeights,
     #[serde(default)]
     pub permutations: usize,
+    /// Also scores a model after training on fewer subjects and fewer sites: `true` for the leading
+    /// model, or a list of models.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub learning_curve: Option<LearningCurve>,
     /// These models are evaluated. The default is all of them.
     pub models: Option<List<String>>,
     /// Only subjects who have these modalities take part, so that the models can be compared.
@@ -132,6 +136,13 @@ pub enum NewSite {
 pub enum Sets {
     Sites(List<String>),
     Named(IndexMap<String, List<String>>),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(untagged, expecting = "`learning_curve` takes `true`, or a list of models")]
+pub enum LearningCurve {
+    Leading(bool),
+    Models(List<String>),
 }
 
 impl Sets {

@@ -43,6 +43,16 @@ pub fn check(
 
 /// Checks the models against the evaluation. They must have passed their own checks.
 pub fn check_models(workflow: &Workflow, evaluation: &Evaluation, block: &mut Block) {
+    if let Some(super::LearningCurve::Models(models)) = &evaluation.learning_curve {
+        let evaluated = Plan::names(workflow, evaluation);
+        for model in models.iter().filter(|model| !evaluated.contains(&model.as_str())) {
+            let remedy = crate::suggest(model, evaluated.iter().copied());
+            block.note(
+                "learning_curve",
+                format!("this evaluation has no model `{model}`; {remedy}"),
+            );
+        }
+    }
     for plan in Plan::names(workflow, evaluation).into_iter().map(|name| Plan::of(workflow, name)) {
         let name = &plan.name;
         let no_learner = plan.leaves().iter().any(|(_, space)| space.learners.is_empty());

@@ -13,7 +13,7 @@ use orchestrator_tables::{nearest, quote_some};
 
 use crate::{Keyed, Workflow};
 pub use baseline::{COVARIATES_ONLY, MEDIAN_ONLY, SITE_ONLY, baseline_kind, baseline_name};
-pub use evaluation::{Evaluation, Folds, Inner, NewSite, Scheme, Sets};
+pub use evaluation::{Evaluation, Folds, Inner, LearningCurve, NewSite, Scheme, Sets};
 pub(crate) use evaluation_checks::MOST_PERMUTATIONS;
 pub use list::List;
 pub use model::{Fusion, Model};
@@ -66,9 +66,8 @@ pub fn columns(workflow: &Workflow) -> Keyed {
     for (name, model) in &workflow.models {
         let mut block = Block { path: ["model", name], found: &mut found };
         for (place, step) in model.steps.iter().enumerate() {
-            step.covariates()
-                .iter()
-                .for_each(|column| block.note(&format!("steps.{place}.covariates"), column));
+            let key = format!("steps.{place}.{}", step.covariates_key());
+            step.covariates().iter().for_each(|column| block.note(&key, column));
         }
     }
     for (name, evaluation) in &workflow.evaluations {
@@ -79,6 +78,10 @@ pub fn columns(workflow: &Workflow) -> Keyed {
             .iter()
             .flat_map(|columns| columns.iter())
             .for_each(|column| block.note("group_by", column));
+    }
+    for (name, table) in &workflow.normative {
+        let mut block = Block { path: ["normative", name], found: &mut found };
+        table.covariates.columns().iter().for_each(|column| block.note("covariates", column));
     }
     found.retain(|(_, column)| column != "site");
     found

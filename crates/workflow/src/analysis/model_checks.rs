@@ -45,7 +45,9 @@ pub fn check(
         .filter_map(|other| other.fusion.as_ref())
         .filter(|fusion| fusion.is_early());
     let lends_steps = early.any(|fusion| fusion.members().iter().any(|member| member == name));
-    let needs_learner = model.fusion.as_ref().map_or(!lends_steps, Fusion::is_early);
+    // Without an evaluation, a model serves only `extract --model`, which uses just its steps.
+    let needs_learner = !workflow.evaluations.is_empty()
+        && model.fusion.as_ref().map_or(!lends_steps, Fusion::is_early);
     block.refuse(
         needs_learner && model.learner.is_empty(),
         "",

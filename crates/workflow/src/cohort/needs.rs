@@ -120,7 +120,7 @@ impl Reading {
 pub fn covariates(workflow: &Workflow) -> Keyed {
     let of_models = analysis::columns(workflow)
         .into_iter()
-        .filter(|(key, _)| key.first().is_some_and(|section| section == "model"));
+        .filter(|(key, _)| key.first().is_some_and(|section| section != "evaluation"));
     let confounds = workflow.statistics.confounds().iter();
     let of_effects =
         effects::columns(workflow).into_iter().filter(|(key, _)| key[2] == "covariates");

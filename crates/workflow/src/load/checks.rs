@@ -17,6 +17,7 @@ pub(super) fn problems<'a>(
 ) -> Vec<(Option<&'a str>, Key, String)> {
     let mut found = analysis::problems(workflow, modalities, contrasts);
     found.extend(effects::problems(workflow, modalities, contrasts));
+    found.extend(crate::normative::problems(workflow, modalities, contrasts));
     let of_outputs = workflow.outputs.problems().into_iter();
     found.extend(of_outputs.map(|(part, message)| (key(&["outputs", part]), message)));
     check_names(workflow, &mut found);
@@ -35,10 +36,11 @@ pub(super) fn problems<'a>(
 
 /// Names become file names, and some file systems ignore case.
 fn check_names(workflow: &Workflow, found: &mut Keyed) {
-    let sections: [(&str, Vec<&String>); 6] = [
+    let sections: [(&str, Vec<&String>); _] = [
         ("model", workflow.models.keys().collect()),
         ("evaluation", workflow.evaluations.keys().collect()),
         ("effects", workflow.effects.keys().collect()),
+        ("normative", workflow.normative.keys().collect()),
         ("modality", workflow.data.modalities.keys().collect()),
         ("contrast", workflow.data.contrasts.keys().collect()),
         ("site", workflow.sites.keys().collect()),

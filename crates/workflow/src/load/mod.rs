@@ -46,6 +46,7 @@ struct File {
     model: Blocks,
     evaluation: Blocks,
     effects: Blocks,
+    normative: Blocks,
     statistics: Blocks,
     outputs: Blocks,
 }
@@ -115,6 +116,7 @@ pub(crate) fn load(file: &str, text: &str) -> Result<Workflow, Problems> {
         evaluations: loader.section(None, "evaluation", keys.evaluation.clone()),
         effects: loader.section(None, "effects", keys.effects),
         campaigns,
+        normative: loader.section(None, "normative", keys.normative),
         statistics: loader.typed(None, &["statistics"], keys.statistics.into()).unwrap_or_default(),
         outputs: loader.typed(None, &["outputs"], keys.outputs.into()).unwrap_or_default(),
         origin: Arc::default(),

@@ -9,6 +9,7 @@ use crate::analysis::{Evaluation, Model};
 use crate::data::{CohortBlock, Contrast, Source, TargetBlock};
 use crate::effects::Effects;
 use crate::images::Bold;
+use crate::normative::NormativeTable;
 use crate::outputs::Outputs;
 use crate::statistics::Statistics;
 
@@ -51,6 +52,7 @@ pub fn json_schema() -> Value {
         "model": named(of::<Model>(shared)),
         "evaluation": named(of::<Evaluation>(shared)),
         "effects": named(of::<Effects>(shared)),
+        "normative": named(of::<NormativeTable>(shared)),
         "statistics": of::<Statistics>(shared),
         "outputs": of::<Outputs>(shared),
     });
@@ -62,7 +64,10 @@ pub fn json_schema() -> Value {
         kinds.push(json!({ "$ref": "#/$defs/each" }));
     }
     let mut definitions = shared.take_definitions(true);
-    let is_swept = |name: &str| !["Evaluation", "Effects", "Statistics", "Outputs"].contains(&name);
+    let is_swept = |name: &str| {
+        !["Evaluation", "Effects", "LearningCurve", "NormativeTable", "Statistics", "Outputs"]
+            .contains(&name)
+    };
     definitions
         .iter_mut()
         .filter(|(name, _)| is_swept(name))

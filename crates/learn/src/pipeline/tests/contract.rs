@@ -33,6 +33,11 @@ fn pipelines() -> Vec<Vec<Step>> {
         json!({ "kind": "normalize-kernel" }),
         json!({ "kind": "normalize-kernel", "method": "mean-diagonal" }),
         json!({ "kind": "downsample" }),
+        json!({ "kind": "combat", "covariates": ["spline(age)", "sex"] }),
+        json!({ "kind": "residualize", "covariates": ["spline(age)*sex", "age^2:site", "log(age)"] }),
+        json!({ "kind": "divide", "column": "age" }),
+        json!({ "kind": "normative", "covariates": ["spline(age)", "sex"] }),
+        json!({ "kind": "normative", "on": "all" }),
     ];
     let by_site = |step: &Value| {
         let mut step = step.clone();
@@ -150,12 +155,20 @@ fn saved_steps_give_what_the_fold_gave() {
     fold.features[[79, 2]] = f64::NAN;
     for (index, steps) in pipelines().into_iter().enumerate() {
         let (expected, trained) = (fold.run(&steps), fold.trained(&steps, index % 4 < 2));
-        let found = fold.apply(&trained.freeze(None));
-        assert_close(found.view(), expected.view(), 1e-7, &steps);
+        // In the fold, a normative step scores its own training subjects by other fits than the saved one.
+        let is_cross_fitted = steps.iter().any(|step| step.kind() == "normative");
+        let compared = s![if is_cross_fitted { fold.rows.train.len() } else { 0 }.., ..];
+        let (found, expected) = (fold.apply(&trained.freeze(None)), expected.slice(compared));
+        assert_close(found.slice(compared), expected, 1e-7, &steps);
 
         let weights = Array1::from_shape_fn(expected.ncols(), |feature| (feature as f64).cos());
         let sums = fold.apply(&trained.freeze(Some(weights.view())));
-        assert_close(sums.view(), expected.dot(&weights).insert_axis(Axis(1)).view(), 1e-7, &steps);
+        assert_close(
+            sums.slice(compared),
+            expected.dot(&weights).insert_axis(Axis(1)).view(),
+            1e-7,
+            &steps,
+        );
     }
 }
 
@@ -182,7 +195,7 @@ fn weights_are_the_slopes_of_the_score() {
     let fold = fold(12);
     let scales_sites = |step: &Step| step.kind() != "residualize" && step.models_sites();
     let plain = |steps: &Vec<Step>| {
-        !steps.iter().any(|s| scales_sites(s) || s.kind() == "normalize-kernel")
+        !steps.iter().any(|s| scales_sites(s) || ["normalize-kernel", "divide"].contains(&s.kind()))
     };
     for steps in pipelines().into_iter().filter(plain) {
         let (before, trained) = (fold.run(&steps), fold.trained(&steps, true));
@@ -286,7 +299,7 @@ fn rounding_in_a_constant_column_is_never_scaled_up() {
     fold.features.column_mut(1).fill(1234.567);
     fold.features[[7, 1]] = f64::NAN;
     let keeps_columns =
-        |step: &Step| !["pca", "rank-sum", "normalize-kernel"].contains(&step.kind());
+        |step: &Step| !["pca", "rank-sum", "normalize-kernel", "divide"].contains(&step.kind());
     for mut list in pipelines().into_iter().filter(|steps| steps.iter().all(keeps_columns)) {
         list.extend(steps(json!([{ "kind": "standardize" }])));
         assert!(fold.run(&list).slice(s![.., ..2]).iter().all(|&x| x == 0.0), "{list:?}");

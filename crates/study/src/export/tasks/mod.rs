@@ -4,6 +4,7 @@ mod describe;
 mod pattern;
 mod reference;
 mod refit;
+mod transform;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
@@ -27,6 +28,7 @@ pub use describe::{AtlasFiles, Describe, Difference};
 pub use pattern::{PatternSummary, PermutePattern, TabulatePattern};
 pub use reference::{Compare, RememberFeatures};
 pub use refit::{ATTRIBUTION, Attributing, FoldWeights, PREDICTOR, Refit, Refitted, TrainingSet};
+pub use transform::{OutputFeatures, TransformFeatures, VALUES};
 
 /// This is the name of a task's main output.
 pub const RESULT: &str = "result";
@@ -41,6 +43,7 @@ pub const KINDS: &[TaskKind] = &[
     TaskKind::of::<PredictSites>(|task, inputs, _| PredictSites::of(task)?.run(inputs)),
     TaskKind::of::<RememberFeatures>(|task, inputs, _| RememberFeatures::of(task)?.run(inputs)),
     TaskKind::of::<Compare>(|task, inputs, _| Compare::of(task)?.run(inputs)),
+    TaskKind::of::<TransformFeatures>(|task, inputs, _| TransformFeatures::of(task)?.run(inputs)),
     TaskKind::of::<Save>(|task, inputs, _| Ok(Save::of(task)?.run(inputs))),
     TaskKind::of::<Decide>(|task, inputs, _| Decide::of(task)?.run(inputs)),
 ];

@@ -12,8 +12,8 @@ use crate::results::outcome::{Outcome, SummaryRow};
 pub struct Evidence {
     /// There is one for each site.
     pub counts: Vec<Confusion>,
-    /// These are the sampling errors of balanced accuracy and of AUC.
-    means: [Option<SiteMean>; 2],
+    /// These are in the order of [`Metric::ALL`].
+    means: [Option<SiteMean>; Metric::ALL.len()],
     pub sampling: Sampling,
 }
 
@@ -25,7 +25,7 @@ impl Evidence {
             |site: &[Person]| Confusion::of(site.iter().filter_map(|p| Some((p.label?, p.right))));
         Self {
             counts: tested.people.chunk_by(|a, b| a.site == b.site).map(counts).collect(),
-            means: METRICS.map(|metric| tested.site_mean(metric)),
+            means: Metric::ALL.map(|metric| tested.site_mean(metric)),
             sampling: tested.sampling,
         }
     }
@@ -57,14 +57,14 @@ impl Evidence {
         };
         Self {
             counts: sites.iter().map(|(counts, _)| *counts).collect(),
-            means: METRICS.map(|metric| SiteMean::of_counts(&sites, metric, sampling)),
+            means: Metric::ALL.map(|metric| SiteMean::of_counts(&sites, metric, sampling)),
             sampling,
         }
     }
 
     /// Adds to a headline the error that comes from the training sites of a transfer.
     pub fn with_training_sites(mut self, outcome: &Outcome) -> Self {
-        for (metric, mean) in METRICS.into_iter().zip(&mut self.means) {
+        for (metric, mean) in Metric::ALL.into_iter().zip(&mut self.means) {
             let variance = training_variance(outcome, None, metric);
             *mean = mean.take().map(|mean| mean.with_training_variance(variance));
         }
@@ -73,7 +73,7 @@ impl Evidence {
 
     /// Returns the sampling error of the cell's score in `metric`, and that score.
     pub fn estimate(&self, metric: Metric, cell: &SummaryRow) -> Option<(&SiteMean, f64)> {
-        self.means[usize::from(metric == Metric::Auc)].as_ref().zip(cell.observed.get(metric))
+        self.means[metric as usize].as_ref().zip(cell.observed.get(metric))
     }
 
     pub fn pooled(&self) -> Confusion {

@@ -9,12 +9,15 @@ mod columns;
 mod comparisons;
 mod curves;
 mod demographics;
+mod estimates;
 mod evidence;
 mod flow;
 mod groups;
+mod learning_curve;
 mod performance;
 mod sample;
 mod sheet;
+mod subgroup_scores;
 mod tested;
 mod transfer;
 mod warnings;
@@ -29,7 +32,7 @@ use orchestrator_workflow::cohort::{Cohort, Exclusion};
 pub use self::beyond_confounds::{LEAST_COMPLETE_SHARE, SiteTest};
 use self::columns::StatisticsColumns;
 use self::flow::Flow;
-use self::sample::Sample;
+pub use self::sample::{Diagnosis, Sample};
 pub use self::sheet::Cells;
 use self::sheet::Sheets;
 use self::tested::Evaluated;
@@ -48,7 +51,7 @@ pub struct Statistics {
 pub fn compute(
     workflow: &Workflow,
     dataset: &Dataset,
-    Results { outcomes, analysed, in_effects, .. }: &Results,
+    Results { outcomes, analysed, in_effects, learning_curves, .. }: &Results,
 ) -> Statistics {
     let Dataset { cohort, excluded, .. } = dataset;
     let (mut sheets, mut warnings) = (Sheets::default(), Vec::new());
@@ -111,6 +114,7 @@ pub fn compute(
             beyond_confounds.extend(of_leader.map(|(_, found)| (name.clone(), found)));
         }
         for model in declared.into_iter().filter(|model| !model.outcome.from_aggregates) {
+            subgroup_scores::write(&mut sheets, &sample, model.outcome, &columns.subgroups);
             if takes(curves::TARGETS) {
                 curves::write(&mut sheets, &sample, model);
             }
@@ -124,6 +128,11 @@ pub fn compute(
                     dependent.entry(confound).or_default().push(model.outcome);
                 }
             }
+        }
+        for point in
+            learning_curves.iter().filter(|point| outcomes[point.outcome].evaluation == *name)
+        {
+            learning_curve::write(&mut sheets, &sample, &outcomes[point.outcome], point);
         }
         if takes(warnings::TARGETS) {
             small.extend(
