@@ -39,14 +39,14 @@ pub fn check_writable(folder: &Path) -> Result<(), Failure> {
 
 /// Replaces the files that an earlier call put in `folder`.
 pub fn publish(files: &Files, folder: &Path) -> anyhow::Result<()> {
-    replace(".orchestrator-files", files, folder, |_| Ok(()))
+    replace(".orchestrator-files", files.clone(), folder, |_| Ok(()))
 }
 
 /// `list` names the file that lists the set, so that two sets can share a folder. `complete` may
 /// add files to the folder that it is given.
 pub(super) fn replace(
     list: &str,
-    files: &Files,
+    files: Files,
     folder: &Path,
     complete: impl FnOnce(&Path) -> anyhow::Result<()>,
 ) -> anyhow::Result<()> {
@@ -124,12 +124,13 @@ fn take_turn(folder: &Path) -> io::Result<File> {
     }
 }
 
-fn write_stage(files: &Files, stage: &Path) -> io::Result<()> {
+/// Each file is let go once it is written, since a large one is mapped into memory.
+fn write_stage(files: Files, stage: &Path) -> io::Result<()> {
     unless_absent(fs::remove_dir_all(stage))?;
     fs::create_dir(stage)?;
     for (name, contents) in files {
         let (name, is_piece) =
-            name.split_once(PIECE_MARK).map_or((&**name, false), |at| (at.0, true));
+            name.split_once(PIECE_MARK).map_or((&*name, false), |at| (at.0, true));
         if !stays_inside(name.as_ref()) {
             return Err(io::Error::other(format!("the run returned a file named {name:?}")));
         }
@@ -137,7 +138,7 @@ fn write_stage(files: &Files, stage: &Path) -> io::Result<()> {
         fs::create_dir_all(path.parent().unwrap_or(stage))?;
         // Names that differ only in case are one file on some systems.
         let mut file = File::options().append(true).create_new(!is_piece).open(path)?;
-        io::Write::write_all(&mut file, contents)?;
+        io::Write::write_all(&mut file, &contents)?;
     }
     Ok(())
 }
@@ -267,7 +268,7 @@ mod tests {
         publish(&files(&["a"], "1"), &folder).unwrap();
         fs::write(folder.join("notes"), "mine").unwrap();
         assert!(
-            replace(".orchestrator-files", &files(&["a"], "2"), &folder, |_| anyhow::bail!("no"))
+            replace(".orchestrator-files", files(&["a"], "2"), &folder, |_| anyhow::bail!("no"))
                 .is_err()
         );
         for name in ["notes", "../outside", scratch.path().join("outside").to_str().unwrap()] {

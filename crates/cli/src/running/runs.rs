@@ -140,7 +140,7 @@ impl Results {
             client.follow(self.run, |status| progress.show(status)).await?;
             client.results(self.run).await
         })?;
-        present(&files, &self.out)
+        present(files, &self.out)
     }
 }
 

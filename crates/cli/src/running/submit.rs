@@ -40,20 +40,21 @@ impl Submit {
 /// Runs the workflow, writes its results and report to `out`, and prints its summary.
 pub fn submit(workflow: &Path, out: &Path, run_args: &RunArgs) -> anyhow::Result<()> {
     check_writable(out)?;
-    present(&run_args.run(workflow, Goal::Run, Files::new())?, out)
+    present(run_args.run(workflow, Goal::Run, Files::new())?, out)
 }
 
-pub(super) fn present(files: &Files, out: &Path) -> anyhow::Result<()> {
+pub(super) fn present(files: Files, out: &Path) -> anyhow::Result<()> {
     // Only an analysis has a summary; `results` also fetches what `extract` or `predict` submitted.
-    let Some(summary) = files.get(SUMMARY_FILE) else { return publish(files, out) };
+    let Some(summary) = files.get(SUMMARY_FILE).cloned() else { return publish(&files, out) };
+    let warnings = files.clone().into_iter().filter(|(name, _)| name == WARNINGS_FILE).collect();
     let mut printed = Vec::new();
     publish::replace(publish::RESULTS_LIST, files, out, |folder| {
         let mut report = orchestrator_report::compose(folder)?;
-        printed = [report.answer.as_bytes(), summary].concat();
+        printed = [report.answer.as_bytes(), &summary[..]].concat();
         report.files.push((SUMMARY_FILE.to_owned(), printed.clone()));
         Ok(publish::write_files(&report.files, folder)?)
     })?;
-    note_warnings(files);
+    note_warnings(&warnings);
     stdout().write_all(&printed)?;
     note(format_args!("results are in {}", out.display()));
     Ok(())

@@ -42,10 +42,10 @@ pub(super) struct FoldFitter<'a> {
 impl<'a> FoldFitter<'a> {
     pub fn new(cv: &'a NestedCv<'a>, fit: usize, rows: &'a Rows, labellings: Labellings) -> Self {
         let (observed, labellings) = (labellings.is_observed(), labellings.all());
-        let labels = labellings
-            .iter()
-            .flat_map(|labels| rows.train.iter().map(|&subject| labels[subject]))
-            .collect();
+        let mut labels = Vec::with_capacity(labellings.len() * rows.train.len());
+        for all in labellings {
+            labels.extend(rows.train.iter().map(|&subject| all[subject]));
+        }
         let labellings = Array2::from_shape_vec((labellings.len(), rows.train.len()), labels)
             .expect("a label per subject");
         Self {

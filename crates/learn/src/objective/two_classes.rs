@@ -36,6 +36,31 @@ pub(crate) struct TwoClassScorer {
     objective: Objective,
 }
 
+/// Returns the sum and the number of the values that are not NaN, among the subjects whose class
+/// `counts`. It keeps eight partial sums, so that the loop is vectorised.
+#[inline(always)]
+fn sum_known(values: &[f64], cases: &[bool], counts: impl Fn(bool) -> bool) -> (f64, f64) {
+    let (mut sums, mut numbers) = ([0.0; 8], [0.0; 8]);
+    orchestrator_simd::vectorised(
+        #[inline(always)]
+        || {
+            let mut add = |values: &[f64], cases: &[bool]| {
+                for (lane, (&value, &case)) in values.iter().zip(cases).enumerate() {
+                    let is_counted = counts(case) & !value.is_nan();
+                    sums[lane] += if is_counted { value } else { 0.0 };
+                    numbers[lane] += if is_counted { 1.0 } else { 0.0 };
+                }
+            };
+            let whole = values.len().min(cases.len()) / 8 * 8;
+            for first in (0..whole).step_by(8) {
+                add(&values[first..first + 8], &cases[first..first + 8]);
+            }
+            add(&values[whole..], &cases[whole..]);
+        },
+    );
+    (sums.iter().sum(), numbers.iter().sum())
+}
+
 impl TwoClassScorer {
     pub fn new(
         objective: Objective,
@@ -81,32 +106,29 @@ impl TwoClassScorer {
 
     /// Returns the value halfway between the two classes' means, or 0 if one class is missing.
     pub fn midpoint(&self, values: &[f64]) -> f64 {
-        let (mut sum, mut case_sum, mut count, mut cases) = (0.0, 0.0, 0, 0);
-        for (&value, &case) in values.iter().zip(&self.cases).filter(|(value, _)| !value.is_nan()) {
-            sum += value;
-            case_sum += value * f64::from(case);
-            count += 1;
-            cases += u32::from(case);
-        }
-        if cases == 0 || cases == count {
+        let (sum, count) = sum_known(values, &self.cases, |_| true);
+        let (case_sum, cases) = sum_known(values, &self.cases, |case| case);
+        if cases == 0.0 || cases == count {
             return 0.0;
         }
-        (case_sum / f64::from(cases) + (sum - case_sum) / f64::from(count - cases)) / 2.0
+        (case_sum / cases + (sum - case_sum) / (count - cases)) / 2.0
     }
 
     /// Returns the mean score over the sites that have both classes.
     pub fn merit(&self, values: &[f64], threshold: f64) -> Option<f64> {
         match self.objective.metric {
             metric @ (Metric::BalancedAccuracy | Metric::Sensitivity | Metric::Specificity) => {
-                let mut tallies = vec![(0u32, 0u32); 2 * self.sites];
+                // Each cell's two counts share a word, which halves the stores of the hottest loop.
+                let mut tallies = vec![0_u64; 2 * self.sites];
                 for (&value, &cell) in values.iter().zip(&self.cells) {
-                    let (above, all) = &mut tallies[cell];
-                    *above += u32::from(value > threshold);
-                    *all += u32::from(!value.is_nan());
+                    tallies[cell] +=
+                        u64::from(value > threshold) << 32 | u64::from(!value.is_nan());
                 }
+                let counts = |tally: u64| ((tally >> 32) as u32, tally as u32);
                 let rate =
                     |(above, all): (u32, u32)| (all > 0).then(|| f64::from(above) / f64::from(all));
                 metrics::weighted_mean(tallies.chunks(2).map(|site| {
+                    let site = [site[0], site[1]].map(counts);
                     let rates = rate(site[0]).zip(rate(site[1]));
                     let score = rates.map(|(controls, cases)| match metric {
                         Metric::Sensitivity => cases,

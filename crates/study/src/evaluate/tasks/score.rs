@@ -55,16 +55,17 @@ impl Score {
                 let folds = blocks.folds(permutation.number)?;
                 let mut pairs: BTreeMap<SitePair, ByRepeat> = BTreeMap::new();
                 for (split, fold) in splits.outer.iter().zip(&folds) {
-                    for (&subject, values) in
-                        splits.tested(split).iter().zip(fold.held.by_subject())
-                    {
-                        if let Some(response) = responses[permutation.donors[subject]]
-                            && is_scored(values)
-                        {
-                            let pair = pairs
-                                .entry(SitePair::of(&self.design, split, subject))
-                                .or_default();
-                            pair.entry(split.repeat).or_default().push((response, values));
+                    let (site_of, mut values) = (&self.design.sites.codes, fold.held.by_subject());
+                    for site in splits.tested(split).chunk_by(|&a, &b| site_of[a] == site_of[b]) {
+                        let scored = |(&subject, values): (&usize, _)| {
+                            let response = responses[permutation.donors[subject]]?;
+                            is_scored(values).then_some((response, values))
+                        };
+                        let mut scored = site.iter().zip(&mut values).filter_map(scored).peekable();
+                        if scored.peek().is_some() {
+                            let pair = SitePair::of(&self.design, split, site[0]);
+                            let repeats = pairs.entry(pair).or_default();
+                            repeats.entry(split.repeat).or_default().extend(scored);
                         }
                     }
                 }
