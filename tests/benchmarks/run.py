@@ -27,6 +27,7 @@ from timing import Bench
 
 GROUPS: dict[str, Callable[[Bench], None]] = {
     "real": real.real,
+    "accuracy": real.accuracy,
     "starter": large.starter,
     "biobank": large.biobank,
     "tall": large.tall,
