@@ -33,7 +33,7 @@ class RealCohort(Cohort):
         return f"{self.name}, {super().title}"
 
     def features(self, modality: int = 0) -> NDArray[np.float32]:
-        return self.standardised
+        return np.asarray(self.standardised)
 
 
 def folder() -> Path:
@@ -61,7 +61,8 @@ def abide_freesurfer(name: str, *patterns: str) -> RealCohort:
 
 def abide_connectivity() -> RealCohort:
     files = sorted((folder() / "abide1/rois_aal").glob("*.gz"))
-    edges = [np.corrcoef(np.loadtxt(file).T)[np.tril_indices(116, -1)] for file in files]
+    matrices = np.array([np.corrcoef(np.loadtxt(file).T) for file in files])
+    edges = matrices[:, *np.tril_indices(116, -1)]
     ids = [file.name.removesuffix("_rois_aal.1D.gz") for file in files]
     return RealCohort("ABIDE connectivity", abide_people(ids), np.arctanh(np.nan_to_num(edges)))
 
