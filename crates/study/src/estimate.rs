@@ -16,11 +16,12 @@ pub fn describe(
     workflow: &Workflow,
     inventory: &CohortInventory,
     experiments: &[Experiment],
+    effects: Demand,
 ) -> Result<String, Failure> {
-    if experiments.is_empty() {
+    if experiments.is_empty() && effects.seconds == 0.0 {
         return Ok(String::new());
     }
-    let analysis = evaluate::demand(inventory, experiments);
+    let analysis: Demand = [evaluate::demand(inventory, experiments), effects].into_iter().sum();
     let outputs = export::demand(workflow, inventory, experiments);
     let widths = workflow.used_modalities().into_iter().filter_map(|name| inventory.width(&name));
     let features = 4 * inventory.cohort.subjects.len() as u64 * widths.sum::<usize>() as u64;

@@ -70,12 +70,13 @@ pub async fn check(
     let mut text = format!("{}\n{}", inventory.describe(), evaluation_plan.describe());
     let effects_plan = EffectsPlan::of(workflow, &inventory)?;
     text += &effects_plan.describe();
-    text += &estimate::describe(runner, workflow, &inventory, &evaluation_plan.experiments)?;
     for table in NormativePlan::all(workflow, &inventory)? {
         text += &table.describe();
         evaluation_plan.excluded.extend(table.excluded);
         evaluation_plan.warnings.extend(table.warnings);
     }
+    let (experiments, effects) = (&evaluation_plan.experiments, effects_plan.demand(&inventory));
+    text += &estimate::describe(runner, workflow, &inventory, experiments, effects)?;
     for left_out in evaluation_plan.excluded.iter().chain(&effects_plan.excluded) {
         text += &format!("left out: {} {}: {}\n", left_out.site, left_out.id, left_out.reason);
     }

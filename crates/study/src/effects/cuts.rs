@@ -3,9 +3,12 @@
 use std::ops::Range;
 
 use orchestrator_learn::learner::Cost;
+use orchestrator_learn::pipeline::SourceShape;
 use orchestrator_workflow::effects::Cluster;
 
-use crate::evaluate::{BlockSize, LONGEST_TASK};
+use super::plan::{Analysis, EffectsPlan};
+use crate::evaluate::{BlockSize, Demand, LONGEST_TASK};
+use crate::plan::Available;
 
 /// These are seconds on one thread: to read and centre a cell, for a cell's product with one term
 /// under one permutation, to enhance a feature, and to fit and pool a feature at one site.
@@ -23,7 +26,35 @@ pub struct Cuts {
     pub has_gaps: bool,
 }
 
+impl EffectsPlan<'_> {
+    /// Estimates what all analyses of effects will take.
+    pub fn demand(&self, available: &dyn Available) -> Demand {
+        let of_analysis = |analysis: &Analysis| {
+            let (block, modality) =
+                (analysis.block, std::slice::from_ref(&analysis.block.modality));
+            let cuts = Cuts::of(analysis, available.shape(modality, &analysis.subjects));
+            let (ranges, size) = cuts.for_permutations(block.cluster);
+            let permuting = |columns, count| cuts.permuting(columns, count, block.cluster);
+            let blocks =
+                size.covering(block.permutations).map(|own| permuting(cuts.width, own.len()).0);
+            Demand {
+                seconds: cuts.estimating(cuts.width).0 + blocks.sum::<f64>(),
+                memory: permuting(ranges.first().map_or(0, Range::len), size.size()).1,
+                largest: format!("effects `{}`", analysis.name),
+                disk: (cuts.width * 24 * (cuts.sites + 4)) as u64,
+            }
+        };
+        self.analyses.iter().map(of_analysis).sum()
+    }
+}
+
 impl Cuts {
+    pub fn of(analysis: &Analysis, SourceShape { width, has_gaps, .. }: SourceShape) -> Self {
+        let (subjects, sites) =
+            (analysis.subjects.len(), analysis.design.subjects.sites.names.len());
+        Self { subjects, width, sites, terms: analysis.rank, has_gaps }
+    }
+
     /// Returns the seconds and bytes to estimate so many columns.
     pub fn estimating(&self, columns: usize) -> (f64, u64) {
         let each = 2.0 * PER_CELL * self.subjects as f64 + PER_SITE * (self.sites + 4) as f64;

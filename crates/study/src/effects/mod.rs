@@ -173,13 +173,7 @@ impl<'a> AnalysisTasks<'a> {
         let sites =
             analysis.design.subjects.sites.names.iter().map(|site| site.as_str().into()).collect();
         let (subjects, width) = (analysis.subjects.len(), selection.width());
-        let cuts = Cuts {
-            subjects,
-            width,
-            sites: analysis.design.subjects.sites.names.len(),
-            terms: analysis.rank,
-            has_gaps: selection.has_gaps(),
-        };
+        let cuts = Cuts::of(analysis, selection.shape());
         let mut features = Features::Stored(selection.clone());
         if selection.has_covariances() {
             let embed = Embed { selection, subjects: analysis.design.subjects.clone() };
