@@ -11,13 +11,15 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.stats import ttest_ind
 from sklearn.calibration import _SigmoidCalibration
-from sklearn.ensemble import AdaBoostClassifier, RandomForestClassifier
-from sklearn.linear_model import LogisticRegression, RidgeClassifier
-from sklearn.svm import SVC
+from sklearn.ensemble import AdaBoostClassifier, RandomForestClassifier, RandomForestRegressor
+from sklearn.linear_model import ElasticNet, LogisticRegression, Ridge, RidgeClassifier
+from sklearn.multiclass import OneVsRestClassifier
+from sklearn.svm import SVC, SVR
 from sklearn.tree import DecisionTreeClassifier
 
 Floats = NDArray[np.float64]
 Settings = dict[str, Any]
+Grid = tuple[str, Settings, str, list[Any], Any]
 TRAIN, HELD_OUT = 50, 8
 cvxopt.solvers.options.update(show_progress=False, abstol=1e-11, reltol=1e-11, feastol=1e-10)
 
@@ -38,6 +40,19 @@ class Cohort:
     @property
     def signs(self) -> Floats:
         return np.where(self.labels, 1.0, -1.0)
+
+    @property
+    def numbers(self) -> Floats:
+        """A skewed target like age, which follows the first three features."""
+        first = self.train[:, :3]
+        noise = np.random.default_rng(2).normal(size=TRAIN)
+        signal = ((first - first.mean(0)) / first.std(0)).sum(1)
+        return np.asarray(np.round(18 + 12 * np.exp(0.3 * (signal + noise)), 1))
+
+    @property
+    def classes(self) -> NDArray[np.intp]:
+        """Three classes of unequal sizes."""
+        return np.digitize(self.numbers, np.quantile(self.numbers, [0.2, 0.55]))
 
     def weights(self, settings: Settings) -> Floats:
         if settings["class_weight"] == "none":
@@ -69,16 +84,23 @@ def class_weight(settings: Settings) -> str | None:
     return None if settings["class_weight"] == "none" else "balanced"
 
 
+def kernel_settings(settings: Settings) -> Settings:
+    return {
+        "C": settings["c"],
+        "kernel": settings["kernel"].replace("polynomial", "poly"),
+        "gamma": settings.get("gamma", "scale"),
+        "degree": settings.get("degree", 3),
+        "coef0": settings.get("coef0", 0),
+        "tol": 1e-8,
+    }
+
+
+def svc(settings: Settings) -> SVC:
+    return SVC(class_weight=class_weight(settings), **kernel_settings(settings))
+
+
 def svm(cohort: Cohort, settings: Settings) -> Floats:
-    machine = SVC(
-        C=settings["c"],
-        kernel=settings["kernel"].replace("polynomial", "poly"),
-        gamma=settings.get("gamma", "scale"),
-        degree=settings.get("degree", 3),
-        coef0=settings.get("coef0", 0),
-        class_weight=class_weight(settings),
-        tol=1e-8,
-    ).fit(cohort.train, cohort.labels)
+    machine = svc(settings).fit(cohort.train, cohort.labels)
     values: Floats = machine.decision_function(cohort.held_out)
     limits = (settings["c"] * cohort.weights(settings))[machine.support_]
     shares = np.abs(machine.dual_coef_[0]) / limits
@@ -121,6 +143,56 @@ def ridge(cohort: Cohort, settings: Settings) -> Floats:
     return np.asarray(model.fit(cohort.train, cohort.labels).decision_function(cohort.held_out))
 
 
+def elastic_logistic(settings: Settings) -> LogisticRegression:
+    return LogisticRegression(
+        C=settings["c"] if "c" in settings else 1 / (TRAIN * settings["alpha"]),
+        l1_ratio=settings["l1_ratio"],
+        class_weight=class_weight(settings),
+        solver="saga",
+        tol=1e-11,
+        max_iter=10**6,
+        random_state=0,
+    )
+
+
+def elastic_net(cohort: Cohort, settings: Settings) -> Floats:
+    model = elastic_logistic(settings).fit(cohort.train, cohort.labels)
+    assert model.coef_.any(), "without weights, saga stops before the intercept has converged"
+    return np.asarray(model.decision_function(cohort.held_out))
+
+
+def regression(cohort: Cohort, settings: Settings) -> Floats:
+    match settings["kind"]:
+        case "svr":
+            model = SVR(epsilon=settings["epsilon"], **kernel_settings(settings))
+        case "ridge":
+            model = Ridge(settings["alpha"], solver="svd")
+        case "elastic-net":
+            ratio = settings["l1_ratio"]
+            model = ElasticNet(settings["alpha"], l1_ratio=ratio, tol=1e-13, max_iter=10**6)
+        case _:
+            leaf_size = settings["leaf_size"]
+            model = RandomForestRegressor(2000, min_samples_leaf=leaf_size, random_state=0)
+    return np.asarray(model.fit(cohort.train, cohort.numbers).predict(cohort.held_out))
+
+
+def several_classes(cohort: Cohort, settings: Settings) -> Floats:
+    """Returns each held-out subject's value for each class in turn."""
+    match settings["kind"]:
+        case "svm":
+            model = svc(settings)
+        case "logistic":
+            weight = class_weight(settings)
+            model = LogisticRegression(C=settings["c"], class_weight=weight, tol=1e-12)
+        case "elastic-net":
+            model = elastic_logistic(settings)
+        case _:
+            forest = random_forest(settings).fit(cohort.train, cohort.classes)
+            return np.asarray(2 * forest.predict_proba(cohort.held_out).ravel() - 1)
+    each = OneVsRestClassifier(model).fit(cohort.train, cohort.classes)
+    return np.asarray(each.decision_function(cohort.held_out).ravel())
+
+
 def sparse_logistic(cohort: Cohort, settings: Settings) -> Floats:
     """Fits SLR-VAR as Yamashita et al. (2008) state it, always solving in feature space."""
     centred = cohort.features - cohort.train.mean(0)
@@ -136,10 +208,14 @@ def sparse_logistic(cohort: Cohort, settings: Settings) -> Floats:
     return np.asarray(design[TRAIN:] @ weights)
 
 
-def bagging(cohort: Cohort, settings: Settings) -> Floats:
-    forest = RandomForestClassifier(
+def random_forest(settings: Settings) -> RandomForestClassifier:
+    return RandomForestClassifier(
         settings["cycles"], max_features=3, min_samples_leaf=settings["leaf_size"], random_state=0
-    ).fit(cohort.train, cohort.labels)
+    )
+
+
+def bagging(cohort: Cohort, settings: Settings) -> Floats:
+    forest = random_forest(settings).fit(cohort.train, cohort.labels)
     return np.asarray(2 * forest.predict_proba(cohort.held_out)[:, 1] - 1)
 
 
@@ -190,19 +266,24 @@ def platt(cohort: Cohort, column: int) -> list[float]:
     return [float(p) for p in sigmoid.predict(cohort.held_out[:, column])]
 
 
-def grids() -> Iterator[tuple[str, Settings, str, list[Any], Any]]:
+KERNELS: list[Settings] = [
+    {"kernel": "linear"},
+    {"kernel": "rbf"},
+    {"kernel": "rbf", "gamma": 0.002},
+    {"kernel": "polynomial", "gamma": "auto", "degree": 2, "coef0": 1},
+]
+
+
+def grids() -> Iterator[Grid]:
     """Yields a cohort's name, a learner, its grid's key and values, and the reference solver."""
     for weight in ("balanced", "none"):
         machine = {"kind": "svm", "class_weight": weight}
         for name in ("wide", "middling", "narrow"):
-            kernels: list[Settings] = [
-                {"kernel": "linear"},
-                {"kernel": "rbf"},
-                {"kernel": "rbf", "gamma": 0.002},
-                {"kernel": "polynomial", "gamma": "auto", "degree": 2, "coef0": 1},
-            ]
-            for kernel in kernels:
+            for kernel in KERNELS:
                 yield name, machine | kernel, "c", [1, 1e-4, 0.01, 0.1, 10, 100], svm
+            net = {"kind": "elastic-net", "class_weight": weight}
+            yield name, net | {"l1_ratio": 0.5}, "c", [3, 0.3, 30], elastic_net
+            yield name, net | {"l1_ratio": 1}, "alpha", [0.05, 0.01], elastic_net
         yield "raw", machine | {"kernel": "linear"}, "c", [1e-6, 1e-3, 1, 100], primal_svm
         for name in ("wide", "middling", "narrow", "raw"):
             strengths = [1, 1e-4, 0.01, 1e4]
@@ -221,14 +302,37 @@ def grids() -> Iterator[tuple[str, Settings, str, list[Any], Any]]:
         yield "wide", {"kind": "weird", "weighting": weighting}, "votes", rules, weird
 
 
+def number_grids() -> Iterator[Grid]:
+    for name in ("wide", "middling", "narrow"):
+        for kernel, epsilon in zip(KERNELS * 2, [0.1, 2, 0, 1, 3, 0.1, 30, 0], strict=True):
+            machine = {"kind": "svr", "epsilon": epsilon} | kernel
+            yield name, machine, "c", [1, 1e-3, 0.1, 10, 100], regression
+    for name in ("wide", "middling", "narrow", "raw"):
+        yield name, {"kind": "ridge"}, "alpha", [1, 0.01, 1e4], regression
+        for ratio in (0.05, 0.5, 1):
+            net = {"kind": "elastic-net", "l1_ratio": ratio}
+            yield name, net, "alpha", [1, 1e3, 0.1, 0.005], regression
+    yield "untied", {"kind": "random-forest", "cycles": 2000}, "leaf_size", [1, 6], regression
+
+
+def class_grids() -> Iterator[Grid]:
+    for name, weight in [("wide", "balanced"), ("narrow", "none")]:
+        learners: list[Settings] = [
+            {"kind": "svm", "kernel": "rbf"},
+            {"kind": "logistic"},
+            {"kind": "elastic-net", "l1_ratio": 0.5},
+        ]
+        for learner in learners:
+            yield name, learner | {"class_weight": weight}, "c", [10, 2], several_classes
+    forest = {"kind": "bagging", "class_weight": "none", "cycles": 2000}
+    yield "untied", forest, "leaf_size", [1, 6], several_classes
+
+
 def main() -> None:
     data = cohorts()
-    reference = {
-        "cohorts": {
-            name: {"features": cohort.features.tolist(), "labels": cohort.labels.tolist()}
-            for name, cohort in data.items()
-        },
-        "fits": [
+
+    def fits(grids: Iterator[Grid]) -> list[Settings]:
+        return [
             {
                 "cohort": name,
                 "learner": learner | {key: values},
@@ -237,8 +341,22 @@ def main() -> None:
                     for value in values
                 ],
             }
-            for name, learner, key, values, oracle in grids()
-        ],
+            for name, learner, key, values, oracle in grids
+        ]
+
+    reference = {
+        "cohorts": {
+            name: {
+                "features": cohort.features.tolist(),
+                "labels": cohort.labels.tolist(),
+                "numbers": cohort.numbers.tolist(),
+                "classes": cohort.classes.tolist(),
+            }
+            for name, cohort in data.items()
+        },
+        "fits": fits(grids()),
+        "number_fits": fits(number_grids()),
+        "class_fits": fits(class_grids()),
         "mkl": [
             {
                 "cohort": name,

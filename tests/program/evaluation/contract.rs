@@ -26,12 +26,13 @@ const STEPS: [&str; 16] = [
     r#"kind = "divide", column = "age""#,
 ];
 
-const LEARNERS: [&str; 11] = [
+const LEARNERS: [&str; 12] = [
     r#"{ kind = "svm", probability = true }"#,
     r#"{ kind = "svm", kernel = "rbf", c = [1, 10] }"#,
     r#"{ kind = "svm", kernel = "polynomial", c = 1 }"#,
     r#"{ kind = "logistic" }"#,
     r#"{ kind = "ridge" }"#,
+    r#"{ kind = "elastic-net" }"#,
     r#"{ kind = "sparse-logistic" }"#,
     r#"{ kind = "bagging", cycles = 10 }"#,
     r#"{ kind = "adaboost", cycles = 10 }"#,

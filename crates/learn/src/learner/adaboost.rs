@@ -8,11 +8,11 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::setting::{self, ClassWeight, Problem, sign};
-use super::tree::{self, Ensemble, Grower, Limits, Tree};
+use super::tree::{self, Ensemble, Grower, Limits, Tree, Variance};
 use super::{Estimator, FittedEstimator, Input, Job, Shape};
 use crate::hyper::{Axis, Hyper, Tunable};
 use crate::random::Seed;
-use crate::target::{TWO_CLASSES, Targets};
+use crate::target::{ANY_CLASSES, TargetKind, Targets};
 use crate::wording::{self, Wording};
 
 /// An error this near to 0 or to ½ ends the boosting. It also caps a faultless tree's say.
@@ -58,14 +58,14 @@ impl AdaBoost {
         let (rate, class_weights) = (*self.learning_rate.get(), self.class_weight.get().of(labels));
         let mut weights: Vec<f64> =
             labels.iter().map(|&case| class_weights[case as usize]).collect();
-        let mut faultless = false;
+        let (mut criterion, mut faultless) = (Variance::of_two_classes(labels), false);
         std::iter::from_fn(move || {
             if faultless {
                 return None;
             }
             let total: f64 = weights.iter().sum();
             weights.iter_mut().for_each(|weight| *weight /= total);
-            let mut tree = grower.grow(labels, &weights, limits, None);
+            let mut tree = grower.grow(&mut criterion, &weights, limits, None);
             let wrong: Vec<bool> = (training.outer_iter().zip(labels))
                 .map(|(subject, &case)| (tree.decide(subject) > 0.0) != case)
                 .collect();
@@ -89,14 +89,14 @@ const REFERENCE: &str = "Freund Y, Schapire RE (1997). A decision-theoretic gene
     learning and an application to boosting. Journal of Computer and System Sciences 55, 119–139.";
 
 impl Estimator for AdaBoost {
-    const TARGETS: Targets = TWO_CLASSES;
+    const TARGETS: Targets = ANY_CLASSES;
     const NEEDS_FEATURES: bool = true;
 
     fn shape(&self) -> Shape {
         Shape::Other
     }
 
-    fn wording(&self) -> Wording {
+    fn wording(&self, _: TargetKind) -> Wording {
         Wording::new("AdaBoost").citing(REFERENCE).with([
             format!("up to {} trees", wording::values(&self.cycles)),
             format!("a split limit of {}", wording::values(&self.splits)),
@@ -111,8 +111,17 @@ impl Estimator for AdaBoost {
         let mut grower = Grower::new(training);
         let cycles = super::ascending(path.iter().map(|point| *point.cycles.get() as f64));
         for job in jobs {
-            let trees = path[0].trees(&mut grower, training, job.labels);
-            tree::record_sums(trees, &cycles, |_| 1.0, input, job);
+            let mut trees = path[0].trees(&mut grower, training, job.labels);
+            tree::record_sums(
+                &cycles,
+                |_| 1.0,
+                job,
+                |sums| {
+                    if let Some(tree) = trees.next() {
+                        tree.add_to(sums, input.held_out(training.nrows()));
+                    }
+                },
+            );
         }
     }
 
@@ -123,7 +132,7 @@ impl Estimator for AdaBoost {
         FittedEstimator::Trees { ensemble: Ensemble(trees), width: training.ncols() }
     }
 
-    fn cost(path: &[&Self], train: usize, width: usize) -> f64 {
+    fn cost(path: &[&Self], _: TargetKind, train: usize, width: usize) -> f64 {
         let cycles = path.iter().map(|point| *point.cycles.get()).max().unwrap_or(0);
         let depth = (*path[0].splits.get().min(&train) as f64 + 1.0).log2();
         (cycles * train * (width + 20)) as f64 * (3.0 * depth - 2.0) * 1e-9

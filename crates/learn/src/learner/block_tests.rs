@@ -6,6 +6,7 @@ use serde_json::json;
 
 use super::tests::{distance, noise, points};
 use super::*;
+use crate::gram::Gram;
 
 /// Returns each learner's points, with the largest error that is allowed in a decision value.
 fn linear_learners() -> Vec<(Vec<Learner>, f64)> {

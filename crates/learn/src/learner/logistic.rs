@@ -10,7 +10,7 @@ use super::setting::{ClassWeight, Problem, Strength};
 use super::{Cost, Estimator, FittedEstimator, Input, Job, Shape, Solving, platt};
 use crate::hyper::{Axis, Hyper, Tunable};
 use crate::random::Seed;
-use crate::target::{TWO_CLASSES, Targets};
+use crate::target::{ANY_CLASSES, TargetKind, Targets};
 use crate::wording::Wording;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -29,13 +29,13 @@ impl Default for Logistic {
 }
 
 impl Estimator for Logistic {
-    const TARGETS: Targets = TWO_CLASSES;
+    const TARGETS: Targets = ANY_CLASSES;
 
     fn shape(&self) -> Shape {
         Shape::Linear
     }
 
-    fn wording(&self) -> Wording {
+    fn wording(&self, _: TargetKind) -> Wording {
         Wording::new("L2-penalised logistic regression")
             .with([ClassWeight::wording(&self.class_weight), Strength::wording("C", &self.c)])
     }
@@ -48,11 +48,11 @@ impl Estimator for Logistic {
         Loss::Logistic.fit(*self.c.get(), *self.class_weight.get(), input, labels)
     }
 
-    fn cost(path: &[&Self], train: usize, width: usize) -> f64 {
+    fn cost(path: &[&Self], _: TargetKind, train: usize, width: usize) -> f64 {
         Loss::Logistic.cost(path.len(), train, width)
     }
 
-    fn block_cost(path: &[&Self], train: usize, width: usize) -> Option<Cost> {
+    fn block_cost(path: &[&Self], _: TargetKind, train: usize, width: usize) -> Option<Cost> {
         Loss::Logistic.block_cost(path.len(), train, width, true)
     }
 

@@ -8,11 +8,17 @@ mod admm;
 pub mod bagging;
 #[cfg(test)]
 mod block_tests;
+mod classes;
 mod cost;
+pub mod elastic_net;
+mod estimator;
 mod fitted;
 mod hat;
+mod input;
+mod job;
 mod kernel;
 pub mod logistic;
+mod number;
 mod penalised;
 pub mod platt;
 pub mod ridge;
@@ -22,28 +28,31 @@ pub mod sparse_logistic;
 mod subsets;
 pub mod svm;
 #[cfg(test)]
+mod target_tests;
+#[cfg(test)]
 pub(crate) mod tests;
 pub mod tree;
 pub mod weird;
-
-use std::borrow::Cow;
 
 use ndarray::{Array3, ArrayView2};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub use self::cost::Cost;
+use self::estimator::Estimator;
 pub use self::fitted::{Dual, FittedEstimator};
 pub use self::hat::LARGEST_INVERTED_KERNEL;
+pub use self::input::Input;
+use self::job::Job;
 pub use self::kernel::Kernel;
+use self::number::Standardised;
 pub use self::setting::{ClassWeight, Strength};
 use self::setting::{Problem, class_sizes, sign};
 pub(crate) use self::space::has_few_features;
 pub use self::subsets::{Recorder, Subset, decide_subsets};
-use crate::gram::Gram;
 use crate::hyper::{Axis, Tunable};
 use crate::random::Seed;
-use crate::target::{Label, Target, Targets};
+use crate::target::{Label, Target, TargetKind, Targets};
 use crate::wording::Wording;
 
 /// Declares [`Learner`], and the functions that only pass a call on to its family.
@@ -51,6 +60,7 @@ macro_rules! learners {
     ($($(#[$doc:meta])* $variant:ident($family:ty) = $kind:literal,)*) => {
         #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
         #[serde(tag = "kind")]
+        #[schemars(transform = accept_random_forest)]
         pub enum Learner {
             $($(#[$doc])* #[serde(rename = $kind)] $variant($family),)*
         }
@@ -70,8 +80,10 @@ macro_rules! learners {
             }
 
             /// Returns a noun phrase for the learner and the settings that it may take.
-            pub fn wording(&self) -> Wording {
-                match self { $(Self::$variant(open) => open.wording(),)* }
+            pub fn wording(&self, target: TargetKind) -> Wording {
+                let own = match self { $(Self::$variant(open) => open.wording(target),)* };
+                let is_each = target == TargetKind::Classes && !self.fits_classes_together();
+                own.then_if(is_each, ", fitted for each class against the rest")
             }
 
             /// Returns whether it takes [`Input::Features`] rather than [`Input::Gram`].
@@ -126,13 +138,25 @@ macro_rules! learners {
             }
         }
 
-        fn path_cost(path: &[Learner], train: usize, width: usize, solving: Solving) -> Cost {
+        fn decide_number_path(path: &[Learner], input: Input, jobs: &mut [Job<Standardised>], seed: Seed) {
+            match path[0] {
+                $(Learner::$variant(_) => {
+                    <$family>::decide_number(&learners!(@points $variant, path), input, jobs, seed)
+                })*
+            }
+        }
+
+        fn fit_standardised(point: &Learner, input: Input, responses: &Standardised, seed: Seed) -> FittedEstimator {
+            match point { $(Learner::$variant(point) => point.fit_number(input, responses, seed),)* }
+        }
+
+        fn path_cost(path: &[Learner], target: TargetKind, train: usize, width: usize, solving: Solving) -> Cost {
             match path[0] {
                 $(Learner::$variant(_) => {
                     let path = learners!(@points $variant, path);
-                    let in_block = <$family>::block_cost(&path, train, width);
+                    let in_block = <$family>::block_cost(&path, target, train, width);
                     (in_block.filter(|_| solving == Solving::InBlock))
-                        .unwrap_or_else(|| Cost::each(<$family>::cost(&path, train, width)))
+                        .unwrap_or_else(|| Cost::each(<$family>::cost(&path, target, train, width)))
                 })*
             }
         }
@@ -155,13 +179,18 @@ macro_rules! learners {
 learners! {
     /// This is a support vector machine.
     Svm(svm::Svm) = "svm",
+    /// This is support vector regression.
+    Svr(svm::regression::Svr) = "svr",
     /// This is logistic regression with an L2 penalty.
     Logistic(logistic::Logistic) = "logistic",
-    /// This is ridge regression on labels of ±1.
+    /// This is ridge regression, on a number or on labels of ±1.
     Ridge(ridge::Ridge) = "ridge",
+    /// This is linear or logistic regression with both an L1 and an L2 penalty.
+    ElasticNet(elastic_net::ElasticNet) = "elastic-net",
     /// This is logistic regression that drops irrelevant features.
     SparseLogistic(sparse_logistic::SparseLogistic) = "sparse-logistic",
-    /// These are bagged trees.
+    /// This is a random forest.
+    #[serde(alias = "random-forest")]
     Bagging(bagging::Bagging) = "bagging",
     /// These are boosted trees.
     AdaBoost(adaboost::AdaBoost) = "adaboost",
@@ -169,10 +198,25 @@ learners! {
     Weird(weird::Weird) = "weird",
 }
 
+/// Adds the other name of `bagging` to the schema, since schemars leaves aliases out.
+fn accept_random_forest(schema: &mut schemars::Schema) {
+    let variants = schema.get_mut("oneOf").and_then(|variants| variants.as_array_mut());
+    let kinds =
+        variants.into_iter().flatten().filter_map(|own| own.pointer_mut("/properties/kind"));
+    for kind in kinds.filter(|kind| kind["const"] == "bagging") {
+        *kind = serde_json::json!({ "type": "string", "enum": ["bagging", "random-forest"] });
+    }
+}
+
 impl Learner {
     /// Returns whether the workflow asked for Platt probabilities, which need the inner loop.
     pub fn wants_calibration(&self) -> bool {
         matches!(self, Self::Svm(svm) if svm.probability)
+    }
+
+    /// Returns whether one fit serves several classes, rather than one fit for each class.
+    fn fits_classes_together(&self) -> bool {
+        matches!(self, Self::Bagging(_))
     }
 }
 
@@ -184,58 +228,6 @@ pub enum Shape {
     /// It comes from a kernel that is not linear, and so needs the training subjects' features.
     CurvedKernel,
     Other,
-}
-
-/// The training subjects come first, and then the held-out ones.
-#[derive(Clone, Copy)]
-pub enum Input<'a> {
-    Gram(&'a Gram),
-    Features(ArrayView2<'a, f64>),
-}
-
-impl<'a> Input<'a> {
-    /// Hands `work` the input of these subjects only, in this order.
-    pub fn select<T>(self, rows: &[usize], work: impl FnOnce(Input) -> T) -> T {
-        match self {
-            _ if rows.iter().copied().eq(0..self.rows()) => work(self),
-            Self::Gram(gram) => work(Input::Gram(&gram.select(rows))),
-            Self::Features(features) => {
-                work(Input::Features(features.select(ndarray::Axis(0), rows).view()))
-            }
-        }
-    }
-
-    fn rows(self) -> usize {
-        match self {
-            Self::Gram(gram) => gram.rows(),
-            Self::Features(features) => features.nrows(),
-        }
-    }
-
-    fn width(self) -> usize {
-        match self {
-            Self::Gram(gram) => gram.width,
-            Self::Features(features) => features.ncols(),
-        }
-    }
-
-    fn gram(self, train: usize) -> Cow<'a, Gram> {
-        match self {
-            Self::Gram(gram) => Cow::Borrowed(gram),
-            Self::Features(features) => Cow::Owned(Gram::of(features, train)),
-        }
-    }
-
-    fn features(self) -> ArrayView2<'a, f64> {
-        match self {
-            Self::Gram(_) => panic!("a learner that needs features was given a Gram matrix"),
-            Self::Features(features) => features,
-        }
-    }
-
-    fn training(self, train: usize) -> ArrayView2<'a, f64> {
-        self.features().slice_move(ndarray::s![..train, ..])
-    }
 }
 
 /// This says whether a training set will be fitted under many labellings. It follows from the
@@ -269,7 +261,14 @@ pub fn decide(
     seed: Seed,
 ) -> DecisionBlock {
     match target {
-        Target::Classes(_) | Target::Number => unreachable!("no learner declares this target"),
+        Target::Classes(count) => {
+            let labellings = labellings.mapv(|label| label.response as usize);
+            classes::decide(points, input, count, labellings.view(), solving, seed)
+        }
+        Target::Number => {
+            let labellings = labellings.mapv(|label| label.response);
+            number::decide(points, input, labellings.view(), solving, seed)
+        }
         Target::TwoClasses => {
             decide_two_classes(points, input, labellings.mapv(Label::is_case).view(), solving, seed)
         }
@@ -284,31 +283,15 @@ fn decide_two_classes(
     solving: Solving,
     seed: Seed,
 ) -> DecisionBlock {
-    let (count, train) = labellings.dim();
-    let held_out = input.rows() - train;
-    let mut values = Array3::zeros((count, points.len(), held_out));
-    let mut unconverged = vec![0; count];
     let labellings = labellings.as_standard_layout();
-    let mut jobs = Vec::with_capacity(count);
-    for (labels, mut values, unconverged) in
-        itertools::izip!(labellings.outer_iter(), values.outer_iter_mut(), &mut unconverged)
-    {
-        let labels = labels.to_slice().expect("in row order");
-        match lone_class(labels) {
-            Some(value) => values.fill(value),
-            None => {
-                let values = values.into_slice().expect("in row order");
-                jobs.push(Job { labels, values, held_out, first_point: 0, solving, unconverged });
-            }
-        }
-    }
-    if !jobs.is_empty() && held_out > 0 {
-        for path in points.chunk_by(Learner::shares_path) {
-            decide_path(path, input, &mut jobs, seed);
-            jobs.iter_mut().for_each(|job| job.first_point += path.len());
-        }
-    }
-    DecisionBlock { values, unconverged }
+    job::run(
+        points,
+        labellings.outer_iter().map(|labels| labels.to_slice().expect("in row order")),
+        input.rows() - labellings.ncols(),
+        solving,
+        lone_class,
+        |path, jobs| decide_path(path, input, jobs, seed),
+    )
 }
 
 /// Fits one point on the first `labels.len()` subjects, to the values that [`decide`] gives for it.
@@ -324,7 +307,14 @@ pub fn fit(
 ) -> FittedEstimator {
     assert!(output < target.outputs());
     match target {
-        Target::Classes(_) | Target::Number => unreachable!("no learner declares this target"),
+        Target::Classes(count) => {
+            let labels: Vec<usize> = labels.iter().map(|label| label.response as usize).collect();
+            classes::fit(point, input, count, output, &labels, seed)
+        }
+        Target::Number => {
+            let responses: Vec<f64> = labels.iter().map(|label| label.response).collect();
+            number::fit(point, input, &responses, seed)
+        }
         Target::TwoClasses => fit_two_classes(point, input, &crate::target::cases(labels), seed),
     }
 }
@@ -342,8 +332,19 @@ pub(crate) fn fit_two_classes(
 }
 
 /// Estimates the time that [`decide`] takes, from the shape alone.
-pub fn cost(points: &[Learner], train: usize, width: usize, solving: Solving) -> Cost {
-    points.chunk_by(Learner::shares_path).map(|path| path_cost(path, train, width, solving)).sum()
+pub fn cost(
+    points: &[Learner],
+    target: Target,
+    train: usize,
+    width: usize,
+    solving: Solving,
+) -> Cost {
+    let of_path = |path: &[Learner]| {
+        let Cost { each, shared } = path_cost(path, target.kind(), train, width, solving);
+        let jobs = if path[0].fits_classes_together() { 1 } else { target.outputs() };
+        Cost { each: each * jobs as f64, shared }
+    };
+    points.chunk_by(Learner::shares_path).map(of_path).sum()
 }
 
 /// Returns the decision value for everyone, if a class is missing.
@@ -352,63 +353,6 @@ fn lone_class(labels: &[bool]) -> Option<f64> {
         [0, 0] => Some(0.0),
         [0, _] | [_, 0] => Some(sign(labels[0])),
         _ => None,
-    }
-}
-
-/// Each kind of learner implements this. A path is a run of points that differ only in their last
-/// hyperparameter.
-///
-/// `decide` and `fit` tell two classes apart, and their labels are true for a case.
-trait Estimator: Tunable {
-    const TARGETS: Targets;
-    const NEEDS_FEATURES: bool = false;
-
-    /// Records the values of every point for every job, of which there is at least one.
-    fn decide(path: &[&Self], input: Input, jobs: &mut [Job], seed: Seed);
-    fn fit(&self, input: Input, labels: &[bool], seed: Seed) -> FittedEstimator;
-    fn cost(path: &[&Self], train: usize, width: usize) -> f64;
-    fn shares_path(&self, other: &Self) -> bool;
-    fn problems(&self) -> Vec<Problem>;
-    fn shape(&self) -> Shape;
-
-    /// Returns a noun phrase that can follow "The features were given to".
-    fn wording(&self) -> Wording;
-
-    /// Returns the numbers that settings which may follow the data come to.
-    fn following_data(&self, _input: Input, _train: usize) -> Vec<(&'static str, f64)> {
-        Vec::new()
-    }
-
-    /// Returns the cost of a path under [`Solving::InBlock`], if that differs from `cost`.
-    fn block_cost(_path: &[&Self], _train: usize, _width: usize) -> Option<Cost> {
-        None
-    }
-
-    fn prefers_features(&self, _train: usize, _width: usize, _solving: Solving) -> bool {
-        false
-    }
-
-    fn probability(_decision: f64) -> Option<f64> {
-        None
-    }
-}
-
-/// This is a labelling with both classes, and the place for its results.
-struct Job<'a> {
-    labels: &'a [bool],
-    values: &'a mut [f64],
-    held_out: usize,
-    /// This says where the present path begins among all points.
-    first_point: usize,
-    solving: Solving,
-    unconverged: &'a mut u32,
-}
-
-impl Job<'_> {
-    /// Notes how the fit of a point of the path ended, and gives the place for its values.
-    fn record(&mut self, point: usize, converged: bool) -> &mut [f64] {
-        *self.unconverged += u32::from(!converged);
-        &mut self.values[(self.first_point + point) * self.held_out..][..self.held_out]
     }
 }
 

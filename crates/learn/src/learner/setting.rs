@@ -17,12 +17,13 @@ pub type Problem = (&'static str, String);
 pub enum Strength {
     /// The value means what it does in scikit-learn.
     Absolute(f64),
-    /// This is what the value would be if the centred training kernel had a mean diagonal of 1.
+    /// The value is a multiple of a unit that follows the training data. For `c` in an SVM, that
+    /// is 1 ÷ the mean diagonal of the centred kernel.
     Relative { relative: f64 },
 }
 
 impl Strength {
-    pub(super) fn relative_grid(values: [f64; 4]) -> Hyper<Self> {
+    pub(super) fn relative_grid<const N: usize>(values: [f64; N]) -> Hyper<Self> {
         Hyper::Grid(values.map(|relative| Self::Relative { relative }).to_vec())
     }
 
@@ -41,15 +42,18 @@ impl Strength {
 
     /// Words the values of the setting that is called `name`.
     pub(super) fn wording(name: &str, values: &Hyper<Self>) -> String {
+        Self::wording_relative_to(name, values, "the kernel's mean diagonal")
+    }
+
+    pub(super) fn wording_relative_to(name: &str, values: &Hyper<Self>, unit: &str) -> String {
         let relative = |value: &Self| match value {
             Self::Relative { relative } => Some(relative.to_string()),
             Self::Absolute(_) => None,
         };
         match values.values().iter().map(relative).collect::<Option<Vec<_>>>() {
-            Some(all) if !all.is_empty() => format!(
-                "{name} of {} relative to the kernel's mean diagonal",
-                wording::listed(all, "or")
-            ),
+            Some(all) if !all.is_empty() => {
+                format!("{name} of {} relative to {unit}", wording::listed(all, "or"))
+            }
             _ => format!("{name} of {}", wording::values(values)),
         }
     }
@@ -93,6 +97,19 @@ impl ClassWeight {
         };
         format!("{} class weights", wording::listed(values.values().iter().map(word), "or"))
     }
+
+    /// Returns the weight of each of so many classes. The weights average 1 over the subjects.
+    pub(super) fn of_classes(self, labels: &[usize], classes: usize) -> Vec<f64> {
+        let mut sizes = vec![0; classes];
+        labels.iter().for_each(|&class| sizes[class] += 1);
+        let present = sizes.iter().filter(|&&size| size > 0).count();
+        let weight = |size: usize| match self {
+            Self::Balanced => labels.len() as f64 / (present * size) as f64,
+            Self::None => 1.0,
+        };
+        sizes.into_iter().map(weight).collect()
+    }
+
     /// Returns the weights of a control and of a case, which average 1 over the subjects.
     pub(super) fn of(self, labels: &[bool]) -> [f64; 2] {
         match self {
@@ -138,6 +155,14 @@ pub(super) fn positive(
 ) -> Option<Problem> {
     let wrong = values.into_iter().find(|value| !(value.is_finite() && *value > 0.0))?;
     Some((key, format!("`{key}` is {wrong}; give a number above 0")))
+}
+
+pub(super) fn not_negative(
+    key: &'static str,
+    values: impl IntoIterator<Item = f64>,
+) -> Option<Problem> {
+    let wrong = values.into_iter().find(|value| !(0.0..f64::MAX).contains(value))?;
+    Some((key, format!("`{key}` is {wrong}; give 0 or more")))
 }
 
 /// Checks a count, whether it is listed or searched over a range.

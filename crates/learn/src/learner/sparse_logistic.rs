@@ -16,7 +16,7 @@ use crate::hyper::{Axis, Hyper, Tunable};
 use crate::linalg::{self, Cholesky};
 use crate::random::Seed;
 use crate::simd::exp;
-use crate::target::{TWO_CLASSES, Targets};
+use crate::target::{ANY_CLASSES, TargetKind, Targets};
 use crate::wording::{self, Wording};
 
 /// A feature whose precision reaches this is dropped.
@@ -201,14 +201,14 @@ const REFERENCE: &str = "Yamashita O, Sato M, Yoshioka T, Tong F, Kamitani Y (20
     1414–1429.";
 
 impl Estimator for SparseLogistic {
-    const TARGETS: Targets = TWO_CLASSES;
+    const TARGETS: Targets = ANY_CLASSES;
     const NEEDS_FEATURES: bool = true;
 
     fn shape(&self) -> Shape {
         Shape::Linear
     }
 
-    fn wording(&self) -> Wording {
+    fn wording(&self, _: TargetKind) -> Wording {
         let rounds = format!("at most {} rounds", wording::values(&self.rounds));
         Wording::new("sparse logistic regression").citing(REFERENCE).with([rounds])
     }
@@ -228,7 +228,7 @@ impl Estimator for SparseLogistic {
         ScaledFeatures::new(input.training(labels.len())).fit(labels, *self.rounds.get()).0
     }
 
-    fn cost(path: &[&Self], train: usize, width: usize) -> f64 {
+    fn cost(path: &[&Self], _: TargetKind, train: usize, width: usize) -> f64 {
         let (train, width) = (train as f64, width as f64);
         let round = |features: f64| 5e-6 + features * train * (features.min(train) + 30.0) * 8e-11;
         // Most features go within ten rounds; about a sixth as many as there are subjects stay.

@@ -10,12 +10,15 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::*;
+use crate::gram::Gram;
 use crate::hyper::grid;
 
 #[derive(Deserialize)]
 pub(crate) struct Reference {
     pub cohorts: BTreeMap<String, Cohort>,
     fits: Vec<Fit>,
+    pub number_fits: Vec<Fit>,
+    pub class_fits: Vec<Fit>,
     pub mkl: Vec<Mkl>,
     pub platt: Vec<Platt>,
 }
@@ -39,13 +42,15 @@ pub(crate) struct Platt {
 pub(crate) struct Cohort {
     features: Vec<Vec<f64>>,
     pub labels: Vec<bool>,
+    pub numbers: Vec<f64>,
+    pub classes: Vec<usize>,
 }
 
 #[derive(Deserialize)]
-struct Fit {
-    cohort: String,
-    learner: Learner,
-    decisions: Vec<Vec<f64>>,
+pub(crate) struct Fit {
+    pub cohort: String,
+    pub learner: Learner,
+    pub decisions: Vec<Vec<f64>>,
 }
 
 impl Cohort {
@@ -84,13 +89,14 @@ pub(crate) fn distance<'a>(
     gaps.fold(0.0, |most, gap| if gap.is_nan() { f64::INFINITY } else { most.max(gap) })
 }
 
-/// Returns one small grid of each kind.
-fn every_learner() -> Vec<Vec<Learner>> {
+/// Returns one small grid of each kind that takes classes.
+pub(super) fn every_learner() -> Vec<Vec<Learner>> {
     [
         json!({ "kind": "svm" }),
         json!({ "kind": "svm", "kernel": ["rbf", "polynomial"], "c": [10, 0.5] }),
         json!({ "kind": "logistic" }),
         json!({ "kind": "ridge" }),
+        json!({ "kind": "elastic-net", "l1_ratio": [0.5, 1] }),
         json!({ "kind": "sparse-logistic" }),
         json!({ "kind": "bagging", "cycles": [40, 20] }),
         json!({ "kind": "adaboost", "cycles": [20, 40], "splits": [1, 2], "learning_rate": 0.3 }),
@@ -285,9 +291,16 @@ fn a_linear_shape_gives_weights_and_each_citation_has_its_place() {
             _ => Shape::Other,
         };
         assert_eq!(point.shape(), shape, "{point:?}");
-        let Wording { text, references } = point.wording();
+        let Wording { text, references } = point.wording(TargetKind::TwoClasses);
         assert_eq!(text.matches("[ref]").count(), references.len());
     }
+}
+
+#[test]
+fn a_random_forest_is_bagging_in_a_workflow_and_in_the_schema() {
+    assert_eq!(points(json!({ "kind": "random-forest" })), points(json!({ "kind": "bagging" })));
+    let schema = json!(schemars::schema_for!(Learner)).to_string();
+    assert!(schema.contains(r#"["bagging","random-forest"]"#), "{schema}");
 }
 
 #[test]
@@ -303,6 +316,11 @@ fn wrong_settings_are_named() {
         (json!({ "kind": "svm", "gamma": 0.1 }), "gamma"),
         (json!({ "kind": "svm", "kernel": "polynomial", "degree": 0 }), "degree"),
         (json!({ "kind": "logistic", "c": { "relative": -1 } }), "c"),
+        (json!({ "kind": "svr", "epsilon": -1 }), "epsilon"),
+        (json!({ "kind": "svr", "gamma": 0.1 }), "gamma"),
+        (json!({ "kind": "elastic-net", "l1_ratio": [0.5, 0] }), "l1_ratio"),
+        (json!({ "kind": "elastic-net", "l1_ratio": { "min": 0.1, "max": 2 } }), "l1_ratio"),
+        (json!({ "kind": "elastic-net", "alpha": 1, "c": 1 }), "c"),
         (json!({ "kind": "ridge", "alpha": 0 }), "alpha"),
         (json!({ "kind": "bagging", "leaf_size": { "min": 0.1, "max": 9 } }), "leaf_size"),
         (json!({ "kind": "adaboost", "learning_rate": 0 }), "learning_rate"),

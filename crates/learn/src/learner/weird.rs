@@ -13,7 +13,7 @@ use super::{Estimator, FittedEstimator, Input, Job, Shape};
 use crate::hyper::{Axis, Hyper, Tunable};
 use crate::random::Seed;
 use crate::simd::{Aligned, add_scaled, dot, exp, padded, with_simd};
-use crate::target::{TWO_CLASSES, Targets};
+use crate::target::{ANY_CLASSES, TargetKind, Targets};
 use crate::wording::{self, Wording};
 
 /// So many features are handled at once, so that all labellings find them in the cache.
@@ -179,14 +179,14 @@ const REFERENCE: &str = "Guggenmos M, Schmack K, Sterzer P (2016). WeiRD: a fast
     multivoxel pattern classifier. International Workshop on Pattern Recognition in Neuroimaging, 1–4.";
 
 impl Estimator for Weird {
-    const TARGETS: Targets = TWO_CLASSES;
+    const TARGETS: Targets = ANY_CLASSES;
     const NEEDS_FEATURES: bool = true;
 
     fn shape(&self) -> Shape {
         Shape::Other
     }
 
-    fn wording(&self) -> Wording {
+    fn wording(&self, _: TargetKind) -> Wording {
         Wording::new("a weighted robust distance classifier").citing(REFERENCE).with([
             format!("{} votes", wording::values(&self.votes)),
             format!("{} weighting", wording::values(&self.weighting)),
@@ -220,7 +220,7 @@ impl Estimator for Weird {
         FittedEstimator::Weird(Prototypes { votes: *self.votes.get(), controls, cases, weights })
     }
 
-    fn cost(path: &[&Self], train: usize, width: usize) -> f64 {
+    fn cost(path: &[&Self], _: TargetKind, train: usize, width: usize) -> f64 {
         (path.len() * padded(width)) as f64 * (2.0 + 0.12 * train as f64) * 1e-9
     }
 

@@ -5,6 +5,7 @@ use orchestrator_learn::cv::{Candidate, InputForm};
 use orchestrator_learn::learner::{self, Solving};
 use orchestrator_learn::pipeline::SourceShape;
 use orchestrator_learn::split::Sampler;
+use orchestrator_learn::target::Target;
 use orchestrator_workflow::Workflow;
 use orchestrator_workflow::analysis::{Body, Plan};
 
@@ -52,7 +53,7 @@ pub(super) fn of_model(
         let (candidate, width) = (space.grid(0.5).candidate(0), width(&shapes));
         Demand {
             seconds: (PASSES_OF_THE_WHOLE_FIT + folds as f64)
-                * refit_seconds(&candidate, rows, &shapes),
+                * refit_seconds(&candidate, experiment.evaluation.target(), rows, &shapes),
             memory: refit_bytes(&candidate, [rows; 2], &shapes) + (4 * rows * width) as u64,
             largest: format!("refitting model `{}`", model.name),
             disk: ((4 * folds + 200) * width) as u64,
@@ -64,7 +65,12 @@ pub(super) fn of_model(
 
 /// Estimates the seconds that fitting a candidate on so many subjects and finding its weights
 /// takes.
-pub(super) fn refit_seconds(candidate: &Candidate, rows: usize, shapes: &[SourceShape]) -> f64 {
+pub(super) fn refit_seconds(
+    candidate: &Candidate,
+    target: Target,
+    rows: usize,
+    shapes: &[SourceShape],
+) -> f64 {
     let (form, point) =
         (candidate.form(rows, width(shapes)), std::slice::from_ref(&candidate.learner));
     let branches = candidate.preparation.branches.iter().zip(shapes);
@@ -73,7 +79,7 @@ pub(super) fn refit_seconds(candidate: &Candidate, rows: usize, shapes: &[Source
         form.cost(steps, rows, shape)
             + InputForm::Features.cost(&[], rows, SourceShape::plain(shape.width))
     });
-    steps.sum::<f64>() + learner::cost(point, rows, width(shapes), Solving::Alone).each
+    steps.sum::<f64>() + learner::cost(point, target, rows, width(shapes), Solving::Alone).each
 }
 
 /// Estimates the peak bytes of a fit on `train` of a learner's `all` subjects, besides its inputs.

@@ -171,8 +171,13 @@ impl<'a> Refitter<'a> {
             return Cost { shared: 0.0, each: 2.0 * self.cost(0) };
         }
         let (rows, width) = (self.rows(0).len(), self.width());
-        let fitting =
-            learner::cost(std::slice::from_ref(&candidate.learner), rows, width, Solving::Alone);
+        let fitting = learner::cost(
+            std::slice::from_ref(&candidate.learner),
+            self.data.target,
+            rows,
+            width,
+            Solving::Alone,
+        );
         Cost { shared: self.cost(0), each: fitting.each + 5e-11 * (rows * width) as f64 }
     }
 
@@ -253,7 +258,7 @@ impl<'a> Refitter<'a> {
         let stored = (0..shapes.len()).filter(|&branch| self.kernel(split, branch).is_some());
         let spared = stored
             .map(|branch| pipeline::gram_cost(&[], rows, SourceShape::plain(shapes[branch].width)));
-        refit_seconds(candidate, rows, &shapes) - spared.sum::<f64>()
+        refit_seconds(candidate, self.data.target, rows, &shapes) - spared.sum::<f64>()
     }
 
     fn shapes(&self) -> Vec<SourceShape> {

@@ -8,9 +8,10 @@ use orchestrator_features::Dataset;
 use orchestrator_learn::hyper::Hyper;
 use orchestrator_learn::learner::Learner;
 use orchestrator_learn::step::Step;
+use orchestrator_learn::target::TargetKind;
 use orchestrator_learn::wording::Wording;
 use orchestrator_workflow::Workflow;
-use orchestrator_workflow::analysis::{Fusion, Model};
+use orchestrator_workflow::analysis::{Fusion, Model, Plan};
 use serde::Serialize;
 
 #[derive(Serialize)]
@@ -25,13 +26,43 @@ pub fn model_wordings<'a>(
     workflow: &'a Workflow,
     dataset: &Dataset,
 ) -> IndexMap<&'a String, ModelWording> {
-    let widths = dataset.widths();
-    let word = |model: &Model| ModelWording {
+    let (widths, targets) = (dataset.widths(), targets_by_model(workflow));
+    let word = |name: &str, model: &Model| ModelWording {
         fusion: model.fusion.as_ref().map(Fusion::wording),
         steps: steps_as_fitted(model, &widths).iter().map(Step::wording).collect(),
-        learners: model.learner.iter().map(Learner::wording).collect(),
+        learners: (model.learner.iter())
+            .map(|learner| for_targets(learner, targets.get(name).map_or(&[], Vec::as_slice)))
+            .collect(),
     };
-    workflow.models.iter().map(|(name, model)| (name, word(model))).collect()
+    workflow.models.iter().map(|(name, model)| (name, word(name, model))).collect()
+}
+
+/// Returns the kinds of target that each model is fitted to, alone or as a member of another.
+fn targets_by_model(workflow: &Workflow) -> BTreeMap<String, Vec<TargetKind>> {
+    let mut targets = BTreeMap::<String, Vec<TargetKind>>::new();
+    for evaluation in workflow.evaluations.values() {
+        let kind = evaluation.target().kind();
+        for name in Plan::names(workflow, evaluation) {
+            for model in Plan::of(workflow, name).descendants() {
+                let kinds = targets.entry(model.name.clone()).or_default();
+                if !kinds.contains(&kind) {
+                    kinds.push(kind);
+                }
+            }
+        }
+    }
+    targets
+}
+
+/// Words a learner for the first of the targets, and for the others in parentheses.
+fn for_targets(learner: &Learner, targets: &[TargetKind]) -> Wording {
+    let mut all = learner.wording(targets.first().copied().unwrap_or(TargetKind::TwoClasses));
+    for &target in targets.iter().skip(1) {
+        let Wording { text, references } = learner.wording(target);
+        all = all.then(format!(" (for {target}, {text})"));
+        all.references.extend(references);
+    }
+    all
 }
 
 /// Returns the steps that are used. ComBat has no prior where it gets only one feature, so its

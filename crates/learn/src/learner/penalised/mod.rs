@@ -76,7 +76,7 @@ pub enum Loss {
 impl Loss {
     /// Returns the loss's negated slope and its curvature.
     #[inline(always)]
-    fn at(self, target: f64, output: f64) -> (f64, f64) {
+    pub fn at(self, target: f64, output: f64) -> (f64, f64) {
         match self {
             Self::Logistic => {
                 let odds = exp((target * output).clamp(-200.0, 200.0));

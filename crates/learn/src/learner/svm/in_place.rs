@@ -47,7 +47,7 @@ impl Svm {
             let mut values = Array3::zeros((1, path.len(), subset.held.len()));
             let mut unconverged = 0;
             let mut job = Job {
-                labels: &own,
+                labels: &own[..],
                 values: values.as_slice_mut().expect("in row order"),
                 held_out: subset.held.len(),
                 first_point: 0,

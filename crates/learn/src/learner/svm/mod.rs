@@ -9,6 +9,7 @@ mod coefficients;
 mod face;
 mod in_place;
 mod path;
+pub mod regression;
 mod smo;
 mod working_set;
 
@@ -28,7 +29,7 @@ use super::{Cost, Dual, Estimator, FittedEstimator, Input, Job, Shape, Solving};
 use crate::gram::Gram;
 use crate::hyper::{Axis, Hyper, Tunable, Value};
 use crate::random::Seed;
-use crate::target::{TWO_CLASSES, Targets};
+use crate::target::{ANY_CLASSES, TargetKind, Targets};
 use crate::wording::{self, Wording};
 
 /// A support vector machine.
@@ -144,6 +145,23 @@ impl Svm {
         train <= if is_hard { LARGEST_INVERTED_KERNEL } else { 700 }
     }
 
+    /// Returns the names of the kernels that it may use, and a phrase for each of their settings.
+    fn kernel_wording(&self) -> (String, Vec<String>) {
+        let name = |kernel: &KernelKind| match kernel {
+            KernelKind::Linear => "linear".to_owned(),
+            KernelKind::Rbf => "radial-basis".to_owned(),
+            KernelKind::Polynomial => "polynomial".to_owned(),
+        };
+        let kernels = wording::listed(self.kernel.values().iter().map(name), "or");
+        let polynomial = self.may_use(KernelKind::Polynomial);
+        let settings = [
+            polynomial.then(|| format!("a degree of {}", wording::values(&self.degree))),
+            polynomial.then(|| format!("a constant term of {}", wording::values(&self.coef0))),
+            self.uses_gamma().then(|| format!("γ set to {}", wording::values(&self.gamma))),
+        ];
+        (kernels, settings.into_iter().flatten().collect())
+    }
+
     fn may_use(&self, kernel: KernelKind) -> bool {
         self.kernel.values().contains(&kernel)
     }
@@ -157,31 +175,20 @@ const REFERENCE: &str =
     "Cortes C, Vapnik V (1995). Support-vector networks. Machine Learning 20, 273–297.";
 
 impl Estimator for Svm {
-    const TARGETS: Targets = TWO_CLASSES;
+    const TARGETS: Targets = ANY_CLASSES;
 
     fn shape(&self) -> Shape {
         if self.uses_gamma() { Shape::CurvedKernel } else { Shape::Linear }
     }
 
-    fn wording(&self) -> Wording {
-        let name = |kernel: &KernelKind| match kernel {
-            KernelKind::Linear => "linear".to_owned(),
-            KernelKind::Rbf => "radial-basis".to_owned(),
-            KernelKind::Polynomial => "polynomial".to_owned(),
-        };
-        let kernels = wording::listed(self.kernel.values().iter().map(name), "or");
-        let polynomial = self.may_use(KernelKind::Polynomial);
-        let settings = [
-            Some(ClassWeight::wording(&self.class_weight)),
-            polynomial.then(|| format!("a degree of {}", wording::values(&self.degree))),
-            polynomial.then(|| format!("a constant term of {}", wording::values(&self.coef0))),
-            self.uses_gamma().then(|| format!("γ set to {}", wording::values(&self.gamma))),
-            Some(Strength::wording("C", &self.c)),
-        ];
+    fn wording(&self, _: TargetKind) -> Wording {
+        let (kernels, of_kernel) = self.kernel_wording();
+        let settings = [ClassWeight::wording(&self.class_weight)].into_iter().chain(of_kernel);
         Wording::new(format!("a {kernels} support vector machine"))
             .citing(REFERENCE)
-            .with(settings.into_iter().flatten())
+            .with(settings.chain([Strength::wording("C", &self.c)]))
     }
+
     fn decide(path: &[&Self], input: Input, jobs: &mut [Job], _: Seed) {
         let (train, class_weight) = (jobs[0].labels.len(), *path[0].class_weight.get());
         let solving = jobs[0].solving;
@@ -230,7 +237,7 @@ impl Estimator for Svm {
         })
     }
 
-    fn cost(path: &[&Self], train: usize, width: usize) -> f64 {
+    fn cost(path: &[&Self], _: TargetKind, train: usize, width: usize) -> f64 {
         let (n, p) = (train as f64, width as f64);
         if path[0].prefers_features(train, width, Solving::Alone) {
             return path.len() as f64 * n * (1e-7 + p * (6e-9 + 2.3e-11 * p));
@@ -241,7 +248,7 @@ impl Estimator for Svm {
         path.len().min(solves) as f64 * steps * n * (30.0 + n / 8.0) * 1e-9
     }
 
-    fn block_cost(path: &[&Self], train: usize, width: usize) -> Option<Cost> {
+    fn block_cost(path: &[&Self], _: TargetKind, train: usize, width: usize) -> Option<Cost> {
         let is_hard = path[0].may_use(KernelKind::Linear) && width < 2 * train;
         // With enough features the margin is soon hard, and a larger C then costs nothing.
         let (points, steps) = if is_hard { (5, 55.0) } else { (3, 15.0) };
@@ -285,7 +292,6 @@ impl Estimator for Svm {
             Gamma::Number(number) => Some(*number),
             Gamma::Rule(_) => None,
         });
-        let negative = self.coef0.values().iter().find(|coef0| !(0.0..f64::MAX).contains(coef0));
         let unused = |key: &'static str, is_unused: bool, kernel: &str| {
             let remedy = format!("remove it, or set kernel = \"{kernel}\"");
             is_unused.then(|| (key, format!("this kernel has no `{key}`; {remedy}")))
@@ -294,7 +300,7 @@ impl Estimator for Svm {
             Strength::problem("c", &self.c),
             setting::positive("gamma", gammas),
             setting::count("degree", &self.degree, 10),
-            negative.map(|coef0| ("coef0", format!("`coef0` is {coef0}; give 0 or more"))),
+            setting::not_negative("coef0", self.coef0.values().iter().copied()),
             unused("gamma", !self.uses_gamma() && self.gamma != defaults.gamma, "rbf"),
             unused("degree", !polynomial && self.degree != defaults.degree, "polynomial"),
             unused("coef0", !polynomial && self.coef0 != defaults.coef0, "polynomial"),

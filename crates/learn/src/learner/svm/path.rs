@@ -191,7 +191,7 @@ impl<'a> Path<'a> {
 
 /// Returns the number of SMO steps that cost about as much as the active set would with this many
 /// free coefficients.
-fn patience(train: usize, free: usize) -> usize {
+pub(super) fn patience(train: usize, free: usize) -> usize {
     let cycles_per_step = 100 + train / 3;
     4 * train + free * free * (free + 400) / 4 / cycles_per_step
 }

@@ -1,8 +1,7 @@
-//! This module grows a tree layer by layer, by the weighted Gini criterion with midpoint
-//! thresholds.
+//! This module grows a tree layer by layer, with thresholds halfway between neighbouring values.
 //!
 //! A feature is sorted once, when first needed, for all trees and labellings. A node then orders
-//! its subjects by marking their ranks in a bit set, and never sorts.
+//! its subjects by marking their ranks in a bit set, and sorts them only if they are very few.
 
 use std::ops::Range;
 
@@ -10,8 +9,8 @@ use ndarray::ArrayView2;
 use rand::RngExt;
 use rand_chacha::ChaCha8Rng;
 
+use super::criterion::{Criterion, Summary};
 use super::{Node, Tree};
-use crate::learner::setting::sign;
 
 /// Gains that differ by less than this share are equal, and the first stands.
 const ROUNDING: f64 = 1e-10;
@@ -35,9 +34,6 @@ pub struct Grower<'a> {
     deck: Vec<u32>,
     /// These are the subjects of the tree that is being grown, of whom each node has a stretch.
     members: Vec<u32>,
-    /// These are each subject's weight, and its weight times its label's distance from its node's
-    /// mean.
-    terms: Vec<[f64; 2]>,
     marks: Vec<u64>,
     in_order: Vec<u32>,
 }
@@ -58,7 +54,6 @@ impl<'a> Grower<'a> {
             sorted: vec![Box::default(); width],
             deck: (0..width as u32).collect(),
             members: Vec::new(),
-            terms: vec![[0.0; 2]; train],
             marks: vec![0; train.div_ceil(64)],
             in_order: vec![0; train],
         }
@@ -72,24 +67,25 @@ impl<'a> Grower<'a> {
     /// Subjects without weight take no part. Without a generator, every feature is tried.
     pub fn grow(
         &mut self,
-        labels: &[bool],
+        criterion: &mut impl Criterion,
         weights: &[f64],
         limits: Limits,
         mut rng: Option<&mut ChaCha8Rng>,
     ) -> Tree {
         self.members.clear();
-        self.members.extend((0..labels.len() as u32).filter(|&i| weights[i as usize] > 0.0));
+        self.members.extend((0..weights.len() as u32).filter(|&i| weights[i as usize] > 0.0));
         let whole: f64 = weights.iter().sum();
         let (mut nodes, mut splits_left) = (vec![Node::Leaf(0.0)], limits.splits);
         let mut layer = vec![(0, 0..self.members.len())];
         while !layer.is_empty() {
             let mut cuts = Vec::new();
             for (node, stretch) in layer.drain(..) {
-                let (mean, total) = self.weigh(stretch.clone(), labels, weights);
-                nodes[node] = Node::Leaf(mean);
-                if splits_left > 0 && mean.abs() < 1.0 && stretch.len() >= 2 * limits.leaf_size {
+                let Summary { value, total, is_mixed } =
+                    criterion.enter(node, &self.members[stretch.clone()], weights);
+                nodes[node] = Node::Leaf(value);
+                if splits_left > 0 && is_mixed && stretch.len() >= 2 * limits.leaf_size {
                     let mut cut = Cut { node, stretch, feature: 0, threshold: 0.0, gain: 0.0 };
-                    self.search(&mut cut, total, limits, rng.as_deref_mut());
+                    self.search(criterion, &mut cut, total, limits, rng.as_deref_mut());
                     cuts.extend((cut.gain > 0.0).then_some(cut));
                 }
             }
@@ -111,22 +107,10 @@ impl<'a> Grower<'a> {
         Tree(nodes)
     }
 
-    /// Sets a node's terms. Returns its mean label and its weight.
-    fn weigh(&mut self, stretch: Range<usize>, labels: &[bool], weights: &[f64]) -> (f64, f64) {
-        let members = self.members[stretch].iter().map(|&i| i as usize);
-        let (mut signed, mut total) = (0.0, 0.0);
-        for i in members.clone() {
-            signed += weights[i] * sign(labels[i]);
-            total += weights[i];
-        }
-        let mean = signed / total;
-        members.for_each(|i| self.terms[i] = [weights[i], weights[i] * (sign(labels[i]) - mean)]);
-        (mean, total)
-    }
-
     /// Draws features until enough are tried and one of them splits the node.
     fn search(
         &mut self,
+        criterion: &mut impl Criterion,
         cut: &mut Cut,
         total: f64,
         limits: Limits,
@@ -140,13 +124,20 @@ impl<'a> Grower<'a> {
                 let card = rng.random_range(drawn as u32..self.deck.len() as u32);
                 self.deck.swap(drawn, card as usize);
             }
-            self.scan(cut, self.deck[drawn] as usize, total, limits.leaf_size);
+            self.scan(criterion, cut, self.deck[drawn] as usize, total, limits.leaf_size);
         }
     }
 
     /// Replaces `cut` if this feature has a better one.
-    fn scan(&mut self, cut: &mut Cut, feature: usize, total: f64, leaf_size: usize) {
-        let train = self.terms.len();
+    fn scan(
+        &mut self,
+        criterion: &mut impl Criterion,
+        cut: &mut Cut,
+        feature: usize,
+        total: f64,
+        leaf_size: usize,
+    ) {
+        let train = self.training.nrows();
         if self.sorted[feature].is_empty() {
             self.sort(feature);
         }
@@ -154,6 +145,13 @@ impl<'a> Grower<'a> {
         let members = &self.members[cut.stretch.clone()];
         let in_order = if members.len() == train {
             order
+        } else if 3 * members.len() < self.marks.len() {
+            // So few are sorted sooner than the bit set of a large training set is read.
+            let few = &mut self.in_order[..members.len()];
+            few.iter_mut().zip(members).for_each(|(out, &member)| *out = ranks[member as usize]);
+            few.sort_unstable();
+            few.iter_mut().for_each(|entry| *entry = order[*entry as usize]);
+            few
         } else {
             for &member in members {
                 let rank = ranks[member as usize] as usize;
@@ -172,18 +170,17 @@ impl<'a> Grower<'a> {
 
         // The gain is excess² · total ÷ (left · right), compared here without dividing.
         let mut bar = cut.gain.max(ROUNDING * total) * (1.0 + ROUNDING) / total;
-        let (mut left, mut excess) = (0.0, 0.0);
+        let mut move_left = criterion.split();
         for (place, &subject) in in_order[..in_order.len() - leaf_size].iter().enumerate() {
-            let [weight, term] = self.terms[subject as usize];
-            (left, excess) = (left + weight, excess + term);
+            let (left, square) = move_left(subject as usize);
             let spread = left * (total - left);
-            if excess * excess > bar * spread && place + 1 >= leaf_size {
+            if square > bar * spread && place + 1 >= leaf_size {
                 let [below, above] =
                     [subject, in_order[place + 1]].map(|i| self.training[[i as usize, feature]]);
                 if below < above && total - left > ROUNDING * total {
                     let middle = below.midpoint(above);
                     cut.threshold = if middle < above { middle } else { below };
-                    (cut.feature, cut.gain) = (feature, excess * excess * total / spread);
+                    (cut.feature, cut.gain) = (feature, square * total / spread);
                     bar = cut.gain * (1.0 + ROUNDING) / total;
                 }
             }
@@ -191,7 +188,7 @@ impl<'a> Grower<'a> {
     }
 
     fn sort(&mut self, feature: usize) {
-        let train = self.terms.len();
+        let train = self.training.nrows();
         let mut values: Vec<(f64, u32)> =
             self.training.column(feature).iter().copied().zip(0..).collect();
         values.sort_unstable_by(|a, b| a.0.total_cmp(&b.0));

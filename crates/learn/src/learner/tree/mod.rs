@@ -1,12 +1,14 @@
-//! This module implements classification trees (Breiman et al. 1984), as bagging and boosting use
-//! them.
+//! This module implements classification and regression trees (Breiman et al. 1984), as bagging
+//! and boosting use them.
 
+mod criterion;
 mod grow;
 
-use ndarray::ArrayView1;
+use ndarray::{ArrayView1, ArrayView2};
 
+pub(super) use self::criterion::{Criterion, Gini, Variance};
 pub(super) use self::grow::{Grower, Limits};
-use super::{Input, Job};
+use super::Job;
 
 /// A model has at most so many trees, and any other count that shapes one has this limit too.
 pub(super) const MOST: usize = 1_000_000;
@@ -17,10 +19,10 @@ pub struct Tree(pub Vec<Node>);
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Node {
-    /// A leaf is grown with the weighted mean of its labels as ±1.
+    /// A leaf is grown with the weighted mean of its responses, which are ±1 for classes.
     Leaf(f64),
     /// Values up to the threshold go to node `left`, and others to the node after it. `gain` is the
-    /// fall in Gini impurity, weighted by the node's share of the subjects.
+    /// fall in impurity, weighted by the node's share of the subjects.
     Split { feature: usize, threshold: f64, left: usize, gain: f64 },
 }
 
@@ -30,15 +32,25 @@ pub struct Ensemble(pub Vec<Tree>);
 
 impl Tree {
     pub(super) fn decide(&self, subject: ArrayView1<f64>) -> f64 {
+        self.leaf(subject).1
+    }
+
+    /// Returns the place and the value of the leaf that a subject falls into.
+    pub(super) fn leaf(&self, subject: ArrayView1<f64>) -> (usize, f64) {
         let mut node = 0;
         loop {
             match self.0[node] {
-                Node::Leaf(value) => return value,
+                Node::Leaf(value) => return (node, value),
                 Node::Split { feature, threshold, left, .. } => {
                     node = left + usize::from(subject[feature] > threshold);
                 }
             }
         }
+    }
+
+    /// Adds its value for each of the subjects to their sums.
+    pub(super) fn add_to(&self, sums: &mut [f64], subjects: ArrayView2<f64>) {
+        sums.iter_mut().zip(subjects.rows()).for_each(|(sum, row)| *sum += self.decide(row));
     }
 
     pub(super) fn map_leaves(&mut self, change: impl Fn(f64) -> f64) {
@@ -69,22 +81,17 @@ impl Ensemble {
 }
 
 /// Records, for each point and its number of trees in ascending order, the sum of that many trees
-/// times `scale` of the number. Fewer trees than asked for leave the sum as it stands.
-pub(super) fn record_sums(
-    mut trees: impl Iterator<Item = Tree>,
+/// times `scale` of the number. `add_tree` adds the held-out values of the next tree to the sums,
+/// unless there are no more trees.
+pub(super) fn record_sums<L: ?Sized>(
     cycles: &[(usize, f64)],
     scale: fn(f64) -> f64,
-    input: Input,
-    job: &mut Job,
+    job: &mut Job<L>,
+    mut add_tree: impl FnMut(&mut [f64]),
 ) {
-    let (features, train) = (input.features(), job.labels.len());
-    let (mut sums, mut grown) = (vec![0.0; features.nrows() - train], 0);
+    let (mut sums, mut grown) = (vec![0.0; job.held_out], 0);
     for &(point, count) in cycles {
-        for tree in trees.by_ref().take(count as usize - grown) {
-            for (sum, subject) in sums.iter_mut().zip(train..) {
-                *sum += tree.decide(features.row(subject));
-            }
-        }
+        (grown..count as usize).for_each(|_| add_tree(&mut sums));
         grown = count as usize;
         for (value, sum) in job.record(point, true).iter_mut().zip(&sums) {
             *value = sum * scale(count);

@@ -116,7 +116,9 @@ impl LearnerPlan {
                 let first = paths.last().map_or(0, |last| last.candidates.end);
                 let scoring = Cost::each(1e-9 * rows * path.len() as f64);
                 let fitting = |solving| {
-                    learner::cost(path, self.sizes.train, self.width(), solving) * draws + scoring
+                    learner::cost(path, self.data.target, self.sizes.train, self.width(), solving)
+                        * draws
+                        + scoring
                 };
                 let [observed, permuted] = steps.take().unwrap_or_default();
                 let stretch = Stretch {
