@@ -23,6 +23,7 @@ import covariates
 import large
 import models
 import real
+import target_learners
 from timing import Bench
 
 GROUPS: dict[str, Callable[[Bench], None]] = {
@@ -34,6 +35,7 @@ GROUPS: dict[str, Callable[[Bench], None]] = {
     "nulls": large.nulls,
     "svm": models.svm,
     "learners": models.learners,
+    "targets": target_learners.target_learners,
     "steps": models.steps,
     "covariates": covariates.covariates,
     "fusion": models.fusion,
