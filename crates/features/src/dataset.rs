@@ -11,12 +11,17 @@ use orchestrator_task::{Artifact, Failure, Runner};
 use orchestrator_workflow::Workflow;
 use orchestrator_workflow::cohort::{Cohort, Exclusion};
 
-use super::export::screened_table;
+use super::column_map::spans;
+use super::context::Context;
 use super::extraction::{self, Extracted};
-use super::inventory::{Pending, Site};
+use super::inventory::{CohortInventory, PendingModality};
+use super::listings::screened_table;
 use super::modality::Modality;
 use super::quality::QualityTable;
-use super::{CohortInventory, Context, FeatureSchema, Selection, notes, tabular};
+use super::schema::FeatureSchema;
+use super::selection::Selection;
+use super::surveyed::SurveyedSite;
+use super::{notes, tabular};
 
 #[derive(Default)]
 pub struct Dataset {
@@ -58,6 +63,21 @@ impl Dataset {
     pub fn kept(&self, modality: &str) -> Vec<usize> {
         self.modalities[modality].kept.iter().cloned().flatten().collect()
     }
+
+    /// `stays` has an entry for each column that a selection has of the modality.
+    pub fn keep_features(&mut self, name: &str, stays: &[bool]) {
+        let (kept, modality) = (self.kept(name), &mut self.modalities[name]);
+        let staying = || stays.iter().positions(|&stays| stays).enumerate();
+        for site in &mut modality.sites {
+            let mut sources = vec![None; stays.len()];
+            for run in &site.spans {
+                (0..run.len).for_each(|step| sources[run.to + step] = Some(run.from + step));
+            }
+            site.spans = spans(staying().filter_map(|(to, column)| Some((to, sources[column]?))));
+        }
+        let common = spans(staying().map(|(to, column)| (to, kept[column])));
+        modality.kept = common.iter().map(|run| run.from..run.from + run.len).collect();
+    }
 }
 
 /// Extracts the modalities that models use or evaluations require.
@@ -97,12 +117,16 @@ pub async fn extract_only(
 
     let (mut finished, mut duplicates, mut files) = (IndexMap::new(), Vec::new(), Vec::new());
     let (mut quality, mut dropped, mut screened) = (None, None, screened.cells);
-    for (name, Pending { notes, ready, .. }) in modalities {
+    let has_folders = modalities.values().any(|pending| !pending.qualities.is_empty());
+    for (name, PendingModality { notes, ready, mut qualities, .. }) in modalities {
         let modality = ready.ok_or_else(|| {
             Failure::system(format!("`{name}` has no features, and no reason why"))
         })?;
-        if let Some(subjects) = extracted.remove(&name) {
-            quality.get_or_insert_with(QualityTable::new).add(context, &name, &modality, subjects);
+        let own = extracted.remove(&name).into_iter().flatten();
+        qualities.extend(own.map(|Extracted { subject, quality, .. }| (subject, quality)));
+        if !qualities.is_empty() {
+            let table = quality.get_or_insert_with(|| QualityTable::new(has_folders));
+            table.add(context, &name, &modality, qualities);
         }
         for feature in &notes.dropped {
             dropped
@@ -146,10 +170,12 @@ pub async fn extract_only(
 async fn finish(
     context: Context<'_>,
     name: &str,
-    pending: &mut Pending,
+    pending: &mut PendingModality,
     extracted: &[Extracted],
 ) -> Result<(), Failure> {
-    let Pending { notes, ready: ready @ None, tables, arrays, .. } = pending else { return Ok(()) };
+    let PendingModality { notes, ready: ready @ None, tables, arrays, .. } = pending else {
+        return Ok(());
+    };
     let mut matrices = extraction::stack(context, name, extracted, notes).await?;
     matrices.append(tables);
     matrices.extend(tabular::read_arrays(context, name, arrays, notes).await?);
@@ -160,13 +186,19 @@ async fn finish(
 }
 
 /// Of the files that a site's subjects and `names` come from, as `site:path`.
-fn hashes(site: &Site, names: &[String]) -> Vec<(String, String)> {
+fn hashes(site: &SurveyedSite, names: &[String]) -> Vec<(String, String)> {
     let shared = names.iter().filter_map(|name| site.listing.shared.get(name)?.as_ref().ok());
     let own = site
         .files()
         .filter(|(prepared, ..)| prepared.gives_any(names))
         .map(|(.., found)| &found.files);
-    let files = shared.chain(own).flatten().map(|file| (&file.path, file.digest));
+    let folders =
+        names.iter().filter_map(|name| site.listing.freesurfer.get(name)).flatten().flatten();
+    let files = shared
+        .chain(own)
+        .chain(folders.map(|found| &found.files))
+        .flatten()
+        .map(|file| (&file.path, file.digest));
     let files =
         files.chain(site.listing.rows.tables.iter().zip(site.listing.tables.iter().copied()));
     files.map(|(path, digest)| (format!("{}:{path}", site.name()), digest.to_string())).collect()

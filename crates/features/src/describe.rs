@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use itertools::Itertools;
 use orchestrator_workflow::cohort::{Class, Exclusion, Subject};
 
-use super::CohortInventory;
+use super::inventory::CohortInventory;
 
 impl CohortInventory {
     /// The cohort by site and class, the exclusions and the warnings, for `check`.

@@ -7,13 +7,14 @@ use ndarray_npy::npy::header::{Header, Layout};
 use orchestrator_tables::{Writer, file_name};
 use orchestrator_task::{Failure, Level, Outputs, PIECE_MARK, Provenance, Runner};
 use orchestrator_workflow::Workflow;
-use orchestrator_workflow::cohort::Exclusion;
-use orchestrator_workflow::screen::Screened;
 
+use super::column_map::{ColumnSpan, read_spans};
+use super::dataset::{Dataset, extract_only};
+use super::inventory::CohortInventory;
+use super::listings::excluded_table;
 use super::modality::Modality;
 use super::part::{Shape, narrow};
-use super::selection::{Run, read_runs};
-use super::{CohortInventory, Dataset, FeatureSchema, extract_only};
+use super::schema::FeatureSchema;
 
 /// Among the files of an export: one warning a line.
 pub const WARNINGS_FILE: &str = "warnings.txt";
@@ -35,7 +36,7 @@ pub async fn export(
     let dataset = extract_only(runner, workflow, inventory, &names).await?;
     let sites =
         dataset.cohort.subjects.iter().map(|subject| subject.site.as_str().into()).collect();
-    let mut folder = Folder {
+    let mut folder = ExportFolder {
         runner,
         provenance: Provenance { sites, level: Level::Subject },
         files: Outputs::new(),
@@ -62,13 +63,13 @@ pub async fn export(
     Ok(folder.files)
 }
 
-struct Folder<'a> {
+struct ExportFolder<'a> {
     runner: &'a dyn Runner,
     provenance: Provenance,
     files: Outputs,
 }
 
-impl Folder<'_> {
+impl ExportFolder<'_> {
     async fn add(&mut self, path: String, bytes: impl Into<Bytes>) -> Result<(), Failure> {
         self.files.insert(path, self.runner.write(bytes.into(), self.provenance.clone()).await?);
         Ok(())
@@ -78,7 +79,7 @@ impl Folder<'_> {
 /// Adds the `.npy` file, with a piece for each stored part, so that a coordinator never holds it whole.
 /// With `maps`, each subject's voxels also go into a folder of that name.
 async fn array(
-    folder: &mut Folder<'_>,
+    folder: &mut ExportFolder<'_>,
     dataset: &Dataset,
     modality: &Modality,
     stem: &str,
@@ -107,14 +108,14 @@ async fn array(
         let rows = part.shape.rows(&bytes)?.collect_vec();
         let path = format!("{stem}.npy{PIECE_MARK}{piece:09}");
         let is_as_stored = part.shape == Shape { rows: of_part.len(), width: values.len(), double }
-            && site.runs == [Run { from: 0, to: 0, len: values.len() }]
+            && site.spans == [ColumnSpan { from: 0, to: 0, len: values.len() }]
             && of_part.is_sorted_by_key(|(_, place)| place.row);
         if is_as_stored {
             folder.files.insert(path, part.artifact);
         } else {
             let mut converted = Vec::new();
             for (_, place) in of_part {
-                read_runs(rows[place.row], &site.runs, 0, &mut values);
+                read_spans(rows[place.row], &site.spans, 0, &mut values);
                 narrow(&values, double, &mut converted);
             }
             folder.add(path, converted).await?;
@@ -157,29 +158,6 @@ pub fn features_table(schema: &FeatureSchema, kept: &[usize]) -> Vec<u8> {
     match layout {
         Some(layout) => layout.describe(&mut add),
         None => schema.names().iter().for_each(|name| add(name, &[])),
-    }
-    table.finish()
-}
-
-/// `excluded.tsv`, from sorted rows. People without an id share a row for each site and reason.
-pub fn excluded_table(excluded: &[Exclusion]) -> Vec<u8> {
-    let mut table = Writer::new(["site", "id", "modality", "reason", "count"]);
-    let rows = excluded.iter().map(|row| (&row.site, &row.id, &row.modality, &row.reason));
-    for (count, (site, id, modality, reason)) in
-        rows.dedup_by_with_count(|a, b| a == b && a.1.is_empty())
-    {
-        let [site, id] = [site, id].map(|text| (!text.is_empty()).then_some(text));
-        table.row(&[&site, &id, modality, reason, &count]);
-    }
-    table.finish()
-}
-
-/// `screened.tsv`.
-pub(super) fn screened_table(cells: &[Screened]) -> Vec<u8> {
-    let mut table =
-        Writer::new(["site", "id", "modality", "file", "row", "column", "value", "reason"]);
-    for Screened { site, id, modality, file, row, column, value, cause } in cells {
-        table.row(&[site, id, modality, file, row, column, value, &cause.describe()]);
     }
     table.finish()
 }

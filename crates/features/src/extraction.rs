@@ -11,73 +11,25 @@ use orchestrator_imaging::regional::FirstRow;
 use orchestrator_task::{Artifact, Failure, Fault, Outputs, Task};
 use orchestrator_workflow::screen::Screened;
 
-use super::inventory::Site;
-use super::modality::SiteMatrix;
-use super::part::{Part, Shape};
+use super::context::Context;
+use super::notes::Notes;
+use super::part::{MatrixPart, Shape};
 use super::schema::FeatureSchema;
 use super::site::inventory::SubjectFiles;
-use super::site::subject::{Assets, Extent, Extract, Names, Stack, Verdict};
+use super::site::subject::{Extent, Extract, Names, Stack, Verdict};
 use super::site::task_at;
-use super::{Context, Notes};
-use crate::images::{Extraction, Footprint, Quality};
+use super::site_matrix::SiteMatrix;
+use super::surveyed::{PreparedExtraction, SurveyedSite};
+use crate::images::{Extraction, Quality};
 use orchestrator_task::kind::{Kind, decode, encode, fetch, output};
 
 /// How many extractions wait at once, over all sites.
 const OPEN_TASKS: usize = 2048;
 
-/// An extraction whose assets have been checked.
-pub(super) struct Prepared {
-    extraction: Extraction,
-    assets: Vec<Artifact>,
-    footprint: Footprint,
-}
-
-impl Prepared {
-    pub async fn new(
-        context: Context<'_>,
-        extraction: &Extraction,
-        submitted: &Outputs,
-    ) -> Result<Self, Failure> {
-        let find = |name: &String| {
-            submitted
-                .get(name)
-                .copied()
-                .ok_or_else(|| Failure::input(format!("{name} did not come with the workflow")))
-        };
-        let assets: Vec<Artifact> = extraction.assets.iter().map(find).try_collect()?;
-        let contents =
-            try_join_all(assets.iter().map(|&asset| context.runner.read(asset)).collect_vec())
-                .await?;
-        let footprint = extraction
-            .settings
-            .footprint(&Assets { names: &extraction.assets, contents: &contents })?;
-        Ok(Self { extraction: extraction.clone(), assets, footprint })
-    }
-
-    pub fn gives_any(&self, names: &[impl AsRef<str>]) -> bool {
-        names
-            .iter()
-            .any(|name| self.extraction.modalities.iter().any(|given| given == name.as_ref()))
-    }
-
-    pub fn cost(&self, found: &SubjectFiles) -> f64 {
-        self.footprint.estimate(&found.roles).1
-    }
-
-    pub fn modalities(&self) -> &[String] {
-        &self.extraction.modalities
-    }
-
-    /// False for time series and matrices.
-    pub fn reads_images(&self) -> bool {
-        self.extraction.settings.reads_images()
-    }
-}
-
 /// One subject's files for one extraction.
 #[derive(Clone, Copy)]
 pub(super) struct Job<'a> {
-    pub prepared: &'a Prepared,
+    pub prepared: &'a PreparedExtraction,
     pub subject: usize,
     pub found: &'a SubjectFiles,
     pub extent: Extent,
@@ -207,12 +159,12 @@ fn shared_first_rows<'a>(answers: &[(Job<'a>, Answer)]) -> HashSet<(&'a [String]
 /// One mask or atlas fits only one template, so all who share them must be in the same.
 pub(super) fn refuse_mixed_templates(
     context: Context,
-    sites: &[Site],
+    sites: &[SurveyedSite],
     name: &str,
     notes: &mut Notes,
 ) {
     let mut first = HashMap::new();
-    for (prepared, subject, found) in sites.iter().flat_map(Site::files) {
+    for (prepared, subject, found) in sites.iter().flat_map(SurveyedSite::files) {
         let Some(template) = found.roles.template.as_ref().filter(|_| prepared.gives_any(&[name]))
         else {
             continue;
@@ -248,7 +200,7 @@ enum Lack {
 /// Runs every extraction that gives one of `names`. Subjects come in the cohort's order.
 pub(super) async fn extract(
     context: Context<'_>,
-    sites: &[Site],
+    sites: &[SurveyedSite],
     names: &[String],
 ) -> Result<BTreeMap<String, Vec<Extracted>>, Failure> {
     let mut jobs = Vec::new();
@@ -379,7 +331,7 @@ async fn stack_site(
     let width = matrix.schema.width();
     if width >= WIDE_ENOUGH_ALONE {
         let shape = Shape { rows: 1, width, double: false };
-        matrix.parts = values.into_iter().map(|artifact| Part { artifact, shape }).collect();
+        matrix.parts = values.into_iter().map(|artifact| MatrixPart { artifact, shape }).collect();
         return Ok(matrix);
     }
     let chunks = values.chunks(Shape::rows_per_part(width).min(1024)).collect_vec();
@@ -395,7 +347,7 @@ async fn stack_site(
     });
     for (outputs, rows) in try_join_all(tasks.collect_vec()).await?.iter().zip(chunks) {
         let shape = Shape { rows: rows.len(), width, double: false };
-        matrix.parts.push(Part { artifact: output(outputs, "values")?, shape });
+        matrix.parts.push(MatrixPart { artifact: output(outputs, "values")?, shape });
     }
     Ok(matrix)
 }

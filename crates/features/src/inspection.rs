@@ -5,9 +5,10 @@ use itertools::Itertools;
 use orchestrator_task::{Failure, Runner};
 use orchestrator_workflow::Workflow;
 
+use super::context::Context;
 use super::extraction::{Job, answers, common_schema};
+use super::inventory::CohortInventory;
 use super::site::subject::Extent;
-use super::{CohortInventory, Context};
 use crate::images::site_warnings;
 use orchestrator_task::kind::output;
 

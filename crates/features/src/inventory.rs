@@ -1,7 +1,6 @@
 //! Takes the sites' inventories, and finds everything that is wrong before anything is extracted.
 
 use std::collections::BTreeMap;
-use std::ops::Range;
 use std::sync::Arc;
 
 use futures::future::{join_all, try_join_all};
@@ -15,22 +14,26 @@ use orchestrator_workflow::cohort::{
 use orchestrator_workflow::screen::Listed;
 use orchestrator_workflow::{Problems, Workflow, suggest};
 
-use super::extraction::{self, Prepared};
-use super::modality::{Modality, SiteMatrix};
-use super::site::inventory::{Inventory, Listing, Plan, SiteListing, SubjectFiles};
+use super::context::{Context, Purpose, at_site};
+use super::modality::Modality;
+use super::notes::{self, Notes};
+use super::site::inventory::{Listing, SiteListing, SitePlan, TakeInventory};
 use super::site::task_at;
+use super::site_matrix::SiteMatrix;
+use super::surveyed::{PreparedExtraction, SurveyedSite};
 use super::tabular::{self, FoundArray};
-use super::{Context, FeatureSchema, Notes, Purpose, notes};
-use crate::images::NotFound;
+use super::{extraction, freesurfer};
+use crate::images::{NotFound, Quality};
+use crate::schema::FeatureSchema;
 use orchestrator_task::kind::fetch;
 
 /// What the sites' inventories say, before anything is extracted.
 pub struct CohortInventory {
     pub cohort: Cohort,
     pub(super) purpose: Purpose,
-    pub(super) sites: Vec<Site>,
+    pub(super) sites: Vec<SurveyedSite>,
     /// In the workflow's order.
-    pub(super) modalities: IndexMap<String, Pending>,
+    pub(super) modalities: IndexMap<String, PendingModality>,
     /// Those that concern no modality.
     pub(super) excluded: Vec<Exclusion>,
     /// The cells of the cohort table that cannot be measurements.
@@ -41,18 +44,10 @@ pub struct CohortInventory {
     pub(super) asset_hashes: BTreeMap<String, String>,
 }
 
-pub(super) struct Site {
-    pub listing: SiteListing,
-    /// Its members' places in the cohort.
-    pub subjects: Range<usize>,
-    /// As [`SiteListing::own`]; `None` where the assets are at fault.
-    extractions: Vec<Option<Arc<Prepared>>>,
-}
-
 /// A modality as far as an inventory takes it. Tables are read whole, since they are small and
 /// most often at fault.
 #[derive(Default)]
-pub(super) struct Pending {
+pub(super) struct PendingModality {
     pub notes: Notes,
     pub ready: Option<Modality>,
     /// The tables of some sites, where others have another kind.
@@ -60,32 +55,8 @@ pub(super) struct Pending {
     pub arrays: Vec<FoundArray>,
     /// This is what the first subjects' files gave, once they have been inspected.
     pub inspected: Option<Arc<FeatureSchema>>,
-}
-
-impl Site {
-    pub fn name(&self) -> &str {
-        &self.listing.rows.site
-    }
-
-    fn searches(
-        &self,
-    ) -> impl Iterator<Item = (&Prepared, usize, &Result<SubjectFiles, NotFound>)> {
-        let extractions = self
-            .extractions
-            .iter()
-            .zip(&self.listing.own)
-            .filter_map(|(prepared, found)| Some((prepared.as_deref()?, found)));
-        extractions.flat_map(|(prepared, found)| {
-            self.subjects.clone().zip(found).map(move |(subject, found)| (prepared, subject, found))
-        })
-    }
-
-    /// Each extraction with each subject who has its files.
-    pub fn files(&self) -> impl Iterator<Item = (&Prepared, usize, &SubjectFiles)> {
-        self.searches().filter_map(|(prepared, subject, found)| {
-            Some((prepared, subject, found.as_ref().ok()?))
-        })
-    }
+    /// FreeSurfer's folders give these figures of their subjects.
+    pub qualities: Vec<(usize, Quality)>,
 }
 
 impl CohortInventory {
@@ -122,10 +93,12 @@ pub async fn take_inventory_for(
             Needs::for_scoring(columns, categorical).with_targets(workflow)
         }
     };
-    let overrides = workflow.sites.iter().map(|(site, data)| Ok((site.clone(), Plan::of(data)?)));
+    let overrides =
+        workflow.sites.iter().map(|(site, data)| Ok((site.clone(), SitePlan::of(data)?)));
     let overrides = overrides.collect::<Result<_, Failure>>()?;
     let sites = workflow.data.cohort.sites.iter().map(|site| site.0.clone()).collect();
-    let inventory = Inventory { sites, common: Plan::of(&workflow.data)?, overrides, needs };
+    let inventory =
+        TakeInventory { sites, common: SitePlan::of(&workflow.data)?, overrides, needs };
     let mut listing = take(runner, workflow, &inventory).await?;
 
     let rows = listing.sites.iter().map(|site| &site.rows).collect_vec();
@@ -171,7 +144,7 @@ pub async fn take_inventory_for(
 async fn take(
     runner: &dyn Runner,
     workflow: &Workflow,
-    inventory: &Inventory,
+    inventory: &TakeInventory,
 ) -> Result<Listing, Failure> {
     let mut whole = Listing::default();
     let offers = runner.sites();
@@ -189,7 +162,7 @@ async fn take(
         let overrides = inventory.overrides.iter().filter(|(name, _)| {
             offers.is_none() || casefold_code(name) == casefold_code(&sites[0])
         });
-        let request = Inventory {
+        let request = TakeInventory {
             sites: sites.clone(),
             common: inventory.common.clone(),
             overrides: overrides.cloned().collect(),
@@ -206,9 +179,7 @@ async fn take(
     });
     let mut problems = Problems::default();
     for (sites, outputs) in holders.iter().zip(join_all(tasks.collect_vec()).await) {
-        let at = |message: &str| {
-            super::at_site(runner, sites.first().map_or("", String::as_str), message)
-        };
+        let at = |message: &str| at_site(runner, sites.first().map_or("", String::as_str), message);
         let outputs = match outputs {
             Err(failure) if failure.fault == Fault::Input => {
                 problems.push(at(&failure.message));
@@ -286,11 +257,11 @@ fn consortium_sites(
 /// Checks the assets of each distinct extraction once.
 async fn prepare(
     context: Context<'_>,
-    inventory: &Inventory,
+    inventory: &TakeInventory,
     listings: Vec<SiteListing>,
     assets: &Outputs,
     problems: &mut Problems,
-) -> Result<Vec<Site>, Failure> {
+) -> Result<Vec<SurveyedSite>, Failure> {
     let (mut sites, mut known, mut start) = (Vec::new(), Vec::new(), 0);
     for listing in listings {
         let mut extractions = Vec::new();
@@ -299,7 +270,7 @@ async fn prepare(
                 extractions.push(Option::clone(prepared));
                 continue;
             }
-            let prepared = match Prepared::new(context, extraction, assets).await {
+            let prepared = match PreparedExtraction::new(context, extraction, assets).await {
                 Err(failure) if failure.fault == Fault::Input => {
                     problems.push(format!(
                         "{}: {failure}",
@@ -314,17 +285,25 @@ async fn prepare(
         }
         let subjects = start..start + listing.rows.members.len();
         start = subjects.end;
-        sites.push(Site { listing, subjects, extractions });
+        sites.push(SurveyedSite { listing, subjects, extractions });
     }
     Ok(sites)
 }
 
-async fn look_at(context: Context<'_>, sites: &[Site], name: &str) -> Result<Pending, Failure> {
+async fn look_at(
+    context: Context<'_>,
+    sites: &[SurveyedSite],
+    name: &str,
+) -> Result<PendingModality, Failure> {
     let mut notes = Notes::default();
-    let (tables, arrays) = tabular::look_at(context, sites, name, &mut notes).await?;
+    let (mut tables, arrays) = tabular::look_at(context, sites, name, &mut notes).await?;
+    let (statistics, qualities) = freesurfer::read(context, sites, name, &mut notes).await?;
+    tables.extend(statistics);
     let mut files = Vec::new();
-    for (_, subject, found) in
-        sites.iter().flat_map(Site::searches).filter(|(prepared, ..)| prepared.gives_any(&[name]))
+    for (_, subject, found) in sites
+        .iter()
+        .flat_map(SurveyedSite::searches)
+        .filter(|(prepared, ..)| prepared.gives_any(&[name]))
     {
         match found {
             Ok(found) => {
@@ -341,7 +320,7 @@ async fn look_at(context: Context<'_>, sites: &[Site], name: &str) -> Result<Pen
         notes.nobody_has(context, name);
     } else if is_only_tables && !tables.is_empty() && notes.problems.0.is_empty() {
         let ready = Modality::combine(context, name, tables, &mut notes).await?;
-        return Ok(Pending { notes, ready, ..Pending::default() });
+        return Ok(PendingModality { notes, ready, qualities, ..PendingModality::default() });
     }
-    Ok(Pending { notes, ready: None, tables, arrays, inspected: None })
+    Ok(PendingModality { notes, ready: None, tables, arrays, qualities, inspected: None })
 }

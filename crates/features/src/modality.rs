@@ -12,27 +12,16 @@ use orchestrator_task::Failure;
 use orchestrator_workflow::cohort::Support;
 use orchestrator_workflow::limits;
 
-use super::part::Part;
+use super::column_map::{ColumnSpan, spans};
+use super::context::{Context, Purpose};
+use super::notes::Notes;
+use super::part::MatrixPart;
 use super::schema::{Alignment, FeatureSchema};
-use super::screening::{self, Origin};
-use super::selection::{Run, runs};
-use super::site::profile::{Findings, Profile};
+use super::screening;
+use super::site::profile::{Profile, ProfileSummary};
 use super::site::task_at;
-use super::{Context, Dataset, Notes, Purpose};
+use super::site_matrix::SiteMatrix;
 use orchestrator_task::kind::fetch;
-
-/// One site's features of one modality, before missing cells are looked at.
-pub(super) struct SiteMatrix {
-    pub site: String,
-    /// The subject of each row. Never empty.
-    pub subjects: Vec<usize>,
-    pub parts: Vec<Part>,
-    pub schema: Arc<FeatureSchema>,
-    /// For a measure of images, the missing share that it gave for each row.
-    pub measured: Option<Vec<f64>>,
-    /// For tables and arrays, the files that the columns come from, in order.
-    pub origins: Vec<Origin>,
-}
 
 pub(super) struct Modality {
     pub schema: Arc<FeatureSchema>,
@@ -44,8 +33,8 @@ pub(super) struct Modality {
 }
 
 pub(super) struct SiteParts {
-    pub parts: Vec<Part>,
-    pub runs: Vec<Run>,
+    pub parts: Vec<MatrixPart>,
+    pub spans: Vec<ColumnSpan>,
 }
 
 #[derive(Clone, Copy)]
@@ -55,23 +44,6 @@ pub(super) struct Place {
     pub row: usize,
     pub has_gaps: bool,
     pub likeness: Option<f64>,
-}
-
-impl Dataset {
-    /// `stays` has an entry for each column that a selection has of the modality.
-    pub fn keep_features(&mut self, name: &str, stays: &[bool]) {
-        let (kept, modality) = (self.kept(name), &mut self.modalities[name]);
-        let staying = || stays.iter().positions(|&stays| stays).enumerate();
-        for site in &mut modality.sites {
-            let mut sources = vec![None; stays.len()];
-            for run in &site.runs {
-                (0..run.len).for_each(|step| sources[run.to + step] = Some(run.from + step));
-            }
-            site.runs = runs(staying().filter_map(|(to, column)| Some((to, sources[column]?))));
-        }
-        let common = runs(staying().map(|(to, column)| (to, kept[column])));
-        modality.kept = common.iter().map(|run| run.from..run.from + run.len).collect();
-    }
 }
 
 impl Modality {
@@ -134,13 +106,10 @@ impl Modality {
             return Ok(None);
         }
 
-        let fixed = match context.purpose {
-            Purpose::Scoring { features, .. } => features.get(name).map(Vec::as_slice),
-            Purpose::Study => None,
-        };
+        let fixed = context.purpose.fixed_features(name);
         let alignment =
             Alignment::of(&sites.iter().map(|site| &site.matrix.schema).collect_vec(), fixed);
-        let whole = Whole { name, context, sites, alignment };
+        let whole = AllSites { name, context, sites, alignment };
         let stays = whole.columns_that_stay(notes);
         whole.refuse_copies(questions.len(), notes);
         whole.note_twins(notes);
@@ -154,7 +123,7 @@ async fn profile(
     name: &str,
     matrix: &SiteMatrix,
     questions: &[String],
-) -> Result<Findings, Failure> {
+) -> Result<ProfileSummary, Failure> {
     let labels = |question: &String| {
         matrix
             .subjects
@@ -184,19 +153,19 @@ async fn profile(
 
 struct Examined {
     matrix: SiteMatrix,
-    findings: Findings,
+    findings: ProfileSummary,
     /// How many of its rows stay.
     staying: usize,
 }
 
-struct Whole<'a> {
+struct AllSites<'a> {
     name: &'a str,
     context: Context<'a>,
     sites: Vec<Examined>,
     alignment: Alignment,
 }
 
-impl Whole<'_> {
+impl AllSites<'_> {
     /// Where a site's column is in the whole.
     fn position(&self, site: usize, column: usize) -> Option<usize> {
         self.alignment.positions[site].as_ref().map_or(Some(column), |positions| positions[column])
@@ -334,18 +303,18 @@ impl Whole<'_> {
 
     fn finish(self, stays: &[bool], notes: &mut Notes) -> Modality {
         let columns = || stays.iter().positions(|&stays| stays);
-        let common = runs(columns().enumerate());
+        let common = spans(columns().enumerate());
         let mut places = vec![None; self.context.cohort.subjects.len()];
         let (mut sites, mut missing_cells) = (Vec::new(), 0);
         for (site, Examined { matrix, findings, staying }) in self.sites.iter().enumerate() {
-            let runs = self.alignment.positions[site].as_ref().map_or_else(
+            let spans = self.alignment.positions[site].as_ref().map_or_else(
                 || common.clone(),
                 |positions| {
                     let mut source = vec![None; stays.len()];
                     positions.iter().enumerate().for_each(|(column, position)| {
                         position.iter().for_each(|&at| source[at] = Some(column))
                     });
-                    runs(
+                    spans(
                         columns()
                             .enumerate()
                             .filter_map(|(to, column)| Some((to, source[column]?))),
@@ -356,7 +325,7 @@ impl Whole<'_> {
                 self.position(site, column).is_some_and(|position| stays[position])
             };
             let absent = common.iter().map(|run| run.len).sum::<usize>()
-                - runs.iter().map(|run| run.len).sum::<usize>();
+                - spans.iter().map(|run| run.len).sum::<usize>();
             let gaps = findings
                 .gaps
                 .iter()
@@ -384,7 +353,7 @@ impl Whole<'_> {
                     likeness: found.likeness,
                 });
             }
-            sites.push(SiteParts { parts: matrix.parts.clone(), runs });
+            sites.push(SiteParts { parts: matrix.parts.clone(), spans });
         }
         if missing_cells > 0 {
             let cells = if missing_cells == 1 { "cell is" } else { "cells are" };

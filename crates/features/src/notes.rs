@@ -10,7 +10,7 @@ use orchestrator_workflow::cohort::Cohort;
 use orchestrator_workflow::data::Unreadable;
 use orchestrator_workflow::screen::Listed;
 
-use super::Context;
+use super::context::{Context, at_site};
 
 #[derive(Default)]
 pub(super) struct Notes {
@@ -38,7 +38,7 @@ impl Notes {
     pub fn cannot_read(&mut self, context: Context, subject: usize, message: &str) {
         let site = &context.cohort.subjects[subject].site;
         if context.workflow.data_at(site).cohort.unreadable == Unreadable::Fail {
-            self.unreadable.push(super::at_site(context.runner, site, message));
+            self.unreadable.push(at_site(context.runner, site, message));
         }
         self.exclude(subject, format!("unreadable: {message}"));
     }
@@ -54,9 +54,9 @@ impl Notes {
             Err(Failure { fault: Fault::Input, message }) => {
                 // A list of several problems opens with their count.
                 let lines = message.lines().skip(usize::from(message.contains("\n  ")));
-                self.problems.0.extend(
-                    lines.map(|line| super::at_site(context.runner, site, line.trim_start())),
-                );
+                self.problems
+                    .0
+                    .extend(lines.map(|line| at_site(context.runner, site, line.trim_start())));
                 Ok(None)
             }
             other => other.map(Some),

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 /// Some rows of one site's matrix.
 #[derive(Clone, Copy, Debug)]
-pub struct Part {
+pub struct MatrixPart {
     pub artifact: Artifact,
     pub shape: Shape,
 }
@@ -38,23 +38,23 @@ impl Shape {
         (Self { rows: values.len() / width.max(1), width, double }, bytes.into())
     }
 
-    pub fn rows(self, bytes: &[u8]) -> Result<impl Iterator<Item = Row<'_>>, Failure> {
+    pub fn rows(self, bytes: &[u8]) -> Result<impl Iterator<Item = FeatureRow<'_>>, Failure> {
         let size = self.width * if self.double { 8 } else { 4 };
         if size == 0 || self.rows.checked_mul(size) != Some(bytes.len()) {
             return Err(Failure::system("stored features do not have their recorded shape"));
         }
-        Ok(bytes.chunks_exact(size).map(move |bytes| Row { bytes, double: self.double }))
+        Ok(bytes.chunks_exact(size).map(move |bytes| FeatureRow { bytes, double: self.double }))
     }
 }
 
 /// One subject's features, read in place. The bytes may have any alignment.
 #[derive(Clone, Copy)]
-pub struct Row<'a> {
+pub struct FeatureRow<'a> {
     pub bytes: &'a [u8],
     pub double: bool,
 }
 
-impl<'a> Row<'a> {
+impl<'a> FeatureRow<'a> {
     /// Fills `values` from the column `start` on.
     pub fn read(&self, start: usize, values: &mut [f64]) {
         widen(&self.bytes[start * if self.double { 8 } else { 4 }..], self.double, values);

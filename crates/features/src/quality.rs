@@ -2,23 +2,27 @@
 
 use indexmap::IndexMap;
 use itertools::Itertools;
+use orchestrator_imaging::freesurfer_stats::FIGURES;
 use orchestrator_tables::Writer;
 
-use super::Context;
-use super::extraction::Extracted;
+use super::context::Context;
+use super::images::{self, QUALITY_COLUMNS, Quality};
 use super::modality::Modality;
-use crate::images::{self, QUALITY_COLUMNS};
 
 pub(super) struct QualityTable {
     rows: Writer,
-    /// The modalities that earned each warning at each site. Measures of one run share theirs.
+    columns: Vec<&'static str>,
+    /// Each warning at each site lists the modalities that earned it. Measures of one run share theirs.
     warned: IndexMap<(String, String), Vec<String>>,
 }
 
 impl QualityTable {
-    pub fn new() -> Self {
-        let rows = Writer::new(["site", "id", "modality"].into_iter().chain(QUALITY_COLUMNS));
-        Self { rows, warned: IndexMap::new() }
+    /// FreeSurfer's figures have columns only if some modality `has_folders`.
+    pub fn new(has_folders: bool) -> Self {
+        let figures = FIGURES.into_iter().filter(|_| has_folders);
+        let columns = QUALITY_COLUMNS.into_iter().chain(figures).collect_vec();
+        let rows = Writer::new(["site", "id", "modality"].iter().chain(&columns));
+        Self { rows, columns, warned: IndexMap::new() }
     }
 
     /// Adds one modality's subjects.
@@ -27,27 +31,23 @@ impl QualityTable {
         context: Context,
         name: &str,
         modality: &Modality,
-        mut subjects: Vec<Extracted>,
+        mut subjects: Vec<(usize, Quality)>,
     ) {
-        let person = |extracted: &Extracted| &context.cohort.subjects[extracted.subject];
-        for extracted in &mut subjects {
-            let likeness = modality.places[extracted.subject]
-                .and_then(|place| place.likeness)
-                .filter(|likeness| !likeness.is_nan());
-            extracted
-                .quality
-                .figures
-                .extend(likeness.map(|likeness| ("likeness".to_owned(), likeness)));
-            self.rows.cell(&person(extracted).site).cell(&person(extracted).id).cell(name);
-            for column in QUALITY_COLUMNS {
-                self.rows.cell(extracted.quality.figures.get(column));
+        let person = |subject: usize| &context.cohort.subjects[subject];
+        for (subject, quality) in &mut subjects {
+            let likeness = modality.places[*subject].and_then(|place| place.likeness);
+            let likeness = likeness.filter(|likeness| !likeness.is_nan());
+            quality.figures.extend(likeness.map(|likeness| ("likeness".to_owned(), likeness)));
+            self.rows.cell(&person(*subject).site).cell(&person(*subject).id).cell(name);
+            for &column in &self.columns {
+                self.rows.cell(quality.figures.get(column));
             }
             self.rows.end_row();
         }
-        for site in subjects.chunk_by(|a, b| person(a).site == person(b).site) {
-            let figures = site.iter().map(|extracted| &extracted.quality).collect_vec();
+        for site in subjects.chunk_by(|a, b| person(a.0).site == person(b.0).site) {
+            let figures = site.iter().map(|(_, quality)| quality).collect_vec();
             for warning in images::site_warnings(&figures) {
-                let key = (person(&site[0]).site.clone(), warning);
+                let key = (person(site[0].0).site.clone(), warning);
                 self.warned.entry(key).or_default().push(name.to_owned());
             }
         }

@@ -4,15 +4,15 @@ use std::ops::Range;
 
 use bytes::Bytes;
 use indexmap::IndexSet;
-use itertools::Itertools;
 use ndarray::ArrayViewMut2;
 use orchestrator_learn::pipeline::SourceShape;
 use orchestrator_learn::source::Source;
 use orchestrator_task::{Artifact, Failure};
 use serde::{Deserialize, Serialize};
 
+use super::column_map::{ColumnSpan, read_spans, within};
 use super::modality::Modality;
-use super::part::{Row, Shape};
+use super::part::{FeatureRow, Shape};
 
 /// Where a task finds its features among its inputs. Row `i` is the `i`th selected subject.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -27,19 +27,11 @@ struct Block {
     covariances: bool,
     has_gaps: bool,
     /// The distinct ways in which sites' columns become the block's.
-    maps: Vec<Vec<Run>>,
+    maps: Vec<Vec<ColumnSpan>>,
     /// The index of each part among the inputs, its shape, and the index of its map.
     parts: Vec<(usize, Shape, usize)>,
     /// For each subject, a part and a row in it.
     rows: Vec<(usize, usize)>,
-}
-
-/// Columns of a site's matrix, and where they go. A column that no run fills is missing.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub(super) struct Run {
-    pub from: usize,
-    pub to: usize,
-    pub len: usize,
 }
 
 impl Selection {
@@ -56,7 +48,7 @@ impl Selection {
             let rows = rows.collect();
             let parts = used.into_iter().map(|(site, part)| {
                 let (site, part) = (&modality.sites[site], modality.sites[site].parts[part]);
-                (inputs.insert_full(part.artifact).0, part.shape, maps.insert_full(&site.runs).0)
+                (inputs.insert_full(part.artifact).0, part.shape, maps.insert_full(&site.spans).0)
             });
             Block {
                 width: modality.width(),
@@ -110,11 +102,14 @@ impl Selection {
                 rows: rows.collect(),
             })
         });
-        Ok(Box::new(Opened { selection: self, blocks: blocks.collect::<Result<_, Failure>>()? }))
+        Ok(Box::new(OpenSelection {
+            selection: self,
+            blocks: blocks.collect::<Result<_, Failure>>()?,
+        }))
     }
 }
 
-struct Opened<'a> {
+struct OpenSelection<'a> {
     selection: &'a Selection,
     blocks: Vec<OpenBlock<'a>>,
 }
@@ -122,10 +117,10 @@ struct Opened<'a> {
 struct OpenBlock<'a> {
     columns: Range<usize>,
     covariances: bool,
-    rows: Vec<(Row<'a>, &'a [Run])>,
+    rows: Vec<(FeatureRow<'a>, &'a [ColumnSpan])>,
 }
 
-impl Source for Opened<'_> {
+impl Source for OpenSelection<'_> {
     fn width(&self) -> usize {
         self.selection.width()
     }
@@ -153,71 +148,20 @@ impl Source for Opened<'_> {
             }
             let own = start - block.columns.start..end - block.columns.start;
             for (place, values) in tile.rows_mut().into_iter().enumerate().take(rows.len()) {
-                if let Some((row, runs)) = rows.get(place + AHEAD).map(|&row| block.rows[row]) {
-                    within(runs, own.clone())
+                if let Some((row, spans)) = rows.get(place + AHEAD).map(|&row| block.rows[row]) {
+                    within(spans, own.clone())
                         .take(1)
                         .for_each(|run| row.prefetch(run.from..run.from + run.len));
                 }
                 let values = values.into_slice().expect("a tile has contiguous rows");
-                let (row, runs) = block.rows[rows[place]];
-                read_runs(
+                let (row, spans) = block.rows[rows[place]];
+                read_spans(
                     row,
-                    runs,
+                    spans,
                     own.start,
                     &mut values[start - columns.start..end - columns.start],
                 );
             }
-        }
-    }
-}
-
-/// From pairs of a place and the column that goes there, in the order of the places.
-pub(super) fn runs(columns: impl Iterator<Item = (usize, usize)>) -> Vec<Run> {
-    let singles = columns.map(|(to, from)| Run { from, to, len: 1 });
-    singles
-        .coalesce(|run, next| {
-            match run.from + run.len == next.from && run.to + run.len == next.to {
-                true => Ok(Run { len: run.len + 1, ..run }),
-                false => Err((run, next)),
-            }
-        })
-        .collect()
-}
-
-/// Fills `values` with the modality's columns from `start` on.
-pub(super) fn read_runs(row: Row, runs: &[Run], start: usize, values: &mut [f64]) {
-    let mut filled = 0;
-    for Run { from, to, len } in within(runs, start..start + values.len()) {
-        values[filled..to - start].fill(f64::NAN);
-        filled = to - start + len;
-        row.read(from, &mut values[to - start..filled]);
-    }
-    values[filled..].fill(f64::NAN);
-}
-
-/// The parts of `runs` that give these columns of the modality.
-fn within(runs: &[Run], Range { start, end }: Range<usize>) -> impl Iterator<Item = Run> {
-    let first = runs.partition_point(|run| run.to + run.len <= start);
-    runs[first..].iter().take_while(move |run| run.to < end).map(move |run| {
-        let to = run.to.max(start);
-        Run { from: run.from + to - run.to, to, len: (run.to + run.len).min(end) - to }
-    })
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn every_tile_follows_the_runs() {
-        let (shape, bytes) = Shape::pack(&[0.0, 1.0, 2.0, 3.0, 4.1], 5);
-        let row = shape.rows(&bytes).unwrap().next().unwrap();
-        let runs = [Run { from: 3, to: 1, len: 2 }, Run { from: 0, to: 4, len: 2 }];
-        let whole = [f64::NAN, 3.0, 4.1, f64::NAN, 0.0, 1.0, f64::NAN];
-        for (start, end) in (0..7).flat_map(|start| (start + 1..=7).map(move |end| (start, end))) {
-            let mut tile = vec![9.0; end - start];
-            read_runs(row, &runs, start, &mut tile);
-            assert_eq!(format!("{tile:?}"), format!("{:?}", &whole[start..end]));
         }
     }
 }

@@ -9,20 +9,20 @@ use orchestrator_task::{Failure, Outputs, Task};
 use orchestrator_workflow::data::{ArrayModality, Source, TableModality};
 use orchestrator_workflow::template;
 
-use super::inventory::Site;
-use super::modality::SiteMatrix;
-use super::part::{Part, Shape};
+use super::context::{Context, is_embedded};
+use super::notes::Notes;
+use super::part::{MatrixPart, Shape};
 use super::schema::FeatureSchema;
-use super::screening::Origin;
 use super::site::array::{self, ReadArray};
-use super::site::join::{Join, Wanted, spellings};
+use super::site::join::{Join, WantedSubjects, spellings};
 use super::site::table::{self, ReadTable};
 use super::site::{HashedFile, task_at};
-use super::{Context, Notes};
+use super::site_matrix::{Origin, SiteMatrix};
+use super::surveyed::SurveyedSite;
 use orchestrator_task::kind::{Kind, encode, fetch, output};
 
 /// The files of a site that has some. The subjects of one that has none are excluded.
-fn files<'a>(site: &'a Site, name: &str, notes: &mut Notes) -> Option<&'a [HashedFile]> {
+fn files<'a>(site: &'a SurveyedSite, name: &str, notes: &mut Notes) -> Option<&'a [HashedFile]> {
     let files = site.listing.shared.get(name).filter(|_| !site.subjects.is_empty())?;
     if let Err(reason) = files {
         site.subjects.clone().for_each(|subject| notes.exclude(subject, reason));
@@ -32,19 +32,25 @@ fn files<'a>(site: &'a Site, name: &str, notes: &mut Notes) -> Option<&'a [Hashe
 }
 
 /// `is_own` says that the files hold no other site's rows.
-fn wanted(site: &Site, files: &[HashedFile], is_own: bool) -> Wanted {
+fn wanted(
+    site: &SurveyedSite,
+    files: &[HashedFile],
+    is_own: bool,
+    id_pattern: Option<&str>,
+) -> WantedSubjects {
     let rows = &site.listing.rows;
+    let spelled = |id: &String| id_pattern.map_or_else(|| id.clone(), |it| it.replace("{id}", id));
     let people = rows.members.iter().zip(&site.listing.rivals);
     let cohort_file = match files {
         [only] => site.listing.tables.iter().position(|&digest| digest == only.digest),
         _ => None,
     };
     let places = rows.members.iter().flat_map(|member| &member.places);
-    Wanted {
+    WantedSubjects {
         site: rows.site.clone(),
         people: people
             .map(|(member, rivals)| {
-                (member.id.clone(), if is_own { rivals.within_site() } else { *rivals })
+                (spelled(&member.id), if is_own { rivals.within_site() } else { *rivals })
             })
             .collect(),
         lines: cohort_file
@@ -53,7 +59,7 @@ fn wanted(site: &Site, files: &[HashedFile], is_own: bool) -> Wanted {
 }
 
 /// Whether the workflow gives a site files that it gives no other.
-fn has_own_files(context: Context, site: &Site, name: &str) -> bool {
+fn has_own_files(context: Context, site: &SurveyedSite, name: &str) -> bool {
     let own = context.workflow.data_at(site.name()).modalities[name].source.shared_paths();
     let users = context
         .workflow
@@ -64,14 +70,14 @@ fn has_own_files(context: Context, site: &Site, name: &str) -> bool {
 }
 
 /// The subjects who have a row. The others are excluded.
-fn present(site: &Site, present: &[bool], notes: &mut Notes) -> Vec<usize> {
+fn present(site: &SurveyedSite, present: &[bool], notes: &mut Notes) -> Vec<usize> {
     let (with, without): (Vec<_>, Vec<_>) =
         site.subjects.clone().zip(present).partition(|&(_, &has)| has);
     without.into_iter().for_each(|(subject, _)| notes.exclude(subject, "no row"));
     with.into_iter().map(|(subject, _)| subject).collect()
 }
 
-fn no_match(site: &Site, file: &HashedFile, example: &Option<String>) -> String {
+fn no_match(site: &SurveyedSite, file: &HashedFile, example: &Option<String>) -> String {
     let (name, id) = (site.name(), &site.listing.rows.members[0].id);
     let theirs = example.as_deref().unwrap_or("no row");
     format!(
@@ -96,7 +102,7 @@ fn inflated_size(file: &HashedFile) -> u64 {
 /// in them. Large arrays are only found.
 pub(super) async fn look_at(
     context: Context<'_>,
-    sites: &[Site],
+    sites: &[SurveyedSite],
     name: &str,
     notes: &mut Notes,
 ) -> Result<(Vec<SiteMatrix>, Vec<FoundArray>), Failure> {
@@ -129,13 +135,13 @@ pub(super) async fn read_arrays(
 /// The matrices of the sites at which the modality is a table.
 async fn tables(
     context: Context<'_>,
-    sites: &[Site],
+    sites: &[SurveyedSite],
     name: &str,
     notes: &mut Notes,
 ) -> Result<Vec<SiteMatrix>, Failure> {
     // Embedded, sites that share a table share the one reading of it.
-    let is_embedded = super::is_embedded(context.runner);
-    let mut groups: Vec<(ReadTable, &[HashedFile], Vec<&Site>)> = Vec::new();
+    let is_embedded = is_embedded(context.runner);
+    let mut groups: Vec<(ReadTable, &[HashedFile], Vec<&SurveyedSite>)> = Vec::new();
     for site in sites {
         let Source::Table(table) = &context.workflow.data_at(site.name()).modalities[name].source
         else {
@@ -152,7 +158,13 @@ async fn tables(
     let readings = groups.iter_mut().map(|(request, files, sites)| {
         request.sites = sites
             .iter()
-            .map(|site| wanted(site, files, has_own_files(context, site, name)))
+            .map(|site| {
+                let pattern = match &context.workflow.data_at(site.name()).modalities[name].source {
+                    Source::Table(table) => table.id_pattern.as_deref(),
+                    _ => None,
+                };
+                wanted(site, files, has_own_files(context, site, name), pattern)
+            })
             .collect();
         let mut task =
             task(request, name, files, &sites.iter().map(|site| site.name()).collect_vec());
@@ -165,7 +177,7 @@ async fn tables(
     let (mut matrices, mut patterns) = (Vec::new(), Vec::new());
     for ((request, files, sites), outputs) in groups.into_iter().zip(readings) {
         let Some(outputs) = notes.defer(context, sites[0].name(), outputs)? else { continue };
-        let summary: table::Summary = fetch(context.runner, &outputs, "summary").await?;
+        let summary: table::TableSummary = fetch(context.runner, &outputs, "summary").await?;
         let keys = request
             .columns
             .into_iter()
@@ -196,13 +208,13 @@ async fn tables(
                     .map(|&file| no_match(site, &files[file], &summary.examples[file])),
             );
             let subjects = present(site, &found.present, notes);
-            let parts = vec![Part {
+            let parts = vec![MatrixPart {
                 artifact: output(&outputs, &format!("values.{at}"))?,
                 shape: found.shape,
             }];
             let origins =
                 (files.iter().zip(&summary.spans).zip(found.lines)).map(|((file, span), rows)| {
-                    Origin { file: file.path.clone(), columns: span.clone(), rows }
+                    Origin { files: [file.path.clone()].into(), columns: span.clone(), rows }
                 });
             if !subjects.is_empty() {
                 matrices.push(SiteMatrix {
@@ -216,6 +228,17 @@ async fn tables(
             }
         }
     }
+    report_unmatched(context, name, &patterns, notes);
+    Ok(matrices)
+}
+
+/// Each glob of `columns` or `drop` comes with its key, and with whether it matched at some site.
+pub(super) fn report_unmatched(
+    context: Context,
+    name: &str,
+    patterns: &[((&str, String), bool)],
+    notes: &mut Notes,
+) {
     let matched = patterns
         .iter()
         .filter(|(_, matched)| *matched)
@@ -237,12 +260,11 @@ async fn tables(
             )),
         }
     }
-    Ok(matrices)
 }
 
 fn table_request(
     context: Context,
-    site: &Site,
+    site: &SurveyedSite,
     name: &str,
     table: &TableModality,
     files: &[HashedFile],
@@ -290,7 +312,7 @@ pub(super) struct FoundArray {
 /// Looks at the sites at which the modality is an array.
 async fn find_arrays(
     context: Context<'_>,
-    sites: &[Site],
+    sites: &[SurveyedSite],
     name: &str,
     notes: &mut Notes,
 ) -> Result<Vec<FoundArray>, Failure> {
@@ -308,7 +330,7 @@ async fn find_arrays(
             variable: variable.clone(),
             missing: missing.to_vec(),
             join: Join::new(&data.cohort, id, site_column),
-            wanted: wanted(site, &files[1..], has_own_files(context, site, name)),
+            wanted: wanted(site, &files[1..], has_own_files(context, site, name), None),
             values: false,
         };
         asked.push((site, files, request));
@@ -320,7 +342,7 @@ async fn find_arrays(
     let mut arrays = Vec::new();
     for ((site, files, mut request), outputs) in asked.into_iter().zip(searches) {
         let Some(outputs) = notes.defer(context, site.name(), outputs)? else { continue };
-        let summary: array::Summary = fetch(context.runner, &outputs, "summary").await?;
+        let summary: array::ArraySummary = fetch(context.runner, &outputs, "summary").await?;
         let has_row = summary.rows.iter().map(Option::is_some).collect_vec();
         let subjects = present(site, &has_row, notes);
         if subjects.is_empty() {
@@ -342,10 +364,13 @@ async fn find_arrays(
 
 impl FoundArray {
     async fn read(&self, context: Context<'_>, name: &str) -> Result<SiteMatrix, Failure> {
-        let Wanted { site, people, lines } = &self.request.wanted;
+        let WantedSubjects { site, people, lines } = &self.request.wanted;
         let parts = people.chunks(Shape::rows_per_part(self.width)).map(|people| {
-            let wanted =
-                Wanted { site: site.clone(), people: people.to_vec(), lines: lines.clone() };
+            let wanted = WantedSubjects {
+                site: site.clone(),
+                people: people.to_vec(),
+                lines: lines.clone(),
+            };
             let mut task = task(
                 &ReadArray { wanted, values: true, ..self.request.clone() },
                 name,
@@ -366,7 +391,7 @@ impl FoundArray {
             schema,
             measured: None,
             origins: vec![Origin {
-                file: self.files[0].path.clone(),
+                files: [self.files[0].path.clone()].into(),
                 columns: 0..self.width,
                 rows: self.rows.clone(),
             }],
@@ -374,8 +399,8 @@ impl FoundArray {
     }
 }
 
-async fn read_part(context: Context<'_>, task: Task) -> Result<Part, Failure> {
+async fn read_part(context: Context<'_>, task: Task) -> Result<MatrixPart, Failure> {
     let outputs: Outputs = context.runner.run(task).await?;
-    let summary: array::Summary = fetch(context.runner, &outputs, "summary").await?;
-    Ok(Part { artifact: output(&outputs, "values")?, shape: summary.shape })
+    let summary: array::ArraySummary = fetch(context.runner, &outputs, "summary").await?;
+    Ok(MatrixPart { artifact: output(&outputs, "values")?, shape: summary.shape })
 }

@@ -103,6 +103,8 @@ pub enum Error {
          it must have either number"
     )]
     OutlierRows { rows: usize, kept: usize, volumes: usize },
+    #[error("is no usable file of FreeSurfer's statistics: {0}")]
+    Statistics(String),
     #[error("is no list of outliers, which has one column of zeros and ones")]
     NotOutliers,
     #[error("does not fit with the subject's first run: {0}")]

@@ -32,6 +32,7 @@ pub mod bold;
 mod coverage;
 mod encoding;
 mod error;
+pub mod freesurfer_stats;
 mod grid;
 mod image;
 mod layout;

@@ -262,7 +262,7 @@ fn public_single_site_studies_reach_a_report() {
     for (path, answers, expected, tested) in [
         ("cobre", &[][..], [72, 74, 0], &[142][..]),
         ("mlmh_schizophrenia/Chapter_19_data.csv", &[], [372, 368, 0], &[697]),
-        ("enigma_example", &["1", "0"], [10, 10, 0], &[20, 20, 20]),
+        ("enigma_example", &[], [10, 10, 0], &[20, 20, 20]),
     ] {
         let sandbox = real(path, answers);
         assert_eq!(classes(&sandbox), expected, "{path}");

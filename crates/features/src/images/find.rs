@@ -27,7 +27,14 @@ enum Input {
         has_outliers: bool,
     },
     Bold(Box<Bold>),
+    FreeSurfer {
+        folder: String,
+        parcellation: String,
+    },
 }
+
+/// This file of a FreeSurfer folder has the head's size and the surfaces' defects.
+pub const SEGMENTATION_STATS: &str = "aseg.stats";
 
 /// A subject's files for one extraction.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -121,10 +128,15 @@ impl Location {
         })
     }
 
+    pub fn of_freesurfer(folder: &str, parcellation: &str) -> Self {
+        Self(Input::FreeSurfer { folder: folder.to_owned(), parcellation: parcellation.to_owned() })
+    }
+
     /// Tells whether its paths lead each site to files of its own.
     pub fn is_by_site(&self) -> bool {
         let paths = match &self.0 {
             Input::Maps { runs, .. } | Input::Tables { runs, .. } => runs.templates(),
+            Input::FreeSurfer { folder, .. } => std::slice::from_ref(folder),
             Input::Bold(bold) => {
                 bold.path.as_ref().map_or(bold.fmriprep.as_slice(), Runs::templates)
             }
@@ -155,6 +167,9 @@ impl Location {
                 }
             }
             Input::Bold(bold) => roles = search.bold(bold)?,
+            Input::FreeSurfer { folder, parcellation } => {
+                search.statistics(folder, parcellation)?
+            }
         }
         Ok(SubjectPaths { paths: search.paths, roles })
     }
@@ -168,6 +183,36 @@ struct FileSearch<'a> {
 }
 
 impl FileSearch<'_> {
+    /// Finds the two files of a cortical parcellation or the one of a segmentation, and after them
+    /// [`SEGMENTATION_STATS`] if it is there.
+    fn statistics(&mut self, folder: &str, parcellation: &str) -> Result<(), NotFound> {
+        let stats = join(&self.folder.fill(folder).map_err(NotFound::Absent)?, "stats");
+        let cortex = |name: &str| files_of(&join(&stats, &format!("?h.{name}.stats")));
+        // FastSurfer adds `.mapped` to the name of a parcellation.
+        let candidates = [
+            cortex(parcellation),
+            vec![join(&stats, &format!("{parcellation}.stats"))],
+            cortex(&format!("{parcellation}.mapped")),
+        ];
+        let exists = |path: &String| self.folder.exists(path);
+        let Some(files) = candidates.iter().find(|files| exists(&files[0])) else {
+            let is_fastsurfer =
+                parcellation == "aparc" && exists(&cortex("aparc.DKTatlas.mapped")[0]);
+            let hint = " (for FastSurfer, set `parcellation = \"aparc.DKTatlas\"`)";
+            let path = &candidates[usize::from(parcellation.starts_with("aseg"))][0];
+            return Err(NotFound::file(&format!(
+                "{path}{}",
+                if is_fastsurfer { hint } else { "" }
+            )));
+        };
+        if let Some(right) = files[1..].iter().find(|path| !exists(path)) {
+            return Err(NotFound::file(right));
+        }
+        let figures = Some(join(&stats, SEGMENTATION_STATS)).filter(exists);
+        files.iter().chain(&figures).for_each(|path| _ = number(path, &mut self.paths));
+        Ok(())
+    }
+
     fn outliers(&mut self, series: &str) -> Option<usize> {
         let path = bids::outliers(series).filter(|path| self.folder.exists(path))?;
         Some(number(&path, &mut self.paths))

@@ -24,7 +24,7 @@ use std::rc::Rc;
 use orchestrator_imaging::{Error, ImageReader, Pairing, files_of};
 use serde::{Deserialize, Serialize};
 
-pub use find::{Location, NotFound, Roles, SubjectPaths};
+pub use find::{Location, NotFound, Roles, SEGMENTATION_STATS, SubjectPaths};
 pub use footprint::Footprint;
 pub use outcome::Outcome;
 pub use plan::Extraction;

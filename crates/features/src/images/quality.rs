@@ -6,7 +6,7 @@ use itertools::Itertools;
 use orchestrator_imaging::regional::FirstRow;
 use serde::{Deserialize, Serialize};
 
-use super::screen::Cell;
+use super::screen::ScreenedCell;
 
 /// The columns of `qc.tsv` after `site id modality`. The last needs all of a site's subjects.
 pub const QUALITY_COLUMNS: [&str; 10] = [
@@ -28,7 +28,7 @@ pub struct Quality {
     pub figures: BTreeMap<String, f64>,
     /// Worded alike for all subjects, so that they can be counted.
     pub warnings: Vec<String>,
-    pub screened: Vec<Cell>,
+    pub screened: Vec<ScreenedCell>,
     /// Those that may be headers, each with its file.
     pub first_rows: Vec<(usize, FirstRow)>,
 }
@@ -94,18 +94,26 @@ pub fn site_warnings(subjects: &[&Quality]) -> Vec<String> {
         ));
     }
 
-    let likeness = ascending("likeness");
-    if likeness.len() >= 8 {
-        // Tukey's far fence, but never so tight that a site of near twins has outliers.
-        let (lower, upper) = (likeness[likeness.len() / 4], likeness[3 * likeness.len() / 4]);
-        let fence = lower - (3.0 * (upper - lower)).max(0.1);
-        let unlike = likeness.partition_point(|&value| value < fence);
-        if unlike > 0 {
-            told.push(format!(
-                "{unlike} of {total} subjects look unlike the others; inspect those whose \
-                 `likeness` in qc.tsv is below {fence:.2}"
-            ));
-        }
+    if let Some((unlike, fence)) = far_below(&ascending("likeness"), 0.1) {
+        told.push(format!(
+            "{unlike} of {total} subjects look unlike the others; inspect those whose \
+             `likeness` in qc.tsv is below {fence:.2}"
+        ));
+    }
+    if let Some((flawed, fence)) = far_below(&ascending("euler"), 50.0) {
+        told.push(format!(
+            "{flawed} of {total} subjects have far more surface defects than the others; inspect \
+             those whose `euler` in qc.tsv is below {fence:.0}"
+        ));
     }
     told
+}
+
+/// Returns how many of the `ascending` values lie below Tukey's far fence, and that fence, if any
+/// do. The fence keeps a `margin`, so that a site of near twins has no outliers.
+fn far_below(ascending: &[f64], margin: f64) -> Option<(usize, f64)> {
+    let count = Some(ascending.len()).filter(|&count| count >= 8)?;
+    let (lower, upper) = (ascending[count / 4], ascending[3 * count / 4]);
+    let fence = lower - (3.0 * (upper - lower)).max(margin);
+    Some((ascending.partition_point(|&value| value < fence), fence)).filter(|&(below, _)| below > 0)
 }

@@ -14,7 +14,7 @@ const SAMPLE: usize = 2000;
 
 /// A cell of one of a subject's files that is taken as missing.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Cell {
+pub struct ScreenedCell {
     pub file: usize,
     pub row: usize,
     pub column: String,
@@ -27,7 +27,7 @@ fn cause_of(found: &[(f64, Cause)], value: f64) -> Option<Cause> {
 }
 
 /// Blanks each region's impossible values, and the volumes that are filled throughout.
-pub(super) fn series(series: &mut Series, file: usize, is_transposed: bool) -> Vec<Cell> {
+pub(super) fn series(series: &mut Series, file: usize, is_transposed: bool) -> Vec<ScreenedCell> {
     let Series { values, regions, lines, .. } = series;
     let (mut found, mut column) = (Vec::new(), Vec::new());
     for (region, mut series) in values.columns_mut().into_iter().enumerate() {
@@ -58,7 +58,7 @@ pub(super) fn series(series: &mut Series, file: usize, is_transposed: bool) -> V
                 (lines[volume], region.map_or(EVERY_REGION, |at| &regions[at].name).to_owned())
             }
         };
-        Cell { file, row, column, value, cause }
+        ScreenedCell { file, row, column, value, cause }
     };
     found.into_iter().map(cell).collect()
 }
@@ -79,7 +79,7 @@ fn filled_volumes(values: &Array2<f64>) -> Vec<usize> {
 }
 
 /// Blanks the impossible values off the diagonal, and the regions that had no signal.
-pub(super) fn square(square: &mut Square, file: usize) -> Vec<Cell> {
+pub(super) fn square(square: &mut Square, file: usize) -> Vec<ScreenedCell> {
     let both = |(i, j): (usize, usize)| [square.values[[i, j]], square.values[[j, i]]];
     let cells = square.pairs().flat_map(both).collect_vec();
     // Two regions may truly have no connection, however strong all others are.
@@ -92,7 +92,13 @@ pub(super) fn square(square: &mut Square, file: usize) -> Vec<Cell> {
             let value = square.values[[i, j]];
             if let Some(cause) = cause_of(&impossible, value).filter(|_| i != j) {
                 square.values[[i, j]] = f64::NAN;
-                found.push(Cell { file, row: square.lines[i], column: region, value, cause });
+                found.push(ScreenedCell {
+                    file,
+                    row: square.lines[i],
+                    column: region,
+                    value,
+                    cause,
+                });
             }
         }
     }
@@ -100,7 +106,7 @@ pub(super) fn square(square: &mut Square, file: usize) -> Vec<Cell> {
         square.values.row_mut(place).fill(f64::NAN);
         square.values.column_mut(place).fill(f64::NAN);
         let (row, column) = (square.lines[place], EVERY_REGION.to_owned());
-        found.push(Cell { file, row, column, value: 0.0, cause: Cause::Zero });
+        found.push(ScreenedCell { file, row, column, value: 0.0, cause: Cause::Zero });
     }
     found
 }
@@ -133,7 +139,7 @@ fn empty_regions(square: &Square) -> Vec<usize> {
 ///
 /// A map is too large to sort. A code is its least or its greatest value, so the screen judges
 /// those two beside a sample, and a suspect again beside the extremes of all other voxels.
-pub(super) fn map(map: &mut [f32], space: &Space, file: usize) -> Vec<Cell> {
+pub(super) fn map(map: &mut [f32], space: &Space, file: usize) -> Vec<ScreenedCell> {
     let mut found = Vec::new();
     let mut ends = extremes(map, f32::NAN);
     while let Some((code, rest)) = ends.into_iter().find_map(|suspect| {
@@ -158,7 +164,7 @@ pub(super) fn map(map: &mut [f32], space: &Space, file: usize) -> Vec<Cell> {
             1 => first,
             _ => format!("{first} and {} more {unit}", count - 1),
         };
-        found.push(Cell { file, row, column, value: code.into(), cause: Cause::Code });
+        found.push(ScreenedCell { file, row, column, value: code.into(), cause: Cause::Code });
         ends = rest;
     }
     found

@@ -6,7 +6,6 @@
 mod task;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::ops::Range;
 
 use futures::future::try_join_all;
 use itertools::Itertools;
@@ -17,30 +16,17 @@ use orchestrator_workflow::screen::{OtherUnits, Quantity, Screened};
 pub use task::KINDS;
 use task::{Flagged, Flags, Screen};
 
-use super::modality::SiteMatrix;
+use super::column_map::{ColumnSpan, spans};
+use super::context::Context;
+use super::notes::Notes;
 use super::schema::{Alignment, FeatureSchema};
-use super::selection::{Run, runs};
 use super::site::blank::Blank;
 use super::site::{globs, task_at};
-use super::{Context, Notes, Purpose};
+use super::site_matrix::SiteMatrix;
 use orchestrator_task::kind::{Kind, fetch, output};
 
 /// How many cells one task screens.
 const BLOCK: usize = 16 << 20;
-
-/// A file that gives some neighbouring columns of a site's matrix.
-pub(super) struct Origin {
-    pub file: String,
-    pub columns: Range<usize>,
-    /// For each row of the matrix, its line in a table or its row in an array.
-    pub rows: Vec<Option<usize>>,
-}
-
-/// The file that a cell of a site's matrix comes from, and its line or row there.
-fn locate(matrix: &SiteMatrix, row: usize, column: usize) -> Option<(&str, usize)> {
-    let mut origins = matrix.origins.iter().filter(|origin| origin.columns.contains(&column));
-    origins.find_map(|origin| Some((origin.file.as_str(), origin.rows[row]?)))
-}
 
 /// Makes impossible cells missing in `matrices`, and notes them. Other units at a site are a problem.
 pub(super) async fn screen(
@@ -52,25 +38,22 @@ pub(super) async fn screen(
     if matrices.is_empty() || matrices.iter().any(|matrix| matrix.origins.is_empty()) {
         return Ok(());
     }
-    let fixed = match context.purpose {
-        Purpose::Scoring { features, .. } => features.get(name).map(Vec::as_slice),
-        Purpose::Study => None,
-    };
+    let fixed = context.purpose.fixed_features(name);
     let alignment = Alignment::of(&matrices.iter().map(|it| &it.schema).collect_vec(), fixed);
     let width = alignment.schema.width();
     let columns_of = |positions: &Option<Vec<Option<usize>>>| match positions {
-        None => vec![Run { from: 0, to: 0, len: width }],
-        Some(positions) => runs(
+        None => vec![ColumnSpan { from: 0, to: 0, len: width }],
+        Some(positions) => spans(
             positions.iter().enumerate().filter_map(|(from, to)| Some(((*to)?, from))).sorted(),
         ),
     };
-    let runs = alignment.positions.iter().map(columns_of).collect_vec();
-    let mut flags = find(context, name, matrices, &runs, &alignment.schema).await?;
+    let spans = alignment.positions.iter().map(columns_of).collect_vec();
+    let mut flags = find(context, name, matrices, &spans, &alignment.schema).await?;
 
     let trusted =
         context.workflow.views().flat_map(|(_, data)| data.modalities[name].source.trusted());
     let trusted = globs(&trusted.collect_vec(), true)?;
-    let screening = Screening { context, name, schema: &alignment.schema, runs };
+    let screening = Screening { context, name, schema: &alignment.schema, spans };
     flags.columns.retain(|flagged| !trusted.is_match(screening.column_name(flagged.column)));
     flags.units.retain(|&(column, _)| !trusted.is_match(screening.column_name(column)));
     // Among thousands of columns, a few differ this much between sites by chance.
@@ -84,7 +67,7 @@ async fn find(
     context: Context<'_>,
     name: &str,
     matrices: &[SiteMatrix],
-    runs: &[Vec<Run>],
+    spans: &[Vec<ColumnSpan>],
     schema: &FeatureSchema,
 ) -> Result<Flags, Failure> {
     let (runner, width) = (context.runner, schema.width());
@@ -98,7 +81,7 @@ async fn find(
         let quantities = (start..).zip(names.iter().map(|name| Quantity::of(name)));
         let shapes = matrices.iter().map(|it| it.parts.iter().map(|part| part.shape).collect());
         Screen {
-            sites: shapes.zip(runs.iter().cloned()).collect(),
+            sites: shapes.zip(spans.iter().cloned()).collect(),
             quantities: quantities.filter(|&(_, quantity)| quantity != Quantity::Unknown).collect(),
             columns,
         }
@@ -132,7 +115,7 @@ struct Screening<'a> {
     name: &'a str,
     schema: &'a FeatureSchema,
     /// For each site, how its columns become those of `schema`.
-    runs: Vec<Vec<Run>>,
+    spans: Vec<Vec<ColumnSpan>>,
 }
 
 impl Screening<'_> {
@@ -145,8 +128,8 @@ impl Screening<'_> {
 
     /// Where a site that has a column of the modality keeps it in its matrix.
     fn own_column(&self, site: usize, column: usize) -> usize {
-        let runs = &self.runs[site];
-        let run = runs[runs.partition_point(|run| run.to + run.len <= column)];
+        let spans = &self.spans[site];
+        let run = spans[spans.partition_point(|run| run.to + run.len <= column)];
         run.from + column - run.to
     }
 
@@ -154,7 +137,7 @@ impl Screening<'_> {
         let (column, units) = found[0];
         let (matrix, own) = (&matrices[units.sites[0]], self.own_column(units.sites[0], column));
         let (file, row) =
-            (0..matrix.subjects.len()).find_map(|row| locate(matrix, row, own)).unwrap_or_default();
+            (0..matrix.subjects.len()).find_map(|row| matrix.locate(row, own)).unwrap_or_default();
         let others = match &found[1..] {
             [] => String::new(),
             more => format!(
@@ -190,7 +173,7 @@ impl Screening<'_> {
         for ((row, value, cause), column) in cells.sorted_by_key(|&((row, ..), _)| row) {
             let (site, part, in_part, at_site) = slots[row];
             let own = self.own_column(site, column);
-            let (file, row) = locate(&matrices[site], at_site, own).unwrap_or_default();
+            let (file, row) = matrices[site].locate(at_site, own).unwrap_or_default();
             by_part.entry((site, part)).or_default().push((in_part, own));
             let subject = &self.context.cohort.subjects[matrices[site].subjects[at_site]];
             notes.screened.push(Screened {

@@ -7,8 +7,8 @@ use orchestrator_task::Failure;
 use orchestrator_workflow::screen::{Cause, Findings, OtherUnits, Quantity, stretches};
 use serde::{Deserialize, Serialize};
 
-use crate::part::{Row, Shape};
-use crate::selection::{Run, read_runs};
+use crate::column_map::{ColumnSpan, read_spans};
+use crate::part::{FeatureRow, Shape};
 use crate::site::TaskKind;
 use orchestrator_task::kind::{Kind, encode};
 
@@ -16,7 +16,7 @@ use orchestrator_task::kind::{Kind, encode};
 #[derive(Serialize, Deserialize)]
 pub struct Screen {
     /// For each site, the shapes of its parts and how its columns become the modality's.
-    pub sites: Vec<(Vec<Shape>, Vec<Run>)>,
+    pub sites: Vec<(Vec<Shape>, Vec<ColumnSpan>)>,
     pub columns: Range<usize>,
     /// The columns whose names say something about their values, in order.
     pub quantities: Vec<(usize, Quantity)>,
@@ -57,10 +57,10 @@ pub const KINDS: &[TaskKind] = &[TaskKind::of::<Screen>(|task, inputs, _| {
 impl Screen {
     pub fn run(&self, inputs: &[Bytes]) -> Result<Flags, Failure> {
         let parts =
-            self.sites.iter().flat_map(|(shapes, runs)| shapes.iter().map(move |it| (it, runs)));
-        let mut rows: Vec<(Row, &[Run])> = Vec::new();
-        for ((shape, runs), bytes) in parts.zip(inputs) {
-            rows.extend(shape.rows(bytes)?.map(|row| (row, &runs[..])));
+            self.sites.iter().flat_map(|(shapes, spans)| shapes.iter().map(move |it| (it, spans)));
+        let mut rows: Vec<(FeatureRow, &[ColumnSpan])> = Vec::new();
+        for ((shape, spans), bytes) in parts.zip(inputs) {
+            rows.extend(shape.rows(bytes)?.map(|row| (row, &spans[..])));
         }
         let sites =
             stretches(self.sites.iter().map(|(shapes, _)| shapes.iter().map(|it| it.rows).sum()));
@@ -72,8 +72,8 @@ impl Screen {
         let (mut across, mut tile) = ([0.0; TILE], vec![0.0; TILE * rows.len()]);
         for start in self.columns.clone().step_by(TILE) {
             let across = &mut across[..TILE.min(self.columns.end - start)];
-            for (at, &(row, runs)) in rows.iter().enumerate() {
-                read_runs(row, runs, start, across);
+            for (at, &(row, spans)) in rows.iter().enumerate() {
+                read_spans(row, spans, start, across);
                 across
                     .iter()
                     .enumerate()

@@ -206,6 +206,10 @@ impl<'a> Access<'a> {
         }
     }
 
+    pub fn allows_column(&self, name: &str) -> bool {
+        self.columns.is_empty() || self.columns.is_match(name)
+    }
+
     pub fn allow_measure(&self, kind: &str) -> Result<(), Refusal> {
         match self.policy() {
             Some(Policy { measures, .. })
@@ -360,7 +364,7 @@ impl<'a> Access<'a> {
 
 impl Permission for Access<'_> {
     fn allow_column(&self, table: &str, name: &str) -> Result<(), String> {
-        if self.columns.is_empty() || self.columns.is_match(name) {
+        if self.allows_column(name) {
             return Ok(());
         }
         refuse(format!(

@@ -12,7 +12,7 @@ use orchestrator_workflow::{Problems, limits};
 use serde::{Deserialize, Serialize};
 
 use super::hashes::read_table;
-use super::join::{Join, Wanted};
+use super::join::{Join, WantedSubjects};
 use super::{Access, HashedFile};
 use crate::part::Shape;
 use orchestrator_task::kind::{Kind, decode, encode};
@@ -24,7 +24,7 @@ pub struct ReadArray {
     pub variable: Option<String>,
     pub missing: Vec<f64>,
     pub join: Join,
-    pub wanted: Wanted,
+    pub wanted: WantedSubjects,
     /// Whether to read the people's rows, into the output `values`, or only to find them.
     pub values: bool,
 }
@@ -36,7 +36,7 @@ impl Kind for ReadArray {
 
 /// The output `summary`.
 #[derive(Serialize, Deserialize)]
-pub struct Summary {
+pub struct ArraySummary {
     /// Each person's row of the array.
     pub rows: Vec<Option<usize>>,
     pub shape: Shape,
@@ -75,12 +75,12 @@ pub fn execute(task: &Task, _: &[Bytes], access: &Access) -> Result<Products, Fa
     };
     values.iter_mut().filter(|value| is_missing(**value)).for_each(|value| *value = f64::NAN);
     let (shape, bytes) = Shape::pack(&values, width);
-    let summary = Summary { rows, shape, example: keyed.example() };
+    let summary = ArraySummary { rows, shape, example: keyed.example() };
     Ok([("summary".to_owned(), encode(&summary)), ("values".to_owned(), bytes)].into())
 }
 
 #[derive(Debug, thiserror::Error)]
-enum Fault {
+enum ArrayFault {
     #[error("cannot be read: {0}")]
     Unreadable(#[from] std::io::Error),
     #[error("is not a readable .npz file: {0}")]
@@ -103,7 +103,7 @@ enum Fault {
     Infinite { row: usize, column: usize },
 }
 
-impl Fault {
+impl ArrayFault {
     fn describe(&self, array: &str, subjects: &str) -> String {
         match self {
             Self::Rows { expected, .. } => format!(
@@ -120,9 +120,9 @@ fn read(
     variable: Option<&str>,
     rows: usize,
     wanted: &[usize],
-) -> Result<(usize, Vec<f64>), Fault> {
+) -> Result<(usize, Vec<f64>), ArrayFault> {
     let (size, mut magic) = (file.metadata()?.len(), [0; 2]);
-    file.read_exact(&mut magic).map_err(|_| Fault::Header)?;
+    file.read_exact(&mut magic).map_err(|_| ArrayFault::Header)?;
     file.rewind()?;
     if &magic != b"PK" {
         let skip = |reader: &mut BufReader<File>, bytes| reader.seek_relative(bytes as i64);
@@ -135,10 +135,10 @@ fn read(
                 .trim_end_matches(".npy")
                 .to_owned())
         })
-        .collect::<Result<_, Fault>>()?;
+        .collect::<Result<_, ArrayFault>>()?;
     let chosen = names.iter().positions(|name| variable.is_none_or(|variable| variable == name));
-    let entry =
-        archive.by_index(chosen.exactly_one().map_err(|_| Fault::Variable(quote_some(&names)))?)?;
+    let entry = archive
+        .by_index(chosen.exactly_one().map_err(|_| ArrayFault::Variable(quote_some(&names)))?)?;
     // Deflate shrinks nothing by more than 1,032 times, whatever the archive claims.
     let size = entry.size().min(size.saturating_mul(1032));
     let skip = |reader: &mut BufReader<_>, bytes| {
@@ -154,25 +154,25 @@ fn read_npy<R: Read>(
     size: u64,
     rows: usize,
     wanted: &[usize],
-) -> Result<(usize, Vec<f64>), Fault> {
-    let header = Header::from_reader(&mut reader).map_err(|_| Fault::Header)?;
+) -> Result<(usize, Vec<f64>), ArrayFault> {
+    let header = Header::from_reader(&mut reader).map_err(|_| ArrayFault::Header)?;
     let descriptor = header.type_descriptor.as_string().map_or("record", String::as_str);
-    let element = Element::of(descriptor).ok_or_else(|| Fault::Type(descriptor.to_owned()))?;
+    let element = Element::of(descriptor).ok_or_else(|| ArrayFault::Type(descriptor.to_owned()))?;
     let (found, width) = match header.shape[..] {
         [found] => (found, 1),
         [found, width @ 1..=limits::FEATURES] => (found, width),
-        _ => return Err(Fault::Shape(header.shape)),
+        _ => return Err(ArrayFault::Shape(header.shape)),
     };
     if found != rows {
-        return Err(Fault::Rows { found, expected: rows });
+        return Err(ArrayFault::Rows { found, expected: rows });
     }
     if (rows * width * element.size) as u64 > size {
-        return Err(Fault::Truncated);
+        return Err(ArrayFault::Truncated);
     }
     let mut values = vec![0.0; wanted.len() * width];
     let fill = |reader: &mut R, bytes: &mut [u8]| {
         reader.read_exact(bytes).map_err(|cause| match cause.kind() {
-            std::io::ErrorKind::UnexpectedEof => Fault::Truncated,
+            std::io::ErrorKind::UnexpectedEof => ArrayFault::Truncated,
             _ => cause.into(),
         })
     };
@@ -199,7 +199,7 @@ fn read_npy<R: Read>(
         }
     }
     match values.iter().position(|value| value.is_infinite()) {
-        Some(at) => Err(Fault::Infinite { row: wanted[at / width], column: at % width }),
+        Some(at) => Err(ArrayFault::Infinite { row: wanted[at / width], column: at % width }),
         None => Ok((width, values)),
     }
 }

@@ -15,28 +15,30 @@ use crate::images::{Extraction, NotFound, Roles};
 use orchestrator_task::kind::Kind;
 
 #[derive(Serialize, Deserialize)]
-pub struct Inventory {
+pub struct TakeInventory {
     /// Empty for every site in the table, which only an embedded worker accepts.
     pub sites: Vec<String>,
-    pub common: Plan,
-    pub overrides: Vec<(String, Plan)>,
+    pub common: SitePlan,
+    pub overrides: Vec<(String, SitePlan)>,
     pub needs: Needs,
 }
 
-impl Kind for Inventory {
+impl Kind for TakeInventory {
     const NAME: &'static str = "inventory";
     const VERSION: u32 = 3;
 }
 
 /// What to look for at a site.
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Plan {
+pub struct SitePlan {
     pub(super) cohort: CohortBlock,
     pub(super) questions: Vec<(String, Question)>,
     pub(super) in_paths: Vec<(Key, String)>,
     /// The name, kind and paths of each table or array.
     pub(super) shared: Vec<(String, String, Vec<String>)>,
     pub extractions: Vec<Extraction>,
+    /// Each `freesurfer` modality has its name, its subjects' folder and its parcellation here.
+    pub(super) freesurfer: Vec<(String, String, String)>,
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -62,6 +64,8 @@ pub struct SiteListing {
     pub shared: BTreeMap<String, Result<Vec<HashedFile>, String>>,
     /// For each extraction, for each member.
     pub own: Vec<Vec<Result<SubjectFiles, NotFound>>>,
+    /// Each `freesurfer` modality has every member's files here.
+    pub freesurfer: BTreeMap<String, Vec<Result<SubjectFiles, NotFound>>>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -70,7 +74,7 @@ pub struct SubjectFiles {
     pub roles: Roles,
 }
 
-impl Plan {
+impl SitePlan {
     pub fn of(data: &Data) -> Result<Self, Failure> {
         let in_paths = data.templates().into_iter().flat_map(|(key, path)| {
             let columns = template::columns(path).unwrap_or_default();
@@ -86,12 +90,15 @@ impl Plan {
             in_paths: in_paths.unique_by(|(_, column)| column.clone()).collect(),
             shared: shared.filter(|(.., paths)| !paths.is_empty()).collect(),
             extractions: Extraction::plan(&data.images().collect_vec(), &data.bolds, data.rules)?,
+            freesurfer: (data.freesurfer())
+                .map(|(name, it)| (name.to_owned(), it.path.clone(), it.parcellation().to_owned()))
+                .collect(),
         })
     }
 }
 
-impl Inventory {
-    pub fn plan(&self, site: &str) -> &Plan {
+impl TakeInventory {
+    pub fn plan(&self, site: &str) -> &SitePlan {
         let overridden =
             self.overrides.iter().find(|(name, _)| casefold_code(name) == casefold_code(site));
         overridden.map_or(&self.common, |(_, plan)| plan)
@@ -100,7 +107,7 @@ impl Inventory {
 
 impl Listing {
     /// How a worker's answer differs from what was `asked` of it. No site may speak for another.
-    pub fn fault(&self, asked: &[String], inventory: &Inventory) -> Option<&'static str> {
+    pub fn fault(&self, asked: &[String], inventory: &TakeInventory) -> Option<&'static str> {
         let fits = |site: &SiteListing| {
             let (name, members) = (&site.rows.site, site.rows.members.len());
             (asked.is_empty() || asked.contains(name))
@@ -108,7 +115,11 @@ impl Listing {
                 && site.rivals.len() == members
                 && site.tables.len() == site.rows.tables.len()
                 && site.own.len() == inventory.plan(name).extractions.len()
-                && site.own.iter().all(|found| found.len() == members)
+                && site
+                    .own
+                    .iter()
+                    .chain(site.freesurfer.values())
+                    .all(|found| found.len() == members)
         };
         let is_whole = self.sites.len() == asked.len() || asked.is_empty();
         (self.problems.is_empty() && !(is_whole && self.sites.iter().all(fits)))

@@ -27,7 +27,7 @@ pub struct Join {
 
 /// The subjects of one site who are looked for.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Wanted {
+pub struct WantedSubjects {
     pub site: String,
     pub people: Vec<(String, Rivals)>,
     /// Where the table is the cohort's own: the people's lines, since `where` may have chosen
@@ -158,7 +158,7 @@ impl Keyed<'_> {
     }
 
     /// Each person's row, if there is one.
-    pub fn rows(&self, wanted: &Wanted, problems: &mut Problems) -> Vec<Option<usize>> {
+    pub fn rows(&self, wanted: &WantedSubjects, problems: &mut Problems) -> Vec<Option<usize>> {
         let (mut candidates, are_own) = self.candidates(&wanted.site);
         if let Some(lines) = &wanted.lines {
             let lines: HashSet<_> = lines.iter().collect();

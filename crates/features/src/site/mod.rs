@@ -3,7 +3,9 @@
 mod access;
 pub mod array;
 pub mod blank;
+mod column_choice;
 mod folder;
+pub mod freesurfer;
 mod hashes;
 pub mod inventory;
 pub mod join;
@@ -31,9 +33,10 @@ macro_rules! site_kinds {
 }
 
 pub const KINDS: &[TaskKind] = site_kinds![
-    inventory::Inventory => survey::execute,
+    inventory::TakeInventory => survey::execute,
     table::ReadTable => table::execute,
     array::ReadArray => array::execute,
+    freesurfer::ReadStatistics => freesurfer::execute,
     blank::Blank => blank::execute,
     subject::Extract => subject::extract,
     subject::Stack => subject::stack,

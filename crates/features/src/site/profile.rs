@@ -10,7 +10,7 @@ use orchestrator_workflow::cohort::Support;
 use serde::{Deserialize, Serialize};
 
 use super::Access;
-use crate::part::{Row, Shape, count_missing};
+use crate::part::{FeatureRow, Shape, count_missing};
 use orchestrator_task::kind::{Kind, encode};
 
 /// The inputs are the parts of the matrix.
@@ -31,8 +31,8 @@ impl Kind for Profile {
 
 /// The output `findings`.
 #[derive(Serialize, Deserialize)]
-pub struct Findings {
-    pub rows: Vec<RowFindings>,
+pub struct ProfileSummary {
+    pub rows: Vec<RowSummary>,
     /// Stretches of columns, and how many of the rows that stay miss each.
     pub gaps: Vec<(Range<usize>, usize)>,
     /// Stretches of columns in which the rows that stay have one value; none if they are too few.
@@ -42,7 +42,7 @@ pub struct Findings {
 }
 
 #[derive(Serialize, Deserialize)]
-pub struct RowFindings {
+pub struct RowSummary {
     /// The share that is missing, where that is too much.
     pub too_sparse: Option<f64>,
     /// Whether a cell is missing that others at the site have.
@@ -54,7 +54,7 @@ pub struct RowFindings {
 
 pub fn execute(task: &Task, inputs: &[Bytes], _: &Access) -> Result<Products, Failure> {
     let profile = Profile::of(task)?;
-    let rows: Vec<Row> = profile
+    let rows: Vec<FeatureRow> = profile
         .parts
         .iter()
         .zip(inputs)
@@ -76,9 +76,9 @@ pub fn execute(task: &Task, inputs: &[Bytes], _: &Access) -> Result<Products, Fa
 }
 
 impl Profile {
-    fn examine(&self, rows: &[Row], width: usize) -> Findings {
+    fn examine(&self, rows: &[FeatureRow], width: usize) -> ProfileSummary {
         let (mut values, mut gaps) = (vec![0.0; width], vec![0usize; width]);
-        let mut scan = |row: &Row| {
+        let mut scan = |row: &FeatureRow| {
             row.read(0, &mut values);
             let missing = count_missing(&values, f64::is_nan);
             if missing > 0 {
@@ -115,10 +115,10 @@ impl Profile {
         let staying: Vec<usize> = too_sparse.iter().positions(Option::is_none).collect();
         let lacking = gaps.iter().filter(|&&count| count == staying.len()).count();
 
-        let mut findings: Vec<RowFindings> = scanned
+        let mut findings: Vec<RowSummary> = scanned
             .into_iter()
             .zip(too_sparse)
-            .map(|((missing, fingerprint), too_sparse)| RowFindings {
+            .map(|((missing, fingerprint), too_sparse)| RowSummary {
                 too_sparse,
                 has_gaps: missing > lacking,
                 fingerprint,
@@ -138,7 +138,7 @@ impl Profile {
                 staying.iter().filter_map(|&at| Some((labels[at]?, rows[at]))).collect_vec();
             suspects(&labelled, width)
         });
-        Findings {
+        ProfileSummary {
             rows: findings,
             gaps: stretches(&gaps),
             constant: constant(&staying.iter().map(|&at| rows[at]).collect_vec(), width),
@@ -148,7 +148,7 @@ impl Profile {
 }
 
 /// The same whether the values are stored as f32 or as f64.
-fn fingerprint(row: &Row, values: &[f64]) -> Option<Digest> {
+fn fingerprint(row: &FeatureRow, values: &[f64]) -> Option<Digest> {
     /// So many different whole numbers, or half as many fractions, do not coincide by chance.
     const TELLING: usize = 6;
     let distinct = values
@@ -165,7 +165,7 @@ fn fingerprint(row: &Row, values: &[f64]) -> Option<Digest> {
     })
 }
 
-fn constant(rows: &[Row], width: usize) -> Vec<Range<usize>> {
+fn constant(rows: &[FeatureRow], width: usize) -> Vec<Range<usize>> {
     let is_constant = |column| {
         let mut values = rows.iter().map(|row| row.get(column)).filter(|value| !value.is_nan());
         rows.len() >= 3 && values.next().is_some_and(|first| values.all(|value| value == first))
@@ -174,7 +174,7 @@ fn constant(rows: &[Row], width: usize) -> Vec<Range<usize>> {
     stretches(&flags).into_iter().map(|(columns, _)| columns).collect()
 }
 
-fn suspects(rows: &[(bool, Row)], width: usize) -> Option<Vec<(usize, Support)>> {
+fn suspects(rows: &[(bool, FeatureRow)], width: usize) -> Option<Vec<(usize, Support)>> {
     let support = |column| {
         let cells = rows.iter().map(|(label, row)| (*label, row.get(column)));
         Some((column, Support::of(cells.filter(|(_, value)| !value.is_nan()))?))

@@ -71,7 +71,7 @@ pub fn extract(task: &Task, inputs: &[Bytes], access: &Access) -> Result<Product
     }
     settings.kinds().into_iter().try_for_each(|kind| access.allow_measure(kind))?;
     files.iter().try_for_each(|file| allow(access, &settings, &file.path))?;
-    let assets = Assets { names: &assets, contents: inputs };
+    let assets = AssetFiles { names: &assets, contents: inputs };
     let own = SiteFiles { access, files: &files };
     let (mut products, mut verdicts) = (Products::new(), Vec::new());
     if extent == Extent::Headers {
@@ -97,12 +97,12 @@ pub fn extract(task: &Task, inputs: &[Bytes], access: &Access) -> Result<Product
 }
 
 /// The files beside the workflow that a settings reads.
-pub struct Assets<'a> {
+pub struct AssetFiles<'a> {
     pub names: &'a [String],
     pub contents: &'a [Bytes],
 }
 
-impl Files for Assets<'_> {
+impl Files for AssetFiles<'_> {
     fn name(&self, file: usize) -> &str {
         self.names.get(file).map_or("", String::as_str)
     }

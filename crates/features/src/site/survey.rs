@@ -6,7 +6,8 @@ use std::io;
 
 use bytes::Bytes;
 use itertools::Itertools;
-use orchestrator_tables::{MAX_BYTES, Problem, Table, casefold, casefold_code, quote_some};
+use orchestrator_imaging::freesurfer_stats::FIGURES;
+use orchestrator_tables::{MAX_BYTES, Problem, Table, Writer, casefold, casefold_code, quote_some};
 use orchestrator_task::{Digest, Failure, Products, Task};
 use orchestrator_workflow::cohort::{
     CohortTable, Member, NA, Namesakes, Rivals, SiteRows, site_name_problem,
@@ -17,16 +18,18 @@ use orchestrator_workflow::{Key, key, limits, suggest, template};
 use super::access::Refusal;
 use super::folder::Finder;
 use super::hashes::{Hashes, read_table};
-use super::inventory::{Inventory, Listing, SiteListing, SubjectFiles};
+use super::inventory::{Listing, SiteListing, SubjectFiles, TakeInventory};
 use super::{Access, HashedFile};
-use crate::images::{Extraction, NotFound, SubjectPaths};
+use crate::images::{
+    Extraction, ExtractionSettings, Location, NotFound, SEGMENTATION_STATS, SubjectPaths,
+};
 use orchestrator_task::kind::{Kind, encode};
 
 /// The name of the only site of a study that names none.
 const ONLY_SITE: &str = "main";
 
 pub fn execute(task: &Task, _: &[Bytes], access: &Access) -> Result<Products, Failure> {
-    let inventory = Inventory::of(task)?;
+    let inventory = TakeInventory::of(task)?;
     if inventory.sites.is_empty() {
         access.allow_site("all")?;
     }
@@ -50,6 +53,7 @@ pub fn execute(task: &Task, _: &[Bytes], access: &Access) -> Result<Products, Fa
     for &(site, table) in tables.iter().unique_by(|&&(_, table)| table) {
         survey.tables[table].table.people(site).for_each(|(site, id)| namesakes.add(site, id));
     }
+    survey.add_freesurfer_figures(&tables, &namesakes)?;
     for (site, table) in tables {
         survey.list(site, table, &namesakes);
     }
@@ -59,15 +63,15 @@ pub fn execute(task: &Task, _: &[Bytes], access: &Access) -> Result<Products, Fa
 }
 
 struct Survey<'a> {
-    inventory: &'a Inventory,
+    inventory: &'a TakeInventory,
     access: &'a Access<'a>,
     hashes: Hashes,
     finder: Finder<'a>,
-    tables: Vec<Opened<'a>>,
+    tables: Vec<OpenedCohort<'a>>,
     listing: Listing,
 }
 
-struct Opened<'a> {
+struct OpenedCohort<'a> {
     block: &'a CohortBlock,
     table: CohortTable<'a>,
     digests: Vec<Digest>,
@@ -93,7 +97,11 @@ impl<'a> Survey<'a> {
             .collect::<Result<_, _>>()
             .map_err(|message| vec![(key(&["cohort", "table"]), message)])
             .and_then(|(tables, digests)| {
-                Ok(Opened { block, table: CohortTable::new(tables, block, self.access)?, digests })
+                Ok(OpenedCohort {
+                    block,
+                    table: CohortTable::new(tables, block, self.access)?,
+                    digests,
+                })
             });
         match opened {
             Ok(opened) => self.tables.push(opened),
@@ -141,7 +149,7 @@ impl<'a> Survey<'a> {
         let names = sites.iter().map(|&(site, _)| site).collect_vec();
         let tables =
             sites.iter().map(|&(_, table)| &self.tables[table]).unique_by(|it| it.table.name());
-        for Opened { table, block, .. } in tables.filter(|_| self.access.policy().is_none()) {
+        for OpenedCohort { table, block, .. } in tables.filter(|_| self.access.policy().is_none()) {
             self.listing.without_site.extend(table.without_site(&names));
             let name = table.name();
             let (listed, unlisted): (Vec<_>, Vec<_>) =
@@ -211,27 +219,74 @@ impl<'a> Survey<'a> {
         }
         let rivals: Vec<Rivals> =
             rows.members.iter().map(|member| namesakes.rivals(site, &member.id)).collect();
+        let people = rows.members.iter().zip(&rivals).collect_vec();
         let mut own = Vec::new();
-        for extraction in &plan.extractions {
-            let found = rows.members.iter().zip(&rivals);
-            let found =
-                found.map(|(member, &rivals)| self.own_files(site, member, rivals, extraction));
-            own.push(found.collect::<Result<_, _>>().unwrap_or_else(|refusal: Refusal| {
-                self.report(
-                    Some(site),
-                    key(&["modality", extraction.modalities.first().map_or("", String::as_str)]),
-                    refusal,
-                );
-                Vec::new()
-            }));
+        for Extraction { modalities, settings, location, .. } in &plan.extractions {
+            let name = modalities.first().map_or("", String::as_str);
+            own.push(self.own_files(site, name, &people, location, Some(settings)));
         }
-        self.listing.sites.push(SiteListing { rows, tables, rivals, shared, own });
+        let mut freesurfer = BTreeMap::new();
+        for (name, folder, parcellation) in &plan.freesurfer {
+            let location = Location::of_freesurfer(folder, parcellation);
+            freesurfer.insert(name.clone(), self.own_files(site, name, &people, &location, None));
+        }
+        self.listing.sites.push(SiteListing { rows, tables, rivals, shared, own, freesurfer });
+    }
+
+    /// Gives the cohort's tables those of FreeSurfer's figures that the workflow reads and that they
+    /// lack, from the folders of each site's first `freesurfer` modality.
+    fn add_freesurfer_figures(
+        &mut self,
+        sites: &[(&str, usize)],
+        namesakes: &Namesakes,
+    ) -> Result<(), Failure> {
+        for (table, sites) in sites.iter().map(|&(site, table)| (table, site)).into_group_map() {
+            let (opened, inventory) = (&mut self.tables[table], self.inventory);
+            let plans = sites.iter().map(|&site| (site, inventory.plan(site)));
+            let plans = plans.filter(|(_, plan)| !plan.freesurfer.is_empty()).collect_vec();
+            let is_lacking = |name: &&str| {
+                plans
+                    .iter()
+                    .any(|(_, plan)| opened.table.lacks(name, &plan.questions, &inventory.needs))
+            };
+            let lacking = FIGURES.iter().positions(is_lacking).collect_vec();
+            if lacking.is_empty() {
+                continue;
+            }
+            self.access.allow_measure("freesurfer")?;
+            let (mut figures, mut rows) =
+                (Writer::new(lacking.iter().map(|&at| FIGURES[at])), Vec::new());
+            for (site, plan) in plans {
+                let location = Location::of_freesurfer(&plan.freesurfer[0].1, "aseg");
+                for (row, member) in opened.table.paths_of(site, &plan.in_paths) {
+                    // The search for the modality reports what is refused or damaged, for members only.
+                    let found = self.finder.find(
+                        site,
+                        &member,
+                        namesakes.rivals(site, &member.id),
+                        &location,
+                    );
+                    let path = found.ok().and_then(|found| found.ok()?.paths.pop());
+                    let own = path.and_then(|path| super::freesurfer::figures(self.access, &path));
+                    lacking
+                        .iter()
+                        .fold(&mut figures, |row, &at| row.cell(own.and_then(|it| it[at])))
+                        .end_row();
+                    rows.push(row);
+                }
+            }
+            let bytes = figures.finish();
+            opened.digests.push(Digest::of(&bytes));
+            let table = Table::parse_result(SEGMENTATION_STATS, &bytes).map_err(Failure::system)?;
+            opened.table.join_derived(table, &rows);
+        }
+        Ok(())
     }
 
     fn rows(
         &self,
         site: &str,
-        Opened { table, block, .. }: &Opened,
+        OpenedCohort { table, block, .. }: &OpenedCohort,
     ) -> Result<SiteRows, Vec<(Key, String)>> {
         let refuse = |message: String| vec![(key(&["cohort", "site"]), message)];
         let (plan, name, files) = (self.inventory.plan(site), table.name(), table.rows_of(site));
@@ -306,31 +361,38 @@ impl<'a> Survey<'a> {
             .map(Ok)
     }
 
+    /// Finds and hashes each person's files for the modality `name`. Only FreeSurfer's statistics
+    /// come without `settings`.
     fn own_files(
         &mut self,
         site: &str,
-        member: &Member,
-        rivals: Rivals,
-        extraction: &Extraction,
-    ) -> Result<Result<SubjectFiles, NotFound>, Refusal> {
-        extraction
-            .settings
-            .kinds()
-            .into_iter()
-            .try_for_each(|kind| self.access.allow_measure(kind))?;
-        let SubjectPaths { paths, roles } =
-            match self.finder.find(site, member, rivals, &extraction.location)? {
-                Ok(found) => found,
-                Err(reason) => return Ok(Err(reason)),
-            };
-        for path in &paths {
-            super::subject::allow(self.access, &extraction.settings, path)?;
-        }
-        let files = paths.iter().map(|path| {
-            self.hashes
-                .of(self.access, path)
-                .map_err(|cause| NotFound::Unreadable(format!("{path}: cannot be read: {cause}")))
-        });
-        Ok(files.try_collect().map(|files| SubjectFiles { files, roles }))
+        name: &str,
+        people: &[(&Member, &Rivals)],
+        location: &Location,
+        settings: Option<&ExtractionSettings>,
+    ) -> Vec<Result<SubjectFiles, NotFound>> {
+        let kinds = settings.map_or(vec!["freesurfer"], ExtractionSettings::kinds);
+        let find = |&(member, &rivals): &(&Member, &Rivals)| {
+            kinds.iter().try_for_each(|kind| self.access.allow_measure(kind))?;
+            let SubjectPaths { paths, roles } =
+                match self.finder.find(site, member, rivals, location)? {
+                    Ok(found) => found,
+                    Err(reason) => return Ok(Err(reason)),
+                };
+            for (path, settings) in paths.iter().cartesian_product(settings) {
+                super::subject::allow(self.access, settings, path)?;
+            }
+            let files = paths.iter().map(|path| {
+                let unreadable =
+                    |cause| NotFound::Unreadable(format!("{path}: cannot be read: {cause}"));
+                self.hashes.of(self.access, path).map_err(unreadable)
+            });
+            Ok(files.try_collect().map(|files| SubjectFiles { files, roles }))
+        };
+        let found: Result<_, Refusal> = people.iter().map(find).collect();
+        found.unwrap_or_else(|refusal| {
+            self.report(Some(site), key(&["modality", name]), refusal);
+            Vec::new()
+        })
     }
 }

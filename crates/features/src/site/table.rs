@@ -14,9 +14,9 @@ use orchestrator_workflow::data::Conditions;
 use orchestrator_workflow::screen::{Findings, Quantity};
 use serde::{Deserialize, Serialize};
 
-use super::access::globs;
+use super::column_choice::ColumnChoice;
 use super::hashes::read_table;
-use super::join::{Join, Keyed, Wanted};
+use super::join::{Join, Keyed, WantedSubjects};
 use super::{Access, HashedFile};
 use crate::part::Shape;
 use orchestrator_task::kind::{Kind, decode, encode};
@@ -39,7 +39,7 @@ pub struct ReadTable {
     pub only: Option<BTreeSet<String>>,
     /// The names that no feature may have.
     pub labels: Vec<String>,
-    pub sites: Vec<Wanted>,
+    pub sites: Vec<WantedSubjects>,
 }
 
 impl Kind for ReadTable {
@@ -49,7 +49,7 @@ impl Kind for ReadTable {
 
 /// The output `summary`. The output `values.N` is the `N`th site's matrix.
 #[derive(Serialize, Deserialize)]
-pub struct Summary {
+pub struct TableSummary {
     pub names: Vec<String>,
     /// For each file, which of `names` it gives.
     pub spans: Vec<Range<usize>>,
@@ -74,7 +74,7 @@ pub struct SiteSummary {
 }
 
 /// One file's part of the features.
-struct Sheet {
+struct TableFile {
     table: Table,
     columns: Vec<usize>,
     labelling: Vec<String>,
@@ -85,7 +85,7 @@ struct Sheet {
     example: Option<String>,
 }
 
-impl Sheet {
+impl TableFile {
     fn names(&self) -> impl Iterator<Item = &String> {
         self.columns.iter().map(|&column| &self.table.header()[column])
     }
@@ -93,7 +93,7 @@ impl Sheet {
 
 /// The names of all features, and which of them each file gives. Files stand side by side, except
 /// that files with the same columns and with different people fill the same features.
-fn arrange(sheets: &[Sheet]) -> (Vec<String>, Vec<Range<usize>>) {
+fn arrange(sheets: &[TableFile]) -> (Vec<String>, Vec<Range<usize>>) {
     let (mut names, mut spans) = (Vec::new(), Vec::<Range<usize>>::new());
     for sheet in sheets {
         let is_continued = |span: &&Range<usize>| {
@@ -161,7 +161,7 @@ pub fn execute(task: &Task, _: &[Bytes], access: &Access) -> Result<Products, Fa
         };
         let strangers = spans.iter().positions(|span| !has_anyone(span)).collect();
         products.insert(format!("values.{site}"), bytes);
-        let lines = |sheet: &Sheet| {
+        let lines = |sheet: &TableFile| {
             let rows = sheet.rows[site].iter().zip(&present).filter(|(_, has)| **has);
             rows.map(|(row, _)| row.map(|row| sheet.table.row(row).line())).collect()
         };
@@ -173,7 +173,7 @@ pub fn execute(task: &Task, _: &[Bytes], access: &Access) -> Result<Products, Fa
     }
     let labelling = sheets.iter().flat_map(|sheet| sheet.labelling.clone()).unique().collect();
     let examples = sheets.into_iter().map(|sheet| sheet.example).collect();
-    let summary = Summary { names, spans, labelling, matched, sites, examples };
+    let summary = TableSummary { names, spans, labelling, matched, sites, examples };
     products.insert("summary".to_owned(), encode(&summary));
     problems.or(products).map_err(Failure::input)
 }
@@ -185,7 +185,7 @@ impl ReadTable {
         access: &Access,
         matched: &mut [bool],
         problems: &mut Problems,
-    ) -> Result<Option<Sheet>, Failure> {
+    ) -> Result<Option<TableFile>, Failure> {
         let mut table = table.with_missing(&self.missing);
         let original = rename(&mut table, &self.rename);
         let Some(mut keyed) = problems.note(self.join.key(&table, &original, access)) else {
@@ -196,20 +196,15 @@ impl ReadTable {
         else {
             return Ok(None);
         };
-        let patterns = globs(&[&self.columns[..], &self.drop].concat(), true)?;
+        let choice = ColumnChoice::new(&self.columns, &self.drop)?;
         let (mut columns, mut labelling) = (Vec::new(), Vec::new());
         for (column, name) in table.header().iter().enumerate() {
-            // `globs` makes two of each pattern.
-            let hits: Vec<usize> = patterns.matches(name).into_iter().map(|hit| hit / 2).collect();
-            hits.iter().for_each(|&hit| matched[hit] = true);
-            let is_wanted = (self.columns.is_empty() || !hits.is_empty())
-                && hits.iter().all(|&hit| hit < self.columns.len());
-            if !is_wanted
-                || self.only.as_ref().is_some_and(|only| !only.contains(&casefold(name)))
+            let Some(is_named) = choice.judge(name, matched) else { continue };
+            if self.only.as_ref().is_some_and(|only| !only.contains(&casefold(name)))
                 || column == keyed.id
                 || Some(column) == keyed.site
                 || table.is_index(column)
-                || (hits.is_empty() && chosen_by.contains(&column))
+                || (!is_named && chosen_by.contains(&column))
             {
                 continue;
             }
@@ -233,7 +228,7 @@ impl ReadTable {
         }
         let rows = self.sites.iter().map(|wanted| keyed.rows(wanted, problems)).collect();
         let (people, example) = (keyed.people(), keyed.example());
-        Ok(Some(Sheet { table, columns, labelling, rows, people, example }))
+        Ok(Some(TableFile { table, columns, labelling, rows, people, example }))
     }
 
     /// Applies `where`, and returns the columns that it names.

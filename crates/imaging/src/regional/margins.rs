@@ -45,7 +45,7 @@ impl FirstRow {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Row {
+enum FirstRowKind {
     Labels,
     /// Nothing speaks for labels, except perhaps other files.
     LikelyData,
@@ -113,12 +113,12 @@ impl Sheet {
         }
     }
 
-    fn act_on(&mut self, row: Row) -> Option<FirstRow> {
-        if row == Row::Labels {
+    fn act_on(&mut self, row: FirstRowKind) -> Option<FirstRow> {
+        if row == FirstRowKind::Labels {
             self.take_first(Axis(0));
         }
-        matches!(row, Row::LikelyData | Row::Doubtful)
-            .then(|| FirstRow::of(self.values.view(), row == Row::Doubtful))
+        matches!(row, FirstRowKind::LikelyData | FirstRowKind::Doubtful)
+            .then(|| FirstRow::of(self.values.view(), row == FirstRowKind::Doubtful))
     }
 
     /// An empty first column is a spreadsheet's margin, or a region without a signal.
@@ -182,16 +182,20 @@ fn counts_rows(values: ArrayView2<f64>) -> bool {
                 || (column.len() > LONG_RISE && rises(column))))
 }
 
-fn judge_series(values: ArrayView2<f64>, known: &KnownRegions) -> Row {
+fn judge_series(values: ArrayView2<f64>, known: &KnownRegions) -> FirstRowKind {
     let (row, rest) = (values.row(0), values.slice(s![1.., ..]));
     if row.len() < 2 || !row.iter().all(|&value| is_whole(value)) {
-        return Row::Data;
+        return FirstRowKind::Data;
     }
     let chance = chance_of_whole(rest, row.len());
     if !are_labels(row) {
         // A volume that was filled holds one value, or that and the zeros of empty regions.
         let distinct: HashSet<i64> = row.iter().map(|&value| value as i64).collect();
-        return if chance < 1e-6 && distinct.len() > 2 { Row::Doubtful } else { Row::Data };
+        return if chance < 1e-6 && distinct.len() > 2 {
+            FirstRowKind::Doubtful
+        } else {
+            FirstRowKind::Data
+        };
     }
     let is_outside = |(&value, column): (&f64, ArrayView1<f64>)| {
         let (low, high) = column.fold((f64::MAX, f64::MIN), |(l, h), &v| (v.min(l), v.max(h)));
@@ -206,21 +210,21 @@ fn judge_series(values: ArrayView2<f64>, known: &KnownRegions) -> Row {
         || (is_expected && (row.len() > 2 || is_unlike || chance < 0.05))
         || (rises_alone && row.len() >= if is_unlike { 5 } else { LONG_RISE })
     {
-        Row::Labels
+        FirstRowKind::Labels
     } else if is_expected || is_unlike || chance < 0.05 {
-        Row::Doubtful
+        FirstRowKind::Doubtful
     } else {
-        Row::LikelyData
+        FirstRowKind::LikelyData
     }
 }
 
 /// A symmetric matrix under a header and beside an index is again a symmetric matrix, so its shape
 /// says nothing.
-fn judge_square(values: ArrayView2<f64>, known: &KnownRegions) -> Row {
+fn judge_square(values: ArrayView2<f64>, known: &KnownRegions) -> FirstRowKind {
     let (row, column) = (values.slice(s![0, 1..]), values.slice(s![1.., 0]));
     let (corner, rest) = (values[[0, 0]], values.slice(s![1.., 1..]));
     if !are_labels(row) || !are_labels(column) || known.count() == Some(values.nrows()) {
-        return Row::Data;
+        return FirstRowKind::Data;
     }
     let diagonal = rest.diag();
     let is_odd_corner = match corner.is_nan() {
@@ -235,10 +239,10 @@ fn judge_square(values: ArrayView2<f64>, known: &KnownRegions) -> Row {
         || (is_rising && row.len() >= LONG_RISE)
         || (is_count(row) && is_count(column) && (corner.is_nan() || row[0] == 0.0))
     {
-        Row::Labels
+        FirstRowKind::Labels
     } else if is_count(row) || (is_rising && row.len() >= 5) {
-        Row::Doubtful
+        FirstRowKind::Doubtful
     } else {
-        Row::LikelyData
+        FirstRowKind::LikelyData
     }
 }

@@ -56,7 +56,7 @@ struct Sheet {
 
 /// What a file of several arrays is searched for.
 #[derive(Clone, Copy)]
-struct Wanted<'a> {
+struct WantedArray<'a> {
     variable: Option<&'a str>,
     is_square: bool,
 }
@@ -76,12 +76,12 @@ impl Sheet {
             let known = Arrangement { variable: None, header, index, transpose };
             return Ok((cifti::read(&bytes, is_square)?, bytes, known));
         }
-        let wanted = Wanted { variable: stated.variable.as_deref(), is_square };
+        let wanted = WantedArray { variable: stated.variable.as_deref(), is_square };
         Ok((Self::parse(file, &bytes, wanted)?, bytes, stated.clone()))
     }
 
     /// Tells the format from the contents, which have been inflated.
-    fn parse(file: &str, bytes: &[u8], wanted: Wanted) -> Result<Self, Error> {
+    fn parse(file: &str, bytes: &[u8], wanted: WantedArray) -> Result<Self, Error> {
         if bytes.starts_with(b"\x93NUMPY") {
             numpy::array(bytes).map(Self::of)
         } else if numpy::is_archive(bytes) {
@@ -152,7 +152,7 @@ impl Sheet {
     }
 }
 
-impl Wanted<'_> {
+impl WantedArray<'_> {
     /// The place of the wanted array among those of a file, given their names and shapes.
     fn among(self, arrays: &[(&str, &[usize])]) -> Result<usize, Error> {
         let only = |keep: &dyn Fn(&str, [usize; 2]) -> bool| {

@@ -8,7 +8,7 @@ use ndarray_npy::ReadableElement;
 use ndarray_npy::npy::header::Header;
 use orchestrator_tables::MAX_BYTES;
 
-use super::{Wanted, not_two_axes, two_axes};
+use super::{WantedArray, not_two_axes, two_axes};
 use crate::Error;
 
 fn damaged(cause: impl std::fmt::Display) -> Error {
@@ -47,7 +47,7 @@ pub(super) fn is_archive(bytes: &[u8]) -> bool {
     rest.get(..u16::from_le_bytes([*low, *high]).into()).is_some_and(|name| name.ends_with(b".npy"))
 }
 
-pub(super) fn archived(bytes: &[u8], wanted: Wanted) -> Result<Array2<f64>, Error> {
+pub(super) fn archived(bytes: &[u8], wanted: WantedArray) -> Result<Array2<f64>, Error> {
     let mut archive = zip::ZipArchive::new(Cursor::new(bytes)).map_err(damaged)?;
     let mut arrays = Vec::new();
     for at in 0..archive.len() {

@@ -47,7 +47,7 @@ pub(super) struct JoinedColumn<'a> {
 pub(super) struct Files<'a> {
     pub tables: Vec<Table>,
     /// The header of each file, as it was before `rename`.
-    originals: Vec<Vec<String>>,
+    pub originals: Vec<Vec<String>>,
     block: &'a CohortBlock,
     pub permission: &'a dyn Permission,
     pub id: JoinedColumn<'a>,

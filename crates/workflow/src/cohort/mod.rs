@@ -7,6 +7,7 @@
 mod assemble;
 mod columns;
 mod copies;
+mod derived;
 mod files;
 mod ids;
 mod labels;

@@ -17,10 +17,10 @@ use crate::{Key, Keyed, Problems, key};
 
 /// A cohort table, renamed and sorted into sites.
 pub struct CohortTable<'a> {
-    files: Files<'a>,
-    block: &'a CohortBlock,
+    pub(super) files: Files<'a>,
+    pub(super) block: &'a CohortBlock,
     /// Records by folded site. Those without one are under the empty name.
-    by_site: BTreeMap<String, Vec<usize>>,
+    pub(super) by_site: BTreeMap<String, Vec<usize>>,
 }
 
 /// What one site's table says. It holds only the columns that the workflow needs.

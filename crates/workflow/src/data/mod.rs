@@ -12,7 +12,7 @@ use serde::Serialize;
 
 pub use cohort::{ClassRule, CohortBlock, Contrast, Question, Unreadable};
 pub use condition::{Condition, Conditions, Text};
-pub use modality::{ArrayModality, Modality, Source, TableModality};
+pub use modality::{ArrayModality, FreeSurferModality, Modality, Source, TableModality};
 pub use target::TargetBlock;
 
 use crate::images::{Bold, ImageModality};
@@ -69,6 +69,13 @@ impl Data {
         self.modalities.iter().map(|(name, modality)| (name, modality.source.wording())).collect()
     }
 
+    pub fn freesurfer(&self) -> impl Iterator<Item = (&str, &FreeSurferModality)> {
+        self.modalities.iter().filter_map(|(name, modality)| match &modality.source {
+            Source::Freesurfer(folders) => Some((name.as_str(), folders)),
+            _ => None,
+        })
+    }
+
     pub fn images(&self) -> impl Iterator<Item = (&str, &ImageModality)> {
         self.modalities.iter().filter_map(|(name, modality)| match &modality.source {
             Source::Image(image) => Some((name.as_str(), image.as_ref())),
@@ -82,7 +89,9 @@ impl Data {
         let bolds = self.bolds.iter().map(|(name, bold)| (key(&["bold", name]), bold.templates()));
         let images =
             self.images().map(|(name, image)| (key(&["modality", name]), image.templates()));
-        spread(bolds.chain(images))
+        let folders =
+            self.freesurfer().map(|(name, it)| (key(&["modality", name]), vec![&*it.path]));
+        spread(bolds.chain(images).chain(folders))
     }
 
     /// Lists the masks, atlases and other files in the workflow's folder, with the key of the block

@@ -2,6 +2,7 @@
 
 use indexmap::IndexMap;
 use itertools::Itertools;
+use orchestrator_imaging::freesurfer_stats::StatsMeasure;
 use orchestrator_imaging::measure::Wording;
 use schemars::JsonSchema;
 use serde::de::Error;
@@ -27,6 +28,8 @@ pub enum Source {
     Table(Box<TableModality>),
     /// A NumPy array of subjects × features.
     Array(ArrayModality),
+    /// Gives regional statistics from each subject's FreeSurfer or FastSurfer folder.
+    Freesurfer(FreeSurferModality),
     #[serde(untagged)]
     Image(Box<ImageModality>),
 }
@@ -40,6 +43,9 @@ pub struct TableModality {
     pub sheet: Option<String>,
     /// The column of ids. Default: the cohort's, else `id`, else the first.
     pub id: Option<String>,
+    /// Says how the table spells an id, if it adds to it, as in `"sub-{id}_T1w"`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub id_pattern: Option<String>,
     /// The column of sites. Default: the cohort's, else `site`, if the table has one.
     pub site: Option<String>,
     /// Globs of the columns that are features. Default: all but ids, sites and indices.
@@ -84,6 +90,45 @@ pub struct ArrayModality {
     pub trusted: List<Text>,
 }
 
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct FreeSurferModality {
+    /// Names each subject's folder, which holds `stats/`.
+    pub path: String,
+    pub measure: StatsMeasure,
+    /// Names the file of statistics without its hemisphere and ending, such as `aparc.a2009s` or
+    /// `aseg`. The default is `aparc`, or `aseg` for a measure that only a segmentation has.
+    pub parcellation: Option<String>,
+    /// Only the features that match one of these globs are used. By default all are.
+    #[serde(default)]
+    pub columns: List<String>,
+    /// The features that match one of these globs are left out.
+    #[serde(default)]
+    pub drop: List<String>,
+    /// The features that match one of these globs are used as they are, even where their values
+    /// look like failed measurements.
+    #[serde(default, skip_serializing_if = "<[_]>::is_empty")]
+    pub trusted: List<String>,
+}
+
+impl FreeSurferModality {
+    pub fn parcellation(&self) -> &str {
+        use StatsMeasure::{Max, Mean, Min, Range, Std, Totals, Voxels};
+        let is_segmented = matches!(self.measure, Voxels | Mean | Std | Min | Max | Range | Totals);
+        let named = self.parcellation.as_deref().map(|name| name.trim_end_matches(".stats"));
+        named.unwrap_or(if is_segmented { "aseg" } else { "aparc" })
+    }
+
+    fn wording(&self) -> Wording {
+        let (measure, parcellation) = (self.measure.wording(), self.parcellation());
+        let of = if self.measure == StatsMeasure::Totals { "in" } else { "of each region of" };
+        Wording::cited(
+            format!("the {measure} {of} FreeSurfer's [ref] `{parcellation}`"),
+            "Fischl B (2012). FreeSurfer. NeuroImage 62, 774–781.",
+        )
+    }
+}
+
 impl Modality {
     pub const DEFAULT_MAX_MISSING: f64 = 0.2;
 }
@@ -93,6 +138,7 @@ impl Source {
         match self {
             Self::Table(_) => "table",
             Self::Array(_) => "array",
+            Self::Freesurfer(_) => "freesurfer",
             Self::Image(image) => image.kind(),
         }
     }
@@ -102,6 +148,7 @@ impl Source {
         match self {
             Self::Table(_) => Wording::uncited("the columns of a table"),
             Self::Array(_) => Wording::uncited("a ready-made array of features"),
+            Self::Freesurfer(folders) => folders.wording(),
             Self::Image(image) => image.wording(),
         }
     }
@@ -111,6 +158,7 @@ impl Source {
         match self {
             Self::Table(table) => table.trusted.to_vec(),
             Self::Array(array) => array.trusted.iter().map(|glob| glob.0.clone()).collect(),
+            Self::Freesurfer(folders) => folders.trusted.to_vec(),
             Self::Image(_) => Vec::new(),
         }
     }
@@ -120,7 +168,7 @@ impl Source {
         match self {
             Self::Table(table) => table.path.iter().map(String::as_str).collect(),
             Self::Array(array) => vec![&array.path, &array.subjects],
-            Self::Image(_) => Vec::new(),
+            Self::Freesurfer(_) | Self::Image(_) => Vec::new(),
         }
     }
 }
@@ -144,10 +192,11 @@ impl Modality {
             match kind.as_str() {
                 "table" => Source::Table(Deserialize::deserialize(Value::Object(keys))?),
                 "array" => Source::Array(Deserialize::deserialize(Value::Object(keys))?),
+                "freesurfer" => Source::Freesurfer(Deserialize::deserialize(Value::Object(keys))?),
                 _ => {
                     let images = ImageModality::kinds().join("`, `");
                     return Err(Error::custom(format!(
-                        "unknown variant `{kind}`, expected one of `table`, `array`, `{images}`"
+                        "unknown variant `{kind}`, expected one of `table`, `array`, `freesurfer`, `{images}`"
                     )));
                 }
             }

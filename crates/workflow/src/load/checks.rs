@@ -5,7 +5,7 @@ use orchestrator_tables::{casefold, casefold_code, is_missing};
 
 use super::suggest;
 use crate::cohort::{NA, covariates, site_name_problem};
-use crate::data::{Data, Question};
+use crate::data::{Data, Question, Source};
 use crate::{Key, Keyed, Workflow, analysis, effects, images, key, limits, template};
 
 /// Lists the problems, each with its key and with the site whose overrides may have caused it.
@@ -185,6 +185,24 @@ fn check_files(data: &Data, found: &mut Keyed) {
         if paths.is_empty() && modality.source.kind() == "table" {
             found.push((at("path"), "name at least one table".to_owned()));
         }
+        let names_id = |text: &str| {
+            template::columns(text).is_ok_and(|all| all.iter().any(|&it| it != "site"))
+        };
+        match &modality.source {
+            Source::Freesurfer(folders) if !names_id(&folders.path) => {
+                found.push((
+                    at("path"),
+                    "name each subject's folder, as in \"subjects/{id}\"".to_owned(),
+                ));
+            }
+            Source::Table(table)
+                if table.id_pattern.as_ref().is_some_and(|it| !it.contains("{id}")) =>
+            {
+                found
+                    .push((at("id_pattern"), "it needs `{id}`, as in \"sub-{id}_T1w\"".to_owned()));
+            }
+            _ => {}
+        }
         shared.extend(paths.into_iter().map(|path| (at("path"), path)));
     }
     for (key, path) in shared {
@@ -193,7 +211,7 @@ fn check_files(data: &Data, found: &mut Keyed) {
             Ok(_) if path.contains("stats") => found.push((
                 key,
                 "one table must hold all of a site's subjects, so only `{site}` can stand in braces; \
-                 collect each subject's FreeSurfer stats into one with `aparcstats2table` or `asegstats2table`"
+                 to read each subject's FreeSurfer folder, use `kind = \"freesurfer\"` with the folder as `path`"
                     .to_owned(),
             )),
             Ok(_) => found.push((

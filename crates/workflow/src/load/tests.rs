@@ -119,7 +119,7 @@ fn the_schema_knows_every_kind_of_modality() {
     let kinds =
         schema["properties"]["modality"]["additionalProperties"]["anyOf"].as_array().unwrap();
     let (_each, kinds) = kinds.split_last().unwrap();
-    assert_eq!(kinds.len(), 2 + crate::images::ImageModality::kinds().len());
+    assert_eq!(kinds.len(), 3 + crate::images::ImageModality::kinds().len());
     assert!(kinds.iter().all(|kind| kind["properties"]["max_missing"].is_object()));
 }
 

@@ -12,7 +12,7 @@ use super::columns::{holds_numbers, is_counter, missing_codes, named, values};
 use super::draft::{Draft, list, text};
 use super::files::Listing;
 use super::joined::Joined;
-use super::{features, scans, words};
+use super::{features, scans, table_layouts, words};
 
 /// A label has no more values than this.
 const MAX_GROUPS: usize = 12;
@@ -144,7 +144,7 @@ impl<'a> Cohort<'a> {
         self.site.map_or(1, |site| values(self.table, site).len())
     }
 
-    pub fn write(&self, draft: &mut Draft) {
+    pub fn write(&self, draft: &mut Draft, listing: &Listing) {
         draft.block("cohort");
         match self.joined {
             Some(joined) => joined.write(draft),
@@ -165,6 +165,14 @@ impl<'a> Cohort<'a> {
             ),
         }
         match self.label {
+            Some(label) if self.follows_enigma(label, listing) => {
+                draft.key("label", text(self.name(label)), "");
+                draft.key("case", "1".to_owned(), "as ENIGMA's protocols code it");
+                draft.key("control", "0".to_owned(), "");
+                draft.note(
+                    "`case` is 1 and `control` is 0, as ENIGMA's protocols code `Dx`".to_owned(),
+                );
+            }
             Some(label) => self.write_classes(draft, label),
             None => write_unknown_classes(draft),
         }
@@ -177,6 +185,13 @@ impl<'a> Cohort<'a> {
             draft.option("where", "{ mean_fd = { max = 0.2 } }".to_owned(), "keeps only some rows");
         }
         self.write_groups(draft);
+    }
+
+    /// Numbers are no labels to guess at, unless the table and its neighbours follow a protocol.
+    fn follows_enigma(&self, label: usize, listing: &Listing) -> bool {
+        [self.id, label].map(|column| self.name(column)) == ["SubjID", "Dx"]
+            && values(self.table, label).keys().eq(["0", "1"])
+            && listing.tables.iter().any(|(_, table)| table_layouts::enigma(table).is_some())
     }
 
     fn write_groups(&self, draft: &mut Draft) {

@@ -15,6 +15,10 @@ pub struct Draft {
     /// For the terminal: what only the user can answer, and choices that they may not expect.
     messages: Vec<String>,
     modalities: Vec<String>,
+    /// These covariates come from the subjects' own files, and not from the cohort's table.
+    pub derived_confounds: Vec<&'static str>,
+    /// The features of these modalities grow with the head, whose size is in the column beside them.
+    pub head_sizes: Vec<(String, String)>,
     /// The workflow's folder, and the data folder.
     home: PathBuf,
     data: PathBuf,
@@ -41,8 +45,16 @@ fn path_in(folder: &Path, path: &Path) -> String {
 
 impl Draft {
     pub fn new(name: &str, home: PathBuf, data: PathBuf) -> Self {
-        let mut draft =
-            Self { text: String::new(), messages: Vec::new(), modalities: Vec::new(), home, data };
+        let (messages, modalities, derived_confounds, head_sizes) = Default::default();
+        let mut draft = Self {
+            text: String::new(),
+            messages,
+            modalities,
+            derived_confounds,
+            head_sizes,
+            home,
+            data,
+        };
         draft.comment(
             "Written by `orchestrator init`. Read it through, then run `orchestrator check` on it.",
         );
@@ -147,12 +159,14 @@ impl Draft {
             ));
         }
         let sites = cohort.map_or(1, Cohort::sites);
-        let Confounds { usable: covariates, remarks } =
+        let Confounds { usable: mut confounds, remarks } =
             cohort.map(Confounds::of).unwrap_or_default();
+        confounds.extend(&self.derived_confounds);
+        let head_sizes = self.head_sizes.clone();
         self.comment(
             "\nEvery step is fitted on training subjects alone, and C is chosen in an inner loop.",
         );
-        if !covariates.is_empty() {
+        if !confounds.is_empty() {
             self.comment("`combat` keeps the effects of its covariates, and `residualize` then removes them.");
             self.comment("Subjects who lack a covariate are left out of a model, and listed.");
         }
@@ -161,6 +175,8 @@ impl Draft {
             self.note(reason);
         }
         for name in modalities {
+            let head_size = head_sizes.iter().filter(|(own, _)| own == name).map(|(_, it)| &**it);
+            let covariates: Vec<&str> = confounds.iter().copied().chain(head_size).collect();
             self.block(&format!("model.{name}"));
             self.key("modality", text(name), "");
             self.text += "steps = [\n";
@@ -197,9 +213,9 @@ impl Draft {
             self.key("scheme", text(scheme), remark);
             self.option("permutations", "1000".to_owned(), "for p-values");
         }
-        if !covariates.is_empty() {
+        if !confounds.is_empty() {
             self.block("statistics");
-            self.key("confounds", list(&covariates), "each model is also tested beyond these");
+            self.key("confounds", list(&confounds), "each model is also tested beyond these");
         }
     }
 

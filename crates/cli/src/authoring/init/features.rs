@@ -5,14 +5,15 @@ use std::path::{Path, PathBuf};
 
 use indexmap::{IndexMap, IndexSet};
 use itertools::Itertools;
-use orchestrator_tables::Table;
+use orchestrator_tables::{Table, quote_some};
 use orchestrator_workflow::cohort::bare_id;
+use orchestrator_workflow::screen::is_head_size;
 
 use super::cohort::{Cohort, is_about_people};
 use super::columns::{holds_numbers, is_counter, missing_codes, named, values};
 use super::draft::{Draft, list, text};
 use super::files::{Listing, site_template};
-use super::words;
+use super::{table_layouts, words};
 
 /// A table of unfamiliar names needs this many numeric columns to pass for features.
 const MANY_COLUMNS: usize = 5;
@@ -33,7 +34,7 @@ pub fn id_column(table: &Table, ids: &HashSet<String>) -> Option<(usize, usize)>
     (2 * rows > table.len().min(ids.len())).then_some((column, rows))
 }
 
-struct Found<'a> {
+struct FeatureTable<'a> {
     /// The file's name without its hemisphere, so that `lh` and `rh` become one modality.
     name: String,
     paths: Vec<PathBuf>,
@@ -41,18 +42,25 @@ struct Found<'a> {
     table: (&'a Table, usize),
     /// Where the default would not find it.
     id: Option<&'a str>,
+    /// The table spells an id so, if it adds to it.
+    id_pattern: Option<String>,
     drop: IndexSet<&'a str>,
     missing: BTreeSet<String>,
     features: usize,
 }
 
-impl<'a> Found<'a> {
+impl<'a> FeatureTable<'a> {
     fn of(path: &'a Path, table: &'a Table, id: usize, cohort: &Cohort) -> Option<Self> {
         let is_cohort = cohort.has_rows_in(path);
         let [site, label] = [cohort.site, cohort.label].map(|it| table.find(cohort.name(it?)));
         let is_skipped = |column| column == id || table.is_index(column) || Some(column) == site;
+        let enigma = table_layouts::enigma(table).filter(|_| !is_cohort);
+        let is_summary = |column: usize| {
+            enigma.is_some() && table_layouts::ENIGMA_SUMMARIES.contains(&&*table.header()[column])
+        };
         let is_feature = |&column: &usize| {
             Some(column) != label
+                && !is_summary(column)
                 && !words::is_about_the_person(&table.header()[column])
                 && holds_numbers(table, column)
                 && !table.counts_rows(column)
@@ -73,12 +81,14 @@ impl<'a> Found<'a> {
             !["", "lh", "rh", "table", "csv", "tsv", "txt", "xlsx", "xls", "gz"].contains(word)
         });
         let name = if is_cohort { String::new() } else { words.collect::<Vec<_>>().join("_") };
+        let name = enigma.map(str::to_owned).or(table_layouts::cat12(path, table)).unwrap_or(name);
         let is_default = table.find(cohort.name(cohort.id)).or(table.find("id")).unwrap_or(0) == id;
         Some(Self {
             name,
             paths: vec![path.to_owned()],
             table: (table, id),
             id: Some(table.header()[id].as_str()).filter(|name| !is_default && !name.is_empty()),
+            id_pattern: None,
             drop: drop.into_iter().map(|column| table.header()[column].as_str()).collect(),
             missing: missing_codes(table).into_iter().collect(),
             features: features.len(),
@@ -135,6 +145,17 @@ impl<'a> Found<'a> {
         let paths = self.paths.iter().map(|path| draft.data_path(path)).join(", ");
         draft.key("path", if self.paths.len() == 1 { paths } else { format!("[{paths}]") }, "");
         self.id.into_iter().for_each(|id| draft.key("id", text(id), ""));
+        if let Some(pattern) = self.id_pattern.as_ref().filter(|&pattern| pattern != "{id}") {
+            draft.key("id_pattern", text(pattern), "the table names each scan's file");
+        }
+        let is_size = matches!(table_layouts::enigma(self.table.0), Some("area" | "subcortical"))
+            || self.name.ends_with("_Vgm");
+        let head_size = (0..cohort.table.header().len()).find(|&column| {
+            is_head_size(cohort.name(column)) && holds_numbers(cohort.table, column)
+        });
+        draft.head_sizes.extend(
+            head_size.filter(|_| is_size).map(|it| (name.clone(), cohort.name(it).to_owned())),
+        );
         // Where the cohort has visits too, its own `where` chooses among these.
         let has_visits = |table| named(table, words::VISIT, |_| true).is_some();
         if !self.ids().all_unique() && (cohort.has_unique_ids() || !has_visits(cohort.table)) {
@@ -158,14 +179,35 @@ impl<'a> Found<'a> {
 /// Writes a modality for each, and returns their names.
 pub fn write(draft: &mut Draft, listing: &Listing, cohort: &Cohort) -> Vec<String> {
     let ids = cohort.bare_ids();
-    let mut found: Vec<Found> = Vec::new();
-    for (path, table) in listing.tables.iter().filter(|(path, _)| path.starts_with(&listing.root)) {
+    let mut found: Vec<FeatureTable> = Vec::new();
+    // DPABI summarises each subject's head motion in this folder.
+    let is_here = |path: &Path| {
+        path.starts_with(&listing.root) && !path.iter().any(|it| it == "RealignParameter")
+    };
+    let tables = || listing.tables.iter().filter(|(path, _)| is_here(path));
+    let of_cat12 =
+        tables().filter_map(|(path, table)| table_layouts::cat12(path, table)).collect_vec();
+    let (usual, unused): (Vec<_>, Vec<_>) =
+        of_cat12.iter().partition(|it| table_layouts::is_usual_in_cat12(it, &of_cat12));
+    if !usual.is_empty() && !unused.is_empty() {
+        draft.note(format!("these tables of CAT12's are not used: {}", quote_some(&unused)));
+    }
+    for (path, table) in tables() {
+        let cat12 = table_layouts::cat12(path, table);
+        if cat12.as_ref().is_some_and(|name| !usual.is_empty() && !usual.contains(&name)) {
+            continue;
+        }
+        let id_pattern = cat12.and_then(|_| table_layouts::id_pattern(table, cohort.ids()));
         let id = match cohort.joined {
+            _ if id_pattern.is_some() => Some(0),
             None if path == cohort.path => Some(cohort.id),
             Some(_) if cohort.has_rows_in(path) => table.find(cohort.name(cohort.id)),
             _ => id_column(table, &ids).map(|(column, _)| column),
         };
-        let Some(next) = id.and_then(|id| Found::of(path, table, id, cohort)) else { continue };
+        let Some(next) = id.and_then(|id| FeatureTable::of(path, table, id, cohort)) else {
+            continue;
+        };
+        let next = FeatureTable { id_pattern, ..next };
         match found.iter_mut().find(|other| other.is_other_hemisphere(&next)) {
             Some(other) => {
                 other.features += next.features;
@@ -174,10 +216,11 @@ pub fn write(draft: &mut Draft, listing: &Listing, cohort: &Cohort) -> Vec<Strin
             None => found.push(next),
         }
     }
-    let mut alike = IndexMap::<_, Vec<Found>>::new();
+    let mut alike = IndexMap::<_, Vec<FeatureTable>>::new();
     for found in found {
         alike.entry((found.table.0.header(), found.paths.len())).or_default().push(found);
     }
-    let merged = alike.into_values().flat_map(|alike| Found::merge(alike, cohort)).collect_vec();
+    let merged =
+        alike.into_values().flat_map(|alike| FeatureTable::merge(alike, cohort)).collect_vec();
     merged.into_iter().map(|found| found.write(draft, cohort)).collect()
 }

@@ -12,6 +12,8 @@ const MAX_DEPTH: usize = 6;
 /// A folder with more tables than this has one for each subject.
 const MAX_TABLES_IN_FOLDER: usize = 40;
 const MAX_TABLES: usize = 200;
+/// These folders of a FreeSurfer subject hold hundreds of files, which would use up the entries.
+const BESIDE_STATS: [&str; 7] = ["mri", "surf", "label", "scripts", "tmp", "touch", "trash"];
 const MAX_TABLE_BYTES: u64 = 256 << 20;
 
 pub struct Listing {
@@ -79,9 +81,16 @@ impl Listing {
             {
                 continue;
             }
+            let has = |name: &str| names.iter().any(|own| own == name);
+            // HALFpipe's working directory keeps its intermediate files and its reports so.
+            let skipped = match (has("stats") && has("mri"), has("spec.json")) {
+                (true, _) => &BESIDE_STATS[..],
+                (_, true) => &["nipype", "reports", "rawdata"],
+                _ => &[],
+            };
             let visible = names
                 .iter()
-                .filter(|name| !name.starts_with(['.', '~']))
+                .filter(|name| !name.starts_with(['.', '~']) && !skipped.contains(&name.as_str()))
                 .map(|name| format!("{folder}{name}"));
             let (folders, files): (Vec<_>, Vec<_>) =
                 visible.partition(|path| self.root.join(path).is_dir());

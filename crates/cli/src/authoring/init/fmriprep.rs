@@ -10,14 +10,19 @@ use super::draft::{Draft, list, text};
 use super::files::Listing;
 
 /// Always written, since runs that differ in them must not be mixed.
-const STATED: [&str; 3] = ["task", "space", "res"];
+const STATED: [&str; 4] = ["task", "space", "res", "den"];
 /// Written only where a subject has several: sessions may be named by date, and acquisitions by site.
 const IF_NEEDED: [&str; 3] = ["ses", "acq", "rec"];
 
 pub struct Fmriprep {
     folder: PathBuf,
     choices: Vec<Choice>,
-    mask: Option<PathBuf>,
+    runs: Runs,
+}
+
+enum Runs {
+    Volumes { mask: Option<PathBuf> },
+    Surfaces { atlas: Option<PathBuf> },
 }
 
 /// The value of an entity that is proposed.
@@ -28,7 +33,7 @@ struct Choice {
     remark: String,
 }
 
-fn entity<'a>(file: &'a str, key: &str) -> Option<&'a str> {
+pub fn entity<'a>(file: &'a str, key: &str) -> Option<&'a str> {
     file.rsplit('/').next()?.split('_').find_map(|part| part.strip_prefix(key)?.strip_prefix('-'))
 }
 
@@ -64,12 +69,42 @@ impl Choice {
 }
 
 impl Fmriprep {
-    pub fn find(listing: &Listing) -> Option<Self> {
-        let is_run = |file: &&String| {
-            file.contains("_desc-preproc_bold.nii")
-                && entity(file, "space").is_some_and(|space| space.starts_with("MNI"))
+    /// Returns the runs in a standard volume and those on a standard surface, as far as they exist.
+    pub fn find(listing: &Listing) -> Vec<Self> {
+        let in_space = |ending: &str, space: &str| -> Vec<&String> {
+            let is_run = |file: &&String| {
+                file.trim_end_matches(".gz").ends_with(ending) && entity(file, "space").is_some_and(|own| own.starts_with(space))
+                    // XCP-D describes its runs as denoised.
+                    && entity(file, "desc").is_none_or(|desc| desc == "preproc")
+            };
+            listing.files.iter().filter(is_run).collect()
         };
-        let mut runs: Vec<&String> = listing.files.iter().filter(is_run).collect();
+        let mask = |runs: &[&String]| {
+            let masks =
+                runs.iter().map(|run| run.replace("_desc-preproc_bold", "_desc-brain_mask"));
+            Runs::Volumes {
+                mask: masks.map(|mask| listing.root.join(mask)).find(|mask| mask.is_file()),
+            }
+        };
+        let dense = in_space("_bold.dtseries.nii", "fsLR");
+        let atlas =
+            listing.files.iter().find(|file| file.ends_with(".dlabel.nii") && !dense.is_empty());
+        let atlas =
+            |_: &[&String]| Runs::Surfaces { atlas: atlas.map(|file| listing.root.join(file)) };
+        let surfaces =
+            if dense.is_empty() { in_space("_bold.func.gii", "fsaverage") } else { dense.clone() };
+        let volumes = in_space("_desc-preproc_bold.nii", "MNI");
+        [Self::of(listing, volumes, mask), Self::of(listing, surfaces, atlas)]
+            .into_iter()
+            .flatten()
+            .collect()
+    }
+
+    fn of(
+        listing: &Listing,
+        mut runs: Vec<&String>,
+        kind: impl Fn(&[&String]) -> Runs,
+    ) -> Option<Self> {
         let above = |run: &str| -> PathBuf {
             run.split('/').take_while(|part| !part.starts_with("sub-")).collect()
         };
@@ -79,17 +114,17 @@ impl Fmriprep {
             runs.retain(|run| entity(run, key).unwrap_or_default() == choice.value);
             choices.push(choice);
         }
-        let masks = runs.iter().map(|run| run.replace("_desc-preproc_bold", "_desc-brain_mask"));
         Some(Self {
             folder: listing.root.join(above(runs.first()?)).components().collect(),
             choices,
-            mask: masks.map(|mask| listing.root.join(mask)).find(|mask| mask.is_file()),
+            runs: kind(&runs),
         })
     }
 
     /// Writes the cleaning and its modalities, and returns their names.
     pub fn write(&self, draft: &mut Draft) -> Vec<String> {
-        draft.block("bold.cleaned");
+        let bold = if matches!(self.runs, Runs::Volumes { .. }) { "cleaned" } else { "surface" };
+        draft.block(&format!("bold.{bold}"));
         let folder = draft.data_path(&self.folder);
         draft.key("fmriprep", folder, "");
         for Choice { key, value, remark } in &self.choices {
@@ -103,12 +138,17 @@ impl Fmriprep {
                 draft.note(format!("`{key}` is {}: {remark}", text(value)));
             }
         }
-        match &self.mask {
-            Some(mask) => {
+        match &self.runs {
+            Runs::Surfaces { .. } => {
+                draft.option("mesh", text("hemi-?_midthickness.surf.gii"), "for ReHo and smoothing")
+            }
+            Runs::Volumes { mask: Some(mask) } => {
                 let mask = draft.asset_path(mask);
                 draft.key("mask", mask, "one subject's; the template's or a group mask is better");
             }
-            None => draft.ask("mask", "which brain mask, in the space of the runs?"),
+            Runs::Volumes { mask: None } => {
+                draft.ask("mask", "which brain mask, in the space of the runs?")
+            }
         }
         draft.comment("A usual cleaning of resting runs. Decide for yourself on \"global\" and on the limits.");
         draft.key("regress", list(&["motion24", "white_matter", "csf"]), "");
@@ -117,19 +157,35 @@ impl Fmriprep {
         draft.option("drop", "5".to_owned(), "volumes from the start");
         draft.option("scrub_fd", "0.5".to_owned(), "mm");
         draft.option("max_mean_fd", "0.5".to_owned(), "mm");
-        let names = ["alff", "reho"].map(|kind| {
-            let name = draft.modality(kind);
+        let mut names = Vec::new();
+        let mut modality = |draft: &mut Draft, name: &str, kind: &str| {
+            names.push(draft.modality(name));
             draft.key("kind", text(kind), "");
-            draft.key("bold", text("cleaned"), "");
-            draft.key("smooth_fwhm", "6".to_owned(), "mm");
-            name
-        });
-        draft.comment("\nConnectivity needs an atlas of your choice, beside this workflow:\n[modality.connectivity]");
-        for (key, value) in
-            [("kind", "connectivity"), ("bold", "cleaned"), ("atlas", "atlas.nii.gz")]
-        {
+            draft.key("bold", text(bold), "");
+        };
+        let example = match &self.runs {
+            Runs::Volumes { .. } => {
+                for kind in ["alff", "reho"] {
+                    modality(draft, kind, kind);
+                    draft.key("smooth_fwhm", "6".to_owned(), "mm");
+                }
+                "atlas.nii.gz"
+            }
+            Runs::Surfaces { atlas } => {
+                modality(draft, "surface_alff", "alff");
+                if let Some(atlas) = atlas {
+                    modality(draft, "surface_connectivity", "connectivity");
+                    draft.key("atlas", draft.asset_path(atlas), "the first that was found");
+                    return names;
+                }
+                let is_dense = self.choices.iter().any(|choice| choice.value == "fsLR");
+                if is_dense { "atlas.dlabel.nii" } else { "?h.aparc.annot" }
+            }
+        };
+        draft.comment(&format!("\nConnectivity needs an atlas of your choice, beside this workflow:\n[modality.{bold}_connectivity]"));
+        for (key, value) in [("kind", "connectivity"), ("bold", bold), ("atlas", example)] {
             draft.option(key, text(value), "");
         }
-        names.into()
+        names
     }
 }

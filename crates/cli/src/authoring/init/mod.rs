@@ -10,8 +10,11 @@ mod draft;
 mod features;
 mod files;
 mod fmriprep;
+mod freesurfer;
 mod joined;
+mod pipelines;
 mod scans;
+mod table_layouts;
 mod words;
 
 use std::fs;
@@ -27,7 +30,7 @@ use joined::Joined;
 
 use crate::running::note;
 
-/// Write a commented starter workflow for a table, a folder of tables or an fMRIPrep folder.
+/// Write a commented starter workflow for a table, a folder of tables, or a pipeline's output folder.
 #[derive(clap::Args)]
 pub struct Init {
     /// A table of participants, or a folder.
@@ -62,24 +65,28 @@ impl Init {
             home,
             data,
         );
-        let bold = fmriprep::Fmriprep::find(&listing);
+        let bolds = fmriprep::Fmriprep::find(&listing);
         let first = Cohort::find(&listing);
         let joined = first.as_ref().and_then(|first| Joined::around(first, &listing, &mut draft));
         let cohort = first.map(|first| joined.as_ref().map_or(first, Joined::cohort));
         match &cohort {
-            Some(cohort) => cohort.write(&mut draft),
-            None if bold.is_some() => cohort::write_unknown(&mut draft),
+            Some(cohort) => cohort.write(&mut draft, &listing),
+            None if !bolds.is_empty() || freesurfer::is_in(&listing) => {
+                cohort::write_unknown(&mut draft)
+            }
             None => return Err(listing.no_cohort(&self.path).into()),
         }
         let mut modalities = Vec::new();
         if let Some(cohort) = &cohort {
             modalities.extend(features::write(&mut draft, &listing, cohort));
         }
-        match &bold {
-            Some(bold) => modalities.extend(bold.write(&mut draft)),
-            None => modalities.extend(
-                cohort.iter().flat_map(|cohort| scans::write(&mut draft, &listing, cohort)),
-            ),
+        let mut patterns =
+            cohort.as_ref().map(|it| scans::patterns(&listing, it)).unwrap_or_default();
+        modalities.extend(freesurfer::write(&mut draft, &listing, cohort.as_ref(), &patterns));
+        modalities.extend(pipelines::write(&mut draft, &listing, &mut patterns));
+        modalities.extend(bolds.iter().flat_map(|bold| bold.write(&mut draft)));
+        if bolds.is_empty() && cohort.is_some() {
+            modalities.extend(scans::write(&mut draft, &listing, patterns));
         }
         draft.analysis(&modalities, cohort.as_ref());
 

@@ -9,8 +9,11 @@ use super::files::Listing;
 /// How many of the patterns of images are suggested.
 const SUGGESTIONS: usize = 3;
 
-/// Paths with `{id}` in place of a subject's id, and how many files follow each.
-pub fn patterns(listing: &Listing, cohort: &Cohort) -> BTreeMap<String, usize> {
+/// These are paths with `{id}` in place of a subject's id, each with the number of files that
+/// follow it.
+pub type Patterns = BTreeMap<String, usize>;
+
+pub fn patterns(listing: &Listing, cohort: &Cohort) -> Patterns {
     let sites = cohort.table.rows().filter_map(|row| {
         Some((row.value(cohort.id)?, cohort.site.and_then(|site| row.value(site))))
     });
@@ -24,7 +27,11 @@ pub fn patterns(listing: &Listing, cohort: &Cohort) -> BTreeMap<String, usize> {
             .or_else(|| unpadded.get(span.trim_start_matches('0')).filter(|_| span.len() > 2))
     };
     let mut patterns = BTreeMap::new();
-    for file in listing.files.iter().filter(|file| is_series(file) || is_image(file)) {
+    for file in listing
+        .files
+        .iter()
+        .filter(|file| is_series(file) || is_image(file) || file.ends_with(".stats"))
+    {
         let breaks: Vec<usize> = file
             .match_indices(|c: char| c.is_ascii_punctuation() || c == ' ')
             .map(|(at, _)| at)
@@ -37,30 +44,36 @@ pub fn patterns(listing: &Listing, cohort: &Cohort) -> BTreeMap<String, usize> {
                 .take(4)
                 .map(move |&end| &file[start..end])
         });
-        let Some(id) = spans.filter(|span| site_of(span).is_some()).max_by_key(|span| span.len())
-        else {
-            continue;
-        };
+        // In `sub-02_ses-01`, the id is the number that follows `sub-`.
+        let is_subject = |span: &str| file.contains(&format!("sub-{span}"));
+        let ids = spans.filter(|span| site_of(span).is_some());
+        let Some(id) = ids.max_by_key(|span| (span.len(), is_subject(span))) else { continue };
+        let prefix = if is_subject(id) && id.len() < 4 { "sub-" } else { "" };
         let part = |part: &str| {
             if site_of(id) == Some(&Some(part)) {
                 "{site}".to_owned()
             } else {
-                part.replace(id, "{id}")
+                part.replace(&format!("{prefix}{id}"), &format!("{prefix}{{id}}"))
             }
         };
         *patterns.entry(file.split('/').map(part).collect::<Vec<_>>().join("/")).or_default() += 1;
     }
-    patterns.retain(|_, &mut files| files >= 2 && 10 * files >= sites.len());
+    patterns.retain(|_, &mut files| files >= 2 && 10 * files >= sites.len().min(1000));
     patterns
 }
 
-fn is_series(file: &str) -> bool {
+pub fn is_series(file: &str) -> bool {
     let file = file.to_lowercase();
     let file = file.trim_end_matches(".gz");
     let is_table = [".tsv", ".csv", ".txt", ".mat", ".npy"].iter().any(|end| file.ends_with(end));
     let is_motion =
         ["confounds", "dfile", "motion", "volreg"].iter().any(|word| file.contains(word));
+    // DPABI keeps its matrices and the order of its regions beside the series.
+    let is_derived = ["roicorrelation_", "roi_orderkey_", "roi_centerofmass_"]
+        .iter()
+        .any(|it| file.contains(it));
     !is_motion
+        && !is_derived
         && (file.ends_with(".1d")
             || (is_table && ["timeseries", "roisignals"].iter().any(|word| file.contains(word))))
 }
@@ -71,9 +84,10 @@ fn is_image(file: &str) -> bool {
 
 /// Writes a modality for region time series and returns the names. What an image shows cannot be
 /// told from its name, so images are only suggested.
-pub fn write(draft: &mut Draft, listing: &Listing, cohort: &Cohort) -> Vec<String> {
+pub fn write(draft: &mut Draft, listing: &Listing, mut patterns: Patterns) -> Vec<String> {
+    patterns.retain(|pattern, _| is_series(pattern) || is_image(pattern));
     let (series, images): (Vec<_>, Vec<_>) =
-        patterns(listing, cohort).into_iter().partition(|(pattern, _)| is_series(pattern));
+        patterns.into_iter().partition(|(pattern, _)| is_series(pattern));
     let mut names = Vec::new();
     // DPABI saves each subject's series twice, as text and for MATLAB.
     let has_twin = |pattern: &str| {

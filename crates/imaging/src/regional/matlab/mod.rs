@@ -5,7 +5,7 @@ mod level5;
 
 use ndarray::{Array2, ShapeBuilder};
 
-use super::{Sheet, Wanted, not_two_axes, two_axes};
+use super::{Sheet, WantedArray, not_two_axes, two_axes};
 use crate::Error;
 use crate::limits::MAX_REGIONS;
 
@@ -28,7 +28,7 @@ fn damaged(cause: impl std::fmt::Display) -> Error {
     Error::Matrix(format!("it is a damaged MATLAB file ({cause:.200}); copy or save it again"))
 }
 
-pub(super) fn read(bytes: &[u8], wanted: Wanted) -> Result<Sheet, Error> {
+pub(super) fn read(bytes: &[u8], wanted: WantedArray) -> Result<Sheet, Error> {
     // The header ends with the format's version and the byte order.
     if matches!(bytes.get(124..128), Some(b"\0\x02IM" | b"\x02\0MI")) {
         return choose(hdf5::variables(bytes)?, Lists::new(), wanted);
@@ -38,7 +38,7 @@ pub(super) fn read(bytes: &[u8], wanted: Wanted) -> Result<Sheet, Error> {
     choose(variables, lists, wanted)
 }
 
-fn choose(mut variables: Vec<Variable>, lists: Lists, wanted: Wanted) -> Result<Sheet, Error> {
+fn choose(mut variables: Vec<Variable>, lists: Lists, wanted: WantedArray) -> Result<Sheet, Error> {
     // A struct beside a matrix holds settings, as CONN's and DPABI's do.
     let is_plain = |variable: &Variable| !variable.name.contains('.');
     let has_plain = variables.iter().any(|one| is_plain(one) && two_axes(&one.shape).is_some());
