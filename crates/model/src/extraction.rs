@@ -8,7 +8,7 @@ use itertools::Itertools;
 use orchestrator_imaging::Rules;
 use orchestrator_tables::{casefold, quote_some};
 use orchestrator_workflow::Workflow;
-use orchestrator_workflow::data::{Data, Modality, Source};
+use orchestrator_workflow::data::{Data, FreeSurferModality, Modality, Source};
 use orchestrator_workflow::images::{Bold, is_template};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -222,6 +222,11 @@ fn relocated(saved: &Modality, own: &Modality) -> Option<Modality> {
             }
             (Source::Array(own), Source::Array(saved)) => {
                 own.trusted.0.extend_from_slice(&saved.trusted)
+            }
+            (Source::Freesurfer(own), Source::Freesurfer(saved)) => {
+                let trusted = [&own.trusted[..], &saved.trusted].concat();
+                *own = FreeSurferModality { path: own.path.clone(), ..saved.clone() };
+                own.trusted.0 = trusted;
             }
             _ => {}
         }

@@ -10,7 +10,6 @@ use std::ops::Range;
 
 use orchestrator_imaging::Layout;
 use orchestrator_imaging::atlas::Atlas;
-use orchestrator_imaging::nifti::{self, Storage};
 use serde::{Deserialize, Serialize};
 
 use crate::{SavedSchema, UsedFeatures};
@@ -23,6 +22,8 @@ pub const REGIONS: &str = "regions";
 pub const LEI_REGIONS: &str = "lei-regions";
 /// This names the kind of file that shows how stable the weights are.
 pub const STABILITY: &str = "stability";
+/// A volume is a `map`, and this names the kind of file that has a value for each vertex.
+const SURFACE_MAP: &str = "surface-map";
 const PATTERN: &str = "pattern";
 
 /// This holds a value for each feature.
@@ -75,11 +76,13 @@ pub struct Listing {
     pub quantity: String,
     /// Seeds count from 1, where the modality has a map for each of several.
     pub seed: Option<usize>,
+    /// The name of a map's file ends in its format, as in `nii.gz` or `lh.mgh`.
+    pub map_ending: Option<String>,
 }
 
 /// This holds the settings with which the files are made.
 pub struct Describer<'a> {
-    /// Names the regions of voxels.
+    /// This names the regions of voxels or vertices.
     pub atlas: Option<&'a Atlas>,
     pub clusters: ClusterRule,
     /// This is the name of the folds' evaluation.
@@ -97,13 +100,17 @@ impl Quantity {
 }
 
 impl Listing {
+    fn new(kind: &str, quantity: &str) -> Self {
+        Self { kind: kind.to_owned(), quantity: quantity.to_owned(), seed: None, map_ending: None }
+    }
+
     /// Returns the end of the file's name.
     pub fn suffix(&self) -> String {
         let seed = self.seed.map(|seed| format!("seed{seed}.")).unwrap_or_default();
-        match self.kind.as_str() {
-            "map" => format!("{seed}{}.nii.gz", self.quantity),
-            "clusters" if self.quantity == PATTERN => format!("{seed}{PATTERN}-clusters.tsv"),
-            kind => format!("{seed}{kind}.tsv"),
+        match (self.kind.as_str(), &self.map_ending) {
+            (_, Some(ending)) => format!("{seed}{}.{ending}", self.quantity),
+            ("clusters", _) if self.quantity == PATTERN => format!("{seed}{PATTERN}-clusters.tsv"),
+            (kind, _) => format!("{seed}{kind}.tsv"),
         }
     }
 }
@@ -149,28 +156,16 @@ impl Describer<'_> {
             return (0..*seeds).flat_map(of_seed).collect();
         }
         let (whole, own) = (&findings.whole, findings.whole.quantity.name());
-        let mut files = Vec::new();
+        let mut files = match schema {
+            SavedSchema::Image(layout) => maps(layout, whole),
+            SavedSchema::Names(_) => Vec::new(),
+        };
         let mut add = |kind: &str, quantity: &str, bytes: Option<Vec<u8>>| {
-            let listing =
-                Listing { kind: kind.to_owned(), quantity: quantity.to_owned(), seed: None };
-            files.extend(bytes.map(|bytes| (listing, bytes)));
+            files.extend(bytes.map(|bytes| (Listing::new(kind, quantity), bytes)));
         };
         match schema {
-            SavedSchema::Image(layout @ Layout::Voxels(voxels)) => {
-                let map = |values: &Vec<f32>| {
-                    Some(nifti::encode_gzip(&layout.image(values)?, Storage::Float32))
-                };
-                add("map", own, map(&whole.weights));
-                add(
-                    "map",
-                    "scaled-weight",
-                    Some(&whole.scaled).filter(|&s| *s != whole.weights).and_then(map),
-                );
-                add("map", PATTERN, whole.pattern.as_ref().and_then(map));
-                // Otherwise the voxels that are not 0 show the mask.
-                if whole.weights.contains(&0.0) {
-                    add("map", "mask", map(&vec![1.0; whole.weights.len()]));
-                }
+            SavedSchema::Image(Layout::Vertices(_)) => {}
+            SavedSchema::Image(Layout::Voxels(voxels)) => {
                 let clusters =
                     |values: &Vec<f32>| clusters::table(voxels, values, self.atlas, self.clusters);
                 add("clusters", own, Some(clusters(&whole.scaled)));
@@ -198,6 +193,27 @@ impl Describer<'_> {
         add(STABILITY, own, stability::table(self.evaluation, findings));
         files
     }
+}
+
+/// Returns the maps of voxels as NIfTI files, and those of vertices in the input's own format.
+fn maps(layout: &Layout, whole: &Attribution) -> Vec<(Listing, Vec<u8>)> {
+    let kind = if layout.vertices().is_some() { SURFACE_MAP } else { "map" };
+    // Without a weight of 0, the values that are not 0 show the mask.
+    let mask = whole.weights.contains(&0.0).then(|| vec![1.0; whole.weights.len()]);
+    let quantities = [
+        (whole.quantity.name(), Some(&whole.weights)),
+        ("scaled-weight", Some(&whole.scaled).filter(|&scaled| *scaled != whole.weights)),
+        (PATTERN, whole.pattern.as_ref()),
+        ("mask", mask.as_ref()),
+    ];
+    let mut files = Vec::new();
+    for (quantity, values) in quantities {
+        for (ending, bytes) in values.into_iter().flat_map(|values| layout.map_files(values)) {
+            let map_ending = Some(ending);
+            files.push((Listing { map_ending, ..Listing::new(kind, quantity) }, bytes));
+        }
+    }
+    files
 }
 
 /// Rounds to seven significant digits, which is all that a weight has.

@@ -3,8 +3,8 @@
 
 use itertools::Itertools;
 use ndarray::Array1;
-use orchestrator_imaging::Layout;
 use orchestrator_imaging::atlas::Atlas;
+use orchestrator_imaging::{Layout, Space};
 use orchestrator_tables::Writer;
 
 use super::{Findings, position, short};
@@ -24,11 +24,11 @@ struct Ranked<'a> {
 pub(super) struct Regions<'a>(Vec<Ranked<'a>>);
 
 impl<'a> Regions<'a> {
-    /// Returns `None` for voxels without an atlas.
+    /// Returns `None` for voxels or vertices on which no atlas lies.
     pub fn of(schema: &'a SavedSchema, atlas: Option<&'a Atlas>) -> Option<Self> {
         let mut parts = parts(schema, atlas)?;
         parts.retain(|part| !part.features.is_empty());
-        Some(Self(parts))
+        (!parts.is_empty()).then_some(Self(parts))
     }
 
     /// Returns the table of one ranking, from a value for each feature.
@@ -104,6 +104,11 @@ fn parts<'a>(schema: &'a SavedSchema, atlas: Option<&'a Atlas>) -> Option<Vec<Ra
             if let Some(region) = atlas?.place_at(voxels.grid.world(voxel)) {
                 parts[region].features.push(feature);
             }
+        }
+    } else if let Layout::Vertices(vertices) = layout {
+        let parcels = atlas?.parcels(&Space::Surface(vertices.clone().into()), None);
+        for (place, part) in parts.iter_mut().enumerate() {
+            part.features.extend(parcels.offsets(place).iter().map(|&feature| feature as usize));
         }
     } else if let Some(edges) = layout.edges() {
         for (feature, (i, j)) in edges.into_iter().enumerate().filter(|(_, (i, j))| i != j) {

@@ -1,11 +1,9 @@
 //! This module writes the files of one learner's weights, and of the difference between two
 //! learners'.
 
-use std::io::Read;
-
 use bytes::Bytes;
 use orchestrator_imaging::atlas::{Atlas, RegionNames};
-use orchestrator_imaging::nifti::Reader;
+use orchestrator_imaging::{ImageReader, files_of};
 use orchestrator_model::UsedFeatures;
 use orchestrator_model::weights::difference::{self, Shared};
 use orchestrator_model::weights::{
@@ -29,16 +27,18 @@ pub struct Describe {
     pub clusters: ClusterRule,
 }
 
-/// These are the paths of an atlas, which are two for a `.hdr`/`.img` pair, and of its names.
+/// These are the paths of an atlas and of its names, as the workflow gives them.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct AtlasFiles {
-    pub image: Vec<String>,
+    pub image: String,
+    /// This chooses one of the image's several maps.
+    pub volume: Option<usize>,
     pub labels: Option<String>,
 }
 
 impl Kind for Describe {
     const NAME: &'static str = "weights";
-    const VERSION: u32 = 3;
+    const VERSION: u32 = 4;
 }
 
 impl Describe {
@@ -84,7 +84,7 @@ pub struct Difference {
 
 impl Kind for Difference {
     const NAME: &'static str = "weight-difference";
-    const VERSION: u32 = 1;
+    const VERSION: u32 = 2;
 }
 
 impl Difference {
@@ -102,24 +102,24 @@ fn take_atlas<'a>(
     inputs: &'a [Bytes],
 ) -> Result<(Option<Atlas>, &'a [Bytes]), Failure> {
     let Some(files) = files else { return Ok((None, inputs)) };
-    let (contents, others) = inputs.split_at(files.paths().count());
+    let (contents, others) = inputs.split_at(files.paths().len());
     Ok((Some(files.open(contents)?), others))
 }
 
 impl AtlasFiles {
-    pub fn paths(&self) -> impl Iterator<Item = &String> {
-        self.image.iter().chain(&self.labels)
+    pub fn paths(&self) -> Vec<String> {
+        files_of(&self.image).into_iter().chain(self.labels.clone()).collect()
     }
 
     /// `contents` are those of [`Self::paths`].
     pub fn open(&self, contents: &[Bytes]) -> Result<Atlas, Failure> {
-        let mut halves =
-            contents[..self.image.len()].iter().map(|half| Box::new(&half[..]) as Box<dyn Read>);
-        let reader = Reader::new(halves.next().expect("an image has a file"), halves.next());
-        let atlas = reader.and_then(|reader| Atlas::new(&reader.into_labels(None)?));
-        let atlas = atlas.map_err(|cause| Failure::input(format!("{}: {cause}", self.image[0])))?;
+        let (image, names) = contents.split_at(files_of(&self.image).len());
+        let image: Vec<&[u8]> = image.iter().map(|file| &file[..]).collect();
+        let reader = ImageReader::of_contents(&self.image, &image);
+        let atlas = reader.and_then(|reader| Atlas::of_map(&reader.into_labels(self.volume)?));
+        let atlas = atlas.map_err(|cause| Failure::input(format!("{}: {cause}", self.image)))?;
         let Some(labels) = &self.labels else { return Ok(atlas) };
-        let names = RegionNames::parse(labels, &contents[self.image.len()]);
+        let names = RegionNames::parse(labels, &names[0]);
         names.and_then(|names| atlas.named(&names)).map_err(Failure::input)
     }
 }
