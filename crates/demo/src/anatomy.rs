@@ -1,10 +1,11 @@
-//! A cartoon of a brain in MNI coordinates (mm): its outline, and where its regions lie.
+//! Defines a cartoon of a brain in MNI coordinates (mm), by its outline and the places of its
+//! regions.
 //!
 //! Everything is given for the right hemisphere, and mirrored.
 
 pub type Point = [f64; 3];
 
-/// Ellipsoids, as their centre, their radii, and their radius below the centre.
+/// Each ellipsoid has its centre, its radii, and its radius below the centre.
 const OUTLINE: [(Point, Point, f64); 7] = [
     ([0.0, -22.0, 18.0], [67.0, 81.0, 59.0], 42.0), // cerebrum
     ([6.0, 27.0, 6.0], [49.0, 43.0, 52.0], 32.0),   // frontal lobe
@@ -15,13 +16,14 @@ const OUTLINE: [(Point, Point, f64); 7] = [
     ([0.0, -28.0, -28.0], [13.0, 14.0, 28.0], 28.0), // brainstem
 ];
 
-/// The corners of a box that holds the outline with a margin.
+/// These are the corners of a box that holds the outline with a margin.
 pub const BOX: [Point; 2] = [[-75.0, -108.0, -60.0], [75.0, 72.0, 80.0]];
 
-/// How many resting-state networks the regions form.
+/// This says how many resting-state networks the regions form.
 pub const NETWORKS: usize = 7;
 
-/// Name, centre and network. The 45 regions of a hemisphere come before its cerebellum.
+/// Each region has a name, a centre and a network. The 45 regions of a hemisphere come before its
+/// cerebellum.
 pub const GREY: [(&str, Point, usize); 46] = [
     ("Precentral", [40.0, -7.0, 52.0], 0),
     ("Superior frontal", [20.0, 33.0, 43.0], 1),
@@ -81,7 +83,7 @@ pub const VENTRICLES: [(&str, Point); 6] = [
     ("Third ventricle", [0.0, -8.0, -2.0]),
 ];
 
-/// 0 at the centre of a lobe, 1 at the brain's surface, and more outside.
+/// Returns 0 at the centre of a lobe, 1 at the brain's surface, and more outside.
 pub fn shallowness([x, y, z]: Point) -> f64 {
     let radius = |&(centre, [across, along, above], below): &(Point, Point, f64)| {
         let upright = if z < centre[2] { below } else { above };

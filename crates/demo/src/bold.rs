@@ -1,4 +1,4 @@
-//! Resting-state runs.
+//! Simulates resting-state runs.
 //!
 //! A voxel's series is its region's, plus noise of its own, plus nuisance. The disease can change
 //! three things, each of which leaves the other two measures nearly as they are: how much of a
@@ -11,7 +11,7 @@ use crate::cohort::{Pattern, Subject};
 use crate::motion;
 use crate::random::Drifting;
 
-/// The share of a region's variance that is its network's.
+/// This is the share of a region's variance that is its network's.
 const NETWORK_SHARE: f32 = 0.2;
 
 #[derive(Clone, Copy)]
@@ -24,16 +24,16 @@ pub struct Rest {
     pub amplitude: Option<Pattern>,
 }
 
-/// How one region's voxels are mixed.
+/// This says how one region's voxels are mixed.
 struct Mixture {
-    /// Of the region's own source, its network's, the scanner's and the disease pattern's.
+    /// These weigh the region's own source, its network's, the scanner's and the disease pattern's.
     loadings: [f32; 4],
     circuit: usize,
-    /// Standard deviations, in the scanner's units.
+    /// These are standard deviations, in the scanner's units.
     regional: f32,
     local: f32,
     baseline: f32,
-    /// Of the global, white-matter and fluid signals.
+    /// These weigh the global, white-matter and fluid signals.
     nuisance: [f32; 3],
 }
 
@@ -42,7 +42,7 @@ impl Rest {
         [Some(self.coupling), self.homogeneity, self.amplitude].into_iter().flatten()
     }
 
-    /// A `.nii.gz` file.
+    /// Returns a `.nii.gz` file.
     pub fn run(&self, brain: &Brain, subject: &Subject) -> Vec<u8> {
         let mixtures: Vec<_> = brain.regions.iter().map(|one| self.mixture(one, subject)).collect();
         let inside = brain.regions.iter().map(|region| region.voxels.len()).sum();

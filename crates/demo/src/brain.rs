@@ -1,4 +1,4 @@
-//! The cartoon brain on a grid of voxels, with its masks and atlases.
+//! Puts the cartoon brain on a grid of voxels, with its masks and atlases.
 
 use std::cmp::Reverse;
 
@@ -8,7 +8,8 @@ use orchestrator_tables::Writer;
 
 use crate::anatomy::{BOX, GREY, Point, VENTRICLES, distance, shallowness};
 
-/// In mm from its centre: how far a region reaches in the depth and at the surface, and a ventricle.
+/// These say how far from its centre, in mm, a deep region, a region at the surface and a ventricle
+/// reach.
 const DEEP_REACH: f64 = 14.0;
 const SURFACE_REACH: f64 = 29.0;
 const VENTRICLE_REACH: f64 = 8.0;
@@ -23,11 +24,11 @@ pub enum Tissue {
 #[derive(Clone)]
 pub struct Region {
     pub name: String,
-    /// The anatomical structure of which it is one side, or a part of one side.
+    /// This is the anatomical structure of which it is one side, or a part of one side.
     pub structure: &'static str,
     pub tissue: Tissue,
     pub network: usize,
-    /// Offsets in the grid.
+    /// These are offsets in the grid.
     pub voxels: Vec<usize>,
 }
 
@@ -38,7 +39,7 @@ pub struct Brain {
 }
 
 impl Brain {
-    /// With voxels of `step` mm, and 92 regions of grey matter.
+    /// Makes a brain with voxels of `step` mm, and 92 regions of grey matter.
     pub fn new(step: f64) -> Self {
         let grid = grid(step);
         let grey = GREY.map(|(name, centre, network)| (name, centre, Tissue::Grey, network));
@@ -105,7 +106,7 @@ impl Brain {
         self
     }
 
-    /// The same regions, as an atlas of this brain is read on voxels of `step` mm.
+    /// Returns the same regions, as an atlas of this brain is read on voxels of `step` mm.
     pub fn resampled(&self, step: f64) -> Self {
         let mut places = vec![None; self.grid.voxels()];
         let mut regions = self.regions.clone();
@@ -134,12 +135,13 @@ impl Brain {
         [0, 1, 2].map(|axis| sum(axis) / region.voxels.len() as f64)
     }
 
-    /// A `.nii.gz` file with `value` in the regions that `is_inside` accepts.
+    /// Returns a `.nii.gz` file with `value` in the regions that `is_inside` accepts.
     pub fn mask(&self, value: f32, is_inside: impl Fn(&Region) -> bool) -> Vec<u8> {
         self.paint(self.regions.iter().filter(|region| is_inside(region)).map(|one| (one, value)))
     }
 
-    /// A `.nii.gz` file of the regions of a tissue, numbered from 1, and the table of their names.
+    /// Returns a `.nii.gz` file of the regions of a tissue, numbered from 1, and the table of their
+    /// names.
     pub fn atlas(&self, tissue: Tissue) -> (Vec<u8>, Vec<u8>) {
         let labelled = || self.of(tissue).zip(1_u32..);
         let mut names = Writer::new(["index", "name"]);
@@ -155,13 +157,14 @@ impl Brain {
         self.encode(values, None)
     }
 
-    /// A `.nii.gz` file of one or more volumes, `tr` seconds apart.
+    /// Returns a `.nii.gz` file of one or more volumes, `tr` seconds apart.
     pub fn encode(&self, values: Vec<f32>, tr: Option<f64>) -> Vec<u8> {
         nifti::encode_gzip(&Image { tr, ..Image::new(self.grid.clone(), values) }, Storage::Int16)
     }
 }
 
-/// Symmetric about the midline, on which no voxel lies, and with left on the right as SPM has it.
+/// Returns a grid that is symmetric about the midline, on which no voxel lies, and with left on the
+/// right as SPM has it.
 fn grid(step: f64) -> Grid {
     let [low, high] = BOX;
     let mut shape = [0, 1, 2].map(|axis| ((high[axis] - low[axis]) / step) as usize + 1);

@@ -1,4 +1,4 @@
-//! Sites, diagnoses and subjects, and how strongly each subject shows a disease pattern.
+//! Draws sites, diagnoses and subjects, and how strongly each subject shows a disease pattern.
 
 use crate::brain::Region;
 use crate::random::Seed;
@@ -6,15 +6,16 @@ use crate::random::Seed;
 #[derive(Clone, Copy)]
 pub struct Site {
     pub name: &'static str,
-    /// How far its scanner moves everyone along each disease pattern, in standard deviations.
+    /// This says how far its scanner moves everyone along each disease pattern, in standard
+    /// deviations.
     pub bias: f32,
-    /// Of a resting run, in seconds.
+    /// This is the repetition time of a resting run, in seconds.
     pub tr: f64,
     pub volumes: usize,
 }
 
 impl Site {
-    /// With resting runs of 200 volumes, 2 s apart.
+    /// Makes a site with resting runs of 200 volumes, 2 s apart.
     pub const fn new(name: &'static str, bias: f32) -> Self {
         Self { name, bias, tr: 2.0, volumes: 200 }
     }
@@ -23,20 +24,20 @@ impl Site {
 #[derive(Clone, Copy, PartialEq)]
 pub struct Group {
     pub diagnosis: &'static str,
-    /// 0 for controls, and 1 for typical patients.
+    /// It is 0 for controls, and 1 for typical patients.
     pub severity: f32,
-    /// The mean, in years.
+    /// This is the mean age, in years.
     pub age: f32,
 }
 
-/// What the disease does to one modality.
+/// This says what the disease does to one modality.
 #[derive(Clone, Copy)]
 pub struct Pattern {
     pub modality: &'static str,
-    /// Anatomical structures, on both sides.
+    /// The pattern lies in these anatomical structures, on both sides.
     pub structures: &'static [&'static str],
-    /// Cohen's d of the expression in typical patients; negative where they have less of the
-    /// measure. No classifier's balanced accuracy can exceed Φ(|d| / 2).
+    /// This is Cohen's d of the expression in typical patients, and is negative where they have
+    /// less of the measure. No classifier's balanced accuracy can exceed Φ(|d| / 2).
     pub effect: f32,
 }
 
@@ -53,36 +54,37 @@ pub struct Subject {
     pub group: Group,
     pub age: f32,
     pub is_female: bool,
-    /// Whether the subject moves past every study's limit.
+    /// This says whether the subject moves past every study's limit.
     pub is_restless: bool,
-    /// The subject's place among those enrolled with it, and their number.
+    /// This is the subject's place among those enrolled with it, and their number.
     pub place: usize,
     peers: usize,
     pub seed: Seed,
-    /// Shared by those enrolled together.
+    /// This seed is shared by those enrolled together.
     peer_seed: Seed,
-    /// Shared by the whole site.
+    /// This seed is shared by the whole site.
     pub site_seed: Seed,
 }
 
 impl Subject {
-    /// About 0 half-way between a control and a typical patient, at a site without bias.
+    /// The expression is about 0 half-way between a control and a typical patient, at a site
+    /// without bias.
     pub fn expression(&self, pattern: &Pattern) -> f32 {
         let bias = self.site.bias * pattern.effect.signum();
         (self.group.severity - 0.5) * pattern.effect + bias + self.deviation(pattern.modality)
     }
 
-    /// A standard normal trait, independent of every other.
+    /// Returns a standard normal trait, independent of every other.
     pub fn deviation(&self, name: &str) -> f32 {
         self.peer_seed.named(name).stream().quantiles(self.peers)[self.place]
     }
 
-    /// What age and sex add to a measure of the whole brain: about 0, give or take 1.
+    /// Returns what age and sex add to a measure of the whole brain: about 0, give or take 1.
     pub fn ageing(&self) -> f32 {
         (35.0 - self.age) / 10.0 + if self.is_female { -0.4 } else { 0.4 }
     }
 
-    /// The path of one of the subject's files.
+    /// Returns the path of one of the subject's files.
     pub fn file(&self, name: &str) -> String {
         format!("{}/{}/{name}", self.site.name, self.id)
     }

@@ -1,4 +1,4 @@
-//! The files of a consortium, each made only when it is wanted.
+//! Collects the files of a consortium, each of which is made only when it is wanted.
 
 use std::sync::Arc;
 
@@ -11,7 +11,7 @@ use crate::folder::File;
 use crate::maps::{self, Map};
 use crate::motion::{self, Program};
 
-/// A further column of the cohort table: its name, and each subject's cell.
+/// This is a further column of the cohort table: its name, and each subject's cell.
 pub type Column = (&'static str, fn(&Subject) -> Option<String>);
 
 pub struct Consortium {
@@ -60,7 +60,7 @@ impl Consortium {
         self.add_bytes(&format!("{stem}.tsv"), names);
     }
 
-    /// A map for each subject who has a `path`.
+    /// Adds a map for each subject who has a `path`.
     pub fn add_maps(&mut self, map: Map, path: impl Fn(&Subject) -> Option<String>) {
         for subject in &self.subjects {
             let (brain, own) = (self.brain.clone(), subject.clone());
@@ -70,8 +70,8 @@ impl Consortium {
         map.patterns().for_each(|pattern| plant(&mut self.planted, &self.brain, &pattern));
     }
 
-    /// For each subject who is `scanned`, a run with voxels of `step` mm and its confounds, named
-    /// as `program` names them.
+    /// For each subject who is `scanned`, adds a run with voxels of `step` mm and its confounds,
+    /// named as `program` names them.
     pub fn add_runs(
         &mut self,
         rest: Rest,
@@ -106,8 +106,8 @@ impl Consortium {
         rest.patterns().for_each(|pattern| plant(&mut self.planted, &self.brain, &pattern));
     }
 
-    /// A table named after the pattern's modality, of those who were `measured`, with a column for
-    /// each of the first `count` grey regions. `typical` takes a region's volume in mm³.
+    /// Adds a table named after the pattern's modality, of those who were `measured`, with a column
+    /// for each of the first `count` grey regions. `typical` takes a region's volume in mm³.
     pub fn add_table(
         &mut self,
         pattern: Pattern,
@@ -126,7 +126,7 @@ impl Consortium {
         plant(&mut self.planted, &brain, &pattern);
     }
 
-    /// All files, with the table of what was planted.
+    /// Returns all files, with the table of what was planted.
     pub fn into_files(mut self) -> Vec<File> {
         let planted = self.planted.finish();
         self.files.push(File::new("planted.tsv".to_owned(), move || planted.clone()));

@@ -23,7 +23,7 @@ pub enum Error {
 }
 
 pub struct File {
-    /// Relative to the folder.
+    /// The path is relative to the folder.
     path: String,
     contents: Box<dyn Fn() -> Vec<u8> + Sync>,
 }
@@ -78,7 +78,7 @@ fn claim(folder: &Path, stamp: &str, files: &[File]) -> Result<(), Error> {
     }
 }
 
-/// A dangling link exists too.
+/// Returns a dangling link exists too.
 fn exists(path: &Path) -> bool {
     path.symlink_metadata().is_ok()
 }

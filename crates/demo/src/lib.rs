@@ -1,4 +1,6 @@
-//! Seeded synthetic consortia, in the shapes of five published studies.
+//! Writes seeded synthetic consortia in the shapes of five published studies, for `orchestrator
+//! demo`. Start at [`Demo`]. Each file in `study/` says who is scanned in one study, and what is
+//! planted there.
 //!
 //! Each measure has a disease pattern of its own, in known regions. How strongly a subject expresses
 //! it is the sum of the diagnosis's share, the site's bias and a standard normal term that no other
@@ -22,7 +24,7 @@ use std::path::{Path, PathBuf};
 pub use folder::Error;
 pub use study::{Size, Study};
 
-/// One synthetic consortium. Its files depend on nothing else.
+/// This is one synthetic consortium. Its files depend on nothing else.
 #[derive(Clone, Copy, Debug)]
 pub struct Demo {
     pub study: Study,
@@ -30,13 +32,13 @@ pub struct Demo {
     pub seed: u64,
 }
 
-/// What [`Demo::write`] left in the folder.
+/// This says what [`Demo::write`] left in the folder.
 #[derive(Debug)]
 pub struct Written {
     pub workflow: PathBuf,
-    /// Whether the workflow was changed after an earlier call wrote it.
+    /// This says whether the workflow was changed after an earlier call wrote it.
     pub edited: bool,
-    /// How many files were not yet there.
+    /// This says how many files were not yet there.
     pub new_files: usize,
 }
 

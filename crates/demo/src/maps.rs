@@ -1,4 +1,4 @@
-//! Maps of tissue, diffusion and activation, and tables of regional measures.
+//! Simulates maps of tissue, diffusion and activation, and tables of regional measures.
 
 use orchestrator_imaging::Smoother;
 use orchestrator_tables::Writer;
@@ -6,14 +6,15 @@ use orchestrator_tables::Writer;
 use crate::brain::{Brain, Region};
 use crate::cohort::{Pattern, Subject};
 
-/// The width of the noise's blobs, in mm. It makes a map as hard to classify at any voxel size.
+/// This is the width of the noise's blobs, in mm. It makes a map as hard to classify at any voxel
+/// size.
 const NOISE_FWHM: f64 = 7.0;
 
 #[derive(Clone, Copy)]
 pub struct Map {
-    /// The typical value in grey matter, white matter and fluid.
+    /// This is the typical value in grey matter, white matter and fluid.
     pub levels: [f32; 3],
-    /// The noise's standard deviation.
+    /// This is the noise's standard deviation.
     pub spread: f32,
     /// Raises or lowers whole regions.
     pub shift: Pattern,
@@ -30,7 +31,7 @@ impl Map {
         self.texture.into_iter().chain([self.shift])
     }
 
-    /// A `.nii.gz` file.
+    /// Returns a `.nii.gz` file.
     pub fn image(&self, brain: &Brain, subject: &Subject) -> Vec<u8> {
         let noise = self.noise(brain, subject);
         let mut values = vec![0.0; brain.grid.voxels()];
@@ -48,7 +49,7 @@ impl Map {
         brain.encode(values, None)
     }
 
-    /// Of unit variance.
+    /// Returns noise of unit variance.
     fn noise(&self, brain: &Brain, subject: &Subject) -> Vec<f32> {
         let white = subject.seed.named(self.shift.modality).stream().normals(brain.grid.voxels());
         let mut smooth = Vec::new();
@@ -80,7 +81,7 @@ fn raise_one_end(
     }
 }
 
-/// How far a region lies from its typical value, where 1 is the spread between subjects.
+/// Returns how far a region lies from its typical value, where 1 is the spread between subjects.
 fn departure(region: &Region, subject: &Subject, pattern: &Pattern) -> f32 {
     let [own, site] = [subject.seed, subject.site_seed]
         .map(|seed| seed.named(pattern.modality).named(&region.name).stream().normal());
@@ -88,7 +89,7 @@ fn departure(region: &Region, subject: &Subject, pattern: &Pattern) -> f32 {
     own + site + 0.25 * subject.ageing() + disease
 }
 
-/// A row for each subject, and a column for each region with its `typical` value.
+/// Returns a row for each subject, and a column for each region with its `typical` value.
 pub fn table<'a>(
     subjects: impl Iterator<Item = &'a Subject>,
     regions: &[(&Region, f32)],

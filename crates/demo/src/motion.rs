@@ -1,14 +1,14 @@
-//! Head motion, and the files in which three programs report it.
+//! Simulates head motion, and writes it as three programs report it.
 
 use orchestrator_tables::Writer;
 
 use crate::cohort::Subject;
 use crate::random::Drifting;
 
-/// The radius, in mm, at which a rotation is felt.
+/// This is the radius, in mm, at which a rotation is felt.
 const HEAD: f32 = 50.0;
 
-/// The program whose file is imitated.
+/// This is the program whose file is imitated.
 #[derive(Clone, Copy)]
 pub enum Program {
     Spm,
@@ -16,15 +16,15 @@ pub enum Program {
     Fmriprep,
 }
 
-/// What disturbs one volume.
+/// This says what disturbs one volume.
 pub struct Nuisance {
     /// Translations in mm, then rotations in radians.
     pub position: [f32; 6],
-    /// Of unit variance: the global, white-matter and fluid signals.
+    /// These are the global, white-matter and fluid signals, each of unit variance.
     pub signals: [f32; 3],
 }
 
-/// A slow wander with a few jerks, each of which passes the usual threshold for scrubbing.
+/// Returns a slow wander with a few jerks, each of which passes the usual threshold for scrubbing.
 pub fn of(subject: &Subject) -> Vec<Nuisance> {
     let mut random = subject.seed.named("motion").stream();
     let mut signals = Drifting::new(subject.seed.named("physiology"), 3);

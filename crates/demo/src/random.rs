@@ -1,4 +1,4 @@
-//! Random numbers that depend on what they are for, and not on the order of the work.
+//! Draws random numbers that depend on what they are for, and not on the order of the work.
 
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
@@ -12,7 +12,7 @@ impl Seed {
         Self(blake3::hash(&seed.to_le_bytes()).into())
     }
 
-    /// An unrelated seed for each name.
+    /// Returns an unrelated seed for each name.
     pub fn named(self, name: &str) -> Self {
         Self(blake3::keyed_hash(&self.0, name.as_bytes()).into())
     }
@@ -37,8 +37,8 @@ impl Stream {
         self.0.random_bool(probability)
     }
 
-    /// Evenly spaced quantiles of the standard normal, in random order. Unlike free draws, they
-    /// give a small group the intended mean and spread under every seed.
+    /// Returns evenly spaced quantiles of the standard normal, in random order. Unlike free draws,
+    /// they give a small group the intended mean and spread under every seed.
     pub fn quantiles(&mut self, count: usize) -> Vec<f32> {
         // Tukey's lambda distribution with λ = 0.14 is close to the normal.
         let quantile = |p: f32| 4.91 * (p.powf(0.14) - (1.0 - p).powf(0.14));
@@ -49,7 +49,7 @@ impl Stream {
     }
 }
 
-/// Signals of unit variance that drift, as haemodynamic ones do: each is a first-order
+/// These are signals of unit variance that drift, as haemodynamic ones do: each is a first-order
 /// autoregression.
 pub struct Drifting {
     stream: Stream,
@@ -64,7 +64,7 @@ impl Drifting {
         Self { values: stream.normals(count), stream }
     }
 
-    /// The signals' values one volume later.
+    /// Returns the signals' values one volume later.
     pub fn advance(&mut self) -> &[f32] {
         let innovation = (1.0 - Self::MEMORY * Self::MEMORY).sqrt();
         for value in &mut self.values {

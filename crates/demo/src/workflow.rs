@@ -1,8 +1,8 @@
-//! A demo's workflow: the text of the published one, with sizes changed.
+//! Makes a demo's workflow from the text of the published one, by changing its sizes.
 
 use crate::{Size, Study};
 
-/// A published workflow, and what the quick demo changes in it.
+/// This is a published workflow, and what the quick demo changes in it.
 pub struct Protocol {
     pub text: &'static str,
     pub quick: &'static [Change],

@@ -7,7 +7,8 @@ use serde::{Deserialize, Serialize};
 
 use super::part::FeatureRow;
 
-/// Columns of a site's matrix, and where they go. A column that no run fills is missing.
+/// This says where some adjacent columns of a site's matrix go. A column that no span fills is
+/// missing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(super) struct ColumnSpan {
     pub from: usize,
@@ -15,7 +16,7 @@ pub(super) struct ColumnSpan {
     pub len: usize,
 }
 
-/// From pairs of a place and the column that goes there, in the order of the places.
+/// Makes spans from pairs of a place and the column that goes there, in the order of the places.
 pub(super) fn spans(columns: impl Iterator<Item = (usize, usize)>) -> Vec<ColumnSpan> {
     let singles = columns.map(|(to, from)| ColumnSpan { from, to, len: 1 });
     singles

@@ -7,15 +7,16 @@ use orchestrator_task::Runner;
 use orchestrator_workflow::Workflow;
 use orchestrator_workflow::cohort::Cohort;
 
-/// What a cohort is gathered for.
+/// This says what a cohort's features are extracted for.
 pub enum Purpose {
     Study,
-    /// For a saved model. Labels are optional, and no feature is dropped.
+    /// They are scored by a saved model. Labels are optional, and no feature is dropped.
     Scoring {
-        /// The model's covariates, and those of them that are categories.
+        /// These are the model's covariates, and those of them that are categories.
         columns: Vec<String>,
         categorical: Vec<String>,
-        /// By modality, the columns of a table in the model's order. An absent one is refused.
+        /// For each modality that is a table, this holds its columns in the model's order. An
+        /// absent one is refused.
         features: BTreeMap<String, Vec<String>>,
     },
 }
@@ -27,8 +28,8 @@ impl Purpose {
         features.get(modality).map(Vec::as_slice)
     }
 
-    /// The folded names of a table's columns that a saved model uses. A name that several tables
-    /// have ends in `#2` and so on, which the tables' own headers do not.
+    /// Returns the folded names of a table's columns that a saved model uses. A name that several
+    /// tables have ends in `#2` and so on, which the tables' own headers do not.
     pub(crate) fn columns_of(&self, modality: &str) -> Option<BTreeSet<String>> {
         let stems = |name: &String| {
             [&name[..], name.rsplit_once('#').map_or(&name[..], |(stem, _)| stem)].map(casefold)
@@ -37,7 +38,7 @@ impl Purpose {
     }
 }
 
-/// What every stage of the driver needs once the cohort is known.
+/// This says what every stage of the driver needs once the cohort is known.
 #[derive(Clone, Copy)]
 pub(crate) struct Context<'a> {
     pub runner: &'a dyn Runner,
@@ -46,12 +47,12 @@ pub(crate) struct Context<'a> {
     pub purpose: &'a Purpose,
 }
 
-/// Whether one worker holds every site in one folder.
+/// Tells whether one worker holds every site in one folder.
 pub(crate) fn is_embedded(runner: &dyn Runner) -> bool {
     runner.sites().is_none()
 }
 
-/// A message about a file, which says whose folder it is in where there are several.
+/// Returns a message about a file, which says whose folder it is in where there are several.
 pub(crate) fn at_site(runner: &dyn Runner, site: &str, message: &str) -> String {
     if is_embedded(runner) { message.to_owned() } else { format!("site {site}: {message}") }
 }

@@ -23,21 +23,22 @@ use super::surveyed::{PreparedExtraction, SurveyedSite};
 use crate::images::{Extraction, Quality};
 use orchestrator_task::kind::{Kind, decode, encode, fetch, output};
 
-/// How many extractions wait at once, over all sites.
+/// This says how many extractions wait at once, over all sites.
 const OPEN_TASKS: usize = 2048;
 
-/// One subject's files for one extraction.
+/// This is one subject's files for one extraction.
 #[derive(Clone, Copy)]
 pub(super) struct Job<'a> {
     pub prepared: &'a PreparedExtraction,
     pub subject: usize,
     pub found: &'a SubjectFiles,
     pub extent: Extent,
-    /// Whether other subjects' files have shown the first row of these to be a header.
+    /// This says whether other subjects' files have shown the first row of these to be a header.
     pub has_header: bool,
 }
 
-/// A task's outputs with a verdict for each modality, or why the subject's files cannot be read.
+/// This holds a task's outputs with a verdict for each modality, or why the subject's files cannot
+/// be read.
 type Answer = Result<(Outputs, Vec<Verdict>), String>;
 
 impl Job<'_> {
@@ -83,7 +84,7 @@ impl Job<'_> {
         self.found.files.get(file).map(|file| file.path.clone()).unwrap_or_default()
     }
 
-    /// The rows of `screened.tsv` for one of its modalities.
+    /// Returns the rows of `screened.tsv` for one of its modalities.
     pub fn screened(
         &self,
         context: Context,
@@ -143,7 +144,7 @@ fn first_rows(answer: &Answer) -> impl Iterator<Item = &(usize, FirstRow)> {
     verdicts.flat_map(|verdict| &verdict.quality.first_rows)
 }
 
-/// The first rows that several files of one extraction have above different measurements.
+/// Returns the first rows that several files of one extraction have above different measurements.
 fn shared_first_rows<'a>(answers: &[(Job<'a>, Answer)]) -> HashSet<(&'a [String], u64)> {
     let rows = answers.iter().flat_map(|(job, answer)| {
         first_rows(answer).map(|(_, row)| ((job.prepared.modalities(), row.key()), row))
@@ -156,7 +157,7 @@ fn shared_first_rows<'a>(answers: &[(Job<'a>, Answer)]) -> HashSet<(&'a [String]
         .collect()
 }
 
-/// One mask or atlas fits only one template, so all who share them must be in the same.
+/// Returns one mask or atlas fits only one template, so all who share them must be in the same.
 pub(super) fn refuse_mixed_templates(
     context: Context,
     sites: &[SurveyedSite],
@@ -183,10 +184,10 @@ pub(super) fn refuse_mixed_templates(
     }
 }
 
-/// One modality of one subject.
+/// This is what was extracted of one modality for one subject.
 pub(super) struct Extracted {
     pub subject: usize,
-    /// The values, the layout and the missing share; or why there are none.
+    /// These are the values, the layout and the missing share, or the reason why there are none.
     features: Result<(Artifact, Artifact, f64), Lack>,
     pub quality: Quality,
     screened: Vec<Screened>,
@@ -239,8 +240,8 @@ pub(super) async fn extract(
     Ok(by_modality)
 }
 
-/// What the features of all these subjects stand for. `None` if there is no subject, or if they
-/// differ, which `notes` is told.
+/// Returns what the features of all these subjects stand for. Returns `None` if there is no
+/// subject, or if they differ, which `notes` is told.
 pub(super) async fn common_schema(
     context: Context<'_>,
     name: &str,

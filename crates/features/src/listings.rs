@@ -5,7 +5,8 @@ use orchestrator_tables::Writer;
 use orchestrator_workflow::cohort::Exclusion;
 use orchestrator_workflow::screen::Screened;
 
-/// `excluded.tsv`, from sorted rows. People without an id share a row for each site and reason.
+/// Returns `excluded.tsv`, from sorted rows. People without an id share a row for each site and
+/// reason.
 pub fn excluded_table(excluded: &[Exclusion]) -> Vec<u8> {
     let mut table = Writer::new(["site", "id", "modality", "reason", "count"]);
     let rows = excluded.iter().map(|row| (&row.site, &row.id, &row.modality, &row.reason));
@@ -18,7 +19,7 @@ pub fn excluded_table(excluded: &[Exclusion]) -> Vec<u8> {
     table.finish()
 }
 
-/// `screened.tsv`.
+/// Returns `screened.tsv`.
 pub(super) fn screened_table(cells: &[Screened]) -> Vec<u8> {
     let mut table =
         Writer::new(["site", "id", "modality", "file", "row", "column", "value", "reason"]);

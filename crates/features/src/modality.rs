@@ -25,10 +25,10 @@ use orchestrator_task::kind::fetch;
 
 pub(super) struct Modality {
     pub schema: Arc<FeatureSchema>,
-    /// The columns of `schema` that stay.
+    /// These are the columns of `schema` that stay.
     pub kept: Vec<Range<usize>>,
     pub sites: Vec<SiteParts>,
-    /// For each subject of the cohort.
+    /// This has an entry for each subject of the cohort.
     pub places: Vec<Option<Place>>,
 }
 
@@ -51,7 +51,7 @@ impl Modality {
         self.kept.iter().map(Range::len).sum()
     }
 
-    /// `None` if `notes` gained a problem.
+    /// Returns `None` if `notes` gained a problem.
     pub async fn combine(
         context: Context<'_>,
         name: &str,
@@ -154,7 +154,7 @@ async fn profile(
 struct Examined {
     matrix: SiteMatrix,
     findings: ProfileSummary,
-    /// How many of its rows stay.
+    /// This says how many of its rows stay.
     staying: usize,
 }
 
@@ -166,12 +166,12 @@ struct AllSites<'a> {
 }
 
 impl AllSites<'_> {
-    /// Where a site's column is in the whole.
+    /// Returns where a site's column is in the whole.
     fn position(&self, site: usize, column: usize) -> Option<usize> {
         self.alignment.positions[site].as_ref().map_or(Some(column), |positions| positions[column])
     }
 
-    /// The columns of the whole that nobody at the site has.
+    /// Returns the columns of the whole that nobody at the site has.
     fn lacking(&self, site: usize) -> Vec<usize> {
         let Examined { findings, staying, .. } = &self.sites[site];
         let empty = findings
@@ -182,7 +182,7 @@ impl AllSites<'_> {
         empty.filter_map(|column| self.position(site, column)).chain(self.absent(site)).collect()
     }
 
-    /// Those of them that the site's table does not even have.
+    /// Returns those of them that the site's table does not even have.
     fn absent(&self, site: usize) -> Vec<usize> {
         let Some(positions) = &self.alignment.positions[site] else { return Vec::new() };
         let mut is_absent = vec![true; self.alignment.schema.width()];

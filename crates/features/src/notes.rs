@@ -1,4 +1,4 @@
-//! What is learned of one modality beside its features.
+//! Collects what is learned of one modality beside its features.
 
 use std::collections::BTreeMap;
 use std::hash::Hash;
@@ -15,18 +15,18 @@ use super::context::{Context, at_site};
 #[derive(Default)]
 pub(super) struct Notes {
     pub problems: Problems,
-    /// Subjects' files that fail the run, once all the others have been tried.
+    /// These are subjects' files that fail the run, once all the others have been tried.
     pub unreadable: Vec<String>,
-    /// Why subjects lack the modality.
+    /// This says why subjects lack the modality.
     pub excluded: BTreeMap<usize, String>,
     pub warnings: Vec<String>,
-    /// The cells that cannot be measurements, and are taken as missing.
+    /// These are the cells that cannot be measurements, and are taken as missing.
     pub screened: Listed,
-    /// Sets of subjects with identical data.
+    /// These are sets of subjects with identical data.
     pub twins: Vec<Vec<usize>>,
-    /// The names of the features that some whole site lacks.
+    /// These are the names of the features that some whole site lacks.
     pub dropped: Vec<String>,
-    /// Why a whole site may have nobody, in case that no site has anybody.
+    /// This says why a whole site may have nobody, in case that no site has anybody.
     pub hints: Vec<String>,
 }
 
@@ -81,7 +81,7 @@ impl Notes {
         self.twins.dedup();
     }
 
-    /// The warnings, with those about whole sites and identical data.
+    /// Returns the warnings, with those about whole sites and identical data.
     pub fn all_warnings(&self, name: &str, cohort: &Cohort) -> Vec<String> {
         let person = |&subject: &usize| {
             format!("{} ({})", cohort.subjects[subject].id, cohort.subjects[subject].site)
@@ -101,7 +101,7 @@ impl Notes {
     }
 }
 
-/// The notes' problems and unreadable files, as one failure.
+/// Returns the notes' problems and unreadable files, as one failure.
 pub(super) fn verify<'a>(notes: impl Iterator<Item = &'a Notes>) -> Result<(), Failure> {
     let (mut problems, mut unreadable) = (Vec::new(), Vec::new());
     for notes in notes {

@@ -1,4 +1,4 @@
-//! Some subjects' features as stored: bare little-endian numbers, row after row.
+//! Stores some subjects' features as bare little-endian numbers, row after row.
 
 use std::borrow::Cow;
 use std::ops::Range;
@@ -8,7 +8,7 @@ use orchestrator_simd::vectorised;
 use orchestrator_task::{Artifact, Failure};
 use serde::{Deserialize, Serialize};
 
-/// Some rows of one site's matrix.
+/// These are some rows of one site's matrix.
 #[derive(Clone, Copy, Debug)]
 pub struct MatrixPart {
     pub artifact: Artifact,
@@ -19,12 +19,12 @@ pub struct MatrixPart {
 pub struct Shape {
     pub rows: usize,
     pub width: usize,
-    /// Whether the values are f64, which they are only where f32 would lose something.
+    /// This says whether the values are f64, which they are only where f32 would lose something.
     pub double: bool,
 }
 
 impl Shape {
-    /// How many rows go into one part, so that no task holds a large site whole.
+    /// Returns how many rows go into one part, so that no task holds a large site whole.
     pub fn rows_per_part(width: usize) -> usize {
         const CELLS: usize = 16 << 20;
         (CELLS / width.max(1)).max(1)
@@ -47,7 +47,7 @@ impl Shape {
     }
 }
 
-/// One subject's features, read in place. The bytes may have any alignment.
+/// This is one subject's features, read in place. The bytes may have any alignment.
 #[derive(Clone, Copy)]
 pub struct FeatureRow<'a> {
     pub bytes: &'a [u8],
@@ -78,7 +78,7 @@ impl<'a> FeatureRow<'a> {
         value[0]
     }
 
-    /// For a row that is not double. It is copied only if it is misaligned.
+    /// Returns the values of a row that is not double. It is copied only if it is misaligned.
     pub fn singles(&self) -> Cow<'a, [f32]> {
         match bytemuck::try_cast_slice(self.bytes) {
             Ok(values) if cfg!(target_endian = "little") => Cow::Borrowed(values),

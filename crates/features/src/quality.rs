@@ -1,4 +1,4 @@
-//! `qc.tsv`, and what its figures warn of.
+//! Writes `qc.tsv`, and the warnings that its figures give cause for.
 
 use indexmap::IndexMap;
 use itertools::Itertools;
@@ -53,7 +53,7 @@ impl QualityTable {
         }
     }
 
-    /// The table, and the warnings.
+    /// Returns the table, and the warnings.
     pub fn finish(self) -> (Vec<u8>, Vec<String>) {
         let warnings = self.warned.into_iter().map(|((site, warning), modalities)| {
             format!("In {} at site {site}: {warning}", modalities.join(", "))

@@ -1,4 +1,4 @@
-//! What a modality's features stand for, and how the sites' columns line up.
+//! Says what a modality's features stand for, and how the sites' columns line up.
 
 use std::sync::Arc;
 
@@ -10,9 +10,9 @@ use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum FeatureSchema {
-    /// A table's columns, which sites may have in any order.
+    /// These are a table's columns, which sites may have in any order.
     Columns(Vec<String>),
-    /// So many columns of an array.
+    /// An array has this many columns.
     Numbered(usize),
     Image(Layout),
 }
@@ -39,7 +39,7 @@ impl FeatureSchema {
         matches!(self, Self::Image(Layout::Covariances(_)))
     }
 
-    /// Why two sets of features cannot stand in one matrix, if they cannot.
+    /// Says why two sets of features cannot stand in one matrix, if they cannot.
     pub fn disagreement(&self, other: &Self) -> Option<String> {
         match (self, other) {
             (Self::Columns(ours), Self::Columns(theirs)) => {
@@ -67,10 +67,11 @@ impl FeatureSchema {
     }
 }
 
-/// The features of all sites together.
+/// These are the features of all sites together.
 pub(super) struct Alignment {
     pub schema: Arc<FeatureSchema>,
-    /// For each site whose columns are not simply the whole's: where each is in the whole, if at all.
+    /// For each site whose columns are not simply the whole's, this says where each is in the
+    /// whole, if at all.
     pub positions: Vec<Option<Vec<Option<usize>>>>,
 }
 

@@ -6,16 +6,16 @@ use std::sync::Arc;
 use super::part::MatrixPart;
 use super::schema::FeatureSchema;
 
-/// One site's features of one modality, before missing cells are looked at.
+/// This is one site's features of one modality, before missing cells are looked at.
 pub(super) struct SiteMatrix {
     pub site: String,
-    /// The subject of each row. Never empty.
+    /// This is the subject of each row. It is never empty.
     pub subjects: Vec<usize>,
     pub parts: Vec<MatrixPart>,
     pub schema: Arc<FeatureSchema>,
-    /// For a measure of images, the missing share that it gave for each row.
+    /// For a measure of images, this holds the missing share that it gave for each row.
     pub measured: Option<Vec<f64>>,
-    /// For tables and arrays, the files that the columns come from, in order.
+    /// For tables and arrays, this holds the files that the columns come from, in order.
     pub origins: Vec<Origin>,
 }
 

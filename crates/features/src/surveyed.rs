@@ -14,9 +14,9 @@ use super::site::subject::AssetFiles;
 
 pub(super) struct SurveyedSite {
     pub listing: SiteListing,
-    /// Its members' places in the cohort.
+    /// These are its members' places in the cohort.
     pub subjects: Range<usize>,
-    /// As [`SiteListing::own`]; `None` where the assets are at fault.
+    /// These correspond to [`SiteListing::own`], with `None` where the assets are at fault.
     pub extractions: Vec<Option<Arc<PreparedExtraction>>>,
 }
 
@@ -38,7 +38,7 @@ impl SurveyedSite {
         })
     }
 
-    /// Each extraction with each subject who has its files.
+    /// Returns each extraction with each subject who has its files.
     pub fn files(&self) -> impl Iterator<Item = (&PreparedExtraction, usize, &SubjectFiles)> {
         self.searches().filter_map(|(prepared, subject, found)| {
             Some((prepared, subject, found.as_ref().ok()?))
@@ -46,7 +46,7 @@ impl SurveyedSite {
     }
 }
 
-/// An extraction whose assets have been checked.
+/// This is an extraction whose assets have been checked.
 pub(super) struct PreparedExtraction {
     pub extraction: Extraction,
     pub assets: Vec<Artifact>,
@@ -89,7 +89,7 @@ impl PreparedExtraction {
         &self.extraction.modalities
     }
 
-    /// False for time series and matrices.
+    /// Returns false for time series and matrices.
     pub fn reads_images(&self) -> bool {
         self.extraction.settings.reads_images()
     }

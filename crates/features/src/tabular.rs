@@ -21,7 +21,7 @@ use super::site_matrix::{Origin, SiteMatrix};
 use super::surveyed::SurveyedSite;
 use orchestrator_task::kind::{Kind, encode, fetch, output};
 
-/// The files of a site that has some. The subjects of one that has none are excluded.
+/// Returns the files of a site that has some. The subjects of one that has none are excluded.
 fn files<'a>(site: &'a SurveyedSite, name: &str, notes: &mut Notes) -> Option<&'a [HashedFile]> {
     let files = site.listing.shared.get(name).filter(|_| !site.subjects.is_empty())?;
     if let Err(reason) = files {
@@ -58,7 +58,7 @@ fn wanted(
     }
 }
 
-/// Whether the workflow gives a site files that it gives no other.
+/// Tells whether the workflow gives a site files that it gives no other.
 fn has_own_files(context: Context, site: &SurveyedSite, name: &str) -> bool {
     let own = context.workflow.data_at(site.name()).modalities[name].source.shared_paths();
     let users = context
@@ -69,7 +69,7 @@ fn has_own_files(context: Context, site: &SurveyedSite, name: &str) -> bool {
         || users.exactly_one().is_ok_and(|(site, _)| site.is_some())
 }
 
-/// The subjects who have a row. The others are excluded.
+/// Returns the subjects who have a row. The others are excluded.
 fn present(site: &SurveyedSite, present: &[bool], notes: &mut Notes) -> Vec<usize> {
     let (with, without): (Vec<_>, Vec<_>) =
         site.subjects.clone().zip(present).partition(|&(_, &has)| has);
@@ -92,7 +92,7 @@ fn task<K: Kind>(kind: &K, name: &str, files: &[HashedFile], sites: &[&str]) -> 
     task
 }
 
-/// About how many bytes of text a table holds.
+/// Returns about how many bytes of text a table holds.
 fn inflated_size(file: &HashedFile) -> u64 {
     let is_packed = [".gz", ".xlsx", ".ods"].iter().any(|ending| file.path.ends_with(ending));
     file.size() * if is_packed { 4 } else { 1 }
@@ -115,7 +115,8 @@ pub(super) async fn look_at(
     Ok((matrices, arrays))
 }
 
-/// The matrices of those `arrays` that can be read. The faults of the others go into `notes`.
+/// Returns the matrices of those `arrays` that can be read. The faults of the others go into
+/// `notes`.
 pub(super) async fn read_arrays(
     context: Context<'_>,
     name: &str,
@@ -132,7 +133,7 @@ pub(super) async fn read_arrays(
         .collect()
 }
 
-/// The matrices of the sites at which the modality is a table.
+/// Returns the matrices of the sites at which the modality is a table.
 async fn tables(
     context: Context<'_>,
     sites: &[SurveyedSite],
@@ -298,13 +299,13 @@ fn table_request(
     }
 }
 
-/// A site's rows in an array, found but not yet read.
+/// This is a site's rows in an array, found but not yet read.
 pub(super) struct FoundArray {
     /// Asks for the subjects who have a row.
     request: ReadArray,
     files: Vec<HashedFile>,
     subjects: Vec<usize>,
-    /// Each subject's row of the array.
+    /// This holds each subject's row of the array.
     rows: Vec<Option<usize>>,
     pub width: usize,
 }

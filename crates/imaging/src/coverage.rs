@@ -1,4 +1,4 @@
-//! Which of a map's zeros lie where the scan did not reach.
+//! Finds which of a map's zeros lie where the scan did not reach.
 //!
 //! Normalised maps hold 0 outside the field of view, but 0 is also a true value of a tissue map. A
 //! true zero is approached gradually. Where a map was cut off or masked, it drops to 0 at once from
@@ -19,7 +19,7 @@ const CUT: f32 = 0.8;
 /// A cut shows only in tissue, so it is taken to reach this many lines further.
 const REACH: usize = 3;
 
-/// What an exact 0 in a map is.
+/// This says what an exact 0 in a map is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Zeros {
@@ -27,7 +27,7 @@ pub enum Zeros {
     Measured,
 }
 
-/// The zeros of one map that are no measurements.
+/// These are the zeros of one map that are no measurements.
 pub enum Uncovered {
     AllZeros,
     /// For each voxel, whether it is a zero beyond a cut.
@@ -35,16 +35,17 @@ pub enum Uncovered {
     Nothing,
 }
 
-/// The lines of a grid along one axis, which are numbered by the other two.
+/// These are the lines of a grid along one axis, which are numbered by the other two.
 #[derive(Clone, Copy)]
 struct Lines {
     length: usize,
     stride: usize,
-    /// The number of lines, their distance in memory, and the lattice's step, for the other axes.
+    /// For each of the other axes, this holds the number of lines, their distance in memory, and
+    /// the lattice's step.
     across: [(usize, usize, usize); 2],
 }
 
-/// What the lattice's lines show of a map.
+/// This says what the lattice's lines show of a map.
 #[derive(Default)]
 struct Sample {
     voxels: usize,
@@ -53,9 +54,9 @@ struct Sample {
     least: f32,
     most: f32,
     has_fractions: bool,
-    /// The size of each value that lies beside a zero.
+    /// This is the size of each value that lies beside a zero.
     beside_zeros: Vec<f32>,
-    /// How many of those have a second value behind them, and a second zero before them.
+    /// This says how many of those have a second value behind them, and a second zero before them.
     solid: usize,
 }
 
@@ -101,7 +102,7 @@ impl Uncovered {
         if beyond.is_empty() { Self::Nothing } else { Self::Beyond(beyond) }
     }
 
-    /// Whether the zero at `offset` is one of them.
+    /// Tells whether the zero at `offset` is one of them.
     pub fn has(&self, offset: usize) -> bool {
         match self {
             Self::AllZeros => true,

@@ -1,4 +1,4 @@
-//! Why a file cannot be used.
+//! Says why a file cannot be used.
 
 use std::io;
 

@@ -1,4 +1,4 @@
-//! Where voxels lie in the world.
+//! Says where voxels lie in the world.
 
 use std::fmt;
 
@@ -7,16 +7,16 @@ use serde::{Deserialize, Serialize};
 /// Positions closer than this, in mm, are the same: headers hold affines in single precision.
 const TOLERANCE: f64 = 1e-2;
 
-/// A block of voxels and its place in the world (RAS+, mm).
+/// This is a block of voxels and its place in the world (RAS+, mm).
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Grid {
     pub shape: [usize; 3],
-    /// The first three rows of the matrix that takes `(i, j, k, 1)` to `(x, y, z, 1)`.
+    /// These are the first three rows of the matrix that takes `(i, j, k, 1)` to `(x, y, z, 1)`.
     pub affine: [[f64; 4]; 3],
 }
 
 impl Grid {
-    /// A grid along the world's axes. A negative step flips an axis.
+    /// Returns a grid along the world's axes. A negative step flips an axis.
     pub fn upright(shape: [usize; 3], step: [f64; 3], origin: [f64; 3]) -> Self {
         let mut affine = [[0.0; 4]; 3];
         for axis in 0..3 {
@@ -30,29 +30,29 @@ impl Grid {
         self.shape.iter().product()
     }
 
-    /// Where a voxel lies in memory.
+    /// Returns where a voxel lies in memory.
     #[inline]
     pub fn offset(&self, [i, j, k]: [usize; 3]) -> usize {
         i + self.shape[0] * (j + self.shape[1] * k)
     }
 
-    /// The inverse of [`Self::offset`].
+    /// Returns the inverse of [`Self::offset`].
     pub fn voxel(&self, offset: usize) -> [usize; 3] {
         let [nx, ny, _] = self.shape;
         [offset % nx, offset / nx % ny, offset / (nx * ny)]
     }
 
-    /// The world position of a voxel's centre.
+    /// Returns the world position of a voxel's centre.
     pub fn world(&self, voxel: [usize; 3]) -> [f64; 3] {
         transform(&self.affine, voxel.map(|index| index as f64))
     }
 
-    /// The distance between voxels along each axis, in mm.
+    /// Returns the distance between voxels along each axis, in mm.
     pub fn spacing(&self) -> [f64; 3] {
         [0, 1, 2].map(|axis| self.affine.iter().map(|row| row[axis].powi(2)).sum::<f64>().sqrt())
     }
 
-    /// In mm³.
+    /// Returns a voxel's volume in mm³.
     pub fn voxel_volume(&self) -> f64 {
         determinant(&self.affine).abs()
     }
@@ -62,7 +62,7 @@ impl Grid {
         self.affine.as_flattened().iter().all(|v| v.abs() < 1e9) && self.voxel_volume() > 1e-12
     }
 
-    /// Whether both have the same voxels in the same order, up to rounding.
+    /// Tells whether both have the same voxels in the same order, up to rounding.
     pub fn matches(&self, other: &Self) -> bool {
         self.shape == other.shape
             && (0..8).all(|corner| {
@@ -72,12 +72,13 @@ impl Grid {
             })
     }
 
-    /// The voxel nearest to a world position, if the grid reaches it.
+    /// Returns the voxel nearest to a world position, if the grid reaches it.
     pub fn nearest(&self, world: [f64; 3]) -> Option<[usize; 3]> {
         self.round(transform(&self.inverse(), world))
     }
 
-    /// For each of this grid's voxels, the value of the nearest voxel of `source`, or `outside`.
+    /// For each of this grid's voxels, returns the value of the nearest voxel of `source`, or
+    /// `outside`.
     pub fn resample<T: Copy>(&self, source: &Self, values: &[T], outside: T) -> Vec<T> {
         if self.matches(source) {
             return values.to_vec();
@@ -101,7 +102,7 @@ impl Grid {
         inside.then(|| shifted.map(|index| index as u32 as usize))
     }
 
-    /// The affine from this grid's indices to `other`'s.
+    /// Returns the affine from this grid's indices to `other`'s.
     pub(crate) fn mapping_to(&self, other: &Self) -> [[f64; 4]; 3] {
         other.inverse().map(|row| {
             [0, 1, 2, 3].map(|column| {

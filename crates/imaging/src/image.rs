@@ -1,16 +1,16 @@
-//! An image in memory.
+//! Holds an image in memory.
 
 use orchestrator_simd::vectorised;
 
 use crate::Grid;
 
-/// One or more volumes on a grid.
+/// This is one or more volumes on a grid.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Image {
     pub grid: Grid,
-    /// Volume after volume, each with its first axis fastest.
+    /// The values lie volume after volume, each with its first axis fastest.
     pub values: Vec<f32>,
-    /// Seconds between volumes.
+    /// This is the time between volumes, in seconds.
     pub tr: Option<f64>,
 }
 
@@ -31,7 +31,7 @@ impl Image {
     }
 }
 
-/// The least and the greatest finite value other than `except`.
+/// Returns the least and the greatest finite value other than `except`.
 pub fn extremes(map: &[f32], except: f32) -> [f32; 2] {
     const LANES: usize = 16;
     let mut ends = [[f32::INFINITY; LANES], [f32::NEG_INFINITY; LANES]];

@@ -1,4 +1,4 @@
-//! The largest inputs that are read. Each is well above real use.
+//! Sets the sizes of the largest inputs that are read. Each is well above real use.
 
 /// A head at 0.35 mm has about this many voxels in one volume.
 pub(crate) const MAX_VOXELS: usize = 1 << 28;

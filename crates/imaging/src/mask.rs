@@ -43,7 +43,7 @@ impl Mask {
         Self::of(image, |value| (value < low || value > high) && value.is_finite())
     }
 
-    /// The range of the values that stand for 0 in an image of a mask.
+    /// Returns the range of the values that stand for 0 in an image of a mask.
     pub fn background(image: &BrainMap) -> [f32; 2] {
         let finite = || image.values.iter().copied().filter(|value| value.is_finite());
         let [least, most] = extremes(&image.values, f32::NAN);
@@ -92,7 +92,7 @@ impl Mask {
     }
 }
 
-/// The first offset and the length of each run of neighbours among ascending `offsets`.
+/// Returns the first offset and the length of each run of neighbours among ascending `offsets`.
 pub(crate) fn stretches(offsets: &[u32]) -> Vec<(usize, usize)> {
     offsets.chunk_by(|a, b| a + 1 == *b).map(|run| (run[0] as usize, run.len())).collect()
 }

@@ -37,17 +37,17 @@ impl VertexReadout {
 /// Turns maps into features on a mask's grid, or on a coarser one.
 pub struct VoxelReadout {
     fine: VoxelSet,
-    /// Each stretch of `fine` along the first axis, as its first offset and its length. A map is
-    /// read in its own order, since scattered loads cost more than scattered stores.
+    /// This holds each stretch of `fine` along the first axis, as its first offset and its length.
+    /// A map is read in its own order, since scattered loads cost more than scattered stores.
     stretches: Vec<(usize, usize)>,
-    /// The feature of each voxel of the stretches.
+    /// This is the feature of each voxel of the stretches.
     places: Vec<u32>,
     coarse: Option<Cells>,
 }
 
 struct Cells {
     set: VoxelSet,
-    /// For each fine voxel, the place of the cell that holds its centre.
+    /// For each fine voxel, this holds the place of the cell that holds its centre.
     of_voxel: Vec<u32>,
 }
 
@@ -65,12 +65,12 @@ impl VoxelReadout {
         Ok(Self { fine, stretches: stretches(&offsets), places, coarse })
     }
 
-    /// What the features stand for.
+    /// Returns what the features stand for.
     pub fn voxels(&self) -> &VoxelSet {
         self.coarse.as_ref().map_or(&self.fine, |cells| &cells.set)
     }
 
-    /// The offsets of the voxels of `grid` that [`Self::read`] uses, ascending.
+    /// Returns the offsets of the voxels of `grid` that [`Self::read`] uses, ascending.
     pub fn sources(&self, grid: &Grid) -> Vec<u32> {
         let (to_map, mut is_used) = (self.fine.grid.mapping_to(grid), vec![false; grid.voxels()]);
         let is_same = grid.matches(&self.fine.grid);
@@ -110,7 +110,7 @@ impl VoxelReadout {
     }
 }
 
-/// Trilinear, among the corners that have a value.
+/// Interpolates trilinearly among the corners that have a value.
 fn interpolate(grid: &Grid, map: &[f32], position: [f64; 3]) -> f32 {
     let (mut sum, mut total) = (0.0, 0.0);
     corners(grid, position, |offset, weight| {

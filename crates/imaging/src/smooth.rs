@@ -1,4 +1,4 @@
-//! Gaussian smoothing, as nilearn's `smooth_img` does it.
+//! Smooths with a Gaussian, as nilearn's `smooth_img` does.
 //!
 //! Along each axis σ = FWHM / (√(8 ln 2) · voxel size). The kernel reaches ⌊4σ + ½⌋ voxels, edges
 //! are mirrored, and what is not finite counts as 0.
@@ -11,9 +11,11 @@ use pulp::{Simd, WithSimd};
 use crate::{Error, Grid};
 
 const MAX_RADIUS: f64 = 1000.0;
-/// Slices, or rows, that are summed together, so that each value is loaded once for all of them.
+/// This many slices, or rows, are summed together, so that each value is loaded once for all of
+/// them.
 const TOGETHER: usize = 4;
-/// Numbers in four of the widest vectors. A pass may run this far past the end of a row.
+/// Four of the widest vectors hold this many numbers. A pass may run this far past the end of a
+/// row.
 const SLACK: usize = 64;
 
 /// Smooths any number of volumes of one grid.
@@ -86,7 +88,8 @@ fn survey(volume: &[f32], area: usize) -> (Vec<Option<Range<usize>>>, bool) {
 struct Convolution<'a> {
     smoother: &'a Smoother,
     volume: &'a [f32],
-    /// From [`survey`]. A third of a normalised map's rows are out of reach of any tissue.
+    /// These come from [`survey`]. A third of a normalised map's rows are out of reach of any
+    /// tissue.
     spans: Vec<Option<Range<usize>>>,
     smoothed: &'a mut Vec<f32>,
 }
@@ -165,21 +168,21 @@ fn kernel(sigma: f64) -> Vec<f32> {
     (-radius..=radius).map(|step| (weight(step) / total) as f32).collect()
 }
 
-/// The voxel that stands at `place` on an axis padded by `radius`: `c b a | a b c | c b a`.
+/// Returns the voxel that stands at `place` on an axis padded by `radius`: `c b a | a b c | c b a`.
 fn mirror(place: usize, radius: usize, length: usize) -> usize {
     let folded = (place as isize - radius as isize).rem_euclid(2 * length as isize) as usize;
     folded.min(2 * length - 1 - folded)
 }
 
-/// For each place that `ROWS` neighbouring sums reach, its weight in each of them.
+/// For each place that `ROWS` neighbouring sums reach, returns its weight in each of them.
 fn staggered<const ROWS: usize>(kernel: &[f32]) -> Vec<[f32; ROWS]> {
     let weight = |place: usize, row: usize| kernel.get(place.wrapping_sub(row)).map_or(0.0, |w| *w);
     let places = 0..kernel.len() + ROWS - 1;
     places.map(|place| std::array::from_fn(|row| weight(place, row))).collect()
 }
 
-/// `sums[row · pitch + i]` = Σ `weights[row]` · `source[shift + i]` over the `terms`, for `i` below
-/// `length`. `VECTORS` of each row stay in registers across the terms.
+/// Sets `sums[row · pitch + i]` = Σ `weights[row]` · `source[shift + i]` over the `terms`, for `i`
+/// below `length`. `VECTORS` of each row stay in registers across the terms.
 #[inline(always)]
 fn weighted_sums<S: Simd, const VECTORS: usize, const ROWS: usize>(
     simd: S,
@@ -221,7 +224,7 @@ mod tests {
 
     use super::*;
 
-    /// One axis after another, a voxel at a time, in double precision.
+    /// Smooths one axis after another, a voxel at a time, in double precision.
     fn naively(grid: &Grid, kernels: &[Vec<f32>; 3], volume: &[f32]) -> Vec<f64> {
         let mut values: Vec<f64> = volume.iter().map(|&value| value.into()).collect();
         for (axis, kernel) in kernels.iter().enumerate() {

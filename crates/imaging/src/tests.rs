@@ -1,4 +1,4 @@
-//! The readers on damaged and unusual files.
+//! Tests the readers on damaged and unusual files.
 
 use std::io::Write;
 

@@ -1,7 +1,7 @@
-//! Numbers that stand for "missing".
+//! Recognises numbers that stand for "missing".
 
-/// What people and programs write for "missing", with either sign. The last few are the limits
-/// of integer types. They are compared in single precision, in which an array may hold them.
+/// This says what people and programs write for "missing", with either sign. The last few are the
+/// limits of integer types. They are compared in single precision, in which an array may hold them.
 const CODES: [f32; 34] = [
     99.0,
     99.9,
@@ -39,14 +39,14 @@ const CODES: [f32; 34] = [
     4294967296.0,
 ];
 
-/// Codes that are only ever negative, since they are ordinary values of a positive measurement.
+/// These codes are only ever negative, since they are ordinary values of a positive measurement.
 const NEGATIVE_CODES: [f64; 5] = [-66.0, -77.0, -88.0, -97.0, -98.0];
 
 /// From this size on a value is a fill value, such as netCDF's 9.97e36 or the largest `float`.
 pub const FILL: f64 = 1e30;
 
-/// Whether a value looks like a code or a fill value. Only the rest of its column can say whether
-/// it is one, since a volume may well be 999.
+/// Tells whether a value looks like a code or a fill value. Only the rest of its column can say
+/// whether it is one, since a volume may well be 999.
 pub fn is_code(value: f64) -> bool {
     value.abs() >= FILL || CODES.contains(&(value.abs() as f32)) || NEGATIVE_CODES.contains(&value)
 }

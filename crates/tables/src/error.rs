@@ -1,8 +1,8 @@
-//! Why a table cannot be read.
+//! Says why a table cannot be read.
 
 use std::fmt;
 
-/// A problem, and where it is.
+/// This is a problem, and where it is.
 #[derive(Debug, thiserror::Error)]
 pub struct Error {
     pub file: String,

@@ -1,6 +1,6 @@
 //! Formats in which people keep tables, and which this reader does not read.
 
-/// How each format starts, and what to call it in a message.
+/// This says how each format starts, and what to call it in a message.
 const SIGNATURES: [(&[u8], &str); 12] = [
     (b"$FL2", "an SPSS data file"),
     (b"$FL3", "a compressed SPSS data file"),
@@ -16,7 +16,7 @@ const SIGNATURES: [(&[u8], &str); 12] = [
     (b"\x89HDF", "an HDF5 file"),
 ];
 
-/// The name of the format that `bytes` are in, if it is one of those that are not read.
+/// Returns the name of the format that `bytes` are in, if it is one of those that are not read.
 pub(crate) fn other_format(bytes: &[u8]) -> Option<&'static str> {
     let start = &bytes[..bytes.len().min(512)];
     if memchr::memmem::find(start, b"SPSS PORT FILE").is_some() {

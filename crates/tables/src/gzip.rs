@@ -1,4 +1,4 @@
-//! Reading gzip as the `gzip` program does.
+//! Reads gzip as the `gzip` program does.
 
 use std::borrow::Cow;
 use std::io::{self, BufRead, Read};
@@ -43,7 +43,7 @@ fn skip_zeros(file: &mut impl BufRead) -> io::Result<bool> {
     }
 }
 
-/// A file's contents, inflated if they are gzipped. `name` stands for the file in messages.
+/// Returns a file's contents, inflated if they are gzipped. `name` stands for the file in messages.
 pub fn inflated<'a>(name: &str, bytes: &'a [u8]) -> Result<Cow<'a, [u8]>, Error> {
     if bytes.starts_with(b"\x1f\x8b") {
         read_bounded(name, Gunzip::new(bytes)).map(Cow::Owned)

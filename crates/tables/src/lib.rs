@@ -1,4 +1,5 @@
-//! The one reader and writer of tables.
+//! Reads tables as people save them, and writes result tables. No other crate parses or writes a
+//! table. Start at [`Table::parse`] and [`Writer`].
 //!
 //! A [`Table`] has a header and a [`Matrix`] holds only numbers. Both come from text with any usual
 //! separator, gzipped or not, or from a spreadsheet, and both know the line of every row.

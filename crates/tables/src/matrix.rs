@@ -1,4 +1,4 @@
-//! A table that holds only numbers, such as time series or motion parameters.
+//! Reads a table that holds only numbers, such as time series or motion parameters.
 
 use std::collections::HashSet;
 
@@ -6,7 +6,7 @@ use crate::number::{Notation, Reading};
 use crate::records::{Records, is_spreadsheet_error};
 use crate::{Error, Problem, Table, casefold, is_missing};
 
-/// What pandas, R, AFNI and people call a column that says which row this is.
+/// This says what pandas, R, AFNI and people call a column that says which row this is.
 const ROW_COUNTERS: [&str; 19] = [
     "#",
     "x",
@@ -28,7 +28,7 @@ const ROW_COUNTERS: [&str; 19] = [
     "frame",
     "scan",
 ];
-/// What they call a column that says whose row or which region this is.
+/// This says what they call a column that says whose row or which region this is.
 const ROW_KEYS: [&str; 14] = [
     "file",
     "name",
@@ -46,22 +46,24 @@ const ROW_KEYS: [&str; 14] = [
     "row.names",
 ];
 
-/// Numbers by rows, without the header and the columns that their spelling shows to be no data.
+/// This holds numbers by rows, without the header and the columns that their spelling shows to be
+/// no data.
 ///
 /// A first row or column of plain numbers may still be labels. Only the caller can tell, as it
 /// knows what the numbers stand for.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Matrix {
-    /// The header, if there is one, without the `#` that AFNI puts before each name.
+    /// This is the header, if there is one, without the `#` that AFNI puts before each name.
     pub names: Option<Vec<String>>,
-    /// The last of the columns that stand before the data, if there is one.
+    /// This is the last of the columns that stand before the data, if there is one.
     pub row_names: Option<Vec<String>>,
     pub columns: usize,
-    /// Row after row. A missing cell is NaN, and a cell may be infinite.
+    /// The values lie row after row. A missing cell is NaN, and a cell may be infinite.
     pub values: Vec<f64>,
-    /// The line of each row.
+    /// This is the line of each row.
     pub lines: Vec<usize>,
-    /// How many wholly empty columns without a name were left out before and after the data.
+    /// This says how many wholly empty columns without a name were left out before and after the
+    /// data.
     pub empty_ends: [usize; 2],
 }
 
@@ -134,7 +136,7 @@ fn is_text(cell: &str) -> bool {
         && infinity(cell).is_none()
 }
 
-/// Whether the cells are whole numbers, each different from the others.
+/// Tells whether the cells are whole numbers, each different from the others.
 fn are_labels<'a>(mut cells: impl Iterator<Item = &'a str>) -> bool {
     let mut seen = HashSet::new();
     cells.all(|cell| cell.parse().is_ok_and(|n: f64| n.fract() == 0.0 && seen.insert(n as i64)))
@@ -161,7 +163,7 @@ fn first_data_row(records: &Records) -> Option<usize> {
     Some(if has_header { first - blanked } else { first })
 }
 
-/// The rows of data, of which there is at least one.
+/// These are the rows of data, of which there is at least one.
 struct Body<'a> {
     records: &'a Records,
     rows: Vec<usize>,
@@ -177,14 +179,14 @@ impl<'a> Body<'a> {
         self.records.width(self.rows[1.min(self.rows.len() - 1)])
     }
 
-    /// The width without the columns at the end that are empty throughout.
+    /// Returns the width without the columns at the end that are empty throughout.
     fn extent(&self) -> usize {
         let width = self.width();
         let usual = self.rows.iter().filter(|&&row| self.records.width(row) == width);
         usual.map(|&row| self.records.extent(row)).max().unwrap_or(0)
     }
 
-    /// Whether nearly every number in a column is above the one before. Runs that were joined
+    /// Tells whether nearly every number in a column is above the one before. Runs that were joined
     /// start their count again.
     fn rises(&self, column: usize) -> bool {
         let numbers: Option<Vec<f64>> =
@@ -203,7 +205,7 @@ impl<'a> Body<'a> {
             && self.column(column).any(is_text)
     }
 
-    /// The names of all columns, from the line above the rows or from the first of them.
+    /// Returns the names of all columns, from the line above the rows or from the first of them.
     fn take_header(&mut self) -> Option<Vec<String>> {
         let first = self.rows[0];
         if self.rows.len() > 1 {
@@ -218,8 +220,9 @@ impl<'a> Body<'a> {
         self.names(first.checked_sub(1)?)
     }
 
-    /// Whether a row of whole numbers above these rows has a cell, or lacks one, that makes it a
-    /// header: `,0,1,2` as pandas writes it, `time,1,2,3`, `1,2,3,time`, or R's row that is one cell short.
+    /// Tells whether a row of whole numbers above these rows has a cell, or lacks one, that makes
+    /// it a header: `,0,1,2` as pandas writes it, `time,1,2,3`, `1,2,3,time`, or R's row that is
+    /// one cell short.
     fn is_under_labels(&self, row: usize) -> bool {
         let cells = || self.records.cells(row).take(self.records.extent(row));
         if self.records.width(row) + 1 == self.extent() {
@@ -244,7 +247,7 @@ impl<'a> Body<'a> {
         }
     }
 
-    /// A row as the names of these rows' columns, unless it is a title.
+    /// Returns a row as the names of these rows' columns, unless it is a title.
     fn names(&self, row: usize) -> Option<Vec<String>> {
         let cells = self.records.cells(row).take(self.records.extent(row));
         let mut names: Vec<String> = (cells.skip_while(|&cell| cell == "#"))
@@ -258,7 +261,7 @@ impl<'a> Body<'a> {
         (extent..=self.width()).contains(&names.len()).then_some(names)
     }
 
-    /// Whether a column at the left edge holds the rows' names or numbers.
+    /// Tells whether a column at the left edge holds the rows' names or numbers.
     fn is_before_data(&self, column: usize, heading: Option<&str>) -> bool {
         match heading {
             Some(name) if Table::is_unnamed(name) || self.is_about_rows(column, name) => true,
@@ -268,7 +271,7 @@ impl<'a> Body<'a> {
         }
     }
 
-    /// Whether both its name and its cells show that a column describes the rows.
+    /// Tells whether both its name and its cells show that a column describes the rows.
     fn is_about_rows(&self, column: usize, name: &str) -> bool {
         let name = casefold(name);
         if ROW_KEYS.contains(&&*name) {

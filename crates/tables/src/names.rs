@@ -1,19 +1,20 @@
-//! Names as people type them.
+//! Compares, quotes and shortens names as people type them.
 
 use unicode_normalization::UnicodeNormalization;
 
 use crate::format_number;
 use crate::number::Reading;
 
-/// The form in which two names are compared: lower case, with single spaces between words, and
-/// with accents composed, since macOS writes the `ü` of `Zürich` as two characters.
+/// Returns the form in which two names are compared: lower case, with single spaces between words,
+/// and with accents composed, since macOS writes the `ü` of `Zürich` as two characters.
 pub fn casefold(name: &str) -> String {
     let lower = name.split_whitespace().collect::<Vec<_>>().join(" ").to_lowercase();
     if lower.is_ascii() { lower } else { lower.nfc().collect() }
 }
 
-/// The form in which two codes, such as sites or labels, are compared. It is that of [`casefold`],
-/// except that all spellings of one number (`1`, `01`, `1.0`, `1,0`) have the same form.
+/// Returns the form in which two codes, such as sites or labels, are compared. It is that of
+/// [`casefold`], except that all spellings of one number (`1`, `01`, `1.0`, `1,0`) have the same
+/// form.
 pub fn casefold_code(code: &str) -> String {
     /// A longer whole number may not survive the conversion to floating point.
     const EXACT: f64 = 1e15;
@@ -24,7 +25,7 @@ pub fn casefold_code(code: &str) -> String {
     }
 }
 
-/// The candidate that `name` most likely misspells, if any is close.
+/// Returns the candidate that `name` most likely misspells, if any is close.
 pub fn nearest<'a>(name: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     let name = casefold(name);
     let likeness = |candidate: &str| {
@@ -42,7 +43,7 @@ pub fn nearest<'a>(name: &str, candidates: impl IntoIterator<Item = &'a str>) ->
         .map(|(_, candidate)| candidate)
 }
 
-/// The first few of `names` for a message: "`a`, `b` and 3 more".
+/// Returns the first few of `names` for a message: "`a`, `b` and 3 more".
 pub fn quote_some<S: AsRef<str>>(names: impl IntoIterator<Item = S>) -> String {
     let mut names = names.into_iter();
     let shown: Vec<String> =
@@ -54,15 +55,16 @@ pub fn quote_some<S: AsRef<str>>(names: impl IntoIterator<Item = S>) -> String {
     }
 }
 
-/// Short enough for a message, and harmless on a terminal.
+/// Makes a text short enough for a message, and harmless on a terminal.
 pub(crate) fn excerpt(text: &str) -> String {
     let mut characters = text.chars().map(|c| if c.is_control() { ' ' } else { c });
     let start: String = characters.by_ref().take(80).collect();
     if characters.next().is_some() { start + "…" } else { start }
 }
 
-/// A user's name as one part of a file name. A plain name stays as it is; any other is cut down to
-/// harmless characters and ends in `~` and a hash of the whole, so different names stay different.
+/// Returns a user's name as one part of a file name. A plain name stays as it is; any other is cut
+/// down to harmless characters and ends in `~` and a hash of the whole, so different names stay
+/// different.
 pub fn file_name(name: &str) -> String {
     const MAX_BYTES: usize = 100;
     let mut safe = String::new();
@@ -91,7 +93,7 @@ pub fn file_name(name: &str) -> String {
     format!("{safe}~{}", &blake3::hash(name.as_bytes()).to_hex()[..12])
 }
 
-/// `1 site`, `9 sites`
+/// Returns a count with its noun, as in `1 site` or `9 sites`.
 pub fn counted(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }

@@ -1,24 +1,25 @@
-//! Numbers and missing values as people write them.
+//! Reads numbers and missing values as people write them.
 
 use std::collections::HashSet;
 
 use crate::records::Records;
 
-/// Whether a trimmed cell is one of the usual spellings of "missing". `None` is not among them:
-/// it is an answer, as to "which medication?".
+/// Tells whether a trimmed cell is one of the usual spellings of "missing". `None` is not among
+/// them: it is an answer, as to "which medication?".
 pub fn is_missing(cell: &str) -> bool {
     const SPELLINGS: [&str; 10] =
         ["", "n/a", "na", "nan", "-nan", "n.a.", "null", "#n/a", "<na>", "."];
     cell.len() <= 4 && SPELLINGS.iter().any(|spelling| cell.eq_ignore_ascii_case(spelling))
 }
 
-/// What a cell says when read alone.
+/// This says what a cell says when read alone.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Reading {
     Text,
-    /// With the decimal mark that its spelling proves, if it proves one.
+    /// It is a number, with the decimal mark that its spelling proves, if it proves one.
     Number(f64, Option<char>),
-    /// Such as `1,234`: the mark, and the value if it sets off decimals or else thousands.
+    /// It is ambiguous, as `1,234` is. This holds the mark, and the value if the mark sets off
+    /// decimals or else thousands.
     Either {
         mark: char,
         decimals: f64,
@@ -54,7 +55,7 @@ fn plain(cell: &str) -> Option<f64> {
     cell.parse().ok().filter(|value: &f64| value.is_finite())
 }
 
-/// The value if `mark` sets off the decimals and any other mark stands between thousands.
+/// Returns the value if `mark` sets off the decimals and any other mark stands between thousands.
 fn with_decimal_mark(cell: &str, mark: char) -> Option<f64> {
     let (whole, fraction) = cell.split_once(mark).unwrap_or((cell, ""));
     let digits = whole.trim_start_matches(['-', '+']);
@@ -72,14 +73,16 @@ fn with_decimal_mark(cell: &str, mark: char) -> Option<f64> {
     is_grouped.then(|| plain(&format!("{}.{fraction}", whole.collect::<String>())))?
 }
 
-/// Which decimal marks some cells prove.
+/// This says which decimal marks some cells prove.
 #[derive(Clone, Copy, Debug, Default)]
 struct Evidence {
     point: bool,
     comma: bool,
-    /// A whole number such as 987, beside which `1.012` may well be a thousand and twelve.
+    /// This is true if there is a whole number such as 987, beside which `1.012` may well be a
+    /// thousand and twelve.
     hundreds: bool,
-    /// A number such as `1,234.5`, whose thousands are set off beyond doubt.
+    /// This is true if there is a number such as `1,234.5`, whose thousands are set off beyond
+    /// doubt.
     grouped: bool,
 }
 
@@ -89,15 +92,15 @@ impl Evidence {
     }
 }
 
-/// How one file writes its numbers. `1,234` is settled by the rest of its column, then by the rest
-/// of the file, and is otherwise refused.
+/// This says how one file writes its numbers. `1,234` is settled by the rest of its column, then by
+/// the rest of the file, and is otherwise refused.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Notation {
-    /// Empty where the file gives no cause to doubt decimal points.
+    /// It is empty where the file gives no cause to doubt decimal points.
     columns: Vec<Evidence>,
     file: Evidence,
     semicolons: bool,
-    /// As [`Records::doubtful_texts`].
+    /// These are those of [`Records::doubtful_texts`].
     doubtful_texts: Option<HashSet<String>>,
 }
 

@@ -1,4 +1,4 @@
-//! The rows of a file, before any of them is taken for a header.
+//! Holds the rows of a file, before any of them is taken for a header.
 
 use std::collections::HashSet;
 use std::fs::File;
@@ -8,26 +8,28 @@ use std::path::Path;
 use crate::number::Reading;
 use crate::{Error, Problem, formats, is_missing, spreadsheet, text};
 
-/// The most bytes that a table may take, on disk or inflated.
+/// A table may take at most this many bytes, on disk or inflated.
 pub const MAX_BYTES: u64 = 2 << 30;
 
-/// How many rows are looked at to find the separator and the header.
+/// This says how many rows are looked at to find the separator and the header.
 pub(crate) const SAMPLE: usize = 60;
 
-/// Rows of cells, without the empty rows. All text is in one buffer, as tables can be wide.
+/// These are rows of cells, without the empty rows. All text is in one buffer, as tables can be
+/// wide.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Records {
     text: String,
     cell_ends: Vec<usize>,
-    /// The line of each row, and the index of the cell after its last.
+    /// Each row has its line here, and the index of the cell after its last.
     rows: Vec<(usize, usize)>,
     pub semicolons: bool,
-    /// For a workbook that has true numbers: those of its text cells that could be either of two
-    /// numbers, such as `1.234`. Any other cell of that form is a true number, and is not guessed.
+    /// For a workbook that has true numbers, this holds those of its text cells that could be
+    /// either of two numbers, such as `1.234`. Any other cell of that form is a true number, and is
+    /// not guessed.
     pub doubtful_texts: Option<HashSet<String>>,
 }
 
-/// What a spreadsheet writes for a number that it cannot compute, such as `#DIV/0!`.
+/// Returns what a spreadsheet writes for a number that it cannot compute, such as `#DIV/0!`.
 pub(crate) fn is_spreadsheet_error(cell: &str) -> bool {
     let name = cell.strip_prefix('#').and_then(|rest| rest.strip_suffix(['!', '?']));
     name.is_some_and(|name| !name.contains(|c: char| c.is_lowercase() || c == ' '))
@@ -98,12 +100,12 @@ impl Records {
         self.rows[row].1 - self.first_cell(row)
     }
 
-    /// The width without the empty cells at the end.
+    /// Returns the width without the empty cells at the end.
     pub fn extent(&self, row: usize) -> usize {
         (1..=self.width(row)).rfind(|&end| !self.cell(row, end - 1).is_empty()).unwrap_or(0)
     }
 
-    /// Empty beyond the end of the row.
+    /// A cell is empty beyond the end of the row.
     pub fn cell(&self, row: usize, column: usize) -> &str {
         let index = self.first_cell(row) + column;
         if index >= self.rows[row].1 {
@@ -137,7 +139,8 @@ impl Records {
         memchr::memchr(b',', self.text.as_bytes()).is_some()
     }
 
-    /// The commonest width among the first rows (the later one of a tie), and how many have it.
+    /// Returns the commonest width among the first rows (the later one of a tie), and how many have
+    /// it.
     pub fn usual_width(&self) -> (usize, usize) {
         let widths: Vec<usize> = (0..self.len().min(SAMPLE)).map(|row| self.width(row)).collect();
         let count = |width| widths.iter().filter(|&&other| other == width).count();

@@ -1,4 +1,4 @@
-//! Rows from a workbook.
+//! Reads rows from a workbook.
 
 use std::collections::HashSet;
 use std::io::{Cursor, Read, Seek};
@@ -13,7 +13,7 @@ use crate::{Problem, casefold, quote_some};
 /// Stands in a cell whose formula has no stored result, as in a workbook that a script wrote.
 pub(crate) const UNCALCULATED: &str = "#UNCALCULATED!";
 
-/// The rows of the sheet named `wanted`, or of the only one that holds a table.
+/// Returns the rows of the sheet named `wanted`, or of the only one that holds a table.
 pub(crate) fn records(bytes: &[u8], wanted: Option<&str>) -> Result<Records, Problem> {
     let mut workbook = calamine::open_workbook_auto_from_rs(Cursor::new(bytes)).map_err(broken)?;
     if matches!(workbook, Sheets::Ods(_)) && ods_merges_rows(bytes) {

@@ -1,4 +1,4 @@
-//! A table with a header.
+//! Reads a table with a header.
 
 use std::path::Path;
 
@@ -8,7 +8,8 @@ use crate::records::{Records, SAMPLE, is_spreadsheet_error, read_file};
 use crate::spreadsheet::UNCALCULATED;
 use crate::{Error, Problem, casefold, is_missing, nearest, quote_some, text, writer};
 
-/// Named columns of trimmed cells. Titles, comments, empty rows and repeats of the header are gone.
+/// This holds named columns of trimmed cells. Titles, comments, empty rows and repeats of the
+/// header are gone.
 #[derive(Clone, Debug)]
 pub struct Table {
     name: String,
@@ -22,9 +23,10 @@ pub struct Table {
 
 #[derive(Clone, Debug)]
 enum Missing {
-    /// The usual spellings, and these codes, folded and as numbers.
+    /// The usual spellings mean "missing", and so do these codes, which are held case-folded and as
+    /// numbers.
     Usual { words: Vec<String>, numbers: Vec<f64> },
-    /// Only what [`crate::Writer`] writes for it.
+    /// Only what [`crate::Writer`] writes for it means "missing".
     Written,
 }
 
@@ -39,7 +41,7 @@ impl Table {
         Self::parse_sheet(name, bytes, None)
     }
 
-    /// As [`Table::parse`], choosing `sheet` if the file is a workbook.
+    /// Works as [`Table::parse`] does, and chooses `sheet` if the file is a workbook.
     pub fn parse_sheet(name: &str, bytes: &[u8], sheet: Option<&str>) -> Result<Self, Error> {
         let records = Records::parse(name, bytes, sheet)?;
         let top = header_row(&records);
@@ -75,7 +77,7 @@ impl Table {
         })
     }
 
-    /// For a file that may have no header, such as an atlas's labels: every row but `#` comments
+    /// Reads a file that may have no header, such as an atlas's labels. Every row but `#` comments
     /// is data, columns have no names, and rows may differ in length.
     pub fn parse_headerless(name: &str, bytes: &[u8]) -> Result<Self, Error> {
         let records = Records::parse(name, bytes, None)?;
@@ -139,7 +141,7 @@ impl Table {
         self.header_line
     }
 
-    /// The number of rows below the header.
+    /// Returns the number of rows below the header.
     pub fn len(&self) -> usize {
         self.rows.len()
     }
@@ -156,12 +158,12 @@ impl Table {
         self.rows.iter().map(|&record| Row { table: self, record })
     }
 
-    /// The first column of this name, ignoring case and spaces unless one matches exactly.
+    /// Returns the first column of this name, ignoring case and spaces unless one matches exactly.
     pub fn find(&self, name: &str) -> Option<usize> {
         self.matching(name).first().copied()
     }
 
-    /// As [`Table::find`], with a message if there is no such column or more than one.
+    /// Works as [`Table::find`] does, with a message if there is no such column or more than one.
     pub fn column(&self, name: &str) -> Result<usize, Error> {
         let problem = match self.matching(name)[..] {
             [column] => return Ok(column),
@@ -197,8 +199,8 @@ impl Table {
         columns().filter(|&at| casefold(&self.header[at]) == name).collect()
     }
 
-    /// Whether a column only numbers the rows, as pandas, R and spreadsheets add them: it has no
-    /// name or the one that they give to none, or it has a counter's name and whole numbers.
+    /// Tells whether a column only numbers the rows, as pandas, R and spreadsheets add them: it has
+    /// no name or the one that they give to none, or it has a counter's name and whole numbers.
     pub fn is_index(&self, column: usize) -> bool {
         const COUNTERS: [&str; 16] = [
             "",
@@ -236,8 +238,8 @@ impl Table {
                 && self.rows().all(is_whole))
     }
 
-    /// Whether a column counts the rows, whatever its name: it holds whole numbers that rise from
-    /// each row to the next, with gaps only where some rows were taken out.
+    /// Tells whether a column counts the rows, whatever its name: it holds whole numbers that rise
+    /// from each row to the next, with gaps only where some rows were taken out.
     pub fn counts_rows(&self, column: usize) -> bool {
         /// In a shorter table, a measurement could rise like this by chance.
         const ROWS: usize = 8;
@@ -265,7 +267,8 @@ impl Table {
     }
 }
 
-/// The first row that is about as full as the table, unless it is itself a heading over the next.
+/// Returns the first row that is about as full as the table, unless it is itself a heading over the
+/// next.
 fn header_row(records: &Records) -> usize {
     let sample = records.len().min(SAMPLE);
     let (width, _) = records.usual_width();
@@ -296,7 +299,7 @@ fn header_row(records: &Records) -> usize {
     }
 }
 
-/// One row of a [`Table`].
+/// This is one row of a [`Table`].
 #[derive(Clone, Copy, Debug)]
 pub struct Row<'a> {
     table: &'a Table,
@@ -304,18 +307,18 @@ pub struct Row<'a> {
 }
 
 impl<'a> Row<'a> {
-    /// From 1, as an editor or a spreadsheet counts.
+    /// Lines count from 1, as an editor or a spreadsheet counts.
     pub fn line(&self) -> usize {
         self.table.records.line(self.record)
     }
 
-    /// The cell as it is spelled, even if that means "missing".
+    /// Returns the cell as it is spelled, even if that means "missing".
     pub fn text(&self, column: usize) -> &'a str {
         let cell = self.table.records.cell(self.record, column);
         if matches!(self.table.missing, Missing::Written) { writer::unguard(cell) } else { cell }
     }
 
-    /// `None` if the cell is missing.
+    /// Returns `None` if the cell is missing.
     pub fn value(&self, column: usize) -> Option<&'a str> {
         let cell = self.table.records.cell(self.record, column);
         let is_absent = match &self.table.missing {
@@ -329,7 +332,7 @@ impl<'a> Row<'a> {
         (!is_absent).then(|| self.text(column))
     }
 
-    /// A finite number, or `None` if the cell is missing.
+    /// Returns a finite number, or `None` if the cell is missing.
     pub fn number(&self, column: usize) -> Result<Option<f64>, Error> {
         let Some(cell) = self.value(column) else { return Ok(None) };
         let number = self.table.notation.read(cell, column);
@@ -354,7 +357,7 @@ impl<'a> Row<'a> {
         problem.at(&self.table.name, self.line())
     }
 
-    /// Whether the cell is spelled as a number, even an ambiguous one.
+    /// Tells whether the cell is spelled as a number, even an ambiguous one.
     pub fn is_numeric(&self, column: usize) -> bool {
         Reading::of(self.text(column)) != Reading::Text
     }
@@ -370,7 +373,7 @@ impl Unreadable {
     }
 }
 
-/// What keeps a cell's text from being what its author wrote, if anything does.
+/// Returns what keeps a cell's text from being what its author wrote, if anything does.
 fn damage(column: String, cell: &str) -> Option<Problem> {
     // Beside the errors of the usual form, there are LibreOffice's, `#N/A` in other languages, and
     // the marks that stand for a number too wide for its column.

@@ -1,4 +1,4 @@
-//! Files as people save them.
+//! Tests the readers on files as people save them.
 
 use std::io::Write;
 
@@ -145,9 +145,9 @@ proptest! {
     }
 }
 
-/// A workbook whose sheets hold `rows` from the third line and the second column on. Cells that
-/// parse are numbers, unless an apostrophe comes first. A cell `^` is merged with the one above it,
-/// and `=` is a formula that was never calculated.
+/// Returns a workbook whose sheets hold `rows` from the third line and the second column on. Cells
+/// that parse are numbers, unless an apostrophe comes first. A cell `^` is merged with the one
+/// above it, and `=` is a formula that was never calculated.
 fn workbook(sheets: &[(&str, &[&[&str]])]) -> Vec<u8> {
     const RELATION: &str = "http://schemas.openxmlformats.org/officeDocument/2006/relationships";
     let mut archive = zip::ZipWriter::new(std::io::Cursor::new(Vec::new()));

@@ -5,16 +5,17 @@ use std::borrow::Cow;
 use crate::records::{Records, SAMPLE};
 use crate::{Error, Problem};
 
-/// In order of preference where several split the file equally well. A space means any run of blanks.
+/// These are in order of preference where several split the file equally well. A space means any
+/// run of blanks.
 const SEPARATORS: [u8; 5] = *b"\t;,| ";
 
-/// UTF-8, or UTF-16 with a byte-order mark. `name` stands for the file in messages.
+/// Decodes UTF-8, or UTF-16 with a byte-order mark. `name` stands for the file in messages.
 pub fn decode<'a>(name: &str, bytes: &'a [u8]) -> Result<Cow<'a, str>, Error> {
     refuse_character(name, decode_lossy(name, bytes)?, char::REPLACEMENT_CHARACTER)
 }
 
-/// As [`decode`], but a stray byte becomes the replacement character, which is refused only in a
-/// cell that is used. A file with a zero byte is no text at all.
+/// Works as [`decode`] does, but a stray byte becomes the replacement character, which is refused
+/// only in a cell that is used. A file with a zero byte is no text at all.
 pub fn decode_lossy<'a>(name: &str, bytes: &'a [u8]) -> Result<Cow<'a, str>, Error> {
     refuse_character(name, encoding_rs::UTF_8.decode(bytes).0, '\0')
 }
@@ -43,7 +44,7 @@ pub(crate) fn records(name: &str, text: &str) -> Result<Records, Error> {
     Ok(records)
 }
 
-/// The separator under which most rows have the same number of cells, two or more.
+/// Returns the separator under which most rows have the same number of cells, two or more.
 fn likeliest_separator(text: &str) -> u8 {
     let mut best = (0, SEPARATORS[0]);
     for separator in SEPARATORS {
@@ -69,7 +70,8 @@ fn likeliest_separator(text: &str) -> u8 {
     best.1
 }
 
-/// Without surrounding blanks, and without the quotes that a blank before them hid from the parser.
+/// Returns a cell without surrounding blanks, and without the quotes that a blank before them hid
+/// from the parser.
 pub(crate) fn tidy(cell: &str) -> &str {
     if let [first, .., last] = cell.as_bytes()
         && first.is_ascii_graphic() & last.is_ascii_graphic()
@@ -82,7 +84,7 @@ pub(crate) fn tidy(cell: &str) -> &str {
     unquoted.filter(|_| cell.starts_with(is_blank)).map_or(trimmed, str::trim)
 }
 
-/// The first `limit` rows, or the line of a quote that is never closed.
+/// Returns the first `limit` rows, or the line of a quote that is never closed.
 pub(crate) fn split(
     text: &str,
     separator: u8,

@@ -1,4 +1,4 @@
-//! Finding runs in an fMRIPrep folder.
+//! Tests how runs are found in an fMRIPrep folder.
 
 use std::fs;
 
@@ -88,7 +88,8 @@ fn sessions_must_be_chosen_and_older_names_are_found() {
 
 const REST: &str = "fmriprep = 'fmriprep'\ntask = 'rest'\n";
 
-/// The paths of a run's image in `space` and of its confounds, given the entities after the task.
+/// Returns the paths of a run's image in `space` and of its confounds, given the entities after the
+/// task.
 fn run(id: &str, entities: &str, space: &str) -> [String; 2] {
     let stem = format!("sub-{id}/func/sub-{id}_task-rest{entities}");
     [

@@ -1,4 +1,4 @@
-//! Values in images that are no measurements, and headers that cannot be taken at their word.
+//! Tests values in images that are no measurements, and headers that cannot be taken at their word.
 
 use orchestrator_imaging::nifti::{self, Storage};
 use orchestrator_imaging::{Grid, Image, Uncovered};
@@ -20,7 +20,7 @@ fn study(ids: &[&str]) -> Study {
     study
 }
 
-/// `image` with `fill` in its two lowest slices.
+/// Returns `image` with `fill` in its two lowest slices.
 fn cut(mut image: Image, fill: f32) -> Image {
     image.values.chunks_mut(grid().voxels()).for_each(|volume| volume[..2 * 8 * 7].fill(fill));
     image

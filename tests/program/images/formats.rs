@@ -1,4 +1,4 @@
-//! The NIfTI reader against nibabel's checksums (`tests/reference/image_features.py`).
+//! Tests the NIfTI reader against nibabel's checksums (`tests/reference/image_features.py`).
 
 use std::collections::BTreeMap;
 use std::fs;

@@ -1,4 +1,5 @@
-//! Every measure against nilearn or NumPy (`tests/reference/image_features.py`), and against FSL.
+//! Tests every measure against nilearn or NumPy (`tests/reference/image_features.py`), and against
+//! FSL.
 
 use std::collections::BTreeMap;
 use std::fs;

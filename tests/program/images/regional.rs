@@ -1,4 +1,4 @@
-//! Time series and matrices as other programs save them.
+//! Tests time series and matrices as other programs save them.
 
 use std::fs;
 
@@ -15,7 +15,7 @@ const FC: &str =
     "[modality.fc]\nkind = 'connectivity'\ntimeseries = '{id}.csv'\nmax_missing = 0.9\n";
 const MATRIX: &str = "[modality.fc]\nkind = 'matrix'\npath = '{id}.csv'\nmax_missing = 0.9\n";
 
-/// Whole numbers from 1 to 999.
+/// Draws whole numbers from 1 to 999.
 fn draws(rows: usize, columns: usize, seed: u64) -> Array2<f64> {
     let mut random = ChaCha8Rng::seed_from_u64(seed);
     Array2::from_shape_simple_fn((rows, columns), || random.random_range(1..1000).into())
@@ -26,7 +26,7 @@ fn csv(values: &Array2<f64>) -> String {
     values.rows().into_iter().map(line).collect()
 }
 
-/// The features of `a` and `b`, whose files `write` gives.
+/// Returns the features of `a` and `b`, whose files `write` gives.
 fn features(workflow: &str, write: impl Fn(u64) -> String) -> (Study, Array2<f32>) {
     let study = Study::new(&["a", "b"]);
     (0..).zip(["a.csv", "b.csv"]).for_each(|(seed, file)| study.0.write(file, write(seed)));

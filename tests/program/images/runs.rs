@@ -1,4 +1,4 @@
-//! Which runs are used, and what is said of their quality.
+//! Tests which runs are used, and what is said of their quality.
 
 use super::{Study, atlas, grid, noise, paint};
 use crate::sandbox::number;
@@ -13,7 +13,7 @@ const FC: &str = "
     confounds = 'rp_{id}_run-*.txt'
 ";
 
-/// A run of 20 volumes whose motion parameter `axis` follows `position`.
+/// Returns a run of 20 volumes whose motion parameter `axis` follows `position`.
 fn run(study: &Study, name: &str, seed: u64, axis: usize, position: impl Fn(f64) -> f64) {
     study.image(&format!("{name}.nii"), &noise(&grid(), 20, seed));
     let row = |t: i32| {

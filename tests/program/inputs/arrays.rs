@@ -1,4 +1,4 @@
-//! NumPy arrays as modalities.
+//! Tests NumPy arrays as modalities.
 
 use ndarray::ShapeBuilder;
 
@@ -6,7 +6,7 @@ use super::*;
 
 const ARRAY: &str = "[modality.t]\nkind = \"array\"\npath = \"t.npy\"\nsubjects = \"rows.tsv\"\n";
 
-/// A study whose array has its subjects backwards.
+/// Returns a study whose array has its subjects backwards.
 fn array_study() -> Sandbox {
     let sandbox = study(&[COHORT, ARRAY]);
     sandbox.write(

@@ -1,16 +1,16 @@
-//! Who is in the cohort, at which site and in which group.
+//! Tests who is in the cohort, at which site and in which group.
 
 use super::*;
 
 const CHECK: [&str; 2] = ["check", "w.toml"];
 
-/// The predictions of a run of `w.toml`.
+/// Returns the predictions of a run of `w.toml`.
 fn predictions(sandbox: &Sandbox) -> String {
     sandbox.succeeds(&["submit", "w.toml", "--out", "r"]);
     sandbox.read("r/predictions.tsv")
 }
 
-/// The header and some of the subjects, in some of the columns.
+/// Returns the header and some of the subjects, in some of the columns.
 pub(super) fn part(table: &str, has: impl Fn(usize) -> bool, columns: &[usize]) -> String {
     let lines = table.lines().enumerate().filter(|&(row, _)| row == 0 || has(row - 1));
     let cells = lines.map(|(_, line)| line.split(',').collect::<Vec<_>>());

@@ -1,4 +1,4 @@
-//! Bad input exits 2 with its file, its line and a remedy.
+//! Tests that bad input exits 2 with its file, its line and a remedy.
 
 use super::*;
 

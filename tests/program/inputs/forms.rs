@@ -1,4 +1,4 @@
-//! Tables as people save them give the clean files' results.
+//! Tests that tables as people save them give the clean files' results.
 
 use ndarray::{Axis, s};
 

@@ -1,4 +1,4 @@
-//! From `init` to `check` to a report.
+//! Tests the way from `init` to `check` to a report.
 
 use orchestrator_imaging::nifti::{self, Storage};
 use orchestrator_imaging::{Grid, Image};
@@ -27,7 +27,7 @@ fn init(path: &str, sandbox: &Sandbox, answers: &[&str]) -> String {
     workflow
 }
 
-/// The cases, controls and others that `check` counts.
+/// Returns the cases, controls and others that `check` counts.
 #[track_caller]
 fn classes(sandbox: &Sandbox) -> Vec<usize> {
     let text = sandbox.succeeds(&CHECK).stdout;
@@ -35,7 +35,7 @@ fn classes(sandbox: &Sandbox) -> Vec<usize> {
     totals.split_whitespace().map(|count| count.parse().unwrap()).collect()
 }
 
-/// The number of people behind each headline.
+/// Returns the number of people behind each headline.
 #[track_caller]
 fn report(sandbox: &Sandbox) -> Vec<usize> {
     sandbox.succeeds(&["submit", "workflow.toml", "--out", "r"]);
@@ -294,7 +294,7 @@ fn cobres_compressed_array_is_joined_by_id() {
     );
 }
 
-/// The tutorial's commands, and its workflow.
+/// This follows the tutorial's commands, and its workflow.
 #[test]
 #[cfg_attr(not(real_data), ignore = "needs ORCHESTRATOR_TEST_DATA")]
 fn abide_goes_through_the_tutorial() {

@@ -11,7 +11,7 @@ fn person(subject: usize) -> usize {
     subject / 4 * 2 + subject % 2
 }
 
-/// The most folds that one person is tested in.
+/// Returns the most folds that one person is tested in.
 fn most_folds(sandbox: &Sandbox, ids: impl Fn(usize) -> String) -> usize {
     sandbox.succeeds(&["submit", "w.toml", "--out", "r"]);
     let mut folds = BTreeMap::<_, BTreeSet<_>>::new();

@@ -10,13 +10,13 @@ use super::*;
 pub(super) const SERIES: &str =
     "[modality.fc]\nkind = \"connectivity\"\ntimeseries = \"rois/{id}.1D\"\n";
 
-/// The lines of a table that are one site's.
+/// Returns the lines of a table that are one site's.
 fn share(table: &str, of: &str) -> String {
     let lines = table.lines().enumerate().filter(|&(row, _)| row == 0 || site(row - 1) == of);
     lines.map(|(_, line)| line.to_owned() + "\n").collect()
 }
 
-/// All files in the root, and each site's own in a folder of its name.
+/// Returns all files in the root, and each site's own in a folder of its name.
 pub(super) fn two_sites(blocks: &[&str]) -> Sandbox {
     let sandbox = study(blocks);
     for of in ["a", "b"] {
@@ -57,7 +57,7 @@ fn separate_folders_give_the_bytes_of_one() {
     }
 }
 
-/// The kinds of the cacheable tasks that an extraction executes, sorted.
+/// Returns the kinds of the cacheable tasks that an extraction executes, sorted.
 fn redone(consortium: &Arc<Consortium>, sandbox: &Sandbox) -> Vec<String> {
     consortium.extract(sandbox).unwrap();
     let executed = std::mem::take(&mut consortium.record.lock().unwrap().executed);

@@ -1,4 +1,4 @@
-//! Values that cannot be measurements are missing and listed, or refused.
+//! Tests that values that cannot be measurements are missing and listed, or refused.
 
 use super::*;
 use crate::cluster::consortium::Consortium;
@@ -6,7 +6,7 @@ use crate::sandbox::{contents, holds, real_data};
 
 const CHECK: [&str; 2] = ["check", "w.toml"];
 
-/// The file, row, column and value of each screened cell.
+/// Returns the file, row, column and value of each screened cell.
 fn listed(sandbox: &Sandbox, folder: &str) -> Vec<String> {
     let rows = sandbox.table(&format!("{folder}/screened.tsv"));
     rows.iter()

@@ -1,4 +1,4 @@
-//! What `demo` does to a folder, and the workflows that it is made from.
+//! Tests what `demo` does to a folder, and the workflows that it is made from.
 
 use std::fs;
 

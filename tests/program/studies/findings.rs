@@ -1,4 +1,4 @@
-//! Each demo finds what was planted in it.
+//! Tests that each demo finds what was planted in it.
 
 use super::Trial;
 use crate::sandbox::number;

@@ -27,7 +27,7 @@ impl Trial {
         Self { summary: sandbox.table("trial/results/summary.tsv"), sandbox }
     }
 
-    /// The rows of a result table that have these cells.
+    /// Returns the rows of a result table that have these cells.
     fn rows(&self, file: &str, cells: &[(&str, &str)]) -> Vec<Row> {
         let mut rows = self.sandbox.table(&format!("trial/results/{file}"));
         rows.retain(|row| cells.iter().all(|&(column, value)| row[column] == value));

@@ -1,4 +1,4 @@
-//! Two sites and five modalities, of which many subjects lack the functional two.
+//! Simulates two sites and five modalities, of which many subjects lack the functional two.
 
 use super::Size;
 use crate::bold::Rest;
@@ -21,7 +21,7 @@ pub const PROTOCOL: Protocol = Protocol {
 const PATIENT: Group = Group { diagnosis: "dependent", severity: 1.0, age: 45.0 };
 const CONTROL: Group = Group { diagnosis: "control", severity: 0.0, age: 44.0 };
 
-/// With their patients and controls, 119 and 97 in all.
+/// Each site has its numbers of patients and controls, which are 119 and 97 in all.
 const SITES: [(Site, usize, usize); 2] =
     [(Site::new("site-1", 0.5), 60, 49), (Site::new("site-2", -0.5), 59, 48)];
 
@@ -48,7 +48,8 @@ const ACCUMBENS: Pattern = Pattern {
     effect: 1.2,
 };
 
-/// Whether a subject is among those of its diagnosis who have a modality. The sites lack it alike.
+/// Tells whether a subject is among those of its diagnosis who have a modality. The sites lack it
+/// alike.
 fn has(subject: &Subject, patients: usize, controls: usize) -> bool {
     let wanted = if subject.group == PATIENT { patients } else { controls };
     2 * subject.place + usize::from(subject.site.name != SITES[0].0.name) < wanted

@@ -1,4 +1,4 @@
-//! Five sites, with tissue maps and a resting run of everyone.
+//! Simulates five sites, with tissue maps and a resting run of everyone.
 
 use super::Size;
 use crate::bold::Rest;
@@ -25,7 +25,7 @@ pub const PROTOCOL: Protocol = Protocol {
 const PATIENT: Group = Group { diagnosis: "schizophrenia", severity: 1.0, age: 35.0 };
 const CONTROL: Group = Group { diagnosis: "control", severity: 0.0, age: 33.0 };
 
-/// With the patients and controls of the quick demo, and of the study.
+/// Each site has its numbers of patients and controls in the quick demo, and in the study.
 const SITES: [(Site, [usize; 2], [usize; 2]); 5] = [
     (Site { name: "site-1", bias: 0.0, tr: 2.0, volumes: 150 }, [20, 20], [68, 72]),
     (Site { name: "site-2", bias: 1.1, tr: 2.0, volumes: 152 }, [16, 26], [56, 132]),

@@ -1,4 +1,4 @@
-//! The five studies: for each, who is scanned, how, and what is planted.
+//! Says for each of the five studies who is scanned, how, and what is planted.
 
 mod guggenmos;
 mod lei;
@@ -21,9 +21,9 @@ pub enum Study {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Size {
-    /// Small enough to be analysed in seconds.
+    /// This size is small enough to be analysed in seconds.
     Quick,
-    /// The published numbers of subjects, folds and permutations.
+    /// This size has the published numbers of subjects, folds and permutations.
     Full,
 }
 

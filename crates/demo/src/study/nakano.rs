@@ -1,4 +1,4 @@
-//! Four balanced discovery sites and an independent one, with a resting run of everyone.
+//! Simulates four balanced discovery sites and an independent one, with a resting run of everyone.
 
 use super::Size;
 use crate::bold::Rest;
@@ -27,8 +27,8 @@ const MELANCHOLIC: Group = Group { diagnosis: "depression", severity: 1.2, age: 
 const OTHER: Group = Group { diagnosis: "depression", severity: 0.65, age: 42.0 };
 const CONTROL: Group = Group { diagnosis: "control", severity: 0.0, age: 41.0 };
 
-/// With the patients and controls of the quick demo and of the full one. Of the study's own
-/// numbers only the totals, 163 and 195, are followed.
+/// Each site has its numbers of patients and controls in the quick demo, and in the full one. Of
+/// the study's own numbers only the totals, 163 and 195, are followed.
 const SITES: [(Site, [usize; 2], [usize; 2]); 5] = [
     (Site::new("site-1", 1.5), [18, 18], [48, 48]),
     (Site::new("site-2", -1.0), [18, 18], [33, 33]),

@@ -1,4 +1,4 @@
-//! One site, with a table of volumes, an fMRIPrep folder and diffusion maps.
+//! Simulates one site, with a table of volumes, an fMRIPrep folder and diffusion maps.
 
 use super::Size;
 use crate::bold::Rest;
@@ -20,7 +20,8 @@ pub const PROTOCOL: Protocol = Protocol {
 
 const SITE: Site = Site::new("clinic", 0.0);
 
-/// With the subjects whose scans are complete, and those who fail the check of quality.
+/// Each group has its number of subjects whose scans are complete, and of those who fail the check
+/// of quality.
 const GROUPS: [(Group, usize, usize); 3] = [
     (Group { diagnosis: "control", severity: -0.3, age: 23.0 }, 31, 11),
     (Group { diagnosis: "non-converter", severity: 0.45, age: 21.0 }, 32, 12),

@@ -1,4 +1,4 @@
-//! Five diagnoses under three protocols, with grey-matter maps and clinical scores.
+//! Simulates five diagnoses under three protocols, with grey-matter maps and clinical scores.
 
 use super::Size;
 use crate::brain::Brain;
@@ -25,7 +25,7 @@ const SITES: [Site; 3] =
 const CONTROL: Group = Group { diagnosis: "control", severity: 0.0, age: 30.0 };
 const AUTISM: Group = Group { diagnosis: "autism", severity: 0.1, age: 29.0 };
 
-/// With the subjects of each protocol.
+/// Each group has its number of subjects under each protocol.
 const GROUPS: [(Group, [usize; 3]); 5] = [
     (CONTROL, [58, 55, 28]),
     (Group { diagnosis: "chronic", severity: 1.0, age: 32.0 }, [34, 49, 10]),
@@ -65,7 +65,7 @@ fn is_medicated(subject: &Subject) -> bool {
     has_psychosis(subject) && subject.deviation("medicated") < 1.4 * subject.group.severity
 }
 
-/// A trait that correlates at 0.6 with the loss of grey matter.
+/// Returns a trait that correlates at 0.6 with the loss of grey matter.
 fn linked(subject: &Subject, name: &str) -> f32 {
     0.8 * subject.deviation(name) - 0.6 * subject.deviation(GM.modality)
 }

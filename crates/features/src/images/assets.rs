@@ -1,4 +1,4 @@
-//! The masks, atlases and label files that all subjects share.
+//! Reads the masks, atlases and label files that all subjects share.
 
 use std::any::Any;
 use std::io::{self, Read};
@@ -131,7 +131,7 @@ impl<'a> Assets<'a> {
         })
     }
 
-    /// The voxels of `grid` from which the features on a mask's grid are read.
+    /// Returns the voxels of `grid` from which the features on a mask's grid are read.
     pub fn needed(&self, mask: ImageFile, grid: &Grid) -> Result<Arc<Vec<u32>>, Error> {
         self.remember(("needed", mask, grid), || {
             let offsets = self.readout(mask, None)?.sources(grid);

@@ -1,4 +1,4 @@
-//! Finding runs, confounds and sidecars by their BIDS names.
+//! Finds runs, confounds and sidecars by their BIDS names.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -9,15 +9,15 @@ use orchestrator_workflow::images::Bold;
 use super::find::{RunPaths, join, split};
 use super::{Folder, NotFound};
 
-/// Entities in which the images that come from one acquisition differ. They share its confounds.
+/// The images that come from one acquisition differ in these entities. They share its confounds.
 const DERIVED: [&str; 9] =
     ["space", "hemi", "cohort", "res", "den", "desc", "variant", "echo", "part"];
-/// Entities in which the runs of one measurement may differ.
+/// The runs of one measurement may differ in these entities.
 const REPEATS: [&str; 2] = ["run", "dir"];
 
 const SURFACE_EXTENSIONS: [&str; 2] = ["dtseries.nii", "func.gii"];
 
-/// A file's name, such as `sub-01_task-rest_desc-preproc_bold.nii.gz`.
+/// This is a file's name, such as `sub-01_task-rest_desc-preproc_bold.nii.gz`.
 struct Name<'a> {
     whole: &'a str,
     entities: BTreeMap<&'a str, &'a str>,
@@ -54,7 +54,7 @@ impl<'a> Name<'a> {
         value == wanted || value.parse::<u64>().is_ok_and(|number| wanted.parse() == Ok(number))
     }
 
-    /// BIDS's inheritance rule: a file applies to another that has all its entities.
+    /// Applies BIDS's inheritance rule: a file applies to another that has all its entities.
     fn applies_to(&self, other: &Self, ignored: &[&str]) -> bool {
         self.entities.iter().all(|(key, value)| ignored.contains(key) || other.has(key, value))
     }
@@ -63,8 +63,9 @@ impl<'a> Name<'a> {
         self.applies_to(other, &DERIVED) && other.applies_to(self, &DERIVED)
     }
 
-    /// The most specific of the tables that apply to this image. Motion belongs to one acquisition,
-    /// so a table that names less than the image does is taken only if no other could own it.
+    /// Returns the most specific of the tables that apply to this image. Motion belongs to one
+    /// acquisition, so a table that names less than the image does is taken only if no other could
+    /// own it.
     fn confounds<'b>(&self, neighbours: &'b [Self]) -> Option<&'b Self> {
         let is_ours = |table: &&Self| {
             let mut owners = (neighbours.iter())
@@ -79,7 +80,7 @@ impl<'a> Name<'a> {
     }
 }
 
-/// The subject's preprocessed runs in an fMRIPrep folder.
+/// Returns the subject's preprocessed runs in an fMRIPrep folder.
 pub(super) fn runs(bold: &Bold, folder: &dyn Folder) -> Result<Vec<RunPaths>, NotFound> {
     let fill = |template: &String| folder.fill(template).map_err(NotFound::Absent);
     let bare = |key: &str, value: &str| {
@@ -144,7 +145,7 @@ pub(super) fn runs(bold: &Bold, folder: &dyn Folder) -> Result<Vec<RunPaths>, No
     Ok(runs)
 }
 
-/// What chooses between two images that are not repeats.
+/// Returns what chooses between two images that are not repeats.
 fn difference(a: &Name, b: &Name) -> Option<String> {
     let mut keys = a.entities.keys().chain(b.entities.keys()).filter(|key| !REPEATS.contains(key));
     let Some(&key) = keys.find(|&key| a.entities.get(key) != b.entities.get(key)) else {
@@ -176,14 +177,14 @@ pub(super) fn outliers(path: &str) -> Option<String> {
         .then(|| join(folder, &format!("{stem}_outliers.tsv")))
 }
 
-/// The template that an image's name says it is in, such as `MNIPediatricAsym_cohort-2`.
+/// Returns the template that an image's name says it is in, such as `MNIPediatricAsym_cohort-2`.
 pub(super) fn template(image: &str) -> Option<String> {
     let entities = Name::parse(split(image).1).entities;
     let space = entities.get("space")?;
     Some(entities.get("cohort").map_or(space.to_string(), |one| format!("{space}_cohort-{one}")))
 }
 
-/// An image's sidecars in sets of equal rank, the set that overrules the others first.
+/// Returns an image's sidecars in sets of equal rank, the set that overrules the others first.
 ///
 /// A sidecar in a deeper folder wins, and within a folder the one that names more entities. Those
 /// of a raw dataset that holds the derivatives rank below all of the derivatives' own.

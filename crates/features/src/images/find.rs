@@ -1,4 +1,4 @@
-//! Looking for one subject's files.
+//! Looks for one subject's files.
 
 use itertools::Itertools;
 use orchestrator_imaging::bold::{MotionFormat, Outliers};
@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Files, Folder, ImageFile, bids, number};
 
-/// Where an extraction's files are, for any subject.
+/// This says where an extraction's files are, for any subject.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Location(Input);
 
@@ -36,22 +36,23 @@ enum Input {
 /// This file of a FreeSurfer folder has the head's size and the surfaces' defects.
 pub const SEGMENTATION_STATS: &str = "aseg.stats";
 
-/// A subject's files for one extraction.
+/// This is a subject's files for one extraction.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct SubjectPaths {
     pub paths: Vec<String>,
     pub roles: Roles,
 }
 
-/// What each of a subject's files is for, and how large it is. It holds no path.
+/// This says what each of a subject's files is for, and how large it is. It holds no path.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Roles {
     pub(super) runs: Vec<RunFiles>,
-    /// For each tissue, the subject's own mask.
+    /// For each tissue, this holds the subject's own mask.
     pub(super) tissues: [Option<ImageFile>; 2],
-    /// Whether a run was left out for want of its confounds.
+    /// This says whether a run was left out for want of its confounds.
     pub(super) lacks_confounds: bool,
-    /// The template that the images' names state, unless the workflow lets templates differ.
+    /// This is the template that the images' names state, unless the workflow lets templates
+    /// differ.
     pub template: Option<String>,
 }
 
@@ -62,7 +63,7 @@ pub(super) struct RunFiles {
     pub confounds: Option<(usize, Option<MotionFormat>)>,
     /// This is the file in which XCP-D flags the volumes that it censored.
     pub outliers: Option<usize>,
-    /// In sets of equal rank, the highest first.
+    /// The sidecars come in sets of equal rank, the highest first.
     pub sidecars: Vec<Vec<usize>>,
 }
 
@@ -86,7 +87,7 @@ impl NotFound {
     }
 }
 
-/// A run's file, and its confounds or why it must be left out without them.
+/// This is a run's file, and its confounds or why it must be left out without them.
 pub(super) type RunPaths = (String, Result<Option<String>, String>);
 
 impl RunFiles {
@@ -261,7 +262,7 @@ impl FileSearch<'_> {
         Ok(roles)
     }
 
-    /// The runs that the subject has: at least one, with their confounds if any are named.
+    /// Returns the runs that the subject has: at least one, with their confounds if any are named.
     fn runs(&self, runs: &Runs, confounds: Option<&Runs>) -> Result<Vec<RunPaths>, NotFound> {
         let (mut found, mut lack) = (Vec::new(), None);
         for (place, template) in runs.templates().iter().enumerate() {
@@ -289,7 +290,8 @@ impl FileSearch<'_> {
         }
     }
 
-    /// At least one path, in order, each with the part of its name that the stars stand for.
+    /// Returns at least one path, in order, each with the part of its name that the stars stand
+    /// for.
     fn matches(&self, template: &str) -> Result<Vec<(String, String)>, NotFound> {
         let path = self.folder.fill(template).map_err(NotFound::Absent)?;
         // Of two hemispheres the left is looked for, and the right must then be beside it.
@@ -400,7 +402,7 @@ fn pair(
     Ok(images.iter().enumerate().map(run).collect())
 }
 
-/// The template that the names of a subject's images state, if they state one.
+/// Returns the template that the names of a subject's images state, if they state one.
 fn common_template(runs: &[RunPaths]) -> Result<Option<String>, NotFound> {
     let stated = runs.iter().filter_map(|(path, _)| Some((bids::template(path)?, path)));
     match &stated.unique_by(|(name, _)| name.clone()).collect_vec()[..] {
@@ -412,7 +414,8 @@ fn common_template(runs: &[RunPaths]) -> Result<Option<String>, NotFound> {
     }
 }
 
-/// What lies between the text before `pattern`'s first star and after its last, if `name` matches.
+/// Returns what lies between the text before `pattern`'s first star and after its last, if `name`
+/// matches.
 fn starred(pattern: &str, name: &str) -> Option<String> {
     let mut pieces = pattern.split('*');
     let middle = name.strip_prefix(pieces.next()?)?.strip_suffix(pieces.next_back()?)?;
@@ -420,7 +423,7 @@ fn starred(pattern: &str, name: &str) -> Option<String> {
     Some(middle.to_owned())
 }
 
-/// A path's folder and name.
+/// Returns a path's folder and name.
 pub(super) fn split(path: &str) -> (&str, &str) {
     path.rsplit_once('/').unwrap_or(("", path))
 }

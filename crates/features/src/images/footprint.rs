@@ -1,4 +1,4 @@
-//! How much memory and time a subject's task will take.
+//! Estimates how much memory and time a subject's task will take.
 
 use orchestrator_imaging::Error;
 use orchestrator_imaging::measure::Output;
@@ -9,24 +9,24 @@ use super::find::Size;
 use super::settings::{BoldMap, BoldMeasure, Computation, Parcellation, Preparation, Reduction};
 use super::{ExtractionSettings, Files, Roles};
 
-/// What the assets say about the size of an extraction.
+/// This says what the assets say about the size of an extraction.
 #[derive(Default)]
 pub struct Footprint {
-    /// For decoding and keeping the assets.
+    /// This memory is needed for decoding and keeping the assets.
     asset_bytes: f64,
-    /// Features that the assets fix, over all modalities.
+    /// The assets fix this many features, over all modalities.
     features: f64,
-    /// Modalities with a feature for each voxel of the image.
+    /// This many modalities have a feature for each voxel of the image.
     unmasked: f64,
-    /// Region time series held at once.
+    /// This many time series of regions are held at once.
     regions: f64,
-    /// Maps of the whole grid held at once.
+    /// This many maps of the whole grid are held at once.
     maps: f64,
-    /// The brain mask, in mm³.
+    /// This is the brain mask's size, in mm³.
     brain: f64,
-    /// The largest seed, in mm³. Its series are cleaned in double precision.
+    /// This is the largest seed's size, in mm³. Its series are cleaned in double precision.
     seed: f64,
-    /// The smoothings under which the brain's time series are kept.
+    /// These are the smoothings under which the brain's time series are kept.
     series: Vec<Option<f64>>,
     /// The measures allocate so many bytes for each voxel and volume, beside the series.
     bytes_per_sample: usize,
@@ -45,7 +45,7 @@ impl ExtractionSettings {
 }
 
 impl Footprint {
-    /// Peak bytes and seconds of one subject's task.
+    /// Returns the peak bytes and seconds of one subject's task.
     pub fn estimate(&self, roles: &Roles) -> (u64, f64) {
         let (mut peak, mut seconds, mut kept) = (0.0_f64, 0.0, 0.0);
         for run in &roles.runs {

@@ -18,11 +18,11 @@ use super::{Files, ImageFile, Quality, screen};
 /// The medial wall takes up to about this share of a mesh. More zeros than that are a fault.
 const MEDIAL_WALL: f64 = 0.15;
 
-/// 16 MB a volume.
+/// This makes 16 MB a volume.
 const MAX_SPARE_VOXELS: usize = 4 << 20;
 
 thread_local! {
-    /// The last subject's volumes. Fresh pages cost more than smoothing a map does.
+    /// These are the last subject's volumes. Fresh pages cost more than smoothing a map does.
     static SPARE: Cell<[Vec<f32>; 2]> = Cell::default();
 }
 
@@ -55,7 +55,7 @@ pub(super) fn extract(
     outcomes
 }
 
-/// What a subject's header alone says of its fit with the assets.
+/// Returns what a subject's header alone says of its fit with the assets.
 pub(super) fn inspect(header: &ImageHeader, assets: &Assets) -> Result<Quality, Error> {
     assets.settings.check_sides(header)?;
     assets.check_alignment(header)?;
@@ -70,17 +70,17 @@ pub(super) struct Map<'a> {
     space: &'a Space,
     raw: &'a mut [f32],
     zeros: Option<Zeros>,
-    /// Judged only if a measure meets a zero.
+    /// This is judged only if a measure meets a zero.
     uncovered: OnceCell<Uncovered>,
-    /// The width of the latest smoothing, and its result.
+    /// This is the width of the latest smoothing, and its result.
     smoothed: (Option<f64>, &'a mut Vec<f32>),
 }
 
-/// The voxels that a measure needs and the scan did not cover.
+/// These are the voxels that a measure needs and the scan did not cover.
 #[derive(Default)]
 struct Gaps {
     offsets: Vec<u32>,
-    /// How many of them hold 0.
+    /// This says how many of them hold 0.
     zeros: usize,
 }
 

@@ -31,16 +31,17 @@ pub use plan::Extraction;
 pub use quality::{QUALITY_COLUMNS, Quality, site_warnings};
 pub use settings::ExtractionSettings;
 
-/// One subject's view of a site's data folder. Paths are relative to it, with `/` between parts.
+/// This is one subject's view of a site's data folder. Paths are relative to it, with `/` between
+/// parts.
 pub trait Folder {
     fn id(&self) -> &str;
     /// Puts the subject's cells into a template, or says why the subject has no such path.
     fn fill(&self, template: &str) -> Result<String, String>;
-    /// True also for a link that leads nowhere, so that reading it is reported.
+    /// Returns true also for a link that leads nowhere, so that reading it is reported.
     fn exists(&self, path: &str) -> bool;
     /// The names in a folder (`""` is the root), in any order; none if there is no such folder.
     fn list(&self, folder: &str) -> Vec<String>;
-    /// The names of a folder's JSON files, among which sidecars are looked for.
+    /// Returns the names of a folder's JSON files, among which sidecars are looked for.
     fn json_files(&self, folder: &str) -> Rc<[String]>;
     fn open(&self, path: &str) -> io::Result<Box<dyn Read + '_>>;
     /// In bytes, where it is known.
@@ -49,9 +50,9 @@ pub trait Folder {
     }
 }
 
-/// Numbered files: a subject's, or the assets.
+/// This opens numbered files, which are a subject's or the assets.
 pub trait Files {
-    /// For error messages.
+    /// Names a file in error messages.
     fn name(&self, file: usize) -> &str;
     fn open(&self, file: usize) -> io::Result<Box<dyn Read + '_>>;
 

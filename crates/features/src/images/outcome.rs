@@ -1,4 +1,4 @@
-//! What an extraction gives, and how a subject's runs are combined.
+//! Holds what an extraction gives, and combines a subject's runs.
 
 use std::mem::take;
 
@@ -12,22 +12,23 @@ use orchestrator_simd::vectorised;
 use super::Quality;
 use crate::part::count_missing;
 
-/// One modality of one subject. It holds no path and no name, so it can be cached.
+/// This is the outcome of one modality for one subject. It holds no path and no name, so it can be
+/// cached.
 pub struct Outcome {
-    /// Or why the subject is excluded.
+    /// An error says why the subject is excluded.
     pub features: Result<Features, String>,
     pub quality: Quality,
 }
 
 pub struct Features {
-    /// NaN where missing.
+    /// A missing value is NaN.
     pub values: Vec<f32>,
     pub layout: Layout,
     /// The share to hold against `max_missing`. Covariances have no NaN, but still a share.
     pub missing: f64,
 }
 
-/// One modality of one run.
+/// This is the outcome of one modality for one run.
 pub(super) struct RunOutcome {
     pub measured: Result<Measured, String>,
     pub quality: Quality,
@@ -36,9 +37,9 @@ pub(super) struct RunOutcome {
 pub(super) struct Measured {
     pub values: Vec<f32>,
     pub layout: Layout,
-    /// The share of voxels or regions that have a signal.
+    /// This is the share of voxels or regions that have a signal.
     coverage: f64,
-    /// The share of the features that are missing only because they lie outside the brain.
+    /// This is the share of the features that are missing only because they lie outside the brain.
     background: f64,
 }
 

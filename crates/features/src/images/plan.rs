@@ -17,7 +17,8 @@ use super::settings::{
 };
 use super::{ExtractionSettings, ImageFile, Location, number};
 
-/// One task per subject: some modalities that come from the same files.
+/// This groups some modalities that come from the same files, and so share one task for each
+/// subject.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Extraction {
     /// The names of the modalities, in the order of [`ExtractionSettings::extract`]'s outcomes.

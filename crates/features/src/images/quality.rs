@@ -1,4 +1,4 @@
-//! Per-subject quality figures, and what they say about a site.
+//! Holds each subject's quality figures, and works out what they say about a site.
 
 use std::collections::BTreeMap;
 
@@ -8,7 +8,8 @@ use serde::{Deserialize, Serialize};
 
 use super::screen::ScreenedCell;
 
-/// The columns of `qc.tsv` after `site id modality`. The last needs all of a site's subjects.
+/// These are the columns of `qc.tsv` after `site id modality`. The last needs all of a site's
+/// subjects.
 pub const QUALITY_COLUMNS: [&str; 10] = [
     "runs",
     "tr",
@@ -24,12 +25,12 @@ pub const QUALITY_COLUMNS: [&str; 10] = [
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Quality {
-    /// By their names in [`QUALITY_COLUMNS`].
+    /// The figures go by their names in [`QUALITY_COLUMNS`].
     pub figures: BTreeMap<String, f64>,
-    /// Worded alike for all subjects, so that they can be counted.
+    /// These are worded alike for all subjects, so that they can be counted.
     pub warnings: Vec<String>,
     pub screened: Vec<ScreenedCell>,
-    /// Those that may be headers, each with its file.
+    /// These first rows may be headers, and each comes with its file.
     pub first_rows: Vec<(usize, FirstRow)>,
 }
 
@@ -71,7 +72,7 @@ impl Quality {
     }
 }
 
-/// What to tell the user about one site's subjects in one modality.
+/// Returns what to tell the user about one site's subjects in one modality.
 pub fn site_warnings(subjects: &[&Quality]) -> Vec<String> {
     let total = subjects.len();
     let warnings = subjects.iter().flat_map(|quality| &quality.warnings).sorted();

@@ -1,4 +1,4 @@
-//! Features from files that already have a column for each region.
+//! Extracts features from files that already have a column for each region.
 
 use ndarray::Axis;
 use orchestrator_imaging::atlas::KnownRegions;

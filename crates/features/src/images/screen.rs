@@ -1,4 +1,5 @@
-//! Codes and fill values in time series, matrices and maps. They become missing, and are listed.
+//! Screens out codes and fill values in time series, matrices and maps. They become missing, and
+//! are listed.
 
 use itertools::Itertools;
 use ndarray::{Array2, ArrayView1};
@@ -7,12 +8,12 @@ use orchestrator_imaging::{Space, extremes};
 use orchestrator_workflow::screen::{Cause, Quantity, impossible_values};
 use serde::{Deserialize, Serialize};
 
-/// What stands for the column of a whole row that was filled.
+/// This says what stands for the column of a whole row that was filled.
 const EVERY_REGION: &str = "every region";
-/// How many of a map's voxels show what its values are like.
+/// This says how many of a map's voxels show what its values are like.
 const SAMPLE: usize = 2000;
 
-/// A cell of one of a subject's files that is taken as missing.
+/// This is a cell of one of a subject's files that is taken as missing.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ScreenedCell {
     pub file: usize,
@@ -63,7 +64,8 @@ pub(super) fn series(series: &mut Series, file: usize, is_transposed: bool) -> V
     found.into_iter().map(cell).collect()
 }
 
-/// The volumes that hold nothing but gaps and zeros. AFNI writes zeros for those that it censors.
+/// Returns the volumes that hold nothing but gaps and zeros. AFNI writes zeros for those that it
+/// censors.
 fn filled_volumes(values: &Array2<f64>) -> Vec<usize> {
     let is_blank = |value: f64| value == 0.0 || value.is_nan();
     let (mut filled, measured): (Vec<usize>, Vec<usize>) =

@@ -93,12 +93,12 @@ pub(super) struct MatrixEdges {
     pub symmetrize: bool,
 }
 
-/// What a `[bold.*]` block does to a run.
+/// This says what a `[bold.*]` block does to a run.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(super) struct Preparation {
     pub mask: Option<ImageFile>,
     pub mesh: Option<ImageFile>,
-    /// For each of [`TISSUES`], its mask if all subjects share one.
+    /// For each of [`TISSUES`], this holds its mask if all subjects share one.
     pub tissues: [Option<ImageFile>; 2],
     pub tissue_threshold: f64,
     pub regress: Vec<String>,
@@ -107,7 +107,7 @@ pub(super) struct Preparation {
     pub keep_non_steady: bool,
     pub cleaning: Cleaning,
     pub scrub: Option<Scrub>,
-    /// In the order of [`MOTION_LIMITS`].
+    /// The limits are in the order of [`MOTION_LIMITS`].
     pub motion_limits: [Option<f64>; 5],
     pub min_volumes: usize,
 }
@@ -220,8 +220,8 @@ impl ExtractionSettings {
         if is_doubtful { Err(Error::Mirrored) } else { Ok(()) }
     }
 
-    /// What images' headers, sidecars and confounds show: why the subject is excluded if no run is
-    /// usable, and the warnings.
+    /// Returns what images' headers, sidecars and confounds show: why the subject is excluded if no
+    /// run is usable, and the warnings.
     pub fn inspect(
         &self,
         assets: &dyn Files,
@@ -250,7 +250,7 @@ impl ExtractionSettings {
         inspect().map_err(|error: Error| Failure::input(error))
     }
 
-    /// One outcome for each modality, or what makes the subject's files unreadable.
+    /// Returns one outcome for each modality, or what makes the subject's files unreadable.
     pub fn extract(
         &self,
         assets: &dyn Files,

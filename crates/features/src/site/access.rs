@@ -1,4 +1,5 @@
-//! What a workflow may read at a site. The worker decides this from its operator's policy alone.
+//! Enforces what a workflow may read at a site. The worker decides this from its operator's policy
+//! alone.
 
 use std::fs;
 use std::io;
@@ -11,28 +12,28 @@ use orchestrator_tables::{Problem, Table, casefold, casefold_code};
 use orchestrator_task::{Failure, Share, SiteName};
 use orchestrator_workflow::cohort::Permission;
 
-/// A worker's data, and what its operator allows.
+/// This is a worker's data, and what its operator allows.
 pub struct DataFolder {
     pub root: PathBuf,
-    /// Where the worker may remember file hashes between runs.
+    /// This says where the worker may remember file hashes between runs.
     pub state: PathBuf,
-    /// `None` when embedded: every site, and no restriction.
+    /// An embedded worker has none, and so serves every site without restriction.
     pub policy: Option<Policy>,
 }
 
 pub struct Policy {
     pub sites: Vec<SiteName>,
     pub share: Share,
-    /// Folders outside the root that links may lead into.
+    /// Links may lead into these folders outside the root.
     pub linked_folders: Vec<PathBuf>,
-    /// Globs; an empty list allows all.
+    /// These are globs, and an empty list allows all paths.
     pub paths: Vec<String>,
     pub columns: Vec<String>,
     pub measures: Vec<String>,
     pub allow_anatomical: bool,
 }
 
-/// The BIDS suffixes of structural scans, from which a face can be rebuilt.
+/// These are the BIDS suffixes of structural scans, from which a face can be rebuilt.
 const ANATOMICAL: [&str; 20] = [
     "t1w",
     "t2w",
@@ -75,10 +76,10 @@ const FREESURFER_ANATOMICAL: [&str; 14] = [
     "conformed",
 ];
 
-/// The usual names of a column of sites.
+/// These are the usual names of a column of sites.
 const SITE_COLUMNS: [&str; 6] = ["site", "site_id", "siteid", "site_name", "centre", "center"];
 
-/// A refusal by the policy. Unlike a missing or broken file, it never becomes an exclusion.
+/// This is a refusal by the policy. Unlike a missing or broken file, it never becomes an exclusion.
 #[derive(Debug, thiserror::Error)]
 #[error("the site's policy refuses this: {0}")]
 pub struct Refusal(String);
@@ -94,10 +95,10 @@ fn refuse<T>(reason: String) -> Result<T, Refusal> {
     Err(Refusal(reason))
 }
 
-/// A data folder, opened for one task.
+/// This is a data folder, opened for one task.
 pub struct Access<'a> {
     pub data: &'a DataFolder,
-    /// The root and the linked folders, with all links resolved.
+    /// These are the root and the linked folders, with all links resolved.
     inside: Vec<PathBuf>,
     paths: GlobSet,
     columns: GlobSet,
@@ -169,7 +170,7 @@ impl<'a> Access<'a> {
         }
     }
 
-    /// As [`Access::confine`], for a file that may be read if it exists.
+    /// Works as [`Access::confine`] does, for a file that may be read if it exists.
     pub fn locate(&self, path: &str) -> Result<PathBuf, Refusal> {
         let real = self.confine(path)?;
         let plain: PathBuf =
@@ -225,14 +226,14 @@ impl<'a> Access<'a> {
         }
     }
 
-    /// A file's name as the workflow gives it and as links resolve it, in lower case.
+    /// Returns a file's name as the workflow gives it and as links resolve it, in lower case.
     fn names(&self, path: &str) -> Result<[String; 2], Refusal> {
         let name =
             |path: &Path| path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
         Ok([name(Path::new(path)), name(&self.confine(path)?)])
     }
 
-    /// For a file whose voxels leave as features.
+    /// Checks a file whose voxels leave as features.
     pub fn allow_voxels(&self, path: &str) -> Result<(), Refusal> {
         let is_anatomical = |name: &String| {
             let mut stems = name.split('.');
@@ -273,7 +274,7 @@ impl<'a> Access<'a> {
         Ok(())
     }
 
-    /// For a file whose rows leave as they are, and so must be subjects rather than time points.
+    /// Checks a file whose rows leave as they are, and so must be subjects rather than time points.
     pub fn allow_rows(&self, path: &str) -> Result<(), Refusal> {
         let is_series = |name: &String| {
             let mut words = name.split(|c: char| !c.is_alphanumeric());
@@ -342,7 +343,7 @@ impl<'a> Access<'a> {
         Ok(())
     }
 
-    /// An id from a file, for a message. It may be of someone who is not in the study.
+    /// Returns an id from a file, for a message. It may be of someone who is not in the study.
     pub fn example(&self, id: &str) -> String {
         match self.policy() {
             Some(_) => id
@@ -386,7 +387,7 @@ impl Permission for Access<'_> {
     }
 }
 
-/// A name with brackets or braces also matches itself.
+/// Returns a name with brackets or braces also matches itself.
 pub fn globs(patterns: &[String], ignore_case: bool) -> Result<GlobSet, Failure> {
     let mut set = GlobSetBuilder::new();
     for pattern in patterns {

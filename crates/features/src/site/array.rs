@@ -1,4 +1,4 @@
-//! Features from a NumPy array of subjects × features, and the table of its rows.
+//! Reads features from a NumPy array of subjects × features, and the table of its rows.
 
 use std::fs::File;
 use std::io::{BufReader, Read, Seek};
@@ -25,7 +25,7 @@ pub struct ReadArray {
     pub missing: Vec<f64>,
     pub join: Join,
     pub wanted: WantedSubjects,
-    /// Whether to read the people's rows, into the output `values`, or only to find them.
+    /// This says whether to read the people's rows, into the output `values`, or only to find them.
     pub values: bool,
 }
 
@@ -34,13 +34,13 @@ impl Kind for ReadArray {
     const VERSION: u32 = 2;
 }
 
-/// The output `summary`.
+/// This is the output `summary`.
 #[derive(Serialize, Deserialize)]
 pub struct ArraySummary {
-    /// Each person's row of the array.
+    /// This holds each person's row of the array.
     pub rows: Vec<Option<usize>>,
     pub shape: Shape,
-    /// How the table spells a subject.
+    /// This says how the table spells a subject.
     pub example: Option<String>,
 }
 
@@ -114,7 +114,7 @@ impl ArrayFault {
     }
 }
 
-/// The width, and the values of `wanted` among the array's `rows`.
+/// Returns the width, and the values of `wanted` among the array's `rows`.
 fn read(
     mut file: File,
     variable: Option<&str>,
@@ -204,7 +204,7 @@ fn read_npy<R: Read>(
     }
 }
 
-/// One of NumPy's plain number types.
+/// This is one of NumPy's plain number types.
 struct Element {
     kind: u8,
     size: usize,

@@ -12,7 +12,7 @@ use orchestrator_task::kind::Kind;
 #[derive(Serialize, Deserialize)]
 pub struct Blank {
     pub shape: Shape,
-    /// Rows and columns.
+    /// Each cell is given by its row and its column.
     pub cells: Vec<(usize, usize)>,
 }
 

@@ -1,4 +1,4 @@
-//! Looking for subjects' files in the data folder.
+//! Looks for subjects' files in the data folder.
 
 use std::cell::RefCell;
 use std::collections::HashMap;
@@ -13,12 +13,13 @@ use super::Access;
 use super::access::Refusal;
 use crate::images::{Folder, Location, NotFound, SubjectPaths};
 
-/// The most characters to which an id is padded with zeros in search of its files.
+/// An id is padded with zeros to at most this many characters in search of its files.
 const WIDEST_PADDING: usize = 10;
 
 pub struct Finder<'a> {
     access: &'a Access<'a>,
-    /// The JSON files of each folder, since a dataset's root would be listed once for every run.
+    /// These are the JSON files of each folder, since a dataset's root would be listed once for
+    /// every run.
     sidecars: RefCell<HashMap<String, Rc<[String]>>>,
 }
 
@@ -70,7 +71,7 @@ impl<'a> Finder<'a> {
     }
 }
 
-/// The other spellings of an id that begins with a digit, perhaps after `sub-`.
+/// Returns the other spellings of an id that begins with a digit, perhaps after `sub-`.
 fn paddings(id: &str) -> impl Iterator<Item = String> {
     let prefix = ["sub-", "sub_"].into_iter().find(|prefix| id.starts_with(prefix)).unwrap_or("");
     let number = &id[prefix.len()..];
@@ -80,14 +81,14 @@ fn paddings(id: &str) -> impl Iterator<Item = String> {
     widths.map(move |width| format!("{prefix}{bare:0>width$}")).filter(move |other| other != id)
 }
 
-/// One subject's view of the data folder.
+/// This is one subject's view of the data folder.
 struct SubjectFolder<'a> {
     finder: &'a Finder<'a>,
     site: &'a str,
     member: &'a Member,
-    /// How the member's id is spelled in paths.
+    /// This says how the member's id is spelled in paths.
     id: &'a str,
-    /// Kept aside, since a refused file must not pass for an absent one.
+    /// A refusal is kept aside, since a refused file must not pass for an absent one.
     refusal: RefCell<Option<Refusal>>,
 }
 

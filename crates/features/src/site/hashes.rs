@@ -1,4 +1,4 @@
-//! The hashes of a site's files, remembered so that an unchanged file is not read again.
+//! Remembers the hashes of a site's files, so that an unchanged file is not read again.
 
 use std::collections::BTreeMap;
 use std::fs::{self, File};
@@ -14,16 +14,16 @@ use serde::{Deserialize, Serialize};
 use super::Access;
 use orchestrator_task::kind::{decode, encode};
 
-/// A file as the inventory found it.
+/// This is a file as the inventory found it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct HashedFile {
-    /// Relative to the data folder.
+    /// The path is relative to the data folder.
     pub path: String,
     pub digest: Digest,
     stamp: Stamp,
 }
 
-/// What changes when a file does.
+/// This says what changes when a file does.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 struct Stamp {
     size: u64,
@@ -110,7 +110,7 @@ pub fn read_table(
     Ok((table, Digest::of(&bytes)))
 }
 
-/// The hashes of one data folder. Losing them costs only time.
+/// These are the hashes of one data folder. Losing them costs only time.
 pub struct Hashes {
     file: PathBuf,
     known: BTreeMap<String, (Stamp, Digest)>,

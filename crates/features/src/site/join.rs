@@ -12,41 +12,41 @@ use serde::{Deserialize, Serialize};
 
 use super::Access;
 
-/// Which columns of a table say whose a row is.
+/// This says which columns of a table say whose a row is.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Join {
     id: Option<String>,
     site: Option<String>,
-    /// The names that are tried, in order, where the modality gives none.
+    /// These are the names that are tried, in order, where the modality gives none.
     usual_ids: Vec<String>,
     usual_sites: Vec<String>,
-    /// Whether the cohort has a column of sites, so that sites' names come from the data.
+    /// This says whether the cohort has a column of sites, so that sites' names come from the data.
     sites_are_named: bool,
     site_codes: IndexMap<String, Text>,
 }
 
-/// The subjects of one site who are looked for.
+/// These are the subjects of one site who are looked for.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct WantedSubjects {
     pub site: String,
     pub people: Vec<(String, Rivals)>,
-    /// Where the table is the cohort's own: the people's lines, since `where` may have chosen
-    /// among several rows with one id.
+    /// If the table is the cohort's own, these are the people's lines, since `where` may have
+    /// chosen among several rows with one id.
     pub lines: Option<Vec<usize>>,
 }
 
-/// A table with its columns of ids and sites found.
+/// This is a table with its columns of ids and sites found.
 pub struct Keyed<'a> {
     table: &'a Table,
     join: &'a Join,
     access: &'a Access<'a>,
     pub id: usize,
     pub site: Option<usize>,
-    /// The rows that have an id, by folded site.
+    /// These are the rows that have an id, by folded site.
     by_site: BTreeMap<String, Vec<usize>>,
 }
 
-/// A column's name in the workflow, and in the cohort table if that renames it.
+/// Returns a column's name in the workflow, and in the cohort table if that renames it.
 pub fn spellings(cohort: &CohortBlock, name: &str) -> Vec<String> {
     let renamed = cohort.rename.iter().filter(|(_, new)| casefold(new) == casefold(name));
     std::iter::once(name.to_owned()).chain(renamed.map(|(old, _)| old.clone())).collect()
@@ -105,7 +105,7 @@ impl Join {
     }
 }
 
-/// The first column that is more than a row counter. pandas and R leave one of ids unnamed.
+/// Returns the first column that is more than a row counter. pandas and R leave one of ids unnamed.
 fn first_column(table: &Table, site: Option<usize>) -> Option<usize> {
     let named = (0..table.header().len())
         .find(|&column| !table.is_index(column) && Some(column) != site)?;
@@ -124,7 +124,7 @@ fn first_column(table: &Table, site: Option<usize>) -> Option<usize> {
 }
 
 impl Keyed<'_> {
-    /// The rows that may be a site's, and whether the table itself says that they are.
+    /// Returns the rows that may be a site's, and whether the table itself says that they are.
     fn candidates(&self, site: &str) -> (Vec<usize>, bool) {
         let own = self.by_site.get(&casefold_code(site));
         let is_binding =
@@ -136,13 +136,13 @@ impl Keyed<'_> {
         }
     }
 
-    /// Whether some id has several rows at one site, as in a table with a row for each visit.
+    /// Tells whether some id has several rows at one site, as in a table with a row for each visit.
     pub fn repeats_ids(&self) -> bool {
         let id = |&row: &usize| casefold(self.table.row(row).text(self.id));
         !self.by_site.values().all(|rows| rows.iter().map(id).all_unique())
     }
 
-    /// The site and the bare id of every row.
+    /// Returns the site and the bare id of every row.
     pub fn people(&self) -> HashSet<(String, String)> {
         let id = |row: usize| bare_id(self.table.row(row).text(self.id));
         let sites = self.by_site.iter();
@@ -157,7 +157,7 @@ impl Keyed<'_> {
         self.by_site.values_mut().for_each(|rows| rows.retain(|&row| is_kept(table.row(row))));
     }
 
-    /// Each person's row, if there is one.
+    /// Returns each person's row, if there is one.
     pub fn rows(&self, wanted: &WantedSubjects, problems: &mut Problems) -> Vec<Option<usize>> {
         let (mut candidates, are_own) = self.candidates(&wanted.site);
         if let Some(lines) = &wanted.lines {
@@ -204,7 +204,7 @@ impl Keyed<'_> {
         rows
     }
 
-    /// How the table spells a subject, for a site of whom it has nobody.
+    /// Returns how the table spells a subject, for a site of whom it has nobody.
     pub fn example(&self) -> Option<String> {
         let row = self.table.row(*self.by_site.values().flatten().min()?);
         let cell = |column| self.access.example(row.text(column));

@@ -1,4 +1,4 @@
-//! One pass over a site's matrix, for all that the driver must know without reading it.
+//! Makes one pass over a site's matrix, for all that the driver must know without reading it.
 
 use std::ops::Range;
 
@@ -18,9 +18,10 @@ use orchestrator_task::kind::{Kind, encode};
 pub struct Profile {
     pub parts: Vec<Shape>,
     pub max_missing: f64,
-    /// For a measure of images, the missing share that it gave for each row.
+    /// For a measure of images, this holds the missing share that it gave for each row.
     pub measured: Option<Vec<f64>>,
-    /// For each question, each row's label. Empty for a measure of images, which cannot copy one.
+    /// For each question, this holds each row's label. It is empty for a measure of images, which
+    /// cannot copy one.
     pub labels: Vec<Vec<Option<bool>>>,
 }
 
@@ -29,25 +30,27 @@ impl Kind for Profile {
     const VERSION: u32 = 3;
 }
 
-/// The output `findings`.
+/// This is the output `findings`.
 #[derive(Serialize, Deserialize)]
 pub struct ProfileSummary {
     pub rows: Vec<RowSummary>,
-    /// Stretches of columns, and how many of the rows that stay miss each.
+    /// These are stretches of columns, and how many of the rows that stay miss each.
     pub gaps: Vec<(Range<usize>, usize)>,
-    /// Stretches of columns in which the rows that stay have one value; none if they are too few.
+    /// These are stretches of columns in which the rows that stay have one value. There are none if
+    /// those rows are too few.
     pub constant: Vec<Range<usize>>,
-    /// For each question that has both classes here, the columns that may copy its label.
+    /// For each question that has both classes here, this holds the columns that may copy its
+    /// label.
     pub suspects: Vec<Option<Vec<(usize, Support)>>>,
 }
 
 #[derive(Serialize, Deserialize)]
 pub struct RowSummary {
-    /// The share that is missing, where that is too much.
+    /// This is the missing share, where that is too much.
     pub too_sparse: Option<f64>,
-    /// Whether a cell is missing that others at the site have.
+    /// This says whether a cell is missing that others at the site have.
     pub has_gaps: bool,
-    /// `None` if two people could well have these same values.
+    /// It is `None` if two people could well have these same values.
     pub fingerprint: Option<Digest>,
     pub likeness: Option<f64>,
 }
@@ -147,7 +150,7 @@ impl Profile {
     }
 }
 
-/// The same whether the values are stored as f32 or as f64.
+/// The fingerprint is the same whether the values are stored as f32 or as f64.
 fn fingerprint(row: &FeatureRow, values: &[f64]) -> Option<Digest> {
     /// So many different whole numbers, or half as many fractions, do not coincide by chance.
     const TELLING: usize = 6;

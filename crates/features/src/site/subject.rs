@@ -1,4 +1,4 @@
-//! Features from each subject's own files, and the stacking of them into matrices.
+//! Extracts features from each subject's own files, and stacks them into matrices.
 
 use std::io::{self, Read};
 
@@ -11,7 +11,8 @@ use super::{Access, HashedFile};
 use crate::images::{ExtractionSettings, Files, Quality, Roles};
 use orchestrator_task::kind::{Kind, decode, encode};
 
-/// One subject's modalities that come from the same files. The inputs are the assets.
+/// This task extracts those of one subject's modalities that come from the same files. The inputs
+/// are the assets.
 ///
 /// The outputs are `verdicts`, and `values.N` and `layout.N` for each modality that has features.
 #[derive(Serialize, Deserialize)]
@@ -22,7 +23,7 @@ pub struct Extract {
     pub extent: Extent,
 }
 
-/// How far an extraction goes.
+/// This says how far an extraction goes.
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub enum Extent {
     /// It reads headers, sidecars and confounds, and gives only `verdicts`.
@@ -37,7 +38,7 @@ impl Kind for Extract {
     const VERSION: u32 = 4;
 }
 
-/// The hints of an [`Extract`].
+/// These are the hints of an [`Extract`].
 #[derive(Serialize, Deserialize)]
 pub struct Names {
     pub files: Vec<HashedFile>,
@@ -46,7 +47,7 @@ pub struct Names {
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Verdict {
-    /// The share of missing features, or why the subject is excluded.
+    /// This is the share of missing features, or why the subject is excluded.
     pub missing: Result<f64, String>,
     pub quality: Quality,
 }

@@ -1,4 +1,4 @@
-//! Features from tables with one row for each subject.
+//! Reads features from tables with one row for each subject.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::ops::Range;
@@ -29,15 +29,17 @@ pub struct ReadTable {
     pub missing: Vec<String>,
     pub rename: IndexMap<String, String>,
     pub join: Join,
-    /// The modality's `where`.
+    /// This is the modality's `where`.
     pub among: Conditions,
-    /// The cohort's `where`, which serves in its place if a table has several rows for an id.
+    /// This is the cohort's `where`, which serves in its place if a table has several rows for an
+    /// id.
     pub cohort_among: Conditions,
     pub columns: Vec<String>,
     pub drop: Vec<String>,
-    /// For a saved model, the folded names of the columns that it uses. No other column is read.
+    /// For a saved model, this holds the folded names of the columns that it uses. No other column
+    /// is read.
     pub only: Option<BTreeSet<String>>,
-    /// The names that no feature may have.
+    /// These are the names that no feature may have.
     pub labels: Vec<String>,
     pub sites: Vec<WantedSubjects>,
 }
@@ -47,18 +49,18 @@ impl Kind for ReadTable {
     const VERSION: u32 = 3;
 }
 
-/// The output `summary`. The output `values.N` is the `N`th site's matrix.
+/// This is the output `summary`. The output `values.N` is the `N`th site's matrix.
 #[derive(Serialize, Deserialize)]
 pub struct TableSummary {
     pub names: Vec<String>,
     /// For each file, which of `names` it gives.
     pub spans: Vec<Range<usize>>,
-    /// The columns that are no features because they number the rows or repeat the ids.
+    /// These are the columns that are no features because they number the rows or repeat the ids.
     pub labelling: Vec<String>,
-    /// For each of `columns`, then each of `drop`, whether it matches a column.
+    /// For each glob of `columns`, and then of `drop`, this says whether it matches a column.
     pub matched: Vec<bool>,
     pub sites: Vec<SiteSummary>,
-    /// For each file, how it spells a subject.
+    /// For each file, this says how it spells a subject.
     pub examples: Vec<Option<String>>,
 }
 
@@ -66,21 +68,21 @@ pub struct TableSummary {
 pub struct SiteSummary {
     /// For each person, whether any file has their row.
     pub present: Vec<bool>,
-    /// The files that have nobody of the site.
+    /// These are the files that have nobody of the site.
     pub strangers: Vec<usize>,
     pub shape: Shape,
-    /// For each file, the line of each person who is present.
+    /// For each file, this holds the line of each person who is present.
     pub lines: Vec<Vec<Option<usize>>>,
 }
 
-/// One file's part of the features.
+/// This is one file's part of the features.
 struct TableFile {
     table: Table,
     columns: Vec<usize>,
     labelling: Vec<String>,
-    /// For each site, for each person.
+    /// This has an entry for each site, and within it for each person.
     rows: Vec<Vec<Option<usize>>>,
-    /// The site and id of everyone in the file, whether they are wanted or not.
+    /// These are the site and id of everyone in the file, whether they are wanted or not.
     people: HashSet<(String, String)>,
     example: Option<String>,
 }
@@ -91,8 +93,8 @@ impl TableFile {
     }
 }
 
-/// The names of all features, and which of them each file gives. Files stand side by side, except
-/// that files with the same columns and with different people fill the same features.
+/// Returns the names of all features, and which of them each file gives. Files stand side by side,
+/// except that files with the same columns and with different people fill the same features.
 fn arrange(sheets: &[TableFile]) -> (Vec<String>, Vec<Range<usize>>) {
     let (mut names, mut spans) = (Vec::new(), Vec::<Range<usize>>::new());
     for sheet in sheets {
@@ -278,8 +280,8 @@ impl ReadTable {
     }
 }
 
-/// Whether a column counts the rows or holds ids. Cohorts are often numbered by diagnosis, so such
-/// a column would give it away.
+/// Tells whether a column counts the rows or holds ids. Cohorts are often numbered by diagnosis, so
+/// such a column would give it away.
 fn labels_rows(table: &Table, column: usize, id: usize) -> bool {
     let repeats_id = |row: Row| bare_id(row.text(column)) == bare_id(row.text(id));
     let is_whole =

@@ -1,4 +1,4 @@
-//! A subset of an atlas's regions.
+//! Chooses a subset of an atlas's regions.
 
 use std::fmt;
 
@@ -8,19 +8,19 @@ use serde::{Deserialize, Serialize};
 use super::Region;
 use crate::Error;
 
-/// Labels and ranges of labels, such as `"1-90"`, `"1-40, 43"`, `71` or `[71, 72]`.
+/// Lists labels and ranges of labels, such as `"1-90"`, `"1-40, 43"`, `71` or `[71, 72]`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(try_from = "Spelling", into = "Spelling")]
 pub struct RegionChoice(Vec<(i64, i64)>);
 
 impl RegionChoice {
-    /// The places of the regions with the chosen labels. Every range must hold one.
+    /// Returns the places of the regions with the chosen labels. Every range must hold one.
     pub fn labelled(&self, regions: &[Region]) -> Result<Vec<usize>, Error> {
         self.among(&regions.iter().map(|region| region.label).collect::<Vec<_>>())
     }
 
-    /// As [`Self::labelled`], but if no chosen number is a label, the numbers count the regions
-    /// from 1. So `1-90` is AAL-90 whether its labels are 1 to 116 or 2001 to 9170.
+    /// Works as [`Self::labelled`] does, but if no chosen number is a label, the numbers count the
+    /// regions from 1. So `1-90` is AAL-90 whether its labels are 1 to 116 or 2001 to 9170.
     pub fn places(&self, regions: &[Region]) -> Result<Vec<usize>, Error> {
         let count = regions.len() as i64;
         let counts = self.0.iter().all(|&(first, last)| first >= 1 && last <= count);

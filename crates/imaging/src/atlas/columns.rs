@@ -1,4 +1,4 @@
-//! The regions behind the columns of a time series or a matrix.
+//! Finds the regions behind the columns of a time series or a matrix.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -7,13 +7,13 @@ use crate::background::is_background;
 use crate::limits::MAX_REGIONS;
 use crate::{Error, Rules};
 
-/// What AFNI's 3dROIstats and R's `read.csv` put before a label in a header.
+/// This says what AFNI's 3dROIstats and R's `read.csv` put before a label in a header.
 const LABEL_PREFIXES: [&str; 12] = [
     "Mean_", "NZMean_", "Med_", "NZMed_", "NZcount_", "NZSum_", "Sigma_", "NZSigma_", "Min_",
     "Max_", "Mode_", "X",
 ];
 
-/// What a workflow says about those regions.
+/// This says what a workflow says about those regions.
 #[derive(Clone, Copy, Default)]
 pub struct KnownRegions<'a> {
     pub atlas: Option<&'a Atlas>,
@@ -22,18 +22,18 @@ pub struct KnownRegions<'a> {
     pub rules: Rules,
 }
 
-/// The regions in the order of a file's columns. `None` stands for the background.
+/// These are the regions in the order of a file's columns. `None` stands for the background.
 type ColumnRegions = Vec<Option<Region>>;
-/// The column of each chosen region, and the regions.
+/// These are the column of each chosen region, and the regions.
 type Chosen = (Vec<usize>, Vec<Region>);
 
 impl KnownRegions<'_> {
-    /// How many regions the atlas has, or else the label file.
+    /// Returns how many regions the atlas has, or else the label file.
     pub(crate) fn count(&self) -> Option<usize> {
         self.atlas.map(|atlas| atlas.regions.len()).or(self.names.map(RegionNames::count))
     }
 
-    /// Whether these are the labels of the atlas or the label file, in any order.
+    /// Tells whether these are the labels of the atlas or the label file, in any order.
     pub(crate) fn has_labels(&self, labels: impl Iterator<Item = f64>) -> bool {
         let labels: BTreeSet<i64> = labels.map(|label| label as i64).collect();
         let own = |atlas: &Atlas| atlas.regions.iter().map(|one| one.label).eq(labels.clone());
@@ -112,7 +112,7 @@ impl KnownRegions<'_> {
         }
     }
 
-    /// All regions of the atlas, or else of the label file, in ascending order of label.
+    /// Returns all regions of the atlas, or else of the label file, in ascending order of label.
     fn listed(&self) -> Result<Option<Vec<Region>>, Error> {
         let Some(atlas) = self.atlas else {
             return Ok(self.names.map(RegionNames::regions));
@@ -139,7 +139,7 @@ impl KnownRegions<'_> {
         }
     }
 
-    /// The regions for a header's labels, both in ascending order.
+    /// Returns the regions for a header's labels, both in ascending order.
     fn by_label(&self, labels: &BTreeSet<i64>) -> Result<Vec<Region>, Error> {
         let count = labels.len();
         // R and MATLAB number columns from 1, whatever the atlas's labels are.
@@ -192,8 +192,8 @@ impl KnownRegions<'_> {
         Ok(columns)
     }
 
-    /// The regions as a model in format 1 knows them. That release misread many label files, so
-    /// their names are left empty and are not compared.
+    /// Returns the regions as a model in format 1 knows them. That release misread many label
+    /// files, so their names are left empty and are not compared.
     fn as_in_version_1(&self, count: usize, header: Option<&[String]>) -> ColumnRegions {
         let numbers: Option<Vec<i64>> =
             header.and_then(|header| header.iter().map(|name| whole(name)).collect());
@@ -215,7 +215,7 @@ impl KnownRegions<'_> {
     }
 }
 
-/// Whether names only count from 0 or 1 after a common stem, as `V1`, `V2` and `V3` do.
+/// Tells whether names only count from 0 or 1 after a common stem, as `V1`, `V2` and `V3` do.
 pub(crate) fn are_placeholders(names: &[String]) -> bool {
     fn split(name: &str) -> Option<(&str, usize)> {
         let name = name.strip_suffix(".0").unwrap_or(name);

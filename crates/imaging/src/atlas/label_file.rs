@@ -1,4 +1,4 @@
-//! The forms of label files.
+//! Parses the several forms of label files.
 //!
 //! These are tables of labels and names in either order, with or without a header (MRIcron, BIDS
 //! `dseg.tsv`, FreeSurfer and ITK-SNAP lookup tables), FSL's and SPM's XML, and bare lists of names.
@@ -11,7 +11,8 @@ use super::whole;
 use crate::Error;
 use crate::xml::Element;
 
-/// What a header calls the column of names, the likeliest first, in lower case and without spaces.
+/// This says what a header calls the column of names, the likeliest first, in lower case and
+/// without spaces.
 const NAME_HEADINGS: [&str; 22] = [
     "name",
     "names",
@@ -36,11 +37,11 @@ const NAME_HEADINGS: [&str; 22] = [
     "var1",
     "0",
 ];
-/// What a header calls the column of labels.
+/// This says what a header calls the column of labels.
 const LABEL_HEADINGS: [&str; 8] =
     ["index", "id", "label", "value", "roilabel", "roiid", "number", "intensity"];
 
-/// The names, and each column of numbers that may be their labels, the likeliest first.
+/// These are the names, and each column of numbers that may be their labels, the likeliest first.
 type NamesAndLabels = (Vec<String>, Vec<Vec<i64>>);
 type Row = Vec<String>;
 
@@ -101,7 +102,7 @@ fn unquoted(text: &str) -> &str {
     inside('"').or(inside('\'')).unwrap_or(text)
 }
 
-/// Whether a separator stands outside quotes and brackets. CONN's names end in `(1,55,-3)`.
+/// Tells whether a separator stands outside quotes and brackets. CONN's names end in `(1,55,-3)`.
 fn has_cells(line: &str, separators: &[char]) -> bool {
     let (mut is_quoted, mut depth) = (false, 0);
     line.chars().any(|c| {
@@ -116,7 +117,7 @@ fn rank(heading: &str, headings: &[&str]) -> Option<usize> {
     headings.iter().position(|&known| known == squeezed)
 }
 
-/// A list of names, without the heading that pandas or R put above it.
+/// Returns a list of names, without the heading that pandas or R put above it.
 fn bare(mut names: Vec<String>) -> NamesAndLabels {
     // `V1` and `X` can be regions, and then the next name is of their kind.
     let is_series = names.get(1).is_some_and(|next| next.len() <= 3) && names[0].len() <= 2;
@@ -129,13 +130,13 @@ fn bare(mut names: Vec<String>) -> NamesAndLabels {
     (names, Vec::new())
 }
 
-/// A column's numbers, if all are whole and differ. Colours repeat, and labels do not.
+/// Returns a column's numbers, if all are whole and differ. Colours repeat, and labels do not.
 fn numbering<'a>(cells: impl Iterator<Item = &'a str>) -> Option<Vec<i64>> {
     let labels: Vec<i64> = cells.map(whole).collect::<Option<_>>()?;
     (labels.iter().collect::<BTreeSet<_>>().len() == labels.len()).then_some(labels)
 }
 
-/// Rows of equal length. `None` if they are no table of names.
+/// Reads rows of equal length. Returns `None` if they are no table of names.
 fn from_cells(rows: &[Row]) -> Option<NamesAndLabels> {
     let columns = || 0..rows.first().map_or(0, Vec::len);
     // pandas heads an unnamed column with a `0`, beside an index without a name.
@@ -189,7 +190,8 @@ fn from_cells(rows: &[Row]) -> Option<NamesAndLabels> {
     is_table.then(|| (cells(name).map(str::to_owned).collect(), numberings))
 }
 
-/// Lines in which spaces both separate cells and stand in names. `None` if they have no labels.
+/// Reads lines in which spaces both separate cells and stand in names. Returns `None` if they have
+/// no labels.
 fn from_words(lines: &[&str]) -> Option<NamesAndLabels> {
     let rows: Vec<Vec<&str>> = lines.iter().map(|line| words(line)).collect();
     let is_number = |word: &&&str| word.parse::<f64>().is_ok();
@@ -231,7 +233,7 @@ fn from_words(lines: &[&str]) -> Option<NamesAndLabels> {
     (!numberings.is_empty()).then(|| (names(after), numberings))
 }
 
-/// A line's words, of which a quoted phrase is one.
+/// Returns a line's words, of which a quoted phrase is one.
 fn words(line: &str) -> Vec<&str> {
     let mut words = Vec::new();
     for (at, part) in line.split('"').enumerate() {

@@ -1,4 +1,4 @@
-//! Atlases: regions, their names and their voxels.
+//! Holds atlases, with their regions' names and their voxels or vertices.
 
 mod choice;
 mod columns;
@@ -25,11 +25,11 @@ const BACKGROUND: u16 = u16::MAX;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Region {
-    /// Its value in the atlas.
+    /// This is its value in the atlas.
     pub label: i64,
-    /// The label's digits, where nothing names it.
+    /// Where nothing names the region, this holds the label's digits.
     pub name: String,
-    /// Its centre of mass in world coordinates, where an atlas is known.
+    /// This is its centre of mass in world coordinates, where an atlas is known.
     pub centre: Option<[f64; 3]>,
 }
 
@@ -45,9 +45,9 @@ pub struct Atlas {
     space: Space,
     /// It is true if the atlas's own file names the regions.
     has_names: bool,
-    /// In ascending order of label.
+    /// These are in ascending order of label.
     regions: Vec<Region>,
-    /// Each voxel's place in `regions`.
+    /// This holds each voxel's place in `regions`.
     places: Vec<u16>,
 }
 
@@ -126,7 +126,7 @@ impl Atlas {
         Ok(self)
     }
 
-    /// With empty names, which agree with any others.
+    /// Gives the regions empty names, which agree with any others.
     pub fn nameless(mut self) -> Self {
         self.regions.iter_mut().for_each(|region| region.name.clear());
         self
@@ -148,14 +148,14 @@ impl Atlas {
         &self.regions
     }
 
-    /// The place in [`Self::regions`] of the region at a world position.
+    /// Returns the place in [`Self::regions`] of the region at a world position.
     pub fn place_at(&self, world: [f64; 3]) -> Option<usize> {
         let grid = self.space.grid()?;
         let place = self.places[grid.offset(grid.nearest(world)?)];
         (place != BACKGROUND).then_some(place.into())
     }
 
-    /// The voxels that have one of the labels.
+    /// Returns the voxels that have one of the labels.
     pub fn mask(&self, labels: &RegionChoice) -> Result<Mask, Error> {
         let chosen = labels.labelled(&self.regions)?;
         let inside = self.places.iter().map(|&place| chosen.binary_search(&place.into()).is_ok());
@@ -177,7 +177,7 @@ impl Atlas {
     }
 }
 
-/// `None` for background. A slope in the header can leave labels slightly off.
+/// Returns `None` for background. A slope in the header can leave labels slightly off.
 fn label_of(value: f32) -> Result<Option<i64>, Error> {
     let label = value.round();
     if (value - label).abs() > 0.01 || label.abs() >= 16_777_216.0 {
@@ -186,7 +186,7 @@ fn label_of(value: f32) -> Result<Option<i64>, Error> {
     Ok((label != 0.0 && !label.is_nan()).then_some(label as i64))
 }
 
-/// A label in a table, where `7.0` is 7 too.
+/// Returns a label in a table, where `7.0` is 7 too.
 fn whole(text: &str) -> Option<i64> {
     text.parse::<f64>().ok().filter(|number| number.fract() == 0.0).map(|number| number as i64)
 }

@@ -1,4 +1,4 @@
-//! The names of an atlas's regions, and how they are matched with its labels.
+//! Matches the names of an atlas's regions with its labels.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -6,13 +6,13 @@ use super::{Region, label_file};
 use crate::Error;
 use crate::background::is_background;
 
-/// Names, and the numbers that may be their labels. The background is not among them.
+/// These are names, and the numbers that may be their labels. The background is not among them.
 #[derive(Clone, Debug)]
 pub struct RegionNames {
     file: String,
     names: Vec<String>,
-    /// Each column of whole numbers. AAL's files have two: 1 to 116, and 2001 to 9170. A bare list
-    /// of names has none.
+    /// This holds each column of whole numbers. AAL's files have two: 1 to 116, and 2001 to 9170. A
+    /// bare list of names has none.
     numberings: Vec<Vec<i64>>,
 }
 
@@ -47,13 +47,13 @@ impl RegionNames {
         labels.len() == self.count() && self.numberings.iter().any(is_same)
     }
 
-    /// In the file's order, without 0.
+    /// Returns the first column of labels, in the file's order, without 0.
     pub(super) fn first_numbering(&self) -> Option<Vec<i64>> {
         Some(self.numberings.first()?.iter().copied().filter(|&label| label != 0).collect())
     }
 
-    /// All its regions, in ascending order of label. A file that counts from 0 gives only their
-    /// order.
+    /// Returns all its regions, in ascending order of label. A file that counts from 0 gives only
+    /// their order.
     pub(super) fn regions(&self) -> Vec<Region> {
         let (numbers, shift) = match self.numberings.first() {
             Some(labels) => (labels.clone(), i64::from(labels.contains(&0))),

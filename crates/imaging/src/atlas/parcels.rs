@@ -4,7 +4,7 @@ use ndarray::Array2;
 
 use orchestrator_simd::vectorised;
 
-/// For each region, the offsets of its voxels on one grid. A region may have none.
+/// For each region, this holds the offsets of its voxels on one grid. A region may have none.
 #[derive(Clone, Debug)]
 pub struct Parcels(Vec<Vec<u32>>);
 
@@ -21,14 +21,14 @@ impl Parcels {
         &self.0[place]
     }
 
-    /// Whether a region has a voxel that is neither 0 nor missing. Normalised images hold one or
-    /// the other outside the field of view.
+    /// Tells whether a region has a voxel that is neither 0 nor missing. Normalised images hold one
+    /// or the other outside the field of view.
     pub fn is_seen(&self, place: usize, volume: &[f32]) -> bool {
         let mut values = self.0[place].iter().map(|&offset| volume[offset as usize]);
         values.any(|value| value != 0.0 && value.is_finite())
     }
 
-    /// A region's finite values.
+    /// Returns a region's finite values.
     pub fn values(&self, place: usize, volume: &[f32]) -> Vec<f64> {
         let mut values: Vec<f64> =
             self.0[place].iter().map(|&offset| volume[offset as usize].into()).collect();
@@ -36,7 +36,7 @@ impl Parcels {
         values
     }
 
-    /// The mean of a region's finite values; NaN if it has none.
+    /// Returns the mean of a region's finite values, or NaN if it has none.
     pub fn mean(&self, place: usize, volume: &[f32]) -> f64 {
         // Several running sums hide the latency of addition.
         let (blocks, rest) = self.0[place].as_chunks::<8>();

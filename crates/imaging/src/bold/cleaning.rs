@@ -1,4 +1,4 @@
-//! The order of cleaning.
+//! Cleans time series in the following order.
 //!
 //! 1. Censored volumes at either end are cut, and the others bridged by a spline.
 //! 2. The mean is removed, and the linear trend if asked.
@@ -26,7 +26,7 @@ pub struct Cleaning {
     pub filter: FilterKind,
 }
 
-/// Why a run that could be read gives no measure.
+/// This says why a run that could be read gives no measure.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 pub enum Unfit {
     #[error("too few volumes: {kept} are left, and {needed} are needed")]
@@ -47,20 +47,20 @@ enum Filter {
     Butterworth(Butterworth),
 }
 
-/// The cleaning of one run. Its inputs have a row for each volume, censored or not.
+/// This is the cleaning of one run. Its inputs have a row for each volume, censored or not.
 pub struct Cleaner {
     volumes: usize,
-    /// The first kept volume.
+    /// This is the first kept volume.
     start: usize,
-    /// Counted from `start`.
+    /// The volumes are counted from `start`.
     kept: Vec<usize>,
     detrend: bool,
     filter: Filter,
     tr: f64,
-    /// The share of all frequencies that the filter passes.
+    /// This is the share of all frequencies that the filter passes.
     passed: f64,
     confounds: Array2<f64>,
-    /// Orthonormal columns that span the confounds after step 4.
+    /// These are orthonormal columns that span the confounds after step 4.
     nuisance: Array2<f64>,
 }
 
@@ -119,12 +119,12 @@ impl Cleaner {
         self.kept.len()
     }
 
-    /// When each row of a cleaned series was taken, in volumes from the first.
+    /// Returns when each row of a cleaned series was taken, in volumes from the first.
     pub fn times(&self) -> &[usize] {
         &self.kept
     }
 
-    /// Roughly, how many independent values a cleaned series has.
+    /// Returns roughly how many independent values a cleaned series has.
     pub fn degrees_of_freedom(&self) -> f64 {
         (self.passed * self.span() as f64).min(self.kept() as f64) - self.nuisance.ncols() as f64
     }
@@ -134,7 +134,7 @@ impl Cleaner {
         self.finished(&self.filtered(self.bridged(series)))
     }
 
-    /// [`Self::clean`] for many voxels.
+    /// Returns [`Self::clean`] as one operator, for use on many voxels.
     pub(crate) fn operator(&self) -> Operator {
         match &self.filter {
             // Arithmetic would break the ties among raw values, which ranks must see.
@@ -158,8 +158,8 @@ impl Cleaner {
         self.tr
     }
 
-    /// Cleaning without steps 3 and 4, for spectra, which need even sampling. The regression is
-    /// still fitted on the kept volumes alone.
+    /// Returns the cleaning without steps 3 and 4, for spectra, which need even sampling. The
+    /// regression is still fitted on the kept volumes alone.
     pub(crate) fn unfiltered(&self, series: ArrayView2<f64>) -> Array2<f64> {
         let confounds = self.bridged(self.confounds.view());
         // The rows below the kept ones ride along, and become the basis at every volume.
@@ -221,8 +221,8 @@ fn unit_columns(mut confounds: Array2<f64>) -> Array2<f64> {
     confounds
 }
 
-/// Gram–Schmidt with inner products over the first `rows` rows. The columns had length 1 before
-/// cleaning; one of which only rounding is left is dropped.
+/// Applies Gram–Schmidt, with inner products over the first `rows` rows. The columns had length 1
+/// before cleaning; one of which only rounding is left is dropped.
 fn orthonormalise(columns: Array2<f64>, rows: usize) -> Array2<f64> {
     let mut basis = Array2::zeros((0, columns.nrows()));
     for column in columns.columns() {

@@ -1,4 +1,4 @@
-//! Confound tables: fMRIPrep's in all its generations of names, and motion files.
+//! Reads fMRIPrep's confound tables in all their generations of names, and motion files.
 
 use orchestrator_tables::{Matrix, nearest, quote_some};
 
@@ -9,12 +9,12 @@ use crate::atlas::are_placeholders;
 
 const SIGNALS: [&str; 3] = ["white_matter", "csf", "global_signal"];
 
-/// Named columns with a row for each volume.
+/// These are named columns with a row for each volume.
 #[derive(Clone, Debug)]
 pub struct Confounds {
     file: String,
     names: Vec<String>,
-    /// `None` if the file's header has fMRIPrep's names.
+    /// It is `None` if the file's header has fMRIPrep's names.
     format: Option<MotionFormat>,
     matrix: Matrix,
     dropped: usize,
@@ -73,8 +73,8 @@ impl Confounds {
         !self.matching(name).is_empty()
     }
 
-    /// The column called `name` in any generation's spelling, or with a final `*` all that begin
-    /// so. A gap in the first row, where differences are undefined, is 0; in a position or a
+    /// Returns the column called `name` in any generation's spelling, or with a final `*` all that
+    /// begin so. A gap in the first row, where differences are undefined, is 0; in a position or a
     /// signal it is a fault.
     pub fn columns(&self, name: &str) -> Result<Vec<Vec<f64>>, Error> {
         let columns = self.matching(name);
@@ -102,7 +102,7 @@ impl Confounds {
         Ok(motion)
     }
 
-    /// The volumes that fMRIPrep flags because the magnetisation had not yet settled.
+    /// Returns the volumes that fMRIPrep flags because the magnetisation had not yet settled.
     pub fn non_steady(&self) -> Result<Vec<usize>, Error> {
         let flags = self.columns("non_steady_state_outlier*")?;
         let volumes = flags.iter().flat_map(|column| column.iter().enumerate());
@@ -137,7 +137,7 @@ impl Confounds {
     }
 }
 
-/// The same for `aCompCor00` and `a_comp_cor_00`.
+/// Returns the same for `aCompCor00` and `a_comp_cor_00`.
 fn squeezed(name: &str) -> String {
     name.chars().filter(|c| c.is_alphanumeric()).flat_map(char::to_lowercase).collect()
 }

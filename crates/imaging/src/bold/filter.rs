@@ -1,4 +1,4 @@
-//! Detrending and temporal filters. Each acts on the columns of a volumes × series matrix.
+//! Detrends and filters time series. Each step acts on the columns of a volumes × series matrix.
 
 use std::f64::consts::{PI, TAU};
 use std::ops::RangeInclusive;
@@ -14,11 +14,11 @@ pub enum FilterKind {
     /// Keeps the band's Fourier coefficients, as DPABI does.
     #[default]
     Ideal,
-    /// Of order 5, forward and backward, as nilearn does.
+    /// Applies a filter of order 5, forward and backward, as nilearn does.
     Butterworth,
 }
 
-/// Frequencies in Hz. Without `high` it reaches the Nyquist frequency.
+/// The edges are frequencies in Hz. Without `high` it reaches the Nyquist frequency.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Band {
     pub low: f64,
@@ -26,7 +26,7 @@ pub struct Band {
 }
 
 impl Band {
-    /// Its edges in cycles per volume, the upper one at most ½.
+    /// Returns its edges in cycles per volume, the upper one at most ½.
     pub(super) fn per_volume(self, tr: f64) -> (f64, f64) {
         (self.low * tr, self.high.map_or(0.5, |high| (high * tr).min(0.5)))
     }
@@ -48,7 +48,7 @@ pub(crate) fn detrend(series: &mut Array2<f64>) {
     series.outer_iter_mut().zip(&time).for_each(|(mut row, t)| row.scaled_add(-t, &slopes));
 }
 
-/// Some bins of the Fourier transform of a series padded with zeros to a power of two.
+/// These are some bins of the Fourier transform of a series padded with zeros to a power of two.
 #[derive(Clone, Debug)]
 pub(crate) struct Spectrum {
     volumes: usize,
@@ -69,7 +69,7 @@ impl Spectrum {
         Self { volumes, bins: 0..=volumes.next_power_of_two() / 2 }
     }
 
-    /// A row of cosines and a row of sines for each bin.
+    /// Returns a row of cosines and a row of sines for each bin.
     pub fn analysis(&self) -> Array2<f64> {
         let padded = self.volumes.next_power_of_two();
         let turns: Vec<_> =
@@ -93,13 +93,13 @@ impl Spectrum {
     }
 }
 
-/// SciPy's `sosfiltfilt` of `butter(5, …)`.
+/// This matches SciPy's `sosfiltfilt` of `butter(5, …)`.
 #[derive(Clone, Debug)]
 pub(super) struct Butterworth {
-    /// Each section's b₀, b₁, b₂, a₁, a₂.
+    /// This holds each section's b₀, b₁, b₂, a₁, a₂.
     sections: Vec<[f64; 5]>,
     passes_constants: bool,
-    /// Volumes reflected at each end. A series must be longer.
+    /// This many volumes are reflected at each end. A series must be longer.
     pub padding: usize,
 }
 

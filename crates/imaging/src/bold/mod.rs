@@ -1,4 +1,4 @@
-//! Cleaning BOLD runs.
+//! Cleans BOLD runs.
 
 mod cleaning;
 mod confounds;

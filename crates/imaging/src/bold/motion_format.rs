@@ -1,4 +1,4 @@
-//! How each program writes head motion, and whether a file can be what it is taken for.
+//! Knows how each program writes head motion, and whether a file can be what it is taken for.
 
 use std::f64::consts::FRAC_PI_4;
 use std::ops::RangeInclusive;
@@ -10,31 +10,32 @@ use super::Motion;
 use super::motion::HEAD_RADIUS;
 use crate::Error;
 
-/// fMRIPrep's names for the six parameters.
+/// These are fMRIPrep's names for the six parameters.
 pub(super) const MOTION: [&str; 6] = ["trans_x", "trans_y", "trans_z", "rot_x", "rot_y", "rot_z"];
-/// AFNI's names, in the order of its columns.
+/// These are AFNI's names, in the order of its columns.
 pub(super) const AFNI: [&str; 6] = ["roll", "pitch", "yaw", "dS", "dL", "dP"];
 
-/// How far rotation moves the head's surface, over how far translation does. In 159 real runs this
-/// lies between 0.18 and 2.2. Degrees taken for radians, or the reverse, change it 57-fold.
+/// This says how far rotation moves the head's surface, over how far translation does. In 159 real
+/// runs this lies between 0.18 and 2.2. Degrees taken for radians, or the reverse, change it
+/// 57-fold.
 const BALANCE: RangeInclusive<f64> = 0.05..=7.0;
 
-/// The order and units of a motion file without a header. Translations are in mm.
+/// This is the order and units of a motion file without a header. Translations are in mm.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum MotionFormat {
-    /// Translations, then rotations in radians.
+    /// The file has translations, then rotations in radians.
     Spm,
     /// Rotations in radians, then translations.
     Fsl,
     /// Rotations in degrees, then translations.
     Afni,
-    /// Translations, then rotations in degrees.
+    /// The file has translations, then rotations in degrees.
     Hcp,
 }
 
 impl MotionFormat {
-    /// By the names that the programs give their files.
+    /// Recognises a format by the names that the programs give their files.
     pub fn of_file(name: &str) -> Option<Self> {
         match name.trim_end_matches(".gz") {
             name if name.ends_with(".par") => Some(Self::Fsl),
@@ -44,7 +45,8 @@ impl MotionFormat {
         }
     }
 
-    /// Which of [`MOTION`] one of the six columns is. AFNI's axes run upward, leftward and backward.
+    /// Returns which of [`MOTION`] one of the six columns is. AFNI's axes run upward, leftward and
+    /// backward.
     pub(super) fn name(self, column: usize) -> &'static str {
         MOTION[match self {
             Self::Spm | Self::Hcp => column,

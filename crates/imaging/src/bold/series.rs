@@ -1,4 +1,4 @@
-//! The time series of a run's in-mask voxels.
+//! Holds the time series of a run's in-mask voxels.
 
 use faer::linalg::matmul::matmul;
 use faer::{Accum, MatMut, MatRef, Par};
@@ -8,22 +8,25 @@ use orchestrator_simd::vectorised;
 use crate::mask::stretches;
 use crate::{Mask, Space};
 
-/// Voxels transformed at once. A few hundred volumes of them stay in the processor's cache.
+/// This many voxels are transformed at once. A few hundred volumes of them stay in the processor's
+/// cache.
 pub(crate) const TILE: usize = 192;
 
 /// Only the in-mask voxels are kept, so a run takes a quarter of its size or less.
 pub struct VoxelSeries {
     space: Space,
     offsets: Vec<u32>,
-    /// Each stretch of neighbours along the first axis, as its first offset and its length.
+    /// This holds each stretch of neighbours along the first axis, as its first offset and its
+    /// length.
     stretches: Vec<(usize, usize)>,
-    /// One allocation for each, so that memory grows only as volumes arrive.
+    /// Each volume has its own allocation, so that memory grows only as volumes arrive.
     volumes: Vec<Vec<f32>>,
-    /// Each voxel's summed distance from its first value: 0 if constant, not finite if ever missing.
+    /// This holds each voxel's summed distance from its first value, which is 0 if the voxel is
+    /// constant, and not finite if it is ever missing.
     travel: Vec<f32>,
 }
 
-/// A linear map of time series.
+/// This is a linear map of time series.
 pub(crate) enum Operator {
     /// Picks these volumes.
     Rows(Vec<usize>),
@@ -81,23 +84,23 @@ impl VoxelSeries {
         &self.space
     }
 
-    /// Where each voxel lies on the grid, ascending.
+    /// Returns where each voxel lies on the grid, ascending.
     pub fn offsets(&self) -> &[u32] {
         &self.offsets
     }
 
-    /// A voxel that is constant, or ever missing, lies outside the field of view.
+    /// Returns a voxel that is constant, or ever missing, lies outside the field of view.
     pub(crate) fn has_signal(&self, voxel: usize) -> bool {
         self.travel[voxel] > 0.0 && self.travel[voxel].is_finite()
     }
 
-    /// The series of some voxels, as columns.
+    /// Returns the series of some voxels, as columns.
     pub(crate) fn columns(&self, voxels: &[usize]) -> Array2<f64> {
         let shape = (self.volumes.len(), voxels.len());
         Array2::from_shape_fn(shape, |(t, column)| self.volumes[t][voxels[column]].into())
     }
 
-    /// A value for each voxel as a map of the whole grid, missing where there is no signal.
+    /// Returns a value for each voxel as a map of the whole grid, missing where there is no signal.
     pub(crate) fn map(&self, values: &[f32]) -> Vec<f32> {
         let mut map = vec![f32::NAN; self.space.count()];
         for voxel in (0..self.offsets.len()).filter(|&voxel| self.has_signal(voxel)) {

@@ -1,4 +1,4 @@
-//! Bridging censored volumes with a not-a-knot cubic spline, as SciPy's `CubicSpline` does.
+//! Bridges censored volumes with a not-a-knot cubic spline, as SciPy's `CubicSpline` does.
 
 use ndarray::{Array1, Array2};
 
@@ -23,7 +23,7 @@ pub(super) fn bridge(series: &mut Array2<f64>, knots: &[usize]) {
     }
 }
 
-/// The spline's slope at each knot, from de Boor's tridiagonal system.
+/// Returns the spline's slope at each knot, from de Boor's tridiagonal system.
 fn slopes(series: &Array2<f64>, knots: &[usize]) -> Vec<Array1<f64>> {
     let last = knots.len() - 1;
     let h = |i: usize| (knots[i + 1] - knots[i]) as f64;

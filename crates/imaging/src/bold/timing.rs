@@ -1,10 +1,10 @@
-//! The repetition time, which is never guessed.
+//! Finds the repetition time, which is never guessed.
 
 use std::ops::RangeInclusive;
 
 use crate::Error;
 
-/// In seconds.
+/// The limits are in seconds.
 pub const PLAUSIBLE_TR: RangeInclusive<f64> = 0.05..=20.0;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -49,7 +49,7 @@ impl RepetitionTime {
     }
 }
 
-/// The `RepetitionTime` of a BIDS sidecar, if it has one.
+/// Returns the `RepetitionTime` of a BIDS sidecar, if it has one.
 pub fn sidecar_tr(json: &[u8]) -> Result<Option<f64>, Error> {
     let json = json.strip_prefix("\u{feff}".as_bytes()).unwrap_or(json);
     let sidecar: serde_json::Value =

@@ -1,4 +1,4 @@
-//! ALFF (Zang et al. 2007) and fALFF (Zou et al. 2008), as DPABI computes them.
+//! Computes ALFF (Zang et al. 2007) and fALFF (Zou et al. 2008), as DPABI does.
 //!
 //! The unfiltered series of T volumes is detrended and padded with zeros to a power of two, P. With
 //! aₖ = 2|FFTₖ|/T, ALFF is the mean of aₖ over the band, and fALFF is the band's share of the sum

@@ -1,4 +1,4 @@
-//! Region-to-region connectivity.
+//! Computes region-to-region connectivity.
 //!
 //! For centred rows xₜ, S = XᵀX/T and μ = tr S/R. Shrinkage gives Σ = (1 − ρ)S + ρμI, and Ledoit and
 //! Wolf (2004) choose ρ = min(1, (Σ‖xₜ‖⁴/T − ‖S‖²) / (T‖S − μI‖²)). Partial correlations are
@@ -19,11 +19,12 @@ const MIN_SHRINKAGE: f64 = 1e-5;
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 enum Association {
-    /// Pearson's.
+    /// Gives Pearson's correlation.
     #[default]
     Correlation,
     Partial,
-    /// The covariance, which is taken to the tangent space of the training subjects' mean later.
+    /// Gives the covariance, which is taken to the tangent space of the training subjects' mean
+    /// later.
     Tangent,
 }
 
@@ -82,7 +83,7 @@ impl Measure for Connectivity {
     }
 }
 
-/// atanh r, finite even where |r| is 1.
+/// Returns atanh r, which is finite here even where |r| is 1.
 pub fn fisher_z(r: f64) -> f64 {
     let r = r.clamp(-1.0 + 1e-7, 1.0 - 1e-7);
     0.5 * ((1.0 + r) / (1.0 - r)).ln()

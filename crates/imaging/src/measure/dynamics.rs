@@ -1,4 +1,4 @@
-//! How strongly, and how slowly, each region's own series moves.
+//! Measures how strongly, and how slowly, each region's own series moves.
 //!
 //! For a centred series with variance s², the amplitude is ln s, and the autocorrelation is the mean
 //! of xₜxₜ₊₁/s² over neighbouring volumes that are both kept. A scanner's units, its TR and the filter
@@ -17,9 +17,9 @@ const LEAST_RANGE: f32 = 0.01;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 enum Statistic {
-    /// The logarithm of the standard deviation.
+    /// Gives the logarithm of the standard deviation.
     Amplitude,
-    /// The correlation of each volume with the next.
+    /// Gives the correlation of each volume with the next.
     Autocorrelation,
 }
 

@@ -1,4 +1,5 @@
-//! Morphological similarity between regions (Kong et al. 2014; Wang et al. 2016), as in GRETNA.
+//! Computes morphological similarity between regions (Kong et al. 2014; Wang et al. 2016), as in
+//! GRETNA.
 //!
 //! A region's values within 2.58 SD of their mean, k in all, give a Gaussian kernel density with
 //! h = (MAD / 0.6745) (4 / 3k)^⅕, at evenly spaced points from min − 3h to max + 3h. Two regions'
@@ -14,11 +15,11 @@ use super::{KeyProblems, Measure, Output, RegionMeasure, RegionValues, Wording};
 
 /// exp(−z²/2) underflows past this z.
 const REACH: f64 = 38.61;
-/// Terms of the kernel's series. With [`CELL`], the relative error is 10⁻¹¹ at z = 10.
+/// The kernel's series has this many terms. With [`CELL`], the relative error is 10⁻¹¹ at z = 10.
 const TERMS: usize = 12;
-/// The widest cell, in bandwidths.
+/// This is the widest cell, in bandwidths.
 const CELL: f64 = 0.125;
-/// Points summed at once, in vector registers.
+/// This many points are summed at once, in vector registers.
 const LANES: usize = 16;
 
 /// Gives a network of how alike the distributions of a map's values are between regions.
@@ -66,7 +67,7 @@ impl RegionMeasure for KlSimilarity {
     }
 }
 
-/// Each point's probability and its logarithm.
+/// This holds each point's probability and its logarithm.
 struct Density(Vec<(f64, f64)>);
 
 impl Density {
@@ -122,7 +123,8 @@ fn median(values: &mut [f64]) -> f64 {
     }
 }
 
-/// Σ exp(−(i · step − x)² / 2) over the `positions` x, for each point i. Lengths are in bandwidths.
+/// Returns Σ exp(−(i · step − x)² / 2) over the `positions` x, for each point i. Lengths are in
+/// bandwidths.
 ///
 /// Positions are gathered in narrow cells. For one at u from a cell's centre, which is z from the
 /// point, exp(−(z − u)²/2) = exp(−z²/2) Σₙ Heₙ(z) uⁿ/n!. So a cell needs only its sums of uⁿ, and the
@@ -190,7 +192,8 @@ fn spread(sums: &mut [f64], moments: &[f64; TERMS], kernel: &[[[f64; LANES]; TER
     }
 }
 
-/// [`kernel_sums`] term by term, which is quick when few points are within a position's reach.
+/// Computes [`kernel_sums`] term by term, which is quick when few points are within a position's
+/// reach.
 fn direct_sums(positions: &[f64], step: f64, points: usize) -> Vec<f64> {
     let mut sums = vec![0.0; points];
     for position in positions {

@@ -1,14 +1,14 @@
-//! How much each subject's features look like the others'.
+//! Measures how much each subject's features look like the others'.
 
 use orchestrator_simd::vectorised;
 
-/// Independent sums, so that the loop runs in vector registers.
+/// There are this many independent sums, so that the loop runs in vector registers.
 const LANES: usize = 8;
-/// Features taken through all subjects while their totals are in the cache.
+/// This many features are taken through all subjects while their totals are in the cache.
 const BLOCK: usize = 256 * LANES;
 
-/// Each subject's correlation with the mean of the others, over the features that both have.
-/// NaN where it is undefined.
+/// Returns each subject's correlation with the mean of the others, over the features that both
+/// have. It is NaN where it is undefined.
 pub fn likeness(subjects: &[&[f32]]) -> Vec<f64> {
     let width = subjects.first().map_or(0, |row| row.len());
     // Sums about one of the values do not cancel, whatever the features' offset.

@@ -1,4 +1,4 @@
-//! The measures that turn one subject's data into features, and their registry.
+//! Holds the measures that turn one subject's data into features, and their registry.
 //!
 //! Each measure is one file. Its struct holds its own keys of `[modality.NAME]`, and implements
 //! [`Measure`] and the trait for what it starts from: [`RegionMeasure`], [`VoxelMeasure`] or

@@ -6,9 +6,9 @@ use serde::{Deserialize, Serialize};
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Normalization {
-    /// Divide by the in-mask mean.
+    /// Divides by the in-mask mean.
     Mean,
-    /// Subtract the in-mask mean, and divide by the sample standard deviation.
+    /// Subtracts the in-mask mean, and divides by the sample standard deviation.
     Z,
     None,
 }

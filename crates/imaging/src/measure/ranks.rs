@@ -1,4 +1,4 @@
-//! Ranking many time series at once.
+//! Ranks many time series at once.
 //!
 //! A sorting network makes the same comparisons whatever the data, so each lane of a vector can
 //! sort another voxel, with no branch.
@@ -12,13 +12,13 @@ const LANES: usize = 16;
 pub(super) struct Ranker {
     comparisons: Vec<[u16; 2]>,
     keys: Vec<Keys>,
-    /// The bits of a key that hold its time.
+    /// These are the bits of a key that hold its time.
     time_bits: u32,
-    /// The values and times of keys that differ only in those bits.
+    /// These are the values and times of keys that differ only in those bits.
     alike: Vec<(f32, usize)>,
 }
 
-/// For each lane, a value's order-preserving bits, with its time in place of the lowest.
+/// For each lane, this holds a value's order-preserving bits, with its time in place of the lowest.
 #[derive(Clone, Copy)]
 #[repr(align(64))]
 struct Keys([u32; LANES]);
@@ -46,7 +46,7 @@ impl WithSimd for Ranking<'_> {
 }
 
 impl Ranker {
-    /// For series of fewer than 2¹⁵ values.
+    /// The series must have fewer than 2¹⁵ values.
     pub fn new(length: usize) -> Self {
         Self {
             comparisons: comparisons(length),

@@ -1,4 +1,4 @@
-//! Regional homogeneity (Zang et al. 2004), as DPABI computes it.
+//! Computes regional homogeneity (Zang et al. 2004), as DPABI does.
 //!
 //! With k in-mask voxels in the neighbourhood, whose ranks at time t sum to Sₜ, Kendall's
 //! W = 12 Σₜ (Sₜ − k(T + 1)/2)² / (k² (T³ − T)). Ties share their mean rank, without a correction.
@@ -13,7 +13,7 @@ use super::{CleanRun, KeyProblems, Measure, Normalization, VoxelMeasure, VoxelNe
 use crate::bold::{Cleaner, TILE, Unfit, VoxelSeries};
 use crate::{Grid, Space};
 
-/// Time points in the widest vector.
+/// The widest vector holds this many time points.
 const LANES: usize = 32;
 const NO_VOXEL: u32 = u32::MAX;
 
@@ -131,7 +131,7 @@ fn concordance<Offsets: Iterator<Item = usize>>(
     series.map(&values)
 }
 
-/// Σₜ (Σ ranks)² over the series that start at `rows`.
+/// This computes Σₜ (Σ ranks)² over the series that start at `rows`.
 struct RankSums<'a> {
     ranks: &'a [i16],
     rows: Vec<usize>,

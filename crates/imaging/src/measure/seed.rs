@@ -1,4 +1,4 @@
-//! Seed connectivity by the first eigenvariate, as SPM's `spm_regions` defines it.
+//! Computes seed connectivity by the first eigenvariate, as SPM's `spm_regions` defines it.
 //!
 //! With the seed's k cleaned series as U S Vᵀ, the eigenvariate is u₁s₁/√k, signed so that Σv₁ > 0.
 //! Each voxel's value is its cleaned series' regression coefficient on it.

@@ -1,4 +1,4 @@
-//! What a NIfTI-1 or NIfTI-2 header says. Offsets are those of `nifti1.h` and `nifti2.h`.
+//! Parses a NIfTI-1 or NIfTI-2 header. Offsets are those of `nifti1.h` and `nifti2.h`.
 
 use nifti::{Endianness, NiftiHeader};
 
@@ -13,17 +13,21 @@ const NIFTI_2: usize = 540;
 #[derive(Clone, Debug, PartialEq)]
 pub struct Header {
     pub grid: Grid,
-    /// False without a qform or an sform. The grid is then nibabel's guess, centred on the origin.
+    /// It is false without a qform or an sform. The grid is then nibabel's guess, centred on the
+    /// origin.
     pub oriented: bool,
-    /// Whether it has both, and one is the mirror image of the other. The grid is the sform's.
+    /// This says whether it has both, and one is the mirror image of the other. The grid is the
+    /// sform's.
     pub is_mirrored: bool,
     pub volumes: usize,
-    /// The step along the fourth axis, in seconds unless the header has no unit. Often wrong.
+    /// This is the step along the fourth axis, in seconds unless the header has no unit. It is
+    /// often wrong.
     pub time_step: f64,
     pub(crate) encoding: Encoding,
-    /// Whether the voxels are in a file of their own.
+    /// This says whether the voxels are in a file of their own.
     pub(crate) paired: bool,
-    /// The bytes between the end of the header, or the start of the `.img` file, and the voxels.
+    /// These are the bytes between the end of the header, or the start of the `.img` file, and the
+    /// voxels.
     pub(crate) gap: u64,
 }
 
@@ -40,7 +44,7 @@ pub(crate) enum AnyHeader {
     Cifti(CiftiHeader),
 }
 
-/// The fields that both versions have, unchecked.
+/// These are the fields that both versions have, unchecked.
 struct Fields {
     size: usize,
     big_endian: bool,
@@ -55,7 +59,7 @@ struct Fields {
     units: i64,
     qform_code: i64,
     sform_code: i64,
-    /// b, c, d, then the offsets.
+    /// These are b, c and d, and then the offsets.
     quaternion: [f64; 6],
     sform: [[f64; 4]; 3],
 }
@@ -91,7 +95,7 @@ impl AnyHeader {
     }
 }
 
-/// What a file that is no NIfTI is instead, and what to do.
+/// Returns what a file that is no NIfTI is instead, and what to do.
 fn recognise(bytes: &[u8]) -> &'static str {
     let has = |text: &[u8]| bytes.windows(text.len()).any(|window| window == text);
     if bytes.is_empty() {
@@ -290,7 +294,7 @@ impl Fields {
         })
     }
 
-    /// Repaired as nibabel repairs it.
+    /// Returns the spacing, repaired as nibabel repairs it.
     fn spacing(&self) -> [f64; 3] {
         [1, 2, 3].map(|axis| if self.pixdim[axis] == 0.0 { 1.0 } else { self.pixdim[axis].abs() })
     }

@@ -1,4 +1,4 @@
-//! Reading and writing NIfTI-1 and NIfTI-2.
+//! Reads and writes NIfTI-1 and NIfTI-2 files.
 
 mod header;
 mod reader;
@@ -41,8 +41,8 @@ pub fn write(path: &Path, image: &Image, storage: Storage) -> Result<(), Error> 
     fs::write(path, bytes).map_err(|cause| Error::Unwritable(cause).in_file(path.display()))
 }
 
-/// The files that make up the image at `path`: itself, or the header and then the voxels of a
-/// `.hdr`/`.img` pair.
+/// Returns the files that make up the image at `path`: itself, or the header and then the voxels of
+/// a `.hdr`/`.img` pair.
 pub fn files_of(path: &str) -> Vec<String> {
     for gz in ["", ".gz"] {
         for (header, voxels) in [(".hdr", ".img"), (".HDR", ".IMG")] {

@@ -1,4 +1,4 @@
-//! Encoding an image as one NIfTI-1 file. Offsets are those of `nifti1.h`.
+//! Encodes an image as one NIfTI-1 file. Offsets are those of `nifti1.h`.
 
 use std::io::Write;
 
@@ -7,10 +7,10 @@ use flate2::write::GzEncoder;
 
 use crate::Image;
 
-/// The header and its four extension flags.
+/// The header and its four extension flags take this many bytes.
 const VOXEL_OFFSET: usize = 352;
 
-/// How voxels are kept in the file.
+/// This says how voxels are kept in the file.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Storage {
     Float32,
@@ -18,7 +18,7 @@ pub enum Storage {
     Int16,
 }
 
-/// The contents of a `.nii` file.
+/// Returns the contents of a `.nii` file.
 ///
 /// # Panics
 /// If an axis is longer than NIfTI-1's 32767.
@@ -63,7 +63,7 @@ pub fn encode(image: &Image, storage: Storage) -> Vec<u8> {
     bytes
 }
 
-/// The contents of a `.nii.gz` file.
+/// Returns the contents of a `.nii.gz` file.
 pub fn encode_gzip(image: &Image, storage: Storage) -> Vec<u8> {
     let mut encoder = GzEncoder::new(Vec::new(), Compression::fast());
     let written = encoder.write_all(&encode(image, storage));

@@ -1,4 +1,4 @@
-//! The `.netcc` files of AFNI's 3dNetCorr and the `.grid` files of its 3dTrackID.
+//! Reads the `.netcc` files of AFNI's 3dNetCorr and the `.grid` files of its 3dTrackID.
 //!
 //! After two comments come perhaps a row of the regions' names, a row of their labels, and then
 //! one or more matrices, each under a comment that names it.

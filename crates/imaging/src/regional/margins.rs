@@ -1,4 +1,4 @@
-//! Telling a row of labels, or a column that counts the rows, from measurements.
+//! Tells a row of labels, or a column that counts the rows, from measurements.
 
 use std::collections::HashSet;
 
@@ -12,13 +12,13 @@ use crate::atlas::KnownRegions;
 /// So many measurements rise by chance once in 40,320 files.
 const LONG_RISE: usize = 8;
 
-/// A first row of whole numbers that one file cannot show to be labels, though they may be. Other
-/// subjects' files can: labels are the same in all of them, and measurements are not.
+/// This is a first row of whole numbers that one file cannot show to be labels, though they may be.
+/// Other subjects' files can: labels are the same in all of them, and measurements are not.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct FirstRow {
-    /// Hashes of the first row, and of three rows below it.
+    /// These are hashes of the first row, and of three rows below it.
     hashes: [u64; 4],
-    /// Whether the file must not be read unless that is settled.
+    /// This says whether the file must not be read unless that is settled.
     pub is_doubtful: bool,
 }
 
@@ -33,12 +33,13 @@ impl FirstRow {
         Self { hashes: [0, 1, last.div_ceil(2), last].map(hash), is_doubtful }
     }
 
-    /// The same for files whose first rows are the same.
+    /// Returns the same for files whose first rows are the same.
     pub fn key(&self) -> u64 {
         self.hashes[0]
     }
 
-    /// Whether two files have different measurements under their first rows, and are no copies.
+    /// Tells whether two files have different measurements under their first rows, and are no
+    /// copies.
     pub fn differs_below(&self, other: &Self) -> bool {
         (1..4).all(|row| self.hashes[row] != other.hashes[row])
     }
@@ -151,13 +152,13 @@ fn rises(values: ArrayView1<f64>) -> bool {
     values.iter().is_sorted_by(|a, b| a < b)
 }
 
-/// Whether the values are 0, 1, 2 and so on, or 1, 2, 3.
+/// Tells whether the values are 0, 1, 2 and so on, or 1, 2, 3.
 fn is_count(values: ArrayView1<f64>) -> bool {
     [0.0, 1.0].contains(&values[0])
         && (0..).zip(values).all(|(step, &value)| value == values[0] + f64::from(step))
 }
 
-/// How likely `count` measurements like these are all whole numbers.
+/// Returns how likely `count` measurements like these are all whole numbers.
 fn chance_of_whole(measurements: ArrayView2<f64>, count: usize) -> f64 {
     let sample = measurements.iter().filter(|value| value.is_finite()).take(2000);
     let (whole, all) =
@@ -165,8 +166,8 @@ fn chance_of_whole(measurements: ArrayView2<f64>, count: usize) -> f64 {
     (whole / all).powi(count as i32)
 }
 
-/// Whether the first column is a count of the rows, their times or their labels. Its first cell is
-/// left aside, since that may belong to a header.
+/// Tells whether the first column is a count of the rows, their times or their labels. Its first
+/// cell is left aside, since that may belong to a header.
 fn counts_rows(values: ArrayView2<f64>) -> bool {
     if values.nrows() < 5 {
         return false;

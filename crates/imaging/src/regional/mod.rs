@@ -1,4 +1,4 @@
-//! Files that have a column for each region: time series, and region × region matrices.
+//! Reads files that have a column for each region: time series, and region × region matrices.
 
 mod afni;
 mod cifti;
@@ -41,20 +41,20 @@ pub struct Arrangement {
     pub transpose: Option<bool>,
 }
 
-/// A file's numbers, and the names at their edges.
+/// These are a file's numbers, and the names at their edges.
 struct Sheet {
     values: Array2<f64>,
     header: Option<Vec<String>>,
     row_names: Option<Vec<String>>,
-    /// Names that a file gives beside the labels in `header`.
+    /// These are names that a file gives beside the labels in `header`.
     region_names: Option<Vec<String>>,
-    /// As in [`Matrix::empty_ends`].
+    /// This is as in [`Matrix::empty_ends`].
     empty_ends: [usize; 2],
-    /// The axis along which the file's rows lie, and the line or the number of each.
+    /// This is the axis along which the file's rows lie, and the line or the number of each.
     lines: (Axis, Vec<usize>),
 }
 
-/// What a file of several arrays is searched for.
+/// This says what a file of several arrays is searched for.
 #[derive(Clone, Copy)]
 struct WantedArray<'a> {
     variable: Option<&'a str>,
@@ -153,7 +153,7 @@ impl Sheet {
 }
 
 impl WantedArray<'_> {
-    /// The place of the wanted array among those of a file, given their names and shapes.
+    /// Returns the place of the wanted array among those of a file, given their names and shapes.
     fn among(self, arrays: &[(&str, &[usize])]) -> Result<usize, Error> {
         let only = |keep: &dyn Fn(&str, [usize; 2]) -> bool| {
             let mut kept = (0..arrays.len()).filter(|&at| {
@@ -179,7 +179,7 @@ impl WantedArray<'_> {
     }
 }
 
-/// The shape without its axes of length 1, if two are left and neither is empty.
+/// Returns the shape without its axes of length 1, if two are left and neither is empty.
 fn two_axes(shape: &[usize]) -> Option<[usize; 2]> {
     let long: Vec<usize> = shape.iter().copied().filter(|&length| length != 1).collect();
     long.try_into().ok().filter(|shape: &[usize; 2]| !shape.contains(&0))

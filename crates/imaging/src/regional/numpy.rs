@@ -1,4 +1,4 @@
-//! NumPy's `.npy` and `.npz`.
+//! Reads NumPy's `.npy` and `.npz` files.
 
 use std::io::{Cursor, Read};
 

@@ -1,4 +1,4 @@
-//! Telling whether a time series has its volumes in rows.
+//! Tells whether a time series has its volumes in rows.
 
 use ndarray::{ArrayView2, Axis};
 
@@ -56,7 +56,7 @@ impl Sheet {
     }
 }
 
-/// Whether names differ by more than their digits, as those of volumes do not.
+/// Tells whether names differ by more than their digits, as those of volumes do not.
 fn are_region_names(names: &[String]) -> bool {
     let letters = |name: &String| name.chars().filter(|c| c.is_alphabetic()).collect::<String>();
     let mut stems: Vec<String> = names.iter().map(letters).collect();
@@ -65,7 +65,7 @@ fn are_region_names(names: &[String]) -> bool {
     2 * stems.len() > names.len().min(20) && stems.len() > 1
 }
 
-/// The axis along which the values behave as BOLD does in time, if one clearly does.
+/// Returns the axis along which the values behave as BOLD does in time, if one clearly does.
 ///
 /// Cleaned series have a mean of 0 in each region. Raw series have baselines that differ between
 /// regions far more than a series varies. And in both, a volume resembles the one before it more

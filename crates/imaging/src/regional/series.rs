@@ -1,4 +1,4 @@
-//! Ready-made region time series.
+//! Reads ready-made region time series.
 
 use ndarray::{Array2, Axis};
 
@@ -8,14 +8,14 @@ use crate::{Error, Rules};
 
 #[derive(Clone, Debug)]
 pub struct Series {
-    /// A row for each volume, and a column for each region.
+    /// This has a row for each volume, and a column for each region.
     pub values: Array2<f64>,
     pub regions: Vec<Region>,
-    /// Where in the file each volume is, or each region if it has a row for each: the line of a
-    /// text, or the row of an array counted from 0.
+    /// This says where in the file each volume is, or each region if it has a row for each: the
+    /// line of a text, or the row of an array counted from 0.
     pub lines: Vec<usize>,
     pub first_row: Option<FirstRow>,
-    /// False if there are more regions than volumes, and nothing shows that this is so.
+    /// It is false if there are more regions than volumes, and nothing shows that this is so.
     pub is_surely_upright: bool,
 }
 

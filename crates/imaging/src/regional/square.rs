@@ -1,4 +1,4 @@
-//! Ready-made region × region matrices.
+//! Reads ready-made region × region matrices.
 
 use std::cmp::Ordering;
 use std::collections::HashMap;
@@ -12,12 +12,12 @@ use crate::{Error, Rules};
 
 #[derive(Clone, Debug)]
 pub struct Square {
-    /// All of the file's rows and columns.
+    /// These are all of the file's rows and columns.
     pub values: Array2<f64>,
-    /// The row and column of each region.
+    /// This is the row and column of each region.
     pub places: Vec<usize>,
     pub regions: Vec<Region>,
-    /// For each row, its line in a text or its number in an array, counted from 0.
+    /// For each row, this holds its line in a text or its number in an array, counted from 0.
     pub lines: Vec<usize>,
     pub first_row: Option<FirstRow>,
 }
@@ -59,13 +59,13 @@ impl Square {
         parse().map_err(|error: Error| error.in_file(file))
     }
 
-    /// The rows and columns of the strict lower triangle among the regions, by rows.
+    /// Returns the rows and columns of the strict lower triangle among the regions, by rows.
     pub fn pairs(&self) -> impl Iterator<Item = (usize, usize)> + Clone {
         let places = &self.places;
         (0..places.len()).flat_map(move |i| (0..i).map(move |j| (places[i], places[j])))
     }
 
-    /// The strict lower triangle, by rows.
+    /// Returns the strict lower triangle, by rows.
     ///
     /// Where one of the file's triangles is empty, as MRtrix leaves it, the other is used.
     pub fn edges(&self, symmetrize: bool, fisher: bool) -> Result<Vec<f32>, Error> {
@@ -186,7 +186,7 @@ impl Sheet {
     }
 }
 
-/// False too if nothing but zeros and gaps lies off the diagonal.
+/// It is false too if nothing but zeros and gaps lies off the diagonal.
 fn is_symmetric(m: &Array2<f64>) -> bool {
     let mut pairs = (0..m.nrows()).flat_map(|i| (0..i).map(move |j| (m[[i, j]], m[[j, i]])));
     let agree = |(a, b): (f64, f64)| {

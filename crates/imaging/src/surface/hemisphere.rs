@@ -1,4 +1,4 @@
-//! The two hemispheres, and how the names of files and regions tell them apart.
+//! Names the two hemispheres, and tells them apart in the names of files and regions.
 
 use serde::{Deserialize, Serialize};
 

@@ -1,4 +1,4 @@
-//! Triangle meshes, from GIFTI files and FreeSurfer's.
+//! Reads triangle meshes from GIFTI files and from FreeSurfer's.
 
 use std::io::Read;
 

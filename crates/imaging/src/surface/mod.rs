@@ -1,4 +1,5 @@
-//! Data on the cortical surface: which vertices a file holds, their meshes, and the file formats.
+//! Handles data on the cortical surface: which vertices a file holds, their meshes, and the file
+//! formats.
 //!
 //! Start at [`Grayordinates`], which says what each value of a surface file stands for. A [`Mesh`]
 //! gives the vertices their positions and neighbours. [`crate::ImageReader`] opens the files.

@@ -1,4 +1,4 @@
-//! A `[modality.NAME]` block, and the kinds that are ready-made features.
+//! Holds a `[modality.NAME]` block, and the kinds that are ready-made features.
 
 use indexmap::IndexMap;
 use itertools::Itertools;
@@ -24,9 +24,9 @@ pub struct Modality {
 #[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
 #[serde(tag = "kind", rename_all = "kebab-case")]
 pub enum Source {
-    /// CSV, TSV or xlsx, with one row for each subject.
+    /// Reads a CSV, TSV or xlsx file with one row for each subject.
     Table(Box<TableModality>),
-    /// A NumPy array of subjects × features.
+    /// Reads a NumPy array of subjects × features.
     Array(ArrayModality),
     /// Gives regional statistics from each subject's FreeSurfer or FastSurfer folder.
     Freesurfer(FreeSurferModality),
@@ -39,32 +39,33 @@ pub enum Source {
 pub struct TableModality {
     /// A list joins the columns of several tables. `{site}` may stand in a path.
     pub path: List<String>,
-    /// Which sheet, if the table is a workbook with several.
+    /// Names the sheet, if the table is a workbook with several.
     pub sheet: Option<String>,
-    /// The column of ids. Default: the cohort's, else `id`, else the first.
+    /// Names the column of ids. The default is the cohort's, else `id`, else the first.
     pub id: Option<String>,
     /// Says how the table spells an id, if it adds to it, as in `"sub-{id}_T1w"`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub id_pattern: Option<String>,
-    /// The column of sites. Default: the cohort's, else `site`, if the table has one.
+    /// Names the column of sites. The default is the cohort's, else `site`, if the table has one.
     pub site: Option<String>,
-    /// Globs of the columns that are features. Default: all but ids, sites and indices.
+    /// The columns that match one of these globs are features. By default all are, apart from ids,
+    /// sites and indices.
     #[serde(default)]
     pub columns: List<String>,
     /// Globs of columns to leave out.
     #[serde(default)]
     pub drop: List<String>,
-    /// More spellings of "missing", beside the cohort's.
+    /// These spellings mean "missing", beside the cohort's.
     #[serde(default)]
     pub missing: List<Text>,
-    /// New names for columns, as `{ the_tables = "the_workflows" }`.
+    /// Gives columns new names, as in `{ the_tables = "the_workflows" }`.
     #[serde(default)]
     pub rename: IndexMap<String, String>,
     /// Keeps the rows that meet every condition, as in a table with a row for each visit.
     #[serde(default, rename = "where", skip_serializing_if = "Conditions::is_empty")]
     pub among: Conditions,
-    /// Globs of columns whose values are used as they are, even those that look like codes, failed
-    /// measurements or other units.
+    /// The columns that match one of these globs are used as they are, even where their values look
+    /// like codes, failed measurements or other units.
     #[serde(default, skip_serializing_if = "<[_]>::is_empty")]
     pub trusted: List<String>,
 }
@@ -72,20 +73,21 @@ pub struct TableModality {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct ArrayModality {
-    /// A `.npy` file, or a `.npz` file. `{site}` may stand in the path.
+    /// Names a `.npy` file, or a `.npz` file. `{site}` may stand in the path.
     pub path: String,
-    /// Which array of a `.npz` file that holds several.
+    /// Names the array, in a `.npz` file that holds several.
     pub variable: Option<String>,
-    /// A table with one row for each of the array's, in the same order.
+    /// Names a table with one row for each of the array's, in the same order.
     pub subjects: String,
-    /// That table's column of ids. Default: the cohort's, else `id`, else the first.
+    /// Names that table's column of ids. The default is the cohort's, else `id`, else the first.
     pub id: Option<String>,
-    /// That table's column of sites. Default: the cohort's, else `site`, if it has one.
+    /// Names that table's column of sites. The default is the cohort's, else `site`, if it has one.
     pub site: Option<String>,
-    /// Values that mean "missing", beside NaN.
+    /// These values mean "missing", beside NaN.
     #[serde(default, skip_serializing_if = "<[_]>::is_empty")]
     pub missing: List<f64>,
-    /// Globs of the numbers, from 0, of columns whose values are used as they are; `"*"` for all.
+    /// The columns whose numbers, from 0, match one of these globs are used as they are. `"*"`
+    /// matches all.
     #[serde(default, skip_serializing_if = "<[_]>::is_empty")]
     pub trusted: List<Text>,
 }
@@ -153,7 +155,7 @@ impl Source {
         }
     }
 
-    /// The globs of the columns that the screen leaves alone.
+    /// Returns the globs of the columns that the screen leaves alone.
     pub fn trusted(&self) -> Vec<String> {
         match self {
             Self::Table(table) => table.trusted.to_vec(),
@@ -163,7 +165,7 @@ impl Source {
         }
     }
 
-    /// The files that hold all of a site's subjects. An array comes before its table.
+    /// Returns the files that hold all of a site's subjects. An array comes before its table.
     pub fn shared_paths(&self) -> Vec<&str> {
         match self {
             Self::Table(table) => table.path.iter().map(String::as_str).collect(),

@@ -1,4 +1,4 @@
-//! `[bold.NAME]`: where a subject's BOLD runs are, and how they are cleaned.
+//! Holds `[bold.NAME]`, which says where a subject's BOLD runs are, and how they are cleaned.
 
 use std::collections::BTreeMap;
 
@@ -10,83 +10,85 @@ use serde::{Deserialize, Serialize};
 
 use super::{KeyChecks, Problem, Runs, is_template};
 
-/// One cleaned run, shared by the measures that name it. An operation whose key is left out is
-/// not done.
+/// This is one cleaned run, shared by the measures that name it. An operation whose key is left out
+/// is not done.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Bold {
-    /// The 4D image.
+    /// Names the 4D image.
     pub path: Option<Runs>,
-    /// An fMRIPrep output folder, in place of `path` and `confounds`.
+    /// Names an fMRIPrep output folder, in place of `path` and `confounds`.
     pub fmriprep: Option<String>,
-    /// The subject's label in that folder, with or without `sub-`. Default: the subject's id.
+    /// This is the subject's label in that folder, with or without `sub-`. The default is the
+    /// subject's id.
     pub subject: Option<String>,
     pub task: Option<String>,
     pub space: Option<String>,
     pub session: Option<String>,
-    /// Further BIDS entities, such as `{ res = "2", run = "1" }`. An empty value takes the files
-    /// that lack the entity.
+    /// Gives further BIDS entities, such as `{ res = "2", run = "1" }`. An empty value takes the
+    /// files that lack the entity.
     pub entities: BTreeMap<String, String>,
-    /// Pool subjects whose runs are in different templates, which is otherwise refused.
+    /// Pools subjects whose runs are in different templates, which is otherwise refused.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub mix_templates: bool,
-    /// Use the sform of an image whose qform has left and right the other way round.
+    /// Uses the sform of an image whose qform has left and right the other way round.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub trust_sform: bool,
-    /// The brain mask. Voxel features lie on its grid.
+    /// Names the brain mask. Voxel features lie on its grid.
     pub mask: Option<String>,
     /// A run on the surface is smoothed along these meshes, which also give ReHo its neighbours.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub mesh: Option<String>,
-    /// An fMRIPrep confounds table, or the motion file of SPM, FSL, AFNI or the HCP, for each run.
+    /// Names an fMRIPrep confounds table, or the motion file of SPM, FSL, AFNI or the HCP, for each
+    /// run.
     pub confounds: Option<Runs>,
-    /// The order and units of a motion file without a header, where its name does not tell.
+    /// Gives the order and units of a motion file without a header, where its name does not tell.
     pub motion_format: Option<MotionFormat>,
     /// Gives the `white_matter` signal. With a column in braces it is the subject's own file.
     pub white_matter_mask: Option<String>,
     /// Gives the `csf` signal. With a column in braces it is the subject's own file.
     pub csf_mask: Option<String>,
-    /// Tissue masks keep the voxels above this value. Default: 0.5.
+    /// Tissue masks keep the voxels above this value. The default is 0.5.
     pub tissue_threshold: Option<f64>,
-    /// `motion6`, `motion12`, `motion24`, `white_matter`, `csf`, `global`, or columns of the
+    /// Lists `motion6`, `motion12`, `motion24`, `white_matter`, `csf`, `global`, or columns of the
     /// confounds table, in which a final `*` matches any ending.
     pub regress: Vec<String>,
-    /// The repetition time in seconds. Default: the sidecar's, else the header's.
+    /// This is the repetition time in seconds. The default is the sidecar's, else the header's.
     pub tr: Option<f64>,
-    /// How many volumes to drop from the start.
+    /// Drops this many volumes from the start.
     pub drop: usize,
-    /// Keep the volumes that fMRIPrep flags as not yet steady, which are otherwise censored.
+    /// Keeps the volumes that fMRIPrep flags as not yet steady, which are otherwise censored.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub keep_non_steady: bool,
-    /// Remove each series' linear trend.
+    /// Removes each series' linear trend.
     pub detrend: bool,
-    /// The pass band in Hz.
+    /// This is the pass band in Hz.
     pub band: Option<[f64; 2]>,
-    /// A high-pass cut-off in Hz, in place of `band`.
+    /// This is a high-pass cut-off in Hz, in place of `band`.
     pub high_pass: Option<f64>,
     pub filter: FilterKind,
-    /// Censor volumes whose framewise displacement is above this, in mm.
+    /// Censors volumes whose framewise displacement is above this, in mm.
     pub scrub_fd: Option<f64>,
-    /// Also censor this many volumes before each.
+    /// Also censors this many volumes before each.
     pub scrub_before: usize,
-    /// Also censor this many volumes after each.
+    /// Also censors this many volumes after each.
     pub scrub_after: usize,
-    /// Exclude a run that moves further from its first volume along an axis, in mm.
+    /// Excludes a run that moves further from its first volume along an axis, in mm.
     pub max_translation: Option<f64>,
-    /// Exclude a run that turns further from its first volume about an axis, in degrees.
+    /// Excludes a run that turns further from its first volume about an axis, in degrees.
     pub max_rotation: Option<f64>,
-    /// As `max_translation`, from one volume to the next.
+    /// Works as `max_translation` does, from one volume to the next.
     pub max_translation_step: Option<f64>,
-    /// As `max_rotation`, from one volume to the next.
+    /// Works as `max_rotation` does, from one volume to the next.
     pub max_rotation_step: Option<f64>,
-    /// Exclude a run whose mean framewise displacement is above this, in mm.
+    /// Excludes a run whose mean framewise displacement is above this, in mm.
     pub max_mean_fd: Option<f64>,
-    /// Exclude a run with fewer volumes left after dropping and censoring.
+    /// Excludes a run with fewer volumes left after dropping and censoring.
     pub min_volumes: Option<usize>,
 }
 
 impl Bold {
-    /// Every string in which cohort columns may stand.
+    /// Returns every string in which cohort columns may stand.
     pub fn templates(&self) -> Vec<&str> {
         let runs = [&self.path, &self.confounds].into_iter().flatten().flat_map(Runs::templates);
         let bids = [&self.fmriprep, &self.subject, &self.task, &self.space, &self.session];
@@ -97,7 +99,7 @@ impl Bold {
             .collect()
     }
 
-    /// The files beside the workflow, both halves of a `.hdr`/`.img` pair included.
+    /// Returns the files beside the workflow, both halves of a `.hdr`/`.img` pair included.
     pub fn assets(&self) -> Vec<String> {
         let shared = self.tissue_masks().filter(|path| !is_template(path));
         let named = self.mask.as_deref().into_iter().chain(self.mesh.as_deref()).chain(shared);
@@ -148,13 +150,13 @@ impl Bold {
         problems.0
     }
 
-    /// Whether a run without a confounds table cannot be cleaned as asked.
+    /// Tells whether a run without a confounds table cannot be cleaned as asked.
     pub fn needs_confounds(&self) -> bool {
         self.regress.iter().any(|name| self.mask_for(name).1.is_none())
             || self.motion_limits().iter().any(|(_, limit)| limit.is_some())
     }
 
-    /// The mask that can give a regressor, and how to suggest it.
+    /// Returns the mask that can give a regressor, and how to suggest it.
     fn mask_for(&self, regressor: &str) -> (&'static str, Option<&String>) {
         match regressor {
             "white_matter" => ("`white_matter_mask` or ", self.white_matter_mask.as_ref()),

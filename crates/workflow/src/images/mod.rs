@@ -1,4 +1,4 @@
-//! The `[bold.*]` blocks and the modalities that come from images, time series and matrices.
+//! Holds the `[bold.*]` blocks and the modalities that come from images, time series and matrices.
 //!
 //! A *template* is a path in the data folder, in which cohort columns stand in braces. An *asset*
 //! is a file beside the workflow that all subjects share: a mask, an atlas, a mesh or a label file.
@@ -21,7 +21,8 @@ pub use keys::{AtlasKeys, BoldMapKeys, MapKeys, Matrix, RegionKeys, SeriesKeys, 
 pub use modality::{ImageModality, WithMeasure};
 pub use settings::Settings;
 
-/// A template, or a list with one for each run. A `*` in a file's name matches several runs.
+/// This is a template, or a list with one for each run. A `*` in a file's name matches several
+/// runs.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(untagged, expecting = "expected a path or a list of paths")]
 pub enum Runs {
@@ -38,7 +39,7 @@ impl Runs {
     }
 }
 
-/// Whether a path that may be either is a template rather than an asset.
+/// Tells whether a path that may be either is a template rather than an asset.
 pub fn is_template(path: &str) -> bool {
     path.contains('{')
 }

@@ -1,4 +1,4 @@
-//! Words modalities and the cleaning of BOLD runs for the report's methods.
+//! Describes modalities and the cleaning of BOLD runs in words, for the report's methods.
 
 use itertools::Itertools;
 use orchestrator_imaging::bold::FilterKind;

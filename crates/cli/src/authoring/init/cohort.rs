@@ -19,13 +19,13 @@ const MAX_GROUPS: usize = 12;
 
 #[derive(Clone, Copy)]
 pub struct Cohort<'a> {
-    /// Of the table, or of the first of several.
+    /// This is the table's path, or that of the first of several tables.
     pub path: &'a Path,
-    /// Where the cohort is in several files. `table` then holds them all.
+    /// This is set if the cohort is spread over several files. `table` then holds them all.
     pub joined: Option<&'a Joined<'a>>,
     pub table: &'a Table,
     pub id: usize,
-    /// What stands in several rows for "no id".
+    /// This says what stands in several rows for "no id".
     placeholder: Option<&'a str>,
     pub site: Option<usize>,
     pub label: Option<usize>,
@@ -80,7 +80,7 @@ impl<'a> Cohort<'a> {
         })
     }
 
-    /// The cohort of several files, whose table has the same ids as `self`'s.
+    /// Returns the cohort of several files, whose table has the same ids as `self`'s.
     pub fn in_joined(self, joined: &'a Joined<'a>) -> Self {
         let table = &joined.table;
         let id = table.find(self.name(self.id)).unwrap_or_default();
@@ -89,12 +89,12 @@ impl<'a> Cohort<'a> {
         Self { joined: Some(joined), table, id, placeholder, site, label: label(table), ..self }
     }
 
-    /// Whether a file's rows are the cohort's own.
+    /// Tells whether a file's rows are the cohort's own.
     pub fn has_rows_in(&self, path: &Path) -> bool {
         path == self.path || self.joined.is_some_and(|joined| joined.stacked.contains(&path))
     }
 
-    /// The rows of each site.
+    /// Returns the rows of each site.
     pub fn rows_by_site(&self) -> Vec<Vec<usize>> {
         let site =
             |&row: &usize| self.site.map(|site| casefold_code(self.table.row(row).text(site)));
@@ -125,7 +125,7 @@ impl<'a> Cohort<'a> {
         self.ids().map(bare_id).collect()
     }
 
-    /// How many rows of feature tables and how many files go by these ids.
+    /// Returns how many rows of feature tables and how many files go by these ids.
     fn mentions(&self, listing: &Listing) -> usize {
         let ids = self.bare_ids();
         let others = listing.tables.iter().filter(|(path, _)| path != self.path);
@@ -260,7 +260,7 @@ impl<'a> Cohort<'a> {
     }
 }
 
-/// Whether a table's name says that it describes people rather than their brains.
+/// Tells whether a table's name says that it describes people rather than their brains.
 pub fn is_about_people(path: &Path) -> bool {
     let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
     ["participant", "pheno", "demo", "cov", "clinical", "cohort"]
@@ -268,12 +268,12 @@ pub fn is_about_people(path: &Path) -> bool {
         .any(|part| name.contains(part))
 }
 
-/// Whether a name such as `session_id` may be that of a column with an id for each scan.
+/// Tells whether a name such as `session_id` may be that of a column with an id for each scan.
 fn is_scan_id(name: &str) -> bool {
     words::rank(name, words::VISIT).is_some()
 }
 
-/// `None` if the column cannot hold ids; otherwise the one word, if any, that it repeats.
+/// Returns `None` if the column cannot hold ids; otherwise the one word, if any, that it repeats.
 fn placeholder(table: &Table, column: usize, site: Option<usize>) -> Option<Option<&str>> {
     let is_measured = table.rows().any(|row| {
         row.number(column).is_ok_and(|number| number.is_some_and(|number| number.fract() != 0.0))
@@ -303,7 +303,7 @@ fn placeholder(table: &Table, column: usize, site: Option<usize>) -> Option<Opti
     }
 }
 
-/// For scans that came without a table.
+/// Writes a cohort block for scans that came without a table.
 pub fn write_unknown(draft: &mut Draft) {
     draft.block("cohort");
     draft.ask("table", "where is the table of participants?");

@@ -1,4 +1,4 @@
-//! What a table's cells say about its columns.
+//! Works out what a table's columns hold from their cells.
 
 use std::collections::BTreeMap;
 
@@ -13,7 +13,7 @@ fn missing_code(row: Row, column: usize) -> Option<f64> {
     MISSING_CODES.contains(&number).then_some(number)
 }
 
-/// The column with the likeliest of `names` among those that pass `fits`.
+/// Returns the column with the likeliest of `names` among those that pass `fits`.
 pub fn named(table: &Table, names: &[&str], fits: impl Fn(usize) -> bool) -> Option<usize> {
     let ranked = table
         .header()
@@ -23,7 +23,7 @@ pub fn named(table: &Table, names: &[&str], fits: impl Fn(usize) -> bool) -> Opt
     ranked.filter(|&(_, column)| fits(column)).min().map(|(_, column)| column)
 }
 
-/// The rows that have a value in the column.
+/// Returns the rows that have a value in the column.
 pub fn known(table: &Table, column: usize) -> impl Iterator<Item = Row<'_>> {
     table
         .rows()
@@ -45,12 +45,12 @@ pub fn holds_numbers(table: &Table, column: usize) -> bool {
     5 * numbers >= 4 * known(table, column).count()
 }
 
-/// Whether it only numbers the rows.
+/// Tells whether it only numbers the rows.
 pub fn is_counter(table: &Table, column: usize) -> bool {
     table.is_index(column) && table.rows().all(|row| row.is_numeric(column))
 }
 
-/// The codes for "missing" that stand anywhere in the table.
+/// Returns the codes for "missing" that stand anywhere in the table.
 pub fn missing_codes(table: &Table) -> Vec<String> {
     let cells = table.rows().flat_map(|row| (0..table.header().len()).map(move |at| (row, at)));
     let found: Vec<f64> = cells.filter_map(|(row, column)| missing_code(row, column)).collect();

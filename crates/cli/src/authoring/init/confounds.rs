@@ -14,11 +14,11 @@ const MAX_QUALITY: usize = 6;
 #[derive(Default)]
 pub struct Confounds<'a> {
     pub usable: Vec<&'a str>,
-    /// Why each other candidate is not among them.
+    /// This says why each other candidate is not among them.
     pub remarks: Vec<String>,
 }
 
-/// The columns of motion and quality, the most telling first.
+/// Returns the columns of motion and quality, the most telling first.
 pub fn quality_columns(table: &Table) -> Vec<usize> {
     let ranked = table.header().iter().enumerate();
     let ranked = ranked.filter_map(|(column, name)| Some((words::quality_rank(name)?, column)));
@@ -78,8 +78,9 @@ impl<'a> Confounds<'a> {
     }
 }
 
-/// Why a figure of quality would spoil a regression. Some depend so much on the scanner that `check`
-/// would take them for other units, and some have a few values that would decide the whole fit.
+/// Says why a figure of quality would spoil a regression. Some depend so much on the scanner that
+/// `check` would take them for other units, and some have a few values that would decide the whole
+/// fit.
 fn unsuited(cohort: &Cohort, column: usize) -> Option<String> {
     let sites = cohort.rows_by_site();
     let number =

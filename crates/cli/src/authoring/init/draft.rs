@@ -1,4 +1,5 @@
-//! The text of a starter workflow, and the recipe that it recommends.
+//! Builds the text of a starter workflow, and chooses the models and evaluations that it
+//! recommends.
 
 use std::path::{Path, PathBuf};
 
@@ -12,19 +13,20 @@ use super::words;
 
 pub struct Draft {
     text: String,
-    /// For the terminal: what only the user can answer, and choices that they may not expect.
+    /// These are printed to the terminal: what only the user can answer, and choices that they may
+    /// not expect.
     messages: Vec<String>,
     modalities: Vec<String>,
     /// These covariates come from the subjects' own files, and not from the cohort's table.
     pub derived_confounds: Vec<&'static str>,
     /// The features of these modalities grow with the head, whose size is in the column beside them.
     pub head_sizes: Vec<(String, String)>,
-    /// The workflow's folder, and the data folder.
+    /// These are the workflow's folder and the data folder.
     home: PathBuf,
     data: PathBuf,
 }
 
-/// A TOML string, whose escapes are those of JSON.
+/// Returns a TOML string, whose escapes are those of JSON.
 pub fn text(value: &str) -> String {
     serde_json::Value::from(value).to_string().replace('\u{7f}', "\\u007f")
 }
@@ -33,7 +35,7 @@ pub fn list(values: &[impl AsRef<str>]) -> String {
     format!("[{}]", values.iter().map(|value| text(value.as_ref())).collect::<Vec<_>>().join(", "))
 }
 
-/// Relative where the path lies in `folder`.
+/// Returns the path, which is relative if it lies in `folder`.
 fn path_in(folder: &Path, path: &Path) -> String {
     let path = path.strip_prefix(folder).unwrap_or(path).to_string_lossy();
     text(&if path.is_empty() {
@@ -106,7 +108,7 @@ impl Draft {
             &if remark.is_empty() { line + "\n" } else { format!("{line:<30} # {remark}\n") };
     }
 
-    /// A key that is commented out.
+    /// Writes a key that is commented out.
     pub fn option(&mut self, key: &str, value: String, remark: &str) {
         self.key(&format!("# {key}"), value, remark);
     }
@@ -143,7 +145,7 @@ impl Draft {
         self.messages.push(format!("note: {message}"));
     }
 
-    /// One model for each modality, and the evaluations that the cohort allows.
+    /// Writes one model for each modality, and the evaluations that the cohort allows.
     pub fn analysis(&mut self, modalities: &[String], cohort: Option<&Cohort>) {
         if modalities.is_empty() {
             self.messages.push(
@@ -219,7 +221,7 @@ impl Draft {
         }
     }
 
-    /// The workflow, and what to tell of it.
+    /// Returns the workflow, and the messages about it.
     pub fn finish(self) -> (String, Vec<String>) {
         (self.text, self.messages)
     }

@@ -18,7 +18,8 @@ use super::{table_layouts, words};
 /// A table of unfamiliar names needs this many numeric columns to pass for features.
 const MANY_COLUMNS: usize = 5;
 
-/// Which of a table's first columns holds `ids`, and in how many rows, if it is about them at all.
+/// Returns which of a table's first columns holds `ids`, and in how many rows, if it is about them
+/// at all.
 pub fn id_column(table: &Table, ids: &HashSet<String>) -> Option<(usize, usize)> {
     let known = |column| {
         table
@@ -35,12 +36,12 @@ pub fn id_column(table: &Table, ids: &HashSet<String>) -> Option<(usize, usize)>
 }
 
 struct FeatureTable<'a> {
-    /// The file's name without its hemisphere, so that `lh` and `rh` become one modality.
+    /// This is the file's name without its hemisphere, so that `lh` and `rh` become one modality.
     name: String,
     paths: Vec<PathBuf>,
-    /// That of the first path, with its column of ids.
+    /// This is the table at the first path, with its column of ids.
     table: (&'a Table, usize),
-    /// Where the default would not find it.
+    /// The column of ids is named only where the default would not find it.
     id: Option<&'a str>,
     /// The table spells an id so, if it adds to it.
     id_pattern: Option<String>,

@@ -1,4 +1,4 @@
-//! The files that `init` looks at.
+//! Lists the files that `init` looks at.
 
 use std::collections::VecDeque;
 use std::path::{Path, PathBuf};
@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use orchestrator_tables::Table;
 use orchestrator_task::Failure;
 
-/// Enough to see the pattern of a study, and quick even in a home folder.
+/// This many entries show the pattern of a study, and are quickly listed even in a home folder.
 const MAX_ENTRIES: usize = 100_000;
 const MAX_DEPTH: usize = 6;
 /// A folder with more tables than this has one for each subject.
@@ -18,17 +18,17 @@ const MAX_TABLE_BYTES: u64 = 256 << 20;
 
 pub struct Listing {
     pub root: PathBuf,
-    /// Relative to the root, with `/` between parts, shallowest first.
+    /// The paths are relative to the root, have `/` between their parts, and come shallowest first.
     pub files: Vec<String>,
     pub tables: Vec<(PathBuf, Table)>,
-    /// Why files that are named as tables cannot be read as such.
+    /// This says why files that are named as tables cannot be read as such.
     pub unreadable: Vec<String>,
-    /// Whether the first table was named by the user.
+    /// This says whether the first table was named by the user.
     pub is_table_given: bool,
 }
 
 impl Listing {
-    /// Of a folder, or of the folder around a table.
+    /// Lists a folder, or the folder around a table.
     pub fn of(path: &Path) -> Result<Self, Failure> {
         let is_table_given = !path.is_dir();
         let root = path.parent().filter(|_| is_table_given).unwrap_or(path).to_owned();
@@ -128,8 +128,8 @@ impl Listing {
     }
 }
 
-/// If several paths differ in one stretch of whole words: the path with `{site}` for that stretch,
-/// and what stands there in each.
+/// If several paths differ in one stretch of whole words, returns the path with `{site}` for that
+/// stretch, and what stands there in each.
 pub fn site_template(paths: &[&Path]) -> Option<(PathBuf, Vec<String>)> {
     let texts: Vec<&str> = paths.iter().map(|path| path.to_str()).collect::<Option<_>>()?;
     let [first, _, ..] = texts[..] else { return None };

@@ -11,7 +11,8 @@ use super::files::Listing;
 
 /// Always written, since runs that differ in them must not be mixed.
 const STATED: [&str; 4] = ["task", "space", "res", "den"];
-/// Written only where a subject has several: sessions may be named by date, and acquisitions by site.
+/// These entities are written only where a subject has several values, because sessions may be
+/// named by date, and acquisitions by site.
 const IF_NEEDED: [&str; 3] = ["ses", "acq", "rec"];
 
 pub struct Fmriprep {
@@ -25,11 +26,11 @@ enum Runs {
     Surfaces { atlas: Option<PathBuf> },
 }
 
-/// The value of an entity that is proposed.
+/// This is the value of an entity that is proposed.
 struct Choice {
     key: &'static str,
     value: String,
-    /// What else there is, in words; empty if nothing.
+    /// This says in words what other values there are, and is empty if there are none.
     remark: String,
 }
 
@@ -38,7 +39,7 @@ pub fn entity<'a>(file: &'a str, key: &str) -> Option<&'a str> {
 }
 
 impl Choice {
-    /// The value that most subjects have, but a resting task before any other.
+    /// Returns the value that most subjects have, but a resting task before any other.
     fn among(runs: &[&String], key: &'static str) -> Option<Self> {
         let mut subjects = BTreeMap::<_, BTreeSet<_>>::new();
         for run in runs {

@@ -18,21 +18,23 @@ use super::words;
 
 pub struct Joined<'a> {
     first: Cohort<'a>,
-    /// The files that each hold some of the people.
+    /// These are the files that each hold some of the people.
     pub stacked: Vec<&'a Path>,
-    /// Where those are one for each site: their path with `{site}` in it, and the sites.
+    /// If there is one such file for each site, this holds their path with `{site}` in it, and the
+    /// sites.
     pub by_site: Option<(PathBuf, Vec<String>)>,
-    /// The files that say more about the same people, each with its name for the column of ids.
+    /// These are the files that say more about the same people, each with its name for the column
+    /// of ids.
     added: Vec<(&'a Path, &'a str)>,
-    /// The people of all files, with the columns that `init` looks at.
+    /// These are the people of all files, with the columns that `init` looks at.
     pub table: Table,
 }
 
-/// A row by folded column name.
+/// This holds a row's cells by their columns' case-folded names.
 type Cells = HashMap<String, String>;
 
 impl<'a> Joined<'a> {
-    /// `None` if the cohort is all in `first`'s table.
+    /// Returns `None` if the cohort is all in `first`'s table.
     pub fn around(first: &Cohort<'a>, listing: &'a Listing, draft: &mut Draft) -> Option<Self> {
         let others = || {
             listing
@@ -108,8 +110,8 @@ impl<'a> Joined<'a> {
         self.first.in_joined(self)
     }
 
-    /// A table's column of ids and its columns that the cohort needs and still lacks, if it has any
-    /// and can be joined by id alone.
+    /// Returns a table's column of ids and its columns that the cohort needs and still lacks, if it
+    /// has any and can be joined by id alone.
     fn offer(&self, path: &Path, table: &Table) -> Option<(usize, Vec<usize>)> {
         let roles = [words::SITE, words::AGE, words::SEX].into_iter();
         let lacking = roles.filter(|names| named(&self.table, names, |_| true).is_none());
@@ -134,7 +136,7 @@ impl<'a> Joined<'a> {
         is_joinable.then_some((id, columns))
     }
 
-    /// How many people the cohort has. It has fewer different ids if two sites share one.
+    /// Returns how many people the cohort has. It has fewer different ids if two sites share one.
     fn people(&self) -> usize {
         let id = self.table.find(self.first.name(self.first.id)).unwrap_or_default();
         let site = named(&self.table, words::SITE, |_| true);
@@ -173,7 +175,7 @@ impl<'a> Joined<'a> {
     }
 }
 
-/// Whether a table has the cohort's column of ids, and most of its other columns.
+/// Tells whether a table has the cohort's column of ids, and most of its other columns.
 fn has_like_columns(first: &Cohort, table: &Table) -> bool {
     let names: HashSet<String> = first.table.header().iter().map(|name| casefold(name)).collect();
     let shared = table.header().iter().filter(|name| names.contains(&casefold(name))).count();
@@ -182,7 +184,8 @@ fn has_like_columns(first: &Cohort, table: &Table) -> bool {
         && 2 * shared > names.len().max(table.header().len())
 }
 
-/// Whether most rows of a table are not rows of the cohort's, as those of an older copy would be.
+/// Tells whether most rows of a table are not rows of the cohort's, as those of an older copy would
+/// be.
 fn has_other_people(first: &Cohort, table: &Table) -> bool {
     let roles = [words::AGE, words::SEX].map(|names| named(first.table, names, |_| true));
     let compared = [Some(first.id), first.site, first.label].into_iter().chain(roles).flatten();
@@ -210,7 +213,8 @@ fn add_names(
     columns.iter().map(&mut add).collect()
 }
 
-/// The cells that are not missing. Decimal commas become points, since files may differ in them.
+/// Returns the cells that are not missing. Decimal commas become points, since files may differ in
+/// them.
 fn cells<'r>(
     row: Row<'r>,
     columns: &'r [usize],

@@ -1,4 +1,4 @@
-//! `orchestrator init`: a first workflow for the files at hand.
+//! Implements `orchestrator init`, which writes a first workflow for the files at hand.
 //!
 //! Whatever is inferred from a name says so in a comment, and whatever only the user knows is left
 //! as a placeholder that `check` refuses.
@@ -33,7 +33,7 @@ use crate::running::note;
 /// Write a commented starter workflow for a table, a folder of tables, or a pipeline's output folder.
 #[derive(clap::Args)]
 pub struct Init {
-    /// A table of participants, or a folder.
+    /// Names a table of participants, or a folder.
     path: PathBuf,
     /// The workflow to write. An existing one is never replaced.
     #[arg(long, value_name = "FILE", default_value = "workflow.toml")]

@@ -6,7 +6,7 @@ use super::cohort::Cohort;
 use super::draft::{Draft, text};
 use super::files::Listing;
 
-/// How many of the patterns of images are suggested.
+/// This says how many of the patterns of images are suggested.
 const SUGGESTIONS: usize = 3;
 
 /// These are paths with `{id}` in place of a subject's id, each with the number of files that

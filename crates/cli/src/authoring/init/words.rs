@@ -1,4 +1,5 @@
-//! What the field calls things. Names are compared in lower case, without punctuation.
+//! Lists the names that the field gives to columns and groups. Names are compared in lower case,
+//! without punctuation.
 
 use orchestrator_workflow::cohort::names_people;
 use orchestrator_workflow::screen::is_head_size;
@@ -67,7 +68,7 @@ pub const CONTROL: &[&str] = &[
     "neverdepressedcontrol",
 ];
 
-/// Parts of the names of measures of the brain.
+/// These are parts of the names of measures of the brain.
 const ANATOMY: [&str; 24] = [
     "thick",
     "volume",
@@ -95,11 +96,12 @@ const ANATOMY: [&str; 24] = [
     "roi",
 ];
 
-/// Parts of the names of numbers that describe a person or a scan's quality, not a brain.
+/// These are parts of the names of numbers that describe a person or a scan's quality, not a brain.
 const CIRCUMSTANCE: [&str; 8] =
     ["handed", "educat", "quality", "scanner", "session", "visit", "duration", "dose"];
 
-/// Parts of names that can only mean head motion or a scan's quality, in order of preference.
+/// These are parts of names that can only mean head motion or a scan's quality, in order of
+/// preference.
 const PLAIN_QUALITY: [&str; 9] = [
     "meanfd",
     "fdmean",
@@ -112,13 +114,13 @@ const PLAIN_QUALITY: [&str; 9] = [
     "dvars",
 ];
 
-/// Words that mean so unless another word says otherwise, as in `hippocampus_iqr`.
+/// These words mean motion or quality unless another word says otherwise, as in `hippocampus_iqr`.
 const QUALITY: [&str; 21] = [
     "fd", "mfd", "motion", "rms", "relrms", "en", "iqr", "cnr", "snr", "tsnr", "quality", "qc",
     "cjv", "efc", "fber", "qi1", "qi2", "fwhm", "gsr", "outlier", "outliers",
 ];
 
-/// Words that may stand beside those.
+/// These words may stand beside those of [`QUALITY`] without changing their meaning.
 const QUALIFIERS: [&str; 36] = [
     "mean",
     "median",
@@ -162,7 +164,7 @@ fn squeeze(name: &str) -> String {
     name.chars().filter(|c| c.is_alphanumeric()).flat_map(char::to_lowercase).collect()
 }
 
-/// The name's place in a list.
+/// Returns the name's place in a list.
 pub fn rank(name: &str, words: &[&str]) -> Option<usize> {
     let name = squeeze(name);
     words.iter().position(|&word| word == name)
@@ -173,7 +175,8 @@ pub fn is_anatomical(name: &str) -> bool {
     ANATOMY.iter().any(|part| name.contains(part))
 }
 
-/// For a column that measures head motion or a scan's quality, its place in the order of preference.
+/// For a column that measures head motion or a scan's quality, returns its place in the order of
+/// preference.
 pub fn quality_rank(name: &str) -> Option<usize> {
     let (squeezed, lower) = (squeeze(name), name.to_lowercase());
     let words = || lower.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty());
@@ -184,7 +187,7 @@ pub fn quality_rank(name: &str) -> Option<usize> {
     plain.or(by_word.map(|rank| PLAIN_QUALITY.len() + rank))
 }
 
-/// Whether a column is plainly not a measure of the brain.
+/// Tells whether a column is plainly not a measure of the brain.
 pub fn is_about_the_person(name: &str) -> bool {
     let squeezed = squeeze(name);
     [ID, SITE, LABEL, AGE, SEX, VISIT].iter().any(|words| words.contains(&squeezed.as_str()))

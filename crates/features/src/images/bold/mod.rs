@@ -1,4 +1,4 @@
-//! All measures of one BOLD run, from one pass over its file.
+//! Computes all measures of one BOLD run, from one pass over its file.
 
 mod nuisance;
 mod scan;
@@ -19,7 +19,7 @@ use scan::Scan;
 /// Below this many degrees of freedom, correlations are mostly noise.
 const FEW_DEGREES: f64 = 5.0;
 
-/// One run, and what is to be done with it.
+/// This is one run, and what is to be done with it.
 pub(super) struct BoldRun<'a> {
     pub preparation: &'a Preparation,
     pub measures: &'a [BoldMeasure],
@@ -29,7 +29,7 @@ pub(super) struct BoldRun<'a> {
     pub files: &'a dyn Files,
 }
 
-/// What is known of a usable run before its volumes are read.
+/// This says what is known of a usable run before its volumes are read.
 pub(super) struct Ready<'a> {
     tr: f64,
     nuisance: Nuisance<'a>,
@@ -147,7 +147,7 @@ impl BoldRun<'_> {
     }
 }
 
-/// NaN if it is unknown and nothing needs it.
+/// Returns NaN if it is unknown and nothing needs it.
 fn repetition_time(
     preparation: &Preparation,
     measures: &[BoldMeasure],

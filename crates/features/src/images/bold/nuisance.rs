@@ -1,4 +1,5 @@
-//! A run's motion and confounds: whether it is used, which volumes, and what is regressed out.
+//! Decides from a run's motion and confounds whether it is used, which of its volumes are, and what
+//! is regressed out.
 
 use std::sync::Arc;
 
@@ -17,9 +18,9 @@ pub(super) struct Nuisance<'a> {
     table: Option<Confounds>,
     /// It is false for each volume that an earlier pipeline filled by interpolation.
     is_acquired: Vec<bool>,
-    /// Regressors from the table.
+    /// These regressors come from the table.
     columns: Vec<Vec<f64>>,
-    /// Regressors that are the image's mean in a mask.
+    /// These regressors are the image's mean in a mask.
     masks: Vec<(&'a str, Arc<Mask>)>,
 }
 
@@ -44,7 +45,7 @@ impl<'a> Nuisance<'a> {
         self.header.volumes.saturating_sub(self.preparation.drop)
     }
 
-    /// Which of the volumes after the dropped ones are kept, or why the run is excluded.
+    /// Returns which of the volumes after the dropped ones are kept, or why the run is excluded.
     pub fn screen(&self, quality: &mut Quality) -> Result<Result<Vec<bool>, String>, Error> {
         let Preparation { scrub, motion_limits, min_volumes, .. } = *self.preparation;
         let is_needed = scrub.is_some() || motion_limits.iter().any(Option::is_some);
@@ -148,7 +149,8 @@ impl<'a> Nuisance<'a> {
         self.masks.iter().map(|(_, mask)| &**mask).collect()
     }
 
-    /// All regressors as columns, given the mean in each of [`Self::masks`], or why there are none.
+    /// Returns all regressors as columns, given the mean in each of [`Self::masks`], or why there
+    /// are none.
     pub fn regressors(&self, signals: ArrayView2<f64>) -> Result<Array2<f64>, String> {
         for ((name, _), signal) in self.masks.iter().zip(signals.columns()) {
             if signal.iter().any(|value| value.is_nan()) {

@@ -1,4 +1,4 @@
-//! The one pass over a run's volumes, which keeps only what its measures need.
+//! Makes the one pass over a run's volumes, which keeps only what its measures need.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -42,15 +42,17 @@ enum Kernel {
 /// Time series of means.
 struct Means {
     parcels: Arc<Parcels>,
-    /// Judged before smoothing, which spreads a signal into a region that the scan missed.
+    /// This is judged before smoothing, which spreads a signal into a region that the scan missed.
     seen: Vec<bool>,
-    /// For each region, the voxels that have been 0 so far, which its mean must not count.
+    /// For each region, this holds the voxels that have been 0 so far, which its mean must not
+    /// count.
     silent: Vec<Silent>,
     volumes: usize,
     values: Vec<f64>,
 }
 
-/// The offsets of voxels that have held nothing but 0, as those outside the field of view do.
+/// These are the offsets of voxels that have held nothing but 0, as those outside the field of view
+/// do.
 #[derive(Default)]
 struct Silent(Vec<u32>);
 

@@ -1,4 +1,4 @@
-//! The format of MATLAB 7.3, which is HDF5 with every array's axes reversed.
+//! Reads the format of MATLAB 7.3, which is HDF5 with every array's axes reversed.
 
 use hdf5_reader::group::Group;
 use hdf5_reader::{Attribute, Dataset, Hdf5File, OpenOptions};

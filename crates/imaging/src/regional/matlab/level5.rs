@@ -1,4 +1,4 @@
-//! The format of MATLAB 5 to 7, after MathWorks' "MAT-File Format".
+//! Reads the format of MATLAB 5 to 7, after MathWorks' "MAT-File Format".
 //!
 //! A file is a header of 128 bytes and then elements, each a type, a length and its data. An array
 //! is an element that holds others: its flags, its shape, its name and its contents.
@@ -29,12 +29,12 @@ const IS_COMPLEX: u32 = 0x800;
 const IS_LOGICAL: u32 = 0x200;
 
 pub(super) struct File<'a> {
-    /// The data of each array at the top, inflated.
+    /// This is the data of each array at the top, inflated.
     arrays: Vec<Cow<'a, [u8]>>,
     big_endian: bool,
 }
 
-/// Bytes in a file's byte order, from which elements are taken one by one.
+/// These are bytes in a file's byte order, from which elements are taken one by one.
 #[derive(Clone, Copy)]
 struct Data<'a> {
     bytes: &'a [u8],
@@ -152,7 +152,8 @@ impl Element<'_> {
 }
 
 impl<'a> Array<'a> {
-    /// `None` for an empty array, and for objects and functions, which are laid out otherwise.
+    /// Returns `None` for an empty array, and for objects and functions, which are laid out
+    /// otherwise.
     fn of(mut contents: Data<'a>) -> Result<Option<Self>, Error> {
         if contents.bytes.is_empty() {
             return Ok(None);
@@ -204,7 +205,7 @@ impl<'a> Array<'a> {
     }
 }
 
-/// The cells of a cell array, if all are text.
+/// Returns the cells of a cell array, if all are text.
 fn texts(mut cells: Data) -> Result<Option<Vec<String>>, Error> {
     let mut texts = Vec::new();
     while !cells.bytes.is_empty() {

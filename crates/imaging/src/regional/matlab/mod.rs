@@ -1,4 +1,4 @@
-//! MATLAB's `.mat` files.
+//! Reads MATLAB's `.mat` files.
 
 mod hdf5;
 mod level5;
@@ -9,10 +9,10 @@ use super::{Sheet, WantedArray, not_two_axes, two_axes};
 use crate::Error;
 use crate::limits::MAX_REGIONS;
 
-/// How deep in structs a variable is looked for.
+/// This says how deep in structs a variable is looked for.
 const MAX_DEPTH: usize = 4;
 
-/// A real array, whose numbers are decoded only if it is the wanted one.
+/// This is a real array, whose numbers are decoded only if it is the wanted one.
 struct Variable<'a> {
     /// A field of a struct is called `struct.field`.
     name: String,
@@ -21,7 +21,7 @@ struct Variable<'a> {
     read: Box<dyn FnOnce() -> Result<Vec<f64>, Error> + 'a>,
 }
 
-/// The cell arrays of text in a file, by name.
+/// These are the cell arrays of text in a file, by name.
 type Lists = Vec<(String, Vec<String>)>;
 
 fn damaged(cause: impl std::fmt::Display) -> Error {
@@ -61,8 +61,8 @@ fn choose(mut variables: Vec<Variable>, lists: Lists, wanted: WantedArray) -> Re
     })
 }
 
-/// A sparse matrix in full. Its entries come column after column: `starts` has the first entry of
-/// each column and then their count, and `rows` has each entry's row.
+/// Returns a sparse matrix in full. Its entries come column after column: `starts` has the first
+/// entry of each column and then their count, and `rows` has each entry's row.
 fn expand(
     shape: &[usize],
     starts: &[f64],

@@ -12,7 +12,7 @@ use crate::atlas::{Atlas, KnownRegions, RegionNames};
 use crate::{Error, Grid, Image};
 use writers::{BARE_LISTS, CHECKED};
 
-/// A file that `tests/reference/regional_files.py` or `regional_files.R` wrote.
+/// Returns a file that `tests/reference/regional_files.py` or `regional_files.R` wrote.
 fn fixture(name: &str) -> Vec<u8> {
     fs::read(format!("{}/../../tests/reference/regional/{name}", env!("CARGO_MANIFEST_DIR")))
         .unwrap()

@@ -1,4 +1,4 @@
-//! Random values and names, under every writer.
+//! Tests random values and names under every writer.
 
 use ndarray::{Array2, Axis};
 use rand::seq::{IndexedRandom, SliceRandom};
@@ -16,7 +16,7 @@ fn writers() -> impl Iterator<Item = Writer> {
     CHECKED.into_iter().map(|(_, writer)| writer).chain(OTHERS)
 }
 
-/// Labels in ascending order, and a name for each.
+/// Draws labels in ascending order, and a name for each.
 fn regions(random: &mut ChaCha8Rng, count: usize) -> (Vec<i64>, Vec<String>) {
     let (mut label, step) = (*[0, 2000].choose(random).unwrap(), *[1, 40].choose(random).unwrap());
     let labels = (0..count).map(|_| {
@@ -33,7 +33,7 @@ fn regions(random: &mut ChaCha8Rng, count: usize) -> (Vec<i64>, Vec<String>) {
     (labels, (0..count).map(name).collect())
 }
 
-/// The file of a writer, with the regions in a random order if it says which they are.
+/// Returns the file of a writer, with the regions in a random order if it says which they are.
 fn write(
     random: &mut ChaCha8Rng,
     writer: &Writer,

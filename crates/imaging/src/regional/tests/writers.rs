@@ -2,26 +2,26 @@
 
 use ndarray::Array2;
 
-/// What stands above the columns.
+/// This says what stands above the columns.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Header {
     Absent,
-    /// A stem, and the number of the first column.
+    /// It has a stem, and the number of the first column.
     Count(&'static str, usize),
-    /// Each label between two texts.
+    /// Each label stands between two texts.
     Labels(&'static str, &'static str),
     Names,
 }
 
-/// What stands before each row.
+/// This says what stands before each row.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Index {
     Absent,
-    /// The heading, unless the header is a cell short, and the number of the first row.
+    /// It has the heading, unless the header is a cell short, and the number of the first row.
     Count(Option<&'static str>, usize),
-    /// The header again, as in a matrix.
+    /// It repeats the header, as in a matrix.
     Regions(Option<&'static str>),
-    /// The file's name and the volume, as 3dROIstats writes them.
+    /// It has the file's name and the volume, as 3dROIstats writes them.
     Bricks,
 }
 
@@ -31,7 +31,7 @@ pub struct Writer {
     pub header: Header,
     pub index: Index,
     pub missing: &'static str,
-    /// Whether all names are quoted, as R does it.
+    /// This says whether all names are quoted, as R does it.
     pub quotes: bool,
     /// Spells a number, given whether the table holds only whole ones.
     pub number: fn(f64, bool) -> String,
@@ -76,7 +76,7 @@ const MATLAB: Writer =
 const AFNI: Writer = Writer { separator: "\t", number: |value, _| format!("{value:.6}"), ..NUMPY };
 const LABELS: Header = Header::Labels("", "");
 
-/// Those that are held against the real program's file, with that file's name.
+/// These writers are compared with the real program's file, whose name they come with.
 pub const CHECKED: [(&str, Writer); 6] = [
     ("pandas", PANDAS),
     ("nilearn", Writer { header: Header::Labels("", ".0"), index: Index::Absent, ..PANDAS }),
@@ -95,7 +95,7 @@ pub const CHECKED: [(&str, Writer); 6] = [
     ("r-table", Writer { separator: " ", header: LABELS, index: Index::Count(None, 1), ..R }),
 ];
 
-/// The same programs with other options, and MATLAB and AFNI.
+/// These are the same programs with other options, and MATLAB and AFNI.
 pub const OTHERS: [Writer; 19] = [
     Writer { index: Index::Absent, ..PANDAS },
     Writer { header: Header::Absent, ..PANDAS },
@@ -161,7 +161,7 @@ impl Writer {
         lines.iter().map(|cells| cells.join(self.separator) + "\n").collect()
     }
 
-    /// Whether its files say which region each column is.
+    /// Tells whether its files say which region each column is.
     pub fn states_regions(&self) -> bool {
         matches!(self.header, Header::Labels(..) | Header::Names)
     }
