@@ -24,6 +24,14 @@ impl Ran {
             stderr: text(output.stderr),
         }
     }
+
+    #[track_caller]
+    fn assert_refusal(&self, args: &[&str], phrases: &[&str]) {
+        assert_eq!(self.status, Some(2), "{args:?}\n{}", self.stderr);
+        for phrase in phrases {
+            assert!(self.stderr.contains(phrase), "no {phrase:?} in:\n{}", self.stderr);
+        }
+    }
 }
 
 /// A row of a result table, by column name.
@@ -42,6 +50,13 @@ impl Sandbox {
         let path = self.path(name);
         fs::create_dir_all(path.parent().unwrap()).unwrap();
         fs::write(path, contents).unwrap();
+    }
+
+    /// Copies the files that lie directly in a folder.
+    pub fn copy_files(&self, folder: &Path) {
+        for entry in folder.read_dir().unwrap().flatten().filter(|entry| entry.path().is_file()) {
+            self.write(entry.file_name().to_str().unwrap(), fs::read(entry.path()).unwrap());
+        }
     }
 
     pub fn read(&self, name: &str) -> String {
@@ -78,11 +93,16 @@ impl Sandbox {
     /// Asserts exit status 2, with each of `phrases` in the message.
     #[track_caller]
     pub fn refuses(&self, args: &[&str], phrases: &[&str]) {
-        let ran = self.run(args);
-        assert_eq!(ran.status, Some(2), "{args:?}\n{}", ran.stderr);
-        for phrase in phrases {
-            assert!(ran.stderr.contains(phrase), "no {phrase:?} in:\n{}", ran.stderr);
-        }
+        self.run(args).assert_refusal(args, phrases);
+    }
+
+    /// Works as [`Self::refuses`] does, on one thread and with at most 400 MB of memory.
+    #[track_caller]
+    pub fn refuses_in_little_memory(&self, args: &[&str], phrases: &[&str]) {
+        let script = r#"ulimit -d 400000 && exec "$0" "$@" --threads 1"#;
+        let mut command = Command::new("sh");
+        command.args(["-c", script, env!("CARGO_BIN_EXE_orchestrator")]).args(args);
+        Ran::of(command.current_dir(self.path(""))).assert_refusal(args, phrases);
     }
 
     pub fn table(&self, name: &str) -> Vec<Row> {

@@ -84,13 +84,22 @@ pub const VENTRICLES: [(&str, Point); 6] = [
 ];
 
 /// Returns 0 at the centre of a lobe, 1 at the brain's surface, and more outside.
-pub fn shallowness([x, y, z]: Point) -> f64 {
+pub fn shallowness(point: Point) -> f64 {
+    shallowness_in(&OUTLINE, point)
+}
+
+/// Tells whether a point lies in the brain, apart from the cerebellum and the brainstem.
+pub fn is_in_cerebrum(point: Point) -> bool {
+    shallowness_in(&OUTLINE[..5], point) <= 1.0
+}
+
+fn shallowness_in(ellipsoids: &[(Point, Point, f64)], [x, y, z]: Point) -> f64 {
     let radius = |&(centre, [across, along, above], below): &(Point, Point, f64)| {
         let upright = if z < centre[2] { below } else { above };
         let offset = [x.abs() - centre[0], y - centre[1], z - centre[2]];
         distance([offset[0] / across, offset[1] / along, offset[2] / upright], [0.0; 3])
     };
-    OUTLINE.iter().map(radius).fold(f64::INFINITY, f64::min)
+    ellipsoids.iter().map(radius).fold(f64::INFINITY, f64::min)
 }
 
 pub fn distance(a: Point, b: Point) -> f64 {

@@ -2,11 +2,13 @@
 
 use std::sync::Arc;
 
+use orchestrator_imaging::surface::Hemisphere;
 use orchestrator_tables::Writer;
 
 use crate::bold::Rest;
 use crate::brain::{Brain, Region, Tissue};
 use crate::cohort::{Cohort, Pattern, Subject};
+use crate::cortex::Cortex;
 use crate::folder::File;
 use crate::maps::{self, Map};
 use crate::motion::{self, Program};
@@ -68,6 +70,23 @@ impl Consortium {
             self.files.extend(path(subject).map(|path| File::new(path, image)));
         }
         map.patterns().for_each(|pattern| plant(&mut self.planted, &self.brain, &pattern));
+    }
+
+    /// Adds the meshes and the atlas of the cortex, and each subject's thickness at its vertices.
+    pub fn add_cortex(&mut self, pattern: Pattern) {
+        let cortex = Arc::new(Cortex::new());
+        for side in Hemisphere::BOTH {
+            let prefix = side.prefix();
+            self.add_bytes(&format!("{prefix}.white"), cortex.mesh(side));
+            self.add_bytes(&format!("{prefix}.cortex.mgh"), cortex.atlas(side));
+            for subject in &self.subjects {
+                let path = subject.file(&format!("{prefix}.thickness.mgh"));
+                let (cortex, own) = (cortex.clone(), subject.clone());
+                self.files.push(File::new(path, move || cortex.thickness(side, &own, &pattern)));
+            }
+        }
+        self.add_bytes("cortex.tsv", cortex.brain.atlas(Tissue::Grey).1);
+        plant(&mut self.planted, &cortex.brain, &pattern);
     }
 
     /// For each subject who is `scanned`, adds a run with voxels of `step` mm and its confounds,

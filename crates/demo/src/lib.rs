@@ -11,6 +11,7 @@ mod bold;
 mod brain;
 mod cohort;
 mod consortium;
+mod cortex;
 mod folder;
 mod maps;
 mod motion;

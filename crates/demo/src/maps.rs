@@ -55,10 +55,14 @@ impl Map {
         let mut smooth = Vec::new();
         let smoother = Smoother::new(&brain.grid, NOISE_FWHM).expect("the kernel is narrow");
         smoother.smooth(&white, &mut smooth);
-        let squares: f64 = smooth.iter().map(|&value| f64::from(value * value)).sum();
-        let scale = (smooth.len() as f64 / squares).sqrt() as f32;
-        smooth.into_iter().map(|value| value * scale).collect()
+        of_unit_variance(smooth)
     }
+}
+
+pub fn of_unit_variance(noise: Vec<f32>) -> Vec<f32> {
+    let squares: f64 = noise.iter().map(|&value| f64::from(value * value)).sum();
+    let scale = (noise.len() as f64 / squares).sqrt() as f32;
+    noise.into_iter().map(|value| value * scale).collect()
 }
 
 /// Lifts a quarter of the region by `height` above the rest. Which quarter differs by subject, so
@@ -82,7 +86,7 @@ fn raise_one_end(
 }
 
 /// Returns how far a region lies from its typical value, where 1 is the spread between subjects.
-fn departure(region: &Region, subject: &Subject, pattern: &Pattern) -> f32 {
+pub fn departure(region: &Region, subject: &Subject, pattern: &Pattern) -> f32 {
     let [own, site] = [subject.seed, subject.site_seed]
         .map(|seed| seed.named(pattern.modality).named(&region.name).stream().normal());
     let disease = if pattern.covers(region) { 1.2 * subject.expression(pattern) } else { 0.0 };

@@ -1,15 +1,7 @@
 //! Makes a demo's workflow from the text of the published one, by changing its sizes.
 
+use crate::study::{Change, Protocol};
 use crate::{Size, Study};
-
-/// This is a published workflow, and what the quick demo changes in it.
-pub struct Protocol {
-    pub text: &'static str,
-    pub quick: &'static [Change],
-}
-
-/// In each block whose header starts with the first text, the second is replaced by the third.
-pub type Change = (&'static str, &'static str, &'static str);
 
 pub fn text(study: Study, size: Size) -> String {
     let Protocol { text, quick } = study.protocol();

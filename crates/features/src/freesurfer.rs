@@ -20,7 +20,7 @@ use super::site::freesurfer::{ReadStatistics, StatisticsSummary, SubjectStatisti
 use super::site::{HashedFile, task_at};
 use super::site_matrix::{Origin, SiteMatrix};
 use super::surveyed::SurveyedSite;
-use super::tabular::report_unmatched;
+use super::unmatched::report_unmatched;
 
 /// These are the subjects of one site who have the files, each with those files.
 type Folders<'a> = Vec<(usize, &'a [HashedFile])>;

@@ -27,14 +27,13 @@ mod site;
 mod site_matrix;
 mod surveyed;
 mod tabular;
-
+mod unmatched;
 
 pub use context::Purpose;
 pub use dataset::{Dataset, extract, extract_only};
 pub use export::{WARNINGS_FILE, export, features_table};
 pub use inventory::{CohortInventory, take_inventory, take_inventory_for};
 pub use listings::excluded_table;
-pub use part::count_missing;
 pub use schema::FeatureSchema;
 pub use screening::KINDS as SCREENING_KINDS;
 pub use selection::Selection;

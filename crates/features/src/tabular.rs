@@ -19,6 +19,7 @@ use super::site::table::{self, ReadTable};
 use super::site::{HashedFile, task_at};
 use super::site_matrix::{Origin, SiteMatrix};
 use super::surveyed::SurveyedSite;
+use super::unmatched::report_unmatched;
 use orchestrator_task::kind::{Kind, encode, fetch, output};
 
 /// Returns the files of a site that has some. The subjects of one that has none are excluded.
@@ -231,36 +232,6 @@ async fn tables(
     }
     report_unmatched(context, name, &patterns, notes);
     Ok(matrices)
-}
-
-/// Each glob of `columns` or `drop` comes with its key, and with whether it matched at some site.
-pub(super) fn report_unmatched(
-    context: Context,
-    name: &str,
-    patterns: &[((&str, String), bool)],
-    notes: &mut Notes,
-) {
-    let matched = patterns
-        .iter()
-        .filter(|(_, matched)| *matched)
-        .map(|(pattern, _)| pattern)
-        .collect::<std::collections::HashSet<_>>();
-    for (key, pattern) in patterns
-        .iter()
-        .map(|(pattern, _)| pattern)
-        .filter(|pattern| !matched.contains(pattern))
-        .unique()
-    {
-        match *key {
-            "drop" => {
-                notes.warnings.push(format!("In {name}, no column matches `{pattern}` in `drop`."))
-            }
-            _ => notes.problems.push(format!(
-                "{}: there is no column `{pattern}`; correct or remove it",
-                context.workflow.locate(&["modality", name, key])
-            )),
-        }
-    }
 }
 
 fn table_request(

@@ -38,7 +38,8 @@ pub(crate) fn take_header(stream: &mut Stream) -> Result<Header, Error> {
     };
 
     let shape = [0, 1, 2].map(|axis| lengths[axis] as usize);
-    let oriented = bytes[28..30] != [0, 0];
+    // FreeSurfer writes 0 or −1 where it knows no orientation.
+    let oriented = i16::from_be_bytes([bytes[28], bytes[29]]) > 0;
     let affine = [0, 1, 2].map(|row| {
         if !oriented {
             // FreeSurfer then assumes coronal slices of 1 mm around the origin.

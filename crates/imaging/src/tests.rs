@@ -12,7 +12,8 @@ use crate::atlas::KnownRegions;
 use crate::bold::{Confounds, MotionFormat, sidecar_tr};
 use crate::nifti::{self, Storage};
 use crate::regional::{Arrangement, Square};
-use crate::{Grid, Image};
+use crate::surface::Mesh;
+use crate::{Grid, Image, ImageReader, Layout};
 
 macro_rules! fixture {
     ($name:literal) => {
@@ -55,6 +56,30 @@ proptest! {
         if let Ok(image) = nifti::decode(&bytes) {
             prop_assert_eq!(image.values.len(), image.volumes() * image.grid.voxels());
             prop_assert!(image.grid.voxel_volume() > 0.0);
+        }
+    }
+
+    #[test]
+    fn a_damaged_surface_file_is_refused_or_is_whole(bytes in prop_oneof![
+        damaged(fixture!("../surfaces/thickness.dscalar.nii"), 4000),
+        damaged(fixture!("../surfaces/atlas.dlabel.nii"), 4000),
+        damaged(fixture!("../surfaces/lh.ASCII-little.shape.gii"), 2000),
+        damaged(fixture!("../surfaces/lh.B64GZ-big.shape.gii"), 2000),
+        damaged(fixture!("../surfaces/lh.atlas.label.gii"), 2000),
+        damaged(fixture!("../surfaces/hemi-L_white.surf.gii"), 4000),
+        damaged(fixture!("../surfaces/lh.thickness.mgh"), 90),
+        damaged(fixture!("../surfaces/lh.thickness"), 15),
+        damaged(fixture!("../surfaces/lh.atlas.annot"), 2000),
+        damaged(fixture!("../surfaces/lh.white"), 4000),
+    ]) {
+        if let Ok(map) = ImageReader::of_contents("lh.x", &[&bytes]).and_then(|it| it.into_map(None)) {
+            prop_assert_eq!(map.values.len(), map.space.count());
+            if let Some(members) = map.space.grayordinates() {
+                prop_assert_eq!(Layout::Vertices(members.clone()).names().len(), map.values.len());
+            }
+        }
+        if let Ok(mesh) = Mesh::parse(&bytes) {
+            prop_assert!(mesh.vertex_areas().iter().all(|area| area.is_finite()));
         }
     }
 
@@ -130,4 +155,13 @@ fn a_long_value_in_a_sidecar_is_not_quoted_whole() {
 fn a_sidecar_in_milliseconds_is_refused() {
     assert!(sidecar_tr(br#"{"RepetitionTime": 2000}"#).is_err());
     assert_eq!(sidecar_tr(br#"{"TaskName": "rest"}"#).unwrap(), None);
+}
+
+/// Saved models hold this form, so a change to it needs a new version of their format.
+#[test]
+fn a_layout_of_vertices_keeps_its_stored_form() {
+    let stored = r#"{"Vertices":{"structures":[{"name":"CORTEX_LEFT","mesh_size":9,"stretches":[[0,2],[7,1]]}],"grid":null,"format":"Gifti"}}"#;
+    let layout: Layout = serde_json::from_str(stored).unwrap();
+    assert_eq!(layout.names(), ["lh_0", "lh_1", "lh_7"]);
+    assert_eq!(serde_json::to_string(&layout).unwrap(), stored);
 }

@@ -1,4 +1,7 @@
-//! Formats in which people keep tables, and which this reader does not read.
+//! Tells a file's format from its contents, and names the formats of tables that are not read.
+
+use crate::records::Records;
+use crate::{Error, Problem, spreadsheet, text};
 
 /// This says how each format starts, and what to call it in a message.
 const SIGNATURES: [(&[u8], &str); 12] = [
@@ -17,7 +20,7 @@ const SIGNATURES: [(&[u8], &str); 12] = [
 ];
 
 /// Returns the name of the format that `bytes` are in, if it is one of those that are not read.
-pub(crate) fn other_format(bytes: &[u8]) -> Option<&'static str> {
+fn other_format(bytes: &[u8]) -> Option<&'static str> {
     let start = &bytes[..bytes.len().min(512)];
     if memchr::memmem::find(start, b"SPSS PORT FILE").is_some() {
         return Some("an SPSS portable file");
@@ -25,4 +28,20 @@ pub(crate) fn other_format(bytes: &[u8]) -> Option<&'static str> {
     let &(signature, name) = SIGNATURES.iter().find(|(magic, _)| bytes.starts_with(magic))?;
     // A table of text may well start with a column called `PAR1`, but it holds no zero byte.
     (signature.starts_with(b"HEADER") || bytes.contains(&0)).then_some(name)
+}
+
+impl Records {
+    /// The format is told from the contents, since extensions often lie.
+    pub fn parse(name: &str, bytes: &[u8], sheet: Option<&str>) -> Result<Self, Error> {
+        let bytes = &*crate::inflated(name, bytes)?;
+        let records = if bytes.starts_with(b"PK\x03\x04") || bytes.starts_with(b"\xd0\xcf\x11\xe0")
+        {
+            spreadsheet::records(bytes, sheet).map_err(|problem| problem.at(name, None))?
+        } else if let Some(format) = other_format(bytes) {
+            return Err(Problem::OtherFormat(format).at(name, None));
+        } else {
+            text::records(name, &text::decode_lossy(name, bytes)?)?
+        };
+        if records.len() == 0 { Err(Problem::Empty.at(name, None)) } else { Ok(records) }
+    }
 }

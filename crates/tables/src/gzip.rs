@@ -6,7 +6,7 @@ use std::io::{self, BufRead, Read};
 use flate2::bufread::GzDecoder;
 
 use crate::Error;
-use crate::records::read_bounded;
+use crate::bounded::read_bounded;
 
 /// Inflates one member after another. Zeros may follow a member, as tapes and some writers pad a
 /// file to a whole block; flate2's own reader of several members takes those for damage.

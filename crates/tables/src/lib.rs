@@ -4,6 +4,7 @@
 //! A [`Table`] has a header and a [`Matrix`] holds only numbers. Both come from text with any usual
 //! separator, gzipped or not, or from a spreadsheet, and both know the line of every row.
 
+mod bounded;
 mod codes;
 mod error;
 mod formats;
@@ -17,13 +18,13 @@ mod table;
 mod text;
 mod writer;
 
+pub use bounded::MAX_BYTES;
 pub use codes::{FILL, is_code};
 pub use error::{Error, Problem};
 pub use gzip::{Gunzip, inflated};
 pub use matrix::Matrix;
 pub use names::{casefold, casefold_code, counted, file_name, nearest, quote_some};
 pub use number::is_missing;
-pub use records::MAX_BYTES;
 pub use table::{Row, Table};
 pub use text::{decode, decode_lossy};
 pub use writer::{Field, Writer, format_number};

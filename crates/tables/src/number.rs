@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use crate::records::Records;
+use crate::records::{Records, is_spreadsheet_error};
 
 /// Tells whether a trimmed cell is one of the usual spellings of "missing". `None` is not among
 /// them: it is an answer, as to "which medication?".
@@ -161,5 +161,16 @@ impl Notation {
             (None, None) => mark == '.',
         };
         if is_decimal { Ok(decimals) } else { Err(Unreadable::Ambiguous) }
+    }
+}
+
+impl Records {
+    pub fn is_comment(&self, row: usize) -> bool {
+        let first = self.cell(row, 0);
+        first.starts_with('#') && !is_missing(first) && !is_spreadsheet_error(first)
+    }
+
+    pub fn has_number(&self, row: usize) -> bool {
+        self.cells(row).any(|cell| Reading::of(cell) != Reading::Text)
     }
 }

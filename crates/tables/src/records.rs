@@ -1,15 +1,8 @@
 //! Holds the rows of a file, before any of them is taken for a header.
 
 use std::collections::HashSet;
-use std::fs::File;
-use std::io::Read;
-use std::path::Path;
 
-use crate::number::Reading;
-use crate::{Error, Problem, formats, is_missing, spreadsheet, text};
-
-/// A table may take at most this many bytes, on disk or inflated.
-pub const MAX_BYTES: u64 = 2 << 30;
+use crate::{Error, Problem};
 
 /// This says how many rows are looked at to find the separator and the header.
 pub(crate) const SAMPLE: usize = 60;
@@ -35,41 +28,7 @@ pub(crate) fn is_spreadsheet_error(cell: &str) -> bool {
     name.is_some_and(|name| !name.contains(|c: char| c.is_lowercase() || c == ' '))
 }
 
-pub(crate) fn read_file(path: &Path) -> Result<(String, Vec<u8>), Error> {
-    let name = path.display().to_string();
-    let unreadable = |cause| Problem::Unreadable(cause).at(&name, None);
-    let file = File::open(path).map_err(unreadable)?;
-    if file.metadata().map_err(unreadable)?.len() > MAX_BYTES {
-        return Err(Problem::TooLarge.at(&name, None));
-    }
-    let bytes = read_bounded(&name, file)?;
-    Ok((name, bytes))
-}
-
-pub(crate) fn read_bounded(name: &str, reader: impl Read) -> Result<Vec<u8>, Error> {
-    let mut bytes = Vec::new();
-    match reader.take(MAX_BYTES + 1).read_to_end(&mut bytes) {
-        Ok(size) if size as u64 > MAX_BYTES => Err(Problem::TooLarge.at(name, None)),
-        Ok(_) => Ok(bytes),
-        Err(cause) => Err(Problem::Unreadable(cause).at(name, None)),
-    }
-}
-
 impl Records {
-    /// The format is told from the contents, since extensions often lie.
-    pub fn parse(name: &str, bytes: &[u8], sheet: Option<&str>) -> Result<Self, Error> {
-        let bytes = &*crate::inflated(name, bytes)?;
-        let records = if bytes.starts_with(b"PK\x03\x04") || bytes.starts_with(b"\xd0\xcf\x11\xe0")
-        {
-            spreadsheet::records(bytes, sheet).map_err(|problem| problem.at(name, None))?
-        } else if let Some(format) = formats::other_format(bytes) {
-            return Err(Problem::OtherFormat(format).at(name, None));
-        } else {
-            text::records(name, &text::decode_lossy(name, bytes)?)?
-        };
-        if records.len() == 0 { Err(Problem::Empty.at(name, None)) } else { Ok(records) }
-    }
-
     /// Adds a row, unless all its cells are empty.
     pub fn push<S: AsRef<str>>(&mut self, line: usize, cells: impl IntoIterator<Item = S>) {
         let (text_before, cells_before) = (self.text.len(), self.cell_ends.len());
@@ -124,15 +83,6 @@ impl Records {
 
     pub fn filled(&self, row: usize) -> usize {
         self.cells(row).filter(|cell| !cell.is_empty()).count()
-    }
-
-    pub fn is_comment(&self, row: usize) -> bool {
-        let first = self.cell(row, 0);
-        first.starts_with('#') && !is_missing(first) && !is_spreadsheet_error(first)
-    }
-
-    pub fn has_number(&self, row: usize) -> bool {
-        self.cells(row).any(|cell| Reading::of(cell) != Reading::Text)
     }
 
     pub fn has_commas(&self) -> bool {

@@ -5,8 +5,9 @@ use std::io::{Cursor, Read, Seek};
 
 use calamine::{Data, Dimensions, Range, Reader, SheetType, SheetVisible, Sheets};
 
+use crate::bounded::MAX_BYTES;
 use crate::number::Reading;
-use crate::records::{MAX_BYTES, Records};
+use crate::records::Records;
 use crate::text::tidy;
 use crate::{Problem, casefold, quote_some};
 

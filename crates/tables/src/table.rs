@@ -2,9 +2,10 @@
 
 use std::path::Path;
 
+use crate::bounded::read_file;
 use crate::names::excerpt;
 use crate::number::{Notation, Reading, Unreadable};
-use crate::records::{Records, SAMPLE, is_spreadsheet_error, read_file};
+use crate::records::{Records, SAMPLE, is_spreadsheet_error};
 use crate::spreadsheet::UNCALCULATED;
 use crate::{Error, Problem, casefold, is_missing, nearest, quote_some, text, writer};
 

@@ -8,6 +8,7 @@ mod pitfalls;
 mod references;
 mod regional;
 mod runs;
+mod surfaces;
 mod version_1;
 
 use std::fs;

@@ -11,14 +11,11 @@ use orchestrator_imaging::nifti;
 use super::{EXTRACT, Study, assert_close};
 use crate::sandbox::{Sandbox, number, real_data, repository};
 
-#[test]
-fn every_measure_agrees_with_its_reference() {
+/// Extracts the workflow in a folder of `tests/reference`, and compares every modality with
+/// `features.json`.
+pub(super) fn agreeing_with_reference(folder: &str) -> Study {
     let study = Study(Sandbox::new());
-    for entry in fs::read_dir(repository("tests/reference/images")).unwrap().flatten() {
-        if entry.path().is_file() {
-            study.copy(&entry.path(), entry.file_name().to_str().unwrap());
-        }
-    }
+    study.0.copy_files(&repository("tests/reference").join(folder));
     study.0.succeeds(&[&EXTRACT[..], &["--maps"]].concat());
     let expected: BTreeMap<String, Vec<Option<f32>>> =
         serde_json::from_str(&study.0.read("features.json")).unwrap();
@@ -28,7 +25,12 @@ fn every_measure_agrees_with_its_reference() {
         let values: Array1<f32> = values.iter().flatten().copied().collect();
         assert_close(modality, study.features(modality).row(0), values.view());
     }
+    study
+}
 
+#[test]
+fn every_measure_agrees_with_its_reference() {
+    let study = agreeing_with_reference("images");
     let mut folders = vec![study.0.path("out/maps/alff")];
     while folders[0].is_dir() {
         folders = fs::read_dir(&folders[0]).unwrap().map(|entry| entry.unwrap().path()).collect();

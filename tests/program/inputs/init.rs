@@ -13,7 +13,7 @@ const CHECK: [&str; 2] = ["check", "workflow.toml"];
 
 /// Runs `init`, and answers its questions in order.
 #[track_caller]
-fn init(path: &str, sandbox: &Sandbox, answers: &[&str]) -> String {
+pub(super) fn init(path: &str, sandbox: &Sandbox, answers: &[&str]) -> String {
     sandbox.succeeds(&["init", path]);
     let mut workflow = sandbox.read("workflow.toml");
     assert_eq!(workflow.matches("\"TODO\"").count(), answers.len(), "{workflow}");
@@ -37,7 +37,7 @@ fn classes(sandbox: &Sandbox) -> Vec<usize> {
 
 /// Returns the number of people behind each headline.
 #[track_caller]
-fn report(sandbox: &Sandbox) -> Vec<usize> {
+pub(super) fn report(sandbox: &Sandbox) -> Vec<usize> {
     sandbox.succeeds(&["submit", "workflow.toml", "--out", "r"]);
     assert!(sandbox.read("r/report.html").contains("<svg"));
     let headlines = sandbox.table("r/summary.tsv").into_iter().filter(|row| row["test"] == "all");

@@ -1,21 +1,10 @@
 //! The size of the work is told, and input past a stated limit is refused in little memory.
 
-use std::process::Command;
-
 use super::*;
 
 #[track_caller]
 fn refused_in_little_memory(sandbox: &Sandbox, phrase: &str) {
-    let script = r#"ulimit -d 400000 && exec "$0" check w.toml --threads 1"#;
-    let mut command = Command::new("sh");
-    command.args(["-c", script, env!("CARGO_BIN_EXE_orchestrator")]).current_dir(sandbox.path(""));
-    let output = command.output().unwrap();
-    let message = String::from_utf8_lossy(&output.stderr);
-    assert!(
-        output.status.code() == Some(2) && message.contains(phrase),
-        "{}: {message}",
-        output.status
-    );
+    sandbox.refuses_in_little_memory(&["check", "w.toml"], &[phrase]);
 }
 
 #[test]

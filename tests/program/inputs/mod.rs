@@ -1,11 +1,13 @@
-//! From users' files to a cohort and its features.
+//! Tests the way from users' files to a cohort and its features.
 
 mod arrays;
 mod cohort;
 pub mod consortium;
 mod faults;
 mod forms;
+mod freesurfer;
 mod init;
+mod layouts;
 mod limits;
 mod persons;
 mod policy;
@@ -18,7 +20,7 @@ use crate::sandbox::Sandbox;
 
 const SUBJECTS: usize = 24;
 
-/// Lines 1 to 7.
+/// This takes up lines 1 to 7.
 const COHORT: &str = r#"[cohort]
 table = "people.csv"
 id = "id"
@@ -56,7 +58,7 @@ fn people() -> String {
     "id,site,dx,age,sex,name\n".to_owned() + &(0..SUBJECTS).map(row).collect::<String>()
 }
 
-/// Distinct for every subject and column, with two decimals.
+/// The value is distinct for every subject and column, with two decimals.
 fn value(subject: usize, column: usize) -> f64 {
     (100 * (column + 1) + (subject * (7 + 2 * column)) % 97) as f64 / 100.0 + 10.0
 }
@@ -74,14 +76,14 @@ fn all_values() -> Array2<f64> {
     Array2::from_shape_fn((SUBJECTS, 6), |(subject, column)| value(subject, column))
 }
 
-/// Eight volumes of three regions.
+/// Returns eight volumes of three regions.
 fn series(subject: usize) -> String {
     let cell =
         |time: usize, region: usize| ((1 + subject + time * time * (region + 2)) as f64).sin();
     (0..8).map(|time| format!("{} {} {}\n", cell(time, 0), cell(time, 1), cell(time, 2))).collect()
 }
 
-/// A 2 × 2 × 2 NIfTI-1 image of bytes.
+/// Returns a 2 × 2 × 2 NIfTI-1 image of bytes.
 fn image(seed: u8) -> Vec<u8> {
     let mut file = vec![0; 352];
     let mut put = |at: usize, bytes: &[u8]| file[at..at + bytes.len()].copy_from_slice(bytes);
@@ -96,7 +98,7 @@ fn image(seed: u8) -> Vec<u8> {
     file
 }
 
-/// The clean files, and `w.toml` made of `blocks`.
+/// Returns the clean files, and `w.toml` made of `blocks`.
 fn study(blocks: &[&str]) -> Sandbox {
     let sandbox = Sandbox::new();
     sandbox.write("people.csv", people());

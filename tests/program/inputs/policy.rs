@@ -9,9 +9,9 @@ use orchestrator_task::{Executor, Fault, Share};
 use super::consortium::{Consortium, policy, worker};
 use super::reuse::{SERIES, two_sites};
 use super::*;
-use crate::sandbox::{contents, holds};
+use crate::sandbox::{contents, holds, repository};
 
-/// What site `a` says to a workflow: nothing if it complies.
+/// Returns what site `a` says to a workflow: nothing if it complies.
 fn answer(sandbox: &Sandbox, policy: Policy, blocks: &[&str]) -> String {
     sandbox.write("w.toml", blocks.concat());
     let refusal = Consortium::of(sandbox, [("a", policy)]).extract(sandbox).err();
@@ -119,6 +119,28 @@ fn raw_scans_and_time_series_do_not_leave_as_features() {
         ]),
         "its rows are not subjects",
     );
+}
+
+#[test]
+fn dense_series_and_freesurfers_copies_of_the_anatomy_do_not_leave() {
+    let sandbox = two_sites(&[]);
+    let ask = |from: &str, name: &str, keys: &str| {
+        let contents = std::fs::read(repository("tests/reference/surfaces").join(from)).unwrap();
+        (0..12).for_each(|at| sandbox.write(&format!("a/{}/{name}", id(at)), &contents));
+        let block = format!("[modality.v]\npath = '{{id}}/{name}'\n{keys}\n");
+        answer(&sandbox, policy("a"), &[COHORT, &block])
+    };
+    let (voxels, one_volume) = ("kind = 'voxels'", "kind = 'voxels'\nvolume = 1");
+    assert_eq!(ask("volume.mgz", "gm.mgz", voxels), "");
+    for name in ["T1.mgz", "orig.mgz", "brain.mgz", "001.mgz", "sub_T1w.mgz"] {
+        refused(ask("volume.mgz", name, voxels), "raw anatomical scan");
+    }
+    assert_eq!(ask("backward.dscalar.nii", "maps.dscalar.nii", one_volume), "");
+    // The contents decide, whatever the file is called.
+    refused(ask("bold.dtseries.nii", "run.dscalar.nii", one_volume), "may be a time series");
+    refused(ask("hemi-L_bold.func.gii", "lh.shape.gii", one_volume), "may be a time series");
+    refused(ask("lh.bold.mgz", "lh.maps.mgz", one_volume), "may be a time series");
+    assert!(ask("bold.dtseries.nii", "run.dscalar.nii", voxels).contains("32 volumes"));
 }
 
 #[test]

@@ -36,6 +36,20 @@ pub fn data_folder() -> Sandbox {
     };
     let array = ndarray::Array2::from_shape_fn((96, 5), cell);
     ndarray_npy::write_npy(sandbox.path("data/train/z.npy"), &array).unwrap();
+    for (subject, row) in sandbox.table("data/scans/participants.tsv").iter().enumerate() {
+        let write = |name: &str, contents: Vec<u8>| {
+            sandbox.write(&format!("data/freesurfer/{}/{name}", row["id"]), contents);
+        };
+        let values = [0, 1, 3, 4].map(|column| 1.0 + cell((subject, column)));
+        let head = "# ColHeaders Index Volume_mm3 StructName\n";
+        let line = |at: usize| format!("{at} {} Region-{at}\n", values[at]);
+        write("stats/aseg.stats", (head.to_owned() + &line(0) + &line(1)).into_bytes());
+        let counts = [4, 0, 1].map(u32::to_be_bytes).concat();
+        write(
+            "lh.thickness",
+            [vec![0xff; 3], counts, values.map(f32::to_be_bytes).concat()].concat(),
+        );
+    }
     sandbox
 }
 

@@ -137,4 +137,7 @@ fn guggenmos_votes_for_everyone_and_beats_each_modality() {
     assert_above("the vote against the best modality", combined, best(&singles) + 0.02);
     assert_eq!(trial.rows("statistics/ablation.tsv", &[]).len(), 5);
     assert_eq!(trial.share_heading_the_ranking("weird-gm", "gm"), 1.0);
+
+    assert_above("the thickness at vertices", trial.accuracy("subject-out", "cortex"), 0.56);
+    assert_eq!(trial.share_heading_the_ranking("cortex", "cortex"), 1.0);
 }

@@ -1,6 +1,6 @@
 //! Simulates two sites and five modalities, of which many subjects lack the functional two.
 
-use super::Size;
+use super::{Protocol, Size};
 use crate::bold::Rest;
 use crate::brain::{Brain, Tissue};
 use crate::cohort::{Cohort, Group, Pattern, Site, Subject};
@@ -8,15 +8,36 @@ use crate::consortium::Consortium;
 use crate::maps::Map;
 use crate::motion::Program;
 use crate::random::Seed;
-use crate::workflow::Protocol;
 
 pub const PROTOCOL: Protocol = Protocol {
     text: include_str!("../../workflows/guggenmos.toml"),
     quick: &[
         ("[evaluation.", "inner_folds = 10\n", ""),
         ("[evaluation.", "\"leave-one-out\"", "10"),
+        ("[model.vote.", LAST_MODEL_ENDS, WITH_CORTEX),
     ],
 };
+
+const LAST_MODEL_ENDS: &str = "equal = [1] } }\n";
+/// The quick demo shows a modality on the surface, which the study did not have.
+const WITH_CORTEX: &str = r#"equal = [1] } }
+
+# This is not in the study, and takes no part in the votes: the thickness at each vertex.
+[modality.cortex]
+kind = "voxels"
+path = "{site}/{id}/?h.thickness.mgh"   # `?` stands for both hemispheres
+mesh = "?h.white"
+smooth_fwhm = 10             # mm, along the surface
+
+[model.cortex]
+modality = "cortex"
+steps = [{ kind = "residualize", covariates = ["age", "sex", "site"] }, { kind = "robust-scale" }]
+learner = { kind = "weird" }
+
+[outputs]
+atlas = "?h.cortex.mgh"      # names the regions of the vertices' weights
+labels = "cortex.tsv"
+"#;
 
 const PATIENT: Group = Group { diagnosis: "dependent", severity: 1.0, age: 45.0 };
 const CONTROL: Group = Group { diagnosis: "control", severity: 0.0, age: 44.0 };
@@ -37,6 +58,7 @@ const THICKNESS: Pattern = Pattern {
     structures: &["Precentral", "Superior frontal"],
     effect: -1.2,
 };
+const CORTEX: Pattern = Pattern { modality: "cortex", ..THICKNESS };
 const REWARD: Pattern = Pattern {
     modality: "reward",
     structures: &["Caudate", "Putamen", "Medial orbital"],
@@ -75,5 +97,8 @@ pub fn consortium(size: Size, seed: Seed) -> Consortium {
     consortium.add_maps(reward, |it| has(it, 80, 74).then(|| it.file("reward.nii.gz")));
     let rest = Rest { coupling: ACCUMBENS, circuits: 1, homogeneity: None, amplitude: None };
     consortium.add_runs(rest, size.pick(10.0, 4.0), Program::Fsl, |it| has(it, 93, 84));
+    if matches!(size, Size::Quick) {
+        consortium.add_cortex(CORTEX);
+    }
     consortium
 }

@@ -1,6 +1,6 @@
 //! Simulates five sites, with tissue maps and a resting run of everyone.
 
-use super::Size;
+use super::{Protocol, Size};
 use crate::bold::Rest;
 use crate::brain::Brain;
 use crate::cohort::{Cohort, Group, Pattern, Site};
@@ -8,7 +8,6 @@ use crate::consortium::Consortium;
 use crate::maps::Map;
 use crate::motion::Program;
 use crate::random::Seed;
-use crate::workflow::Protocol;
 
 pub const PROTOCOL: Protocol = Protocol {
     text: include_str!("../../workflows/lei.toml"),

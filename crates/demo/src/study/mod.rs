@@ -8,7 +8,15 @@ mod zhu;
 
 use crate::consortium::Consortium;
 use crate::random::Seed;
-use crate::workflow::Protocol;
+
+/// This is a published workflow, and what the quick demo changes in it.
+pub struct Protocol {
+    pub text: &'static str,
+    pub quick: &'static [Change],
+}
+
+/// In each block whose header starts with the first text, the second is replaced by the third.
+pub type Change = (&'static str, &'static str, &'static str);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Study {

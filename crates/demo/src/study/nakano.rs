@@ -1,13 +1,12 @@
 //! Simulates four balanced discovery sites and an independent one, with a resting run of everyone.
 
-use super::Size;
+use super::{Protocol, Size};
 use crate::bold::Rest;
 use crate::brain::Brain;
 use crate::cohort::{Cohort, Group, Pattern, Site};
 use crate::consortium::{Column, Consortium};
 use crate::motion::Program;
 use crate::random::Seed;
-use crate::workflow::Protocol;
 
 pub const PROTOCOL: Protocol = Protocol {
     text: include_str!("../../workflows/nakano.toml"),

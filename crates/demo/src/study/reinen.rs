@@ -1,6 +1,6 @@
 //! Simulates one site, with a table of volumes, an fMRIPrep folder and diffusion maps.
 
-use super::Size;
+use super::{Protocol, Size};
 use crate::bold::Rest;
 use crate::brain::Brain;
 use crate::cohort::{Cohort, Group, Pattern, Site, Subject};
@@ -8,7 +8,6 @@ use crate::consortium::{Column, Consortium};
 use crate::maps::Map;
 use crate::motion::Program;
 use crate::random::Seed;
-use crate::workflow::Protocol;
 
 pub const PROTOCOL: Protocol = Protocol {
     text: include_str!("../../workflows/reinen.toml"),

@@ -1,12 +1,11 @@
 //! Simulates five diagnoses under three protocols, with grey-matter maps and clinical scores.
 
-use super::Size;
+use super::{Protocol, Size};
 use crate::brain::Brain;
 use crate::cohort::{Cohort, Group, Pattern, Site, Subject};
 use crate::consortium::{Column, Consortium};
 use crate::maps::Map;
 use crate::random::Seed;
-use crate::workflow::Protocol;
 
 pub const PROTOCOL: Protocol = Protocol {
     text: include_str!("../../workflows/zhu.toml"),

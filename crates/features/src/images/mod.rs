@@ -15,6 +15,7 @@ mod outcome;
 mod plan;
 mod quality;
 mod regional;
+mod run_names;
 mod screen;
 mod settings;
 

@@ -25,7 +25,7 @@ use super::site::{globs, task_at};
 use super::site_matrix::SiteMatrix;
 use orchestrator_task::kind::{Kind, fetch, output};
 
-/// How many cells one task screens.
+/// This says how many cells one task screens.
 const BLOCK: usize = 16 << 20;
 
 /// Makes impossible cells missing in `matrices`, and notes them. Other units at a site are a problem.
@@ -114,7 +114,7 @@ struct Screening<'a> {
     context: Context<'a>,
     name: &'a str,
     schema: &'a FeatureSchema,
-    /// For each site, how its columns become those of `schema`.
+    /// For each site, this says how its columns become those of `schema`.
     spans: Vec<Vec<ColumnSpan>>,
 }
 
@@ -126,7 +126,7 @@ impl Screening<'_> {
         }
     }
 
-    /// Where a site that has a column of the modality keeps it in its matrix.
+    /// Returns where a site that has a column of the modality keeps it in its matrix.
     fn own_column(&self, site: usize, column: usize) -> usize {
         let spans = &self.spans[site];
         let run = spans[spans.partition_point(|run| run.to + run.len <= column)];

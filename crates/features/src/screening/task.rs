@@ -15,10 +15,10 @@ use orchestrator_task::kind::{Kind, encode};
 /// The inputs are the parts of each site's matrix, in order.
 #[derive(Serialize, Deserialize)]
 pub struct Screen {
-    /// For each site, the shapes of its parts and how its columns become the modality's.
+    /// For each site, this holds the shapes of its parts and how its columns become the modality's.
     pub sites: Vec<(Vec<Shape>, Vec<ColumnSpan>)>,
     pub columns: Range<usize>,
-    /// The columns whose names say something about their values, in order.
+    /// These are the columns whose names say something about their values, in order.
     pub quantities: Vec<(usize, Quantity)>,
 }
 
@@ -27,23 +27,23 @@ impl Kind for Screen {
     const VERSION: u32 = 1;
 }
 
-/// The output `flags`.
+/// This is the output `flags`.
 #[derive(Default, Serialize, Deserialize)]
 pub struct Flags {
     pub columns: Vec<Flagged>,
-    /// By column.
+    /// These are listed by column.
     pub units: Vec<(usize, OtherUnits)>,
 }
 
-/// The impossible cells of one column.
+/// These are the impossible cells of one column.
 #[derive(Serialize, Deserialize)]
 pub struct Flagged {
     pub column: usize,
-    /// Each with its row, counted through all sites, and its value.
+    /// Each cell has its row, counted through all sites, and its value.
     pub cells: Vec<(usize, f64, Cause)>,
 }
 
-/// How many columns are read at a time, so that they stay in the processor's cache.
+/// This says how many columns are read at a time, so that they stay in the processor's cache.
 const TILE: usize = 32;
 
 /// Where more of the cells than this are zero, zeros are data, as in a thresholded connectome.

@@ -1,4 +1,4 @@
-//! What the driver asks a site at the start of every run, and what the site answers.
+//! Defines what the driver asks a site at the start of every run, and what the site answers.
 
 use std::collections::BTreeMap;
 
@@ -16,7 +16,7 @@ use orchestrator_task::kind::Kind;
 
 #[derive(Serialize, Deserialize)]
 pub struct TakeInventory {
-    /// Empty for every site in the table, which only an embedded worker accepts.
+    /// An empty list asks for every site in the table, which only an embedded worker accepts.
     pub sites: Vec<String>,
     pub common: SitePlan,
     pub overrides: Vec<(String, SitePlan)>,
@@ -25,16 +25,16 @@ pub struct TakeInventory {
 
 impl Kind for TakeInventory {
     const NAME: &'static str = "inventory";
-    const VERSION: u32 = 3;
+    const VERSION: u32 = 4;
 }
 
-/// What to look for at a site.
+/// This says what to look for at a site.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct SitePlan {
     pub(super) cohort: CohortBlock,
     pub(super) questions: Vec<(String, Question)>,
     pub(super) in_paths: Vec<(Key, String)>,
-    /// The name, kind and paths of each table or array.
+    /// Each table or array has its name, kind and paths here.
     pub(super) shared: Vec<(String, String, Vec<String>)>,
     pub extractions: Vec<Extraction>,
     /// Each `freesurfer` modality has its name, its subjects' folder and its parcellation here.
@@ -44,25 +44,25 @@ pub struct SitePlan {
 #[derive(Default, Serialize, Deserialize)]
 pub struct Listing {
     pub sites: Vec<SiteListing>,
-    /// Each with its site and key, where it has them.
+    /// Each problem comes with its site and key, where it has them.
     pub problems: Vec<(Option<String>, Key, String)>,
-    /// The rows that name no site.
+    /// These are the rows that name no site.
     pub without_site: Vec<Exclusion>,
     pub warnings: Vec<String>,
-    /// For `check` alone.
+    /// Only `check` prints these.
     pub notes: Vec<String>,
 }
 
 #[derive(Serialize, Deserialize)]
 pub struct SiteListing {
     pub rows: SiteRows,
-    /// Of each of the cohort table's files.
+    /// This has an entry for each of the cohort table's files.
     pub tables: Vec<Digest>,
-    /// For each member.
+    /// This has an entry for each member.
     pub rivals: Vec<Rivals>,
-    /// The files of each table or array, or why the site has none.
+    /// These are the files of each table or array, or why the site has none.
     pub shared: BTreeMap<String, Result<Vec<HashedFile>, String>>,
-    /// For each extraction, for each member.
+    /// This has an entry for each extraction, and within it for each member.
     pub own: Vec<Vec<Result<SubjectFiles, NotFound>>>,
     /// Each `freesurfer` modality has every member's files here.
     pub freesurfer: BTreeMap<String, Vec<Result<SubjectFiles, NotFound>>>,
@@ -106,7 +106,8 @@ impl TakeInventory {
 }
 
 impl Listing {
-    /// How a worker's answer differs from what was `asked` of it. No site may speak for another.
+    /// Returns how a worker's answer differs from what was `asked` of it. No site may speak for
+    /// another.
     pub fn fault(&self, asked: &[String], inventory: &TakeInventory) -> Option<&'static str> {
         let fits = |site: &SiteListing| {
             let (name, members) = (&site.rows.site, site.rows.members.len());

@@ -1,4 +1,4 @@
-//! The tasks that run at a site. They reach its files only through [`access::Access`].
+//! Holds the tasks that run at a site. They reach its files only through [`access::Access`].
 
 mod access;
 pub mod array;
@@ -49,7 +49,7 @@ fn access_to(data: &Option<DataFolder>) -> Result<Access<'_>, Failure> {
     })?)
 }
 
-/// A task for the worker that holds `sites`: one site, or when embedded any number.
+/// Returns a task for the worker that holds `sites`: one site, or when embedded any number.
 pub fn task_at<K: Kind>(kind: &K, label: String, inputs: Vec<Artifact>, sites: &[&str]) -> Task {
     let mut task = kind.task(label, inputs, &sites.iter().map(|&site| site.into()).collect());
     task.placement = Placement::Site(SiteName::from(sites.first().copied().unwrap_or("all")));

@@ -25,7 +25,7 @@ use crate::images::{
 };
 use orchestrator_task::kind::{Kind, encode};
 
-/// The name of the only site of a study that names none.
+/// This is the name of the only site of a study that names none.
 const ONLY_SITE: &str = "main";
 
 pub fn execute(task: &Task, _: &[Bytes], access: &Access) -> Result<Products, Failure> {
@@ -82,7 +82,7 @@ impl<'a> Survey<'a> {
         self.listing.problems.push((site.map(str::to_owned), key, message.to_string()));
     }
 
-    /// The index of a site's cohort table, or of the common one. Each is read once.
+    /// Returns the index of a site's cohort table, or of the common one. Each is read once.
     fn table(&mut self, site: Option<&str>) -> Option<usize> {
         let block = &site.map_or(&self.inventory.common, |site| self.inventory.plan(site)).cohort;
         let fill = |path| template::fill_site(path, site.unwrap_or_default()).unwrap_or_default();
@@ -113,7 +113,7 @@ impl<'a> Survey<'a> {
         Some(self.tables.len() - 1)
     }
 
-    /// The sites of the common table, and those that have overrides.
+    /// Returns the sites of the common table, and those that have overrides.
     fn discover(&mut self) -> Vec<String> {
         let common = &self.inventory.common.cohort;
         let overridden = self.inventory.overrides.iter().map(|(site, _)| site.clone());
@@ -144,7 +144,7 @@ impl<'a> Survey<'a> {
         Vec::new()
     }
 
-    /// Rows that belong to none of the sites. A site's worker keeps quiet about them.
+    /// Accounts for rows that belong to none of the sites. A site's worker keeps quiet about them.
     fn account_for_other_rows(&mut self, sites: &[(&str, usize)]) {
         let names = sites.iter().map(|&(site, _)| site).collect_vec();
         let tables =

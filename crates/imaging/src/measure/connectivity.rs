@@ -84,7 +84,7 @@ impl Measure for Connectivity {
 }
 
 /// Returns atanh r, which is finite here even where |r| is 1.
-pub fn fisher_z(r: f64) -> f64 {
+pub(crate) fn fisher_z(r: f64) -> f64 {
     let r = r.clamp(-1.0 + 1e-7, 1.0 - 1e-7);
     0.5 * ((1.0 + r) / (1.0 - r)).ln()
 }

@@ -52,7 +52,7 @@ impl<'a> Reader<'a> {
     }
 
     /// Reads all volumes.
-    pub fn into_image(mut self) -> Result<Image, Error> {
+    pub(crate) fn into_image(mut self) -> Result<Image, Error> {
         let mut values = Vec::new();
         while self.remaining > 0 {
             self.append_volume(&mut values)?;

@@ -109,7 +109,7 @@ impl Grayordinates {
 
     /// Fails unless the two share a structure, and the shared structures have the same meshes.
     /// `name` stands for `other` in messages.
-    pub fn check_meshes_of(&self, other: &Self, name: &str) -> Result<(), Error> {
+    pub(crate) fn check_meshes_of(&self, other: &Self, name: &str) -> Result<(), Error> {
         let mut is_shared = self.grid.is_some() && other.grid.is_some();
         for ours in &self.structures {
             let Some(theirs) = other.named(&ours.name) else { continue };
@@ -137,7 +137,7 @@ impl Grayordinates {
 
     /// Returns each member's position in `source`, or [`NO_POSITION`]. Vertices are matched by
     /// structure and number, and voxels by their place in the world.
-    pub fn positions_in(&self, source: &Self) -> Vec<u32> {
+    pub(crate) fn positions_in(&self, source: &Self) -> Vec<u32> {
         let voxels = source.voxel_positions();
         let grids = self.grid.as_ref().zip(source.grid.as_ref());
         let of_voxel = |offset: u32| {

@@ -45,6 +45,16 @@ impl Mesh {
         Ok(Self { points, triangles, hemisphere })
     }
 
+    /// Returns the contents of a file such as FreeSurfer's `lh.white`.
+    pub fn encode(&self) -> Vec<u8> {
+        let counts = [self.points.len(), self.triangles.len()].map(|count| count as u32);
+        let coordinates = self.points.as_flattened().iter().map(|mm| mm.to_bits());
+        let corners = self.triangles.as_flattened().iter().copied();
+        let numbers = counts.into_iter().chain(coordinates).chain(corners);
+        let start = freesurfer::MESH_SIGNATURE.into_iter().chain(*b"created by orchestrator\n\n");
+        start.chain(numbers.flat_map(u32::to_be_bytes)).collect()
+    }
+
     /// Returns the vertices that share an edge with each vertex.
     pub fn neighbours(&self) -> Neighbours {
         Neighbours::of_pairs(self.points.len(), self.edges())

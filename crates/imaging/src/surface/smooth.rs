@@ -142,3 +142,38 @@ fn chebyshev(z: f64) -> Option<Vec<f32>> {
     let total: f64 = coefficients.iter().sum();
     Some(coefficients.iter().map(|value| (value / total) as f32).collect())
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::surface::{Hemisphere, Mesh, Structure, SurfaceFormat};
+
+    /// The triangles are about 1 mm wide and uneven, as those of a real cortex are.
+    #[test]
+    fn on_a_plane_a_point_spreads_into_the_gaussian_of_the_stated_width() {
+        const SIDE: u32 = 61;
+        let point = |at: u32| {
+            let [x, y] = [at % SIDE, at / SIDE].map(|index| index as f32 - 30.0);
+            let uneven = |phase: f32| 0.2 * (phase * (at as f32 - 1860.0).powi(2)).sin();
+            [x + uneven(1.3), y + uneven(2.9), 0.0]
+        };
+        let corners = (0..SIDE * (SIDE - 1)).filter(|at| at % SIDE < SIDE - 1);
+        let halves = |at: u32| [[at, at + 1, at + SIDE], [at + 1, at + SIDE + 1, at + SIDE]];
+        let points: Vec<_> = (0..SIDE * SIDE).map(point).collect();
+        let structures = vec![Structure::cortex(Hemisphere::Left, points.len())];
+        let members = Grayordinates { structures, grid: None, format: SurfaceFormat::Mgh };
+        let mesh = Mesh { points, triangles: corners.flat_map(halves).collect(), hemisphere: None };
+        let (meshes, areas) = (Meshes([Some(mesh.clone()), None]), mesh.vertex_areas());
+
+        let (mut map, mut smoothed) = (vec![0.0; areas.len()], Vec::new());
+        map[1860] = 1.0 / areas[1860] as f32;
+        let smoother = SurfaceSmoother::new(&members, &meshes, 10.0, vec![true; map.len()]);
+        smoother.unwrap().smooth(&map, &mut smoothed);
+        let variance = 100.0 / (8.0 * LN_2);
+        let peak = 1.0 / (2.0 * PI * variance);
+        for (&[x, y, _], &value) in mesh.points.iter().zip(&smoothed) {
+            let gaussian = peak * (-f64::from(x * x + y * y) / (2.0 * variance)).exp();
+            assert!((f64::from(value) - gaussian).abs() < 0.03 * peak, "{value} at {x}, {y}");
+        }
+    }
+}

@@ -22,8 +22,6 @@ pub const REGIONS: &str = "regions";
 pub const LEI_REGIONS: &str = "lei-regions";
 /// This names the kind of file that shows how stable the weights are.
 pub const STABILITY: &str = "stability";
-/// A volume is a `map`, and this names the kind of file that has a value for each vertex.
-const SURFACE_MAP: &str = "surface-map";
 const PATTERN: &str = "pattern";
 
 /// This holds a value for each feature.
@@ -197,7 +195,6 @@ impl Describer<'_> {
 
 /// Returns the maps of voxels as NIfTI files, and those of vertices in the input's own format.
 fn maps(layout: &Layout, whole: &Attribution) -> Vec<(Listing, Vec<u8>)> {
-    let kind = if layout.vertices().is_some() { SURFACE_MAP } else { "map" };
     // Without a weight of 0, the values that are not 0 show the mask.
     let mask = whole.weights.contains(&0.0).then(|| vec![1.0; whole.weights.len()]);
     let quantities = [
@@ -208,9 +205,9 @@ fn maps(layout: &Layout, whole: &Attribution) -> Vec<(Listing, Vec<u8>)> {
     ];
     let mut files = Vec::new();
     for (quantity, values) in quantities {
-        for (ending, bytes) in values.into_iter().flat_map(|values| layout.map_files(values)) {
+        for (ending, bytes) in values.into_iter().flat_map(|values| layout.map_files(values, 0.0)) {
             let map_ending = Some(ending);
-            files.push((Listing { map_ending, ..Listing::new(kind, quantity) }, bytes));
+            files.push((Listing { map_ending, ..Listing::new("map", quantity) }, bytes));
         }
     }
     files
