@@ -126,7 +126,8 @@ def splits(
 ) -> Splits:
     """The splits of an evaluation, as a `cv` object for scikit-learn.
 
-    `evaluation` may be left out if there is only one, and `model` if all have the same subjects.
+    `evaluation` may be left out if there is only one. The subjects are those of `model`, by
+    default the workflow's first.
     """
     given = {**options, "evaluation": evaluation, "model": model}
     return Splits(read_table(_run("splits", workflow, given)))

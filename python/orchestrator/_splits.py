@@ -36,7 +36,7 @@ class Splits:
 
     def __init__(self, table: pd.DataFrame) -> None:
         self.table = table
-        people = table.drop_duplicates(SUBJECT).sort_values(SUBJECT)
+        people = table[table["role"].isin(["train", "test"])].drop_duplicates(SUBJECT).sort_values(SUBJECT)
         self.subjects = _index(people)
         self.target = people["target"].set_axis(self.subjects)
         self._splits = [rows for _, rows in table.groupby(SPLIT, sort=False, dropna=False)]
@@ -59,7 +59,8 @@ class Splits:
         """A table for a model's `predictions` key, from each split's values for its test subjects.
 
         `column` says what the values are: a `decision` that is positive for a case, the
-        `probability` of a case, or the `estimate` of a number.
+        `probability` of a case, or the `estimate` of a number. With several classes, each subject
+        has one value for each, in the sorted order of scikit-learn's `classes_`.
         """
         import numpy as np
         import pandas as pd
@@ -72,13 +73,18 @@ class Splits:
         tables = []
         for number, (rows, array) in enumerate(zip(self._splits, arrays), 1):
             tested = rows.loc[rows["role"] == "test", SPLIT + SUBJECT]
-            if array.shape != (len(tested),):
+            names = [column] if array.ndim == 1 else [f"{column}_{name}" for name in self._classes()]
+            if len(array) != len(tested) or array.size != len(tested) * len(names):
                 raise ValueError(
                     f"split {number} tests {len(tested)} subjects, but its values have the shape "
                     f"{array.shape}; give one value for each"
                 )
-            tables.append(tested.assign(**{column: array}))
+            tables.append(tested.assign(**dict(zip(names, array.reshape(-1, len(names)).T))))
         return pd.concat(tables, ignore_index=True)
+
+    def _classes(self) -> list[str]:
+        classes = sorted(self.target.unique())
+        return [name if isinstance(name, str) else f"{name:g}" for name in classes]
 
     def __repr__(self) -> str:
         return f"Splits({len(self._splits)} splits of {len(self.subjects)} subjects)"

@@ -5,9 +5,10 @@ import nbclient
 import nbformat
 import numpy as np
 import orchestrator
+import pandas as pd
 import pytest
-from sklearn.linear_model import LogisticRegression
-from sklearn.metrics import roc_auc_score
+from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.metrics import balanced_accuracy_score, mean_absolute_error, roc_auc_score
 from sklearn.model_selection import GridSearchCV, cross_val_predict, cross_validate
 
 SCHEMES = [
@@ -32,7 +33,7 @@ def test_scikit_learn_on_our_splits_repeats_our_model(workflow, features, evalua
         model.fit(X.iloc[train], y.iloc[train]).decision_function(X.iloc[test])
         for train, test in cv.split(X)
     ]
-    workflow["model"]["theirs"] = {"modality": "volumes", "predictions": cv.predictions(decisions)}
+    workflow["model"]["theirs"] = {"predictions": cv.predictions(decisions)}
     results = orchestrator.submit(workflow)
 
     ours, theirs = (rows for _, rows in results.predictions.groupby("model"))
@@ -41,6 +42,30 @@ def test_scikit_learn_on_our_splits_repeats_our_model(workflow, features, evalua
     ours, theirs = (rows for _, rows in results.summary.groupby("model"))
     np.testing.assert_allclose(ours["auc"], theirs["auc"], atol=0.005)
     assert "cannot vouch" in results.report.read_text()
+
+
+@pytest.mark.parametrize("target", [{"column": "age"}, {"column": "kind", "classes": [3, 1, 2]}])
+def test_numbers_and_several_classes_are_scored_as_in_scikit_learn(workflow, people, features, target):
+    people["age"] += 8 * features["region 3"].to_numpy()
+    people["kind"] = pd.qcut(features["region 4"].to_numpy(), 3, labels=False) + 1
+    workflow["target"] = {"asked": target}
+    workflow["model"] = {"ours": {"modality": "volumes", "learner": {"kind": "ridge"}}}
+    workflow["evaluation"] = {"only": {"scheme": "holdout", "test": ["1"], "target": "asked", "permutations": 9}}
+    cv = orchestrator.splits(workflow)
+    X, y = features.loc[cv.subjects], cv.target
+    [(train, test)] = cv.split(X)
+    if "classes" in target:
+        fit = LogisticRegression().fit(X.iloc[train], y.iloc[train])
+        table = cv.predictions([fit.predict_proba(X.iloc[test])], "probability")
+        metric, score = "balanced_accuracy", balanced_accuracy_score
+    else:
+        fit = Ridge().fit(X.iloc[train], y.iloc[train])
+        table = cv.predictions([fit.predict(X.iloc[test])], "estimate")
+        metric, score = "mae", mean_absolute_error
+    workflow["model"]["theirs"] = {"predictions": table}
+    headline = orchestrator.submit(workflow).summary.query("test == 'all'").set_index("model")
+    assert headline.loc["theirs", metric] == pytest.approx(score(y.iloc[test], fit.predict(X.iloc[test])))
+    assert headline["p_value"].isna().to_dict() == {"ours": False, "theirs": True}
 
 
 def test_inner_splits_are_recognised_within_cross_validation(workflow, features):
@@ -77,7 +102,7 @@ def test_inner_splits_are_recognised_within_cross_validation(workflow, features)
 def test_predictions_that_do_not_fit_are_refused(workflow, spoil, message):
     cv = orchestrator.splits(workflow)
     table = cv.predictions(np.linspace(-1, 1, len(test)) for _, test in cv.split())
-    workflow["model"]["theirs"] = {"modality": "volumes", "predictions": spoil(table)}
+    workflow["model"]["theirs"] = {"predictions": spoil(table)}
     with pytest.raises(orchestrator.InputError, match=message):
         orchestrator.submit(workflow)
 

@@ -12,12 +12,13 @@ use crate::federated::Participants;
 use crate::results::ranking::{Concern, concerning, ranked};
 use crate::results::statistics::Statistics;
 use crate::results::{self, statistics};
-use crate::stages::{Findings, Stopwatch, check, store, study, warning_lines};
+use crate::stages::{Findings, Stopwatch, check, splits, store, study, warning_lines};
 use crate::submission::{self, Goal};
 use crate::{anatomy, export};
 
-/// These files hold what `check` and `submit` print.
+/// These files hold what `check`, `splits` and `submit` print.
 pub const CHECK_FILE: &str = "check.txt";
+pub const SPLITS_FILE: &str = "splits.tsv";
 pub const SUMMARY_FILE: &str = "summary.txt";
 
 pub struct StudyDriver;
@@ -56,6 +57,13 @@ impl Driver for StudyDriver {
                 features::export(runner, &workflow, inventory, maps).await
             }
             (Goal::Extract { .. }, Some(participants)) => Err(participants.refuse("extract")),
+            (Goal::Splits { evaluation, model }, None) => {
+                let table =
+                    splits(runner, &workflow, assets, evaluation.as_deref(), model.as_deref())
+                        .await?;
+                store(runner, [(SPLITS_FILE.to_owned(), table.into())], &workflow).await
+            }
+            (Goal::Splits { .. }, Some(participants)) => Err(participants.refuse("splits")),
             (Goal::Check, participants) => {
                 let text = match participants {
                     None => check(runner, &workflow, assets).await?,

@@ -34,6 +34,6 @@ mod results;
 mod stages;
 mod submission;
 
-pub use driver::{CHECK_FILE, SUMMARY_FILE, StudyDriver};
+pub use driver::{CHECK_FILE, SPLITS_FILE, SUMMARY_FILE, StudyDriver};
 pub use executor::StudyExecutor;
 pub use submission::{Goal, Package, package};

@@ -15,8 +15,9 @@ use orchestrator_workflow::Workflow;
 use crate::effects::{self, EffectsPlan};
 use crate::normative::{self, NormativePlan};
 use crate::plan::{EvaluationPlan, SplitFiles, columns};
+use crate::results::outside::{self, OutsideFolds};
 use crate::results::ranking::{Concern, Warning, concerning};
-use crate::results::{Results, learning_curve, statistics, unadapted};
+use crate::results::{Results, learning_curve, splits_table, statistics, unadapted};
 use crate::{anatomy, estimate, evaluate, export};
 
 /// This is what a run has found, before it is written down.
@@ -112,7 +113,10 @@ pub async fn study(
     dataset.excluded.sort();
     stopwatch.lap("extraction");
 
-    let evaluated = evaluate::run(runner, &dataset, &experiments).await?;
+    let from_outside =
+        OutsideFolds::read(runner, workflow, assets, &dataset.cohort, &experiments).await?;
+    let mut evaluated = evaluate::run(runner, &dataset, &experiments).await?;
+    from_outside.insert_into(&mut evaluated);
     let mut results = Results::of(workflow, &experiments, &evaluated);
     unadapted::add(runner, workflow, &dataset, &splits, &mut results).await?;
     learning_curve::add(runner, workflow, &dataset, &experiments, &mut results).await?;
@@ -138,13 +142,31 @@ pub async fn study(
     )
     .await?;
     results.warnings = [effects_plan.warnings, warnings, results.warnings].concat();
-    let warnings = concerning(Concern::Files, model_warnings);
+    let mut warnings = concerning(Concern::UnknownTraining, outside::warnings(&experiments));
+    warnings.extend(concerning(Concern::Files, model_warnings));
     stopwatch.lap("models");
 
     let (tables, of_tables) = normative::outputs(runner, workflow, &mut dataset).await?;
     models.extend(tables);
     results.warnings.extend(of_tables);
     Ok(Findings { dataset, results, models, patterns, effects, warnings })
+}
+
+/// Returns the table of an evaluation's splits. Only extraction shows who has usable features, so
+/// the features are extracted as in a run.
+pub async fn splits(
+    runner: &dyn Runner,
+    workflow: &Workflow,
+    assets: &Outputs,
+    evaluation: Option<&str>,
+    model: Option<&str>,
+) -> Result<Vec<u8>, Failure> {
+    let narrowed = splits_table::narrowed(workflow, evaluation, model)?;
+    let inventory = features::take_inventory(runner, workflow, assets).await?;
+    let files = SplitFiles::read(runner, &narrowed, assets, &inventory.cohort).await?;
+    let mut dataset = features::extract(runner, workflow, inventory).await?;
+    columns::add_measured_motion(&mut dataset);
+    splits_table::write(&narrowed, &dataset, &files)
 }
 
 pub fn warning_lines(warnings: &[String]) -> String {

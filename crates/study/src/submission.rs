@@ -24,6 +24,8 @@ pub enum Goal {
         /// With a model, the features are those that its steps give.
         model: Option<String>,
     },
+    /// Returns [`SPLITS_FILE`](crate::SPLITS_FILE).
+    Splits { evaluation: Option<String>, model: Option<String> },
     /// Returns the results folder.
     Run,
     /// Returns `predictions.tsv`.

@@ -174,6 +174,11 @@ impl Workflow {
         self.questions_of(uses, |effects| effects.modality == modality)
     }
 
+    /// Lists the models that this program trains, in the workflow's order.
+    pub fn trained_models(&self) -> impl Iterator<Item = &str> + Clone {
+        self.models.iter().filter(|(_, model)| model.is_trained()).map(|(name, _)| name.as_str())
+    }
+
     /// Lists the names that a fusion or an evaluation may refer to: the models and the campaigns.
     fn model_names(&self) -> Vec<&str> {
         self.models.keys().chain(self.campaigns.keys()).map(String::as_str).collect()

@@ -9,7 +9,7 @@ use std::path::PathBuf;
 
 use anyhow::Context;
 use clap::CommandFactory;
-use orchestrator_study::{CHECK_FILE, Goal};
+use orchestrator_study::{CHECK_FILE, Goal, SPLITS_FILE};
 
 use crate::running::{self, Files, RunArgs};
 
@@ -21,7 +21,7 @@ pub enum Command {
         /// The workflow's TOML file.
         workflow: PathBuf,
         #[command(flatten)]
-        venue: RunArgs,
+        run_args: RunArgs,
     },
     /// Write each modality's features as a NumPy array, with tables of its rows and columns.
     Extract {
@@ -37,7 +37,20 @@ pub enum Command {
         #[arg(long)]
         maps: bool,
         #[command(flatten)]
-        venue: RunArgs,
+        run_args: RunArgs,
+    },
+    /// Print who is trained on and who is tested in each split, for training a model of your own.
+    Splits {
+        /// The workflow's TOML file.
+        workflow: PathBuf,
+        /// The evaluation whose splits are printed [default: the only one].
+        #[arg(long, value_name = "NAME")]
+        evaluation: Option<String>,
+        /// The model whose subjects are split [default: the first].
+        #[arg(long, value_name = "NAME")]
+        model: Option<String>,
+        #[command(flatten)]
+        run_args: RunArgs,
     },
     /// Print the JSON Schema of a workflow, with which editors complete and check its keys.
     Schema,
@@ -52,18 +65,23 @@ impl Command {
         let mut output = Vec::new();
         match self {
             Self::Init(init) => init.run()?,
-            Self::Check { workflow, venue } => {
-                let files = venue.run(&workflow, Goal::Check, Files::new())?;
+            Self::Check { workflow, run_args } => {
+                let files = run_args.run(&workflow, Goal::Check, Files::new())?;
                 output.extend(files.get(CHECK_FILE).context("the check returned no text")?);
             }
-            Self::Extract { workflow, out, model, maps, venue } => {
+            Self::Extract { workflow, out, model, maps, run_args } => {
                 running::check_writable(&out)?;
-                let files = venue.run(&workflow, Goal::Extract { maps, model }, Files::new())?;
+                let files = run_args.run(&workflow, Goal::Extract { maps, model }, Files::new())?;
                 running::publish(&files, &out)?;
                 running::note_warnings(&files);
                 for array in files.keys().filter(|path| path.ends_with(".npy")) {
                     writeln!(output, "{}", out.join(array).display())?;
                 }
+            }
+            Self::Splits { workflow, evaluation, model, run_args } => {
+                let files =
+                    run_args.run(&workflow, Goal::Splits { evaluation, model }, Files::new())?;
+                output.extend(files.get(SPLITS_FILE).context("the run returned no splits")?);
             }
             Self::Schema => writeln!(output, "{:#}", orchestrator_workflow::json_schema())?,
             Self::Completions { shell } => {

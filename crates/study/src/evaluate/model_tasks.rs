@@ -74,6 +74,8 @@ impl ModelTasks {
             _ if plan.name == MEDIAN_ONLY => TaskNode::Known(baseline::median_only(subcohort)),
             // An ablation may have dropped the only modality that this subcohort has.
             _ if !is_here(plan) => TaskNode::Known(Vec::new()),
+            // The driver reads these folds from the user's file.
+            Body::Outside { .. } => TaskNode::Known(Vec::new()),
             Body::Learner { .. } => TaskNode::Learner(Box::new(LearnerTasks::plan(
                 dataset, experiment, subcohort, plan,
             ))),

@@ -118,7 +118,10 @@ impl<'a> ExportedModel<'a> {
     fn all(experiments: &'a [Experiment<'a>], evaluated: &'a [Vec<CvWithNull>]) -> Vec<Self> {
         let mut models = IndexMap::new();
         for (experiment, subcohorts) in experiments.iter().zip(evaluated) {
-            if !experiment.is_baseline() && experiment.ablates.is_none() {
+            if !experiment.is_baseline()
+                && !experiment.plan.is_outside()
+                && experiment.ablates.is_none()
+            {
                 let (question, plan) = (experiment.evaluation.question(), &experiment.plan);
                 let describes = [plan.name.as_str()].into();
                 let model = Self { question, plan, experiments: Vec::new(), describes };

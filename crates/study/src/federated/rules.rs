@@ -80,6 +80,12 @@ pub fn problems(workflow: &Workflow, closed: &[String]) -> Problems {
             problems.push(format!("{}: a learning curve trains on small parts of a site, which a site that shares only aggregates does not allow; remove `learning_curve`, or list only the other sites in `sites`", workflow.locate(&["evaluation", name, "learning_curve"])));
         }
     }
+    for (name, _) in workflow.models.iter().filter(|(_, model)| model.predictions.is_some()) {
+        problems.push(format!(
+            "{}: predictions from outside cannot be scored where a site shares only aggregates; remove the model",
+            workflow.locate(&["model", name, "predictions"])
+        ));
+    }
     for (name, evaluation) in crossing(workflow, closed) {
         let sites = closed.iter().filter(|site| evaluation.involves(site)).collect_vec();
         let since = format!(

@@ -65,6 +65,7 @@ pub trait Available: Sync {
                 members.iter().any(|member| self.admits(member, subject))
             }
             Body::Late { members, .. } => members.iter().all(|member| self.admits(member, subject)),
+            Body::Outside { splits_of, .. } => self.admits(splits_of, subject),
             Body::Learner { .. } => {
                 self.has_features(plan, subject)
                     && lacking(plan, &self.cohort().subjects[subject]).is_none()
@@ -90,6 +91,7 @@ pub trait Available: Sync {
                     .flat_map(|member| self.without_covariates(member, subjects))
                     .collect();
             }
+            Body::Outside { splits_of, .. } => return self.without_covariates(splits_of, subjects),
             Body::Learner { branches, .. } => branches,
         };
         let modalities: Vec<&str> =

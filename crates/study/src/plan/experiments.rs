@@ -151,10 +151,10 @@ impl<'a> EvaluationPlan<'a> {
                 &subjects,
                 files,
             );
-            let whole = Experiment {
-                subcohorts,
-                ..experiment(plan.clone(), &subjects, evaluation.permutations)
-            };
+            // A permutation test trains the model again, which only its author could do.
+            let permutations = if plan.is_outside() { 0 } else { evaluation.permutations };
+            let whole =
+                Experiment { subcohorts, ..experiment(plan.clone(), &subjects, permutations) };
             self.review(workflow, &whole, obstacles);
             let parts = if workflow.models.get(&plan.name).is_some_and(|model| model.ablate) {
                 plan.parts()
@@ -204,7 +204,7 @@ impl<'a> EvaluationPlan<'a> {
             text += &format!(
                 "  {name}: {}, {}, up to {fits} fits\n",
                 counted(experiments.len(), "model"),
-                counted(experiments[0].permutations, "permutation")
+                counted(experiments[0].evaluation.permutations, "permutation")
             );
             for experiment in experiments {
                 let subjects = experiment

@@ -11,6 +11,7 @@ mod responses;
 mod review;
 mod split_file;
 mod subcohort;
+mod subject_finder;
 #[cfg(test)]
 pub mod tests;
 
@@ -20,3 +21,4 @@ pub use eligibility::{
 pub use experiments::{EvaluationPlan, Experiment};
 pub use split_file::SplitFiles;
 pub use subcohort::{Subcohort, groups_of};
+pub use subject_finder::SubjectFinder;

@@ -2,12 +2,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use itertools::Itertools;
 use orchestrator_tables::{Table, casefold_code, quote_some};
 use orchestrator_task::kind::output;
 use orchestrator_task::{Failure, Outputs, Runner};
 use orchestrator_workflow::Workflow;
-use orchestrator_workflow::cohort::{Cohort, SubjectIndex, bare_id};
+use orchestrator_workflow::cohort::{Cohort, SubjectIndex};
+
+use super::SubjectFinder;
 
 /// These are keyed by the path that evaluations give.
 #[derive(Default)]
@@ -48,52 +49,20 @@ impl SplitFiles {
 
 impl SplitFile {
     fn of(name: &str, table: &Table, cohort: &Cohort) -> Result<Self, Failure> {
-        let id = table
-            .find("participant_id")
-            .map_or_else(|| table.column("id"), Ok)
-            .map_err(Failure::input)?;
-        let fold_column = table.column("fold").map_err(Failure::input)?;
-        let (site, repeat) = (table.find("site"), table.find("repeat"));
-        for (row, column) in
-            table.rows().cartesian_product([Some(id), Some(fold_column), site, repeat])
-        {
-            column.map_or(Ok(()), |column| row.check(column)).map_err(Failure::input)?;
-        }
+        let finder = SubjectFinder::new(table, cohort)?;
+        let (fold_column, repeat) =
+            (table.column("fold").map_err(Failure::input)?, table.find("repeat"));
         for column in std::iter::once(fold_column).chain(repeat) {
+            table.rows().try_for_each(|row| row.check(column)).map_err(Failure::input)?;
             refuse_stray_cells(table, column)?;
         }
         let (fold_numbers, repeat_numbers) =
             (numbering(table, Some(fold_column)), numbering(table, repeat));
-        let mut by_id: BTreeMap<String, Vec<SubjectIndex>> = BTreeMap::new();
-        for (index, subject) in cohort.indexed() {
-            by_id.entry(bare_id(&subject.id)).or_default().push(index);
-        }
         let mut repeats: BTreeMap<Option<usize>, BTreeMap<SubjectIndex, Option<usize>>> =
             BTreeMap::new();
         for row in table.rows() {
             let wrong = |cause: String| Failure::input(format!("{name}:{}: {cause}", row.line()));
-            let mut meant = by_id.get(&bare_id(row.text(id))).cloned().unwrap_or_default();
-            meant.retain(|&subject| {
-                site.is_none_or(|site| {
-                    casefold_code(row.text(site)) == casefold_code(&cohort.subjects[subject].site)
-                })
-            });
-            if meant.len() > 1
-                && meant.iter().any(|&subject| cohort.subjects[subject].id == row.text(id))
-            {
-                meant.retain(|&subject| cohort.subjects[subject].id == row.text(id));
-            }
-            let subject = match meant[..] {
-                [] => continue,
-                [subject] => subject,
-                _ => {
-                    return Err(wrong(format!(
-                        "`{}` fits {} subjects; add a `site` column, and spell ids as the cohort does",
-                        row.text(id),
-                        meant.len()
-                    )));
-                }
-            };
+            let Some(subject) = finder.find(&row)? else { continue };
             let number = row.value(fold_column).map(|text| fold_numbers[text]);
             let repeat =
                 repeat.and_then(|repeat| row.value(repeat)).map(|text| repeat_numbers[text]);
@@ -105,7 +74,7 @@ impl SplitFile {
             {
                 return Err(wrong(format!(
                     "`{}` is in two folds; keep one row for it, or tell the rows apart with a `repeat` column",
-                    row.text(id)
+                    finder.id(&row)
                 )));
             }
         }

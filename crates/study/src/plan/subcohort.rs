@@ -237,6 +237,7 @@ impl Drafter<'_> {
             Body::Late { members, .. } => {
                 members.iter().flat_map(|member| self.pattern(member, subject)).collect()
             }
+            Body::Outside { splits_of, .. } => self.pattern(splits_of, subject),
             Body::Learner { .. } => vec![self.available.admits(plan, subject)],
         }
     }

@@ -73,6 +73,7 @@ pub fn command(goal: &Goal) -> &'static str {
     match goal {
         Goal::Check => "check",
         Goal::Extract { .. } => "extract",
+        Goal::Splits { .. } => "splits",
         Goal::Run => "submit",
         Goal::Predict(_) => "predict",
     }
@@ -265,6 +266,9 @@ fn conditions(all: &Conditions) -> impl Iterator<Item = String> {
 
 fn model(plan: &Plan) -> String {
     let name = &plan.name;
+    if plan.is_outside() {
+        return format!("Model {name:?} scores predictions that the researcher made elsewhere.");
+    }
     let Body::Learner { branches, space: recipe } = &plan.body else {
         return format!("Model {name:?} combines {}.", quoted(plan.parts(), " and "));
     };

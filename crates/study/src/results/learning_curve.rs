@@ -49,7 +49,7 @@ pub async fn add(
             Some(LearningCurve::Models(models)) => models.contains(model),
             Some(LearningCurve::Leading(false)) | None => false,
         };
-        if !is_wanted {
+        if !is_wanted || experiment.plan.is_outside() {
             continue;
         }
         let whole = training_sets(std::slice::from_ref(experiment));

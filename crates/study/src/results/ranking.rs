@@ -7,6 +7,8 @@ use itertools::Itertools;
 pub enum Concern {
     /// The scores of a leading model follow a confound.
     Confound,
+    /// Some predictions were made outside the program, so a leak cannot be ruled out.
+    UnknownTraining,
     /// The results lack a whole site.
     AbsentSite,
     /// Those who were analysed were selected in a way that tracks the diagnosis.

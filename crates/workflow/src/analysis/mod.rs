@@ -87,13 +87,19 @@ pub fn columns(workflow: &Workflow) -> Keyed {
     found
 }
 
-/// Returns the files beside the workflow that evaluations read.
+/// Lists the files beside the workflow that evaluations and models read.
 pub fn assets(workflow: &Workflow) -> Keyed {
-    let key = |name: &str| ["evaluation", name, "splits"].map(str::to_owned).into();
-    workflow
+    let splits = workflow
         .evaluations
         .iter()
-        .filter_map(|(name, evaluation)| Some((key(name), evaluation.splits.clone()?)))
+        .map(|(name, own)| (["evaluation", name, "splits"], &own.splits));
+    let predictions = workflow
+        .models
+        .iter()
+        .map(|(name, own)| (["model", name, "predictions"], &own.predictions));
+    splits
+        .chain(predictions)
+        .filter_map(|(key, path)| Some((crate::key(&key), path.clone()?)))
         .collect()
 }
 

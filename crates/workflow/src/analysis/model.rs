@@ -35,6 +35,20 @@ pub struct Model {
     /// turn.
     #[serde(default)]
     pub ablate: bool,
+    /// A table beside the workflow, of predictions that were made outside this program. It stands
+    /// in place of all the keys above.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub predictions: Option<String>,
+    /// The model on whose subjects and splits the `predictions` were made. The default is the first.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub splits_of: Option<String>,
+}
+
+impl Model {
+    /// Returns whether this program trains the model. Other blocks lend steps or hold predictions.
+    pub fn is_trained(&self) -> bool {
+        self.fusion.is_some() || !self.learner.is_empty()
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

@@ -25,6 +25,14 @@ pub fn check(
         "",
         format!("`{name}` is the name of a baseline; rename the model"),
     );
+    if model.predictions.is_some() {
+        return check_outside(workflow, name, model, block);
+    }
+    block.refuse(
+        model.splits_of.is_some(),
+        "splits_of",
+        "only a model with `predictions` takes `splits_of`; remove it",
+    );
     block.refers("modality", "modality", &model.modality, modalities);
     for (place, step) in model.steps.iter().enumerate() {
         step.problems()
@@ -94,6 +102,43 @@ pub fn check(
             block.refuse(size <= 1.0 && !space.has_range(), "search", "there is nothing to search; give a hyperparameter a list or a range, or remove `search`");
         }
     }
+}
+
+fn check_outside(workflow: &Workflow, name: &str, model: &Model, block: &mut Block) {
+    for (key, given) in [
+        ("modality", !model.modality.is_empty()),
+        ("steps", !model.steps.is_empty()),
+        ("learner", !model.learner.is_empty()),
+        ("fusion", model.fusion.is_some()),
+        ("threshold", model.threshold != Default::default()),
+        ("search", model.search != SearchKind::Grid),
+        ("evaluations", model.evaluations.is_some()),
+        ("ablate", model.ablate),
+    ] {
+        block.refuse(
+            given,
+            key,
+            format!(
+                "a model with `predictions` is not trained here, so it takes no `{key}`; remove it"
+            ),
+        );
+    }
+    let trained: Vec<&str> = workflow.trained_models().collect();
+    match &model.splits_of {
+        Some(other) if !trained.contains(&other.as_str()) => {
+            let remedy = crate::suggest(other, trained.iter().copied());
+            block.note("splits_of", format!("no model `{other}` is trained here; {remedy}"));
+        }
+        _ => block.refuse(
+            trained.is_empty(),
+            "predictions",
+            "predictions are scored on the splits of a model that is trained here; add one",
+        ),
+    }
+    let fusions = workflow.models.values().filter_map(|other| other.fusion.as_ref());
+    let mut members =
+        fusions.flat_map(Fusion::members).chain(workflow.campaigns.values().flatten());
+    block.refuse(members.any(|member| member == name), "predictions", "predictions from outside have no inner loop, so they cannot join a fusion or a campaign; give them a plain block");
 }
 
 fn check_fusion(

@@ -31,6 +31,11 @@ pub enum Body {
         rule: FusionRule,
         threshold: Threshold,
     },
+    /// A file holds the predictions, which were made on the subjects and splits of another model.
+    Outside {
+        file: String,
+        splits_of: Box<Plan>,
+    },
 }
 
 /// One list of a search space's steps starts from these features.
@@ -70,7 +75,7 @@ impl Plan {
             let complete = workflow
                 .models
                 .iter()
-                .filter(|(_, model)| model.fusion.is_some() || !model.learner.is_empty());
+                .filter(|(_, model)| model.is_trained() || model.predictions.is_some());
             return complete.map(|(name, _)| name).chain(campaigns).map(String::as_str).collect();
         };
         let with_members = |name: &'a String| {
@@ -81,6 +86,11 @@ impl Plan {
     }
 
     fn from_model(workflow: &Workflow, name: &str, model: &Model) -> Self {
+        let lender = model.splits_of.as_deref().or(workflow.trained_models().next());
+        if let Some((file, lender)) = model.predictions.clone().zip(lender) {
+            let body = Body::Outside { file, splits_of: Box::new(Self::of(workflow, lender)) };
+            return Self { name: name.to_owned(), body };
+        }
         let body = match (&model.fusion, model.fusion.as_ref().and_then(rule)) {
             (Some(fusion), Some(rule)) => {
                 let members =
@@ -103,6 +113,10 @@ impl Plan {
         Self { name: name.to_owned(), body }
     }
 
+    pub fn is_outside(&self) -> bool {
+        matches!(self.body, Body::Outside { .. })
+    }
+
     /// Returns the members, branches or modalities that the model combines.
     pub fn parts(&self) -> Vec<&str> {
         match &self.body {
@@ -115,6 +129,7 @@ impl Plan {
             Body::Learner { branches, .. } => {
                 branches[0].modalities.iter().map(String::as_str).collect()
             }
+            Body::Outside { .. } => Vec::new(),
         }
     }
 
@@ -131,6 +146,7 @@ impl Plan {
                 space.preparation.branches.remove(part);
             }
             Body::Learner { branches, .. } => drop(branches[0].modalities.remove(part)),
+            Body::Outside { .. } => {}
         }
         Self { name: format!("{}-without-{}", self.name, self.parts()[part]), body }
     }
@@ -147,6 +163,7 @@ impl Plan {
             self.descendants().into_iter().chain([self]).flat_map(|plan| match &plan.body {
                 Body::Learner { space, .. } => space.targets().collect(),
                 Body::Late { rule, .. } => vec![(rule.kind(), rule.targets())],
+                Body::Outside { .. } => Vec::new(),
             });
         methods
             .filter(|(_, targets)| !targets.contains(&target))
@@ -160,6 +177,7 @@ impl Plan {
         match &self.body {
             Body::Learner { .. } => vec![self],
             Body::Late { members, .. } => members.iter().flat_map(Self::learners).collect(),
+            Body::Outside { .. } => Vec::new(),
         }
     }
 
@@ -167,7 +185,7 @@ impl Plan {
     pub fn leaves(&self) -> Vec<(&[Branch], &SearchSpace)> {
         let leaves = self.learners().into_iter().filter_map(|plan| match &plan.body {
             Body::Learner { branches, space } => Some((&branches[..], space)),
-            Body::Late { .. } => None,
+            Body::Late { .. } | Body::Outside { .. } => None,
         });
         leaves.collect()
     }

@@ -49,7 +49,7 @@ pub fn describe(page: &mut Page, results: &Results, models: &[&str]) -> String {
         }
         let with_modalities = models.iter().map(|&name| {
             match texts(&workflow["models"][name]["modality"]).collect_vec() {
-                own if own == [name] => format!("`{name}`"),
+                own if own.is_empty() || own == [name] => format!("`{name}`"),
                 own => format!("`{name}` (on {})", names(own)),
             }
         });
@@ -65,6 +65,10 @@ pub fn describe(page: &mut Page, results: &Results, models: &[&str]) -> String {
 fn recipe(page: &mut Page, results: &Results, name: &str) -> String {
     let (model, wordings) =
         (&results.workflow()["models"][name], &results.run["methods"]["models"][name]);
+    if model["predictions"].is_string() {
+        return "the predictions were made with other software on the same splits, and the program \
+                cannot vouch for their training".to_owned();
+    }
     let fusion = model["fusion"].is_object().then(|| {
         let joint = if model["fusion"]["kind"] == "best" { "among" } else { "over" };
         let rule = phrase(page, &wordings["fusion"], &model["fusion"], "the fusion ");
