@@ -17,7 +17,7 @@ const CURVES: [(&str, &str, Colour); 2] = [
 ];
 
 pub fn write(page: &mut Page, results: &Results, evaluation: &Evaluation) -> Result<(), Error> {
-    let (metric, table) = (evaluation.metric, results.table("statistics/learning_curve")?);
+    let (metric, table) = (evaluation.metric, results.table("statistics/learning_curve.tsv")?);
     let rows = table.matching(&[("evaluation", evaluation.name), ("metric", metric.column)]);
     let models = rows.iter().map(|row| row.text("model")).unique().collect_vec();
     let curves = CURVES.iter().filter(|(by, ..)| rows.iter().any(|row| row.text("by") == *by));

@@ -37,7 +37,7 @@ pub fn answers(results: &Results) -> Result<Vec<Answer>, Error> {
 }
 
 fn read(results: &Results, name: &str, table: &str) -> Result<Records, Error> {
-    results.table(&format!("normative/{}/{table}", file_name(name)))
+    results.table(&format!("normative/{}/{table}.tsv", file_name(name)))
 }
 
 /// Returns the share of a row's z-scores that lie in either tail.
