@@ -6,6 +6,8 @@ is that of its fit alone, on a few features, and is extrapolated to all of them.
 
 import time
 from collections.abc import Callable
+from functools import partial
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -70,9 +72,18 @@ def covariates(bench: Bench) -> None:
         if bench.wants(title := f"spline ComBat, {cohort.title}"):
             model = f'[model.m]\nmodality = "m0"\nsteps = [{{ kind = "combat", {COVARIATES} }}]\n'
             workflow = cohort.write(bench.folder / "data", model)
-            command = ["extract", workflow, "--model", "m", "--out", bench.folder / "features"]
+            command: list[str | Path] = [
+                "extract",
+                workflow,
+                "--model",
+                "m",
+                "--out",
+                bench.folder / "features",
+            ]
             ours = bench.launch(command, cohort.site_names, ["--threads", "1"], cached=False)
-            bench.compare(title, ours.cpu, {"neuroHarmonize": lambda: neuroharmonize(cohort)})
+            bench.compare(title, ours.cpu, {"neuroHarmonize": partial(neuroharmonize, cohort)})
         if bench.wants(title := f"normative table of ten folds, {cohort.title}"):
-            ours = bench.submit(cohort, f'[normative.n]\nmodality = "m0"\non = "all"\n{COVARIATES}\n')
-            bench.compare(title, ours.cpu, {"PCNtoolkit, one fit": lambda: pcntoolkit(cohort)})
+            ours = bench.submit(
+                cohort, f'[normative.n]\nmodality = "m0"\non = "all"\n{COVARIATES}\n'
+            )
+            bench.compare(title, ours.cpu, {"PCNtoolkit, one fit": partial(pcntoolkit, cohort)})

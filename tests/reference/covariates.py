@@ -90,7 +90,9 @@ def main() -> None:
         residualize(["spline(age, df = 6)"], at_quantiles(people, train, 7)),
         residualize(["spline(age, knots = [10, 25, 45, 70])*sex"], f"{given} * sex"),
         residualize(["age*sex", "age^2", "age^2:sex"], "(age + I(age**2)) * sex"),
-        residualize(["age:site", "log(icv)", "icv^-1:age"], "age:C(site) + np.log(icv) + I(age/icv)"),
+        residualize(
+            ["age:site", "log(icv)", "icv^-1:age"], "age:C(site) + np.log(icv) + I(age/icv)"
+        ),
         (
             f'kind = "residualize", {curved}, on = "controls"',
             residuals(f"{of_controls} + sex", people, x, controls),

@@ -179,7 +179,8 @@ fn levels(covariate: &Covariate) -> Categories {
         Covariate::Numeric(values) => values,
     };
     let mut edges = values.iter().copied().sorted_by(f64::total_cmp).dedup().collect_vec();
-    if edges.len() > BAND_EDGES.len() + 1 {
+    let is_banded = edges.len() > BAND_EDGES.len() + 1;
+    if is_banded {
         edges = quantiles(values, BAND_EDGES).into_iter().flatten().collect();
     }
     let codes = values.iter().map(|value| edges.partition_point(|edge| edge < value)).collect_vec();
@@ -187,7 +188,10 @@ fn levels(covariate: &Covariate) -> Categories {
         let own =
             values.iter().zip(&codes).filter(|(_, code)| **code == band).map(|(&value, _)| value);
         let (low, high) = own.minmax().into_option().unwrap_or_default();
-        [low, high].map(|value| format_number(rounded(value))).iter().dedup().join(" to ")
+        // A band's ends are single people's values, so they are given to three digits only.
+        let short =
+            |value: f64| format!("{value:.2e}").parse().ok().filter(|_| is_banded).unwrap_or(value);
+        [low, high].map(|value| format_number(short(value))).iter().dedup().join(" to ")
     };
     Categories { names: (0..=edges.len()).map(name).collect(), codes }
 }
