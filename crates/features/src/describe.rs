@@ -56,6 +56,18 @@ impl CohortInventory {
     }
 
     fn classes(&self, question: &str) -> String {
+        let has_classes = self.cohort.subjects.iter().any(|own| own.label(question).is_some());
+        if question.is_empty()
+            && !has_classes
+            && self.cohort.subjects.iter().all(|own| own.group.is_none())
+        {
+            let sites = self.cohort.subjects.iter().map(|own| &own.site).dedup().count();
+            let subjects = orchestrator_tables::counted(self.cohort.subjects.len(), "subject");
+            return format!(
+                "Cohort\n  {subjects} at {}\n",
+                orchestrator_tables::counted(sites, "site")
+            );
+        }
         let row = |name: &str, subjects: &[Subject]| {
             let counts = [Class::Case, Class::Control, Class::Other].map(|class| {
                 count(subjects.iter().map(|subject| &subject.classes), question, class)
@@ -160,7 +172,12 @@ fn count<'a>(
 }
 
 /// The first `text_columns` are aligned left, and the rest right. Nothing if there are no rows.
-fn table(title: &str, header: &[&str], text_columns: usize, mut rows: Vec<Vec<String>>) -> String {
+pub(crate) fn table(
+    title: &str,
+    header: &[&str],
+    text_columns: usize,
+    mut rows: Vec<Vec<String>>,
+) -> String {
     if rows.is_empty() {
         return String::new();
     }

@@ -9,6 +9,7 @@ mod column_map;
 mod context;
 mod dataset;
 mod describe;
+mod describe_targets;
 mod export;
 mod extraction;
 mod freesurfer;

@@ -27,7 +27,7 @@ pub enum Scheme {
 pub struct Evaluation<'a> {
     pub name: &'a str,
     pub scheme: Scheme,
-    /// This is empty for the cohort's own question.
+    /// The name of the contrast or the target, which is empty for the cohort's own question.
     pub contrast: &'a str,
     pub target: Target<'a>,
     /// This is what was tuned and tested.
@@ -121,7 +121,7 @@ impl<'a> Evaluation<'a> {
                     "within-site" => Scheme::WithinSite,
                     _ => Scheme::Unknown,
                 },
-                contrast: setting("contrast"),
+                contrast: ran["target"]["name"].as_str().unwrap_or(setting("contrast")),
                 metric: target.metric(setting("metric")).ok_or_else(unknown)?,
                 target,
                 permutations: ran["permutations"].as_u64().unwrap_or(0) as usize,
@@ -196,8 +196,20 @@ impl<'a> Evaluation<'a> {
         by_test.or_else(|| {
             let mut metrics = [self.metric].into_iter().chain(self.target.metrics());
             let metric = metrics.find(|metric| metric.chance.is_some())?;
+            let metric =
+                if self.target.lets_site_earn(metric) { self.adjusted_metric() } else { metric };
             Some(self.interval(model, metric)?[0] > metric.chance?)
         })
+    }
+
+    /// The metric of the score that is left beyond the confounds.
+    pub fn adjusted_metric(&self) -> Metric {
+        let column = match self.target {
+            Target::TwoClasses { .. } => self.metric.column,
+            Target::Classes(_) => "auc",
+            Target::Number(_) => "r",
+        };
+        self.target.metric(column).unwrap_or(self.metric)
     }
 
     /// The score that figures compare with: chance, or for an error the first baseline's.

@@ -113,7 +113,7 @@ impl<'a> Target<'a> {
     /// Returns the scores that mix the sites.
     pub fn pooled_metrics(&self) -> Vec<Metric> {
         match self {
-            Self::Number(_) => Vec::new(),
+            Self::Number(_) => vec![Metric::new("pooled_r", "pooled correlation", "Pooled r")],
             _ => vec![
                 Metric::new(
                     "pooled_balanced_accuracy",
@@ -128,6 +128,11 @@ impl<'a> Target<'a> {
     /// Returns the metric that a workflow spells so.
     pub fn metric(&self, spelling: &str) -> Option<Metric> {
         self.metrics().into_iter().find(|metric| metric.column == spelling.replace('-', "_"))
+    }
+
+    /// Tells whether knowing the site can raise a score: it tells which classes are absent there.
+    pub fn lets_site_earn(&self, metric: Metric) -> bool {
+        matches!(self, Self::Classes(_)) && metric.column != "auc"
     }
 
     /// Returns a short name for a table's cell.

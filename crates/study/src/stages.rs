@@ -68,7 +68,12 @@ pub async fn check(
     anatomy::check(runner, workflow, assets).await?;
     let files = SplitFiles::read(runner, workflow, assets, &inventory.cohort).await?;
     let mut evaluation_plan = EvaluationPlan::of(workflow, &inventory, &files)?;
-    let mut text = format!("{}\n{}", inventory.describe(), evaluation_plan.describe());
+    let mut text = format!(
+        "{}{}\n{}",
+        inventory.describe(),
+        inventory.describe_targets(workflow),
+        evaluation_plan.describe()
+    );
     let effects_plan = EffectsPlan::of(workflow, &inventory)?;
     text += &effects_plan.describe();
     for table in NormativePlan::all(workflow, &inventory)? {

@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::analysis::{Block, List, MOST_PERMUTATIONS};
-use crate::data::Source;
+use crate::data::{Source, TargetBlock};
 use crate::images::ImageModality;
 use crate::{Keyed, Workflow};
 
@@ -19,9 +19,13 @@ pub struct Effects {
     /// The `[contrast.NAME]` whose classes are compared. By default they are the cohort's.
     #[serde(default)]
     pub contrast: Option<String>,
-    /// A numeric column of the cohort, whose effect is estimated in place of the classes'.
+    /// A `[target.NAME]` that is a number, or a numeric column of the cohort, whose effect is estimated
+    /// in place of the classes'.
     #[serde(default)]
     pub target: Option<String>,
+    /// The block that `target` named. The loader fills it in, and puts its column into `target`.
+    #[serde(skip)]
+    pub predicted: Option<TargetBlock>,
     /// The cohort columns, or terms such as `spline(age)`, that the effect is adjusted for. Site is always a term.
     #[serde(default)]
     pub covariates: List<String>,
@@ -110,6 +114,11 @@ impl Effects {
                 format!("`{target}` is the target, so nothing of it would be left; remove it"),
             );
         }
+        block.refuse(
+            self.predicted.as_ref().is_some_and(|own| own.classes.is_some()),
+            "target",
+            "this target has several classes; compare two of them with a `contrast`",
+        );
         block.refuse(
             self.permutations > MOST_PERMUTATIONS,
             "permutations",

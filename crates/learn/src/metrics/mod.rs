@@ -58,6 +58,14 @@ impl Metric {
         }
     }
 
+    /// Returns the metric that can score values whose level a regression has removed.
+    pub fn of_residuals(target: Target) -> Self {
+        match target {
+            Target::TwoClasses | Target::Classes(_) => Self::Auc,
+            Target::Number => Self::R,
+        }
+    }
+
     /// Lists the metrics of a target, in the order of the tables' columns.
     pub fn of(target: Target) -> impl Iterator<Item = Self> + Clone {
         Self::ALL.into_iter().filter(move |metric| target.is_among(metric.targets()))

@@ -82,15 +82,14 @@ impl Confounding {
         let residuals = self.adjustment.residuals(&scaled);
         let products =
             residuals.iter().zip(&self.label_residuals).map(|(a, b)| a * b).collect_vec();
-        // A residual is smaller than its error, by the person's own pull on the fit.
-        let errors = izip!(&self.people, &products, &self.leverages)
-            .map(|(person, product, own)| (person.cluster, product / (1.0 - own).max(1e-6).sqrt()));
-        let clusters = sum_by_cluster(errors.collect());
-        let variance = design_effect * clusters.iter().map(|sum| sum * sum).sum::<f64>();
-        let df = self.adjustment.residual_df().min(clusters.len().saturating_sub(1));
-        let test = Test::student(products.iter().sum::<f64>() / variance.sqrt(), df as f64)?;
-        let tail = test.p_value / 2.0;
-        Some(Test { p_value: if test.statistic > 0.0 { tail } else { 1.0 - tail }, ..test })
+        let clusters = self.people.iter().map(|person| person.cluster);
+        covariance_test(
+            &products,
+            clusters,
+            &self.leverages,
+            self.adjustment.residual_df(),
+            design_effect,
+        )
     }
 
     /// Returns how much each site counts in the score that is left, by site.
@@ -113,4 +112,24 @@ impl Confounding {
         let squares: f64 = self.overlap.iter().map(|weight| weight * weight).sum();
         if sum < 2.0 * LEAST_OVERLAP { 0.0 } else { sum * sum / squares }
     }
+}
+
+/// Makes the one-sided test that the `products` of people's two residuals are above 0 on average.
+/// The residuals come from a regression with these `leverages` and degrees of freedom.
+pub fn covariance_test(
+    products: &[f64],
+    clusters: impl Iterator<Item = usize>,
+    leverages: &[f64],
+    residual_df: usize,
+    design_effect: f64,
+) -> Option<Test> {
+    // A residual is smaller than its error, by the person's own pull on the fit.
+    let errors = izip!(clusters, products, leverages)
+        .map(|(cluster, product, own)| (cluster, product / (1.0 - own).max(1e-6).sqrt()));
+    let clusters = sum_by_cluster(errors.collect());
+    let variance = design_effect * clusters.iter().map(|sum| sum * sum).sum::<f64>();
+    let df = residual_df.min(clusters.len().saturating_sub(1));
+    let test = Test::student(products.iter().sum::<f64>() / variance.sqrt(), df as f64)?;
+    let tail = test.p_value / 2.0;
+    Some(Test { p_value: if test.statistic > 0.0 { tail } else { 1.0 - tail }, ..test })
 }

@@ -70,6 +70,13 @@ fn class_shares(metric: Metric) -> [f64; 2] {
     }
 }
 
+/// Returns the bound of Wilson's interval that lies `z` standard errors from a `share` of `n`.
+pub(super) fn wilson(share: f64, n: f64, z: f64) -> f64 {
+    let prior = z * z;
+    let offset = z * (n * share * (1.0 - share) + prior / 4.0).sqrt();
+    ((n * share + prior / 2.0 + offset) / (n + prior)).clamp(0.0, 1.0)
+}
+
 impl SiteMean {
     /// Returns the mean over the sites that have both classes. `people` are in order of site.
     pub fn of(people: &[Contribution], metric: Metric, sampling: Sampling) -> Option<Self> {
@@ -188,11 +195,8 @@ impl SiteMean {
     /// together. It so holds also for the model that was picked for its score.
     pub fn simultaneous_interval(&self, score: f64, models: usize) -> Interval {
         let z = Normal::standard().inverse_cdf((1.0 + 0.95f64.powf(1.0 / models as f64)) / 2.0);
-        let (n, prior) = (self.effective_size(score), z * z);
-        let half = z * (n * score * (1.0 - score) + prior / 4.0).sqrt();
-        let bound =
-            |offset: f64| ((n * score + prior / 2.0 + offset) / (n + prior)).clamp(0.0, 1.0);
-        Interval { low: bound(-half), high: bound(half) }
+        let [low, high] = [-z, z].map(|z| wilson(score, self.effective_size(score), z));
+        Interval { low, high }
     }
 
     /// Returns the difference between `score` and a half: [`Self::interval`] less a half, and the

@@ -27,6 +27,7 @@ macro_rules! settings {
 pub(crate) mod basis;
 mod batch;
 mod combat;
+mod correlation;
 mod divide;
 mod downsample;
 pub(crate) mod fill;
@@ -55,6 +56,7 @@ use crate::target::Targets;
 use crate::wording::Wording;
 pub(crate) use batch::{Batch, BatchFeatures, Tiles, Training, UnseenRows, Visitor};
 pub use combat::Combat;
+pub use correlation::Correlation;
 pub use divide::Divide;
 pub use downsample::Downsample;
 pub use gaussian_process::GaussianProcess;
@@ -135,6 +137,7 @@ steps! {
     RobustScale = "robust-scale",
     Pca = "pca",
     RankSum = "rank-sum",
+    Correlation = "correlation",
     NormalizeKernel = "normalize-kernel",
     Downsample = "downsample",
 }

@@ -40,18 +40,9 @@ impl Transformer for RankSum {
     }
 
     fn wording(&self) -> Wording {
-        let p = self
-            .p
-            .as_ref()
-            .map(wording::values)
-            .or(self.keep.is_none().then(|| DEFAULT_P.to_string()));
-        let settings = [
-            p.map(|p| format!("p below {p}")),
-            self.keep.as_ref().map(|keep| format!("at most {} kept", wording::values(keep))),
-        ];
         Wording::new("selected by a rank-sum test")
             .then_if(self.by.is_some(), " within sites")
-            .with(settings.into_iter().flatten())
+            .with(limits(&self.p, &self.keep))
     }
 
     fn numbers_per_feature(&self, _: usize) -> usize {
@@ -66,23 +57,10 @@ impl Transformer for RankSum {
             (crate::target::cases(training.labels()), Vec::with_capacity(training.width()));
         training.sweep(&mut |_, tile| scores.extend(z_scores(tile.view(), &strata, &cases)));
 
-        let p = self.p.as_ref().map(|p| *p.get()).or(self.keep.is_none().then_some(DEFAULT_P));
-        let critical = p.filter(|&p| p < 1.0).map_or(f64::NEG_INFINITY, |p| SQRT_2 * erfc_inv(p));
+        let critical =
+            level(&self.p, &self.keep).map_or(f64::NEG_INFINITY, |p| SQRT_2 * erfc_inv(p));
         let passing = scores.iter().filter(|&&z| z > critical).count();
-        let count = passing.min(self.keep.as_ref().map_or(usize::MAX, |keep| *keep.get())).max(1);
-        let mut kept: Vec<usize> = (0..scores.len()).collect();
-        if count < kept.len() {
-            kept.select_nth_unstable_by(count, |&a, &b| {
-                scores[b].total_cmp(&scores[a]).then(a.cmp(&b))
-            });
-            kept.truncate(count);
-            kept.sort_unstable();
-        }
-        let selection = KeptFeatures { width: scores.len(), kept };
-        Ok(Some(FittedStep {
-            rule: StepRule::KeptFeatures(selection),
-            parameters: Parameters::None,
-        }))
+        Ok(Some(KeptFeatures::highest(&scores, passing, &self.keep)))
     }
 
     fn seconds(&self) -> f64 {
@@ -98,17 +76,32 @@ impl Transformer for RankSum {
     }
 
     fn problems(&self) -> Problems {
-        let level = "give a p-value above 0 and at most 1";
-        let p = self.p.iter().filter_map(|p| outside("p", p, |&p| 0.0 < p && p <= 1.0, level));
-        let keep =
-            self.keep.iter().filter_map(|k| outside("keep", k, |&k| k > 0, "keep 1 or more"));
-        p.chain(keep).collect()
+        problems(&self.p, &self.keep)
     }
 
     fn axes(&mut self, visit: &mut dyn FnMut(&'static str, &mut dyn Axis)) {
         self.p.iter_mut().for_each(|p| visit("p", p));
         self.keep.iter_mut().for_each(|keep| visit("keep", keep));
     }
+}
+
+/// Returns the p-value that a feature must be below, if there is one.
+pub(super) fn level(p: &Option<Hyper<f64>>, keep: &Option<Hyper<usize>>) -> Option<f64> {
+    p.as_ref().map(|p| *p.get()).or(keep.is_none().then_some(DEFAULT_P)).filter(|&p| p < 1.0)
+}
+
+/// Words the limits of a filter.
+pub(super) fn limits(p: &Option<Hyper<f64>>, keep: &Option<Hyper<usize>>) -> Vec<String> {
+    let p = p.as_ref().map(wording::values).or(keep.is_none().then(|| DEFAULT_P.to_string()));
+    let keep = keep.as_ref().map(|keep| format!("at most {} kept", wording::values(keep)));
+    p.map(|p| format!("p below {p}")).into_iter().chain(keep).collect()
+}
+
+pub(super) fn problems(p: &Option<Hyper<f64>>, keep: &Option<Hyper<usize>>) -> Problems {
+    let level = "give a p-value above 0 and at most 1";
+    let p = p.iter().filter_map(|p| outside("p", p, |&p| 0.0 < p && p <= 1.0, level));
+    let keep = keep.iter().filter_map(|k| outside("keep", k, |&k| k > 0, "keep 1 or more"));
+    p.chain(keep).collect()
 }
 
 /// Returns the absolute z of each column, which is minus infinity for one with no variance.
@@ -177,6 +170,28 @@ pub struct KeptFeatures {
     pub width: usize,
     /// These are in ascending order.
     pub kept: Vec<usize>,
+}
+
+impl KeptFeatures {
+    /// Returns the step that keeps the `passing` features with the highest `scores`, at most `keep`
+    /// of them and at least one.
+    pub(super) fn highest(
+        scores: &[f64],
+        passing: usize,
+        keep: &Option<Hyper<usize>>,
+    ) -> FittedStep {
+        let count = passing.min(keep.as_ref().map_or(usize::MAX, |keep| *keep.get())).max(1);
+        let mut kept: Vec<usize> = (0..scores.len()).collect();
+        if count < kept.len() {
+            kept.select_nth_unstable_by(count, |&a, &b| {
+                scores[b].total_cmp(&scores[a]).then(a.cmp(&b))
+            });
+            kept.truncate(count);
+            kept.sort_unstable();
+        }
+        let rule = StepRule::KeptFeatures(Self { width: scores.len(), kept });
+        FittedStep { rule, parameters: Parameters::None }
+    }
 }
 
 impl Transform for KeptFeatures {

@@ -43,6 +43,10 @@ pub struct Results {
     pub unadapted: Records,
     pub clinical: Records,
     pub subgroups: Records,
+    pub calibration: Records,
+    pub gap: Records,
+    pub class_confusion: Records,
+    pub class_scores: Records,
     reader: Reader,
 }
 
@@ -130,6 +134,10 @@ impl Results {
             unadapted: reader.table("statistics/unadapted.tsv")?,
             clinical: reader.table("statistics/clinical.tsv")?,
             subgroups: reader.table("statistics/subgroups.tsv")?,
+            calibration: reader.table("statistics/calibration.tsv")?,
+            gap: reader.table("statistics/gap.tsv")?,
+            class_confusion: reader.table("statistics/class_confusion.tsv")?,
+            class_scores: reader.table("statistics/class_scores.tsv")?,
             reader,
         };
         if results.run["format"].as_u64() > Some(FORMAT) {

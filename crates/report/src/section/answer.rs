@@ -29,7 +29,7 @@ impl Answer {
         let Some(score) = evaluation.score(evaluation.leader()) else {
             let why = match evaluation.target {
                 Target::Number(_) => "no site had enough people to test",
-                _ => "no site was tested on every class",
+                _ => "no site was tested on two classes",
             };
             let finding =
                 format!("The model `{}` has no score, because {why}.", evaluation.leader().name);
@@ -38,6 +38,7 @@ impl Answer {
         let finding = [
             verdict(results, evaluation).map(str::to_owned),
             Some(headline(results, evaluation, score)),
+            super::number::errors(results, evaluation),
             beyond_confounds(results, evaluation),
         ];
         let context =
@@ -137,6 +138,10 @@ fn beyond_confounds(results: &Results, evaluation: &Evaluation) -> Option<String
     };
     let left = match row.number("score") {
         None => "too few people are alike in these to say what score is left".to_owned(),
+        score if !matches!(evaluation.target, Target::TwoClasses { .. }) => {
+            let metric = evaluation.adjusted_metric();
+            format!("with these removed, its {} is {}", metric.name, metric.print(score, None))
+        }
         score => format!("with these balanced, it scores {}", evaluation.metric.print(score, None)),
     };
     let corrected = if evaluation.leader_was_picked() { "corrected " } else { "" };
@@ -150,6 +155,9 @@ fn beyond_confounds(results: &Results, evaluation: &Evaluation) -> Option<String
 fn adaptation(results: &Results, evaluation: &Evaluation) -> Option<String> {
     let how = match evaluation.leader().headline.summary.text("new_site") {
         "adapt" => "adapted on its own scans, without their labels",
+        "calibrate" if matches!(evaluation.target, Target::Number(_)) => {
+            "given its level by the known values of some of its people"
+        }
         "calibrate" => "adapted on its own scans, and calibrated on some of its controls",
         _ => return None,
     };
@@ -182,7 +190,11 @@ fn reservations(results: &Results, evaluation: &Evaluation) -> Vec<String> {
             "Each score is a mean over {}{}{}.",
             counted(sites.len(), "site"),
             if evaluation.weighs_sites { ", weighted by their size" } else { "" },
-            if metric.is_error { "" } else { ", so recognising the scanner earns nothing" }
+            if metric.is_error || evaluation.target.lets_site_earn(metric) {
+                ""
+            } else {
+                ", so recognising the scanner earns nothing"
+            }
         ));
     }
     let interval = evaluation.interval(leader, metric);

@@ -6,6 +6,7 @@ use crate::evaluation::Evaluation;
 use crate::page::{Page, Table};
 use crate::results::Record;
 use crate::results::Results;
+use crate::target::Target;
 use crate::text::{
     UNDEFINED, capitalised, count, fixed, listed, names, p_statement, p_value, percent, significant,
 };
@@ -20,16 +21,19 @@ pub fn write(page: &mut Page, results: &Results, evaluation: &Evaluation) {
 }
 
 fn beyond_confounds(page: &mut Page, evaluation: &Evaluation, rows: &[Record]) {
-    let metric = capitalised(evaluation.metric.name);
-    let header = ["Model", "n", "Effective n", &metric, "Once balanced", "p", "p, Bonferroni"];
+    let (scored, is_weighted) =
+        (evaluation.adjusted_metric(), matches!(evaluation.target, Target::TwoClasses { .. }));
+    let (metric, left) =
+        (capitalised(scored.name), if is_weighted { "Once balanced" } else { "Once removed" });
+    let header = ["Model", "n", "Effective n", &metric, left, "p", "p, Bonferroni"];
     let mut table = Table::new(1, header);
     for row in rows {
         let model = evaluation.models.iter().find(|model| model.name == row.text("model"));
         let values = [
             count(row.number("n")),
             fixed(row.number("effective_n"), 0),
-            evaluation.metric.print(model.and_then(|model| evaluation.score(model)), None),
-            evaluation.metric.print(row.number("score"), None),
+            scored.print(model.and_then(|model| model.headline.number(scored.column)), None),
+            scored.print(row.number("score"), None),
             p_value(row.number("p_value")),
             p_value(row.number("p_bonferroni").filter(|_| evaluation.models.len() > 1)),
         ];
@@ -37,13 +41,21 @@ fn beyond_confounds(page: &mut Page, evaluation: &Evaluation, rows: &[Record]) {
     }
     let notes = format!(
         "The p-values test whether a model {} among people with the same site and confounds ({}). \
-         The balanced score weights people so that these say nothing of the target, which leaves as \
-         much information as the effective n would carry. People who lack a confound are left out.{}",
+         {} People who lack a confound are left out.{}",
         evaluation.target.succeeds(),
         names(rows.iter().flat_map(|row| row.text("confounds").split(", ")).unique()),
+        match is_weighted {
+            true =>
+                "The balanced score weights people so that these say nothing of the target, which leaves as much information as the effective n would carry.",
+            false => "The second score is that of what a regression on these leaves.",
+        },
         evaluation.selection(evaluation.featured().len())
     );
     page.table(&[evaluation.name, "beyond-confounds"], table, "Beyond the confounds", &notes);
+}
+
+fn quantity(evaluation: &Evaluation) -> &'static str {
+    if let Target::Number(_) = evaluation.target { "Corrected gaps" } else { "Decision values" }
 }
 
 /// Lists what the tests in `rows` allow for, to follow the word "given".
@@ -108,7 +120,7 @@ fn clinical(page: &mut Page, evaluation: &Evaluation, model: &str, rows: &[Recor
         "Partial correlations given {}. The correction is for the measures that a group has.",
         given(rows)
     );
-    let title = format!("Decision values of `{model}` against clinical measures");
+    let title = format!("{} of `{model}` against clinical measures", quantity(evaluation));
     page.table(&[evaluation.name, "clinical"], table, &title, &notes);
 }
 
@@ -132,7 +144,7 @@ fn subgroups(page: &mut Page, evaluation: &Evaluation, model: &str, rows: &[Reco
             values,
         );
     }
-    let title = format!("Decision values of `{model}` in subgroups");
+    let title = format!("{} of `{model}` in subgroups", quantity(evaluation));
     let notes = format!("The t-tests are given {}; the means are not adjusted.", given(rows));
     page.table(&[evaluation.name, "subgroups"], table, &title, &notes);
 }

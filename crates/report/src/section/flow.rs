@@ -2,6 +2,7 @@
 
 use indexmap::IndexMap;
 use itertools::Itertools;
+use orchestrator_tables::counted;
 
 use crate::chart::flow::{self, Stage};
 use crate::page::Page;
@@ -68,7 +69,8 @@ fn of<'a>(rows: &[Record<'a>], stage: &str) -> Vec<Record<'a>> {
 /// Returns the lines of a stage's box.
 fn count(target: &Target, rows: &[Record], stage: &str, words: &str) -> Vec<String> {
     let (total, parts) = tally(target, &of(rows, stage));
-    vec![format!("{total} {words}"), parts]
+    let parts = matches!(target, Target::TwoClasses { .. }).then_some(parts);
+    [format!("{total} {words}")].into_iter().chain(parts).collect()
 }
 
 /// Returns the total of `rows`, and its parts in words.
@@ -81,7 +83,13 @@ fn tally(target: &Target, rows: &[Record]) -> (f64, String) {
     };
     (
         parts.iter().map(|part| part.0).sum(),
-        parts.iter().filter(|part| part.0 > 0.0).map(word).join(", "),
+        match target {
+            Target::TwoClasses { .. } => {
+                parts.iter().filter(|part| part.0 > 0.0).map(word).join(", ")
+            }
+            // Only cases and controls are counted apart.
+            _ => counted(parts[2].0 as usize, "subject"),
+        },
     )
 }
 

@@ -5,6 +5,7 @@
 
 mod answer;
 mod associations;
+mod classes;
 mod comparisons;
 mod effects;
 mod flow;
@@ -12,6 +13,7 @@ mod learning_curve;
 mod methods;
 mod normative;
 mod null;
+mod number;
 mod participants;
 mod pattern;
 mod performance;
@@ -116,13 +118,16 @@ pub fn report(results: &Results) -> Result<(Page, String), Error> {
 
 fn answers(results: &Results, evaluations: &[Evaluation], analyses: &[Effects]) -> Vec<Answer> {
     let of_model = evaluations.first().map(|first| Answer::of_model(results, first));
-    of_model.into_iter().chain(effects::answers(analyses)).collect()
+    let of_gap = evaluations.first().and_then(|first| number::gap_answer(results, first));
+    of_model.into_iter().chain(of_gap).chain(effects::answers(analyses)).collect()
 }
 
 fn leading_model<'a>(page: &mut Page, results: &Results, evaluation: &'a Evaluation<'a>) {
     sites::of_leader(page, evaluation);
-    if let Target::TwoClasses { .. } = evaluation.target {
-        two_classes::of_leader(page, results, evaluation);
+    match evaluation.target {
+        Target::TwoClasses { .. } => two_classes::of_leader(page, results, evaluation),
+        Target::Classes(_) => classes::of_leader(page, results, evaluation),
+        Target::Number(_) => number::of_leader(page, results, evaluation),
     }
     performance::figure(page, evaluation);
 }
@@ -143,8 +148,10 @@ fn in_detail<'a>(
     sites::write(page, evaluation);
     page.subheading("Chance");
     null::write(page, results, evaluation);
-    if let Target::TwoClasses { .. } = evaluation.target {
-        two_classes::in_detail(page, results, evaluation);
+    match evaluation.target {
+        Target::TwoClasses { .. } => two_classes::in_detail(page, results, evaluation),
+        Target::Classes(_) => classes::in_detail(page, results, evaluation, leads),
+        Target::Number(_) => number::in_detail(page, results, evaluation, leads),
     }
     page.subheading("Models compared");
     comparisons::write(page, results, evaluation);

@@ -37,7 +37,8 @@ pub fn in_detail(
     let people = results.table(DEMOGRAPHICS)?;
     for &(contrast, target) in targets.iter().unique_by(|(contrast, _)| contrast) {
         if !contrast.is_empty() {
-            page.subheading(format!("Contrast {contrast}"));
+            let kind = if let Target::TwoClasses { .. } = target { "Contrast" } else { "Target" };
+            page.subheading(format!("{kind} {contrast}"));
         }
         if contrast != shown {
             overall(page, results, contrast, target)?;
@@ -105,7 +106,9 @@ fn groups(page: &mut Page, contrast: &str, target: &Target, rows: &[Record]) {
     }
     let notes = format!(
         "These are the people who were analysed. {}",
-        if variables.len() > 1 {
+        if variables.len() > 1 && !matches!(target, Target::TwoClasses { .. }) {
+            "Values are mean (SD) or count (share), of those with a value."
+        } else if variables.len() > 1 {
             "Values are mean (SD) or count (share), of those with a value; p compares the \
              classes within sites, by t-test or χ²."
         } else {
@@ -137,6 +140,8 @@ fn sites(page: &mut Page, contrast: &str, target: &Target, rows: &[Record]) {
     }
     let notes = if variables.is_empty() {
         ""
+    } else if !matches!(target, Target::TwoClasses { .. }) {
+        "`statistics/demographics.tsv` holds every measure."
     } else {
         "p compares the classes at a site. `statistics/demographics.tsv` holds every measure."
     };

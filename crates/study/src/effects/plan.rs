@@ -6,6 +6,7 @@ use orchestrator_learn::random::Seed;
 use orchestrator_tables::{casefold_code, counted, quote_some};
 use orchestrator_task::Failure;
 use orchestrator_workflow::cohort::{Cell, Exclusion, Subject, SubjectIndex};
+use orchestrator_workflow::data::TargetBlock;
 use orchestrator_workflow::effects::Effects;
 use orchestrator_workflow::{Problems, Workflow};
 
@@ -83,8 +84,12 @@ impl<'a> EffectsPlan<'a> {
 fn candidates(block: &Effects, available: &dyn Available) -> impl Iterator<Item = SubjectIndex> {
     available.cohort().indexed().filter_map(move |(index, subject)| {
         let has_class = block.question().is_none_or(|question| subject.label(question).is_some());
-        (has_class && block.involves(&subject.site) && available.has(&block.modality, index))
-            .then_some(index)
+        let trains = |own: &TargetBlock| own.among.is_empty() || own.response(subject).is_some();
+        (has_class
+            && block.predicted.as_ref().is_none_or(trains)
+            && block.involves(&subject.site)
+            && available.has(&block.modality, index))
+        .then_some(index)
     })
 }
 

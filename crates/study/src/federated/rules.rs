@@ -27,6 +27,7 @@ pub fn is_pooled(step: &Step) -> bool {
             | Step::RobustScale(_)
             | Step::Pca(_)
             | Step::RankSum(_)
+            | Step::Correlation(_)
             | Step::NormalizeKernel(_)
             | Step::Downsample(_) => false,
         }
@@ -164,6 +165,7 @@ fn obstacle(recipe: &SearchSpace, embeds: bool, scheme: Scheme) -> Option<(Strin
             | Step::RobustScale(_)
             | Step::Pca(_)
             | Step::RankSum(_)
+            | Step::Correlation(_)
             | Step::NormalizeKernel(_)
             | Step::Downsample(_) => continue,
         };

@@ -5,7 +5,9 @@
 
 use orchestrator_learn::wording;
 use orchestrator_workflow::Workflow;
-use orchestrator_workflow::analysis::{self, COVARIATES_ONLY, SITE_ONLY, baseline_kind};
+use orchestrator_workflow::analysis::{
+    self, COVARIATES_ONLY, MEDIAN_ONLY, SITE_ONLY, baseline_kind,
+};
 
 use super::{Results, leading};
 use crate::results::outcome::Outcome;
@@ -59,6 +61,7 @@ pub fn record_leaders(workflow: &Workflow, Results { outcomes, evaluations, .. }
         };
         let words = |own: &Outcome| match own.model.as_str() {
             COVARIATES_ONLY => format!("{} alone", wording::names(&own.covariates)),
+            MEDIAN_ONLY => "the training median".to_owned(),
             SITE_ONLY => "site alone".to_owned(),
             other => format!("`{other}`"),
         };

@@ -1,10 +1,11 @@
 //! This module words the splits and permutations that really ran, for a methods section.
 
 use itertools::Itertools;
+use orchestrator_learn::objective::Threshold;
 use orchestrator_learn::split::{self, Design, InnerSplitter, Sampler};
 use orchestrator_learn::target::Target;
 use orchestrator_tables::quote_some;
-use orchestrator_workflow::analysis::{Evaluation, NewSite, Plan, Scheme};
+use orchestrator_workflow::analysis::{Evaluation, Inner, NewSite, Plan, Scheme};
 use serde_json::{Value, json};
 
 use crate::plan::{Experiment, baseline};
@@ -66,6 +67,14 @@ pub fn describe(name: &str, evaluation: &Evaluation, experiments: &[Experiment])
             NewSite::None => "left as it was",
         };
         sentences.push(format!("The effect of an unseen site was {how} (policy `{policy}`)."));
+    }
+    let models_sites = experiments.iter().flat_map(|own| own.plan.leaves()).any(|(_, space)| {
+        space.preparation.models_sites() && space.threshold == Threshold::Midpoint
+    });
+    let tests_known_sites = matches!(evaluation.scheme, Scheme::Pooled | Scheme::Holdout)
+        && evaluation.inner == Inner::Folds;
+    if evaluation.target() == Target::Number && models_sites && tests_known_sites {
+        sentences.push("Where steps removed the sites' means, the estimates at each training site were shifted by the mean out-of-fold error of its training subjects.".to_owned());
     }
     if evaluation.permutations > 0 {
         let kept =

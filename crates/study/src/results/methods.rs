@@ -6,12 +6,11 @@ use std::collections::BTreeMap;
 use indexmap::IndexMap;
 use orchestrator_features::Dataset;
 use orchestrator_learn::hyper::Hyper;
-use orchestrator_learn::learner::Learner;
 use orchestrator_learn::step::Step;
 use orchestrator_learn::target::TargetKind;
 use orchestrator_learn::wording::Wording;
 use orchestrator_workflow::Workflow;
-use orchestrator_workflow::analysis::{Fusion, Model, Plan};
+use orchestrator_workflow::analysis::{Model, Plan};
 use serde::Serialize;
 
 #[derive(Serialize)]
@@ -27,11 +26,13 @@ pub fn model_wordings<'a>(
     dataset: &Dataset,
 ) -> IndexMap<&'a String, ModelWording> {
     let (widths, targets) = (dataset.widths(), targets_by_model(workflow));
+    let kinds = |name: &str| targets.get(name).map_or(&[][..], Vec::as_slice);
     let word = |name: &str, model: &Model| ModelWording {
-        fusion: model.fusion.as_ref().map(Fusion::wording),
+        fusion: (model.fusion.as_ref())
+            .map(|own| for_targets(|kind| own.wording(kind), kinds(name))),
         steps: steps_as_fitted(model, &widths).iter().map(Step::wording).collect(),
         learners: (model.learner.iter())
-            .map(|learner| for_targets(learner, targets.get(name).map_or(&[], Vec::as_slice)))
+            .map(|learner| for_targets(|kind| learner.wording(kind), kinds(name)))
             .collect(),
     };
     workflow.models.iter().map(|(name, model)| (name, word(name, model))).collect()
@@ -43,7 +44,8 @@ fn targets_by_model(workflow: &Workflow) -> BTreeMap<String, Vec<TargetKind>> {
     for evaluation in workflow.evaluations.values() {
         let kind = evaluation.target().kind();
         for name in Plan::names(workflow, evaluation) {
-            for model in Plan::of(workflow, name).descendants() {
+            let plan = Plan::of(workflow, name);
+            for model in plan.descendants().into_iter().chain([&plan]) {
                 let kinds = targets.entry(model.name.clone()).or_default();
                 if !kinds.contains(&kind) {
                     kinds.push(kind);
@@ -54,13 +56,15 @@ fn targets_by_model(workflow: &Workflow) -> BTreeMap<String, Vec<TargetKind>> {
     targets
 }
 
-/// Words a learner for the first of the targets, and for the others in parentheses.
-fn for_targets(learner: &Learner, targets: &[TargetKind]) -> Wording {
-    let mut all = learner.wording(targets.first().copied().unwrap_or(TargetKind::TwoClasses));
+/// Words a learner or a fusion for the first of the targets, and for the others in parentheses.
+fn for_targets(wording: impl Fn(TargetKind) -> Wording, targets: &[TargetKind]) -> Wording {
+    let mut all = wording(targets.first().copied().unwrap_or(TargetKind::TwoClasses));
     for &target in targets.iter().skip(1) {
-        let Wording { text, references } = learner.wording(target);
-        all = all.then(format!(" (for {target}, {text})"));
-        all.references.extend(references);
+        let Wording { text, references } = wording(target);
+        if text != all.text {
+            all = all.then(format!(" (for {target}, {text})"));
+            all.references.extend(references);
+        }
     }
     all
 }
@@ -78,6 +82,7 @@ fn steps_as_fitted(model: &Model, widths: &BTreeMap<&String, usize>) -> Vec<Step
         match step {
             Step::Combat(combat) if is_single => combat.empirical_bayes = Hyper::Fixed(false),
             Step::Pca(pca) => is_single |= keeps_one(&pca.used, &pca.components),
+            Step::Correlation(filter) => is_single |= keeps_one(&filter.used, &filter.keep),
             Step::RankSum(filter) => is_single |= keeps_one(&filter.used, &filter.keep),
             _ => {}
         }

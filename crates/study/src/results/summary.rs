@@ -79,6 +79,9 @@ pub fn summary(
                 Some(p) if p < 0.001 => "< 0.001".to_owned(),
                 p => format!("= {}", figure(p, 3)),
             };
+            let left =
+                evaluation.predicted.as_ref().map(|block| Metric::of_residuals(block.target()));
+            let metric = left.map_or(metric, Metric::short_name);
             let (model, confounds, score) =
                 (&leader.model, quote_some(confounds), figure(*score, 3));
             let _ = writeln!(

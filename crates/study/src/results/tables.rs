@@ -91,7 +91,6 @@ pub fn predictions(outcomes: &[Outcome], cohort: &Cohort) -> Vec<u8> {
     for outcome in outcomes.iter().filter(|outcome| !outcome.is_baseline()) {
         for row in &outcome.predictions {
             let subject = &cohort.subjects[row.subject];
-            let group = outcome.predicted.as_ref().and_then(|block| block.group(subject));
             let role = match row.role {
                 Role::Test => "test",
                 Role::Scored => "scored",
@@ -106,7 +105,7 @@ pub fn predictions(outcomes: &[Outcome], cohort: &Cohort) -> Vec<u8> {
             table
                 .cell(&subject.site)
                 .cell(&subject.id)
-                .cell(group.as_deref().or(subject.group_in(&outcome.contrast)))
+                .cell(subject.group_in(&outcome.contrast))
                 .cell(role);
             match &outcome.predicted {
                 None => {

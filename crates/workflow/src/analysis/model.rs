@@ -5,6 +5,7 @@ use orchestrator_learn::hyper::Hyper;
 use orchestrator_learn::learner::Learner;
 use orchestrator_learn::objective::Threshold;
 use orchestrator_learn::step::Step;
+use orchestrator_learn::target::TargetKind;
 use orchestrator_learn::wording::{self, Wording};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -159,8 +160,15 @@ impl Vote {
 
 impl Fusion {
     /// Returns a noun phrase that can stand before "over `a` and `b`".
-    pub fn wording(&self) -> Wording {
+    pub fn wording(&self, target: TargetKind) -> Wording {
         match self {
+            Self::Stacking(stacking) if target == TargetKind::Number => {
+                Wording::new("stacking").citing(STACKING).then(format!(
+                    " by ridge regression with no negative weight and a penalty of {}",
+                    stacking.c().recip()
+                ))
+            }
+            Self::DecisionVote(vote) if target == TargetKind::Number => vote.wording("estimates"),
             Self::Concatenate(_) => Wording::new("concatenation"),
             Self::KernelSum(_) => Wording::new("a sum of normalised kernels"),
             Self::EasyMkl(mkl) => Wording::new("EasyMKL")

@@ -104,6 +104,7 @@ pub fn assemble(workflow: &Workflow, needs: &Needs, sites: &[&SiteRows]) -> Asse
             whole.check_classes(workflow, &name, sites);
         }
         whole.check_covariates(workflow);
+        whole.add_target_groups(workflow);
         whole.check_targets(workflow);
         whole.check_persons(workflow, sites);
     }

@@ -76,6 +76,7 @@ pub struct Subject {
     /// The cohort's label as the table spells it.
     pub group: Option<String>,
     /// The same for each contrast that has a `label` of its own, and that the subject takes part in.
+    /// A target whose `where` names categories has an entry too.
     pub contrast_groups: BTreeMap<String, Option<String>>,
     /// Under the name of each `[contrast.NAME]` that the subject takes part in, and under the
     /// empty name for `[cohort]`'s own question.

@@ -81,7 +81,15 @@ impl Needs {
     pub fn with_targets(mut self, workflow: &Workflow) -> Self {
         let reading = |is_number| if is_number { Reading::AsFound } else { Reading::Categories };
         let asked = workflow.questions();
-        let targets = || workflow.data.targets.iter().filter(|(name, _)| asked.contains(name));
+        let has_effects =
+            |block| workflow.effects.values().any(|own| own.predicted.as_ref() == Some(block));
+        let targets = || {
+            workflow
+                .data
+                .targets
+                .iter()
+                .filter(|&(name, block)| asked.contains(name) || has_effects(block))
+        };
         for (name, block) in targets() {
             let at = key(&["target", name, "column"]);
             self.add(&block.column, at, false, reading(block.classes.is_none()));

@@ -17,6 +17,16 @@ const COPY_CORRELATION: f64 = 0.98;
 const FEWEST_FOR_COPY: f64 = 10.0;
 
 impl Assembled {
+    /// Gives each subject their group under each target whose `where` makes groups.
+    pub(super) fn add_target_groups(&mut self, workflow: &Workflow) {
+        for (name, block) in workflow.data.targets.iter().filter(|(_, block)| block.has_groups()) {
+            for subject in &mut self.cohort.subjects {
+                let group = block.group(subject);
+                subject.contrast_groups.insert(name.clone(), group);
+            }
+        }
+    }
+
     pub(super) fn check_targets(&mut self, workflow: &Workflow) {
         // A column that could not be read has been reported, and is empty.
         if !self.problems.0.is_empty() {

@@ -48,6 +48,11 @@ impl TargetBlock {
         self.observed(subject).filter(|_| self.among.iter().all(is_met))
     }
 
+    /// Tells whether `where` names a column of categories.
+    pub fn has_groups(&self) -> bool {
+        self.among.values().any(|condition| !condition.needs_numbers())
+    }
+
     /// Returns the subject's values in the columns of `where` that hold categories. They name the
     /// groups whose gaps are compared.
     pub fn group(&self, subject: &Subject) -> Option<String> {

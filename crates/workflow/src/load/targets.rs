@@ -40,6 +40,11 @@ pub(super) fn attach(
             }
         }
     }
+    for effects in workflow.effects.values_mut() {
+        effects.predicted = effects.target.as_ref().and_then(|own| targets.get(own)).cloned();
+        effects.target =
+            effects.predicted.as_ref().map(|block| block.column.clone()).or(effects.target.take());
+    }
     for data in workflow.sites.values_mut().chain([&mut workflow.data]) {
         data.targets = targets.clone();
     }

@@ -30,6 +30,7 @@ fn pipelines() -> Vec<Vec<Step>> {
         json!({ "kind": "robust-scale", "on": "controls" }),
         json!({ "kind": "pca", "components": 6 }),
         json!({ "kind": "rank-sum" }),
+        json!({ "kind": "correlation" }),
         json!({ "kind": "normalize-kernel" }),
         json!({ "kind": "normalize-kernel", "method": "mean-diagonal" }),
         json!({ "kind": "downsample" }),
@@ -298,8 +299,9 @@ fn rounding_in_a_constant_column_is_never_scaled_up() {
     fold.features.column_mut(0).fill(0.1);
     fold.features.column_mut(1).fill(1234.567);
     fold.features[[7, 1]] = f64::NAN;
-    let keeps_columns =
-        |step: &Step| !["pca", "rank-sum", "normalize-kernel", "divide"].contains(&step.kind());
+    let keeps_columns = |step: &Step| {
+        !["pca", "rank-sum", "correlation", "normalize-kernel", "divide"].contains(&step.kind())
+    };
     for mut list in pipelines().into_iter().filter(|steps| steps.iter().all(keeps_columns)) {
         list.extend(steps(json!([{ "kind": "standardize" }])));
         assert!(fold.run(&list).slice(s![.., ..2]).iter().all(|&x| x == 0.0), "{list:?}");

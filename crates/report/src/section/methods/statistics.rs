@@ -50,6 +50,28 @@ pub fn of_scores(page: &mut Page, results: &Results, evaluation: &Evaluation) ->
             page.cite([DELONG]),
         ));
     }
+    match evaluation.target {
+        Target::TwoClasses { .. } => {}
+        Target::Classes(_) => said.push(format!(
+            "Balanced accuracy is the mean recall, and AUC the mean of each class against the rest. Intervals are \
+             95% Wilson intervals{} at an effective sample size; under cross-validation the variance was doubled, \
+             since people train each other's models.",
+            page.cite([WILSON])
+        )),
+        Target::Number(_) => said.push(
+            "Intervals are 95%, from the jackknife within sites; under cross-validation the variance was doubled, \
+             since people train each other's models."
+                .to_owned(),
+        ),
+    }
+    if evaluation.leader_row(&results.gap).is_some() {
+        said.push(
+            "Each gap was measured from the regression, within sites, of the training subjects' out-of-fold \
+             estimates on their observed values. Groups were compared by a regression of the gap on group, site, \
+             and natural cubic splines of the observed value and the confounds, with robust standard errors."
+                .to_owned(),
+        );
+    }
     if evaluation.leader_row(&results.null).is_some() {
         said.push(format!(
             "A p-value is (b + 1) / (m + 1) for b of m permutations that scored as well{}.",

@@ -74,14 +74,20 @@ pub fn write(
         };
         for (&model, files) in &models {
             page.subheading(heading(model));
+            let mut class = "";
             has_patterns |= files
                 .iter()
                 .any(|row| row.text("quantity") == "weight" && row.text("kind") != "modalities");
             let is_map_of_one = |a: &Record, b: &Record| {
                 [a, b].map(|row| row.text("kind")) == ["map"; 2]
                     && a.text("modality") == b.text("modality")
+                    && class_of(a) == class_of(b)
             };
             for files in files.chunk_by(is_map_of_one) {
+                if std::mem::replace(&mut class, class_of(&files[0])) != class && !class.is_empty()
+                {
+                    page.subheading(format!("{}: {class} against the rest", heading(model)));
+                }
                 show(page, results, anatomy, files)?;
             }
         }
@@ -90,6 +96,11 @@ pub fn write(
         stability::write(page, results, contrast, &files.copied().collect_vec())?;
     }
     Ok(has_patterns)
+}
+
+/// Returns the one of several classes that a file's weights tell from the rest, or else nothing.
+fn class_of<'a>(row: &Record<'a>) -> &'a str {
+    if row.has("class") { row.text("class") } else { "" }
 }
 
 /// The first evaluation that has the model decides. A member that none has follows its fusion.
@@ -127,8 +138,8 @@ impl<'a> Source<'a> {
     }
 
     /// Returns the name of a figure's or table's file.
-    fn name(&self, what: &'a str) -> [&'a str; 4] {
-        [self.0.text("model"), self.0.text("contrast"), self.modality(), what]
+    fn name(&self, what: &'a str) -> [&'a str; 5] {
+        [self.0.text("model"), self.0.text("contrast"), class_of(&self.0), self.modality(), what]
     }
 
     /// Says whose weights they are.

@@ -47,13 +47,23 @@ pub fn write<'a>(
 ) -> Vec<&'a str> {
     let people = model.headline.unrelated(sample);
     let notable = confounds(sheets, model.outcome, scheme, &people, &columns.confounds);
+    within_groups(sheets, model.outcome, people, columns);
+    notable
+}
+
+/// Sets the decision values of unrelated `people` against the clinical measures and the subgroups.
+pub fn within_groups(
+    sheets: &mut Sheets,
+    outcome: &Outcome,
+    people: Vec<(Diagnosis, Person)>,
+    columns: &StatisticsColumns,
+) {
     for (group, members) in people.into_iter().into_group_map().iter().sorted_by_key(|g| g.0) {
-        clinical(sheets, model.outcome, *group, members, columns);
+        clinical(sheets, outcome, *group, members, columns);
         for column in &columns.subgroups {
-            subgroups(sheets, model.outcome, *group, members, column, &columns.confounds);
+            subgroups(sheets, outcome, *group, members, column, &columns.confounds);
         }
     }
-    notable
 }
 
 /// Returns the columns that scores notably depend on.

@@ -8,7 +8,7 @@ use orchestrator_learn::metrics::{self, weighted_mean, weighted_score};
 use orchestrator_learn::stats::beyond_confounds::{Confounding, Participant};
 use orchestrator_learn::stats::site_mean::CROSS_VALIDATION_DESIGN_EFFECT;
 use orchestrator_learn::stats::{Test, bonferroni, stouffer};
-use orchestrator_learn::target::{TWO_CLASSES, Targets};
+use orchestrator_learn::target::Target;
 use orchestrator_workflow::Workflow;
 use orchestrator_workflow::analysis::Evaluation;
 use orchestrator_workflow::cohort::{Cohort, SubjectIndex};
@@ -21,8 +21,6 @@ use crate::plan::columns::CohortColumn;
 use crate::results::outcome::{
     BeyondConfounds, Outcome, Prediction, Role, SiteBeyondConfounds, SummaryRow,
 };
-
-pub const TARGETS: Targets = TWO_CLASSES;
 
 const BEYOND_CONFOUNDS: Sheet = Sheet(
     "statistics/beyond_confounds.tsv",
@@ -38,15 +36,15 @@ pub const LEAST_COMPLETE_SHARE: f64 = 0.9;
 /// Most models of an evaluation have the same subjects, and so share the regression.
 type Regressions = HashMap<Vec<SubjectIndex>, Confounding>;
 
-struct Inference {
-    confounds: Vec<String>,
-    score: Option<f64>,
-    p_value: Option<f64>,
-    people: usize,
+pub struct Inference {
+    pub confounds: Vec<String>,
+    pub score: Option<f64>,
+    pub p_value: Option<f64>,
+    pub people: usize,
     /// These two are unknown where sites share only aggregates.
-    effective_people: Option<f64>,
-    test: Option<Test>,
-    design_effect: f64,
+    pub effective_people: Option<f64>,
+    pub test: Option<Test>,
+    pub design_effect: f64,
 }
 
 /// Writes a row for each of the `models` of one evaluation that has a confound to allow for, and
@@ -62,6 +60,9 @@ pub fn write<'a>(
     for model @ Evaluated { outcome, headline } in models {
         let tested = match outcome.from_aggregates {
             true => over_sites(outcome, sample, confounds),
+            false if outcome.predicted.is_some() => {
+                super::targets::beyond_confounds(outcome, confounds)
+            }
             false => of_people(
                 model,
                 sample,
@@ -113,7 +114,7 @@ impl<'a> SiteTest<'a> {
         predictions: &[Prediction],
     ) -> Option<SiteBeyondConfounds> {
         let (target, metric) = (evaluation.target(), evaluation.metric);
-        if self.confounds.is_empty() || !target.is_among(TARGETS) {
+        if self.confounds.is_empty() || target != Target::TwoClasses {
             return None;
         }
         let outcome =

@@ -10,7 +10,6 @@ use orchestrator_learn::stats::corrected_t::corrected_t;
 use orchestrator_learn::stats::mcnemar::mcnemar;
 use orchestrator_learn::stats::site_mean::{Contribution, Sampling, SiteMean};
 use orchestrator_learn::stats::{Interval, Test, bonferroni};
-use orchestrator_learn::target::{TWO_CLASSES, Targets};
 use orchestrator_tables::Writer;
 use orchestrator_workflow::Workflow;
 use orchestrator_workflow::analysis::{SITE_ONLY, baseline_kind};
@@ -18,15 +17,15 @@ use orchestrator_workflow::cohort::SubjectIndex;
 
 use super::sample::Sample;
 use super::sheet::{Cells, Sheet, Sheets};
+use super::targets;
 use super::tested::{Evaluated, Person, Tested, headline_predictions, shared};
 use super::transfer::training_variance;
-
-pub const TARGETS: Targets = TWO_CLASSES;
 
 const COMPARISONS: Sheet = Sheet(
     "statistics/comparisons.tsv",
     "evaluation model other shared difference difference_low difference_high p_value
-     p_bonferroni corrected_t corrected_t_df corrected_t_p mcnemar mcnemar_df mcnemar_p",
+     p_bonferroni corrected_t corrected_t_df corrected_t_p mcnemar mcnemar_df mcnemar_p
+     mae_difference mae_difference_low mae_difference_high mae_p_value",
 );
 
 const ABLATION: Sheet = Sheet(
@@ -86,7 +85,13 @@ fn pairs(sheets: &mut Sheets, sample: &Sample, models: &[Evaluated], primary: Op
             let paired = Paired::of(first, second, sample);
             let row = sheets.open(&COMPARISONS).cell(&first.outcome.evaluation);
             paired.write(row.cell(&first.outcome.model).cell(&second.outcome.model), family);
-            row.test(paired.over_folds).test(paired.mcnemar).end_row();
+            row.test(paired.over_folds).test(paired.mcnemar);
+            let errors = targets::difference(first.outcome, second.outcome, Metric::Mae);
+            let (interval, test) = errors.as_ref().and_then(|own| own.inference).unzip();
+            row.cell(errors.map(|own| own.value))
+                .interval(interval)
+                .cell(test.map(|test| test.p_value))
+                .end_row();
         }
     }
 }
@@ -108,7 +113,14 @@ fn leaderboard(
             .cell(outcome.cells.last().map(|cell| cell.size.total()))
             .cell(model.score());
         let estimate = model.site_mean(outcome.metric).zip(model.score());
-        row.interval(estimate.map(|(mean, score)| mean.interval(score)));
+        let interval = estimate.map(|(mean, score)| mean.interval(score));
+        row.interval(interval.or_else(|| {
+            let rows = outcome
+                .predicted
+                .as_ref()
+                .map(|_| targets::tested(headline_predictions(outcome)))?;
+            targets::Scored::interval(outcome, &rows, outcome.metric)
+        }));
         let paired = Paired::of(model, best, sample);
         // Of all pairs, only the rivals of the truly best can wrongly rule it out (Hsu 1984).
         paired.write(row, ranked.len().max(2) - 1).end_row();
@@ -128,6 +140,16 @@ struct Paired {
 impl Paired {
     fn of(first: &Evaluated, second: &Evaluated, sample: &Sample) -> Self {
         let metric = first.outcome.metric;
+        if first.outcome.predicted.is_some() {
+            let found = targets::difference(first.outcome, second.outcome, metric);
+            return Self {
+                shared: found.as_ref().map_or(0, |own| own.shared),
+                difference: found.as_ref().map(|own| own.value),
+                inference: found.and_then(|own| own.inference),
+                over_folds: None,
+                mcnemar: None,
+            };
+        }
         let (a, b) = (&first.headline, &second.headline);
         let of_training = training_variance(first.outcome, Some(second.outcome), metric);
         let subject = |person: &Person| person.subject;

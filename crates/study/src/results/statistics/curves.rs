@@ -2,6 +2,7 @@
 //! of probabilities.
 
 use itertools::Itertools;
+use orchestrator_learn::stats::describe::mean;
 use orchestrator_learn::stats::ranking::Ranking;
 use orchestrator_learn::target::{TWO_CLASSES, Targets};
 
@@ -12,7 +13,7 @@ use crate::results::outcome::Role;
 
 pub const TARGETS: Targets = TWO_CLASSES;
 
-const CURVES: Sheet = Sheet("statistics/curves.tsv", "evaluation model test curve x y");
+pub const CURVES: Sheet = Sheet("statistics/curves.tsv", "evaluation model test curve x y");
 
 const STEPS: u32 = 100;
 /// A share of cases says little in a bin of fewer people.
@@ -39,20 +40,24 @@ pub fn write(sheets: &mut Sheets, sample: &Sample, model: &Evaluated) {
     curve("all", headline, "roc", Ranking::sensitivity_at);
     curve("all", headline, "precision-recall", Ranking::precision_at);
 
-    let mut forecasts: Vec<(f64, bool)> = headline_predictions(outcome)
+    let forecasts = headline_predictions(outcome)
         .filter(|row| row.role == Role::Test)
-        .filter_map(|row| row.probability().zip(row.label()))
-        .collect();
-    forecasts.sort_by(|a, b| a.0.total_cmp(&b.0));
-    let bins = (headline.labelled().count() / PEOPLE_PER_BIN).clamp(2, MOST_BINS);
-    // Equal probabilities stay in one bin, or the order of the rows would shape the curve.
-    let bin = |forecast: &&(f64, bool)| {
-        forecasts.partition_point(|lower| lower.0 < forecast.0) * bins / forecasts.len()
-    };
-    for (_, members) in &forecasts.iter().chunk_by(bin) {
-        let (stated, cases, n) = members.fold((0.0, 0.0, 0.0), |(stated, cases, n), &(p, case)| {
-            (stated + p, cases + f64::from(case), n + 1.0)
-        });
-        point("all", "calibration", stated / n, cases / n);
+        .filter_map(|row| row.probability().zip(row.label().map(f64::from)));
+    for (stated, cases) in in_bins(forecasts.collect(), headline.labelled().count()) {
+        point("all", "calibration", stated, mean(&cases).unwrap_or_default());
     }
+}
+
+/// Cuts `pairs` from so many `people` into equally full bins of their first values. Returns each
+/// bin's mean of those, and its second values.
+pub fn in_bins(mut pairs: Vec<(f64, f64)>, people: usize) -> Vec<(f64, Vec<f64>)> {
+    pairs.sort_by(|a, b| a.0.total_cmp(&b.0));
+    let bins = (people / PEOPLE_PER_BIN).clamp(2, MOST_BINS);
+    // Equal values stay in one bin, or the order of the rows would shape the curve.
+    let bin =
+        |pair: &&(f64, f64)| pairs.partition_point(|lower| lower.0 < pair.0) * bins / pairs.len();
+    let by_bin = pairs.iter().chunk_by(bin);
+    let summary =
+        |(first, second): (Vec<f64>, Vec<f64>)| (mean(&first).unwrap_or_default(), second);
+    by_bin.into_iter().map(|(_, members)| summary(members.copied().unzip())).collect()
 }

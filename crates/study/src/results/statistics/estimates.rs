@@ -5,6 +5,7 @@ use orchestrator_learn::stats::Interval;
 
 use super::evidence::Evidence;
 use super::sample::Sample;
+use super::targets;
 use super::tested::Tested;
 use crate::results::outcome::{Outcome, Prediction};
 use crate::results::scoring;
@@ -25,13 +26,17 @@ pub fn estimates<'a>(
     let rows: Vec<_> =
         predictions.filter(|row| !(outcome.transfer && row.train == row.test)).collect();
     let part = scoring::of_predictions(outcome, &rows);
+    let of_target = outcome.predicted.as_ref().map(|_| targets::tested(rows.iter().copied()));
     let evidence = Evidence::of_people(&Tested::of(rows, sample, outcome.site_weights))
         .with_training_sites(&part);
     let headline = &part.cells[part.cells.len() - 1];
     let estimate = |metric| MetricEstimate {
         metric,
         score: headline.observed.get(metric),
-        interval: evidence.estimate(metric, headline).map(|(mean, score)| mean.interval(score)),
+        interval: match &of_target {
+            Some(rows) => targets::Scored::interval(&part, rows, metric),
+            None => evidence.estimate(metric, headline).map(|(mean, score)| mean.interval(score)),
+        },
     };
     // A site that has no score, as when it tested one class only, adds nobody.
     let scored = part.headline_parts().filter(|cell| cell.observed.get(outcome.metric).is_some());

@@ -109,7 +109,10 @@ pub fn write_evaluation(
             Some(Absence::Site) => (None, "at a site that it does not use"),
             Some(Absence::Required(modality)) => (Some(modality), "required, but missing"),
             None if plans.iter().any(|plan| available.admits(plan, index)) => {
-                (None, "at a site with too few cases or controls")
+                match evaluation.target {
+                    Some(_) => (None, "at a site with too few people to train on"),
+                    None => (None, "at a site with too few cases or controls"),
+                }
             }
             None => (None, "without the data of any model"),
         };

@@ -1,6 +1,6 @@
 //! This module computes the statistics that follow from predictions, null scores and the cohort.
 //!
-//! Each module writes one table or a few, and declares in `TARGETS` the targets that they take.
+//! Each module writes one table or a few. One that does not take every target says so in `TARGETS`.
 
 mod agreement;
 mod associations;
@@ -18,6 +18,7 @@ mod performance;
 mod sample;
 mod sheet;
 mod subgroup_scores;
+mod targets;
 mod tested;
 mod transfer;
 mod warnings;
@@ -36,6 +37,7 @@ pub use self::sample::{Diagnosis, Sample};
 pub use self::sheet::Cells;
 use self::sheet::Sheets;
 use self::tested::Evaluated;
+use crate::plan::columns::CohortColumn;
 use crate::results::outcome::{BeyondConfounds, Outcome, SummaryRow};
 use crate::results::ranking::{Concern, Warning, concerning, ranked};
 use crate::results::{Results, leading};
@@ -65,13 +67,16 @@ pub fn compute(
         if let Some(widest) =
             closed.max_by_key(|outcome| outcome.cells.last().map(|cell| cell.size.total()))
         {
+            if widest.predicted.is_some() {
+                continue;
+            }
             let counts = |cell: SummaryRow| (cell.test, cell.size.controls_and_cases());
             let sites: Vec<_> = evidence::by_site(widest).into_iter().map(counts).collect();
             demographics::write_counts(&mut sheets, contrast, &sites);
             warnings.extend(warnings::of_cohort(contrast, &sites, None, true));
             continue;
         }
-        let sample = Sample::new(cohort, contrast);
+        let sample = Sample::of(workflow, cohort, contrast);
         let flow = Flow::of(&sample, excluded);
         flow.write(&mut sheets, contrast);
         let mut anywhere: BTreeSet<_> = in_effects.get(contrast).cloned().unwrap_or_default();
@@ -80,41 +85,46 @@ pub fn compute(
             flow::write_evaluation(&mut sheets, workflow, dataset, name, analysed);
             anywhere.extend(analysed);
         }
-        demographics::write(&mut sheets, &sample, &anywhere, &columns.demographics);
-        warnings.extend(warnings::of_cohort(
-            contrast,
-            &sample.class_counts(),
-            Some(&flow),
-            has_models(workflow, contrast),
-        ));
+        let number = sample.target.filter(|block| block.classes.is_none());
+        let number = number.map(|block| CohortColumn::of(cohort, &block.column, 0));
+        let others = columns.demographics.iter().filter(|column| !sample.predicts(&column.name));
+        demographics::write(
+            &mut sheets,
+            &sample,
+            &anywhere,
+            &Vec::from_iter(number.into_iter().chain(others.cloned())),
+        );
+        warnings.extend(of_sample(workflow, &sample, &flow));
     }
     let mut dependent = BTreeMap::<_, Vec<_>>::new();
     let mut small = Vec::new();
     let mut beyond_confounds = BTreeMap::new();
     for (name, evaluation) in &workflow.evaluations {
-        let sample = Sample::new(cohort, evaluation.question());
+        let sample = Sample::of(workflow, cohort, evaluation.question());
         let own = outcomes.iter().filter(|outcome| outcome.evaluation == *name);
         let models: Vec<_> = own.map(|outcome| Evaluated::of(outcome, &sample)).collect();
         let declared: Vec<_> = models.iter().filter(|model| model.is_declared()).collect();
         let takes = |targets| evaluation.target().is_among(targets);
-        if takes(performance::TARGETS) {
-            performance::write(&mut sheets, &sample, &models);
-        }
-        if takes(comparisons::TARGETS) {
-            comparisons::write(&mut sheets, &sample, &models, workflow);
-        }
+        performance::write(&mut sheets, &sample, &models);
+        comparisons::write(&mut sheets, &sample, &models, workflow);
         if takes(agreement::TARGETS) {
             agreement::write(&mut sheets, &models);
         }
-        if takes(beyond_confounds::TARGETS) {
-            let leader = leading(workflow, name, outcomes).map(|leader| &leader.model);
-            let found =
-                beyond_confounds::write(&mut sheets, &sample, &declared, &columns.confounds);
-            let of_leader = found.into_iter().find(|(outcome, _)| Some(&outcome.model) == leader);
-            beyond_confounds.extend(of_leader.map(|(_, found)| (name.clone(), found)));
-        }
+        let leader = leading(workflow, name, outcomes).map(|leader| &leader.model);
+        let confounds = columns.confounds.iter().filter(|column| !sample.predicts(&column.name));
+        let found = beyond_confounds::write(
+            &mut sheets,
+            &sample,
+            &declared,
+            &Vec::from_iter(confounds.cloned()),
+        );
+        let of_leader = found.into_iter().find(|(outcome, _)| Some(&outcome.model) == leader);
+        beyond_confounds.extend(of_leader.map(|(_, found)| (name.clone(), found)));
         for model in declared.into_iter().filter(|model| !model.outcome.from_aggregates) {
             subgroup_scores::write(&mut sheets, &sample, model.outcome, &columns.subgroups);
+            if sample.target.is_some() {
+                targets::write(&mut sheets, &sample, model.outcome, &columns);
+            }
             if takes(curves::TARGETS) {
                 curves::write(&mut sheets, &sample, model);
             }
@@ -158,27 +168,30 @@ pub fn cohort_warnings(
     excluded: &[Exclusion],
 ) -> Vec<String> {
     let of = |contrast| {
-        let sample = Sample::new(cohort, contrast);
-        let flow = Flow::of(&sample, excluded);
-        warnings::of_cohort(
-            contrast,
-            &sample.class_counts(),
-            Some(&flow),
-            has_models(workflow, contrast),
-        )
+        let sample = Sample::of(workflow, cohort, contrast);
+        of_sample(workflow, &sample, &Flow::of(&sample, excluded))
     };
     ranked(contrasts(workflow).into_iter().flat_map(of))
 }
 
-fn has_models(workflow: &Workflow, contrast: &str) -> bool {
-    workflow.evaluations.values().any(|evaluation| evaluation.question() == contrast)
+fn of_sample(workflow: &Workflow, sample: &Sample, flow: &Flow) -> Vec<Warning> {
+    let has_models = workflow.evaluations.values().any(|own| own.question() == sample.contrast);
+    match sample.target {
+        Some(_) => targets::warnings(sample),
+        None => {
+            warnings::of_cohort(sample.contrast, &sample.class_counts(), Some(flow), has_models)
+        }
+    }
 }
 
-/// Returns the contrasts whose participants the tables of flow and demographics describe. The
+/// Returns the contrasts and targets whose participants the tables of flow and demographics describe. The
 /// cohort's own has the empty name.
 fn contrasts(workflow: &Workflow) -> indexmap::IndexSet<&str> {
-    let described =
-        workflow.evaluations.values().filter(|own| own.target().is_among(sample::TARGETS));
     let of_effects = workflow.effects.values().filter_map(|effects| effects.question());
-    described.map(|evaluation| evaluation.question()).chain(of_effects).collect()
+    workflow
+        .evaluations
+        .values()
+        .map(|evaluation| evaluation.question())
+        .chain(of_effects)
+        .collect()
 }

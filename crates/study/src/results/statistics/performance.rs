@@ -4,21 +4,21 @@
 use std::collections::HashMap;
 
 use itertools::Itertools;
-use orchestrator_learn::metrics::{Confusion, Metric};
+use orchestrator_learn::metrics::{Confusion, Metric, Scores};
 use orchestrator_learn::stats::describe::{mean, quantiles};
 use orchestrator_learn::stats::max_statistic::Maxima;
 use orchestrator_learn::stats::posterior::posterior;
 use orchestrator_learn::stats::ranking::Ranking;
-use orchestrator_learn::target::{TWO_CLASSES, Targets};
+use orchestrator_learn::target::Target;
 use orchestrator_tables::Writer;
 
 use super::evidence::{self, Evidence};
 use super::sample::Sample;
 use super::sheet::{Cells, Sheet, Sheets};
-use super::tested::{Evaluated, Tested, is_set, set_predictions};
+use super::targets;
+use super::tested::{Evaluated, Tested, headline_predictions, is_set, set_predictions};
+use super::transfer::training_variance;
 use crate::results::outcome::{Outcome, SummaryRow};
-
-pub const TARGETS: Targets = TWO_CLASSES;
 
 const METRICS: Sheet = Sheet(
     "statistics/metrics.tsv",
@@ -27,7 +27,8 @@ const METRICS: Sheet = Sheet(
      new_site_low new_site_high design_effect posterior_mean posterior_low posterior_high posterior_p
      p_corrected pr_auc case_share folds
      fold_mean_balanced_accuracy fold_median_balanced_accuracy fold_mean_auc fold_median_auc
-     fold_mean_pr_auc fold_median_pr_auc simultaneous_low simultaneous_high",
+     fold_mean_pr_auc fold_median_pr_auc simultaneous_low simultaneous_high
+     mae mae_low mae_high rmse rmse_low rmse_high r r_low r_high r2 r2_low r2_high",
 );
 
 const CONFUSION: Sheet = Sheet(
@@ -39,14 +40,14 @@ const CONFUSION: Sheet = Sheet(
 
 const UNADAPTED: Sheet = Sheet(
     "statistics/unadapted.tsv",
-    "evaluation model n balanced_accuracy sensitivity specificity auc",
+    "evaluation model n balanced_accuracy sensitivity specificity auc mae rmse r r2",
 );
 
 pub fn write(sheets: &mut Sheets, sample: &Sample, models: &[Evaluated]) {
     let mut maxima = HashMap::<_, Maxima>::new();
     for Evaluated { outcome, .. } in models.iter().filter(|model| model.is_declared()) {
         for cell in &outcome.cells {
-            let null = cell.null.iter().map(|scores| scores.get(outcome.metric));
+            let null = cell.null.iter().map(|scores| merit(outcome, &scores));
             maxima.entry((&cell.train, &cell.test)).or_default().include(null);
         }
     }
@@ -59,7 +60,7 @@ pub fn write(sheets: &mut Sheets, sample: &Sample, models: &[Evaluated]) {
                 .cell(&outcome.evaluation)
                 .cell(&outcome.model)
                 .cell(size.total());
-            row.numbers(Metric::of(outcome.target).map(|metric| observed.get(metric))).end_row();
+            row.numbers(Metric::ALL.map(|metric| observed.get(metric))).end_row();
         }
         let mut by_cell =
             outcome.predictions.iter().into_group_map_by(|row| (&row.train, &row.test));
@@ -71,7 +72,26 @@ pub fn write(sheets: &mut Sheets, sample: &Sample, models: &[Evaluated]) {
             let null = maxima
                 .get(&key)
                 .filter(|_| is_shared && model.is_declared() && !cell.null.is_empty());
-            let corrected = null.and_then(|null| null.p_value(cell.observed.get(outcome.metric)?));
+            let corrected = null.and_then(|null| null.p_value(merit(outcome, &cell.observed)?));
+            if outcome.predicted.is_some() {
+                let rows = match cell.test.as_str() {
+                    "all" => targets::tested(headline_predictions(outcome)),
+                    _ if is_set(cell) => targets::tested(set_predictions(outcome, cell)),
+                    _ => targets::tested(by_cell.remove(&key).unwrap_or_default()),
+                };
+                of_target(
+                    begin(sheets.open(&METRICS), outcome, cell),
+                    outcome,
+                    cell,
+                    &rows,
+                    corrected,
+                    declared,
+                );
+                if outcome.target == Target::Number && model.is_declared() && !rows.is_empty() {
+                    targets::write_calibration(sheets, outcome, cell, &rows);
+                }
+                continue;
+            }
             let own;
             let tested = if index + 1 == outcome.cells.len() || outcome.from_aggregates {
                 &model.headline
@@ -100,10 +120,56 @@ pub fn write(sheets: &mut Sheets, sample: &Sample, models: &[Evaluated]) {
             summaries(row.cell(corrected), tested);
             let estimate = evidence.estimate(outcome.metric, cell).filter(|_| model.is_declared());
             row.interval(estimate.map(|(mean, score)| mean.simultaneous_interval(score, declared)));
-            row.end_row();
+            row.numbers([None; 12]).end_row();
             confusion(begin(sheets.open(&CONFUSION), outcome, cell), &evidence.pooled());
         }
     }
+}
+
+fn merit(outcome: &Outcome, scores: &Scores) -> Option<f64> {
+    scores.get(outcome.metric).map(|score| outcome.metric.merit(score))
+}
+
+/// Finishes a row of `metrics.tsv` for a number or several classes. The evaluation has so many
+/// `models`, and `corrected` is the p-value that allows for them.
+fn of_target(
+    row: &mut Writer,
+    outcome: &Outcome,
+    cell: &SummaryRow,
+    rows: &[targets::Row],
+    corrected: Option<f64>,
+    models: usize,
+) {
+    let estimates = Metric::ALL.map(|metric| {
+        let of_training =
+            if cell.test == "all" { training_variance(outcome, None, metric) } else { 0.0 };
+        let score = cell.observed.get(metric)?;
+        Some((
+            targets::Scored::of(outcome, rows, metric)?.error().with_training_variance(of_training),
+            score,
+        ))
+    });
+    let interval = |metric: Metric, models| {
+        estimates[metric as usize]
+            .as_ref()
+            .and_then(|(error, score)| error.interval(metric, *score, models))
+    };
+    let bounded = |row: &mut Writer, metrics: &[Metric]| {
+        for &metric in metrics {
+            row.cell(cell.observed.get(metric)).interval(interval(metric, 1));
+        }
+    };
+    bounded(row.numbers([None; 2]), &evidence::METRICS);
+    let leading = estimates[outcome.metric as usize].as_ref();
+    row.interval(
+        leading.and_then(|(error, score)| error.new_site_interval(outcome.metric, *score)),
+    );
+    row.cell(leading.map(|_| targets::design_effect(rows)));
+    // The posterior, the precision and the scores by fold belong to two classes.
+    row.numbers([None; 4]).cell(corrected).numbers([None; 9]);
+    row.interval(interval(outcome.metric, models).filter(|_| outcome.is_declared()));
+    bounded(row, &Metric::of(Target::Number).collect_vec());
+    row.end_row();
 }
 
 fn begin<'a>(row: &'a mut Writer, outcome: &Outcome, cell: &SummaryRow) -> &'a mut Writer {

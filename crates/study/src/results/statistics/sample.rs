@@ -1,16 +1,18 @@
-//! This module holds the cohort as one case-control question sees it.
+//! This module holds the cohort as one question sees it.
 
 use orchestrator_learn::subjects::Categories;
-use orchestrator_learn::target::{TWO_CLASSES, Targets};
+use orchestrator_tables::casefold;
+use orchestrator_workflow::Workflow;
 use orchestrator_workflow::cohort::{Class, Cohort, Subject, SubjectIndex};
-
-pub const TARGETS: Targets = TWO_CLASSES;
+use orchestrator_workflow::data::TargetBlock;
 
 pub struct Sample<'a> {
     pub subjects: &'a [Subject],
     /// This is empty for the cohort's own question.
     pub contrast: &'a str,
     pub sites: Categories,
+    /// The block that `contrast` names, if that is a target.
+    pub target: Option<&'a TargetBlock>,
 }
 
 /// This is a diagnostic group. The two classes go by their role, as sites may spell them
@@ -39,12 +41,25 @@ impl<'a> Diagnosis<'a> {
 impl<'a> Sample<'a> {
     pub fn new(cohort: &'a Cohort, contrast: &'a str) -> Self {
         let sites = Categories::of(cohort.subjects.iter().map(|subject| &subject.site));
-        Self { subjects: &cohort.subjects, contrast, sites }
+        Self { subjects: &cohort.subjects, contrast, sites, target: None }
+    }
+
+    /// Works like [`Self::new`] for a `question` that may be a target.
+    pub fn of(workflow: &'a Workflow, cohort: &'a Cohort, question: &'a str) -> Self {
+        Self { target: workflow.data.targets.get(question), ..Self::new(cohort, question) }
+    }
+
+    /// Returns whether the cohort's `column` is the target.
+    pub fn predicts(&self, column: &str) -> bool {
+        self.target.is_some_and(|block| casefold(&block.column) == casefold(column))
     }
 
     /// Returns `None` for a subject who takes no part in this question.
     pub fn group(&self, subject: SubjectIndex) -> Option<Diagnosis<'a>> {
         let subject = &self.subjects[subject.0];
+        if let Some(block) = self.target {
+            return Some(Diagnosis::Other(group_of(self.contrast, block, subject)));
+        }
         Some(match subject.classes.get(self.contrast)? {
             Class::Case => Diagnosis::Cases,
             Class::Control => Diagnosis::Controls,
@@ -69,6 +84,18 @@ impl<'a> Sample<'a> {
             }
         }
         self.sites.names.iter().cloned().zip(counts).filter(|(_, n)| *n != [0; 2]).collect()
+    }
+}
+
+/// Returns a subject's class under a target. For a number it is their group by the columns of `where`,
+/// or else whether they train.
+fn group_of<'a>(name: &str, block: &'a TargetBlock, subject: &'a Subject) -> &'a str {
+    let category = subject.group_in(name).filter(|_| block.has_groups());
+    match (block.response(subject), &block.classes) {
+        (Some(class), Some(classes)) => &classes[class as usize].0,
+        (None, Some(_)) => "scored only",
+        (Some(_), None) => category.unwrap_or("trained"),
+        (None, None) => category.unwrap_or("scored only"),
     }
 }
 
