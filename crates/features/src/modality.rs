@@ -131,7 +131,13 @@ async fn profile(
             .map(|&subject| context.cohort.subjects[subject].label(question))
             .collect()
     };
+    let targets = questions.iter().filter_map(|name| context.workflow.data.targets.get(name));
+    let numbers = targets.filter(|own| own.classes.is_none() && matrix.measured.is_none());
+    let numbers = numbers.map(|target| {
+        matrix.subjects.iter().map(|&at| target.observed(&context.cohort.subjects[at])).collect()
+    });
     let profile = Profile {
+        numbers: numbers.collect(),
         parts: matrix.parts.iter().map(|part| part.shape).collect(),
         max_missing: context.workflow.data_at(&matrix.site).modalities[name].max_missing,
         measured: matrix.measured.clone(),
@@ -235,6 +241,19 @@ impl AllSites<'_> {
     }
 
     fn refuse_copies(&self, questions: usize, notes: &mut Notes) {
+        let copies = self.sites.iter().enumerate().flat_map(|(at, site)| {
+            site.findings.copies.iter().filter_map(move |&column| self.position(at, column))
+        });
+        if let copies @ [_, ..] = &copies.sorted().dedup().collect_vec()[..] {
+            let names = self.alignment.schema.names();
+            notes.problems.push(format!(
+                "{}: in `{}`, column {} is the target in other units, and as a feature it would give the target away; \
+                 leave it out, as with `drop`",
+                self.context.workflow.locate(&["modality", self.name]),
+                self.name,
+                quote_some(copies.iter().map(|&column| &names[column]))
+            ));
+        }
         for question in 0..questions {
             let voters = self
                 .sites

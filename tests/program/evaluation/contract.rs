@@ -7,7 +7,7 @@ use super::cohort::{Cohort, Effects, NOISE};
 use super::mean;
 use crate::sandbox::{Row, Sandbox, number};
 
-const STEPS: [&str; 16] = [
+pub const STEPS: [&str; 16] = [
     r#"kind = "residualize", covariates = ["age", "sex"], on = "controls""#,
     r#"kind = "residualize", covariates = ["age", "site"]"#,
     r#"kind = "gaussian-process", covariates = ["age", "sex"], on = "controls""#,
@@ -26,7 +26,7 @@ const STEPS: [&str; 16] = [
     r#"kind = "divide", column = "age""#,
 ];
 
-const LEARNERS: [&str; 12] = [
+pub const LEARNERS: [&str; 12] = [
     r#"{ kind = "svm", probability = true }"#,
     r#"{ kind = "svm", kernel = "rbf", c = [1, 10] }"#,
     r#"{ kind = "svm", kernel = "polynomial", c = 1 }"#,
@@ -41,7 +41,19 @@ const LEARNERS: [&str; 12] = [
     "{ kind = \"svm\", c = { min = 0.001, max = 10 } }\nsearch = \"bayes\"\nevaluations = 6",
 ];
 
-const FUSIONS: [(&str, &str); 8] = [
+/// Steps and learners that are run on a number, in `targets/contract.rs`.
+pub const NUMBER_STEPS: [&str; 2] =
+    [r#"kind = "correlation", p = [0.05, 0.2]"#, r#"kind = "correlation", keep = 5, by = "site""#];
+
+pub const NUMBER_LEARNERS: [&str; 5] = [
+    r#"{ kind = "svr" }"#,
+    r#"{ kind = "svr", kernel = "rbf" }"#,
+    r#"{ kind = "elastic-net" }"#,
+    r#"{ kind = "bagging", cycles = 10 }"#,
+    r#"[{ kind = "ridge" }, { kind = "svr", c = [0.01, 1] }]"#,
+];
+
+pub const FUSIONS: [(&str, &str); 8] = [
     ("concatenate", ""),
     ("kernel-sum", ""),
     ("easy-mkl", ", lambda = [0.1, 0.9]"),
@@ -54,16 +66,23 @@ const FUSIONS: [(&str, &str); 8] = [
 
 /// A model of each on the modalities `x` and `y`.
 pub fn every_model() -> String {
-    let svm = "learner = { kind = \"svm\" }\n";
-    let mut text = format!("[model.x]\nmodality = \"x\"\n{svm}[model.y]\nmodality = \"y\"\n{svm}");
-    for (place, step) in STEPS.iter().enumerate() {
-        text += &format!("[model.step{place}]\nmodality = \"x\"\nsteps = [{{ {step} }}]\n{svm}");
+    models("svm", &STEPS, &LEARNERS, &FUSIONS)
+}
+
+/// `usual` is the kind of learner that goes with the steps and the fusions.
+pub fn models(usual: &str, steps: &[&str], learners: &[&str], fusions: &[(&str, &str)]) -> String {
+    let usual = &format!("learner = {{ kind = \"{usual}\" }}\n");
+    let mut text =
+        format!("[model.x]\nmodality = \"x\"\n{usual}[model.y]\nmodality = \"y\"\n{usual}");
+    for (place, step) in steps.iter().enumerate() {
+        text += &format!("[model.step{place}]\nmodality = \"x\"\nsteps = [{{ {step} }}]\n{usual}");
     }
-    for (place, learner) in LEARNERS.iter().enumerate() {
+    for (place, learner) in learners.iter().enumerate() {
         text += &format!("[model.learner{place}]\nmodality = \"x\"\nlearner = {learner}\n");
     }
-    for (place, (kind, more)) in FUSIONS.iter().enumerate() {
-        let learner = if place < 3 { svm } else { "" };
+    for (kind, more) in fusions {
+        let has_learner = ["concatenate", "kernel-sum", "easy-mkl"].contains(kind);
+        let learner = if has_learner { usual.as_str() } else { "" };
         text += &format!(
             "[model.{kind}]\nfusion = {{ kind = \"{kind}\", models = [\"x\", \"y\"]{more} }}\n{learner}"
         );
@@ -111,7 +130,8 @@ fn the_lists_above_hold_every_kind() {
     let schema: serde_json::Value =
         serde_json::from_str(&Sandbox::new().succeeds(&["schema"]).stdout).unwrap();
     let mut open = ["Step", "Learner", "Fusion"].map(|family| &schema["$defs"][family]).to_vec();
-    let (models, mut kinds) = (every_model(), 0);
+    let models = every_model() + &models("ridge", &NUMBER_STEPS, &NUMBER_LEARNERS, &[]);
+    let mut kinds = 0;
     while let Some(part) = open.pop() {
         open.extend(part.as_array().into_iter().flatten());
         open.extend(part.as_object().into_iter().flat_map(|fields| fields.values()));

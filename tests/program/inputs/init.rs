@@ -332,3 +332,15 @@ fn abide_goes_through_the_tutorial() {
     assert_eq!(number(headline, "n"), 400.0);
     assert!(number(headline, "balanced_accuracy") > 0.55);
 }
+
+#[test]
+fn without_a_diagnosis_the_draft_predicts_age() {
+    let sandbox = Sandbox::new();
+    let row = |at: usize| format!("{},{},{}\n", id(at), site(at), 20 + at * 7 % 40);
+    let rows: String = (0..SUBJECTS).map(row).collect();
+    sandbox.write("data/participants.csv", format!("id,site,age\n{rows}"));
+    sandbox.write("data/t.csv", features());
+    let workflow = init("data", &sandbox, &[]);
+    assert!(workflow.contains("\n[target.age]") && !workflow.contains("\"combat\""), "{workflow}");
+    assert_eq!(report(&sandbox)[0], SUBJECTS);
+}

@@ -5,6 +5,8 @@ use std::ops::Range;
 use bytes::Bytes;
 use itertools::Itertools;
 use orchestrator_imaging::measure::likeness;
+use orchestrator_learn::metrics::Metric;
+use orchestrator_learn::metrics::number::Moments;
 use orchestrator_task::{Digest, Failure, Products, Task};
 use orchestrator_workflow::cohort::Support;
 use serde::{Deserialize, Serialize};
@@ -23,11 +25,13 @@ pub struct Profile {
     /// For each question, this holds each row's label. It is empty for a measure of images, which
     /// cannot copy one.
     pub labels: Vec<Vec<Option<bool>>>,
+    /// The same for each target that is a number.
+    pub numbers: Vec<Vec<Option<f64>>>,
 }
 
 impl Kind for Profile {
     const NAME: &'static str = "profile";
-    const VERSION: u32 = 3;
+    const VERSION: u32 = 4;
 }
 
 /// This is the output `findings`.
@@ -42,6 +46,8 @@ pub struct ProfileSummary {
     /// For each question that has both classes here, this holds the columns that may copy its
     /// label.
     pub suspects: Vec<Option<Vec<(usize, Support)>>>,
+    /// The columns that copy a target that is a number.
+    pub copies: Vec<usize>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -71,6 +77,7 @@ pub fn execute(task: &Task, inputs: &[Bytes], _: &Access) -> Result<Products, Fa
             .iter()
             .map(Vec::len)
             .chain(profile.labels.iter().map(Vec::len))
+            .chain(profile.numbers.iter().map(Vec::len))
             .all(|count| count == rows.len());
     if !is_consistent {
         return Err(Failure::system("the parts of a matrix do not fit together"));
@@ -141,7 +148,13 @@ impl Profile {
                 staying.iter().filter_map(|&at| Some((labels[at]?, rows[at]))).collect_vec();
             suspects(&labelled, width)
         });
+        let copies = self.numbers.iter().flat_map(|numbers| {
+            let known =
+                staying.iter().filter_map(|&at| Some((numbers[at]?, rows[at]))).collect_vec();
+            (0..width).filter(move |&column| copies_number(&known, column))
+        });
         ProfileSummary {
+            copies: copies.collect(),
             rows: findings,
             gaps: stretches(&gaps),
             constant: constant(&staying.iter().map(|&at| rows[at]).collect_vec(), width),
@@ -184,6 +197,18 @@ fn suspects(rows: &[(bool, FeatureRow)], width: usize) -> Option<Vec<(usize, Sup
     };
     (!rows.iter().map(|(label, _)| label).all_equal())
         .then(|| (0..width).filter_map(support).collect())
+}
+
+/// No measure of a brain follows a number so closely, and chance does not either, even among a
+/// million features. A few extreme values could, so the number must take many different ones.
+fn copies_number(rows: &[(f64, FeatureRow)], column: usize) -> bool {
+    const CORRELATION: f64 = 0.995;
+    const DIFFERENT_VALUES: usize = 10;
+    let pairs = rows.iter().map(|(number, row)| (*number, row.get(column)));
+    let pairs = pairs.filter(|(_, value)| !value.is_nan());
+    Moments::of(pairs.clone()).score(Metric::R).is_some_and(|r| r.abs() >= CORRELATION)
+        && pairs.clone().count() >= 2 * DIFFERENT_VALUES
+        && pairs.map(|(number, _)| number.to_bits()).unique().count() >= DIFFERENT_VALUES
 }
 
 fn stretches(counts: &[usize]) -> Vec<(Range<usize>, usize)> {

@@ -212,7 +212,7 @@ impl ReadTable {
             }
             if self.labels.iter().any(|label| casefold(label) == casefold(name)) {
                 problems.push(format!(
-                    "{}:{}: column `{name}` is the label, and as a feature it would give the diagnosis away; add it to `drop`",
+                    "{}:{}: column `{name}` is the label or target, and as a feature it would give the answer away; add it to `drop`",
                     table.name(),
                     table.header_line()
                 ));

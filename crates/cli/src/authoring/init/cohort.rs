@@ -12,7 +12,7 @@ use super::columns::{holds_numbers, is_counter, missing_codes, named, values};
 use super::draft::{Draft, list, text};
 use super::files::Listing;
 use super::joined::Joined;
-use super::{features, scans, table_layouts, words};
+use super::{features, scans, table_layouts, target, words};
 
 /// A label has no more values than this.
 const MAX_GROUPS: usize = 12;
@@ -174,6 +174,7 @@ impl<'a> Cohort<'a> {
                 );
             }
             Some(label) => self.write_classes(draft, label),
+            None if target::predicted_age(self).is_some() => {}
             None => write_unknown_classes(draft),
         }
         let mut missing = missing_codes(self.table);
@@ -185,6 +186,7 @@ impl<'a> Cohort<'a> {
             draft.option("where", "{ mean_fd = { max = 0.2 } }".to_owned(), "keeps only some rows");
         }
         self.write_groups(draft);
+        target::write(draft, self);
     }
 
     /// Numbers are no labels to guess at, unless the table and its neighbours follow a protocol.

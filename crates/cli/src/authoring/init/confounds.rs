@@ -6,7 +6,7 @@ use orchestrator_workflow::screen::{Findings, Quantity, stretches};
 
 use super::cohort::Cohort;
 use super::columns::{holds_numbers, known, named, values};
-use super::words;
+use super::{target, words};
 
 /// Further measures of motion and quality mostly repeat the first, and each costs some power.
 const MAX_QUALITY: usize = 6;
@@ -48,7 +48,8 @@ impl<'a> Confounds<'a> {
             |column, flaw: String| format!("`{}` is no covariate, as {flaw}", name(column));
         let kinds: [(_, &dyn Fn(usize) -> Option<String>); 2] =
             [(words::AGE, &age), (words::SEX, &sex)];
-        for (names, flaw) in kinds {
+        let is_age_predicted = target::predicted_age(cohort).is_some();
+        for (names, flaw) in kinds.into_iter().skip(usize::from(is_age_predicted)) {
             let flaw = |column| gaps(column).or(flaw(column));
             match named(table, names, |column| flaw(column).is_none()) {
                 Some(column) => confounds.usable.push(name(column)),

@@ -161,6 +161,8 @@ impl Draft {
             ));
         }
         let sites = cohort.map_or(1, Cohort::sites);
+        // Where sites differ in age, removing their means would remove much of the signal.
+        let predicts_age = cohort.and_then(super::target::predicted_age).is_some();
         let Confounds { usable: mut confounds, remarks } =
             cohort.map(Confounds::of).unwrap_or_default();
         confounds.extend(&self.derived_confounds);
@@ -183,7 +185,7 @@ impl Draft {
             self.key("modality", text(name), "");
             self.text += "steps = [\n";
             for (kind, is_useful) in
-                [("combat", sites > 1), ("residualize", !covariates.is_empty())]
+                [("combat", sites > 1 && !predicts_age), ("residualize", !covariates.is_empty())]
             {
                 if is_useful {
                     self.text += &format!(

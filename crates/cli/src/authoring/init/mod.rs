@@ -15,6 +15,7 @@ mod joined;
 mod pipelines;
 mod scans;
 mod table_layouts;
+mod target;
 mod words;
 
 use std::fs;

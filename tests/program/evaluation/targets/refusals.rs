@@ -1,0 +1,37 @@
+//! Workflows that would give a target away, or that ask of it what it cannot do.
+
+use super::{CLASSES, NUMBER, RIDGE, Scored, evaluation};
+use crate::evaluation::cohort::NOISE;
+
+#[test]
+fn what_cannot_serve_a_target_is_refused_by_name() {
+    let mut study = Scored::new(1, &[(15, 15); 3]);
+    let sandbox = study.sandbox(NOISE, 1.0);
+    let steps = |step: &str| format!("{RIDGE}steps = [{{ {step} }}]\n");
+    let learner = |kind: &str| RIDGE.replace("ridge", kind);
+    for (target, model, more, phrase) in [
+        ("score", steps(r#"kind = "combat", covariates = ["score"]"#), "", "`score`"),
+        ("score", steps(r#"kind = "residualize", covariates = ["spline(score)"]"#), "", "`score`"),
+        ("score", steps(r#"kind = "divide", column = "score""#), "", "`score`"),
+        ("stage", steps(r#"kind = "residualize", covariates = ["stage"]"#), "", "`stage`"),
+        ("score", steps(r#"kind = "rank-sum""#), "", "rank-sum"),
+        ("stage", steps(r#"kind = "correlation""#), "", "correlation"),
+        ("score", learner("svm"), "", "svm"),
+        ("stage", learner("svr"), "", "svr"),
+        ("score", RIDGE.to_owned(), "metric = \"auc\"", "auc"),
+        ("scores", RIDGE.to_owned(), "", "`score`"),
+    ] {
+        let evaluation = evaluation("e", target, "pooled", more);
+        sandbox.workflow(&format!("{NUMBER}{CLASSES}{model}{evaluation}"));
+        sandbox.refuses(&["check", "workflow.toml"], &[phrase]);
+    }
+    sandbox.workflow(&format!("{NUMBER}{RIDGE}{}", evaluation("e", "score", "pooled", "")));
+    sandbox.succeeds(&["check", "workflow.toml"]);
+    sandbox.write("x.csv", sandbox.read("x.csv").replacen(",f0,", ",score,", 1));
+    sandbox.refuses(&["check", "workflow.toml"], &["`score`", "`drop`"]);
+
+    let mut features = study.cohort.features(NOISE);
+    features.iter_mut().zip(&study.scores).for_each(|(row, score)| row[7] = 5.0 - score / 12.0);
+    study.cohort.write_features(&sandbox, "x", &features);
+    sandbox.refuses(&["submit", "workflow.toml"], &["`f7` is the target in other units"]);
+}
