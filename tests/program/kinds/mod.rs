@@ -129,7 +129,8 @@ fn every_kind_computes_what_was_pinned_under_its_version() {
 fn the_pinned_fits_use_every_step_and_learner() {
     let schema: serde_json::Value =
         serde_json::from_str(&Sandbox::new().succeeds(&["schema"]).stdout).unwrap();
-    let workflow = fs::read_to_string(repository("tests/kinds/tables.toml")).unwrap();
+    let read = |name| fs::read_to_string(repository(&format!("tests/kinds/{name}.toml"))).unwrap();
+    let workflow = read("tables") + &read("targets");
     for family in ["Step", "Learner"] {
         for variant in schema["$defs"][family]["oneOf"].as_array().unwrap() {
             let kind = &variant["properties"]["kind"]["const"];

@@ -84,6 +84,7 @@ pub fn record(data: &Sandbox) -> BTreeMap<String, Pin> {
             .insert(MODEL_ASSET.to_owned(), results[&format!("models/{model}.model")].clone());
         sharing.run_package(package).unwrap();
     }
+    sharing.run_package(package(data, "targets", Goal::Run)).unwrap();
     let extract = Goal::Extract { maps: false, model: Some("terms".to_owned()) };
     sharing.run_package(package(data, "tables", extract)).unwrap();
     for goal in [Goal::Check, Goal::Run] {
