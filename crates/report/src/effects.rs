@@ -112,6 +112,11 @@ impl<'a> TestedMap<'a> {
         }
     }
 
+    /// Returns the criterion without the name of its statistic.
+    pub fn level(&self) -> &'static str {
+        if self.test == Test::Fdr { self.criterion() } else { "family-wise p ≤ 0.05" }
+    }
+
     pub fn table(&self, results: &Results, name: &str) -> Result<Records, Error> {
         results.table(&format!("{}/{name}.tsv", self.folder))
     }

@@ -120,6 +120,11 @@ impl Effects {
             "this target has several classes; compare two of them with a `contrast`",
         );
         block.refuse(
+            self.sites.as_ref().is_some_and(|sites| sites.is_empty()),
+            "sites",
+            "the list is empty; name a site, or remove `sites`",
+        );
+        block.refuse(
             self.permutations > MOST_PERMUTATIONS,
             "permutations",
             format!("the limit is {MOST_PERMUTATIONS}"),

@@ -3,6 +3,7 @@
 mod abide;
 mod case_share;
 mod confounds;
+mod effects;
 mod leaks;
 mod p_value;
 mod policy;

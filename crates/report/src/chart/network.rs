@@ -20,7 +20,7 @@ pub struct Edge {
 }
 
 fn pen(edge: &Edge, limit: f64) -> Pen {
-    Pen::solid(diverging(edge.value / limit), 0.5 + 1.7 * (edge.value / limit).powi(2))
+    Pen::solid(diverging(edge.value / limit), 0.9 + 1.5 * (edge.value / limit).powi(2))
 }
 
 /// Returns each connected region with its number of edges, the best connected first.

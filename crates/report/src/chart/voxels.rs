@@ -29,7 +29,7 @@ pub fn slices(canvas: &mut Canvas, top: f64, underlay: &Underlay, map: &Volume, 
         let (anatomy, values) = (underlay.volume.slice(axis, level), map.slice(axis, level));
         let colour = |share: [f64; 2]| {
             let point = views.world(axis, share);
-            let grey = || Colour([(215.0 * anatomy.at(point).min(1.1)) as u8; 3]);
+            let grey = || Colour([(200.0 * anatomy.at(point).min(1.1)) as u8; 3]);
             Some(values.overlay_at(point).map_or_else(grey, |value| diverging(value / limit)))
         };
         let size = views.size(axis);
@@ -55,6 +55,11 @@ fn levels(map: &Volume, axis: usize, [low, high]: [f64; 2], count: usize) -> Vec
         weights[at / stride % map.shape[axis]] += value * value;
     }
     let coordinate = |layer: usize| map.origin[axis] + layer as f64 * map.step[axis];
+    // A slice near the edge shows so little of the brain that a reader cannot place it.
+    for (layer, weight) in weights.iter_mut().enumerate() {
+        let share = (coordinate(layer) - low) / (high - low);
+        *weight *= (4.0 * share * (1.0 - share)).max(0.01).powi(2);
+    }
     let mut heavy: Vec<usize> = (0..weights.len()).filter(|&layer| weights[layer] > 0.0).collect();
     heavy.sort_by(|&a, &b| weights[b].total_cmp(&weights[a]));
     // Where the map runs out, slices through the middle of the brain fill the row.

@@ -75,7 +75,10 @@ fn finding(analyses: &[&Effects]) -> String {
 }
 
 fn context(analyses: &[&Effects]) -> String {
-    let criteria = analyses.iter().map(|own| own.map.criterion()).unique().join(", or ");
+    let criteria = match analyses.iter().map(|own| own.map.criterion()).all_equal_value() {
+        Ok(shared) => shared.to_owned(),
+        Err(_) => analyses.iter().map(|own| own.map.level()).unique().join(" or "),
+    };
     let terms = analyses.iter().map(|own| &own.covariates).all_equal_value().map(|covariates| {
         listed(
             ["site".to_owned()]
@@ -138,7 +141,7 @@ pub fn write(
     let found = all.iter().filter(|own| own.map.passing > 0).collect_vec();
     for (index, effects) in found.iter().take(ANALYSES_IN_FRONT).enumerate() {
         let has_figure = figure(page, results, anatomy, effects, Shown::Findings)?;
-        table(page, effects, FINDINGS_IN_FRONT);
+        table(page, effects, FINDINGS_IN_FRONT, index == 0);
         if index == 0 || !has_figure {
             forest(page, results, effects)?;
         }
@@ -171,7 +174,7 @@ pub fn in_detail(
             figure(page, results, anatomy, effects, Shown::Findings)?;
         }
         if found > ANALYSES_IN_FRONT || effects.findings.rows().count() > FINDINGS_IN_FRONT {
-            table(page, effects, FINDINGS_IN_DETAIL);
+            table(page, effects, FINDINGS_IN_DETAIL, false);
         }
         if found > 1 && !page.has_figure(&["effects", effects.name, "sites"]) {
             forest(page, results, effects)?;
@@ -218,7 +221,8 @@ fn figure(
     Ok(true)
 }
 
-fn table(page: &mut Page, effects: &Effects, most: usize) {
+/// Only the first table `explains` the columns.
+fn table(page: &mut Page, effects: &Effects, most: usize, explains: bool) {
     let is_cluster =
         effects.map.test == Test::Nbs || matches!(effects.map.kind, Kind::Voxels | Kind::Vertices);
     let size = crate::text::capitalised(effects.map.nouns());
@@ -260,13 +264,16 @@ fn table(page: &mut Page, effects: &Effects, most: usize) {
         ];
         table.row(&[&place(effects, &row)], values);
     }
-    let mut notes = "Intervals are 95%, and are not corrected; the d of what was picked for its size is too large on average.".to_owned();
-    if is_cluster {
-        notes += " Each row is a connected set, with the values of its peak.";
+    let mut notes = String::new();
+    if explains {
+        notes += "Intervals are 95%, and are not corrected; the d of what was picked for its size is too large on average.";
     }
-    if has_sites {
+    if explains && has_sites {
         notes += " The pooled d is the random-effects mean of the sites' own. A finding holds if its \
                   uncorrected p stays below 0.05 without each site in turn.";
+    }
+    if is_cluster {
+        notes += " Each row is a connected set, with the values of its peak.";
     }
     let all = effects.findings.rows().count();
     if all > most {
@@ -277,7 +284,7 @@ fn table(page: &mut Page, effects: &Effects, most: usize) {
         &["effects", effects.name, name],
         table,
         &format!("Findings in `{}`", effects.name),
-        &notes,
+        notes.trim_start(),
     );
 }
 

@@ -75,7 +75,7 @@ pub fn report(results: &Results) -> Result<(Page, String), Error> {
         page.section(if first.has_primary { "The primary model" } else { "The leading model" });
         leading_model(&mut page, results, first);
         pattern::write(&mut page, results, &anatomy, first)?;
-        performance::overview(&mut page, others);
+        performance::overview(&mut page, first, others);
     }
     page.section(effects::heading(&analyses));
     effects::write(&mut page, results, &anatomy, &analyses)?;

@@ -35,14 +35,13 @@ pub fn write(
         format!("{} of `{}`{}", own.map.share(), own.map.modality, halves.unwrap_or_default())
     };
     let mut said = format!(
-        "The decisions of `{model}` follow {} more closely than those of a model trained on permuted \
-         targets follow any ({}).",
+        "The pattern of `{model}` is each feature's correlation with the model's decisions. Against models \
+         trained on permuted targets, {} passed, with {}.",
         listed(all.iter().map(share)),
         widest.map.criterion()
     );
     if all.iter().any(|own| own.reproducibility.is_some()) {
-        said +=
-            " Each r is the correlation between the patterns of two disjoint halves of the cohort.";
+        said += " Each r says how alike the patterns of two disjoint halves of the cohort are.";
     }
     let findings = widest.map.table(results, "findings")?;
     let places = findings.rows().map(|row| match row.text("region") {
@@ -52,7 +51,7 @@ pub fn write(
     let places = places.unique().take(NAMED_FEATURES).collect_vec();
     if !places.is_empty() {
         said += &format!(
-            " In `{}`, they follow {} most.",
+            " In `{}`, the pattern is strongest at {}.",
             widest.map.modality,
             names(places.iter().map(String::as_str))
         );
@@ -89,7 +88,10 @@ fn figure(
     else {
         return Ok(());
     };
-    let title = format!("The pattern of `{}` in `{}`", pattern.model, pattern.map.modality);
+    let title = match pattern.model == pattern.map.modality {
+        true => format!("The pattern of `{}`", pattern.model),
+        false => format!("The pattern of `{}` in `{}`", pattern.model, pattern.map.modality),
+    };
     let notes = format!(
         "Each feature that passed is coloured by its correlation with the decision value. {}",
         drawn.notes

@@ -102,8 +102,13 @@ pub fn table(page: &mut Page, evaluation: &Evaluation) {
 }
 
 /// Gives the leading model of each of these evaluations a row.
-pub fn overview(page: &mut Page, evaluations: &[Evaluation]) {
-    let header = ["Evaluation", "Scheme", "Target", "Model", "Metric", "n", "Score", "p"];
+pub fn overview(page: &mut Page, first: &Evaluation, evaluations: &[Evaluation]) {
+    // A column that says the same in every row is left empty, and so is not printed.
+    let targets_vary = !evaluations.iter().chain([first]).map(|own| own.target.name()).all_equal();
+    let metrics_vary = !evaluations.iter().map(|own| own.metric.heading).all_equal();
+    let score =
+        evaluations.first().filter(|_| !metrics_vary).map_or("Score", |own| own.metric.heading);
+    let header = ["Evaluation", "Scheme", "Target", "Model", "Metric", "n", score, "p"];
     let mut table = Table::new(5, header);
     for evaluation in evaluations {
         let (leader, metric) = (evaluation.leader(), evaluation.metric);
@@ -112,9 +117,10 @@ pub fn overview(page: &mut Page, evaluations: &[Evaluation]) {
             metric.print(evaluation.score(leader), evaluation.interval(leader, metric)),
             p_value(evaluation.p_value(leader)),
         ];
-        let target = evaluation.target.name();
+        let target = if targets_vary { evaluation.target.name() } else { String::new() };
+        let metric = if metrics_vary { metric.heading } else { "" };
         table.row(
-            &[evaluation.name, evaluation.scheme_name(), &target, leader.name, metric.heading],
+            &[evaluation.name, evaluation.scheme_name(), &target, leader.name, metric],
             values,
         );
     }

@@ -81,14 +81,8 @@ pub async fn meta_analyse(
     name: &str,
     mut sites: Vec<(&SiteEffects, &FeatureSchema)>,
 ) -> Result<Found, Failure> {
-    sites.retain(|(own, _)| !own.features.is_empty());
     sites.sort_by_key(|(own, _)| &own.site);
-    let Some(&(_, first)) = sites.first() else {
-        let place = workflow.locate(&["effects", name]);
-        return Err(Failure::input(format!(
-            "{place}: no site could give an estimate to `{name}`; use fewer covariates, or add sites"
-        )));
-    };
+    let Some(&(_, first)) = sites.first() else { return Ok(Found::default()) };
     // The columns of tables are matched by name, and any other features by their place.
     let mut names = HashMap::new();
     let mut columns = IndexSet::new();

@@ -6,7 +6,6 @@
 
 mod cuts;
 mod estimates;
-#[allow(dead_code)]
 mod meta_analysis;
 mod plan;
 mod tables;
@@ -29,7 +28,6 @@ use serde_json::{Value, json};
 use crate::anatomy::{self, SpaceFiles};
 use crate::plan::select;
 use cuts::Cuts;
-#[allow(unused_imports)]
 pub use meta_analysis::{SiteEffects, meta_analyse};
 pub use plan::{Analysis, EffectsPlan};
 use tables::{Counts, Tabulate, Test};

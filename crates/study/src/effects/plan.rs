@@ -1,6 +1,7 @@
 //! This module chooses the subjects of each analysis, and checks that its effect can be estimated.
 
 use itertools::Itertools;
+use orchestrator_learn::covariates::Covariates;
 use orchestrator_learn::effects::{Design, LinearModel, Predictor};
 use orchestrator_learn::random::Seed;
 use orchestrator_tables::{casefold_code, counted, quote_some};
@@ -10,7 +11,7 @@ use orchestrator_workflow::data::TargetBlock;
 use orchestrator_workflow::effects::Effects;
 use orchestrator_workflow::{Problems, Workflow};
 
-use crate::plan::{Available, groups_of, subjects_with};
+use crate::plan::{Available, groups_of, subjects_with, undefined_term};
 
 /// Permutations that can move less of the predictor than this leave a weak test.
 const LEAST_MOVABLE_SHARE: f64 = 0.5;
@@ -169,6 +170,13 @@ impl<'a> Analysis<'a> {
             groups: groups_of(available, &workflow.group_by, true, &subjects),
             seed: Seed(workflow.seed).named("effects"),
         };
+        let covariates = Covariates::from(design.covariates.clone());
+        if let Some(undefined) = covariates.undefined(&design.subjects) {
+            return Err((
+                "covariates",
+                undefined_term(&format!("in `{name}`"), undefined, cohort, &subjects),
+            ));
+        }
         let model = LinearModel::new(&design).map_err(|cause| ("covariates", cause.to_string()))?;
         let Some(rank) = model.rank() else {
             let what = block

@@ -35,6 +35,18 @@ pub fn site_problems(workflow: &Workflow, everyone: &[String]) -> Problems {
             ));
         }
     }
+    for (name, block) in &workflow.effects {
+        let named = block.sites.iter().flat_map(|sites| sites.iter());
+        for site in
+            named.filter(|site| everyone.iter().all(|known| casefold(known) != casefold(site)))
+        {
+            let place = workflow.locate(&["effects", name, "sites"]);
+            problems.push(format!(
+                "{place}: the study has no site `{site}`; its sites are {}",
+                quote_some(everyone)
+            ));
+        }
+    }
     for (name, model) in &workflow.models {
         for site in model
             .steps

@@ -9,6 +9,7 @@ use orchestrator_task::Submission;
 use orchestrator_task::kind::Kind;
 use serde::{Deserialize, Serialize};
 
+use crate::effects::SiteEffects;
 pub(crate) use crate::requests::ANSWER;
 use crate::results::outcome::{Selected, SummaryRow};
 
@@ -35,7 +36,7 @@ pub struct Ask {
 
 impl Kind for Ask {
     const NAME: &'static str = "site-analysis";
-    const VERSION: u32 = 7;
+    const VERSION: u32 = 8;
 
     /// The site runs every other kind to find its answer, so their versions are part of this one.
     fn version() -> u32 {
@@ -65,6 +66,7 @@ pub struct Release {
     pub within: Vec<SharedRow>,
     pub models: Vec<SiteModel>,
     pub moments: Vec<SiteMoments>,
+    pub effects: Vec<SiteEffects>,
     /// By modality, this holds what the features are.
     pub schemas: BTreeMap<String, FeatureSchema>,
     /// For each covariate, this says whether it holds numbers.

@@ -1,14 +1,15 @@
 //! This module runs studies in which some sites let no subject's record leave.
 //!
 //! Such a site is closed: its worker is an [`AggregateOnlyExecutor`], which runs the workflow on its own data.
-//! Once every closed site has reserved its budget, each returns its within-site scores and its
-//! linear models. Then each returns how the other sites' models score on its subjects. The open
+//! Once every closed site has reserved its budget, each returns its within-site scores, its
+//! linear models and its effect sizes. Then each returns how the other sites' models score on its subjects. The open
 //! sites answer the same questions through the coordinator's own tasks.
 
 mod assembly;
 mod combination;
 mod consistency;
 mod disclosure;
+mod effects;
 mod executor;
 mod ledger;
 mod local_data;
@@ -38,6 +39,7 @@ use orchestrator_workflow::analysis::Evaluation;
 use crate::requests::{self, Overview, RequestFolder};
 use crate::results::Results;
 use crate::results::outcome::Outcome;
+use crate::results::ranking::{Concern, concerning};
 use crate::stages::{self, Findings, Stopwatch};
 pub use executor::{AggregateOnlyExecutor, Engine, Limits};
 use local_data::LocalData;
@@ -149,21 +151,33 @@ impl Participants {
         }
         stopwatch.lap("scoring");
         let mut shortfalls = sites.absences;
+        let pooled = effects::pool(
+            runner,
+            workflow,
+            &submission.assets,
+            &self.closed,
+            &releases,
+            &mut shortfalls,
+        );
+        findings.effects.extend(pooled.await?);
         for Release { sites, withheld, within, sends_no_model, .. } in releases {
             shortfalls.extend(sends_no_model.then(|| {
                 format!("Site `{}` sent no model, since its sums of features and earlier ones would differ by too few people. It can send one again when it has more people, or with fewer covariates.", sites.join(", "))
             }));
             findings.results.warnings.extend(withheld.iter().map(|(modality, &count)| {
                 let (site, features) = (sites.join(", "), counted(count, "feature"));
-                format!("Site `{site}` withheld {features} of {modality} from the models that it sent, since too few of its people have them or differ in them.")
+                format!("Site `{site}` withheld {features} of {modality} from what it sent, since too few of its people have them or differ in them.")
             }));
             scored.extend(within);
         }
         assembly::complete(&mut findings.results, workflow, &self.closed, scored);
         if !shortfalls.is_empty() {
-            drop_empty_evaluations(&mut findings.results, workflow, &mut shortfalls)?;
+            drop_empty_evaluations(&mut findings.results, workflow, &mut shortfalls);
+            if findings.results.outcomes.is_empty() && findings.effects.record.is_empty() {
+                return Err(no_evaluation_left(&shortfalls));
+            }
         }
-        findings.results.warnings.splice(0..0, shortfalls);
+        findings.warnings.extend(concerning(Concern::AbsentSite, shortfalls));
         Ok(findings)
     }
 
@@ -225,7 +239,13 @@ impl Participants {
                 self.open.iter().chain(&sites.present).filter(|site| evaluation.involves(site));
             present.count() > usize::from(evaluation.crosses_sites())
         };
-        if !sites.absences.is_empty() && !workflow.evaluations.values().any(has_enough) {
+        let has_effects = [&self.open, &sites.present]
+            .iter()
+            .any(|own| effects::involving(workflow, own).next().is_some());
+        if !sites.absences.is_empty()
+            && !has_effects
+            && !workflow.evaluations.values().any(has_enough)
+        {
             return Err(no_evaluation_left(&sites.absences));
         }
         consistency::agree(&outlines.collect_vec())
@@ -246,16 +266,13 @@ pub fn overview(store: &Path) -> Result<Overview, Failure> {
 }
 
 /// Takes out what has no headline because sites stayed out or sent no model, and adds a sentence to
-/// `shortfalls` for each evaluation that is left with nothing. Fails if all are.
+/// `shortfalls` for each evaluation that is left with nothing.
 fn drop_empty_evaluations(
     results: &mut Results,
     workflow: &Workflow,
     shortfalls: &mut Vec<String>,
-) -> Result<(), Failure> {
+) {
     results.outcomes.retain(|outcome| outcome.headline_parts().next().is_some());
-    if results.outcomes.is_empty() {
-        return Err(no_evaluation_left(shortfalls));
-    }
     for name in workflow.evaluations.keys() {
         if !results.outcomes.iter().any(|outcome: &Outcome| outcome.evaluation == *name) {
             results.evaluations.shift_remove(name);
@@ -263,7 +280,6 @@ fn drop_empty_evaluations(
                 .push(format!("Evaluation `{name}` has no result, since too few sites are left."));
         }
     }
-    Ok(())
 }
 
 fn no_evaluation_left(shortfalls: &[String]) -> Failure {

@@ -35,6 +35,13 @@ pub fn local(workflow: &Workflow, sites: &[String], closed: &[String]) -> Workfl
         (evaluation.scheme, evaluation.train, evaluation.test) = (Scheme::WithinSite, None, None);
         evaluation.case_share.clear();
     }
+    // The other effects are pooled from each site's estimates.
+    for block in local.effects.values_mut().filter(|block| {
+        closed.iter().any(|site| block.involves(site))
+            || !sites.iter().any(|site| block.involves(site))
+    }) {
+        block.sites = Some(List(Vec::new()));
+    }
     local
 }
 

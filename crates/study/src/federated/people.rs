@@ -25,8 +25,9 @@ impl SiteDriver {
         guard.state().ledger.observe(&sources);
         // The means of a table and of its corrected copy give away each correction that has a
         // feature to itself, however many there are.
-        let has_means =
-            rules::crossing(workflow, &self.ask.closed).any(|(_, own)| own.involves(site));
+        let has_means = rules::crossing(workflow, &self.ask.closed)
+            .any(|(_, own)| own.involves(site))
+            || workflow.effects.values().any(|own| own.involves(site));
         let sources = sources.iter().map(|(source, _)| source).collect_vec();
         let contested =
             Source::contested(&sources, if has_means { usize::MAX } else { guard.minimum });

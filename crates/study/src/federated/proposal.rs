@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 
 use itertools::Itertools;
 use ndarray::{Array1, Array2};
-use orchestrator_learn::step::Step;
+use orchestrator_learn::covariates::Term;
 use orchestrator_task::{Digest, Failure};
 use orchestrator_workflow::analysis::{Evaluation, Folds, Plan};
 use orchestrator_workflow::cohort::SubjectIndex;
@@ -17,11 +17,12 @@ use super::terms;
 use crate::plan::{Available, SplitFiles, Subcohort, columns};
 use crate::results::statistics::LEAST_COMPLETE_SHARE;
 
-/// These subjects' features are summed for a learner that leaves the site.
+/// These subjects' features are summed for a learner or an estimate that leaves the site.
 pub struct Summed {
-    /// Messages name the model and the evaluation with this.
-    what: String,
-    steps: Vec<Step>,
+    /// Messages name what leaves with this.
+    pub what: String,
+    /// The sums are also weighted by each of these.
+    pub terms: Vec<Term>,
     pub modalities: Vec<String>,
     pub subjects: Vec<SubjectIndex>,
 }
@@ -55,14 +56,9 @@ impl LocalData<'_> {
                 let labelled = self.labelled(evaluation, &plan, &subcohort);
                 sets.extend(self.complete_cases(&labelled).map(|complete| (complete, 0)));
                 anyone.extend(subcohort.subjects.iter().copied());
-                let families =
-                    subcohort.design.groups.iter().zip(&subcohort.subjects).into_group_map();
-                for family in families.into_values().filter(|family| family.len() > 1) {
-                    join(
-                        &mut proposal.families,
-                        family.iter().map(|&&subject| self.id(subject).clone()).collect(),
-                    );
-                }
+                let members =
+                    subcohort.design.groups.iter().copied().zip(subcohort.subjects.iter().copied());
+                self.propose_families(members, &mut proposal);
             }
             // The baselines are scored on everyone whom any model can use.
             sets.push((anyone.into_iter().collect(), folds(evaluation)));
@@ -71,9 +67,10 @@ impl LocalData<'_> {
                 add_new(&mut proposal.populations, Population { classes, least });
             }
         }
+        self.propose_effects(site, &mut proposal);
         proposal.families.sort();
-        for Summed { steps, subjects, .. } in self.summed() {
-            let regressors = terms::regressors(cohort, &subjects, &steps);
+        for Summed { terms, subjects, .. } in self.summed() {
+            let regressors = terms::regressors(cohort, &subjects, &terms);
             let (ones, design) =
                 (Array1::ones(subjects.len()), terms::design(cohort, &subjects, &regressors));
             for weights in [ones.view()].into_iter().chain(design.columns()) {
@@ -82,6 +79,20 @@ impl LocalData<'_> {
             }
         }
         proposal
+    }
+
+    /// Declares the families of more than one, given each subject with the index of their family.
+    pub fn propose_families(
+        &self,
+        members: impl Iterator<Item = (usize, SubjectIndex)>,
+        proposal: &mut Proposal,
+    ) {
+        for family in members.into_group_map().into_values().filter(|family| family.len() > 1) {
+            join(
+                &mut proposal.families,
+                family.iter().map(|&subject| self.id(subject).clone()).collect(),
+            );
+        }
     }
 
     /// Returns the ids of the controls among `subjects`, and those of the cases.
@@ -142,7 +153,7 @@ impl LocalData<'_> {
                     all.extend(groups.into_iter().filter(|group| !group.is_empty()).map(
                         |subjects| Summed {
                             what: format!("model `{}` in evaluation `{name}`", learner.name),
-                            steps: steps.clone(),
+                            terms: terms::of_steps(&steps),
                             modalities: modalities.clone(),
                             subjects,
                         },
@@ -150,13 +161,14 @@ impl LocalData<'_> {
                 }
             }
         }
+        all.extend(self.summed_for_effects());
         all
     }
 
     pub fn vet_covariates(&self) -> Result<(), Failure> {
         self.summed()
             .iter()
-            .try_for_each(|Summed { what, steps, subjects, .. }| self.vet(what, steps, subjects))
+            .try_for_each(|Summed { what, terms, subjects, .. }| self.vet(what, terms, subjects))
     }
 
     /// Returns the modalities and cohort columns that the workflow uses, each with whether it may
@@ -276,7 +288,7 @@ fn join(families: &mut Vec<BTreeSet<String>>, mut family: BTreeSet<String>) {
     families.push(family);
 }
 
-fn add_new<T: PartialEq>(all: &mut Vec<T>, value: T) {
+pub fn add_new<T: PartialEq>(all: &mut Vec<T>, value: T) {
     if !all.contains(&value) {
         all.push(value);
     }

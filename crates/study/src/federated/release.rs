@@ -1,6 +1,7 @@
 //! This module trains the linear models that other sites will score.
 
 use itertools::Itertools;
+use orchestrator_learn::covariates::Term;
 use orchestrator_learn::metrics::SampleSize;
 use orchestrator_learn::pipeline;
 use orchestrator_learn::step::Step;
@@ -83,6 +84,7 @@ impl LocalData<'_> {
                 .numeric
                 .extend(cell.map(|cell| (column.clone(), matches!(cell, Cell::Number(_)))));
         }
+        self.release_effects(&mut release).await?;
         Ok(release)
     }
 
@@ -131,7 +133,7 @@ impl LocalData<'_> {
         let trained_on = rows.iter().map(|&row| cohort[row]).collect_vec();
         for steps in &learner.candidate.preparation.branches {
             for group in self.groups(evaluation, steps, &trained_on) {
-                self.vet(what, steps, &group)?;
+                self.vet(what, &terms::of_steps(steps), &group)?;
             }
         }
         let Some(fit) = refitter.for_sites().await? else { return Ok(None) };
@@ -185,11 +187,16 @@ impl LocalData<'_> {
     }
 
     /// Checks, at a closed site, that sums over `group` may leave.
-    pub fn vet(&self, what: &str, steps: &[Step], group: &[SubjectIndex]) -> Result<(), Failure> {
+    pub fn vet(
+        &self,
+        what: &str,
+        covariates: &[Term],
+        group: &[SubjectIndex],
+    ) -> Result<(), Failure> {
         let Some(guard) = self.guard else { return Ok(()) };
         let cohort = &self.dataset.cohort;
         guard.classes(what, [group.len(); 2])?;
-        let regressors = terms::regressors(cohort, group, &steps);
+        let regressors = terms::regressors(cohort, group, covariates);
         guard.covariates(what, &regressors, terms::design(cohort, group, &regressors).view())
     }
 

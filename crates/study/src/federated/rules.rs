@@ -11,7 +11,7 @@ use orchestrator_workflow::analysis::{Evaluation, LearningCurve, NewSite, Plan, 
 use orchestrator_workflow::data::Source;
 use orchestrator_workflow::{Problems, Workflow};
 
-use super::terms;
+use super::{effects, terms};
 
 /// The ledger and the checks on disclosure count cases and controls.
 const TARGETS: Targets = TWO_CLASSES;
@@ -60,14 +60,28 @@ pub fn problems(workflow: &Workflow, closed: &[String]) -> Problems {
             ));
         }
     }
-    for (name, _) in
-        workflow.effects.iter().filter(|(_, own)| closed.iter().any(|site| own.involves(site)))
-    {
-        let (place, remedy) =
-            (workflow.locate(&["effects", name]), "list only the other sites in `sites`");
-        problems.push(format!(
-            "{place}: a site that shares only aggregates gives no effects; {remedy}"
-        ));
+    for (name, block) in effects::involving(workflow, closed) {
+        let of_terms = effects::terms(block).iter().find_map(terms::obstacle);
+        let obstacle = match &block.target {
+            Some(_) => Some((
+                "target",
+                "a site that shares only aggregates compares only two classes".to_owned(),
+                "name a `contrast`",
+            )),
+            None if is_tangent(workflow, &block.modality) => Some((
+                "modality",
+                "sites that share only aggregates cannot find a common tangent space".to_owned(),
+                "use `measure = \"correlation\"`",
+            )),
+            None => of_terms
+                .map(|(cause, remedy)| ("covariates", format!("effects `{name}` {cause}"), remedy)),
+        };
+        if let Some((key, cause, remedy)) = obstacle {
+            let place = workflow.locate(&["effects", name, key]);
+            problems.push(format!(
+                "{place}: {cause}; {remedy}, or list only the other sites in `sites`"
+            ));
+        }
     }
     for name in workflow.normative.keys().filter(|_| !closed.is_empty()) {
         problems.push(format!("{}: a normative table has a row for each person, which a site that shares only aggregates cannot give; list only the other sites in the cohort's `sites`", workflow.locate(&["normative", name])));
@@ -109,8 +123,8 @@ pub fn problems(workflow: &Workflow, closed: &[String]) -> Problems {
             Plan::names(workflow, evaluation).into_iter().map(|model| Plan::of(workflow, model))
         {
             for (branches, recipe) in plan.leaves() {
-                let is_tangent = |modality: &String| matches!(&workflow.data.modalities[modality].source, Source::Image(image) if image.is_tangent());
-                let embeds = branches.iter().flat_map(|branch| &branch.modalities).any(is_tangent);
+                let mut modalities = branches.iter().flat_map(|branch| &branch.modalities);
+                let embeds = modalities.any(|modality| is_tangent(workflow, modality));
                 if let Some((cause, remedy)) = obstacle(recipe, embeds, evaluation.scheme) {
                     problems.push(format!(
                         "{}: in evaluation `{name}`, model `{}` {cause}, {since}; {remedy}, or evaluate it `within-site`",
@@ -122,6 +136,10 @@ pub fn problems(workflow: &Workflow, closed: &[String]) -> Problems {
         }
     }
     problems
+}
+
+fn is_tangent(workflow: &Workflow, modality: &str) -> bool {
+    matches!(&workflow.data.modalities[modality].source, Source::Image(image) if image.is_tangent())
 }
 
 fn obstacle(recipe: &SearchSpace, embeds: bool, scheme: Scheme) -> Option<(String, &'static str)> {

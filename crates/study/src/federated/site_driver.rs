@@ -18,7 +18,7 @@ use super::disclosure::Guard;
 use super::local_data::{self, LocalData};
 use super::messages::{ANSWER, Ask, Question, Release, SharedRow};
 use super::narrowing::{self, Narrowed};
-use super::{proposal, rules, scoring};
+use super::{effects, proposal, rules, scoring};
 use crate::plan::{Available, EvaluationPlan, SplitFiles, Subcohort};
 use crate::results::outcome::{Outcome, SummaryRow};
 use crate::results::statistics::SiteTest;
@@ -170,6 +170,12 @@ impl SiteDriver {
                 )));
             }
         }
+        for (name, block) in effects::involving(workflow, std::slice::from_ref(&self.ask.site)) {
+            self.guard.classes(
+                &format!("effects `{name}`"),
+                effects::sizes(workflow, available, block),
+            )?;
+        }
         Ok(())
     }
 
@@ -178,7 +184,13 @@ impl SiteDriver {
             let size = SampleSize::of(responses.target, responses.values.into_iter().flatten());
             format!("  {}, {name}, {model}: {size}\n", self.ask.site)
         };
-        self.subcohorts(workflow, dataset).map(line).join("")
+        let site = &self.ask.site;
+        let of_effects =
+            effects::involving(workflow, std::slice::from_ref(site)).map(|(name, block)| {
+                let [controls, cases] = effects::sizes(workflow, dataset, block);
+                format!("  {site}, effects {name}: {cases} cases, {controls} controls\n")
+            });
+        self.subcohorts(workflow, dataset).map(line).chain(of_effects).join("")
     }
 
     async fn release(

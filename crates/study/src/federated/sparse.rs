@@ -43,7 +43,7 @@ impl LocalData<'_> {
             }
             if needs_all || !stays.contains(&true) {
                 return Err(guard.refuse(format!(
-                    "the means of `{name}` would tell of fewer than {} subjects, as too few have or differ in its features; evaluate it `within-site`",
+                    "the means of `{name}` would tell of fewer than {} subjects, as too few have or differ in its features; use it only in `within-site` evaluations",
                     guard.minimum
                 )));
             }

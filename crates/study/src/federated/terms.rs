@@ -46,15 +46,19 @@ pub fn of_step(step: &Step) -> &[Term] {
     step.terms().map_or(&[], Covariates::terms)
 }
 
+pub fn of_steps(steps: &[Step]) -> Vec<Term> {
+    steps.iter().flat_map(of_step).cloned().collect()
+}
+
 /// Returns a regressor for each term of numbers, and for each category, or combination of
 /// categories, that `subjects` have in the other terms.
-pub fn regressors(cohort: &Cohort, subjects: &[SubjectIndex], steps: &[Step]) -> Vec<Regressor> {
+pub fn regressors(cohort: &Cohort, subjects: &[SubjectIndex], terms: &[Term]) -> Vec<Regressor> {
     let of_term = |term: &Term| {
         let levels =
             subjects.iter().filter_map(|&subject| Some(value(term, &cohort.subjects[subject])?.0));
         levels.unique().map(|level| Regressor { column: term.to_string(), level }).collect_vec()
     };
-    let all: BTreeSet<Regressor> = steps.iter().flat_map(of_step).flat_map(of_term).collect();
+    let all: BTreeSet<Regressor> = terms.iter().flat_map(of_term).collect();
     all.into_iter().collect()
 }
 

@@ -13,11 +13,12 @@ use orchestrator_workflow::cohort::Needs;
 use orchestrator_workflow::data::{
     ClassRule, CohortBlock, Condition, Conditions, Data, Modality, Question, Source,
 };
+use orchestrator_workflow::effects::Effects;
 
 use super::folder::Definition;
 use crate::Goal;
 
-/// Returns, for each evaluation at the site, the sentences that say who takes part and in which
+/// Returns, for each evaluation and effect at the site, the sentences that say who takes part and in which
 /// class.
 pub fn definitions(workflow: &Workflow, assets: &Outputs, site: &str) -> Vec<Vec<String>> {
     let data = workflow.data_at(site);
@@ -41,7 +42,10 @@ pub fn definitions(workflow: &Workflow, assets: &Outputs, site: &str) -> Vec<Vec
         }
         sentences
     };
-    let mut all = evaluations(workflow, site).map(of_evaluation).unique().collect_vec();
+    let of_effects = effects(workflow, site)
+        .map(|(_, block)| with_classes(block.question().unwrap_or_default()));
+    let mut all =
+        evaluations(workflow, site).map(of_evaluation).chain(of_effects).unique().collect_vec();
     if all.is_empty() {
         all.extend(questions.iter().map(|(name, _)| with_classes(name)));
     }
@@ -111,7 +115,19 @@ pub fn analysis(workflow: &Workflow, site: &str) -> Vec<String> {
         format!("Evaluation {name:?} tests {models} {scheme}, with {permutations}.")
     });
     let models = models.map(|name| model(&Plan::of(workflow, name)));
-    described.chain(modalities).chain(files.unique()).chain(models).chain(evaluated).collect()
+    let tested = effects(workflow, site).map(|(name, block)| {
+        let target =
+            block.target.as_ref().map_or("the class".to_owned(), |column| format!("{column:?}"));
+        let given = block.terms().map(|term| format!(" and {term:?}")).join("");
+        format!("Effects {name:?} regress each feature of {:?} on {target}{given}.", block.modality)
+    });
+    described
+        .chain(modalities)
+        .chain(files.unique())
+        .chain(models)
+        .chain(evaluated)
+        .chain(tested)
+        .collect()
 }
 
 pub fn would_leave(workflow: &Workflow, goal: &Goal, site: &str, share: Share) -> Vec<String> {
@@ -141,7 +157,14 @@ pub fn would_leave(workflow: &Workflow, goal: &Goal, site: &str, share: Share) -
     match goal {
         Goal::Check => vec![counts, "The state of the budget.".to_owned()],
         Goal::Run => {
-            [counts].into_iter().chain(evaluations(workflow, site).map(of_evaluation)).collect()
+            let of_effects = effects(workflow, site).map(|(name, _)| {
+                format!("For each feature of effects {name:?}, its effect size, its standard error and how many people have it.")
+            });
+            [counts]
+                .into_iter()
+                .chain(evaluations(workflow, site).map(of_evaluation))
+                .chain(of_effects)
+                .collect()
         }
         _ => vec!["Nothing, since the site shares only aggregates.".to_owned()],
     }
@@ -160,6 +183,13 @@ fn evaluations<'a>(
     site: &'a str,
 ) -> impl Iterator<Item = (&'a String, &'a Evaluation)> {
     workflow.evaluations.iter().filter(move |(_, evaluation)| evaluation.involves(site))
+}
+
+fn effects<'a>(
+    workflow: &'a Workflow,
+    site: &'a str,
+) -> impl Iterator<Item = (&'a String, &'a Effects)> {
+    workflow.effects.iter().filter(move |(_, block)| block.involves(site))
 }
 
 fn rows(cohort: &CohortBlock) -> Vec<String> {

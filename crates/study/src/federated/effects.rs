@@ -1,0 +1,156 @@
+//! This module makes a meta-analysis of each `[effects.NAME]` block that involves a closed site.
+//!
+//! Each site fits the regression to its own people and sends each feature's d, its standard error
+//! and its count. These follow from the sums of the features over each class and their products with
+//! the covariates, which is what the ledger is told.
+
+use itertools::Itertools;
+use orchestrator_learn::covariates::{Covariates, Term};
+use orchestrator_task::{Failure, Outputs, Runner};
+use orchestrator_workflow::Workflow;
+use orchestrator_workflow::analysis::List;
+use orchestrator_workflow::cohort::SubjectIndex;
+use orchestrator_workflow::effects::Effects;
+
+use super::disclosure::Guard;
+use super::ledger::{Population, Proposal, short_hash};
+use super::local_data::LocalData;
+use super::messages::Release;
+use super::proposal::{Summed, add_new};
+use crate::effects::{Analysis, Found, SiteEffects, meta_analyse};
+use crate::plan::{Available, groups_of};
+
+/// Yields the blocks that involve any of these sites.
+pub fn involving<'a>(
+    workflow: &'a Workflow,
+    sites: &'a [String],
+) -> impl Iterator<Item = (&'a String, &'a Effects)> {
+    workflow.effects.iter().filter(|(_, block)| sites.iter().any(|site| block.involves(site)))
+}
+
+pub fn terms(block: &Effects) -> Vec<Term> {
+    Covariates::from(block.terms().cloned().collect_vec()).terms().to_vec()
+}
+
+/// Returns the controls and the cases of a block, each subject with the index of their family.
+fn classes(
+    workflow: &Workflow,
+    available: &dyn Available,
+    block: &Effects,
+) -> [Vec<(usize, SubjectIndex)>; 2] {
+    let subjects = Analysis::subjects_of(block, available);
+    let families = groups_of(available, &workflow.group_by, true, &subjects);
+    let label = |subject: SubjectIndex| {
+        available.cohort().subjects[subject].label(block.question().unwrap_or_default())
+    };
+    [false, true].map(|class| {
+        let everyone = families.iter().copied().zip(subjects.iter().copied());
+        everyone.filter(|&(_, subject)| label(subject) == Some(class)).collect()
+    })
+}
+
+/// Returns how many independent controls and cases a block has.
+pub fn sizes(workflow: &Workflow, available: &dyn Available, block: &Effects) -> [usize; 2] {
+    classes(workflow, available, block).map(|class| class.iter().unique_by(|own| own.0).count())
+}
+
+impl LocalData<'_> {
+    /// Declares the people behind the estimates that the site would send.
+    pub fn propose_effects(&self, site: &str, proposal: &mut Proposal) {
+        for block in self.workflow.effects.values().filter(|block| block.involves(site)) {
+            let classes = classes(self.workflow, self.dataset, block);
+            self.propose_families(classes.concat().into_iter(), proposal);
+            let classes =
+                classes.map(|class| class.iter().map(|own| self.id(own.1).clone()).collect());
+            add_new(&mut proposal.populations, Population { classes, least: 0 });
+        }
+    }
+
+    /// Returns the sums that the estimates follow from.
+    pub fn summed_for_effects(&self) -> Vec<Summed> {
+        let mut all = Vec::new();
+        for (name, block) in involving(self.workflow, self.closed) {
+            let [controls, cases] = classes(self.workflow, self.dataset, block)
+                .map(|class| class.into_iter().map(|own| own.1).collect_vec());
+            let everyone = controls.iter().merge(&cases).copied().collect();
+            let groups = [(everyone, terms(block)), (controls, Vec::new()), (cases, Vec::new())];
+            all.extend(groups.into_iter().filter(|own| !own.0.is_empty()).map(
+                |(subjects, terms)| Summed {
+                    what: format!("effects `{name}`"),
+                    terms,
+                    modalities: vec![block.modality.clone()],
+                    subjects,
+                },
+            ));
+        }
+        all
+    }
+
+    /// Adds each site's own estimates to the release. A site that cannot estimate an effect adds none.
+    pub async fn release_effects(&self, release: &mut Release) -> Result<(), Failure> {
+        if self.guard.is_some() {
+            for Summed { what, terms, subjects, .. } in self.summed_for_effects() {
+                self.vet(&what, &terms, &subjects)?;
+            }
+        }
+        for (name, block) in involving(self.workflow, self.closed) {
+            let here = release.sites.iter().filter(|site| block.involves(site)).cloned().collect();
+            let block = Effects { sites: Some(List(here)), ..block.clone() };
+            let Ok(analysis) = Analysis::of(self.workflow, self.dataset, name, &block) else {
+                continue;
+            };
+            let estimates = SiteEffects::of(self.runner, self.dataset, &analysis).await?;
+            if let Some(guard) = self.guard {
+                estimates.iter().for_each(|own| self.charge(guard, &block, own));
+            }
+            let schema = self.dataset.schema(&block.modality).clone();
+            release.schemas.insert(block.modality.clone(), schema);
+            release.effects.extend(estimates);
+        }
+        Ok(())
+    }
+
+    fn charge(&self, guard: &Guard, block: &Effects, estimates: &SiteEffects) {
+        let data = self.workflow.data_at(&estimates.site);
+        let purpose = short_hash(&(
+            (&data.cohort, data.contrasts.get(block.question().unwrap_or_default())),
+            (data.modalities.get(&block.modality), &data.bolds),
+            ("effects", &block.covariates, &self.workflow.group_by),
+        ));
+        let SiteEffects { d, errors, counts, .. } = estimates;
+        guard.note(purpose, [d, errors, counts].into_iter().map(Vec::as_slice));
+    }
+}
+
+/// Pools what the sites released. It adds a sentence to `shortfalls` for each site that gave no
+/// estimate, and leaves out an analysis to which none did.
+pub async fn pool(
+    runner: &dyn Runner,
+    workflow: &Workflow,
+    assets: &Outputs,
+    closed: &[String],
+    releases: &[Release],
+    shortfalls: &mut Vec<String>,
+) -> Result<Found, Failure> {
+    let mut found = Found::default();
+    for (name, block) in involving(workflow, closed) {
+        let mut estimates = Vec::new();
+        for release in releases {
+            let given =
+                release.effects.iter().filter(|own| own.analysis == *name && !own.d.is_empty());
+            estimates
+                .extend(given.filter_map(|own| Some((own, release.schemas.get(&block.modality)?))));
+        }
+        let asked = releases.iter().flat_map(|release| &release.sites);
+        let silent = asked.filter(|site| {
+            block.involves(site) && estimates.iter().all(|(own, _)| own.site != **site)
+        });
+        shortfalls.extend(silent.map(|site| {
+            format!("Site `{site}` gave no estimate to effects `{name}`, so the findings say nothing of its people.")
+        }));
+        if !estimates.is_empty() {
+            found.extend(meta_analyse(runner, workflow, assets, name, estimates).await?);
+        }
+    }
+    Ok(found)
+}
