@@ -1,13 +1,14 @@
 """Runs workflows of awkward shapes, loads each report in Chromium, and prints its size and cost.
 
 A report fails if it logs or requests anything, holds a script, cuts text off, has a figure that is
-not well-formed SVG, or exceeds 10 MB.
+not well-formed SVG, exceeds 10 MB, or prints on more than eight pages with its supplement folded.
 """
 
 import argparse
 import csv
 import json
 import random
+import re
 import subprocess
 import sys
 import tempfile
@@ -19,7 +20,10 @@ from chromium import Chromium
 
 HOSTILE = ["<script>alert(1)</script>", "=1+1", "../x", '"><img src=x>', "a&b"]
 
+MOST_PAGES = 8
+
 FAULTS = """(() => {
+  document.querySelectorAll("details").forEach(part => { part.open = true; });
   const faults = [...document.querySelectorAll("script, img")].map(e => `holds <${e.tagName}>`);
   for (const text of document.querySelectorAll("svg text")) {
     const [own, figure] = [text, text.ownerSVGElement].map(e => e.getBoundingClientRect());
@@ -40,6 +44,7 @@ seed = 1
 cohort = {{ table = "people.csv", id = "id", site = "site", label = "group", case = "patient", control = "control" }}
 statistics = {{ confounds = ["age", "sex"], clinical = "symptoms", subgroups = "sex" }}
 modality.features = {{ kind = "table", path = "features.csv" }}
+effects.features = {{ modality = "features", covariates = ["age", "sex"], permutations = 100 }}
 """
 
 MODEL = """
@@ -100,7 +105,11 @@ def commands(root: Path) -> dict[str, list[str]]:
 
 def faults_of(browser: Chromium, results: Path) -> list[str]:
     report = results / "report.html"
-    faults = browser.load(report) + list(browser.evaluate(FAULTS))
+    faults = browser.load(report)
+    pages = len(re.findall(rb"/Type\s*/Page\b", browser.pdf()))
+    if not 0 < pages <= MOST_PAGES:
+        faults.append(f"prints on {pages} pages")
+    faults += browser.evaluate(FAULTS)
     figures = list(results.glob("figures/*.svg"))
     for figure in figures:
         ElementTree.parse(figure)

@@ -45,16 +45,16 @@ fn the_meta_analysis_is_that_of_a_run_with_every_subject() {
 #[test]
 fn a_site_refuses_effects_that_it_cannot_give() {
     let study = study([CLOSED, "--share aggregates --vector-budget 1", CLOSED]);
-    let refusal = |blocks: &str, line: &str| {
+    let refuses = |blocks: &str, line: &str, phrase: &str| {
         study.workflow(blocks);
-        study.consortium.fails(line)
+        study.consortium.fails(line, 2, phrase);
     };
-    assert!(refusal(BLOCK, SUBMIT).contains("needs 2 new feature-length vectors"));
+    refuses(BLOCK, SUBMIT, "needs 2 new feature-length vectors");
     assert_eq!(study.overview(0)["budgets"][0]["spent"], 0);
-    let of_age = "[effects.e]\nmodality = \"x\"\ntarget = \"age\"\n";
-    assert!(refusal(of_age, CHECK).contains("compares only two classes"));
-    assert!(
-        refusal(&BLOCK.replace("\"age\"", "\"spline(age)\""), CHECK)
-            .contains("a knot could single out")
+    refuses(
+        "[effects.e]\nmodality = \"x\"\ntarget = \"age\"\n",
+        CHECK,
+        "compares only two classes",
     );
+    refuses(&BLOCK.replace("\"age\"", "\"spline(age)\""), CHECK, "a knot could single out");
 }

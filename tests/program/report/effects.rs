@@ -258,5 +258,30 @@ fn a_pattern_is_tested_and_a_model_at_chance_is_not_interpreted() {
     assert!(
         sandbox.json("results/run.json")["patterns"][0]["reproducibility"].as_f64() > Some(0.4)
     );
-    assert!(sandbox.read("results/report.html").contains("follow 3 of 30 features"));
+    assert!(sandbox.read("results/report.html").contains("targets, 3 of 30 features"));
+}
+
+/// Returns the share of cohorts without any disease in which a feature of the pattern passes.
+fn pattern_error(cohorts: u64, width: usize) -> f64 {
+    let blocks = "[model.x]\nmodality = 'x'\nsteps = [{ kind = 'combat', covariates = ['age'] }, { kind = 'standardize' }]
+        learner = { kind = 'ridge', alpha = 100 }\n[evaluation.e]\nscheme = 'pooled'\nfolds = 2
+        [outputs]\npattern_permutations = 39\nmodels = false\nsite_predictability = false";
+    let errs = |seed: &u64| {
+        let mut cohort = Cohort::new(*seed, &[(10, 25), (20, 20), (25, 10)]);
+        let sandbox = cohort.sandbox(Effects { width, site: 0.5, age: 0.3, ..NOISE });
+        write_workflow(&sandbox, &format!("{TABLE}{blocks}"));
+        sandbox.succeeds(&["submit", "workflow.toml"]);
+        !sandbox.table("results/weights/x/x.tested-pattern/findings.tsv").is_empty()
+    };
+    (0..cohorts).filter(errs).count() as f64 / cohorts as f64
+}
+
+#[test]
+#[ignore = "a simulation that takes minutes"]
+fn the_test_of_a_pattern_errs_in_one_null_cohort_of_twenty() {
+    for width in [5, 1000] {
+        let share = pattern_error(150, width);
+        println!("{width} features: {share:.3}");
+        assert!(share < 0.11, "{share}");
+    }
 }
