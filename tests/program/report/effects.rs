@@ -112,6 +112,19 @@ fn effects_without_a_model_agree_with_statsmodels_and_pymare() {
 }
 
 #[test]
+fn a_named_target_brings_its_column_and_its_conditions() {
+    let (sandbox, all) = reference_study();
+    let target = "[target.t]\ncolumn = 'score'\nwhere = { diagnosis = 'patient' }\n";
+    write_workflow(
+        &sandbox,
+        &format!("{TABLE}{target}[effects.e]\nmodality = 'x'\ntarget = 't'\npermutations = 0"),
+    );
+    assert!(sandbox.succeeds(&["submit", "workflow.toml"]).stdout.contains("vary with `score`"));
+    let patients = all["case"].as_array().unwrap().iter().filter(|case| *case == 1).count();
+    assert_eq!(sandbox.json("results/run.json")["effects"]["e"]["subjects"], patients);
+}
+
+#[test]
 fn a_block_that_cannot_work_is_refused_with_its_line() {
     let (sandbox, _) = reference_study();
     for (keys, phrase) in [

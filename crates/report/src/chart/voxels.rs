@@ -58,7 +58,7 @@ fn levels(map: &Volume, axis: usize, [low, high]: [f64; 2], count: usize) -> Vec
     // A slice near the edge shows so little of the brain that a reader cannot place it.
     for (layer, weight) in weights.iter_mut().enumerate() {
         let share = (coordinate(layer) - low) / (high - low);
-        *weight *= (4.0 * share * (1.0 - share)).max(0.01).powi(2);
+        *weight *= (4.0 * share * (1.0 - share)).max(0.01).powi(2) as f32;
     }
     let mut heavy: Vec<usize> = (0..weights.len()).filter(|&layer| weights[layer] > 0.0).collect();
     heavy.sort_by(|&a, &b| weights[b].total_cmp(&weights[a]));

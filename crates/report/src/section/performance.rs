@@ -1,5 +1,7 @@
 //! The headline of each model, as a figure and as a table.
 
+use itertools::Itertools;
+
 use crate::chart::colour::{BLUE, GREY};
 use crate::chart::rows::{Mark, Panel, Rows};
 use crate::evaluation::Evaluation;
