@@ -173,7 +173,7 @@ impl Effects {
 }
 
 /// Returns the cluster statistic that a modality's features allow.
-pub fn suited_cluster(image: &ImageModality) -> Option<Cluster> {
+fn suited_cluster(image: &ImageModality) -> Option<Cluster> {
     match image {
         _ if image.is_network() => Some(Cluster::Nbs),
         ImageModality::Voxels(_) => Some(Cluster::Tfce),

@@ -298,3 +298,38 @@ fn the_test_of_a_pattern_errs_in_one_null_cohort_of_twenty() {
         assert!(share < 0.11, "{share}");
     }
 }
+
+#[test]
+fn init_writes_effects_and_proposes_the_anatomy_that_is_installed() {
+    let sandbox = Cohort::new(1, &[(15, 15); 2]).sandbox(NOISE);
+    let installed = Sandbox::new();
+    installed.write("data/standard/MNI152_T1_1mm_brain.nii.gz", "-");
+    // TemplateFlow has not downloaded this one.
+    let template = "tpl-MNI152NLin2009cAsym";
+    installed.write(&format!("{template}/{template}_res-01_desc-brain_T1w.nii.gz"), "");
+    for file in ["surf/?h.inflated", "surf/?h.sulc", "label/?h.aparc.annot"] {
+        for side in ["l", "r"] {
+            installed.write(&format!("subjects/fsaverage5/{}", file.replace('?', side)), "-");
+        }
+    }
+    let homes =
+        ["FSLDIR", "FREESURFER_HOME", "TEMPLATEFLOW_HOME"].map(|name| (name, installed.path("")));
+    assert!(
+        sandbox
+            .command(&["init", ".", "--out", "w.toml"])
+            .envs(homes)
+            .output()
+            .unwrap()
+            .status
+            .success()
+    );
+    let workflow = sandbox.read("w.toml");
+    let line =
+        |start: &str| workflow.lines().find(|line| line.starts_with(start)).unwrap_or_default();
+    assert!(
+        workflow.contains("[effects.x]\nmodality = \"x\"\ncovariates = [\"age\", \"sex\"]"),
+        "{workflow}"
+    );
+    assert!(line("# underlay = ").contains("MNI152_T1_1mm_brain"), "{workflow}");
+    assert!(line("annotation = ").contains("fsaverage5/label/?h.aparc.annot"), "{workflow}");
+}

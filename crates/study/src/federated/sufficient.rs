@@ -58,7 +58,7 @@ impl LocalData<'_> {
                     .zip(self.groups(evaluation, steps, &subjects))
                     .filter(|(_, group)| !group.is_empty())
                 {
-                    self.vet(&what, steps, &group)?;
+                    self.vet(&what, &terms::of_steps(steps), &group)?;
                     let design = terms::design(cohort, &group, &covariates);
                     if group.len() < covariates.len() + 2 {
                         return Err(Failure::input(format!(

@@ -82,6 +82,10 @@ impl Draft {
         }
     }
 
+    pub fn mentions(&self, words: &str) -> bool {
+        self.text.contains(words)
+    }
+
     pub fn block(&mut self, name: &str) {
         self.text += &format!("\n[{name}]\n");
     }

@@ -7,6 +7,7 @@ mod cohort;
 mod columns;
 mod confounds;
 mod draft;
+mod effects;
 mod features;
 mod files;
 mod fmriprep;
@@ -90,6 +91,7 @@ impl Init {
             modalities.extend(scans::write(&mut draft, &listing, patterns));
         }
         draft.analysis(&modalities, cohort.as_ref());
+        effects::write(&mut draft, &modalities, cohort.as_ref());
 
         let (text, messages) = draft.finish();
         fs::write(&self.out, text).with_context(|| format!("cannot write {out}"))?;
