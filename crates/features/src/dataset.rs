@@ -29,6 +29,8 @@ pub struct Dataset {
     pub excluded: Vec<Exclusion>,
     /// In plain words, for the terminal, `run.json` and the report.
     pub warnings: Vec<String>,
+    /// These are those of the `warnings` that concern the cohort, or suggest that some data is wrong.
+    pub grave_warnings: Vec<String>,
     /// For `run.json`: a hash by the name of each input.
     pub input_hashes: BTreeMap<String, String>,
     /// More files for the results folder, such as `qc.tsv`.
@@ -117,6 +119,7 @@ pub async fn extract_only(
 
     let (mut finished, mut duplicates, mut files) = (IndexMap::new(), Vec::new(), Vec::new());
     let (mut quality, mut dropped, mut screened) = (None, None, screened.cells);
+    let mut grave_warnings = warnings.clone();
     let has_folders = modalities.values().any(|pending| !pending.qualities.is_empty());
     for (name, PendingModality { notes, ready, mut qualities, .. }) in modalities {
         let modality = ready.ok_or_else(|| {
@@ -134,6 +137,7 @@ pub async fn extract_only(
                 .row(&[&name, feature]);
         }
         warnings.extend(notes.all_warnings(&name, &cohort));
+        grave_warnings.extend(notes.grave_warnings(&name, &cohort));
         excluded.extend(
             notes
                 .excluded
@@ -157,6 +161,7 @@ pub async fn extract_only(
         cohort,
         excluded,
         warnings,
+        grave_warnings,
         input_hashes: asset_hashes
             .into_iter()
             .chain(sites.iter().flat_map(|site| hashes(site, names)))

@@ -304,7 +304,7 @@ impl AllSites<'_> {
         let sites_by_column = columns.filter(|&column| stays[column]).counts();
         if !sites_by_column.is_empty() {
             notes.warnings.push(format!(
-                "In {}, {} of {} features are constant within a site, {} of them within every site.",
+                "In {}, {} of {} features are constant within a site, {} of them within every site. They can tell a model the site, but nothing about a person within it.",
                 self.name,
                 sites_by_column.len(),
                 stays.iter().filter(|&&stays| stays).count(),
@@ -376,7 +376,7 @@ impl AllSites<'_> {
         }
         if missing_cells > 0 {
             let cells = if missing_cells == 1 { "cell is" } else { "cells are" };
-            notes.warnings.push(format!("In {}, {missing_cells} missing {cells} filled with the mean of the training subjects.", self.name));
+            notes.warnings.push(format!("In {}, {missing_cells} missing {cells} filled with the mean of the training subjects, which weakens a model where there are many. Effects leave them out.", self.name));
         }
         let kept = common.iter().map(|run| run.from..run.from + run.len).collect();
         Modality { schema: self.alignment.schema, kept, sites, places }

@@ -83,6 +83,11 @@ impl Notes {
 
     /// Returns the warnings, with those about whole sites and identical data.
     pub fn all_warnings(&self, name: &str, cohort: &Cohort) -> Vec<String> {
+        [self.grave_warnings(name, cohort), self.warnings.clone()].concat()
+    }
+
+    /// Returns the warnings which suggest that some of the data is wrong.
+    pub fn grave_warnings(&self, name: &str, cohort: &Cohort) -> Vec<String> {
         let person = |&subject: &usize| {
             format!("{} ({})", cohort.subjects[subject].id, cohort.subjects[subject].site)
         };
@@ -93,11 +98,7 @@ impl Notes {
         }
         let twins = (!listed.is_empty()).then(|| format!("In {name}, different ids have identical data: {listed}. Check for copied files or rows."));
         let hints = self.hints.iter().map(|hint| format!("In {name}, {hint}."));
-        hints
-            .chain(self.screened.warning())
-            .chain(self.warnings.iter().cloned())
-            .chain(twins)
-            .collect()
+        hints.chain(self.screened.warning()).chain(twins).collect()
     }
 }
 

@@ -104,10 +104,13 @@ async fn publish(
     files.extend(dataset.files.iter().cloned().chain(tables));
     stopwatch.lap("tables");
 
+    let (grave, routine): (Vec<_>, Vec<_>) =
+        dataset.warnings.iter().cloned().partition(|own| dataset.grave_warnings.contains(own));
     let of_stages = [
         concerning(Concern::AbsentSite, invited_site_warnings(runner, workflow)),
         concerning(Concern::Design, results.warnings.clone()),
-        concerning(Concern::Routine, dataset.warnings.clone()),
+        concerning(Concern::Input, grave),
+        concerning(Concern::Routine, routine),
     ];
     let warnings = ranked([warnings, further].into_iter().chain(of_stages).flatten());
     let (executed, cached) = runner.counts();

@@ -89,7 +89,7 @@ pub fn site_warnings(subjects: &[&Quality]) -> Vec<String> {
     if partial > 0 {
         told.push(format!(
             "{partial} of {total} subjects have voxels or regions without a signal; coverage is \
-             {:.1} % on average and {:.1} % at worst",
+             {:.1} % on average and {:.1} % at worst, so results there rest on fewer people; see `coverage` in qc.tsv",
             100.0 * coverage.iter().sum::<f64>() / coverage.len() as f64,
             100.0 * coverage[0]
         ));
@@ -97,8 +97,8 @@ pub fn site_warnings(subjects: &[&Quality]) -> Vec<String> {
 
     if let Some((unlike, fence)) = far_below(&ascending("likeness"), 0.1) {
         told.push(format!(
-            "{unlike} of {total} subjects look unlike the others; inspect those whose \
-             `likeness` in qc.tsv is below {fence:.2}"
+            "{unlike} of {total} subjects look unlike the others, as a failed registration would, which \
+             adds noise to every result; inspect those whose `likeness` in qc.tsv is below {fence:.2}"
         ));
     }
     if let Some((flawed, fence)) = far_below(&ascending("euler"), 50.0) {

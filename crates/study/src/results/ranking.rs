@@ -11,6 +11,8 @@ pub enum Concern {
     UnknownTraining,
     /// The results lack a whole site.
     AbsentSite,
+    /// Some of the data seems to be wrong.
+    Input,
     /// Those who were analysed were selected in a way that tracks the diagnosis.
     Selection,
     SiteTracksDiagnosis,

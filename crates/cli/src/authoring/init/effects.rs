@@ -30,7 +30,9 @@ pub fn write(draft: &mut Draft, modalities: &[String], cohort: Option<&Cohort>) 
     for name in modalities {
         draft.block(&format!("effects.{name}"));
         draft.key("modality", text(name), "");
-        draft.key("covariates", list(&confounds), "");
+        let head_size = draft.head_sizes.iter().filter(|(own, _)| own == name).map(|own| &*own.1);
+        let covariates: Vec<&str> = confounds.iter().copied().chain(head_size).collect();
+        draft.key("covariates", list(&covariates), "");
     }
     anatomy(draft);
 }
