@@ -260,21 +260,13 @@ def time_peer(file: Path, case: Case) -> tuple[float, Features]:
     return min(times), features
 
 
-def main() -> None:
+def main(inputs: dict[str, Callable[[Path], Iterator[tuple[list[Path], Case]]]]) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("binary", type=Path)
     parser.add_argument("words", nargs="*")
     parser.add_argument("--coordinator", action="store_true", help="extract over loopback gRPC")
     options = parser.parse_args()
     binary, words = options.binary.resolve(), options.words
-    inputs: dict[str, Callable[[Path], Iterator[tuple[list[Path], Case]]]] = {
-        "61×73×61×150 float32": partial(small_runs, np.float32),
-        "61×73×61×150 int16, masked": partial(small_runs, np.int16),
-        "91×109×91×600 int16, masked": large_run,
-        "1.5 mm grey matter": grey_matter,
-        "175×116 time series": time_series,
-        "200×200 text matrix": matrices,
-    }
     print("| input | measures | ours (s) | peer (s) | speed-up | inflate (s) | our peak (MB) |")
     print("|---|---|---|---|---|---|---|")
     for title, cases in inputs.items():
@@ -290,9 +282,18 @@ def main() -> None:
                     found = np.load(Path(folder, "out", f"{name}.npy"))[0]
                     error = np.abs(found - expected).max() / np.abs(expected).max()
                     assert error < 1e-3, f"{title}, {case.title}: {name} is off by {error}"
-                figures = f"{ours:.4f} | {peer:.4f} | {peer / ours:.1f} | {inflate(files[0])}"
+                figures = f"{ours:.3g} | {peer:.3g} | {peer / ours:.1f} | {inflate(files[0])}"
                 print(f"| {title} | {case.title} | {figures} | {peak:.0f} |", flush=True)
 
 
 if __name__ == "__main__":
-    main()
+    main(
+        {
+            "61×73×61×150 float32": partial(small_runs, np.float32),
+            "61×73×61×150 int16, masked": partial(small_runs, np.int16),
+            "91×109×91×600 int16, masked": large_run,
+            "1.5 mm grey matter": grey_matter,
+            "175×116 time series": time_series,
+            "200×200 text matrix": matrices,
+        }
+    )
