@@ -194,7 +194,9 @@ def of_runs() -> dict[str, Array]:
     for at, side in enumerate(SIDES):
         image = nib.MGHImage(whole[:, at].T[:, None, None], np.eye(4))
         nib.save(image, FOLDER / f"{side}.bold.mgz")
-        maps = [nib.gifti.GiftiDataArray(it.astype(np.float32), "time series") for it in whole[:, at]]
+        maps = [
+            nib.gifti.GiftiDataArray(it.astype(np.float32), "time series") for it in whole[:, at]
+        ]
         save_gifti(f"hemi-{side[0].upper()}_bold.func.gii", side, maps)
 
     motion = np.round(RANDOM.normal(0, [0.05] * 3 + [0.001] * 3, (VOLUMES, 6)), 6)
@@ -255,7 +257,9 @@ def checksum(path: Path) -> dict[str, Any]:
     values = values.ravel()
     weights = np.arange(len(values)) % 251 + 1
     if names:
-        sums = {names[key]: int(weights[values == key].sum()) for key in set(values) if key in names}
+        sums = {
+            names[key]: int(weights[values == key].sum()) for key in set(values) if key in names
+        }
         return {"count": len(values), "regions": dict(sorted(sums.items()))}
     terms = values.astype(float) * weights
     return {"count": len(values), "sum": terms.sum(), "size": np.abs(terms).sum()}

@@ -1,4 +1,4 @@
-//! A cohort with its features.
+//! Holds a cohort with its features.
 
 use std::collections::BTreeMap;
 
@@ -27,15 +27,15 @@ use super::{notes, tabular};
 pub struct Dataset {
     pub cohort: Cohort,
     pub excluded: Vec<Exclusion>,
-    /// In plain words, for the terminal, `run.json` and the report.
+    /// These are in plain words, for the terminal, `run.json` and the report.
     pub warnings: Vec<String>,
     /// These are those of the `warnings` that concern the cohort, or suggest that some data is wrong.
     pub grave_warnings: Vec<String>,
-    /// For `run.json`: a hash by the name of each input.
+    /// This holds a hash under the name of each input, for `run.json`.
     pub input_hashes: BTreeMap<String, String>,
-    /// More files for the results folder, such as `qc.tsv`.
+    /// These are more files for the results folder, such as `qc.tsv`.
     pub files: Vec<(String, Bytes)>,
-    /// Sets of subjects with identical data in some modality. Sets may overlap.
+    /// These are sets of subjects with identical data in some modality. Sets may overlap.
     pub duplicates: Vec<Vec<usize>>,
     pub(super) modalities: IndexMap<String, Modality>,
 }
@@ -45,23 +45,25 @@ impl Dataset {
         self.modalities.get(modality).is_some_and(|modality| modality.places[subject].is_some())
     }
 
-    /// The features of `subjects`, who all have them, with the modalities side by side. It names
-    /// only the artifacts of those subjects' sites, and no modality, so that keys stay stable.
+    /// Returns the features of `subjects`, who all have them, with the modalities side by side. It
+    /// names only the artifacts of those subjects' sites, and no modality, so that keys stay
+    /// stable.
     pub fn select(&self, modalities: &[String], subjects: &[usize]) -> (Selection, Vec<Artifact>) {
         Selection::of(&modalities.iter().map(|name| &self.modalities[name]).collect_vec(), subjects)
     }
 
-    /// What all of a modality's features stand for, the dropped ones too.
+    /// Returns what all of a modality's features stand for, the dropped ones too.
     pub fn schema(&self, modality: &str) -> &FeatureSchema {
         &self.modalities[modality].schema
     }
 
-    /// By modality, how many features the models get.
+    /// Returns how many features the models get from each modality.
     pub fn widths(&self) -> BTreeMap<&String, usize> {
         self.modalities.iter().map(|(name, modality)| (name, modality.width())).collect()
     }
 
-    /// For each column that a selection has of the modality, its index in [`Dataset::schema`].
+    /// For each column that a selection has of the modality, returns its index in
+    /// [`Dataset::schema`].
     pub fn kept(&self, modality: &str) -> Vec<usize> {
         self.modalities[modality].kept.iter().cloned().flatten().collect()
     }
@@ -190,7 +192,7 @@ async fn finish(
     Ok(())
 }
 
-/// Of the files that a site's subjects and `names` come from, as `site:path`.
+/// Returns the hashes of the files that a site's subjects and `names` come from, as `site:path`.
 fn hashes(site: &SurveyedSite, names: &[String]) -> Vec<(String, String)> {
     let shared = names.iter().filter_map(|name| site.listing.shared.get(name)?.as_ref().ok());
     let own = site

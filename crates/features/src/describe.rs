@@ -1,4 +1,4 @@
-//! A roster in words, for `orchestrator check`.
+//! Describes a cohort's inventory in words, for `orchestrator check`.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -8,7 +8,7 @@ use orchestrator_workflow::cohort::{Class, Exclusion, Subject};
 use super::inventory::CohortInventory;
 
 impl CohortInventory {
-    /// The cohort by site and class, the exclusions and the warnings, for `check`.
+    /// Returns the cohort by site and class, the exclusions and the warnings, for `check`.
     pub fn describe(&self) -> String {
         let questions: BTreeSet<&String> =
             self.cohort.subjects.iter().flat_map(|subject| subject.classes.keys()).collect();
@@ -45,7 +45,7 @@ impl CohortInventory {
         sections.join("\n")
     }
 
-    /// All exclusions that are known before extraction.
+    /// Returns all exclusions that are known before extraction.
     pub fn excluded(&self) -> Vec<Exclusion> {
         let of_modalities = self.modalities.iter().flat_map(|(name, pending)| {
             pending.notes.excluded.iter().map(|(&subject, reason)| {

@@ -1,4 +1,4 @@
-//! Features as files, for `orchestrator extract`.
+//! Writes features as files, for `orchestrator extract`.
 
 use bytes::Bytes;
 use itertools::Itertools;
@@ -16,10 +16,10 @@ use super::modality::Modality;
 use super::part::{Shape, narrow};
 use super::schema::FeatureSchema;
 
-/// Among the files of an export: one warning a line.
+/// This file of an export has one warning on each line.
 pub const WARNINGS_FILE: &str = "warnings.txt";
 
-/// The files of `orchestrator extract`.
+/// Returns the files of `orchestrator extract`.
 pub async fn export(
     runner: &dyn Runner,
     workflow: &Workflow,

@@ -1,4 +1,4 @@
-//! What `check` learns from subjects' own files, short of extracting their features.
+//! Finds out what `check` learns from subjects' own files, short of extracting their features.
 
 use futures::future::try_join_all;
 use itertools::Itertools;

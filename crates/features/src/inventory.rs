@@ -27,30 +27,30 @@ use crate::images::{NotFound, Quality};
 use crate::schema::FeatureSchema;
 use orchestrator_task::kind::fetch;
 
-/// What the sites' inventories say, before anything is extracted.
+/// This says what the sites' inventories say, before anything is extracted.
 pub struct CohortInventory {
     pub cohort: Cohort,
     pub(super) purpose: Purpose,
     pub(super) sites: Vec<SurveyedSite>,
-    /// In the workflow's order.
+    /// These are in the workflow's order.
     pub(super) modalities: IndexMap<String, PendingModality>,
-    /// Those that concern no modality.
+    /// These exclusions concern no modality.
     pub(super) excluded: Vec<Exclusion>,
-    /// The cells of the cohort table that cannot be measurements.
+    /// These are the cells of the cohort table that cannot be measurements.
     pub(super) screened: Listed,
     pub(super) warnings: Vec<String>,
-    /// For `check` alone.
+    /// Only `check` prints these.
     pub(super) remarks: Vec<String>,
     pub(super) asset_hashes: BTreeMap<String, String>,
 }
 
-/// A modality as far as an inventory takes it. Tables are read whole, since they are small and
-/// most often at fault.
+/// This is a modality as far as an inventory takes it. Tables are read whole, since they are small
+/// and most often at fault.
 #[derive(Default)]
 pub(super) struct PendingModality {
     pub notes: Notes,
     pub ready: Option<Modality>,
-    /// The tables of some sites, where others have another kind.
+    /// These are the tables of some sites, where others have another kind.
     pub tables: Vec<SiteMatrix>,
     pub arrays: Vec<FoundArray>,
     /// This is what the first subjects' files gave, once they have been inspected.
@@ -60,7 +60,7 @@ pub(super) struct PendingModality {
 }
 
 impl CohortInventory {
-    /// Whether the subject has the modality's file or row.
+    /// Tells whether the subject has the modality's file or row.
     pub fn has(&self, modality: &str, subject: usize) -> bool {
         self.modalities
             .get(modality)
@@ -140,7 +140,7 @@ pub async fn take_inventory_for(
     })
 }
 
-/// The inventories of all sites, in the order of their names.
+/// Returns the inventories of all sites, in the order of their names.
 async fn take(
     runner: &dyn Runner,
     workflow: &Workflow,
@@ -207,7 +207,7 @@ async fn take(
     problems.or(whole).map_err(Failure::input)
 }
 
-/// Each site alone, as each has its own worker.
+/// Returns each site alone, as each has its own worker.
 fn consortium_sites(
     workflow: &Workflow,
     listed: &[String],

@@ -1,4 +1,4 @@
-//! Some subjects' features, read in place from the sites' matrices.
+//! Reads some subjects' features in place from the sites' matrices.
 
 use std::ops::Range;
 
@@ -14,10 +14,11 @@ use super::column_map::{ColumnSpan, read_spans, within};
 use super::modality::Modality;
 use super::part::{FeatureRow, Shape};
 
-/// Where a task finds its features among its inputs. Row `i` is the `i`th selected subject.
+/// This says where a task finds its features among its inputs. Row `i` is the `i`th selected
+/// subject.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Selection {
-    /// One for each modality, side by side.
+    /// There is one block for each modality, and they stand side by side.
     blocks: Vec<Block>,
 }
 
@@ -26,11 +27,11 @@ struct Block {
     width: usize,
     covariances: bool,
     has_gaps: bool,
-    /// The distinct ways in which sites' columns become the block's.
+    /// These are the distinct ways in which sites' columns become the block's.
     maps: Vec<Vec<ColumnSpan>>,
-    /// The index of each part among the inputs, its shape, and the index of its map.
+    /// Each part has its index among the inputs, its shape, and the index of its map.
     parts: Vec<(usize, Shape, usize)>,
-    /// For each subject, a part and a row in it.
+    /// For each subject, this holds a part and a row in it.
     rows: Vec<(usize, usize)>,
 }
 
@@ -66,7 +67,7 @@ impl Selection {
         self.blocks.iter().map(|block| block.width).sum()
     }
 
-    /// Whether a selected cell is missing.
+    /// Tells whether a selected cell is missing.
     pub fn has_gaps(&self) -> bool {
         self.blocks.iter().any(|block| block.has_gaps)
     }

@@ -1,4 +1,4 @@
-//! What each of a modality's features stands for.
+//! Says what each of a modality's features stands for.
 
 use serde::{Deserialize, Serialize};
 
@@ -7,17 +7,18 @@ use crate::nifti::{self, Storage};
 use crate::surface::Grayordinates;
 use crate::{Grid, Image};
 
-/// The meaning of a feature vector.
+/// This is the meaning of a feature vector.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Layout {
     Voxels(VoxelSet),
     Vertices(Grayordinates),
     Regions(Vec<Region>),
-    /// The strict lower triangle by rows: (1, 0), (2, 0), (2, 1) and so on.
+    /// The features are the strict lower triangle by rows: (1, 0), (2, 0), (2, 1) and so on.
     Edges(Vec<Region>),
-    /// The lower triangle with its diagonal, by rows: (0, 0), (1, 0), (1, 1) and so on.
+    /// The features are the lower triangle with its diagonal, by rows: (0, 0), (1, 0), (1, 1) and
+    /// so on.
     Covariances(Vec<Region>),
-    /// One map of voxels or regions for each seed, side by side.
+    /// The features are one map of voxels or regions for each seed, side by side.
     Seeds {
         seeds: usize,
         each: Box<Layout>,
@@ -25,7 +26,7 @@ pub enum Layout {
 }
 
 impl Layout {
-    /// The number of features.
+    /// Returns the number of features.
     pub fn width(&self) -> usize {
         match self {
             Self::Voxels(voxels) => voxels.count(),
@@ -37,7 +38,7 @@ impl Layout {
         }
     }
 
-    /// `None` for voxels.
+    /// Returns `None` for voxels.
     pub fn regions(&self) -> Option<&[Region]> {
         match self {
             Self::Voxels(_) | Self::Vertices(_) => None,
@@ -48,7 +49,7 @@ impl Layout {
         }
     }
 
-    /// `None` for regions and edges.
+    /// Returns `None` for regions and edges.
     pub fn voxels(&self) -> Option<&VoxelSet> {
         match self {
             Self::Voxels(voxels) => Some(voxels),
@@ -66,7 +67,7 @@ impl Layout {
         }
     }
 
-    /// For each feature of a network, its two regions' places in [`Self::regions`].
+    /// For each feature of a network, returns its two regions' places in [`Self::regions`].
     pub fn edges(&self) -> Option<Vec<(usize, usize)>> {
         let (regions, diagonal) = match self {
             Self::Edges(regions) => (regions.len(), 0),
@@ -76,14 +77,14 @@ impl Layout {
         Some((0..regions).flat_map(|i| (0..i + diagonal).map(move |j| (i, j))).collect())
     }
 
-    /// A name for each feature: `12_40_31`, `Insula_L` or `Insula_R--Insula_L`.
+    /// Returns a name for each feature: `12_40_31`, `Insula_L` or `Insula_R--Insula_L`.
     pub fn names(&self) -> Vec<String> {
         let mut names = Vec::with_capacity(self.width());
         self.describe(&mut |name, _| names.push(name.to_owned()));
         names
     }
 
-    /// The columns of [`Self::describe`], after the name.
+    /// Returns the columns of [`Self::describe`], after the name.
     pub fn header(&self) -> Vec<&'static str> {
         match self {
             Self::Voxels(_) => vec!["i", "j", "k", "x", "y", "z"],
@@ -124,7 +125,7 @@ impl Layout {
         }
     }
 
-    /// Voxel features as an image, with a volume for each seed and 0 outside the mask.
+    /// Returns voxel features as an image, with a volume for each seed and 0 outside the mask.
     pub fn image(&self, features: &[f32]) -> Option<Image> {
         self.image_with(features, 0.0)
     }
@@ -154,7 +155,7 @@ impl Layout {
         self.image_with(features, outside).map(file).into_iter().collect()
     }
 
-    /// Why features in the two layouts cannot stand in one matrix, if they cannot.
+    /// Says why features in the two layouts cannot stand in one matrix, if they cannot.
     pub fn disagreement(&self, other: &Self) -> Option<String> {
         if std::mem::discriminant(self) != std::mem::discriminant(other) {
             return Some("they are different kinds of measure".to_owned());
@@ -206,11 +207,11 @@ impl Layout {
     }
 }
 
-/// Some voxels of a grid, in the order of NumPy's `image[mask]`: the last axis fastest.
+/// These are some voxels of a grid, in the order of NumPy's `image[mask]`: the last axis fastest.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct VoxelSet {
     pub grid: Grid,
-    /// The start and length of each stretch of members, counted in that order.
+    /// Each stretch of members has its start and length here, counted in that order.
     runs: Vec<(u32, u32)>,
 }
 
@@ -235,7 +236,7 @@ impl VoxelSet {
         self.runs.iter().map(|&(_, length)| length as usize).sum()
     }
 
-    /// Each member's `[i, j, k]`.
+    /// Returns each member's `[i, j, k]`.
     pub fn iter(&self) -> impl Iterator<Item = [usize; 3]> + '_ {
         self.stretches().flat_map(|([i, j, k], length)| (k..k + length).map(move |k| [i, j, k]))
     }
@@ -262,7 +263,7 @@ impl VoxelSet {
         }
     }
 
-    /// The first voxel and the length of each stretch of members along the last axis.
+    /// Returns the first voxel and the length of each stretch of members along the last axis.
     fn stretches(&self) -> impl Iterator<Item = ([usize; 3], usize)> + '_ {
         let [_, ny, nz] = self.grid.shape;
         self.runs.iter().map(move |&(start, length)| {

@@ -1,4 +1,4 @@
-//! Result tables: tab-separated, with `n/a` for missing.
+//! Writes result tables, which are tab-separated and have `n/a` for missing values.
 
 use std::borrow::Cow;
 
@@ -23,7 +23,7 @@ impl Writer {
         writer
     }
 
-    /// A whole row, or the rest of one begun with [`Writer::cell`].
+    /// Writes a whole row, or the rest of one begun with [`Writer::cell`].
     pub fn row(&mut self, cells: &[&dyn Field]) {
         for cell in cells {
             self.cell(*cell);
@@ -56,12 +56,13 @@ impl Writer {
     }
 }
 
-/// What can stand in a cell: text, a number, a truth value as 1 or 0, or an `Option` of one.
+/// This says what can stand in a cell: text, a number, a truth value as 1 or 0, or an `Option` of
+/// one.
 pub trait Field {
     fn spell(&self) -> Cow<'_, str>;
 }
 
-/// The shortest spelling that reads back as the same number; `n/a` unless it is finite.
+/// Returns the shortest spelling that reads back as the same number, or `n/a` unless it is finite.
 pub fn format_number(value: f64) -> String {
     match value.abs() {
         0.0 => "0".to_owned(),

@@ -117,7 +117,7 @@ fn lying_sizes_and_deep_xml_are_refused_in_little_memory() {
         (deep_cifti, "nests"),
         (put("lh.thickness", 3, &large), "truncated"),
         (put("lh.thickness", 3, &huge), "limit"),
-        (put("lh.atlas.annot", 0, &large), "ends too early"),
+        (put("lh.atlas.annot", 0, &large), "truncated"),
         (put("lh.thickness.mgh", 4, &large), "truncated"),
         (put("lh.thickness.mgh", 4, &huge.repeat(4)), "limit"),
         (put("thickness.dscalar.nii", 64, &(1_u64 << 40).to_le_bytes()), "header"),
@@ -175,6 +175,9 @@ fn weights_come_back_in_the_inputs_format_and_the_model_predicts() {
         let ranked = study.0.table(&format!("r/weights/m{at}/m{at}.regions.tsv"));
         assert_eq!((ranked.len(), ranked[0]["region"].as_str()), (6, "rh_top"));
     }
+
+    let page = study.0.read("r/report.html");
+    assert!(page.contains("of vertices with the greatest magnitude are coloured"));
 
     // The model brings its own mask and meshes.
     for file in ["lh.white", "rh.white", "lh.atlas.annot", "rh.atlas.annot"] {

@@ -1,4 +1,4 @@
-//! Sites' executors in this process, with a record of all that they ran and sent.
+//! Runs sites' executors in this process, with a record of all that they ran and sent.
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, Mutex};
@@ -29,7 +29,7 @@ pub struct Record {
     pub outputs: Vec<Outputs>,
 }
 
-/// A site that shares features, with no further restriction.
+/// Returns a site that shares features, with no further restriction.
 pub fn policy(site: &str) -> Policy {
     Policy {
         sites: vec![site.into()],
@@ -53,7 +53,7 @@ pub fn worker(sandbox: &Sandbox, folder: &str, policy: Policy) -> StudyExecutor 
 }
 
 impl Consortium {
-    /// One worker for each folder and policy.
+    /// Returns one worker for each folder and policy.
     pub fn of(
         sandbox: &Sandbox,
         sites: impl IntoIterator<Item = (&'static str, Policy)>,
@@ -67,7 +67,7 @@ impl Consortium {
         Arc::new(Self { workers: workers.collect(), ..Self::default() })
     }
 
-    /// The files that `w.toml` leads to.
+    /// Returns the files that `w.toml` leads to.
     pub fn submit(
         self: &Arc<Self>,
         sandbox: &Sandbox,

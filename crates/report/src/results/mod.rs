@@ -9,7 +9,8 @@ use std::path::{Path, PathBuf};
 
 use indexmap::IndexSet;
 use itertools::Itertools;
-use orchestrator_imaging::{Image, nifti};
+use orchestrator_imaging::surface::Hemisphere;
+use orchestrator_imaging::{BrainMap, Image, ImageReader, Pairing, nifti};
 use orchestrator_tables::Table;
 use serde_json::Value;
 
@@ -162,6 +163,15 @@ impl Results {
     pub fn image(&self, name: &str) -> Result<Image, Error> {
         let path = self.folder.join(name);
         nifti::read(&path).map_err(|source| Error::Map { path, source })
+    }
+
+    /// Reads a map of vertices, whose name ends as `weight.dscalar.nii` or `weight.lh.mgh` does.
+    pub fn surface_map(&self, name: &str) -> Result<BrainMap, Error> {
+        let bytes = self.bytes(name)?.unwrap_or_default();
+        let side = name.rsplit('.').take(3).find_map(Hemisphere::named_in);
+        let reader = ImageReader::new(Box::new(&bytes[..]), None, Pairing::Single(side));
+        let map = reader.and_then(|reader| reader.into_map(None));
+        map.map_err(|source| Error::Map { path: self.folder.join(name), source })
     }
 
     /// Fails if a column has been asked for that its table lacks.
