@@ -199,8 +199,7 @@ impl Draft {
                 }
             }
             self.text += "  { kind = \"standardize\" },\n]\n";
-            self.text +=
-                "learner = { kind = \"svm\", kernel = \"linear\", class_weight = \"balanced\" }\n";
+            self.text += "learner = { kind = \"ridge\", class_weight = \"none\" }\n";
         }
         if let [first, second, ..] = modalities {
             self.comment("\nTo combine models:\n[model.combined]");

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use super::cohort::Cohort;
 use super::confounds::Confounds;
 use super::draft::{Draft, list, text};
+use super::target::predicted_age;
 
 const FSL_TEMPLATE: &str = "data/standard/MNI152_T1_1mm_brain.nii.gz";
 const TEMPLATEFLOW_TEMPLATE: &str =
@@ -30,6 +31,9 @@ pub fn write(draft: &mut Draft, modalities: &[String], cohort: Option<&Cohort>) 
     for name in modalities {
         draft.block(&format!("effects.{name}"));
         draft.key("modality", text(name), "");
+        if cohort.and_then(predicted_age).is_some() {
+            draft.key("target", text("age"), "each feature is related to age instead");
+        }
         let head_size = draft.head_sizes.iter().filter(|(own, _)| own == name).map(|own| &*own.1);
         let covariates: Vec<&str> = confounds.iter().copied().chain(head_size).collect();
         draft.key("covariates", list(&covariates), "");
