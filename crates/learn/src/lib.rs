@@ -69,6 +69,7 @@
 pub mod covariates;
 pub mod cv;
 pub mod effects;
+mod error;
 pub mod fusion;
 pub mod gram;
 pub mod hyper;
@@ -81,6 +82,7 @@ pub mod objective;
 mod packed;
 pub mod pipeline;
 pub mod random;
+mod ranks;
 mod simd;
 pub mod source;
 pub mod split;

@@ -4,6 +4,9 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+/// This covariate stands for the subject's site.
+pub const SITE: &str = "site";
+
 /// Every column here has one entry for each subject. Labels are never here, so no step can reach a
 /// held-out one.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

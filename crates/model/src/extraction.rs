@@ -73,11 +73,14 @@ impl Extraction {
     /// Returns `workflow` with these modalities in place of its own, at the places that it gives
     /// for them. Its models and evaluations are gone.
     pub fn impose(&self, workflow: &Workflow) -> Result<Workflow, String> {
-        let mut imposed = workflow.clone();
+        let mut derived = workflow.clone();
+        let imposed = derived.edit_unchecked();
         imposed.data = self.common.impose(workflow, None)?;
         imposed.sites.clear();
         imposed.models.clear();
         imposed.evaluations.clear();
+        imposed.effects.clear();
+        imposed.normative.clear();
         imposed.outputs = Default::default();
         for site in workflow.sites.keys().chain(self.sites.keys()) {
             if imposed.sites.keys().all(|other| casefold(other) != casefold(site)) {
@@ -86,10 +89,10 @@ impl Extraction {
                 imposed.sites.insert(site.clone(), blocks.impose(workflow, Some(site))?);
             }
         }
-        for data in imposed.sites.values_mut().chain([&mut imposed.data]) {
+        for data in imposed.views_mut() {
             data.rules = self.rules;
         }
-        Ok(imposed)
+        Ok(derived)
     }
 
     /// Returns the modalities for whose files `workflow` gives no place.

@@ -9,10 +9,11 @@ use orchestrator_workflow::Workflow;
 use serde_json::json;
 
 use crate::federated::Participants;
+use crate::files::{store, warning_lines};
 use crate::results::ranking::{Concern, concerning, ranked};
 use crate::results::statistics::Statistics;
 use crate::results::{self, statistics};
-use crate::stages::{Findings, Stopwatch, check, splits, store, study, warning_lines};
+use crate::stages::{Findings, Stopwatch, check, splits, study};
 use crate::submission::{self, Goal};
 use crate::{anatomy, export};
 

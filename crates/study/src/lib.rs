@@ -26,6 +26,7 @@ mod evaluate;
 mod executor;
 pub mod export;
 pub mod federated;
+mod files;
 mod normative;
 mod plan;
 mod records;

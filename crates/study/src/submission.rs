@@ -78,7 +78,7 @@ pub fn package(workflow: &Path, goal: Goal) -> Result<Package, Failure> {
         }
     }
     let request = encode(&Request { version: VERSION, file, text, goal });
-    problems.or(Package { name: checked.name, request, assets }).map_err(Failure::input)
+    problems.or(Package { name: checked.name.clone(), request, assets }).map_err(Failure::input)
 }
 
 fn read(path: &Path, limit: u64) -> Result<Vec<u8>, String> {

@@ -5,10 +5,11 @@ use orchestrator_tables::casefold_code;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::analysis::{Block, List, MOST_PERMUTATIONS};
+use crate::analysis::{Block, List};
 use crate::data::{Source, TargetBlock};
 use crate::images::ImageModality;
-use crate::{Keyed, Workflow};
+use crate::limits::MOST_PERMUTATIONS;
+use crate::{Keyed, UncheckedWorkflow};
 
 /// Tests each feature of one modality for a difference between two classes, or for a trend with a
 /// number.
@@ -85,7 +86,7 @@ impl Effects {
 
     fn check(
         &self,
-        workflow: &Workflow,
+        workflow: &UncheckedWorkflow,
         modalities: &[&str],
         contrasts: &[&str],
         block: &mut Block,
@@ -183,7 +184,11 @@ fn suited_cluster(image: &ImageModality) -> Option<Cluster> {
 }
 
 /// Returns what is wrong with the blocks, each as a cause and a remedy.
-pub(crate) fn problems(workflow: &Workflow, modalities: &[&str], contrasts: &[&str]) -> Keyed {
+pub(crate) fn problems(
+    workflow: &UncheckedWorkflow,
+    modalities: &[&str],
+    contrasts: &[&str],
+) -> Keyed {
     let mut found = Vec::new();
     for (name, effects) in &workflow.effects {
         effects.check(
@@ -197,7 +202,7 @@ pub(crate) fn problems(workflow: &Workflow, modalities: &[&str], contrasts: &[&s
 }
 
 /// Returns the cohort columns that the blocks read.
-pub fn columns(workflow: &Workflow) -> Keyed {
+pub fn columns(workflow: &UncheckedWorkflow) -> Keyed {
     let mut found = Vec::new();
     for (name, effects) in &workflow.effects {
         let mut block = Block { path: ["effects", name], found: &mut found };

@@ -7,20 +7,22 @@
 //! of tasks, and computes no features.
 
 pub mod analysis;
+mod checked;
 pub mod cohort;
 pub mod data;
 pub mod effects;
 pub mod images;
 pub mod limits;
+mod list;
 mod load;
 pub mod normative;
 pub mod outputs;
+mod problems;
 pub mod screen;
 pub mod statistics;
 pub mod template;
 
 use std::collections::HashSet;
-use std::fmt;
 use std::sync::Arc;
 
 use indexmap::IndexMap;
@@ -29,12 +31,15 @@ use orchestrator_learn::step::On;
 use orchestrator_tables::casefold_code;
 
 use analysis::{Evaluation, Model, Plan};
+pub use checked::Workflow;
 use data::Data;
-pub use load::{json_schema, suggest};
+pub use load::json_schema;
+pub use problems::{Problems, suggest};
 
-/// A workflow that has passed every check that needs no data, with its `each` lists expanded.
+/// The blocks of a workflow as they were read, with `each` expanded. They may contradict each
+/// other or name blocks that do not exist, so only the checks work on this type.
 #[derive(Clone, Debug, serde::Serialize)]
-pub struct Workflow {
+pub struct UncheckedWorkflow {
     pub name: String,
     pub description: Option<String>,
     pub seed: u64,
@@ -73,19 +78,14 @@ pub fn key(parts: &[&str]) -> Key {
     parts.iter().map(|&part| part.to_owned()).collect()
 }
 
-impl Workflow {
-    /// Reads and checks the text of a workflow. `file` is the name that messages give it.
-    pub fn parse(file: &str, text: &str) -> Result<Self, Problems> {
-        load::load(file, text)
-    }
-
+impl UncheckedWorkflow {
     /// Returns the `file:line` of a key such as `["evaluation", "within", "folds"]`. If the file
     /// does not set that key, it returns the place of the nearest enclosing table.
     pub fn locate(&self, key: &[&str]) -> String {
         self.origin.place(self.origin.line(&crate::key(key)))
     }
 
-    /// Works like [`Workflow::locate`], but points to the site's override of the key if there is
+    /// Works like [`Self::locate`], but points to the site's override of the key if there is
     /// one.
     pub fn locate_at(&self, site: Option<&str>, key: &[String]) -> String {
         let site = site.and_then(|site| {
@@ -104,6 +104,11 @@ impl Workflow {
     pub fn views(&self) -> impl Iterator<Item = (Option<&str>, &Data)> {
         let sites = self.sites.iter().map(|(site, data)| (Some(site.as_str()), data));
         std::iter::once((None, &self.data)).chain(sites)
+    }
+
+    /// Lists the same data blocks as [`Self::views`], to be changed.
+    pub fn views_mut(&mut self) -> impl Iterator<Item = &mut Data> {
+        self.sites.values_mut().chain([&mut self.data])
     }
 
     /// Lists the files, such as masks and atlases, that are read from the workflow's folder. Each
@@ -230,41 +235,5 @@ impl Workflow {
             1 => asked,
             _ => self.evaluations.values().filter(reaches).map(question).unique().collect(),
         }
-    }
-}
-
-/// Everything that is wrong with the input, each with its place, cause and remedy.
-#[derive(Clone, Debug, Default, PartialEq, Eq, thiserror::Error)]
-pub struct Problems(pub Vec<String>);
-
-impl Problems {
-    pub fn push(&mut self, problem: impl ToString) {
-        self.0.push(problem.to_string());
-    }
-
-    /// Returns the value of `result`. If it is an error, records it and returns `None`.
-    pub fn note<T>(&mut self, result: Result<T, impl ToString>) -> Option<T> {
-        result.map_err(|problem| self.push(problem)).ok()
-    }
-
-    /// Returns `value` if no problem was recorded, and otherwise the problems.
-    pub fn or<T>(self, value: T) -> Result<T, Self> {
-        if self.0.is_empty() { Ok(value) } else { Err(self) }
-    }
-}
-
-impl fmt::Display for Problems {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        const SHOWN: usize = 200;
-        let distinct: Vec<&str> = self.0.iter().map(String::as_str).unique().collect();
-        if let [only] = distinct[..] {
-            return f.write_str(only);
-        }
-        write!(f, "{} problems", distinct.len())?;
-        distinct.iter().take(SHOWN).try_for_each(|problem| write!(f, "\n  {problem}"))?;
-        if distinct.len() > SHOWN {
-            write!(f, "\n  and {} more", distinct.len() - SHOWN)?;
-        }
-        Ok(())
     }
 }

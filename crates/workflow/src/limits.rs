@@ -13,3 +13,5 @@ pub const CLASSES: usize = 50;
 pub const SUBJECTS: usize = 200_000;
 /// The most features that one modality may have.
 pub const FEATURES: usize = 20_000_000;
+/// The permutations of one test.
+pub const MOST_PERMUTATIONS: usize = 1_000_000;

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::analysis::Block;
 use crate::data::Source;
-use crate::{Keyed, Workflow};
+use crate::{Keyed, UncheckedWorkflow};
 
 const MOST_FOLDS: usize = 100;
 
@@ -37,7 +37,11 @@ impl NormativeTable {
 }
 
 /// Lists what is wrong with the blocks, whatever the data.
-pub(crate) fn problems(workflow: &Workflow, modalities: &[&str], contrasts: &[&str]) -> Keyed {
+pub(crate) fn problems(
+    workflow: &UncheckedWorkflow,
+    modalities: &[&str],
+    contrasts: &[&str],
+) -> Keyed {
     let mut found = Vec::new();
     for (name, table) in &workflow.normative {
         let mut block = Block { path: ["normative", name], found: &mut found };

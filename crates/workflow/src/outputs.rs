@@ -4,7 +4,7 @@ use orchestrator_imaging::files_of;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::analysis::MOST_PERMUTATIONS;
+use crate::limits::MOST_PERMUTATIONS;
 
 /// What a run writes besides its tables and report.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]

@@ -4,7 +4,7 @@ use itertools::Itertools;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::analysis::List;
+use crate::list::List;
 
 /// The cohort columns that scores are compared with. None of them changes a model.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]

@@ -7,8 +7,9 @@ use itertools::{Itertools, iproduct};
 use ndarray::{Array1, Array2, Axis, aview1, s};
 
 use super::{Factor, Function, Knots, Term, Undefined};
+use crate::error::StepError;
 use crate::stats::spline::{Placement, Spline};
-use crate::step::{SITE, StepError};
+use crate::subjects::SITE;
 use crate::subjects::{Categories, Covariate, Subjects};
 
 /// Solving for more columns than this in every fold would take hours, and is surely a mistake.

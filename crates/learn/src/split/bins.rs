@@ -5,7 +5,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::stats::describe::mid_ranks;
+use crate::ranks::mid_ranks;
 
 /// With the limit of 1,000 sites, the codes of the bins then fit into the 16 bits that they have.
 const MOST_BINS: usize = 32;

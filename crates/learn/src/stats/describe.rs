@@ -1,5 +1,7 @@
 //! This module computes location and spread.
 
+pub use crate::ranks::mid_ranks;
+
 pub fn mean(values: &[f64]) -> Option<f64> {
     crate::metrics::mean(values.iter().copied().map(Some))
 }
@@ -28,19 +30,4 @@ pub(super) fn quantile(sorted: &[f64], share: f64) -> Option<f64> {
     let position = share * sorted.len().checked_sub(1)? as f64;
     let (below, above) = (sorted[position as usize], sorted[position.ceil() as usize]);
     Some(below + position.fract() * (above - below))
-}
-
-/// Ranks from 1, where ties share their mean rank.
-pub fn mid_ranks(values: &[f64]) -> Vec<f64> {
-    let mut order: Vec<usize> = (0..values.len()).collect();
-    order.sort_unstable_by(|&a, &b| values[a].total_cmp(&values[b]));
-    let mut ranks = vec![0.0; values.len()];
-    let mut below = 0;
-    for tied in order.chunk_by(|&a, &b| values[a] == values[b]) {
-        for &index in tied {
-            ranks[index] = below as f64 + (tied.len() + 1) as f64 / 2.0;
-        }
-        below += tied.len();
-    }
-    ranks
 }

@@ -50,7 +50,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::covariates::{Covariates, Undefined};
+pub use crate::error::StepError;
 use crate::hyper::{Axis, Hyper, Tunable};
+pub use crate::subjects::SITE;
 use crate::subjects::Subjects;
 use crate::target::Targets;
 use crate::wording::Wording;
@@ -85,9 +87,6 @@ pub mod fitted {
     pub use crate::covariates::{Expansion, Product};
     pub use crate::stats::spline::Spline;
 }
-
-/// This covariate stands for the subject's site.
-pub const SITE: &str = "site";
 
 /// A difference below this share of the numbers that gave it is taken for rounding error.
 const RESIDUE: f64 = 1e-10;
@@ -155,16 +154,6 @@ pub enum On {
     #[default]
     All,
     Controls,
-}
-
-#[derive(Debug, thiserror::Error)]
-#[error("{0}")]
-pub struct StepError(pub String);
-
-impl StepError {
-    pub(crate) fn overflow() -> Self {
-        Self("the features are infinite or too large to multiply; rescale them".to_owned())
-    }
 }
 
 /// This says what is wrong with a step's settings, each as the key and the remedy.

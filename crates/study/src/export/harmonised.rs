@@ -21,8 +21,8 @@ use orchestrator_workflow::{Workflow, suggest};
 use super::tasks::{OutputFeatures, RESULT, TransformFeatures, VALUES};
 use super::{array_header, sites};
 use crate::evaluate;
+use crate::files::{store, warning_lines};
 use crate::plan::{Available, Subcohort, select, subjects_of, undefined_terms};
-use crate::stages::{store, warning_lines};
 
 /// One call of `extract --model`.
 struct Export<'a> {

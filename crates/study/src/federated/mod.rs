@@ -60,8 +60,10 @@ impl Participants {
         workflow: &Workflow,
         submission: &Submission,
     ) -> Result<Option<Self>, Failure> {
-        let sites =
-            stages::consortium_sites(runner, workflow).into_iter().map(|site| site.0).collect_vec();
+        let sites = crate::files::consortium_sites(runner, workflow)
+            .into_iter()
+            .map(|site| site.0)
+            .collect_vec();
         // Gathering explains a site that the consortium lacks.
         if sites.len() < workflow.data.cohort.sites.len() {
             return Ok(None);

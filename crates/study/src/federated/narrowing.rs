@@ -13,7 +13,8 @@ use orchestrator_workflow::data::Text;
 /// transfer's diagonal, and whatever concerns no aggregate-only site.
 pub fn local(workflow: &Workflow, sites: &[String], closed: &[String]) -> Workflow {
     let is_here = |name: &str| sites.iter().any(|site| casefold(site) == casefold(name));
-    let mut local = workflow.clone();
+    let mut narrowed = workflow.clone();
+    let local = narrowed.edit_unchecked();
     local.data.cohort.sites = List(sites.iter().cloned().map(Text).collect());
     local.sites.retain(|site, _| is_here(site));
     (local.outputs.models, local.outputs.weights, local.outputs.site_predictability) =
@@ -42,7 +43,7 @@ pub fn local(workflow: &Workflow, sites: &[String], closed: &[String]) -> Workfl
     }) {
         block.sites = Some(List(Vec::new()));
     }
-    local
+    narrowed
 }
 
 /// This runner's consortium is `sites` alone, which share features with it.

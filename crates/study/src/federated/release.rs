@@ -8,7 +8,6 @@ use orchestrator_learn::step::Step;
 use orchestrator_learn::target::Decisions;
 use orchestrator_model::FittedLearner;
 use orchestrator_task::Failure;
-use orchestrator_workflow::Workflow;
 use orchestrator_workflow::analysis::{self, Evaluation, List, Plan, Scheme};
 use orchestrator_workflow::cohort::{Cell, SubjectIndex};
 use serde::Serialize;
@@ -157,7 +156,7 @@ impl LocalData<'_> {
             let own = plan.learners().into_iter().filter(|own| own.name == *name);
             let spaces = own.flat_map(Plan::leaves).map(|(_, space)| space).collect_vec();
             let modalities = branches.iter().flat_map(|branch| &branch.modalities);
-            let Workflow { seed, group_by, .. } = self.workflow;
+            let (seed, group_by) = (&self.workflow.seed, &self.workflow.group_by);
             let purpose =
                 self.purpose(evaluation, modalities, (spaces, evaluation, seed, group_by));
             guard.note(purpose, vectors.iter().map(Vec::as_slice));

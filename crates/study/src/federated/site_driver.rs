@@ -19,11 +19,11 @@ use super::local_data::{self, LocalData};
 use super::messages::{ANSWER, Ask, Question, Release, SharedRow};
 use super::narrowing::{self, Narrowed};
 use super::{effects, proposal, rules, scoring};
+use crate::evaluate;
 use crate::plan::{Available, EvaluationPlan, SplitFiles, Subcohort};
 use crate::results::outcome::{Outcome, SummaryRow};
 use crate::results::statistics::SiteTest;
 use crate::results::{self, Results};
-use crate::{evaluate, stages};
 
 /// A number with more characters than this followed the data, and a shorter one is an entry of a
 /// grid.
@@ -54,7 +54,7 @@ impl Driver for SiteDriver {
             .map_err(|all| self.guard.refuse(all.to_string()))?;
         let local = narrowing::local(&workflow, sites, closed);
         let files = self.files(runner, &workflow, &local, &submission.assets).await?;
-        stages::store(runner, files, &local).await
+        crate::files::store(runner, files, &local).await
     }
 }
 

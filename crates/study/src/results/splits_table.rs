@@ -43,7 +43,7 @@ pub fn narrowed(
     let evaluation =
         Evaluation { models: Some(List(vec![model.to_owned()])), ..evaluation.clone() };
     let mut narrowed = workflow.clone();
-    narrowed.evaluations = [(name.clone(), evaluation)].into();
+    narrowed.edit_unchecked().evaluations = [(name.clone(), evaluation)].into();
     Ok(narrowed)
 }
 

@@ -36,7 +36,8 @@ pub async fn add(
         })
     };
     let mut again = workflow.clone();
-    again.evaluations = workflow.evaluations.iter().filter_map(left_alone).collect();
+    again.edit_unchecked().evaluations =
+        workflow.evaluations.iter().filter_map(left_alone).collect();
     let mut experiments = EvaluationPlan::draft(&again, dataset, splits)?.experiments;
     experiments.retain(|experiment| {
         experiment.evaluation.models.iter().any(|own| own.contains(&experiment.plan.name))

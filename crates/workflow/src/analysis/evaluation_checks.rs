@@ -4,9 +4,9 @@ use orchestrator_learn::fusion::{FusionRule, VoteWeights};
 use orchestrator_learn::metrics::Metric;
 
 use super::{Block, Body, Evaluation, Folds, Inner, NewSite, Plan, Scheme, Sets};
-use crate::Workflow;
+use crate::UncheckedWorkflow;
+use crate::limits::MOST_PERMUTATIONS;
 
-pub(crate) const MOST_PERMUTATIONS: usize = 1_000_000;
 const MOST_REPEATS: usize = 2_000;
 const MOST_FOLDS: usize = 200;
 /// The area under the curve allows no pruning, so every combination of weights is scored.
@@ -14,7 +14,7 @@ const MOST_WEIGHT_COMBINATIONS_BY_AUC: f64 = 1e6;
 
 /// Tells whether the models that it names exist.
 pub fn check(
-    workflow: &Workflow,
+    workflow: &UncheckedWorkflow,
     evaluation: &Evaluation,
     modalities: &[&str],
     contrasts: &[&str],
@@ -42,7 +42,7 @@ pub fn check(
 }
 
 /// Checks the models against the evaluation. They must have passed their own checks.
-pub fn check_models(workflow: &Workflow, evaluation: &Evaluation, block: &mut Block) {
+pub fn check_models(workflow: &UncheckedWorkflow, evaluation: &Evaluation, block: &mut Block) {
     if let Some(super::LearningCurve::Models(models)) = &evaluation.learning_curve {
         let evaluated = Plan::names(workflow, evaluation);
         for model in models.iter().filter(|model| !evaluated.contains(&model.as_str())) {
@@ -53,7 +53,10 @@ pub fn check_models(workflow: &Workflow, evaluation: &Evaluation, block: &mut Bl
             );
         }
     }
-    for plan in Plan::names(workflow, evaluation).into_iter().map(|name| Plan::of(workflow, name)) {
+    for plan in Plan::names(workflow, evaluation)
+        .into_iter()
+        .map(|name| Plan::of_sound_models(workflow, name))
+    {
         let name = &plan.name;
         let no_learner = plan.leaves().iter().any(|(_, space)| space.learners.is_empty());
         block.refuse(no_learner, "models", format!("`{name}` has no learner; give it one, or evaluate only the fusion that uses its steps"));

@@ -3,7 +3,6 @@
 mod baseline;
 mod evaluation;
 mod evaluation_checks;
-mod list;
 mod model;
 mod model_checks;
 mod plan;
@@ -11,16 +10,15 @@ mod plan;
 use itertools::Itertools;
 use orchestrator_tables::{nearest, quote_some};
 
-use crate::{Keyed, Workflow};
+pub use crate::list::List;
+use crate::{Keyed, UncheckedWorkflow};
 pub use baseline::{COVARIATES_ONLY, MEDIAN_ONLY, SITE_ONLY, baseline_kind, baseline_name};
 pub use evaluation::{Evaluation, Folds, Inner, LearningCurve, NewSite, Scheme, Sets};
-pub(crate) use evaluation_checks::MOST_PERMUTATIONS;
-pub use list::List;
 pub use model::{Fusion, Model};
 pub use plan::{Body, Branch, Plan, most_draws};
 
 /// Returns what is wrong with models and evaluations, each as a cause and a remedy.
-pub fn problems(workflow: &Workflow, modalities: &[&str], contrasts: &[&str]) -> Keyed {
+pub fn problems(workflow: &UncheckedWorkflow, modalities: &[&str], contrasts: &[&str]) -> Keyed {
     let mut found = Vec::new();
     for (name, model) in &workflow.models {
         model_checks::check(
@@ -49,7 +47,7 @@ pub fn problems(workflow: &Workflow, modalities: &[&str], contrasts: &[&str]) ->
     found
 }
 
-fn check_primary(workflow: &Workflow, found: &mut Keyed) {
+fn check_primary(workflow: &UncheckedWorkflow, found: &mut Keyed) {
     let Some(primary) = &workflow.primary else { return };
     let evaluated = workflow.evaluations.values().flat_map(|own| Plan::names(workflow, own));
     let evaluated: Vec<&str> = evaluated.unique().collect();
@@ -61,7 +59,7 @@ fn check_primary(workflow: &Workflow, found: &mut Keyed) {
 }
 
 /// Returns the cohort columns that models and evaluations read.
-pub fn columns(workflow: &Workflow) -> Keyed {
+pub fn columns(workflow: &UncheckedWorkflow) -> Keyed {
     let mut found = Vec::new();
     for (name, model) in &workflow.models {
         let mut block = Block { path: ["model", name], found: &mut found };
@@ -88,7 +86,7 @@ pub fn columns(workflow: &Workflow) -> Keyed {
 }
 
 /// Lists the files beside the workflow that evaluations and models read.
-pub fn assets(workflow: &Workflow) -> Keyed {
+pub fn assets(workflow: &UncheckedWorkflow) -> Keyed {
     let splits = workflow
         .evaluations
         .iter()
@@ -105,7 +103,7 @@ pub fn assets(workflow: &Workflow) -> Keyed {
 
 /// Returns the declared confounds, or else the covariates that steps name. The site is never among
 /// them.
-pub fn confounds(workflow: &Workflow) -> Vec<String> {
+pub fn confounds(workflow: &UncheckedWorkflow) -> Vec<String> {
     let declared = workflow.statistics.confounds();
     let named =
         workflow.models.values().flat_map(|model| &model.steps).flat_map(|step| step.covariates());

@@ -4,7 +4,7 @@ use orchestrator_learn::cv::SearchMethod;
 
 use super::model::{Fusion, Model, SearchKind, Vote};
 use super::{Block, plan};
-use crate::Workflow;
+use crate::UncheckedWorkflow;
 
 const MOST_CANDIDATES: f64 = 100_000.0;
 const MOST_EVALUATIONS: usize = 500;
@@ -13,7 +13,7 @@ const MOST_WEIGHT_COMBINATIONS: f64 = 1e8;
 const DEEPEST: usize = 4;
 
 pub fn check(
-    workflow: &Workflow,
+    workflow: &UncheckedWorkflow,
     name: &str,
     model: &Model,
     modalities: &[&str],
@@ -104,7 +104,7 @@ pub fn check(
     }
 }
 
-fn check_outside(workflow: &Workflow, name: &str, model: &Model, block: &mut Block) {
+fn check_outside(workflow: &UncheckedWorkflow, name: &str, model: &Model, block: &mut Block) {
     for (key, given) in [
         ("modality", !model.modality.is_empty()),
         ("steps", !model.steps.is_empty()),
@@ -142,7 +142,7 @@ fn check_outside(workflow: &Workflow, name: &str, model: &Model, block: &mut Blo
 }
 
 fn check_fusion(
-    workflow: &Workflow,
+    workflow: &UncheckedWorkflow,
     name: &str,
     model: &Model,
     fusion: &Fusion,
@@ -249,7 +249,7 @@ fn check_weights(vote: &Vote, block: &mut Block) {
     }
 }
 
-fn is_too_deep(workflow: &Workflow, name: &str, allowed: usize) -> bool {
+fn is_too_deep(workflow: &UncheckedWorkflow, name: &str, allowed: usize) -> bool {
     let members = workflow.members_of(name);
     members.iter().any(|member| allowed == 0 || is_too_deep(workflow, member, allowed - 1))
 }

@@ -10,7 +10,7 @@ use orchestrator_learn::target::TargetKind;
 
 use super::Evaluation;
 use super::model::{Fusion, Members, Model, SearchKind, Vote};
-use crate::Workflow;
+use crate::{UncheckedWorkflow, Workflow};
 
 /// This is a model that has passed its checks.
 #[derive(Clone, Debug)]
@@ -47,8 +47,13 @@ pub struct Branch {
 }
 
 impl Plan {
-    /// Returns the plan of a model or a campaign, in a workflow that has no problems.
+    /// Returns the plan of a model or a campaign.
     pub fn of(workflow: &Workflow, name: &str) -> Self {
+        Self::of_sound_models(workflow, name)
+    }
+
+    /// The checks of evaluations call this once all models have passed theirs.
+    pub(super) fn of_sound_models(workflow: &UncheckedWorkflow, name: &str) -> Self {
         match workflow.models.get(name) {
             Some(model) => Self::from_model(workflow, name, model),
             None => {
@@ -65,7 +70,7 @@ impl Plan {
     /// Returns the models of an evaluation. A campaign stands for its members, and then for the
     /// choice among them in the inner loop. By default, models that only lend steps to a fusion are
     /// left out.
-    pub fn names<'a>(workflow: &'a Workflow, evaluation: &'a Evaluation) -> Vec<&'a str> {
+    pub fn names<'a>(workflow: &'a UncheckedWorkflow, evaluation: &'a Evaluation) -> Vec<&'a str> {
         let campaigns = workflow
             .campaigns
             .iter()
@@ -85,16 +90,22 @@ impl Plan {
         listed.iter().flat_map(with_members).unique().map(String::as_str).collect()
     }
 
-    fn from_model(workflow: &Workflow, name: &str, model: &Model) -> Self {
+    fn from_model(workflow: &UncheckedWorkflow, name: &str, model: &Model) -> Self {
         let lender = model.splits_of.as_deref().or(workflow.trained_models().next());
         if let Some((file, lender)) = model.predictions.clone().zip(lender) {
-            let body = Body::Outside { file, splits_of: Box::new(Self::of(workflow, lender)) };
+            let body = Body::Outside {
+                file,
+                splits_of: Box::new(Self::of_sound_models(workflow, lender)),
+            };
             return Self { name: name.to_owned(), body };
         }
         let body = match (&model.fusion, model.fusion.as_ref().and_then(rule)) {
             (Some(fusion), Some(rule)) => {
-                let members =
-                    fusion.members().iter().map(|member| Self::of(workflow, member)).collect();
+                let members = fusion
+                    .members()
+                    .iter()
+                    .map(|member| Self::of_sound_models(workflow, member))
+                    .collect();
                 Body::Late { members, rule, threshold: model.threshold }
             }
             (fusion, _) => {
@@ -196,7 +207,7 @@ impl Plan {
 }
 
 /// Returns the search space of a model that has a learner, and whose members exist.
-pub(super) fn search_space(workflow: &Workflow, model: &Model) -> SearchSpace {
+pub(super) fn search_space(workflow: &UncheckedWorkflow, model: &Model) -> SearchSpace {
     let branches = match &model.fusion {
         None => vec![model.steps.clone()],
         Some(fusion) => {

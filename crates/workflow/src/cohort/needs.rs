@@ -125,7 +125,7 @@ impl Reading {
 }
 
 /// The columns that a model, a baseline or an effect is adjusted by or given, each with the key that names it.
-pub fn covariates(workflow: &Workflow) -> Keyed {
+pub fn covariates(workflow: &crate::UncheckedWorkflow) -> Keyed {
     let of_models = analysis::columns(workflow)
         .into_iter()
         .filter(|(key, _)| key.first().is_some_and(|section| section != "evaluation"));

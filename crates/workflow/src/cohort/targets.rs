@@ -16,6 +16,33 @@ use crate::data::TargetBlock;
 const COPY_CORRELATION: f64 = 0.98;
 const FEWEST_FOR_COPY: f64 = 10.0;
 
+impl TargetBlock {
+    /// Returns the subject's number, or the place of their class, whether they train or not.
+    pub fn observed(&self, subject: &Subject) -> Option<f64> {
+        let cell = subject.cell(&self.column)?;
+        let Some(classes) = &self.classes else { return cell.number() };
+        let text = cell.text();
+        Some(classes.iter().position(|class| class.matches(&text, text.parse().ok()))? as f64)
+    }
+
+    /// Returns the subject's response, if they are trained and tested on.
+    pub fn response(&self, subject: &Subject) -> Option<f64> {
+        let is_met = |(column, condition): (&String, &crate::data::Condition)| {
+            let text = subject.cell(column).as_ref().map(Cell::text);
+            text.is_some_and(|text| condition.failure(&text, text.parse().ok()).is_none())
+        };
+        self.observed(subject).filter(|_| self.among.iter().all(is_met))
+    }
+
+    /// Returns the subject's values in the columns of `where` that hold categories. They name the
+    /// groups whose gaps are compared.
+    pub fn group(&self, subject: &Subject) -> Option<String> {
+        let columns = self.among.iter().filter(|(_, condition)| !condition.needs_numbers());
+        let values = columns.map(|(column, _)| Some(subject.cell(column)?.text()));
+        Some(values.collect::<Option<Vec<_>>>()?.join(", ")).filter(|name| !name.is_empty())
+    }
+}
+
 impl Assembled {
     /// Gives each subject their group under each target whose `where` makes groups.
     pub(super) fn add_target_groups(&mut self, workflow: &Workflow) {

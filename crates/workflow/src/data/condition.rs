@@ -10,7 +10,7 @@ use serde::de::Error;
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
 
-use crate::analysis::List;
+use crate::list::List;
 
 /// A value that a cell may hold. It can be written with or without quotes.
 #[derive(Clone, Debug, PartialEq, Serialize)]

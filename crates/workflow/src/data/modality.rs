@@ -10,8 +10,8 @@ use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
 
 use super::{Conditions, Text};
-use crate::analysis::List;
 use crate::images::ImageModality;
+use crate::list::List;
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Modality {

@@ -6,12 +6,12 @@ use orchestrator_tables::{casefold, casefold_code, is_missing};
 use super::suggest;
 use crate::cohort::{NA, covariates, site_name_problem};
 use crate::data::{Data, Question, Source};
-use crate::{Key, Keyed, Workflow, analysis, effects, images, key, limits, template};
+use crate::{Key, Keyed, UncheckedWorkflow, analysis, effects, images, key, limits, template};
 
 /// Lists the problems, each with its key and with the site whose overrides may have caused it.
 /// `modalities` and `contrasts` include the names of the blocks that could not be read.
 pub(super) fn problems<'a>(
-    workflow: &'a Workflow,
+    workflow: &'a UncheckedWorkflow,
     modalities: &[&str],
     contrasts: &[&str],
 ) -> Vec<(Option<&'a str>, Key, String)> {
@@ -35,7 +35,7 @@ pub(super) fn problems<'a>(
 }
 
 /// Names become file names, and some file systems ignore case.
-fn check_names(workflow: &Workflow, found: &mut Keyed) {
+fn check_names(workflow: &UncheckedWorkflow, found: &mut Keyed) {
     let sections: [(&str, Vec<&String>); _] = [
         ("model", workflow.models.keys().collect()),
         ("evaluation", workflow.evaluations.keys().collect()),
@@ -68,7 +68,7 @@ fn check_names(workflow: &Workflow, found: &mut Keyed) {
     }
 }
 
-fn check_sites(workflow: &Workflow, found: &mut Keyed) {
+fn check_sites(workflow: &UncheckedWorkflow, found: &mut Keyed) {
     let listed: Vec<&str> = workflow.data.cohort.sites.iter().map(AsRef::as_ref).collect();
     let mut report = |message| found.push((key(&["cohort", "sites"]), message));
     if listed.len().max(workflow.sites.len()) > limits::SITES {
@@ -94,7 +94,7 @@ fn check_sites(workflow: &Workflow, found: &mut Keyed) {
     }
 }
 
-fn check_columns(workflow: &Workflow, found: &mut Keyed) {
+fn check_columns(workflow: &UncheckedWorkflow, found: &mut Keyed) {
     let cohort = &workflow.data.cohort;
     let is = |column: &str, name: &Option<String>| {
         name.as_ref().is_some_and(|name| casefold(name) == casefold(column))
@@ -138,7 +138,7 @@ fn check_columns(workflow: &Workflow, found: &mut Keyed) {
     }
 }
 
-fn check_questions(workflow: &Workflow, data: &Data, found: &mut Keyed) {
+fn check_questions(workflow: &UncheckedWorkflow, data: &Data, found: &mut Keyed) {
     let cohort = &data.cohort;
     if cohort.case.is_some() != cohort.control.is_some() {
         let absent = if cohort.case.is_some() { "control" } else { "case" };

@@ -13,9 +13,9 @@ mod tests;
 use std::path::Path;
 use std::sync::Arc;
 
+use crate::{Workflow, suggest};
 use indexmap::IndexMap;
 use itertools::Itertools;
-use orchestrator_tables::{casefold, nearest, quote_some};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
@@ -24,7 +24,7 @@ pub(crate) use document::Origin;
 pub use schema::json_schema;
 
 use crate::data::Data;
-use crate::{Key, Problems, Workflow, key, limits};
+use crate::{Key, Problems, UncheckedWorkflow, key, limits};
 
 type Blocks = Map<String, Value>;
 
@@ -70,7 +70,14 @@ struct Loader {
     broken: Vec<Key>,
 }
 
-pub(crate) fn load(file: &str, text: &str) -> Result<Workflow, Problems> {
+impl Workflow {
+    /// Reads and checks the text of a workflow. `file` is the name that messages give it.
+    pub fn parse(file: &str, text: &str) -> Result<Self, Problems> {
+        load(file, text).map(Self)
+    }
+}
+
+fn load(file: &str, text: &str) -> Result<UncheckedWorkflow, Problems> {
     let (root, origin) = document::parse(file, text)?;
     let mut loader = Loader { origin, problems: Vec::new(), broken: Vec::new() };
     let mut keys: File = loader.typed(None, &[], root.into()).unwrap_or_default();
@@ -104,7 +111,7 @@ pub(crate) fn load(file: &str, text: &str) -> Result<Workflow, Problems> {
         (site, data)
     });
     let stem = Path::new(file).file_stem().unwrap_or_default().to_string_lossy();
-    let mut workflow = Workflow {
+    let mut workflow = UncheckedWorkflow {
         name: keys.name.unwrap_or_else(|| stem.into_owned()),
         description: keys.description,
         seed: keys.seed,
@@ -313,15 +320,5 @@ impl Loader {
             }
         }
         block.extend(keys);
-    }
-}
-
-/// Returns a hint for an unknown name: "did you mean …?" if a known name is close, and otherwise a
-/// list of the known names.
-pub fn suggest<'a>(name: &str, known: impl Iterator<Item = &'a str> + Clone) -> String {
-    match nearest(name, known.clone()) {
-        Some(near) if casefold(near) == casefold(name) => format!("it is spelled `{near}`"),
-        Some(near) => format!("did you mean `{near}`?"),
-        None => format!("there are {}", quote_some(known)),
     }
 }

@@ -12,12 +12,12 @@ use super::{Blocks, suggest};
 use crate::analysis::{Evaluation, NewSite};
 use crate::cohort::covariates;
 use crate::data::TargetBlock;
-use crate::{Keyed, Workflow, key, limits};
+use crate::{Keyed, UncheckedWorkflow, key, limits};
 
 /// `written` holds the evaluations as the file has them, and so tells which keys were left to their
 /// defaults.
 pub(super) fn attach(
-    workflow: &mut Workflow,
+    workflow: &mut UncheckedWorkflow,
     targets: IndexMap<String, TargetBlock>,
     written: &Blocks,
 ) {
@@ -50,7 +50,7 @@ pub(super) fn attach(
     }
 }
 
-pub(super) fn check(workflow: &Workflow, found: &mut Keyed) {
+pub(super) fn check(workflow: &UncheckedWorkflow, found: &mut Keyed) {
     let targets = &workflow.data.targets;
     for (name, block) in targets {
         check_block(workflow, name, block, found);
@@ -73,7 +73,7 @@ pub(super) fn check(workflow: &Workflow, found: &mut Keyed) {
     }
 }
 
-impl Workflow {
+impl UncheckedWorkflow {
     /// Tells whether the covariate at `key` would be read while a target that `is_meant` is
     /// predicted. A confound may serve the other questions, since its own evaluations leave it out.
     pub(crate) fn is_read_for_target(
@@ -90,7 +90,7 @@ impl Workflow {
     }
 }
 
-fn check_block(workflow: &Workflow, name: &str, block: &TargetBlock, found: &mut Keyed) {
+fn check_block(workflow: &UncheckedWorkflow, name: &str, block: &TargetBlock, found: &mut Keyed) {
     let mut report = |part: &[&str], message: String| {
         found.push((key(&[&["target", name], part].concat()), message))
     };
@@ -130,7 +130,7 @@ fn check_block(workflow: &Workflow, name: &str, block: &TargetBlock, found: &mut
 }
 
 fn evaluation_problems(
-    workflow: &Workflow,
+    workflow: &UncheckedWorkflow,
     evaluation: &Evaluation,
 ) -> Vec<(&'static str, String)> {
     let Some(name) = &evaluation.target else { return Vec::new() };

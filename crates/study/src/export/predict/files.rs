@@ -48,7 +48,10 @@ impl Placement {
             let has = |site: &String| {
                 cohort.subjects.iter().any(|subject| casefold(&subject.site) == casefold(site))
             };
-            workflow.sites.retain(|site, _| given.sites.contains_key(site) || has(site));
+            workflow
+                .edit_unchecked()
+                .sites
+                .retain(|site, _| given.sites.contains_key(site) || has(site));
         }
         let (mut in_cohort_table, mut as_in_training) = (BTreeSet::new(), BTreeSet::new());
         // By a column's name, the first modality that takes it from the cohort table, and its source.
@@ -66,7 +69,7 @@ impl Placement {
                         .as_ref()
                         .is_some_and(|training| training.tables.contains(path))
             };
-            let views = workflow.sites.values_mut().chain([&mut workflow.data]);
+            let views = workflow.edit_unchecked().views_mut();
             let moved = views.map(|data| move_to_cohort_table(data, name, &moves)).collect_vec();
             let kind =
                 if moved.contains(&false) { &mut as_in_training } else { &mut in_cohort_table };
@@ -226,7 +229,7 @@ async fn cohort_alone(
     columns: Vec<String>,
 ) -> Result<Cohort, Failure> {
     let mut bare = workflow.clone();
-    for data in bare.sites.values_mut().chain([&mut bare.data]) {
+    for data in bare.edit_unchecked().views_mut() {
         data.modalities.clear();
         data.bolds.clear();
     }
