@@ -160,9 +160,11 @@ impl<'a> GiftiMaps<'a> {
     }
 }
 
-/// Returns the three coordinates of each vertex, the three corners of each triangle, and the
-/// hemisphere if the file states it.
-pub(super) fn mesh(stream: Stream) -> Result<(Vec<f32>, Vec<f32>, Option<Hemisphere>), Error> {
+/// The three coordinates of each vertex, the three corners of each triangle, and the hemisphere if
+/// the file states it.
+type MeshArrays = (Vec<f32>, Vec<f32>, Option<Hemisphere>);
+
+pub(super) fn mesh(stream: Stream) -> Result<MeshArrays, Error> {
     let mut file = Gifti::open(stream)?;
     let (mut coordinates, mut corners) = (Vec::new(), Vec::new());
     for _ in 0..file.arrays {

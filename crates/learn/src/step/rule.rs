@@ -30,7 +30,7 @@ pub enum StepRule {
     KeptFeatures(KeptFeatures),
     Lengths(Lengths),
     Division(Division),
-    Norms(Norms),
+    Norms(Box<Norms>),
 }
 
 type ColumnEstimator = Box<dyn Fn(ArrayView2<f64>) -> Array2<f64>>;

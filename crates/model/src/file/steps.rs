@@ -36,7 +36,7 @@ stored! { #[serde(rename_all = "kebab-case")] enum StoredRule = fitted::StepRule
     Selection(rule: StoredSelection) => KeptFeatures,
     Lengths(rule: StoredLengths) => Lengths,
     Division(rule: StoredDivision) => Division,
-    Norms(rule: StoredNorms) => Norms,
+    Norms(rule: Box<StoredNorms>) => Norms,
 }}
 
 stored! { struct StoredRegression = fitted::Regression {

@@ -105,6 +105,16 @@ impl<T: Stored> Stored for Vec<T> {
     }
 }
 
+impl<S: Stored> Stored for Box<S> {
+    type Live = Box<S::Live>;
+    fn store(live: Self::Live) -> Self {
+        Box::new(S::store(*live))
+    }
+    fn load(self) -> Self::Live {
+        Box::new((*self).load())
+    }
+}
+
 impl<T: Stored> Stored for Option<T> {
     type Live = Option<T::Live>;
     fn store(live: Self::Live) -> Self {

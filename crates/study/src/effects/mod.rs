@@ -72,9 +72,7 @@ pub async fn run(
         record(runner, analysis.name, block, &tabulate, analysis.subjects.len(), outputs).await
     };
     let mut found = Found::default();
-    for own in
-        futures::future::try_join_all(analyses.iter().map(|own| test(own)).collect_vec()).await?
-    {
+    for own in futures::future::try_join_all(analyses.iter().map(test).collect_vec()).await? {
         found.extend(own);
     }
     Ok(found)

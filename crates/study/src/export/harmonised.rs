@@ -247,7 +247,7 @@ impl Export<'_> {
         self.arrays.insert(format!("{stem}.npy{PIECE_MARK}{:09}", 0), values);
         let people = subjects.iter().map(|&subject| &self.dataset.cohort.subjects[subject]);
         let mut table = Writer::new(["site", "id"]);
-        people.clone().for_each(|person| _ = table.row(&[&person.site, &person.id]));
+        people.clone().for_each(|person| table.row(&[&person.site, &person.id]));
         self.files.insert(format!("{stem}.subjects.tsv"), table.finish().into());
         self.files
             .insert(format!("{stem}.features.tsv"), self.features_table(branch, &found).into());
@@ -295,11 +295,11 @@ impl Export<'_> {
                 };
                 let all = modalities.iter().map(String::as_str).flat_map(of_modality).collect_vec();
                 table = Writer::new(["feature", "modality"]);
-                columns.iter().for_each(|&column| _ = table.row(&[&all[column].0, &all[column].1]));
+                columns.iter().for_each(|&column| table.row(&[&all[column].0, &all[column].1]));
             }
             (OutputFeatures::Components(count), _) => {
                 table = Writer::new(["feature"]);
-                (1..=*count).for_each(|number| _ = table.row(&[&format!("component {number}")]));
+                (1..=*count).for_each(|number| table.row(&[&format!("component {number}")]));
             }
         }
         table.finish()

@@ -49,7 +49,7 @@ impl LocalData<'_> {
                     &[],
                 )
                 .map_err(Failure::input)?;
-                let covariates = terms::regressors(cohort, &subjects, &terms::of_steps(&steps));
+                let covariates = terms::regressors(cohort, &subjects, &terms::of_steps(steps));
                 let spreads = steps.iter().any(|step| !matches!(step, Step::Residualize(_)));
                 let mut groups = Vec::new();
                 let classes = [false, true].into_iter();

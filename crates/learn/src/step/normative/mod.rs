@@ -110,7 +110,7 @@ impl Transformer for Normative {
         let others = everyone.filter(|at| fitting.binary_search(at).is_err()).collect_vec();
         let whole = estimator(fitting)?;
         let of_others = scorer(&whole, &others)?;
-        let rule = StepRule::Norms(whole.norms.clone());
+        let rule = StepRule::Norms(Box::new(whole.norms.clone()));
         let fit = CrossFit { whole, others: (others, of_others), folds };
         Ok(Some(FittedStep { rule, parameters: Parameters::CrossFitted(Rc::new(fit)) }))
     }

@@ -84,7 +84,7 @@ pub async fn predict(
         Some(own) => TargetBlock { classes: saved.block().classes, ..own.clone() },
         None => saved.block(),
     });
-    for data in placement.workflow.sites.values_mut().chain([&mut placement.workflow.data]) {
+    for data in placement.workflow.edit_unchecked().views_mut() {
         data.targets = target.iter().map(|block| (question.clone(), block.clone())).collect();
     }
     let workflow = &placement.workflow;
