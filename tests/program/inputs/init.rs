@@ -35,12 +35,16 @@ fn classes(sandbox: &Sandbox) -> Vec<usize> {
     totals.split_whitespace().map(|count| count.parse().unwrap()).collect()
 }
 
-/// Returns the number of people behind each headline.
+/// Returns the number of people behind each headline, except those of the repeated splits.
 #[track_caller]
 pub(super) fn report(sandbox: &Sandbox) -> Vec<usize> {
-    sandbox.succeeds(&["submit", "workflow.toml", "--out", "r"]);
+    let workflow = sandbox.read("workflow.toml");
+    assert!(workflow.contains("\npermutations = 1000"), "{workflow}");
+    sandbox.write("quick.toml", workflow.replace("permutations = 1000", "permutations = 0"));
+    sandbox.succeeds(&["submit", "quick.toml", "--out", "r"]);
     assert!(sandbox.read("r/report.html").contains("<svg"));
     let headlines = sandbox.table("r/summary.tsv").into_iter().filter(|row| row["test"] == "all");
+    let headlines = headlines.filter(|row| row["evaluation"] != "repeated");
     headlines.map(|row| number(&row, "n") as usize).collect()
 }
 
@@ -54,6 +58,8 @@ fn a_folder_of_tables_and_time_series_reaches_a_report() {
     let workflow = init("data", &sandbox, &[]);
     for line in [
         "case = \"sz\"",
+        "learner = { kind = \"ridge\", class_weight = \"none\" }",
+        "[evaluation.repeated]",
         "drop = [\"note\"]",
         "timeseries = \"data/{site}/sub-{id}.1D\"",
         "\"combat\", covariates = [\"age\", \"sex\"]",
@@ -303,7 +309,7 @@ fn abide_goes_through_the_tutorial() {
     // All twenty sites and seven modalities would take minutes; one table shows that the recipe runs.
     let whole = sandbox.read("workflow.toml");
     let small = whole
-        .replace("# permutations", "models = [\"aseg\"]\n#")
+        .replace("\npermutations", "\nmodels = [\"aseg\"]\npermutations")
         .replace("# where", "sites = [\"KKI\", \"OLIN\", \"YALE\"]\n#");
     let is_needed = |block: &&str| !block.contains("[model.") || block.contains("[model.aseg]");
     sandbox.write(

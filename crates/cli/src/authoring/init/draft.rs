@@ -11,6 +11,9 @@ use super::columns::{named, values};
 use super::confounds::Confounds;
 use super::words;
 
+/// With fewer subjects, the draw of the folds moves a score by several points.
+const SMALL_COHORT: usize = 200;
+
 pub struct Draft {
     text: String,
     /// These are printed to the terminal: what only the user can answer, and choices that they may
@@ -160,7 +163,7 @@ impl Draft {
                 "\nNo measures of the brain were found. Add some, a model and an evaluation, such as:\n",
                 "[modality.thickness]\nkind = \"table\"\npath = \"thickness.csv\"\n\n",
                 "[model.thickness]\nmodality = \"thickness\"\nsteps = [{ kind = \"standardize\" }]\n",
-                "learner = { kind = \"svm\", kernel = \"linear\", class_weight = \"balanced\" }\n\n",
+                "learner = { kind = \"ridge\", class_weight = \"none\" }\n\n",
                 "[evaluation.pooled]\nscheme = \"pooled\"",
             ));
         }
@@ -172,8 +175,9 @@ impl Draft {
         confounds.extend(&self.derived_confounds);
         let head_sizes = self.head_sizes.clone();
         self.comment(
-            "\nEvery step is fitted on training subjects alone, and C is chosen in an inner loop.",
+            "\nEvery step is fitted on training subjects alone. An inner loop chooses the penalty, and",
         );
+        self.comment("a threshold that treats both classes alike whatever their sizes.");
         if !confounds.is_empty() {
             self.comment("`combat` keeps the effects of its covariates, and `residualize` then removes them.");
             self.comment("Subjects who lack a covariate are left out of a model, and listed.");
@@ -218,7 +222,17 @@ impl Draft {
         for (name, scheme, remark) in [pooled, unseen].into_iter().take(sites) {
             self.block(&format!("evaluation.{name}"));
             self.key("scheme", text(scheme), remark);
-            self.option("permutations", "1000".to_owned(), "for p-values");
+            self.key("permutations", "1000".to_owned(), "for p-values");
+        }
+        // Permuting repeated splits would refit every step, so they get an evaluation of their own.
+        if cohort.is_some_and(|cohort| cohort.rows_by_site().concat().len() < SMALL_COHORT) {
+            self.block("evaluation.repeated");
+            self.key("scheme", text("pooled"), "");
+            self.key(
+                "repeats",
+                "10".to_owned(),
+                "in a small cohort, the score depends on the folds",
+            );
         }
         if !confounds.is_empty() {
             self.block("statistics");
