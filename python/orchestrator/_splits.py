@@ -36,7 +36,11 @@ class Splits:
 
     def __init__(self, table: pd.DataFrame) -> None:
         self.table = table
-        people = table[table["role"].isin(["train", "test"])].drop_duplicates(SUBJECT).sort_values(SUBJECT)
+        people = (
+            table[table["role"].isin(["train", "test"])]
+            .drop_duplicates(SUBJECT)
+            .sort_values(SUBJECT)
+        )
         self.subjects = _index(people)
         self.target = people["target"].set_axis(self.subjects)
         self._splits = [rows for _, rows in table.groupby(SPLIT, sort=False, dropna=False)]
@@ -73,7 +77,9 @@ class Splits:
         tables = []
         for number, (rows, array) in enumerate(zip(self._splits, arrays), 1):
             tested = rows.loc[rows["role"] == "test", SPLIT + SUBJECT]
-            names = [column] if array.ndim == 1 else [f"{column}_{name}" for name in self._classes()]
+            names = (
+                [column] if array.ndim == 1 else [f"{column}_{name}" for name in self._classes()]
+            )
             if len(array) != len(tested) or array.size != len(tested) * len(names):
                 raise ValueError(
                     f"split {number} tests {len(tested)} subjects, but its values have the shape "

@@ -122,7 +122,9 @@ def permutations(bench: Bench) -> None:
             np.abs(tfce.tfce(volume)).max()
 
     comparisons("200 maps of 70,000 voxels, for each permutation")
-    bench.compare("max-t", study.per_permutation(3000, ""), {"nilearn": lambda: each_of(100, nilearn)})
+    bench.compare(
+        "max-t", study.per_permutation(3000, ""), {"nilearn": lambda: each_of(100, nilearn)}
+    )
     peers: dict[str, Callable[[], Estimate]] = {
         "NumPy and `tfce`": lambda: each_of(50, numpy),
         "nilearn": lambda: each_of(5, lambda count: nilearn(count, tfce=True, masker=masker)),

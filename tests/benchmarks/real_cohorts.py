@@ -62,7 +62,8 @@ def abide_freesurfer(name: str, *patterns: str) -> RealCohort:
 def abide_connectivity() -> RealCohort:
     files = sorted((folder() / "abide1/rois_aal").glob("*.gz"))
     matrices = np.array([np.corrcoef(np.loadtxt(file).T) for file in files])
-    edges = matrices[:, *np.tril_indices(116, -1)]
+    rows, columns = np.tril_indices(116, -1)
+    edges = matrices[:, rows, columns]
     ids = [file.name.removesuffix("_rois_aal.1D.gz") for file in files]
     return RealCohort("ABIDE connectivity", abide_people(ids), np.arctanh(np.nan_to_num(edges)))
 

@@ -45,12 +45,16 @@ def test_scikit_learn_on_our_splits_repeats_our_model(workflow, features, evalua
 
 
 @pytest.mark.parametrize("target", [{"column": "age"}, {"column": "kind", "classes": [3, 1, 2]}])
-def test_numbers_and_several_classes_are_scored_as_in_scikit_learn(workflow, people, features, target):
+def test_numbers_and_several_classes_are_scored_as_in_scikit_learn(
+    workflow, people, features, target
+):
     people["age"] += 8 * features["region 3"].to_numpy()
     people["kind"] = pd.qcut(features["region 4"].to_numpy(), 3, labels=False) + 1
     workflow["target"] = {"asked": target}
     workflow["model"] = {"ours": {"modality": "volumes", "learner": {"kind": "ridge"}}}
-    workflow["evaluation"] = {"only": {"scheme": "holdout", "test": ["1"], "target": "asked", "permutations": 9}}
+    workflow["evaluation"] = {
+        "only": {"scheme": "holdout", "test": ["1"], "target": "asked", "permutations": 9}
+    }
     cv = orchestrator.splits(workflow)
     X, y = features.loc[cv.subjects], cv.target
     [(train, test)] = cv.split(X)
@@ -64,7 +68,9 @@ def test_numbers_and_several_classes_are_scored_as_in_scikit_learn(workflow, peo
         metric, score = "mae", mean_absolute_error
     workflow["model"]["theirs"] = {"predictions": table}
     headline = orchestrator.submit(workflow).summary.query("test == 'all'").set_index("model")
-    assert headline.loc["theirs", metric] == pytest.approx(score(y.iloc[test], fit.predict(X.iloc[test])))
+    assert headline.loc["theirs", metric] == pytest.approx(
+        score(y.iloc[test], fit.predict(X.iloc[test]))
+    )
     assert headline["p_value"].isna().to_dict() == {"ours": False, "theirs": True}
 
 

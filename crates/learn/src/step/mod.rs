@@ -1,8 +1,8 @@
 //! Steps learn from training subjects and transform everyone's features.
 //!
-//! A step is fitted on a [`Training`], which shows it training subjects only. That gives a
-//! [`StepRule`] and a column of parameters for each feature. The rule is then adapted to a [`Batch`] of
-//! subjects, which has no labels, and the resulting [`Transform`] is applied to their features.
+//! A step is fitted on a `Training`, which shows it training subjects only. That gives a
+//! [`StepRule`] and a column of parameters for each feature. The rule is then adapted to a `Batch` of
+//! subjects, which has no labels, and the resulting `Transform` is applied to their features.
 //!
 //! A new step is a file that implements `Transformer`, and a line in the list below.
 

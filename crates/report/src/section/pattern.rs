@@ -60,7 +60,7 @@ pub fn write(
     figure(page, results, anatomy, widest)
 }
 
-/// Draws the patterns that [`write`] has not.
+/// Draws the patterns that [`write()`] has not.
 pub fn in_detail(
     page: &mut Page,
     results: &Results,

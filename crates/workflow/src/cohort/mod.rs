@@ -1,7 +1,7 @@
 //! The people of a study.
 //!
 //! Each site reads its own rows with a [`CohortTable`]. Whatever depends on more than one site,
-//! such as whether a column holds numbers, is left to [`assemble`], so that it does not matter
+//! such as whether a column holds numbers, is left to [`assemble()`], so that it does not matter
 //! whether the sites keep one table or several.
 
 mod assemble;
