@@ -88,7 +88,7 @@ def dense_scalars(folder: Path) -> Cases:
 def hemispheres(ending: str, folder: Path) -> Cases:
     def stored(values: Array) -> bytes:
         if ending == "mgh":
-            return values.astype(">f4").tobytes()
+            return bytes(values.astype(">f4").tobytes())
         return base64.b64encode(zlib_ng.compress(values.tobytes(), 2))
 
     for side in SIDES:

@@ -106,7 +106,8 @@ def network() -> dict[str, Any]:
 
 def main() -> None:
     people, values = cohort()
-    found = people.to_dict("list") | {"features": values}
+    found: dict[str, Any] = {name: people[name] for name in people.columns}
+    found |= {"features": values}
     found |= effects(people, values, "case") | effects(people, values, "score")
     found |= enhancement() | network()
     spelt = {key: json.dumps(np.asarray(found[key]).tolist()) for key in found}

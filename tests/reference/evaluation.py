@@ -122,7 +122,7 @@ def main() -> None:
         rows = pd.read_csv(f"{scratch}/out/predictions.tsv", sep="\t")
     rows = rows[["evaluation", "model", "train", "fold", "id"]].assign(decision=np.nan)
     for (scheme, name, source, _), split in rows.groupby(["evaluation", "model", "train", "fold"]):
-        model = MODELS[name]
+        model = MODELS[str(name)]
         train = ~people["id"].isin(split["id"]).to_numpy()
         if source not in ("all", "others"):
             train &= (people["site"] == source).to_numpy()

@@ -172,7 +172,7 @@ def posteriors() -> dict[str, Any]:
 
 def main() -> None:
     data = sample()
-    found = data.to_dict("list") | linear_tests(data) | count_tests(data)
+    found = {name: data[name] for name in data.columns} | linear_tests(data) | count_tests(data)
     found |= curves(data) | posteriors() | confounds()
     lines = [f'"{key}": {json.dumps(np.asarray(found[key]).tolist())}' for key in found]
     path = Path(__file__).with_name("statistics.json")

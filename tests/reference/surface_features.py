@@ -139,9 +139,11 @@ def of_maps() -> dict[str, Array]:
     save_cifti("thickness.dscalar.nii", values[None], scalars(["a"]), brain_models(CORTEX))
 
     # This file is big-endian and has two maps. Its right hemisphere comes first, backward.
-    order = np.arange(len(values))[::-1]
-    both = np.stack([-values, values]).astype(np.float64)[:, order]
-    save_cifti("backward.dscalar.nii", both, scalars(["a", "b"]), brain_models(CORTEX)[order], ">")
+    backward = np.arange(len(values))[::-1]
+    both = np.stack([-values, values]).astype(np.float64)[:, backward]
+    save_cifti(
+        "backward.dscalar.nii", both, scalars(["a", "b"]), brain_models(CORTEX)[backward], ">"
+    )
 
     # This file's medial wall has vertices that the usual one lacks, and the other way round.
     other = CORTEX.copy()
@@ -213,7 +215,7 @@ def of_runs() -> dict[str, Array]:
         [(name, models[LABELS == label]) for label, name in enumerate(names, 1)]
     )
     save_cifti("bold.ptseries.nii", means, times, parcels)
-    save_cifti("bold.pconn.nii", np.corrcoef(means.T).astype(np.float32), parcels, parcels)
+    save_cifti("bold.pconn.nii", np.asarray(np.corrcoef(means.T), np.float32), parcels, parcels)
 
     alff, falff = formulas.amplitudes(clean(dense, None), BAND, TR)
     regional, one_ring = formulas.region_means(clean(cortex), LABELS), reho(clean(cortex), 1)

@@ -91,13 +91,13 @@ def predict(people: pd.DataFrame, x: Values, splits: pd.DataFrame) -> pd.DataFra
     """Returns the rows of `splits` with an estimate, or with a decision value for each class."""
     parts = []
     for (_, name, source, _), split in splits.groupby(PLACE[:4]):
-        target, _, learner = MODELS[name]
+        target, _, learner = MODELS[str(name)]
         train = ~people.index.isin(split["id"])
         if source in set(people["site"]):
             train &= (people["site"] == source).to_numpy()
         fitted = make_pipeline(StandardScaler(), clone(learner))
         fitted.fit(x[train], people[target][train])
-        tested = x[people.index.get_indexer(split["id"])]
+        tested = x[people.index.get_indexer(pd.Index(split["id"]))]
         if target == "score":
             parts.append(split.assign(estimate=fitted.predict(tested)))
         else:
