@@ -90,7 +90,7 @@ fn cell(
     };
     canvas.rectangle([x, y], [width - 0.8, height - 0.8], diverging(shade));
     if width >= LEGIBLE {
-        let colour = if shade.abs() > 0.78 { WHITE } else { INK };
+        let colour = if shade.abs() > 0.68 { WHITE } else { INK };
         let (size, text) = match width {
             ..27.0 => (8.5, fixed(value, 2).replace("0.", ".")),
             _ => (10.0, fixed(value, 2)),

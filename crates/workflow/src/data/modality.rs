@@ -148,7 +148,9 @@ impl Source {
     /// Returns a noun phrase for the report's methods, which follows "We measured".
     pub fn wording(&self) -> Wording {
         match self {
-            Self::Table(_) => Wording::uncited("the columns of a table"),
+            Self::Table(_) => {
+                Wording::uncited("features that had been computed beforehand and tabulated")
+            }
             Self::Array(_) => Wording::uncited("a ready-made array of features"),
             Self::Freesurfer(folders) => folders.wording(),
             Self::Image(image) => image.wording(),

@@ -41,7 +41,9 @@ pub fn of_report(
 ) {
     let models = leading_models(results, first);
     let target = first.map(|own| &own.target).or(effects.first().map(|own| &own.target));
-    page.paragraph(target.map(|target| sample(results, target, first)).unwrap_or_default());
+    page.paragraph(
+        target.map(|target| sample(results, target, first, effects)).unwrap_or_default(),
+    );
     let features = features::describe(page, results, &modalities(results, &models, effects));
     page.paragraph(features);
     if let Some(evaluation) = first {
@@ -103,7 +105,12 @@ fn splits(results: &Results, evaluation: &Evaluation) -> String {
     texts(&results.run["evaluations"][evaluation.name]["description"]).join(" ")
 }
 
-fn sample(results: &Results, target: &Target, first: Option<&Evaluation>) -> String {
+fn sample(
+    results: &Results,
+    target: &Target,
+    first: Option<&Evaluation>,
+    effects: &[Effects],
+) -> String {
     let cohort = &results.workflow()["cohort"];
     let mut said = Vec::new();
     if let Some(evaluation) = first {
@@ -114,6 +121,14 @@ fn sample(results: &Results, target: &Target, first: Option<&Evaluation>) -> Str
             String::new()
         };
         said.push(format!("The tested sample held {people} people{place}."));
+    } else if let Some(largest) = effects.iter().max_by_key(|own| own.subjects) {
+        let (people, sites) = (
+            crate::text::thousands(largest.subjects),
+            orchestrator_tables::counted(largest.sites, "site"),
+        );
+        let bound =
+            if effects.iter().all(|own| own.subjects == largest.subjects) { "" } else { "up to " };
+        said.push(format!("The sample held {bound}{people} people from {sites}."));
     }
     said.push(match target {
         Target::TwoClasses { cases, controls } => {
