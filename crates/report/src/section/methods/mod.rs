@@ -6,14 +6,15 @@ mod models;
 mod statistics;
 
 use itertools::Itertools;
+use orchestrator_tables::counted;
 use serde_json::Value;
 
 use crate::effects::Effects;
-use crate::evaluation::Evaluation;
+use crate::evaluation::{Evaluation, Scheme};
 use crate::page::Page;
 use crate::results::{Results, entries, spelt, texts};
 use crate::target::Target;
-use crate::text::{capitalised, count, listed, names};
+use crate::text::{capitalised, count, listed, names, thousands};
 
 /// These settings say where data lie, or are given in other words.
 const UNSAID: &[&str] = &[
@@ -115,17 +116,15 @@ fn sample(
     let mut said = Vec::new();
     if let Some(evaluation) = first {
         let (people, tests) = (count(evaluation.leader().headline.number("n")), evaluation.tests());
-        let place = if (1..=12).contains(&tests.len()) {
+        // The tests of a holdout include named sets, which are no places.
+        let place = if (2..=12).contains(&tests.len()) && evaluation.scheme != Scheme::Holdout {
             format!(", from {}", names(tests))
         } else {
             String::new()
         };
         said.push(format!("The tested sample held {people} people{place}."));
     } else if let Some(largest) = effects.iter().max_by_key(|own| own.subjects) {
-        let (people, sites) = (
-            crate::text::thousands(largest.subjects),
-            orchestrator_tables::counted(largest.sites, "site"),
-        );
+        let (people, sites) = (thousands(largest.subjects), counted(largest.sites, "site"));
         let bound =
             if effects.iter().all(|own| own.subjects == largest.subjects) { "" } else { "up to " };
         said.push(format!("The sample held {bound}{people} people from {sites}."));
