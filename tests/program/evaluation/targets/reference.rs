@@ -9,10 +9,10 @@ fn estimates_and_scores_agree_with_scikit_learn_under_every_scheme() {
     sandbox.copy_files(&repository("tests/reference/targets"));
     sandbox.succeeds(&["submit", "workflow.toml"]);
     let place = ["evaluation", "model", "train", "fold", "id", "class", "test"];
-    for (table, columns, tolerance) in [
-        ("predictions", &["estimate"][..], 0.02),
-        ("class_probabilities", &["decision"], 0.01),
-        ("summary", &["mae", "rmse", "r", "r2", "balanced_accuracy", "auc"], 0.005),
+    for (table, columns) in [
+        ("predictions", &["estimate"][..]),
+        ("class_probabilities", &["decision"]),
+        ("summary", &["mae", "rmse", "r", "r2", "balanced_accuracy", "auc"]),
     ] {
         let expected = sandbox.table(&format!("expected_{table}.tsv"));
         assert!(expected.len() > 20);
@@ -23,7 +23,7 @@ fn estimates_and_scores_agree_with_scikit_learn_under_every_scheme() {
         for row in &expected {
             for column in columns.iter().filter(|column| row[**column] != "n/a") {
                 let ours = number(&found[&key(row)], column);
-                assert!((ours - number(row, column)).abs() < tolerance, "{ours} for {row:?}");
+                assert!((ours - number(row, column)).abs() < 0.001, "{ours} for {row:?}");
             }
         }
     }
