@@ -311,7 +311,9 @@ fn abide_goes_through_the_tutorial() {
     let small = whole
         .replace("\npermutations", "\nmodels = [\"aseg\"]\npermutations")
         .replace("# where", "sites = [\"KKI\", \"OLIN\", \"YALE\"]\n#");
-    let is_needed = |block: &&str| !block.contains("[model.") || block.contains("[model.aseg]");
+    let is_needed = |block: &&str| {
+        !(block.contains("[model.") || block.contains("[effects.")) || block.contains(".aseg]")
+    };
     sandbox.write(
         "workflow.toml",
         small.split("\n\n").filter(is_needed).collect::<Vec<_>>().join("\n\n"),
