@@ -328,7 +328,9 @@ fn abide_goes_through_the_tutorial() {
     let sandbox = Sandbox::new();
     std::os::unix::fs::symlink(real_data("abide1"), sandbox.path("abide")).unwrap();
     sandbox.write("first.toml", blocks("toml").next().unwrap());
+    // The part on FreeSurfer works in another folder, which ABIDE does not have.
     for command in blocks("sh")
+        .filter(|block| !block.contains("cd study"))
         .flat_map(str::lines)
         .filter_map(|line| line.strip_prefix("orchestrator "))
         .filter(|line| !line.contains("workflows/"))
