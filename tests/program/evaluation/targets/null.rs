@@ -55,8 +55,11 @@ fn nothing_is_found(width: usize, quick: u64) {
         if name.ends_with("significant") {
             assert!(figure.mean <= 0.05 + 3.5 * (0.05 * 0.95 / count).sqrt(), "{name}: {figure}");
         } else if name.ends_with("above chance") {
-            // One cohort's score has a standard deviation of up to 0.12.
-            assert!(figure.mean.abs() < 0.05 + 3.0 * 0.12 / count.sqrt(), "{name}: {figure}");
+            // One cohort's score has a standard deviation of up to 0.12, and folds bias r downwards.
+            assert!(
+                (figure.mean + 0.03).abs() < 0.04 + 3.0 * 0.12 / count.sqrt(),
+                "{name}: {figure}"
+            );
         }
     }
     let pooled = &figures["score-pooled pooled_r"];
