@@ -73,7 +73,7 @@ def cases(cohort: Cohort) -> dict[str, tuple[str, int, Peers]]:
     }
     balanced = partial(linear_peers.balanced_ridge_cv, features, labels, outer, alphas)
     logistic = partial(linear_peers.logistic_cv, features, labels, outer, cs)
-    few = PERMUTATIONS if cohort.n < 450 else 200
+    few = PERMUTATIONS if cohort.n < 600 else 100
     return {
         "`svm`": ('kind = "svm"', few, svm),
         "unweighted `ridge`": ('kind = "ridge", class_weight = "none"', PERMUTATIONS, ridge),

@@ -175,9 +175,11 @@ impl Draft {
         confounds.extend(&self.derived_confounds);
         let head_sizes = self.head_sizes.clone();
         self.comment(
-            "\nEvery step is fitted on training subjects alone. An inner loop chooses the penalty, and",
+            "\nEvery step is fitted on training subjects alone. An inner loop chooses the penalty.",
         );
-        self.comment("a threshold that treats both classes alike whatever their sizes.");
+        if !predicts_age {
+            self.comment("It also finds a threshold that treats both classes alike.");
+        }
         if !confounds.is_empty() {
             self.comment("`combat` keeps the effects of its covariates, and `residualize` then removes them.");
             self.comment("Subjects who lack a covariate are left out of a model, and listed.");
