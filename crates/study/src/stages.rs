@@ -129,8 +129,8 @@ pub async fn study(
 
     let effects = effects::run(runner, workflow, assets, &dataset, &effects_plan.analyses).await?;
     for analysis in &effects_plan.analyses {
-        let question = analysis.block.question().unwrap_or_default().to_owned();
-        results.in_effects.entry(question).or_default().extend(&analysis.subjects);
+        let Some(question) = analysis.block.question() else { continue };
+        results.in_effects.entry(question.to_owned()).or_default().extend(&analysis.subjects);
     }
     if !effects_plan.analyses.is_empty() {
         stopwatch.lap("effects");

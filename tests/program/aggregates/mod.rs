@@ -96,6 +96,9 @@ impl Study {
 
     /// Runs the command, while the operator of `site` answers its request with `answer`.
     fn reviewed(&self, line: &str, site: usize, answer: &str) -> Ran {
+        // A worker that has just been started may not have made its store yet.
+        let listing = format!("requests --store s{site}.store");
+        eventually(|| (self.consortium.run(&listing).status == Some(0)).then_some(()));
         std::thread::scope(|scope| {
             let running = scope.spawn(|| self.consortium.run(line));
             let waiting = eventually(|| {

@@ -133,7 +133,8 @@ fn the_pinned_fits_use_every_step_and_learner() {
     let workflow = read("tables") + &read("targets");
     for family in ["Step", "Learner"] {
         for variant in schema["$defs"][family]["oneOf"].as_array().unwrap() {
-            let kind = &variant["properties"]["kind"]["const"];
+            let tag = &variant["properties"]["kind"];
+            let kind = tag.get("const").unwrap_or(&tag["enum"][0]);
             assert!(
                 workflow.contains(&format!("kind = {kind}")),
                 "add a model with {kind} to tests/kinds/tables.toml, and run\n    {REFRESH}\n"

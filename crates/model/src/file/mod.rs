@@ -52,12 +52,19 @@ pub struct SavedTarget {
     pub column: String,
     /// A number has none.
     pub classes: Option<Vec<String>>,
+    /// Whether conditions chose the people whom the model was trained on.
+    #[serde(default)]
+    pub has_where: bool,
 }
 
 impl SavedTarget {
     pub fn of(block: &TargetBlock) -> Self {
         let names = |classes: &Vec<Text>| classes.iter().map(|class| class.0.clone()).collect();
-        Self { column: block.column.clone(), classes: block.classes.as_ref().map(names) }
+        Self {
+            column: block.column.clone(),
+            classes: block.classes.as_ref().map(names),
+            has_where: !block.among.is_empty(),
+        }
     }
 
     pub fn block(&self) -> TargetBlock {

@@ -6,7 +6,7 @@ use bytes::Bytes;
 use itertools::Itertools;
 use orchestrator_imaging::atlas::Atlas;
 use orchestrator_imaging::surface::Meshes;
-use orchestrator_imaging::{BrainMap, Layout, Space, files_of};
+use orchestrator_imaging::{BrainMap, Layout, Space, files_of, names_surface};
 use orchestrator_learn::effects::Neighbours;
 use orchestrator_model::{SavedSchema, UsedFeatures};
 use orchestrator_task::kind::output;
@@ -41,11 +41,12 @@ impl SpaceFiles {
         );
         let annotation =
             outputs.annotation.clone().filter(|_| has_vertices).map(|path| (path, None));
-        let atlas = annotation
-            .or_else(|| Some((outputs.atlas.clone()?, outputs.labels.clone())))
-            .or_else(|| {
-                workflow.used_modalities().iter().find_map(|name| files::own_atlas(workflow, name))
-            });
+        let declared = outputs.atlas.clone().map(|path| (path, outputs.labels.clone()));
+        let used = workflow.used_modalities();
+        let of_modalities = used.iter().filter_map(|name| files::own_atlas(workflow, name));
+        // An atlas of the surface names no voxel, and one of voxels no vertex.
+        let suits = |(path, _): &(String, _)| names_surface(path) == has_vertices;
+        let atlas = annotation.or_else(|| declared.into_iter().chain(of_modalities).find(suits));
         let mesh = files::mesh(workflow, modality).filter(|_| has_vertices);
         Self { atlas: atlas.filter(|_| has_voxels || has_vertices), mesh, features }
     }

@@ -52,6 +52,12 @@ pub async fn harmonised(
         return Err(Failure::input(format!("{place}: there is no [model.{name}]; {remedy}")));
     }
     let plan = Plan::of(workflow, name);
+    if plan.is_outside() {
+        let place = workflow.locate(&["model", name]);
+        return Err(Failure::input(format!(
+            "{place}: the model has `predictions`, so it has no steps to apply; name a model that is trained here"
+        )));
+    }
     let has_model = |evaluation: &&Evaluation| {
         let plans =
             Plan::names(workflow, evaluation).into_iter().map(|model| Plan::of(workflow, model));

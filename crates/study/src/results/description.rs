@@ -186,7 +186,8 @@ pub fn policy(evaluation: &Evaluation, plan: &Plan) -> Option<&'static str> {
     // The level of a number is calibrated whatever the steps.
     let is_levelled = evaluation.new_site == NewSite::Calibrate
         && evaluation.target() == Target::Number
-        && !baseline::is_one(plan);
+        && !baseline::is_one(plan)
+        && !plan.is_outside();
     (evaluation.crosses_sites() && (is_levelled || plan.steps().any(|step| step.models_sites())))
         .then_some(name)
 }

@@ -2,6 +2,7 @@
 
 use indexmap::IndexMap;
 use itertools::Itertools;
+use orchestrator_learn::step::On;
 use orchestrator_tables::casefold;
 use serde::{Deserialize, Serialize};
 
@@ -13,7 +14,8 @@ pub struct Needs {
     pub columns: IndexMap<String, Column>,
     /// Whether subjects are only scored, so that labels may be absent.
     pub scoring: bool,
-    /// The evaluations ask these questions. The cohort's own has the empty name.
+    /// Only the people of these contrasts are needed, or everyone if there is none. The cohort's
+    /// own question has the empty name.
     pub asked: Vec<String>,
 }
 
@@ -36,11 +38,21 @@ pub enum Reading {
     Identities,
 }
 
+/// Returns the contrasts that the analyses ask, or `None` if one of them takes people of any class,
+/// as a target does.
+fn asked_contrasts(workflow: &Workflow) -> Option<Vec<String>> {
+    let evaluated =
+        workflow.evaluations.values().map(|own| own.target.is_none().then(|| own.question()));
+    let tested = workflow.effects.values().map(|own| own.question());
+    let normative =
+        workflow.normative.values().map(|own| (own.on == On::Controls).then(|| own.question()));
+    evaluated.chain(tested).chain(normative).unique().map(|name| name.map(str::to_owned)).collect()
+}
+
 impl Needs {
     pub fn of(workflow: &Workflow) -> Self {
-        let asked =
-            workflow.evaluations.values().map(|evaluation| evaluation.question().to_owned());
-        let mut needs = Self { asked: asked.unique().collect(), ..Self::default() };
+        let mut needs =
+            Self { asked: asked_contrasts(workflow).unwrap_or_default(), ..Self::default() };
         for name in &workflow.group_by {
             needs.add(name, key(&["cohort", "group_by"]), true, Reading::Identities);
         }

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use itertools::Itertools;
 use orchestrator_learn::metrics::Metric;
 use orchestrator_learn::metrics::number::Moments;
-use orchestrator_tables::quote_some;
+use orchestrator_tables::{casefold, quote_some};
 
 use super::{Assembled, Cell, Subject, Support, covariates};
 use crate::Workflow;
@@ -70,7 +70,14 @@ impl Assembled {
         for (key, column) in covariates(workflow) {
             let is_copy =
                 |name: &str| targets.get(name).is_some_and(|own| copies(&column, own, subjects));
-            if workflow.is_read_for_target(&key, is_copy) {
+            // An evaluation drops its target from the confounds only under the target's own name.
+            let is_renamed = |name: &String| {
+                is_copy(name) && casefold(&targets[name].column) != casefold(&column)
+            };
+            let is_confound = crate::analysis::confounds(workflow).contains(&column);
+            if (is_confound && asked.iter().any(is_renamed))
+                || workflow.is_read_for_target(&key, is_copy)
+            {
                 self.problems.push(format!(
                     "{}: column `{column}` is the target in other units or codes, and as a covariate it would \
                      carry each test subject's own value into the model; remove it",

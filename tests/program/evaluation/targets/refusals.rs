@@ -18,7 +18,7 @@ fn what_cannot_serve_a_target_is_refused_by_name() {
         ("stage", steps(r#"kind = "correlation""#), "", "correlation"),
         ("score", learner("svm"), "", "svm"),
         ("stage", learner("svr"), "", "svr"),
-        ("score", RIDGE.to_owned(), "metric = \"auc\"", "auc"),
+        ("score", RIDGE.to_owned(), "metric = \"auc\"", "AUC cannot score a number"),
         ("scores", RIDGE.to_owned(), "", "`score`"),
     ] {
         let evaluation = evaluation("e", target, "pooled", more);

@@ -29,9 +29,12 @@ fn predict_gives_what_leaving_the_site_out_gave() {
     let kept = kept.map(|line| line.rsplitn(3, '\t').last().unwrap().to_owned() + "\n");
     sandbox.write("new/participants.tsv", kept.collect::<String>());
     sandbox.write("new/x.csv", sandbox.read("x.csv"));
+    let clinic = "cohort = { table = \"participants.tsv\", id = \"id\", site = \"site\" }\n\
+                  modality.x = { kind = \"table\", path = \"x.csv\" }\n";
+    sandbox.write("new/clinic.toml", clinic);
     for target in ["score", "stage"] {
         let (model, out) = (format!("results/models/{target}/m.model"), format!("{target}.tsv"));
-        sandbox.succeeds(&["predict", &model, "--data", "new", "--out", &out]);
+        sandbox.succeeds(&["predict", &model, "new/clinic.toml", "--out", &out]);
         let rows = sandbox.table(&out);
         let expected: Vec<_> = left_out.iter().filter(|row| row["evaluation"] == target).collect();
         assert_eq!(rows.len(), 30);

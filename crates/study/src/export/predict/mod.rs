@@ -79,6 +79,14 @@ pub async fn predict(
 
     let mut placement =
         Placement::of(runner, &model, &given, asked.table_workflow.is_some()).await?;
+    let lacks_where = model.target.as_ref().is_some_and(|saved| saved.has_where)
+        && !given.data.targets.contains_key(question);
+    if lacks_where && policy.new_site == Some(orchestrator_workflow::analysis::NewSite::Calibrate) {
+        return Err(Failure::input(format!(
+            "{file} was trained only on the people who met the `where` of [target.{question}], so only \
+             such people may calibrate a site; give `predict` a workflow that has that block"
+        )));
+    }
     // The cohort may give the model's target another column, but never other classes.
     let target = model.target.as_ref().map(|saved| match given.data.targets.get(question) {
         Some(own) => TargetBlock { classes: saved.block().classes, ..own.clone() },

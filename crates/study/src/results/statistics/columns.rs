@@ -41,9 +41,12 @@ impl StatisticsColumns {
         let confounds = suited("confounds", read(&columns::confounds(workflow, cohort), 2));
         // Without a model, the confounds that matter are the covariates of the effects.
         let of_effects = workflow.effects.values().filter(|_| workflow.evaluations.is_empty());
-        let described =
-            statistics.demographics.iter().chain(of_effects.flat_map(|own| own.terms()));
-        let more = suited("demographics", read(&described.cloned().collect_vec(), 2));
+        let described = statistics
+            .demographics
+            .iter()
+            .cloned()
+            .chain(of_effects.flat_map(|own| own.covariate_columns()));
+        let more = suited("demographics", read(&described.collect_vec(), 2));
         let described = confounds.iter().cloned().chain(more);
         Self {
             demographics: described.unique_by(|column| column.name.clone()).collect(),
