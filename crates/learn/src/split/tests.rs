@@ -114,7 +114,11 @@ fn a_split_is_the_same_whichever_others_are_tuned() {
         for place in 0..all.outer.len() {
             let few = sampler.splits_tuning(&labelling, place..place + 1);
             assert_eq!(rows_of(&few, place), rows_of(&all, place), "{:?}", design.scheme);
-            assert_eq!(few.fits.len() < all.fits.len(), all.outer.last().unwrap().repeat > 0);
+            let holds_sites_out =
+                matches!(design.scheme, Splitter::LeaveSiteOut | Splitter::Transfer);
+            let tunes_alone = holds_sites_out && matches!(design.inner, InnerSplitter::Folds(_));
+            let has_repeats = all.outer.last().unwrap().repeat > 0;
+            assert_eq!(few.fits.len() < all.fits.len(), has_repeats || tunes_alone);
         }
     }
 }

@@ -30,7 +30,6 @@ fn pipelines() -> Vec<Vec<Step>> {
         json!({ "kind": "robust-scale", "on": "controls" }),
         json!({ "kind": "pca", "components": 6 }),
         json!({ "kind": "rank-sum" }),
-        json!({ "kind": "correlation" }),
         json!({ "kind": "normalize-kernel" }),
         json!({ "kind": "normalize-kernel", "method": "mean-diagonal" }),
         json!({ "kind": "downsample" }),
@@ -39,6 +38,7 @@ fn pipelines() -> Vec<Vec<Step>> {
         json!({ "kind": "divide", "column": "age" }),
         json!({ "kind": "normative", "covariates": ["spline(age)", "sex"] }),
         json!({ "kind": "normative", "on": "all" }),
+        json!({ "kind": "correlation" }),
     ];
     let by_site = |step: &Value| {
         let mut step = step.clone();
@@ -47,6 +47,7 @@ fn pipelines() -> Vec<Vec<Step>> {
     };
     let mut lists: Vec<Value> =
         singles.iter().flat_map(|s| [json!([s]), json!([by_site(s)])]).collect();
+    // These chains name the steps above by their places, so a new step goes last.
     for list in [&[3, 6, 8][..], &[2, 6, 9], &[9, 3, 1, 10], &[11, 8, 7, 0, 8], &[10, 1, 12]] {
         lists.push(list.iter().map(|&step| singles[step].clone()).collect());
     }
