@@ -37,7 +37,9 @@ class Inputs:
         """The file that holds a data frame, an array or an image. `key` stands for it in messages."""
         if id(value) in self._written:
             return self._written[id(value)][1]
-        stem = self._folder / f"input-{len(self._written) + 1}"
+        # The report's warnings quote the file, so its name tells which key it was given for.
+        words = re.findall(r"[A-Za-z0-9]+", " ".join(key))
+        stem = self._folder / "-".join([*words, str(len(self._written) + 1)])
         if is_a(value, "pandas", "DataFrame"):
             path = stem.with_suffix(".tsv")
             _with_index_as_columns(value).to_csv(path, sep="\t", index=False, na_rep="n/a")

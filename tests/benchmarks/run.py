@@ -50,7 +50,7 @@ GROUPS: dict[str, Callable[[Bench], None]] = {
     "demos": campaigns.demos,
 }
 # Benchmarks that are programs of their own, beside this one.
-SCRIPTS = ["images", "effects", "cluster", "aggregates"]
+SCRIPTS = ["images", "surfaces", "effects", "cluster", "aggregates"]
 
 
 def main() -> None:

@@ -6,7 +6,7 @@ use bytes::Bytes;
 use itertools::Itertools;
 use orchestrator_imaging::atlas::Atlas;
 use orchestrator_imaging::surface::Meshes;
-use orchestrator_imaging::{BrainMap, Layout, Space, files_of, names_surface};
+use orchestrator_imaging::{BrainMap, Layout, Space, files_of};
 use orchestrator_learn::effects::Neighbours;
 use orchestrator_model::{SavedSchema, UsedFeatures};
 use orchestrator_task::kind::output;
@@ -14,14 +14,13 @@ use orchestrator_task::{Artifact, Failure, Outputs};
 use orchestrator_workflow::Workflow;
 use serde::{Deserialize, Serialize};
 
-use super::files;
+use super::{AtlasFiles, files};
 
 /// This is a [`FeatureSpace`] as a task's parameter. Its files are the task's first inputs.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct SpaceFiles {
     pub features: UsedFeatures,
-    /// These are the paths of the atlas that names voxels or vertices, and of its names.
-    atlas: Option<(String, Option<String>)>,
+    atlas: Option<AtlasFiles>,
     mesh: Option<String>,
 }
 
@@ -39,14 +38,10 @@ impl SpaceFiles {
             layout.and_then(Layout::voxels).is_some(),
             layout.and_then(Layout::vertices).is_some(),
         );
-        let annotation =
-            outputs.annotation.clone().filter(|_| has_vertices).map(|path| (path, None));
-        let declared = outputs.atlas.clone().map(|path| (path, outputs.labels.clone()));
-        let used = workflow.used_modalities();
-        let of_modalities = used.iter().filter_map(|name| files::own_atlas(workflow, name));
-        // An atlas of the surface names no voxel, and one of voxels no vertex.
-        let suits = |(path, _): &(String, _)| names_surface(path) == has_vertices;
-        let atlas = annotation.or_else(|| declared.into_iter().chain(of_modalities).find(suits));
+        let annotation = outputs.annotation.as_deref().filter(|_| has_vertices);
+        let atlas = annotation
+            .map(|path| AtlasFiles::new(path, None))
+            .or_else(|| AtlasFiles::first(workflow, has_vertices));
         let mesh = files::mesh(workflow, modality).filter(|_| has_vertices);
         Self { atlas: atlas.filter(|_| has_voxels || has_vertices), mesh, features }
     }
@@ -57,10 +52,7 @@ impl SpaceFiles {
     }
 
     fn atlas_paths(&self) -> Vec<String> {
-        self.atlas
-            .iter()
-            .flat_map(|(atlas, labels)| files_of(atlas).into_iter().chain(labels.clone()))
-            .collect()
+        self.atlas.iter().flat_map(AtlasFiles::paths).collect()
     }
 
     pub fn inputs(&self, assets: &Outputs) -> Result<Vec<Artifact>, Failure> {
@@ -76,10 +68,7 @@ impl SpaceFiles {
         let (of_atlas, inputs) = inputs.split_at(self.atlas_paths().len());
         let (of_mesh, inputs) =
             inputs.split_at(self.mesh.as_ref().map_or(0, |path| files_of(path).len()));
-        let atlas = self
-            .atlas
-            .as_ref()
-            .map(|(path, labels)| files::read_atlas(path, labels.as_deref(), of_atlas));
+        let atlas = self.atlas.as_ref().map(|atlas| atlas.open(of_atlas));
         let meshes = self
             .mesh
             .as_deref()

@@ -2,31 +2,26 @@
 
 use bytes::Bytes;
 use futures::future::try_join_all;
-use orchestrator_imaging::atlas::{Atlas, RegionNames};
 use orchestrator_imaging::surface::{Mesh, Meshes};
-use orchestrator_imaging::{BrainMap, ImageReader, Pairing, files_of};
+use orchestrator_imaging::{ImageReader, Pairing, files_of};
 use orchestrator_task::kind::output;
 use orchestrator_task::{Failure, Outputs, Runner};
 use orchestrator_workflow::Workflow;
 use orchestrator_workflow::images::is_template;
+
+use super::AtlasFiles;
 
 /// Returns the paths of all files that figures may draw on.
 pub fn for_figures(workflow: &Workflow) -> Vec<String> {
     let mut paths: Vec<String> =
         workflow.outputs.assets().into_iter().map(|(_, path)| path).collect();
     for modality in workflow.used_modalities() {
-        if let Some((atlas, labels)) = own_atlas(workflow, &modality) {
-            paths.extend(files_of(&atlas).into_iter().chain(labels));
-        }
+        paths.extend(
+            AtlasFiles::of_modality(workflow, &modality).iter().flat_map(AtlasFiles::paths),
+        );
         paths.extend(mesh(workflow, &modality).iter().flat_map(|mesh| files_of(mesh)));
     }
     paths
-}
-
-/// Returns the paths of a modality's atlas and of its names, unless each subject has their own.
-pub fn own_atlas(workflow: &Workflow, modality: &str) -> Option<(String, Option<String>)> {
-    let keys = workflow.data.images().find(|(name, _)| *name == modality)?.1.atlas()?;
-    Some((keys.atlas.clone().filter(|path| !is_template(path))?, keys.labels.clone()))
 }
 
 /// Returns the mesh of a modality or of its BOLD runs, or else that of `[outputs]`.
@@ -38,32 +33,15 @@ pub fn mesh(workflow: &Workflow, modality: &str) -> Option<String> {
     own.filter(|path| !is_template(path)).or(workflow.outputs.mesh.as_ref()).cloned()
 }
 
-fn reader<'a>(
+pub(super) fn reader<'a>(
     path: &str,
     contents: &'a [Bytes],
 ) -> Result<ImageReader<'a>, orchestrator_imaging::Error> {
     ImageReader::of_contents(path, &contents.iter().map(|bytes| &bytes[..]).collect::<Vec<_>>())
 }
 
-fn in_file(path: &str) -> impl Fn(orchestrator_imaging::Error) -> Failure {
+pub(super) fn in_file(path: &str) -> impl Fn(orchestrator_imaging::Error) -> Failure {
     move |cause| Failure::input(format!("{path}: {cause}"))
-}
-
-/// `contents` are those of the atlas's files, and then that of its `labels`.
-pub fn read_atlas(
-    path: &str,
-    labels: Option<&str>,
-    contents: &[Bytes],
-) -> Result<(BrainMap, Atlas), Failure> {
-    let (image, names) = contents.split_at(files_of(path).len());
-    let map = reader(path, image).and_then(|own| own.into_labels(None)).map_err(in_file(path))?;
-    let mut atlas = Atlas::of_map(&map).map_err(in_file(path))?;
-    if let Some((labels, names)) = labels.zip(names.first()) {
-        atlas = RegionNames::parse(labels, names)
-            .and_then(|names| atlas.named(&names))
-            .map_err(Failure::input)?;
-    }
-    Ok((map, atlas))
 }
 
 pub fn read_meshes(path: &str, contents: &[Bytes]) -> Result<Meshes, Failure> {
@@ -106,7 +84,9 @@ pub async fn check(
         let contents =
             read(files_of(path).into_iter().chain(labels.map(str::to_owned)).collect()).await?;
         let map = match key {
-            "atlas" | "annotation" => read_atlas(path, labels, &contents).map(|(map, _)| map),
+            "atlas" | "annotation" => {
+                AtlasFiles::new(path, labels).open(&contents).map(|(map, _)| map)
+            }
             _ => reader(path, &contents).and_then(|own| own.into_map(None)).map_err(in_file(path)),
         };
         let fault = match (key, map.map_err(at(key))?.space.grayordinates(), &meshes) {

@@ -1,6 +1,7 @@
 //! This module knows where in the brain a modality's features lie. It reads the atlases and meshes
 //! that name and join them, writes tested maps, and gives the report the anatomy that it draws on.
 
+mod atlas_files;
 mod feature_space;
 mod files;
 mod mean;
@@ -16,6 +17,7 @@ use orchestrator_task::{Failure, Outputs, Runner};
 use orchestrator_workflow::Workflow;
 use serde::Serialize;
 
+pub use atlas_files::AtlasFiles;
 pub use feature_space::{FeatureSpace, SpaceFiles};
 pub use files::check;
 pub use mean::KINDS;

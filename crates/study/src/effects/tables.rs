@@ -78,7 +78,7 @@ pub struct Counts {
 
 impl Kind for Tabulate {
     const NAME: &'static str = "effect-tables";
-    const VERSION: u32 = 1;
+    const VERSION: u32 = 2;
 }
 
 impl Tabulate {

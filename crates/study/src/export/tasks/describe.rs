@@ -2,8 +2,7 @@
 //! learners'.
 
 use bytes::Bytes;
-use orchestrator_imaging::atlas::{Atlas, RegionNames};
-use orchestrator_imaging::{ImageReader, files_of};
+use orchestrator_imaging::atlas::Atlas;
 use orchestrator_model::UsedFeatures;
 use orchestrator_model::weights::difference::{self, Shared};
 use orchestrator_model::weights::{
@@ -14,6 +13,7 @@ use orchestrator_task::{Failure, Products};
 use serde::{Deserialize, Serialize};
 
 use super::only;
+use crate::anatomy::AtlasFiles;
 
 /// Gives each file under its place in the result, which lists them with their modality's place.
 ///
@@ -25,15 +25,6 @@ pub struct Describe {
     pub folds: Vec<FoldName>,
     pub atlas: Option<AtlasFiles>,
     pub clusters: ClusterRule,
-}
-
-/// These are the paths of an atlas and of its names, as the workflow gives them.
-#[derive(Clone, Serialize, Deserialize)]
-pub struct AtlasFiles {
-    pub image: String,
-    /// This chooses one of the image's several maps.
-    pub volume: Option<usize>,
-    pub labels: Option<String>,
 }
 
 impl Kind for Describe {
@@ -103,23 +94,5 @@ fn take_atlas<'a>(
 ) -> Result<(Option<Atlas>, &'a [Bytes]), Failure> {
     let Some(files) = files else { return Ok((None, inputs)) };
     let (contents, others) = inputs.split_at(files.paths().len());
-    Ok((Some(files.open(contents)?), others))
-}
-
-impl AtlasFiles {
-    pub fn paths(&self) -> Vec<String> {
-        files_of(&self.image).into_iter().chain(self.labels.clone()).collect()
-    }
-
-    /// `contents` are those of [`Self::paths`].
-    pub fn open(&self, contents: &[Bytes]) -> Result<Atlas, Failure> {
-        let (image, names) = contents.split_at(files_of(&self.image).len());
-        let image: Vec<&[u8]> = image.iter().map(|file| &file[..]).collect();
-        let reader = ImageReader::of_contents(&self.image, &image);
-        let atlas = reader.and_then(|reader| Atlas::of_map(&reader.into_labels(self.volume)?));
-        let atlas = atlas.map_err(|cause| Failure::input(format!("{}: {cause}", self.image)))?;
-        let Some(labels) = &self.labels else { return Ok(atlas) };
-        let names = RegionNames::parse(labels, &names[0]);
-        names.and_then(|names| atlas.named(&names)).map_err(Failure::input)
-    }
+    Ok((Some(files.open(contents)?.1), others))
 }

@@ -24,7 +24,7 @@ use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 
 use crate::plan::{select, subjects_of};
-pub use describe::{AtlasFiles, Describe, Difference};
+pub use describe::{Describe, Difference};
 pub use pattern::{PatternSummary, PermutePattern, TabulatePattern};
 pub use reference::{Compare, RememberFeatures};
 pub use refit::{ATTRIBUTION, Attributing, FoldWeights, PREDICTOR, Refit, Refitted, TrainingSet};

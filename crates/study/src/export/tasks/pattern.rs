@@ -82,7 +82,7 @@ pub struct PatternSummary {
 
 impl Kind for TabulatePattern {
     const NAME: &'static str = "pattern-tables";
-    const VERSION: u32 = 1;
+    const VERSION: u32 = 2;
 }
 
 impl TabulatePattern {
