@@ -116,6 +116,8 @@ def test_predictions_that_do_not_fit_are_refused(workflow, spoil, message):
 @pytest.mark.skipif(not os.environ.get("ORCHESTRATOR_TEST_DATA"), reason="needs the ABIDE files")
 def test_the_notebook_runs(monkeypatch):
     monkeypatch.setenv("ABIDE", os.environ["ORCHESTRATOR_TEST_DATA"] + "/abide1")
+    # BLAS threads that wait for each other are very slow on a busy machine.
+    monkeypatch.setenv("OPENBLAS_NUM_THREADS", "1")
     notebook = nbformat.read(Path(__file__).parents[2] / "docs/abide.ipynb", as_version=4)
     nbclient.execute(notebook, timeout=300)
     scores, _, report = (cell.outputs[-1].data for cell in notebook.cells[-3:])
