@@ -44,7 +44,12 @@ enum Command {
     Running(running::Command),
 }
 
+/// mimalloc would return a block of over 32 MB at once, and the next fit of a large cohort would
+/// then spend half its time on fresh pages. Blocks up to this size wait as small ones do.
+const RETURNED_AT_ONCE_KIB: std::ffi::c_long = 1 << 20;
+
 fn main() -> ExitCode {
+    mimalloc::option_set(mimalloc::sys::mi_option_arena_purge_immediate_size, RETURNED_AT_ONCE_KIB);
     let cli = Cli::parse();
     cli.logging.start();
     let outcome = match cli.command {

@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::ops::Range;
 
 use bytes::Bytes;
+use orchestrator_learn::source::widen;
 use orchestrator_simd::vectorised;
 use orchestrator_task::{Artifact, Failure};
 use serde::{Deserialize, Serialize};
@@ -85,24 +86,6 @@ impl<'a> FeatureRow<'a> {
             _ => self.bytes.as_chunks().0.iter().map(|&bytes| f32::from_le_bytes(bytes)).collect(),
         }
     }
-}
-
-/// Fills `values` from the start of `bytes`.
-pub fn widen(bytes: &[u8], double: bool, values: &mut [f64]) {
-    vectorised(
-        #[inline(always)]
-        || {
-            if double {
-                for (value, &bytes) in values.iter_mut().zip(bytes.as_chunks().0) {
-                    *value = f64::from_le_bytes(bytes);
-                }
-            } else {
-                for (value, &bytes) in values.iter_mut().zip(bytes.as_chunks().0) {
-                    *value = f32::from_le_bytes(bytes).into();
-                }
-            }
-        },
-    );
 }
 
 /// Appends `values` to `bytes`.

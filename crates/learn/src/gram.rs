@@ -4,8 +4,8 @@
 use ndarray::{Array1, Array2, ArrayView2, Axis, s};
 use orchestrator_simd::vectorised;
 
-use crate::linalg;
 use crate::tile::{self, TILE};
+use crate::{linalg, row_products};
 
 /// This holds the products `xᵢ·xⱼ`, where subject i's features are `μ + xᵢ` for a label-free offset
 /// `μ`.
@@ -160,7 +160,11 @@ impl Accumulator {
     }
 
     fn flush(&mut self) {
-        linalg::add_gram(&mut self.products, self.pending.slice(s![.., ..self.filled]));
+        let pending = self.pending.slice(s![.., ..self.filled]);
+        match pending.nrows() <= row_products::MOST_ROWS {
+            true => row_products::add(&mut self.products, pending),
+            false => linalg::add_gram(&mut self.products, pending),
+        }
         self.width += std::mem::take(&mut self.filled);
     }
 

@@ -83,6 +83,7 @@ mod packed;
 pub mod pipeline;
 pub mod random;
 mod ranks;
+mod row_products;
 mod simd;
 pub mod source;
 pub mod split;

@@ -88,11 +88,16 @@ impl<T: Real> Packed<T> {
         let mut panels = Aligned::zeros(rows * columns.next_multiple_of(width));
         let parts = matrix.axis_chunks_iter(Axis(1), width);
         for (panel, part) in panels.chunks_exact_mut((rows * width).max(1)).zip(parts) {
-            for (out, row) in panel.chunks_exact_mut(width).zip(part.rows()) {
-                let round = |(out, entry): (&mut T, &f64)| *out = T::rounded(*entry);
-                match row.as_slice() {
-                    Some(row) => out.iter_mut().zip(row).for_each(round),
-                    None => (0..row.len()).for_each(|column| out[column] = T::rounded(row[column])),
+            if part.strides()[1] == 1 {
+                for (out, row) in panel.chunks_exact_mut(width).zip(part.rows()) {
+                    let row = crate::tile::entries(row);
+                    out.iter_mut().zip(row).for_each(|(out, &entry)| *out = T::rounded(entry));
+                }
+                continue;
+            }
+            for (place, column) in part.columns().into_iter().enumerate() {
+                for row in 0..rows {
+                    panel[row * width + place] = T::rounded(column[row]);
                 }
             }
         }

@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use ndarray::{Array2, ArrayViewMut2, s};
+use orchestrator_simd::vectorised;
 
 /// This is a matrix of subjects × features. A missing cell is NaN.
 pub trait Source {
@@ -19,6 +20,24 @@ pub trait Source {
 
     /// Fills `tile`, which is `rows` × `columns` with contiguous rows.
     fn read(&self, rows: &[usize], columns: Range<usize>, tile: ArrayViewMut2<f64>);
+}
+
+/// Fills `values` from the start of `bytes`, which hold little-endian singles or doubles.
+pub fn widen(bytes: &[u8], double: bool, values: &mut [f64]) {
+    vectorised(
+        #[inline(always)]
+        || {
+            if double {
+                for (value, &bytes) in values.iter_mut().zip(bytes.as_chunks().0) {
+                    *value = f64::from_le_bytes(bytes);
+                }
+            } else {
+                for (value, &bytes) in values.iter_mut().zip(bytes.as_chunks().0) {
+                    *value = f32::from_le_bytes(bytes).into();
+                }
+            }
+        },
+    );
 }
 
 impl Source for Array2<f64> {

@@ -39,27 +39,41 @@ pub(crate) fn column_sums<const SUMS: usize>(
 ) -> [Array1<f64>; SUMS] {
     /// The sums of so many columns stay in registers across the rows.
     const STRIP: usize = 32;
+    /// So many rows stay in the cache across the strips.
+    const ROWS: usize = 16;
     let (a, width) = (entries(a), tile.ncols());
     let rows: Vec<&[f64]> = rows.map(|row| entries(tile.index_axis_move(Axis(0), row))).collect();
     let mut sums = [(); SUMS].map(|()| vec![0.0; width]);
     vectorised(
         #[inline(always)]
         || {
-            // The last strip overlaps the one before it.
-            for first in (0..width).step_by(STRIP).filter(|_| width >= STRIP) {
-                let first = first.min(width - STRIP);
-                let (mut strip, a) = ([[0.0; STRIP]; SUMS], &a[first..first + STRIP]);
-                for row in &rows {
-                    let row = &row[first..first + STRIP];
-                    for column in 0..STRIP {
-                        let terms = terms(row[column], a[column]);
-                        for sum in 0..SUMS {
-                            strip[sum][column] += terms[sum];
+            for rows in rows.chunks(ROWS).filter(|_| width >= STRIP) {
+                // The last strip overlaps the one before it, so it starts from the sums as they were.
+                let last = width - STRIP;
+                let mut before = [[0.0; STRIP]; SUMS];
+                for (before, sums) in before.iter_mut().zip(&sums) {
+                    before.copy_from_slice(&sums[last..]);
+                }
+                for first in (0..width).step_by(STRIP) {
+                    let (first, mut strip) = (first.min(last), before);
+                    if first < last {
+                        for (strip, sums) in strip.iter_mut().zip(&sums) {
+                            strip.copy_from_slice(&sums[first..first + STRIP]);
                         }
                     }
-                }
-                for (sums, strip) in sums.iter_mut().zip(&strip) {
-                    sums[first..first + STRIP].copy_from_slice(strip);
+                    let a = &a[first..first + STRIP];
+                    for row in rows {
+                        let row = &row[first..first + STRIP];
+                        for column in 0..STRIP {
+                            let terms = terms(row[column], a[column]);
+                            for sum in 0..SUMS {
+                                strip[sum][column] += terms[sum];
+                            }
+                        }
+                    }
+                    for (sums, strip) in sums.iter_mut().zip(&strip) {
+                        sums[first..first + STRIP].copy_from_slice(strip);
+                    }
                 }
             }
         },

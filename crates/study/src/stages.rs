@@ -123,7 +123,7 @@ pub async fn study(
     let mut evaluated = evaluate::run(runner, &dataset, &experiments).await?;
     from_outside.insert_into(&mut evaluated);
     let mut results = Results::of(workflow, &experiments, &evaluated);
-    unadapted::add(runner, workflow, &dataset, &splits, &mut results).await?;
+    unadapted::add(runner, workflow, &dataset, (&experiments, &evaluated), &mut results).await?;
     learning_curve::add(runner, workflow, &dataset, &experiments, &mut results).await?;
     stopwatch.lap("evaluation");
 

@@ -224,7 +224,7 @@ impl Element {
 
     fn decode(&self, bytes: &[u8], values: &mut [f64]) {
         if self.kind == b'f' && !self.big_endian {
-            return crate::part::widen(bytes, self.size == 8, values);
+            return orchestrator_learn::source::widen(bytes, self.size == 8, values);
         }
         for (value, bytes) in values.iter_mut().zip(bytes.chunks_exact(self.size)) {
             let push = |bits: u64, &byte: &u8| bits << 8 | u64::from(byte);

@@ -4,7 +4,8 @@
 use std::borrow::Cow;
 use std::rc::Rc;
 
-use ndarray::{Array2, Array3, ArrayViewMut2, Axis, s};
+use itertools::Itertools;
+use ndarray::{Array2, Array3, ArrayViewMut2, s};
 
 use super::prepared::{InputForm, LARGEST_SHARED_FEATURES, Prepared, shared_prefix};
 use super::search_space::{Candidate, Mix, Preparation};
@@ -31,32 +32,21 @@ pub(super) struct FoldFitter<'a> {
     cv: &'a NestedCv<'a>,
     fit: usize,
     rows: &'a Rows,
-    /// The axes are labellings and training subjects.
-    labellings: Array2<Label>,
-    observed: bool,
+    labellings: Labellings<'a>,
     begun: Vec<Option<SharedPrefix>>,
     /// This is the latest input, with the labelling that it was made for if it read one.
     joined: Option<(Preparation, InputForm, Option<usize>, JoinedInput)>,
 }
 
 impl<'a> FoldFitter<'a> {
-    pub fn new(cv: &'a NestedCv<'a>, fit: usize, rows: &'a Rows, labellings: Labellings) -> Self {
-        let (observed, labellings) = (labellings.is_observed(), labellings.all());
-        let mut labels = Vec::with_capacity(labellings.len() * rows.train.len());
-        for all in labellings {
-            labels.extend(rows.train.iter().map(|&subject| all[subject]));
-        }
-        let labellings = Array2::from_shape_vec((labellings.len(), rows.train.len()), labels)
-            .expect("a label per subject");
-        Self {
-            cv,
-            fit,
-            rows,
-            labellings,
-            observed,
-            begun: vec![None; cv.space.preparation.branches.len()],
-            joined: None,
-        }
+    pub fn new(
+        cv: &'a NestedCv<'a>,
+        fit: usize,
+        rows: &'a Rows,
+        labellings: Labellings<'a>,
+    ) -> Self {
+        let begun = vec![None; cv.space.preparation.branches.len()];
+        Self { cv, fit, rows, labellings, begun, joined: None }
     }
 
     /// Returns the held-out values of `points`, which are of one kind, under the labellings
@@ -67,8 +57,8 @@ impl<'a> FoldFitter<'a> {
         points: &[Learner],
         which: &[usize],
     ) -> Result<DecisionBlock, StepError> {
-        let (target, seed) = (self.cv.objective.target, self.cv.seed);
-        let shape = (which.len(), points.len(), self.rows.held.len() * target.outputs());
+        let outputs = self.cv.objective.target.outputs();
+        let shape = (which.len(), points.len(), self.rows.held.len() * outputs);
         let unconverged = vec![0; which.len()];
         if self.rows.train.is_empty() || self.rows.held.is_empty() {
             return Ok(DecisionBlock { values: Array3::from_elem(shape, f64::NAN), unconverged });
@@ -76,18 +66,9 @@ impl<'a> FoldFitter<'a> {
         let form = self.cv.strategy.form(&points[0]);
         if !preparation.reads_labels() && self.samples(preparation, which[0]).is_none() {
             let (prepared, _) = self.join(preparation, form, which[0])?;
-            let some = (which.len() < self.labellings.nrows())
-                .then(|| self.labellings.select(Axis(0), which));
-            let solving = if self.observed { Solving::Alone } else { self.cv.strategy.permuted };
-            let labellings = some.as_ref().unwrap_or(&self.labellings).view();
-            return Ok(learner::decide(
-                points,
-                prepared.input(),
-                target,
-                labellings,
-                solving,
-                seed,
-            ));
+            let is_observed = self.labellings.is_observed();
+            let solving = if is_observed { Solving::Alone } else { self.cv.strategy.permuted };
+            return Ok(self.fit_together(points, &prepared, which, solving));
         }
         let mut all = DecisionBlock { values: Array3::zeros(shape), unconverged };
         let train = self.rows.train.len();
@@ -106,15 +87,23 @@ impl<'a> FoldFitter<'a> {
                 self.decide_subsets(preparation, points, labelling, &subsets, record)?;
             } else {
                 let (prepared, _) = self.join(preparation, form, labelling)?;
-                let labels = self.labellings.slice(s![labelling..=labelling, ..]);
-                add(
-                    0,
-                    learner::decide(points, prepared.input(), target, labels, Solving::Alone, seed),
-                    1.0,
-                );
+                add(0, self.fit_together(points, &prepared, &[labelling], Solving::Alone), 1.0);
             }
         }
         Ok(all)
+    }
+
+    fn fit_together(
+        &self,
+        points: &[Learner],
+        prepared: &Prepared,
+        which: &[usize],
+        solving: Solving,
+    ) -> DecisionBlock {
+        let all = self.labellings.all();
+        let labellings: Vec<_> = which.iter().map(|&labelling| &all[labelling][..]).collect();
+        let (target, labels) = (self.cv.objective.target, (&labellings[..], &self.rows.train[..]));
+        learner::decide(points, prepared.input(), target, labels, solving, self.cv.seed)
     }
 
     /// Fits `points` on subsets of the training subjects, after steps that saw all of them.
@@ -127,7 +116,7 @@ impl<'a> FoldFitter<'a> {
         record: &mut Recorder,
     ) -> Result<(), StepError> {
         let (prepared, _) = self.join(preparation, self.cv.strategy.form(&points[0]), labelling)?;
-        let (target, labels) = (self.cv.objective.target, self.labels(labelling));
+        let (target, labels) = (self.cv.objective.target, &self.labels(labelling));
         learner::decide_subsets(
             points,
             prepared.input(),
@@ -156,15 +145,18 @@ impl<'a> FoldFitter<'a> {
 
     /// Returns whether the training subjects' responses differ under this labelling.
     pub fn can_learn(&self, labelling: usize) -> bool {
-        target::varies(self.labels(labelling))
+        let labels = &self.labellings.all()[labelling];
+        !self.rows.train.iter().map(|&subject| labels[subject].response).all_equal()
     }
 
-    fn labels(&self, labelling: usize) -> &[Label] {
-        self.labellings.row(labelling).to_slice().expect("labellings are in row order")
+    /// Returns the labels of the training subjects.
+    fn labels(&self, labelling: usize) -> Vec<Label> {
+        let labels = &self.labellings.all()[labelling];
+        self.rows.train.iter().map(|&subject| labels[subject]).collect()
     }
 
     fn samples(&self, preparation: &Preparation, labelling: usize) -> Option<Vec<Vec<usize>>> {
-        preparation.samples(self.cv.subjects, self.rows, self.labels(labelling), self.cv.seed)
+        preparation.samples(self.cv.subjects, self.rows, &self.labels(labelling), self.cv.seed)
     }
 
     fn join(
@@ -195,7 +187,7 @@ impl<'a> FoldFitter<'a> {
                     Prepared::Gram(gram) => Some(gram),
                     Prepared::Features(_) => None,
                 });
-                let cases = target::cases(self.labels(labelling));
+                let cases = target::cases(&self.labels(labelling));
                 mix = mkl::weights(&grams.collect::<Vec<_>>(), &cases, *lambda.get());
             }
             Rc::new(Prepared::join(
@@ -215,13 +207,13 @@ impl<'a> FoldFitter<'a> {
         wanted: InputForm,
         labelling: usize,
     ) -> Result<Rc<Prepared>, StepError> {
-        let (prefix, form) = shared_prefix(steps, wanted, self.observed);
+        let (prefix, form) = shared_prefix(steps, wanted, self.labellings.is_observed());
         if !self.begun[branch].as_ref().is_some_and(|last| (&last.0[..], last.1) == (prefix, form))
         {
             self.begun[branch] =
                 Some((prefix.to_vec(), form, self.begin(branch, prefix, form, labelling)?));
         }
-        let (subjects, rows, labels) = (self.cv.subjects, self.rows, self.labels(labelling));
+        let (subjects, rows, labels) = (self.cv.subjects, self.rows, &self.labels(labelling));
         let Some((.., Some(begun))) = &self.begun[branch] else {
             return Prepared::of(
                 wanted,
@@ -273,7 +265,7 @@ impl<'a> FoldFitter<'a> {
             source,
             self.cv.subjects,
             self.rows,
-            self.labels(labelling),
+            &self.labels(labelling),
         )?)))
     }
 }

@@ -85,6 +85,16 @@ impl FoldResult {
         let winner = if gain > TIE { later } else { self };
         Self { tied: winner.tied || gain.abs() <= TIE, unconverged, ..winner }
     }
+
+    /// Returns the observed result of a late fusion, with the same weights on other values of its
+    /// `members`.
+    pub fn combining(&self, members: &[&Decisions]) -> Self {
+        let held = match self.tuning.as_deref() {
+            Some(Tuning { chosen: Chosen::Combiner(combiner), .. }) => combiner.decide(members),
+            _ => unreachable!("a fusion keeps its observed weights"),
+        };
+        Self { held, tuning: self.tuning.clone(), ..Self::default() }
+    }
 }
 
 /// This is all that the inner loop of one outer split decided.

@@ -11,6 +11,7 @@ use super::inner::InnerValues;
 use super::search_space::{Candidate, Grid, Preparation, SearchMethod, SearchSpace};
 use super::{Chosen, FeatureSupply, FoldResult, Labellings, Strategy, Tuning, bayes, choices};
 use crate::hyper::Extent;
+use crate::learner::DecisionBlock;
 use crate::objective::number::level_by_controls;
 use crate::objective::{Calibration, CalibrationParts, Objective, Scorer, TIE, Threshold, gain};
 use crate::random::Seed;
@@ -71,49 +72,87 @@ impl NestedCv<'_> {
     ) -> Result<Vec<Vec<FoldResult>>, StepError> {
         let outer = &splits.outer[shard.outer.clone()];
         let grid = self.space.grid(0.5);
-        let inner = match self.space.search {
-            SearchMethod::Grid => {
-                self.inner_values(&grid, splits, outer, labellings, &shard.candidates)?
+        // Under leave-one-out, neighbouring outer splits are tuned on the same inner ones.
+        let tuned_alike = || outer.chunk_by(|a, b| a.inner == b.inner);
+        let (searched, candidates) = (tuned_alike().map(|alike| &alike[0]), &shard.candidates);
+        let mut inner = InnerValues::new(self, (&grid, candidates), splits, searched, labellings);
+        let mut folds = vec![Vec::with_capacity(outer.len()); labellings.all().len()];
+        for alike in tuned_alike() {
+            let split = &alike[0];
+            let leaders = match self.space.search {
+                SearchMethod::Grid => inner.read(split, |values| {
+                    self.tune(splits, split, labellings, &|search, labelling| {
+                        Ok(search.on_grid(&grid, candidates, values, labelling))
+                    })
+                })?,
+                SearchMethod::Bayes { evaluations } => {
+                    self.tune(splits, split, labellings, &|search, labelling| {
+                        search.by_bayes(labellings.only(labelling), evaluations)
+                    })
+                }
+            }?;
+            for split in alike {
+                let found = self.test(&grid, splits, split, labellings, &leaders)?;
+                folds.iter_mut().zip(found).for_each(|(folds, fold)| folds.push(fold));
             }
-            SearchMethod::Bayes { .. } => BTreeMap::new(),
-        };
+        }
+        Ok(folds)
+    }
+
+    /// Returns the observed results of the `outer` splits, given what an earlier search chose for
+    /// the same training sets. No inner fit is made.
+    pub fn run_tuned(
+        &self,
+        splits: &Splits,
+        labellings: Labellings,
+        outer: Range<usize>,
+        tunings: &[Option<Box<Tuning>>],
+    ) -> Result<Vec<FoldResult>, StepError> {
+        let (grid, mut folds) = (self.space.grid(0.5), Vec::new());
+        for (split, tuning) in splits.outer[outer].iter().zip(tunings) {
+            let leader = match tuning.as_deref() {
+                Some(Tuning {
+                    chosen: Chosen::Candidate { candidate, .. }, calibration, ..
+                }) => {
+                    let found = Some(candidate.clone());
+                    (Leader { found, ..Leader::default() }, calibration.clone())
+                }
+                // Nothing could be learned from this training set.
+                _ => (Leader::default(), Calibration::none(self.objective.target)),
+            };
+            folds.extend(self.test(&grid, splits, split, labellings, &[leader])?);
+        }
+        Ok(folds)
+    }
+
+    /// Has `search` find the leader of each labelling, and learns its calibration.
+    fn tune(
+        &self,
+        splits: &Splits,
+        split: &Split,
+        labellings: Labellings,
+        search: &dyn Fn(&InnerSearch, usize) -> Result<Leader, StepError>,
+    ) -> Result<Vec<(Leader, Calibration)>, StepError> {
         let observed = labellings.is_observed();
         let (tunes, centres) =
             (self.space.tunes(), self.centres_sites && self.space.preparation.models_sites());
-        let mut folds = vec![Vec::with_capacity(outer.len()); labellings.all().len()];
-        // Under leave-one-out, many outer splits are tuned on the same inner ones.
-        let mut searched: Vec<(&Split, Vec<(Leader, Calibration)>)> = Vec::new();
-        for split in outer {
-            let search = |(labelling, labels): (usize, &Vec<Label>)| {
-                let scorer =
-                    self.objective.scorer(splits.validated(split), labels, &self.subjects.sites);
-                let search = InnerSearch { cv: self, splits, split, scorer: &scorer };
-                let mut leader = match self.space.search {
-                    SearchMethod::Grid => {
-                        search.on_grid(&grid, &shard.candidates, &inner, labelling)
-                    }
-                    SearchMethod::Bayes { evaluations } => {
-                        search.by_bayes(labellings.only(labelling), evaluations)?
-                    }
-                };
-                let parts = CalibrationParts {
-                    probabilities: observed && tunes && leader.merit.is_some(),
-                    centring: observed || centres,
-                };
-                let calibration = scorer.calibrate(&mut leader.values, leader.threshold, parts);
-                Ok((leader, calibration))
+        let validated: Vec<usize> = splits.validated(split).collect();
+        let of_labelling = |(labelling, labels): (usize, &Vec<Label>)| {
+            let scorer =
+                self.objective.scorer(validated.iter().copied(), labels, &self.subjects.sites);
+            let mut leader =
+                search(&InnerSearch { cv: self, splits, split, scorer: &scorer }, labelling)?;
+            let parts = CalibrationParts {
+                probabilities: observed && tunes && leader.merit.is_some(),
+                centring: observed || centres,
             };
-            let known = searched.iter().position(|(other, _)| other.inner == split.inner);
-            if known.is_none() {
-                let leaders: Result<_, StepError> =
-                    labellings.all().iter().enumerate().map(search).collect();
-                searched.push((split, leaders?));
+            let calibration = scorer.calibrate(&mut leader.values, leader.threshold, parts);
+            if !self.fused {
+                leader.values = Decisions::default();
             }
-            let leaders = &searched[known.unwrap_or(searched.len() - 1)].1;
-            let found = self.test(&grid, splits, split, labellings, leaders)?;
-            folds.iter_mut().zip(found).for_each(|(folds, fold)| folds.push(fold));
-        }
-        Ok(folds)
+            Ok((leader, calibration))
+        };
+        labellings.all().iter().enumerate().map(of_labelling).collect()
     }
 
     /// Fits each labelling's leader on the split's training subjects, and scores its test subjects.
@@ -203,23 +242,17 @@ impl InnerSearch<'_> {
         &self,
         grid: &Grid,
         candidates: &Range<usize>,
-        inner: &InnerValues,
+        inner: &[&DecisionBlock],
         labelling: usize,
     ) -> Leader {
         let mut leader = Leader { candidate: candidates.start, ..Leader::default() };
-        let fits: Vec<_> = self
-            .split
-            .inner
-            .iter()
-            .map(|validation| (&inner[&validation.fit], self.places(&validation.held)))
-            .collect();
-        leader.unconverged = fits.iter().map(|((_, unconverged), _)| unconverged[labelling]).sum();
+        leader.unconverged = inner.iter().map(|own| own.unconverged[labelling]).sum();
         let mut values = self.no_values();
         for (place, candidate) in candidates.clone().enumerate() {
             values.truncate(0);
-            for ((all, _), held) in &fits {
+            for DecisionBlock { values: all, .. } in inner {
                 let start = (labelling * candidates.len() + place) * all.dim().2;
-                values.extend(&all.as_slice().expect("in row order")[start..][held.clone()]);
+                values.extend(&all.as_slice().expect("in row order")[start..][..all.dim().2]);
             }
             let preparation = &grid.preparations[candidate / grid.learners.len()];
             if self.enter(&mut leader, preparation, &mut values).1 {

@@ -34,7 +34,7 @@ pub(crate) mod tests;
 pub mod tree;
 pub mod weird;
 
-use ndarray::{Array3, ArrayView2};
+use ndarray::{Array2, Array3, ArrayView2};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -250,29 +250,39 @@ pub struct DecisionBlock {
 /// Fits every point on every labelling, and scores the held-out subjects.
 ///
 /// `points` are learners of one kind with fixed hyperparameters, in the order of
-/// [`crate::hyper::grid`]. `labellings` is labellings × training subjects. The values of one
-/// labelling depend on no other labelling.
+/// [`crate::hyper::grid`]. Of each labelling, only the entries at `train` are read, which belong to
+/// the input's first rows. The values of one labelling depend on no other labelling.
 pub fn decide(
     points: &[Learner],
     input: Input,
     target: Target,
-    labellings: ArrayView2<Label>,
+    (labellings, train): (&[&[Label]], &[usize]),
     solving: Solving,
     seed: Seed,
 ) -> DecisionBlock {
     match target {
         Target::Classes(count) => {
-            let labellings = labellings.mapv(|label| label.response as usize);
+            let labellings = gather(labellings, train, |label| label.response as usize);
             classes::decide(points, input, count, labellings.view(), solving, seed)
         }
         Target::Number => {
-            let labellings = labellings.mapv(|label| label.response);
+            let labellings = gather(labellings, train, |label| label.response);
             number::decide(points, input, labellings.view(), solving, seed)
         }
         Target::TwoClasses => {
-            decide_two_classes(points, input, labellings.mapv(Label::is_case).view(), solving, seed)
+            let labellings = gather(labellings, train, Label::is_case);
+            decide_two_classes(points, input, labellings.view(), solving, seed)
         }
     }
+}
+
+/// Returns the responses as labellings × training subjects.
+fn gather<T>(labellings: &[&[Label]], train: &[usize], response: impl Fn(Label) -> T) -> Array2<T> {
+    let mut responses = Vec::with_capacity(labellings.len() * train.len());
+    for labels in labellings {
+        responses.extend(train.iter().map(|&subject| response(labels[subject])));
+    }
+    Array2::from_shape_vec((labellings.len(), train.len()), responses).expect("whole rows")
 }
 
 /// A labelling with a single class gives +1 if that is the cases, and −1 if it is the controls.

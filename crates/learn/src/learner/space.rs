@@ -1,7 +1,7 @@
 //! These are the two spaces in which a linear or kernel machine can be solved: that of the
 //! subjects, and that of the features. The solvers work in whichever is smaller.
 
-use ndarray::{Array1, Array2, ArrayView2, Axis, s};
+use ndarray::{Array1, Array2, ArrayView2, ArrayViewMut1, Axis, s};
 
 use super::kernel::{Centred, Kernel, KernelRows};
 use super::{FittedEstimator, Input};
@@ -33,27 +33,47 @@ pub(super) struct Coordinates {
     finite: bool,
 }
 
+/// This is where the training subjects' features lie, and how widely they spread.
+struct Location {
+    /// Distances from the first subject lose nothing to a large mean, and are exactly 0 for a
+    /// constant feature.
+    origin: Array1<f64>,
+    /// This is the mean, less the origin.
+    shift: Array1<f64>,
+    /// This is the mean squared distance from the mean.
+    spread: f64,
+}
+
+impl Location {
+    fn of(features: ArrayView2<f64>, train: usize) -> Self {
+        let origin = features.row(0).to_owned();
+        let [sums, squares] = tile::column_sums(features, 0..train, origin.view(), |x, first| {
+            [x - first, (x - first) * (x - first)]
+        });
+        let shift = sums / train as f64;
+        Self { spread: squares.sum() / train as f64 - shift.dot(&shift), origin, shift }
+    }
+
+    fn scale(&self) -> Option<f64> {
+        Some(self.spread).filter(|spread| spread.is_finite() && *spread > 0.0)
+    }
+}
+
 impl Coordinates {
     fn new(features: ArrayView2<f64>, train: usize) -> Self {
         let features = features.as_standard_layout();
-        // Distances from the first subject lose nothing to a large mean, and are exactly 0 for a
-        // constant feature.
-        let origin = features.row(0).to_owned();
-        let [sums, squares] =
-            tile::column_sums(features.view(), 0..train, origin.view(), |x, first| {
-                [x - first, (x - first) * (x - first)]
-            });
-        let shift = sums / train as f64;
-        let spread = squares.sum() / train as f64 - shift.dot(&shift);
-        let finite = spread.is_finite();
-        let varies = finite && spread > 0.0;
-        let scale = if varies { spread } else { 1.0 };
-        let shrink = scale.sqrt().recip();
+        let location = Location::of(features.view(), train);
+        let (varies, scale) = (location.scale().is_some(), location.scale().unwrap_or(1.0));
+        let Location { origin, shift, spread } = location;
+        let (finite, shrink) = (spread.is_finite(), scale.sqrt().recip());
         let mut entries = Vec::with_capacity(features.len());
-        let centres = tile::entries(origin.view()).iter().zip(tile::entries(shift.view()));
         for row in features.rows() {
-            let pairs = tile::entries(row).iter().zip(centres.clone());
-            entries.extend(pairs.map(|(x, (first, shift))| (x - first - shift) * shrink));
+            let start = entries.len();
+            entries.extend_from_slice(tile::entries(row));
+            let row = ArrayViewMut1::from(&mut entries[start..]);
+            tile::update(row, origin.view(), shift.view(), |x, first, shift| {
+                (x - first - shift) * shrink
+            });
         }
         let mut rows = Array2::from_shape_vec(features.dim(), entries).expect("whole rows");
         if !varies {
@@ -96,6 +116,16 @@ impl Space<'_> {
                 work(&Space::Features(Coordinates::new(features, train)))
             }
             _ => work(&Space::Subjects(Centred::new(Kernel::Linear, &input.gram(train), train))),
+        }
+    }
+
+    /// Returns the [scale](Self::scale) of [`Self::linear`], without copying the features.
+    pub fn linear_scale(input: Input, train: usize) -> f64 {
+        match input {
+            Input::Features(features) if has_few_features(train, features.ncols()) => {
+                Location::of(features.as_standard_layout().view(), train).scale().unwrap_or(1.0)
+            }
+            _ => Self::linear(input, train, |space| space.scale()),
         }
     }
 

@@ -35,9 +35,7 @@ pub fn decide_subsets(
         }
         Target::Classes(_) | Target::Number => {
             for (place, subset) in subsets.iter().enumerate() {
-                let labels =
-                    subset.train.iter().map(|&row| labels[row]).collect::<ndarray::Array1<_>>();
-                let labels = labels.view().insert_axis(ndarray::Axis(0));
+                let labels = (&[labels][..], subset.train);
                 let decide = |input: Input| {
                     super::decide(points, input, target, labels, Solving::Alone, seed)
                 };

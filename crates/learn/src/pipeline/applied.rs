@@ -71,7 +71,8 @@ impl AppliedStep {
 
     /// Replaces `K` by `A K Aᵀ`, for a step that is a linear map `A` of subjects.
     pub fn map(&self, gram: &mut Gram, train: usize) {
-        let (rows, before) = (gram.rows(), gram.products.diag().sum());
+        let trace = |gram: &Gram| gram.products.diag().slice(s![..train]).sum();
+        let (rows, before) = (gram.rows(), trace(gram));
         let map_rows = |matrix: &mut Array2<f64>| {
             let parameters = self.fit.parameters.of(0..rows, matrix.slice(s![..train, ..]));
             self.transform.apply(parameters.view(), 0..rows, matrix.view_mut());
@@ -82,16 +83,20 @@ impl AppliedStep {
         map_rows(&mut gram.products);
 
         // Where the covariates explain everything, a learner would scale the rounding errors up.
-        if matches!(self.fit.rule, StepRule::Regression(_))
-            && gram.products.diag().sum() <= 1e-13 * before
-        {
-            gram.products.fill(0.0);
+        let regresses = matches!(self.fit.rule, StepRule::Regression(_));
+        if regresses && trace(gram) <= 1e-13 * before {
+            gram.products.slice_mut(s![..train, ..]).fill(0.0);
+            gram.products.slice_mut(s![.., ..train]).fill(0.0);
         }
 
         // Subject i is left with `(A 1)ᵢ` times the offset. Their mean multiple is the new offset.
         let side = |(i, side): (usize, usize)| [1.0, gram.with_offset[i], gram.sums[i]][side];
         let mut sides = Array2::from_shape_fn((rows, 3), side);
         self.run(0..3, sides.view_mut(), train, |_, _| ());
+        if regresses {
+            // Its intercept takes the whole offset, but for rounding.
+            sides.column_mut(0).fill(0.0);
+        }
         let multiple = sides.slice(s![..train, 0]).sum() / train as f64;
         let (excess, with_offset) = (&sides.column(0) - multiple, sides.column(1));
         let along = &with_offset + &excess * gram.offset_square;

@@ -1,7 +1,7 @@
 //! This module draws permutations whose labellings are exchangeable with the observed one.
 
 use itertools::Itertools;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::ops::Range;
 
 use rand::seq::SliceRandom;
@@ -199,20 +199,21 @@ impl<'a> Sampler<'a> {
     }
 
     fn cells(&self, within_folds: bool) -> Vec<Vec<usize>> {
-        let mut cells: BTreeMap<_, Vec<usize>> = BTreeMap::new();
+        let (mut cells, sites) = (BTreeMap::<_, Vec<usize>>::new(), &self.design.sites.codes);
         for (index, group) in self
             .groups
             .iter()
             .enumerate()
             .filter(|(_, group)| group.stratum(self.design, &self.identity).is_some())
         {
-            let places: BTreeSet<_> = group
-                .members
-                .iter()
-                .map(|&s| (self.design.sites.codes[s], self.design.patterns[s]))
-                .collect();
+            // Most groups have one place and one fold, and their keys then need no allocation.
+            let place = |&member: &usize| (sites[member], self.design.patterns[member]);
+            let first = group.members.iter().map(place).min();
+            let others = group.members.iter().map(place).filter(|&own| Some(own) != first);
+            let places = (first, others.sorted().dedup().collect_vec());
             let folds = within_folds.then(|| {
-                let outer: Vec<_> = self.observed.outer.iter().map(|folds| folds[index]).collect();
+                let mut outer = self.observed.outer.iter().map(|folds| folds[index]);
+                let outer = (outer.next(), outer.collect_vec());
                 (outer, self.observed.inner.get(index), self.observed.calibrates[index])
             });
             cells.entry((places, group.block, folds)).or_default().push(index);

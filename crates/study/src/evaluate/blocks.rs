@@ -18,7 +18,7 @@ const SHARED_PART: f64 = 0.15;
 const NEGLIGIBLE: f64 = 0.01;
 /// or the block would take more seconds than this, or its labellings more bytes than this.
 const LONGEST_SHARING_TASK: f64 = 10.0;
-const MOST_BYTES: u64 = 192 << 20;
+const MOST_BYTES: u64 = 256 << 20;
 
 /// These are the labellings of one task. The observed one never shares a task with permuted ones.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

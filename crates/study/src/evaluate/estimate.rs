@@ -5,9 +5,9 @@ use std::iter::Sum;
 
 use orchestrator_workflow::analysis::Body;
 
-use super::learner_tasks::LearnerPlan;
+use super::learner_tasks::{JointPlan, LearnerPlan, PlannedLearner};
 use super::model_tasks::{fusing_seconds, scoring_seconds};
-use crate::plan::baseline::SITE_ONLY;
+use crate::plan::baseline::{MEDIAN_ONLY, SITE_ONLY};
 use crate::plan::{Available, Experiment};
 
 /// This is an estimate of what some work takes.
@@ -34,8 +34,11 @@ impl Sum for Demand {
 
 pub fn demand(available: &dyn Available, experiments: &[Experiment]) -> Demand {
     // A model that stands alone and in fusions is fitted once, if they have the same subjects.
-    let (mut counted, mut demands) = (HashSet::new(), Vec::new());
-    for experiment in experiments.iter().filter(|experiment| experiment.plan.name != SITE_ONLY) {
+    let (mut counted, mut demands, mut learners) = (HashSet::new(), Vec::new(), Vec::new());
+    let is_fitted = |own: &&Experiment| {
+        ![SITE_ONLY, MEDIAN_ONLY].contains(&own.plan.name.as_str()) && !own.plan.is_outside()
+    };
+    for experiment in experiments.iter().filter(is_fitted) {
         let (plan, permutations) = (&experiment.plan, experiment.permutations);
         for subcohort in &experiment.subcohorts {
             let subjects = subcohort.subjects.len();
@@ -57,9 +60,25 @@ pub fn demand(available: &dyn Available, experiments: &[Experiment]) -> Demand {
                     largest: format!("model `{}` in evaluation `{}`", model.name, experiment.name),
                     disk: learner.disk(permutations),
                 });
+                learners.push((experiment, subcohort, model, learner));
             }
             demands.push(Demand { seconds, ..Demand::default() });
         }
+    }
+    let planned = learners.iter().map(|(experiment, subcohort, model, plan)| PlannedLearner {
+        experiment,
+        subcohort,
+        name: &model.name,
+        plan,
+    });
+    for joint in JointPlan::all(&Vec::from_iter(planned)) {
+        let (experiment, .., plan) = &learners[joint.members[0][0]];
+        demands.push(Demand {
+            seconds: -joint.saved * experiment.permutations as f64,
+            memory: plan.memory(1) + joint.bytes,
+            largest: format!("the permutations of evaluation `{}`", experiment.name),
+            disk: 0,
+        });
     }
     demands.into_iter().sum()
 }

@@ -15,6 +15,7 @@ mod tests;
 use std::collections::BTreeMap;
 
 use futures::{StreamExt, TryStreamExt, stream};
+use itertools::Itertools;
 use orchestrator_features::Dataset;
 use orchestrator_learn::split::{Sampler, Splits};
 use orchestrator_learn::stats::NullDistribution;
@@ -27,6 +28,7 @@ pub use blocks::{BlockSize, LONGEST_TASK};
 pub use cv_result::{CvResult, LearnerData};
 pub use estimate::{Demand, demand};
 pub use learner_tasks::source_shapes;
+use learner_tasks::{JointMember, JointPlan, PlannedLearner};
 use model_tasks::ModelTasks;
 pub use tasks::{KINDS, SitePair, read_prepared};
 
@@ -47,6 +49,13 @@ pub struct CvWithNull {
     pub null: BTreeMap<SitePair, NullDistribution>,
 }
 
+impl CvWithNull {
+    fn observed(subcohort: &Subcohort, found: CvResult) -> Self {
+        let splits = Sampler::new(&subcohort.design).observed_splits(false);
+        Self { subcohort: subcohort.clone(), splits, found, null: BTreeMap::new() }
+    }
+}
+
 /// Evaluates the `experiments`, and returns for each what its subcohorts found, in order.
 pub async fn run(
     runner: &dyn Runner,
@@ -56,10 +65,12 @@ pub async fn run(
     let mut jobs = Vec::new();
     for (number, experiment) in experiments.iter().enumerate() {
         for subcohort in &experiment.subcohorts {
-            let tasks = ModelTasks::plan(dataset, experiment, subcohort);
-            tasks.announce(runner, experiment.permutations);
-            jobs.push((number, subcohort, tasks));
+            jobs.push((number, subcohort, ModelTasks::plan(dataset, experiment, subcohort)));
         }
+    }
+    join_learners(experiments, &mut jobs);
+    for (number, _, tasks) in &jobs {
+        tasks.announce(runner, experiments[*number].permutations);
     }
     let observing = jobs.iter_mut().map(|(number, subcohort, tasks)| {
         observe(runner, subcohort, tasks, experiments[*number].permutations > 0)
@@ -100,6 +111,24 @@ pub async fn run(
         .collect())
 }
 
+/// Gives joint tasks to the learners that gain by them. Each job has the number of its experiment.
+fn join_learners(experiments: &[Experiment], jobs: &mut [(usize, &Subcohort, ModelTasks)]) {
+    let (mut owners, mut learners) = (Vec::new(), Vec::new());
+    for (number, subcohort, tasks) in jobs {
+        learners.extend(tasks.learners());
+        owners.resize(learners.len(), (&experiments[*number], *subcohort));
+    }
+    let shared = learners.iter().map(|(context, learner)| (*context, &**learner)).collect_vec();
+    let planned = owners.iter().zip(&shared).map(|(&(experiment, subcohort), (context, own))| {
+        PlannedLearner { experiment, subcohort, name: &context.name, plan: &own.plan }
+    });
+    let plans = JointPlan::all(&planned.collect_vec());
+    let members = plans.into_iter().flat_map(|plan| JointMember::all(plan, &shared));
+    for (place, member) in members.collect_vec() {
+        learners[place].1.joint = Some(member);
+    }
+}
+
 /// Tunes a model on every subject of `evaluation`, as a split that left out another site would be.
 /// The result has one split, which holds nobody out; `None` if the subjects lack a class.
 pub async fn whole(
@@ -113,6 +142,25 @@ pub async fn whole(
     Ok(run(runner, dataset, &[experiment]).await?.into_iter().flatten().next())
 }
 
+/// Evaluates an experiment that [is tuned](Experiment::is_tuned) by the one that found `earlier`.
+/// The results hold only the folds.
+pub async fn tuned_as(
+    runner: &dyn Runner,
+    dataset: &Dataset,
+    experiment: &Experiment<'_>,
+    earlier: &[CvWithNull],
+) -> Result<Vec<CvWithNull>, Failure> {
+    let pairs = experiment.subcohorts.iter().zip(earlier);
+    let testing = pairs.map(|(subcohort, CvWithNull { found: earlier, .. })| async move {
+        let mut tasks = ModelTasks::plan(dataset, experiment, subcohort);
+        tasks.prepare(runner, false).await?;
+        let folds = tasks.tuned_as(runner, earlier).await?;
+        let found = CvResult { name: earlier.name.clone(), folds, data: None, members: Vec::new() };
+        Ok(CvWithNull::observed(subcohort, found))
+    });
+    stream::iter(testing.collect::<Vec<_>>()).buffered(OPEN_SUBCOHORTS).try_collect().await
+}
+
 async fn observe(
     runner: &dyn Runner,
     subcohort: &Subcohort,
@@ -121,10 +169,5 @@ async fn observe(
 ) -> Result<CvWithNull, Failure> {
     tasks.prepare(runner, permutes).await?;
     let (found, _) = tasks.observed(runner).await?;
-    Ok(CvWithNull {
-        subcohort: subcohort.clone(),
-        splits: Sampler::new(&subcohort.design).observed_splits(false),
-        found,
-        null: BTreeMap::new(),
-    })
+    Ok(CvWithNull::observed(subcohort, found))
 }

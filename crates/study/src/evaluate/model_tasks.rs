@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 
 use futures::FutureExt;
 use futures::future::{BoxFuture, try_join_all};
+use itertools::Itertools;
 use orchestrator_features::Dataset;
 use orchestrator_learn::cv::FoldResult;
 use orchestrator_learn::fusion::LateFusion;
@@ -98,10 +99,19 @@ impl ModelTasks {
         Self { context, node }
     }
 
+    /// Lists the learners of the model, or of its members.
+    pub fn learners(&mut self) -> Vec<(&TaskContext, &mut LearnerTasks)> {
+        match &mut self.node {
+            TaskNode::Learner(learner) => vec![(&self.context, learner)],
+            TaskNode::Late { members, .. } => members.iter_mut().flat_map(Self::learners).collect(),
+            TaskNode::Known(_) => Vec::new(),
+        }
+    }
+
     /// A fusion's block lies within one of each member's.
     pub fn blocks(&self) -> BlockSize {
         match &self.node {
-            TaskNode::Learner(learner) => learner.plan.blocks,
+            TaskNode::Learner(learner) => learner.blocks(),
             TaskNode::Late { members, .. } => {
                 members.iter().map(Self::blocks).min().unwrap_or(BlockSize::USUAL)
             }
@@ -127,7 +137,7 @@ impl ModelTasks {
 
     fn announce_blocks(&self, runner: &dyn Runner, blocks: usize, permutations: usize) {
         match &self.node {
-            TaskNode::Learner(learner) => learner.plan.announce(runner, blocks, permutations),
+            TaskNode::Learner(learner) => learner.announce(runner, blocks, permutations),
             TaskNode::Late { members, .. } => {
                 members
                     .iter()
@@ -185,9 +195,34 @@ impl ModelTasks {
                     self.fuse(runner, fusion, LabellingBlock::Observed, parts).await?
                 }
             };
-            let contents = try_join_all(parts.iter().map(|&part| runner.read(part))).await?;
-            found.folds = FoldBlocks::open(&contents)?.folds(0)?;
+            found.folds = observed_folds(runner, &parts).await?;
             Ok((found, parts))
+        })
+    }
+
+    /// Returns the observed folds, where each is tuned as in `earlier`.
+    pub fn tuned_as<'a>(
+        &'a self,
+        runner: &'a dyn Runner,
+        earlier: &'a CvResult,
+    ) -> BoxFuture<'a, Result<Vec<FoldResult>, Failure>> {
+        Box::pin(async move {
+            match &self.node {
+                TaskNode::Known(_) => Ok(earlier.folds.clone()),
+                TaskNode::Learner(learner) => {
+                    let parts = learner.fit_tuned(runner, &self.context, &earlier.folds).await?;
+                    observed_folds(runner, &parts).await
+                }
+                TaskNode::Late { members, .. } => {
+                    let members = members.iter().zip(&earlier.members);
+                    let members = members.map(|(member, own)| member.tuned_as(runner, own));
+                    let members = try_join_all(members).await?;
+                    let combined = |(split, fold): (usize, &FoldResult)| {
+                        fold.combining(&members.iter().map(|own| &own[split].held).collect_vec())
+                    };
+                    Ok(earlier.folds.iter().enumerate().map(combined).collect())
+                }
+            }
         })
     }
 
@@ -255,6 +290,14 @@ impl ModelTasks {
     fn fusing_cost(&self, labellings: usize) -> f64 {
         fusing_seconds(labellings, self.context.design.subjects())
     }
+}
+
+async fn observed_folds(
+    runner: &dyn Runner,
+    parts: &[Artifact],
+) -> Result<Vec<FoldResult>, Failure> {
+    let contents = try_join_all(parts.iter().map(|&part| runner.read(part))).await?;
+    FoldBlocks::open(&contents)?.folds(0)
 }
 
 pub fn scoring_seconds(labellings: usize, subjects: usize) -> f64 {

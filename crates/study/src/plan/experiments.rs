@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use indexmap::IndexMap;
 use itertools::Itertools;
-use orchestrator_learn::split::Sampler;
+use orchestrator_learn::split::{Sampler, UnseenSitePolicy};
 use orchestrator_tables::counted;
 use orchestrator_task::Failure;
 use orchestrator_workflow::Workflow;
@@ -46,6 +46,8 @@ pub struct Experiment<'a> {
     pub permutations: usize,
     /// These are the evaluation's models whose out-of-fold values some fusion reads.
     pub fused: BTreeSet<String>,
+    /// If this is true, another experiment has tuned the model on the same training sets.
+    pub is_tuned: bool,
 }
 
 impl<'a> EvaluationPlan<'a> {
@@ -128,6 +130,7 @@ impl<'a> EvaluationPlan<'a> {
                 .collect(),
             permutations,
             fused: fused.clone(),
+            is_tuned: false,
         };
         let mut models_by_subjects = IndexMap::<Vec<SubjectIndex>, Vec<String>>::new();
         for plan in &plans {
@@ -256,7 +259,15 @@ impl<'a> Experiment<'a> {
             sites,
             permutations: 0,
             fused: members(plan).into_iter().collect(),
+            is_tuned: false,
         }
+    }
+
+    /// Returns the experiment that tests the same tuned models on unseen sites as they are.
+    pub fn unadapted(&self) -> Self {
+        let mut again = Self { permutations: 0, is_tuned: true, ..self.clone() };
+        again.subcohorts.iter_mut().for_each(|own| own.design.new_site = UnseenSitePolicy::Leave);
+        again
     }
 
     /// Counts the fits, with those of a fusion's members, which it may share with other

@@ -7,48 +7,33 @@
 use orchestrator_features::Dataset;
 use orchestrator_task::{Failure, Runner};
 use orchestrator_workflow::Workflow;
-use orchestrator_workflow::analysis::{Evaluation, List, NewSite};
+use orchestrator_workflow::analysis::NewSite;
 
-use crate::evaluate;
-use crate::plan::{EvaluationPlan, SplitFiles};
-use crate::results::{self, Results};
+use super::{Results, leading, policy, scoring};
+use crate::evaluate::{self, CvWithNull};
+use crate::plan::Experiment;
 
-/// Evaluates those models again under `new_site = "none"`, and adds each headline to its outcome.
+/// Returns whether the experiment's model adapts or calibrates unseen sites.
+pub fn adapts(Experiment { evaluation, plan, .. }: &Experiment) -> bool {
+    evaluation.new_site != NewSite::None && policy(evaluation, plan).is_some()
+}
+
+/// Tests those models again, as they were tuned, and adds each headline to its outcome.
+/// `experiments` and `evaluated` are those behind the outcomes, in order.
 pub async fn add(
     runner: &dyn Runner,
     workflow: &Workflow,
     dataset: &Dataset,
-    splits: &SplitFiles,
+    (experiments, evaluated): (&[Experiment<'_>], &[Vec<CvWithNull>]),
     results: &mut Results,
 ) -> Result<(), Failure> {
-    let left_alone = |(name, evaluation): (&String, &Evaluation)| {
-        let leader = results::leading(workflow, name, &results.outcomes)?;
-        (leader.new_site.is_some() && evaluation.new_site != NewSite::None).then(|| {
-            let evaluation = Evaluation {
-                new_site: NewSite::None,
-                calibration_controls: None,
-                case_share: Default::default(),
-                permutations: 0,
-                models: Some(List(vec![leader.model.clone()])),
-                ..evaluation.clone()
-            };
-            (name.clone(), evaluation)
-        })
-    };
-    let mut again = workflow.clone();
-    again.edit_unchecked().evaluations =
-        workflow.evaluations.iter().filter_map(left_alone).collect();
-    let mut experiments = EvaluationPlan::draft(&again, dataset, splits)?.experiments;
-    experiments.retain(|experiment| {
-        experiment.evaluation.models.iter().any(|own| own.contains(&experiment.plan.name))
-    });
-    let evaluated = evaluate::run(runner, dataset, &experiments).await?;
-    for mut found in Results::of(&again, &experiments, &evaluated).outcomes {
-        let mut outcomes = results.outcomes.iter_mut();
-        if let Some(outcome) =
-            outcomes.find(|own| own.evaluation == found.evaluation && own.model == found.model)
-        {
-            outcome.unadapted = found.cells.pop();
+    for (outcome, (experiment, earlier)) in experiments.iter().zip(evaluated).enumerate() {
+        let leader = leading(workflow, experiment.name, &results.outcomes);
+        let leads = leader.is_some_and(|leader| std::ptr::eq(leader, &results.outcomes[outcome]));
+        if leads && adapts(experiment) {
+            let again = experiment.unadapted();
+            let found = evaluate::tuned_as(runner, dataset, &again, earlier).await?;
+            results.outcomes[outcome].unadapted = scoring::outcome(&again, &found).cells.pop();
         }
     }
     Ok(())

@@ -1,7 +1,7 @@
 //! These are the coordinates in which a linear model is sought, and the preconditioned steps in
 //! them.
 
-use ndarray::{Array1, Array2, ArrayView1, ArrayView2, Axis, s};
+use ndarray::{Array1, Array2, ArrayView1, ArrayView2, Axis, Zip, s};
 use pulp::Simd;
 
 use crate::learner::kernel::{Centred, Kernel};
@@ -9,6 +9,7 @@ use crate::learner::space::Space;
 use crate::learner::{Dual, FittedEstimator, Input};
 use crate::linalg::{self, Cholesky};
 use crate::simd::{Aligned, add_scaled, dot, sum, with_simd};
+use crate::tile;
 
 /// This is a linear model, or a step between two.
 #[derive(Clone)]
@@ -120,7 +121,7 @@ impl<'a> Basis<'a> {
             step.weights[..width].iter_mut().zip(&solved).for_each(|(out, solved)| *out = *solved);
             step.intercept = solved[[width, 0]];
             let outputs = linalg::times_vector(columns, &step.weights[..width]);
-            return step.outputs[..train].copy_from_slice(crate::tile::entries(outputs.view()));
+            return step.outputs[..train].copy_from_slice(tile::entries(outputs.view()));
         }
         let weights = &mut step.weights[..train];
         for (step, pull, weight) in itertools::izip!(&mut *weights, pulls, &*at.weights) {
@@ -240,7 +241,11 @@ impl WeightedSums {
             {
                 let (weight, target) = term(subject);
                 let root = weight.sqrt();
-                out.slice_mut(s![..width]).zip_mut_with(&row, |out, entry| *out = root * entry);
+                let scaled = out.slice_mut(s![..width]);
+                match row.is_standard_layout() {
+                    true => tile::update(scaled, row, row, |_, entry, _| root * entry),
+                    false => Zip::from(scaled).and(row).for_each(|out, x| *out = root * x),
+                }
                 (out[width], out[width + 1]) = (root, root * target);
             }
             linalg::add_gram(&mut sums, weighted.slice(s![..part.nrows(), ..]).t());

@@ -209,7 +209,7 @@ impl Loss {
 
     /// Returns the number that a strength comes to on the first `train` subjects.
     pub fn resolve(self, strength: Strength, input: Input, train: usize) -> f64 {
-        Space::linear(input, train, |space| self.absolute(strength, space.scale()))
+        self.absolute(strength, Space::linear_scale(input, train))
     }
 
     /// Estimates the seconds for one labelling at so many points.

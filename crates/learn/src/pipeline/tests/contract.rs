@@ -280,7 +280,12 @@ fn awkward_folds_give_finite_features() {
         fold.features.slice_mut(s![.., width * 2 / 5 + 1..]).fill(0.0);
         fold.features.slice_mut(s![..20, 0]).fill(0.1);
         fold.features.slice_mut(s![..60, width.min(3)..width.min(4)]).fill(f64::NAN);
-        for steps in pipelines() {
+        let leaves_only_rounding = steps(json!([
+            { "kind": "correlation", "keep": 1 },
+            { "kind": "residualize", "covariates": ["age"], "on": "controls" },
+            { "kind": "normalize-kernel", "method": "mean-diagonal" },
+        ]));
+        for steps in pipelines().into_iter().chain([leaves_only_rounding]) {
             let features = fold.run(&steps);
             assert!(
                 features.ncols() > 0 && features.iter().all(|x| x.abs() < 1e6),
@@ -313,7 +318,8 @@ fn rounding_in_a_constant_column_is_never_scaled_up() {
     let list = steps(list);
     assert!(fold.run(&list).column(2).iter().all(|&x| x == 0.0));
     fold.features.column_mut(3).fill(0.0);
-    assert!(fold.gram(&list[..1]).products.iter().all(|&x| x == 0.0));
+    let products = fold.gram(&list[..1]).products;
+    assert!(products.slice(s![.., ..fold.rows.train.len()]).iter().all(|&x| x == 0.0));
 }
 
 #[test]

@@ -1,5 +1,7 @@
 //! These are estimates of the memory that a learner's tasks take, and of what they store.
 
+use std::collections::HashSet;
+
 use itertools::Itertools;
 use orchestrator_learn::cv::{InputForm, LARGEST_SHARED_FEATURES, Shard};
 use orchestrator_learn::learner::{LARGEST_INVERTED_KERNEL, Solving};
@@ -65,11 +67,21 @@ impl LearnerPlan {
 
     /// Estimates the bytes that a task holds for each labelling that it fits together with others.
     pub(super) fn labelling_bytes(&self, shard: &Shard) -> u64 {
-        let inner = self.splits_of(shard).flat_map(|split| &split.inner).unique();
-        let validated: usize = inner.map(|inner| inner.held.len()).sum();
-        let values = 8 * validated * shard.candidates.len() * self.data.target.outputs();
-        // The labels are held twice, and a solver has about a dozen vectors.
-        (values + 110 * self.sizes.rows) as u64
+        // An inner split's values are held from the first outer split that needs its fit, until
+        // they are read.
+        let (mut held, mut most, mut made) = (0, 0, HashSet::new());
+        let searched = || self.splits_of(shard).map(|split| &split.inner).dedup();
+        let of_fit = searched().flatten().into_grouping_map_by(|inner| inner.fit);
+        let of_fit = of_fit.fold(0, |sum, _, inner| sum + inner.held.len());
+        for inner in searched() {
+            let new = inner.iter().filter(|own| made.insert(own.fit));
+            held += new.map(|own| of_fit[&own.fit]).sum::<usize>();
+            most = most.max(held);
+            held -= inner.iter().map(|own| own.held.len()).sum::<usize>();
+        }
+        let values = 8 * most * shard.candidates.len() * self.data.target.outputs();
+        // Besides the labels and the results, a solver has about a dozen vectors.
+        (values + 90 * self.sizes.rows) as u64
     }
 
     /// Estimates the peak bytes of its largest task, with that task's inputs.

@@ -93,8 +93,8 @@ impl LearnerPlan {
         subjects.sites.names.clone_from(&design.sites.names);
         subjects.sites.codes = present.iter().map(|&place| design.sites.codes[place]).collect();
         let (sampler, fused) = (Sampler::new(design), experiment.fused.contains(&model.name));
-        let mut splits =
-            sampler.observed_splits(fused || space.needs_inner_loop(design.centres_sites()));
+        let needs_inner_loop = fused || space.needs_inner_loop(design.centres_sites());
+        let mut splits = sampler.observed_splits(needs_inner_loop && !experiment.is_tuned);
         if present.len() < subcohort.subjects.len() {
             splits = splits.restricted(&present);
         }

@@ -1,12 +1,15 @@
 //! The `fit` task makes the nested fits of one learner, over a block of labellings, splits and
 //! candidates.
 
+use std::cell::RefCell;
 use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
+use std::ops::Range;
 
 use bytes::Bytes;
 use orchestrator_learn::cv::{
     FeatureSupply, FoldResult, InputForm, Labellings, NestedCv, Prepared, SearchSpace, Shard,
-    Strategy,
+    Strategy, Tuning,
 };
 use orchestrator_learn::gram::Gram;
 use orchestrator_learn::objective::Objective;
@@ -24,7 +27,7 @@ use super::prepare::Origin;
 use super::prepared::read_prepared;
 use crate::evaluate::blocks::LabellingBlock;
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Fit {
     pub design: Design,
     pub responses: Responses,
@@ -40,37 +43,56 @@ pub struct Fit {
     pub shard: Shard,
     pub fused: bool,
     pub strategy: Strategy,
+    /// If an earlier search has tuned the shard's outer splits, this holds what it chose for each.
+    pub tunings: Option<Vec<Option<Box<Tuning>>>>,
 }
 
 /// This says where a branch's data are among the task's inputs.
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Feed {
     /// This is `None` where all that the fits need has been prepared.
     pub source: Option<(Origin, Vec<usize>)>,
     pub ready: Vec<Ready>,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Ready {
     pub steps: Vec<Step>,
     pub form: InputForm,
     pub kept: Kept,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub enum Kept {
     /// This input holds the kernel of all subjects.
     Whole(usize),
     ByFit(BTreeMap<usize, usize>),
+    /// The learners of a joint task know this kernel by this number. The first to need it computes it.
+    Shared(usize),
 }
+
+/// These are the shared kernels of one permutation, by their number and their fit.
+pub(super) type SharedKernels = RefCell<BTreeMap<(usize, usize), Prepared>>;
 
 impl Kind for Fit {
     const NAME: &'static str = "fit";
-    const VERSION: u32 = 6;
+    const VERSION: u32 = 7;
 }
 
 impl Fit {
     pub fn run(&self, inputs: &[Bytes]) -> Result<Bytes, Failure> {
+        let numbers = self.labellings.numbers();
+        let folds = self.folds(inputs, numbers.clone(), &SharedKernels::default())?;
+        Ok(FoldBlocks::write(numbers.start, self.shard.outer.start, &folds))
+    }
+
+    /// Returns the results of the labellings with these `numbers`, each by outer split.
+    pub(super) fn folds(
+        &self,
+        inputs: &[Bytes],
+        numbers: Range<usize>,
+        shared: &SharedKernels,
+    ) -> Result<Vec<Vec<FoldResult>>, Failure> {
         let of_feed = |feed: &Feed| {
             feed.source
                 .iter()
@@ -79,7 +101,7 @@ impl Fit {
                 .collect()
         };
         let features: Vec<Vec<Bytes>> = self.feeds.iter().map(of_feed).collect();
-        let supply = TaskInputs::open(&self.feeds, inputs, &features)?;
+        let supply = TaskInputs::open(self, inputs, &features, shared)?;
         let cv = NestedCv {
             space: &self.space,
             subjects: &self.subjects,
@@ -91,35 +113,42 @@ impl Fit {
             fused: self.fused,
         };
         let sampler = Sampler::new(&self.design);
-        let numbers = self.labellings.numbers();
-        let permutations: Vec<_> =
-            numbers.clone().map(|number| sampler.permutation(number)).collect();
+        let tunes = cv.needs_inner_loop() && self.tunings.is_none();
+        let together = if sampler.keeps_splits() { numbers.len() } else { 1 };
         let mut folds = Vec::new();
-        for alike in permutations.chunks(if sampler.keeps_splits() { numbers.len() } else { 1 }) {
-            let splits = if cv.needs_inner_loop() && !self.names_fits() {
-                sampler.splits_tuning(&alike[0], self.shard.outer.clone())
+        for first in numbers.clone().step_by(together) {
+            let permutation = sampler.permutation(first);
+            let splits = if tunes && !self.names_fits() {
+                sampler.splits_tuning(&permutation, self.shard.outer.clone())
             } else {
-                sampler.splits(&alike[0], cv.needs_inner_loop())
+                sampler.splits(&permutation, tunes)
             };
             let outer = self.shard.outer.start.min(splits.outer.len())
                 ..self.shard.outer.end.min(splits.outer.len());
             let shard = Shard { outer, candidates: self.shard.candidates.clone() };
-            let labels: Vec<_> = alike.iter().map(|permutation| self.labels(permutation)).collect();
+            let others = (first + 1..first + together).map(|number| sampler.permutation(number));
+            let permutations = [permutation].into_iter().chain(others);
+            let labels: Vec<_> = permutations.map(|own| self.labels(&own)).collect();
             let labellings = match self.labellings {
                 LabellingBlock::Observed => Labellings::Observed(&labels[0]),
                 LabellingBlock::Permuted(_) => Labellings::Permuted(&labels),
             };
             let own = (self.present.len() < self.design.subjects())
                 .then(|| splits.restricted(&self.present));
-            let mut found = cv
-                .run(own.as_ref().unwrap_or(&splits), labellings, &shard)
-                .map_err(Failure::input)?;
+            let fitted = own.as_ref().unwrap_or(&splits);
+            let found = match &self.tunings {
+                Some(tunings) => cv
+                    .run_tuned(fitted, labellings, shard.outer.clone(), tunings)
+                    .map(|folds| vec![folds]),
+                None => cv.run(fitted, labellings, &shard),
+            };
+            let mut found = found.map_err(Failure::input)?;
             if own.is_some() {
                 found.iter_mut().for_each(|folds| self.widen(&splits, &shard, folds));
             }
             folds.extend(found);
         }
-        Ok(FoldBlocks::write(numbers.start, self.shard.outer.start, &folds))
+        Ok(folds)
     }
 
     /// Returns the labels of the learner's own subjects.
@@ -152,6 +181,8 @@ impl Fit {
 /// These are a task's inputs, as the nested evaluation asks for them.
 struct TaskInputs<'a> {
     feeds: &'a [Feed],
+    subjects: &'a Subjects,
+    shared: &'a SharedKernels,
     inputs: &'a [Bytes],
     sources: Vec<Option<Box<dyn Source + 'a>>>,
     /// These kernels of all subjects are keyed by their input.
@@ -160,9 +191,10 @@ struct TaskInputs<'a> {
 
 impl<'a> TaskInputs<'a> {
     fn open(
-        feeds: &'a [Feed],
+        Fit { feeds, subjects, .. }: &'a Fit,
         inputs: &'a [Bytes],
         features: &'a [Vec<Bytes>],
+        shared: &'a SharedKernels,
     ) -> Result<Self, Failure> {
         let sources = feeds.iter().zip(features).map(|(feed, features)| {
             feed.source.as_ref().map(|(origin, _)| origin.open(features)).transpose()
@@ -176,6 +208,8 @@ impl<'a> TaskInputs<'a> {
         });
         Ok(Self {
             feeds,
+            subjects,
+            shared,
             inputs,
             sources: sources.collect::<Result<_, _>>()?,
             whole: whole.collect(),
@@ -210,6 +244,15 @@ impl FeatureSupply for TaskInputs<'_> {
         {
             Kept::Whole(input) => Some(Prepared::Gram(self.whole.get(input)?.select(&rows.all()))),
             Kept::ByFit(inputs) => read_prepared(form, &self.inputs[*inputs.get(&fit)?]),
+            Kept::Shared(kernel) => match self.shared.borrow_mut().entry((*kernel, fit)) {
+                Entry::Occupied(known) => Some(known.get().clone()),
+                Entry::Vacant(place) => {
+                    // If the steps fail, the caller runs them itself and reports why.
+                    let source = self.source(branch).ok()?;
+                    let made = Prepared::of(form, steps, source, self.subjects, rows, &[]).ok()?;
+                    Some(place.insert(made).clone())
+                }
+            },
         }
     }
 }

@@ -3,6 +3,7 @@
 mod fit;
 mod folds;
 mod fuse;
+mod joint_fit;
 mod prepare;
 mod prepared;
 mod score;
@@ -14,6 +15,7 @@ use orchestrator_task::{Failure, Products};
 pub use fit::{Feed, Fit, Kept, Ready};
 pub use folds::{FOLDS, FoldBlocks};
 pub use fuse::Fuse;
+pub use joint_fit::JointFit;
 use orchestrator_task::kind::Kind;
 pub use prepare::{Origin, PREPARED, Prepare};
 pub use prepared::read_prepared;
@@ -22,6 +24,7 @@ pub use score::{NullScores, SCORES, Score, SitePair};
 pub const KINDS: &[TaskKind] = &[
     TaskKind::of::<Prepare>(|task, inputs, _| named(PREPARED, Prepare::of(task)?.run(inputs))),
     TaskKind::of::<Fit>(|task, inputs, _| named(FOLDS, Fit::of(task)?.run(inputs))),
+    TaskKind::of::<JointFit>(|task, inputs, _| JointFit::of(task)?.run(inputs)),
     TaskKind::of::<Fuse>(|task, inputs, _| named(FOLDS, Fuse::of(task)?.run(inputs))),
     TaskKind::of::<Score>(|task, inputs, _| named(SCORES, Score::of(task)?.run(inputs))),
 ];
