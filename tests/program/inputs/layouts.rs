@@ -176,7 +176,9 @@ fn mask() -> Vec<u8> {
 #[test]
 fn dpabi() {
     let sandbox = Sandbox::new();
-    sandbox.write("Masks/AllResampled_BrainMask_05_91x109x91.nii", mask());
+    for name in ["BrainMask_05", "CsfMask_07", "GreyMask_02", "WhiteMask_09"] {
+        sandbox.write(&format!("Masks/AllResampled_{name}_91x109x91.nii"), mask());
+    }
     let files = |draws: &mut Draws| {
         let files = vec![
             ("ROISignals_FunImgARCWF/ROISignals_{}.txt", draws.table("", 4)),
@@ -185,11 +187,19 @@ fn dpabi() {
             ("ALFF_FunImgARCW/zALFFMap_{}.nii", draws.map()),
             ("ReHo_FunImgARCWF/zReHoMap_{}.nii", draws.map()),
         ];
-        named("Results/", files)
+        let others = vec![
+            ("FunImgARCovs/ROISignals_{}.txt", draws.table("", 2)),
+            ("ResultsWS/ReHo_FunImgARCF/swzReHoMap_{}.nii", draws.map()),
+        ];
+        [named("Results/", files), named("", others)].concat()
     };
-    let lines =
-        ["ROISignals_{id}.txt\"", "zALFFMap_{id}.nii\"", "zReHoMap_{id}.nii\"", "BrainMask"];
+    let lines = ["WF/ROISignals_{id}.txt\"", "/zALFFMap_{id}.nii\"", "/swzReHoMap_", "BrainMask"];
     reaches_a_report(&sandbox, files, &lines);
+    assert!(!sandbox.read("workflow.toml").contains("Covs"));
+
+    sandbox.write("Masks/AllResampled_Cortex.nii", mask());
+    fs::remove_file(sandbox.path("workflow.toml")).unwrap();
+    assert!(init(".", &sandbox, &[]).contains("mask = \"Masks/AllResampled_Cortex.nii\""));
 }
 
 /// Returns the table of features under other names, and with the ids spelled as in `pattern`.
@@ -207,9 +217,10 @@ fn cat12() {
     let sandbox = Sandbox::new();
     let table = renamed("names,l3thVen,rAcc,lAcc,rAmy,lAmy,rCau", "sub-{}_T1w");
     for name in ["neuromorphometrics_Vgm", "neuromorphometrics_Vcsf", "lpba40_Vgm"] {
-        sandbox.write(&format!("ROI_{name}.csv"), &table);
+        sandbox.write(&format!("ROI_catROI_{name}.csv"), &table);
     }
-    let lines = ["\npath = \"ROI_neuromorphometrics_Vgm.csv\"", "id_pattern = \"sub-{id}_T1w\""];
+    let lines =
+        ["\npath = \"ROI_catROI_neuromorphometrics_Vgm.csv\"", "id_pattern = \"sub-{id}_T1w\""];
     reaches_a_report(&sandbox, |_| Vec::new(), &lines);
     assert_eq!(sandbox.read("workflow.toml").matches("\n[modality.").count(), 1);
 }

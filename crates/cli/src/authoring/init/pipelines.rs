@@ -12,13 +12,20 @@ use super::files::Listing;
 use super::fmriprep::entity;
 use super::scans::{Patterns, is_series};
 
-/// Each modality has the marks here by which a file's name shows it, the preferred first.
-const MAPS: [(&str, &[&str]); 4] = [
-    ("alff", &["_stat-alff_boldmap.", "_alff.nii", "/szALFFMap_", "/zALFFMap_", "/mALFFMap_"]),
-    ("falff", &["_falff.nii", "/szfALFFMap_", "/zfALFFMap_", "/mfALFFMap_"]),
-    ("reho", &["_stat-reho_boldmap.", "_reho.nii", "/szReHoMap_", "/zReHoMap_", "/mReHoMap_"]),
-    ("cortex", &["_space-fsLR_den-91k_thickness.dscalar.nii"]),
+/// Each modality has the marks here by which a file's name shows it, the preferred first, and then
+/// DPABI's name for it.
+const MAPS: [(&str, &[&str], Option<&str>); 4] = [
+    ("alff", &["_stat-alff_boldmap.", "_alff.nii"], Some("ALFF")),
+    ("falff", &["_falff.nii"], Some("fALFF")),
+    ("reho", &["_stat-reho_boldmap.", "_reho.nii"], Some("ReHo")),
+    ("cortex", &["_space-fsLR_den-91k_thickness.dscalar.nii"], None),
 ];
+/// DPABI prefixes a map with `z` or `m` once it is standardised, with `w` once it is warped to the
+/// template, and with `s` once it is smoothed. Where there are warped maps, the others are in each
+/// subject's own space.
+const DPABI_PREFIXES: [&str; 8] = ["swz", "wz", "swm", "wm", "sz", "z", "sm", "m"];
+/// DPABI resamples these masks of its own, the brain's last, and the user's if there is one.
+const DPABI_MASKS: [&str; 4] = ["CsfMask_07", "WhiteMask_09", "GreyMask_02", "BrainMask_05"];
 /// Of several atlases, the one is proposed whose name states about this many regions.
 const REGIONS: usize = 200;
 
@@ -38,9 +45,15 @@ pub fn write(draft: &mut Draft, listing: &Listing, patterns: &mut Patterns) -> V
         draft.key("transpose", "false".to_owned(), "there is a row for each volume");
         draft.key("measure", text("correlation"), "or \"partial\", \"tangent\"");
     }
-    for (name, marks) in MAPS {
+    for (name, marks, of_dpabi) in MAPS {
+        let of_dpabi = DPABI_PREFIXES.iter().cartesian_product(of_dpabi);
+        let of_dpabi = of_dpabi.map(|(prefix, name)| format!("/{prefix}{name}Map_"));
+        let marks = marks.iter().map(|&mark| mark.to_owned()).chain(of_dpabi).collect_vec();
         let rank = |path: &str| marks.iter().position(|mark| path.contains(mark));
-        let maps = take(patterns, |path| rank(path).is_some());
+        let mut maps = take(patterns, |path| rank(path).is_some());
+        if maps.keys().any(|path| is_warped(path)) {
+            maps.retain(|path, _| is_warped(path));
+        }
         let Some(pattern) = choose(draft, name, maps, |path| rank(path).unwrap_or(0)) else {
             continue;
         };
@@ -61,6 +74,12 @@ pub fn write(draft: &mut Draft, listing: &Listing, patterns: &mut Patterns) -> V
         }
     }
     names
+}
+
+/// Tells whether DPABI warped a map to the template after it computed it.
+fn is_warped(path: &str) -> bool {
+    let name = path.rsplit('/').next().unwrap_or(path);
+    name.contains("Map_") && name.trim_start_matches('s').starts_with('w')
 }
 
 /// XCP-D called the atlas `seg` for some releases.
@@ -109,13 +128,19 @@ fn choose(
     Some(chosen)
 }
 
-/// DPABI keeps its masks in one folder, and HALFpipe writes one beside each map.
+/// HALFpipe writes a mask beside each map. DPABI keeps its masks in one folder, and computes within
+/// the user's mask, or else within its own of the brain.
 fn mask<'a>(listing: &'a Listing, pattern: &str) -> Option<&'a String> {
     let feature = entity(pattern, "feature");
     let is_halfpipes = |file: &&String| {
         feature.is_some() && entity(file, "feature") == feature && file.ends_with("_mask.nii.gz")
     };
-    let is_dpabis =
-        |file: &&String| pattern.contains("Map_") && file.contains("Masks/AllResampled_BrainMask");
-    listing.files.iter().find(|file| is_halfpipes(file) || is_dpabis(file))
+    let is_dpabis = |file: &&String| {
+        pattern.contains("Map_") && file.contains("Masks/AllResampled_") && file.ends_with(".nii")
+    };
+    let rank = |file: &&String| {
+        DPABI_MASKS.iter().position(|mask| file.contains(mask)).unwrap_or(DPABI_MASKS.len())
+    };
+    let of_dpabi = || listing.files.iter().filter(is_dpabis).max_by_key(rank);
+    listing.files.iter().find(is_halfpipes).or_else(of_dpabi)
 }

@@ -68,8 +68,9 @@ pub fn is_series(file: &str) -> bool {
     let is_table = [".tsv", ".csv", ".txt", ".mat", ".npy"].iter().any(|end| file.ends_with(end));
     let is_motion =
         ["confounds", "dfile", "motion", "volreg"].iter().any(|word| file.contains(word));
-    // DPABI keeps its matrices and the order of its regions beside the series.
-    let is_derived = ["roicorrelation_", "roi_orderkey_", "roi_centerofmass_"]
+    // DPABI keeps its matrices and the order of its regions beside the series. It also names the
+    // nuisance signals as it names the regions', in a folder such as `FunImgARCovs`.
+    let is_derived = ["roicorrelation_", "roi_orderkey_", "roi_centerofmass_", "covs/roisignals_"]
         .iter()
         .any(|it| file.contains(it));
     !is_motion

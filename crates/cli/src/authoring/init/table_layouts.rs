@@ -21,8 +21,9 @@ pub fn enigma(table: &Table) -> Option<&'static str> {
     marks.into_iter().find(|(column, _)| has("SubjID") && has(column)).map(|(_, name)| name)
 }
 
-/// CAT12 writes a table `ROI_ATLAS_MEASURE.csv` for each atlas and tissue, whose first column,
-/// `names`, holds the names of the scans' files. This returns the atlas and the measure.
+/// CAT12 writes a table `NAME_catROI_ATLAS_MEASURE.csv` for each atlas and tissue, with `catROIs`
+/// for a surface. Its first column, `names`, holds the names of the scans' files. This returns the
+/// atlas and the measure.
 pub fn cat12(path: &Path, table: &Table) -> Option<String> {
     let stem = path
         .file_stem()?
