@@ -6,7 +6,7 @@ use std::fs;
 use itertools::Itertools;
 use ndarray::Array1;
 use orchestrator_imaging::regional::{Arrangement, Series};
-use orchestrator_imaging::surface::{Mesh, SurfaceFormat};
+use orchestrator_imaging::surface::{Mesh, MeshArrays, SurfaceFormat};
 use orchestrator_imaging::{BrainMap, ImageReader, files_of};
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
@@ -205,11 +205,6 @@ fn real_surface_files_read_as_in_nibabel() {
     assert_eq!(checksums.len(), 29);
     for (file, expected) in checksums {
         let bytes = fs::read(real_data("surfaces").join(&file)).unwrap();
-        if file.ends_with("base64bin.gii") {
-            // nibabel cut this sample down to ten vertices, but left the triangles as they were.
-            assert!(Mesh::parse(&bytes).unwrap_err().to_string().contains("does not have"));
-            continue;
-        }
         let name = if file.ends_with("task.func.gii") { "lh.task.func.gii" } else { &file };
         let open = || ImageReader::of_contents(name, &[&bytes]).unwrap();
         if let Some(mut regions) = expected.regions {
@@ -225,9 +220,12 @@ fn real_surface_files_read_as_in_nibabel() {
             continue;
         }
         let mut values = Vec::new();
-        if let Ok(Mesh { points, triangles, .. }) = Mesh::parse(&bytes) {
-            values.extend(points.as_flattened());
-            values.extend(triangles.as_flattened().iter().map(|&corner| corner as f32));
+        if let Ok(MeshArrays { coordinates, corners, .. }) = MeshArrays::parse(&bytes) {
+            values = [coordinates, corners].concat();
+            // nibabel cut one sample down to ten vertices, but left the triangles as they were.
+            let is_refused =
+                Mesh::parse(&bytes).is_err_and(|why| why.to_string().contains("does not have"));
+            assert_eq!(is_refused, file.ends_with("base64bin.gii"), "{file}");
         } else {
             let (mut reader, mut volume) = (open(), Vec::new());
             while reader.next_volume(&mut volume).unwrap() {

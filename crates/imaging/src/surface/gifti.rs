@@ -8,7 +8,7 @@ use flate2::Compression;
 use flate2::bufread::ZlibDecoder;
 use flate2::write::ZlibEncoder;
 
-use super::{Hemisphere, LabelTable, label_table};
+use super::{Hemisphere, LabelTable, MeshArrays, label_table};
 use crate::Error;
 use crate::encoding::{Encoding, Number, Stream, failure, shortfall};
 use crate::limits::{MAX_VERTICES, MAX_VOLUMES, MAX_VOXELS, MAX_XML_BYTES};
@@ -160,10 +160,6 @@ impl<'a> GiftiMaps<'a> {
     }
 }
 
-/// The three coordinates of each vertex, the three corners of each triangle, and the hemisphere if
-/// the file states it.
-type MeshArrays = (Vec<f32>, Vec<f32>, Option<Hemisphere>);
-
 pub(super) fn mesh(stream: Stream) -> Result<MeshArrays, Error> {
     let mut file = Gifti::open(stream)?;
     let (mut coordinates, mut corners) = (Vec::new(), Vec::new());
@@ -182,7 +178,7 @@ pub(super) fn mesh(stream: Stream) -> Result<MeshArrays, Error> {
     if coordinates.is_empty() || corners.is_empty() {
         return Err(Error::Mesh("it lacks points or triangles; give a .surf.gii file"));
     }
-    Ok((coordinates, corners, file.hemisphere))
+    Ok(MeshArrays { coordinates, corners, hemisphere: file.hemisphere })
 }
 
 /// Returns an array's rows and columns.

@@ -19,19 +19,35 @@ pub struct Mesh {
 #[derive(Clone, Debug, Default)]
 pub struct Meshes(pub [Option<Mesh>; 2]);
 
-impl Mesh {
+/// These are the arrays of a mesh's file as it stores them. They need not make a [`Mesh`].
+pub struct MeshArrays {
+    /// Each vertex has three.
+    pub coordinates: Vec<f32>,
+    /// Each triangle has three.
+    pub corners: Vec<f32>,
+    pub hemisphere: Option<Hemisphere>,
+}
+
+impl MeshArrays {
     /// Reads the contents of a GIFTI or FreeSurfer mesh, gzipped or not.
     pub fn parse(bytes: &[u8]) -> Result<Self, Error> {
         let mut stream = Stream::new(Box::new(bytes) as Box<dyn Read>, true)?;
         let start = stream.peek(16)?;
-        let (coordinates, corners, hemisphere) = if gifti::is_xml(&start) {
-            gifti::mesh(stream)?
+        if gifti::is_xml(&start) {
+            gifti::mesh(stream)
         } else if start.starts_with(&freesurfer::MESH_SIGNATURE) {
             let (coordinates, corners) = freesurfer::mesh(stream)?;
-            (coordinates, corners, None)
+            Ok(Self { coordinates, corners, hemisphere: None })
         } else {
-            return Err(Error::OtherFormat("no mesh; give a .surf.gii file, or one like lh.white"));
-        };
+            Err(Error::OtherFormat("no mesh; give a .surf.gii file, or one like lh.white"))
+        }
+    }
+}
+
+impl Mesh {
+    /// Reads a file as [`MeshArrays::parse`] does, and fails unless its arrays make a mesh.
+    pub fn parse(bytes: &[u8]) -> Result<Self, Error> {
+        let MeshArrays { coordinates, corners, hemisphere } = MeshArrays::parse(bytes)?;
         let points = coordinates.as_chunks().0.to_vec();
         let is_vertex = |&corner: &f32| corner >= 0.0 && (corner as usize) < points.len();
         if corners.is_empty() || !corners.iter().all(is_vertex) {

@@ -17,7 +17,7 @@ mod write;
 pub use grayordinates::{Grayordinates, NO_POSITION, Structure, SurfaceFormat};
 pub use hemisphere::Hemisphere;
 pub(crate) use hemisphere::agreed as agreed_hemisphere;
-pub use mesh::{Mesh, Meshes};
+pub use mesh::{Mesh, MeshArrays, Meshes};
 pub use neighbours::Neighbours;
 pub use smooth::SurfaceSmoother;
 
