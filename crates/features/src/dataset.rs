@@ -13,7 +13,7 @@ use orchestrator_workflow::cohort::{Cohort, Exclusion};
 
 use super::column_map::spans;
 use super::context::Context;
-use super::extraction::{self, Extracted};
+use super::extraction::{self, Extracted, Readers};
 use super::inventory::{CohortInventory, PendingModality};
 use super::listings::screened_table;
 use super::modality::Modality;
@@ -99,6 +99,16 @@ pub async fn extract_only(
     inventory: CohortInventory,
     names: &[String],
 ) -> Result<Dataset, Failure> {
+    extract_for(runner, workflow, inventory, names, Readers::Tasks).await
+}
+
+pub(super) async fn extract_for(
+    runner: &dyn Runner,
+    workflow: &Workflow,
+    inventory: CohortInventory,
+    names: &[String],
+    readers: Readers,
+) -> Result<Dataset, Failure> {
     let CohortInventory {
         cohort,
         purpose,
@@ -114,7 +124,7 @@ pub async fn extract_only(
     modalities.retain(|name, _| names.contains(name));
     let mut extracted = extraction::extract(context, &sites, names).await?;
     let finishing = modalities.iter_mut().map(|(name, pending)| {
-        finish(context, name, pending, extracted.get(name).map_or(&[], Vec::as_slice))
+        finish(context, name, pending, extracted.get(name).map_or(&[], Vec::as_slice), readers)
     });
     try_join_all(finishing.collect_vec()).await?;
     notes::verify(modalities.values().map(|pending| &pending.notes))?;
@@ -179,11 +189,12 @@ async fn finish(
     name: &str,
     pending: &mut PendingModality,
     extracted: &[Extracted],
+    readers: Readers,
 ) -> Result<(), Failure> {
     let PendingModality { notes, ready: ready @ None, tables, arrays, .. } = pending else {
         return Ok(());
     };
-    let mut matrices = extraction::stack(context, name, extracted, notes).await?;
+    let mut matrices = extraction::stack(context, name, extracted, readers, notes).await?;
     matrices.append(tables);
     matrices.extend(tabular::read_arrays(context, name, arrays, notes).await?);
     if notes.problems.0.is_empty() && notes.unreadable.is_empty() {

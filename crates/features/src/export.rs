@@ -9,7 +9,8 @@ use orchestrator_task::{Failure, Level, Outputs, PIECE_MARK, Provenance, Runner}
 use orchestrator_workflow::Workflow;
 
 use super::column_map::{ColumnSpan, read_spans};
-use super::dataset::{Dataset, extract_only};
+use super::dataset::{Dataset, extract_for};
+use super::extraction::Readers;
 use super::inventory::CohortInventory;
 use super::listings::excluded_table;
 use super::modality::Modality;
@@ -33,7 +34,7 @@ pub async fn export(
             workflow.locate(&[])
         )));
     }
-    let dataset = extract_only(runner, workflow, inventory, &names).await?;
+    let dataset = extract_for(runner, workflow, inventory, &names, Readers::Export).await?;
     let sites =
         dataset.cohort.subjects.iter().map(|subject| subject.site.as_str().into()).collect();
     let mut folder = ExportFolder {

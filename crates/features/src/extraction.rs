@@ -279,6 +279,7 @@ pub(super) async fn stack(
     context: Context<'_>,
     name: &str,
     subjects: &[Extracted],
+    readers: Readers,
     notes: &mut Notes,
 ) -> Result<Vec<SiteMatrix>, Failure> {
     let (mut rows, mut layouts) = (Vec::new(), Vec::new());
@@ -315,27 +316,55 @@ pub(super) async fn stack(
             measured: Some(rows.iter().map(|row| row.2).collect()),
             origins: Vec::new(),
         };
-        stack_site(context, name, matrix, rows.iter().map(|row| row.1).collect())
+        stack_site(context, name, matrix, rows.iter().map(|row| row.1).collect(), readers)
     });
     try_join_all(sites.collect_vec()).await
 }
 
-/// A row of so many features (1 MB) is read where it is, since stacking would only store it twice.
-const WIDE_ENOUGH_ALONE: usize = 1 << 18;
+/// This says who will read the extracted features.
+#[derive(Clone, Copy)]
+pub(super) enum Readers {
+    /// Each of many tasks opens and maps every part.
+    Tasks,
+    /// They are copied once, into the files of `orchestrator extract`.
+    Export,
+}
+
+impl Readers {
+    /// A row of so many features is read where it is, since stacking would only store it twice.
+    fn wide_enough_alone(self, context: Context) -> usize {
+        /// An export maps all its rows at once, and Linux allows a process 65,530 maps.
+        const EXPORTED_ROWS: usize = 1 << 14;
+        let rows = context.cohort.subjects.len() * context.workflow.data.modalities.len();
+        match self {
+            Self::Export if rows <= EXPORTED_ROWS => 1 << 15,
+            _ => 1 << 18,
+        }
+    }
+}
+
+/// Returns how many of a site's `rows` are stacked into one part. The allocator reuses the memory
+/// of a quarter of the largest part, where it gets fresh pages for a whole one. So only a site that
+/// would have hundreds of parts gets larger ones.
+fn rows_per_stack(rows: usize, width: usize) -> usize {
+    let most = Shape::rows_per_part(width);
+    (rows / 256).clamp(most.div_ceil(4), most).min(1024)
+}
 
 async fn stack_site(
     context: Context<'_>,
     name: &str,
     mut matrix: SiteMatrix,
     values: Vec<Artifact>,
+    readers: Readers,
 ) -> Result<SiteMatrix, Failure> {
     let width = matrix.schema.width();
-    if width >= WIDE_ENOUGH_ALONE {
+    if width >= readers.wide_enough_alone(context) {
         let shape = Shape { rows: 1, width, double: false };
         matrix.parts = values.into_iter().map(|artifact| MatrixPart { artifact, shape }).collect();
         return Ok(matrix);
     }
-    let chunks = values.chunks(Shape::rows_per_part(width).min(1024)).collect_vec();
+    let chunks = values.chunks(rows_per_stack(values.len(), width)).collect_vec();
     let tasks = chunks.iter().map(|rows| {
         let mut task = task_at(
             &Stack {},

@@ -105,6 +105,20 @@ pub fn widen(bytes: &[u8], double: bool, values: &mut [f64]) {
     );
 }
 
+/// Returns the bytes in which `values` are stored, without a copy.
+pub fn stored_singles(mut values: Vec<f32>) -> Bytes {
+    struct Singles(Vec<f32>);
+    impl AsRef<[u8]> for Singles {
+        fn as_ref(&self) -> &[u8] {
+            bytemuck::cast_slice(&self.0)
+        }
+    }
+    if cfg!(target_endian = "big") {
+        values.iter_mut().for_each(|value| *value = f32::from_bits(value.to_bits().to_le()));
+    }
+    Bytes::from_owner(Singles(values))
+}
+
 /// Appends `values` to `bytes`.
 pub fn narrow(values: &[f64], double: bool, bytes: &mut Vec<u8>) {
     if double {

@@ -8,9 +8,8 @@ use itertools::Itertools;
 use orchestrator_task::{Artifact, Failure, Outputs};
 
 use super::context::Context;
-use super::images::{Extraction, Footprint, NotFound};
+use super::images::{AssetFiles, Extraction, Footprint, NotFound};
 use super::site::inventory::{SiteListing, SubjectFiles};
-use super::site::subject::AssetFiles;
 
 pub(super) struct SurveyedSite {
     pub listing: SiteListing,
@@ -69,9 +68,9 @@ impl PreparedExtraction {
         let contents =
             try_join_all(assets.iter().map(|&asset| context.runner.read(asset)).collect_vec())
                 .await?;
-        let footprint = extraction
-            .settings
-            .footprint(&AssetFiles { names: &extraction.assets, contents: &contents })?;
+        let files =
+            AssetFiles { names: &extraction.assets, artifacts: &assets, contents: &contents };
+        let footprint = extraction.settings.footprint(files)?;
         Ok(Self { extraction: extraction.clone(), assets, footprint })
     }
 

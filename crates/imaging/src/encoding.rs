@@ -72,6 +72,24 @@ impl Encoding {
         Ok(())
     }
 
+    /// Works as [`Self::read`] does, but replaces `values`, and allocates all of them at once.
+    /// Numbers that are stored as this machine holds them are not copied.
+    pub fn replace(
+        &self,
+        stream: &mut dyn Read,
+        count: usize,
+        block: &mut Vec<u8>,
+        values: &mut Vec<f32>,
+    ) -> io::Result<()> {
+        let big_endian = cfg!(target_endian = "big");
+        if *self == (Self { number: Number::F32, big_endian, scaling: None }) {
+            values.resize(count, 0.0);
+            return stream.read_exact(bytemuck::cast_slice_mut(values));
+        }
+        values.clear();
+        self.read(stream, count, block, values)
+    }
+
     fn decode(&self, bytes: &mut [u8], values: &mut Vec<f32>) {
         macro_rules! decode_as {
             ($number:ty) => {{
@@ -117,11 +135,14 @@ pub(crate) struct Stream<'a> {
 
 impl<'a> Stream<'a> {
     pub fn new(file: Box<dyn Read + 'a>, may_be_compressed: bool) -> Result<Self, Error> {
-        let mut file = BufReader::with_capacity(64 << 10, file);
+        // This buffer is small, since often only a header is wanted. Large reads bypass it.
+        let mut file = BufReader::with_capacity(4 << 10, file);
         let is_compressed = file.fill_buf().map_err(Error::Unreadable)?.starts_with(&[0x1f, 0x8b])
             && may_be_compressed;
-        let bytes: Box<dyn Read> =
-            if is_compressed { Box::new(Gunzip::new(file)) } else { Box::new(file) };
+        let bytes: Box<dyn Read> = match is_compressed {
+            true => Box::new(Gunzip::new(BufReader::with_capacity(64 << 10, file))),
+            false => Box::new(file),
+        };
         Ok(Self { bytes, is_compressed })
     }
 

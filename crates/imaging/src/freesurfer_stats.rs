@@ -3,6 +3,8 @@
 //! Such a file has comments, of which `# Measure` lines give figures of the whole brain and
 //! `# ColHeaders` names the columns, and then a row for each region.
 
+use std::ops::Range;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -73,8 +75,9 @@ pub struct Statistics<'a> {
     /// Each `# Measure` has its line, short name, value and unit here.
     totals: Vec<(usize, &'a str, f64, &'a str)>,
     headings: Vec<&'a str>,
-    /// Each row has its line here.
-    rows: Vec<(usize, Vec<&'a str>)>,
+    /// Each row has its line here, and where its cells are among all `cells`.
+    rows: Vec<(usize, Range<usize>)>,
+    cells: Vec<&'a str>,
 }
 
 pub struct StatsValue {
@@ -91,8 +94,9 @@ fn fault(why: impl Into<String>) -> Error {
 impl<'a> Statistics<'a> {
     /// `hemisphere` is the one that the file's name states.
     pub fn parse(text: &'a str, hemisphere: Option<Hemisphere>) -> Result<Self, Error> {
-        let (totals, headings, rows) = Default::default();
-        let (mut statistics, mut promised) = (Self { hemisphere, totals, headings, rows }, None);
+        let (totals, headings, rows, cells) = Default::default();
+        let (mut statistics, mut promised) =
+            (Self { hemisphere, totals, headings, rows, cells }, None);
         for (number, line) in (1..).zip(text.lines().map(str::trim)) {
             let Some(comment) = line.strip_prefix('#') else {
                 statistics.add_row(number, line)?;
@@ -124,8 +128,9 @@ impl<'a> Statistics<'a> {
     }
 
     fn add_row(&mut self, number: usize, line: &'a str) -> Result<(), Error> {
-        let cells: Vec<&str> =
-            line.split_ascii_whitespace().take(self.headings.len() + 1).collect();
+        let start = self.cells.len();
+        self.cells.extend(line.split_ascii_whitespace().take(self.headings.len() + 1));
+        let cells = start..self.cells.len();
         if cells.is_empty() {
             return Ok(());
         } else if self.headings.is_empty() {
@@ -157,7 +162,8 @@ impl<'a> Statistics<'a> {
             let columns = self.headings.join(", ");
             return Err(fault(format!("it has no column for `{own}` among {columns:.200}")));
         };
-        let value = |(line, cells): &(usize, Vec<&str>)| {
+        let value = |(line, cells): &(usize, Range<usize>)| {
+            let cells = &self.cells[cells.clone()];
             // C prints the mean of an empty region as `nan` or `-nan`, which both parse.
             let value = cells[column].parse::<f64>().ok().filter(|value| !value.is_infinite());
             let value =

@@ -55,7 +55,7 @@ mod xml;
 pub use coverage::{Uncovered, Zeros};
 pub use error::Error;
 pub use grid::Grid;
-pub use image::{Image, extremes};
+pub use image::{Image, abnormal, extremes};
 pub use layout::{Layout, VoxelSet};
 pub use mask::Mask;
 pub use reader::{Content, ImageHeader, ImageReader, Pairing, files_of, names_surface};

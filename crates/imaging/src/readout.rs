@@ -9,8 +9,9 @@ use crate::{Error, Grid, Mask, VoxelSet};
 pub struct VertexReadout {
     /// The features stand for these, and are written back in the maps' format.
     pub features: Grayordinates,
-    /// Each feature has its position in a map here, or [`NO_POSITION`].
-    positions: Vec<u32>,
+    /// Each stretch of features has its first position in a map here, or [`NO_POSITION`], and its
+    /// length.
+    stretches: Vec<(u32, u32)>,
 }
 
 impl VertexReadout {
@@ -20,17 +21,28 @@ impl VertexReadout {
         let own = own.ok_or_else(|| Error::VolumeAndSurface("the mask".to_owned()))?;
         let features =
             Grayordinates { format: members.format, ..own.subset(&mask.on(mask.space())) };
-        Ok(Self { positions: features.positions_in(members), features })
+        let positions = features.positions_in(members);
+        let stretches = positions.chunk_by(|a, b| a.saturating_add(1) == *b);
+        Ok(Self { stretches: stretches.map(|run| (run[0], run.len() as u32)).collect(), features })
     }
 
     /// Returns the positions in a map that [`Self::read`] uses.
     pub fn sources(&self) -> Vec<u32> {
-        self.positions.iter().copied().filter(|&at| at != NO_POSITION).collect()
+        let present = self.stretches.iter().filter(|&&(start, _)| start != NO_POSITION);
+        present.flat_map(|&(start, length)| start..start + length).collect()
     }
 
     /// The vertices that the map lacks are missing.
     pub fn read(&self, map: &[f32]) -> Vec<f32> {
-        self.positions.iter().map(|&at| map.get(at as usize).copied().unwrap_or(f32::NAN)).collect()
+        let mut values = Vec::with_capacity(self.features.count());
+        for &(start, length) in &self.stretches {
+            let length = length as usize;
+            match map.get(start as usize..).and_then(|rest| rest.get(..length)) {
+                Some(stretch) => values.extend_from_slice(stretch),
+                None => values.resize(values.len() + length, f32::NAN),
+            }
+        }
+        values
     }
 }
 

@@ -267,3 +267,30 @@ fn parcel_means_of_a_real_dense_series_are_workbenchs() {
         assert_close("the means", study.features(&format!("m{map}")).row(0), expected.view());
     }
 }
+
+#[test]
+fn wide_maps_are_exported_row_by_row() {
+    const VERTICES: usize = 1 << 15;
+    let study = Study::new(&["a", "b", "c", "d"]);
+    // Everyone lacks vertex 5000, `b` also lacks the last, and `d` has the values of `a`.
+    let value = |seed: usize, vertex: usize| match (seed, vertex) {
+        (_, 5000) => 0.0,
+        (1, last) if last == VERTICES - 1 => f32::NAN,
+        _ => 1.5 + (vertex * (seed + 2) % 101) as f32 / 64.0,
+    };
+    let seeds = [0, 1, 2, 0];
+    for (id, seed) in ["a", "b", "c", "d"].into_iter().zip(seeds) {
+        // The number of triangles means nothing in a curvature file, and lets the files differ.
+        let header = [VERTICES as u32, id.as_bytes()[0].into(), 1];
+        let values = (0..VERTICES).map(|vertex| value(seed, vertex).to_bits());
+        let numbers = header.into_iter().chain(values).flat_map(u32::to_be_bytes);
+        study.0.write(&format!("{id}.lh.curv"), [0xff; 3].into_iter().chain(numbers).collect_vec());
+    }
+    study.workflow("[modality.m]\nkind = 'voxels'\npath = '{id}.lh.curv'").extract();
+    for (row, seed) in study.features("m").rows().into_iter().zip(seeds) {
+        let kept = (0..VERTICES).filter(|&vertex| vertex != 5000);
+        assert_close("m", row, Array1::from_iter(kept.map(|vertex| value(seed, vertex))).view());
+    }
+    let warnings = study.0.read("out/warnings.txt");
+    assert!(warnings.contains("1 missing cell is") && warnings.contains("identical"), "{warnings}");
+}

@@ -4,14 +4,16 @@ use std::any::Any;
 use std::io::{self, Read};
 use std::sync::{Arc, Mutex, PoisonError};
 
+use bytes::Bytes;
 use orchestrator_imaging::atlas::{Atlas, Parcels, RegionChoice, RegionNames};
 use orchestrator_imaging::surface::{Grayordinates, Mesh, Meshes, SurfaceSmoother};
 use orchestrator_imaging::{
     BrainMap, Error, Grid, ImageHeader, ImageReader, Mask, Rules, Space, VertexReadout,
     VoxelReadout,
 };
-use orchestrator_task::Digest;
+use orchestrator_tables::MAX_BYTES;
 use orchestrator_task::kind::encode;
+use orchestrator_task::{Artifact, Digest};
 use serde::Serialize;
 
 use super::settings::{AtlasFile, Parcellation, SeedFile};
@@ -30,29 +32,41 @@ struct Remembered {
 /// The most recently used comes first.
 static REMEMBERED: Mutex<Vec<Remembered>> = Mutex::new(Vec::new());
 
+/// These are the files beside the workflow that an extraction reads, as the store gave them.
+#[derive(Clone, Copy)]
+pub struct AssetFiles<'a> {
+    pub names: &'a [String],
+    pub artifacts: &'a [Artifact],
+    pub contents: &'a [Bytes],
+}
+
 pub(super) struct Assets<'a> {
-    files: &'a dyn Files,
+    files: AssetFiles<'a>,
     pub settings: &'a ExtractionSettings,
-    contents: Vec<Vec<u8>>,
-    digests: Vec<Digest>,
 }
 
 impl Files for Assets<'_> {
     fn name(&self, file: usize) -> &str {
-        self.files.name(file)
+        self.files.names.get(file).map_or("", String::as_str)
     }
 
     fn open(&self, file: usize) -> io::Result<Box<dyn Read + '_>> {
-        Ok(Box::new(self.contents[file].as_slice()))
+        Ok(Box::new(&self.files.contents[file][..]))
     }
 }
 
 impl<'a> Assets<'a> {
-    pub fn read(settings: &'a ExtractionSettings, files: &'a dyn Files) -> Result<Self, Error> {
-        let contents: Vec<_> =
-            (0..settings.assets).map(|file| files.read(file)).collect::<Result<_, _>>()?;
-        let digests = contents.iter().map(|bytes| Digest::of(bytes)).collect();
-        Ok(Self { files, settings, contents, digests })
+    pub fn new(settings: &'a ExtractionSettings, files: AssetFiles<'a>) -> Result<Self, Error> {
+        let assets = Self { files, settings };
+        for file in 0..settings.assets {
+            let cause = match files.contents.get(file) {
+                None => io::ErrorKind::NotFound,
+                Some(bytes) if bytes.len() as u64 > MAX_BYTES => io::ErrorKind::FileTooLarge,
+                Some(_) => continue,
+            };
+            return Err(Error::Unreadable(cause.into()).in_file(assets.name(file)));
+        }
+        Ok(assets)
     }
 
     pub fn headers(&self) -> impl Iterator<Item = Result<(&str, Arc<ImageHeader>), Error>> {
@@ -82,7 +96,7 @@ impl<'a> Assets<'a> {
             let (mut meshes, mut bytes) = (Meshes::default(), 0);
             for (nth, own) in [file.first].into_iter().chain(file.second).enumerate() {
                 let mut add = || {
-                    let mesh = Mesh::parse(&self.contents[own])?;
+                    let mesh = Mesh::parse(&self.files.contents[own])?;
                     bytes += 36 * mesh.points.len();
                     meshes.insert(mesh, file.pairing.hemisphere(nth))
                 };
@@ -170,7 +184,7 @@ impl<'a> Assets<'a> {
     }
 
     pub fn names(&self, file: usize) -> Result<Arc<RegionNames>, Error> {
-        let bytes = &self.contents[file];
+        let bytes = &self.files.contents[file];
         self.remember(("names", file, self.name(file)), || {
             Ok((RegionNames::parse(self.name(file), bytes)?, 4 * bytes.len()))
         })
@@ -241,7 +255,7 @@ impl<'a> Assets<'a> {
         what: impl Serialize,
         make: impl FnOnce() -> Result<(T, usize), Error>,
     ) -> Result<Arc<T>, Error> {
-        let key = Digest::of(&encode(&(what, &self.digests, self.settings.rules)));
+        let key = Digest::of(&encode(&(what, self.files.artifacts, self.settings.rules)));
         let value = match recall(key).and_then(|value| value.downcast().ok()) {
             Some(value) => value,
             None => {

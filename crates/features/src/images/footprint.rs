@@ -7,7 +7,7 @@ use orchestrator_task::Failure;
 use super::assets::{Assets, REMEMBERED_BYTES};
 use super::find::Size;
 use super::settings::{BoldMap, BoldMeasure, Computation, Parcellation, Preparation, Reduction};
-use super::{ExtractionSettings, Files, Roles};
+use super::{AssetFiles, ExtractionSettings, Files, Roles};
 
 /// This says what the assets say about the size of an extraction.
 #[derive(Default)]
@@ -38,8 +38,8 @@ pub struct Footprint {
 
 impl ExtractionSettings {
     /// Reads and checks the assets.
-    pub fn footprint(&self, assets: &dyn Files) -> Result<Footprint, Failure> {
-        let measure = || Footprint::new(&self.computation, &Assets::read(self, assets)?);
+    pub fn footprint(&self, assets: AssetFiles) -> Result<Footprint, Failure> {
+        let measure = || Footprint::new(&self.computation, &Assets::new(self, assets)?);
         measure().map_err(Failure::input)
     }
 }

@@ -8,6 +8,7 @@ use orchestrator_imaging::measure::{AnyRegionMeasure, RegionValues};
 use orchestrator_imaging::surface::Grayordinates;
 use orchestrator_imaging::{
     Error, Grid, ImageHeader, Layout, Mask, Rules, Smoother, Space, Uncovered, VoxelReadout, Zeros,
+    abnormal,
 };
 
 use super::assets::Assets;
@@ -193,7 +194,7 @@ impl<'a> Map<'a> {
         if assets.settings.rules == Rules::Version1 {
             return;
         }
-        for &offset in needed.iter().filter(|&&offset| !self.raw[offset as usize].is_normal()) {
+        for offset in abnormal(self.raw, needed) {
             if self.is_gap(offset as usize) {
                 gaps.offsets.push(offset);
                 gaps.zeros += usize::from(self.raw[offset as usize] == 0.0);

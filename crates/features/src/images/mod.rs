@@ -25,6 +25,7 @@ use std::rc::Rc;
 use orchestrator_imaging::{Error, ImageReader, Pairing, files_of};
 use serde::{Deserialize, Serialize};
 
+pub use assets::AssetFiles;
 pub use find::{Location, NotFound, Roles, SEGMENTATION_STATS, SubjectPaths};
 pub use footprint::Footprint;
 pub use outcome::Outcome;

@@ -10,7 +10,7 @@ use orchestrator_imaging::{Error, ImageHeader, Rules, Zeros};
 use orchestrator_task::Failure;
 use serde::{Deserialize, Serialize};
 
-use super::assets::Assets;
+use super::assets::{AssetFiles, Assets};
 use super::bold::BoldRun;
 use super::outcome::{self, RunOutcome};
 use super::{Files, ImageFile, Outcome, Quality, Roles, maps, regional};
@@ -224,12 +224,12 @@ impl ExtractionSettings {
     /// run is usable, and the warnings.
     pub fn inspect(
         &self,
-        assets: &dyn Files,
+        assets: AssetFiles,
         roles: &Roles,
         files: &dyn Files,
     ) -> Result<(Result<(), String>, Quality), Failure> {
         let inspect = || {
-            let assets = Assets::read(self, assets)?;
+            let assets = Assets::new(self, assets)?;
             let (mut verdicts, mut qualities) = (Vec::new(), Vec::new());
             for run in &roles.runs {
                 run.file.read(files, |reader| {
@@ -253,12 +253,12 @@ impl ExtractionSettings {
     /// Returns one outcome for each modality, or what makes the subject's files unreadable.
     pub fn extract(
         &self,
-        assets: &dyn Files,
+        assets: AssetFiles,
         roles: &Roles,
         files: &dyn Files,
     ) -> Result<Vec<Outcome>, Failure> {
         let extract = || {
-            let assets = Assets::read(self, assets)?;
+            let assets = Assets::new(self, assets)?;
             let mut by_modality: Vec<Vec<RunOutcome>> = Vec::new();
             by_modality.resize_with(self.kinds().len(), Vec::new);
             for run in &roles.runs {

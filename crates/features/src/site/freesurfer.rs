@@ -1,6 +1,7 @@
 //! Reads a site's FreeSurfer statistics into one matrix, with a column for each region that any of
 //! its subjects has.
 
+use std::borrow::Cow;
 use std::collections::HashMap;
 use std::io::Read;
 
@@ -163,10 +164,15 @@ fn contents(access: &Access, path: &str) -> std::io::Result<Vec<u8>> {
     access.open(path)?.take(MAX_BYTES + 1).read_to_end(&mut bytes).map(|_| bytes)
 }
 
+/// A comment may name a path in another encoding. Checking is much faster than mending.
+fn text(bytes: &[u8]) -> Cow<'_, str> {
+    str::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes), Cow::Borrowed)
+}
+
 /// Returns the figures in the `aseg.stats` at `path`, if it can be read.
 pub(super) fn figures(access: &Access, path: &str) -> Option<[Option<f64>; 4]> {
     let bytes = contents(access, path).ok()?;
-    Some(Statistics::parse(&String::from_utf8_lossy(&bytes), None).ok()?.figures())
+    Some(Statistics::parse(&text(&bytes), None).ok()?.figures())
 }
 
 impl SubjectStatistics {
@@ -183,7 +189,7 @@ impl SubjectStatistics {
                 if bytes.len() as u64 > MAX_BYTES {
                     return Err(Error::Statistics(format!("it has over {MAX_BYTES} bytes")));
                 }
-                let text = String::from_utf8_lossy(bytes);
+                let text = text(bytes);
                 let statistics = Statistics::parse(&text, side)?;
                 if file == 0 || side.is_some() {
                     values.extend(statistics.values(measure)?.into_iter().map(|it| (file, it)));

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fs::{self, File};
-use std::io::{self, Read, Seek, Write};
+use std::io::{self, BufReader, Read, Write};
 use std::path::PathBuf;
 use std::time::{Duration, SystemTime};
 
@@ -54,9 +54,14 @@ impl Stamp {
     }
 }
 
-fn hash(file: &mut File) -> io::Result<Digest> {
-    file.rewind()?;
-    Ok(Digest(blake3::Hasher::new().update_reader(file)?.finalize().into()))
+/// Hashes a file that has just been opened. It is read and not mapped, since a mapped file that
+/// someone truncates would kill the process.
+fn hash(file: File) -> io::Result<Digest> {
+    /// So many bytes take few system calls, and are still in the processor's cache when hashed.
+    const BLOCK: usize = 256 << 10;
+    let (mut file, mut hasher) = (BufReader::with_capacity(BLOCK, file), blake3::Hasher::new());
+    io::copy(&mut file, &mut hasher)?;
+    Ok(Digest(hasher.finalize().into()))
 }
 
 impl HashedFile {
@@ -76,9 +81,9 @@ impl HashedFile {
     /// come from. `keyed` is the hash in the task's key.
     pub fn verify(&self, keyed: Digest, access: &Access) -> Result<(), Failure> {
         let is_same = || {
-            let mut file = access.open(&self.path)?;
+            let file = access.open(&self.path)?;
             let is_untouched = self.digest == keyed && Stamp::of(&file)? == self.stamp;
-            io::Result::Ok(is_untouched || hash(&mut file)? == keyed)
+            io::Result::Ok(is_untouched || hash(file)? == keyed)
         };
         match is_same().map_err(|cause| self.unreadable(cause))? {
             true => Ok(()),
@@ -128,13 +133,13 @@ impl Hashes {
     }
 
     pub fn of(&mut self, access: &Access, path: &str) -> io::Result<HashedFile> {
-        let mut file = access.open(path)?;
+        let file = access.open(path)?;
         let stamp = Stamp::of(&file)?;
         let digest = match self.known.get(path) {
             Some(&(known, digest)) if known == stamp => digest,
             _ => {
                 let is_fresh = stamp.is_fresh();
-                let digest = hash(&mut file)?;
+                let digest = hash(file)?;
                 if !is_fresh {
                     self.known.insert(path.to_owned(), (stamp, digest));
                     self.grown = true;

@@ -82,24 +82,28 @@ pub fn execute(task: &Task, inputs: &[Bytes], _: &Access) -> Result<Products, Fa
     if !is_consistent {
         return Err(Failure::system("the parts of a matrix do not fit together"));
     }
-    Ok([("findings".to_owned(), encode(&profile.examine(&rows, width)))].into())
+    // A part of one row is named by that row's hash.
+    let digests = profile.parts.iter().zip(&task.inputs).flat_map(|(shape, input)| {
+        std::iter::repeat_n((shape.rows == 1).then_some(input.digest), shape.rows)
+    });
+    let findings = profile.examine(&rows, &digests.collect_vec(), width);
+    Ok([("findings".to_owned(), encode(&findings))].into())
 }
 
 impl Profile {
-    fn examine(&self, rows: &[FeatureRow], width: usize) -> ProfileSummary {
-        let (mut values, mut gaps) = (vec![0.0; width], vec![0usize; width]);
-        let mut scan = |row: &FeatureRow| {
-            row.read(0, &mut values);
-            let missing = count_missing(&values, f64::is_nan);
-            if missing > 0 {
-                values
-                    .iter()
-                    .positions(|value| value.is_nan())
-                    .for_each(|column| gaps[column] += 1);
-            }
-            (missing, fingerprint(row, &values))
+    /// `digests` has the hash of each row's bytes, where it is known.
+    fn examine(
+        &self,
+        rows: &[FeatureRow],
+        digests: &[Option<Digest>],
+        width: usize,
+    ) -> ProfileSummary {
+        let mut gaps = vec![0usize; width];
+        let scan = |(row, &digest): (&FeatureRow, _)| {
+            let missing = visit_gaps(row, &mut gaps, |count| count + 1);
+            (missing, fingerprint(row, digest, width))
         };
-        let scanned: Vec<_> = rows.iter().map(&mut scan).collect();
+        let scanned: Vec<_> = rows.iter().zip(digests).map(scan).collect();
 
         // Features that the whole site lacks are dropped rather than held against its subjects,
         // unless the site is too small to tell, or the study would lose most features to it.
@@ -119,8 +123,7 @@ impl Profile {
             })
             .collect();
         for (row, _) in rows.iter().zip(&too_sparse).filter(|(_, share)| share.is_some()) {
-            row.read(0, &mut values);
-            values.iter().positions(|value| value.is_nan()).for_each(|column| gaps[column] -= 1);
+            visit_gaps(row, &mut gaps, |count| count - 1);
         }
         let staying: Vec<usize> = too_sparse.iter().positions(Option::is_none).collect();
         let lacking = gaps.iter().filter(|&&count| count == staying.len()).count();
@@ -163,12 +166,30 @@ impl Profile {
     }
 }
 
+/// Changes the count of each column that the row misses, and returns how many those are.
+fn visit_gaps(row: &FeatureRow, counts: &mut [usize], change: impl Fn(usize) -> usize) -> usize {
+    /// So many values stay in the processor's nearest cache.
+    const TILE: usize = 1024;
+    let (mut values, mut missing) = ([0.0; TILE], 0);
+    for (tile, counts) in counts.chunks_mut(TILE).enumerate() {
+        let values = &mut values[..counts.len()];
+        row.read(tile * TILE, values);
+        let own = count_missing(values, f64::is_nan);
+        if own > 0 {
+            let gaps = counts.iter_mut().zip(values).filter(|(_, value)| value.is_nan());
+            gaps.for_each(|(count, _)| *count = change(*count));
+        }
+        missing += own;
+    }
+    missing
+}
+
 /// The fingerprint is the same whether the values are stored as f32 or as f64.
-fn fingerprint(row: &FeatureRow, values: &[f64]) -> Option<Digest> {
+fn fingerprint(row: &FeatureRow, digest: Option<Digest>, width: usize) -> Option<Digest> {
     /// So many different whole numbers, or half as many fractions, do not coincide by chance.
     const TELLING: usize = 6;
-    let distinct = values
-        .iter()
+    let values = || (0..width).map(|column| row.get(column));
+    let distinct = values()
         .filter(|value| !value.is_nan())
         .unique_by(|value| value.to_bits())
         .take(TELLING)
@@ -176,8 +197,8 @@ fn fingerprint(row: &FeatureRow, values: &[f64]) -> Option<Digest> {
     let is_telling = distinct.len() == TELLING
         || distinct.iter().filter(|value| value.fract() != 0.0).count() >= TELLING / 2;
     is_telling.then(|| match row.double {
-        true => Digest::of(&Shape::pack(values, values.len()).1),
-        false => Digest::of(row.bytes),
+        true => Digest::of(&Shape::pack(&values().collect_vec(), width).1),
+        false => digest.unwrap_or_else(|| Digest::of(row.bytes)),
     })
 }
 

@@ -8,7 +8,8 @@ use serde::{Deserialize, Serialize};
 
 use super::access::Refusal;
 use super::{Access, HashedFile};
-use crate::images::{ExtractionSettings, Files, Quality, Roles};
+use crate::images::{AssetFiles, ExtractionSettings, Files, Quality, Roles};
+use crate::part::stored_singles;
 use orchestrator_task::kind::{Kind, decode, encode};
 
 /// This task extracts those of one subject's modalities that come from the same files. The inputs
@@ -72,19 +73,18 @@ pub fn extract(task: &Task, inputs: &[Bytes], access: &Access) -> Result<Product
     }
     settings.kinds().into_iter().try_for_each(|kind| access.allow_measure(kind))?;
     files.iter().try_for_each(|file| allow(access, &settings, &file.path))?;
-    let assets = AssetFiles { names: &assets, contents: inputs };
+    let assets = AssetFiles { names: &assets, artifacts: &task.inputs, contents: inputs };
     let own = SiteFiles { access, files: &files };
     let (mut products, mut verdicts) = (Products::new(), Vec::new());
     if extent == Extent::Headers {
-        let (usable, quality) = settings.inspect(&assets, &roles, &own)?;
+        let (usable, quality) = settings.inspect(assets, &roles, &own)?;
         let verdict = Verdict { missing: usable.map(|()| 0.0), quality };
         verdicts.resize(settings.kinds().len(), verdict);
     } else {
-        for (slot, outcome) in settings.extract(&assets, &roles, &own)?.into_iter().enumerate() {
+        for (slot, outcome) in settings.extract(assets, &roles, &own)?.into_iter().enumerate() {
             let missing = outcome.features.map(|features| {
                 if extent == Extent::Features {
-                    let values = features.values.iter().flat_map(|value| value.to_le_bytes());
-                    products.insert(format!("values.{slot}"), values.collect::<Vec<u8>>().into());
+                    products.insert(format!("values.{slot}"), stored_singles(features.values));
                 }
                 products.insert(format!("layout.{slot}"), encode(&features.layout));
                 features.missing
@@ -95,22 +95,6 @@ pub fn extract(task: &Task, inputs: &[Bytes], access: &Access) -> Result<Product
     files.iter().zip(digests).try_for_each(|(file, digest)| file.verify(digest, access))?;
     products.insert("verdicts".to_owned(), encode(&verdicts));
     Ok(products)
-}
-
-/// The files beside the workflow that a settings reads.
-pub struct AssetFiles<'a> {
-    pub names: &'a [String],
-    pub contents: &'a [Bytes],
-}
-
-impl Files for AssetFiles<'_> {
-    fn name(&self, file: usize) -> &str {
-        self.names.get(file).map_or("", String::as_str)
-    }
-
-    fn open(&self, file: usize) -> io::Result<Box<dyn Read + '_>> {
-        Ok(Box::new(self.contents.get(file).ok_or(io::ErrorKind::NotFound)?.as_ref()))
-    }
 }
 
 struct SiteFiles<'a> {

@@ -60,6 +60,8 @@ impl Parcels {
 pub struct RegionSums {
     /// This pairs each offset with the place of each region that has it, in ascending order.
     memberships: Vec<(u32, usize)>,
+    /// For each offset up to the last, this says where its memberships start.
+    starts: Vec<u32>,
     /// These have a row for each region. A series without a gap is counted once, in `whole`.
     sums: Array2<f64>,
     counts: Array2<f64>,
@@ -71,14 +73,19 @@ impl RegionSums {
         let of_region = |place: usize| parcels.0[place].iter().map(move |&offset| (offset, place));
         let mut memberships: Vec<_> = (0..parcels.count()).flat_map(of_region).collect();
         memberships.sort_unstable();
-        let sums = Array2::zeros((parcels.count(), volumes));
-        Self { memberships, counts: sums.clone(), sums, whole: vec![0.0; parcels.count()] }
+        let mut starts = Vec::new();
+        for (at, &(offset, _)) in (0..).zip(&memberships) {
+            starts.resize(offset as usize + 1, at);
+        }
+        let [sums, counts] = [(); 2].map(|()| Array2::zeros((parcels.count(), volumes)));
+        Self { memberships, starts, counts, sums, whole: vec![0.0; parcels.count()] }
     }
 
     /// A series of nothing but zeros and gaps lies outside the scan, and does not count.
     pub fn add(&mut self, offset: usize, series: &[f32]) {
-        let first = self.memberships.partition_point(|&(own, _)| (own as usize) < offset);
-        let places = self.memberships[first..].iter().take_while(|it| it.0 as usize == offset);
+        let Some(&first) = self.starts.get(offset) else { return };
+        let places =
+            self.memberships[first as usize..].iter().take_while(|it| it.0 as usize == offset);
         for &(_, place) in places {
             let sums = self.sums.row_mut(place).into_slice().expect("the rows are contiguous");
             let is_whole = vectorised(

@@ -23,7 +23,8 @@ pub fn likeness(subjects: &[&[f32]]) -> Vec<f64> {
                 let (mut sums, mut counts) = ([0.0; BLOCK], [0.0; BLOCK]);
                 for row in subjects {
                     for (at, &value) in row[block.clone()].iter().enumerate().take(BLOCK) {
-                        sums[at] += if value.is_nan() { 0.0 } else { f64::from(value) - origin };
+                        let departure = f64::from(value) - origin;
+                        sums[at] += if value.is_nan() { 0.0 } else { departure };
                         counts[at] += if value.is_nan() { 0.0 } else { 1.0 };
                     }
                 }

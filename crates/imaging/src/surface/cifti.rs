@@ -82,9 +82,9 @@ impl<'a> Cifti<'a> {
         let at_once = ROWS.max((16 << 10) / columns);
         let (mut block, mut values) = (Vec::new(), Vec::new());
         for start in (0..rows).step_by(at_once) {
-            values.clear();
             let count = columns * at_once.min(rows - start);
-            let read = self.header.encoding.read(&mut self.stream, count, &mut block, &mut values);
+            let read =
+                self.header.encoding.replace(&mut self.stream, count, &mut block, &mut values);
             read.map_err(|cause| shortfall(cause, promised))?;
             each(&values);
         }
