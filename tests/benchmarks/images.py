@@ -16,6 +16,7 @@ os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")
 sys.path.insert(0, str(Path(__file__).parents[1] / "reference"))
 
 import argparse
+import shutil
 import tempfile
 import time
 from collections.abc import Callable, Iterator
@@ -231,6 +232,7 @@ def extract(bench: Bench, files: list[Path], case: Case) -> tuple[float, float]:
     cohort = 'table = "cohort.tsv"\nid = "id"\nlabel = "group"\ncase = "a"\ncontrol = "b"'
     (folder / "workflow.toml").write_text(f'name = "images"\n[cohort]\n{cohort}\n{case.modalities}')
     command: list[str | Path] = ["extract", folder / "workflow.toml", "--out", bench.folder / "out"]
+    shutil.rmtree(bench.folder / "out", ignore_errors=True)
     used = bench.launch(command, ["main"], ["--threads", "1"], cached=False)
     return used.cpu / len(files), used.peak_megabytes * 2**20 / 1e6
 
@@ -260,14 +262,35 @@ def time_peer(file: Path, case: Case) -> tuple[float, Features]:
     return min(times), features
 
 
-def main(inputs: dict[str, Callable[[Path], Iterator[tuple[list[Path], Case]]]]) -> None:
+def check(bench: Bench, case: Case, name: str, expected: Array) -> None:
+    """Compares our features of the first subjects with the peer's."""
+    ids = np.loadtxt(bench.folder / f"out/{name}.subjects.tsv", skiprows=1, usecols=1, ndmin=1)
+    rows = np.argsort(ids)[: len(expected)]
+    found = np.load(bench.folder / f"out/{name}.npy", mmap_mode="r")[rows]
+    error = np.abs(found - expected).max() / np.abs(expected).max()
+    assert error < 1e-3, f"{case.title}: {name} is off by {error}"
+
+
+def of_first_subject(bench: Bench, files: list[Path], case: Case) -> tuple[float, str]:
+    """The peer's time, and the time of inflating."""
+    peer, features = time_peer(files[0], case)
+    for name, expected in features.items():
+        check(bench, case, name, expected[None])
+    return peer, inflate(files[0])
+
+
+def main(
+    inputs: dict[str, Callable[[Path], Iterator[tuple[list[Path], Case]]]],
+    time_others: Callable[[Bench, list[Path], Case], tuple[float, str]] = of_first_subject,
+    floor: str = "inflate",
+) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("binary", type=Path)
     parser.add_argument("words", nargs="*")
     parser.add_argument("--coordinator", action="store_true", help="extract over loopback gRPC")
     options = parser.parse_args()
     binary, words = options.binary.resolve(), options.words
-    print("| input | measures | ours (s) | peer (s) | speed-up | inflate (s) | our peak (MB) |")
+    print(f"| input | measures | ours (s) | peer (s) | speed-up | {floor} (s) | our peak (MB) |")
     print("|---|---|---|---|---|---|---|")
     for title, cases in inputs.items():
         if words and not any(word in title for word in words):
@@ -277,12 +300,8 @@ def main(inputs: dict[str, Callable[[Path], Iterator[tuple[list[Path], Case]]]])
             (bench.folder / "data").mkdir()
             for files, case in cases(bench.folder / "data"):
                 ours, peak = min(extract(bench, files, case) for _ in range(3))
-                peer, features = time_peer(files[0], case)
-                for name, expected in features.items():
-                    found = np.load(Path(folder, "out", f"{name}.npy"))[0]
-                    error = np.abs(found - expected).max() / np.abs(expected).max()
-                    assert error < 1e-3, f"{title}, {case.title}: {name} is off by {error}"
-                figures = f"{ours:.3g} | {peer:.3g} | {peer / ours:.1f} | {inflate(files[0])}"
+                peer, least = time_others(bench, files, case)
+                figures = f"{ours:.3g} | {peer:.3g} | {peer / ours:.1f} | {least}"
                 print(f"| {title} | {case.title} | {figures} | {peak:.0f} |", flush=True)
 
 
