@@ -8,20 +8,24 @@ use orchestrator_workflow::Workflow;
 use crate::evaluate::{self, Demand};
 use crate::export;
 use crate::plan::Experiment;
+use crate::results::{learning_curve, unadapted};
 
 /// Fails if this machine is to run the analysis and cannot hold its largest task. A consortium only
-/// gets a warning, since a larger worker may yet connect.
+/// gets a warning, since a larger worker may yet connect. `others` is the work besides the
+/// `experiments`.
 pub fn describe(
     runner: &dyn Runner,
     workflow: &Workflow,
     inventory: &CohortInventory,
     experiments: &[Experiment],
-    effects: Demand,
+    others: Demand,
 ) -> Result<String, Failure> {
-    if experiments.is_empty() && effects.seconds == 0.0 {
+    if experiments.is_empty() && others.seconds == 0.0 {
         return Ok(String::new());
     }
-    let analysis: Demand = [evaluate::demand(inventory, experiments), effects].into_iter().sum();
+    let further = further_fits(workflow, inventory, experiments);
+    let analysis: Demand =
+        [evaluate::demand(inventory, experiments), further, others].into_iter().sum();
     let outputs = export::demand(workflow, inventory, experiments);
     let widths = workflow.used_modalities().into_iter().filter_map(|name| inventory.width(&name));
     let features = 4 * inventory.cohort.subjects.len() as u64 * widths.sum::<usize>() as u64;
@@ -59,6 +63,25 @@ pub fn describe(
         (None, None) => {}
     }
     Ok(text)
+}
+
+/// Estimates the unadapted scores and the learning curves. Where the scores will decide which model
+/// leads, the first stands for it.
+fn further_fits(
+    workflow: &Workflow,
+    inventory: &CohortInventory,
+    experiments: &[Experiment],
+) -> Demand {
+    let mut demands = Vec::new();
+    for models in experiments.chunk_by(|a, b| a.name == b.name) {
+        let is_primary = |own: &Experiment| Some(&own.plan.name) == workflow.primary.as_ref();
+        let leader = models.iter().position(is_primary).unwrap_or(0);
+        demands.push(unadapted::demand(inventory, &models[leader]));
+        for (place, model) in models.iter().enumerate() {
+            demands.push(learning_curve::demand(inventory, model, place == leader));
+        }
+    }
+    demands.into_iter().sum()
 }
 
 /// The estimates are good to a factor of about two, so two digits are enough.

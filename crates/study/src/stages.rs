@@ -76,13 +76,15 @@ pub async fn check(
     );
     let effects_plan = EffectsPlan::of(workflow, &inventory)?;
     text += &effects_plan.describe();
+    let mut demands = vec![effects_plan.demand(&inventory)];
     for table in NormativePlan::all(workflow, &inventory)? {
         text += &table.describe();
+        demands.push(table.demand(&inventory));
         evaluation_plan.excluded.extend(table.excluded);
         evaluation_plan.warnings.extend(table.warnings);
     }
-    let (experiments, effects) = (&evaluation_plan.experiments, effects_plan.demand(&inventory));
-    text += &estimate::describe(runner, workflow, &inventory, experiments, effects)?;
+    let (experiments, others) = (&evaluation_plan.experiments, demands.into_iter().sum());
+    text += &estimate::describe(runner, workflow, &inventory, experiments, others)?;
     for left_out in evaluation_plan.excluded.iter().chain(&effects_plan.excluded) {
         text += &format!("left out: {} {}: {}\n", left_out.site, left_out.id, left_out.reason);
     }

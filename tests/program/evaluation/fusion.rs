@@ -1,7 +1,7 @@
 //! Fusion gains from independent signals, copes with missing modalities, and can be ablated.
 
 use super::cohort::{Cohort, Effects, NOISE};
-use crate::sandbox::{Sandbox, number};
+use crate::sandbox::{Sandbox, contents, holds, number};
 
 const WEAK: Effects = Effects { width: 10, disease: 1.3, site: 0.0, age: 0.0 };
 
@@ -149,4 +149,32 @@ permutations = 19"#,
     );
     let headline = sandbox.rows("summary", &[("model", "vote"), ("test", "all")]);
     assert_eq!(number(&headline[0], "p_value"), 0.05);
+}
+
+#[test]
+fn a_model_has_the_same_null_whether_or_not_it_shares_its_kernels_with_fusions() {
+    let wide = Effects { width: 400, ..WEAK };
+    let mut cohort = Cohort::new(4, &[(20, 20)]);
+    let sandbox = cohort.sandbox(wide);
+    let y = cohort.features(wide);
+    cohort.write_features(&sandbox, "y", &y);
+    let null = |models: &[&str]| {
+        sandbox.submit(&format!(
+            "[model]
+            x = {{ modality = 'x', steps = [{{ kind = 'standardize' }}], learner = {{ kind = 'svm' }} }}
+            y = {{ modality = 'y', steps = [{{ kind = 'robust-scale' }}], learner = {{ kind = 'ridge' }} }}
+            mkl = {{ fusion = {{ kind = 'easy-mkl', models = ['x', 'y'] }}, learner = {{ kind = 'svm' }} }}
+            stacked = {{ fusion = {{ kind = 'stacking', models = ['x', 'y'] }} }}
+            [evaluation.e]
+            scheme = 'pooled'\ntest_fraction = 0.25\nrepeats = 2\ninner_folds = 3
+            permutations = 6\nmodels = {models:?}"
+        ));
+        sandbox.rows("null", &[])
+    };
+    let is_joint = || holds(&contents(&sandbox.path(".orchestrator")), b"joint-fit");
+    let models = ["x", "y", "mkl", "stacked"];
+    let apart = models.map(|model| null(&[model])).concat();
+    assert!(!is_joint() && apart.len() >= 24);
+    assert_eq!(null(&models), apart);
+    assert!(is_joint());
 }

@@ -73,14 +73,13 @@ impl AppliedStep {
     pub fn map(&self, gram: &mut Gram, train: usize) {
         let trace = |gram: &Gram| gram.products.diag().slice(s![..train]).sum();
         let (rows, before) = (gram.rows(), trace(gram));
-        let map_rows = |matrix: &mut Array2<f64>| {
+        let map_rows = |mut matrix: ArrayViewMut2<f64>| {
             let parameters = self.fit.parameters.of(0..rows, matrix.slice(s![..train, ..]));
             self.transform.apply(parameters.view(), 0..rows, matrix.view_mut());
             self.align(0..rows, matrix.view_mut(), train);
         };
-        map_rows(&mut gram.products);
-        linalg::transpose(&mut gram.products);
-        map_rows(&mut gram.products);
+        map_rows(gram.products.view_mut());
+        map_rows(gram.products.view_mut().reversed_axes());
 
         // Where the covariates explain everything, a learner would scale the rounding errors up.
         let regresses = matches!(self.fit.rule, StepRule::Regression(_));

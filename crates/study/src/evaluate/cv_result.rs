@@ -12,6 +12,7 @@ use orchestrator_workflow::cohort::SubjectIndex;
 
 use super::learner_tasks::CachedPrefix;
 
+#[derive(Clone)]
 pub struct CvResult {
     pub name: String,
     /// There is one for each outer split of the subcohort.

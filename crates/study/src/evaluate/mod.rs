@@ -143,7 +143,7 @@ pub async fn whole(
 }
 
 /// Evaluates an experiment that [is tuned](Experiment::is_tuned) by the one that found `earlier`.
-/// The results hold only the folds.
+/// Only the model's own folds are new, and not those of a fusion's members.
 pub async fn tuned_as(
     runner: &dyn Runner,
     dataset: &Dataset,
@@ -155,8 +155,7 @@ pub async fn tuned_as(
         let mut tasks = ModelTasks::plan(dataset, experiment, subcohort);
         tasks.prepare(runner, false).await?;
         let folds = tasks.tuned_as(runner, earlier).await?;
-        let found = CvResult { name: earlier.name.clone(), folds, data: None, members: Vec::new() };
-        Ok(CvWithNull::observed(subcohort, found))
+        Ok(CvWithNull::observed(subcohort, CvResult { folds, ..earlier.clone() }))
     });
     stream::iter(testing.collect::<Vec<_>>()).buffered(OPEN_SUBCOHORTS).try_collect().await
 }

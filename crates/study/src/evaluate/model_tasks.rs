@@ -122,7 +122,7 @@ impl ModelTasks {
     /// Estimates the bytes that the open tasks of one block take in the driver.
     pub fn open_bytes(&self) -> usize {
         match &self.node {
-            TaskNode::Learner(learner) => learner.plan.open_bytes(),
+            TaskNode::Learner(learner) => learner.open_bytes(),
             TaskNode::Late { members, .. } => members.iter().map(Self::open_bytes).sum(),
             TaskNode::Known(_) => 0,
         }

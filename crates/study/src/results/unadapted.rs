@@ -10,15 +10,20 @@ use orchestrator_workflow::Workflow;
 use orchestrator_workflow::analysis::NewSite;
 
 use super::{Results, leading, policy, scoring};
-use crate::evaluate::{self, CvWithNull};
-use crate::plan::Experiment;
+use crate::evaluate::{self, CvWithNull, Demand};
+use crate::plan::{Available, Experiment};
 
 /// Returns whether the experiment's model adapts or calibrates unseen sites.
-pub fn adapts(Experiment { evaluation, plan, .. }: &Experiment) -> bool {
+fn adapts(Experiment { evaluation, plan, .. }: &Experiment) -> bool {
     evaluation.new_site != NewSite::None && policy(evaluation, plan).is_some()
 }
 
-/// Tests those models again, as they were tuned, and adds each headline to its outcome.
+/// Estimates the second test of an experiment that has the leading model.
+pub fn demand(available: &dyn Available, experiment: &Experiment) -> Demand {
+    evaluate::demand(available, adapts(experiment).then(|| experiment.unadapted()).as_slice())
+}
+
+/// Tests the leading models again as they were tuned, and adds each headline to its outcome.
 /// `experiments` and `evaluated` are those behind the outcomes, in order.
 pub async fn add(
     runner: &dyn Runner,

@@ -71,6 +71,11 @@ impl JointMember {
         self.tasks.plan.blocks
     }
 
+    /// Counts the fits in all tasks of one block.
+    pub fn fits(&self) -> usize {
+        self.tasks.plan.outer.len() * self.tasks.fits.len()
+    }
+
     /// Tells the runner what is coming. The `permutations` will be asked for in so many `blocks`.
     pub fn announce(&self, runner: &dyn Runner, blocks: usize, permutations: usize) {
         let tasks = blocks * self.tasks.plan.outer.len();

@@ -66,6 +66,12 @@ impl LearnerTasks {
         self.joint.as_ref().map_or(self.plan.blocks, JointMember::blocks)
     }
 
+    /// Estimates the bytes that the open tasks of one block take in the driver.
+    pub fn open_bytes(&self) -> usize {
+        let fits = self.joint.as_ref().map_or(self.plan.shards.len(), JointMember::fits);
+        fits * self.plan.encoded_bytes()
+    }
+
     /// Tells the runner what is coming. The `permutations` will be asked for in so many `blocks`.
     pub fn announce(&self, runner: &dyn Runner, blocks: usize, permutations: usize) {
         let Some(joint) = &self.joint else {
