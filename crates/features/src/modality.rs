@@ -9,8 +9,9 @@ use itertools::Itertools;
 use orchestrator_imaging::Layout;
 use orchestrator_tables::quote_some;
 use orchestrator_task::Failure;
-use orchestrator_workflow::cohort::Support;
-use orchestrator_workflow::limits;
+use orchestrator_workflow::cohort::{Subject, Support};
+use orchestrator_workflow::data::TargetBlock;
+use orchestrator_workflow::{Workflow, limits};
 
 use super::column_map::{ColumnSpan, spans};
 use super::context::{Context, Purpose};
@@ -82,8 +83,9 @@ impl Modality {
             Purpose::Study => context.workflow.questions_of_modality(name),
             Purpose::Scoring { .. } => Vec::new(),
         };
-        let profiles =
-            matrices.iter().map(|matrix| profile(context, name, matrix, &questions)).collect_vec();
+        let pairs = class_pairs(context.workflow, &questions);
+        let profiles = matrices.iter().map(|own| profile(context, name, own, &questions, &pairs));
+        let profiles = profiles.collect_vec();
         let findings = try_join_all(profiles).await?;
         let mut sites = Vec::new();
         for (matrix, findings) in matrices.into_iter().zip(findings) {
@@ -111,11 +113,42 @@ impl Modality {
             Alignment::of(&sites.iter().map(|site| &site.matrix.schema).collect_vec(), fixed);
         let whole = AllSites { name, context, sites, alignment };
         let stays = whole.columns_that_stay(notes);
-        whole.refuse_copies(questions.len(), notes);
+        whole.refuse_copies(&pairs, notes);
         whole.note_twins(notes);
         whole.note_constants(&stays, notes);
         Ok(notes.problems.0.is_empty().then(|| whole.finish(&stays, notes)))
     }
+}
+
+/// A feature that copies a label is found by how it sets two of its classes apart.
+struct ClassPair<'a> {
+    question: &'a str,
+    /// Of a target with several classes, this class is compared with the first. A column that
+    /// follows from the class differs in at least one such pair.
+    of_target: Option<(&'a TargetBlock, usize)>,
+}
+
+impl ClassPair<'_> {
+    fn label(&self, subject: &Subject) -> Option<bool> {
+        let Some((block, class)) = self.of_target else { return subject.label(self.question) };
+        let own = block.observed(subject)? as usize;
+        [0, class].contains(&own).then_some(own == class)
+    }
+
+    /// Returns how many pairs its question has.
+    fn siblings(&self) -> usize {
+        self.of_target.map_or(1, |(block, _)| block.class_names().len() - 1)
+    }
+}
+
+fn class_pairs<'a>(workflow: &'a Workflow, questions: &'a [String]) -> Vec<ClassPair<'a>> {
+    let of_question = |question: &'a String| match workflow.data.targets.get(question) {
+        Some(block) => (1..block.class_names().len())
+            .map(|class| ClassPair { question, of_target: Some((block, class)) })
+            .collect(),
+        None => vec![ClassPair { question, of_target: None }],
+    };
+    questions.iter().flat_map(of_question).collect()
 }
 
 async fn profile(
@@ -123,13 +156,10 @@ async fn profile(
     name: &str,
     matrix: &SiteMatrix,
     questions: &[String],
+    pairs: &[ClassPair<'_>],
 ) -> Result<ProfileSummary, Failure> {
-    let labels = |question: &String| {
-        matrix
-            .subjects
-            .iter()
-            .map(|&subject| context.cohort.subjects[subject].label(question))
-            .collect()
+    let labels = |pair: &ClassPair| {
+        matrix.subjects.iter().map(|&at| pair.label(&context.cohort.subjects[at])).collect()
     };
     let targets = questions.iter().filter_map(|name| context.workflow.data.targets.get(name));
     let numbers = targets.filter(|own| own.classes.is_none() && matrix.measured.is_none());
@@ -141,7 +171,7 @@ async fn profile(
         parts: matrix.parts.iter().map(|part| part.shape).collect(),
         max_missing: context.workflow.data_at(&matrix.site).modalities[name].max_missing,
         measured: matrix.measured.clone(),
-        labels: questions.iter().filter(|_| matrix.measured.is_none()).map(labels).collect(),
+        labels: pairs.iter().filter(|_| matrix.measured.is_none()).map(labels).collect(),
     };
     let inputs = matrix.parts.iter().map(|part| part.artifact).collect_vec();
     let sizes = inputs.iter().map(|input| input.size).collect_vec();
@@ -240,51 +270,51 @@ impl AllSites<'_> {
         stays
     }
 
-    fn refuse_copies(&self, questions: usize, notes: &mut Notes) {
-        let copies = self.sites.iter().enumerate().flat_map(|(at, site)| {
+    fn refuse_copies(&self, pairs: &[ClassPair], notes: &mut Notes) {
+        let of_numbers = self.sites.iter().enumerate().flat_map(|(at, site)| {
             site.findings.copies.iter().filter_map(move |&column| self.position(at, column))
         });
-        if let copies @ [_, ..] = &copies.sorted().dedup().collect_vec()[..] {
+        self.refuse(of_numbers, "the target in other units", notes);
+        let of_labels = pairs.iter().enumerate().flat_map(|(at, pair)| self.label_copies(at, pair));
+        self.refuse(of_labels, "the label in other codes", notes);
+    }
+
+    /// Refuses the `columns`, if there are any, for being a `copy` of what is predicted.
+    fn refuse(&self, columns: impl Iterator<Item = usize>, copy: &str, notes: &mut Notes) {
+        let columns = columns.sorted().dedup().collect_vec();
+        if !columns.is_empty() {
             let names = self.alignment.schema.names();
             notes.problems.push(format!(
-                "{}: in `{}`, column {} is the target in other units, and as a feature it would give the target away; \
+                "{}: in `{}`, column {} is {copy}, and as a feature it would give the answer away; \
                  leave it out, as with `drop`",
                 self.context.workflow.locate(&["modality", self.name]),
                 self.name,
-                quote_some(copies.iter().map(|&column| &names[column]))
+                quote_some(columns.iter().map(|&column| &names[column]))
             ));
         }
-        for question in 0..questions {
-            let voters = self
-                .sites
+    }
+
+    /// Returns the columns that copy the label in `pair`, which has this `place` among the pairs.
+    fn label_copies(&self, place: usize, pair: &ClassPair) -> Vec<usize> {
+        let voters = self
+            .sites
+            .iter()
+            .enumerate()
+            .filter_map(|(at, site)| Some((at, site.findings.suspects.get(place)?.as_ref()?)))
+            .collect_vec();
+        let mut verdicts = BTreeMap::new();
+        for (voter, (site, suspects)) in voters.iter().enumerate() {
+            for (position, support) in suspects
                 .iter()
-                .enumerate()
-                .filter_map(|(at, site)| {
-                    Some((at, site.findings.suspects.get(question)?.as_ref()?))
-                })
-                .collect_vec();
-            let mut verdicts = BTreeMap::new();
-            for (voter, (site, suspects)) in voters.iter().enumerate() {
-                for (position, support) in suspects
-                    .iter()
-                    .filter_map(|&(column, support)| Some((self.position(*site, column)?, support)))
-                {
-                    verdicts.entry(position).or_insert_with(|| vec![None; voters.len()])[voter] =
-                        Some(support);
-                }
-            }
-            verdicts.retain(|_, sites| Support::convicts(sites, self.alignment.schema.width()));
-            if !verdicts.is_empty() {
-                let names = self.alignment.schema.names();
-                notes.problems.push(format!(
-                    "{}: in `{}`, column {} is the label in other codes, and as a feature it would give the diagnosis away; \
-                     leave it out, as with `drop`",
-                    self.context.workflow.locate(&["modality", self.name]),
-                    self.name,
-                    quote_some(verdicts.keys().map(|&column| &names[column]))
-                ));
+                .filter_map(|&(column, support)| Some((self.position(*site, column)?, support)))
+            {
+                verdicts.entry(position).or_insert_with(|| vec![None; voters.len()])[voter] =
+                    Some(support);
             }
         }
+        let examined = self.alignment.schema.width() * pair.siblings();
+        verdicts.retain(|_, sites| Support::convicts(sites, examined));
+        verdicts.into_keys().collect()
     }
 
     fn note_constants(&self, stays: &[bool], notes: &mut Notes) {

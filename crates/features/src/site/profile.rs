@@ -22,8 +22,8 @@ pub struct Profile {
     pub max_missing: f64,
     /// For a measure of images, this holds the missing share that it gave for each row.
     pub measured: Option<Vec<f64>>,
-    /// For each question, this holds each row's label. It is empty for a measure of images, which
-    /// cannot copy one.
+    /// For each pair of classes, this holds each row's label. It is empty for a measure of images,
+    /// which cannot copy one.
     pub labels: Vec<Vec<Option<bool>>>,
     /// The same for each target that is a number.
     pub numbers: Vec<Vec<Option<f64>>>,
@@ -43,8 +43,7 @@ pub struct ProfileSummary {
     /// These are stretches of columns in which the rows that stay have one value. There are none if
     /// those rows are too few.
     pub constant: Vec<Range<usize>>,
-    /// For each question that has both classes here, this holds the columns that may copy its
-    /// label.
+    /// For each pair whose classes are both here, this holds the columns that may copy its label.
     pub suspects: Vec<Option<Vec<(usize, Support)>>>,
     /// The columns that copy a target that is a number.
     pub copies: Vec<usize>,

@@ -34,4 +34,10 @@ fn what_cannot_serve_a_target_is_refused_by_name() {
     features.iter_mut().zip(&study.scores).for_each(|(row, score)| row[7] = 5.0 - score / 12.0);
     study.cohort.write_features(&sandbox, "x", &features);
     sandbox.refuses(&["submit", "workflow.toml"], &["`f7` is the target in other units"]);
+
+    // The second class is told from the others by a code, and the first and the last are not.
+    features.iter_mut().zip(&study.stages).for_each(|(row, &own)| row[5] = f64::from(own == 1));
+    study.cohort.write_features(&sandbox, "x", &features);
+    sandbox.workflow(&format!("{CLASSES}{RIDGE}{}", evaluation("e", "stage", "pooled", "")));
+    sandbox.refuses(&["submit", "workflow.toml"], &["column `f5` is the label in other codes"]);
 }
