@@ -37,6 +37,8 @@ pub struct Dataset {
     pub files: Vec<(String, Bytes)>,
     /// These are sets of subjects with identical data in some modality. Sets may overlap.
     pub duplicates: Vec<Vec<usize>>,
+    /// A site that shares only aggregates leaves these subjects out of every evaluation.
+    pub held_back: Vec<usize>,
     pub(super) modalities: IndexMap<String, Modality>,
 }
 
@@ -164,6 +166,7 @@ pub async fn extract_only(
         excluded,
         warnings,
         grave_warnings,
+        held_back: Vec::new(),
         input_hashes: asset_hashes
             .into_iter()
             .chain(sites.iter().flat_map(|site| hashes(site, names)))

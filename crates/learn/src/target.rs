@@ -58,6 +58,15 @@ impl Target {
         }
     }
 
+    /// Returns how many classes there are, unless the target is a number.
+    pub fn classes(self) -> Option<usize> {
+        match self {
+            Self::TwoClasses => Some(2),
+            Self::Classes(classes) => Some(classes),
+            Self::Number => None,
+        }
+    }
+
     pub fn is_among(self, targets: Targets) -> bool {
         targets.contains(&self.kind())
     }

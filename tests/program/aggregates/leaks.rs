@@ -27,22 +27,26 @@ fn study(cohort: &Cohort, features: &[Vec<f64>]) -> Study {
     study
 }
 
-/// Returns each sum of features that `s1` has released, with its number of subjects, the largest
-/// first.
-fn released_sums(study: &Study) -> Vec<(usize, Vec<f64>)> {
+/// Returns what `s1` has released.
+pub(super) fn releases(study: &Study) -> Vec<Value> {
     let objects = fs::read_dir(study.consortium.sandbox.path("coordinator/objects")).unwrap();
     let files = objects.flat_map(|folder| fs::read_dir(folder.unwrap().path()).unwrap());
     let decode =
         |file: fs::DirEntry| rmp_serde::from_slice::<Value>(&fs::read(file.path()).ok()?).ok();
-    let releases = files.filter_map(|file| decode(file.unwrap()));
+    let stored = files.filter_map(|file| decode(file.unwrap()));
+    stored.filter(|release| release["sites"][0] == "s1").collect()
+}
+
+/// Returns each sum of features that `s1` has released, with its number of subjects, the largest
+/// first.
+fn released_sums(study: &Study) -> Vec<(usize, Vec<f64>)> {
     let sum = |release: Value| {
         let moments = &release["moments"][0]["groups"][0][1];
         let count = moments["count"].as_u64()?;
         let means = moments["means"]["data"].as_array()?.iter();
         Some((count as usize, means.map(|mean| mean.as_f64().unwrap() * count as f64).collect()))
     };
-    let mut sums: Vec<(usize, Vec<f64>)> =
-        releases.filter(|release| release["sites"][0] == "s1").filter_map(sum).collect();
+    let mut sums: Vec<(usize, Vec<f64>)> = releases(study).into_iter().filter_map(sum).collect();
     sums.sort_by_key(|(count, _)| std::cmp::Reverse(*count));
     sums
 }

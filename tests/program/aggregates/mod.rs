@@ -9,6 +9,7 @@ mod p_value;
 mod policy;
 mod review;
 mod scores;
+mod targets;
 mod terms;
 mod year;
 
@@ -163,19 +164,14 @@ fn assert_same_scores(found: &Summary, expected: &Summary) {
         expected.iter().filter(|(key, _)| key.starts_with("within") || key.starts_with("transfer"))
     {
         let tested = key.starts_with("within").then_some("p_value");
-        for column in [
-            "n",
-            "balanced_accuracy",
-            "sensitivity",
-            "specificity",
-            "auc",
-            "pooled_balanced_accuracy",
-        ]
-        .into_iter()
-        .chain(tested)
-        {
+        let scores = "n balanced_accuracy sensitivity specificity auc mae rmse r r2".split(' ');
+        let pooled = (row["sensitivity"] != "n/a").then_some("pooled_balanced_accuracy");
+        for column in scores.chain(pooled).chain(tested) {
+            // The weights that travel are rounded differently, which moves an estimate but no class.
+            let tolerance = if row["mae"] == "n/a" { 1e-9 } else { 1e-3 };
             assert!(
-                (number(&found[key], column) - number(row, column)).abs() < 1e-9,
+                found[key][column] == row[column]
+                    || (number(&found[key], column) - number(row, column)).abs() < tolerance,
                 "{column} of {:?} is not that of {row:?}",
                 found[key]
             );

@@ -14,7 +14,7 @@ mod reference;
 mod refusals;
 mod resources;
 mod schemes;
-mod targets;
+pub mod targets;
 mod unseen_sites;
 
 use self::cohort::COHORT_BLOCK;

@@ -51,6 +51,12 @@ fn a_subgroups_scores_are_those_of_its_predictions() {
         );
         assert_eq!(number(&row, "n") as usize, sexes.values().filter(|&sex| sex == "F").count());
     }
+    // The pairs that widen a subgroup's own interval cancel in the difference.
+    let rows = sandbox.rows("statistics/subgroup_scores", &[("metric", "balanced_accuracy")]);
+    let width =
+        |row: &Row, of: &str| number(row, &format!("{of}high")) - number(row, &format!("{of}low"));
+    let ratio = width(&rows[0], "difference_") / width(&rows[0], "").hypot(width(&rows[1], ""));
+    assert!((ratio - 1.5f64.sqrt().recip()).abs() < 0.05, "{ratio}");
     assert!(sandbox.read("results/report.html").contains("by subgroup"));
 }
 

@@ -160,9 +160,7 @@ impl Scores {
             ),
             Target::Classes(count) => Self::from_fn(|metric| classes::score(metric, count, tested)),
             Target::Number => {
-                let moments =
-                    Moments::of(tested.iter().map(|&(response, values)| (response, values[0])));
-                Self::from_fn(|metric| moments.score(metric))
+                Moments::of(tested.iter().map(|&(response, values)| (response, values[0]))).scores()
             }
         };
         let all: Vec<Self> = repeats.values().map(of_repeat).collect();
@@ -193,8 +191,25 @@ impl Scores {
 
     fn mean_of_all<'a>(all: impl Iterator<Item = (&'a Self, f64)> + Clone) -> Self {
         Self::from_fn(|metric| {
-            weighted_mean(all.clone().map(|(scores, weight)| (scores.get(metric), weight)))
+            let weighted = |(scores, weight): (&Self, f64)| {
+                (scores.get(metric), weight * scores.weight(metric))
+            };
+            // A perfect R² does not tell its variance.
+            let is_perfect = |(scores, _): (&Self, f64)| scores.get(metric) == Some(1.0);
+            weighted_mean(all.clone().map(weighted))
+                .or_else(|| (metric == Metric::R2 && all.clone().any(is_perfect)).then_some(1.0))
         })
+    }
+
+    /// Returns the factor by which a score counts in a mean, besides the weight of its site.
+    ///
+    /// For R² this is the variance of the responses. The mean is then 1 − Σ SSE / Σ SST, which a
+    /// site whose people are all nearly alike cannot decide.
+    pub fn weight(&self, metric: Metric) -> f64 {
+        match (metric, self.get(Metric::Rmse).zip(self.get(Metric::R2))) {
+            (Metric::R2, Some((rmse, r2))) => ratio(rmse * rmse, 1.0 - r2).unwrap_or(0.0),
+            _ => 1.0,
+        }
     }
 
     pub fn get(&self, metric: Metric) -> Option<f64> {

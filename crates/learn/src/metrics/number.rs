@@ -1,6 +1,6 @@
 //! The scores of estimates of a number.
 
-use super::Metric;
+use super::{Metric, Scores};
 
 /// Two people give a correlation of ±1 whatever their estimates, so r and R² need so many.
 const FEWEST_PEOPLE: f64 = 3.0;
@@ -75,6 +75,16 @@ impl Moments {
     /// Returns the sum of the products of the two deviations from the means.
     pub fn joint_deviation(&self) -> f64 {
         self.products - self.sums[0] * self.sums[1] / self.count
+    }
+
+    /// Returns the sums of the squared errors and of the responses' squared deviations, whose ratio is
+    /// 1 − R².
+    pub fn sums_of_squares(&self) -> [f64; 2] {
+        [self.squared_errors.max(0.0), self.deviations()[0]]
+    }
+
+    pub fn scores(&self) -> Scores {
+        Scores::from_fn(|metric| self.score(metric))
     }
 
     /// r and R² need responses that differ. Estimates that do not differ order nobody, so their r is

@@ -27,10 +27,8 @@ pub enum SampleSize {
 impl SampleSize {
     /// Counts people from their responses.
     pub fn of(target: Target, responses: impl IntoIterator<Item = f64>) -> Self {
-        let classes = match target {
-            Target::TwoClasses => 2,
-            Target::Classes(classes) => classes,
-            Target::Number => return Self::Number { people: responses.into_iter().count() },
+        let Some(classes) = target.classes() else {
+            return Self::Number { people: responses.into_iter().count() };
         };
         let mut sizes = vec![0; classes];
         responses.into_iter().for_each(|class| sizes[class as usize] += 1);

@@ -110,7 +110,8 @@ impl<'a> NumberScorer<'a> {
         let sites = self.moments(values, &self.levels(values, rule));
         let score = weighted_mean(sites.iter().map(|site| {
             let size = SampleSize::Number { people: site.count() as usize };
-            (site.score(metric), size.weight(site_weights))
+            let scores = site.scores();
+            (scores.get(metric), size.weight(site_weights) * scores.weight(metric))
         }));
         score.map(|score| metric.merit(score))
     }

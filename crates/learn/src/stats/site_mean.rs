@@ -10,13 +10,32 @@ use statrs::distribution::{ContinuousCDF, Normal};
 
 use super::describe::variance;
 use super::{Interval, Test, sum_by_cluster};
-use crate::metrics::{Confusion, Metric, SiteWeights, weighted_mean};
+use crate::metrics::{Confusion, Metric, SiteWeights, ratio, weighted_mean};
 
 /// Cross-validation multiplies the variance of independent test subjects by this.
 ///
 /// When each of two people helps to train the model that tests the other, their likeness moves both
 /// results. With many features such pairs make up nearly all of the noise, and each counts twice.
 pub const CROSS_VALIDATION_DESIGN_EFFECT: f64 = 2.0;
+
+/// Returns how much of the design effect's excess over 1 holds for a weighted sum of people's results.
+/// Each of the `people` is given as their site and their weight, in order of site.
+///
+/// The excess comes from pairs of people who train each other's models, and a pair adds the product
+/// of its weights. The mean of everyone so has all of it, and the mean of half of each site has half.
+/// The difference between the two halves has none, since the pairs across them cancel the others.
+pub fn overlap(people: &[(usize, f64)]) -> f64 {
+    let of_site = |site: &[(usize, f64)]| {
+        site.iter().map(|own| own.1).sum::<f64>().powi(2) / site.len() as f64
+    };
+    let pairs = people.chunk_by(|a, b| a.0 == b.0).map(of_site).sum();
+    ratio(pairs, people.iter().map(|own| own.1 * own.1).sum()).unwrap_or(1.0)
+}
+
+/// Returns the design effect of a sum with this [`overlap`].
+pub fn scaled_design_effect(of_everyone: f64, overlap: f64) -> f64 {
+    1.0 + (of_everyone - 1.0) * overlap
+}
 
 /// This is one person's part in a score, or in the difference between two scores.
 #[derive(Clone, Copy, Debug)]
@@ -77,6 +96,13 @@ pub(super) fn wilson(share: f64, n: f64, z: f64) -> f64 {
     ((n * share + prior / 2.0 + offset) / (n + prior)).clamp(0.0, 1.0)
 }
 
+/// Returns the variance of an AUC by the formula of Hanley and McNeil (1982).
+pub(super) fn auc_variance(auc: f64, cases: f64, controls: f64) -> f64 {
+    let (two_cases, two_controls) = (auc / (2.0 - auc), 2.0 * auc * auc / (1.0 + auc));
+    let pairs = auc + (cases - 1.0) * two_cases + (controls - 1.0) * two_controls;
+    (pairs - (cases + controls - 1.0) * auc * auc).max(0.0) / (cases * controls)
+}
+
 impl SiteMean {
     /// Returns the mean over the sites that have both classes. `people` are in order of site.
     pub fn of(people: &[Contribution], metric: Metric, sampling: Sampling) -> Option<Self> {
@@ -117,9 +143,7 @@ impl SiteMean {
             let (m, n) = (counts.cases(), counts.controls());
             let (score, own_variance) = if metric == Metric::Auc {
                 let a = (*auc)?;
-                let (two_cases, two_controls) = (a / (2.0 - a), 2.0 * a * a / (1.0 + a));
-                let pairs = a + (m - 1.0) * two_cases + (n - 1.0) * two_controls;
-                (a, (pairs - (m + n - 1.0) * a * a).max(0.0) / (m * n))
+                (a, auc_variance(a, m, n))
             } else {
                 let rates = [(counts.true_negatives / n, n), (counts.true_positives / m, m)];
                 let of_rate =

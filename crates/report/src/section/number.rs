@@ -51,10 +51,11 @@ pub fn errors(results: &Results, evaluation: &Evaluation) -> Option<String> {
         Some([_, high]) if high >= 0.0 => ", so its estimates were not clearly nearer than a guess",
         _ => "",
     };
+    let scores = listed(scores);
+    let beside = if scores.is_empty() { "" } else { ", against " };
     Some(format!(
-        "Its mean absolute error was {}, against {}{verdict}.",
-        mae.print(Some(own), None),
-        listed(scores)
+        "Its mean absolute error was {}{beside}{scores}{verdict}.",
+        mae.print(Some(own), None)
     ))
 }
 

@@ -36,8 +36,6 @@ pub struct Refitter<'a> {
 
 /// This is a linear learner that was refitted on all its training subjects.
 pub struct LinearFit {
-    /// There is one for each feature of the branches in turn.
-    pub weights: Vec<f64>,
     outputs: Outputs,
 }
 
@@ -95,9 +93,13 @@ impl<'a> Refitter<'a> {
         training_set.kernels.fill(None);
         let outputs =
             self.refit(training_set, self.features.clone(), u64::MAX, Attributing::Weights).await?;
-        let Attribution { weights, .. } = fetch(self.runner, &outputs, ATTRIBUTION).await?;
-        let weights = weights.into_iter().map(f64::from).collect();
-        Ok(Some(LinearFit { weights, outputs }))
+        Ok(Some(LinearFit { outputs }))
+    }
+
+    /// Returns a weight for each feature of the branches in turn.
+    pub async fn weights(&self, fit: &LinearFit) -> Result<Vec<f64>, Failure> {
+        let Attribution { weights, .. } = fetch(self.runner, &fit.outputs, ATTRIBUTION).await?;
+        Ok(weights.into_iter().map(f64::from).collect())
     }
 
     /// Returns a fit's mean raw value over the subjects that it was trained on.

@@ -27,18 +27,33 @@ pub fn complete(
             let rows = scored.iter().filter(|row| row.evaluation == *name).collect_vec();
             own = merged(workflow, name, evaluation, own, &rows);
             let description = describe(evaluation, closed);
-            let record = results::record(evaluation, &description);
+            let mut record = results::record(evaluation, &description);
+            record["from_aggregates"] = true.into();
             results.evaluations.insert(name.clone(), record);
             if evaluation.scheme == Scheme::LeaveOneSiteOut {
                 results.warnings.push(format!("In evaluation `{name}`, each model is a combination of site models, not a pooled fit."));
             }
+            results.warnings.extend(omissions(evaluation.target()).map(|omitted| {
+                format!(
+                    "Evaluation `{name}` has no {omitted}, since some sites share only aggregates."
+                )
+            }));
         }
         results.outcomes.extend(own);
     }
     results.warnings.push(format!(
-        "Only aggregates left {}. Their per-subject tables stay with them, so curves, demographics, the tests of single confounds, weights and saved models are not made for them. Such a site holds some people back where its answers would otherwise single out a few; all counts are of those who took part, and its operator can say how many did not.",
+        "Only aggregates left {}. Their per-subject tables stay with them, so curves, demographics, scores by subgroup, the tests of single confounds, weights and saved models are not made for them. Such a site holds some people back where its answers would otherwise single out a few; all counts are of those who took part, and its operator can say how many did not.",
         quote_some(closed)
     ));
+}
+
+/// Names the results of a target that would need single people's values.
+fn omissions(target: Target) -> Option<&'static str> {
+    match target {
+        Target::TwoClasses => None,
+        Target::Classes(_) => Some("confusion matrix or scores of single classes"),
+        Target::Number => Some("brain-age gap, calibration or baseline of the median"),
+    }
 }
 
 fn merged(
@@ -53,12 +68,11 @@ fn merged(
     for row in rows {
         let place =
             outcomes.iter().position(|outcome| outcome.model == row.model).unwrap_or_else(|| {
-                let (evaluation, model) = (name.to_owned(), row.model.clone());
                 outcomes.push(Outcome {
-                    evaluation,
-                    model,
+                    evaluation: name.to_owned(),
+                    model: row.model.clone(),
                     ablates: row.ablates.clone(),
-                    ..Outcome::default()
+                    ..Outcome::asking(evaluation)
                 });
                 outcomes.len() - 1
             });
@@ -70,10 +84,8 @@ fn merged(
         !evaluation.crosses_sites() || declared.contains(&outcome.model.as_str())
     });
     for outcome in &mut outcomes {
-        (outcome.metric, outcome.transfer, outcome.from_aggregates) =
-            (evaluation.metric, evaluation.scheme == Scheme::Transfer, true);
-        (outcome.target, outcome.site_weights, outcome.unadapted) =
-            (evaluation.target(), evaluation.site_weights, None);
+        (outcome.transfer, outcome.from_aggregates, outcome.unadapted) =
+            (evaluation.scheme == Scheme::Transfer, true, None);
         if declared.contains(&outcome.model.as_str()) {
             let plan = Plan::of(workflow, &outcome.model);
             (outcome.new_site, outcome.members) =

@@ -5,8 +5,9 @@ use std::sync::{Mutex, MutexGuard};
 use itertools::Itertools;
 use ndarray::ArrayView2;
 use orchestrator_learn::moments;
-use orchestrator_learn::split::{Design, Sampler};
+use orchestrator_learn::target::Target;
 use orchestrator_task::Failure;
+use orchestrator_workflow::analysis::Evaluation;
 
 use super::ledger::{Entry, Ledger, MOST_LEVERAGE, Vector, short_hash};
 use super::messages::Regressor;
@@ -60,20 +61,59 @@ impl Guard {
         Failure::input(reason)
     }
 
+    /// Returns how many people each of a target's [classes](super::ledger::Population::classes)
+    /// needs. A number needs as many as two classes together.
+    pub fn fewest(&self, target: Target) -> usize {
+        if target == Target::Number { 2 * self.minimum } else { self.minimum }
+    }
+
     /// `controls` and `cases` count independent people.
     pub fn classes(&self, what: &str, [controls, cases]: [usize; 2]) -> Result<(), Failure> {
         if controls.min(cases) >= self.minimum {
             return Ok(());
         }
-        Err(self.refuse(format!(
-            "{what} would rest on fewer than {} cases or controls; loosen its filters and splits, or leave the site out with `sites`",
-            self.minimum
-        )))
+        Err(self.too_few(what, format!("{} cases or controls", self.minimum)))
     }
 
-    pub fn design(&self, what: &str, design: &Design) -> Result<(), Failure> {
-        let sampler = Sampler::new(design);
-        self.classes(what, [0, 1].map(|class| sampler.stratum_size(class)))
+    /// Checks the subjects behind a score or a model. Each comes as the number of their person or
+    /// family, and their response.
+    pub fn responses(
+        &self,
+        what: &str,
+        evaluation: &Evaluation,
+        subjects: impl Iterator<Item = (usize, f64)>,
+    ) -> Result<(), Failure> {
+        let (subjects, minimum) = (subjects.collect_vec(), self.minimum);
+        let people = |counts: &dyn Fn(f64) -> bool| {
+            subjects.iter().filter(|own| counts(own.1)).unique_by(|own| own.0).count()
+        };
+        let size = |class: usize| people(&|response| response as usize == class);
+        let Some(block) = &evaluation.predicted else {
+            return self.classes(what, [0, 1].map(size));
+        };
+        let (column, fewest) = (&block.column, self.fewest(block.target()));
+        let lacking = match &block.classes {
+            // Naming the class would tell more than that one is too small.
+            Some(classes) => (0..classes.len())
+                .any(|class| size(class) < fewest)
+                .then(|| format!("{fewest} people in one of the classes of `{column}`")),
+            None if people(&|_| true) < fewest => {
+                Some(format!("{fewest} people with a value of `{column}`"))
+            }
+            None => {
+                let usual = commonest(subjects.iter().map(|own| own.1));
+                (people(&|response| Some(response) != usual) < minimum).then(|| {
+                    format!("{minimum} people whose `{column}` differs from the commonest value")
+                })
+            }
+        };
+        lacking.map_or(Ok(()), |lacking| Err(self.too_few(what, lacking)))
+    }
+
+    fn too_few(&self, what: &str, lacking: String) -> Failure {
+        self.refuse(format!(
+            "{what} would rest on fewer than {lacking}; loosen its filters and splits, or leave the site out with `sites`"
+        ))
     }
 
     /// A regression on these covariates must single out no few of the subjects.
@@ -84,14 +124,9 @@ impl Guard {
         design: ArrayView2<f64>,
     ) -> Result<(), Failure> {
         for (regressor, values) in regressors.iter().zip(design.columns()) {
-            let commonest = values
-                .iter()
-                .map(|value| value.to_bits())
-                .counts()
-                .into_values()
-                .max()
-                .unwrap_or(0);
-            if (1..self.minimum).contains(&(values.len() - commonest)) {
+            let usual = commonest(values.iter().copied());
+            let apart = values.iter().filter(|&&value| Some(value) != usual).count();
+            if (1..self.minimum).contains(&apart) {
                 let (column, minimum) = (&regressor.column, self.minimum);
                 return Err(self.refuse(format!("in {what}, `{column}` sets fewer than {minimum} subjects apart; remove it from the covariates")));
             }
@@ -109,4 +144,8 @@ impl Guard {
             |(place, values)| Vector::new(values, short_hash(&(purpose, self.assets, place)));
         self.with_entry(|_, entry| entry.vectors.extend(vectors.map(vector)));
     }
+}
+
+fn commonest(values: impl Iterator<Item = f64>) -> Option<f64> {
+    values.sorted_by(f64::total_cmp).dedup_with_count().max_by_key(|own| own.0).map(|own| own.1)
 }

@@ -13,7 +13,7 @@ use orchestrator_workflow::cohort::SubjectIndex;
 use orchestrator_workflow::effects::Effects;
 
 use super::disclosure::Guard;
-use super::ledger::{Population, Proposal, short_hash};
+use super::ledger::{Population, Proposal, plain_sum, short_hash};
 use super::local_data::LocalData;
 use super::messages::Release;
 use super::proposal::{Summed, add_new};
@@ -60,9 +60,8 @@ impl LocalData<'_> {
         for block in self.workflow.effects.values().filter(|block| block.involves(site)) {
             let classes = classes(self.workflow, self.dataset, block);
             self.propose_families(classes.concat().into_iter(), proposal);
-            let classes =
-                classes.map(|class| class.iter().map(|own| self.id(own.1).clone()).collect());
-            add_new(&mut proposal.populations, Population { classes, least: 0 });
+            let classes = classes.map(|class| plain_sum(class.iter().map(|own| self.id(own.1))));
+            add_new(&mut proposal.populations, Population { classes: classes.into(), least: 0 });
         }
     }
 

@@ -17,7 +17,7 @@ use super::ledger::{Entry, FILE_SUFFIX, Ledger, short_hash};
 use super::messages::{ABSENT, ANSWER, Ask, LEDGER, Question, Release};
 use super::site_driver::SiteDriver;
 use crate::Package;
-use crate::requests::{Admission, AskPolicy, Budget, Note, RequestFolder, fingerprint};
+use crate::requests::{Admission, AskPolicy, Budget, COUNTS, Note, RequestFolder, fingerprint};
 use crate::{StudyExecutor, records};
 use orchestrator_features::DataFolder;
 use orchestrator_task::kind::{Kind, decode, encode};
@@ -235,15 +235,15 @@ impl Answering<'_> {
         entry.reserved_for = (question == Question::Reserve).then_some(run);
         entry.submission.clone_from(&self.submission);
         let mut left = match (question, entry.distinct_vectors()) {
-            (Question::Survey, _) => "The numbers of cases and controls.".to_owned(),
+            (Question::Survey, _) => format!("{COUNTS}."),
             (Question::Score, _) => {
                 "The scores of other sites' models on this site's people.".to_owned()
             }
             (Question::Release, 0) => {
-                "The numbers of cases and controls, and within-site scores.".to_owned()
+                format!("{COUNTS}, and within-site scores.")
             }
             (Question::Release, count) => format!(
-                "The numbers of cases and controls, any within-site scores, and {}.",
+                "{COUNTS}, any within-site scores, and {}.",
                 counted(count, "feature-length vector")
             ),
             _ => "The names of the features.".to_owned(),

@@ -36,7 +36,7 @@ pub struct Ask {
 
 impl Kind for Ask {
     const NAME: &'static str = "site-analysis";
-    const VERSION: u32 = 8;
+    const VERSION: u32 = 9;
 
     /// The site runs every other kind to find its answer, so their versions are part of this one.
     fn version() -> u32 {
@@ -130,8 +130,9 @@ pub struct SiteLearner {
 
 #[derive(Serialize, Deserialize)]
 pub enum SharedWeights {
-    /// A transfer gets the steps and the weights, folded together where they can be.
-    Whole(Predictor),
+    /// A transfer gets the steps and the weights, folded together where they can be. There is a
+    /// predictor for each of the target's outputs.
+    Whole(Vec<Predictor>),
     /// A combination with other sites' models gets a weight for each feature of the branches in
     /// turn, and the decision value at the training subjects' mean.
     Direction { weights: Vec<f64>, at_mean: f64 },

@@ -35,6 +35,7 @@ pub fn local(workflow: &Workflow, sites: &[String], closed: &[String]) -> Workfl
         evaluation.sites = Some(List(evaluated.cloned().collect()));
         (evaluation.scheme, evaluation.train, evaluation.test) = (Scheme::WithinSite, None, None);
         evaluation.case_share.clear();
+        evaluation.has_other_sites = true;
     }
     // The other effects are pooled from each site's estimates.
     for block in local.effects.values_mut().filter(|block| {

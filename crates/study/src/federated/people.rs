@@ -70,10 +70,12 @@ impl SiteDriver {
     }
 }
 
-/// A subject without classes takes part in no evaluation.
 fn leave_out(dataset: &mut Dataset, is_meant: impl Fn(&String) -> bool, reason: &str) {
-    for subject in dataset.cohort.subjects.iter_mut().filter(|subject| is_meant(&subject.id)) {
+    let subjects = dataset.cohort.subjects.iter_mut().enumerate();
+    for (place, subject) in subjects.filter(|(_, subject)| is_meant(&subject.id)) {
         dataset.excluded.push(subject.exclusion(None, reason));
+        dataset.held_back.push(place);
+        // Effects find their people by their classes.
         subject.classes.clear();
     }
 }

@@ -10,7 +10,7 @@ use orchestrator_task::{Digest, Failure};
 use orchestrator_workflow::analysis::{Evaluation, Folds, Plan};
 use orchestrator_workflow::cohort::SubjectIndex;
 
-use super::ledger::{Population, Proposal, Source, Sum, short_hash};
+use super::ledger::{Population, Proposal, Source, Sum, plain_sum, short_hash};
 use super::local_data::LocalData;
 use super::rules;
 use super::terms;
@@ -62,8 +62,9 @@ impl LocalData<'_> {
             }
             // The baselines are scored on everyone whom any model can use.
             sets.push((anyone.into_iter().collect(), folds(evaluation)));
-            for (subjects, least) in sets {
-                let classes = self.ids_by_class(evaluation, &subjects);
+            let fewest = self.guard.map_or(0, |guard| guard.fewest(evaluation.target()));
+            for (subjects, folds) in sets {
+                let (classes, least) = (self.class_sums(evaluation, &subjects), folds.max(fewest));
                 add_new(&mut proposal.populations, Population { classes, least });
             }
         }
@@ -95,19 +96,27 @@ impl LocalData<'_> {
         }
     }
 
-    /// Returns the ids of the controls among `subjects`, and those of the cases.
-    pub fn ids_by_class(
-        &self,
-        evaluation: &Evaluation,
-        subjects: &[SubjectIndex],
-    ) -> [BTreeSet<String>; 2] {
-        let label = |subject: SubjectIndex| {
-            self.dataset.cohort.subjects[subject].label(evaluation.question())
+    /// Returns the [sums over the classes](Population::classes) of those `subjects` who have a
+    /// response.
+    pub fn class_sums(&self, evaluation: &Evaluation, subjects: &[SubjectIndex]) -> Vec<Sum> {
+        let everyone = &self.dataset.cohort.subjects;
+        let known = subjects
+            .iter()
+            .filter_map(|&own| Some((self.id(own), everyone[own].response(evaluation)?)))
+            .collect_vec();
+        let Some(classes) = evaluation.target().classes() else {
+            // In units of the largest value, neither sum is lost in the other's rounding.
+            let responses = everyone.iter().filter_map(|subject| subject.response(evaluation));
+            let unit = responses.map(f64::abs).fold(f64::MIN_POSITIVE, f64::max);
+            let weighted = |weight: fn(f64) -> f64| {
+                known.iter().map(|&(id, response)| (id.clone(), weight(response / unit))).collect()
+            };
+            return vec![weighted(|share| 1.0 - share), weighted(|share| share)];
         };
-        [false, true].map(|class| {
-            let members = subjects.iter().filter(|&&subject| label(subject) == Some(class));
-            members.map(|&subject| self.id(subject).clone()).collect()
-        })
+        let of_class = |class: usize| {
+            plain_sum(known.iter().filter(|own| own.1 as usize == class).map(|own| own.0))
+        };
+        (0..classes).map(of_class).collect()
     }
 
     pub fn having_columns(
@@ -150,14 +159,12 @@ impl LocalData<'_> {
                         &steps,
                         &self.labelled(evaluation, learner, &subcohort),
                     );
-                    all.extend(groups.into_iter().filter(|group| !group.is_empty()).map(
-                        |subjects| Summed {
-                            what: format!("model `{}` in evaluation `{name}`", learner.name),
-                            terms: terms::of_steps(&steps),
-                            modalities: modalities.clone(),
-                            subjects,
-                        },
-                    ));
+                    all.extend(groups.into_iter().map(|(_, subjects)| Summed {
+                        what: format!("model `{}` in evaluation `{name}`", learner.name),
+                        terms: terms::of_steps(&steps),
+                        modalities: modalities.clone(),
+                        subjects,
+                    }));
                 }
             }
         }

@@ -1,12 +1,12 @@
 //! This module trains the linear models that other sites will score.
 
+use futures::future::try_join_all;
 use itertools::Itertools;
 use orchestrator_learn::covariates::Term;
-use orchestrator_learn::metrics::SampleSize;
 use orchestrator_learn::pipeline;
 use orchestrator_learn::step::Step;
-use orchestrator_learn::target::Decisions;
-use orchestrator_model::FittedLearner;
+use orchestrator_learn::target::{Decisions, Responses};
+use orchestrator_model::{FittedLearner, Predictor};
 use orchestrator_task::Failure;
 use orchestrator_workflow::analysis::{self, Evaluation, List, Plan, Scheme};
 use orchestrator_workflow::cohort::{Cell, SubjectIndex};
@@ -19,6 +19,7 @@ use super::rules;
 use super::terms;
 use crate::evaluate::{self, CvResult, LearnerData};
 use crate::export::Refitter;
+use crate::plan::reference_group;
 
 impl LocalData<'_> {
     /// Returns the release of these sites, without the within-site scores.
@@ -131,28 +132,36 @@ impl LocalData<'_> {
             (refitter.data, refitter.rows(0));
         let trained_on = rows.iter().map(|&row| cohort[row]).collect_vec();
         for steps in &learner.candidate.preparation.branches {
-            for group in self.groups(evaluation, steps, &trained_on) {
+            for (_, group) in self.groups(evaluation, steps, &trained_on) {
                 self.vet(what, &terms::of_steps(steps), &group)?;
             }
         }
-        let Some(fit) = refitter.for_sites().await? else { return Ok(None) };
+        let mut fits = Vec::new();
+        for output in 0..target.outputs() {
+            let Some(fit) = refitter.of_output(output).for_sites().await? else { return Ok(None) };
+            fits.push(fit);
+        }
         let keys = branches.iter().map(|branch| self.keys(&branch.modalities)).collect_vec();
         let (form, vectors) = if evaluation.scheme == Scheme::LeaveOneSiteOut {
-            let mean = Decisions::new(1, vec![refitter.training_mean(&fit).await?]);
+            let mean = Decisions::new(1, vec![refitter.training_mean(&fits[0]).await?]);
             let at_mean = learner.finish(mean, &refitter.data.subjects.sites, &[]).values()[0];
-            (SharedWeights::Direction { weights: fit.weights.clone(), at_mean }, vec![fit.weights])
+            let weights = refitter.weights(&fits[0]).await?;
+            (SharedWeights::Direction { weights: weights.clone(), at_mean }, vec![weights])
         } else {
-            let predictor = refitter.predictor(&fit).await?;
+            let predictors = try_join_all(fits.iter().map(|fit| refitter.predictor(fit))).await?;
             let width = keys.iter().map(Vec::len).min().unwrap_or(1);
-            let tables = predictor.tables();
+            let tables = predictors.iter().flat_map(Predictor::tables).collect_vec();
             let vectors =
                 tables.iter().flat_map(|table| table.chunks_exact(width)).map(<[f64]>::to_vec);
-            (SharedWeights::Whole(predictor), vectors.collect())
+            (SharedWeights::Whole(predictors), vectors.collect())
         };
         let name = &learner.data.name;
         if let Some(guard) = self.guard {
-            let size = SampleSize::of(*target, rows.iter().map(|&row| labels[row].response));
-            guard.classes(what, size.controls_and_cases())?;
+            guard.responses(
+                what,
+                evaluation,
+                rows.iter().map(|&row| (row, labels[row].response)),
+            )?;
             let own = plan.learners().into_iter().filter(|own| own.name == *name);
             let spaces = own.flat_map(Plan::leaves).map(|(_, space)| space).collect_vec();
             let modalities = branches.iter().flat_map(|branch| &branch.modalities);
@@ -164,25 +173,25 @@ impl LocalData<'_> {
         Ok(Some(SiteLearner { name: name.clone(), subjects: rows.len(), keys, form }))
     }
 
-    /// Returns the subjects as one group, or as the controls and the cases where steps tell them
-    /// apart.
+    /// Returns the subjects as one group or, where steps tell them apart, as the reference group and
+    /// the others, who are marked `true`. No group is empty.
     pub fn groups(
         &self,
         evaluation: &Evaluation,
         steps: &[Step],
         subjects: &[SubjectIndex],
-    ) -> Vec<Vec<SubjectIndex>> {
-        if !pipeline::reads_labels(steps) {
-            return vec![subjects.to_vec()];
-        }
-        let label = |subject: SubjectIndex| {
-            self.dataset.cohort.subjects[subject].label(evaluation.question())
-        };
-        [false, true]
-            .map(|class| {
-                subjects.iter().copied().filter(|&subject| label(subject) == Some(class)).collect()
-            })
-            .into()
+    ) -> Vec<(bool, Vec<SubjectIndex>)> {
+        let people = subjects.iter().map(|&own| &self.dataset.cohort.subjects[own]).collect_vec();
+        let values = people.iter().map(|person| person.response(evaluation)).collect();
+        let responses = Responses { target: evaluation.target(), values };
+        let reference = reference_group(self.workflow, &responses, &people).members;
+        // This step reads a number, and not who the controls are.
+        let splits = steps.iter().any(|step| {
+            !matches!(step, Step::Correlation(_))
+                && pipeline::reads_labels(std::slice::from_ref(step))
+        });
+        let marks = reference.into_iter().map(|is_reference| splits && !is_reference);
+        marks.zip(subjects.iter().copied()).into_group_map().into_iter().sorted().collect()
     }
 
     /// Checks, at a closed site, that sums over `group` may leave.
@@ -209,9 +218,9 @@ impl LocalData<'_> {
     ) -> u64 {
         let data = self.workflow.data_at(&self.dataset.cohort.subjects[0].site);
         let defined = |name: &String| (data.modalities.get(name), &data.bolds);
-        let contrast = data.contrasts.get(evaluation.question());
+        let question = (data.contrasts.get(evaluation.question()), &evaluation.predicted);
         let required = evaluation.require.iter().map(defined).collect_vec();
-        short_hash(&(&data.cohort, contrast, required, modalities.map(defined).collect_vec(), what))
+        short_hash(&(&data.cohort, question, required, modalities.map(defined).collect_vec(), what))
     }
 }
 

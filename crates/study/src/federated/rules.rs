@@ -3,9 +3,9 @@
 
 use itertools::Itertools;
 use orchestrator_learn::cv::{Mix, Preparation, SearchSpace};
-use orchestrator_learn::learner::Shape;
+use orchestrator_learn::learner::{Learner, Shape};
 use orchestrator_learn::step::Step;
-use orchestrator_learn::target::{TWO_CLASSES, Targets};
+use orchestrator_learn::target::{TWO_CLASSES, Target, Targets};
 use orchestrator_tables::quote_some;
 use orchestrator_workflow::analysis::{Evaluation, LearningCurve, NewSite, Plan, Scheme};
 use orchestrator_workflow::data::Source;
@@ -13,8 +13,8 @@ use orchestrator_workflow::{Problems, Workflow};
 
 use super::{effects, terms};
 
-/// The ledger and the checks on disclosure count cases and controls.
-const TARGETS: Targets = TWO_CLASSES;
+/// The sites' models are combined as directions, which have no units and give one decision value.
+const COMBINED_TARGETS: Targets = TWO_CLASSES;
 
 /// Returns whether the sites fit the step together, from their sufficient statistics.
 pub fn is_pooled(step: &Step) -> bool {
@@ -48,18 +48,6 @@ pub fn crossing<'a>(
 /// Returns what the workflow asks that the `closed` sites cannot give.
 pub fn problems(workflow: &Workflow, closed: &[String]) -> Problems {
     let mut problems = Problems::default();
-    for (name, evaluation) in &workflow.evaluations {
-        if !evaluation.target().is_among(TARGETS)
-            && closed.iter().any(|site| evaluation.involves(site))
-        {
-            let (place, target) =
-                (workflow.locate(&["evaluation", name]), evaluation.target().kind());
-            let remedy = "list only the other sites in `sites`";
-            problems.push(format!(
-                "{place}: a site that shares only aggregates cannot predict {target}; {remedy}"
-            ));
-        }
-    }
     for (name, block) in effects::involving(workflow, closed) {
         let of_terms = effects::terms(block).iter().find_map(terms::obstacle);
         let obstacle = match &block.target {
@@ -109,15 +97,31 @@ pub fn problems(workflow: &Workflow, closed: &[String]) -> Problems {
             if sites.len() == 1 { "shares" } else { "share" }
         );
         let at = |key: &str| workflow.locate(&["evaluation", name, key]);
-        if matches!(evaluation.scheme, Scheme::Pooled | Scheme::Holdout) {
+        let can_combine = evaluation.target().is_among(COMBINED_TARGETS);
+        let impossible = match evaluation.scheme {
+            Scheme::Pooled | Scheme::Holdout => Some("pool subjects".to_owned()),
+            Scheme::LeaveOneSiteOut if !can_combine => {
+                Some(format!("combine the sites' models of {}", evaluation.target().kind()))
+            }
+            Scheme::LeaveOneSiteOut | Scheme::Transfer | Scheme::WithinSite => None,
+        };
+        if let Some(impossible) = impossible {
+            let across = if can_combine { "leave-one-site-out" } else { "transfer" };
             problems.push(format!(
-                "{}: evaluation `{name}` cannot pool subjects, {since}; use `leave-one-site-out` or `within-site`, or list only the other sites in `sites`",
+                "{}: evaluation `{name}` cannot {impossible}, {since}; use `{across}` or `within-site`, or list only the other sites in `sites`",
                 at("scheme")
             ));
             continue;
         }
         if evaluation.new_site == NewSite::Calibrate {
-            problems.push(format!("{}: no controls can be set aside to calibrate, {since}; use `new_site = \"adapt\"` with a `case_share`", at("new_site")));
+            let remedy = match evaluation.target() {
+                Target::TwoClasses => "use `new_site = \"adapt\"` with a `case_share`",
+                Target::Classes(_) | Target::Number => "remove `new_site`",
+            };
+            problems.push(format!(
+                "{}: no controls can be set aside to calibrate, {since}; {remedy}",
+                at("new_site")
+            ));
         }
         for plan in
             Plan::names(workflow, evaluation).into_iter().map(|model| Plan::of(workflow, model))
@@ -125,7 +129,7 @@ pub fn problems(workflow: &Workflow, closed: &[String]) -> Problems {
             for (branches, recipe) in plan.leaves() {
                 let mut modalities = branches.iter().flat_map(|branch| &branch.modalities);
                 let embeds = modalities.any(|modality| is_tangent(workflow, modality));
-                if let Some((cause, remedy)) = obstacle(recipe, embeds, evaluation.scheme) {
+                if let Some((cause, remedy)) = obstacle(recipe, embeds, evaluation) {
                     problems.push(format!(
                         "{}: in evaluation `{name}`, model `{}` {cause}, {since}; {remedy}, or evaluate it `within-site`",
                         at("models"),
@@ -142,14 +146,26 @@ fn is_tangent(workflow: &Workflow, modality: &str) -> bool {
     matches!(&workflow.data.modalities[modality].source, Source::Image(image) if image.is_tangent())
 }
 
-fn obstacle(recipe: &SearchSpace, embeds: bool, scheme: Scheme) -> Option<(String, &'static str)> {
+fn obstacle(
+    recipe: &SearchSpace,
+    embeds: bool,
+    evaluation: &Evaluation,
+) -> Option<(String, &'static str)> {
     let grid = recipe.grid(0.5);
-    let combines = scheme == Scheme::LeaveOneSiteOut;
+    let combines = evaluation.scheme == Scheme::LeaveOneSiteOut;
+    let linear = match evaluation.target() {
+        Target::TwoClasses | Target::Classes(_) => "use a linear `svm`, `logistic` or `ridge`",
+        Target::Number => "use a linear `ridge` or `elastic-net`",
+    };
     if grid.learners.iter().any(|learner| learner.shape() != Shape::Linear) {
         return Some((
             "is not linear, so it cannot travel as one weight vector".to_owned(),
-            "use a linear `svm`, `logistic` or `ridge`",
+            linear,
         ));
+    }
+    // Under a strong penalty, the intercept lies a known distance from the median response.
+    if grid.learners.iter().any(|learner| matches!(learner, Learner::Svr(_))) {
+        return Some(("fits `svr`, whose intercept can be one person's value".to_owned(), linear));
     }
     if recipe.preparation.mix != Mix::Concatenate {
         return Some((

@@ -85,9 +85,10 @@ impl LocalData<'_> {
                         summarise(evaluation, &subcohort, (train, site), &decisions, secret);
                     cell.beyond_confounds = beyond_confounds.of(evaluation, &predictions);
                     if let Some(guard) = self.guard {
-                        guard.classes(
+                        guard.responses(
                             &format!("model `{}` in evaluation `{name}`", plan.name),
-                            people(&predictions),
+                            evaluation,
+                            tested(&predictions),
                         )?;
                     }
                     all.push((
@@ -161,7 +162,7 @@ impl LocalData<'_> {
         let mut values = Values::new();
         for batch in batches {
             let Some(learner) = model.learner(&batch.member.name) else { continue };
-            let SharedWeights::Whole(predictor) = &learner.data.form else { continue };
+            let SharedWeights::Whole(predictors) = &learner.data.form else { continue };
             let sources = batch
                 .branches
                 .iter()
@@ -174,9 +175,11 @@ impl LocalData<'_> {
                 &batch.subjects,
                 batch.member.steps(),
             );
+            let outputs =
+                predictors.iter().map(|own| own.decide(&sources, &subjects, &batch.unseen));
+            let outputs: Vec<Decisions> = outputs.try_collect().map_err(Failure::input)?;
             let decided =
-                predictor.decide(&sources, &subjects, &batch.unseen).map_err(Failure::input)?;
-            let decided = learner.finish(decided, &subjects.sites, &batch.unseen);
+                learner.finish(Decisions::interleave(&outputs), &subjects.sites, &batch.unseen);
             values.insert(&batch.member.name, decided.spread(batch.is_own.iter().copied()));
         }
         Ok(values)
@@ -295,10 +298,8 @@ fn decisions(subcohort: &Subcohort, models: &[&SiteModel], values: &Values) -> D
     mean
 }
 
-/// Returns how many independent controls and cases were tested.
-pub fn people(predictions: &[Prediction]) -> [usize; 2] {
-    let tested = |class: bool| {
-        predictions.iter().filter(move |row| row.role == Role::Test && row.label() == Some(class))
-    };
-    [false, true].map(|class| tested(class).map(|row| row.cluster).unique().count())
+/// Yields the cluster and the response of each prediction that is in a score.
+pub fn tested(predictions: &[Prediction]) -> impl Iterator<Item = (usize, f64)> {
+    let rows = predictions.iter().filter(|row| row.role == Role::Test);
+    rows.filter_map(|row| Some((row.cluster, row.response?)))
 }

@@ -7,12 +7,12 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use itertools::Itertools;
 use orchestrator_features::{self as features, Dataset};
-use orchestrator_learn::metrics::SampleSize;
+use orchestrator_learn::metrics::{SampleSize, SiteWeights};
 use orchestrator_tables::file_name;
 use orchestrator_task::kind::encode;
 use orchestrator_task::{Driver, Failure, Outputs, Runner, Submission};
 use orchestrator_workflow::Workflow;
-use orchestrator_workflow::analysis::{Evaluation, Plan};
+use orchestrator_workflow::analysis::{Evaluation, MEDIAN_ONLY, Plan};
 
 use super::disclosure::Guard;
 use super::local_data::{self, LocalData};
@@ -105,6 +105,8 @@ impl SiteDriver {
                 self.local_data(runner, workflow, &dataset)
                     .enter_random_test_sets(&self.guard, &mut experiments);
                 dataset.excluded.extend(excluded);
+                // A median is one person's value, and its error would tell it.
+                experiments.retain(|experiment| experiment.plan.name != MEDIAN_ONLY);
                 let evaluated = evaluate::run(runner, &dataset, &experiments).await?;
                 let outcomes = Results::of(local, &experiments, &evaluated).outcomes;
                 let release = self.release(runner, workflow, &mut dataset, &outcomes).await?;
@@ -162,11 +164,17 @@ impl SiteDriver {
     fn check_sizes(&self, workflow: &Workflow, available: &dyn Available) -> Result<(), Failure> {
         for (name, evaluation, model, subcohort) in self.subcohorts(workflow, available) {
             let what = format!("model `{model}` in evaluation `{name}`");
-            self.guard.design(&what, &subcohort.design)?;
+            let people = subcohort.design.groups.iter().zip(&subcohort.responses.values);
+            let people = people.filter_map(|(&group, &response)| Some((group, response?)));
+            self.guard.responses(&what, evaluation, people)?;
             let folds = proposal::folds(evaluation);
-            if subcohort.size().smallest().0 < folds {
+            let (fewest, counted) = subcohort.size().smallest();
+            if fewest < folds {
+                // Which of two classes is the smaller is not told.
+                let counted =
+                    if evaluation.target.is_some() { counted } else { "cases or controls" };
                 return Err(self.guard.refuse(format!(
-                    "{what} has fewer cases or controls than its {folds} folds; lower or remove `folds` and `inner_folds`"
+                    "{what} has fewer {counted} than its {folds} folds; lower or remove `folds` and `inner_folds`"
                 )));
             }
         }
@@ -236,11 +244,7 @@ impl SiteDriver {
             local_data.enter_confound_test(&self.guard, &mut scored, &predictions);
             let (evaluation, model) = (scored.evaluation.clone(), scored.model.clone());
             let asked = &local_data.workflow.evaluations[&evaluation];
-            let (contrast, target) = (asked.question().to_owned(), asked.target());
-            (
-                scored,
-                Outcome { evaluation, model, contrast, target, predictions, ..Outcome::default() },
-            )
+            (scored, Outcome { evaluation, model, predictions, ..Outcome::asking(asked) })
         };
         Ok(local_data
             .score(&self.ask.site, &self.releases, secret)
@@ -257,19 +261,22 @@ impl SiteDriver {
         outcome: &Outcome,
     ) -> Result<SharedRow, Failure> {
         let Outcome { evaluation, model, ablates, predictions, .. } = outcome;
+        let asked = &workflow.evaluations[evaluation];
         // A repeat that tests one class only is not in the score.
-        let repeats = predictions
-            .chunk_by(|a, b| a.repeat == b.repeat)
-            .filter(|repeat| !scoring::people(repeat).contains(&0));
-        self.guard.classes(
+        let repeats = predictions.chunk_by(|a, b| a.repeat == b.repeat).filter(|repeat| {
+            let size = SampleSize::of(asked.target(), scoring::tested(repeat).map(|own| own.1));
+            size.weight(SiteWeights::Equal) > 0.0
+        });
+        self.guard.responses(
             &format!("model `{model}` in evaluation `{evaluation}`"),
-            scoring::people(&repeats.collect::<Vec<_>>().concat()),
+            asked,
+            repeats.flat_map(scoring::tested),
         )?;
         // Two folds' choices differ by the subjects that they held out.
         let folds = predictions.chunk_by(|a, b| (a.repeat, a.fold) == (b.repeat, b.fold));
         let fewest = folds
-            .map(|fold| scoring::people(fold).iter().sum())
-            .filter(|&people: &usize| people > 0)
+            .map(|fold| scoring::tested(fold).unique_by(|own| own.0).count())
+            .filter(|&people| people > 0)
             .min()
             .unwrap_or(0);
         let mut choices = if fewest > 1 { outcome.choices.clone() } else { Vec::new() };
@@ -280,9 +287,8 @@ impl SiteDriver {
                 choice.value = format!("{number:.1e}");
             }
         }
-        let beyond_confounds = outcome
-            .is_declared()
-            .then(|| beyond_confounds.of(&workflow.evaluations[evaluation], predictions));
+        let beyond_confounds =
+            outcome.is_declared().then(|| beyond_confounds.of(asked, predictions));
         Ok(SharedRow {
             evaluation: evaluation.clone(),
             model: model.clone(),

@@ -6,7 +6,7 @@ use orchestrator_learn::split::{Sampler, Splitter};
 use orchestrator_workflow::analysis::Evaluation;
 
 use super::disclosure::Guard;
-use super::ledger::{Sum, plain_sum, short_hash};
+use super::ledger::{Sum, short_hash};
 use super::local_data::LocalData;
 use super::messages::SharedRow;
 use crate::plan::{Available, Experiment, Subcohort};
@@ -46,28 +46,28 @@ impl LocalData<'_> {
         row.cell.beyond_confounds.take_if(|test| {
             let tested = predictions.iter().filter(|own| own.role == Role::Test);
             let complete = self.having_columns(tested.map(|own| own.subject), &test.confounds);
-            let classes = self.ids_by_class(&self.workflow.evaluations[&row.evaluation], &complete);
-            let sums = vec![classes.each_ref().map(plain_sum)];
+            let sums =
+                vec![self.class_sums(&self.workflow.evaluations[&row.evaluation], &complete)];
             !guard.with_entry(|ledger, entry| ledger.extend(entry, sums, guard.minimum))
         });
     }
 
     /// Returns the sums behind the counts, which are of everyone who is ever tested, and behind the
     /// scores, which are means over the repeats.
-    fn sums_of_test_sets(&self, experiment: &Experiment, subcohort: &Subcohort) -> [[Sum; 2]; 2] {
+    fn sums_of_test_sets(&self, experiment: &Experiment, subcohort: &Subcohort) -> [Vec<Sum>; 2] {
         let evaluation: &Evaluation = experiment.evaluation;
         let splits = Sampler::new(&subcohort.design).observed_splits(false);
-        let [mut counts, mut scores]: [[Sum; 2]; 2] = Default::default();
+        let [mut counts, mut scores] = [(); 2].map(|()| self.class_sums(evaluation, &[]));
         for split in &splits.outer {
             let tested = splits.tested(split).iter().map(|&row| subcohort.subjects[row]);
             let tested = tested.filter(|&subject| self.dataset.admits(&experiment.plan, subject));
-            for (class, ids) in
-                self.ids_by_class(evaluation, &tested.collect_vec()).iter().enumerate()
+            for (class, sum) in
+                self.class_sums(evaluation, &tested.collect_vec()).into_iter().enumerate()
             {
-                counts[class].extend(plain_sum(ids));
-                for id in ids {
-                    *scores[class].entry(id.clone()).or_default() += 1.0 / ids.len() as f64;
+                for (id, weight) in &sum {
+                    *scores[class].entry(id.clone()).or_default() += weight / sum.len() as f64;
                 }
+                counts[class].extend(sum);
             }
         }
         [counts, scores]

@@ -52,12 +52,8 @@ impl LocalData<'_> {
                 let covariates = terms::regressors(cohort, &subjects, &terms::of_steps(steps));
                 let spreads = steps.iter().any(|step| !matches!(step, Step::Residualize(_)));
                 let mut groups = Vec::new();
-                let classes = [false, true].into_iter();
                 // An open site of one class is trained on together with the other open sites.
-                for (is_case, group) in classes
-                    .zip(self.groups(evaluation, steps, &subjects))
-                    .filter(|(_, group)| !group.is_empty())
-                {
+                for (is_case, group) in self.groups(evaluation, steps, &subjects) {
                     self.vet(&what, &terms::of_steps(steps), &group)?;
                     let design = terms::design(cohort, &group, &covariates);
                     if group.len() < covariates.len() + 2 {

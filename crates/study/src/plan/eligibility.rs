@@ -35,6 +35,11 @@ pub trait Available: Sync {
         &[]
     }
 
+    /// Returns the subjects whom a site that shares only aggregates holds back.
+    fn held_back(&self) -> &[usize] {
+        &[]
+    }
+
     /// Returns the subjects whom an evaluation concerns, whatever the model.
     fn taking_part(&self, evaluation: &Evaluation) -> Vec<SubjectIndex> {
         let everyone = self.cohort().indices();
@@ -48,7 +53,8 @@ pub trait Available: Sync {
         subject: SubjectIndex,
     ) -> Option<Absence<'a>> {
         let Subject { classes, site, .. } = &self.cohort().subjects[subject];
-        if evaluation.target.is_none() && !classes.contains_key(evaluation.question()) {
+        let is_asked = evaluation.target.is_some() || classes.contains_key(evaluation.question());
+        if !is_asked || self.held_back().contains(&subject.0) {
             return Some(Absence::Contrast);
         }
         if !evaluation.involves(site) {
@@ -129,6 +135,10 @@ impl Available for Dataset {
 
     fn duplicates(&self) -> &[Vec<usize>] {
         &self.duplicates
+    }
+
+    fn held_back(&self) -> &[usize] {
+        &self.held_back
     }
 
     fn cohort(&self) -> &Cohort {

@@ -19,6 +19,7 @@ pub use eligibility::{
     Absence, Available, select, subjects_of, subjects_with, undefined_term, undefined_terms,
 };
 pub use experiments::{EvaluationPlan, Experiment};
+pub use responses::reference_group;
 pub use split_file::SplitFiles;
 pub use subcohort::{Subcohort, groups_of};
 pub use subject_finder::SubjectFinder;

@@ -16,6 +16,7 @@ use serde::{Deserialize, Serialize};
 pub(crate) use asking::{ANSWER, Admission, AskPolicy, KINDS, ask_sites, at_site};
 pub(crate) use folder::{Note, RequestFolder, fingerprint};
 pub use reviewer::{Review, Reviewer};
+pub(crate) use wording::COUNTS;
 
 /// This is all that a site's operator can see of the requests to the site.
 #[derive(Clone, Debug, Serialize)]

@@ -11,12 +11,15 @@ use orchestrator_workflow::Workflow;
 use orchestrator_workflow::analysis::{Body, Evaluation, Plan, Scheme};
 use orchestrator_workflow::cohort::Needs;
 use orchestrator_workflow::data::{
-    ClassRule, CohortBlock, Condition, Conditions, Data, Modality, Question, Source,
+    ClassRule, CohortBlock, Condition, Conditions, Data, Modality, Question, Source, TargetBlock,
 };
 use orchestrator_workflow::effects::Effects;
 
 use super::folder::Definition;
 use crate::Goal;
+
+/// Every answer of an aggregate-only site has these.
+pub const COUNTS: &str = "The numbers of people, in all or by class";
 
 /// Returns, for each evaluation and effect at the site, the sentences that say who takes part and in which
 /// class.
@@ -30,6 +33,13 @@ pub fn definitions(workflow: &Workflow, assets: &Outputs, site: &str) -> Vec<Vec
     };
     let of_evaluation = |(_, evaluation): (_, &Evaluation)| {
         let mut sentences = with_classes(evaluation.question());
+        if let Some(block) = &evaluation.predicted {
+            // The steps of a number may be fitted on the cohort's own controls.
+            if block.classes.is_none() {
+                sentences = with_classes("");
+            }
+            sentences.push(target(block));
+        }
         if !evaluation.require.is_empty() {
             let required = quoted(evaluation.require.iter().sorted(), " and ");
             sentences.push(format!("Only people who have {required} are evaluated."));
@@ -145,14 +155,20 @@ pub fn would_leave(workflow: &Workflow, goal: &Goal, site: &str, share: Share) -
         let rows = format!("The id and label of each person who takes part{columns}.");
         return vec![rows, features.to_owned(), "The names and hashes of files.".to_owned()];
     }
-    let counts = "The numbers of cases and controls.".to_owned();
+    let counts = format!("{COUNTS}.");
     let of_evaluation = |(name, evaluation): (&String, &Evaluation)| {
         let vectors = match evaluation.scheme {
             Scheme::WithinSite => "",
             Scheme::Transfer => ", its weights, and the means and other parameters of its steps",
             _ => ", its weights, and the features' means, spreads and products with covariates",
         };
-        format!("For each model of evaluation {name:?}, its scores and chosen settings{vectors}.")
+        let number = evaluation.predicted.iter().filter(|block| block.classes.is_none());
+        let told = number
+            .map(|block| format!(" These can tell the mean and the spread of {:?}.", block.column))
+            .join("");
+        format!(
+            "For each model of evaluation {name:?}, its scores and chosen settings{vectors}.{told}"
+        )
     };
     match goal {
         Goal::Check => vec![counts, "The state of the budget.".to_owned()],
@@ -273,6 +289,17 @@ fn classes(Question { label, case, control, among }: &Question) -> String {
         "Cases are those whose {}, and controls those whose {}{among}.",
         members(case),
         members(control)
+    )
+}
+
+fn target(TargetBlock { column, classes, among }: &TargetBlock) -> String {
+    let predicted = match classes {
+        Some(classes) => format!("The classes are {} in {column:?}", quoted(classes, " and ")),
+        None => format!("The number in {column:?} is predicted"),
+    };
+    format!(
+        "{predicted}{}.",
+        conditions(among).map(|met| format!(", for those whose {met}")).join("")
     )
 }
 

@@ -30,7 +30,9 @@ pub fn name_baselines(workflow: &Workflow, outcomes: &mut Vec<Outcome>) {
             let baseline = &mut outcomes[place];
             baseline.beside = beside;
             if baseline_kind(&baseline.model) == Some(COVARIATES_ONLY) {
+                let evaluation = &workflow.evaluations[&baseline.evaluation];
                 baseline.covariates = analysis::confounds(workflow);
+                baseline.covariates.retain(|name| !evaluation.predicts(name));
             }
         }
     }

@@ -7,7 +7,7 @@ use orchestrator_learn::metrics::{self, Metric, SampleSize, Scores, SiteWeights}
 use orchestrator_learn::objective::Estimate;
 use orchestrator_learn::stats::NullDistribution;
 use orchestrator_learn::target::{Target, is_case};
-use orchestrator_workflow::analysis::baseline_kind;
+use orchestrator_workflow::analysis::{Evaluation, Scheme, baseline_kind};
 use orchestrator_workflow::cohort::SubjectIndex;
 use orchestrator_workflow::data::TargetBlock;
 use serde::{Deserialize, Serialize};
@@ -60,6 +60,19 @@ pub struct Selected {
 }
 
 impl Outcome {
+    /// Returns an outcome that has only what follows from its evaluation's settings.
+    pub fn asking(evaluation: &Evaluation) -> Self {
+        Self {
+            contrast: evaluation.question().to_owned(),
+            target: evaluation.target(),
+            predicted: evaluation.predicted.clone(),
+            metric: evaluation.metric,
+            site_weights: evaluation.site_weights,
+            transfer: evaluation.scheme == Scheme::Transfer,
+            ..Self::default()
+        }
+    }
+
     pub fn is_baseline(&self) -> bool {
         baseline_kind(&self.model).is_some()
     }

@@ -101,30 +101,23 @@ pub fn outcome(experiment: &Experiment, evaluated: &[CvWithNull]) -> Outcome {
     }
     Outcome {
         evaluation: experiment.name.to_owned(),
-        contrast: experiment.evaluation.question().to_owned(),
         model: match experiment.beside.first() {
             Some(model) => baseline_name(&experiment.plan.name, model),
             None => experiment.plan.name.clone(),
         },
-        target,
-        predicted: experiment.evaluation.predicted.clone(),
-        metric: experiment.evaluation.metric,
-        site_weights: experiment.evaluation.site_weights,
-        transfer: scheme == Scheme::Transfer,
         predictions,
         cells,
         members: if experiment.is_baseline() { Vec::new() } else { members(&experiment.plan) },
         ablates: experiment.ablates.clone(),
         choices: super::choices::selected(experiment, evaluated),
         new_site: super::policy(experiment.evaluation, &experiment.plan),
-        unadapted: None,
         beside: experiment.beside.clone(),
         covariates: if experiment.is_baseline() {
             branch_names(&experiment.plan)
         } else {
             Vec::new()
         },
-        from_aggregates: false,
+        ..Outcome::asking(experiment.evaluation)
     }
 }
 

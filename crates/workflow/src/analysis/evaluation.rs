@@ -73,6 +73,10 @@ pub struct Evaluation {
     /// The metric that tuning goes by, where that is not `metric`.
     #[serde(skip)]
     pub tuning_metric: Option<Metric>,
+    /// This is set where the cohort at hand is only a part of the evaluation's, because sites share
+    /// only aggregates.
+    #[serde(skip)]
+    pub has_other_sites: bool,
     /// These sites take part. The default is all of them.
     pub sites: Option<List<String>>,
 }

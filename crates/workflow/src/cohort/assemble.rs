@@ -73,8 +73,9 @@ pub fn assemble(workflow: &Workflow, needs: &Needs, sites: &[&SiteRows]) -> Asse
     let covariates = covariates(workflow);
     for (name, column) in &needs.columns {
         let lacking: Vec<_> = sites.iter().filter(|site| site.absent.contains_key(name)).collect();
-        if lacking.len() == sites.len() && needs.scoring {
-            // Subjects can be scored without the column of a saved model's target.
+        let is_elsewhere = matches!(&column.key[..], [section, target, _] if section == "target" && !workflow.has_whole_cohort(target));
+        if lacking.len() == sites.len() && (needs.scoring || is_elsewhere) {
+            // Subjects can be scored without the column of a target, which other sites may have.
             continue;
         } else if lacking.len() == sites.len() {
             whole.problems.push(format!(

@@ -43,6 +43,15 @@ impl TargetBlock {
     }
 }
 
+impl Workflow {
+    /// Tells whether the cohort at hand has everyone on whom this target is evaluated, in at least
+    /// one of its evaluations.
+    pub(super) fn has_whole_cohort(&self, target: &str) -> bool {
+        let own = || self.evaluations.values().filter(|own| own.question() == target);
+        own().next().is_none() || own().any(|own| !own.has_other_sites)
+    }
+}
+
 impl Assembled {
     /// Gives each subject their group under each target whose `where` makes groups.
     pub(super) fn add_target_groups(&mut self, workflow: &Workflow) {
@@ -62,7 +71,7 @@ impl Assembled {
         let (subjects, targets) = (&self.cohort.subjects, &workflow.data.targets);
         let asked = workflow.questions();
         for (name, block) in targets.iter().filter(|(name, _)| asked.contains(name)) {
-            if let Some((part, cause)) = fault(block, subjects) {
+            if let Some((part, cause)) = fault(block, subjects, workflow.has_whole_cohort(name)) {
                 self.problems
                     .push(format!("{}: {cause}", workflow.locate(&["target", name, part])));
             }
@@ -88,8 +97,13 @@ impl Assembled {
     }
 }
 
-/// Returns the key of the block that does not suit the cohort, with the cause and the remedy.
-fn fault(block: &TargetBlock, subjects: &[Subject]) -> Option<(&'static str, String)> {
+/// Returns the key of the block that does not suit the cohort, with the cause and the remedy. Only a
+/// cohort that `is_whole` must have all that the target needs.
+fn fault(
+    block: &TargetBlock,
+    subjects: &[Subject],
+    is_whole: bool,
+) -> Option<(&'static str, String)> {
     let cells = |column: &str| subjects.iter().filter_map(|own| own.cell(column)).collect_vec();
     let values =
         |column: &str| quote_some(cells(column).iter().map(Cell::text).collect::<BTreeSet<_>>());
@@ -114,6 +128,9 @@ fn fault(block: &TargetBlock, subjects: &[Subject]) -> Option<(&'static str, Str
                 values(other)
             ),
         ));
+    }
+    if !is_whole {
+        return None;
     }
     let has = |value: f64| subjects.iter().any(|subject| block.observed(subject) == Some(value));
     if let Some((_, class)) =

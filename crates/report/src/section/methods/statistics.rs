@@ -58,11 +58,16 @@ pub fn of_scores(page: &mut Page, results: &Results, evaluation: &Evaluation) ->
              since people train each other's models.",
             page.cite([WILSON])
         )),
-        Target::Number(_) => said.push(
-            "Intervals are 95%, from the jackknife within sites; under cross-validation the variance was doubled, \
-             since people train each other's models."
-                .to_owned(),
-        ),
+        Target::Number(_) => {
+            let source = match results.run["evaluations"][evaluation.name]["from_aggregates"] == true {
+                true => "each site's scores and size, taking its errors to be normal",
+                false => "the jackknife within sites",
+            };
+            said.push(format!(
+                "R² pools the sums of squares within sites. Intervals are 95%, from {source}; under \
+                 cross-validation the variance was doubled, since people train each other's models."
+            ));
+        }
     }
     if evaluation.leader_row(&results.gap).is_some() {
         said.push(

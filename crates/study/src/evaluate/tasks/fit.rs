@@ -66,7 +66,7 @@ pub enum Kept {
 
 impl Kind for Fit {
     const NAME: &'static str = "fit";
-    const VERSION: u32 = 6;
+    const VERSION: u32 = 7;
 }
 
 impl Fit {

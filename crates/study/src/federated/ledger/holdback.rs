@@ -8,13 +8,15 @@
 //!    than half of a vector's squared weights.
 //! 2. No combination of sums cancels every subject but leaves a change in their data. So after a
 //!    correction, the same people are never summed again.
-//! 3. If the cases of a population are new to the space, so are its controls, and the reverse.
-//!    Otherwise the counts would tell the class of whoever came or went.
+//! 3. If the people of a population are new to the space, each of its classes adds a dimension.
+//!    Otherwise the counts would tell the class of whoever came or went. For a number, the rule
+//!    keeps those who came or went from all having one value.
 
 use std::collections::BTreeSet;
 
 use itertools::Itertools;
 use ndarray::Array1;
+use orchestrator_learn::isolation::Span;
 use orchestrator_learn::random::Seed;
 use rand::seq::{IndexedRandom, SliceRandom};
 use rand::{Rng, RngExt};
@@ -31,7 +33,7 @@ const LEVERAGE_SHARES: [f64; 4] = [0.4, 0.6, 0.8, 1.0];
 const EXPOSED_TRIED: usize = 3;
 const OTHERS_TRIED: usize = 9;
 /// Each class is padded by at most one for so many of the site's people, so that a small site keeps
-/// most of them. The bound is the same for both, or the padding would tell which class has shrunk.
+/// most of them. The bound is the same for all, or the padding would tell which class has shrunk.
 const PEOPLE_PER_PADDING: usize = 20;
 const ROUNDING: f64 = 1e-9;
 
@@ -47,8 +49,18 @@ pub struct Problem<'a> {
     spaces: Vec<Space>,
     /// Rule 2 compares the same sums by subject and by record.
     corrections: Vec<[View; 2]>,
-    /// Each class of each population has its people here, and how many of them must stay.
-    classes: Vec<(Vec<usize>, usize)>,
+    /// These are the classes of all populations.
+    classes: Vec<Class>,
+    /// Each population and score in turn has so many of the first space's sums.
+    class_counts: Vec<usize>,
+}
+
+struct Class {
+    /// This is its place among the classes of its population.
+    place: usize,
+    members: Vec<usize>,
+    /// So many of the members must stay.
+    least: usize,
 }
 
 /// A space is a view, with how exposed its columns are already. An older ledger or a raised minimum
@@ -103,18 +115,19 @@ impl<'a> Problem<'a> {
             }
         }
         let classes = proposal.populations.iter().flat_map(|population| {
-            population.classes.iter().map(|ids| {
-                let members = ids.iter().map(|id| people.number(id)).sorted().dedup().collect_vec();
+            population.classes.iter().enumerate().map(|(place, sum)| {
+                let members = sum.keys().map(|id| people.number(id)).sorted().dedup().collect_vec();
                 // What is too small to begin with is refused or ignored elsewhere.
                 let least = if members.len() < minimum {
                     0
                 } else {
                     population.least.clamp(minimum, members.len())
                 };
-                (members, least)
+                Class { place, members, least }
             })
         });
-        Self { classes: classes.collect(), people, minimum, spaces, corrections }
+        let class_counts = proposal.by_class().map(Vec::len).collect();
+        Self { classes: classes.collect(), class_counts, people, minimum, spaces, corrections }
     }
 
     /// Returns whether the proposal can be answered whole, with room to spare for later answers.
@@ -151,9 +164,15 @@ impl<'a> Problem<'a> {
         // Room for later answers is not worth more than a third of the people now.
         let (tolerable, mut found) = ((self.people.proposed / 3).max(2 * self.minimum), Vec::new());
         for share in LEVERAGE_SHARES {
-            let searches = [0.0, 0.0, 0.2].map(|density| self.search(share, density, rng));
+            let searches = [0.0, 0.0, 0.2]
+                .map(|density| self.search(self.at_random(density, rng)?, share, rng));
             found.extend(searches.into_iter().flatten().map(|held| (held, share)));
-            if found.iter().any(|(held, _)| count(held) <= tolerable) {
+            let is_tolerable = |(held, _): &(Held, f64)| count(held) <= tolerable;
+            if !found.iter().any(is_tolerable) {
+                found
+                    .extend(self.search(self.trimmed(share), share, rng).map(|held| (held, share)));
+            }
+            if found.iter().any(is_tolerable) {
                 break;
             }
         }
@@ -162,14 +181,33 @@ impl<'a> Problem<'a> {
         earlier.into_iter().chain(found).min_by_key(|held| count(held))
     }
 
-    /// Starts by holding back a random share `density` of the people, holds back one more at a
-    /// time until the rules are kept, and then lets in again whom it can.
-    fn search(&self, share: f64, density: f64, rng: &mut impl Rng) -> Option<Held> {
+    /// Holds back a random share `density` of the people.
+    fn at_random(&self, density: f64, rng: &mut impl Rng) -> Option<Held> {
         let mut held = self.holding(|_| false);
         for _ in 0..(density * self.people.proposed as f64) as usize {
             let person = *self.spare(&held).choose(rng)?;
             held[person] = true;
         }
+        Some(held)
+    }
+
+    /// Holds back the most exposed person, for as long as anybody is exposed. Where a few people have
+    /// extreme values, holding back one exposes the others more, so a search would not begin with them.
+    fn trimmed(&self, share: f64) -> Held {
+        let mut held = self.holding(|_| false);
+        loop {
+            let exposures = self.assess(&held, share).exposures;
+            let exposed = self.spare(&held).into_iter().filter(|&person| exposures[person] > 0.0);
+            match exposed.max_by(|&a, &b| exposures[a].total_cmp(&exposures[b])) {
+                Some(person) => held[person] = true,
+                None => return held,
+            }
+        }
+    }
+
+    /// Starts from those who are `held` back, holds back one more at a time until the rules are kept,
+    /// and then lets in again whom it can.
+    fn search(&self, mut held: Held, share: f64, rng: &mut impl Rng) -> Option<Held> {
         let mut assessment = self.assess(&held, share);
         while assessment.faults > 0.0 {
             let mut spare = self.spare(&held);
@@ -178,7 +216,7 @@ impl<'a> Problem<'a> {
             let exposed = spare.iter().filter(|&&person| exposures[person] > 0.0);
             let exposed = exposed.sorted_by(|&&a, &&b| exposures[b].total_cmp(&exposures[a]));
             // Only a small class may lack a companion, and a random choice would seldom find one.
-            let of_classes = self.classes.sample(rng, 4).filter_map(|(members, _)| {
+            let of_classes = self.classes.sample(rng, 4).filter_map(|Class { members, .. }| {
                 spare.iter().find(|person| members.binary_search(person).is_ok())
             });
             let tried = exposed
@@ -201,9 +239,9 @@ impl<'a> Problem<'a> {
     /// Holds back a random number more of each class. From the least number that will do, one
     /// could work out the class of a person who has withdrawn.
     fn padded(&self, mut held: Held, share: f64, rng: &mut impl Rng) -> Held {
-        for class in 0..2 {
-            let members =
-                self.classes.iter().skip(class).step_by(2).flat_map(|(members, _)| members);
+        for place in self.classes.iter().map(|class| class.place).unique() {
+            let classes = self.classes.iter().filter(|class| class.place == place);
+            let members = classes.flat_map(|class| &class.members);
             let mut members = members.copied().unique().collect_vec();
             members.shuffle(rng);
             let most = (self.people.proposed / PEOPLE_PER_PADDING).min(self.minimum - 1);
@@ -221,17 +259,15 @@ impl<'a> Problem<'a> {
     }
 
     fn is_safe(&self, held: &[bool], share: f64) -> bool {
-        self.classes.iter().all(|(members, least)| staying(members, held) >= *least)
+        self.classes.iter().all(|class| class.staying(held) >= class.least)
             && self.assess(held, share).faults == 0.0
     }
 
     /// Returns who else may be held back without leaving a class too small.
     fn spare(&self, held: &[bool]) -> Vec<usize> {
         let mut is_needed = held.to_vec();
-        for (members, _) in
-            self.classes.iter().filter(|(members, least)| staying(members, held) <= *least)
-        {
-            members.iter().for_each(|&person| is_needed[person] = true);
+        for class in self.classes.iter().filter(|class| class.staying(held) <= class.least) {
+            class.members.iter().for_each(|&person| is_needed[person] = true);
         }
         (0..self.people.proposed).filter(|&person| !is_needed[person]).collect()
     }
@@ -258,12 +294,12 @@ impl<'a> Problem<'a> {
             .iter()
             .map(|[subjects, records]| records.gain(held).saturating_sub(subjects.gain(held)));
         let classes = &self.spaces[0].view;
-        let is_one_sided = |(controls, cases): &(Array1<f64>, Array1<f64>)| {
-            controls.sum() * cases.sum() > 0.0
-                && classes.before.contains(controls.view()) != classes.before.contains(cases.view())
-        };
-        let broken =
-            revealed.sum::<usize>() + classes.sums(held).tuples().filter(is_one_sided).count();
+        let mut sums = classes.sums(held);
+        let unchanged = self
+            .class_counts
+            .iter()
+            .map(|&count| unchanged_classes(&classes.before, sums.by_ref().take(count).collect()));
+        let broken = revealed.chain(unchanged).sum::<usize>();
         // A broken rule outweighs the exposure of the first companion, with whom its repair begins.
         let faults = exposures.iter().sum::<f64>() + (broken * 4 * self.minimum) as f64;
         Assessment { faults, concentration, exposures }
@@ -278,6 +314,12 @@ impl<'a> Problem<'a> {
     }
 }
 
+impl Class {
+    fn staying(&self, held: &[bool]) -> usize {
+        self.members.iter().filter(|&&person| !held[person]).count()
+    }
+}
+
 impl Assessment {
     fn cost(&self) -> f64 {
         self.faults + self.concentration
@@ -288,8 +330,14 @@ fn count(held: &[bool]) -> usize {
     held.iter().filter(|&&held| held).count()
 }
 
-fn staying(members: &[usize], held: &[bool]) -> usize {
-    members.iter().filter(|&&person| !held[person]).count()
+/// Returns how many dimensions the `sums` over a population's classes lack under rule 3.
+fn unchanged_classes(before: &Span, mut sums: Vec<Array1<f64>>) -> usize {
+    sums.retain(|sum| sum.iter().any(|&weight| weight != 0.0));
+    let everyone = sums.iter().cloned().reduce(|total, sum| total + sum);
+    if everyone.is_none_or(|everyone| before.contains(everyone.view())) {
+        return 0;
+    }
+    before.rank() + sums.len() - before.with(sums).rank()
 }
 
 fn toggled(held: &[bool], person: usize) -> Held {

@@ -66,9 +66,9 @@ pub struct Ledger {
 #[derive(Clone, Default, Serialize)]
 pub struct Proposal {
     pub populations: Vec<Population>,
-    /// These are further sums over controls and over cases, in which subjects may weigh unequally.
+    /// These are further sums over each class, in which subjects may weigh unequally.
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub scores: Vec<[Sum; 2]>,
+    pub scores: Vec<Vec<Sum>>,
     /// Means, and products with covariates, would reveal these sums of features.
     pub features: Vec<Sum>,
     /// The subjects of each of these sets count as one person.
@@ -78,8 +78,9 @@ pub struct Proposal {
 /// A population is the subjects behind a count, a score or a model's weights.
 #[derive(Clone, PartialEq, Serialize)]
 pub struct Population {
-    /// The ids of the controls come first, and then those of the cases.
-    pub classes: [BTreeSet<String>; 2],
+    /// There is a sum over each class, with the controls first. A number y has the two sums with the
+    /// weights 1 − y and y, which are those over the controls and the cases if y is 0 or 1.
+    pub classes: Vec<Sum>,
     /// The evaluation needs this many people of each class.
     pub least: usize,
 }
@@ -199,15 +200,11 @@ impl Ledger {
             sums.iter_mut().for_each(|sum| sum.retain(|id, _| !held_back.contains(id)));
             sums
         };
-        let classes = kept(&proposal.class_sums());
+        let size = |classes: &Vec<Sum>| kept(classes).iter().flat_map(Sum::keys).unique().count();
         Some(Entry {
             proposal: hash,
-            subjects: classes
-                .chunks(2)
-                .map(|both| both[0].len() + both[1].len())
-                .max()
-                .unwrap_or(0),
-            classes,
+            subjects: proposal.by_class().map(size).max().unwrap_or(0),
+            classes: kept(&proposal.class_sums()),
             features: if extent == Extent::Vectors { kept(&proposal.features) } else { Vec::new() },
             families: proposal.families.clone(),
             versions: (extent != Extent::Counts).then_some(versions),
@@ -218,8 +215,8 @@ impl Ledger {
 
     /// Adds the sums behind further scores to a drafted entry, if that is safe without holding
     /// anybody else back, and leaves room for later answers. Returns whether they were added.
-    pub fn extend(&self, entry: &mut Entry, mut scores: Vec<[Sum; 2]>, minimum: usize) -> bool {
-        scores.retain(|both| !both.iter().all(|sum| entry.classes.contains(sum)));
+    pub fn extend(&self, entry: &mut Entry, mut scores: Vec<Vec<Sum>>, minimum: usize) -> bool {
+        scores.retain(|classes| !classes.iter().all(|sum| entry.classes.contains(sum)));
         scores.dedup();
         let proposal = Proposal { scores, families: entry.families.clone(), ..Proposal::default() };
         let entries = self.entries.iter().chain([&*entry]).collect_vec();
@@ -263,17 +260,19 @@ impl Entry {
 
 impl Proposal {
     fn ids(&self) -> BTreeSet<&String> {
-        let sets = self.populations.iter().flat_map(|population| &population.classes);
-        sets.flatten().chain(self.scores.iter().flatten().flat_map(Sum::keys)).collect()
+        self.by_class().flatten().flat_map(Sum::keys).collect()
     }
 
-    /// Returns the sum over the controls and then that over the cases, of each population and score.
+    /// Yields the sums over the classes of each population and score.
+    fn by_class(&self) -> impl Iterator<Item = &Vec<Sum>> {
+        self.populations.iter().map(|population| &population.classes).chain(&self.scores)
+    }
+
     fn class_sums(&self) -> Vec<Sum> {
-        let sets = self.populations.iter().flat_map(|population| &population.classes);
-        sets.map(plain_sum).chain(self.scores.iter().flatten().cloned()).collect()
+        self.by_class().flatten().cloned().collect()
     }
 }
 
-pub fn plain_sum(ids: &BTreeSet<String>) -> Sum {
-    ids.iter().map(|id| (id.clone(), 1.0)).collect()
+pub fn plain_sum<'a>(ids: impl IntoIterator<Item = &'a String>) -> Sum {
+    ids.into_iter().map(|id| (id.clone(), 1.0)).collect()
 }

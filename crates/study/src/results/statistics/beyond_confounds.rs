@@ -4,11 +4,10 @@
 use std::collections::{BTreeMap, HashMap};
 
 use itertools::Itertools;
-use orchestrator_learn::metrics::{self, weighted_mean, weighted_score};
+use orchestrator_learn::metrics::{self, SiteWeights, weighted_mean, weighted_score};
 use orchestrator_learn::stats::beyond_confounds::{Confounding, Participant};
 use orchestrator_learn::stats::site_mean::CROSS_VALIDATION_DESIGN_EFFECT;
 use orchestrator_learn::stats::{Test, bonferroni, stouffer};
-use orchestrator_learn::target::Target;
 use orchestrator_workflow::Workflow;
 use orchestrator_workflow::analysis::Evaluation;
 use orchestrator_workflow::cohort::{Cohort, SubjectIndex};
@@ -113,13 +112,15 @@ impl<'a> SiteTest<'a> {
         evaluation: &Evaluation,
         predictions: &[Prediction],
     ) -> Option<SiteBeyondConfounds> {
-        let (target, metric) = (evaluation.target(), evaluation.metric);
-        if self.confounds.is_empty() || target != Target::TwoClasses {
-            return None;
-        }
-        let outcome =
-            Outcome { target, metric, predictions: predictions.to_vec(), ..Outcome::default() };
-        rounded(&outcome, &Sample::new(self.cohort, evaluation.question()), &self.confounds)
+        let confounds = self.confounds.iter().filter(|column| !evaluation.predicts(&column.name));
+        let outcome = Outcome {
+            predictions: predictions.to_vec(),
+            transfer: false,
+            site_weights: SiteWeights::default(),
+            ..Outcome::asking(evaluation)
+        };
+        let sample = Sample::new(self.cohort, evaluation.question());
+        rounded(&outcome, &sample, &confounds.cloned().collect_vec())
     }
 }
 
@@ -129,13 +130,19 @@ fn rounded(
     sample: &Sample,
     confounds: &[CohortColumn],
 ) -> Option<SiteBeyondConfounds> {
-    let model = Evaluated::of(outcome, sample);
-    let tested = of_people(&model, sample, confounds, 1.0, &mut Regressions::new())?;
-    let everyone = model.headline.labelled().count() as f64;
+    let tested = match outcome.predicted {
+        Some(_) => super::targets::beyond_confounds(outcome, confounds)?,
+        None => {
+            let model = Evaluated::of(outcome, sample);
+            of_people(&model, sample, confounds, 1.0, &mut Regressions::new())?
+        }
+    };
+    let everyone = outcome.predictions.iter().filter(|row| row.role == Role::Test);
+    let everyone = everyone.unique_by(|row| row.subject).count() as f64;
     let test = tested.test.filter(|_| tested.people as f64 >= LEAST_COMPLETE_SHARE * everyone)?;
     Some(SiteBeyondConfounds {
         confounds: tested.confounds,
-        z: (10.0 * test.statistic).round() / 10.0,
+        z: (10.0 * test.statistic * tested.design_effect.sqrt()).round() / 10.0,
         score: tested.score.map(|score| (100.0 * score).round() / 100.0),
     })
 }
@@ -151,6 +158,7 @@ fn over_sites(outcome: &Outcome, sample: &Sample, confounds: &[CohortColumn]) ->
                 .filter(|row| row.train == cell.train && row.test == cell.test);
             let own = Outcome {
                 target: outcome.target,
+                predicted: outcome.predicted.clone(),
                 metric: outcome.metric,
                 predictions: own.cloned().collect(),
                 ..Outcome::default()

@@ -119,7 +119,7 @@ fn leaderboard(
                 .predicted
                 .as_ref()
                 .map(|_| targets::tested(headline_predictions(outcome)))?;
-            targets::Scored::interval(outcome, &rows, outcome.metric)
+            targets::Scored::interval(outcome, &rows, outcome.metric, 1.0)
         }));
         let paired = Paired::of(model, best, sample);
         // Of all pairs, only the rivals of the truly best can wrongly rule it out (Hsu 1984).

@@ -32,8 +32,7 @@ impl Evidence {
 
     /// Returns the evidence for a row of an outcome that has no predictions.
     pub fn of_cell(outcome: &Outcome, cell: &SummaryRow) -> Self {
-        let is_headline = cell.test == "all";
-        let parts = if is_headline { by_site(outcome) } else { vec![cell.clone()] };
+        let (parts, design_effect) = parts_of(outcome, cell);
         let counted = |part: &SummaryRow| {
             let [controls, cases] = part.size.controls_and_cases().map(|count| count as f64);
             let right =
@@ -48,8 +47,6 @@ impl Evidence {
             ))
         };
         let sites: Vec<_> = parts.iter().filter_map(counted).collect();
-        let is_crossed = is_headline || cell.train == cell.test;
-        let design_effect = if is_crossed { CROSS_VALIDATION_DESIGN_EFFECT } else { 1.0 };
         let sampling = Sampling {
             site_weights: outcome.site_weights,
             design_effect,
@@ -85,6 +82,16 @@ impl Evidence {
             false_positives: sum(|site| site.false_positives),
         }
     }
+}
+
+/// Returns the sites' rows behind a row of an outcome that has no predictions, and their design effect.
+pub fn parts_of(outcome: &Outcome, cell: &SummaryRow) -> (Vec<SummaryRow>, f64) {
+    let is_headline = cell.test == "all";
+    let is_crossed = is_headline || cell.train == cell.test;
+    (
+        if is_headline { by_site(outcome) } else { vec![cell.clone()] },
+        if is_crossed { CROSS_VALIDATION_DESIGN_EFFECT } else { 1.0 },
+    )
 }
 
 /// Returns each site's part in the headline.

@@ -19,7 +19,7 @@ pub fn write(sheets: &mut Sheets, sample: &Sample, outcome: &Outcome, point: &Cu
         TrainingSize::Sites(_) => "sites",
     };
     for MetricEstimate { metric, score, interval } in
-        estimates(outcome, point.predictions.iter(), sample).1
+        estimates(outcome, point.predictions.iter(), sample, 1.0).1
     {
         let row =
             sheets.open(&LEARNING_CURVE).cell(&outcome.evaluation).cell(&outcome.model).cell(by);

@@ -75,6 +75,7 @@ pub fn write(sheets: &mut Sheets, sample: &Sample, models: &[Evaluated]) {
             let corrected = null.and_then(|null| null.p_value(merit(outcome, &cell.observed)?));
             if outcome.predicted.is_some() {
                 let rows = match cell.test.as_str() {
+                    _ if outcome.from_aggregates => Vec::new(),
                     "all" => targets::tested(headline_predictions(outcome)),
                     _ if is_set(cell) => targets::tested(set_predictions(outcome, cell)),
                     _ => targets::tested(by_cell.remove(&key).unwrap_or_default()),
@@ -144,10 +145,11 @@ fn of_target(
         let of_training =
             if cell.test == "all" { training_variance(outcome, None, metric) } else { 0.0 };
         let score = cell.observed.get(metric)?;
-        Some((
-            targets::Scored::of(outcome, rows, metric)?.error().with_training_variance(of_training),
-            score,
-        ))
+        let error = match outcome.from_aggregates {
+            true => targets::error_of_scores(outcome, cell, metric)?,
+            false => targets::Scored::of(outcome, rows, metric)?.error(),
+        };
+        Some((error.with_training_variance(of_training), score))
     });
     let interval = |metric: Metric, models| {
         estimates[metric as usize]
@@ -164,7 +166,7 @@ fn of_target(
     row.interval(
         leading.and_then(|(error, score)| error.new_site_interval(outcome.metric, *score)),
     );
-    row.cell(leading.map(|_| targets::design_effect(rows)));
+    row.cell(leading.map(|(error, _)| error.design_effect));
     // The posterior, the precision and the scores by fold belong to two classes.
     row.numbers([None; 4]).cell(corrected).numbers([None; 9]);
     row.interval(interval(outcome.metric, models).filter(|_| outcome.is_declared()));

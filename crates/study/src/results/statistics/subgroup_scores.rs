@@ -1,12 +1,14 @@
 //! A model's scores in each subgroup, such as its sensitivity and specificity by sex.
 
+use itertools::{Itertools, izip};
 use orchestrator_learn::stats::Interval;
+use orchestrator_learn::stats::site_mean::overlap;
 
 use super::estimates::{MetricEstimate, estimates};
 use super::sample::Sample;
 use super::sheet::{Cells, Sheet, Sheets};
 use crate::plan::columns::CohortColumn;
-use crate::results::outcome::Outcome;
+use crate::results::outcome::{Outcome, Role};
 
 const SUBGROUP_SCORES: Sheet = Sheet(
     "statistics/subgroup_scores.tsv",
@@ -14,23 +16,32 @@ const SUBGROUP_SCORES: Sheet = Sheet(
 );
 
 pub fn write(sheets: &mut Sheets, sample: &Sample, outcome: &Outcome, columns: &[CohortColumn]) {
+    let tested = outcome.predictions.iter().filter(|row| row.role == Role::Test);
+    let tested = tested.map(|row| row.subject).sorted().dedup().collect_vec();
     for column in columns {
         for (code, level) in column.levels.iter().enumerate() {
-            let [(people, inside), (_, outside)] = [true, false].map(|is_inside| {
-                let belongs = |subject| {
-                    column.value(subject).is_some_and(|own| (own == code as f64) == is_inside)
+            let is_inside = |subject| column.value(subject).map(|own| own == code as f64);
+            let side = |inside: bool, overlap: f64| {
+                let rows = outcome.predictions.iter();
+                let rows = rows.filter(|row| is_inside(row.subject) == Some(inside));
+                estimates(outcome, rows, sample, overlap)
+            };
+            let sizes = tested.iter().map(|&subject| is_inside(subject)).counts();
+            let overlap_with = |outside: f64| {
+                let weight = |subject| match is_inside(subject) {
+                    Some(true) => 1.0 / sizes[&Some(true)] as f64,
+                    Some(false) => outside / sizes[&Some(false)] as f64,
+                    None => 0.0,
                 };
-                estimates(
-                    outcome,
-                    outcome.predictions.iter().filter(|row| belongs(row.subject)),
-                    sample,
-                )
-            });
-            for (own, others) in inside.iter().zip(&outside) {
+                overlap(&tested.iter().map(|&own| (sample.site(own), weight(own))).collect_vec())
+            };
+            let (people, alone) = side(true, overlap_with(0.0));
+            let [inside, outside] = [true, false].map(|own| side(own, overlap_with(-1.0)).1);
+            for (own, compared, others) in izip!(&alone, &inside, &outside) {
                 let row =
                     sheets.open(&SUBGROUP_SCORES).cell(&outcome.evaluation).cell(&outcome.model);
                 row.cell(&column.name).cell(level).cell(people).cell(own.metric.column());
-                let (difference, interval) = difference(own, others).unzip();
+                let (difference, interval) = difference(compared, others).unzip();
                 row.cell(own.score)
                     .interval(own.interval)
                     .cell(difference)

@@ -17,7 +17,7 @@ fn influences(outcome: &Outcome, metric: Metric) -> BTreeMap<&str, f64> {
     for cell in outcome.headline_parts().filter(|_| outcome.transfer) {
         if let Some(score) = cell.observed.get(metric) {
             let (weight, scores) = by_test.entry(&cell.test).or_default();
-            *weight = cell.weight(outcome.site_weights);
+            *weight = cell.weight(outcome.site_weights) * cell.observed.weight(metric);
             scores.push((&cell.train, score));
         }
     }

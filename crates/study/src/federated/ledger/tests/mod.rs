@@ -2,6 +2,7 @@
 //! ledger.
 
 mod measurements;
+mod targets;
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -143,13 +144,7 @@ impl Site {
         let by_id = |sum: Released| {
             sum.into_iter().map(|((_, id, _), weight)| (id, weight as f64)).collect()
         };
-        let classes = both.map(|class| {
-            asked
-                .iter()
-                .filter(|own| Some(own.is_case) == class)
-                .map(|own| own.id.clone())
-                .collect()
-        });
+        let classes = sums(&asked, &both, 0).into_iter().map(by_id).collect();
         let families = asked.iter().map(|own| (own.person, own.id.clone())).into_group_map();
         let proposal = Proposal {
             populations: vec![Population { classes, least: 0 }],
@@ -341,7 +336,7 @@ fn further_scores_are_entered_only_if_they_isolate_nobody() {
             let members = site.subjects.iter().filter(|subject| subject.is_case == is_case);
             members.take(count).map(|subject| (subject.id.clone(), 1.0)).collect()
         };
-        site.ledger.extend(&mut entry, vec![[false, true].map(of_class)], 5)
+        site.ledger.extend(&mut entry, vec![[false, true].map(of_class).into()], 5)
     };
     // Of 30 in each class, 12 are safe, and then 13 differ from those by one.
     assert_eq!([30, 29, 3, 12, 13, 12].map(&mut first), [true, false, false, true, false, true]);

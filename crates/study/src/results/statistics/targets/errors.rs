@@ -4,12 +4,14 @@ use std::collections::{BTreeMap, HashSet};
 
 use itertools::Itertools;
 use orchestrator_learn::metrics::{Metric, SampleSize, Scores};
-use orchestrator_learn::stats::influence::{ScoreError, influences};
+use orchestrator_learn::stats::influence::{ScoreError, TestSet, influences};
+use orchestrator_learn::stats::site_mean::scaled_design_effect;
 use orchestrator_learn::stats::{Interval, Test};
 use orchestrator_workflow::cohort::SubjectIndex;
 
 use super::{Row, by_site, design_effect, people, tested};
-use crate::results::outcome::Outcome;
+use crate::results::outcome::{Outcome, SummaryRow};
+use crate::results::statistics::evidence::parts_of;
 use crate::results::statistics::tested::headline_predictions;
 use crate::results::statistics::transfer::training_variance;
 
@@ -25,53 +27,59 @@ pub struct Scored {
 impl Scored {
     /// Returns `None` if no site has a score.
     pub fn of(outcome: &Outcome, rows: &[Row], metric: Metric) -> Option<Self> {
-        let (target, mut total) = (outcome.target, 0.0);
-        let mut found = Self {
-            score: 0.0,
-            people: BTreeMap::new(),
-            site_scores: Vec::new(),
-            design_effect: design_effect(rows),
-        };
+        let target = outcome.target;
+        let (mut sets, mut site_scores) = (Vec::new(), Vec::new());
         for site in by_site(rows) {
-            let sets = site.chunk_by(|a, b| a.set() == b.set()).filter_map(|set| {
+            let own = site.chunk_by(|a, b| a.set() == b.set()).filter_map(|set| {
                 let pairs = set.iter().map(Row::pair).collect_vec();
-                let score = Scores::of(target, &[(0, pairs.clone())].into()).get(metric)?;
-                Some((set, score, influences(target, metric, &pairs)))
+                let scores = Scores::of(target, &[(0, pairs.clone())].into());
+                scores.get(metric).map(|_| (set, pairs, scores))
             });
-            let sets = sets.collect_vec();
-            if sets.is_empty() {
-                continue;
-            }
+            let own = own.collect_vec();
+            site_scores.extend(Scores::mean(own.iter().map(|set| (&set.2, 1.0))).get(metric));
             let size = SampleSize::of(target, people(site).map(|(_, response)| response));
-            let (weight, count) = (size.weight(outcome.site_weights), sets.len() as f64);
-            let score = sets.iter().map(|(_, score, _)| score).sum::<f64>() / count;
-            for (row, influence) in sets.into_iter().flat_map(|(set, _, each)| set.iter().zip(each))
-            {
-                let person = found
-                    .people
-                    .entry(row.prediction.subject)
-                    .or_insert((row.prediction.cluster, 0.0));
-                person.1 += weight * influence / count;
-            }
-            found.site_scores.push(score);
-            found.score += weight * score;
-            total += weight;
+            let weight = size.weight(outcome.site_weights) / own.len() as f64;
+            sets.extend(
+                own.into_iter()
+                    .map(|(set, tested, scores)| (set, scores, TestSet { tested, weight })),
+            );
         }
-        found.score /= total;
-        found.people.values_mut().for_each(|(_, influence)| *influence /= total);
-        (total > 0.0).then_some(found)
+        let score =
+            Scores::mean(sets.iter().map(|(_, scores, set)| (scores, set.weight))).get(metric)?;
+        let (members, sets): (Vec<_>, Vec<_>) = sets.into_iter().map(|own| (own.0, own.2)).unzip();
+        let mut people = BTreeMap::new();
+        for (row, influence) in members.into_iter().flatten().zip(influences(target, metric, &sets))
+        {
+            people.entry(row.prediction.subject).or_insert((row.prediction.cluster, 0.0)).1 +=
+                influence;
+        }
+        Some(Self { score, people, site_scores, design_effect: design_effect(rows) })
     }
 
     pub fn error(self) -> ScoreError {
         ScoreError::new(self.people.into_values().collect(), self.site_scores, self.design_effect)
     }
 
-    /// Returns the interval of a model's headline, which comes from these `rows`.
-    pub fn interval(outcome: &Outcome, rows: &[Row], metric: Metric) -> Option<Interval> {
-        let scored = Self::of(outcome, rows, metric)?;
+    /// Returns the interval of a model's headline, which comes from these `rows`. The design effect
+    /// is [scaled](scaled_design_effect) by the `overlap`.
+    pub fn interval(
+        outcome: &Outcome,
+        rows: &[Row],
+        metric: Metric,
+        overlap: f64,
+    ) -> Option<Interval> {
+        let mut scored = Self::of(outcome, rows, metric)?;
+        scored.design_effect = scaled_design_effect(scored.design_effect, overlap);
         let (score, of_training) = (scored.score, training_variance(outcome, None, metric));
         scored.error().with_training_variance(of_training).interval(metric, score, 1)
     }
+}
+
+/// Returns the sampling error of a row of an outcome that has no predictions.
+pub fn error_of_scores(outcome: &Outcome, cell: &SummaryRow, metric: Metric) -> Option<ScoreError> {
+    let (parts, design_effect) = parts_of(outcome, cell);
+    let sites = parts.iter().map(|part| (part.size, part.observed)).collect_vec();
+    ScoreError::of_scores(outcome.target, metric, &sites, outcome.site_weights, design_effect)
 }
 
 /// One model's headline minus another's, on the people whom both were tested on.

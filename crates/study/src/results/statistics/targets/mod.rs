@@ -19,7 +19,7 @@ use super::tested::headline_predictions;
 use crate::results::outcome::{Outcome, Prediction, Role};
 pub use adjusted::beyond_confounds;
 pub use calibration::write as write_calibration;
-pub use errors::{Scored, difference};
+pub use errors::{Scored, difference, error_of_scores};
 pub use warnings::of_cohort as warnings;
 
 /// Writes the tables that describe a model's headline.

@@ -1,0 +1,205 @@
+//! A number and several classes, at sites that share only aggregates.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde_json::Value;
+
+use super::leaks::releases;
+use super::{CHECK, CLOSED, OPEN, SUBMIT, Study, assert_same_scores};
+use crate::evaluation::cohort::{Effects, NOISE};
+use crate::evaluation::cohorts;
+use crate::evaluation::targets::{CLASSES, NUMBER, RIDGE, Scored, evaluation};
+use crate::sandbox::number;
+
+const GENEROUS: &str = "--share aggregates --vector-budget 2000";
+const FEW: Effects = Effects { width: 10, site: 0.3, ..NOISE };
+
+fn study<const SITES: usize>(people: &Scored, options: [&str; SITES]) -> Study {
+    let study = Study::new(&people.cohort, options);
+    study.rewrite(people);
+    study
+}
+
+impl Study {
+    fn rewrite(&self, people: &Scored) {
+        people.write_participants(&self.consortium.sandbox);
+        self.move_to_data("participants.tsv");
+    }
+}
+
+/// Returns the evaluations `within-score`, `transfer-score`, `within-stage` and `transfer-stage`.
+fn evaluations(permutations: usize) -> String {
+    let more = format!("folds = 3\npermutations = {permutations}");
+    let of_target = |target: &str| {
+        evaluation(&format!("within-{target}"), target, "within-site", &more)
+            + &evaluation(&format!("transfer-{target}"), target, "transfer", &more)
+    };
+    format!("{NUMBER}{CLASSES}{}{}", of_target("score"), of_target("stage"))
+}
+
+#[test]
+fn targets_score_at_closed_sites_as_at_open_ones() {
+    let models = format!(
+        "[statistics]\nconfounds = ['age', 'score']\n{RIDGE}
+        [model.adjusted]\nmodality = 'x'\nlearner = {{ kind = 'ridge', alpha = 10 }}
+        steps = [{{ kind = 'residualize', covariates = ['age', 'site'], on = 'controls' }}]
+        [model.vote]\nfusion = {{ kind = 'decision-vote', models = ['m', 'adjusted'] }}\n"
+    );
+    let mut people = Scored::new(1, &[(40, 40); 3]);
+    // Only a site that shares features may lack a class.
+    people.stages[..80].iter_mut().for_each(|stage| *stage = (*stage).min(1));
+    let mut study = study(&people, [OPEN, GENEROUS, GENEROUS]);
+    let features = people.features(FEW, 1.5);
+    study.add(&people.cohort, "x", &features);
+    let found = study.submit(&format!("{models}{}", evaluations(4)));
+    assert_same_scores(&found, &study.embedded());
+    assert!(number(&found["transfer-score m all all"], "r") > 0.5);
+
+    let sandbox = &study.consortium.sandbox;
+    let open = sandbox.table("embedded/statistics/metrics.tsv");
+    for row in sandbox.rows("statistics/metrics", &[("model", "m"), ("test", "all")]) {
+        let key = ["evaluation", "model", "test"];
+        let open = open.iter().find(|own| key.iter().all(|&at| own[at] == row[at])).unwrap();
+        for metric in ["balanced_accuracy", "auc", "mae", "rmse", "r"] {
+            if row[metric] != "n/a" {
+                let [closed, open] = [&row, open].map(|row| {
+                    number(row, &format!("{metric}_high")) - number(row, &format!("{metric}_low"))
+                });
+                assert!((0.75..2.0).contains(&(closed / open)), "{metric}: {row:?}");
+            }
+        }
+    }
+    let of_number = [("evaluation", "within-score"), ("model", "m")];
+    let beyond = sandbox.rows("statistics/beyond_confounds", &of_number).remove(0);
+    assert!(beyond["confounds"] == "age" && number(&beyond, "p_value") < 0.001, "{beyond:?}");
+    assert!(!sandbox.read("results/baselines.tsv").contains("median-only"));
+    assert!(!sandbox.path("results/statistics/calibration.tsv").exists());
+    let report = sandbox.read("results/report.html");
+    assert!(report.contains("has no brain-age gap") && !report.contains("NaN"));
+}
+
+fn numbers(value: &Value) -> Vec<f64> {
+    match value {
+        Value::Array(values) => values.iter().flat_map(numbers).collect(),
+        Value::Object(fields) => fields.values().flat_map(numbers).collect(),
+        other => other.as_f64().filter(|_| other.is_f64()).into_iter().collect(),
+    }
+}
+
+#[test]
+fn no_value_of_a_single_person_leaves_and_an_extreme_one_moves_nothing() {
+    const EXTREME: usize = 40;
+    let mut people = Scored::new(2, &[(20, 20), (30, 31)]);
+    let features = people.features(Effects { width: 500, ..FEW }, 2.0);
+    people.scores[EXTREME] = 400.0;
+    let mut study = study(&people, [OPEN, CLOSED]);
+    study.add(&people.cohort, "x", &features);
+    let blocks = format!("{NUMBER}{RIDGE}{}", evaluation("e", "score", "transfer", "folds = 3"));
+    let first = study.submit(&blocks);
+
+    let private = |name: &str| {
+        study.consortium.sandbox.read(&format!("s1.store/private/results/s1/study/{name}"))
+    };
+    let id = &people.cohort.people[EXTREME].id;
+    assert!(private("excluded.tsv").contains(id) && !private("predictions.tsv").contains(id));
+    assert!(["e m s0 s1", "e m s1 s1"].iter().all(|&row| number(&first[row], "rmse") < 30.0));
+    let [release] = &releases(&study)[..] else { panic!("not one release") };
+    assert!(!release.to_string().contains("median"));
+    let left = numbers(release);
+    for score in &people.scores[EXTREME..] {
+        let written = (100.0 * score).round() / 100.0;
+        assert!(left.iter().all(|number| (number - written).abs() > 1e-4), "{score} left");
+    }
+    assert!(left.len() > 10, "{left:?}");
+
+    // A corrected value would otherwise be the difference between two means.
+    let is_in =
+        |place: &usize| private("predictions.tsv").contains(&people.cohort.people[*place].id);
+    let corrected = (EXTREME..).find(is_in).unwrap();
+    let ids = |table: String| -> BTreeSet<String> {
+        table.lines().map(|line| line.split('\t').nth(6).unwrap().to_owned()).collect()
+    };
+    let before = ids(private("predictions.tsv"));
+    people.scores[corrected] += 5.0;
+    study.rewrite(&people);
+    assert!(number(&study.submit(&blocks)["e m s1 s1"], "n") >= 30.0);
+    assert!(before.symmetric_difference(&ids(private("predictions.tsv"))).count() >= 5);
+}
+
+#[test]
+fn what_a_closed_site_cannot_give_of_a_target_is_refused() {
+    let mut people = Scored::new(3, &[(20, 20); 3]);
+    people.stages[40..80].iter_mut().for_each(|stage| *stage = (*stage).min(1));
+    people.scores[43..80].fill(0.0);
+    let mut study = study(&people, [OPEN, "--share aggregates --review none", CLOSED]);
+    let features = people.features(FEW, 1.0);
+    study.add(&people.cohort, "x", &features);
+    let blocks = |target: &str, model: &str, scheme: &str, more: &str| {
+        format!("{NUMBER}{CLASSES}{model}{}", evaluation("e", target, scheme, more))
+    };
+    let svr = RIDGE.replace("ridge", "svr");
+    for (target, model, scheme, phrase) in [
+        ("score", RIDGE, "leave-one-site-out", "use `transfer` or `within-site`"),
+        ("score", RIDGE, "pooled", "cannot pool subjects"),
+        ("score", &svr, "transfer", "whose intercept can be one person's value"),
+        ("score", RIDGE, "transfer", "5 people whose `score` differs from the commonest"),
+    ] {
+        study.workflow(&blocks(target, model, scheme, ""));
+        study.consortium.fails(CHECK, 2, phrase);
+    }
+    // The operator of `s2` has accepted the number, and must be asked about other people or classes.
+    let others = "sites = ['s0', 's2']";
+    study.submit(&blocks("score", RIDGE, "transfer", others));
+    let younger = blocks("score", RIDGE, "transfer", others)
+        .replace("column = \"score\"", "column = \"score\"\nwhere = { age = { max = 60 } }");
+    study.workflow(&younger);
+    assert_eq!(study.reviewed(SUBMIT, 2, "decline").status, Some(2));
+    let changes = study.last_request(2)["changes"].to_string();
+    assert!(changes.contains("is predicted, for those whose"), "{changes}");
+    study.workflow(&blocks("stage", RIDGE, "transfer", ""));
+    let refusal = study.reviewed(CHECK, 2, "approve").stderr;
+    assert!(refusal.contains("fewer than 5 people in one of the classes of `stage`"), "{refusal}");
+}
+
+/// Each modality is a null cohort of its own, whose sites differ in the targets and in the features.
+#[test]
+fn null_targets_are_rarely_significant_at_closed_sites() {
+    const DRAWS: usize = 10;
+    let widths = if cohorts(0).is_empty() { &[10][..] } else { &[10, 2000] };
+    for &width in widths {
+        let mut found = BTreeMap::<String, Vec<bool>>::new();
+        for seed in cohorts(1) {
+            let mut people = Scored::new(seed, &[(30, 30); 3]);
+            let mut study = study(&people, [GENEROUS; 3]);
+            let mut blocks = "[statistics]\nconfounds = ['age']\n".to_owned();
+            for draw in 0..DRAWS {
+                let features = people.features(Effects { width, age: 0.0, ..NOISE }, 0.0);
+                study.add(&people.cohort, &format!("m{draw}"), &features);
+                blocks += &format!(
+                    "[model.m{draw}]\nmodality = 'm{draw}'\nlearner = {{ kind = 'ridge', alpha = 30 }}\n"
+                );
+            }
+            let summary = study.submit(&(blocks + &evaluations(19)));
+            let mut note = |what: String, is_found| found.entry(what).or_default().push(is_found);
+            for row in summary.values().filter(|row| row["test"] == "all") {
+                note(format!("{} p", row["evaluation"]), number(row, "p_value") <= 0.05);
+            }
+            let rows = |table, wanted| study.consortium.sandbox.rows(table, wanted);
+            for row in rows("statistics/beyond_confounds", &[]) {
+                note(format!("{} beyond", row["evaluation"]), number(&row, "p_value") <= 0.05);
+            }
+            let headlines = rows("statistics/metrics", &[("test", "all")]);
+            for row in headlines.iter().filter(|row| !row["model"].ends_with("-only")) {
+                let (low, chance) =
+                    if row["r"] == "n/a" { ("auc_low", 0.5) } else { ("r_low", 0.0) };
+                note(format!("{} interval", row["evaluation"]), number(row, low) > chance);
+            }
+        }
+        assert_eq!(found.len(), 12);
+        for (what, all) in found {
+            let (count, draws) = (all.iter().filter(|&&own| own).count() as f64, all.len() as f64);
+            println!("{width} features, {what}: {count} of {draws}");
+            assert!(count <= 0.05 * draws + 3.5 * (0.05 * 0.95 * draws).sqrt(), "{what}: {count}");
+        }
+    }
+}
