@@ -1,7 +1,7 @@
 //! Fusion gains from independent signals, copes with missing modalities, and can be ablated.
 
 use super::cohort::{Cohort, Effects, NOISE};
-use crate::sandbox::{Sandbox, contents, holds, number};
+use crate::sandbox::{Sandbox, number};
 
 const WEAK: Effects = Effects { width: 10, disease: 1.3, site: 0.0, age: 0.0 };
 
@@ -159,7 +159,7 @@ fn a_model_has_the_same_null_whether_or_not_it_shares_its_kernels_with_fusions()
     let y = cohort.features(wide);
     cohort.write_features(&sandbox, "y", &y);
     let null = |models: &[&str]| {
-        sandbox.submit(&format!(
+        sandbox.workflow(&format!(
             "[model]
             x = {{ modality = 'x', steps = [{{ kind = 'standardize' }}], learner = {{ kind = 'svm' }} }}
             y = {{ modality = 'y', steps = [{{ kind = 'robust-scale' }}], learner = {{ kind = 'ridge' }} }}
@@ -169,12 +169,12 @@ fn a_model_has_the_same_null_whether_or_not_it_shares_its_kernels_with_fusions()
             scheme = 'pooled'\ntest_fraction = 0.25\nrepeats = 2\ninner_folds = 3
             permutations = 6\nmodels = {models:?}"
         ));
+        let log = sandbox.succeeds(&["submit", "workflow.toml", "--log-level", "debug"]).stderr;
+        assert_eq!(log.contains("fitted with 2 more"), models.len() > 1);
         sandbox.rows("null", &[])
     };
-    let is_joint = || holds(&contents(&sandbox.path(".orchestrator")), b"joint-fit");
     let models = ["x", "y", "mkl", "stacked"];
     let apart = models.map(|model| null(&[model])).concat();
-    assert!(!is_joint() && apart.len() >= 24);
+    assert!(apart.len() >= 24);
     assert_eq!(null(&models), apart);
-    assert!(is_joint());
 }

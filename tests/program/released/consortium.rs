@@ -142,8 +142,7 @@ fn a_site_with_a_released_ledger_answers_as_before() {
 #[test]
 fn a_ledger_of_each_format_keeps_its_budget_and_notices_a_correction() {
     let second = repository("tests/released/ledger-2/a-aggregates");
-    // Format 1 did not record the classes, so its companions need not be five of each.
-    for (archive, fewest) in [("a-aggregates", 5), (second.to_str().unwrap(), 10)] {
+    for archive in ["a-aggregates", second.to_str().unwrap()] {
         let upgraded = Upgraded::start(&["coordinator", archive]);
         let budget = upgraded.overview()["budgets"][0].take();
         assert!(budget["site"] == "a" && budget["spent"] == 4 && budget["limit"] == 8, "{budget}");
@@ -151,7 +150,6 @@ fn a_ledger_of_each_format_keeps_its_budget_and_notices_a_correction() {
         let table = upgraded.sandbox.read("train/x.csv");
         upgraded.sandbox.write("train/x.csv", table.replacen("sub-a00,", "sub-a00,1", 1));
         upgraded.submit("aggregates");
-        let held_back = upgraded.held_back();
-        assert!(held_back >= fewest, "{archive}: {held_back}");
+        assert!(upgraded.held_back() >= 10, "{archive}");
     }
 }

@@ -1,6 +1,7 @@
 //! Tests of a number and of several classes as the target.
 
 mod brain_age;
+mod campaign;
 mod contract;
 mod null;
 mod reference;

@@ -53,6 +53,8 @@ pub struct Problem<'a> {
     classes: Vec<Class>,
     /// Each population and score in turn has so many of the first space's sums.
     class_counts: Vec<usize>,
+    /// These are the people of each answer whose classes a ledger of format 1 did not record.
+    unclassed: Vec<BTreeSet<usize>>,
 }
 
 struct Class {
@@ -127,7 +129,11 @@ impl<'a> Problem<'a> {
             })
         });
         let class_counts = proposal.by_class().map(Vec::len).collect();
-        Self { classes: classes.collect(), class_counts, people, minimum, spaces, corrections }
+        let unclassed = entries.iter().filter(|entry| entry.is_migrated()).map(|entry| {
+            entry.classes.iter().flat_map(Sum::keys).map(|id| people.number(id)).collect()
+        });
+        let (classes, unclassed) = (classes.collect(), unclassed.unique().collect());
+        Self { classes, class_counts, unclassed, people, minimum, spaces, corrections }
     }
 
     /// Returns whether the proposal can be answered whole, with room to spare for later answers.
@@ -301,8 +307,30 @@ impl<'a> Problem<'a> {
             .map(|&count| unchanged_classes(&classes.before, sums.by_ref().take(count).collect()));
         let broken = revealed.chain(unchanged).sum::<usize>();
         // A broken rule outweighs the exposure of the first companion, with whom its repair begins.
-        let faults = exposures.iter().sum::<f64>() + (broken * 4 * self.minimum) as f64;
+        let repairs = 4 * (broken * self.minimum + self.lacking_companions(held));
+        let faults = exposures.iter().sum::<f64>() + repairs as f64;
         Assessment { faults, concentration, exposures }
+    }
+
+    /// Applies rule 3 to the answers whose classes were not recorded. Nobody knows the class of a
+    /// person who has gone since, so the people who are still here must differ by the minimum in
+    /// each class. Returns how many more must be held back for that.
+    fn lacking_companions(&self, held: &[bool]) -> usize {
+        let populations = self.classes.chunk_by(|_, next| next.place > 0);
+        let lacking = |(classes, earlier): (&[Class], &BTreeSet<usize>)| {
+            let here = classes.iter().flat_map(|class| &class.members).unique();
+            let gone = earlier.len() - here.filter(|person| earlier.contains(person)).count();
+            let changed = classes.iter().map(|class| {
+                class.members.iter().filter(|&&own| held[own] == earlier.contains(&own)).count()
+            });
+            let is_same = gone == 0 && changed.clone().all(|count| count == 0);
+            // So many people hide each other.
+            if is_same || gone >= 2 * self.minimum {
+                return 0;
+            }
+            changed.map(|count| self.minimum.saturating_sub(count)).sum()
+        };
+        populations.cartesian_product(&self.unclassed).map(lacking).sum()
     }
 
     /// Holds back each person of the proposal who has such an id.

@@ -41,6 +41,13 @@ pub fn read(path: &Path, site: &str) -> Result<Option<Ledger>, Failure> {
     }))
 }
 
+impl Entry {
+    /// Returns whether the entry comes from a ledger of format 1.
+    pub(super) fn is_migrated(&self) -> bool {
+        self.proposal.is_empty()
+    }
+}
+
 impl Ledger {
     /// Returns whether `source` may have changed since sums of it left under format 1. It has not
     /// if its `mean` over the subjects of those sums is still a vector that left.
@@ -49,7 +56,7 @@ impl Ledger {
         source: &Source,
         mean: impl Fn(&Sum) -> Option<Vec<f64>>,
     ) -> bool {
-        let migrated = || self.entries.iter().filter(|entry| entry.proposal.is_empty());
+        let migrated = || self.entries.iter().filter(|entry| entry.is_migrated());
         let has_left = |mean: Vec<f64>| {
             let hash = Vector::hash(&mean);
             migrated().flat_map(|entry| &entry.vectors).any(|vector| vector.hash == hash)
