@@ -134,13 +134,16 @@ impl Hashes {
 
     pub fn of(&mut self, access: &Access, path: &str) -> io::Result<HashedFile> {
         let file = access.open(path)?;
-        let stamp = Stamp::of(&file)?;
+        let mut stamp = Stamp::of(&file)?;
         let digest = match self.known.get(path) {
             Some(&(known, digest)) if known == stamp => digest,
             _ => {
                 let is_fresh = stamp.is_fresh();
                 let digest = hash(file)?;
-                if !is_fresh {
+                if is_fresh {
+                    // No file has this stamp, so the file is hashed again once it has been read.
+                    stamp.modified = None;
+                } else {
                     self.known.insert(path.to_owned(), (stamp, digest));
                     self.grown = true;
                 }

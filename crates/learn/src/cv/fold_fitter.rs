@@ -225,21 +225,23 @@ impl<'a> FoldFitter<'a> {
             )
             .map(Rc::new);
         };
-        let rest = &steps[prefix.len()..];
-        Ok(match &**begun {
-            _ if rest.is_empty() && form == wanted => begun.clone(),
-            Prepared::Gram(gram) => {
-                Rc::new(Prepared::Gram(pipeline::on_gram(rest, gram, subjects, rows, labels)?))
-            }
-            Prepared::Features(features) => Rc::new(Prepared::of(
-                wanted,
-                rest,
-                &FitFeatures::new(features, rows),
-                subjects,
-                rows,
-                labels,
-            )?),
-        })
+        let (rest, begun) = (&steps[prefix.len()..], begun.clone());
+        if rest.is_empty() && form == wanted {
+            return Ok(begun);
+        }
+        if let Prepared::Features(features) = &*begun {
+            let source = FitFeatures::new(features, rows);
+            return Prepared::of(wanted, rest, &source, subjects, rows, labels).map(Rc::new);
+        }
+        // One labelling seldom needs the kernel again, and can then cut it from the whole once more.
+        let is_cut = prefix.is_empty() && self.cv.supply.has_whole_kernel(branch);
+        if is_cut && self.labellings.all().len() == 1 {
+            self.begun[branch] = None;
+        }
+        let Prepared::Gram(gram) = Rc::unwrap_or_clone(begun) else {
+            unreachable!("features have been dealt with")
+        };
+        Ok(Rc::new(Prepared::Gram(pipeline::on_gram(rest, gram, subjects, rows, labels)?)))
     }
 
     fn begin(

@@ -63,13 +63,13 @@ pub fn split(steps: &[Step]) -> (&[Step], &[Step]) {
 /// Runs a tail from [`split`] on the Gram matrix of `rows`.
 pub fn on_gram(
     tail: &[Step],
-    gram: &Gram,
+    gram: Gram,
     subjects: &Subjects,
     rows: &Rows,
     labels: &[Label],
 ) -> Result<Gram, StepError> {
     let mut featureless = FittedChain::of(TileStream::of_matrix(Array2::zeros((0, 0)), 0));
-    ChainFitter::new(subjects, rows, labels, false)?.on_gram(tail, &mut featureless, gram.clone())
+    ChainFitter::new(subjects, rows, labels, false)?.on_gram(tail, &mut featureless, gram)
 }
 
 /// Returns whether the transformed features depend on the labels. Downsampling does not count: it

@@ -118,7 +118,7 @@ fn the_gram_route_equals_the_feature_route() {
         expected.push_column(features.sum_axis(Axis(1)).view()).unwrap();
         let (head, tail) = pipeline::split(&steps);
         let labels = fold.training_labels();
-        let staged = pipeline::on_gram(tail, &fold.gram(head), &fold.subjects, &fold.rows, &labels);
+        let staged = pipeline::on_gram(tail, fold.gram(head), &fold.subjects, &fold.rows, &labels);
         let gram = fold.gram(&steps);
         assert_eq!(staged.unwrap(), gram);
         assert_eq!(gram.width, features.ncols());
