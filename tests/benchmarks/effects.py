@@ -134,12 +134,12 @@ def permutations(bench: Bench) -> None:
 
 def large(bench: Bench) -> None:
     study = Study(bench, 2000, 500_000, 50)
-    header("2,000 maps of 500,000 voxels, with `--memory 5G`", "CPU time", "peak memory")
+    header("2,000 maps of 500,000 voxels, with `--memory 2G`", "CPU time", "peak memory")
     for title, keys in [
         ("reading the maps, and the estimates", "permutations = 0"),
         ("then 100 permutations with TFCE", 'permutations = 100, cluster = "tfce"'),
     ]:
-        used = study.submit(keys, "--memory", "5G")
+        used = study.submit(keys, "--memory", "2G")
         row(title, duration(used.cpu), f"{figure(used.peak_megabytes)} MB")
 
 

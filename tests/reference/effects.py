@@ -36,7 +36,7 @@ def cohort() -> tuple[pd.DataFrame, Array]:
 
 
 def effect(people: pd.DataFrame, values: Array, predictor: str) -> list[float]:
-    """The number of subjects, t, its p-value, d, and the standard error of d."""
+    """The number of subjects, t, Welch's p-value, d, and the standard error of d."""
     people, values = people[~np.isnan(values)], values[~np.isnan(values)]
     covariates = [name for name in ["age", "sex"] if people[name].nunique() > 1]
     design = pd.get_dummies(people["site"], dtype=float).join(people[[*covariates, predictor]])
@@ -44,7 +44,16 @@ def effect(people: pd.DataFrame, values: Array, predictor: str) -> list[float]:
     t, df, n = fit.tvalues[predictor], fit.df_resid, len(people)
     cases = people["case"].sum() if predictor == "case" else n / 2
     per_t = n / np.sqrt(cases * (n - cases) * df)
-    return [n, t, fit.pvalues[predictor], per_t * t, np.sqrt(per_t**2 * (1 + t**2 / (2 * df)))]
+    # Each site has its own variance, and the degrees of freedom are Satterthwaite's.
+    weights = np.linalg.pinv(design.to_numpy(float))[-1]
+    parts = {"weight": weights**2, "squares": fit.resid**2}
+    parts["df"] = 1 - fit.get_influence().hat_matrix_diag
+    sites = pd.DataFrame(parts).groupby(people["site"]).sum()
+    variances = sites["weight"] * sites["squares"] / sites["df"]
+    error = np.sqrt(variances.sum())
+    p = 2 * stats.t.sf(abs(fit.params[predictor]) / error, error**4 / sum(variances**2 / sites["df"]))
+    assert len(sites) > 1 or np.isclose(p, fit.pvalues[predictor])
+    return [n, t, p, per_t * t, per_t * np.hypot(error / fit.bse[predictor], t / np.sqrt(2 * df))]
 
 
 def effects(people: pd.DataFrame, values: Array, predictor: str) -> dict[str, Any]:
@@ -56,11 +65,15 @@ def effects(people: pd.DataFrame, values: Array, predictor: str) -> dict[str, An
     without = np.array([among(people["site"].to_numpy() != site) for site in range(4)])
     pooled = []
     for feature in range(FEATURES):
-        estimator = VarianceBasedLikelihoodEstimator("reml", small_sample_correction="wald")
         sites = Dataset(y=alone[:, feature, 3], v=alone[:, feature, 4] ** 2)
-        summary = estimator.fit_dataset(sites).summary()
-        found = summary.get_fe_stats() | summary.get_heterogeneity_stats()
-        pooled.append([np.ravel(found[key])[0] for key in ["est", "ci_l", "ci_u", "p", "I^2"]])
+        both = []
+        for correction in ["wald", "knapp-hartung"]:
+            estimator = VarianceBasedLikelihoodEstimator("reml", small_sample_correction=correction)
+            summary = estimator.fit_dataset(sites).summary()
+            found = summary.get_fe_stats() | summary.get_heterogeneity_stats()
+            both.append([np.ravel(found[key])[0] for key in ["est", "ci_l", "ci_u", "p", "I^2"]])
+        (mean, low, high, p, i2), (_, other_low, other_high, _, _) = both
+        pooled.append([mean, min(low, other_low), max(high, other_high), p, i2])
     return {
         f"{predictor}_overall": overall,
         f"{predictor}_site_d": alone[:, :, 3].T,

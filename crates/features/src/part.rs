@@ -55,15 +55,19 @@ pub struct FeatureRow<'a> {
 }
 
 impl<'a> FeatureRow<'a> {
+    pub fn cell_bytes(&self) -> usize {
+        if self.double { 8 } else { 4 }
+    }
+
     /// Fills `values` from the column `start` on.
     pub fn read(&self, start: usize, values: &mut [f64]) {
-        widen(&self.bytes[start * if self.double { 8 } else { 4 }..], self.double, values);
+        widen(&self.bytes[start * self.cell_bytes()..], self.double, values);
     }
 
     /// Starts to fetch these columns from memory, and does not wait for them.
     #[cfg_attr(not(target_arch = "x86_64"), expect(unused_variables))]
     pub fn prefetch(&self, columns: Range<usize>) {
-        let size = if self.double { 8 } else { 4 };
+        let size = self.cell_bytes();
         #[cfg(target_arch = "x86_64")]
         for line in self.bytes[columns.start * size..columns.end * size].chunks(64) {
             use std::arch::x86_64::{_MM_HINT_T1, _mm_prefetch};

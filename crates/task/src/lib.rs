@@ -10,6 +10,7 @@ mod envelope;
 mod executor;
 mod failure;
 pub mod kind;
+pub mod mapped;
 mod site;
 
 pub use artifact::{Artifact, Digest, Level, Outputs, PIECE_MARK, Provenance};

@@ -5,7 +5,7 @@ use std::ops::Range;
 use itertools::Itertools;
 use ndarray::{Array2, ArrayView1, ArrayView2, ArrayViewMut2, Axis, s};
 
-use super::regression::{Fit, ROUNDING, Regression};
+use super::regression::{Fit, ROUNDING, Regression, SiteNoise};
 use super::{LinearModel, Pooled};
 use crate::linalg::product;
 use crate::source::Source;
@@ -17,12 +17,15 @@ use crate::stats::{Interval, Test};
 pub struct Effect {
     /// How many subjects have the feature.
     pub subjects: usize,
+    /// This t takes the noise as alike at all sites, which permutations within sites make up for.
     pub t: f64,
     pub df: f64,
+    /// The t and the degrees of freedom that allow each site its own noise.
+    welch: (f64, f64),
     /// For two classes this is Cohen's d as ENIGMA takes it, t (n₁ + n₂) / √(n₁ n₂ df). For a number
     /// it is 2 t / √df, which equals 2 r / √(1 − r²) for the partial correlation r.
     pub d: f64,
-    /// The standard error of `d`.
+    /// The standard error of `d`, which allows each site its own noise.
     pub error: f64,
 }
 
@@ -38,9 +41,9 @@ pub struct FeatureEffects {
 }
 
 impl Effect {
-    /// The p-value is two-sided.
+    /// The p-value is two-sided, and allows each site its own noise.
     pub fn p_value(&self) -> f64 {
-        Test::student(self.t, self.df).map_or(1.0, |test| test.p_value)
+        Test::student(self.welch.0, self.welch.1).map_or(1.0, |test| test.p_value)
     }
 
     pub fn interval(&self) -> Interval {
@@ -88,6 +91,7 @@ fn of_tile(regression: &Regression, mut values: ArrayViewMut2<f64>) -> Vec<Optio
     let products = regression.sites.iter().map(products).collect_vec();
     let all_products = products.iter().fold(Array2::zeros(products[0].dim()), |sum, own| sum + own);
     let all_squares = squares.sum_axis(Axis(0));
+    let noise = regression.site_noise(&whole, &products, squares.view());
     if regression.has_groups() {
         regression.remove_covariates(&whole, values.view_mut());
     }
@@ -99,7 +103,8 @@ fn of_tile(regression: &Regression, mut values: ArrayViewMut2<f64>) -> Vec<Optio
         let of_feature = |(feature, along): (usize, ArrayView1<f64>)| {
             let left = squares[feature] - along.iter().map(|x| x * x).sum::<f64>();
             let t = along[along.len() - 1] * (fit.df / left).sqrt();
-            (left > ROUNDING * all_squares[feature]).then(|| effect(fit, t, correlations[feature]))
+            (left > ROUNDING * all_squares[feature])
+                .then(|| effect(fit, t, correlations[feature], noise.row(feature)))
         };
         along.columns().into_iter().enumerate().map(of_feature).collect_vec()
     };
@@ -132,10 +137,12 @@ fn of_tile(regression: &Regression, mut values: ArrayViewMut2<f64>) -> Vec<Optio
 }
 
 /// `t` is that of least squares, which takes the subjects as independent.
-fn effect(fit: &Fit, t: f64, group_correlation: f64) -> Effect {
+fn effect(fit: &Fit, t: f64, group_correlation: f64, noise: ArrayView1<SiteNoise>) -> Effect {
     let (factor, df) = fit.allow_for_groups(group_correlation);
+    let (for_sites, df_share) = fit.allow_for_sites(noise);
+    let welch = (for_sites * factor * t, (df_share * df).max(1.0));
     let d = fit.d_per_t * t;
     // The second term is the error of the standard deviation by which d is divided.
-    let error = ((fit.d_per_t / factor).powi(2) + d * d / (2.0 * df)).sqrt();
-    Effect { subjects: fit.subjects, t: factor * t, df, d, error }
+    let error = ((fit.d_per_t / (factor * for_sites)).powi(2) + d * d / (2.0 * df)).sqrt();
+    Effect { subjects: fit.subjects, t: factor * t, df, welch, d, error }
 }

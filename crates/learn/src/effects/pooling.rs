@@ -1,8 +1,13 @@
 //! Random-effects meta-analysis of the sites' estimates.
 //!
-//! The variance τ² between sites is estimated by restricted maximum likelihood (Viechtbauer 2005),
-//! and the interval is Wald's, as in ENIGMA's papers. I² follows from Cochran's Q (Higgins and
-//! Thompson 2002).
+//! The variance τ² between sites is estimated by restricted maximum likelihood (Viechtbauer 2005).
+//! I² follows from Cochran's Q (Higgins and Thompson 2002).
+//!
+//! Wald's interval takes τ² as known, and is too narrow with few sites. That of Knapp and Hartung
+//! (2003) is not, but shrinks to nothing where the sites agree by chance, as they do in some of many
+//! features. The interval is therefore the wider of the two.
+
+use std::sync::OnceLock;
 
 use statrs::function::erf::erfc;
 
@@ -12,8 +17,10 @@ use crate::stats::Interval;
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Pooled {
     pub mean: f64,
-    /// The standard error of the mean.
+    /// The standard error of the mean, with τ² taken as known.
     pub error: f64,
+    /// The standard error from the scatter of the sites, and its degrees of freedom.
+    scatter: Option<(f64, usize)>,
     /// The share of the estimates' variance that lies between sites. One site has none.
     pub i2: Option<f64>,
 }
@@ -22,23 +29,47 @@ impl Pooled {
     /// Pools pairs of an estimate and its standard error. It is `None` if there are none.
     pub fn of(estimates: &[(f64, f64)]) -> Option<Self> {
         if let [] | [_] = estimates {
-            return estimates.first().map(|&(mean, error)| Self { mean, error, i2: None });
+            return estimates.first().map(|&(mean, error)| Self {
+                mean,
+                error,
+                scatter: None,
+                i2: None,
+            });
         }
-        let (fixed, _) = weighted_mean(estimates, 0.0);
-        let q: f64 = estimates.iter().map(|(value, error)| ((value - fixed) / error).powi(2)).sum();
-        let (mean, weight) = weighted_mean(estimates, between_site_variance(estimates));
-        let i2 = (1.0 - (estimates.len() - 1) as f64 / q).max(0.0);
-        Some(Self { mean, error: weight.sqrt().recip(), i2: Some(i2) })
+        let (df, between) = (estimates.len() - 1, between_site_variance(estimates));
+        let squares = |between: f64| -> f64 {
+            let (mean, _) = weighted_mean(estimates, between);
+            let square =
+                |(value, error): &(f64, f64)| (value - mean).powi(2) / (error * error + between);
+            estimates.iter().map(square).sum()
+        };
+        let (mean, weight) = weighted_mean(estimates, between);
+        Some(Self {
+            mean,
+            error: weight.sqrt().recip(),
+            scatter: Some(((squares(between) / df as f64 / weight).sqrt(), df)),
+            i2: Some((1.0 - df as f64 / squares(0.0)).max(0.0)),
+        })
     }
 
+    /// The 95 % interval of the mean effect at sites like these.
     pub fn interval(&self) -> Interval {
-        normal_interval(self.mean, self.error)
+        let wald = normal_interval(self.mean, self.error);
+        let half = self.scatter.map_or(0.0, |(error, df)| error * student_quantile(df));
+        Interval { low: wald.low.min(self.mean - half), high: wald.high.max(self.mean + half) }
     }
 
-    /// The p-value is two-sided.
+    /// Wald's two-sided p-value, as in ENIGMA's papers.
     pub fn p_value(&self) -> f64 {
         erfc((self.mean / self.error).abs() / std::f64::consts::SQRT_2)
     }
+}
+
+/// The 97.5th percentile of t. It takes longer to find than all else, and every feature needs it.
+fn student_quantile(df: usize) -> f64 {
+    static KNOWN: [OnceLock<f64>; 256] = [const { OnceLock::new() }; 256];
+    let find = || Interval::student(0.0, 1.0, df as f64).map_or(f64::INFINITY, |unit| unit.high);
+    KNOWN.get(df).map_or_else(find, |known| *known.get_or_init(find))
 }
 
 /// The mean, and the sum of the weights, at a variance between sites.

@@ -6,7 +6,7 @@
 use std::ops::Range;
 
 use itertools::Itertools;
-use ndarray::{Array1, Array2, ArrayView2, ArrayViewMut2, Axis, s};
+use ndarray::{Array1, Array2, ArrayView1, ArrayView2, ArrayViewMut2, Axis, s};
 use orchestrator_simd::vectorised;
 
 use super::LinearModel;
@@ -46,6 +46,15 @@ pub(super) struct Fit {
     relatives: f64,
     /// The sum of the last axis' products over the ordered pairs within groups.
     likeness_of_relatives: f64,
+    /// Each site in the fit, with its share of the last axis' sum of squares.
+    site_shares: Vec<(usize, f64)>,
+}
+
+/// The residual variance of one feature at one site.
+#[derive(Clone, Copy)]
+pub(super) struct SiteNoise {
+    variance: f64,
+    df: f64,
 }
 
 impl Regression {
@@ -101,7 +110,10 @@ impl Regression {
             likeness_of_relatives +=
                 values.iter().sum::<f64>().powi(2) - values.iter().map(|x| x * x).sum::<f64>();
         }
+        let last = axes.row(axes.nrows() - 1);
+        let share = |site: usize| (site, last.dot(&self.cross_products[site].dot(&last)));
         Some(Fit {
+            site_shares: (0..self.sites.len()).filter(|&site| includes(site)).map(share).collect(),
             axes,
             subjects,
             df,
@@ -154,6 +166,34 @@ impl Regression {
         along.mapv(|x| x * x).sum_axis(Axis(0))
     }
 
+    /// The noise that the `fit` of all sites leaves, as features × sites. `products` holds each site's
+    /// terms × features, and `squares` is the result of [`Self::centre`].
+    pub fn site_noise(
+        &self,
+        fit: &Fit,
+        products: &[Array2<f64>],
+        squares: ArrayView2<f64>,
+    ) -> Array2<SiteNoise> {
+        let inverse = fit.axes.t().dot(&fit.axes);
+        let mut slopes = Array2::zeros(products[0].dim());
+        for own in products {
+            add_product_to(slopes.view_mut(), 1.0, inverse.view(), own.view());
+        }
+        let none = SiteNoise { variance: 0.0, df: 0.0 };
+        let mut noise = Array2::from_elem((squares.ncols(), self.sites.len()), none);
+        for (site, cross_products) in self.cross_products.iter().enumerate() {
+            let df = self.sites[site].len() as f64 - 1.0 - (&inverse * cross_products).sum();
+            if df > ROUNDING.sqrt() {
+                let fitted = product(cross_products.view(), slopes.view());
+                let change = ((fitted - 2.0 * &products[site]) * &slopes).sum_axis(Axis(0));
+                noise.column_mut(site).zip_mut_with(&(change + squares.row(site)), |own, left| {
+                    *own = SiteNoise { variance: left.max(0.0) / df, df };
+                });
+            }
+        }
+        noise
+    }
+
     pub fn has_groups(&self) -> bool {
         !self.groups.is_empty()
     }
@@ -190,6 +230,26 @@ impl Fit {
         let terms = self.subjects as f64 - self.df;
         let left = (self.df - terms * correlation * self.relatives).max(1.0);
         ((left / self.df / inflation).sqrt(), left / (1.0 + correlation.powi(2) * self.relatives))
+    }
+
+    /// The factors on t and on its degrees of freedom that allow each site its own variance (Welch
+    /// 1947). Least squares pools the variances by the sites' sizes, but the estimate's error depends
+    /// on them by the sites' shares of the predictor. Both factors are 1 for a single site.
+    pub fn allow_for_sites(&self, noise: ArrayView1<SiteNoise>) -> (f64, f64) {
+        let (mut squares, mut all_df, mut shares, mut variance, mut spread) =
+            (0.0, 0.0, 0.0, 0.0, 0.0);
+        for &(site, share) in self.site_shares.iter().filter(|own| noise[own.0].df > 0.0) {
+            let own = noise[site];
+            squares += own.variance * own.df;
+            all_df += own.df;
+            shares += share;
+            variance += share * own.variance;
+            spread += (share * own.variance).powi(2) / own.df;
+        }
+        if variance * all_df <= ROUNDING * squares {
+            return (1.0, 1.0);
+        }
+        ((squares / all_df * shares / variance).sqrt(), variance * variance / spread / all_df)
     }
 }
 

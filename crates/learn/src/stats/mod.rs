@@ -57,7 +57,7 @@ pub struct Interval {
 }
 
 impl Interval {
-    fn student(centre: f64, variance: f64, df: f64) -> Option<Self> {
+    pub(crate) fn student(centre: f64, variance: f64, df: f64) -> Option<Self> {
         let half = StudentsT::new(0.0, 1.0, df).ok()?.inverse_cdf(0.975) * variance.sqrt();
         Some(Self { low: centre - half, high: centre + half })
     }

@@ -39,6 +39,8 @@ pub use runs::side_by_side;
 
 /// No more warnings than this stand in the short report. The run lists the gravest first.
 const WARNINGS_IN_FRONT: usize = 5;
+/// So many targets and contrasts get an answer. Any others get a row in a table.
+const TARGETS_IN_FRONT: usize = 4;
 
 /// Returns the page, and its opening question and answer as plain text.
 pub fn report(results: &Results) -> Result<(Page, String), Error> {
@@ -71,11 +73,14 @@ pub fn report(results: &Results) -> Result<(Page, String), Error> {
     if let Some(&(contrast, target)) = targets.first() {
         participants::overall(&mut page, results, contrast, target)?;
     }
-    if let Some((first, others)) = evaluations.split_first() {
+    if let Some(first) = evaluations.first() {
         page.section(if first.has_primary { "The primary model" } else { "The leading model" });
         leading_model(&mut page, results, first);
         pattern::write(&mut page, results, &anatomy, first)?;
-        performance::overview(&mut page, first, others);
+        let answered = answered(&evaluations);
+        let others =
+            evaluations.iter().filter(|own| answered.iter().all(|told| told.name != own.name));
+        performance::overview(&mut page, first, &others.collect_vec());
     }
     page.section(effects::heading(&analyses));
     effects::write(&mut page, results, &anatomy, &analyses)?;
@@ -117,9 +122,22 @@ pub fn report(results: &Results) -> Result<(Page, String), Error> {
 }
 
 fn answers(results: &Results, evaluations: &[Evaluation], analyses: &[Effects]) -> Vec<Answer> {
-    let of_model = evaluations.first().map(|first| Answer::of_model(results, first));
-    let of_gap = evaluations.first().and_then(|first| number::gap_answer(results, first));
-    of_model.into_iter().chain(of_gap).chain(effects::answers(analyses)).collect()
+    let mut answers = Vec::new();
+    for (index, evaluation) in answered(evaluations).into_iter().enumerate() {
+        let own =
+            [Some(Answer::of_model(results, evaluation)), number::gap_answer(results, evaluation)];
+        // The supplement has the baselines and the fine print of the further questions.
+        let shortened =
+            |own| if index == 0 { own } else { Answer { context: String::new(), ..own } };
+        answers.extend(own.into_iter().flatten().map(shortened));
+    }
+    answers.extend(effects::answers(analyses));
+    answers
+}
+
+/// Returns the leading evaluation of each target or contrast that the report opens with.
+fn answered<'a, 'b>(evaluations: &'b [Evaluation<'a>]) -> Vec<&'b Evaluation<'a>> {
+    evaluations.iter().unique_by(|own| own.contrast).take(TARGETS_IN_FRONT).collect()
 }
 
 fn leading_model<'a>(page: &mut Page, results: &Results, evaluation: &'a Evaluation<'a>) {

@@ -104,9 +104,9 @@ pub fn table(page: &mut Page, evaluation: &Evaluation) {
 }
 
 /// Gives the leading model of each of these evaluations a row.
-pub fn overview(page: &mut Page, first: &Evaluation, evaluations: &[Evaluation]) {
+pub fn overview(page: &mut Page, first: &Evaluation, evaluations: &[&Evaluation]) {
     // A column that says the same in every row is left empty, and so is not printed.
-    let targets_vary = !evaluations.iter().chain([first]).map(|own| own.target.name()).all_equal();
+    let targets_vary = !evaluations.iter().chain([&first]).map(|own| own.target.name()).all_equal();
     let metrics_vary = !evaluations.iter().map(|own| own.metric.heading).all_equal();
     let score =
         evaluations.first().filter(|_| !metrics_vary).map_or("Score", |own| own.metric.heading);

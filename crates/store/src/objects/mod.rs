@@ -251,6 +251,5 @@ fn load(file: &File, size: u64) -> io::Result<Bytes> {
     // SAFETY: the map is sound as long as nobody writes to the file. Objects are complete before
     // they get their name, are only ever unlinked, and are private to their owner.
     // Mapping lets threads share inputs of gigabytes, of which a task may touch one tile.
-    let map = unsafe { memmap2::Mmap::map(file)? };
-    Ok(Bytes::from_owner(map))
+    unsafe { orchestrator_task::mapped::map(file) }
 }

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use orchestrator_features::Selection;
 use orchestrator_learn::learner::Cost;
 use orchestrator_learn::pipeline::SourceShape;
 use orchestrator_workflow::effects::Cluster;
@@ -24,6 +25,7 @@ pub struct Cuts {
     /// The design has so many terms besides site.
     pub terms: usize,
     pub has_gaps: bool,
+    pub is_embedded: bool,
 }
 
 impl EffectsPlan<'_> {
@@ -49,16 +51,24 @@ impl EffectsPlan<'_> {
 }
 
 impl Cuts {
-    pub fn of(analysis: &Analysis, SourceShape { width, has_gaps, .. }: SourceShape) -> Self {
+    pub fn of(analysis: &Analysis, shape: SourceShape) -> Self {
         let (subjects, sites) =
             (analysis.subjects.len(), analysis.design.subjects.sites.names.len());
-        Self { subjects, width, sites, terms: analysis.rank, has_gaps }
+        let SourceShape { width, has_gaps, has_covariances } = shape;
+        Self {
+            subjects,
+            width,
+            sites,
+            terms: analysis.rank,
+            has_gaps,
+            is_embedded: has_covariances,
+        }
     }
 
     /// Returns the seconds and bytes to estimate so many columns.
     pub fn estimating(&self, columns: usize) -> (f64, u64) {
         let each = 2.0 * PER_CELL * self.subjects as f64 + PER_SITE * (self.sites + 4) as f64;
-        (each * columns as f64, self.reading(columns) + (columns * 100 * (self.sites + 4)) as u64)
+        (each * columns as f64, self.reading() + (columns * 100 * (self.sites + 4)) as u64)
     }
 
     /// Returns the seconds and bytes to permute so many columns so many times.
@@ -76,14 +86,16 @@ impl Cuts {
             columns as f64 * (PER_CELL * self.subjects as f64 + each * permutations as f64);
         let maps = if cluster.is_some() { columns * (4 * permutations + 200) } else { 0 };
         let designs = 16 * permutations * self.terms * (self.subjects + 1024);
-        (seconds, self.reading(columns) + (maps + designs) as u64)
+        (seconds, self.reading() + (maps + designs) as u64)
     }
 
-    /// The features are mapped, so only the pages that are read take memory. The system maps 64 kB
-    /// around each.
-    fn reading(&self, columns: usize) -> u64 {
-        let row = (4 * self.width).min(4 * columns + (128 << 10));
-        (self.subjects * (row + 4096) + (4 << 20)) as u64
+    /// Stored features are read in stripes. Those in the tangent space are mapped whole.
+    fn reading(&self) -> u64 {
+        let features = match self.is_embedded {
+            true => (4 * self.subjects * self.width) as u64,
+            false => Selection::memory_in_stripes(self.subjects, self.width),
+        };
+        features + (self.subjects * 4096 + (4 << 20)) as u64
     }
 
     pub fn for_estimates(&self) -> Vec<Range<usize>> {
@@ -112,7 +124,8 @@ impl Cuts {
 #[test]
 fn ranges_tile_the_columns_and_whole_maps_stay_within_their_memory() {
     for (subjects, width) in [(20, 1), (200, 70_000), (2000, 500_000), (50, 20_000_000)] {
-        let cuts = Cuts { subjects, width, sites: 8, terms: 3, has_gaps: false };
+        let cuts =
+            Cuts { subjects, width, sites: 8, terms: 3, has_gaps: false, is_embedded: false };
         let (ranges, _) = cuts.for_permutations(None);
         assert!(
             ranges.iter().all(|own| cuts.permuting(own.len(), 100, None).0 < 1.5 * LONGEST_TASK)
@@ -124,5 +137,7 @@ fn ranges_tile_the_columns_and_whole_maps_stay_within_their_memory() {
         }
         let (whole, size) = cuts.for_permutations(Some(Cluster::Tfce));
         assert!(whole.len() == 1 && 4 * width * size.size() <= 256 << 20);
+        let (_, memory) = cuts.permuting(width, size.size(), Some(Cluster::Tfce));
+        assert!(width > 500_000 || memory < 512 << 20);
     }
 }

@@ -2,6 +2,7 @@
 
 use bytemuck::{Pod, Zeroable};
 use orchestrator_learn::effects::{Effect, FeatureEffects, Pooled};
+use orchestrator_learn::stats::Interval;
 
 /// This is one feature's estimate from all sites.
 #[derive(Clone, Copy, Pod, Zeroable)]
@@ -15,7 +16,8 @@ pub struct Overall {
     /// This is the partial correlation.
     pub r: f64,
     pub pooled_d: f64,
-    pub pooled_error: f64,
+    pub pooled_low: f64,
+    pub pooled_high: f64,
     pub i2: f64,
     /// This is the index of the site whose removal weakens the effect most.
     pub weakest_without: f64,
@@ -38,11 +40,11 @@ pub fn known(value: f64) -> Option<f64> {
 
 impl Overall {
     pub fn none() -> Self {
-        bytemuck::cast([f64::NAN; 12])
+        bytemuck::cast([f64::NAN; 13])
     }
 
     pub fn of(effects: &FeatureEffects) -> Self {
-        let Effect { subjects, t, df, d, error } = effects.overall;
+        let Effect { subjects, t, df, d, error, .. } = effects.overall;
         let without = effects.without_site.and_then(|(_, rest)| rest);
         Self {
             subjects: subjects as f64,
@@ -59,8 +61,10 @@ impl Overall {
     }
 
     pub fn with_pooled(self, pooled: Option<Pooled>) -> Self {
-        let Some(Pooled { mean, error, i2 }) = pooled else { return self };
-        Self { pooled_d: mean, pooled_error: error, i2: i2.unwrap_or(f64::NAN), ..self }
+        let Some(pooled) = pooled else { return self };
+        let Interval { low: pooled_low, high: pooled_high } = pooled.interval();
+        let i2 = pooled.i2.unwrap_or(f64::NAN);
+        Self { pooled_d: pooled.mean, pooled_low, pooled_high, i2, ..self }
     }
 }
 

@@ -78,7 +78,7 @@ pub struct Counts {
 
 impl Kind for Tabulate {
     const NAME: &'static str = "effect-tables";
-    const VERSION: u32 = 2;
+    const VERSION: u32 = 3;
 }
 
 impl Tabulate {
@@ -123,7 +123,8 @@ impl Tabulate {
             let own = &overall[feature];
             row.cell(known(own.subjects)).cell(known(own.t)).cell(p_values[feature]);
             with_interval(row, own.d, own.error).cell(fdr[feature]).cell(fwe[feature]);
-            with_interval(row, own.pooled_d, own.pooled_error).cell(known(own.i2));
+            row.cell(known(own.pooled_d)).cell(known(own.pooled_low)).cell(known(own.pooled_high));
+            row.cell(known(own.i2));
             row.cell(corrected[feature].filter(|_| is_tfce))
                 .cell(corrected[feature].filter(|_| is_nbs));
             row.cell(known(own.r))

@@ -64,9 +64,13 @@ impl Source for Singles<'_> {
 }
 
 impl Features {
-    fn open<'a>(&'a self, inputs: &'a [Bytes]) -> Result<Box<dyn Source + 'a>, Failure> {
+    fn open<'a>(
+        &'a self,
+        inputs: &'a [Bytes],
+        columns: &Range<usize>,
+    ) -> Result<Box<dyn Source + 'a>, Failure> {
         match self {
-            Self::Stored(selection) => selection.open(inputs),
+            Self::Stored(selection) => selection.open_in_stripes(inputs, columns.clone()),
             &Self::Embedded { width } => Ok(Box::new(Singles { bytes: &inputs[0], width })),
         }
     }
@@ -111,13 +115,13 @@ pub struct Estimate {
 
 impl Kind for Estimate {
     const NAME: &'static str = "effect-estimates";
-    const VERSION: u32 = 1;
+    const VERSION: u32 = 2;
 }
 
 impl Estimate {
     fn run(self, inputs: &[Bytes]) -> Result<Products, Failure> {
         let model = LinearModel::new(&self.design).map_err(Failure::input)?;
-        let found = model.estimate(&*self.features.open(inputs)?, self.columns);
+        let found = model.estimate(&*self.features.open(inputs, &self.columns)?, self.columns);
         let overall =
             found.iter().map(|own| own.as_ref().map_or(Overall::none(), Overall::of)).collect_vec();
         let sites = 0..self.design.subjects.sites.names.len();
@@ -155,7 +159,7 @@ impl Permute {
         }
         let model = LinearModel::new(&self.design).map_err(Failure::input)?;
         let maxima = model.null_maxima(
-            &*self.features.open(inputs)?,
+            &*self.features.open(inputs, &self.columns)?,
             self.columns,
             self.numbers,
             cluster.as_ref(),

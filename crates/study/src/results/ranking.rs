@@ -16,12 +16,12 @@ pub enum Concern {
     /// Those who were analysed were selected in a way that tracks the diagnosis.
     Selection,
     SiteTracksDiagnosis,
+    /// The scores of other models follow a confound. Unlike a small sample, no interval shows that.
+    OtherModels,
     SmallSample,
     /// A split, a search or a test is weaker than it could be.
     Design,
     SingleSites,
-    /// The scores of other models follow a confound.
-    OtherModels,
     /// Some values were missing or look odd, as they do in any cohort.
     Routine,
     /// It concerns a file that the run wrote, and no result.

@@ -8,6 +8,7 @@ use rand_distr::StandardNormal;
 
 use super::design;
 use crate::effects::*;
+use crate::stats::{Interval, Test};
 use crate::subjects::Covariate;
 
 const SIDE: usize = 13;
@@ -30,6 +31,10 @@ enum Kind {
 
 fn cohorts() -> u64 {
     std::env::var("ORCHESTRATOR_SIMULATED_COHORTS").map_or(25, |count| count.parse().unwrap())
+}
+
+fn passing(p_values: &[Option<f64>]) -> f64 {
+    p_values.iter().filter(|&&p| p <= Some(0.05)).count() as f64
 }
 
 /// The features are smooth, and follow site and age. Cases are older, and differ in nothing else.
@@ -105,8 +110,7 @@ fn each_family_wise_test_errs_in_one_null_cohort_of_twenty() {
             let p_values = found.iter().map(|own| Some(own.overall.p_value())).collect_vec();
             let pooled = found.iter().map(|own| own.pooled().unwrap()).collect_vec();
             let pooled_p = pooled.iter().map(|own| Some(own.p_value())).collect_vec();
-            let passing = |p: &[Option<f64>]| p.iter().filter(|&&p| p <= Some(0.05)).count() as f64;
-            let misses = |own: crate::stats::Interval| f64::from(own.low * own.high > 0.0);
+            let misses = |own: Interval| f64::from(own.low * own.high > 0.0);
             errors[4] += passing(&false_discovery_rates(&p_values)).min(1.0);
             errors[5] += passing(&holm(&pooled_p)).min(1.0);
             errors[6] += passing(&p_values) / FEATURES as f64;
@@ -117,7 +121,8 @@ fn each_family_wise_test_errs_in_one_null_cohort_of_twenty() {
         }
         let rates = errors.map(|count| count / cohorts() as f64);
         println!("{kind:?}: {rates:.3?}");
-        assert!(rates[6..].iter().all(|rate| (0.02..0.07).contains(rate)), "{kind:?}: {rates:?}");
+        assert!(rates[6..8].iter().all(|rate| (0.03..0.06).contains(rate)), "{kind:?}: {rates:?}");
+        assert!((0.005..0.05).contains(&rates[8]), "{kind:?}: {rates:?}");
         all_errors += rates[..4].iter().sum::<f64>() / 16.0;
     }
     // The tests on one cohort are not independent, so each cohort counts once.
@@ -125,12 +130,46 @@ fn each_family_wise_test_errs_in_one_null_cohort_of_twenty() {
     assert!((all_errors - 0.05).abs() < margin, "{all_errors}");
 }
 
+/// A large site has quiet scans and few cases, so a variance that is pooled by size is too small.
+#[test]
+fn p_values_hold_where_sites_differ_in_noise_and_in_their_share_of_cases() {
+    const WIDTH: usize = 1000;
+    let sites = [(120, 0.03, 0.7), (40, 0.5, 1.0), (30, 0.4, 1.3), (8, 0.5, 1.0)];
+    let person = |(site, &(size, share, spread)): (usize, &(usize, f64, f64))| {
+        (0..size).map(move |place| (site, (place as f64) < share * size as f64, spread))
+    };
+    let (sites, cases, spreads): (Vec<_>, _, Vec<_>) =
+        sites.iter().enumerate().flat_map(person).multiunzip();
+    let design = design(&sites, vec![], Predictor::TwoClasses(cases));
+    let (mut rng, mut rates) = (Seed(2).rng(), [0.0; 4]);
+    for _ in 0..cohorts() {
+        let features = Array2::from_shape_fn((sites.len(), WIDTH), |(subject, _)| {
+            spreads[subject] * rng.sample::<f64, _>(StandardNormal)
+        });
+        let found = super::estimate(&design, &features).into_iter().flatten().collect_vec();
+        let of_least_squares = |own: &Effect| Some(Test::student(own.t, own.df)?.p_value);
+        let tests: [&dyn Fn(&Effect) -> Option<f64>; 2] =
+            [&|own| Some(own.p_value()), &of_least_squares];
+        for (test, rates) in tests.into_iter().zip(rates.chunks_mut(2)) {
+            let p_values = found.iter().map(|own| test(&own.overall)).collect_vec();
+            rates[0] += passing(&p_values) / WIDTH as f64;
+            rates[1] += passing(&false_discovery_rates(&p_values)).min(1.0);
+        }
+    }
+    let rates = rates.map(|sum| sum / cohorts() as f64);
+    println!("p and FDR, and the same by least squares: {rates:.3?}");
+    assert!((0.045..0.055).contains(&rates[0]) && rates[2] > 0.08, "{rates:?}");
+    assert!(rates[1] < 0.05 + 3.0 * (0.05 * 0.95 / cohorts() as f64).sqrt(), "{rates:?}");
+}
+
 #[test]
 fn intervals_cover_a_planted_effect() {
     const WIDTH: usize = 4000;
     let mut rng = Seed(1).rng();
-    for (site_count, spread, least) in [(4, 0.0, 0.94), (4, 0.3, 0.87), (12, 0.3, 0.91)] {
-        let sites = (0..60 * site_count).map(|subject| subject / 60).collect_vec();
+    let sizes: [&[usize]; 4] = [&[60; 2], &[60; 4], &[60; 12], &[21, 30, 60, 300]];
+    for (sizes, spread) in iproduct!(sizes, [0.0, 0.3]) {
+        let site_count = sizes.len();
+        let sites = (0..site_count).flat_map(|site| vec![site; sizes[site]]).collect_vec();
         let cases = (0..sites.len()).map(|subject| subject % 3 == 0).collect_vec();
         let mut normal = || rng.sample::<f64, _>(StandardNormal);
         let planted = Array2::from_shape_simple_fn((site_count, WIDTH), || 0.5 + spread * normal());
@@ -139,13 +178,18 @@ fn intervals_cover_a_planted_effect() {
         });
         let found =
             super::estimate(&design(&sites, vec![], Predictor::TwoClasses(cases)), &features);
-        let coverage = |interval: fn(&FeatureEffects) -> crate::stats::Interval| {
-            let intervals = found.iter().flatten().map(interval);
-            intervals.filter(|own| (own.low..own.high).contains(&0.5)).count() as f64 / WIDTH as f64
+        let coverage = |covers: &dyn Fn(usize, &FeatureEffects) -> bool| {
+            let covered = found.iter().flatten().enumerate().filter(|own| covers(own.0, own.1));
+            covered.count() as f64 / WIDTH as f64
         };
-        let overall = coverage(|own| own.overall.interval());
-        let pooled = coverage(|own| own.pooled().unwrap().interval());
-        println!("{site_count} sites, SD {spread}: overall {overall:.3}, pooled {pooled:.3}");
-        assert!(pooled > least && (spread > 0.0 || (0.935..0.965).contains(&overall)));
+        let holds = |own: Interval, truth: f64| (own.low..own.high).contains(&truth);
+        let of_these_sites = |feature: usize| {
+            sites.iter().map(|&site| planted[[site, feature]]).sum::<f64>() / sites.len() as f64
+        };
+        let overall = coverage(&|at, own| holds(own.overall.interval(), of_these_sites(at)));
+        let pooled = coverage(&|_, own| holds(own.pooled().unwrap().interval(), 0.5));
+        println!("sites of {sizes:?}, SD {spread}: overall {overall:.3}, pooled {pooled:.3}");
+        let least = if sizes.iter().all_equal() { 0.94 } else { 0.89 };
+        assert!(pooled > least && (0.935..0.965).contains(&overall));
     }
 }

@@ -25,6 +25,7 @@ const NETWORK: &str = "Zalesky A, Fornito A, Bullmore ET (2010). Network-based s
 const FDR: &str = "Benjamini Y, Hochberg Y (1995). Controlling the false discovery rate: a practical and powerful approach to multiple testing. Journal of the Royal Statistical Society B 57, 289–300.";
 const HOLM: &str = "Holm S (1979). A simple sequentially rejective multiple test procedure. Scandinavian Journal of Statistics 6, 65–70.";
 const REML: &str = "Viechtbauer W (2005). Bias and efficiency of meta-analytic variance estimators in the random-effects model. Journal of Educational and Behavioral Statistics 30, 261–293.";
+const KNAPP_HARTUNG: &str = "Knapp G, Hartung J (2003). Improved tests for a random effects meta-regression with a single covariate. Statistics in Medicine 22, 2693–2710.";
 const HETEROGENEITY: &str = "Higgins JPT, Thompson SG (2002). Quantifying heterogeneity in a meta-analysis. Statistics in Medicine 21, 1539–1558.";
 
 pub fn site_weights(evaluation: &Evaluation) -> String {
@@ -166,11 +167,18 @@ pub fn of_effects(page: &mut Page, all: &[Effects]) -> String {
             "For a number, d is 2r / √(1 − r²), where r is the partial correlation.".to_owned(),
         );
     }
+    if all.iter().any(|own| own.sites > 1 && own.map.test != Test::Holm) {
+        said.push(
+            "Its interval and uncorrected p-value allow each site its own variance.".to_owned(),
+        );
+    }
     if all.iter().any(|own| own.sites > 1) {
         said.push(format!(
             "Each site was also fitted alone, and the sites' estimates were pooled by random effects \
-             with restricted maximum likelihood{}; I² is the share of their variance that lies between sites{}.",
+             with restricted maximum likelihood{}. The pooled interval is the wider of Wald's and that of Knapp and \
+             Hartung{}, and I² is the share of the variance that lies between sites{}.",
             page.cite([REML]),
+            page.cite([KNAPP_HARTUNG]),
             page.cite([HETEROGENEITY])
         ));
     }

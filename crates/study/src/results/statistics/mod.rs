@@ -37,6 +37,7 @@ pub use self::sample::{Diagnosis, Sample};
 pub use self::sheet::Cells;
 use self::sheet::Sheets;
 use self::tested::Evaluated;
+use self::warnings::SmallSamples;
 use crate::plan::columns::CohortColumn;
 use crate::results::outcome::{BeyondConfounds, Outcome, SummaryRow};
 use crate::results::ranking::{Concern, Warning, concerning, ranked};
@@ -57,7 +58,7 @@ pub fn compute(
 ) -> Statistics {
     let Dataset { cohort, excluded, .. } = dataset;
     let (mut sheets, mut warnings) = (Sheets::default(), Vec::new());
-    let mut unsuited = Vec::new();
+    let (mut unsuited, mut small) = (Vec::new(), SmallSamples::default());
     let columns = StatisticsColumns::of(workflow, cohort, &mut unsuited);
     for contrast in contrasts(workflow) {
         let asks =
@@ -73,6 +74,7 @@ pub fn compute(
             let counts = |cell: SummaryRow| (cell.test, cell.size.controls_and_cases());
             let sites: Vec<_> = evidence::by_site(widest).into_iter().map(counts).collect();
             demographics::write_counts(&mut sheets, contrast, &sites);
+            small.check_contrast(contrast, &sites, true);
             warnings.extend(warnings::of_cohort(contrast, &sites, None, true));
             continue;
         }
@@ -94,10 +96,9 @@ pub fn compute(
             &anywhere,
             &Vec::from_iter(number.into_iter().chain(others.cloned())),
         );
-        warnings.extend(of_sample(workflow, &sample, &flow));
+        warnings.extend(of_sample(workflow, &sample, &flow, &mut small));
     }
     let mut dependent = BTreeMap::<_, Vec<_>>::new();
-    let mut small = Vec::new();
     let mut beyond_confounds = BTreeMap::new();
     for (name, evaluation) in &workflow.evaluations {
         let sample = Sample::of(workflow, cohort, evaluation.question());
@@ -144,13 +145,13 @@ pub fn compute(
         {
             learning_curve::write(&mut sheets, &sample, &outcomes[point.outcome], point);
         }
-        if takes(warnings::TARGETS) {
-            small.extend(
-                warnings::few_tested(&sample, &models).map(|counts| (name.as_str(), counts)),
-            );
+        if takes(warnings::TARGETS)
+            && let Some(counts) = warnings::few_tested(&sample, &models)
+        {
+            small.add_tested(name, counts);
         }
     }
-    warnings.extend(concerning(Concern::SmallSample, warnings::of_small_tests(&small)));
+    warnings.extend(small.warning());
     let leads = |own: &Outcome| {
         leading(workflow, &own.evaluation, outcomes).is_some_and(|leader| leader.model == own.model)
     };
@@ -167,19 +168,28 @@ pub fn cohort_warnings(
     cohort: &Cohort,
     excluded: &[Exclusion],
 ) -> Vec<String> {
+    let mut small = SmallSamples::default();
     let of = |contrast| {
         let sample = Sample::of(workflow, cohort, contrast);
-        of_sample(workflow, &sample, &Flow::of(&sample, excluded))
+        of_sample(workflow, &sample, &Flow::of(&sample, excluded), &mut small)
     };
-    ranked(contrasts(workflow).into_iter().flat_map(of))
+    let warnings: Vec<_> = contrasts(workflow).into_iter().flat_map(of).collect();
+    ranked(warnings.into_iter().chain(small.warning()))
 }
 
-fn of_sample(workflow: &Workflow, sample: &Sample, flow: &Flow) -> Vec<Warning> {
+fn of_sample(
+    workflow: &Workflow,
+    sample: &Sample,
+    flow: &Flow,
+    small: &mut SmallSamples,
+) -> Vec<Warning> {
     let has_models = workflow.evaluations.values().any(|own| own.question() == sample.contrast);
     match sample.target {
-        Some(_) => targets::warnings(sample),
+        Some(_) => targets::warnings(sample, small),
         None => {
-            warnings::of_cohort(sample.contrast, &sample.class_counts(), Some(flow), has_models)
+            let sites = sample.class_counts();
+            small.check_contrast(sample.contrast, &sites, has_models);
+            warnings::of_cohort(sample.contrast, &sites, Some(flow), has_models)
         }
     }
 }

@@ -1,6 +1,7 @@
 //! This module says in plain words what a reader should know before trusting the scores.
 
 use itertools::Itertools;
+use orchestrator_learn::metrics::SampleSize;
 use orchestrator_learn::stats::chi_squared::association;
 use orchestrator_learn::target::{TWO_CLASSES, Targets};
 use orchestrator_tables::quote_some;
@@ -19,9 +20,6 @@ const SMALL_CLASS_AT_A_SITE: usize = 10;
 /// Within these shares of cases, adapting a site without labels barely moves its threshold.
 const USUAL_SHARES: std::ops::RangeInclusive<f64> = 0.3..=0.7;
 
-const FEW: &str = "Scores from so few people often miss by 10 points or more, so read the \
-                   intervals, not the estimates.";
-
 pub fn of_cohort(
     contrast: &str,
     sites: &[SiteCounts],
@@ -29,16 +27,6 @@ pub fn of_cohort(
     has_models: bool,
 ) -> Vec<Warning> {
     let mut warnings = concerning(Concern::Selection, flow.into_iter().flat_map(of_losses));
-    let totals = class_totals(sites);
-    if is_small(totals) {
-        let effects =
-            "Only large effects can be found in so few people, and those found are overestimated.";
-        let consequence = if has_models { FEW } else { effects };
-        warnings.push((
-            Concern::SmallSample,
-            format!("The sample is small: {}. {consequence}", in_words(totals)),
-        ));
-    }
     if sites.len() > 1 && has_models {
         warnings.extend(of_sites(sites));
     }
@@ -78,10 +66,48 @@ pub fn few_tested(sample: &Sample, models: &[Evaluated]) -> Option<[usize; 2]> {
     (is_small(most) && !is_small(class_totals(&sample.class_counts()))).then_some(most)
 }
 
-pub fn of_small_tests(evaluations: &[(&str, [usize; 2])]) -> Option<String> {
-    let each =
-        evaluations.iter().map(|&(name, n)| format!("{} in `{name}`", in_words(n))).join("; ");
-    (!each.is_empty()).then(|| format!("The tested sample is small: {each}. {FEW}"))
+/// This gathers every sample that is too small, since they share one warning.
+#[derive(Default)]
+pub struct SmallSamples {
+    sizes: Vec<String>,
+    has_classifiers: bool,
+    has_models: bool,
+}
+
+impl SmallSamples {
+    pub fn check_contrast(&mut self, contrast: &str, sites: &[SiteCounts], has_models: bool) {
+        let totals = class_totals(sites);
+        if is_small(totals) {
+            let place = named(contrast).map_or(String::new(), |name| format!(" in `{name}`"));
+            self.sizes.push(in_words(totals) + &place);
+            self.has_classifiers |= has_models;
+        }
+    }
+
+    pub fn add_target(&mut self, target: &str, size: &SampleSize) {
+        self.sizes.push(format!("{size} for `{target}`"));
+        self.has_models = true;
+    }
+
+    pub fn add_tested(&mut self, evaluation: &str, counts: [usize; 2]) {
+        self.sizes.push(format!("{} tested in `{evaluation}`", in_words(counts)));
+        self.has_classifiers = true;
+    }
+
+    pub fn warning(&self) -> Option<Warning> {
+        let consequence = match (self.has_classifiers, self.has_models) {
+            (true, _) => {
+                "Scores from so few people often miss by 10 points or more, so read the intervals, \
+                 not the estimates."
+            }
+            (false, true) => "Read the intervals, not the estimates.",
+            (false, false) => {
+                "Only large effects can be found in so few people, and those found are overestimated."
+            }
+        };
+        let text = format!("The sample is small: {}. {consequence}", self.sizes.join("; "));
+        (!self.sizes.is_empty()).then_some((Concern::SmallSample, text))
+    }
 }
 
 /// `leads` tells whether an outcome is its evaluation's leading one.

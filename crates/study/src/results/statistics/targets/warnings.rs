@@ -9,6 +9,7 @@ use orchestrator_tables::quote_some;
 
 use crate::results::ranking::{Concern, Warning};
 use crate::results::statistics::sample::Sample;
+use crate::results::statistics::warnings::SmallSamples;
 
 /// With fewer people, a cross-validated correlation is uncertain by over 0.25.
 const SMALL_SAMPLE: usize = 100;
@@ -17,7 +18,7 @@ const SMALL_SITE: usize = 10;
 /// Sites earn a warning when they explain this share of a number's variance.
 const NOTABLE_SHARE: f64 = 0.1;
 
-pub fn of_cohort(sample: &Sample) -> Vec<Warning> {
+pub fn of_cohort(sample: &Sample, small: &mut SmallSamples) -> Vec<Warning> {
     let Some(block) = sample.target else { return Vec::new() };
     let known = sample.subjects.iter().zip(&sample.sites.codes);
     let known =
@@ -33,8 +34,9 @@ pub fn of_cohort(sample: &Sample) -> Vec<Warning> {
     let size = SampleSize::of(target, known.iter().map(|own| own.1));
     let is_small =
         size.smallest().0 < if target == Target::Number { SMALL_SAMPLE } else { SMALL_CLASS };
-    let small = is_small
-        .then(|| format!("The sample is small: {size}. Read the intervals, not the estimates."));
+    if is_small {
+        small.add_target(sample.contrast, &size);
+    }
     let uneven = match target {
         Target::Number => {
             let (codes, responses): (Vec<_>, Vec<_>) = known.iter().copied().unzip();
@@ -58,11 +60,7 @@ pub fn of_cohort(sample: &Sample) -> Vec<Warning> {
     let tiny = named(&|own| own.len() < SMALL_SITE).map(|names| {
         format!("There are fewer than {SMALL_SITE} people at {names}. The score of so small a site is very uncertain.")
     });
-    let all = [
-        (Concern::SmallSample, small),
-        (Concern::SiteTracksDiagnosis, uneven),
-        (Concern::SingleSites, tiny),
-    ];
+    let all = [(Concern::SiteTracksDiagnosis, uneven), (Concern::SingleSites, tiny)];
     all.into_iter()
         .filter_map(|(concern, text)| {
             Some((concern, format!("Target `{}`. {}", sample.contrast, text?)))

@@ -1,5 +1,7 @@
 //! Reads some subjects' features in place from the sites' matrices.
 
+mod stripes;
+
 use std::ops::Range;
 
 use bytes::Bytes;
@@ -13,6 +15,10 @@ use serde::{Deserialize, Serialize};
 use super::column_map::{ColumnSpan, read_spans, within};
 use super::modality::Modality;
 use super::part::{FeatureRow, Shape};
+
+/// A tile takes too little of a row for the processor to foresee the next, so it is told of the row
+/// that is this far ahead.
+const AHEAD: usize = 4;
 
 /// This says where a task finds its features among its inputs. Row `i` is the `i`th selected
 /// subject.
@@ -88,25 +94,32 @@ impl Selection {
     pub fn open<'a>(&'a self, inputs: &'a [Bytes]) -> Result<Box<dyn Source + 'a>, Failure> {
         let mut start = 0;
         let blocks = self.blocks.iter().map(|block| {
-            let parts = block.parts.iter().map(|&(input, shape, map)| {
-                let bytes = inputs
-                    .get(input)
-                    .ok_or_else(|| Failure::system("a task lacks some of its features"))?;
-                Ok((shape.rows(bytes)?.collect::<Vec<_>>(), &block.maps[map][..]))
-            });
-            let parts = parts.collect::<Result<Vec<_>, Failure>>()?;
-            let rows = block.rows.iter().map(|&(part, row)| (parts[part].0[row], parts[part].1));
             start += block.width;
-            Ok(OpenBlock {
-                columns: start - block.width..start,
-                covariances: block.covariances,
-                rows: rows.collect(),
-            })
+            block.open(inputs, start - block.width)
         });
         Ok(Box::new(OpenSelection {
             selection: self,
             blocks: blocks.collect::<Result<_, Failure>>()?,
         }))
+    }
+}
+
+impl Block {
+    /// `start` is the block's first column in the selection.
+    fn open<'a>(&'a self, inputs: &'a [Bytes], start: usize) -> Result<OpenBlock<'a>, Failure> {
+        let parts = self.parts.iter().map(|&(input, shape, map)| {
+            let bytes = inputs
+                .get(input)
+                .ok_or_else(|| Failure::system("a task lacks some of its features"))?;
+            Ok((shape.rows(bytes)?.collect::<Vec<_>>(), &self.maps[map][..]))
+        });
+        let parts = parts.collect::<Result<Vec<_>, Failure>>()?;
+        let rows = self.rows.iter().map(|&(part, row)| (parts[part].0[row], parts[part].1));
+        Ok(OpenBlock {
+            columns: start..start + self.width,
+            covariances: self.covariances,
+            rows: rows.collect(),
+        })
     }
 }
 
@@ -139,8 +152,6 @@ impl Source for OpenSelection<'_> {
     }
 
     fn read(&self, rows: &[usize], columns: Range<usize>, mut tile: ArrayViewMut2<f64>) {
-        /// A tile takes too little of a row for the processor to foresee the next, so it is told.
-        const AHEAD: usize = 4;
         for block in &self.blocks {
             let (start, end) =
                 (columns.start.max(block.columns.start), columns.end.min(block.columns.end));
