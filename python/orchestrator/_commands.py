@@ -158,7 +158,7 @@ def _run(
             operand, text = "-", inputs.workflow(source)
         else:
             operand, text = inputs.file(source, ("cohort",)), ""
-        return execute(
+        output = execute(
             command,
             [*before, operand],
             options,
@@ -166,3 +166,6 @@ def _run(
             progress=progress,
             reword=inputs.reword,
         )
+        if command == "submit" and inputs.reword_results(options["out"]):
+            execute("report", [options["out"]], {}, progress=False)
+        return output

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import os
 import re
 import sys
@@ -37,7 +38,6 @@ class Inputs:
         """The file that holds a data frame, an array or an image. `key` stands for it in messages."""
         if id(value) in self._written:
             return self._written[id(value)][1]
-        # The report's warnings quote the file, so its name tells which key it was given for.
         words = re.findall(r"[A-Za-z0-9]+", " ".join(key))
         stem = self._folder / "-".join([*words, str(len(self._written) + 1)])
         if is_a(value, "pandas", "DataFrame"):
@@ -64,6 +64,27 @@ class Inputs:
         for path, key in self._keys.items():
             message = message.replace(str(path), f"<{key}>")
         return re.sub(r"(?<![\w./])workflow:\d+", "workflow", message)
+
+    def reword_results(self, folder: Path) -> bool:
+        """Names the same things in a results folder. Returns whether its report quotes one."""
+        for name in ["run.json", "warnings.txt", "screened.tsv"]:
+            if not (file := folder / name).exists():
+                continue
+            before = text = file.read_bytes()
+            for path, key in self._keys.items():
+                # The report tells an image's format by its name.
+                suffix = "" if path.suffix in (".tsv", ".npy") else path.suffix
+                ours, theirs = str(path), f"<{key}>{suffix}"
+                if name == "run.json":
+                    ours, theirs = (json.dumps(own, ensure_ascii=False)[1:-1] for own in (ours, theirs))
+                text = text.replace(ours.encode(), theirs.encode())
+            if text != before:
+                # The file may be a link into the store, which must not change.
+                file.unlink()
+                file.write_bytes(text)
+        report = folder / "report.html"
+        page = report.read_bytes() if report.exists() else b""
+        return any(path.name.encode() in page for path in self._keys)
 
     def _plain(self, value: Any, key: tuple[str, ...]) -> Any:
         if is_a(value, "numpy", "generic"):

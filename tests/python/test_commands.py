@@ -83,6 +83,16 @@ def test_errors_carry_the_programs_message(workflow):
         orchestrator.load("absent")
 
 
+def test_results_name_data_by_their_keys(workflow):
+    people = workflow["cohort"]["table"]
+    people["age"] = [-999, *range(20, 19 + len(people))]
+    workflow["statistics"] = {"confounds": ["age"]}
+    results = orchestrator.submit(workflow)
+    assert "<cohort.table>:2: `age` holds -999" in " ".join(results.warnings)
+    for name in ["report.html", "run.json", "warnings.txt", "screened.tsv"]:
+        assert "cohort-table" not in (results.folder / name).read_text()
+
+
 def test_an_interrupt_ends_the_program(workflow):
     workflow["evaluation"]["unseen"]["permutations"] = 1_000_000
     script = f"import orchestrator; orchestrator.submit({as_files(workflow)!r}, threads=1)"

@@ -265,7 +265,12 @@ impl<'a> Evaluation<'a> {
     /// Returns the baselines that were scored on the people of [`Self::leader`], each with its words.
     pub fn baselines_of_leader(&self) -> Vec<(&Model<'a>, &'a str)> {
         let find = |name: &str| self.baselines.iter().find(|baseline| baseline.name == name);
-        self.beside_leader.iter().filter_map(|&(name, words)| Some((find(name)?, words))).collect()
+        // With one site, knowing it is no rival.
+        let telling = self
+            .beside_leader
+            .iter()
+            .filter(|own| self.has_sites() || !own.0.starts_with("site-only"));
+        telling.filter_map(|&(name, words)| Some((find(name)?, words))).collect()
     }
 
     /// Returns the leading model's row of a table that has one for each evaluation and model.
@@ -286,6 +291,11 @@ impl<'a> Evaluation<'a> {
             }
         }
         sums.into_iter().map(|(test, (sum, count))| (test, sum / count)).collect()
+    }
+
+    /// Whether it spans several sites. A hold-out may train at sites that it does not test.
+    pub fn has_sites(&self) -> bool {
+        self.scheme == Scheme::Holdout || self.tests().len() > 1
     }
 
     /// The sites, or named sets, that were tested.

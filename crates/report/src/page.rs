@@ -91,6 +91,11 @@ impl Table {
             && self.rows[row][..=column] == self.rows[row - 1][..=column]
     }
 
+    /// Few numbers would stand too far from their names if the table filled the page.
+    fn is_narrow(&self) -> bool {
+        self.names == 1 && self.header.len() <= 4
+    }
+
     fn tab_separated(&self) -> Vec<u8> {
         let mut writer = Writer::new(&self.header);
         for row in &self.rows {

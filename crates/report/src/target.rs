@@ -20,6 +20,8 @@ pub struct Class {
     /// This is the label's value if that is a word, and otherwise the class's role, such as "cases".
     name: String,
     has_own_name: bool,
+    /// A class without a name of its own goes by its contrast's, if that has one.
+    contrast: Option<String>,
     /// Who belongs to the class, as in "`diagnosis` = `1`".
     pub rule: String,
 }
@@ -81,8 +83,8 @@ impl<'a> Target<'a> {
             Some("number") => Self::Number(recorded["column"].as_str().unwrap_or_default()),
             Some("classes") => Self::Classes(texts(&recorded["classes"]).collect()),
             _ => Self::TwoClasses {
-                cases: Class::of("cases", label, &block["case"]),
-                controls: Class::of("controls", label, &block["control"]),
+                cases: Class::of("cases", contrast, label, &block["case"]),
+                controls: Class::of("controls", contrast, label, &block["control"]),
             },
         }
     }
@@ -138,7 +140,12 @@ impl<'a> Target<'a> {
     /// Returns a short name for a table's cell.
     pub fn name(&self) -> String {
         match self {
-            Self::TwoClasses { cases, controls } => format!("{} / {}", cases.name, controls.name),
+            Self::TwoClasses { cases, controls } => {
+                match cases.contrast.as_ref().or(controls.contrast.as_ref()) {
+                    Some(contrast) => contrast.clone(),
+                    None => format!("{} / {}", cases.name, controls.name),
+                }
+            }
             Self::Classes(classes) => classes.join(" / "),
             Self::Number(column) => (*column).to_owned(),
         }
@@ -175,7 +182,7 @@ impl<'a> Target<'a> {
 }
 
 impl Class {
-    fn of(role: &str, label: &str, rule: &Value) -> Self {
+    fn of(role: &str, contrast: &str, label: &str, rule: &Value) -> Self {
         let values = items(&rule["values"]).iter().map(spelt).collect_vec();
         let quoted = values.iter().map(|value| format!("`{value}`")).join(" or ");
         let by_label = (!values.is_empty()).then(|| format!("`{label}` = {quoted}"));
@@ -188,11 +195,16 @@ impl Class {
         Self {
             name: if has_own_name { values.join(" or ") } else { role.to_owned() },
             has_own_name,
+            contrast: (!has_own_name && !contrast.is_empty()).then(|| contrast.to_owned()),
             rule: by_label.into_iter().chain(conditions).join(" and "),
         }
     }
 
     pub fn in_prose(&self) -> String {
-        if self.has_own_name { format!("`{}`", self.name) } else { self.name.clone() }
+        match &self.contrast {
+            Some(contrast) => format!("the {} of `{contrast}`", self.name),
+            None if self.has_own_name => format!("`{}`", self.name),
+            None => self.name.clone(),
+        }
     }
 }

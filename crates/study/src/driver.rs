@@ -113,7 +113,9 @@ async fn publish(
         concerning(Concern::Input, grave),
         concerning(Concern::Routine, routine),
     ];
-    let warnings = ranked([warnings, further].into_iter().chain(of_stages).flatten());
+    let warnings: Vec<_> = [warnings, further].into_iter().chain(of_stages).flatten().collect();
+    let on_files = warnings.iter().filter(|warning| warning.0 == Concern::Files).count();
+    let warnings = ranked(warnings);
     let (executed, cached) = runner.counts();
     let record = json!({
         "format": results::FORMAT,
@@ -131,6 +133,7 @@ async fn publish(
             "models": results::model_wordings(workflow, &dataset),
         },
         "warnings": warnings,
+        "warnings_on_files": on_files,
         "timings": stopwatch.finish(),
         "tasks": { "executed": executed, "cached": cached },
     });

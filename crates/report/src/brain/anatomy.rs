@@ -29,6 +29,14 @@ pub struct Parcellation {
     pub regions: Vec<Region>,
 }
 
+impl Parcellation {
+    /// This is in mm³, and 0 on a surface.
+    fn volume(&self) -> f64 {
+        let voxels = self.labels.values.iter().filter(|&&label| label != 0.0).count();
+        self.labels.space.grid().map_or(0.0, |grid| voxels as f64 * grid.voxel_volume())
+    }
+}
+
 fn cached<T>(
     cache: &Cache<T>,
     key: &str,
@@ -150,7 +158,7 @@ impl<'a> Anatomy<'a> {
         Ok(self.outputs()["sulc"].as_str().map(|path| self.map(path, false)).transpose()?.flatten())
     }
 
-    /// Returns the workflow's underlay, or else the study's mean image, or else its atlas. The second
+    /// Returns the workflow's underlay, or else the study's mean image, or else its largest atlas. The second
     /// value says which it is, for a caption.
     pub fn underlay(&self, modality: &str) -> Result<Option<(Rc<Underlay>, String)>, Error> {
         let of_map = |map: &BrainMap| Underlay::new(Volume::new(map.space.grid()?, &map.values)?);
@@ -175,7 +183,12 @@ impl<'a> Anatomy<'a> {
                 return Ok(Some((found, format!("the study's mean `{name}`"))));
             }
         }
-        for (index, atlas) in self.atlases(modality)?.iter().enumerate() {
+        // An atlas of a few nuclei has no brain's outline, so the run's largest stands in.
+        let mut atlases = self.atlases(modality)?;
+        for (other, _) in entries(&self.results.workflow()["modalities"]) {
+            atlases.extend(self.atlases(other)?);
+        }
+        if let Some(atlas) = atlases.iter().rev().max_by_key(|atlas| atlas.volume() as u64) {
             // Neighbouring regions get different greys.
             let grey = |&label: &f32| {
                 if label == 0.0 { 0.0 } else { 0.7 + 0.3 * (label * 0.618).fract().abs() }
@@ -189,7 +202,7 @@ impl<'a> Anatomy<'a> {
                     .and_then(|grid| Underlay::new(Volume::new(grid, &values)?)))
             };
             if let Some(found) =
-                cached(&self.underlays, &format!("atlas {index} of {modality}"), read)?
+                cached(&self.underlays, &format!("atlas {:p}", Rc::as_ptr(atlas)), read)?
             {
                 return Ok(Some((found, "the atlas".to_owned())));
             }

@@ -19,7 +19,7 @@ use crate::chart::underlay::Underlay;
 use crate::chart::volume::Volume;
 use crate::chart::{cortex, voxels};
 use crate::error::Error;
-use crate::text::significant;
+use crate::text::{fixed, significant};
 pub use anatomy::Anatomy;
 pub use tested::Shown;
 
@@ -42,9 +42,48 @@ pub struct Style<'a> {
     pub has_glass: bool,
 }
 
-fn finish(mut canvas: Canvas, bottom: f64, limit: f64, style: Style, notes: String) -> Drawn {
-    let labels = [-limit, 0.0, limit].map(significant);
-    let bottom = canvas.colour_bar([278.0, bottom + 8.0], style.quantity, &labels);
+/// A colour scale runs from 0 to a round limit, on each side that has a value.
+#[derive(Clone, Copy)]
+struct ColourScale {
+    limit: f64,
+    sides: [f64; 2],
+    /// These give the limit two significant digits.
+    decimals: i32,
+}
+
+impl ColourScale {
+    /// It is `None` if all values are 0.
+    fn of(values: impl Iterator<Item = f64>) -> Option<Self> {
+        let (low, high) = values.fold((0.0, 0.0), |(low, high), x| (x.min(low), x.max(high)));
+        let largest = Some(f64::max(-low, high)).filter(|&own| own > 0.0 && own.is_finite())?;
+        let decimals = 1 - largest.log10().floor() as i32;
+        // An even last digit leaves the half a round number too.
+        let step = 2.0 * 10_f64.powi(-decimals);
+        let sides = [-f64::from(low < 0.0), f64::from(high > 0.0)];
+        Some(Self { limit: (largest / step).ceil() * step, sides, decimals })
+    }
+
+    fn labels(self) -> Vec<String> {
+        let [from, to] = self.sides.map(|side| 2 * side as i32);
+        // Long labels leave no room for the halves.
+        let every = if to - from > 2 && !(0..=3).contains(&self.decimals) { 2 } else { 1 };
+        let label = |half: i32| match (f64::from(half) * self.limit / 2.0, self.decimals) {
+            (value, -5..=5) if half != 0 => fixed(value, self.decimals.max(0) as usize),
+            (value, _) => significant(value),
+        };
+        (from..=to).step_by(every).map(label).collect()
+    }
+}
+
+fn finish(
+    mut canvas: Canvas,
+    bottom: f64,
+    scale: ColourScale,
+    style: Style,
+    notes: String,
+) -> Drawn {
+    let corner = [258.0, bottom + 8.0];
+    let bottom = canvas.colour_bar(corner, style.quantity, scale.sides, &scale.labels());
     Drawn { svg: canvas.finish(bottom), notes }
 }
 
@@ -71,18 +110,20 @@ impl Anatomy<'_> {
         else {
             return Ok(None);
         };
-        let (mut canvas, mut bottom, mut views, limit) =
-            (Canvas::default(), 0.0, Vec::new(), map.largest());
+        let Some(scale) = ColourScale::of(map.values.iter().map(|&value| value.into())) else {
+            return Ok(None);
+        };
+        let (mut canvas, mut bottom, mut views) = (Canvas::default(), 0.0, Vec::new());
         if style.has_slices {
-            bottom = voxels::slices(&mut canvas, bottom, &underlay, &map, limit);
+            bottom = voxels::slices(&mut canvas, bottom, &underlay, &map, scale.limit);
             views.push("Slices are at the stated coordinates in mm.");
         }
         if style.has_glass {
-            bottom = voxels::glass(&mut canvas, bottom + 8.0, &underlay, &map, limit);
+            bottom = voxels::glass(&mut canvas, bottom + 8.0, &underlay, &map, scale.limit);
             views.push("The glass brain shows the largest magnitude along each line of sight.");
         }
         let notes = format!("{} The anatomy is {source}.", views.join(" "));
-        Ok(Some(finish(canvas, bottom, limit, style, notes)))
+        Ok(Some(finish(canvas, bottom, scale, style, notes)))
     }
 
     /// `values` are by hemisphere and vertex. A hemisphere without any is not drawn.
@@ -100,9 +141,8 @@ impl Anatomy<'_> {
         labels: Option<&BrainMap>,
         style: Style,
     ) -> Result<Option<Drawn>, Error> {
-        let limit =
-            values.iter().flatten().fold(0.0, |limit, value| f64::from(value.abs()).max(limit));
-        let Some(meshes) = self.meshes(style.modality)?.filter(|_| limit > 0.0) else {
+        let scale = ColourScale::of(values.iter().flatten().map(|&value| value.into()));
+        let Some((meshes, scale)) = self.meshes(style.modality)?.zip(scale) else {
             return Ok(None);
         };
         let sulc = self.sulcal_depth()?;
@@ -132,8 +172,8 @@ impl Anatomy<'_> {
             return Ok(None);
         }
         let mut canvas = Canvas::default();
-        let bottom = cortex::draw(&mut canvas, 2.0, &hemispheres, limit);
-        Ok(Some(finish(canvas, bottom, limit, style, String::new())))
+        let bottom = cortex::draw(&mut canvas, 2.0, &hemispheres, scale.limit);
+        Ok(Some(finish(canvas, bottom, scale, style, String::new())))
     }
 
     /// Draws features that are named after the regions of one of the run's atlases.
@@ -204,7 +244,9 @@ impl Anatomy<'_> {
             value: *value,
         };
         let shown = strongest.map(edge).collect_vec();
-        let Some(limit) = shown.first().map(|edge| edge.value.abs()) else { return Ok(None) };
+        let Some(scale) = ColourScale::of(shown.iter().map(|edge| edge.value)) else {
+            return Ok(None);
+        };
         let cut = match valued.len() > MOST_EDGES {
             true => format!("The strongest {MOST_EDGES} connections are drawn. "),
             false => String::new(),
@@ -225,17 +267,27 @@ impl Anatomy<'_> {
                 None => self.meshes(style.modality)?.and_then(of_meshes),
             };
             let Some((underlay, source)) = underlay else { continue };
-            let bottom = network::in_the_brain(&mut canvas, &underlay, &placed, &shown, limit);
+            let bottom =
+                network::in_the_brain(&mut canvas, &underlay, &placed, &shown, scale.limit);
             let notes = format!(
                 "{cut}Regions are numbered from the one with most connections. The anatomy is {source}."
             );
-            return Ok(Some(finish(canvas, bottom, limit, style, notes)));
+            return Ok(Some(finish(canvas, bottom, scale, style, notes)));
         }
-        let bottom = network::around_a_circle(&mut canvas, &names, &shown, limit);
-        Ok(Some(finish(canvas, bottom, limit, style, cut)))
+        let bottom = network::around_a_circle(&mut canvas, &names, &shown, scale.limit);
+        Ok(Some(finish(canvas, bottom, scale, style, cut)))
     }
 }
 
 fn on_mesh(map: &BrainMap, side: Hemisphere) -> Option<Vec<f32>> {
     map.space.grayordinates()?.on_mesh(side, &map.values, 0.0)
+}
+
+#[test]
+fn a_colour_scale_has_round_ends_and_only_the_signs_that_occur() {
+    let labels = |values: &[f64]| ColourScale::of(values.iter().copied()).unwrap().labels();
+    assert_eq!(labels(&[-3.53, 1.0]), ["−3.6", "−1.8", "0", "1.8", "3.6"]);
+    assert_eq!(labels(&[0.0, 0.308]), ["0", "0.16", "0.32"]);
+    assert_eq!(labels(&[-0.00391, 0.001]), ["−0.0040", "0", "0.0040"]);
+    assert!(ColourScale::of([0.0].into_iter()).is_none());
 }

@@ -169,11 +169,17 @@ impl Canvas {
     }
 
     /// Draws the diverging colours, with labels spread evenly below. Returns the bottom.
-    pub fn colour_bar(&mut self, [left, top]: Point, title: &str, labels: &[String]) -> f64 {
+    pub fn colour_bar(
+        &mut self,
+        [left, top]: Point,
+        title: &str,
+        [from, to]: [f64; 2],
+        labels: &[String],
+    ) -> f64 {
         const STEPS: u32 = 40;
-        const STEP: f64 = 4.0;
+        const STEP: f64 = 5.0;
         for step in (0..=STEPS).map(f64::from) {
-            let colour = colour::diverging(2.0 * step / f64::from(STEPS) - 1.0);
+            let colour = colour::diverging(from + (to - from) * step / f64::from(STEPS));
             self.rectangle([left + STEP * step, top], [STEP + 0.5, 8.0], colour);
         }
         let length = STEP * f64::from(STEPS + 1);

@@ -36,8 +36,9 @@ pub fn series(index: usize) -> Colour {
 
 /// Returns blue at −1, white at 0 and red at 1, from ColorBrewer's RdBu without its palest steps.
 pub fn diverging(value: f64) -> Colour {
-    const STOPS: [u32; 7] = [0x2166ac, 0x4393c3, 0x92c5de, 0xf7f7f7, 0xf4a582, 0xd6604d, 0xb2182b];
-    let position = 3.0 * (value.clamp(-1.0, 1.0) + 1.0);
+    const STOPS: [u32; 9] =
+        [0x053061, 0x2166ac, 0x4393c3, 0x92c5de, 0xf7f7f7, 0xf4a582, 0xd6604d, 0xb2182b, 0x67001f];
+    let position = 4.0 * (value.clamp(-1.0, 1.0) + 1.0);
     hex(STOPS[position as usize]).towards(hex(STOPS[position.ceil() as usize]), position.fract())
 }
 

@@ -9,6 +9,8 @@ const GAP: f64 = 18.0;
 const LEGIBLE: f64 = 18.0;
 /// The room for a slanted label.
 const SLANTED: f64 = 150.0;
+/// Whole cells in the darkest colours would weigh too much on the page.
+const DEEPEST: f64 = 0.75;
 
 pub struct Heat<'a> {
     pub rows: Vec<&'a str>,
@@ -71,7 +73,8 @@ impl Heat<'_> {
             top = below + if self.axes[1].is_empty() { 4.0 } else { 20.0 };
         }
         let labels = [-reach, 0.0, reach].map(|offset| fixed(self.chance + offset, 1));
-        let bottom = canvas.colour_bar([left, top + 2.0], self.quantity, &labels);
+        let bottom =
+            canvas.colour_bar([left, top + 2.0], self.quantity, [-DEEPEST, DEEPEST], &labels);
         Some(canvas.finish(bottom))
     }
 }
@@ -88,7 +91,7 @@ fn cell(
         return canvas
             .line(&[-2.0, 2.0].map(|end| [centre[0] + end, centre[1]]), Pen::solid(SILVER, 1.0));
     };
-    canvas.rectangle([x, y], [width - 0.8, height - 0.8], diverging(shade));
+    canvas.rectangle([x, y], [width - 0.8, height - 0.8], diverging(DEEPEST * shade));
     if width >= LEGIBLE {
         let colour = if shade.abs() > 0.68 { WHITE } else { INK };
         let (size, text) = match width {

@@ -52,10 +52,6 @@ impl Volume {
         })
     }
 
-    pub fn largest(&self) -> f64 {
-        self.values.iter().fold(0.0, |largest, value| f64::from(value.abs()).max(largest))
-    }
-
     /// Reduces each line of voxels along `axis` to one value. A line runs from its lowest coordinate up.
     pub fn collapse(
         &self,

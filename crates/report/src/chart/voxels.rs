@@ -10,7 +10,7 @@ use crate::text::fixed;
 
 const BLACK: Colour = Colour([0; 3]);
 
-/// Draws slices through the largest masses of the map: one sagittal, one coronal and four axial.
+/// Draws slices through the largest masses of the map: one sagittal, one coronal and up to four axial.
 /// `limit` is the magnitude that gets the deepest colour. Returns the bottom.
 pub fn slices(canvas: &mut Canvas, top: f64, underlay: &Underlay, map: &Volume, limit: f64) -> f64 {
     const GAP: f64 = 5.0;
@@ -39,7 +39,9 @@ pub fn slices(canvas: &mut Canvas, top: f64, underlay: &Underlay, map: &Volume, 
         let font = Font { colour: WHITE, ..TICK };
         let place = format!("{} = {}", ["x", "y", "z"][axis], fixed(level, 0));
         canvas.text([left + size[0] / 2.0, top + height - 9.0], &place, font);
-        for (side, x) in VIEWS[axis].sides.into_iter().zip([left + 6.0, left + size[0] - 6.0]) {
+        for (side, x) in
+            VIEWS[axis].sides.into_iter().zip([0.12, 0.88].map(|share| left + share * size[0]))
+        {
             canvas.text([x, top + 9.0], side, Font { size: 9.0, ..font });
         }
         left += size[0];
@@ -62,11 +64,12 @@ fn levels(map: &Volume, axis: usize, [low, high]: [f64; 2], count: usize) -> Vec
     }
     let mut heavy: Vec<usize> = (0..weights.len()).filter(|&layer| weights[layer] > 0.0).collect();
     heavy.sort_by(|&a, &b| weights[b].total_cmp(&weights[a]));
-    // Where the map runs out, slices through the middle of the brain fill the row.
+    // Where the map runs out, slices through the middle of the brain fill half of the row.
     let spare = [0.5, 0.62, 0.38, 0.74, 0.26, 0.86].map(|share| low + share * (high - low));
     let mut chosen: Vec<f64> = Vec::new();
-    for level in heavy.into_iter().map(coordinate).chain(spare) {
-        if chosen.len() < count
+    let heavy = heavy.into_iter().map(|layer| (coordinate(layer), count));
+    for (level, most) in heavy.chain(spare.map(|level| (level, count.div_ceil(2)))) {
+        if chosen.len() < most
             && chosen.iter().all(|other| (level - other).abs() > (high - low) / 11.0)
         {
             chosen.push(level);
@@ -78,7 +81,7 @@ fn levels(map: &Volume, axis: usize, [low, high]: [f64; 2], count: usize) -> Vec
 
 /// Draws the value of greatest magnitude along each line of sight. Returns the bottom.
 pub fn glass(canvas: &mut Canvas, top: f64, underlay: &Underlay, map: &Volume, limit: f64) -> f64 {
-    let views = underlay.views(160.0);
+    let views = underlay.views(180.0);
     underlay.draw_glass(canvas, &views, top);
     for view in 0..3 {
         let values = map.project(view);

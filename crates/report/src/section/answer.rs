@@ -233,11 +233,12 @@ fn reservations(results: &Results, evaluation: &Evaluation) -> Vec<String> {
         said.push("The set `held-out` comes from sites that the model was trained on.".to_owned());
     }
     if evaluation.leader_was_picked() {
-        said.push(
+        let allow =
+            if evaluation.p_value(leader).is_some() { "and p-value allow" } else { "allows" };
+        said.push(format!(
             "The score of the best model is optimistic, as it was picked after testing; its interval \
-             and p-value allow for that."
-                .to_owned(),
-        );
+             {allow} for that."
+        ));
     }
     let choosers = results.leaderboard.matching(&[("evaluation", evaluation.name), ("rank", "")]);
     if !choosers.is_empty() {

@@ -17,7 +17,7 @@ use crate::text::{
 
 /// The short report shows so many analyses that found something, and so many findings of each.
 const ANALYSES_IN_FRONT: usize = 2;
-const FINDINGS_IN_FRONT: usize = 5;
+const FINDINGS_IN_FRONT: usize = 6;
 const FINDINGS_IN_DETAIL: usize = 60;
 const FORESTS: usize = 3;
 
@@ -79,17 +79,16 @@ fn context(analyses: &[&Effects]) -> String {
         Ok(shared) => shared.to_owned(),
         Err(_) => analyses.iter().map(|own| own.map.level()).unique().join(" or "),
     };
+    let site = analyses.iter().any(|own| own.sites > 1).then(|| "site".to_owned());
     let terms = analyses.iter().map(|own| &own.covariates).all_equal_value().map(|covariates| {
-        listed(
-            ["site".to_owned()]
-                .into_iter()
-                .chain(covariates.iter().map(|name| format!("`{name}`"))),
-        )
+        listed(site.clone().into_iter().chain(covariates.iter().map(|name| format!("`{name}`"))))
     });
-    let mut said = vec![format!(
-        "A finding has {criteria}, given {}.",
-        terms.unwrap_or_else(|_| "site and each analysis' covariates".to_owned())
-    )];
+    let own_terms =
+        |_| listed(site.clone().into_iter().chain(["each analysis' covariates".to_owned()]));
+    let mut said = vec![match terms.unwrap_or_else(own_terms) {
+        none if none.is_empty() => format!("A finding has {criteria}."),
+        terms => format!("A finding has {criteria}, given {terms}."),
+    }];
     if analyses.len() > 1 {
         said.push(format!("Each of the {} analyses is corrected on its own.", analyses.len()));
     }
@@ -97,6 +96,8 @@ fn context(analyses: &[&Effects]) -> String {
     let survivals = findings.map(|row| survives(&row)).collect_vec();
     match (survivals.iter().filter(|survives| !**survives).count(), survivals.len()) {
         (_, 0) => {}
+        (0, 1) => said.push("The finding survives leaving out any one site.".to_owned()),
+        (_, 1) => said.push("The finding would be lost without one of the sites.".to_owned()),
         (0, _) => said.push("Every finding survives leaving out any one site.".to_owned()),
         (fragile, all) => said
             .push(format!("Of {all} findings, {fragile} would be lost without one of the sites.")),
@@ -212,7 +213,8 @@ fn figure(
         Shown::Everything => (
             "estimates",
             "All estimates",
-            "These are not findings: noise alone gives such a map.".to_owned(),
+            "No test was applied, so the colours are not findings: noise alone colours such a map."
+                .to_owned(),
         ),
     };
     let (title, notes) =
@@ -269,7 +271,8 @@ fn table(page: &mut Page, effects: &Effects, most: usize, explains: bool) {
         notes += "Intervals are 95%, and are not corrected; the d of what was picked for its size is too large on average.";
     }
     if explains && has_sites {
-        notes += " The pooled d is the random-effects mean of the sites' own. A finding holds if its \
+        notes += " The pooled d is the random-effects mean of the sites' own, and its interval is the one \
+                  for a claim about other sites. A finding holds if its \
                   uncorrected p stays below 0.05 without each site in turn.";
     }
     if is_cluster {

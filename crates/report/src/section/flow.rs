@@ -54,11 +54,18 @@ pub fn write(page: &mut Page, contrast: &str, target: &Target, rows: &[Record]) 
         let left_out = left_out.into_iter().map(|line| format!("Left out: {line}"));
         Stage { lines, aside: heading.into_iter().chain(more).chain(left_out).collect() }
     };
+    if excluded.is_empty() && lacking.is_empty() && alike.is_empty() {
+        let listed = tally(target, &of(rows, "listed")).0;
+        return page
+            .paragraph(format!("None of the {listed} people who were listed was excluded."));
+    }
+    // Where nobody was excluded, the first box would only repeat the second.
+    let first = usize::from(excluded.is_empty());
     let stages = [
         Stage { lines: count(target, rows, "listed", "listed"), aside: excluded },
         Stage { lines: count(target, rows, "included", "in the cohort"), aside: lacking },
     ];
-    let svg = flow::draw(&stages, &alike.into_iter().map(branch).collect_vec());
+    let svg = flow::draw(&stages[first..], &alike.into_iter().map(branch).collect_vec());
     page.figure(&["flow", contrast], Some(svg), "Flow of participants", &notes);
 }
 

@@ -22,6 +22,7 @@ mod runs;
 mod sites;
 mod subgroup_scores;
 mod two_classes;
+mod warnings;
 mod weights;
 
 use itertools::Itertools;
@@ -31,14 +32,12 @@ use crate::effects::Effects;
 use crate::error::Error;
 use crate::evaluation::Evaluation;
 use crate::page::Page;
-use crate::results::{Results, texts};
+use crate::results::Results;
 use crate::target::Target;
-use crate::text::sentence;
 use answer::Answer;
 pub use runs::side_by_side;
+use warnings::Warnings;
 
-/// No more warnings than this stand in the short report. The run lists the gravest first.
-const WARNINGS_IN_FRONT: usize = 5;
 /// So many targets and contrasts get an answer. Any others get a row in a table.
 const TARGETS_IN_FRONT: usize = 4;
 
@@ -51,8 +50,7 @@ pub fn report(results: &Results) -> Result<(Page, String), Error> {
     let description = workflow["description"].as_str().map(str::to_owned);
     let mut page =
         Page::new(title, description, format!("Written by orchestrator {}", results.version()));
-    let warnings = texts(&results.run["warnings"]).map(sentence).collect_vec();
-    let (grave, further) = warnings.split_at(warnings.len().min(WARNINGS_IN_FRONT));
+    let warnings = Warnings::of(results);
     let targets = evaluations.iter().map(|own| (own.contrast, &own.target));
     let targets =
         targets.chain(analyses.iter().map(|own| (own.contrast, &own.target))).collect_vec();
@@ -65,10 +63,7 @@ pub fn report(results: &Results) -> Result<(Page, String), Error> {
         page.finding(finding.clone());
         page.paragraph(context.clone());
     }
-    page.warnings(grave.to_vec());
-    if !further.is_empty() {
-        page.paragraph(format!("The supplement lists {} more.", further.len()));
-    }
+    warnings.write(&mut page);
     page.section("Participants");
     if let Some(&(contrast, target)) = targets.first() {
         participants::overall(&mut page, results, contrast, target)?;
@@ -93,7 +88,7 @@ pub fn report(results: &Results) -> Result<(Page, String), Error> {
 
     page.start_supplement();
     page.section("Further warnings");
-    further.iter().for_each(|warning| page.paragraph(warning.clone()));
+    warnings.in_detail(&mut page);
     page.section("Participants by site");
     participants::in_detail(&mut page, results, targets.first().map_or("", |own| own.0), &targets)?;
     page.section("Data quality");
@@ -126,7 +121,7 @@ fn answers(results: &Results, evaluations: &[Evaluation], analyses: &[Effects]) 
     for (index, evaluation) in answered(evaluations).into_iter().enumerate() {
         let own =
             [Some(Answer::of_model(results, evaluation)), number::gap_answer(results, evaluation)];
-        // The supplement has the baselines and the fine print of the further questions.
+        // The supplement has the baselines of the further questions.
         let shortened =
             |own| if index == 0 { own } else { Answer { context: String::new(), ..own } };
         answers.extend(own.into_iter().flatten().map(shortened));

@@ -23,7 +23,11 @@ pub fn overall(
     let flow = results.table("statistics/flow.tsv")?;
     super::flow::write(page, contrast, target, &flow.matching(&[("contrast", contrast)]));
     let people = results.table(DEMOGRAPHICS)?;
-    groups(page, contrast, target, &people.matching(&[("contrast", contrast), ("site", "all")]));
+    let (all, by_site): (Vec<_>, Vec<_>) = people
+        .matching(&[("contrast", contrast)])
+        .into_iter()
+        .partition(|row| row.text("site") == "all");
+    groups(page, contrast, target, &all, !by_site.iter().map(|row| row.text("site")).all_equal());
     Ok(())
 }
 
@@ -91,7 +95,7 @@ fn difference(rows: &[Record], wanted: Variable) -> String {
     p_value(rows.iter().filter(|row| variable(row) == wanted).find_map(|row| row.number("p_value")))
 }
 
-fn groups(page: &mut Page, contrast: &str, target: &Target, rows: &[Record]) {
+fn groups(page: &mut Page, contrast: &str, target: &Target, rows: &[Record], has_sites: bool) {
     let groups: Vec<&str> = rows.iter().map(|row| row.text("group")).unique().collect();
     let variables: Vec<Variable> = rows.iter().map(variable).unique().collect();
     let headings = groups.iter().map(|group| target.group(group));
@@ -104,17 +108,20 @@ fn groups(page: &mut Page, contrast: &str, target: &Target, rows: &[Record]) {
             groups.iter().map(|group| cell(rows, group, wanted)).chain([p]),
         );
     }
-    let notes = format!(
-        "These are the people who were analysed. {}",
-        if variables.len() > 1 && !matches!(target, Target::TwoClasses { .. }) {
-            "Values are mean (SD) or count (share), of those with a value."
-        } else if variables.len() > 1 {
-            "Values are mean (SD) or count (share), of those with a value; p compares the \
-             classes within sites, by t-test or χ²."
-        } else {
-            ""
-        }
-    );
+    let mut notes = "These are the people whom any analysis used.".to_owned();
+    if variables.len() > 1 {
+        notes += " Values are mean (SD) or count (share), of those with a value.";
+    }
+    if let Target::TwoClasses { cases, controls } = target
+        && variables.len() > 1
+    {
+        notes += &format!(
+            " Each p compares {} with {}{}, by t-test or χ².",
+            cases.in_prose(),
+            controls.in_prose(),
+            if has_sites { " within sites" } else { "" }
+        );
+    }
     page.table(&["demographics", contrast], table, "Participants by group", &notes);
 }
 

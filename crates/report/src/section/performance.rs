@@ -33,6 +33,7 @@ pub fn figure(page: &mut Page, evaluation: &Evaluation) {
     let mut marks = Vec::new();
     let mut has_sites = false;
     let baselines = evaluation.baselines_of_leader().into_iter().map(|(baseline, _)| baseline);
+    let baselines = baselines.filter(|baseline| evaluation.score(baseline).is_some());
     for (row, model) in ranked.iter().copied().chain(baselines).enumerate() {
         let is_baseline = row >= ranked.len();
         let interval = evaluation.interval(model, evaluation.metric);
@@ -126,7 +127,15 @@ pub fn overview(page: &mut Page, first: &Evaluation, evaluations: &[&Evaluation]
             values,
         );
     }
-    let notes = "Each row is the primary model or, where an evaluation lacks it, the best, whose 95% \
-                 interval and p-value then allow for the number of models.";
+    let notes = match first.has_primary {
+        true => {
+            "Each row is the primary model or, where an evaluation lacks it, the best, whose 95% \
+                 interval and p-value then allow for the number of models."
+        }
+        false => {
+            "Each row is an evaluation's best model. Its 95% interval and any p-value allow for the \
+                  number of models."
+        }
+    };
     page.table(&["evaluations"], table, "The other evaluations", notes);
 }

@@ -83,6 +83,9 @@ fn forest(page: &mut Page, evaluation: &Evaluation, tests: &[&str]) {
     for cell in tests.iter().filter_map(|test| model.cells.iter().find(|cell| cell.test() == *test))
     {
         let (score, interval) = (cell.number(metric.column), cell.interval(metric.column));
+        if cell.number("n") == Some(0.0) {
+            continue;
+        }
         marks
             .extend(score.map(|score| (chart.labels.len(), Mark::Estimate(score, interval, BLUE))));
         chart.labels.push(format!("{} (n = {})", cell.test(), count(cell.number("n"))));

@@ -13,7 +13,8 @@ use crate::text::{capitalised, count, signed_estimate};
 pub fn write(page: &mut Page, results: &Results, evaluation: &Evaluation) -> Result<(), Error> {
     let (leader, table) =
         (evaluation.leader().name, results.table("statistics/subgroup_scores.tsv")?);
-    let rows = table.matching(&[("evaluation", evaluation.name), ("model", leader)]);
+    let mut rows = table.matching(&[("evaluation", evaluation.name), ("model", leader)]);
+    rows.retain(|row| row.number("score").is_some());
     let subgroups = rows.iter().map(subgroup).unique().collect_vec();
     let interval = |row: &Record| Some([row.number("low")?, row.number("high")?]);
     let metrics = evaluation.target.metrics();

@@ -4,7 +4,7 @@ use itertools::Itertools;
 use orchestrator_learn::objective::Threshold;
 use orchestrator_learn::split::{self, Design, InnerSplitter, Sampler};
 use orchestrator_learn::target::Target;
-use orchestrator_tables::quote_some;
+use orchestrator_tables::{counted, quote_some};
 use orchestrator_workflow::analysis::{Evaluation, Inner, NewSite, Plan, Scheme};
 use serde_json::{Value, json};
 
@@ -118,8 +118,9 @@ fn splits(evaluation: &Evaluation, designs: &[&Design]) -> String {
         }
         split::Splitter::LeaveOneOut => Some("leave-one-out cross-validation".to_owned()),
         split::Splitter::MonteCarlo { fraction, repeats } => Some(format!(
-            "a stratified random split that tests {fraction} of the subjects{}",
-            times(repeats)
+            "{} that tested {} of the subjects",
+            counted(repeats, "stratified random split"),
+            percent(fraction)
         )),
         split::Splitter::Given(_) => Some("cross-validation on given folds".to_owned()),
         _ => None,
@@ -127,6 +128,9 @@ fn splits(evaluation: &Evaluation, designs: &[&Design]) -> String {
     let method = methods.unique().join(" or ");
     match evaluation.scheme {
         Scheme::WithinSite => format!("Each site was evaluated alone, by {method}."),
+        Scheme::Pooled if designs.iter().all(|design| design.sites.names.len() == 1) => {
+            format!("The models were evaluated by {method}.")
+        }
         Scheme::Pooled => {
             format!("The subjects of all sites were evaluated together, by {method}.")
         }
@@ -138,6 +142,10 @@ fn splits(evaluation: &Evaluation, designs: &[&Design]) -> String {
         ),
         Scheme::Holdout => holdout(designs).unwrap_or_default(),
     }
+}
+
+fn percent(share: f64) -> String {
+    format!("{}%", (1000.0 * share).round() / 10.0)
 }
 
 fn holdout(designs: &[&Design]) -> Option<String> {
@@ -153,8 +161,9 @@ fn holdout(designs: &[&Design]) -> Option<String> {
             .zip(train)
             .filter_map(move |(name, &own)| (own == trains).then_some(name))
     };
-    let kept_back = (*fraction > 0.0)
-        .then(|| format!("on a random {fraction} of their subjects, who were held out"));
+    let kept_back = (*fraction > 0.0).then(|| {
+        format!("on a random {} of their subjects, who were held out", percent(*fraction))
+    });
     let unseen = named(false).next().map(|_| format!("at {}", quote_some(named(false))));
     Some(format!(
         "One model was trained at {}, and tested {}.",

@@ -1,5 +1,6 @@
 //! How the scans were cleaned, and what was measured in them.
 
+use indexmap::IndexMap;
 use itertools::Itertools;
 use serde_json::Value;
 
@@ -23,13 +24,19 @@ pub fn describe(page: &mut Page, results: &Results, modalities: &[&str]) -> Stri
         }
     };
     let mut said = runs.map(cleaning).collect_vec();
-    let measures = modalities.iter().map(|&name| {
+    let mut alike = IndexMap::<String, Vec<String>>::new();
+    for &name in modalities {
         let words =
             phrase(page, &wordings["modalities"][name], block(name), "features of the kind ");
         let width = results.run["features"][name].as_u64().map(|width| thousands(width as usize));
-        let width =
-            width.map(|width| format!(", {width} feature{}", if width == "1" { "" } else { "s" }));
-        format!("{words} (`{name}`{})", width.unwrap_or_default())
+        let width = width
+            .map(|width| format!(" with {width} feature{}", if width == "1" { "" } else { "s" }));
+        alike.entry(words).or_default().push(format!("`{name}`{}", width.unwrap_or_default()));
+    }
+    // Modalities that were measured alike share a phrase, and join a bracket that ends it.
+    let measures = alike.into_iter().map(|(words, own)| match words.strip_suffix(')') {
+        Some(open) => format!("{open}; {})", own.join("; ")),
+        None => format!("{words} ({})", own.join("; ")),
     });
     match measures.collect_vec().as_slice() {
         [] => return String::new(),

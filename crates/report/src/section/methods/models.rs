@@ -25,9 +25,10 @@ pub fn describe(page: &mut Page, results: &Results, models: &[&str]) -> String {
         if own.len() > MOST_OF_A_CAMPAIGN {
             models.retain(|model| !own.contains(model));
             campaigns.push(format!(
-                "The campaign `{campaign}` compared {} models, whose settings are in `run.json`; the first \
-                 of them follows.",
-                items(members).len()
+                "The campaign `{campaign}` compared {} models, whose settings are in `run.json`; only \
+                 `{}` is described here.",
+                items(members).len(),
+                own[0]
             ));
             models.push(own[0]);
         }

@@ -29,6 +29,9 @@ const KNAPP_HARTUNG: &str = "Knapp G, Hartung J (2003). Improved tests for a ran
 const HETEROGENEITY: &str = "Higgins JPT, Thompson SG (2002). Quantifying heterogeneity in a meta-analysis. Statistics in Medicine 21, 1539–1558.";
 
 pub fn site_weights(evaluation: &Evaluation) -> String {
+    if !evaluation.has_sites() {
+        return String::new();
+    }
     let weights = match (evaluation.weighs_sites, &evaluation.target) {
         (false, _) => "all sites counted alike",
         (true, Target::TwoClasses { .. }) => {
@@ -106,7 +109,9 @@ pub fn of_scores(page: &mut Page, results: &Results, evaluation: &Evaluation) ->
             ));
         }
     }
-    if let Some(pattern) = patterns(results, evaluation).first() {
+    if let Some(pattern) = patterns(results, evaluation).first()
+        && evaluation.beats_chance(evaluation.leader()) != Some(false)
+    {
         said.push(format!(
             "A model's pattern{} is each feature's correlation with its decision value, once it is \
              refitted on everyone. It was tested against the largest correlation of each of {} refits \
@@ -148,7 +153,7 @@ pub fn of_effects(page: &mut Page, all: &[Effects]) -> String {
         each.map(
             |(words, own)| if is_shared { words } else { format!("{words} in {}", names(own)) },
         )
-        .join(", and ")
+        .join("; and ")
     };
     let terms = by_setting(&mut |own| {
         let target = match own.target {
@@ -156,7 +161,8 @@ pub fn of_effects(page: &mut Page, all: &[Effects]) -> String {
             _ => "class".to_owned(),
         };
         let covariates = own.covariates.iter().map(|name| format!("`{name}`"));
-        listed([target, "site".to_owned()].into_iter().chain(covariates))
+        let site = (own.sites > 1).then(|| "site".to_owned());
+        listed([target].into_iter().chain(site).chain(covariates))
     });
     let mut said = vec![format!(
         "Each feature was regressed on {terms}, in the people who had it, and t was converted to Cohen's d{}.",
@@ -169,7 +175,8 @@ pub fn of_effects(page: &mut Page, all: &[Effects]) -> String {
     }
     if all.iter().any(|own| own.sites > 1 && own.map.test != Test::Holm) {
         said.push(
-            "Its interval and uncorrected p-value allow each site its own variance.".to_owned(),
+            "The interval of d and the uncorrected p-value allow each site its own variance."
+                .to_owned(),
         );
     }
     if all.iter().any(|own| own.sites > 1) {
@@ -187,7 +194,8 @@ pub fn of_effects(page: &mut Page, all: &[Effects]) -> String {
     let permutations = permutations.map(thousands).join(" or ");
     if !permutations.is_empty() {
         said.push(format!(
-            "Residuals were permuted {permutations} times within sites, by the method of Freedman and Lane{}.",
+            "Residuals were permuted {permutations} times{}, by the method of Freedman and Lane{}.",
+            if all.iter().any(|own| own.sites > 1) { " within sites" } else { "" },
             page.cite([FREEDMAN_LANE])
         ));
     }

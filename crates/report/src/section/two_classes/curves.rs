@@ -13,7 +13,7 @@ use crate::results::Results;
 use crate::text::{count, fixed, p_value};
 
 pub fn write(page: &mut Page, results: &Results, evaluation: &Evaluation) {
-    draw(page, results, evaluation, &evaluation.featured());
+    draw(page, results, evaluation, &evaluation.featured(), true);
     confusion(page, results, evaluation);
     folds(page, evaluation);
 }
@@ -21,7 +21,14 @@ pub fn write(page: &mut Page, results: &Results, evaluation: &Evaluation) {
 /// The points of each model's curves, by model, test set and kind of curve.
 type Curves<'a> = HashMap<[&'a str; 3], Vec<[f64; 2]>>;
 
-pub fn draw(page: &mut Page, results: &Results, evaluation: &Evaluation, models: &[&Model]) {
+/// With `by_set`, a second figure has the ROC curve of each test set.
+pub fn draw(
+    page: &mut Page,
+    results: &Results,
+    evaluation: &Evaluation,
+    models: &[&Model],
+    by_set: bool,
+) {
     let own = |model: &&Model| {
         results.curves.matching(&[("evaluation", evaluation.name), ("model", model.name)])
     };
@@ -52,10 +59,19 @@ pub fn draw(page: &mut Page, results: &Results, evaluation: &Evaluation, models:
             diagonal,
         ),
     ];
-    let calibration = " Calibration pools the sites, in bins of equal size; its diagonal is ideal.";
+    let (curves_are, calibration) = match evaluation.has_sites() {
+        true => (
+            "ROC and precision-recall curves are means over sites, and their",
+            " Calibration pools the sites, in bins of equal size; its diagonal is ideal.",
+        ),
+        false => (
+            "Beside the ROC and precision-recall curves, the",
+            " Calibration has bins of equal size; its diagonal is ideal.",
+        ),
+    };
     let selection = evaluation.selection(models.len());
     let notes = format!(
-        "ROC and precision-recall curves are means over sites, and their dashed lines are chance.{}{selection}",
+        "{curves_are} dashed lines are chance.{}{selection}",
         if panels[2].layers.is_empty() { "" } else { calibration },
     );
     let legend: Vec<_> =
@@ -66,7 +82,7 @@ pub fn draw(page: &mut Page, results: &Results, evaluation: &Evaluation, models:
 
     let sets = rows.iter().map(|row| row.text("test")).filter(|test| *test != "all").unique();
     let panels = sets.map(|set| panel([set, "roc"], set, roc, diagonal)).collect_vec();
-    if panels.len() > 1 {
+    if by_set && panels.len() > 1 {
         let notes = format!("Means over each set's sites; the dashed line is chance.{selection}");
         let svg = plane::draw(&panels, 1.0, &legend);
         page.figure(&[evaluation.name, "roc-by-set"], svg, "ROC curves by test set", &notes);
@@ -160,8 +176,11 @@ fn folds(page: &mut Page, evaluation: &Evaluation) {
         ];
         table.row(&[model.name], values);
     }
-    let notes = "Pr(≤ 0.5) is the posterior probability that balanced accuracy is no better than \
-                 chance. Scores over folds are mean / median. PR AUC is \
-                 average precision.";
+    let has_folds = evaluation.leader().headline.number("folds") > Some(1.0);
+    let notes = &format!(
+        "Pr(≤ 0.5) is the posterior probability that balanced accuracy is no better than chance.{} PR AUC \
+         is average precision.",
+        if has_folds { " Scores over folds are mean / median." } else { "" }
+    );
     page.table(&[evaluation.name, "folds"], table, "Other summaries of performance", notes);
 }

@@ -9,7 +9,7 @@ use crate::results::Results;
 
 /// Draws the leading model's curves, for the short report.
 pub fn of_leader(page: &mut Page, results: &Results, evaluation: &Evaluation) {
-    curves::draw(page, results, evaluation, &[evaluation.leader()]);
+    curves::draw(page, results, evaluation, &[evaluation.leader()], false);
 }
 
 pub fn in_detail(page: &mut Page, results: &Results, evaluation: &Evaluation) {

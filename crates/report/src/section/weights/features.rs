@@ -73,7 +73,7 @@ fn bars(page: &mut Page, source: &Source, top: &[(Record, f64)], name: fn(&Recor
         "These have the largest {}s.{} {}",
         source.quantity(),
         if panels[1].marks.is_empty() { "" } else { units },
-        source.colours()
+        source.colours("features")
     );
     let labels = top.iter().map(|(row, _)| name(row)).collect();
     let chart = Rows { labels, panels, free: true, reference: Some(0.0), ..Rows::default() };

@@ -17,7 +17,7 @@ use crate::evaluation::Evaluation;
 use crate::page::Page;
 use crate::results::Record;
 use crate::results::Results;
-use crate::text::capitalised;
+use crate::text::{capitalised, names};
 
 /// So many models are shown for each contrast.
 const MOST_MODELS: usize = 12;
@@ -38,7 +38,7 @@ pub fn write(
         let models = contrasts.entry(row.text("contrast")).or_default();
         models.entry(row.text("model")).or_default().push(row);
     }
-    let mut has_patterns = false;
+    let (mut has_patterns, mut is_introduced) = (false, false);
     for (contrast, mut models) in contrasts {
         let own = evaluations.iter().filter(|own| own.contrast == contrast).collect_vec();
         let at_chance =
@@ -50,7 +50,7 @@ pub fn write(
             format!("Weights, {contrast}")
         });
         let mut opening = Vec::new();
-        if !models.is_empty() {
+        if !models.is_empty() && !std::mem::replace(&mut is_introduced, true) {
             opening.push(
                 "What follows describes the models, and is no finding: none of it was tested. Unless a caption \
                  says otherwise, each model was refitted on the whole cohort. A large weight may only cancel \
@@ -59,11 +59,29 @@ pub fn write(
             );
         }
         if !at_chance.is_empty() {
-            let names = orchestrator_tables::quote_some(&at_chance);
             opening.push(format!(
-                "Models that have not been shown to beat chance are not interpreted: {names}."
+                "Models that have not been shown to beat chance are not interpreted: {}.",
+                orchestrator_tables::quote_some(&at_chance)
             ));
         }
+        // For a further contrast, the other models would repeat the same figures many times over.
+        if let Some(leading) = own.first().filter(|own| own.contrast != evaluations[0].contrast) {
+            let (members, all) = (results.with_members([leading.leader().name]), models.len());
+            models.retain(|model, _| members.contains(model));
+            if models.len() < all {
+                opening.push("Only the leading model is shown; `weights/` holds all.".to_owned());
+            }
+        }
+        let lacks_weights = |files: &[Record]| files.iter().all(|row| row.text("kind") == "none");
+        let without = models.iter().filter(|(_, files)| lacks_weights(files));
+        let without = without.map(|(&model, files)| (Source(files[0]).note(), model)).collect_vec();
+        for note in without.iter().map(|own| &own.0).unique() {
+            let alike = without.iter().filter(|own| own.0 == *note).map(|own| own.1).collect_vec();
+            let each = if alike.len() > 1 { "each of " } else { "" };
+            let why = note.as_deref().unwrap_or_default();
+            opening.push(format!("Nothing is shown for {each}{}. {why}", names(alike)));
+        }
+        models.retain(|_, files| !lacks_weights(files));
         if models.len() > MOST_MODELS {
             keep_the_best(&mut models, own.iter().copied());
             opening.push("Only the best models are shown; `weights/` holds all.".to_owned());
@@ -78,6 +96,8 @@ pub fn write(
             has_patterns |= files
                 .iter()
                 .any(|row| row.text("quantity") == "weight" && row.text("kind") != "modalities");
+            let files =
+                files.iter().copied().filter(|row| !repeats_another(row, files)).collect_vec();
             let is_map_of_one = |a: &Record, b: &Record| {
                 [a, b].map(|row| row.text("kind")) == ["map"; 2]
                     && a.text("modality") == b.text("modality")
@@ -96,6 +116,17 @@ pub fn write(
         stability::write(page, results, contrast, &files.copied().collect_vec())?;
     }
     Ok(has_patterns)
+}
+
+/// Tells whether a ranking says no more than another of the model's `files`.
+fn repeats_another(row: &Record, files: &[Record]) -> bool {
+    let has = |kind: &str| {
+        let mut siblings =
+            files.iter().filter(|other| other.text("modality") == row.text("modality"));
+        siblings.any(|other| other.text("kind") == kind)
+    };
+    // The bars of single features are a ranking by weight already.
+    row.text("kind") == "regions" && row.text("quantity") != "correlation" && has("features")
 }
 
 /// Returns the one of several classes that a file's weights tell from the rest, or else nothing.
@@ -180,12 +211,16 @@ impl<'a> Source<'a> {
             &self.name(name),
             Some(svg),
             title,
-            &format!("{what} {} {notes}", self.colours()),
+            &format!("{what} {} {notes}", self.colours(name)),
         );
     }
 
-    fn colours(&self) -> &'static str {
+    /// `figure` is the last part of the figure's name.
+    fn colours(&self, figure: &str) -> &'static str {
         match self.quantity() {
+            _ if figure == "pattern" => {
+                "A red feature tends to be high where the decision value is, and a blue one low."
+            }
             "importance" => "An importance has no direction.",
             _ => {
                 "Where a feature is red, a higher value raises the decision value; where blue, it lowers it."

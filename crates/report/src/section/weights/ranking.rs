@@ -1,4 +1,4 @@
-//! Rankings of regions: that of the whole cohort's model, and Lei's, which may be site by site too.
+//! Rankings of regions: that of the whole cohort's model, and Lei's, site by site.
 
 use itertools::Itertools;
 
@@ -14,6 +14,10 @@ const MOST_SITES: usize = 9;
 pub fn write(page: &mut Page, source: &Source, rows: &[Record]) {
     let rankings = rows.chunk_by(|a, b| a.text("site") == b.text("site")).collect_vec();
     let Some((overall, sites)) = rankings.split_first() else { return };
+    // Unless each site has its own, the mean over folds all but repeats the whole cohort's ranking.
+    if source.0.text("kind") == "lei-regions" && sites.len() < 2 {
+        return;
+    }
     let noun = if overall[0].text("label").is_empty() { "Feature" } else { "Region" };
     let (kind, nouns, whose) = (source.0.text("kind"), noun.to_lowercase() + "s", source.words());
     let title = match kind {

@@ -155,9 +155,8 @@ pub fn compute(
     let leads = |own: &Outcome| {
         leading(workflow, &own.evaluation, outcomes).is_some_and(|leader| leader.model == own.model)
     };
-    warnings.extend(
-        dependent.iter().map(|(confound, found)| warnings::of_confound(confound, found, leads)),
-    );
+    let dependent = dependent.iter().map(|(confound, found)| (&confound[..], &found[..]));
+    warnings.extend(warnings::of_confounds(dependent, leads));
     warnings.extend(concerning(Concern::Design, unsuited));
     Statistics { tables: sheets.finish(), warnings, beyond_confounds }
 }

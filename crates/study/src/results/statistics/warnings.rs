@@ -1,5 +1,7 @@
 //! This module says in plain words what a reader should know before trusting the scores.
 
+use std::cmp::Reverse;
+
 use itertools::Itertools;
 use orchestrator_learn::metrics::SampleSize;
 use orchestrator_learn::stats::chi_squared::association;
@@ -110,27 +112,31 @@ impl SmallSamples {
     }
 }
 
+/// Gives one warning for all confounds, each of which comes with the outcomes that depend on it.
 /// `leads` tells whether an outcome is its evaluation's leading one.
-pub fn of_confound(
-    confound: &str,
-    dependent: &[&Outcome],
+pub fn of_confounds<'a>(
+    dependent: impl Iterator<Item = (&'a str, &'a [&'a Outcome])>,
     leads: impl Fn(&Outcome) -> bool,
-) -> Warning {
-    let leaders_first = dependent.iter().sorted_by_key(|outcome| !leads(outcome));
+) -> Option<Warning> {
+    let has_leader = |outcomes: &[&Outcome]| outcomes.iter().any(|outcome| leads(outcome));
+    let dependent =
+        dependent.sorted_by_key(|(_, own)| (!has_leader(own), Reverse(own.len()))).collect_vec();
+    let concern =
+        if has_leader(dependent.first()?.1) { Concern::Confound } else { Concern::OtherModels };
+    let clause = |(place, &(confound, outcomes)): (usize, &(&str, &[&Outcome]))| {
+        let leaders_first = outcomes.iter().sorted_by_key(|outcome| !leads(outcome));
+        let models = quote_some(leaders_first.map(|outcome| &outcome.model).unique());
+        match place {
+            0 => format!("the scores of {models} depend on `{confound}`"),
+            _ => format!("those of {models} on `{confound}`"),
+        }
+    };
     let text = format!(
-        "Among people of the same diagnosis and site, the scores of {} depend on `{confound}`. Where the \
-         classes differ in it, part of a score is then due to `{confound}` and not to the diagnosis, so \
-         go by the score beyond the confounds.",
-        quote_some(leaders_first.map(|outcome| &outcome.model).unique()),
+        "Among people of the same diagnosis and site, {}. Where the classes differ in a confound, part \
+         of a score is then due to it and not to the diagnosis, so go by the score beyond the confounds.",
+        dependent.iter().enumerate().map(clause).join("; "),
     );
-    (
-        if dependent.iter().any(|outcome| leads(outcome)) {
-            Concern::Confound
-        } else {
-            Concern::OtherModels
-        },
-        text,
-    )
+    Some((concern, text))
 }
 
 fn is_small([controls, cases]: [usize; 2]) -> bool {
