@@ -273,6 +273,13 @@ impl<'a> Evaluation<'a> {
         telling.filter_map(|&(name, words)| Some((find(name)?, words))).collect()
     }
 
+    /// Whether some baselines were scored on other people than those of [`Self::leader`].
+    pub fn has_other_baselines(&self) -> bool {
+        self.baselines
+            .iter()
+            .any(|own| self.beside_leader.iter().all(|(name, _)| *name != own.name))
+    }
+
     /// Returns the leading model's row of a table that has one for each evaluation and model.
     pub fn leader_row<'t>(&self, table: &'t Records) -> Option<Record<'t>> {
         table.matching(&[("evaluation", self.name), ("model", self.leader().name)]).pop()

@@ -168,7 +168,7 @@ impl Canvas {
         bottom
     }
 
-    /// Draws the diverging colours, with labels spread evenly below. Returns the bottom.
+    /// Draws the diverging colours between two values, with labels spread evenly below. Returns the bottom.
     pub fn colour_bar(
         &mut self,
         [left, top]: Point,

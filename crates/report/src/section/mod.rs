@@ -89,7 +89,7 @@ pub fn report(results: &Results) -> Result<(Page, String), Error> {
     page.start_supplement();
     page.section("Further warnings");
     warnings.in_detail(&mut page);
-    page.section("Participants by site");
+    page.section("Participants in detail");
     participants::in_detail(&mut page, results, targets.first().map_or("", |own| own.0), &targets)?;
     page.section("Data quality");
     quality::write(&mut page, results)?;

@@ -89,7 +89,7 @@ pub fn table(page: &mut Page, evaluation: &Evaluation) {
         notes += " Pooled scores mix the sites, and must be read against the pooled score of site alone.";
     }
     notes += &choice_note(evaluation);
-    if evaluation.baselines.len() > evaluation.baselines_of_leader().len() {
+    if evaluation.has_other_baselines() {
         notes += " The models differ in their people: a baseline with a model's name is scored on that \
                   model's, and one without on the first model's.";
     }

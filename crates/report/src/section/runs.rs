@@ -34,7 +34,8 @@ pub fn side_by_side(runs: &[Results; 2]) -> Result<Page, Error> {
     for (run, evaluations, analyses, name) in izip!(runs, &evaluations, &analyses, NAMES) {
         page.subheading(format!("{name}: {}", spelt(&run.workflow()["name"])));
         for Answer { question, finding, .. } in super::answers(run, evaluations, analyses) {
-            page.paragraph(format!("{question} {finding}"));
+            page.question(question);
+            page.paragraph(finding);
         }
     }
     page.section("What differs");
@@ -82,6 +83,10 @@ fn effects(page: &mut Page, runs: &[Results; 2], pair: [&Effects; 2]) -> Result<
         passing([true, false]).count(),
         passing([false, true]).count(),
     ));
+    if shared.iter().all(|[a, b]| a == b) {
+        page.paragraph("Their estimates are the same.".to_owned());
+        return Ok(());
+    }
     let kinds = [
         ([false, false], "Neither", SILVER),
         ([true, false], "A alone", BLUE),
@@ -170,7 +175,7 @@ fn scores(page: &mut Page, name: &str, pair: [Option<&Evaluation>; 2]) {
     let header = ["Model", "n, A", "n, B", "Score, A", "Score, B", "B − A", "p, A", "p, B"];
     let mut table = Table::new(1, header);
     let mut chart = Rows { reference: metric.chance, ..Rows::default() };
-    let mut marks = Vec::new();
+    let (mut marks, mut differs) = (Vec::new(), !is_comparable);
     for model in models.map(|model| model.name).unique() {
         let found = pair.map(|evaluation| {
             let evaluation = evaluation?;
@@ -183,6 +188,7 @@ fn scores(page: &mut Page, name: &str, pair: [Option<&Evaluation>; 2]) {
             })
         };
         let [a, b] = found.map(|own| own.and_then(|(evaluation, model)| evaluation.score(model)));
+        differs |= a != b || found.iter().any(Option::is_none);
         let change = a.zip(b).filter(|_| is_comparable).map(|(a, b)| b - a);
         let values = (cells(&|_, model| count(model.headline.number("n"))).into_iter())
             .chain(cells(&|own, model| {
@@ -201,7 +207,8 @@ fn scores(page: &mut Page, name: &str, pair: [Option<&Evaluation>; 2]) {
     }
     let notes = match is_comparable {
         true => format!(
-            "The score is {}, with its 95% interval. The difference is not tested: to test one, put \
+            "The score is {}, with its 95% interval, which is wider for a model that was picked as the \
+             best. The p-values are not corrected. The difference is not tested: to test one, put \
              both models into one workflow, which pairs them by person.",
             metric.name
         ),
@@ -210,6 +217,9 @@ fn scores(page: &mut Page, name: &str, pair: [Option<&Evaluation>; 2]) {
         }
     };
     page.subheading(name);
+    if !differs {
+        return page.paragraph("Every model has the same score in both runs.".to_owned());
+    }
     if is_comparable {
         chart.panels.push(Panel { title: String::new(), axis: capitalised(metric.name), marks });
         page.figure(

@@ -12,7 +12,7 @@ use crate::page::{Page, Table};
 use crate::text::{capitalised, count, p_value};
 
 /// A longer table of models and sites shows only the best model.
-const MOST_TABLE_ROWS: usize = 50;
+const MOST_TABLE_ROWS: usize = 24;
 
 /// Shows the leading model at each site, for the short report.
 pub fn of_leader<'a>(page: &mut Page, evaluation: &'a Evaluation<'a>) {

@@ -5,6 +5,7 @@ mod features;
 mod models;
 mod statistics;
 
+use indexmap::IndexMap;
 use itertools::Itertools;
 use orchestrator_tables::counted;
 use serde_json::Value;
@@ -83,9 +84,14 @@ pub fn of_supplement(
     page.paragraph(features);
     let models = models::describe(page, results, &models);
     page.paragraph(models);
+    let mut alike = IndexMap::<String, Vec<&str>>::new();
     for evaluation in evaluations.iter().skip(1) {
-        let (name, weights) = (evaluation.name, statistics::site_weights(evaluation));
-        page.paragraph(format!("`Evaluation {name}.` {} {weights}", splits(results, evaluation)));
+        let words =
+            format!("{} {}", splits(results, evaluation), statistics::site_weights(evaluation));
+        alike.entry(words).or_default().push(evaluation.name);
+    }
+    for (words, own) in alike {
+        page.paragraph(format!("{}. {words}", subject("evaluation", &own)));
     }
     let further = statistics::of_supplement(page, results, shows_patterns);
     page.paragraph(further);

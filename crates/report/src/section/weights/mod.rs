@@ -17,7 +17,7 @@ use crate::evaluation::Evaluation;
 use crate::page::Page;
 use crate::results::Record;
 use crate::results::Results;
-use crate::text::{capitalised, names};
+use crate::text::{capitalised, names, sentence};
 
 /// So many models are shown for each contrast.
 const MOST_MODELS: usize = 12;
@@ -74,12 +74,11 @@ pub fn write(
         }
         let lacks_weights = |files: &[Record]| files.iter().all(|row| row.text("kind") == "none");
         let without = models.iter().filter(|(_, files)| lacks_weights(files));
-        let without = without.map(|(&model, files)| (Source(files[0]).note(), model)).collect_vec();
-        for note in without.iter().map(|own| &own.0).unique() {
-            let alike = without.iter().filter(|own| own.0 == *note).map(|own| own.1).collect_vec();
+        let without = without.map(|(&model, files)| (files[0].text("note"), model)).collect_vec();
+        for note in without.iter().map(|own| own.0).unique() {
+            let alike = without.iter().filter(|own| own.0 == note).map(|own| own.1).collect_vec();
             let each = if alike.len() > 1 { "each of " } else { "" };
-            let why = note.as_deref().unwrap_or_default();
-            opening.push(format!("Nothing is shown for {each}{}. {why}", names(alike)));
+            opening.push(sentence(&format!("For {each}{}, {note}", names(alike))));
         }
         models.retain(|_, files| !lacks_weights(files));
         if models.len() > MOST_MODELS {
