@@ -76,7 +76,9 @@ class Inputs:
                 suffix = "" if path.suffix in (".tsv", ".npy") else path.suffix
                 ours, theirs = str(path), f"<{key}>{suffix}"
                 if name == "run.json":
-                    ours, theirs = (json.dumps(own, ensure_ascii=False)[1:-1] for own in (ours, theirs))
+                    ours, theirs = (
+                        json.dumps(own, ensure_ascii=False)[1:-1] for own in (ours, theirs)
+                    )
                 text = text.replace(ours.encode(), theirs.encode())
             if text != before:
                 # The file may be a link into the store, which must not change.

@@ -51,7 +51,9 @@ def effect(people: pd.DataFrame, values: Array, predictor: str) -> list[float]:
     sites = pd.DataFrame(parts).groupby(people["site"]).sum()
     variances = sites["weight"] * sites["squares"] / sites["df"]
     error = np.sqrt(variances.sum())
-    p = 2 * stats.t.sf(abs(fit.params[predictor]) / error, error**4 / sum(variances**2 / sites["df"]))
+    p = 2 * stats.t.sf(
+        abs(fit.params[predictor]) / error, error**4 / sum(variances**2 / sites["df"])
+    )
     assert len(sites) > 1 or np.isclose(p, fit.pvalues[predictor])
     return [n, t, p, per_t * t, per_t * np.hypot(error / fit.bse[predictor], t / np.sqrt(2 * df))]
 

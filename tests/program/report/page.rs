@@ -25,6 +25,33 @@ fn files(sandbox: &Sandbox, folder: &str) -> Vec<String> {
 }
 
 #[test]
+fn each_target_gets_an_answer_and_small_samples_share_a_warning() {
+    let sandbox = Cohort::new(1, &[(15, 15); 2]).sandbox(Effects { disease: 2.5, ..NOISE });
+    sandbox.write(
+        "workflow.toml",
+        format!(
+            "primary = 'x'\n{COHORT_BLOCK}
+            [modality.x]\nkind = 'table'\npath = 'x.csv'
+            [target.years]\ncolumn = 'age'
+            [model.x]\nmodality = 'x'\nlearner = {{ kind = 'ridge' }}
+            [evaluation]
+            diagnosis = {{ scheme = 'leave-one-site-out' }}
+            years = {{ scheme = 'pooled', target = 'years' }}"
+        ),
+    );
+    let printed = sandbox.succeeds(&["submit", "workflow.toml"]).stdout;
+    for text in [finding(&sandbox), printed.replace('`', "")] {
+        assert!(
+            text.contains("told patient") && text.contains("Do the scans predict age?"),
+            "{text}"
+        );
+    }
+    assert!(!sandbox.read("results/report.html").contains("The other evaluations"));
+    let warnings = sandbox.read("results/warnings.txt");
+    assert!(warnings.contains("small: 30 cases and 30 controls; 60 "), "{warnings}");
+}
+
+#[test]
 fn it_opens_with_the_unseen_site_and_needs_no_subject_s_record() {
     let sandbox = study();
     sandbox.submit(

@@ -130,7 +130,7 @@ fn confusion(page: &mut Page, results: &Results, evaluation: &Evaluation) {
         "Macro F1",
         "Weighted F1",
     ];
-    let by_set = evaluation.scheme == Scheme::Holdout;
+    let by_set = evaluation.scheme == Scheme::Holdout && evaluation.tests().len() > 1;
     let mut table = Table::new(2, header);
     let rows = evaluation.featured_rows(&results.confusion);
     let counts = ["true_positives", "false_negatives", "true_negatives", "false_positives"];
