@@ -33,6 +33,7 @@ pub fn figure(page: &mut Page, evaluation: &Evaluation) {
     let mut marks = Vec::new();
     let mut has_sites = false;
     let baselines = evaluation.baselines_of_leader().into_iter().map(|(baseline, _)| baseline);
+    let baselines = baselines.filter(|baseline| evaluation.score(baseline).is_some());
     for (row, model) in ranked.iter().copied().chain(baselines).enumerate() {
         let is_baseline = row >= ranked.len();
         let interval = evaluation.interval(model, evaluation.metric);
@@ -88,7 +89,7 @@ pub fn table(page: &mut Page, evaluation: &Evaluation) {
         notes += " Pooled scores mix the sites, and must be read against the pooled score of site alone.";
     }
     notes += &choice_note(evaluation);
-    if evaluation.baselines.len() > evaluation.baselines_of_leader().len() {
+    if evaluation.has_other_baselines() {
         notes += " The models differ in their people: a baseline with a model's name is scored on that \
                   model's, and one without on the first model's.";
     }
@@ -104,9 +105,9 @@ pub fn table(page: &mut Page, evaluation: &Evaluation) {
 }
 
 /// Gives the leading model of each of these evaluations a row.
-pub fn overview(page: &mut Page, first: &Evaluation, evaluations: &[Evaluation]) {
+pub fn overview(page: &mut Page, first: &Evaluation, evaluations: &[&Evaluation]) {
     // A column that says the same in every row is left empty, and so is not printed.
-    let targets_vary = !evaluations.iter().chain([first]).map(|own| own.target.name()).all_equal();
+    let targets_vary = !evaluations.iter().chain([&first]).map(|own| own.target.name()).all_equal();
     let metrics_vary = !evaluations.iter().map(|own| own.metric.heading).all_equal();
     let score =
         evaluations.first().filter(|_| !metrics_vary).map_or("Score", |own| own.metric.heading);
@@ -126,7 +127,15 @@ pub fn overview(page: &mut Page, first: &Evaluation, evaluations: &[Evaluation])
             values,
         );
     }
-    let notes = "Each row is the primary model or, where an evaluation lacks it, the best, whose 95% \
-                 interval and p-value then allow for the number of models.";
+    let notes = match first.has_primary {
+        true => {
+            "Each row is the primary model or, where an evaluation lacks it, the best, whose 95% \
+                 interval and p-value then allow for the number of models."
+        }
+        false => {
+            "Each row is an evaluation's best model. Its 95% interval and any p-value allow for the \
+                  number of models."
+        }
+    };
     page.table(&["evaluations"], table, "The other evaluations", notes);
 }

@@ -25,9 +25,13 @@ const NETWORK: &str = "Zalesky A, Fornito A, Bullmore ET (2010). Network-based s
 const FDR: &str = "Benjamini Y, Hochberg Y (1995). Controlling the false discovery rate: a practical and powerful approach to multiple testing. Journal of the Royal Statistical Society B 57, 289–300.";
 const HOLM: &str = "Holm S (1979). A simple sequentially rejective multiple test procedure. Scandinavian Journal of Statistics 6, 65–70.";
 const REML: &str = "Viechtbauer W (2005). Bias and efficiency of meta-analytic variance estimators in the random-effects model. Journal of Educational and Behavioral Statistics 30, 261–293.";
+const KNAPP_HARTUNG: &str = "Knapp G, Hartung J (2003). Improved tests for a random effects meta-regression with a single covariate. Statistics in Medicine 22, 2693–2710.";
 const HETEROGENEITY: &str = "Higgins JPT, Thompson SG (2002). Quantifying heterogeneity in a meta-analysis. Statistics in Medicine 21, 1539–1558.";
 
 pub fn site_weights(evaluation: &Evaluation) -> String {
+    if !evaluation.has_sites() {
+        return String::new();
+    }
     let weights = match (evaluation.weighs_sites, &evaluation.target) {
         (false, _) => "all sites counted alike",
         (true, Target::TwoClasses { .. }) => {
@@ -110,7 +114,9 @@ pub fn of_scores(page: &mut Page, results: &Results, evaluation: &Evaluation) ->
             ));
         }
     }
-    if let Some(pattern) = patterns(results, evaluation).first() {
+    if let Some(pattern) = patterns(results, evaluation).first()
+        && evaluation.beats_chance(evaluation.leader()) != Some(false)
+    {
         said.push(format!(
             "A model's pattern{} is each feature's correlation with its decision value, once it is \
              refitted on everyone. It was tested against the largest correlation of each of {} refits \
@@ -152,7 +158,7 @@ pub fn of_effects(page: &mut Page, all: &[Effects]) -> String {
         each.map(
             |(words, own)| if is_shared { words } else { format!("{words} in {}", names(own)) },
         )
-        .join(", and ")
+        .join("; and ")
     };
     let terms = by_setting(&mut |own| {
         let target = match own.target {
@@ -160,7 +166,8 @@ pub fn of_effects(page: &mut Page, all: &[Effects]) -> String {
             _ => "class".to_owned(),
         };
         let covariates = own.covariates.iter().map(|name| format!("`{name}`"));
-        listed([target, "site".to_owned()].into_iter().chain(covariates))
+        let site = (own.sites > 1).then(|| "site".to_owned());
+        listed([target].into_iter().chain(site).chain(covariates))
     });
     let mut said = vec![format!(
         "Each feature was regressed on {terms}, in the people who had it, and t was converted to Cohen's d{}.",
@@ -171,11 +178,19 @@ pub fn of_effects(page: &mut Page, all: &[Effects]) -> String {
             "For a number, d is 2r / √(1 − r²), where r is the partial correlation.".to_owned(),
         );
     }
+    if all.iter().any(|own| own.sites > 1 && own.map.test != Test::Holm) {
+        said.push(
+            "The interval of d and the uncorrected p-value allow each site its own variance."
+                .to_owned(),
+        );
+    }
     if all.iter().any(|own| own.sites > 1) {
         said.push(format!(
             "Each site was also fitted alone, and the sites' estimates were pooled by random effects \
-             with restricted maximum likelihood{}; I² is the share of their variance that lies between sites{}.",
+             with restricted maximum likelihood{}. The pooled interval is the wider of Wald's and that of Knapp and \
+             Hartung{}, and I² is the share of the variance that lies between sites{}.",
             page.cite([REML]),
+            page.cite([KNAPP_HARTUNG]),
             page.cite([HETEROGENEITY])
         ));
     }
@@ -184,7 +199,8 @@ pub fn of_effects(page: &mut Page, all: &[Effects]) -> String {
     let permutations = permutations.map(thousands).join(" or ");
     if !permutations.is_empty() {
         said.push(format!(
-            "Residuals were permuted {permutations} times within sites, by the method of Freedman and Lane{}.",
+            "Residuals were permuted {permutations} times{}, by the method of Freedman and Lane{}.",
+            if all.iter().any(|own| own.sites > 1) { " within sites" } else { "" },
             page.cite([FREEDMAN_LANE])
         ));
     }
