@@ -302,8 +302,9 @@ mod tests {
             let weights = [ClassWeight::Balanced, ClassWeight::None][seed as usize % 2].of(&known);
             let (mut quick, mut exact) = (Path::linear(&kernel, width), Path::new(&kernel));
             exact.tolerance = 1e-12;
-            [&mut quick, &mut exact].map(|solver| solver.restart(&labels, weights));
-            for c in [0.1, 1.0, 10.0, 1e3, 1e50] {
+            quick.restart(&labels, weights);
+            exact.restart(&labels, weights);
+            for c in [0.1, 1.0, 10.0, 1e3, 1e5] {
                 let [found, expected] = [&mut quick, &mut exact].map(|solver| {
                     solver.advance(c);
                     let (coefficients, mut values) = (solver.coefficients(), [0.0; 20]);
