@@ -146,23 +146,18 @@ impl<'a> Centred<'a> {
     /// Returns the padded rows of these subjects, one after another.
     pub fn block<T: Pod>(&self, subjects: Range<usize>, cast: impl Fn(f64) -> T) -> Aligned<T> {
         let mut block = Aligned::zeros(subjects.len() * self.stride);
+        let Some(offsets) = &self.offsets else { return block };
+        let shrink = 1.0 / self.scale;
         with_simd!(
             |_simd| for (subject, row) in subjects.zip(block.chunks_exact_mut(self.stride)) {
-                self.write_row(subject, &mut row[..self.train], &cast);
+                let (plain, own) =
+                    (&self.plain[subject * self.plain_stride..][..self.train], offsets[subject]);
+                for ((entry, plain), other) in row.iter_mut().zip(plain).zip(offsets) {
+                    *entry = cast((plain - (own + other)) * shrink);
+                }
             }
         );
         block
-    }
-
-    /// Writes the start of a subject's row over zeros.
-    #[inline(always)]
-    pub fn write_row<T>(&self, subject: usize, row: &mut [T], cast: impl Fn(f64) -> T) {
-        let Some(offsets) = &self.offsets else { return };
-        let (plain, shrink) = (&self.plain[subject * self.plain_stride..], 1.0 / self.scale);
-        let own = offsets[subject];
-        for ((entry, plain), other) in row.iter_mut().zip(plain).zip(offsets) {
-            *entry = cast((plain - (own + other)) * shrink);
-        }
     }
 
     pub fn doubles(&self, subjects: Range<usize>) -> Aligned<f64> {

@@ -123,12 +123,6 @@ impl Coefficients {
         self.values.iter().zip(limits).map(held).sum::<usize>() == self.targets.len() - self.members
     }
 
-    /// Returns a subject's `y - Kβ - shift`, where `Kβ` is `factor` times `output`.
-    #[inline(always)]
-    pub fn residual(&self, i: usize, shift: f64, factor: f64, output: f32) -> f32 {
-        (self.targets[i] - shift - factor * f64::from(output)) as f32
-    }
-
     #[inline(always)]
     pub fn is_free(&self, i: usize) -> bool {
         self.lower[i] < self.values[i] && self.values[i] < self.upper[i]

@@ -5,6 +5,7 @@
 
 use ndarray::Array3;
 
+use super::path::Path;
 use super::{Gamma, GammaRule, Svm};
 use crate::gram::Gram;
 use crate::learner::kernel::Centred;
@@ -33,7 +34,7 @@ impl Svm {
             return;
         }
         let centred = Centred::new(path[0].resolved_kernel(gram, train), gram, train);
-        let mut solver = path[0].solver(&centred, gram.width);
+        let mut solver = Path::new(&centred);
         let mut classes = vec![None; train];
         for (place, subset) in subsets.iter().enumerate().filter(|(_, subset)| is_large(subset)) {
             let own: Vec<bool> = subset.train.iter().map(|&row| labels[row]).collect();

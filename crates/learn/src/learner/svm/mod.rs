@@ -7,7 +7,6 @@ mod active_set;
 mod block;
 mod coefficients;
 mod face;
-mod gradient;
 mod in_place;
 mod path;
 pub mod regression;
@@ -128,14 +127,6 @@ impl Svm {
         work(kernel, &Space::Subjects(Centred::new(kernel, &gram, train)))
     }
 
-    /// Returns the solver of single labellings on a kernel of so many features.
-    fn solver<'a>(&self, kernel: &'a Centred, width: usize) -> Path<'a> {
-        match self.kernel.get() {
-            KernelKind::Linear => Path::linear(kernel, width),
-            KernelKind::Rbf | KernelKind::Polynomial => Path::new(kernel),
-        }
-    }
-
     /// Returns C for a kernel that was divided by `scale`, and in which the training subjects then
     /// have this `spread`.
     fn scaled_c(&self, scale: f64, spread: f64) -> f64 {
@@ -208,7 +199,7 @@ impl Estimator for Svm {
             let has_steps = order[0].1 >= block::LEAST_C || class_weight == ClassWeight::Balanced;
             if let (Space::Subjects(kernel), false) = (space, in_block && has_steps) {
                 let held: Vec<usize> = (train..kernel.rows).collect();
-                let mut solver = path[0].solver(kernel, input.width());
+                let mut solver = Path::new(kernel);
                 for job in jobs {
                     solver.restart(job.labels, class_weight.of(job.labels));
                     solver.follow(&order, &held, job);
@@ -231,7 +222,7 @@ impl Estimator for Svm {
             let c = self.scaled_c(space.scale(), 1.0);
             match space {
                 Space::Subjects(centred) => {
-                    let mut solver = self.solver(centred, input.width());
+                    let mut solver = Path::new(centred);
                     solver.restart(labels, class_weight.of(labels));
                     solver.advance(c);
                     Dual::fitted(kernel, centred, solver.coefficients(), solver.intercept, input)

@@ -4,28 +4,22 @@ use pulp::Simd;
 
 use super::active_set::ActiveSet;
 use super::coefficients::Coefficients;
-use super::gradient::{Solution, Triangle};
 use super::smo::Smo;
 use crate::learner::Job;
 use crate::learner::kernel::Centred;
-use crate::simd::{Aligned, dot, with_simd};
+use crate::simd::{dot, with_simd};
 
 /// This is SMO's largest gap, for C ≥ 1. Below that the decision values shrink with C, and so does
 /// this.
 const TOLERANCE: f64 = 1e-3;
 /// The gap must be so many times smaller on a problem that is not well conditioned.
 const TIGHTENING: f64 = 20.0;
-/// Projected gradients need at least so many subjects to be quicker than SMO, and at least this C
-/// to reach the tolerance in single precision.
-const FEWEST_FOR_GRADIENTS: usize = 300;
-const LEAST_C_FOR_GRADIENTS: f64 = 0.05;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Stage {
     /// The coefficients are the difference of the class means.
     Start,
-    /// SMO or projected gradients have found the solution, in single precision.
-    Single,
+    Smo,
     ActiveSet,
     /// The last solution holds for every larger C.
     HardMargin,
@@ -36,13 +30,7 @@ enum Stage {
 pub(super) struct Path<'a> {
     kernel: &'a Centred<'a>,
     coefficients: Coefficients,
-    /// These are `Kβ`, as of the last [`Self::multiply`].
-    outputs: Aligned<f32>,
-    /// This is there if projected gradients suit the kernel. SMO is then set up only if they fail.
-    triangle: Option<Triangle>,
-    /// This says whether they have failed for this labelling.
-    has_stalled: bool,
-    smo: Option<Smo>,
+    smo: Smo,
     active_set: Option<ActiveSet>,
     stage: Stage,
     /// This is the error in a residual, for each unit of `‖β‖` and of machine precision.
@@ -68,10 +56,7 @@ impl<'a> Path<'a> {
         Self {
             kernel,
             coefficients: Coefficients::new(kernel.train),
-            outputs: Aligned::zeros(kernel.train),
-            triangle: None,
-            has_stalled: false,
-            smo: None,
+            smo: Smo::new(kernel),
             active_set: None,
             stage: Stage::Start,
             rounding: kernel.radius(),
@@ -80,23 +65,6 @@ impl<'a> Path<'a> {
             intercept: 0.0,
             converged: true,
         }
-    }
-
-    /// Returns a solver for the linear kernel of so many features.
-    pub fn linear(kernel: &'a Centred, width: usize) -> Self {
-        let suits = kernel.train >= FEWEST_FOR_GRADIENTS && width > 2 * kernel.train;
-        let triangle = if suits { Some(with_simd!(|_simd| Triangle::new(kernel))) } else { None };
-        Self { triangle, ..Self::new(kernel) }
-    }
-
-    #[inline(always)]
-    fn multiply<S: Simd>(&mut self, simd: S) {
-        let Self { kernel, coefficients, outputs, .. } = self;
-        if let Some(triangle) = &self.triangle {
-            let values = Aligned::from_fn(kernel.train, |i| coefficients.values[i] as f32);
-            return triangle.multiply(simd, &values, outputs);
-        }
-        self.smo.get_or_insert_with(|| Smo::new(kernel)).multiply(simd, coefficients, outputs);
     }
 
     /// Returns `yᵢαᵢ`, padded with zeros.
@@ -109,16 +77,16 @@ impl<'a> Path<'a> {
     pub fn restart<L: Copy + Into<Option<bool>>>(&mut self, labels: &[L], weights: [f64; 2]) {
         with_simd!(|simd| {
             self.intercept = self.coefficients.start(labels, weights);
-            self.multiply(simd);
+            self.smo.multiply(simd, &self.coefficients);
         });
         let (mut highest, mut lowest) = (f32::MIN, f32::MAX);
-        for (&output, &target) in self.outputs.iter().zip(&self.coefficients.targets) {
+        for (&output, &target) in self.smo.outputs.iter().zip(&self.coefficients.targets) {
             highest = highest.max(if target > 0.0 { output } else { f32::MIN });
             lowest = lowest.min(if target < 0.0 { output } else { f32::MAX });
         }
         let extremes = (self.intercept == 0.0).then_some((highest.into(), lowest.into()));
         self.start = Start { extremes, c: 1.0 };
-        (self.stage, self.converged, self.has_stalled) = (Stage::Start, self.kernel.finite, false);
+        (self.stage, self.converged) = (Stage::Start, self.kernel.finite);
     }
 
     /// Solves for each point's C in turn, and records the values of the `held` subjects.
@@ -144,12 +112,7 @@ impl<'a> Path<'a> {
         match self.stage {
             Stage::HardMargin => return false,
             Stage::ActiveSet => self.coefficients.rescale(growth, c),
-            Stage::Start | Stage::Single => with_simd!(|simd| {
-                let factor = self.rescale(simd, c);
-                if !self.try_gradients(simd, factor) {
-                    self.try_smo(simd, factor);
-                }
-            }),
+            Stage::Start | Stage::Smo => with_simd!(|simd| self.try_smo(simd, c)),
         }
         if self.stage == Stage::ActiveSet {
             let solver = self.active_set.as_mut().expect("SMO handed over to it");
@@ -175,65 +138,33 @@ impl<'a> Path<'a> {
         holds
     }
 
-    /// Begins at the best multiple of the last solution that the bounds of `c` allow. Returns the
-    /// factor that turns [`Self::outputs`] into its `Kβ`.
+    /// Runs SMO for as long as it is the better bet, and otherwise hands over to the active set.
     #[inline(always)]
-    fn rescale<S: Simd>(&mut self, simd: S, c: f64) -> f64 {
+    fn try_smo<S: Simd>(&mut self, simd: S, c: f64) {
+        let (kernel, coefficients) = (self.kernel, &mut self.coefficients);
         let mut output_scale = self.start.c;
-        if self.stage != Stage::Start {
-            self.multiply(simd);
+        if self.stage == Stage::Smo {
+            self.smo.multiply(simd, coefficients);
             output_scale = 1.0;
         }
-        let (coefficients, mut linear, mut quadratic) = (&mut self.coefficients, 0.0, 0.0);
+        // Begin at the best multiple of the last solution that the new bounds allow.
+        let (mut linear, mut quadratic) = (0.0, 0.0);
         for (value, target, &output) in
-            itertools::izip!(&*coefficients.values, &coefficients.targets, &*self.outputs)
+            itertools::izip!(&*coefficients.values, &coefficients.targets, &*self.smo.outputs)
         {
             linear += value * target;
             quadratic += value * f64::from(output) * output_scale;
         }
         let factor = (linear / quadratic.max(0.0)).min(c / coefficients.c);
         coefficients.rescale(factor, c);
-        factor * output_scale
-    }
+        self.smo.begin(coefficients, factor * output_scale, self.intercept);
 
-    /// Returns whether projected gradients have solved the problem. Once they have taken too many
-    /// steps, they are not tried for a larger C.
-    #[inline(always)]
-    fn try_gradients<S: Simd>(&mut self, simd: S, factor: f64) -> bool {
-        let Self { kernel, coefficients, outputs, intercept, .. } = self;
-        let Some(triangle) = &self.triangle else { return false };
-        if coefficients.c < LEAST_C_FOR_GRADIENTS || self.has_stalled {
-            return false;
-        }
-        let residual = |i: usize| coefficients.residual(i, *intercept, factor, outputs[i]);
-        let start = (Aligned::from_fn(kernel.train, residual), *intercept);
-        let tolerance = self.tolerance * coefficients.c.min(1.0) / 2.0;
-        let found = triangle.descend(simd, coefficients, start, tolerance as f32);
-        let is_precise = |found: &Solution| {
-            f64::from(f32::EPSILON) * self.rounding * found.length() <= tolerance / 3.0
-        };
-        let found = found.filter(is_precise);
-        self.has_stalled = found.is_none();
-        let Some(intercept) = found.and_then(|found| found.adopt(coefficients)) else {
-            return false;
-        };
-        (self.stage, self.intercept) = (Stage::Single, intercept);
-        true
-    }
-
-    /// Runs SMO for as long as it is the better bet, and otherwise hands over to the active set.
-    #[inline(always)]
-    fn try_smo<S: Simd>(&mut self, simd: S, factor: f64) {
-        let (kernel, coefficients) = (self.kernel, &mut self.coefficients);
-        let smo = self.smo.get_or_insert_with(|| Smo::new(kernel));
-        smo.begin(coefficients, (factor, &self.outputs), self.intercept);
-
-        let mut tolerance = self.tolerance * coefficients.c.min(1.0);
+        let mut tolerance = self.tolerance * c.min(1.0);
         let (most_rounding, tight) = (tolerance / 3.0, tolerance / TIGHTENING);
         let mut steps = 0;
         loop {
             let round = 3 * coefficients.members;
-            let taken = smo.descend(simd, coefficients, tolerance as f32, round, steps > 0);
+            let taken = self.smo.descend(simd, coefficients, tolerance as f32, round, steps > 0);
             steps += taken.unwrap_or(round);
             let size = dot(simd, &coefficients.values, &coefficients.values).sqrt();
             if f64::from(f32::EPSILON) * self.rounding * size > most_rounding {
@@ -244,7 +175,7 @@ impl<'a> Path<'a> {
                 // A small gap means a small error only where the problem is well conditioned, and
                 // the sign of that is many free coefficients, each settled in a few steps.
                 if tolerance == tight || (3 * free > coefficients.members && steps < 3 * free) {
-                    (self.stage, self.intercept) = (Stage::Single, smo.intercept(coefficients));
+                    (self.stage, self.intercept) = (Stage::Smo, self.smo.intercept(coefficients));
                     return;
                 }
                 tolerance = tight;
@@ -284,39 +215,6 @@ mod tests {
         let falling = (0..targets.len()).filter(|&i| values[i] > lower[i]).map(|i| -margin(i));
         let size = values.iter().map(|value| value.abs()).sum::<f64>();
         rising.chain(falling).fold(values.iter().sum::<f64>().abs() / size, f64::max)
-    }
-
-    #[test]
-    fn projected_gradients_stay_near_the_exact_solution_of_wide_problems() {
-        let mut solved_alone = 0;
-        for (seed, (decay, period)) in (0..).zip(itertools::iproduct!([0.0, 0.3, 1.5], [2, 3, 12]))
-        {
-            let (train, width) = (300 + seed as usize, 700);
-            let scales: Array1<f64> = (1..=width).map(|j| (j as f64).powf(-decay)).collect();
-            let gram = Gram::of((noise(train + 20, width, seed) * scales).view(), train);
-            let kernel = Centred::new(Kernel::Linear, &gram, train);
-            // Every tenth subject takes no part.
-            let class = |i: usize| (i % 10 != 9).then_some(i.is_multiple_of(period));
-            let labels: Vec<Option<bool>> = (0..train).map(class).collect();
-            let known: Vec<bool> = labels.iter().flatten().copied().collect();
-            let weights = [ClassWeight::Balanced, ClassWeight::None][seed as usize % 2].of(&known);
-            let (mut quick, mut exact) = (Path::linear(&kernel, width), Path::new(&kernel));
-            exact.tolerance = 1e-12;
-            quick.restart(&labels, weights);
-            exact.restart(&labels, weights);
-            for c in [0.1, 1.0, 10.0, 1e3, 1e5] {
-                let [found, expected] = [&mut quick, &mut exact].map(|solver| {
-                    solver.advance(c);
-                    let (coefficients, mut values) = (solver.coefficients(), [0.0; 20]);
-                    kernel.score(train..train + 20, coefficients, solver.intercept, &mut values);
-                    values
-                });
-                let error = distance(&found, &expected);
-                assert!(quick.converged && error < 4e-3, "seed {seed}, C {c}: off by {error}");
-            }
-            solved_alone += usize::from(!quick.has_stalled);
-        }
-        assert!((4..9).contains(&solved_alone), "{solved_alone}");
     }
 
     #[test]
