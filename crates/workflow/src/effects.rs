@@ -64,6 +64,12 @@ impl Effects {
         self.target.is_none().then(|| self.contrast.as_deref().unwrap_or_default())
     }
 
+    /// Returns the number whose effect is estimated. A bare column is a target without conditions.
+    pub fn number(&self) -> Option<TargetBlock> {
+        let bare = |column| TargetBlock { column, classes: None, among: Default::default() };
+        self.predicted.clone().or_else(|| self.target.clone().map(bare))
+    }
+
     pub fn involves(&self, site: &str) -> bool {
         let is_site = |own: &String| casefold_code(own) == casefold_code(site);
         self.sites.as_ref().is_none_or(|sites| sites.iter().any(is_site))

@@ -2,7 +2,8 @@
 
 use super::{CHECK, CLOSED, OPEN, SIGNAL, SUBMIT, Study};
 use crate::evaluation::cohort::Cohort;
-use crate::sandbox::number;
+use crate::evaluation::targets::{NUMBER, Scored};
+use crate::sandbox::{Row, number};
 
 const BLOCK: &str =
     "[effects.e]\nmodality = \"x\"\ncovariates = [\"age\", \"sex\"]\npermutations = 19\n";
@@ -15,25 +16,61 @@ fn study(options: [&str; 3]) -> Study {
     study
 }
 
+/// Returns the estimates, once they are known to be those of a run with every subject at hand.
+fn same_as_embedded(study: &Study, width: usize) -> Vec<Row> {
+    study.embedded();
+    let [found, expected] = ["results", "embedded"]
+        .map(|run| study.consortium.sandbox.table(&format!("{run}/effects/e/features.tsv")));
+    assert_eq!(found.len(), width);
+    for (ours, theirs) in found.iter().zip(&expected) {
+        assert_eq!(ours["feature"], theirs["feature"]);
+        for column in ["n", "meta_d", "meta_low", "meta_high", "i2"] {
+            let difference = number(ours, column) - number(theirs, column);
+            assert!(difference.abs() < 1e-5, "{ours:?} {theirs:?}");
+        }
+    }
+    found
+}
+
+#[test]
+fn the_effect_of_a_number_is_pooled_and_rests_on_no_single_person() {
+    const EXTREME: usize = 90;
+    let block = "[effects.e]\nmodality = \"x\"\ntarget = \"score\"\ncovariates = [\"sex\"]\n";
+    let mut people = Scored::new(2, &[(40, 40), (40, 40)]);
+    let features = people.features(SIGNAL, 2.0);
+    let start = |people: &Scored| {
+        let mut study = super::targets::study(people, [OPEN, CLOSED]);
+        study.add(&people.cohort, "x", &features);
+        study.submit(block);
+        study
+    };
+    let closed_site = |study: &Study| {
+        let rows = study.consortium.sandbox.table("results/effects/e/sites.tsv");
+        number(rows.iter().find(|row| row["site"] == "s1").unwrap(), "n")
+    };
+    let study = start(&people);
+    let found = same_as_embedded(&study, SIGNAL.width);
+    assert!(found.iter().any(|row| number(row, "p_fwe") < 0.05));
+    assert_eq!(study.overview(1)["budgets"][0]["spent"], 2);
+    // A filter that removes one person would otherwise give that person's features by subtraction.
+    let highest = people.scores[80..].iter().copied().fold(f64::MIN, f64::max);
+    let filter = format!("where = {{ score = {{ max = {} }} }}\n", highest - 0.006);
+    study.workflow(&format!("{NUMBER}{filter}{block}"));
+    study.reviewed(SUBMIT, 1, "approve");
+    assert!(closed_site(&study) <= 75.0);
+
+    people.scores[EXTREME] = 400.0;
+    let study = start(&people);
+    let excluded = study.consortium.sandbox.read("s1.store/private/results/s1/study/excluded.tsv");
+    assert!(excluded.contains(&people.cohort.people[EXTREME].id) && closed_site(&study) < 80.0);
+}
+
 #[test]
 fn the_meta_analysis_is_that_of_a_run_with_every_subject() {
     for options in [[CLOSED; 3], [OPEN, CLOSED, OPEN]] {
         let study = study(options);
         study.submit(BLOCK);
-        study.embedded();
-        let sandbox = &study.consortium.sandbox;
-        let [found, expected] = ["results", "embedded"]
-            .map(|run| sandbox.table(&format!("{run}/effects/e/features.tsv")));
-        assert_eq!(found.len(), SIGNAL.width);
-        for (ours, theirs) in found.iter().zip(&expected) {
-            assert_eq!(ours["feature"], theirs["feature"]);
-            for column in ["n", "meta_d", "meta_low", "meta_high", "i2"] {
-                assert!(
-                    (number(ours, column) - number(theirs, column)).abs() < 1e-5,
-                    "{ours:?} {theirs:?}"
-                );
-            }
-        }
+        let (sandbox, found) = (&study.consortium.sandbox, same_as_embedded(&study, SIGNAL.width));
         assert!(found.iter().any(|row| number(row, "p_fwe") < 0.05));
         assert!(sandbox.read("results/report.html").contains("Holm"));
         // The d and its standard error are one vector each, and the same request again is free.
@@ -51,10 +88,9 @@ fn a_site_refuses_effects_that_it_cannot_give() {
     };
     refuses(BLOCK, SUBMIT, "needs 2 new feature-length vectors");
     assert_eq!(study.overview(0)["budgets"][0]["spent"], 0);
-    refuses(
-        "[effects.e]\nmodality = \"x\"\ntarget = \"age\"\n",
-        CHECK,
-        "compares only two classes",
-    );
+    // Another question chooses other people, so the operators are asked first.
+    study.workflow("[effects.e]\nmodality = \"x\"\ntarget = \"sex\"\nsites = [\"s0\"]\n");
+    let refusal = study.reviewed(CHECK, 0, "approve").stderr;
+    assert!(refusal.contains("people with a value of `sex`"), "{refusal}");
     refuses(&BLOCK.replace("\"age\"", "\"spline(age)\""), CHECK, "a knot could single out");
 }

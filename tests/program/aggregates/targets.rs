@@ -14,7 +14,7 @@ use crate::sandbox::number;
 const GENEROUS: &str = "--share aggregates --vector-budget 2000";
 const FEW: Effects = Effects { width: 10, site: 0.3, ..NOISE };
 
-fn study<const SITES: usize>(people: &Scored, options: [&str; SITES]) -> Study {
+pub fn study<const SITES: usize>(people: &Scored, options: [&str; SITES]) -> Study {
     let study = Study::new(&people.cohort, options);
     study.rewrite(people);
     study

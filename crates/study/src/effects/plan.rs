@@ -89,6 +89,7 @@ fn candidates(block: &Effects, available: &dyn Available) -> impl Iterator<Item 
         (has_class
             && block.predicted.as_ref().is_none_or(trains)
             && block.involves(&subject.site)
+            && !available.held_back().contains(&index.0)
             && available.has(&block.modality, index))
         .then_some(index)
     })

@@ -7,7 +7,7 @@ use ndarray::ArrayView2;
 use orchestrator_learn::moments;
 use orchestrator_learn::target::Target;
 use orchestrator_task::Failure;
-use orchestrator_workflow::analysis::Evaluation;
+use orchestrator_workflow::data::TargetBlock;
 
 use super::ledger::{Entry, Ledger, MOST_LEVERAGE, Vector, short_hash};
 use super::messages::Regressor;
@@ -76,11 +76,11 @@ impl Guard {
     }
 
     /// Checks the subjects behind a score or a model. Each comes as the number of their person or
-    /// family, and their response.
+    /// family, and their response. Without a `target`, they are cases and controls.
     pub fn responses(
         &self,
         what: &str,
-        evaluation: &Evaluation,
+        target: Option<&TargetBlock>,
         subjects: impl Iterator<Item = (usize, f64)>,
     ) -> Result<(), Failure> {
         let (subjects, minimum) = (subjects.collect_vec(), self.minimum);
@@ -88,7 +88,7 @@ impl Guard {
             subjects.iter().filter(|own| counts(own.1)).unique_by(|own| own.0).count()
         };
         let size = |class: usize| people(&|response| response as usize == class);
-        let Some(block) = &evaluation.predicted else {
+        let Some(block) = target else {
             return self.classes(what, [0, 1].map(size));
         };
         let (column, fewest) = (&block.column, self.fewest(block.target()));

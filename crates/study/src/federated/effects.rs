@@ -1,19 +1,21 @@
 //! This module makes a meta-analysis of each `[effects.NAME]` block that involves a closed site.
 //!
 //! Each site fits the regression to its own people and sends each feature's d, its standard error
-//! and its count. These follow from the sums of the features over each class and their products with
-//! the covariates, which is what the ledger is told.
+//! and its count. These follow from the sums of the features over each class, or their products with
+//! the number, and from their products with the covariates, which is what the ledger is told.
 
 use itertools::Itertools;
 use orchestrator_learn::covariates::{Covariates, Term};
+use orchestrator_learn::target::Target;
+use orchestrator_tables::counted;
 use orchestrator_task::{Failure, Outputs, Runner};
 use orchestrator_workflow::Workflow;
 use orchestrator_workflow::analysis::List;
-use orchestrator_workflow::cohort::SubjectIndex;
+use orchestrator_workflow::cohort::{Subject, SubjectIndex};
 use orchestrator_workflow::effects::Effects;
 
 use super::disclosure::Guard;
-use super::ledger::{Population, Proposal, plain_sum, short_hash};
+use super::ledger::{Population, Proposal, short_hash};
 use super::local_data::LocalData;
 use super::messages::Release;
 use super::proposal::{Summed, add_new};
@@ -32,36 +34,62 @@ pub fn terms(block: &Effects) -> Vec<Term> {
     Covariates::from(block.terms().cloned().collect_vec()).terms().to_vec()
 }
 
-/// Returns the controls and the cases of a block, each subject with the index of their family.
-fn classes(
-    workflow: &Workflow,
-    available: &dyn Available,
-    block: &Effects,
-) -> [Vec<(usize, SubjectIndex)>; 2] {
-    let subjects = Analysis::subjects_of(block, available);
-    let families = groups_of(available, &workflow.group_by, true, &subjects);
-    let label = |subject: SubjectIndex| {
-        available.cohort().subjects[subject].label(block.question().unwrap_or_default())
-    };
-    [false, true].map(|class| {
-        let everyone = families.iter().copied().zip(subjects.iter().copied());
-        everyone.filter(|&(_, subject)| label(subject) == Some(class)).collect()
-    })
+/// This is one of the people of a block.
+pub struct Member {
+    subject: SubjectIndex,
+    pub family: usize,
+    pub response: f64,
 }
 
-/// Returns how many independent controls and cases a block has.
-pub fn sizes(workflow: &Workflow, available: &dyn Available, block: &Effects) -> [usize; 2] {
-    classes(workflow, available, block).map(|class| class.iter().unique_by(|own| own.0).count())
+fn target(block: &Effects) -> Target {
+    if block.target.is_some() { Target::Number } else { Target::TwoClasses }
+}
+
+/// Returns what gives a subject's number, or 1 for a case and 0 for a control.
+fn response(block: &Effects) -> impl Fn(&Subject) -> Option<f64> {
+    let number = block.number();
+    move |subject| match &number {
+        Some(number) => number.response(subject),
+        None => subject.label(block.question()?).map(f64::from),
+    }
+}
+
+pub fn members(workflow: &Workflow, available: &dyn Available, block: &Effects) -> Vec<Member> {
+    let (subjects, response) = (Analysis::subjects_of(block, available), response(block));
+    let families = groups_of(available, &workflow.group_by, true, &subjects);
+    let member = |(subject, family): (SubjectIndex, usize)| {
+        Some(Member { subject, family, response: response(&available.cohort().subjects[subject])? })
+    };
+    subjects.into_iter().zip(families).filter_map(member).collect()
+}
+
+/// Says how many independent people a block has.
+pub fn size(workflow: &Workflow, available: &dyn Available, block: &Effects) -> String {
+    let members = members(workflow, available, block);
+    if block.target.is_some() {
+        return counted(members.iter().unique_by(|own| own.family).count(), "subject");
+    }
+    let [controls, cases] = [0.0, 1.0].map(|class| {
+        members.iter().filter(|own| own.response == class).unique_by(|own| own.family).count()
+    });
+    format!("{cases} cases, {controls} controls")
 }
 
 impl LocalData<'_> {
     /// Declares the people behind the estimates that the site would send.
     pub fn propose_effects(&self, site: &str, proposal: &mut Proposal) {
         for block in self.workflow.effects.values().filter(|block| block.involves(site)) {
-            let classes = classes(self.workflow, self.dataset, block);
-            self.propose_families(classes.concat().into_iter(), proposal);
-            let classes = classes.map(|class| plain_sum(class.iter().map(|own| self.id(own.1))));
-            add_new(&mut proposal.populations, Population { classes: classes.into(), least: 0 });
+            let members = members(self.workflow, self.dataset, block);
+            self.propose_families(members.iter().map(|own| (own.family, own.subject)), proposal);
+            let subjects = members.iter().map(|own| own.subject).collect_vec();
+            let classes = self.sums_by_response(target(block), response(block), &subjects);
+            let mut least = 0;
+            if block.target.is_some() {
+                // A number has no classes to be summed over, so its weights are declared here.
+                classes.iter().for_each(|sum| add_new(&mut proposal.features, sum.clone()));
+                least = self.guard.map_or(0, |guard| guard.fewest(Target::Number));
+            }
+            add_new(&mut proposal.populations, Population { classes, least });
         }
     }
 
@@ -69,9 +97,13 @@ impl LocalData<'_> {
     pub fn summed_for_effects(&self) -> Vec<Summed> {
         let mut all = Vec::new();
         for (name, block) in involving(self.workflow, self.closed) {
-            let [controls, cases] = classes(self.workflow, self.dataset, block)
-                .map(|class| class.into_iter().map(|own| own.1).collect_vec());
-            let everyone = controls.iter().merge(&cases).copied().collect();
+            let members = members(self.workflow, self.dataset, block);
+            let [controls, cases] = [0.0, 1.0].map(|class| {
+                let own =
+                    members.iter().filter(|own| block.target.is_none() && own.response == class);
+                own.map(|own| own.subject).collect_vec()
+            });
+            let everyone = members.iter().map(|own| own.subject).collect();
             let groups = [(everyone, terms(block)), (controls, Vec::new()), (cases, Vec::new())];
             all.extend(groups.into_iter().filter(|own| !own.0.is_empty()).map(
                 |(subjects, terms)| Summed {
@@ -115,6 +147,7 @@ impl LocalData<'_> {
             (&data.cohort, data.contrasts.get(block.question().unwrap_or_default())),
             (data.modalities.get(&block.modality), &data.bolds),
             ("effects", &block.covariates, &self.workflow.group_by),
+            block.number(),
         ));
         let SiteEffects { d, errors, counts, .. } = estimates;
         guard.note(purpose, [d, errors, counts].into_iter().map(Vec::as_slice));

@@ -75,7 +75,6 @@ fn leave_out(dataset: &mut Dataset, is_meant: impl Fn(&String) -> bool, reason: 
     for (place, subject) in subjects.filter(|(_, subject)| is_meant(&subject.id)) {
         dataset.excluded.push(subject.exclusion(None, reason));
         dataset.held_back.push(place);
-        // Effects find their people by their classes.
         subject.classes.clear();
     }
 }

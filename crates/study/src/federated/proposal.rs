@@ -6,9 +6,10 @@ use std::collections::BTreeSet;
 use itertools::Itertools;
 use ndarray::{Array1, Array2};
 use orchestrator_learn::covariates::Term;
+use orchestrator_learn::target::Target;
 use orchestrator_task::{Digest, Failure};
 use orchestrator_workflow::analysis::{Evaluation, Folds, Plan};
-use orchestrator_workflow::cohort::SubjectIndex;
+use orchestrator_workflow::cohort::{Subject, SubjectIndex};
 
 use super::ledger::{Population, Proposal, Source, Sum, plain_sum, short_hash};
 use super::local_data::LocalData;
@@ -99,14 +100,23 @@ impl LocalData<'_> {
     /// Returns the [sums over the classes](Population::classes) of those `subjects` who have a
     /// response.
     pub fn class_sums(&self, evaluation: &Evaluation, subjects: &[SubjectIndex]) -> Vec<Sum> {
+        self.sums_by_response(evaluation.target(), |subject| subject.response(evaluation), subjects)
+    }
+
+    pub fn sums_by_response(
+        &self,
+        target: Target,
+        response: impl Fn(&Subject) -> Option<f64>,
+        subjects: &[SubjectIndex],
+    ) -> Vec<Sum> {
         let everyone = &self.dataset.cohort.subjects;
         let known = subjects
             .iter()
-            .filter_map(|&own| Some((self.id(own), everyone[own].response(evaluation)?)))
+            .filter_map(|&own| Some((self.id(own), response(&everyone[own])?)))
             .collect_vec();
-        let Some(classes) = evaluation.target().classes() else {
+        let Some(classes) = target.classes() else {
             // In units of the largest value, neither sum is lost in the other's rounding.
-            let responses = everyone.iter().filter_map(|subject| subject.response(evaluation));
+            let responses = everyone.iter().filter_map(&response);
             let unit = responses.map(f64::abs).fold(f64::MIN_POSITIVE, f64::max);
             let weighted = |weight: fn(f64) -> f64| {
                 known.iter().map(|&(id, response)| (id.clone(), weight(response / unit))).collect()

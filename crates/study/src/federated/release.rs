@@ -159,7 +159,7 @@ impl LocalData<'_> {
         if let Some(guard) = self.guard {
             guard.responses(
                 what,
-                evaluation,
+                evaluation.predicted.as_ref(),
                 rows.iter().map(|&row| (row, labels[row].response)),
             )?;
             let own = plan.learners().into_iter().filter(|own| own.name == *name);

@@ -50,18 +50,13 @@ pub fn problems(workflow: &Workflow, closed: &[String]) -> Problems {
     let mut problems = Problems::default();
     for (name, block) in effects::involving(workflow, closed) {
         let of_terms = effects::terms(block).iter().find_map(terms::obstacle);
-        let obstacle = match &block.target {
-            Some(_) => Some((
-                "target",
-                "a site that shares only aggregates compares only two classes".to_owned(),
-                "name a `contrast`",
-            )),
-            None if is_tangent(workflow, &block.modality) => Some((
+        let obstacle = match is_tangent(workflow, &block.modality) {
+            true => Some((
                 "modality",
                 "sites that share only aggregates cannot find a common tangent space".to_owned(),
                 "use `measure = \"correlation\"`",
             )),
-            None => of_terms
+            false => of_terms
                 .map(|(cause, remedy)| ("covariates", format!("effects `{name}` {cause}"), remedy)),
         };
         if let Some((key, cause, remedy)) = obstacle {

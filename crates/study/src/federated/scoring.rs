@@ -87,7 +87,7 @@ impl LocalData<'_> {
                     if let Some(guard) = self.guard {
                         guard.responses(
                             &format!("model `{}` in evaluation `{name}`", plan.name),
-                            evaluation,
+                            evaluation.predicted.as_ref(),
                             tested(&predictions),
                         )?;
                     }

@@ -166,7 +166,7 @@ impl SiteDriver {
             let what = format!("model `{model}` in evaluation `{name}`");
             let people = subcohort.design.groups.iter().zip(&subcohort.responses.values);
             let people = people.filter_map(|(&group, &response)| Some((group, response?)));
-            self.guard.responses(&what, evaluation, people)?;
+            self.guard.responses(&what, evaluation.predicted.as_ref(), people)?;
             let folds = proposal::folds(evaluation);
             let (fewest, counted) = subcohort.size().smallest();
             if fewest < folds {
@@ -179,9 +179,11 @@ impl SiteDriver {
             }
         }
         for (name, block) in effects::involving(workflow, std::slice::from_ref(&self.ask.site)) {
-            self.guard.classes(
+            let members = effects::members(workflow, available, block);
+            self.guard.responses(
                 &format!("effects `{name}`"),
-                effects::sizes(workflow, available, block),
+                block.number().as_ref(),
+                members.iter().map(|own| (own.family, own.response)),
             )?;
         }
         Ok(())
@@ -195,8 +197,7 @@ impl SiteDriver {
         let site = &self.ask.site;
         let of_effects =
             effects::involving(workflow, std::slice::from_ref(site)).map(|(name, block)| {
-                let [controls, cases] = effects::sizes(workflow, dataset, block);
-                format!("  {site}, effects {name}: {cases} cases, {controls} controls\n")
+                format!("  {site}, effects {name}: {}\n", effects::size(workflow, dataset, block))
             });
         self.subcohorts(workflow, dataset).map(line).chain(of_effects).join("")
     }
@@ -269,7 +270,7 @@ impl SiteDriver {
         });
         self.guard.responses(
             &format!("model `{model}` in evaluation `{evaluation}`"),
-            asked,
+            asked.predicted.as_ref(),
             repeats.flat_map(scoring::tested),
         )?;
         // Two folds' choices differ by the subjects that they held out.

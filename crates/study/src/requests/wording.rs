@@ -52,8 +52,10 @@ pub fn definitions(workflow: &Workflow, assets: &Outputs, site: &str) -> Vec<Vec
         }
         sentences
     };
-    let of_effects = effects(workflow, site)
-        .map(|(_, block)| with_classes(block.question().unwrap_or_default()));
+    let of_effects = effects(workflow, site).map(|(_, block)| match block.number() {
+        Some(number) => [rows.clone(), vec![target(&number)]].concat(),
+        None => with_classes(block.question().unwrap_or_default()),
+    });
     let mut all =
         evaluations(workflow, site).map(of_evaluation).chain(of_effects).unique().collect_vec();
     if all.is_empty() {
