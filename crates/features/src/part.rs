@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::ops::Range;
 
 use bytes::Bytes;
+use orchestrator_learn::source::widen;
 use orchestrator_simd::vectorised;
 use orchestrator_task::{Artifact, Failure};
 use serde::{Deserialize, Serialize};
@@ -91,22 +92,18 @@ impl<'a> FeatureRow<'a> {
     }
 }
 
-/// Fills `values` from the start of `bytes`.
-pub fn widen(bytes: &[u8], double: bool, values: &mut [f64]) {
-    vectorised(
-        #[inline(always)]
-        || {
-            if double {
-                for (value, &bytes) in values.iter_mut().zip(bytes.as_chunks().0) {
-                    *value = f64::from_le_bytes(bytes);
-                }
-            } else {
-                for (value, &bytes) in values.iter_mut().zip(bytes.as_chunks().0) {
-                    *value = f32::from_le_bytes(bytes).into();
-                }
-            }
-        },
-    );
+/// Returns the bytes in which `values` are stored, without a copy.
+pub fn stored_singles(mut values: Vec<f32>) -> Bytes {
+    struct Singles(Vec<f32>);
+    impl AsRef<[u8]> for Singles {
+        fn as_ref(&self) -> &[u8] {
+            bytemuck::cast_slice(&self.0)
+        }
+    }
+    if cfg!(target_endian = "big") {
+        values.iter_mut().for_each(|value| *value = f32::from_bits(value.to_bits().to_le()));
+    }
+    Bytes::from_owner(Singles(values))
 }
 
 /// Appends `values` to `bytes`.

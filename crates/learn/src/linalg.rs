@@ -58,16 +58,7 @@ fn add_lower(out: &mut Array2<f64>, a: ArrayView2<f64>, b: ArrayView2<f64>) {
 
 /// Copies the lower triangle of a square matrix over the upper.
 pub fn mirror(matrix: &mut Array2<f64>) {
-    across_diagonal(matrix, |entries, lower, upper| entries[upper] = entries[lower]);
-}
-
-/// Transposes a square matrix in place.
-pub fn transpose(matrix: &mut Array2<f64>) {
-    across_diagonal(matrix, <[f64]>::swap);
-}
-
-/// Visits the two positions of every pair of opposite entries, in strips that stay in the cache.
-fn across_diagonal(matrix: &mut Array2<f64>, visit: impl Fn(&mut [f64], usize, usize)) {
+    /// So many rows stay in the cache while their columns are copied.
     const STRIP: usize = 16;
     let size = matrix.nrows();
     let entries = matrix.as_slice_mut().expect("outputs are in row order");
@@ -75,7 +66,7 @@ fn across_diagonal(matrix: &mut Array2<f64>, visit: impl Fn(&mut [f64], usize, u
         let end = size.min(first + STRIP);
         for column in 0..end {
             for row in first.max(column + 1)..end {
-                visit(entries, row * size + column, column * size + row);
+                entries[column * size + row] = entries[row * size + column];
             }
         }
     }

@@ -150,3 +150,31 @@ permutations = 19"#,
     let headline = sandbox.rows("summary", &[("model", "vote"), ("test", "all")]);
     assert_eq!(number(&headline[0], "p_value"), 0.05);
 }
+
+#[test]
+fn a_model_has_the_same_null_whether_or_not_it_shares_its_kernels_with_fusions() {
+    let wide = Effects { width: 400, ..WEAK };
+    let mut cohort = Cohort::new(4, &[(20, 20)]);
+    let sandbox = cohort.sandbox(wide);
+    let y = cohort.features(wide);
+    cohort.write_features(&sandbox, "y", &y);
+    let null = |models: &[&str]| {
+        sandbox.workflow(&format!(
+            "[model]
+            x = {{ modality = 'x', steps = [{{ kind = 'standardize' }}], learner = {{ kind = 'svm' }} }}
+            y = {{ modality = 'y', steps = [{{ kind = 'robust-scale' }}], learner = {{ kind = 'ridge' }} }}
+            mkl = {{ fusion = {{ kind = 'easy-mkl', models = ['x', 'y'] }}, learner = {{ kind = 'svm' }} }}
+            stacked = {{ fusion = {{ kind = 'stacking', models = ['x', 'y'] }} }}
+            [evaluation.e]
+            scheme = 'pooled'\ntest_fraction = 0.25\nrepeats = 2\ninner_folds = 3
+            permutations = 6\nmodels = {models:?}"
+        ));
+        let log = sandbox.succeeds(&["submit", "workflow.toml", "--log-level", "debug"]).stderr;
+        assert_eq!(log.contains("fitted with 2 more"), models.len() > 1);
+        sandbox.rows("null", &[])
+    };
+    let models = ["x", "y", "mkl", "stacked"];
+    let apart = models.map(|model| null(&[model])).concat();
+    assert!(apart.len() >= 24);
+    assert_eq!(null(&models), apart);
+}

@@ -105,3 +105,32 @@ fn on_abide_the_policies_keep_the_sensitivity() {
         "{adapted} {declared} {calibrated}"
     );
 }
+
+#[test]
+fn the_unadapted_score_is_that_of_an_evaluation_that_leaves_sites_alone() {
+    let mut cohort = Cohort::new(2, &[(20, 20), (20, 15), (15, 25)]);
+    let effects = Effects { width: 10, disease: 1.5, site: 3.0, ..NOISE };
+    let sandbox = cohort.sandbox(effects);
+    let mut y = cohort.features(effects);
+    y.iter_mut().step_by(4).for_each(Vec::clear);
+    cohort.write_features(&sandbox, "y", &y);
+    let mut blocks = "[model]
+        x = { modality = 'x', steps = [{ kind = 'combat' }, { kind = 'pca', components = [3, 8] }], learner = { kind = 'ridge' } }
+        y = { modality = 'y', steps = [{ kind = 'combat' }], learner = { kind = 'svm' } }
+        vote = { fusion = { kind = 'soft-vote', models = ['x', 'y'], weight_grid = [1, 2] } }
+        [evaluation]\n"
+        .to_owned();
+    for (model, policy) in itertools::iproduct!(["x", "vote"], ["none", "adapt", "calibrate"]) {
+        let keys = format!("inner_folds = 3, new_site = '{policy}', models = ['{model}']");
+        blocks += &format!("{model}-{policy} = {{ scheme = 'leave-one-site-out', {keys} }}\n");
+    }
+    sandbox.submit(&blocks);
+    for (model, policy) in itertools::iproduct!(["x", "vote"], ["adapt", "calibrate"]) {
+        let evaluation = format!("{model}-{policy}");
+        let found = sandbox.rows("statistics/unadapted", &[("evaluation", &evaluation)]).remove(0);
+        let expected = sandbox.headline(&format!("{model}-none"), model);
+        for metric in ["balanced_accuracy", "auc"] {
+            assert_eq!(found[metric], expected[metric], "{evaluation}");
+        }
+    }
+}

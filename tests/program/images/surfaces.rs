@@ -6,7 +6,7 @@ use std::fs;
 use itertools::Itertools;
 use ndarray::Array1;
 use orchestrator_imaging::regional::{Arrangement, Series};
-use orchestrator_imaging::surface::{Mesh, SurfaceFormat};
+use orchestrator_imaging::surface::{Mesh, MeshArrays, SurfaceFormat};
 use orchestrator_imaging::{BrainMap, ImageReader, files_of};
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
@@ -205,11 +205,6 @@ fn real_surface_files_read_as_in_nibabel() {
     assert_eq!(checksums.len(), 29);
     for (file, expected) in checksums {
         let bytes = fs::read(real_data("surfaces").join(&file)).unwrap();
-        if file.ends_with("base64bin.gii") {
-            // nibabel cut this sample down to ten vertices, but left the triangles as they were.
-            assert!(Mesh::parse(&bytes).unwrap_err().to_string().contains("does not have"));
-            continue;
-        }
         let name = if file.ends_with("task.func.gii") { "lh.task.func.gii" } else { &file };
         let open = || ImageReader::of_contents(name, &[&bytes]).unwrap();
         if let Some(mut regions) = expected.regions {
@@ -225,9 +220,12 @@ fn real_surface_files_read_as_in_nibabel() {
             continue;
         }
         let mut values = Vec::new();
-        if let Ok(Mesh { points, triangles, .. }) = Mesh::parse(&bytes) {
-            values.extend(points.as_flattened());
-            values.extend(triangles.as_flattened().iter().map(|&corner| corner as f32));
+        if let Ok(MeshArrays { coordinates, corners, .. }) = MeshArrays::parse(&bytes) {
+            values = [coordinates, corners].concat();
+            // nibabel cut one sample down to ten vertices, but left the triangles as they were.
+            let is_refused =
+                Mesh::parse(&bytes).is_err_and(|why| why.to_string().contains("does not have"));
+            assert_eq!(is_refused, file.ends_with("base64bin.gii"), "{file}");
         } else {
             let (mut reader, mut volume) = (open(), Vec::new());
             while reader.next_volume(&mut volume).unwrap() {
@@ -268,4 +266,31 @@ fn parcel_means_of_a_real_dense_series_are_workbenchs() {
             places.iter().map(|&place| published.values[[map, place]] as f32).collect();
         assert_close("the means", study.features(&format!("m{map}")).row(0), expected.view());
     }
+}
+
+#[test]
+fn wide_maps_are_exported_row_by_row() {
+    const VERTICES: usize = 1 << 15;
+    let study = Study::new(&["a", "b", "c", "d"]);
+    // Everyone lacks vertex 5000, `b` also lacks the last, and `d` has the values of `a`.
+    let value = |seed: usize, vertex: usize| match (seed, vertex) {
+        (_, 5000) => 0.0,
+        (1, last) if last == VERTICES - 1 => f32::NAN,
+        _ => 1.5 + (vertex * (seed + 2) % 101) as f32 / 64.0,
+    };
+    let seeds = [0, 1, 2, 0];
+    for (id, seed) in ["a", "b", "c", "d"].into_iter().zip(seeds) {
+        // The number of triangles means nothing in a curvature file, and lets the files differ.
+        let header = [VERTICES as u32, id.as_bytes()[0].into(), 1];
+        let values = (0..VERTICES).map(|vertex| value(seed, vertex).to_bits());
+        let numbers = header.into_iter().chain(values).flat_map(u32::to_be_bytes);
+        study.0.write(&format!("{id}.lh.curv"), [0xff; 3].into_iter().chain(numbers).collect_vec());
+    }
+    study.workflow("[modality.m]\nkind = 'voxels'\npath = '{id}.lh.curv'").extract();
+    for (row, seed) in study.features("m").rows().into_iter().zip(seeds) {
+        let kept = (0..VERTICES).filter(|&vertex| vertex != 5000);
+        assert_close("m", row, Array1::from_iter(kept.map(|vertex| value(seed, vertex))).view());
+    }
+    let warnings = study.0.read("out/warnings.txt");
+    assert!(warnings.contains("1 missing cell is") && warnings.contains("identical"), "{warnings}");
 }

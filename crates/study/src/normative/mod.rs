@@ -11,7 +11,8 @@ use orchestrator_task::kind::{Kind, output};
 use orchestrator_task::{Artifact, Failure, Outputs, Runner, Task};
 use orchestrator_workflow::Workflow;
 
-use crate::plan::select;
+use crate::evaluate::Demand;
+use crate::plan::{Available, select};
 pub use plan::NormativePlan;
 use task::Deviations;
 
@@ -40,6 +41,36 @@ pub async fn outputs(
     Ok((files, warnings))
 }
 
+impl NormativePlan<'_> {
+    /// Estimates the work on the table.
+    pub fn demand(&self, available: &dyn Available) -> Demand {
+        let modality = std::slice::from_ref(&self.block.modality);
+        let (people, width) =
+            (self.subjects.len(), available.shape(modality, &self.subjects).width);
+        let features = (4 * people * width) as u64;
+        Demand {
+            seconds: self.seconds(width),
+            memory: features + self.bytes(width.min(self.stride())),
+            largest: format!("normative table `{}`", self.name),
+            disk: features,
+        }
+    }
+
+    fn seconds(&self, features: usize) -> f64 {
+        SECONDS * (self.subjects.len() * self.block.folds * features) as f64
+    }
+
+    /// Estimates the bytes that a task on so many features takes, besides its inputs.
+    fn bytes(&self, features: usize) -> u64 {
+        (self.subjects.len() * (8 * features + 16_000)) as u64
+    }
+
+    /// Returns how many features one task takes.
+    fn stride(&self) -> usize {
+        ((BLOCK_SECONDS / self.seconds(1)) as usize).max(1000)
+    }
+}
+
 /// Returns the z-scores in blocks of features, as [`Deviations`] gives them.
 async fn score(
     runner: &dyn Runner,
@@ -48,13 +79,10 @@ async fn score(
 ) -> Result<Vec<Artifact>, Failure> {
     let (selection, inputs) =
         select(dataset, std::slice::from_ref(&plan.block.modality), &plan.subjects);
-    let (people, width) = (plan.subjects.len(), selection.width());
-    let per_feature = SECONDS * (people * plan.block.folds) as f64;
-    let stride = ((BLOCK_SECONDS / per_feature) as usize).max(1000);
+    let (width, stride) = (selection.width(), plan.stride());
     let of_block = |first: usize| {
         let columns = first..width.min(first + stride);
-        let (cost, memory) =
-            (per_feature * columns.len() as f64, people * (8 * columns.len() + 16_000));
+        let (cost, memory) = (plan.seconds(columns.len()), plan.bytes(columns.len()));
         let deviations = Deviations {
             selection: selection.clone(),
             columns,
@@ -68,7 +96,7 @@ async fn score(
             inputs.clone(),
             &plan.sites(),
         );
-        let memory = inputs.iter().map(|input| input.size).sum::<u64>() + memory as u64;
+        let memory = inputs.iter().map(|input| input.size).sum::<u64>() + memory;
         async move { output(&runner.run(Task { cost, memory, ..task }).await?, task::SCORES) }
     };
     try_join_all((0..width).step_by(stride).map(of_block).collect_vec()).await

@@ -11,8 +11,8 @@ use orchestrator_workflow::analysis::LearningCurve;
 
 use super::outcome::Prediction;
 use super::{Results, leading, scoring};
-use crate::evaluate;
-use crate::plan::{Experiment, Subcohort};
+use crate::evaluate::{self, Demand};
+use crate::plan::{Available, Experiment, Subcohort};
 
 const SHARES: [f64; 4] = [0.125, 0.25, 0.5, 0.75];
 /// Each point rests on at least this many training sets, so that it is no accident of one.
@@ -43,13 +43,8 @@ pub async fn add(
 ) -> Result<(), Failure> {
     for (outcome, experiment) in experiments.iter().enumerate() {
         let (evaluation, model) = (experiment.name, &experiment.plan.name);
-        let is_wanted = match &experiment.evaluation.learning_curve {
-            Some(LearningCurve::Leading(true)) => leading(workflow, evaluation, &results.outcomes)
-                .is_some_and(|leader| leader.model == *model),
-            Some(LearningCurve::Models(models)) => models.contains(model),
-            Some(LearningCurve::Leading(false)) | None => false,
-        };
-        if !is_wanted || experiment.plan.is_outside() {
+        let leader = leading(workflow, evaluation, &results.outcomes);
+        if !is_wanted(experiment, leader.is_some_and(|leader| leader.model == *model)) {
             continue;
         }
         let whole = training_sets(std::slice::from_ref(experiment));
@@ -96,6 +91,29 @@ pub async fn add(
         results.learning_curves.extend(points);
     }
     Ok(())
+}
+
+/// Returns whether an experiment gets a curve. `leads` says whether it has the leading model.
+fn is_wanted(experiment: &Experiment, leads: bool) -> bool {
+    match &experiment.evaluation.learning_curve {
+        _ if experiment.plan.is_outside() => false,
+        Some(LearningCurve::Leading(wanted)) => *wanted && leads,
+        Some(LearningCurve::Models(models)) => models.contains(&experiment.plan.name),
+        None => false,
+    }
+}
+
+/// Estimates an experiment's curve, if it gets one.
+pub fn demand(available: &dyn Available, experiment: &Experiment, leads: bool) -> Demand {
+    if !is_wanted(experiment, leads) {
+        return Demand::default();
+    }
+    let sizes = sizes(experiment, &training_sets(std::slice::from_ref(experiment)));
+    let of_size = |(size, _)| {
+        let one = evaluate::demand(available, &[thinned(experiment, Subsample { size, draw: 0 })]);
+        std::iter::repeat_n(one, draws(experiment))
+    };
+    sizes.into_iter().filter(|(_, is_whole)| !is_whole).flat_map(of_size).sum()
 }
 
 /// Lists the sizes of the curves' points, and whether each is that of the whole training sets.

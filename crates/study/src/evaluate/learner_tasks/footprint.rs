@@ -1,8 +1,11 @@
 //! These are estimates of the memory that a learner's tasks take, and of what they store.
 
+use std::collections::HashSet;
+
 use itertools::Itertools;
 use orchestrator_learn::cv::{InputForm, LARGEST_SHARED_FEATURES, Shard};
 use orchestrator_learn::learner::{LARGEST_INVERTED_KERNEL, Solving};
+use orchestrator_learn::split::Split;
 
 use super::{CachedPrefix, LearnerPlan};
 
@@ -65,11 +68,32 @@ impl LearnerPlan {
 
     /// Estimates the bytes that a task holds for each labelling that it fits together with others.
     pub(super) fn labelling_bytes(&self, shard: &Shard) -> u64 {
-        let inner = self.splits_of(shard).flat_map(|split| &split.inner).unique();
-        let validated: usize = inner.map(|inner| inner.held.len()).sum();
-        let values = 8 * validated * shard.candidates.len() * self.data.target.outputs();
-        // The labels are held twice, and a solver has about a dozen vectors.
-        (values + 110 * self.sizes.rows) as u64
+        // An inner split's values are held from the first outer split that needs its fit, until
+        // they are read.
+        let (mut held, mut most, mut made) = (0, 0, HashSet::new());
+        let searched = || self.splits_of(shard).map(|split| &split.inner).dedup();
+        let of_fit = searched().flatten().into_grouping_map_by(|inner| inner.fit);
+        let of_fit = of_fit.fold(0, |sum, _, inner| sum + inner.held.len());
+        for inner in searched() {
+            let new = inner.iter().filter(|own| made.insert(own.fit));
+            held += new.map(|own| of_fit[&own.fit]).sum::<usize>();
+            most = most.max(held);
+            held -= inner.iter().map(|own| own.held.len()).sum::<usize>();
+        }
+        // The results are held as numbers, encoded for their labelling, and encoded for the block.
+        let values = 8 * most * shard.candidates.len() + 3 * self.result_bytes(shard, self.fused);
+        // Besides the labels, a solver has about a dozen vectors.
+        (values * self.data.target.outputs() + 80 * self.sizes.rows) as u64
+    }
+
+    /// Estimates the encoded bytes of one output of one labelling's folds, which hold their
+    /// out-of-fold values if it `validates`.
+    fn result_bytes(&self, shard: &Shard, validates: bool) -> usize {
+        let of_split = |split: &Split| {
+            let validated: usize = split.inner.iter().map(|inner| inner.held.len()).sum();
+            20 + 9 * split.tested + if validates { 5 * validated } else { 0 }
+        };
+        self.splits_of(shard).map(of_split).sum()
     }
 
     /// Estimates the peak bytes of its largest task, with that task's inputs.
@@ -95,20 +119,16 @@ impl LearnerPlan {
     pub fn disk(&self, permutations: usize) -> u64 {
         let stored = |cached| self.copies(cached) as u64 * self.artifact_bytes(cached);
         let of_shard = |shard: &Shard| {
-            let of_split = |split: &orchestrator_learn::split::Split| {
-                let validated: usize = split.inner.iter().map(|inner| inner.held.len()).sum();
-                let with_validation = 1 + if self.fused { permutations } else { 0 };
-                (1 + permutations) * (20 + 9 * split.tested) + with_validation * 5 * validated
-            };
-            self.splits_of(shard).map(of_split).sum::<usize>() * self.data.target.outputs()
+            let permuted = permutations * self.result_bytes(shard, self.fused);
+            (self.result_bytes(shard, true) + permuted) * self.data.target.outputs()
         };
         let folds: usize = self.shards.iter().map(|part| of_shard(&part.shard)).sum();
         self.stored_prefixes(permutations > 0).map(stored).sum::<u64>() + folds as u64
     }
 
-    /// Estimates the bytes that the open tasks of one block take in the driver.
-    pub fn open_bytes(&self) -> usize {
-        self.shards.len() * self.present.len() * ENCODED_BYTES_PER_SUBJECT
+    /// Estimates the bytes of one fitting task's parameters.
+    pub(super) fn encoded_bytes(&self) -> usize {
+        self.present.len() * ENCODED_BYTES_PER_SUBJECT
     }
 
     /// Returns the size of one stored kernel, or of one fit's stored features.
