@@ -59,7 +59,7 @@ pub fn summary(
         for outcome in results.outcomes.iter().filter(|outcome| outcome.evaluation == *name) {
             let Some(cell) = outcome.cells.last() else { continue };
 
-            let p = figure(
+            let p = p_figure(
                 cell.p_value(outcome.metric),
                 evaluation.permutations.to_string().len().max(3),
             );
@@ -97,6 +97,24 @@ pub fn summary(
     text
 }
 
+/// What rounds to zero has no sign.
 fn figure(value: Option<f64>, decimals: usize) -> String {
-    value.map_or_else(|| "n/a".to_owned(), |value| format!("{value:.decimals$}"))
+    let Some(value) = value else { return "n/a".to_owned() };
+    let is_zero = value.abs() < 0.5 * 0.1_f64.powi(decimals as i32);
+    format!("{:.decimals$}", if is_zero { 0.0 } else { value })
+}
+
+/// A p-value that is combined over sites can be smaller than the permutations' own resolution.
+fn p_figure(p: Option<f64>, decimals: usize) -> String {
+    let least = 0.1_f64.powi(decimals as i32);
+    match p {
+        Some(p) if p < 0.5 * least => format!("<{least:.decimals$}"),
+        _ => figure(p, decimals),
+    }
+}
+
+#[test]
+fn no_p_value_reads_as_zero_and_no_zero_as_negative() {
+    assert_eq!([-0.0004, -0.0006].map(|value| figure(Some(value), 3)), ["0.000", "-0.001"]);
+    assert_eq!([1e-7, 0.00099].map(|p| p_figure(Some(p), 3)), ["<0.001", "0.001"]);
 }

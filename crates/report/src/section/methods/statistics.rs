@@ -11,6 +11,7 @@ use crate::text::{listed, names, thousands};
 
 const WILSON: &str = "Wilson EB (1927). Probable inference, the law of succession, and statistical inference. Journal of the American Statistical Association 22, 209–212.";
 const DELONG: &str = "DeLong ER, DeLong DM, Clarke-Pearson DL (1988). Comparing the areas under two or more correlated receiver operating characteristic curves: a nonparametric approach. Biometrics 44, 837–845.";
+const HANLEY: &str = "Hanley JA, McNeil BJ (1982). The meaning and use of the area under a receiver operating characteristic (ROC) curve. Radiology 143, 29–36.";
 const SIDAK: &str = "Šidák Z (1967). Rectangular confidence regions for the means of multivariate normal distributions. Journal of the American Statistical Association 62, 626–633.";
 const POSTERIOR: &str = "Brodersen KH, Ong CS, Stephan KE, Buhmann JM (2010). The balanced accuracy and its posterior distribution. International Conference on Pattern Recognition, 3121–3124.";
 const COVARIANCE_MEASURE: &str = "Shah RD, Peters J (2020). The hardness of conditional independence testing and the generalised covariance measure. Annals of Statistics 48, 1514–1538.";
@@ -45,13 +46,22 @@ pub fn site_weights(evaluation: &Evaluation) -> String {
 pub fn of_scores(page: &mut Page, results: &Results, evaluation: &Evaluation) -> String {
     let has_two_classes = matches!(evaluation.target, Target::TwoClasses { .. });
     let mut said = vec![site_weights(evaluation)];
+    let from_aggregates = results.run["evaluations"][evaluation.name]["from_aggregates"] == true;
     if has_two_classes && !results.metrics.is_empty() {
+        let wilson = page.cite([WILSON]);
+        let source = match from_aggregates {
+            true => format!(
+                "each site's counts (the formula of Hanley and McNeil{} for AUC)",
+                page.cite([HANLEY])
+            ),
+            false => format!(
+                "one observation for each person (placement values{} for AUC)",
+                page.cite([DELONG])
+            ),
+        };
         said.push(format!(
-            "Intervals are 95% Wilson intervals{} at an effective sample size, from one observation for \
-             each person (placement values{} for AUC); under cross-validation the variance was doubled, \
-             since people train each other's models.",
-            page.cite([WILSON]),
-            page.cite([DELONG]),
+            "Intervals are 95% Wilson intervals{wilson} at an effective sample size, from {source}; under \
+             cross-validation the variance was doubled, since people train each other's models."
         ));
     }
     match evaluation.target {
@@ -63,7 +73,7 @@ pub fn of_scores(page: &mut Page, results: &Results, evaluation: &Evaluation) ->
             page.cite([WILSON])
         )),
         Target::Number(_) => {
-            let source = match results.run["evaluations"][evaluation.name]["from_aggregates"] == true {
+            let source = match from_aggregates {
                 true => "each site's scores and size, taking its errors to be normal",
                 false => "the jackknife within sites",
             };
