@@ -11,7 +11,7 @@ use orchestrator_tables::quote_some;
 use orchestrator_task::Failure;
 use orchestrator_workflow::cohort::{Subject, Support};
 use orchestrator_workflow::data::TargetBlock;
-use orchestrator_workflow::{Workflow, limits};
+use orchestrator_workflow::limits;
 
 use super::column_map::{ColumnSpan, spans};
 use super::context::{Context, Purpose};
@@ -83,7 +83,7 @@ impl Modality {
             Purpose::Study => context.workflow.questions_of_modality(name),
             Purpose::Scoring { .. } => Vec::new(),
         };
-        let pairs = class_pairs(context.workflow, &questions);
+        let pairs = class_pairs(context, &questions);
         let profiles = matrices.iter().map(|own| profile(context, name, own, &questions, &pairs));
         let profiles = profiles.collect_vec();
         let findings = try_join_all(profiles).await?;
@@ -123,16 +123,16 @@ impl Modality {
 /// A feature that copies a label is found by how it sets two of its classes apart.
 struct ClassPair<'a> {
     question: &'a str,
-    /// Of a target with several classes, this class is compared with the first. A column that
+    /// Of a target with several classes, these are the largest class and one other. A column that
     /// follows from the class differs in at least one such pair.
-    of_target: Option<(&'a TargetBlock, usize)>,
+    of_target: Option<(&'a TargetBlock, [usize; 2])>,
 }
 
 impl ClassPair<'_> {
     fn label(&self, subject: &Subject) -> Option<bool> {
-        let Some((block, class)) = self.of_target else { return subject.label(self.question) };
+        let Some((block, classes)) = self.of_target else { return subject.label(self.question) };
         let own = block.observed(subject)? as usize;
-        [0, class].contains(&own).then_some(own == class)
+        classes.contains(&own).then_some(own == classes[1])
     }
 
     /// Returns how many pairs its question has.
@@ -141,11 +141,16 @@ impl ClassPair<'_> {
     }
 }
 
-fn class_pairs<'a>(workflow: &'a Workflow, questions: &'a [String]) -> Vec<ClassPair<'a>> {
-    let of_question = |question: &'a String| match workflow.data.targets.get(question) {
-        Some(block) => (1..block.class_names().len())
-            .map(|class| ClassPair { question, of_target: Some((block, class)) })
-            .collect(),
+fn class_pairs<'a>(context: Context<'a>, questions: &'a [String]) -> Vec<ClassPair<'a>> {
+    let of_question = |question: &'a String| match context.workflow.data.targets.get(question) {
+        Some(block) => {
+            let observed = context.cohort.subjects.iter().filter_map(|own| block.observed(own));
+            let sizes = observed.map(|class| class as usize).counts();
+            let classes = 0..block.class_names().len();
+            let largest = classes.clone().rev().max_by_key(|class| sizes.get(class)).unwrap_or(0);
+            let pair = |class| ClassPair { question, of_target: Some((block, [largest, class])) };
+            classes.filter(|&class| class != largest).map(pair).collect()
+        }
         None => vec![ClassPair { question, of_target: None }],
     };
     questions.iter().flat_map(of_question).collect()
@@ -313,7 +318,9 @@ impl AllSites<'_> {
             }
         }
         let examined = self.alignment.schema.width() * pair.siblings();
-        verdicts.retain(|_, sites| Support::convicts(sites, examined));
+        // One of several classes may be so small that its measurements are as few as codes.
+        let has_codes = |sites: &[_]| pair.of_target.is_none() || Support::repeats_in_both(sites);
+        verdicts.retain(|_, sites| Support::convicts(sites, examined) && has_codes(sites));
         verdicts.into_keys().collect()
     }
 

@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::{CHECK, CLOSED, MODEL, OPEN, SIGNAL, SUBMIT, Study, UNSEEN, assert_same_scores};
 use crate::evaluation::cohort::{Cohort, Effects};
-use crate::sandbox::contents;
+use crate::sandbox::{contents, number};
 
 /// The features are so many that each release is a file of its own in the store.
 const WIDE: Effects = Effects { width: 500, ..SIGNAL };
@@ -212,4 +212,35 @@ fn a_worker_without_the_sites_ledger_releases_nothing_until_it_is_told_to() {
     // The option names one ledger, so left in a service's file it excuses no later loss.
     fs::remove_file(study.consortium.sandbox.path(ledger)).unwrap();
     study.consortium.fails(SUBMIT, 2, "--replace-ledger");
+}
+
+#[test]
+fn many_leavers_of_one_class_take_companions_after_a_ledger_of_format_1() {
+    let mut cohort = Cohort::new(1, &[(30, 30)]);
+    let mut study = Study::new(&cohort, [CLOSED]);
+    let features = cohort.features(SIGNAL);
+    let ids: Vec<&String> = cohort.people.iter().map(|person| &person.id).collect();
+    let entry = serde_json::json!({ "subjects": ids, "sums": [], "vectors": [] });
+    let ledger = serde_json::json!({ "format": 1, "secret": 1, "entries": [entry] });
+    study.consortium.sandbox.write("s0.store/private/s0.ledger.json", ledger.to_string());
+    study.add(&cohort, "x", &features);
+
+    let mut cases = 0;
+    cohort.people.retain(|person| {
+        cases += usize::from(person.is_case());
+        !person.is_case() || cases > 10
+    });
+    cohort.write_participants(&study.consortium.sandbox);
+    study.move_to_data("participants.tsv");
+    let counts = || {
+        study.submit(&format!("{MODEL}[evaluation.e]\nscheme = 'within-site'\nfolds = 3\n"));
+        let row = study.consortium.sandbox.rows("statistics/metrics", &[("model", "m")]).remove(0);
+        ["cases", "controls"].map(|column| number(&row, column))
+    };
+    let [cases, controls] = counts();
+    assert!(
+        (10.0..=15.0).contains(&cases) && (20.0..=25.0).contains(&controls),
+        "{cases} and {controls}"
+    );
+    assert_eq!(counts(), [cases, controls]);
 }

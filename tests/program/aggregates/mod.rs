@@ -168,7 +168,7 @@ fn assert_same_scores(found: &Summary, expected: &Summary) {
         let pooled = (row["sensitivity"] != "n/a").then_some("pooled_balanced_accuracy");
         for column in scores.chain(pooled).chain(tested) {
             // The weights that travel are rounded differently, which moves an estimate but no class.
-            let tolerance = if row["mae"] == "n/a" { 1e-9 } else { 1e-3 };
+            let tolerance = if row["rmse"] == "n/a" { 1e-9 } else { 1e-3 };
             assert!(
                 found[key][column] == row[column]
                     || (number(&found[key], column) - number(row, column)).abs() < tolerance,

@@ -5,11 +5,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde_json::Value;
 
 use super::leaks::releases;
-use super::{CHECK, CLOSED, OPEN, SUBMIT, Study, assert_same_scores};
+use super::{CHECK, CLOSED, OPEN, SUBMIT, Study, Summary, assert_same_scores};
 use crate::evaluation::cohort::{Effects, NOISE};
 use crate::evaluation::cohorts;
 use crate::evaluation::targets::{CLASSES, NUMBER, RIDGE, Scored, evaluation};
-use crate::sandbox::number;
+use crate::sandbox::{Row, number};
 
 const GENEROUS: &str = "--share aggregates --vector-budget 2000";
 const FEW: Effects = Effects { width: 10, site: 0.3, ..NOISE };
@@ -24,6 +24,41 @@ impl Study {
     fn rewrite(&self, people: &Scored) {
         people.write_participants(&self.consortium.sandbox);
         self.move_to_data("participants.tsv");
+    }
+
+    /// Runs the last workflow with every subject at hand, and then rounds or withholds the `mae` of
+    /// every site but `s0` as the manual says.
+    fn embedded_as_shared(&self) -> Summary {
+        let mut summary = self.embedded();
+        let predictions = self.consortium.sandbox.table("embedded/predictions.tsv");
+        let alike = |a: &Row, b: &Row| ["evaluation", "model"].iter().all(|&at| a[at] == b[at]);
+        let is_closed = |row: &Row| !["s0", "all"].contains(&row["test"].as_str());
+        for row in summary.values_mut().filter(|row| row["mae"] != "n/a" && is_closed(row)) {
+            let own = predictions.iter().filter(|own| {
+                alike(own, row) && own["train"] == row["train"] && own["site"] == row["test"]
+            });
+            let over = own.filter(|own| number(own, "estimate") > number(own, "observed")).count();
+            let [n, mae, rmse, r2] = ["n", "mae", "rmse", "r2"].map(|column| number(row, column));
+            let step = (2.0 * rmse.min(rmse / (1.0 - r2).sqrt()) / n).log2().ceil().exp2();
+            let shared = match over.min(n as usize - over) {
+                1..5 => "n/a".to_owned(),
+                _ => ((mae / step).round() * step).to_string(),
+            };
+            row.insert("mae".to_owned(), shared);
+        }
+        let sites: Vec<Row> =
+            summary.values().filter(|row| row["test"] != "all").cloned().collect();
+        for row in summary.values_mut().filter(|row| row["mae"] != "n/a" && row["test"] == "all") {
+            let is_within = row["evaluation"].starts_with("within");
+            let parts = sites
+                .iter()
+                .filter(|own| alike(own, row) && is_within == (own["train"] == own["test"]));
+            // The sites are equally large.
+            let parts: Option<Vec<f64>> = parts.map(|own| own["mae"].parse().ok()).collect();
+            let mean = parts.map(|all| all.iter().sum::<f64>() / all.len() as f64);
+            row.insert("mae".to_owned(), mean.map_or("n/a".to_owned(), |mean| mean.to_string()));
+        }
+        summary
     }
 }
 
@@ -52,7 +87,7 @@ fn targets_score_at_closed_sites_as_at_open_ones() {
     let features = people.features(FEW, 1.5);
     study.add(&people.cohort, "x", &features);
     let found = study.submit(&format!("{models}{}", evaluations(4)));
-    assert_same_scores(&found, &study.embedded());
+    assert_same_scores(&found, &study.embedded_as_shared());
     assert!(number(&found["transfer-score m all all"], "r") > 0.5);
 
     let sandbox = &study.consortium.sandbox;
@@ -124,6 +159,72 @@ fn no_value_of_a_single_person_leaves_and_an_extreme_one_moves_nothing() {
     study.rewrite(&people);
     assert!(number(&study.submit(&blocks)["e m s1 s1"], "n") >= 30.0);
     assert!(before.symmetric_difference(&ids(private("predictions.tsv"))).count() >= 5);
+}
+
+#[test]
+fn a_constant_model_gets_no_value_from_the_absolute_errors() {
+    let mut people = Scored::new(4, &[(15, 15); 4]);
+    // The model of each open site gives everyone its mean. The closed site's scores are 1 to 30.
+    for (place, score) in people.scores.iter_mut().enumerate() {
+        *score = [29.5, 15.4, 16.6, 15.5][place / 30] + (place % 30) as f64 - 14.5;
+    }
+    let mut study = study(&people, [OPEN, OPEN, OPEN, CLOSED]);
+    let features = people.features(FEW, 0.0);
+    study.add(&people.cohort, "x", &features);
+    let model = "[model.m]\nmodality = 'x'\nlearner = { kind = 'elastic-net', alpha = 100 }\n";
+    let asked = evaluation("e", "score", "transfer", "folds = 3\nmetric = 'mae'\npermutations = 3");
+    let found = study.submit(&format!("{NUMBER}{model}{asked}"));
+
+    // One person lies above 29.5, and one between 15.4 and 16.6.
+    let cells = |row: &str| ["mae", "p_value"].map(|column| found[row][column].as_str());
+    assert_eq!([cells("e m s0 s3"), cells("e m all all")], [["n/a"; 2]; 2]);
+    assert_eq!(["e m s1 s3", "e m s2 s3"].map(|row| number(&found[row], "mae").fract()), [0.0; 2]);
+    assert!(number(&found["e m all all"], "rmse") > 0.0);
+    let sandbox = &study.consortium.sandbox;
+    let null = sandbox.rows("null", &[("test", "s3")]);
+    assert_eq!(null.len(), 12);
+    for row in null {
+        assert!(
+            if row["train"] == "s0" {
+                row["mae"] == "n/a"
+            } else {
+                number(&row, "mae").fract() == 0.0
+            },
+            "{row:?}"
+        );
+    }
+    assert!(sandbox.read("results/warnings.txt").contains("`mae` is withheld at `s3`"));
+    assert!(!sandbox.read("results/report.html").contains("NaN"));
+}
+
+#[test]
+fn a_withdrawal_does_not_tell_whether_the_person_met_a_where() {
+    let of_target = format!("{NUMBER}where = {{ stage = ['a', 'b'] }}\n");
+    let of_contrast =
+        "[contrast.early]\ncase = 'patient'\ncontrol = 'control'\nwhere = { stage = ['a', 'b'] }\n"
+            .to_owned();
+    for (block, asked) in [(of_target, "target = 'score'"), (of_contrast, "contrast = 'early'")] {
+        let mut people = Scored::new(5, &[(40, 40)]);
+        people.stages = (0..80).map(|place| place % 3).collect();
+        people.scores = (0..80).map(f64::from).collect();
+        let mut study = study(&people, [CLOSED]);
+        let features = people.features(FEW, 1.0);
+        study.add(&people.cohort, "x", &features);
+        let blocks =
+            format!("{block}{RIDGE}[evaluation.e]\n{asked}\nscheme = 'within-site'\nfolds = 3\n");
+        let count = || number(&study.submit(&blocks)["e m s0 s0"], "n");
+        assert_eq!(count(), 54.0);
+
+        let sandbox = &study.consortium.sandbox;
+        let (table, outsider) =
+            (sandbox.read("data/participants.tsv"), &people.cohort.people[2].id);
+        let staying =
+            table.split_inclusive('\n').filter(|line| line.split('\t').next() != Some(outsider));
+        sandbox.write("data/participants.tsv", staying.collect::<String>());
+        let after = count();
+        assert!((30.0..=44.0).contains(&after), "{asked}: {after}");
+        assert_eq!(count(), after);
+    }
 }
 
 #[test]

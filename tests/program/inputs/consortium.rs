@@ -39,6 +39,7 @@ pub fn policy(site: &str) -> Policy {
         columns: Vec::new(),
         measures: Vec::new(),
         allow_anatomical: false,
+        is_own_run: false,
     }
 }
 

@@ -170,6 +170,7 @@ impl WorkerArgs {
             columns: self.allow_column.clone(),
             measures: self.allow_measure.clone(),
             allow_anatomical: self.allow_anatomical,
+            is_own_run: false,
         };
         Ok((
             identity,

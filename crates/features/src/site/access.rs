@@ -31,6 +31,8 @@ pub struct Policy {
     pub columns: Vec<String>,
     pub measures: Vec<String>,
     pub allow_anatomical: bool,
+    /// This is set inside a site that shares only aggregates, where no task's output leaves.
+    pub is_own_run: bool,
 }
 
 /// These are the BIDS suffixes of structural scans, from which a face can be rebuilt.

@@ -31,7 +31,7 @@ pub struct Profile {
 
 impl Kind for Profile {
     const NAME: &'static str = "profile";
-    const VERSION: u32 = 4;
+    const VERSION: u32 = 5;
 }
 
 /// This is the output `findings`.

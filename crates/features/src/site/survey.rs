@@ -318,8 +318,8 @@ impl<'a> Survey<'a> {
                 .map_err(|refusal| refuse(refusal.to_string()))?;
         }
         let mut rows = table.read(site, &plan.questions, &self.inventory.needs, &plan.in_paths)?;
-        if self.access.policy().is_some() {
-            rows.forget_who_is_excluded(&self.inventory.needs);
+        if let Some(policy) = self.access.policy() {
+            rows.forget_who_is_excluded(&self.inventory.needs, policy.is_own_run);
         }
         Ok(rows)
     }

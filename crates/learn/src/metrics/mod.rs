@@ -131,10 +131,15 @@ impl Metric {
 /// This holds the response and the decision values of each tested subject, by repeat.
 pub type ByRepeat<'a> = BTreeMap<usize, Vec<(f64, &'a [f64])>>;
 
-/// This holds a score for each [`Metric`] that is defined.
+/// This holds a score for each [`Metric`] that is defined. For a number, the mean squared error and
+/// the variance of the responses follow them, since a mean of R² needs both.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(from = "Vec<Option<f64>>", into = "Vec<Option<f64>>")]
-pub struct Scores([Option<f64>; Metric::ALL.len()]);
+pub struct Scores(pub(crate) [Option<f64>; SLOTS]);
+
+const SQUARED_ERROR: usize = Metric::ALL.len();
+const VARIANCE: usize = SQUARED_ERROR + 1;
+pub(crate) const SLOTS: usize = VARIANCE + 1;
 
 // Tasks carry scores for every permutation, so those of classes are encoded without a number's.
 impl From<Scores> for Vec<Option<f64>> {
@@ -146,7 +151,7 @@ impl From<Scores> for Vec<Option<f64>> {
 
 impl From<Vec<Option<f64>>> for Scores {
     fn from(first: Vec<Option<f64>>) -> Self {
-        Self::from_fn(|metric| *first.get(metric as usize)?)
+        Self(std::array::from_fn(|slot| *first.get(slot)?))
     }
 }
 
@@ -180,8 +185,14 @@ impl Scores {
         })
     }
 
-    pub fn from_fn(score: impl FnMut(Metric) -> Option<f64>) -> Self {
-        Self(Metric::ALL.map(score))
+    pub fn from_fn(mut score: impl FnMut(Metric) -> Option<f64>) -> Self {
+        Self(std::array::from_fn(|slot| score(*Metric::ALL.get(slot)?)))
+    }
+
+    /// Replaces one score.
+    pub fn with(mut self, metric: Metric, score: Option<f64>) -> Self {
+        self.0[metric as usize] = score;
+        self
     }
 
     /// Returns the weighted mean of those that have a leading score.
@@ -190,26 +201,30 @@ impl Scores {
     }
 
     fn mean_of_all<'a>(all: impl Iterator<Item = (&'a Self, f64)> + Clone) -> Self {
-        Self::from_fn(|metric| {
-            let weighted = |(scores, weight): (&Self, f64)| {
-                (scores.get(metric), weight * scores.weight(metric))
-            };
-            // A perfect R² does not tell its variance.
-            let is_perfect = |(scores, _): (&Self, f64)| scores.get(metric) == Some(1.0);
-            weighted_mean(all.clone().map(weighted))
-                .or_else(|| (metric == Metric::R2 && all.clone().any(is_perfect)).then_some(1.0))
-        })
+        let mean = Self(std::array::from_fn(|slot| {
+            weighted_mean(all.clone().map(|(scores, weight)| (scores.0[slot], weight)))
+        }));
+        // R² is 1 − Σ SSE / Σ SST. A site whose responses are all equal has none, but its errors count.
+        let r2 = mean.get(Metric::R2).and(mean.fraction(Metric::R2));
+        // Where a site has withheld its MAE, a mean of the others would be biased.
+        let is_whole = all.clone().all(|(scores, _)| !scores.withholds_mae());
+        mean.with(Metric::R2, r2.and_then(|[explained, variance]| ratio(explained, variance)))
+            .with(Metric::Mae, mean.get(Metric::Mae).filter(|_| is_whole))
     }
 
-    /// Returns the factor by which a score counts in a mean, besides the weight of its site.
-    ///
-    /// For R² this is the variance of the responses. The mean is then 1 − Σ SSE / Σ SST, which a
-    /// site whose people are all nearly alike cannot decide.
-    pub fn weight(&self, metric: Metric) -> f64 {
-        match (metric, self.get(Metric::Rmse).zip(self.get(Metric::R2))) {
-            (Metric::R2, Some((rmse, r2))) => ratio(rmse * rmse, 1.0 - r2).unwrap_or(0.0),
-            _ => 1.0,
+    /// Returns a numerator and a denominator, if these scores count in a mean of `metric`. That mean
+    /// is the ratio of their weighted sums. The denominator is 1 for all metrics but R².
+    pub fn fraction(&self, metric: Metric) -> Option<[f64; 2]> {
+        if metric != Metric::R2 {
+            return Some([self.get(metric)?, 1.0]);
         }
+        let variance = self.0[VARIANCE]?;
+        Some([variance - self.0[SQUARED_ERROR]?, variance])
+    }
+
+    /// Returns whether these are a number's scores from which the MAE was taken out.
+    pub fn withholds_mae(&self) -> bool {
+        self.get(Metric::Rmse).is_some() && self.get(Metric::Mae).is_none()
     }
 
     pub fn get(&self, metric: Metric) -> Option<f64> {
@@ -218,7 +233,8 @@ impl Scores {
 
     /// Keeps the scores in the metrics that can lead, which are all that a permutation test needs.
     pub fn leading(&self) -> Self {
-        Self::from_fn(|metric| self.get(metric).filter(|_| metric.can_lead()))
+        let others = Metric::ALL.into_iter().filter(|metric| !metric.can_lead());
+        others.fold(*self, |scores, metric| scores.with(metric, None))
     }
 
     fn can_lead(&self) -> bool {

@@ -1,6 +1,6 @@
 //! The scores of estimates of a number.
 
-use super::{Metric, Scores};
+use super::{Metric, SQUARED_ERROR, Scores, VARIANCE, ratio};
 
 /// Two people give a correlation of ±1 whatever their estimates, so r and R² need so many.
 const FEWEST_PEOPLE: f64 = 3.0;
@@ -84,7 +84,10 @@ impl Moments {
     }
 
     pub fn scores(&self) -> Scores {
-        Scores::from_fn(|metric| self.score(metric))
+        let mut scores = Scores::from_fn(|metric| self.score(metric));
+        [scores.0[SQUARED_ERROR], scores.0[VARIANCE]] =
+            self.sums_of_squares().map(|sum| ratio(sum, self.count));
+        scores
     }
 
     /// r and R² need responses that differ. Estimates that do not differ order nobody, so their r is

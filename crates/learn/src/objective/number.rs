@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{CalibrationParts, Objective, Threshold};
 use crate::metrics::number::Moments;
-use crate::metrics::{SampleSize, mean, weighted_mean};
+use crate::metrics::{SampleSize, Scores, mean, weighted_mean};
 use crate::subjects::{Categories, UnseenSite};
 use crate::target::Label;
 
@@ -108,11 +108,12 @@ impl<'a> NumberScorer<'a> {
     pub fn merit(&self, values: &[f64], rule: Threshold) -> Option<f64> {
         let Objective { metric, site_weights, .. } = self.objective;
         let sites = self.moments(values, &self.levels(values, rule));
-        let score = weighted_mean(sites.iter().map(|site| {
+        let weighted = |site: &Moments| {
             let size = SampleSize::Number { people: site.count() as usize };
-            let scores = site.scores();
-            (scores.get(metric), size.weight(site_weights) * scores.weight(metric))
-        }));
+            (site.scores(), size.weight(site_weights))
+        };
+        let sites: Vec<_> = sites.iter().map(weighted).collect();
+        let score = Scores::mean(sites.iter().map(|(own, weight)| (own, *weight))).get(metric);
         score.map(|score| metric.merit(score))
     }
 

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::metrics::{Metric, Scores};
+use crate::metrics::{SLOTS, Scores};
 
 /// A transfer among 20 sites has 400 of these, so each keeps only the metrics that it has, at eight
 /// bytes a score, and a clone shares them.
@@ -12,9 +12,9 @@ use crate::metrics::{Metric, Scores};
 #[serde(from = "Vec<Scores>", into = "Vec<Scores>")]
 pub struct NullDistribution {
     permutations: usize,
-    /// There is one list for each metric. It is empty if no permutation has that score, and
+    /// There is one list for each slot of [`Scores`]. It is empty if no permutation has that score, and
     /// otherwise holds NaN for those that lack it.
-    by_metric: Arc<[Vec<f64>; Metric::ALL.len()]>,
+    by_slot: Arc<[Vec<f64>; SLOTS]>,
 }
 
 impl NullDistribution {
@@ -25,8 +25,8 @@ impl NullDistribution {
 
     /// Sets the scores of a permutation, counting from 0.
     pub fn set(&mut self, place: usize, scores: Scores) {
-        for (metric, all) in Metric::ALL.into_iter().zip(Arc::make_mut(&mut self.by_metric)) {
-            if let Some(score) = scores.get(metric) {
+        for (score, all) in scores.0.into_iter().zip(Arc::make_mut(&mut self.by_slot)) {
+            if let Some(score) = score {
                 all.resize(self.permutations, f64::NAN);
                 all[place] = score;
             }
@@ -42,9 +42,8 @@ impl NullDistribution {
     }
 
     pub fn get(&self, place: usize) -> Option<Scores> {
-        let score = |metric| self.by_metric[metric as usize].get(place).copied();
-        (place < self.permutations)
-            .then(|| Scores::from_fn(|metric| score(metric).filter(|score| !score.is_nan())))
+        let score = |all: &Vec<f64>| all.get(place).copied().filter(|score| !score.is_nan());
+        (place < self.permutations).then(|| Scores(self.by_slot.each_ref().map(score)))
     }
 
     pub fn iter(&self) -> impl Iterator<Item = Scores> + Clone {
@@ -74,6 +73,8 @@ impl From<NullDistribution> for Vec<Scores> {
 
 #[test]
 fn scores_come_back_as_they_were_given_with_their_gaps() {
+    use crate::metrics::Metric;
+
     let only = |wanted, score| Scores::from_fn(|metric| (metric == wanted).then_some(score));
     let given =
         vec![Scores::default(), only(Metric::Auc, 0.25), only(Metric::BalancedAccuracy, 0.0)];

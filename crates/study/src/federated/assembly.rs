@@ -38,6 +38,7 @@ pub fn complete(
                     "Evaluation `{name}` has no {omitted}, since some sites share only aggregates."
                 )
             }));
+            results.warnings.extend(withheld_errors(name, &rows));
         }
         results.outcomes.extend(own);
     }
@@ -54,6 +55,18 @@ fn omissions(target: Target) -> Option<&'static str> {
         Target::Classes(_) => Some("confusion matrix or scores of single classes"),
         Target::Number => Some("brain-age gap, calibration or baseline of the median"),
     }
+}
+
+/// Returns a warning if any of an evaluation's `rows` came without its MAE.
+fn withheld_errors(evaluation: &str, rows: &[&SharedRow]) -> Option<String> {
+    let withheld = rows.iter().filter(|row| row.cell.observed.withholds_mae());
+    let sites = withheld.map(|row| &row.cell.test).sorted().dedup().collect_vec();
+    (!sites.is_empty()).then(|| {
+        format!(
+            "In evaluation `{evaluation}`, `mae` is withheld at {} for a model that overestimates or underestimates only a few people there. A mean over sites that needs it has no `mae` either; use `rmse`, which is always given.",
+            quote_some(sites)
+        )
+    })
 }
 
 fn merged(
@@ -116,7 +129,8 @@ fn headline(evaluation: &Evaluation, cells: &[SummaryRow]) -> SummaryRow {
         // Each site's null holds its model fixed, and one site's labels trained the next one's
         // model, so the nulls cannot be averaged.
         headline.null = Default::default();
-        headline.combined_p_value = combined(&parts, evaluation);
+        headline.combined_p_value =
+            headline.observed.get(evaluation.metric).and(combined(&parts, evaluation));
     }
     headline
 }

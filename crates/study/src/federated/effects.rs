@@ -58,6 +58,8 @@ impl LocalData<'_> {
     /// Declares the people behind the estimates that the site would send.
     pub fn propose_effects(&self, site: &str, proposal: &mut Proposal) {
         for block in self.workflow.effects.values().filter(|block| block.involves(site)) {
+            let question = block.question().unwrap_or_default();
+            proposal.has_outsiders |= self.has_outsiders(|own| own.label(question).is_some());
             let classes = classes(self.workflow, self.dataset, block);
             self.propose_families(classes.concat().into_iter(), proposal);
             let classes = classes.map(|class| plain_sum(class.iter().map(|own| self.id(own.1))));

@@ -80,7 +80,7 @@ impl AggregateOnlyExecutor {
     pub fn new(mut data: DataFolder, store: &Path, limits: Limits, engine: Engine) -> Self {
         let mut sites = Vec::new();
         if let Some(policy) = &mut data.policy {
-            policy.share = Share::Features;
+            (policy.share, policy.is_own_run) = (Share::Features, true);
             sites.extend(policy.sites.iter().map(|site| site.0.clone()));
         }
         let (folder, requests) = (store.join(PRIVATE), RequestFolder::within(store));

@@ -36,7 +36,7 @@ pub struct Ask {
 
 impl Kind for Ask {
     const NAME: &'static str = "site-analysis";
-    const VERSION: u32 = 9;
+    const VERSION: u32 = 10;
 
     /// The site runs every other kind to find its answer, so their versions are part of this one.
     fn version() -> u32 {

@@ -5,6 +5,7 @@
 //! linear models and its effect sizes. Then each returns how the other sites' models score on its subjects. The open
 //! sites answer the same questions through the coordinator's own tasks.
 
+mod absolute_errors;
 mod assembly;
 mod combination;
 mod consistency;
@@ -41,6 +42,7 @@ use crate::results::Results;
 use crate::results::outcome::Outcome;
 use crate::results::ranking::{Concern, concerning};
 use crate::stages::{self, Findings, Stopwatch};
+pub(crate) use absolute_errors::mae_step;
 pub use executor::{AggregateOnlyExecutor, Engine, Limits};
 use local_data::LocalData;
 use messages::{Question, Release, SharedRow};

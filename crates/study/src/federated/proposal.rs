@@ -8,7 +8,7 @@ use ndarray::{Array1, Array2};
 use orchestrator_learn::covariates::Term;
 use orchestrator_task::{Digest, Failure};
 use orchestrator_workflow::analysis::{Evaluation, Folds, Plan};
-use orchestrator_workflow::cohort::SubjectIndex;
+use orchestrator_workflow::cohort::{OUTSIDE_CONTRAST, Subject, SubjectIndex};
 
 use super::ledger::{Population, Proposal, Source, Sum, plain_sum, short_hash};
 use super::local_data::LocalData;
@@ -31,6 +31,7 @@ impl LocalData<'_> {
     pub fn proposal(&self, site: &str, splits: &SplitFiles) -> Proposal {
         let (cohort, mut proposal) = (&self.dataset.cohort, Proposal::default());
         for evaluation in self.workflow.evaluations.values().filter(|own| own.involves(site)) {
+            proposal.has_outsiders |= self.has_outsiders(|own| own.response(evaluation).is_some());
             let (mut sets, mut anyone) = (Vec::new(), BTreeSet::new());
             for model in Plan::names(self.workflow, evaluation) {
                 let plan = Plan::of(self.workflow, model);
@@ -70,6 +71,10 @@ impl LocalData<'_> {
         }
         self.propose_effects(site, &mut proposal);
         proposal.families.sort();
+        let outside = self.dataset.excluded.iter().filter(|own| own.reason == OUTSIDE_CONTRAST);
+        proposal.roll = outside.map(|own| own.id.clone()).collect();
+        proposal.has_outsiders |= !proposal.roll.is_empty();
+        proposal.roll.extend(cohort.subjects.iter().map(|subject| subject.id.clone()));
         for Summed { terms, subjects, .. } in self.summed() {
             let regressors = terms::regressors(cohort, &subjects, &terms);
             let (ones, design) =
@@ -80,6 +85,13 @@ impl LocalData<'_> {
             }
         }
         proposal
+    }
+
+    /// Returns whether a question leaves out anybody of the cohort, apart from those whom the site
+    /// itself has taken out of all questions.
+    pub fn has_outsiders(&self, is_asked: impl Fn(&Subject) -> bool) -> bool {
+        let mut everyone = self.dataset.cohort.subjects.iter().enumerate();
+        everyone.any(|(place, own)| !is_asked(own) && !self.dataset.held_back.contains(&place))
     }
 
     /// Declares the families of more than one, given each subject with the index of their family.

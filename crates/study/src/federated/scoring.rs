@@ -16,6 +16,7 @@ use orchestrator_task::Failure;
 use orchestrator_workflow::analysis::{Body, Evaluation, Plan, Scheme};
 use orchestrator_workflow::cohort::SubjectIndex;
 
+use super::absolute_errors;
 use super::combination::{self, CommonSpace};
 use super::local_data::{Loaded, LocalData};
 use super::messages::{Release, SharedRow, SharedWeights, SiteModel};
@@ -90,6 +91,7 @@ impl LocalData<'_> {
                             evaluation,
                             tested(&predictions),
                         )?;
+                        absolute_errors::protect(&mut cell, &predictions, guard.minimum);
                     }
                     all.push((
                         SharedRow {

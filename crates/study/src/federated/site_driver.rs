@@ -18,7 +18,7 @@ use super::disclosure::Guard;
 use super::local_data::{self, LocalData};
 use super::messages::{ANSWER, Ask, Question, Release, SharedRow};
 use super::narrowing::{self, Narrowed};
-use super::{effects, proposal, rules, scoring};
+use super::{absolute_errors, effects, proposal, rules, scoring};
 use crate::evaluate;
 use crate::plan::{Available, EvaluationPlan, SplitFiles, Subcohort};
 use crate::results::outcome::{Outcome, SummaryRow};
@@ -289,14 +289,14 @@ impl SiteDriver {
         }
         let beyond_confounds =
             outcome.is_declared().then(|| beyond_confounds.of(asked, predictions));
+        let mut cell =
+            SummaryRow { beyond_confounds: beyond_confounds.flatten(), ..outcome.cells[0].clone() };
+        absolute_errors::protect(&mut cell, predictions, self.guard.minimum);
         Ok(SharedRow {
             evaluation: evaluation.clone(),
             model: model.clone(),
             ablates: ablates.clone(),
-            cell: SummaryRow {
-                beyond_confounds: beyond_confounds.flatten(),
-                ..outcome.cells[0].clone()
-            },
+            cell,
             choices,
         })
     }

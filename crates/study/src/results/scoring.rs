@@ -96,7 +96,7 @@ pub fn outcome(experiment: &Experiment, evaluated: &[CvWithNull]) -> Outcome {
     if experiment.plan.name == MEDIAN_ONLY {
         // The median orders nobody. It only varies between folds, against the responses left out.
         for scores in cells.iter_mut().flat_map(|cell| [&mut cell.observed, &mut cell.pooled]) {
-            *scores = Scores::from_fn(|metric| scores.get(metric).filter(|_| metric != Metric::R));
+            *scores = scores.with(Metric::R, None);
         }
     }
     Outcome {

@@ -12,9 +12,9 @@ const MAX_CODES: usize = 6;
 /// How strongly some subjects suggest that a column copies the label.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Support {
-    /// The number of subjects who have the same code as an earlier subject. Each of them could have
-    /// shown that the column is no copy.
-    repeats: usize,
+    /// The number of subjects in each class who have the same code as an earlier subject. Each of
+    /// them could have shown that the column is no copy.
+    repeats: [usize; 2],
     /// The number of subjects in the smaller class.
     minority: usize,
 }
@@ -38,7 +38,7 @@ impl Support {
             counts[class] += 1;
         }
         let minority = counts[0].min(counts[1]);
-        let repeats = counts[0] + counts[1] - codes[0].len() - codes[1].len();
+        let repeats = [0, 1].map(|class| counts[class] - codes[class].len());
         Some(if minority == 0 { Self::default() } else { Self { repeats, minority } })
     }
 
@@ -50,13 +50,22 @@ impl Support {
         let needed = 8 + (columns / 50).checked_ilog2().unwrap_or(0) as usize;
         let sum = |part: fn(&Self) -> usize| sites.iter().flatten().map(part).sum::<usize>();
         let all_agree = sites.iter().all(Option::is_some)
-            && sum(|site| site.repeats) >= needed
+            && sum(Self::all_repeats) >= needed
             && sum(|site| site.minority) >= needed / 2;
         all_agree
             || sites
                 .iter()
                 .flatten()
-                .any(|site| site.repeats >= 2 * needed && site.minority >= needed)
+                .any(|site| site.all_repeats() >= 2 * needed && site.minority >= needed)
+    }
+
+    /// Tells whether each of the two classes has some value more than once at a site.
+    pub fn repeats_in_both(sites: &[Option<Self>]) -> bool {
+        (0..2).all(|class| sites.iter().flatten().any(|site| site.repeats[class] > 0))
+    }
+
+    fn all_repeats(&self) -> usize {
+        self.repeats.iter().sum()
     }
 }
 

@@ -114,6 +114,9 @@ impl Cell {
     }
 }
 
+/// This is the reason for leaving out somebody who fails a contrast's `where`.
+pub const OUTSIDE_CONTRAST: &str = "outside the contrast";
+
 /// A row of `excluded.tsv`.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Exclusion {

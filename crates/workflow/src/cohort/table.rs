@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::files::{Files, Permission, Record};
 use super::persons::{Relation, repeated_column};
 use super::row::{Columns, RowReader};
-use super::{Class, Exclusion, NA, Needs, usual_spelling};
+use super::{Class, Exclusion, NA, Needs, OUTSIDE_CONTRAST, usual_spelling};
 use crate::data::{CohortBlock, Conditions, Question};
 use crate::screen::{Findings, Quantity, Screened};
 use crate::{Key, Keyed, Problems, key};
@@ -105,19 +105,20 @@ impl SiteRows {
 
     /// Reduces those whom the cohort's `where` leaves out to counts by reason and class, before the
     /// rows leave their site. They may be the very people who did not consent. The same goes for
-    /// those whom the `where` of every contrast that is asked leaves out.
-    pub fn forget_who_is_excluded(&mut self, Needs { asked, .. }: &Needs) {
+    /// those whom the `where` of every contrast that is asked leaves out, unless the site
+    /// `keeps_outsiders`' ids for its ledger.
+    pub fn forget_who_is_excluded(&mut self, Needs { asked, .. }: &Needs, keeps_outsiders: bool) {
+        self.excluded.iter_mut().for_each(|exclusion| exclusion.id.clear());
         let is_outside = |member: &mut Member| {
             !asked.is_empty() && asked.iter().all(|name| !member.classes.contains_key(name))
         };
         self.excluded.extend(self.members.extract_if(.., is_outside).map(|member| Exclusion {
             site: self.site.clone(),
-            id: member.id,
+            id: if keeps_outsiders { member.id } else { String::new() },
             modality: None,
-            reason: "outside the contrast".to_owned(),
+            reason: OUTSIDE_CONTRAST.to_owned(),
             classes: member.classes,
         }));
-        self.excluded.iter_mut().for_each(|exclusion| exclusion.id.clear());
         self.excluded.sort();
         let members = &self.members;
         self.screened.retain(|cell| members.binary_search_by(|it| it.id.cmp(&cell.id)).is_ok());

@@ -41,3 +41,25 @@ fn what_cannot_serve_a_target_is_refused_by_name() {
     sandbox.workflow(&format!("{CLASSES}{RIDGE}{}", evaluation("e", "stage", "pooled", "")));
     sandbox.refuses(&["submit", "workflow.toml"], &["column `f5` is the label in other codes"]);
 }
+
+#[test]
+fn a_small_class_neither_hides_a_copy_nor_makes_a_measurement_one() {
+    let mut study = Scored::new(1, &[(32, 33)]);
+    let mut features = study.cohort.features(NOISE);
+    let sandbox = study.sandbox(NOISE, 0.0);
+    sandbox
+        .workflow(&format!("{CLASSES}{RIDGE}{}", evaluation("e", "stage", "pooled", "folds = 3")));
+    let mut write = |sizes: [usize; 3], cell: fn(usize, usize) -> usize| {
+        study.stages = (0..3).flat_map(|class| vec![class; sizes[class]]).collect();
+        for (place, row) in features.iter_mut().enumerate() {
+            row[5] = cell(place, study.stages[place]) as f64;
+        }
+        study.write_participants(&sandbox);
+        study.cohort.write_features(&sandbox, "x", &features);
+    };
+    write([3, 31, 31], |_, class| class);
+    sandbox.refuses(&["submit", "workflow.toml"], &["column `f5` is the label in other codes"]);
+    // A lesion's volume is 0 in every control, and different in each patient.
+    write([31, 29, 5], |place, class| if class == 0 { 0 } else { place });
+    sandbox.succeeds(&["submit", "workflow.toml"]);
+}

@@ -14,8 +14,19 @@ use crate::sandbox::{Row, Sandbox, number};
 
 #[test]
 fn a_site_whose_people_are_alike_does_not_decide_r2() {
+    let of_site = assert_r2_counts_all_errors(|score| 100.0 + score / 100.0);
+    assert!(number(&of_site, "r2") < -100.0);
+}
+
+#[test]
+fn the_errors_of_a_site_with_one_value_count_in_r2() {
+    assert_eq!(assert_r2_counts_all_errors(|_| 100.0)["r2"], "n/a");
+}
+
+/// Returns the row of the last site, whose scores are `narrowed`.
+fn assert_r2_counts_all_errors(narrowed: fn(f64) -> f64) -> Row {
     let mut people = Scored::new(1, &[(20, 20), (25, 25), (15, 15)]);
-    people.scores[90..].iter_mut().for_each(|score| *score = 100.0 + *score / 100.0);
+    people.scores[90..].iter_mut().for_each(|score| *score = narrowed(*score));
     let sandbox = people.sandbox(Effects { width: 10, site: 0.0, ..NOISE }, 3.0);
     let more = "folds = 4\nmetric = 'r2'\npermutations = 9";
     sandbox.submit(&format!("{NUMBER}{RIDGE}{}", evaluation("e", "score", "pooled", more)));
@@ -32,7 +43,6 @@ fn a_site_whose_people_are_alike_does_not_decide_r2() {
     let headline = sandbox.rows("statistics/metrics", &[("model", "m"), ("test", "all")]).remove(0);
     let [low, found, high] = ["r2_low", "r2", "r2_high"].map(|column| number(&headline, column));
     assert!((found - r2).abs() < 1e-4 && low < r2 && r2 < high && high - low < 2.0, "{headline:?}");
-    assert!(number(&sandbox.rows("summary", &[("test", "s2")])[0], "r2") < -100.0);
 
     for rows in sandbox
         .rows("null", &[])
@@ -45,6 +55,7 @@ fn a_site_whose_people_are_alike_does_not_decide_r2() {
         let expected = 1.0 - sites.iter().map(errors).sum::<f64>() / total;
         assert!((number(all[0], "r2") - expected).abs() < 1e-4, "{rows:?}");
     }
+    sandbox.rows("summary", &[("test", "s2")]).remove(0)
 }
 
 /// The standard deviations between sites: of the mean age in years, and of each feature in units of

@@ -40,7 +40,7 @@ pub struct Score {
 
 impl Kind for Score {
     const NAME: &'static str = "score";
-    const VERSION: u32 = 3;
+    const VERSION: u32 = 4;
 }
 
 impl Score {

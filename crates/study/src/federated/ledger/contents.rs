@@ -70,7 +70,7 @@ impl Ledger {
                 .chain(&mut entry.features)
                 .for_each(|sum| rename_keys(sum, new));
             entry.versions.iter_mut().for_each(|versions| rename_keys(versions, new));
-            for ids in entry.families.iter_mut().chain([&mut entry.held_back]) {
+            for ids in entry.families.iter_mut().chain([&mut entry.held_back, &mut entry.roll]) {
                 *ids = ids.iter().map(|id| new.get(id).unwrap_or(id).clone()).collect();
             }
         }

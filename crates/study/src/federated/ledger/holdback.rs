@@ -1,7 +1,7 @@
 //! This module chooses whom to leave out of an answer, so that it isolates nobody together with
 //! earlier ones.
 //!
-//! The sums over classes and the sums of features each span a space, and an answer must keep three
+//! The sums over classes and the sums of features each span a space, and an answer must keep four
 //! rules in both:
 //!
 //! 1. No vector of the space has weights for fewer people than the minimum, and nobody holds more
@@ -11,6 +11,8 @@
 //! 3. If the people of a population are new to the space, each of its classes adds a dimension.
 //!    Otherwise the counts would tell the class of whoever came or went. For a number, the rule
 //!    keeps those who came or went from all having one value.
+//! 4. Once somebody on an answer's [roll](Proposal::roll) has gone, its people are not answered for
+//!    again. Otherwise unchanged counts would tell that this person was in none of the classes.
 
 use std::collections::BTreeSet;
 
@@ -55,6 +57,8 @@ pub struct Problem<'a> {
     class_counts: Vec<usize>,
     /// These are the people of each answer whose classes a ledger of format 1 did not record.
     unclassed: Vec<BTreeSet<usize>>,
+    /// If some answers have lost people of their rolls, this is the first space without them.
+    intact: Option<View>,
 }
 
 struct Class {
@@ -133,7 +137,20 @@ impl<'a> Problem<'a> {
             entry.classes.iter().flat_map(Sum::keys).map(|id| people.number(id)).collect()
         });
         let (classes, unclassed) = (classes.collect(), unclassed.unique().collect());
-        Self { classes, class_counts, unclassed, people, minimum, spaces, corrections }
+        let is_intact = |entry: &&&Entry| entry.roll.is_subset(&proposal.roll);
+        let has_lost =
+            !proposal.populations.is_empty() && !entries.iter().all(|own| is_intact(&own));
+        let intact = has_lost.then(|| {
+            let before = entries.iter().filter(is_intact).flat_map(|entry| &entry.classes);
+            let unversioned = |sum| (sum, None);
+            View::new(
+                &people,
+                Column::Subject,
+                before.map(unversioned),
+                class_sums.iter().map(unversioned),
+            )
+        });
+        Self { classes, class_counts, unclassed, intact, people, minimum, spaces, corrections }
     }
 
     /// Returns whether the proposal can be answered whole, with room to spare for later answers.
@@ -300,23 +317,40 @@ impl<'a> Problem<'a> {
             .iter()
             .map(|[subjects, records]| records.gain(held).saturating_sub(subjects.gain(held)));
         let classes = &self.spaces[0].view;
-        let mut sums = classes.sums(held);
-        let unchanged = self
-            .class_counts
-            .iter()
-            .map(|&count| unchanged_classes(&classes.before, sums.by_ref().take(count).collect()));
-        let broken = revealed.chain(unchanged).sum::<usize>();
+        let sums = self.grouped(classes, held);
+        let unchanged = sums.iter().map(|own| unchanged_classes(&classes.before, own));
+        let repeated = self.intact.as_ref().map_or(0, |intact| {
+            let both = sums.iter().zip(self.grouped(intact, held));
+            both.filter(|(own, same)| {
+                is_known(&classes.before, own) && !is_known(&intact.before, same)
+            })
+            .count()
+        });
+        let broken = revealed.chain(unchanged).sum::<usize>() + repeated;
         // A broken rule outweighs the exposure of the first companion, with whom its repair begins.
-        let repairs = 4 * (broken * self.minimum + self.lacking_companions(held));
+        let repairs = 4 * (broken * self.minimum + self.lacking_companions(&sums, held));
         let faults = exposures.iter().sum::<f64>() + repairs as f64;
         Assessment { faults, concentration, exposures }
     }
 
+    /// Returns the sums over the classes of each population and score, as a `view` has them.
+    fn grouped(&self, view: &View, held: &[bool]) -> Vec<Vec<Array1<f64>>> {
+        let mut sums = view.sums(held);
+        self.class_counts.iter().map(|&count| sums.by_ref().take(count).collect()).collect()
+    }
+
     /// Applies rule 3 to the answers whose classes were not recorded. Nobody knows the class of a
     /// person who has gone since, so the people who are still here must differ by the minimum in
-    /// each class. Returns how many more must be held back for that.
-    fn lacking_companions(&self, held: &[bool]) -> usize {
-        let populations = self.classes.chunk_by(|_, next| next.place > 0);
+    /// each class. Returns how many more must be held back for that. A population whose `sums` have
+    /// all left since then tells nothing new.
+    fn lacking_companions(&self, sums: &[Vec<Array1<f64>>], held: &[bool]) -> usize {
+        if self.unclassed.is_empty() {
+            return 0;
+        }
+        let has_left = |sum: &Array1<f64>| self.spaces[0].view.before.contains(sum.view());
+        let populations = self.classes.chunk_by(|_, next| next.place > 0).zip(sums);
+        let populations =
+            populations.filter(|(_, sums)| !sums.iter().all(has_left)).map(|own| own.0);
         let lacking = |(classes, earlier): (&[Class], &BTreeSet<usize>)| {
             let here = classes.iter().flat_map(|class| &class.members).unique();
             let gone = earlier.len() - here.filter(|person| earlier.contains(person)).count();
@@ -324,8 +358,7 @@ impl<'a> Problem<'a> {
                 class.members.iter().filter(|&&own| held[own] == earlier.contains(&own)).count()
             });
             let is_same = gone == 0 && changed.clone().all(|count| count == 0);
-            // So many people hide each other.
-            if is_same || gone >= 2 * self.minimum {
+            if is_same {
                 return 0;
             }
             changed.map(|count| self.minimum.saturating_sub(count)).sum()
@@ -359,13 +392,19 @@ fn count(held: &[bool]) -> usize {
 }
 
 /// Returns how many dimensions the `sums` over a population's classes lack under rule 3.
-fn unchanged_classes(before: &Span, mut sums: Vec<Array1<f64>>) -> usize {
-    sums.retain(|sum| sum.iter().any(|&weight| weight != 0.0));
-    let everyone = sums.iter().cloned().reduce(|total, sum| total + sum);
-    if everyone.is_none_or(|everyone| before.contains(everyone.view())) {
+fn unchanged_classes(before: &Span, sums: &[Array1<f64>]) -> usize {
+    if is_known(before, sums) {
         return 0;
     }
-    before.rank() + sums.len() - before.with(sums).rank()
+    let sums = sums.iter().filter(|sum| sum.iter().any(|&weight| weight != 0.0));
+    before.rank() + sums.clone().count() - before.with(sums.cloned()).rank()
+}
+
+/// Returns whether the `span` has the sum over everyone in these classes.
+fn is_known(span: &Span, classes: &[Array1<f64>]) -> bool {
+    let everyone = classes.iter().cloned().reduce(|total, sum| total + sum);
+    let everyone = everyone.filter(|sum| sum.iter().any(|&weight| weight != 0.0));
+    everyone.is_none_or(|everyone| span.contains(everyone.view()))
 }
 
 fn toggled(held: &[bool], person: usize) -> Held {

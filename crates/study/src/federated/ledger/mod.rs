@@ -73,6 +73,12 @@ pub struct Proposal {
     pub features: Vec<Sum>,
     /// The subjects of each of these sets count as one person.
     pub families: Vec<BTreeSet<String>>,
+    /// These are the ids of all who meet the cohort's `where`, whether or not they are in a sum.
+    #[serde(skip)]
+    pub roll: BTreeSet<String>,
+    /// This is set if some of them are in none of a question's classes, or lack its number.
+    #[serde(skip)]
+    pub has_outsiders: bool,
 }
 
 /// A population is the subjects behind a count, a score or a model's weights.
@@ -104,6 +110,9 @@ pub struct Entry {
     #[serde(default)]
     withheld: BTreeMap<u64, FeatureSet>,
     families: Vec<BTreeSet<String>>,
+    /// This is the proposal's roll if that had outsiders, and is empty otherwise.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    roll: BTreeSet<String>,
     /// This is `None` if only counts left, which do not depend on the subjects' features.
     versions: Option<Versions>,
     pub vectors: Vec<Vector>,
@@ -207,6 +216,7 @@ impl Ledger {
             classes: kept(&proposal.class_sums()),
             features: if extent == Extent::Vectors { kept(&proposal.features) } else { Vec::new() },
             families: proposal.families.clone(),
+            roll: if proposal.has_outsiders { proposal.roll.clone() } else { BTreeSet::new() },
             versions: (extent != Extent::Counts).then_some(versions),
             held_back,
             ..Entry::default()

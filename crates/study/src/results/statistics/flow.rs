@@ -7,7 +7,7 @@ use itertools::Itertools;
 use orchestrator_tables::is_missing;
 use orchestrator_workflow::Workflow;
 use orchestrator_workflow::analysis::Plan;
-use orchestrator_workflow::cohort::{Class, Exclusion, SubjectIndex};
+use orchestrator_workflow::cohort::{Class, Exclusion, OUTSIDE_CONTRAST, SubjectIndex};
 
 use super::sample::{Sample, named};
 use super::sheet::{Sheet, Sheets};
@@ -105,7 +105,7 @@ pub fn write_evaluation(
             continue;
         }
         let cause = match available.absence(evaluation, index) {
-            Some(Absence::Contrast) => (None, "outside the contrast"),
+            Some(Absence::Contrast) => (None, OUTSIDE_CONTRAST),
             Some(Absence::Site) => (None, "at a site that it does not use"),
             Some(Absence::Required(modality)) => (Some(modality), "required, but missing"),
             None if plans.iter().any(|plan| available.admits(plan, index)) => {

@@ -14,14 +14,15 @@ use crate::results::outcome::Outcome;
 /// headline. Other schemes have no such sites.
 fn influences(outcome: &Outcome, metric: Metric) -> BTreeMap<&str, f64> {
     let mut by_test = BTreeMap::<&str, (f64, Vec<(&str, f64)>)>::new();
+    let mut total = 0.0;
     for cell in outcome.headline_parts().filter(|_| outcome.transfer) {
-        if let Some(score) = cell.observed.get(metric) {
+        if let Some([score, denominator]) = cell.observed.fraction(metric) {
             let (weight, scores) = by_test.entry(&cell.test).or_default();
-            *weight = cell.weight(outcome.site_weights) * cell.observed.weight(metric);
+            *weight = cell.weight(outcome.site_weights);
+            total += *weight * denominator;
             scores.push((&cell.train, score));
         }
     }
-    let total: f64 = by_test.values().map(|(weight, scores)| weight * scores.len() as f64).sum();
     let mut influences = BTreeMap::new();
     for (weight, scores) in by_test.values().filter(|(_, scores)| scores.len() > 1) {
         let count = scores.len() as f64;

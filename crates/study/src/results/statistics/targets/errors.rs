@@ -10,6 +10,7 @@ use orchestrator_learn::stats::{Interval, Test};
 use orchestrator_workflow::cohort::SubjectIndex;
 
 use super::{Row, by_site, design_effect, people, tested};
+use crate::federated::mae_step;
 use crate::results::outcome::{Outcome, SummaryRow};
 use crate::results::statistics::evidence::parts_of;
 use crate::results::statistics::tested::headline_predictions;
@@ -33,7 +34,7 @@ impl Scored {
             let own = site.chunk_by(|a, b| a.set() == b.set()).filter_map(|set| {
                 let pairs = set.iter().map(Row::pair).collect_vec();
                 let scores = Scores::of(target, &[(0, pairs.clone())].into());
-                scores.get(metric).map(|_| (set, pairs, scores))
+                scores.fraction(metric).map(|_| (set, pairs, scores))
             });
             let own = own.collect_vec();
             site_scores.extend(Scores::mean(own.iter().map(|set| (&set.2, 1.0))).get(metric));
@@ -78,7 +79,12 @@ impl Scored {
 /// Returns the sampling error of a row of an outcome that has no predictions.
 pub fn error_of_scores(outcome: &Outcome, cell: &SummaryRow, metric: Metric) -> Option<ScoreError> {
     let (parts, design_effect) = parts_of(outcome, cell);
-    let sites = parts.iter().map(|part| (part.size, part.observed)).collect_vec();
+    // The variance of an MAE falls as it rises, so one that may be rounded is taken at its least.
+    let least = |part: &SummaryRow| {
+        let mae = part.observed.get(Metric::Mae).zip(mae_step(&part.observed, part.size));
+        part.observed.with(Metric::Mae, mae.map(|(mae, step)| (mae - step / 2.0).max(0.0)))
+    };
+    let sites = parts.iter().map(|part| (part.size, least(part))).collect_vec();
     ScoreError::of_scores(outcome.target, metric, &sites, outcome.site_weights, design_effect)
 }
 
