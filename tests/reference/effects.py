@@ -55,7 +55,8 @@ def effect(people: pd.DataFrame, values: Array, predictor: str) -> list[float]:
         abs(fit.params[predictor]) / error, error**4 / sum(variances**2 / sites["df"])
     )
     assert len(sites) > 1 or np.isclose(p, fit.pvalues[predictor])
-    return [n, t, p, per_t * t, per_t * np.hypot(error / fit.bse[predictor], t / np.sqrt(2 * df))]
+    of_scale = t / np.sqrt(2 * df if predictor == "case" else df)
+    return [n, t, p, per_t * t, per_t * np.hypot(error / fit.bse[predictor], of_scale)]
 
 
 def effects(people: pd.DataFrame, values: Array, predictor: str) -> dict[str, Any]:
@@ -80,6 +81,7 @@ def effects(people: pd.DataFrame, values: Array, predictor: str) -> dict[str, An
         f"{predictor}_overall": overall,
         f"{predictor}_site_d": alone[:, :, 3].T,
         f"{predictor}_t_without": without[:, :, 1].T,
+        f"{predictor}_p_without": without[:, :, 2].T,
         f"{predictor}_pooled": pooled,
         f"{predictor}_fdr": multipletests(overall[:, 2], method="fdr_bh")[1],
         f"{predictor}_holm": multipletests(overall[:, 2], method="holm")[1],

@@ -91,6 +91,6 @@ fn a_site_refuses_effects_that_it_cannot_give() {
     // Another question chooses other people, so the operators are asked first.
     study.workflow("[effects.e]\nmodality = \"x\"\ntarget = \"sex\"\nsites = [\"s0\"]\n");
     let refusal = study.reviewed(CHECK, 0, "approve").stderr;
-    assert!(refusal.contains("people with a value of `sex`"), "{refusal}");
+    assert!(refusal.contains("`sex` holds categories"), "{refusal}");
     refuses(&BLOCK.replace("\"age\"", "\"spline(age)\""), CHECK, "a knot could single out");
 }

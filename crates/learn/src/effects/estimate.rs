@@ -1,6 +1,7 @@
 //! Each feature's effect in the whole cohort, at each site, and without each site.
 
 use std::ops::Range;
+use std::sync::OnceLock;
 
 use itertools::Itertools;
 use ndarray::{Array2, ArrayView1, ArrayView2, ArrayViewMut2, Axis, s};
@@ -10,6 +11,8 @@ use super::{LinearModel, Pooled};
 use crate::linalg::product;
 use crate::source::Source;
 use crate::stats::{Interval, Test};
+
+const NORMAL_QUANTILE: f64 = 1.959_963_984_540_054;
 
 /// The predictor's effect on one feature. It is positive where the feature is higher in cases, or
 /// rises with the number.
@@ -47,14 +50,29 @@ impl Effect {
     }
 
     pub fn interval(&self) -> Interval {
-        normal_interval(self.d, self.error)
+        let half = self.error * student_quantile(self.welch.1.round() as usize);
+        Interval { low: self.d - half, high: self.d + half }
+    }
+
+    /// The normal deviate with nearly the same p-value (Wallace 1959), which is far quicker to find.
+    fn z(&self) -> f64 {
+        let (t, df) = self.welch;
+        ((df * (t * t / df).ln_1p()).sqrt() * (8.0 * df + 1.0) / (8.0 * df + 3.0)).copysign(t)
     }
 }
 
 /// Returns the 95 % interval of an estimate with this standard error.
 pub fn normal_interval(centre: f64, error: f64) -> Interval {
-    const QUANTILE: f64 = 1.959_963_984_540_054;
-    Interval { low: centre - QUANTILE * error, high: centre + QUANTILE * error }
+    Interval { low: centre - NORMAL_QUANTILE * error, high: centre + NORMAL_QUANTILE * error }
+}
+
+/// The 97.5th percentile of t. It takes longer to find than all else, and every feature needs it.
+pub(super) fn student_quantile(df: usize) -> f64 {
+    static KNOWN: [OnceLock<f64>; 256] = [const { OnceLock::new() }; 256];
+    let (z, df_real) = (NORMAL_QUANTILE, df as f64);
+    let find = || Interval::student(0.0, 1.0, df_real).map_or(f64::INFINITY, |unit| unit.high);
+    // Beyond the table, the first term of the series in 1 / df is right to four decimals.
+    KNOWN.get(df).map_or(z + (z.powi(3) + z) / (4.0 * df_real), |known| *known.get_or_init(find))
 }
 
 impl FeatureEffects {
@@ -104,7 +122,7 @@ fn of_tile(regression: &Regression, mut values: ArrayViewMut2<f64>) -> Vec<Optio
             let left = squares[feature] - along.iter().map(|x| x * x).sum::<f64>();
             let t = along[along.len() - 1] * (fit.df / left).sqrt();
             (left > ROUNDING * all_squares[feature])
-                .then(|| effect(fit, t, correlations[feature], noise.row(feature)))
+                .then(|| effect(fit, t, correlations.row(feature), noise.row(feature)))
         };
         along.columns().into_iter().enumerate().map(of_feature).collect_vec()
     };
@@ -123,7 +141,7 @@ fn of_tile(regression: &Regression, mut values: ArrayViewMut2<f64>) -> Vec<Optio
         (sites.clone().map(alone).collect_vec(), sites.map(without).collect_vec());
     let of_feature = |(feature, overall): (usize, Option<Effect>)| {
         let overall = overall?;
-        let strength = |own: &Option<Effect>| own.map_or(0.0, |own| own.t * overall.t.signum());
+        let strength = |own: &Option<Effect>| own.map_or(0.0, |own| own.z() * overall.t.signum());
         let rest = without.iter().map(|effects| effects[feature]).enumerate();
         let weakest = rest.min_by(|a, b| strength(&a.1).total_cmp(&strength(&b.1)));
         Some(FeatureEffects {
@@ -137,12 +155,19 @@ fn of_tile(regression: &Regression, mut values: ArrayViewMut2<f64>) -> Vec<Optio
 }
 
 /// `t` is that of least squares, which takes the subjects as independent.
-fn effect(fit: &Fit, t: f64, group_correlation: f64, noise: ArrayView1<SiteNoise>) -> Effect {
-    let (factor, df) = fit.allow_for_groups(group_correlation);
-    let (for_sites, df_share) = fit.allow_for_sites(noise);
+fn effect(
+    fit: &Fit,
+    t: f64,
+    correlations: ArrayView1<f64>,
+    noise: ArrayView1<SiteNoise>,
+) -> Effect {
+    let (factor, df) = fit.allow_for_groups(correlations);
+    let (for_sites, df_share) = fit.allow_for_sites(noise, correlations);
     let welch = (for_sites * factor * t, (df_share * df).max(1.0));
     let d = fit.d_per_t * t;
-    // The second term is the error of the standard deviation by which d is divided.
-    let error = ((fit.d_per_t / (factor * for_sites)).powi(2) + d * d / (2.0 * df)).sqrt();
+    // This is the error of the standard deviation by which d is divided. A number's own standard
+    // deviation, by which d is multiplied, adds as much again.
+    let of_scale = d * d / df * if fit.has_classes { 0.5 } else { 1.0 };
+    let error = ((fit.d_per_t / (factor * for_sites)).powi(2) + of_scale).sqrt();
     Effect { subjects: fit.subjects, t: factor * t, df, welch, d, error }
 }

@@ -163,8 +163,9 @@ fn unit_residuals(
             }
         },
     );
-    let factor = |&correlation: &f64| (fit.allow_for_groups(correlation).0 * fit.df.sqrt()) as f32;
-    regression.group_correlations(values.view()).iter().map(factor).collect()
+    let factor = |correlations| (fit.allow_for_groups(correlations).0 * fit.df.sqrt()) as f32;
+    let correlations = regression.group_correlations(values.view());
+    correlations.rows().into_iter().map(factor).collect()
 }
 
 /// `along` holds the residuals' projections on each axis in turn, the predictor's last.

@@ -7,11 +7,9 @@
 //! (2003) is not, but shrinks to nothing where the sites agree by chance, as they do in some of many
 //! features. The interval is therefore the wider of the two.
 
-use std::sync::OnceLock;
-
 use statrs::function::erf::erfc;
 
-use super::estimate::normal_interval;
+use super::estimate::{normal_interval, student_quantile};
 use crate::stats::Interval;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -63,13 +61,6 @@ impl Pooled {
     pub fn p_value(&self) -> f64 {
         erfc((self.mean / self.error).abs() / std::f64::consts::SQRT_2)
     }
-}
-
-/// The 97.5th percentile of t. It takes longer to find than all else, and every feature needs it.
-fn student_quantile(df: usize) -> f64 {
-    static KNOWN: [OnceLock<f64>; 256] = [const { OnceLock::new() }; 256];
-    let find = || Interval::student(0.0, 1.0, df as f64).map_or(f64::INFINITY, |unit| unit.high);
-    KNOWN.get(df).map_or_else(find, |known| *known.get_or_init(find))
 }
 
 /// The mean, and the sum of the weights, at a variance between sites.

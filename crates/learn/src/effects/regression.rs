@@ -42,12 +42,23 @@ pub(super) struct Fit {
     pub df: f64,
     /// Cohen's d is this multiple of t (Nakagawa and Cuthill 2007).
     pub d_per_t: f64,
-    /// The mean number of others in a subject's group.
-    relatives: f64,
-    /// The sum of the last axis' products over the ordered pairs within groups.
+    /// This says whether the predictor has two classes, which the design fixes, or is a sampled number.
+    pub has_classes: bool,
+    /// These are the sites in the fit.
+    parts: Vec<SitePart>,
+}
+
+/// This is one site's part in a [`Fit`].
+#[derive(Clone, Copy, Default)]
+struct SitePart {
+    site: usize,
+    subjects: usize,
+    /// This is its share of the last axis' sum of squares.
+    share: f64,
+    /// So many ordered pairs within groups begin with one of its subjects.
+    pairs: usize,
+    /// This is the sum of the last axis' products over those pairs.
     likeness_of_relatives: f64,
-    /// Each site in the fit, with its share of the last axis' sum of squares.
-    site_shares: Vec<(usize, f64)>,
 }
 
 /// The residual variance of one feature at one site.
@@ -99,28 +110,26 @@ impl Regression {
             subjects.checked_sub(intercepts + axes.nrows()).filter(|&df| df >= LEAST_DF)? as f64;
         let case_share = if self.cases.is_some() { cases as f64 / subjects as f64 } else { 0.5 };
 
-        let (mut pairs, mut likeness_of_relatives) = (0, 0.0);
+        let last = axes.row(axes.nrows() - 1);
+        let part = |(site, places): (usize, &Range<usize>)| {
+            let share = last.dot(&self.cross_products[site].dot(&last));
+            SitePart { site, subjects: places.len(), share, ..SitePart::default() }
+        };
+        let mut parts = self.sites.iter().enumerate().map(part).collect_vec();
         for members in &self.groups {
             let present = members.iter().filter(|(site, _)| includes(*site));
-            let along = |&(_, place): &(usize, usize)| {
-                axes.row(axes.nrows() - 1).dot(&self.terms.column(place))
-            };
+            let along =
+                |&(site, place): &(usize, usize)| (site, last.dot(&self.terms.column(place)));
             let values = present.map(along).collect_vec();
-            pairs += values.len() * values.len().saturating_sub(1);
-            likeness_of_relatives +=
-                values.iter().sum::<f64>().powi(2) - values.iter().map(|x| x * x).sum::<f64>();
+            let sum: f64 = values.iter().map(|(_, value)| value).sum();
+            for &(site, value) in &values {
+                parts[site].pairs += values.len() - 1;
+                parts[site].likeness_of_relatives += value * (sum - value);
+            }
         }
-        let last = axes.row(axes.nrows() - 1);
-        let share = |site: usize| (site, last.dot(&self.cross_products[site].dot(&last)));
-        Some(Fit {
-            site_shares: (0..self.sites.len()).filter(|&site| includes(site)).map(share).collect(),
-            axes,
-            subjects,
-            df,
-            d_per_t: (case_share * (1.0 - case_share) * df).sqrt().recip(),
-            relatives: pairs as f64 / subjects as f64,
-            likeness_of_relatives,
-        })
+        parts.retain(|part| includes(part.site));
+        let d_per_t = (case_share * (1.0 - case_share) * df).sqrt().recip();
+        Some(Fit { axes, subjects, df, d_per_t, has_classes: self.cases.is_some(), parts })
     }
 
     /// Takes each site's mean off each feature, and returns the sums of squares as sites × features.
@@ -198,58 +207,105 @@ impl Regression {
         !self.groups.is_empty()
     }
 
-    /// Each feature's correlation between members of a group, from 0 to 1. It is taken from the
-    /// residuals without the predictor, so that no permutation changes it.
-    pub fn group_correlations(&self, residuals: ArrayView2<f64>) -> Array1<f64> {
-        let mut products = Array1::zeros(residuals.ncols());
+    /// The correlation of a subject with the others in their group, as features × sites. It is taken
+    /// from the residuals without the predictor, in units of each site's own spread, so that no
+    /// permutation changes it.
+    pub fn group_correlations(&self, residuals: ArrayView2<f64>) -> Array2<f64> {
+        let mut products = Array2::zeros((self.sites.len(), residuals.ncols()));
         if !self.has_groups() {
-            return products;
+            return products.reversed_axes();
         }
-        let mut pairs = 0;
+        let inverse_spread = |places: &Range<usize>| {
+            let own = residuals.slice(s![places.clone(), ..]);
+            let squares = own.fold_axis(Axis(0), 0.0, |sum, x| sum + x * x);
+            squares.mapv(|sum| if sum > 0.0 { (places.len() as f64 / sum).sqrt() } else { 0.0 })
+        };
+        let factors = self.sites.iter().map(inverse_spread).collect_vec();
+        let mut pairs = vec![0; self.sites.len()];
         for members in &self.groups {
-            let mut earlier = Array1::zeros(residuals.ncols());
-            for &(_, place) in members {
-                products += &(&earlier * &residuals.row(place));
-                earlier += &residuals.row(place);
+            let scaled = |&(site, place): &(usize, usize)| &residuals.row(place) * &factors[site];
+            let scaled = members.iter().map(scaled).collect_vec();
+            let sum = scaled.iter().fold(Array1::zeros(residuals.ncols()), |sum, own| sum + own);
+            for (&(site, _), own) in members.iter().zip(&scaled) {
+                products.row_mut(site).scaled_add(1.0, &((&sum - own) * own));
+                pairs[site] += members.len() - 1;
             }
-            pairs += members.len() * (members.len() - 1) / 2;
         }
-        let squares = residuals.fold_axis(Axis(0), 0.0, |sum, x| sum + x * x);
-        let variances = squares.mapv(|sum| sum.max(f64::MIN_POSITIVE) / self.rows.len() as f64);
-        (products / pairs as f64 / variances).mapv(|r| r.clamp(0.0, 1.0))
+        for (mut own, pairs) in products.rows_mut().into_iter().zip(pairs) {
+            own /= pairs.max(1) as f64;
+        }
+        products.reversed_axes()
     }
 }
 
 impl Fit {
-    /// The factor on t, and the degrees of freedom, that allow for a `correlation` within groups
-    /// (Moulton 1986). If every subject is listed twice, they give the test on one copy.
-    pub fn allow_for_groups(&self, correlation: f64) -> (f64, f64) {
-        /// Pairs of a case and a control who are almost identical would otherwise leave no variance.
-        const LEAST_INFLATION: f64 = 0.05;
-        let inflation = (1.0 + correlation * self.likeness_of_relatives).max(LEAST_INFLATION);
-        let terms = self.subjects as f64 - self.df;
-        let left = (self.df - terms * correlation * self.relatives).max(1.0);
-        ((left / self.df / inflation).sqrt(), left / (1.0 + correlation.powi(2) * self.relatives))
+    /// The factor on t, and the degrees of freedom, that allow for the sites' `correlations` within
+    /// groups (Moulton 1986). If every subject is listed twice, they give the test on one copy.
+    pub fn allow_for_groups(&self, correlations: ArrayView1<f64>) -> (f64, f64) {
+        let (all, correlation) = self.together(correlations);
+        let (left, df) = all.freedom(self.df, correlation);
+        ((left / self.df / all.inflated_share(correlation)).sqrt(), df)
     }
 
-    /// The factors on t and on its degrees of freedom that allow each site its own variance (Welch
-    /// 1947). Least squares pools the variances by the sites' sizes, but the estimate's error depends
-    /// on them by the sites' shares of the predictor. Both factors are 1 for a single site.
-    pub fn allow_for_sites(&self, noise: ArrayView1<SiteNoise>) -> (f64, f64) {
-        let (mut squares, mut all_df, mut shares, mut variance, mut spread) =
-            (0.0, 0.0, 0.0, 0.0, 0.0);
-        for &(site, share) in self.site_shares.iter().filter(|own| noise[own.0].df > 0.0) {
-            let own = noise[site];
+    /// The further factors on t and on its degrees of freedom that allow each site its own variance
+    /// (Welch 1947) and its own correlation. Least squares pools the variances by the sites' sizes,
+    /// but the estimate's error depends on them by the sites' shares of the predictor. Both factors
+    /// are 1 for a single site.
+    pub fn allow_for_sites(
+        &self,
+        noise: ArrayView1<SiteNoise>,
+        correlations: ArrayView1<f64>,
+    ) -> (f64, f64) {
+        let (mut squares, mut all_left, mut all_df) = (0.0, 0.0, 0.0);
+        let (mut shares, mut variance, mut spread) = (0.0, 0.0, 0.0);
+        for part in self.parts.iter().filter(|part| noise[part.site].df > 0.0) {
+            let (own, correlation) = (noise[part.site], correlations[part.site].clamp(0.0, 1.0));
+            let (left, df) = part.freedom(own.df, correlation);
+            let term = part.inflated_share(correlation) * own.variance * own.df / left;
             squares += own.variance * own.df;
-            all_df += own.df;
-            shares += share;
-            variance += share * own.variance;
-            spread += (share * own.variance).powi(2) / own.df;
+            all_left += left;
+            all_df += df;
+            shares += part.share;
+            variance += term;
+            spread += term * term / df;
         }
-        if variance * all_df <= ROUNDING * squares {
+        if variance * all_left <= ROUNDING * squares {
             return (1.0, 1.0);
         }
-        ((squares / all_df * shares / variance).sqrt(), variance * variance / spread / all_df)
+        let (all, correlation) = self.together(correlations);
+        let pooled = squares / all_left * shares * all.inflated_share(correlation);
+        ((pooled / variance).sqrt(), variance * variance / spread / all_df)
+    }
+
+    /// The sum of the sites' parts, and the correlation over all their pairs, from 0 to 1.
+    fn together(&self, correlations: ArrayView1<f64>) -> (SitePart, f64) {
+        let (mut all, mut sum) = (SitePart { share: 1.0, ..SitePart::default() }, 0.0);
+        for part in &self.parts {
+            all.subjects += part.subjects;
+            all.pairs += part.pairs;
+            all.likeness_of_relatives += part.likeness_of_relatives;
+            sum += part.pairs as f64 * correlations[part.site];
+        }
+        (all, (sum / all.pairs.max(1) as f64).clamp(0.0, 1.0))
+    }
+}
+
+impl SitePart {
+    /// Its part of the estimate's variance, for noise of unit variance with this `correlation` within
+    /// groups.
+    fn inflated_share(&self, correlation: f64) -> f64 {
+        /// Pairs of a case and a control who are almost identical would otherwise leave no variance.
+        const LEAST_INFLATION: f64 = 0.05;
+        (self.share + correlation * self.likeness_of_relatives).max(LEAST_INFLATION * self.share)
+    }
+
+    /// For residuals that would have `df` degrees of freedom without groups, this gives the divisor of
+    /// their sum of squares that estimates the variance, and the degrees of freedom of that estimate.
+    fn freedom(&self, df: f64, correlation: f64) -> (f64, f64) {
+        let (subjects, least) = (self.subjects as f64, df.min(1.0));
+        let relatives = self.pairs as f64 / subjects;
+        let left = (df - (subjects - df) * correlation * relatives).max(least);
+        (left, left / (1.0 + correlation.powi(2) * relatives))
     }
 }
 

@@ -33,7 +33,7 @@ impl Transformer for RobustScale {
     fn wording(&self) -> Wording {
         let low = wording::values(&self.percentile);
         let text = format!(
-            "centred on their median and scaled by the range from percentile {low} to its opposite"
+            "centred on their median and divided by their range without the lowest and highest {low} %"
         );
         super::fitted_on(Wording::new(text), self.by, self.on)
     }

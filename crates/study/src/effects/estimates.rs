@@ -12,7 +12,8 @@ pub struct Overall {
     pub t: f64,
     pub p_value: f64,
     pub d: f64,
-    pub error: f64,
+    pub low: f64,
+    pub high: f64,
     /// This is the partial correlation.
     pub r: f64,
     pub pooled_d: f64,
@@ -40,18 +41,20 @@ pub fn known(value: f64) -> Option<f64> {
 
 impl Overall {
     pub fn none() -> Self {
-        bytemuck::cast([f64::NAN; 13])
+        bytemuck::cast([f64::NAN; 14])
     }
 
     pub fn of(effects: &FeatureEffects) -> Self {
-        let Effect { subjects, t, df, d, error, .. } = effects.overall;
+        let Effect { subjects, t, df, d, .. } = effects.overall;
+        let Interval { low, high } = effects.overall.interval();
         let without = effects.without_site.and_then(|(_, rest)| rest);
         Self {
             subjects: subjects as f64,
             t,
             p_value: effects.overall.p_value(),
             d,
-            error,
+            low,
+            high,
             r: t / (t * t + df).sqrt(),
             weakest_without: effects.without_site.map_or(f64::NAN, |(site, _)| site as f64),
             t_without: without.map_or(f64::NAN, |rest| rest.t),

@@ -5,7 +5,8 @@ use std::collections::HashMap;
 use indexmap::IndexSet;
 use itertools::Itertools;
 use orchestrator_features::{Dataset, FeatureSchema};
-use orchestrator_learn::effects::Pooled;
+use orchestrator_learn::effects::{Pooled, normal_interval};
+use orchestrator_learn::stats::Interval;
 use orchestrator_model::{SavedSchema, UsedFeatures};
 use orchestrator_tables::casefold;
 use orchestrator_task::{Failure, Level, Outputs, Provenance, Runner};
@@ -152,12 +153,14 @@ fn pool(sites: &[AtSite]) -> Overall {
     let weakest =
         rests.min_by(|a, b| strength(&a.1).total_cmp(&strength(&b.1))).filter(|_| sites.len() > 1);
     let rest = weakest.and_then(|(_, rest)| rest);
+    let Interval { low, high } = normal_interval(all.mean, all.error);
     Overall {
         subjects: present.iter().map(|&site| sites[site].subjects).sum(),
         t: z(&all),
         p_value: all.p_value(),
         d: all.mean,
-        error: all.error,
+        low,
+        high,
         weakest_without: weakest.map_or(f64::NAN, |(site, _)| site as f64),
         t_without: rest.as_ref().map_or(f64::NAN, z),
         p_without: rest.map_or(f64::NAN, |rest| rest.p_value()),

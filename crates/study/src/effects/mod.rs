@@ -29,7 +29,7 @@ use crate::anatomy::{self, SpaceFiles};
 use crate::plan::select;
 use cuts::Cuts;
 pub use meta_analysis::{SiteEffects, meta_analyse};
-pub use plan::{Analysis, EffectsPlan};
+pub use plan::{Analysis, EffectsPlan, holds_categories};
 use tables::{Counts, Tabulate, Test};
 pub use tasks::KINDS;
 use tasks::{BY_SITE, Embed, Estimate, Features, OVERALL, Permute, RESULT};

@@ -111,6 +111,11 @@ fn without_values(name: &str, block: &Effects, available: &dyn Available) -> Vec
     subjects.filter_map(excluded).collect()
 }
 
+/// Says why a column cannot be a block's `target`.
+pub fn holds_categories(column: &str) -> String {
+    format!("`{column}` holds categories; compare two of them with a `contrast`")
+}
+
 impl<'a> Analysis<'a> {
     pub fn subjects_of(block: &Effects, available: &dyn Available) -> Vec<SubjectIndex> {
         candidates(block, available)
@@ -150,14 +155,7 @@ impl<'a> Analysis<'a> {
             (Some(column), _) => {
                 let numbers =
                     people().map(|person| person.columns.get(column).and_then(Cell::number));
-                let cause = || {
-                    (
-                        "target",
-                        format!(
-                            "`{column}` holds categories; compare two of them with a `contrast`"
-                        ),
-                    )
-                };
+                let cause = || ("target", holds_categories(column));
                 Predictor::Number(numbers.collect::<Option<_>>().ok_or_else(cause)?)
             }
             (None, question) => Predictor::TwoClasses(

@@ -5,6 +5,7 @@ use itertools::Itertools;
 use orchestrator_learn::effects::{
     Maxima, NullDistribution, false_discovery_rates, holm, normal_interval,
 };
+use orchestrator_learn::stats::Interval;
 use orchestrator_tables::Writer;
 use orchestrator_task::kind::{Kind, decode, encode};
 use orchestrator_task::{Failure, Products};
@@ -78,7 +79,7 @@ pub struct Counts {
 
 impl Kind for Tabulate {
     const NAME: &'static str = "effect-tables";
-    const VERSION: u32 = 3;
+    const VERSION: u32 = 4;
 }
 
 impl Tabulate {
@@ -122,7 +123,9 @@ impl Tabulate {
         let cells = |row: &mut Writer, feature: usize| {
             let own = &overall[feature];
             row.cell(known(own.subjects)).cell(known(own.t)).cell(p_values[feature]);
-            with_interval(row, own.d, own.error).cell(fdr[feature]).cell(fwe[feature]);
+            row.numbers([own.d, own.low, own.high].map(known))
+                .cell(fdr[feature])
+                .cell(fwe[feature]);
             row.cell(known(own.pooled_d)).cell(known(own.pooled_low)).cell(known(own.pooled_high));
             row.cell(known(own.i2));
             row.cell(corrected[feature].filter(|_| is_tfce))
@@ -185,8 +188,8 @@ impl Tabulate {
             listed.iter().cartesian_product(self.sites.iter().enumerate())
         {
             let AtSite { subjects, d, error } = entry(by_site[*feature], site);
-            with_interval(sites.cell(name).cell(site_name).cell(known(subjects)), d, error)
-                .end_row();
+            let Interval { low, high } = normal_interval(d, error);
+            sites.cell(name).cell(site_name).numbers([subjects, d, low, high].map(known)).end_row();
         }
         files.insert("sites.tsv".to_owned(), sites.finish().into());
         let counts = Counts {
@@ -197,9 +200,4 @@ impl Tabulate {
         files.insert(RESULT.to_owned(), encode(&counts));
         Ok(files)
     }
-}
-
-fn with_interval(row: &mut Writer, value: f64, error: f64) -> &mut Writer {
-    let interval = normal_interval(value, error);
-    row.cell(known(value)).cell(known(interval.low)).cell(known(interval.high))
 }

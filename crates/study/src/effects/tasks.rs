@@ -115,7 +115,7 @@ pub struct Estimate {
 
 impl Kind for Estimate {
     const NAME: &'static str = "effect-estimates";
-    const VERSION: u32 = 2;
+    const VERSION: u32 = 3;
 }
 
 impl Estimate {
@@ -147,7 +147,7 @@ pub struct Permute {
 
 impl Kind for Permute {
     const NAME: &'static str = "effect-permutations";
-    const VERSION: u32 = 1;
+    const VERSION: u32 = 2;
 }
 
 impl Permute {

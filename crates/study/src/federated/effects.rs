@@ -79,6 +79,7 @@ impl LocalData<'_> {
     /// Declares the people behind the estimates that the site would send.
     pub fn propose_effects(&self, site: &str, proposal: &mut Proposal) {
         for block in self.workflow.effects.values().filter(|block| block.involves(site)) {
+            proposal.has_outsiders |= self.has_outsiders(|own| response(block)(own).is_some());
             let members = members(self.workflow, self.dataset, block);
             self.propose_families(members.iter().map(|own| (own.family, own.subject)), proposal);
             let subjects = members.iter().map(|own| own.subject).collect_vec();

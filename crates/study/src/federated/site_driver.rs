@@ -18,7 +18,7 @@ use super::disclosure::Guard;
 use super::local_data::{self, LocalData};
 use super::messages::{ANSWER, Ask, Question, Release, SharedRow};
 use super::narrowing::{self, Narrowed};
-use super::{effects, proposal, rules, scoring};
+use super::{absolute_errors, effects, proposal, rules, scoring};
 use crate::evaluate;
 use crate::plan::{Available, EvaluationPlan, SplitFiles, Subcohort};
 use crate::results::outcome::{Outcome, SummaryRow};
@@ -179,6 +179,13 @@ impl SiteDriver {
             }
         }
         for (name, block) in effects::involving(workflow, std::slice::from_ref(&self.ask.site)) {
+            if let Some(column) = &block.target {
+                let mut cells =
+                    available.cohort().subjects.iter().filter_map(|own| own.cell(column));
+                if cells.any(|cell| cell.number().is_none()) {
+                    return Err(self.guard.refuse(crate::effects::holds_categories(column)));
+                }
+            }
             let members = effects::members(workflow, available, block);
             self.guard.responses(
                 &format!("effects `{name}`"),
@@ -290,14 +297,14 @@ impl SiteDriver {
         }
         let beyond_confounds =
             outcome.is_declared().then(|| beyond_confounds.of(asked, predictions));
+        let mut cell =
+            SummaryRow { beyond_confounds: beyond_confounds.flatten(), ..outcome.cells[0].clone() };
+        absolute_errors::protect(&mut cell, predictions, self.guard.minimum);
         Ok(SharedRow {
             evaluation: evaluation.clone(),
             model: model.clone(),
             ablates: ablates.clone(),
-            cell: SummaryRow {
-                beyond_confounds: beyond_confounds.flatten(),
-                ..outcome.cells[0].clone()
-            },
+            cell,
             choices,
         })
     }

@@ -83,7 +83,12 @@ fn effects_agree_with_statsmodels_and_their_pooling_with_pymare() {
             assert_close(&by_site, &expected("site_d")[feature], 1e-8);
 
             let without = &expected("t_without")[feature];
-            let weakest = without.iter().position_min_by(|a, b| (*a * t).total_cmp(&(*b * t)));
+            let p_values = without
+                .iter()
+                .zip(&expected("p_without")[feature])
+                .map(|(rest, p)| (1.0 - p) * (rest * t).signum())
+                .collect_vec();
+            let weakest = p_values.into_iter().position_min_by(f64::total_cmp);
             let (site, rest) = found.without_site.unwrap();
             assert_eq!(Some(site), weakest);
             assert_close(&[rest.unwrap().t], &[without[site]], 1e-8);

@@ -163,6 +163,53 @@ fn p_values_hold_where_sites_differ_in_noise_and_in_their_share_of_cases() {
 }
 
 #[test]
+fn p_values_and_intervals_hold_where_one_site_has_repeated_scans_and_unlike_noise() {
+    const WIDTH: usize = 4000;
+    let mut rng = Seed(3).rng();
+    // The first site scans 30 people three times, and the second 80 people once.
+    let (sites, people): (Vec<usize>, Vec<usize>) =
+        (0..90).map(|scan| (0, scan / 3)).chain((30..110).map(|person| (1, person))).unzip();
+    for (second_cases, second_spread) in iproduct!([0, 4, 40], [0.3, 1.0, 3.0]) {
+        let cases = people.iter().map(|&person| (15..30 + second_cases).contains(&person));
+        let predictor = Predictor::TwoClasses(cases.collect());
+        let design = Design { groups: people.clone(), ..design(&sites, vec![], predictor) };
+        let mut normal = || rng.sample::<f64, _>(StandardNormal);
+        let lasting = Array2::from_shape_simple_fn((110, WIDTH), &mut normal);
+        let features = Array2::from_shape_fn((sites.len(), WIDTH), |(scan, feature)| {
+            [1.0, second_spread][sites[scan]] * (3.0 * lasting[[people[scan], feature]] + normal())
+        });
+        let found = super::estimate(&design, &features).into_iter().flatten().collect_vec();
+        let rate = |errs: &dyn Fn(&FeatureEffects) -> bool| {
+            found.iter().filter(|own| errs(own)).count() as f64 / WIDTH as f64
+        };
+        let misses = |own: Effect| own.interval().low > 0.0 || own.interval().high < 0.0;
+        let rates = [
+            rate(&|own| own.overall.p_value() < 0.05),
+            rate(&|own| misses(own.overall)),
+            rate(&|own| misses(own.by_site[0].unwrap())),
+        ];
+        println!("{second_cases} cases and SD {second_spread} at the second site: {rates:.3?}");
+        assert!(rates.iter().all(|rate| (0.03..0.065).contains(rate)), "{rates:?}");
+    }
+}
+
+#[test]
+fn the_interval_of_a_strong_effect_of_a_number_covers_it() {
+    const COHORTS: usize = 2000;
+    let (mut rng, sites, slope) = (Seed(4).rng(), [0; 100], 1.3);
+    let covers = |_: &usize| {
+        let mut normal = || rng.sample::<f64, _>(StandardNormal);
+        let numbers = sites.map(|_| normal()).to_vec();
+        let features = Array2::from_shape_fn((100, 1), |(row, _)| slope * numbers[row] + normal());
+        let found = super::estimate(&design(&sites, vec![], Predictor::Number(numbers)), &features);
+        let Interval { low, high } = found[0].as_ref().unwrap().overall.interval();
+        (low..high).contains(&(2.0 * slope))
+    };
+    let coverage = (0..COHORTS).filter(covers).count() as f64 / COHORTS as f64;
+    assert!((0.935..0.965).contains(&coverage), "{coverage}");
+}
+
+#[test]
 fn intervals_cover_a_planted_effect() {
     const WIDTH: usize = 4000;
     let mut rng = Seed(1).rng();

@@ -176,7 +176,7 @@ pub fn of_effects(page: &mut Page, all: &[Effects]) -> String {
             _ => "class".to_owned(),
         };
         let covariates = own.covariates.iter().map(|name| format!("`{name}`"));
-        let site = (own.sites > 1).then(|| "site".to_owned());
+        let site = (own.sites > 1 && own.map.test != Test::Holm).then(|| "site".to_owned());
         listed([target].into_iter().chain(site).chain(covariates))
     });
     let mut said = vec![format!(
@@ -188,7 +188,9 @@ pub fn of_effects(page: &mut Page, all: &[Effects]) -> String {
             "For a number, d is 2r / √(1 − r²), where r is the partial correlation.".to_owned(),
         );
     }
-    if all.iter().any(|own| own.sites > 1 && own.map.test != Test::Holm) {
+    let has_joint_fit = all.iter().any(|own| own.sites > 1 && own.map.test != Test::Holm);
+    let also = if has_joint_fit { "also " } else { "" };
+    if has_joint_fit {
         said.push(
             "The interval of d and the uncorrected p-value allow each site its own variance."
                 .to_owned(),
@@ -196,13 +198,20 @@ pub fn of_effects(page: &mut Page, all: &[Effects]) -> String {
     }
     if all.iter().any(|own| own.sites > 1) {
         said.push(format!(
-            "Each site was also fitted alone, and the sites' estimates were pooled by random effects \
+            "Each site was {also}fitted alone, and the sites' estimates were pooled by random effects \
              with restricted maximum likelihood{}. The pooled interval is the wider of Wald's and that of Knapp and \
              Hartung{}, and I² is the share of the variance that lies between sites{}.",
             page.cite([REML]),
             page.cite([KNAPP_HARTUNG]),
             page.cite([HETEROGENEITY])
         ));
+    }
+    if all.iter().any(|own| own.sites > 1 && own.map.test == Test::Holm) {
+        said.push(
+            "Where sites shared only aggregates, the p-values are Wald's, so a feature can pass although \
+             its pooled interval holds 0."
+                .to_owned(),
+        );
     }
     let permutations =
         all.iter().map(|own| own.map.permutations).filter(|&count| count > 0).unique();
