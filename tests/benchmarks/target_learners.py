@@ -1,11 +1,12 @@
 """SVR, the elastic net, forests and several classes beside scikit-learn, with their default grids.
 
 Every row is a whole run of a nested 5-fold search, divided by its repeats. scikit-learn gets its
-kernels for free, and uses its own path solvers where it has them.
+kernels for free, and uses its own path solvers where it has them. A forest tunes nothing, so
+scikit-learn makes no inner fits. Our forests are timed both without those and, as by default, with.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -38,6 +39,8 @@ class Case:
     target: str
     repeats: int
     peer: Callable[[], Estimate]
+    # Further keys of the model.
+    keys: str = ""
 
 
 def target_learners(bench: Bench) -> None:
@@ -56,7 +59,8 @@ def target_learners(bench: Bench) -> None:
                 times = repeats * case.repeats
                 keys = f"folds = {FOLDS}\nrepeats = {times}\n"
                 keys += f'target = "{case.target}"' if case.target else ""
-                blocks = TARGETS.get(case.target, "") + model(case.learner) + evaluation(0, keys)
+                blocks = TARGETS.get(case.target, "") + model(case.learner) + case.keys
+                blocks += evaluation(0, keys)
                 ours = bench.submit(cohort, blocks).cpu / times
                 bench.compare(title, ours, {"scikit-learn": case.peer})
 
@@ -113,7 +117,7 @@ def cases(cohort: Cohort) -> dict[str, Case]:
     against_rest = partial(on_kernel, "linear", OneVsRestClassifier(svc), "estimator__C", 1)
     # A tree on thousands of features is slow on both sides, so those forests are smaller.
     trees = TREES if features.size < 10**6 else TREES // 10
-    return {
+    rows = {
         "linear `svr`": Case(
             'kind = "svr"', "age", 3, partial(on_kernel, "linear", svr, "C", ages.std(), ages)
         ),
@@ -144,4 +148,9 @@ def cases(cohort: Cohort) -> dict[str, Case]:
         "`svm` on three classes": Case(
             'kind = "svm"', "third", 3, partial(against_rest, thirds(ages))
         ),
+    }
+    forests = {name: case for name, case in rows.items() if "trees" in name}
+    return rows | {
+        f"{name}, outer fits only": replace(case, keys='threshold = "none"\n')
+        for name, case in forests.items()
     }

@@ -57,8 +57,8 @@ fn block<S: Simd, const SIZE: usize>(
     b: [&[f64]; SIZE],
 ) -> [[f64; SIZE]; SIZE] {
     let whole = a[0].len() / S::F64_LANES;
-    let (mut left, mut right): ([&[S::f64s]; SIZE], [&[S::f64s]; SIZE]) =
-        ([&[]; SIZE], [&[]; SIZE]);
+    let mut left: [&[S::f64s]; SIZE] = [&[]; SIZE];
+    let mut right = left;
     for k in 0..SIZE {
         left[k] = &S::as_simd_f64s(a[k]).0[..whole];
         right[k] = &S::as_simd_f64s(b[k]).0[..whole];

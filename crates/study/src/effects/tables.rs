@@ -14,6 +14,7 @@ use serde::{Deserialize, Serialize};
 use super::estimates::{AtSite, Overall, entry, known};
 use super::tasks::{RESULT, cluster_statistic};
 use crate::anatomy::{SIGNIFICANT, SpaceFiles, TestedMap};
+use crate::results::statistics::Cells;
 
 const HEADER: [&str; 18] = [
     "n",

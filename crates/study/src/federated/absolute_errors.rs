@@ -5,17 +5,9 @@
 //! two such models with one person between their estimates.
 
 use itertools::Itertools;
-use orchestrator_learn::metrics::{Metric, SampleSize, Scores};
+use orchestrator_learn::metrics::{Metric, Scores};
 
-use crate::results::outcome::{Prediction, Role, SummaryRow};
-
-/// Returns the power of two to whose multiples the MAE is rounded. It leaves the sum of the errors
-/// on either side open by a standard deviation of the responses, or by the RMSE if that is less.
-pub(crate) fn mae_step(scores: &Scores, size: SampleSize) -> Option<f64> {
-    let unexplained = 1.0 - scores.get(Metric::R2).unwrap_or(0.0);
-    let spread = scores.get(Metric::Rmse)? / unexplained.max(1.0).sqrt();
-    Some((2.0 * spread / size.total() as f64).log2().ceil().exp2())
-}
+use crate::results::outcome::{Prediction, Role, SummaryRow, mae_step};
 
 /// Makes the MAEs of a `row` fit to leave. Every permutation is rounded by the same rule as the
 /// observed scores, so the test stays valid.

@@ -42,7 +42,6 @@ use crate::results::Results;
 use crate::results::outcome::Outcome;
 use crate::results::ranking::{Concern, concerning};
 use crate::stages::{self, Findings, Stopwatch};
-pub(crate) use absolute_errors::mae_step;
 pub use executor::{AggregateOnlyExecutor, Engine, Limits};
 use local_data::LocalData;
 use messages::{Question, Release, SharedRow};

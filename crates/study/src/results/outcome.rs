@@ -47,6 +47,15 @@ pub struct Outcome {
     pub from_aggregates: bool,
 }
 
+/// Returns the power of two to whose multiples an aggregate-only site rounds its MAE. It leaves the
+/// sum of the errors on either side open by a standard deviation of the responses, or by the RMSE if
+/// that is less.
+pub fn mae_step(scores: &Scores, size: SampleSize) -> Option<f64> {
+    let unexplained = 1.0 - scores.get(Metric::R2).unwrap_or(0.0);
+    let spread = scores.get(Metric::Rmse)? / unexplained.max(1.0).sqrt();
+    Some((2.0 * spread / size.total() as f64).log2().ceil().exp2())
+}
+
 /// This is a row of `choices.tsv`.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Selected {

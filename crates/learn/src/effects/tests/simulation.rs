@@ -148,8 +148,8 @@ fn p_values_hold_where_sites_differ_in_noise_and_in_their_share_of_cases() {
         });
         let found = super::estimate(&design, &features).into_iter().flatten().collect_vec();
         let of_least_squares = |own: &Effect| Some(Test::student(own.t, own.df)?.p_value);
-        let tests: [&dyn Fn(&Effect) -> Option<f64>; 2] =
-            [&|own| Some(own.p_value()), &of_least_squares];
+        type PValue = dyn Fn(&Effect) -> Option<f64>;
+        let tests: [&PValue; 2] = [&|own| Some(own.p_value()), &of_least_squares];
         for (test, rates) in tests.into_iter().zip(rates.chunks_mut(2)) {
             let p_values = found.iter().map(|own| test(&own.overall)).collect_vec();
             rates[0] += passing(&p_values) / WIDTH as f64;

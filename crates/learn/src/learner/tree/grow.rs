@@ -1,7 +1,7 @@
 //! This module grows a tree layer by layer, with thresholds halfway between neighbouring values.
 //!
 //! A feature is sorted once, when first needed, for all trees and labellings. A node then orders
-//! its subjects by marking their ranks in a bit set, and sorts them only if they are very few.
+//! its subjects by marking their ranks in a bit set, unless they are very few.
 
 use std::ops::Range;
 
@@ -14,6 +14,8 @@ use super::{Node, Tree};
 
 /// Gains that differ by less than this share are equal, and the first stands.
 const ROUNDING: f64 = 1e-10;
+/// Up to so many subjects are put in order by counting those below each, which needs no branch.
+const COUNTED: usize = 16;
 
 #[derive(Clone, Copy)]
 pub struct Limits {
@@ -124,7 +126,10 @@ impl<'a> Grower<'a> {
                 let card = rng.random_range(drawn as u32..self.deck.len() as u32);
                 self.deck.swap(drawn, card as usize);
             }
-            self.scan(criterion, cut, self.deck[drawn] as usize, total, limits.leaf_size);
+            // Every feature that parts two subjects gains as much as the first.
+            if cut.stretch.len() > 2 || cut.gain == 0.0 {
+                self.scan(criterion, cut, self.deck[drawn] as usize, total, limits.leaf_size);
+            }
         }
     }
 
@@ -145,6 +150,14 @@ impl<'a> Grower<'a> {
         let members = &self.members[cut.stretch.clone()];
         let in_order = if members.len() == train {
             order
+        } else if members.len() <= COUNTED {
+            let mut own = [i32::MAX; COUNTED];
+            own.iter_mut().zip(members).for_each(|(out, &one)| *out = ranks[one as usize] as i32);
+            for (&rank, &member) in own.iter().zip(members) {
+                let place: u32 = own.iter().map(|&other| u32::from(other < rank)).sum();
+                self.in_order[place as usize] = member;
+            }
+            &self.in_order[..members.len()]
         } else if 3 * members.len() < self.marks.len() {
             // So few are sorted sooner than the bit set of a large training set is read.
             let few = &mut self.in_order[..members.len()];

@@ -10,7 +10,7 @@ use orchestrator_learn::stats::{Interval, Test};
 use orchestrator_workflow::cohort::SubjectIndex;
 
 use super::{Row, by_site, design_effect, people, tested};
-use crate::federated::mae_step;
+use crate::results::outcome::mae_step;
 use crate::results::outcome::{Outcome, SummaryRow};
 use crate::results::statistics::evidence::parts_of;
 use crate::results::statistics::tested::headline_predictions;
