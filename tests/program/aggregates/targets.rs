@@ -213,14 +213,18 @@ fn a_withdrawal_does_not_tell_whether_the_person_met_a_where() {
         let blocks =
             format!("{block}{RIDGE}[evaluation.e]\n{asked}\nscheme = 'within-site'\nfolds = 3\n");
         let count = || number(&study.submit(&blocks)["e m s0 s0"], "n");
-        assert_eq!(count(), 54.0);
-
         let sandbox = &study.consortium.sandbox;
         let (table, outsider) =
             (sandbox.read("data/participants.tsv"), &people.cohort.people[2].id);
         let staying =
             table.split_inclusive('\n').filter(|line| line.split('\t').next() != Some(outsider));
-        sandbox.write("data/participants.tsv", staying.collect::<String>());
+        let staying: String = staying.collect();
+        // The outsider enrols after a first answer, and withdraws after a second.
+        for table in [&staying, &table] {
+            sandbox.write("data/participants.tsv", table);
+            assert_eq!(count(), 54.0);
+        }
+        sandbox.write("data/participants.tsv", &staying);
         let after = count();
         assert!((30.0..=44.0).contains(&after), "{asked}: {after}");
         assert_eq!(count(), after);

@@ -52,6 +52,10 @@ pub fn errors(results: &Results, evaluation: &Evaluation) -> Option<String> {
         _ => "",
     };
     let scores = listed(scores);
+    // The sentence before this one has given the headline's metric already.
+    if scores.is_empty() && evaluation.metric.column == mae.column {
+        return None;
+    }
     let beside = if scores.is_empty() { "" } else { ", against " };
     Some(format!(
         "Its mean absolute error was {}{beside}{scores}{verdict}.",

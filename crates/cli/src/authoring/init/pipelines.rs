@@ -136,7 +136,8 @@ fn mask<'a>(listing: &'a Listing, pattern: &str) -> Option<&'a String> {
         feature.is_some() && entity(file, "feature") == feature && file.ends_with("_mask.nii.gz")
     };
     let is_dpabis = |file: &&String| {
-        pattern.contains("Map_") && file.contains("Masks/AllResampled_") && file.ends_with(".nii")
+        let is_image = file.trim_end_matches(".gz").ends_with(".nii");
+        pattern.contains("Map_") && file.contains("Masks/AllResampled_") && is_image
     };
     let rank = |file: &&String| {
         DPABI_MASKS.iter().position(|mask| file.contains(mask)).unwrap_or(DPABI_MASKS.len())

@@ -57,8 +57,9 @@ pub struct Problem<'a> {
     class_counts: Vec<usize>,
     /// These are the people of each answer whose classes a ledger of format 1 did not record.
     unclassed: Vec<BTreeSet<usize>>,
-    /// If some answers have lost people of their rolls, this is the first space without them.
-    intact: Option<View>,
+    /// If some answers have lost people of their rolls, this is the first space with only the answers
+    /// since the last of those.
+    since_loss: Option<View>,
 }
 
 struct Class {
@@ -137,11 +138,12 @@ impl<'a> Problem<'a> {
             entry.classes.iter().flat_map(Sum::keys).map(|id| people.number(id)).collect()
         });
         let (classes, unclassed) = (classes.collect(), unclassed.unique().collect());
-        let is_intact = |entry: &&&Entry| entry.roll.is_subset(&proposal.roll);
-        let has_lost =
-            !proposal.populations.is_empty() && !entries.iter().all(|own| is_intact(&own));
-        let intact = has_lost.then(|| {
-            let before = entries.iter().filter(is_intact).flat_map(|entry| &entry.classes);
+        let has_lost = |entry: &&Entry| {
+            entry.cohort == proposal.cohort && !entry.roll.is_subset(&proposal.roll)
+        };
+        let last = entries.iter().rposition(has_lost).filter(|_| !proposal.populations.is_empty());
+        let since_loss = last.map(|last| {
+            let before = entries[last + 1..].iter().flat_map(|entry| &entry.classes);
             let unversioned = |sum| (sum, None);
             View::new(
                 &people,
@@ -150,7 +152,7 @@ impl<'a> Problem<'a> {
                 class_sums.iter().map(unversioned),
             )
         });
-        Self { classes, class_counts, unclassed, intact, people, minimum, spaces, corrections }
+        Self { classes, class_counts, unclassed, since_loss, people, minimum, spaces, corrections }
     }
 
     /// Returns whether the proposal can be answered whole, with room to spare for later answers.
@@ -319,10 +321,10 @@ impl<'a> Problem<'a> {
         let classes = &self.spaces[0].view;
         let sums = self.grouped(classes, held);
         let unchanged = sums.iter().map(|own| unchanged_classes(&classes.before, own));
-        let repeated = self.intact.as_ref().map_or(0, |intact| {
-            let both = sums.iter().zip(self.grouped(intact, held));
+        let repeated = self.since_loss.as_ref().map_or(0, |recent| {
+            let both = sums.iter().zip(self.grouped(recent, held));
             both.filter(|(own, same)| {
-                is_known(&classes.before, own) && !is_known(&intact.before, same)
+                is_known(&classes.before, own) && !is_known(&recent.before, same)
             })
             .count()
         });

@@ -76,6 +76,9 @@ pub struct Proposal {
     /// These are the ids of all who meet the cohort's `where`, whether or not they are in a sum.
     #[serde(skip)]
     pub roll: BTreeSet<String>,
+    /// This is the hash of that `where` and its table. Only rolls with the same one are compared.
+    #[serde(skip)]
+    pub cohort: u64,
     /// This is set if some of them are in none of a question's classes, or lack its number.
     #[serde(skip)]
     pub has_outsiders: bool,
@@ -113,6 +116,8 @@ pub struct Entry {
     /// This is the proposal's roll if that had outsiders, and is empty otherwise.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     roll: BTreeSet<String>,
+    #[serde(default)]
+    cohort: u64,
     /// This is `None` if only counts left, which do not depend on the subjects' features.
     versions: Option<Versions>,
     pub vectors: Vec<Vector>,
@@ -217,6 +222,7 @@ impl Ledger {
             features: if extent == Extent::Vectors { kept(&proposal.features) } else { Vec::new() },
             families: proposal.families.clone(),
             roll: if proposal.has_outsiders { proposal.roll.clone() } else { BTreeSet::new() },
+            cohort: proposal.cohort,
             versions: (extent != Extent::Counts).then_some(versions),
             held_back,
             ..Entry::default()
