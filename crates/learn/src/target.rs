@@ -181,9 +181,10 @@ pub fn cases(labels: &[Label]) -> Vec<bool> {
     labels.iter().map(|label| label.is_case()).collect()
 }
 
-/// Returns whether the responses differ, without which nothing can be learned from them.
-pub fn varies(labels: &[Label]) -> bool {
-    labels.iter().any(|label| label.response != labels[0].response)
+/// Returns whether the responses of these `subjects` differ, without which nothing can be learned
+/// from them.
+pub fn varies(labels: &[Label], subjects: &[usize]) -> bool {
+    subjects.iter().any(|&subject| labels[subject].response != labels[subjects[0]].response)
 }
 
 /// These are a model's decision values: [`Target::outputs`] of them for each subject in turn. Those

@@ -4,7 +4,6 @@
 use std::borrow::Cow;
 use std::rc::Rc;
 
-use itertools::Itertools;
 use ndarray::{Array2, Array3, ArrayViewMut2, s};
 
 use super::prepared::{InputForm, LARGEST_SHARED_FEATURES, Prepared, shared_prefix};
@@ -145,8 +144,7 @@ impl<'a> FoldFitter<'a> {
 
     /// Returns whether the training subjects' responses differ under this labelling.
     pub fn can_learn(&self, labelling: usize) -> bool {
-        let labels = &self.labellings.all()[labelling];
-        !self.rows.train.iter().map(|&subject| labels[subject].response).all_equal()
+        target::varies(&self.labellings.all()[labelling], &self.rows.train)
     }
 
     /// Returns the labels of the training subjects.

@@ -79,11 +79,12 @@ impl LocalData<'_> {
     /// Declares the people behind the estimates that the site would send.
     pub fn propose_effects(&self, site: &str, proposal: &mut Proposal) {
         for block in self.workflow.effects.values().filter(|block| block.involves(site)) {
-            proposal.has_outsiders |= self.has_outsiders(|own| response(block)(own).is_some());
+            let response = response(block);
+            proposal.has_outsiders |= self.has_outsiders(|own| response(own).is_some());
             let members = members(self.workflow, self.dataset, block);
             self.propose_families(members.iter().map(|own| (own.family, own.subject)), proposal);
             let subjects = members.iter().map(|own| own.subject).collect_vec();
-            let classes = self.sums_by_response(target(block), response(block), &subjects);
+            let classes = self.sums_by_response(target(block), response, &subjects);
             let mut least = 0;
             if block.target.is_some() {
                 // A number has no classes to be summed over, so its weights are declared here.

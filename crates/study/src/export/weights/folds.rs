@@ -134,8 +134,7 @@ impl DescribedModel<'_> {
         let is_present = |subject: &SubjectIndex| data.cohort.binary_search(subject).is_ok();
         let present = subcohort.subjects.iter().positions(is_present).collect_vec();
         let splits = Sampler::new(&design).observed_splits(false).restricted(&present);
-        let can_learn =
-            |rows: &&[usize]| varies(&rows.iter().map(|&row| data.labels[row]).collect_vec());
+        let can_learn = |rows: &&[usize]| varies(&data.labels, rows);
         let pairs = splits.outer.chunk_by(|a, b| a.repeat == b.repeat).filter_map(|pair| {
             let halves = pair.iter().map(|split| &splits.fits[split.fit].train[..]);
             halves.filter(can_learn).collect_array()
