@@ -148,7 +148,11 @@ mod tests {
             let mut file = tempfile::tempfile().unwrap();
             file.write_all(&bytes).unwrap();
             // SAFETY: the file has no name, and is closed here.
-            (shape, unsafe { mapped::map(&file) }.unwrap())
+            (
+                shape,
+                unsafe { mapped::map(&file, orchestrator_task::Artifact::of(&bytes).digest) }
+                    .unwrap(),
+            )
         };
         let ((single, first), (double, second)) = (part(1.0), part(0.1));
         // The second part has its columns in another order, and lacks three.

@@ -98,8 +98,7 @@ impl Objects {
         if let Some(contents) = self.memo().contents.get(&artifact.digest) {
             return Ok(Some(contents.clone()));
         }
-        let Some(contents) = if_present(load(&file, artifact.size), &self.path(artifact.digest))?
-        else {
+        let Some(contents) = if_present(load(&file, artifact), &self.path(artifact.digest))? else {
             return Ok(None);
         };
         if artifact.size <= KEPT_BYTES {
@@ -242,7 +241,7 @@ fn hash(file: &File) -> io::Result<Digest> {
     Ok(Digest(blake3::Hasher::new().update_reader(file)?.finalize().into()))
 }
 
-fn load(file: &File, size: u64) -> io::Result<Bytes> {
+fn load(file: &File, Artifact { digest, size }: Artifact) -> io::Result<Bytes> {
     if size < MAPPED_FROM {
         let mut contents = vec![0; size as usize];
         file.read_exact_at(&mut contents, 0)?;
@@ -251,5 +250,5 @@ fn load(file: &File, size: u64) -> io::Result<Bytes> {
     // SAFETY: the map is sound as long as nobody writes to the file. Objects are complete before
     // they get their name, are only ever unlinked, and are private to their owner.
     // Mapping lets threads share inputs of gigabytes, of which a task may touch one tile.
-    unsafe { orchestrator_task::mapped::map(file) }
+    unsafe { orchestrator_task::mapped::map(file, digest) }
 }
