@@ -203,16 +203,22 @@ fn a_withdrawal_does_not_tell_whether_the_person_met_a_where() {
     let of_contrast =
         "[contrast.early]\ncase = 'patient'\ncontrol = 'control'\nwhere = { stage = ['a', 'b'] }\n"
             .to_owned();
-    for (block, asked) in [(of_target, "target = 'score'"), (of_contrast, "contrast = 'early'")] {
+    // In the last case, the withdrawal comes with a new `where` for the cohort.
+    for (block, asked, filter) in [
+        (&of_target, "target = 'score'", ""),
+        (&of_contrast, "contrast = 'early'", ""),
+        (&of_contrast, "contrast = 'early'", "where = { stage = ['a', 'b', 'c'] }\n"),
+    ] {
         let mut people = Scored::new(5, &[(40, 40)]);
         people.stages = (0..80).map(|place| place % 3).collect();
         people.scores = (0..80).map(f64::from).collect();
-        let mut study = study(&people, [CLOSED]);
+        let mut study = study(&people, ["--share aggregates --review none"]);
         let features = people.features(FEW, 1.0);
         study.add(&people.cohort, "x", &features);
         let blocks =
             format!("{block}{RIDGE}[evaluation.e]\n{asked}\nscheme = 'within-site'\nfolds = 3\n");
-        let count = || number(&study.submit(&blocks)["e m s0 s0"], "n");
+        let count =
+            |filter: &str| number(&study.submit(&format!("{filter}{blocks}"))["e m s0 s0"], "n");
         let sandbox = &study.consortium.sandbox;
         let (table, outsider) =
             (sandbox.read("data/participants.tsv"), &people.cohort.people[2].id);
@@ -222,12 +228,12 @@ fn a_withdrawal_does_not_tell_whether_the_person_met_a_where() {
         // The outsider enrols after a first answer, and withdraws after a second.
         for table in [&staying, &table] {
             sandbox.write("data/participants.tsv", table);
-            assert_eq!(count(), 54.0);
+            assert_eq!(count(""), 54.0);
         }
         sandbox.write("data/participants.tsv", &staying);
-        let after = count();
+        let after = count(filter);
         assert!((30.0..=44.0).contains(&after), "{asked}: {after}");
-        assert_eq!(count(), after);
+        assert_eq!(count(filter), after);
     }
 }
 

@@ -74,7 +74,7 @@ impl LocalData<'_> {
         proposal.families.sort();
         let outside = self.dataset.excluded.iter().filter(|own| own.reason == OUTSIDE_CONTRAST);
         proposal.roll = outside.map(|own| own.id.clone()).collect();
-        let block = &self.workflow.data.cohort;
+        let block = &self.workflow.data_at(site).cohort;
         proposal.cohort = short_hash(&(&block.table, &block.among));
         proposal.has_outsiders |= !proposal.roll.is_empty();
         proposal.roll.extend(cohort.subjects.iter().map(|subject| subject.id.clone()));

@@ -138,10 +138,19 @@ impl<'a> Problem<'a> {
             entry.classes.iter().flat_map(Sum::keys).map(|id| people.number(id)).collect()
         });
         let (classes, unclassed) = (classes.collect(), unclassed.unique().collect());
-        let has_lost = |entry: &&Entry| {
-            entry.cohort == proposal.cohort && !entry.roll.is_subset(&proposal.roll)
+        // A new filter or table may be how somebody withdraws, so a cohort is compared with all that
+        // came before its first answer. After that it is compared only with itself, so that a wide
+        // and a narrow cohort can take turns.
+        let is_same = |entry: &&Entry| entry.cohort == proposal.cohort;
+        let first = entries.iter().position(is_same).unwrap_or(entries.len());
+        let has_lost = |(place, entry): (usize, &&Entry)| {
+            (place < first || is_same(entry)) && !entry.roll.is_subset(&proposal.roll)
         };
-        let last = entries.iter().rposition(has_lost).filter(|_| !proposal.populations.is_empty());
+        let last = entries
+            .iter()
+            .enumerate()
+            .rposition(has_lost)
+            .filter(|_| !proposal.populations.is_empty());
         let since_loss = last.map(|last| {
             let before = entries[last + 1..].iter().flat_map(|entry| &entry.classes);
             let unversioned = |sum| (sum, None);

@@ -76,7 +76,7 @@ pub struct Proposal {
     /// These are the ids of all who meet the cohort's `where`, whether or not they are in a sum.
     #[serde(skip)]
     pub roll: BTreeSet<String>,
-    /// This is the hash of that `where` and its table. Only rolls with the same one are compared.
+    /// This is the hash of that `where` and its table.
     #[serde(skip)]
     pub cohort: u64,
     /// This is set if some of them are in none of a question's classes, or lack its number.
