@@ -163,6 +163,11 @@ impl<'a> Target<'a> {
         verbs.map(|verb| format!("{verb} {object}"))
     }
 
+    /// Returns the words that except, from the means over sites, the score that pools them instead.
+    pub fn except_pooled(&self) -> &'static str {
+        if let Self::Number(_) = self { " other than R²" } else { "" }
+    }
+
     /// Returns what a model does that works, to follow its name.
     pub fn succeeds(&self) -> String {
         match self {

@@ -72,7 +72,10 @@ fn the_meta_analysis_is_that_of_a_run_with_every_subject() {
         study.submit(BLOCK);
         let (sandbox, found) = (&study.consortium.sandbox, same_as_embedded(&study, SIGNAL.width));
         assert!(found.iter().any(|row| number(row, "p_fwe") < 0.05));
-        assert!(sandbox.read("results/report.html").contains("Holm"));
+        let report = sandbox.read("results/report.html");
+        assert!(report.contains("Holm"));
+        // The open sites' people are not the study's.
+        assert!(!report.contains("who were listed") && !report.contains("The sample is small"));
         // The d and its standard error are one vector each, and the same request again is free.
         study.submit(BLOCK);
         assert_eq!(study.overview(1)["budgets"][0]["spent"], 2);

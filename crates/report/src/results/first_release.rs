@@ -26,6 +26,10 @@ pub fn complete(results: &mut Results) {
         let declared = scored.filter(|(_, row)| !is_ablation(row.text("model")));
         let best = declared.min_by(|a, b| b.0.total_cmp(&a.0));
         let Some(evaluation) = evaluation.as_object_mut() else { continue };
+        let description = evaluation.get("description").and_then(|text| text.as_str());
+        let from_aggregates =
+            description.is_some_and(|text| text.contains("No subject's record left"));
+        evaluation.insert("from_aggregates".into(), from_aggregates.into());
         evaluation.insert("leading".into(), json!(best.map(|(_, row)| row.text("model"))));
         let baselines =
             json!({ "site-only": "site alone", "covariates-only": "the covariates alone" });

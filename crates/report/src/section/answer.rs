@@ -16,7 +16,8 @@ pub struct Answer {
 }
 
 impl Answer {
-    pub fn of_model(results: &Results, evaluation: &Evaluation) -> Self {
+    /// Only the question that `leads` the report gives its baselines. The supplement has the others'.
+    pub fn of_model(results: &Results, evaluation: &Evaluation, leads: bool) -> Self {
         let [task, _] = evaluation.target.task();
         let place = match evaluation.scheme {
             Scheme::LeaveOneSiteOut | Scheme::Transfer => {
@@ -41,8 +42,9 @@ impl Answer {
             super::number::errors(results, evaluation),
             beyond_confounds(results, evaluation),
         ];
-        let context =
-            [baselines(evaluation), adaptation(results, evaluation)].into_iter().flatten();
+        let context = [baselines(evaluation).filter(|_| leads), adaptation(results, evaluation)]
+            .into_iter()
+            .flatten();
         Self {
             question,
             finding: finding.into_iter().flatten().join(" "),
@@ -187,7 +189,8 @@ fn reservations(results: &Results, evaluation: &Evaluation) -> Vec<String> {
     let sites = evaluation.by_test(leader);
     if sites.len() > 1 && evaluation.scheme != Scheme::Holdout {
         said.push(format!(
-            "Each score is a mean over {}{}{}.",
+            "Each score{} is a mean over {}{}{}.",
+            evaluation.target.except_pooled(),
             counted(sites.len(), "site"),
             if evaluation.weighs_sites { ", weighted by their size" } else { "" },
             if metric.is_error || evaluation.target.lets_site_earn(metric) {
@@ -224,7 +227,7 @@ fn reservations(results: &Results, evaluation: &Evaluation) -> Vec<String> {
             range(interval, metric.decimals(Some(interval[1])))
         )),
         (Scheme::Pooled | Scheme::WithinSite, _) => said.push(
-            "No evaluation tested an unseen site, so these results say nothing about one."
+            "No evaluation of this question tested an unseen site, so these results say nothing about one."
                 .to_owned(),
         ),
         _ => {}

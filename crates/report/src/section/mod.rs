@@ -118,13 +118,17 @@ pub fn report(results: &Results) -> Result<(Page, String), Error> {
 
 fn answers(results: &Results, evaluations: &[Evaluation], analyses: &[Effects]) -> Vec<Answer> {
     let mut answers = Vec::new();
+    let has_several = !evaluations.iter().map(|own| own.contrast).all_equal();
     for (index, evaluation) in answered(evaluations).into_iter().enumerate() {
-        let own =
-            [Some(Answer::of_model(results, evaluation)), number::gap_answer(results, evaluation)];
-        // The supplement has the baselines of the further questions.
-        let shortened =
-            |own| if index == 0 { own } else { Answer { context: String::new(), ..own } };
-        answers.extend(own.into_iter().flatten().map(shortened));
+        let of_model = Answer::of_model(results, evaluation, index == 0);
+        for mut answer in [of_model].into_iter().chain(number::gap_answer(results, evaluation)) {
+            // Two contrasts may differ only in whom they take, and would then read alike.
+            let name = format!("`{}`", evaluation.contrast);
+            if has_several && !evaluation.contrast.is_empty() && !answer.question.contains(&name) {
+                answer.question += &format!(" ({name})");
+            }
+            answers.push(answer);
+        }
     }
     answers.extend(effects::answers(analyses));
     answers

@@ -82,7 +82,10 @@ pub fn table(page: &mut Page, evaluation: &Evaluation) {
         table.row(&[model.name], values);
     }
     let mut notes = match has_sites {
-        true => "Scores are means over sites, with 95% intervals.".to_owned(),
+        true => format!(
+            "Scores{} are means over sites. Intervals are 95%.",
+            evaluation.target.except_pooled()
+        ),
         false => "Intervals are 95%.".to_owned(),
     };
     if !pooled.is_empty() {

@@ -83,6 +83,9 @@ fn effects(page: &mut Page, runs: &[Results; 2], pair: [&Effects; 2]) -> Result<
         passing([true, false]).count(),
         passing([false, true]).count(),
     ));
+    if shared.is_empty() {
+        return Ok(());
+    }
     if shared.iter().all(|[a, b]| a == b) {
         page.paragraph("Their estimates are the same.".to_owned());
         return Ok(());

@@ -42,6 +42,9 @@ pub fn complete(
         }
         results.outcomes.extend(own);
     }
+    let effects = super::effects::involving(workflow, closed);
+    results.with_closed_effects =
+        effects.filter_map(|(_, block)| Some(block.question()?.to_owned())).collect();
     results.warnings.push(format!(
         "Only aggregates left {}. Their per-subject tables stay with them, so curves, demographics, scores by subgroup, the tests of single confounds, weights and saved models are not made for them. Such a site holds some people back where its answers would otherwise single out a few; all counts are of those who took part, and its operator can say how many did not.",
         quote_some(closed)

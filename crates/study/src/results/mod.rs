@@ -45,6 +45,8 @@ pub struct Results {
     pub analysed: BTreeMap<String, BTreeSet<SubjectIndex>>,
     /// By contrast, these are the subjects of its `[effects.*]` blocks.
     pub in_effects: BTreeMap<String, BTreeSet<SubjectIndex>>,
+    /// These contrasts have an `[effects.*]` block with people at sites that share only aggregates.
+    pub with_closed_effects: BTreeSet<String>,
     pub learning_curves: Vec<learning_curve::CurvePoint>,
     pub warnings: Vec<String>,
 }
@@ -74,6 +76,7 @@ impl Results {
         Self {
             analysed,
             in_effects: BTreeMap::new(),
+            with_closed_effects: BTreeSet::new(),
             learning_curves: Vec::new(),
             warnings: choices::warnings(&outcomes, evaluated),
             evaluations: workflow.evaluations.iter().map(describe).collect(),

@@ -40,7 +40,7 @@ pub fn site_weights(evaluation: &Evaluation) -> String {
         }
         (true, _) => "a larger site weighed more",
     };
-    format!("Scores are means over sites, in which {weights}.")
+    format!("Scores{} are means over sites, in which {weights}.", evaluation.target.except_pooled())
 }
 
 pub fn of_scores(page: &mut Page, results: &Results, evaluation: &Evaluation) -> String {

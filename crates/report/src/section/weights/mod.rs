@@ -65,7 +65,8 @@ pub fn write(
             ));
         }
         // For a further contrast, the other models would repeat the same figures many times over.
-        if let Some(leading) = own.first().filter(|own| own.contrast != evaluations[0].contrast) {
+        let further = own.first().filter(|own| own.contrast != evaluations[0].contrast);
+        if let Some(leading) = further.filter(|own| !at_chance.contains(&own.leader().name)) {
             let (members, all) = (results.with_members([leading.leader().name]), models.len());
             models.retain(|model, _| members.contains(model));
             if models.len() < all {

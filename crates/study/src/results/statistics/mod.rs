@@ -54,7 +54,7 @@ pub struct Statistics {
 pub fn compute(
     workflow: &Workflow,
     dataset: &Dataset,
-    Results { outcomes, analysed, in_effects, learning_curves, .. }: &Results,
+    Results { outcomes, analysed, in_effects, with_closed_effects, learning_curves, .. }: &Results,
 ) -> Statistics {
     let Dataset { cohort, excluded, .. } = dataset;
     let (mut sheets, mut warnings) = (Sheets::default(), Vec::new());
@@ -76,6 +76,11 @@ pub fn compute(
             demographics::write_counts(&mut sheets, contrast, &sites);
             small.check_contrast(contrast, &sites, true);
             warnings.extend(warnings::of_cohort(contrast, &sites, None, true));
+            continue;
+        }
+        // The cohort lacks some sites here too, and the tables of effects give their own counts.
+        let has_scores = outcomes.iter().any(asks);
+        if with_closed_effects.contains(contrast) && !has_scores {
             continue;
         }
         let sample = Sample::of(workflow, cohort, contrast);
