@@ -82,11 +82,10 @@ impl CohortInventory {
         let rows = sites.chain([row("all", &self.cohort.subjects)]).collect();
         let title =
             if question.is_empty() { "Cohort".to_owned() } else { format!("Contrast {question}") };
-        let others = self
-            .cohort
-            .subjects
-            .iter()
-            .filter(|subject| subject.classes.get(question) == Some(&Class::Other));
+        let others =
+            self.cohort.subjects.iter().filter(|subject| {
+                Class::in_question(&subject.classes, question) == Some(Class::Other)
+            });
         let groups =
             others.map(|subject| subject.group_in(question).unwrap_or("no label")).counts();
         let groups = groups
@@ -168,7 +167,7 @@ fn count<'a>(
     question: &str,
     class: Class,
 ) -> usize {
-    classes.filter(|classes| classes.get(question) == Some(&class)).count()
+    classes.filter(|classes| Class::in_question(classes, question) == Some(class)).count()
 }
 
 /// The first `text_columns` are aligned left, and the rest right. Nothing if there are no rows.

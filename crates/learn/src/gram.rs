@@ -49,27 +49,26 @@ impl Gram {
         let runs = rows.chunk_by(|a, b| a + 1 == *b).flat_map(|run| run.chunks(STRETCH));
         let stretches: Vec<(usize, usize)> = runs.map(|run| (run[0], run.len())).collect();
         let all = self.products.as_slice().expect("products are in row order");
-        let (mut products, mut end) = (vec![0.0; rows.len() * rows.len() + STRETCH], 0);
+        let (mut products, mut own) =
+            (Vec::with_capacity(rows.len() * rows.len()), vec![0.0; rows.len() + STRETCH]);
         vectorised(
             #[inline(always)]
             || {
                 for &row in rows {
-                    let (source, out) = (&all[row * self.rows()..], &mut products[end..]);
-                    let mut filled = 0;
+                    let (source, mut filled) = (&all[row * self.rows()..], 0);
                     for &(first, length) in &stretches {
                         match source[first..].first_chunk::<STRETCH>() {
-                            Some(stretch) => out[filled..][..STRETCH].copy_from_slice(stretch),
+                            Some(stretch) => own[filled..][..STRETCH].copy_from_slice(stretch),
                             None => {
-                                out[filled..][..length].copy_from_slice(&source[first..][..length])
+                                own[filled..][..length].copy_from_slice(&source[first..][..length])
                             }
                         }
                         filled += length;
                     }
-                    end += filled;
+                    products.extend_from_slice(&own[..filled]);
                 }
             },
         );
-        products.truncate(end);
         Self {
             products: Array2::from_shape_vec((rows.len(), rows.len()), products).expect("square"),
             with_offset: self.with_offset.select(Axis(0), rows),

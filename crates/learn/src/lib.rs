@@ -56,7 +56,7 @@
 //!     strategy: Default::default(),
 //! };
 //! let everything = Shard { outer: 0..5, candidates: 0..space.grid(0.5).candidates() };
-//! let folds = cv.run(&splits, Labellings::Observed(&labels), &everything)?.remove(0);
+//! let folds = cv.run(&splits, &Labellings::observed(labels.clone()), &everything)?.remove(0);
 //!
 //! let scored = splits.outer.iter().zip(&folds).flat_map(|(split, fold)| {
 //!     let cases = splits.tested(split).iter().map(|&subject| labels[subject].is_case());

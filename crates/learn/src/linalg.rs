@@ -58,18 +58,34 @@ fn add_lower(out: &mut Array2<f64>, a: ArrayView2<f64>, b: ArrayView2<f64>) {
 
 /// Copies the lower triangle of a square matrix over the upper.
 pub fn mirror(matrix: &mut Array2<f64>) {
-    /// So many rows stay in the cache while their columns are copied.
-    const STRIP: usize = 16;
+    /// The rows of a square of this side are whole cache lines.
+    const SIDE: usize = 8;
     let size = matrix.nrows();
     let entries = matrix.as_slice_mut().expect("outputs are in row order");
-    for first in (0..size).step_by(STRIP) {
-        let end = size.min(first + STRIP);
-        for column in 0..end {
-            for row in first.max(column + 1)..end {
-                entries[column * size + row] = entries[row * size + column];
+    vectorised(
+        #[inline(always)]
+        || {
+            for first in (0..size).step_by(SIDE) {
+                let end = size.min(first + SIDE);
+                let squares = if end - first == SIDE { first } else { 0 };
+                for left in (0..squares).step_by(SIDE) {
+                    let mut square = [[0.0; SIDE]; SIDE];
+                    for (k, row) in square.iter_mut().enumerate() {
+                        row.copy_from_slice(&entries[(first + k) * size + left..][..SIDE]);
+                    }
+                    for k in 0..SIDE {
+                        let column: [f64; SIDE] = std::array::from_fn(|row| square[row][k]);
+                        entries[(left + k) * size + first..][..SIDE].copy_from_slice(&column);
+                    }
+                }
+                for column in squares..end {
+                    for row in first.max(column + 1)..end {
+                        entries[column * size + row] = entries[row * size + column];
+                    }
+                }
             }
-        }
-    }
+        },
+    );
 }
 
 /// Inverts a small positive semidefinite matrix by the sweep operator (Goodnight 1979), and

@@ -46,9 +46,12 @@ pub fn enter<T>(simd: impl Simd, work: impl FnOnce() -> T) -> T {
     simd.vectorize(work)
 }
 
+/// The widest vector of any instruction set holds so many numbers.
+pub const LANES: usize = 16;
+
 /// Returns the length, in whole vectors of any instruction set, that holds `len` numbers.
 pub fn padded(len: usize) -> usize {
-    len.next_multiple_of(16)
+    len.next_multiple_of(LANES)
 }
 
 const CACHE_LINE: usize = 64;
@@ -77,6 +80,7 @@ impl<T: Pod> Aligned<T> {
         Self { numbers, start }
     }
 
+    #[inline(always)]
     pub fn from_fn(len: usize, mut entry: impl FnMut(usize) -> T) -> Self {
         let mut numbers = Self::zeros(len);
         numbers[..len].iter_mut().enumerate().for_each(|(i, number)| *number = entry(i));
@@ -135,13 +139,19 @@ pub fn sum<S: Simd>(simd: S, values: &[f64]) -> f64 {
 /// partial sums, so that the loop is vectorised and has the same bits on every processor.
 #[inline(always)]
 pub fn sum_of_terms(a: &[f32], b: &[f32], term: impl Fn(f32, f32) -> f32) -> f32 {
-    let mut sums = [0.0; 16];
-    with_simd!(|_simd| for (a, b) in a.as_chunks::<16>().0.iter().zip(b.as_chunks::<16>().0) {
-        for lane in 0..16 {
-            sums[lane] += term(a[lane], b[lane]);
+    with_simd!(|_simd| {
+        let mut sums = [0.0; 16];
+        for (a, b) in a.as_chunks::<16>().0.iter().zip(b.as_chunks::<16>().0) {
+            for lane in 0..16 {
+                sums[lane] += term(a[lane], b[lane]);
+            }
         }
-    });
-    sums.iter().sum()
+        // Without this barrier, the compiler narrows the loop to suit the additions that follow.
+        let sums = std::hint::black_box(sums);
+        let quarter =
+            |lane: usize| (sums[lane] + sums[lane + 8]) + (sums[lane + 4] + sums[lane + 12]);
+        (quarter(0) + quarter(2)) + (quarter(1) + quarter(3))
+    })
 }
 
 /// Computes `sum += scale · row`, for slices of the same whole number of vectors.

@@ -31,7 +31,7 @@ pub(super) struct FoldFitter<'a> {
     cv: &'a NestedCv<'a>,
     fit: usize,
     rows: &'a Rows,
-    labellings: Labellings<'a>,
+    labellings: &'a Labellings,
     begun: Vec<Option<SharedPrefix>>,
     /// This is the latest input, with the labelling that it was made for if it read one.
     joined: Option<(Preparation, InputForm, Option<usize>, JoinedInput)>,
@@ -42,7 +42,7 @@ impl<'a> FoldFitter<'a> {
         cv: &'a NestedCv<'a>,
         fit: usize,
         rows: &'a Rows,
-        labellings: Labellings<'a>,
+        labellings: &'a Labellings,
     ) -> Self {
         let begun = vec![None; cv.space.preparation.branches.len()];
         Self { cv, fit, rows, labellings, begun, joined: None }
@@ -65,7 +65,7 @@ impl<'a> FoldFitter<'a> {
         let form = self.cv.strategy.form(&points[0]);
         if !preparation.reads_labels() && self.samples(preparation, which[0]).is_none() {
             let (prepared, _) = self.join(preparation, form, which[0])?;
-            let is_observed = self.labellings.is_observed();
+            let is_observed = self.labellings.is_observed;
             let solving = if is_observed { Solving::Alone } else { self.cv.strategy.permuted };
             return Ok(self.fit_together(points, &prepared, which, solving));
         }
@@ -99,10 +99,9 @@ impl<'a> FoldFitter<'a> {
         which: &[usize],
         solving: Solving,
     ) -> DecisionBlock {
-        let all = self.labellings.all();
-        let labellings: Vec<_> = which.iter().map(|&labelling| &all[labelling][..]).collect();
-        let (target, labels) = (self.cv.objective.target, (&labellings[..], &self.rows.train[..]));
-        learner::decide(points, prepared.input(), target, labels, solving, self.cv.seed)
+        let responses =
+            self.labellings.responses(self.cv.objective.target).select(which, &self.rows.train);
+        learner::decide(points, prepared.input(), &responses, solving, self.cv.seed)
     }
 
     /// Fits `points` on subsets of the training subjects, after steps that saw all of them.
@@ -144,17 +143,18 @@ impl<'a> FoldFitter<'a> {
 
     /// Returns whether the training subjects' responses differ under this labelling.
     pub fn can_learn(&self, labelling: usize) -> bool {
-        target::varies(&self.labellings.all()[labelling], &self.rows.train)
+        target::varies(&self.labellings.all[labelling], &self.rows.train)
     }
 
     /// Returns the labels of the training subjects.
     fn labels(&self, labelling: usize) -> Vec<Label> {
-        let labels = &self.labellings.all()[labelling];
+        let labels = &self.labellings.all[labelling];
         self.rows.train.iter().map(|&subject| labels[subject]).collect()
     }
 
     fn samples(&self, preparation: &Preparation, labelling: usize) -> Option<Vec<Vec<usize>>> {
-        preparation.samples(self.cv.subjects, self.rows, &self.labels(labelling), self.cv.seed)
+        let labels = preparation.downsamples().then(|| self.labels(labelling))?;
+        preparation.samples(self.cv.subjects, self.rows, &labels, self.cv.seed)
     }
 
     fn join(
@@ -205,7 +205,7 @@ impl<'a> FoldFitter<'a> {
         wanted: InputForm,
         labelling: usize,
     ) -> Result<Rc<Prepared>, StepError> {
-        let (prefix, form) = shared_prefix(steps, wanted, self.labellings.is_observed());
+        let (prefix, form) = shared_prefix(steps, wanted, self.labellings.is_observed);
         if !self.begun[branch].as_ref().is_some_and(|last| (&last.0[..], last.1) == (prefix, form))
         {
             self.begun[branch] =
@@ -233,7 +233,7 @@ impl<'a> FoldFitter<'a> {
         }
         // One labelling seldom needs the kernel again, and can then cut it from the whole once more.
         let is_cut = prefix.is_empty() && self.cv.supply.has_whole_kernel(branch);
-        if is_cut && self.labellings.all().len() == 1 {
+        if is_cut && self.labellings.all.len() == 1 {
             self.begun[branch] = None;
         }
         let Prepared::Gram(gram) = Rc::unwrap_or_clone(begun) else {

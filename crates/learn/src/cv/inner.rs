@@ -20,7 +20,7 @@ use crate::subjects::Rows;
 pub(super) struct InnerValues<'a> {
     cv: &'a NestedCv<'a>,
     splits: &'a Splits,
-    labellings: Labellings<'a>,
+    labellings: &'a Labellings,
     runs: Vec<Neighbours<'a>>,
     candidates: usize,
     /// This says whether an inner fit is solved within the kernel of its outer split.
@@ -48,13 +48,13 @@ impl<'a> InnerValues<'a> {
         (grid, candidates): (&'a Grid, &Range<usize>),
         splits: &'a Splits,
         searched: impl Iterator<Item = &'a Split>,
-        labellings: Labellings<'a>,
+        labellings: &'a Labellings,
     ) -> Self {
         let runs = runs(grid, candidates);
         // A block of labellings repays a copy of each fit's kernel. A fit that several splits share must
         // not depend on any one's subjects, even by rounding.
-        let in_place = labellings.all().len() == 1
-            && (labellings.is_observed() || cv.strategy.permuted == Solving::Alone)
+        let in_place = labellings.all.len() == 1
+            && (labellings.is_observed || cv.strategy.permuted == Solving::Alone)
             && runs.iter().all(|run| cv.learns_nothing_ahead(run))
             && !splits.shares_fits();
         let readers = searched.flat_map(|split| &split.inner).counts();
@@ -87,7 +87,7 @@ impl<'a> InnerValues<'a> {
         let Self { cv, splits, labellings, candidates, .. } = *self;
         let awaited = |inner: &Validation| self.awaited.remove_entry(&inner.fit);
         let fits = split.inner.iter().filter_map(awaited).collect_vec();
-        let every: Vec<usize> = (0..labellings.all().len()).collect();
+        let every: Vec<usize> = (0..labellings.all.len()).collect();
         let outputs = cv.objective.target.outputs();
         let mut record = |place: usize, first: usize, found: DecisionBlock| {
             for &inner in &fits[place].1 {

@@ -16,13 +16,16 @@ mod strategy;
 #[cfg(test)]
 mod tests;
 
+use std::cell::OnceCell;
+
 use serde::{Deserialize, Serialize};
 
 use crate::fusion::{Combiner, LateFusion};
+use crate::learner::ResponseBlock;
 use crate::objective::{Calibration, CalibrationParts, TIE, Threshold, gain};
 use crate::split::{Split, Splits};
 use crate::subjects::Categories;
-use crate::target::{Decisions, Label};
+use crate::target::{Decisions, Label, Target};
 pub use choices::Choice;
 pub use prepared::{
     FeatureSupply, InputForm, LARGEST_SHARED_FEATURES, Prepared, shared_prefix, side_by_side,
@@ -34,29 +37,28 @@ pub use strategy::Strategy;
 /// These are the labels of all subjects, under each of the labellings that are fitted together.
 ///
 /// The observed labelling stands alone, so a step that reads it can be fitted once and shared.
-#[derive(Clone, Copy)]
-pub enum Labellings<'a> {
-    Observed(&'a Vec<Label>),
-    Permuted(&'a [Vec<Label>]),
+pub struct Labellings {
+    all: Vec<Vec<Label>>,
+    is_observed: bool,
+    /// The first fit makes these.
+    responses: OnceCell<ResponseBlock>,
 }
 
-impl<'a> Labellings<'a> {
-    pub fn is_observed(self) -> bool {
-        matches!(self, Self::Observed(_))
+impl Labellings {
+    pub fn observed(labels: Vec<Label>) -> Self {
+        Self { is_observed: true, ..Self::permuted(vec![labels]) }
     }
 
-    fn all(self) -> &'a [Vec<Label>] {
-        match self {
-            Self::Observed(labels) => std::slice::from_ref(labels),
-            Self::Permuted(all) => all,
-        }
+    pub fn permuted(all: Vec<Vec<Label>>) -> Self {
+        Self { all, is_observed: false, responses: OnceCell::new() }
     }
 
-    fn only(self, labelling: usize) -> Self {
-        match self {
-            Self::Observed(_) => self,
-            Self::Permuted(all) => Self::Permuted(&all[labelling..=labelling]),
-        }
+    fn responses(&self, target: Target) -> &ResponseBlock {
+        self.responses.get_or_init(|| ResponseBlock::of(target, &self.all))
+    }
+
+    fn only(&self, labelling: usize) -> Self {
+        Self { is_observed: self.is_observed, ..Self::permuted(vec![self.all[labelling].clone()]) }
     }
 }
 

@@ -67,7 +67,7 @@ impl NestedCv<'_> {
     pub fn run(
         &self,
         splits: &Splits,
-        labellings: Labellings,
+        labellings: &Labellings,
         shard: &Shard,
     ) -> Result<Vec<Vec<FoldResult>>, StepError> {
         let outer = &splits.outer[shard.outer.clone()];
@@ -76,7 +76,7 @@ impl NestedCv<'_> {
         let tuned_alike = || outer.chunk_by(|a, b| a.inner == b.inner);
         let (searched, candidates) = (tuned_alike().map(|alike| &alike[0]), &shard.candidates);
         let mut inner = InnerValues::new(self, (&grid, candidates), splits, searched, labellings);
-        let mut folds = vec![Vec::with_capacity(outer.len()); labellings.all().len()];
+        let mut folds = vec![Vec::with_capacity(outer.len()); labellings.all.len()];
         for alike in tuned_alike() {
             let split = &alike[0];
             let leaders = match self.space.search {
@@ -87,7 +87,7 @@ impl NestedCv<'_> {
                 })?,
                 SearchMethod::Bayes { evaluations } => {
                     self.tune(splits, split, labellings, &|search, labelling| {
-                        search.by_bayes(labellings.only(labelling), evaluations)
+                        search.by_bayes(&labellings.only(labelling), evaluations)
                     })
                 }
             }?;
@@ -104,7 +104,7 @@ impl NestedCv<'_> {
     pub fn run_tuned(
         &self,
         splits: &Splits,
-        labellings: Labellings,
+        labellings: &Labellings,
         outer: Range<usize>,
         tunings: &[Option<Box<Tuning>>],
     ) -> Result<Vec<FoldResult>, StepError> {
@@ -130,10 +130,10 @@ impl NestedCv<'_> {
         &self,
         splits: &Splits,
         split: &Split,
-        labellings: Labellings,
+        labellings: &Labellings,
         search: &dyn Fn(&InnerSearch, usize) -> Result<Leader, StepError>,
     ) -> Result<Vec<(Leader, Calibration)>, StepError> {
-        let observed = labellings.is_observed();
+        let observed = labellings.is_observed;
         let (tunes, centres) =
             (self.space.tunes(), self.centres_sites && self.space.preparation.models_sites());
         let validated: Vec<usize> = splits.validated(split).collect();
@@ -152,7 +152,7 @@ impl NestedCv<'_> {
             }
             Ok((leader, calibration))
         };
-        labellings.all().iter().enumerate().map(of_labelling).collect()
+        labellings.all.iter().enumerate().map(of_labelling).collect()
     }
 
     /// Fits each labelling's leader on the split's training subjects, and scores its test subjects.
@@ -161,7 +161,7 @@ impl NestedCv<'_> {
         grid: &Grid,
         splits: &Splits,
         split: &Split,
-        labellings: Labellings,
+        labellings: &Labellings,
         leaders: &[(Leader, Calibration)],
     ) -> Result<Vec<FoldResult>, StepError> {
         let (rows, outputs) = (&splits.fits[split.fit], self.objective.target.outputs());
@@ -198,7 +198,7 @@ impl NestedCv<'_> {
                 fold.held = Decisions::new(outputs, found.values.slice(s![place, 0, ..]).to_vec());
                 calibration.apply(fold.held.values_mut(), &rows.held, sites, unseen);
                 if self.objective.target == Target::Number {
-                    let response = |subject: usize| labellings.all()[labelling][subject].response;
+                    let response = |subject: usize| labellings.all[labelling][subject].response;
                     level_by_controls(
                         fold.held.values_mut(),
                         &rows.held,
@@ -215,7 +215,7 @@ impl NestedCv<'_> {
                         "`{kind}` gave a value that is not finite; {remedy}"
                     )));
                 }
-                if labellings.is_observed() {
+                if labellings.is_observed {
                     let (settings, mix) = fitter.inspect(&candidate, labelling)?;
                     fold.tuning = Some(Box::new(Tuning {
                         choices: choices::describe(self.space, &candidate, &settings, &mix),
@@ -262,7 +262,7 @@ impl InnerSearch<'_> {
         leader
     }
 
-    fn by_bayes(&self, labelling: Labellings, evaluations: usize) -> Result<Leader, StepError> {
+    fn by_bayes(&self, labelling: &Labellings, evaluations: usize) -> Result<Leader, StepError> {
         let Self { cv, splits, split, scorer } = *self;
         let fitter = |fit: usize| FoldFitter::new(cv, fit, &splits.fits[fit], labelling);
         let mut fitters: Vec<_> = split.inner.iter().map(|inner| fitter(inner.fit)).collect();
@@ -314,7 +314,8 @@ impl InnerSearch<'_> {
         let leads = gain > TIE || (leader.values.subjects() == 0 && values.subjects() > 0);
         leader.tied = !leads && (leader.tied || gain.abs() <= TIE);
         if leads {
-            (leader.merit, leader.threshold, leader.values) = (merit, threshold, values.clone());
+            (leader.merit, leader.threshold) = (merit, threshold);
+            leader.values = std::mem::replace(values, self.no_values());
         }
         (merit, leads)
     }

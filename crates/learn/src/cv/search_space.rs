@@ -195,6 +195,10 @@ impl Candidate {
 }
 
 impl Preparation {
+    pub fn downsamples(&self) -> bool {
+        self.branches.iter().flatten().any(Step::downsamples)
+    }
+
     /// Returns whether any step estimates something per site.
     pub fn models_sites(&self) -> bool {
         self.branches.iter().flatten().any(Step::models_sites)

@@ -9,7 +9,6 @@ use serde::{Deserialize, Serialize};
 use super::prepared::InputForm;
 use super::search_space::{Candidate, Mix, Preparation, SearchMethod, SearchSpace};
 use crate::learner::{Learner, Solving};
-use crate::step::Step;
 
 /// The default suits any model, and is the plain computation that the others are tested against.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -25,10 +24,8 @@ impl Strategy {
     /// `keeps_splits` says whether every permutation has the observed splits.
     pub fn of(space: &SearchSpace, keeps_splits: bool, train: usize, width: usize) -> Self {
         let grid = space.grid(0.5);
-        let is_blind = |preparation: &Preparation| {
-            !preparation.reads_labels()
-                && !preparation.branches.iter().flatten().any(Step::downsamples)
-        };
+        let is_blind =
+            |preparation: &Preparation| !preparation.reads_labels() && !preparation.downsamples();
         let shares_input = keeps_splits
             && space.search == SearchMethod::Grid
             && grid.preparations.iter().all(is_blind);

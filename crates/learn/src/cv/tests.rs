@@ -49,14 +49,18 @@ fn parts_of_a_grid_and_of_a_block_merge_into_the_whole() {
     let labels = |number| responses.labels(&design.reference, &sampler.permutation(number));
     let labellings: Vec<_> = (0..8).map(labels).collect();
     let whole = cv
-        .run(&splits, Labellings::Permuted(&labellings), &Shard { outer: 0..4, candidates: 0..6 })
+        .run(
+            &splits,
+            &Labellings::permuted(labellings.clone()),
+            &Shard { outer: 0..4, candidates: 0..6 },
+        )
         .unwrap();
     for (labels, folds) in labellings.chunks(1).zip(whole) {
         for (split, fold) in folds.into_iter().enumerate() {
             let part = |candidates| {
                 cv.run(
                     &splits,
-                    Labellings::Permuted(labels),
+                    &Labellings::permuted(labels.to_vec()),
                     &Shard { outer: split..split + 1, candidates },
                 )
                 .unwrap()
@@ -109,7 +113,8 @@ fn feature_space_and_blocks_find_what_a_kernel_finds_one_labelling_at_a_time() {
                 fused: false,
             };
             let everything = Shard { outer: 0..4, candidates: 0..1 };
-            let folds = cv.run(&splits, Labellings::Permuted(&labellings), &everything).unwrap();
+            let folds =
+                cv.run(&splits, &Labellings::permuted(labellings.clone()), &everything).unwrap();
             folds.iter().flatten().flat_map(|fold| fold.held.values()).copied().collect::<Vec<_>>()
         });
         let error = distance(&found, &expected);

@@ -8,7 +8,7 @@
 //! when the ridge regression of the responses `z + t` gives back `z`.
 
 use super::hat::Hat;
-use crate::simd::{Aligned, exp_single, sum_of_terms, with_simd};
+use crate::simd::{Aligned, LANES, exp_single, sum_of_terms, with_simd};
 
 /// This is one subject's part of an [`Iterate`].
 #[derive(Clone, Copy)]
@@ -100,6 +100,7 @@ pub(super) enum Verdict {
 }
 
 impl Iterate {
+    #[inline(always)]
     pub fn new(train: usize, target: impl Fn(usize) -> f64, weight: impl Fn(usize) -> f64) -> Self {
         Self {
             targets: Aligned::from_fn(train, |i| target(i) as f32),
@@ -150,23 +151,30 @@ impl Iterate {
     /// was.
     #[inline(always)]
     fn step<L: Loss>(&mut self, fitted: &[f32], intercept: f32) -> f32 {
-        let (scale, mut largest) = (self.scale, 0);
-        for (value, pull, response, &target, &weight, fitted) in itertools::izip!(
-            &mut *self.values,
-            &mut *self.pulls,
-            &mut *self.responses,
-            &*self.targets,
-            &*self.weights,
-            fitted,
+        let (scale, mut largest) = (self.scale, [0; LANES]);
+        for (values, pulls, responses, &targets, &weights, &fitted) in itertools::izip!(
+            self.values.as_chunks_mut::<LANES>().0,
+            self.pulls.as_chunks_mut::<LANES>().0,
+            self.responses.as_chunks_mut::<LANES>().0,
+            self.targets.as_chunks::<LANES>().0,
+            self.weights.as_chunks::<LANES>().0,
+            fitted.as_chunks::<LANES>().0,
         ) {
-            let gap = if weight > 0.0 { fitted + intercept - *value } else { 0.0 };
-            // Sizes are ordered as their bits are, and a maximum of integers is vectorised.
-            largest = gap.abs().to_bits().max(largest);
-            let point = Point { value: *value, pull: *pull };
-            let point = L::moved(point, L::RELAXATION * gap, target, scale * weight);
-            (*value, *pull, *response) = (point.value, point.pull, point.value + point.pull);
+            // Copies of whole vectors spare the loop its checks for overlap and its remainder,
+            // which are most of the time of a small cohort.
+            let (mut value, mut pull, mut response) = (*values, *pulls, [0.0; LANES]);
+            for i in 0..LANES {
+                let gap = if weights[i] > 0.0 { fitted[i] + intercept - value[i] } else { 0.0 };
+                // Sizes are ordered as their bits are, and a maximum of integers is vectorised.
+                largest[i] = gap.abs().to_bits().max(largest[i]);
+                let point = Point { value: value[i], pull: pull[i] };
+                let point = L::moved(point, L::RELAXATION * gap, targets[i], scale * weights[i]);
+                (value[i], pull[i], response[i]) =
+                    (point.value, point.pull, point.value + point.pull);
+            }
+            (*values, *pulls, *responses) = (value, pull, response);
         }
-        f32::from_bits(largest)
+        f32::from_bits(largest.into_iter().fold(0, u32::max))
     }
 }
 

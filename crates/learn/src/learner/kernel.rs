@@ -99,6 +99,8 @@ pub(super) struct Centred<'a> {
     /// converged.
     pub finite: bool,
     pub diagonal: Aligned<f64>,
+    /// The number of features bounds the rank of a linear kernel.
+    pub most_rank: usize,
     plain: Cow<'a, [f64]>,
     plain_stride: usize,
     /// Each is the mean of a plain row, less half the mean of the training rows. There are none if
@@ -135,6 +137,7 @@ impl<'a> Centred<'a> {
             scale,
             finite,
             diagonal: Aligned::from_fn(train, square),
+            most_rank: if kernel == Kernel::Linear { gram.width.min(train) } else { train },
             plain,
             plain_stride,
             offsets: varies.then_some(means),
@@ -146,18 +149,23 @@ impl<'a> Centred<'a> {
     /// Returns the padded rows of these subjects, one after another.
     pub fn block<T: Pod>(&self, subjects: Range<usize>, cast: impl Fn(f64) -> T) -> Aligned<T> {
         let mut block = Aligned::zeros(subjects.len() * self.stride);
-        let Some(offsets) = &self.offsets else { return block };
-        let shrink = 1.0 / self.scale;
         with_simd!(
             |_simd| for (subject, row) in subjects.zip(block.chunks_exact_mut(self.stride)) {
-                let (plain, own) =
-                    (&self.plain[subject * self.plain_stride..][..self.train], offsets[subject]);
-                for ((entry, plain), other) in row.iter_mut().zip(plain).zip(offsets) {
-                    *entry = cast((plain - (own + other)) * shrink);
-                }
+                self.write_row(subject, row, &cast);
             }
         );
         block
+    }
+
+    /// Writes as much of a subject's row as `row` holds, which starts as zeros.
+    #[inline(always)]
+    pub fn write_row<T>(&self, subject: usize, row: &mut [T], cast: impl Fn(f64) -> T) {
+        let Some(offsets) = &self.offsets else { return };
+        let plain = &self.plain[subject * self.plain_stride..][..self.train];
+        let (own, shrink) = (offsets[subject], 1.0 / self.scale);
+        for ((entry, plain), other) in row.iter_mut().zip(plain).zip(offsets) {
+            *entry = cast((plain - (own + other)) * shrink);
+        }
     }
 
     pub fn doubles(&self, subjects: Range<usize>) -> Aligned<f64> {

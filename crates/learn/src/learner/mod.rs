@@ -21,6 +21,7 @@ pub mod logistic;
 mod number;
 mod penalised;
 pub mod platt;
+mod responses;
 pub mod ridge;
 pub(crate) mod setting;
 mod space;
@@ -34,7 +35,7 @@ pub(crate) mod tests;
 pub mod tree;
 pub mod weird;
 
-use ndarray::{Array2, Array3, ArrayView2};
+use ndarray::{Array3, ArrayView2};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -46,6 +47,7 @@ pub use self::input::Input;
 use self::job::Job;
 pub use self::kernel::Kernel;
 use self::number::Standardised;
+pub use self::responses::ResponseBlock;
 pub use self::setting::{ClassWeight, Strength};
 use self::setting::{Problem, class_sizes, sign};
 pub(crate) use self::space::has_few_features;
@@ -250,39 +252,24 @@ pub struct DecisionBlock {
 /// Fits every point on every labelling, and scores the held-out subjects.
 ///
 /// `points` are learners of one kind with fixed hyperparameters, in the order of
-/// [`crate::hyper::grid`]. Of each labelling, only the entries at `train` are read, which belong to
-/// the input's first rows. The values of one labelling depend on no other labelling.
+/// [`crate::hyper::grid`]. The `responses` are those of the training subjects, who are the input's
+/// first rows. The values of one labelling depend on no other labelling.
 pub fn decide(
     points: &[Learner],
     input: Input,
-    target: Target,
-    (labellings, train): (&[&[Label]], &[usize]),
+    responses: &ResponseBlock,
     solving: Solving,
     seed: Seed,
 ) -> DecisionBlock {
-    match target {
-        Target::Classes(count) => {
-            let labellings = gather(labellings, train, |label| label.response as usize);
-            classes::decide(points, input, count, labellings.view(), solving, seed)
+    match responses {
+        ResponseBlock::TwoClasses(all) => {
+            decide_two_classes(points, input, all.view(), solving, seed)
         }
-        Target::Number => {
-            let labellings = gather(labellings, train, |label| label.response);
-            number::decide(points, input, labellings.view(), solving, seed)
+        ResponseBlock::Classes(count, all) => {
+            classes::decide(points, input, *count, all.view(), solving, seed)
         }
-        Target::TwoClasses => {
-            let labellings = gather(labellings, train, Label::is_case);
-            decide_two_classes(points, input, labellings.view(), solving, seed)
-        }
+        ResponseBlock::Number(all) => number::decide(points, input, all.view(), solving, seed),
     }
-}
-
-/// Returns the responses as labellings × training subjects.
-fn gather<T>(labellings: &[&[Label]], train: &[usize], response: impl Fn(Label) -> T) -> Array2<T> {
-    let mut responses = Vec::with_capacity(labellings.len() * train.len());
-    for labels in labellings {
-        responses.extend(train.iter().map(|&subject| response(labels[subject])));
-    }
-    Array2::from_shape_vec((labellings.len(), train.len()), responses).expect("whole rows")
 }
 
 /// A labelling with a single class gives +1 if that is the cases, and −1 if it is the controls.

@@ -1,7 +1,10 @@
 //! These are the two spaces in which a linear or kernel machine can be solved: that of the
 //! subjects, and that of the features. The solvers work in whichever is smaller.
 
-use ndarray::{Array1, Array2, ArrayView2, ArrayViewMut1, Axis, s};
+use std::cell::OnceCell;
+
+use ndarray::{Array1, Array2, ArrayView2, Axis, s};
+use orchestrator_simd::vectorised;
 
 use super::kernel::{Centred, Kernel, KernelRows};
 use super::{FittedEstimator, Input};
@@ -16,21 +19,21 @@ pub fn has_few_features(train: usize, width: usize) -> bool {
 
 pub(super) enum Space<'a> {
     Subjects(Centred<'a>),
-    Features(Coordinates),
+    Features(Coordinates<'a>),
 }
 
 /// These are the features of all subjects, centred and scaled as [`Centred`] does a linear kernel.
-pub(super) struct Coordinates {
-    /// This is subjects × features, with the training subjects first.
-    rows: Array2<f64>,
+pub(super) struct Coordinates<'a> {
+    /// This is subjects × features in their own units, with the training subjects first.
+    features: &'a [f64],
+    shape: (usize, usize),
     train: usize,
-    /// This is the training subjects' mean, in the features' own units.
-    mean: Array1<f64>,
+    location: Location,
     /// This is the training subjects' mean squared distance from their mean, or 1 if they do not
     /// differ.
     scale: f64,
-    varies: bool,
-    finite: bool,
+    /// This matrix is made only for the solvers that need it whole.
+    rows: OnceCell<Array2<f64>>,
 }
 
 /// This is where the training subjects' features lie, and how widely they spread.
@@ -59,50 +62,65 @@ impl Location {
     }
 }
 
-impl Coordinates {
-    fn new(features: ArrayView2<f64>, train: usize) -> Self {
-        let features = features.as_standard_layout();
-        let location = Location::of(features.view(), train);
-        let (varies, scale) = (location.scale().is_some(), location.scale().unwrap_or(1.0));
-        let Location { origin, shift, spread } = location;
-        let (finite, shrink) = (spread.is_finite(), scale.sqrt().recip());
-        let mut entries = Vec::with_capacity(features.len());
-        for row in features.rows() {
-            let start = entries.len();
-            entries.extend_from_slice(tile::entries(row));
-            let row = ArrayViewMut1::from(&mut entries[start..]);
-            tile::update(row, origin.view(), shift.view(), |x, first, shift| {
-                (x - first - shift) * shrink
-            });
+impl<'a> Coordinates<'a> {
+    /// `features` are in row order.
+    fn new(features: ArrayView2<'a, f64>, train: usize) -> Self {
+        let location = Location::of(features, train);
+        let scale = location.scale().unwrap_or(1.0);
+        let (shape, features) = (features.dim(), features.to_slice().expect("in row order"));
+        Self { features, shape, train, location, scale, rows: OnceCell::new() }
+    }
+
+    pub fn width(&self) -> usize {
+        self.shape.1
+    }
+
+    /// Writes a subject's coordinates, each times `factor`.
+    pub fn write_row(&self, subject: usize, factor: f64, out: &mut [f64]) {
+        let Location { origin, shift, spread } = &self.location;
+        if self.location.scale().is_none() {
+            // After an overflow the held-out values are NaN too, which the search reports.
+            let is_known = spread.is_finite() || subject < self.train;
+            return out.fill(if is_known { 0.0 } else { f64::NAN });
         }
-        let mut rows = Array2::from_shape_vec(features.dim(), entries).expect("whole rows");
-        if !varies {
-            rows.fill(0.0);
-        }
-        if !finite {
-            // The held-out values are then NaN too, which the search reports.
-            rows.slice_mut(s![train.., ..]).fill(f64::NAN);
-        }
-        Self { rows, train, mean: origin + shift, scale, varies, finite }
+        let row = &self.features[subject * self.width()..];
+        let [origin, shift] = [origin.view(), shift.view()].map(tile::entries);
+        let factor = factor * self.scale.sqrt().recip();
+        vectorised(
+            #[inline(always)]
+            || {
+                for (out, x, first, shift) in itertools::izip!(out, row, origin, shift) {
+                    *out = (x - first - shift) * factor;
+                }
+            },
+        );
     }
 
     pub fn all(&self) -> ArrayView2<'_, f64> {
-        self.rows.view()
+        let whole = || {
+            let mut rows = Array2::zeros(self.shape);
+            for (subject, row) in rows.rows_mut().into_iter().enumerate() {
+                self.write_row(subject, 1.0, row.into_slice().expect("in row order"));
+            }
+            rows
+        };
+        self.rows.get_or_init(whole).view()
     }
 
     pub fn training(&self) -> ArrayView2<'_, f64> {
-        self.rows.slice(s![..self.train, ..])
+        self.all().slice_move(s![..self.train, ..])
     }
 
     pub fn held_out(&self) -> ArrayView2<'_, f64> {
-        self.rows.slice(s![self.train.., ..])
+        self.all().slice_move(s![self.train.., ..])
     }
 
     /// Turns a model on these coordinates into one on the features in their own units.
     pub fn fitted(&self, weights: Array1<f64>, intercept: f64) -> FittedEstimator {
-        let weights = weights / self.scale.sqrt();
+        let (weights, mean) =
+            (weights / self.scale.sqrt(), &self.location.origin + &self.location.shift);
         FittedEstimator::Linear {
-            intercept: intercept - weights.dot(&self.mean),
+            intercept: intercept - weights.dot(&mean),
             weights: weights.to_vec(),
         }
     }
@@ -112,9 +130,9 @@ impl Space<'_> {
     /// Runs `work` in the smaller space of a linear machine on the first `train` subjects.
     pub fn linear<T>(input: Input, train: usize, work: impl FnOnce(&Space) -> T) -> T {
         match input {
-            Input::Features(features) if has_few_features(train, features.ncols()) => {
-                work(&Space::Features(Coordinates::new(features, train)))
-            }
+            Input::Features(features) if has_few_features(train, features.ncols()) => work(
+                &Space::Features(Coordinates::new(features.as_standard_layout().view(), train)),
+            ),
             _ => work(&Space::Subjects(Centred::new(Kernel::Linear, &input.gram(train), train))),
         }
     }
@@ -140,7 +158,7 @@ impl Space<'_> {
     pub fn rows(&self) -> usize {
         match self {
             Self::Subjects(kernel) => kernel.rows,
-            Self::Features(coordinates) => coordinates.rows.nrows(),
+            Self::Features(coordinates) => coordinates.shape.0,
         }
     }
 
@@ -156,7 +174,7 @@ impl Space<'_> {
     pub fn is_finite(&self) -> bool {
         match self {
             Self::Subjects(kernel) => kernel.finite,
-            Self::Features(coordinates) => coordinates.finite,
+            Self::Features(coordinates) => coordinates.location.spread.is_finite(),
         }
     }
 
@@ -164,7 +182,7 @@ impl Space<'_> {
     pub fn varies(&self) -> bool {
         match self {
             Self::Subjects(kernel) => kernel.varies(),
-            Self::Features(coordinates) => coordinates.varies,
+            Self::Features(coordinates) => coordinates.location.scale().is_some(),
         }
     }
 
@@ -187,9 +205,9 @@ impl Space<'_> {
                 out.iter_mut().zip(subjects).for_each(|(out, &other)| *out = row[other]);
             }),
             Self::Features(coordinates) => {
-                let mut chosen = Array2::zeros((subjects.len(), coordinates.rows.ncols()));
+                let mut chosen = Array2::zeros((subjects.len(), coordinates.width()));
                 for (mut out, &subject) in chosen.rows_mut().into_iter().zip(subjects) {
-                    out.assign(&coordinates.rows.row(subject));
+                    out.assign(&coordinates.all().row(subject));
                 }
                 let products = linalg::symmetric_product(chosen.view(), chosen.t());
                 KernelRows::from_fn(subjects.len(), |i, out| {

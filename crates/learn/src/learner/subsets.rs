@@ -34,11 +34,11 @@ pub fn decide_subsets(
             of_two_classes(points, input, &crate::target::cases(labels), subsets, seed, record)
         }
         Target::Classes(_) | Target::Number => {
+            let all = super::ResponseBlock::of(target, &[labels]);
             for (place, subset) in subsets.iter().enumerate() {
-                let labels = (&[labels][..], subset.train);
-                let decide = |input: Input| {
-                    super::decide(points, input, target, labels, Solving::Alone, seed)
-                };
+                let responses = all.select(&[0], subset.train);
+                let decide =
+                    |input: Input| super::decide(points, input, &responses, Solving::Alone, seed);
                 record(place, 0, input.select(&[subset.train, subset.held].concat(), decide));
             }
         }

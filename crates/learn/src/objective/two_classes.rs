@@ -1,11 +1,14 @@
 //! This module holds the objective of cases against controls: its threshold, its scores and its
 //! probabilities.
 
+use pulp::Simd;
 use serde::{Deserialize, Serialize};
 
 use super::{CalibrationParts, ClassValues, Objective, Threshold};
 use crate::learner::platt::Sigmoid;
+use crate::learner::setting::sign;
 use crate::metrics::{self, Metric, SiteWeights};
+use crate::simd::with_simd;
 use crate::target::Label;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -30,35 +33,42 @@ impl TwoClassCalibration {
 /// NaN count for nothing.
 pub(crate) struct TwoClassScorer {
     pub cases: Vec<bool>,
+    /// Each is +1 for a case and −1 for a control.
+    signs: Vec<f64>,
     /// A subject's cell is twice the site, plus one for a case.
     cells: Vec<usize>,
     sites: usize,
     objective: Objective,
 }
 
-/// Returns the sum and the number of the values that are not NaN, among the subjects whose class
-/// `counts`. It keeps eight partial sums, so that the loop is vectorised.
+/// Returns the sum and the number of the values that are not NaN, and then the same among the cases.
 #[inline(always)]
-fn sum_known(values: &[f64], cases: &[bool], counts: impl Fn(bool) -> bool) -> (f64, f64) {
-    let (mut sums, mut numbers) = ([0.0; 8], [0.0; 8]);
-    orchestrator_simd::vectorised(
-        #[inline(always)]
-        || {
-            let mut add = |values: &[f64], cases: &[bool]| {
-                for (lane, (&value, &case)) in values.iter().zip(cases).enumerate() {
-                    let is_counted = counts(case) & !value.is_nan();
-                    sums[lane] += if is_counted { value } else { 0.0 };
-                    numbers[lane] += if is_counted { 1.0 } else { 0.0 };
-                }
-            };
-            let whole = values.len().min(cases.len()) / 8 * 8;
-            for first in (0..whole).step_by(8) {
-                add(&values[first..first + 8], &cases[first..first + 8]);
-            }
-            add(&values[whole..], &cases[whole..]);
-        },
-    );
-    (sums.iter().sum(), numbers.iter().sum())
+fn sum_known<S: Simd>(simd: S, values: &[f64], signs: &[f64]) -> [f64; 4] {
+    let signs = &signs[..values.len()];
+    let ((values, last_values), (signs, last_signs)) =
+        (S::as_simd_f64s(values), S::as_simd_f64s(signs));
+    let (zero, one) = (simd.splat_f64s(0.0), simd.splat_f64s(1.0));
+    let mut sums = [zero; 4];
+    for (&value, &sign) in values.iter().zip(signs) {
+        let is_known = simd.equal_f64s(value, value);
+        let is_case = simd.equal_f64s(sign, one);
+        for (k, term) in [value, one].into_iter().enumerate() {
+            let known = simd.select_f64s(is_known, term, zero);
+            sums[k] = simd.add_f64s(sums[k], known);
+            sums[k + 2] = simd.add_f64s(sums[k + 2], simd.select_f64s(is_case, known, zero));
+        }
+    }
+    let mut totals = [0.0; 4];
+    for k in 0..4 {
+        totals[k] = simd.reduce_sum_f64s(sums[k]);
+    }
+    for (&value, &sign) in last_values.iter().zip(last_signs).filter(|(value, _)| !value.is_nan()) {
+        for (k, term) in [value, 1.0].into_iter().enumerate() {
+            totals[k] += term;
+            totals[k + 2] += if sign == 1.0 { term } else { 0.0 };
+        }
+    }
+    totals
 }
 
 impl TwoClassScorer {
@@ -68,18 +78,27 @@ impl TwoClassScorer {
         labels: &[Label],
         site_of: &[usize],
     ) -> Self {
-        let of_subject = |subject: usize| {
-            let case = labels[subject].is_case();
-            (case, 2 * site_of[subject] + usize::from(case))
+        let cell = |subject: usize| 2 * site_of[subject] + usize::from(labels[subject].is_case());
+        let mut cells: Vec<usize> = subjects.map(cell).collect();
+        let (mut cases, mut signs, mut sites) =
+            (vec![false; cells.len()], vec![0.0; cells.len()], 0);
+        with_simd!(|_simd| {
+            let mut most = 0;
+            for (case, own, &cell) in itertools::izip!(&mut cases, &mut signs, &cells) {
+                (*case, *own, most) = (cell % 2 == 1, sign(cell % 2 == 1), most.max(cell / 2 + 1));
+            }
+            sites = most;
+        });
+        let mut is_filled = vec![false; 2 * sites];
+        let completes_site = |&cell: &usize| {
+            is_filled[cell] = true;
+            is_filled[cell ^ 1]
         };
-        let (cases, cells): (Vec<bool>, Vec<usize>) = subjects.map(of_subject).unzip();
-        let sites = cells.iter().max().map_or(0, |cell| cell / 2 + 1);
-        let mut scorer = Self { cases, cells, sites, objective };
         // Only where no site has both classes is there nothing better than pooling them.
-        if scorer.counts(|_| true).iter().all(|counts| counts.contains(&0)) {
-            scorer.cells.iter_mut().for_each(|cell| *cell %= 2);
+        if !cells.iter().any(completes_site) {
+            cells.iter_mut().for_each(|cell| *cell %= 2);
         }
-        scorer
+        Self { cases, signs, cells, sites, objective }
     }
 
     pub fn threshold(&self, values: &[f64], rule: Threshold) -> f64 {
@@ -106,8 +125,7 @@ impl TwoClassScorer {
 
     /// Returns the value halfway between the two classes' means, or 0 if one class is missing.
     pub fn midpoint(&self, values: &[f64]) -> f64 {
-        let (sum, count) = sum_known(values, &self.cases, |_| true);
-        let (case_sum, cases) = sum_known(values, &self.cases, |case| case);
+        let [sum, count, case_sum, cases] = with_simd!(|simd| sum_known(simd, values, &self.signs));
         if cases == 0.0 || cases == count {
             return 0.0;
         }

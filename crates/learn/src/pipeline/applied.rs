@@ -78,8 +78,10 @@ impl AppliedStep {
             self.transform.apply(parameters.view(), 0..rows, matrix.view_mut());
             self.align(0..rows, matrix.view_mut(), train);
         };
-        map_rows(gram.products.view_mut());
-        map_rows(gram.products.view_mut().reversed_axes());
+        if !self.regress_lower(&mut gram.products, train) {
+            map_rows(gram.products.view_mut());
+            map_rows(gram.products.view_mut().reversed_axes());
+        }
 
         // Where the covariates explain everything, a learner would scale the rounding errors up.
         let regresses = matches!(self.fit.rule, StepRule::Regression(_));
@@ -111,6 +113,29 @@ impl AppliedStep {
         gram.sums = &sides.column(2) + &excess * gram.offset_sum;
         gram.offset_square *= multiple * multiple;
         gram.offset_sum *= multiple;
+    }
+
+    /// Maps the lower triangle alone, which halves the work, and tells whether it could. That takes a
+    /// regression with no site to align.
+    ///
+    /// With `A = I − D W` and `B = W K`, the result is `K − D B − (A Bᵀ) Dᵀ`.
+    fn regress_lower(&self, products: &mut Array2<f64>, train: usize) -> bool {
+        /// Nearly collinear covariates give coefficients whose squares exceed the subjects' mean
+        /// square by more than this, and whose rounding this formula would magnify.
+        const MOST_GROWTH: f64 = 100.0;
+        let Some(design) = self.transform.design().filter(|_| self.unseen.is_empty()) else {
+            return false;
+        };
+        let fitted = self.fit.parameters.of(0..products.ncols(), products.slice(s![..train, ..]));
+        let mut mapped = fitted.t().to_owned();
+        let squares = self.fit.parameters.of(0..mapped.ncols(), mapped.slice(s![..train, ..]));
+        let most = MOST_GROWTH * products.diag().slice(s![..train]).sum() / train as f64;
+        let is_precise = squares.diag().iter().all(|&square| square <= most);
+        if is_precise {
+            design.add_fitted(-1.0, squares.view(), mapped.view_mut());
+            design.subtract_from_lower(fitted.view(), mapped.view(), products);
+        }
+        is_precise
     }
 }
 

@@ -1,7 +1,5 @@
 //! Groups of subjects are dealt into folds whole, and exchange their responses whole.
 
-use std::collections::BTreeMap;
-
 use super::Design;
 use crate::random::Seed;
 
@@ -37,10 +35,10 @@ pub fn groups(design: &Design) -> Vec<Group> {
     let (labelled, scored): (Vec<usize>, Vec<usize>) =
         (0..design.subjects()).partition(|&subject| design.is_labelled(subject));
     let mut groups: Vec<Group> = Vec::new();
-    let mut of_group = BTreeMap::new();
+    let mut of_group = vec![None; design.groups.iter().max().map_or(0, |last| last + 1)];
     let mut at_site = vec![0; design.sites.names.len()];
     for subject in labelled.into_iter().chain(scored) {
-        let index = *of_group.entry(design.groups[subject]).or_insert_with(|| {
+        let index = *of_group[design.groups[subject]].get_or_insert_with(|| {
             let site = design.sites.codes[subject];
             at_site[site] += 1;
             let seed = design.seed.named(&design.sites.names[site]).at(at_site[site]);

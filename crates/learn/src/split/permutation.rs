@@ -1,9 +1,10 @@
 //! This module draws permutations whose labellings are exchangeable with the observed one.
 
-use itertools::Itertools;
+use std::cell::OnceCell;
 use std::collections::BTreeMap;
 use std::ops::Range;
 
+use itertools::Itertools;
 use rand::seq::SliceRandom;
 use statrs::function::factorial::ln_binomial;
 
@@ -28,6 +29,12 @@ pub struct Sampler<'a> {
     /// Under the observed labelling, each subject is its own donor.
     identity: Vec<usize>,
     observed: Assignment,
+    /// This is worked out when first needed, which for the observed labelling is never.
+    exchange: OnceCell<Exchange>,
+}
+
+/// This says who exchanges responses with whom.
+struct Exchange {
     /// Each cell is a set of groups, none of them mixed, that exchange responses.
     cells: Vec<Vec<usize>>,
     within_folds: bool,
@@ -47,26 +54,25 @@ impl<'a> Sampler<'a> {
         let identity: Vec<usize> = (0..design.subjects()).collect();
         let observed =
             FoldAssigner { design, groups: &groups, donors: &identity, draw: Seed(0) }.assign();
-        let mut sampler =
-            Self { design, groups, identity, observed, cells: Vec::new(), within_folds: false };
-        sampler.cells = sampler.cells(false);
-        let shares_folds = match design.scheme {
-            Splitter::Folds { repeats, .. } => {
-                repeats == 1 && !matches!(design.inner, InnerSplitter::Folds(_))
-            }
-            Splitter::MonteCarlo { .. } => false,
-            _ => true,
-        };
-        if shares_folds {
-            let narrow = sampler.cells(true);
-            let (count, variance) = sampler.freedom(&narrow);
-            if count >= FEWEST_LABELLINGS
-                && variance >= LEAST_VARIANCE * sampler.freedom(&sampler.cells).1
-            {
-                (sampler.cells, sampler.within_folds) = (narrow, true);
-            }
-        }
-        sampler
+        Self { design, groups, identity, observed, exchange: OnceCell::new() }
+    }
+
+    fn exchange(&self) -> &Exchange {
+        self.exchange.get_or_init(|| {
+            let wide = self.cells(false);
+            let shares_folds = match self.design.scheme {
+                Splitter::Folds { repeats, .. } => {
+                    repeats == 1 && !matches!(self.design.inner, InnerSplitter::Folds(_))
+                }
+                Splitter::MonteCarlo { .. } => false,
+                _ => true,
+            };
+            let narrow = shares_folds.then(|| self.cells(true)).filter(|narrow| {
+                let (count, variance) = self.freedom(narrow);
+                count >= FEWEST_LABELLINGS && variance >= LEAST_VARIANCE * self.freedom(&wide).1
+            });
+            Exchange { within_folds: narrow.is_some(), cells: narrow.unwrap_or(wide) }
+        })
     }
 
     /// Returns whether every labelling has the splits of the observed one.
@@ -77,13 +83,13 @@ impl<'a> Sampler<'a> {
             (&self.design.scheme, self.design.inner),
             (Splitter::Given(_), InnerSplitter::Folds(_))
         );
-        (self.within_folds && !inner_is_dealt)
+        (self.exchange().within_folds && !inner_is_dealt)
             || (by_site && !self.observed.calibrates.contains(&true))
     }
 
     /// Returns how many distinct labellings permutations can reach.
     pub fn labellings(&self) -> f64 {
-        self.freedom(&self.cells).0
+        self.freedom(&self.exchange().cells).0
     }
 
     /// Counts the groups that have a member in this stratum.
@@ -114,7 +120,7 @@ impl<'a> Sampler<'a> {
         }
         let draw = Seed(number as u64).named("labels");
         let mut shuffled = Vec::new();
-        for cell in &self.cells {
+        for cell in &self.exchange().cells {
             shuffled.clear();
             shuffled
                 .extend(cell.iter().map(|&group| (self.groups[group].seed.at(draw.0).0, group)));
@@ -156,7 +162,7 @@ impl<'a> Sampler<'a> {
             donors: &permutation.donors,
             draw,
         };
-        if self.within_folds || permutation.number == 0 {
+        if permutation.number == 0 || self.exchange().within_folds {
             return splits::build(&assigner, &self.observed, outer);
         }
         let mut assignment = assigner.assign();
@@ -176,7 +182,7 @@ impl<'a> Sampler<'a> {
         inner: bool,
         mut visit: impl FnMut(&Permutation, &Splits) -> Result<(), E>,
     ) -> Result<(), E> {
-        let kept = self.keeps_splits().then(|| self.observed_splits(inner));
+        let kept = (numbers.len() > 1 && self.keeps_splits()).then(|| self.observed_splits(inner));
         numbers.map(|number| self.permutation(number)).try_for_each(|permutation| match &kept {
             Some(splits) => visit(&permutation, splits),
             None => visit(&permutation, &self.splits(&permutation, inner)),

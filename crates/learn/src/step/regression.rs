@@ -49,7 +49,7 @@ pub(super) struct LeastSquares<'a> {
 /// This is a sparse matrix of parameters × subjects. Subjects come in order of site, so blocks are
 /// few.
 #[derive(Default)]
-pub(super) struct Blocks {
+pub(crate) struct Blocks {
     blocks: Vec<Block>,
     parameters: usize,
 }
@@ -194,9 +194,35 @@ impl Blocks {
             linalg::add_product_to(part, scale, entries.t(), coefficients);
         }
     }
+
+    /// With `D` as the subjects' terms, subtracts `D · rows + columns · Dᵀ` from the lower triangle
+    /// of `kernel`. The upper triangle is spoiled.
+    pub fn subtract_from_lower(
+        &self,
+        rows: ArrayView2<f64>,
+        columns: ArrayView2<f64>,
+        kernel: &mut Array2<f64>,
+    ) {
+        /// Fewer subjects to a product would spare more of the upper triangle, but run slower.
+        const SUBJECTS: usize = 96;
+        for Block { parameters, subjects, entries } in &self.blocks {
+            let parts = entries.axis_chunks_iter(Axis(1), SUBJECTS);
+            for (first, terms) in subjects.clone().step_by(SUBJECTS).zip(parts) {
+                let end = first + terms.ncols();
+                let (beside, own) = (s![first..end, ..end], s![parameters.clone(), ..end]);
+                linalg::add_product_to(kernel.slice_mut(beside), -1.0, terms.t(), rows.slice(own));
+                let (below, own) = (s![first.., first..end], s![first.., parameters.clone()]);
+                linalg::add_product_to(kernel.slice_mut(below), -1.0, columns.slice(own), terms);
+            }
+        }
+    }
 }
 
 impl Transform for Blocks {
+    fn design(&self) -> Option<&Blocks> {
+        Some(self)
+    }
+
     fn apply(
         &self,
         coefficients: ArrayView2<f64>,

@@ -11,7 +11,7 @@ use super::fill::Filling;
 use super::normalize_kernel::Lengths;
 use super::normative::{CrossFit, Norms};
 use super::rank_sum::KeptFeatures;
-use super::regression::Regression;
+use super::regression::{Blocks, Regression};
 use super::scaling::Scaling;
 use super::{Batch, BatchFeatures, StepError};
 
@@ -73,6 +73,11 @@ pub(crate) trait Transform {
 
     /// Does what remains once unseen sites have been moved onto the training mean.
     fn finish(&self, _parameters: ArrayView2<f64>, _tile: ArrayViewMut2<f64>) {}
+
+    /// Returns the subjects' terms, if it does nothing but subtract them times the parameters.
+    fn design(&self) -> Option<&Blocks> {
+        None
+    }
 }
 
 impl FittedStep {

@@ -11,7 +11,7 @@ use orchestrator_learn::subjects::{Categories, Covariate, Subjects};
 use orchestrator_task::Artifact;
 use orchestrator_workflow::Workflow;
 use orchestrator_workflow::analysis::{Body, Evaluation, Plan};
-use orchestrator_workflow::cohort::{Cell, Cohort, Exclusion, Subject, SubjectIndex};
+use orchestrator_workflow::cohort::{Cell, Class, Cohort, Exclusion, Subject, SubjectIndex};
 
 /// This says what keeps a subject out of an evaluation.
 pub enum Absence<'a> {
@@ -53,7 +53,8 @@ pub trait Available: Sync {
         subject: SubjectIndex,
     ) -> Option<Absence<'a>> {
         let Subject { classes, site, .. } = &self.cohort().subjects[subject];
-        let is_asked = evaluation.target.is_some() || classes.contains_key(evaluation.question());
+        let is_asked = evaluation.target.is_some()
+            || Class::in_question(classes, evaluation.question()).is_some();
         if !is_asked || self.held_back().contains(&subject.0) {
             return Some(Absence::Contrast);
         }

@@ -150,6 +150,7 @@ impl EvaluationPlan<'_> {
             // The count of labellings knows only the bins of a number, and so is too low for it.
             if experiment.subcohorts.len() == 1
                 && !is_number
+                && experiment.permutations > 0
                 && sampler.labellings() < experiment.permutations.min(1000) as f64
             {
                 self.warnings.push(format!("Evaluation `{name}` allows only {} distinct labellings{}, so its p-values are coarse.", sampler.labellings(), at_site(design)));

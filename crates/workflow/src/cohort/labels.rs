@@ -29,7 +29,7 @@ impl Assembled {
                 .subjects
                 .iter()
                 .filter(|subject| site.is_none_or(|site| subject.site == site));
-            subjects.any(|subject| subject.classes.get(name) == Some(&class))
+            subjects.any(|subject| Class::in_question(&subject.classes, name) == Some(class))
         };
         let all_labels: BTreeSet<String> = sites.iter().flat_map(|site| labels_at(site)).collect();
         for (class, part) in [(Class::Case, "case"), (Class::Control, "control")] {

@@ -94,6 +94,19 @@ pub enum Class {
     Other,
 }
 
+impl Class {
+    /// Looks a question up in [`Subject::classes`].
+    pub fn in_question(classes: &BTreeMap<String, Self>, question: &str) -> Option<Self> {
+        // The usual question is the empty one. An empty string points to no mapped page, which
+        // makes the C library's comparison with AVX-512 very slow.
+        if question.is_empty() {
+            let first = classes.first_key_value();
+            return first.filter(|(name, _)| name.is_empty()).map(|(_, &class)| class);
+        }
+        classes.get(question).copied()
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Cell {
     Number(f64),
@@ -163,7 +176,7 @@ impl Subject {
 
     /// Returns true for a case and false for a control.
     pub fn label(&self, question: &str) -> Option<bool> {
-        match self.classes.get(question)? {
+        match Class::in_question(&self.classes, question)? {
             Class::Case => Some(true),
             Class::Control => Some(false),
             Class::Other => None,

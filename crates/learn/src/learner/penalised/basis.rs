@@ -1,15 +1,17 @@
 //! These are the coordinates in which a linear model is sought, and the preconditioned steps in
 //! them.
 
-use ndarray::{Array1, Array2, ArrayView1, ArrayView2, Axis, Zip, s};
+use std::cell::OnceCell;
+
+use ndarray::{Array2, ArrayView2, s};
 use pulp::Simd;
 
+use super::columns::{Columns, single_suffices};
 use crate::learner::kernel::{Centred, Kernel};
 use crate::learner::space::Space;
 use crate::learner::{Dual, FittedEstimator, Input};
 use crate::linalg::{self, Cholesky};
 use crate::simd::{Aligned, add_scaled, dot, sum, with_simd};
-use crate::tile;
 
 /// This is a linear model, or a step between two.
 #[derive(Clone)]
@@ -27,6 +29,9 @@ pub struct Basis<'a> {
     root: Option<Array2<f64>>,
     /// These are the subjects whom the columns of `G` were taken from.
     pivots: Vec<usize>,
+    /// This says whether the steps read the columns in single precision.
+    is_single: bool,
+    columns: OnceCell<Columns>,
 }
 
 /// Tells whether the kernel of so few features is worth factorising.
@@ -37,21 +42,36 @@ pub fn has_low_rank(train: usize, width: usize) -> bool {
 impl<'a> Basis<'a> {
     /// `width` is the number of features.
     pub fn new(space: &'a Space<'a>, width: usize) -> Self {
-        match space {
+        let (root, pivots) = match space {
             Space::Subjects(kernel) if has_low_rank(kernel.train, width) => {
                 let (root, pivots) = pivoted_cholesky(kernel, width);
-                Self { space, root: Some(root), pivots }
+                (Some(root), pivots)
             }
-            _ => Self { space, root: None, pivots: Vec::new() },
+            _ => (None, Vec::new()),
+        };
+        Self { space, root, pivots, is_single: false, columns: OnceCell::new() }
+    }
+
+    /// Returns a basis that serves only for held-out values, at no C above `largest_c`.
+    pub fn for_scoring(space: &'a Space<'a>, width: usize, largest_c: f64) -> Self {
+        Self { is_single: single_suffices(largest_c, space.train()), ..Self::new(space, width) }
+    }
+
+    /// Returns the number of columns, if the model has a weight for each column. Otherwise it has
+    /// one for each training subject.
+    pub fn width(&self) -> Option<usize> {
+        match self.space {
+            Space::Features(coordinates) => Some(coordinates.width()),
+            Space::Subjects(_) => self.root.as_ref().map(|root| root.ncols()),
         }
     }
 
-    /// Returns the training subjects × columns, if the model has a weight for each column.
-    /// Otherwise it has one for each training subject.
-    pub fn columns(&self) -> Option<ArrayView2<'_, f64>> {
-        match self.space {
-            Space::Features(coordinates) => Some(coordinates.training()),
-            Space::Subjects(_) => self.root.as_ref().map(|root| root.view()),
+    /// Writes a training subject's entries in the columns, each times `factor`.
+    fn write_row(&self, subject: usize, factor: f64, out: &mut [f64]) {
+        if let Space::Features(coordinates) = self.space {
+            coordinates.write_row(subject, factor, out);
+        } else if let Some(root) = &self.root {
+            out.iter_mut().zip(root.row(subject)).for_each(|(out, entry)| *out = factor * entry);
         }
     }
 
@@ -62,7 +82,7 @@ impl<'a> Basis<'a> {
 
     pub fn zero(&self) -> LinearModel {
         let train = self.space.train();
-        let size = self.columns().map_or(train, |columns| columns.ncols());
+        let size = self.width().unwrap_or(train);
         LinearModel {
             weights: Aligned::zeros(size),
             outputs: Aligned::zeros(train),
@@ -72,19 +92,19 @@ impl<'a> Basis<'a> {
 
     /// Returns the number of steps that cost about as much as a factorisation.
     pub fn patience(&self) -> usize {
-        self.columns().map_or(25 + self.space.train() / 8, |columns| 4 + columns.ncols() / 8)
+        self.width().map_or(25 + self.space.train() / 8, |width| 4 + width / 8)
     }
 
     /// Returns the product of two models' weight vectors in feature space.
     #[inline(always)]
     pub fn product<S: Simd>(&self, simd: S, a: &LinearModel, b: &LinearModel) -> f64 {
-        dot(simd, &a.weights, if self.columns().is_some() { &b.weights } else { &b.outputs })
+        dot(simd, &a.weights, if self.width().is_some() { &b.weights } else { &b.outputs })
     }
 
     /// Factorises the Hessian, for these curvatures of the subjects' losses.
     pub fn factor(&self, curvatures: &[f64]) -> Option<Cholesky> {
-        if let Some(columns) = self.columns() {
-            return WeightedSums::of(columns, |i| (curvatures[i], 0.0)).factor(1.0);
+        if let Some(sums) = WeightedSums::of(self, |i| (curvatures[i], 0.0)) {
+            return sums.factor(1.0);
         }
         // The ones fill the null space that centring left, and no step has a part in it.
         let (kernel, train) = (self.kernel(), self.space.train());
@@ -109,19 +129,18 @@ impl<'a> Basis<'a> {
         step: &mut LinearModel,
     ) {
         let train = self.space.train();
-        if let Some(columns) = self.columns() {
-            let width = columns.ncols();
-            let mut gradient = Array1::from_elem(width + 1, sum(simd, pulls));
-            let along = linalg::times_vector(columns.t(), &pulls[..train]);
-            gradient
-                .slice_mut(s![..width])
-                .assign(&(along - ArrayView1::from(&at.weights[..width])));
-            let gradient = gradient.insert_axis(Axis(1));
+        if let Some(width) = self.width() {
+            let write = |subject, out: &mut [f64]| self.write_row(subject, 1.0, out);
+            let columns =
+                self.columns.get_or_init(|| Columns::new((train, width), self.is_single, &write));
+            let along = columns.weighted_sum(pulls);
+            let gradient = Array2::from_shape_fn((width + 1, 1), |(k, _)| {
+                if k < width { along[k] - at.weights[k] } else { sum(simd, pulls) }
+            });
             let solved = factor.map(|factor| factor.solve(gradient.view())).unwrap_or(gradient);
             step.weights[..width].iter_mut().zip(&solved).for_each(|(out, solved)| *out = *solved);
             step.intercept = solved[[width, 0]];
-            let outputs = linalg::times_vector(columns, &step.weights[..width]);
-            return step.outputs[..train].copy_from_slice(tile::entries(outputs.view()));
+            return columns.times(&step.weights, &mut step.outputs);
         }
         let weights = &mut step.weights[..train];
         for (step, pull, weight) in itertools::izip!(&mut *weights, pulls, &*at.weights) {
@@ -145,19 +164,28 @@ impl<'a> Basis<'a> {
         self.kernel().multiply(simd, &step.weights, &mut step.outputs);
     }
 
-    /// Writes the held-out subjects' decision values.
-    pub fn score(&self, weights: &[f64], intercept: f64, values: &mut [f64]) {
-        match self.space {
-            Space::Subjects(kernel) => {
-                let coefficients = self.coefficients(weights);
-                kernel.score(kernel.train..kernel.rows, &coefficients, intercept, values);
+    /// Returns the held-out subjects' decision values for each model, given as its weights and its
+    /// intercept.
+    pub fn score(&self, models: &[(&[f64], f64)]) -> Vec<Vec<f64>> {
+        let held = self.space.train()..self.space.rows();
+        let mut all = vec![vec![0.0; held.len()]; models.len()];
+        let Space::Features(coordinates) = self.space else {
+            for (&(weights, intercept), values) in models.iter().zip(&mut all) {
+                self.kernel().score(held.clone(), &self.coefficients(weights), intercept, values);
             }
-            Space::Features(coordinates) => {
-                let held_out = coordinates.held_out();
-                let outputs = linalg::times_vector(held_out, &weights[..held_out.ncols()]);
-                values.iter_mut().zip(outputs).for_each(|(out, output)| *out = output + intercept);
+            return all;
+        };
+        let width = coordinates.width();
+        let padded = |model: &(&[f64], f64)| Aligned::from_fn(width, |k| model.0[k]);
+        let (weights, mut row): (Vec<_>, _) =
+            (models.iter().map(padded).collect(), Aligned::zeros(width));
+        with_simd!(|simd| for (place, subject) in held.enumerate() {
+            coordinates.write_row(subject, 1.0, &mut row[..width]);
+            for (weights, (_, intercept), values) in itertools::izip!(&weights, models, &mut all) {
+                values[place] = dot(simd, &row, weights) + intercept;
             }
-        }
+        });
+        all
     }
 
     /// Returns the model in the form that scores inputs like `input`.
@@ -167,7 +195,7 @@ impl<'a> Basis<'a> {
                 Dual::fitted(Kernel::Linear, kernel, &self.coefficients(weights), intercept, input)
             }
             Space::Features(coordinates) => {
-                coordinates.fitted(weights[..coordinates.all().ncols()].to_vec().into(), intercept)
+                coordinates.fitted(weights[..coordinates.width()].to_vec().into(), intercept)
             }
         }
     }
@@ -175,7 +203,7 @@ impl<'a> Basis<'a> {
     /// Returns a model on a kernel as a weight for each training subject. They sum to 0.
     fn coefficients(&self, weights: &[f64]) -> Aligned<f64> {
         let train = self.space.train();
-        let Some(columns) = self.columns() else { return Aligned::from_fn(train, |i| weights[i]) };
+        let Some(columns) = &self.root else { return Aligned::from_fn(train, |i| weights[i]) };
         let mut coefficients = Aligned::zeros(train);
         for (k, &pivot) in self.pivots.iter().enumerate().rev() {
             let column = columns.column(k);
@@ -226,31 +254,24 @@ const JITTER: f64 = 1e-13;
 pub struct WeightedSums(Array2<f64>);
 
 impl WeightedSums {
-    /// `term` gives a subject's weight and target.
-    pub fn of(columns: ArrayView2<f64>, term: impl Fn(usize) -> (f64, f64)) -> Self {
+    /// `term` gives a subject's weight and target. A basis without columns has no sums.
+    pub fn of(basis: &Basis, term: impl Fn(usize) -> (f64, f64)) -> Option<Self> {
         /// So many weighted subjects stay in the cache until they are multiplied.
         const SUBJECTS: usize = 256;
-        let (train, width) = columns.dim();
+        let (train, width) = (basis.space.train(), basis.width()?);
         let mut sums = Array2::zeros((width + 2, width + 2));
         let mut weighted = Array2::zeros((SUBJECTS.min(train), width + 2));
-        for (first, part) in
-            (0..).step_by(SUBJECTS).zip(columns.axis_chunks_iter(Axis(0), SUBJECTS))
-        {
-            for (subject, (mut out, row)) in
-                (first..).zip(weighted.rows_mut().into_iter().zip(part.rows()))
-            {
-                let (weight, target) = term(subject);
+        for first in (0..train).step_by(SUBJECTS) {
+            for (subject, out) in (first..train).zip(weighted.rows_mut()) {
+                let ((weight, target), out) =
+                    (term(subject), out.into_slice().expect("in row order"));
                 let root = weight.sqrt();
-                let scaled = out.slice_mut(s![..width]);
-                match row.is_standard_layout() {
-                    true => tile::update(scaled, row, row, |_, entry, _| root * entry),
-                    false => Zip::from(scaled).and(row).for_each(|out, x| *out = root * x),
-                }
+                basis.write_row(subject, root, &mut out[..width]);
                 (out[width], out[width + 1]) = (root, root * target);
             }
-            linalg::add_gram(&mut sums, weighted.slice(s![..part.nrows(), ..]).t());
+            linalg::add_gram(&mut sums, weighted.slice(s![..SUBJECTS.min(train - first), ..]).t());
         }
-        Self(sums)
+        Some(Self(sums))
     }
 
     /// Factorises `c` times the sums of the columns and the constant, with the penalty added.

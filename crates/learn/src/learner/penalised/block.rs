@@ -4,7 +4,7 @@ use super::{Fit, Loss};
 use crate::learner::admm::{self, Iterate, Logistic, Squared, Verdict};
 use crate::learner::hat::NormalEquations;
 use crate::learner::space::Space;
-use crate::simd::Aligned;
+use crate::simd::{Aligned, with_simd};
 
 /// This bounds the estimated error of a training subject's value, for C ≥ 1.
 const TOLERANCE: f64 = 3e-4;
@@ -26,7 +26,7 @@ pub fn solve(
     let (direct, iterated): (Vec<usize>, Vec<usize>) =
         (0..fits.len()).partition(|&fit| loss == Loss::Squared && !fits[fit].is_weighted());
     let targets: Vec<Aligned<f32>> = (direct.iter().map(|&fit| &fits[fit]))
-        .map(|fit| Aligned::from_fn(train, |i| fit.target(i) as f32))
+        .map(|fit| with_simd!(|_simd| Aligned::from_fn(train, |i| fit.target(i) as f32)))
         .collect();
     let targets = equations.responses(targets.iter().map(|targets| &**targets).collect());
     let mut iterates: Vec<Iterate> = (iterated.iter().map(|&fit| &fits[fit]))

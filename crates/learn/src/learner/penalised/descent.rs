@@ -122,7 +122,7 @@ impl<'a> Descent<'a> {
             let short = |change: &f64| (change + downhill.intercept).abs() < 0.1;
             let sure = newton && downhill.outputs[..self.train].iter().all(short);
             let mut length = if sure { 1.0 } else { self.line_search(simd, &direction) };
-            let drifts = self.hard && self.basis.columns().is_none();
+            let drifts = self.hard && self.basis.width().is_none();
             let growth =
                 |length: f64| if drifts { (1.0 - length * (1.0 + memory)).abs() } else { 0.0 };
             if sure || self.drift * growth(length) > MOST_DRIFT {

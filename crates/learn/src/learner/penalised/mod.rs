@@ -6,6 +6,7 @@
 
 mod basis;
 mod block;
+mod columns;
 mod descent;
 
 use self::basis::{Basis, WeightedSums};
@@ -137,6 +138,7 @@ impl Loss {
     ) {
         Space::linear(input, train, |space| {
             let order = super::ascending(strengths.map(|strength| self.scaled_c(strength, space)));
+            let largest_c = order.last().map_or(0.0, |&(_, c)| c);
             let is_small = matches!(space, Space::Features(_)) || train <= LARGEST_INVERTED_KERNEL;
             let left = match solving {
                 Solving::InBlock if is_small => block::solve(self, space, &order, fits),
@@ -144,12 +146,15 @@ impl Loss {
             };
             let mut basis = None;
             for (fit, left) in fits.iter_mut().zip(left).filter(|(_, left)| !left.is_empty()) {
-                let basis = basis.get_or_insert_with(|| Basis::new(space, input.width()));
+                let basis = basis
+                    .get_or_insert_with(|| Basis::for_scoring(space, input.width(), largest_c));
                 let solutions = self.solve_alone(basis, fit, left.iter().map(|&(_, c)| c));
-                for (&(point, _), Solution { weights, intercept, converged }) in
-                    left.iter().zip(solutions)
+                let models: Vec<_> =
+                    solutions.iter().map(|own| (&own.weights[..], own.intercept)).collect();
+                for (&(point, _), own, values) in
+                    itertools::izip!(&left, &solutions, basis.score(&models))
                 {
-                    basis.score(&weights, intercept, fit.record(point, converged));
+                    fit.record(point, own.converged).copy_from_slice(&values);
                 }
             }
         });
@@ -189,7 +194,7 @@ impl Loss {
         rising_c: impl IntoIterator<Item = f64>,
     ) -> Vec<Solution> {
         let term = |subject: usize| (fit.weight(subject), fit.target(subject));
-        let sums = basis.columns().map(|columns| WeightedSums::of(columns, term));
+        let sums = WeightedSums::of(basis, term);
         let mut descent = None;
         let solve = |c: f64| {
             let is_direct = self == Self::Squared && c * basis.space.train() as f64 <= WELL_POSED;
@@ -275,9 +280,7 @@ mod tests {
             let cs = [1e-6, 0.01, 1.0, 1e2, 1e4, 1e7];
             let values = |basis: &Basis, found: &Solution| {
                 assert!(found.converged, "seed {seed}");
-                let mut values = [0.0; 10];
-                basis.score(&found.weights, found.intercept, &mut values);
-                values
+                basis.score(&[(&found.weights, found.intercept)]).remove(0)
             };
             Space::linear(Input::Gram(&gram), train, |space| {
                 let subjects = Basis::new(space, usize::MAX);
@@ -291,6 +294,21 @@ mod tests {
                     }
                 });
             });
+        }
+    }
+
+    /// A penalty leaves no weight on a combination of features that is 0 for everyone.
+    #[test]
+    fn a_total_of_two_volumes_gets_the_sum_of_their_weights() {
+        let mut volumes = (noise(300, 6, 1) * 3000.0 + 20_000.0).round();
+        let total = &volumes.column(0) + &volumes.column(1);
+        volumes.column_mut(5).assign(&total);
+        let labels: Vec<bool> = (0..300).map(|i| (total[i] > 40_000.0) ^ (i % 4 == 0)).collect();
+        for loss in [Loss::Logistic, Loss::Squared] {
+            let input = Input::Features(volumes.view());
+            let fitted = loss.fit(Strength::Absolute(1.0), ClassWeight::Balanced, input, &labels);
+            let FittedEstimator::Linear { weights, .. } = fitted else { panic!("it has weights") };
+            assert!(((weights[0] + weights[1]) / weights[5] - 1.0).abs() < 1e-3, "{weights:?}");
         }
     }
 }

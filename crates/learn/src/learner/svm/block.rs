@@ -15,7 +15,7 @@ use crate::learner::setting::{ClassWeight, sign};
 use crate::learner::space::Space;
 use crate::linalg;
 use crate::packed::{Packed, Products};
-use crate::simd::sum_of_terms;
+use crate::simd::{sum_of_terms, with_simd};
 
 /// This bounds the estimated error of a training subject's value, for C ≥ 1.
 const TOLERANCE: f64 = 1.5e-3;
@@ -73,7 +73,8 @@ impl<'a> Block<'a> {
                 vec![Packed::new(coordinates.training()), Packed::new(coordinates.all().t())]
             }
         };
-        let machines = labellings.map(|labels| Machine::new(space, labels, class_weight)).collect();
+        let machine = |labels| with_simd!(|_simd| Machine::new(space, labels, class_weight));
+        let machines = labellings.map(machine).collect();
         let rounding = space.radius();
         let mut block =
             Self { space, equations: OnceCell::new(), factors, rounding, last_c: 0.0, machines };
@@ -195,6 +196,7 @@ fn distances(iterate: &Iterate) -> impl Iterator<Item = f32> {
 }
 
 impl Machine {
+    #[inline(always)]
     fn new(space: &Space, labels: &[bool], class_weight: ClassWeight) -> Self {
         let (train, weights) = (labels.len(), class_weight.of(labels));
         let mut coefficients = Coefficients::new(train);

@@ -1,4 +1,4 @@
-//! These are the variables of the dual problem, which both solvers move.
+//! These are the variables of the dual problem, which all of its solvers move.
 
 use crate::learner::setting::sign;
 use crate::simd::Aligned;
@@ -77,6 +77,19 @@ impl Coefficients {
         }
     }
 
+    /// Takes the values of a solver in single precision, which meet their bounds and sum to 0 only
+    /// as nearly as it can tell.
+    #[inline(always)]
+    pub fn adopt(&mut self, values: &[f32]) {
+        for (value, &single, lower, upper) in
+            itertools::izip!(&mut *self.values, values, &self.lower, &self.upper)
+        {
+            let limit = lower + upper;
+            *value = if single.abs() >= limit.abs() as f32 { limit } else { single.into() };
+        }
+        self.balance(&Vec::from_iter(0..self.targets.len()));
+    }
+
     /// Returns the variables of these subjects alone.
     pub fn part(&self, subjects: &[usize]) -> Self {
         let select = |all: &[f64]| subjects.iter().map(|&subject| all[subject]).collect();
@@ -147,6 +160,12 @@ impl Coefficients {
     /// interval.
     #[inline(always)]
     pub fn intercept(&self, residuals: impl Iterator<Item = f64>) -> f64 {
+        self.intercept_and_gap(residuals).0
+    }
+
+    /// Also returns the largest violation of the optimality conditions by any pair of subjects.
+    #[inline(always)]
+    pub fn intercept_and_gap(&self, residuals: impl Iterator<Item = f64>) -> (f64, f64) {
         let slack = self.slack();
         let (mut sum, mut free) = (0.0, 0);
         let (mut least, mut most) = (f64::NEG_INFINITY, f64::INFINITY);
@@ -158,6 +177,6 @@ impl Coefficients {
             least = if can_rise & (residual > least) { residual } else { least };
             most = if can_fall & (residual < most) { residual } else { most };
         }
-        if free > 0 { sum / f64::from(free) } else { (least + most) / 2.0 }
+        (if free > 0 { sum / f64::from(free) } else { (least + most) / 2.0 }, least - most)
     }
 }

@@ -4,6 +4,7 @@
 //! and decides by `Σ βᵢ K(xᵢ, x) + b`.
 
 mod active_set;
+mod anderson;
 mod block;
 mod coefficients;
 mod face;
@@ -11,6 +12,8 @@ mod in_place;
 mod path;
 pub mod regression;
 mod smo;
+mod sweeps;
+mod triangle;
 mod working_set;
 
 use std::fmt;

@@ -17,8 +17,6 @@ pub struct Smo {
     kernel: Aligned<f32>,
     diagonal: Aligned<f32>,
     positions: Aligned<u32>,
-    /// These are `Kβ`, as of the last [`Self::multiply`].
-    pub outputs: Aligned<f32>,
     /// These are `y - Kβ - shift`. The shift follows the largest, so that small gaps keep their
     /// precision.
     residuals: Aligned<f32>,
@@ -37,7 +35,6 @@ impl Smo {
             kernel: centred.block(0..train, |entry| entry as f32),
             diagonal: Aligned::from_fn(train, |i| centred.diagonal[i] as f32),
             positions: Aligned::from_fn(stride, |i| i as u32),
-            outputs: Aligned::zeros(train),
             residuals: Aligned::zeros(train),
             shift: 0.0,
             rise: Aligned::from_fn(stride, |_| BARRED),
@@ -45,10 +42,11 @@ impl Smo {
         }
     }
 
+    /// Writes `Kβ`.
     #[inline(always)]
-    pub fn multiply<S: Simd>(&mut self, simd: S, coefficients: &Coefficients) {
-        self.outputs.fill(0.0);
-        let outputs = S::as_mut_simd_f32s(&mut self.outputs).0;
+    pub fn multiply<S: Simd>(&self, simd: S, coefficients: &Coefficients, outputs: &mut [f32]) {
+        outputs.fill(0.0);
+        let outputs = S::as_mut_simd_f32s(outputs).0;
         for (row, &value) in self.kernel.chunks_exact(self.stride).zip(coefficients.values.iter()) {
             if value != 0.0 {
                 let value = simd.splat_f32s(value as f32);
@@ -59,11 +57,16 @@ impl Smo {
         }
     }
 
-    /// Begins at `coefficients`, for which `Kβ` is `factor` times [`Self::outputs`].
+    /// Begins at `coefficients`, for which `Kβ` is `factor` times `outputs`.
     #[inline(always)]
-    pub fn begin(&mut self, coefficients: &Coefficients, factor: f64, intercept: f64) {
+    pub fn begin(
+        &mut self,
+        coefficients: &Coefficients,
+        (factor, outputs): (f64, &[f32]),
+        intercept: f64,
+    ) {
         self.shift = intercept;
-        let outputs = self.outputs.iter().zip(&coefficients.targets);
+        let outputs = outputs.iter().zip(&coefficients.targets);
         for (residual, (&output, target)) in self.residuals.iter_mut().zip(outputs) {
             *residual = (target - intercept - factor * f64::from(output)) as f32;
         }

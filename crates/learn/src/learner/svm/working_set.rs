@@ -125,7 +125,7 @@ impl WorkingSet {
         let most = match space {
             Space::Subjects(_) => usize::MAX,
             // No more subjects than features, and one, can stay free.
-            Space::Features(coordinates) => 2 * coordinates.all().ncols() + 64,
+            Space::Features(coordinates) => 2 * coordinates.width() + 64,
         };
         let count = (kept + (wanted + 16).min(most)).min(space.train());
         let mut ranked: Vec<(f32, u32)> = self.violations.iter().copied().zip(0..).collect();

@@ -82,8 +82,8 @@ impl LearnerPlan {
         }
         // The results are held as numbers, encoded for their labelling, and encoded for the block.
         let values = 8 * most * shard.candidates.len() + 3 * self.result_bytes(shard, self.fused);
-        // Besides the labels, a solver has about a dozen vectors.
-        (values * self.data.target.outputs() + 80 * self.sizes.rows) as u64
+        // Besides the labels and responses, a solver has about a dozen vectors.
+        (values * self.data.target.outputs() + 88 * self.sizes.rows) as u64
     }
 
     /// Estimates the encoded bytes of one output of one labelling's folds, which hold their

@@ -76,7 +76,7 @@ pub(super) type SharedKernels = RefCell<BTreeMap<(usize, usize), Prepared>>;
 
 impl Kind for Fit {
     const NAME: &'static str = "fit";
-    const VERSION: u32 = 7;
+    const VERSION: u32 = 8;
 }
 
 impl Fit {
@@ -114,7 +114,7 @@ impl Fit {
         };
         let sampler = Sampler::new(&self.design);
         let tunes = cv.needs_inner_loop() && self.tunings.is_none();
-        let together = if sampler.keeps_splits() { numbers.len() } else { 1 };
+        let together = if numbers.len() > 1 && sampler.keeps_splits() { numbers.len() } else { 1 };
         let mut folds = Vec::new();
         for first in numbers.clone().step_by(together) {
             let permutation = sampler.permutation(first);
@@ -128,10 +128,10 @@ impl Fit {
             let shard = Shard { outer, candidates: self.shard.candidates.clone() };
             let others = (first + 1..first + together).map(|number| sampler.permutation(number));
             let permutations = [permutation].into_iter().chain(others);
-            let labels: Vec<_> = permutations.map(|own| self.labels(&own)).collect();
-            let labellings = match self.labellings {
-                LabellingBlock::Observed => Labellings::Observed(&labels[0]),
-                LabellingBlock::Permuted(_) => Labellings::Permuted(&labels),
+            let mut labels: Vec<_> = permutations.map(|own| self.labels(&own)).collect();
+            let labellings = &match self.labellings {
+                LabellingBlock::Observed => Labellings::observed(labels.remove(0)),
+                LabellingBlock::Permuted(_) => Labellings::permuted(labels),
             };
             let own = (self.present.len() < self.design.subjects())
                 .then(|| splits.restricted(&self.present));

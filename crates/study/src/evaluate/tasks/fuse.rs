@@ -26,7 +26,7 @@ pub struct Fuse {
 
 impl Kind for Fuse {
     const NAME: &'static str = "fuse";
-    const VERSION: u32 = 4;
+    const VERSION: u32 = 5;
 }
 
 impl Fuse {

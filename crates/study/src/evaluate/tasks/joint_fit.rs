@@ -19,7 +19,7 @@ pub struct JointFit {
 
 impl Kind for JointFit {
     const NAME: &'static str = "joint-fit";
-    const VERSION: u32 = 1;
+    const VERSION: u32 = 2;
 
     fn version() -> u32 {
         Self::VERSION + Fit::VERSION

@@ -30,7 +30,7 @@ pub struct Prepare {
 
 impl Kind for Prepare {
     const NAME: &'static str = "prepare";
-    const VERSION: u32 = 6;
+    const VERSION: u32 = 7;
 }
 
 impl Prepare {

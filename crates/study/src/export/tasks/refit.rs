@@ -118,7 +118,7 @@ pub struct Refitted {
 
 impl Kind for Refit {
     const NAME: &'static str = "refit";
-    const VERSION: u32 = 6;
+    const VERSION: u32 = 7;
 }
 
 impl Refit {
@@ -161,7 +161,7 @@ pub struct FoldWeights {
 
 impl Kind for FoldWeights {
     const NAME: &'static str = "fold-weights";
-    const VERSION: u32 = 3;
+    const VERSION: u32 = 4;
 }
 
 impl FoldWeights {

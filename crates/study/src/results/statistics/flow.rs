@@ -137,7 +137,7 @@ fn write_row(
 
 /// Returns a subject's place in a [`Tally`].
 fn place(classes: &BTreeMap<String, Class>, contrast: &str) -> usize {
-    match classes.get(contrast) {
+    match Class::in_question(classes, contrast) {
         Some(Class::Control) => 0,
         Some(Class::Case) => 1,
         _ => 2,

@@ -60,7 +60,7 @@ impl<'a> Sample<'a> {
         if let Some(block) = self.target {
             return Some(Diagnosis::Other(group_of(self.contrast, block, subject)));
         }
-        Some(match subject.classes.get(self.contrast)? {
+        Some(match Class::in_question(&subject.classes, self.contrast)? {
             Class::Case => Diagnosis::Cases,
             Class::Control => Diagnosis::Controls,
             Class::Other => {

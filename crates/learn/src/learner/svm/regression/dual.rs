@@ -143,10 +143,10 @@ impl<'a> DualPath<'a> {
     fn try_smo<S: Simd>(&mut self, simd: S) -> bool {
         let (train, radius) = (self.kernel.train, self.kernel.radius());
         let wanted = TOLERANCE * self.coefficients.c.min(1.0);
-        let mut steps = 0;
+        let (mut steps, mut outputs) = (0, Aligned::zeros(train));
         loop {
-            self.smo.multiply(simd, &self.coefficients);
-            for (output, &single) in self.outputs.iter_mut().zip(self.smo.outputs.iter()) {
+            self.smo.multiply(simd, &self.coefficients, &mut outputs);
+            for (output, &single) in self.outputs.iter_mut().zip(outputs.iter()) {
                 *output = single.into();
             }
             let gap = self.choose_sides();
@@ -161,7 +161,7 @@ impl<'a> DualPath<'a> {
             }
             // There is no point in much more precision while the sides may still be wrong.
             let (aim, round) = ((gap / 20.0).max(tolerance / 2.0) as f32, 2 * train);
-            self.smo.begin(&self.coefficients, 1.0, self.level);
+            self.smo.begin(&self.coefficients, (1.0, &outputs), self.level);
             let taken = self.smo.descend(simd, &mut self.coefficients, aim, round, steps > 0);
             steps += taken.unwrap_or(round) + train.div_ceil(4);
             self.level = self.smo.intercept(&self.coefficients);
