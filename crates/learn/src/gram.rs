@@ -158,10 +158,22 @@ impl Accumulator {
         }
     }
 
+    /// Adds columns whose values already lie around 0, and which therefore need no offset. Those
+    /// of a few subjects are then multiplied where they lie. Every tile must come this way.
+    pub fn add_centred(&mut self, tile: ArrayView2<f64>) {
+        let (rows, count) = tile.dim();
+        if self.pending.nrows() > row_products::MOST_ROWS {
+            return self.add(tile);
+        }
+        let zeros_and_ones = self.pending.slice(s![rows.., ..count]);
+        row_products::add(&mut self.products, &[tile, zeros_and_ones]);
+        self.width += count;
+    }
+
     fn flush(&mut self) {
         let pending = self.pending.slice(s![.., ..self.filled]);
         match pending.nrows() <= row_products::MOST_ROWS {
-            true => row_products::add(&mut self.products, pending),
+            true => row_products::add(&mut self.products, &[pending]),
             false => linalg::add_gram(&mut self.products, pending),
         }
         self.width += std::mem::take(&mut self.filled);

@@ -12,10 +12,11 @@ use crate::tile::entries;
 /// With more rows than this, faer is as fast.
 pub const MOST_ROWS: usize = 200;
 
-/// Adds `x xᵀ` to the lower triangle of `out`. The rows of `x` are contiguous.
-pub fn add(out: &mut Array2<f64>, x: ArrayView2<f64>) {
+/// Adds `x xᵀ` to the lower triangle of `out`, where `x` is the rows of all `parts` in turn. Each row
+/// is contiguous.
+pub fn add(out: &mut Array2<f64>, parts: &[ArrayView2<f64>]) {
     let rows: Vec<&[f64]> =
-        (0..x.nrows()).map(|row| entries(x.index_axis_move(ndarray::Axis(0), row))).collect();
+        parts.iter().flat_map(|part| part.rows().into_iter().map(entries)).collect();
     let out = out.as_slice_mut().expect("outputs are in row order");
     with_simd!(|simd| add_with(simd, out, &rows));
 }
@@ -89,6 +90,8 @@ fn block<S: Simd, const SIZE: usize>(
 
 #[cfg(test)]
 mod tests {
+    use ndarray::s;
+
     use super::*;
     use crate::learner::tests::{distance, noise};
     use crate::simd::tests::on_every_instruction_set;
@@ -98,7 +101,7 @@ mod tests {
         on_every_instruction_set(|| {
             for (rows, columns) in [(1, 1), (2, 0), (4, 8), (7, 3), (13, 61), (30, 248)] {
                 let (x, mut found) = (noise(rows, columns, 1), Array2::ones((rows, rows)));
-                add(&mut found, x.view());
+                add(&mut found, &[x.slice(s![..1, ..]), x.slice(s![1.., ..])]);
                 let mut expected = x.dot(&x.t()) + 1.0;
                 expected.indexed_iter_mut().filter(|((i, j), _)| j > i).for_each(|(_, x)| *x = 1.0);
                 assert!(distance(&found, &expected) < 1e-11, "{rows} × {columns}");

@@ -7,7 +7,7 @@ use ndarray::{Array2, ArrayView2, ArrayViewMut2, s};
 use super::applied::AppliedStep;
 use crate::gram::{Accumulator, Gram};
 use crate::source::Source;
-use crate::step::{Tiles, Visitor};
+use crate::step::{StepRule, Tiles, Visitor};
 use crate::tile::TILE;
 
 /// Nothing is kept between sweeps: each reads the source again, and runs every step.
@@ -150,7 +150,12 @@ impl Tiles for TileStream<'_> {
 
     fn gram(&self) -> Gram {
         let mut sum = Accumulator::new(self.rows(), self.width(), self.train);
-        self.sweep(&mut |_, tile| sum.add(tile.view()));
+        let last = self.applied_steps.last().map(|applied| &applied.fit.rule);
+        let add = match last {
+            Some(StepRule::Scaling(_)) => Accumulator::add_centred,
+            _ => Accumulator::add,
+        };
+        self.sweep(&mut |_, tile| add(&mut sum, tile.view()));
         sum.finish()
     }
 }

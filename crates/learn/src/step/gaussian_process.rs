@@ -63,7 +63,7 @@ impl Transformer for GaussianProcess {
     }
 
     fn seconds(&self) -> f64 {
-        4e-9
+        3e-9
     }
 
     fn maps_subjects(&self) -> bool {
