@@ -1,12 +1,12 @@
 //! This estimates what nested evaluations will take, from the plans that would cut them into tasks.
 
-use std::collections::HashSet;
 use std::iter::Sum;
 
 use orchestrator_workflow::analysis::Body;
 
 use super::learner_tasks::{JointPlan, LearnerPlan, PlannedLearner};
 use super::model_tasks::{fusing_seconds, scoring_seconds};
+use super::seen_models::SeenModels;
 use crate::plan::baseline::{MEDIAN_ONLY, SITE_ONLY};
 use crate::plan::{Available, Experiment};
 
@@ -33,8 +33,7 @@ impl Sum for Demand {
 }
 
 pub fn demand(available: &dyn Available, experiments: &[Experiment]) -> Demand {
-    // A model that stands alone and in fusions is fitted once, if they have the same subjects.
-    let (mut counted, mut demands, mut learners) = (HashSet::new(), Vec::new(), Vec::new());
+    let (mut seen, mut demands, mut learners) = (SeenModels::default(), Vec::new(), Vec::new());
     let is_fitted = |own: &&Experiment| {
         ![SITE_ONLY, MEDIAN_ONLY].contains(&own.plan.name.as_str()) && !own.plan.is_outside()
     };
@@ -45,8 +44,7 @@ pub fn demand(available: &dyn Available, experiments: &[Experiment]) -> Demand {
             let mut seconds = scoring_seconds(permutations, subjects);
             for model in plan.descendants().into_iter().chain([plan]) {
                 let is_here = subcohort.subjects.iter().any(|&s| available.admits(model, s));
-                if !is_here || !counted.insert((experiment.name, &model.name, &subcohort.subjects))
-                {
+                if !is_here || !seen.insert(experiment, subcohort, &model.name) {
                     continue;
                 }
                 if let Body::Late { .. } = model.body {

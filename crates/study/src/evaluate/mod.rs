@@ -8,6 +8,7 @@ mod cv_result;
 mod estimate;
 mod learner_tasks;
 mod model_tasks;
+mod seen_models;
 mod tasks;
 #[cfg(test)]
 mod tests;
@@ -69,6 +70,12 @@ pub async fn run(
         }
     }
     join_learners(experiments, &mut jobs);
+    let mut seen = seen_models::SeenModels::default();
+    for (number, subcohort, tasks) in &mut jobs {
+        for (context, learner) in tasks.learners() {
+            learner.is_new = seen.insert(&experiments[*number], subcohort, &context.name);
+        }
+    }
     for (number, _, tasks) in &jobs {
         tasks.announce(runner, experiments[*number].permutations);
     }

@@ -22,7 +22,7 @@ use crate::plan::{EvaluationPlan, SplitFiles};
 #[derive(Default)]
 struct RecordingRunner {
     tasks: Mutex<Vec<Task>>,
-    announced: Mutex<HashMap<String, u64>>,
+    announced: Mutex<HashMap<String, (u64, f64)>>,
     artifacts: Mutex<HashMap<Artifact, Bytes>>,
 }
 
@@ -48,8 +48,10 @@ impl Runner for RecordingRunner {
         Ok(artifact)
     }
 
-    fn expect(&self, kind: &str, tasks: u64, _: f64) {
-        *self.announced.lock().unwrap().entry(kind.to_owned()).or_default() += tasks;
+    fn expect(&self, kind: &str, tasks: u64, seconds: f64) {
+        let mut announced = self.announced.lock().unwrap();
+        let sums = announced.entry(kind.to_owned()).or_default();
+        *sums = (sums.0 + tasks, sums.1 + seconds);
     }
 
     fn counts(&self) -> (u64, u64) {
@@ -64,6 +66,11 @@ impl Runner for RecordingRunner {
 /// Evaluates a learner in three repeats of five folds, and returns its `fit` tasks. It takes the
 /// place of the baseline of covariates, which needs no stored features.
 fn fit_tasks(learner: &Value, permutations: usize) -> Vec<Task> {
+    fit_tasks_of_copies(learner, permutations, 1)
+}
+
+/// Does the same for so many `copies` of the experiment.
+fn fit_tasks_of_copies(learner: &Value, permutations: usize, copies: usize) -> Vec<Task> {
     let workflow = workflow("[evaluation.e]\nscheme = 'pooled'\nfolds = 5\nrepeats = 3");
     let mut dataset = Dataset::default();
     dataset.cohort = cohort(&[(40, 40), (30, 50)]);
@@ -78,12 +85,18 @@ fn fit_tasks(learner: &Value, permutations: usize) -> Vec<Task> {
     experiment.permutations = permutations;
 
     let runner = RecordingRunner::default();
-    futures::executor::block_on(super::run(&runner, &dataset, &[experiment])).unwrap();
+    futures::executor::block_on(super::run(&runner, &dataset, &vec![experiment; copies])).unwrap();
     let (mut tasks, announced) =
         (runner.tasks.into_inner().unwrap(), runner.announced.into_inner().unwrap());
     tasks.retain(|task| task.kind == Fit::NAME);
-    assert_eq!(announced[Fit::NAME], tasks.len() as u64, "progress would end short of its total");
+    let ((count, seconds), done) = (announced[Fit::NAME], total_seconds(&tasks));
+    assert_eq!(count, tasks.len() as u64, "progress would end short of its total");
+    assert!((seconds / done - 1.0).abs() < 1e-9, "{seconds} s were announced, and {done} s done");
     tasks
+}
+
+fn total_seconds(tasks: &[Task]) -> f64 {
+    tasks.iter().map(|task| task.cost).sum()
 }
 
 fn cheap() -> Value {
@@ -123,6 +136,13 @@ fn cheap_work_takes_many_labellings_and_dear_work_is_cut_between_repeats_and_can
     let shards = fits(dear(), 0).into_iter().map(|fit| fit.shard).collect_vec();
     assert_eq!(shards.iter().map(|shard| shard.outer.start).unique().collect_vec(), [0, 5, 10]);
     assert!(shards.iter().map(|shard| shard.candidates.start).unique().count() > 1);
+}
+
+#[test]
+fn fits_that_are_asked_for_again_add_nothing_to_the_time_left() {
+    let [once, thrice] = [1, 3].map(|copies| fit_tasks_of_copies(&cheap(), 20, copies));
+    assert_eq!(thrice.len(), 3 * once.len());
+    assert!((total_seconds(&thrice) / total_seconds(&once) - 1.0).abs() < 1e-9);
 }
 
 #[test]

@@ -30,11 +30,13 @@ pub fn reference_group(
 /// A group whose members differ in a number, as one person's scans do in age, can hand them on whole
 /// only to a group of its own size (Winkler et al. 2015). Elsewhere the size does not matter.
 pub fn exchangeable_sizes(responses: &Responses, groups: &[usize]) -> Vec<usize> {
+    if responses.target != Target::Number {
+        return vec![0; groups.len()];
+    }
     let known =
         groups.iter().zip(&responses.values).filter_map(|(group, value)| Some((group, (*value)?)));
     let by_group = known.into_group_map();
-    let size_matters = responses.target == Target::Number
-        && by_group.values().any(|values| !values.iter().all_equal());
+    let size_matters = by_group.values().any(|values| !values.iter().all_equal());
     groups
         .iter()
         .map(|group| by_group.get(group).filter(|_| size_matters).map_or(0, Vec::len))

@@ -31,6 +31,8 @@ struct JointTasks {
 pub struct JointMember {
     tasks: Arc<JointTasks>,
     member: usize,
+    /// This is set for one learner of a plan, which answers for the time of all.
+    is_first: bool,
 }
 
 impl JointMember {
@@ -62,7 +64,9 @@ impl JointMember {
             inputs,
         });
         let of_member = |(member, places): (usize, &Vec<usize>)| -> Vec<_> {
-            places.iter().map(|&place| (place, Self { tasks: tasks.clone(), member })).collect()
+            let is_first = |place| place == tasks.plan.members[0][0];
+            let own = |place| Self { tasks: tasks.clone(), member, is_first: is_first(place) };
+            places.iter().map(|&place| (place, own(place))).collect()
         };
         tasks.plan.members.iter().enumerate().flat_map(of_member).collect()
     }
@@ -82,9 +86,8 @@ impl JointMember {
         runner.expect(JointFit::NAME, tasks as u64, self.seconds(permutations));
     }
 
-    /// The first member answers for the time of all.
     fn seconds(&self, permutations: usize) -> f64 {
-        if self.member == 0 { self.tasks.plan.seconds * permutations as f64 } else { 0.0 }
+        if self.is_first { self.tasks.plan.seconds * permutations as f64 } else { 0.0 }
     }
 
     /// Returns the parts that together hold this member's folds of the permutations.

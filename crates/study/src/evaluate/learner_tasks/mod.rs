@@ -36,6 +36,8 @@ pub struct LearnerTasks {
     pub plan: LearnerPlan,
     /// This takes the permutations, if they are fitted with those of other learners.
     pub joint: Option<JointMember>,
+    /// This is false if another model of the run asks for the same fits first.
+    pub is_new: bool,
     objective: Objective,
     origins: Vec<(Origin, Vec<Artifact>)>,
 }
@@ -59,7 +61,13 @@ impl LearnerTasks {
         } else {
             plan.data.branches.iter().map(stored).collect()
         };
-        Self { plan, joint: None, objective: experiment.evaluation.objective(), origins }
+        Self {
+            plan,
+            joint: None,
+            is_new: true,
+            objective: experiment.evaluation.objective(),
+            origins,
+        }
     }
 
     pub fn blocks(&self) -> BlockSize {
@@ -75,10 +83,15 @@ impl LearnerTasks {
     /// Tells the runner what is coming. The `permutations` will be asked for in so many `blocks`.
     pub fn announce(&self, runner: &dyn Runner, blocks: usize, permutations: usize) {
         let Some(joint) = &self.joint else {
-            return self.plan.announce(runner, blocks, permutations);
+            return self.plan.announce(runner, blocks, permutations, self.share());
         };
-        self.plan.announce(runner, 0, 0);
+        self.plan.announce(runner, 0, 0, self.share());
         joint.announce(runner, blocks, permutations);
+    }
+
+    /// Returns the share of the fits' time that counts towards the run's progress.
+    fn share(&self) -> f64 {
+        self.is_new.into()
     }
 
     /// Returns the parts that together hold the folds of `labellings`.
@@ -132,6 +145,7 @@ impl LearnerTasks {
         fit.tunings = tunings;
         let inputs = Vec::from_iter(inputs);
         let cost = if observed { part.observed } else { part.permuted.of_block(count) };
+        let cost = self.share() * cost;
         let memory = self.plan.fitting_memory(&part.shard, observed, count) + size(&inputs);
         Task { memory, cost, ..fit.task(context.label.clone(), inputs, &context.sites) }
     }

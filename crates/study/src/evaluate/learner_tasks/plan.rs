@@ -157,8 +157,9 @@ impl LearnerPlan {
             .collect()
     }
 
-    /// Tells the runner what is coming. The `permutations` will be asked for in so many `blocks`.
-    pub fn announce(&self, runner: &dyn Runner, blocks: usize, permutations: usize) {
+    /// Tells the runner what is coming. The `permutations` will be asked for in so many `blocks`, and
+    /// this `share` of the fits' time counts.
+    pub fn announce(&self, runner: &dyn Runner, blocks: usize, permutations: usize, share: f64) {
         for cached in self.stored_prefixes(blocks > 0) {
             runner.expect(
                 Prepare::NAME,
@@ -167,7 +168,7 @@ impl LearnerPlan {
             );
         }
         let tasks = (1 + blocks) * self.shards.len();
-        runner.expect(Fit::NAME, tasks as u64, self.fitting_seconds(permutations));
+        runner.expect(Fit::NAME, tasks as u64, share * self.fitting_seconds(permutations));
     }
 
     /// Estimates the seconds of all its tasks on one thread.
