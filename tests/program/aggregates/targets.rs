@@ -238,6 +238,37 @@ fn a_withdrawal_does_not_tell_whether_the_person_met_a_where() {
 }
 
 #[test]
+fn another_cohorts_answer_does_not_hide_a_withdrawal_from_the_ledger() {
+    let narrow = "where = { age = { max = 200 } }\n";
+    let early = "[contrast.early]\ncase = 'patient'\ncontrol = 'control'\n";
+    for first_question in ["where = { stage = ['a', 'b'] }\n", ""] {
+        let mut people = Scored::new(5, &[(40, 40)]);
+        people.stages = (0..80).map(|place| place % 3).collect();
+        let mut study = study(&people, ["--share aggregates --review none"]);
+        let features = people.features(FEW, 1.0);
+        study.add(&people.cohort, "x", &features);
+        let count = |filter: &str, question: &str| {
+            let evaluation =
+                "[evaluation.e]\ncontrast = 'early'\nscheme = 'within-site'\nfolds = 3\n";
+            let scores = study.submit(&format!("{filter}{early}{question}{RIDGE}{evaluation}"));
+            number(&scores["e m s0 s0"], "n")
+        };
+        let question = "where = { stage = ['a', 'b'] }\n";
+        count(narrow, first_question);
+        assert_eq!(count("", question), 54.0);
+        let sandbox = &study.consortium.sandbox;
+        let (table, outsider) =
+            (sandbox.read("data/participants.tsv"), &people.cohort.people[2].id);
+        let staying =
+            table.split_inclusive('\n').filter(|line| line.split('\t').next() != Some(outsider));
+        sandbox.write("data/participants.tsv", staying.collect::<String>());
+        let after = count(narrow, question);
+        assert!(after <= 44.0, "{first_question}: {after}");
+        assert_eq!(count(narrow, question), after);
+    }
+}
+
+#[test]
 fn what_a_closed_site_cannot_give_of_a_target_is_refused() {
     let mut people = Scored::new(3, &[(20, 20); 3]);
     people.stages[40..80].iter_mut().for_each(|stage| *stage = (*stage).min(1));

@@ -58,7 +58,7 @@ pub struct Problem<'a> {
     /// These are the people of each answer whose classes a ledger of format 1 did not record.
     unclassed: Vec<BTreeSet<usize>>,
     /// If some answers have lost people of their rolls, this is the first space with only the answers
-    /// since the last of those.
+    /// that may be repeated.
     since_loss: Option<View>,
 }
 
@@ -138,21 +138,10 @@ impl<'a> Problem<'a> {
             entry.classes.iter().flat_map(Sum::keys).map(|id| people.number(id)).collect()
         });
         let (classes, unclassed) = (classes.collect(), unclassed.unique().collect());
-        // A new filter or table may be how somebody withdraws, so a cohort is compared with all that
-        // came before its first answer. After that it is compared only with itself, so that a wide
-        // and a narrow cohort can take turns.
-        let is_same = |entry: &&Entry| entry.cohort == proposal.cohort;
-        let first = entries.iter().position(is_same).unwrap_or(entries.len());
-        let has_lost = |(place, entry): (usize, &&Entry)| {
-            (place < first || is_same(entry)) && !entry.roll.is_subset(&proposal.roll)
-        };
-        let last = entries
-            .iter()
-            .enumerate()
-            .rposition(has_lost)
-            .filter(|_| !proposal.populations.is_empty());
-        let since_loss = last.map(|last| {
-            let before = entries[last + 1..].iter().flat_map(|entry| &entry.classes);
+        let recent =
+            since_last_loss(entries, proposal).filter(|_| !proposal.populations.is_empty());
+        let since_loss = recent.map(|recent| {
+            let before = recent.into_iter().flat_map(|entry| &entry.classes);
             let unversioned = |sum| (sum, None);
             View::new(
                 &people,
@@ -396,6 +385,26 @@ impl Assessment {
     fn cost(&self) -> f64 {
         self.faults + self.concentration
     }
+}
+
+/// Returns the answers that rule 4 lets a `proposal` repeat, or `None` if it has lost nobody.
+///
+/// A new filter or table may be how somebody withdraws, so a cohort is compared with all that came
+/// before its first answer. After that it is compared only with itself, so that a wide and a narrow
+/// cohort can take turns.
+fn since_last_loss<'a>(entries: &[&'a Entry], proposal: &Proposal) -> Option<Vec<&'a Entry>> {
+    let is_same = |entry: &&Entry| entry.cohort == proposal.cohort;
+    let first = entries.iter().position(is_same).unwrap_or(entries.len());
+    let may_be_outsider =
+        |id| entries.iter().any(|entry| entry.has_outsiders && entry.roll.contains(id));
+    let has_lost = |(place, entry): (usize, &&'a Entry)| {
+        (place < first || is_same(entry))
+            && entry.roll.difference(&proposal.roll).any(may_be_outsider)
+    };
+    let last = entries.iter().enumerate().rposition(has_lost)?;
+    // Another cohort's later answer may still have had the person who is gone.
+    let later = entries[last + 1..].iter().copied();
+    Some(later.filter(|entry| entry.roll.is_subset(&proposal.roll)).collect())
 }
 
 fn count(held: &[bool]) -> usize {

@@ -113,11 +113,13 @@ pub struct Entry {
     #[serde(default)]
     withheld: BTreeMap<u64, FeatureSet>,
     families: Vec<BTreeSet<String>>,
-    /// This is the proposal's roll if that had outsiders, and is empty otherwise.
-    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    /// These three are the proposal's.
+    #[serde(default)]
     roll: BTreeSet<String>,
     #[serde(default)]
     cohort: u64,
+    #[serde(default)]
+    has_outsiders: bool,
     /// This is `None` if only counts left, which do not depend on the subjects' features.
     versions: Option<Versions>,
     pub vectors: Vec<Vector>,
@@ -221,8 +223,9 @@ impl Ledger {
             classes: kept(&proposal.class_sums()),
             features: if extent == Extent::Vectors { kept(&proposal.features) } else { Vec::new() },
             families: proposal.families.clone(),
-            roll: if proposal.has_outsiders { proposal.roll.clone() } else { BTreeSet::new() },
+            roll: proposal.roll.clone(),
             cohort: proposal.cohort,
+            has_outsiders: proposal.has_outsiders,
             versions: (extent != Extent::Counts).then_some(versions),
             held_back,
             ..Entry::default()
