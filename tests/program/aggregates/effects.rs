@@ -83,6 +83,17 @@ fn the_meta_analysis_is_that_of_a_run_with_every_subject() {
 }
 
 #[test]
+fn the_table_of_participants_says_that_it_lacks_the_closed_sites_of_the_effects() {
+    let study = study([OPEN, CLOSED, OPEN]);
+    let model = "[model.m]\nmodality = 'x'\nlearner = { kind = 'ridge' }\n";
+    study.submit(&format!(
+        "{BLOCK}{model}[evaluation.e]\nscheme = 'pooled'\nsites = ['s0', 's2']\n"
+    ));
+    let report = study.consortium.sandbox.read("results/report.html");
+    assert!(report.contains("covers only the sites that share features"));
+}
+
+#[test]
 fn a_site_refuses_effects_that_it_cannot_give() {
     let study = study([CLOSED, "--share aggregates --vector-budget 1", CLOSED]);
     let refuses = |blocks: &str, line: &str, phrase: &str| {

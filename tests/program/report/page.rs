@@ -126,7 +126,7 @@ fn it_says_when_no_unseen_site_was_tested() {
     sandbox.submit(
         "[model.x]\nmodality = 'x'\nlearner = { kind = 'svm' }\n[evaluation.e]\nscheme = 'pooled'",
     );
-    for phrase in ["of this question tested an unseen site", "No permutation test was run"] {
+    for phrase in ["not taken at an unseen site", "No permutation test was run"] {
         assert!(finding(&sandbox).contains(phrase), "{phrase}");
     }
 }

@@ -51,6 +51,15 @@ impl Answer {
             context: context.chain(reservations(results, evaluation)).join(" "),
         }
     }
+
+    /// Adds the name of its `contrast` to the question. Two contrasts may differ only in whom they
+    /// take, and would otherwise read alike.
+    pub fn name(&mut self, contrast: &str) {
+        let name = format!("`{contrast}`");
+        if !contrast.is_empty() && !self.question.contains(&name) {
+            self.question += &format!(" ({name})");
+        }
+    }
 }
 
 /// Says of an evaluation's leading model what the tables of scores do not.
@@ -227,8 +236,7 @@ fn reservations(results: &Results, evaluation: &Evaluation) -> Vec<String> {
             range(interval, metric.decimals(Some(interval[1])))
         )),
         (Scheme::Pooled | Scheme::WithinSite, _) => said.push(
-            "No evaluation of this question tested an unseen site, so these results say nothing about one."
-                .to_owned(),
+            "This score was not taken at an unseen site, and says nothing about one.".to_owned(),
         ),
         _ => {}
     }

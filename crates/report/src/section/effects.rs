@@ -28,19 +28,20 @@ pub fn heading(all: &[Effects]) -> &'static str {
     }
 }
 
-/// Analyses of one target share an answer.
-pub fn answers(all: &[Effects]) -> Vec<Answer> {
+/// Analyses of one contrast or number share an answer, which comes with the contrast's name.
+pub fn answers<'a>(all: &[Effects<'a>]) -> Vec<(&'a str, Answer)> {
     let question = |own: &Effects| match &own.target {
         Target::TwoClasses { cases, controls } => {
             format!("Where do {} and {} differ?", cases.in_prose(), controls.in_prose())
         }
         target => format!("Where do the scans vary with `{}`?", target.name()),
     };
-    let answer = |asked: String| {
-        let own = all.iter().filter(|own| question(own) == asked).collect_vec();
-        Answer { finding: finding(&own), context: context(&own), question: asked }
+    let key = |own: &Effects<'a>| (own.contrast, question(own));
+    let answer = |asked: (&'a str, String)| {
+        let own = all.iter().filter(|own| key(own) == asked).collect_vec();
+        (asked.0, Answer { finding: finding(&own), context: context(&own), question: asked.1 })
     };
-    all.iter().map(question).unique().map(answer).collect()
+    all.iter().map(key).unique().map(answer).collect()
 }
 
 fn finding(analyses: &[&Effects]) -> String {

@@ -66,6 +66,9 @@ pub fn report(results: &Results) -> Result<(Page, String), Error> {
     warnings.write(&mut page);
     page.section("Participants");
     if let Some(&(contrast, target)) = targets.first() {
+        if !contrast.is_empty() && targets.iter().any(|own| own.0 != contrast) {
+            page.paragraph(format!("These are the people of `{contrast}`."));
+        }
         participants::overall(&mut page, results, contrast, target)?;
     }
     if let Some(first) = evaluations.first() {
@@ -118,20 +121,16 @@ pub fn report(results: &Results) -> Result<(Page, String), Error> {
 
 fn answers(results: &Results, evaluations: &[Evaluation], analyses: &[Effects]) -> Vec<Answer> {
     let mut answers = Vec::new();
-    let has_several = !evaluations.iter().map(|own| own.contrast).all_equal();
     for (index, evaluation) in answered(evaluations).into_iter().enumerate() {
         let of_model = Answer::of_model(results, evaluation, index == 0);
-        for mut answer in [of_model].into_iter().chain(number::gap_answer(results, evaluation)) {
-            // Two contrasts may differ only in whom they take, and would then read alike.
-            let name = format!("`{}`", evaluation.contrast);
-            if has_several && !evaluation.contrast.is_empty() && !answer.question.contains(&name) {
-                answer.question += &format!(" ({name})");
-            }
-            answers.push(answer);
-        }
+        let own = [of_model].into_iter().chain(number::gap_answer(results, evaluation));
+        answers.extend(own.map(|answer| (evaluation.contrast, answer)));
     }
     answers.extend(effects::answers(analyses));
-    answers
+    if !answers.iter().map(|(contrast, _)| contrast).all_equal() {
+        answers.iter_mut().for_each(|(contrast, answer)| answer.name(contrast));
+    }
+    answers.into_iter().map(|(_, answer)| answer).collect()
 }
 
 /// Returns the leading evaluation of each target or contrast that the report opens with.

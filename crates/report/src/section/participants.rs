@@ -4,8 +4,7 @@ use itertools::Itertools;
 
 use crate::error::Error;
 use crate::page::{Page, Table};
-use crate::results::Record;
-use crate::results::Results;
+use crate::results::{Record, Results, entries};
 use crate::target::Target;
 use crate::text::{UNDEFINED, count, fixed, p_value, percent, significant};
 
@@ -21,7 +20,19 @@ pub fn overall(
     target: &Target,
 ) -> Result<(), Error> {
     let flow = results.table("statistics/flow.tsv")?;
-    super::flow::write(page, contrast, target, &flow.matching(&[("contrast", contrast)]));
+    let flow = flow.matching(&[("contrast", contrast)]);
+    let has_closed_sites = entries(&results.run["effects"]).any(|(_, entry)| {
+        entry["from_aggregates"] == true
+            && entry["contrast"].as_str().unwrap_or_default() == contrast
+    });
+    if has_closed_sites && !flow.is_empty() {
+        page.paragraph(
+            "This section covers only the sites that share features. The effects include other \
+             sites too, and give their own counts."
+                .to_owned(),
+        );
+    }
+    super::flow::write(page, contrast, target, &flow);
     let people = results.table(DEMOGRAPHICS)?;
     let (all, by_site): (Vec<_>, Vec<_>) = people
         .matching(&[("contrast", contrast)])

@@ -49,9 +49,10 @@ pub fn summary(
         };
         let predicting =
             evaluation.predicted.as_ref().map(|block| format!(", predicting `{}`", block.column));
+        let except = if evaluation.target() == Target::Number { " except R2" } else { "" };
         let _ = writeln!(
             text,
-            "\n{name} ({scheme}){}, mean over sites",
+            "\n{name} ({scheme}){}, mean over sites{except}",
             predicting.unwrap_or_default()
         );
         let short_name = |metric: Metric| metric.short_name().to_owned();
