@@ -238,33 +238,43 @@ fn a_withdrawal_does_not_tell_whether_the_person_met_a_where() {
 }
 
 #[test]
-fn another_cohorts_answer_does_not_hide_a_withdrawal_from_the_ledger() {
-    let narrow = "where = { age = { max = 200 } }\n";
-    let early = "[contrast.early]\ncase = 'patient'\ncontrol = 'control'\n";
-    for first_question in ["where = { stage = ['a', 'b'] }\n", ""] {
+fn no_order_of_cohorts_and_questions_tells_that_who_withdrew_was_an_outsider() {
+    const EARLY: &str = "where = { stage = ['a', 'b'] }\n";
+    const LISTED: &str = "where = { stage = ['a', 'b', 'c'] }\n";
+    // Each request is a cohort's `where` and a contrast's. The last follows the withdrawal.
+    let histories: [&[(&str, &str)]; 4] = [
+        &[(LISTED, EARLY), ("", EARLY), (LISTED, EARLY)],
+        &[(LISTED, ""), ("", EARLY), (LISTED, EARLY)],
+        &[(EARLY, EARLY), ("", EARLY), (EARLY, EARLY), ("", EARLY)],
+        &[(EARLY, ""), ("", ""), ("", EARLY)],
+    ];
+    for history in histories {
         let mut people = Scored::new(5, &[(40, 40)]);
         people.stages = (0..80).map(|place| place % 3).collect();
         let mut study = study(&people, ["--share aggregates --review none"]);
         let features = people.features(FEW, 1.0);
         study.add(&people.cohort, "x", &features);
-        let count = |filter: &str, question: &str| {
-            let evaluation =
-                "[evaluation.e]\ncontrast = 'early'\nscheme = 'within-site'\nfolds = 3\n";
-            let scores = study.submit(&format!("{filter}{early}{question}{RIDGE}{evaluation}"));
-            number(&scores["e m s0 s0"], "n")
+        // The folds differ, so that no request is a mere repeat.
+        let count = |place: usize| {
+            let ((cohort, contrast), folds) = (history[place], 3 + place);
+            let blocks = format!(
+                "{cohort}[contrast.c]\ncase = 'patient'\ncontrol = 'control'\n{contrast}{RIDGE}\
+                 [evaluation.e]\ncontrast = 'c'\nscheme = 'within-site'\nfolds = {folds}\n"
+            );
+            number(&study.submit(&blocks)["e m s0 s0"], "n")
         };
-        let question = "where = { stage = ['a', 'b'] }\n";
-        count(narrow, first_question);
-        assert_eq!(count("", question), 54.0);
+        let last = history.len() - 1;
+        let before: Vec<f64> = (0..last).map(count).collect();
+        assert!(before.contains(&54.0), "{history:?}: {before:?}");
         let sandbox = &study.consortium.sandbox;
         let (table, outsider) =
             (sandbox.read("data/participants.tsv"), &people.cohort.people[2].id);
         let staying =
             table.split_inclusive('\n').filter(|line| line.split('\t').next() != Some(outsider));
         sandbox.write("data/participants.tsv", staying.collect::<String>());
-        let after = count(narrow, question);
-        assert!(after <= 44.0, "{first_question}: {after}");
-        assert_eq!(count(narrow, question), after);
+        let after = count(last);
+        assert!(after <= 44.0 && !before.contains(&after), "{history:?}: {before:?}, {after}");
+        assert_eq!(count(last), after);
     }
 }
 

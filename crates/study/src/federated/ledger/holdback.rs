@@ -395,16 +395,17 @@ impl Assessment {
 fn since_last_loss<'a>(entries: &[&'a Entry], proposal: &Proposal) -> Option<Vec<&'a Entry>> {
     let is_same = |entry: &&Entry| entry.cohort == proposal.cohort;
     let first = entries.iter().position(is_same).unwrap_or(entries.len());
-    let may_be_outsider =
-        |id| entries.iter().any(|entry| entry.has_outsiders && entry.roll.contains(id));
+    let may_be_outsider = |id| {
+        proposal.has_outsiders
+            || entries.iter().any(|entry| entry.has_outsiders && entry.roll.contains(id))
+    };
     let has_lost = |(place, entry): (usize, &&'a Entry)| {
         (place < first || is_same(entry))
             && entry.roll.difference(&proposal.roll).any(may_be_outsider)
     };
     let last = entries.iter().enumerate().rposition(has_lost)?;
-    // Another cohort's later answer may still have had the person who is gone.
-    let later = entries[last + 1..].iter().copied();
-    Some(later.filter(|entry| entry.roll.is_subset(&proposal.roll)).collect())
+    // Another cohort's later answer may have been given before the person went.
+    Some(entries[last + 1..].iter().copied().filter(is_same).collect())
 }
 
 fn count(held: &[bool]) -> usize {

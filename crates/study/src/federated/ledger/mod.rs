@@ -209,7 +209,9 @@ impl Ledger {
             &versions,
             minimum,
         );
-        let repeated = self.entries.iter().rfind(|entry| entry.proposal == hash);
+        let alike = self.entries.iter().filter(|entry| entry.proposal == hash);
+        // This is the last of them, and of the proposal's own cohort if that has one.
+        let repeated = alike.max_by_key(|entry| entry.cohort == proposal.cohort);
         let held_back = problem.solve(&self.entries, repeated, Seed(self.secret).named(&hash))?;
         let kept = |sums: &[Sum]| {
             let mut sums = sums.to_vec();
