@@ -66,7 +66,8 @@ pub fn report(results: &Results) -> Result<(Page, String), Error> {
     warnings.write(&mut page);
     page.section("Participants");
     if let Some(&(contrast, target)) = targets.first() {
-        if !contrast.is_empty() && targets.iter().any(|own| own.0 != contrast) {
+        let is_named = matches!(target, Target::TwoClasses { .. }) && !contrast.is_empty();
+        if is_named && targets.iter().any(|own| own.0 != contrast) {
             page.paragraph(format!("These are the people of `{contrast}`."));
         }
         participants::overall(&mut page, results, contrast, target)?;

@@ -183,7 +183,9 @@ pub async fn pool(
             format!("Site `{site}` gave no estimate to effects `{name}`, so the findings say nothing of its people.")
         }));
         if !estimates.is_empty() {
+            let from_aggregates = estimates.iter().any(|(own, _)| closed.contains(&own.site));
             found.extend(meta_analyse(runner, workflow, assets, name, estimates).await?);
+            found.record[name]["from_aggregates"] = from_aggregates.into();
         }
     }
     Ok(found)

@@ -173,11 +173,6 @@ impl Participants {
             }));
             scored.extend(within);
         }
-        for (name, _) in effects::involving(workflow, &self.closed) {
-            if let Some(record) = findings.effects.record.get_mut(name) {
-                record["from_aggregates"] = true.into();
-            }
-        }
         assembly::complete(&mut findings.results, workflow, &self.closed, scored);
         if !shortfalls.is_empty() {
             drop_empty_evaluations(&mut findings.results, workflow, &mut shortfalls);
