@@ -44,14 +44,15 @@ pub fn demand(available: &dyn Available, experiments: &[Experiment]) -> Demand {
             let mut seconds = scoring_seconds(permutations, subjects);
             for model in plan.descendants().into_iter().chain([plan]) {
                 let is_here = subcohort.subjects.iter().any(|&s| available.admits(model, s));
-                if !is_here || !seen.insert(experiment, subcohort, &model.name) {
+                let learner = (is_here && !matches!(model.body, Body::Late { .. }))
+                    .then(|| LearnerPlan::of(available, experiment, subcohort, model));
+                if !is_here || !seen.insert(experiment, subcohort, &model.name, learner.as_ref()) {
                     continue;
                 }
-                if let Body::Late { .. } = model.body {
+                let Some(learner) = learner else {
                     seconds += fusing_seconds(1 + permutations, subjects);
                     continue;
-                }
-                let learner = LearnerPlan::of(available, experiment, subcohort, model);
+                };
                 demands.push(Demand {
                     seconds: learner.seconds(permutations),
                     memory: learner.memory(permutations),

@@ -73,7 +73,8 @@ pub async fn run(
     let mut seen = seen_models::SeenModels::default();
     for (number, subcohort, tasks) in &mut jobs {
         for (context, learner) in tasks.learners() {
-            learner.is_new = seen.insert(&experiments[*number], subcohort, &context.name);
+            let experiment = &experiments[*number];
+            learner.is_new = seen.insert(experiment, subcohort, &context.name, Some(&learner.plan));
         }
     }
     for (number, _, tasks) in &jobs {

@@ -113,7 +113,7 @@ impl PlannedLearner<'_> {
 impl LearnerPlan {
     /// Returns the kernels that each permuted fit computes before it reads a label, with their
     /// branches. There are none if the permutations use anything that is stored.
-    pub(super) fn redrawn_kernels(&self) -> Vec<(usize, RedrawnKernel)> {
+    pub fn redrawn_kernels(&self) -> Vec<(usize, RedrawnKernel)> {
         let mut kernels = Vec::new();
         let uses_stored = self.keeps_splits || !self.prefixes[1].kept.is_empty();
         if uses_stored || self.space.search != SearchMethod::Grid {
