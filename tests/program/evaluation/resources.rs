@@ -56,6 +56,23 @@ fn check_estimates_the_work_and_refuses_what_cannot_fit() {
 }
 
 #[test]
+fn check_counts_the_refits_that_test_a_pattern() {
+    let sandbox = Cohort::new(2, &[(400, 400); 2]).sandbox(FEW_FEATURES);
+    let step = "{ kind = 'gaussian-process', covariates = ['age'], on = 'controls' }";
+    let model =
+        format!("[model.m]\nmodality = 'x'\nsteps = [{step}]\nlearner = {{ kind = 'svm' }}\n");
+    let time = |outputs: &str| {
+        let blocks = format!("{model}[evaluation.e]\nscheme = 'pooled'\n[outputs]\n{outputs}\n");
+        with_outputs(&sandbox, &blocks);
+        let told = sandbox.succeeds(&["check", "workflow.toml"]).stdout;
+        told.lines().find(|line| line.contains("time: about")).unwrap().to_owned()
+    };
+    assert_ne!(time("pattern_permutations = 10000"), time("pattern_permutations = 0"));
+    // Without weights there is no pattern to test.
+    assert_eq!(time("weights = false\npattern_permutations = 10000"), time("weights = false"));
+}
+
+#[test]
 fn a_model_that_is_too_large_to_save_does_not_cost_the_evaluation() {
     let sandbox = Cohort::new(3, &[(60, 60); 10]).sandbox(FEW_FEATURES);
     with_outputs(&sandbox, &format!("{RBF}[evaluation.e]\nscheme = 'within-site'\nfolds = 3\n"));

@@ -28,6 +28,7 @@ use orchestrator_workflow::cohort::SubjectIndex;
 
 use crate::evaluate::{self, CvWithNull};
 use crate::plan::Experiment;
+use crate::results::leading;
 use crate::results::outcome::Outcome;
 pub(crate) use array::array_header;
 pub(crate) use estimate::demand;
@@ -87,7 +88,9 @@ pub(crate) async fn outputs(
     evaluated: &[Vec<CvWithNull>],
     outcomes: &[Outcome],
 ) -> Result<(Outputs, Vec<String>, Vec<serde_json::Value>), Failure> {
-    let patterns = &weights::tested_patterns(workflow, outcomes);
+    let patterns = &weights::tested_patterns(workflow, |evaluation| {
+        leading(workflow, evaluation, outcomes).map(|leader| &leader.model)
+    });
     let (exporter, models) = (
         Exporter { runner, workflow, assets, dataset, patterns },
         ExportedModel::all(experiments, evaluated),
@@ -177,7 +180,7 @@ impl<'a> ExportedModel<'a> {
         let Exporter { runner, workflow, dataset, .. } = exporter;
         // At a coordinator, a task that is too large for every worker would wait for ever.
         if let (Some(_), Some(largest)) = (runner.sites(), runner.largest_memory()) {
-            let needed = estimate::of_model(workflow, dataset, experiment, 0).memory;
+            let needed = estimate::of_model(workflow, dataset, experiment, 0, |_| 0).memory;
             if needed > largest {
                 let [needed, largest] = [needed, largest].map(ByteSize);
                 return Err(Failure::input(format!(

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use orchestrator_features::Dataset;
 use orchestrator_learn::cv::{Candidate, Chosen, InputForm};
-use orchestrator_learn::learner::{self, Cost, Shape, Solving};
+use orchestrator_learn::learner::{Cost, Shape};
 use orchestrator_learn::pipeline::{self, SourceShape};
 use orchestrator_learn::step::Step;
 use orchestrator_model::weights::Attribution;
@@ -13,7 +13,7 @@ use orchestrator_task::kind::{Kind, fetch, output};
 use orchestrator_task::{Artifact, Failure, Outputs, Runner, Task};
 use orchestrator_workflow::Workflow;
 
-use super::estimate::{refit_bytes, refit_seconds};
+use super::estimate::{pattern_cost, refit_bytes, refit_seconds};
 use super::sites;
 use super::tasks::{
     ATTRIBUTION, Attributing, Decide, FoldWeights, LearnerInputs, PREDICTOR, PermutePattern,
@@ -169,18 +169,7 @@ impl<'a> Refitter<'a> {
     /// Returns estimates of the seconds that a block of permuted refits takes once, and for each.
     pub fn pattern_cost(&self) -> Cost {
         let Some((candidate, _)) = self.chosen(0) else { return Cost { shared: 0.0, each: 0.0 } };
-        if candidate.preparation.branches.iter().any(|steps| pipeline::reads_labels(steps)) {
-            return Cost { shared: 0.0, each: 2.0 * self.cost(0) };
-        }
-        let (rows, width) = (self.rows(0).len(), self.width());
-        let fitting = learner::cost(
-            std::slice::from_ref(&candidate.learner),
-            self.data.target,
-            rows,
-            width,
-            Solving::Alone,
-        );
-        Cost { shared: self.cost(0), each: fitting.each + 5e-11 * (rows * width) as f64 }
+        pattern_cost(candidate, self.data.target, self.rows(0).len(), self.width(), self.cost(0))
     }
 
     /// Returns the task that refits what the first split chose under some permutations of its subcohort.

@@ -26,7 +26,7 @@ use folds::FoldFindings;
 use index::store;
 pub use index::{IndexRow, SiteRow, tables};
 use orchestrator_task::kind::{Kind, fetch, output};
-pub use pattern::{TestedPatterns, tested_patterns};
+pub use pattern::{TestedPatterns, pattern_blocks, tested_patterns};
 
 /// These notes say what the leading regions are ranked by, and what stability compares.
 const WHOLE_COHORT: &str = "absolute values in the model that was fitted on the whole cohort";

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use futures::{StreamExt, TryStreamExt, stream};
 use itertools::Itertools;
+use orchestrator_learn::learner::Cost;
 use orchestrator_model::weights::Attribution;
 use orchestrator_tables::file_name;
 use orchestrator_task::kind::{Kind, decode, encode, fetch, output};
@@ -18,8 +19,6 @@ use crate::evaluate::BlockSize;
 use crate::export::Exported;
 use crate::export::refitting::Refitter;
 use crate::export::tasks::{PatternSummary, RESULT, TabulatePattern};
-use crate::results::leading;
-use crate::results::outcome::Outcome;
 
 /// Each of these permutations is a refit, and this many resolve a p-value of 0.05 well enough.
 const USUAL_PERMUTATIONS: usize = 200;
@@ -30,8 +29,12 @@ const OPEN_TASKS: usize = 64;
 /// This holds the number of permutations for each contrast and model whose pattern is tested.
 pub type TestedPatterns = BTreeMap<(String, String), usize>;
 
-/// Chooses each evaluation's leading model, and its members.
-pub fn tested_patterns(workflow: &Workflow, outcomes: &[Outcome]) -> TestedPatterns {
+/// Chooses each evaluation's leading model, and its members. `leading` gives the name of that model
+/// for the name of an evaluation.
+pub fn tested_patterns<'a>(
+    workflow: &Workflow,
+    leading: impl Fn(&str) -> Option<&'a String>,
+) -> TestedPatterns {
     let mut tested = TestedPatterns::new();
     // Several classes have a pattern each, which are written but not tested.
     for (name, evaluation) in
@@ -41,12 +44,10 @@ pub fn tested_patterns(workflow: &Workflow, outcomes: &[Outcome]) -> TestedPatte
             .outputs
             .pattern_permutations
             .unwrap_or(evaluation.permutations.min(USUAL_PERMUTATIONS));
-        let Some(leader) =
-            leading(workflow, name, outcomes).filter(|_| count >= FEWEST_PERMUTATIONS)
-        else {
+        let Some(leader) = leading(name).filter(|_| count >= FEWEST_PERMUTATIONS) else {
             continue;
         };
-        let plan = Plan::of(workflow, &leader.model);
+        let plan = Plan::of(workflow, leader);
         for model in plan.descendants().into_iter().map(|own| &own.name).chain([&plan.name]) {
             let most =
                 tested.entry((evaluation.question().to_owned(), model.to_owned())).or_default();
@@ -54,6 +55,11 @@ pub fn tested_patterns(workflow: &Workflow, outcomes: &[Outcome]) -> TestedPatte
         }
     }
     tested
+}
+
+/// Returns how many permuted refits of this cost, on so many subjects, share a task.
+pub fn pattern_blocks(cost: Cost, subjects: usize) -> BlockSize {
+    BlockSize::of(cost, 40 * subjects as u64)
 }
 
 impl DescribedModel<'_> {
@@ -74,7 +80,7 @@ impl DescribedModel<'_> {
             return Ok(());
         };
         let subcohort = &self.whole.subcohort;
-        let blocks = BlockSize::of(learner.pattern_cost(), 40 * subcohort.subjects.len() as u64)
+        let blocks = pattern_blocks(learner.pattern_cost(), subcohort.subjects.len())
             .covering(permutations)
             .collect_vec();
         let run = |numbers| async move {
