@@ -95,7 +95,11 @@ def test_results_name_data_by_their_keys(workflow):
 
 def test_an_interrupt_ends_the_program(workflow):
     workflow["evaluation"]["unseen"]["permutations"] = 1_000_000
-    script = f"import orchestrator; orchestrator.submit({as_files(workflow)!r}, threads=1)"
+    # Python ignores interrupts if the tests were started in a shell's background.
+    script = (
+        "import orchestrator, signal; signal.signal(signal.SIGINT, signal.default_int_handler);"
+        f"orchestrator.submit({as_files(workflow)!r}, threads=1)"
+    )
     with subprocess.Popen([sys.executable, "-c", script], stderr=subprocess.PIPE) as python:
         assert b"%" in python.stderr.readline()
         child = int(Path(f"/proc/{python.pid}/task/{python.pid}/children").read_text())
