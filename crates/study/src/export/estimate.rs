@@ -31,7 +31,6 @@ pub fn demand(
         let plans = declared.clone().filter(|own| own.name == evaluation).map(|own| &own.plan);
         Some(&plans.max_by_key(|plan| (is_primary(plan), plan.learners().len()))?.name)
     });
-    patterns.retain(|_, _| settings.weights);
     let models = declared.unique_by(|own| (own.evaluation.question(), &own.plan.name));
     let of_experiment = |experiment: &Experiment| {
         let splits = experiment.subcohorts.iter().map(|subcohort| {

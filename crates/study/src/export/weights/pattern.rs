@@ -36,6 +36,9 @@ pub fn tested_patterns<'a>(
     leading: impl Fn(&str) -> Option<&'a String>,
 ) -> TestedPatterns {
     let mut tested = TestedPatterns::new();
+    if !workflow.outputs.weights {
+        return tested;
+    }
     // Several classes have a pattern each, which are written but not tested.
     for (name, evaluation) in
         workflow.evaluations.iter().filter(|(_, own)| own.target().outputs() == 1)
